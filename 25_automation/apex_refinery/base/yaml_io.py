@@ -1,0 +1,134 @@
+"""YAML in and out. Dates and yes/no stay text, and hostile shapes are refused before they are built."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import yaml
+
+from apex_refinery.base import limits
+from apex_refinery.base.errors import OverLimit, Unreadable
+
+if TYPE_CHECKING or not yaml.__with_libyaml__:
+    from yaml import SafeLoader as _FastestLoader
+else:
+    from yaml import CSafeLoader as _FastestLoader
+
+_TAG = "tag:yaml.org,2002:"
+_LONG_INDENT = re.compile(r"[\n\r\x85\u2028\u2029][ \t?:-]{30}")
+
+
+class _Loader(_FastestLoader):
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode) and key.value != "<<":
+                if key.value in seen:
+                    raise Unreadable(f"the key {key.value!r} appears twice", key.start_mark.line + 1)
+                seen.add(key.value)
+        return super().construct_mapping(node, deep)
+
+
+_Loader.yaml_implicit_resolvers = {
+    first: [
+        (tag, pattern)
+        for tag, pattern in resolvers
+        if tag not in (_TAG + "timestamp", _TAG + "value") and (tag != _TAG + "bool" or first in "tTfF")
+    ]
+    for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+}
+
+
+def load(text: str) -> Any:
+    """The one document in `text`. Raises Unreadable, with the line."""
+    with _as_unreadable(text):
+        _refuse_hostile_shapes(text)
+        return yaml.load(text, _Loader)
+
+
+def compose(text: str) -> yaml.Node | None:
+    """The document's nodes, which know their place and spelling."""
+    with _as_unreadable(text):
+        _refuse_hostile_shapes(text)
+        node: yaml.Node | None = yaml.compose(text, _Loader)
+        return node
+
+
+def line_of(text: str, keys: list[str | int]) -> int | None:
+    """The line of the value at `keys`, or of the nearest value above it."""
+    node, line = compose(text), None
+    for wanted in keys:
+        if isinstance(node, yaml.MappingNode):
+            place, node = next((pair for pair in node.value if pair[0].value == str(wanted)), (None, None))
+        elif isinstance(node, yaml.SequenceNode) and isinstance(wanted, int) and wanted < len(node.value):
+            place = node = node.value[wanted]
+        else:
+            break
+        line = place.start_mark.line + 1 if place else line
+    return line
+
+
+@contextmanager
+def _as_unreadable(text: str) -> Iterator[None]:
+    try:
+        yield
+    except yaml.MarkedYAMLError as error:
+        mark = error.problem_mark or error.context_mark
+        reason = ", ".join(part for part in (error.context, error.problem) if part)
+        raise Unreadable(f"invalid YAML: {reason}", mark.line + 1 if mark else None) from None
+    except (yaml.reader.ReaderError, UnicodeEncodeError):
+        found = yaml.reader.Reader.NON_PRINTABLE.search(text)
+        line = text.count("\n", 0, found.start()) + 1 if found else None
+        raise Unreadable("invalid YAML: it holds a control character", line) from None
+    except (ValueError, KeyError, AttributeError, IndexError, TypeError) as error:
+        # PyYAML lets these out for a value that does not fit its tag, such as `!!int x`.
+        raise Unreadable(f"invalid YAML: a value does not fit its type ({error})") from None
+
+
+def _refuse_hostile_shapes(text: str) -> None:
+    """Deep nesting overflows the C loader's stack, and aliases can stand for billions of nodes."""
+    could_be_deep = text.count("[") + text.count("{") > 15 or _LONG_INDENT.search("\n" + text)
+    if not could_be_deep and not ("&" in text and "*" in text):
+        return
+    sizes: dict[str | None, int] = {}
+    open_collections: list[tuple[str | None, int]] = []
+    nodes = aliased = 0
+    for event in yaml.parse(text, _Loader):
+        if isinstance(event, yaml.AliasEvent):
+            inside_itself = any(anchor == event.anchor for anchor, _ in open_collections)
+            size = limits.YAML_ALIASED_NODES + 1 if inside_itself else sizes.get(event.anchor, 1)
+            nodes, aliased = nodes + size, aliased + size
+        elif isinstance(event, yaml.CollectionStartEvent):
+            open_collections.append((event.anchor, nodes))
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, nodes_before = open_collections.pop()
+            sizes[anchor] = nodes - nodes_before
+        nodes += 1
+        if aliased > limits.YAML_ALIASED_NODES:
+            reason = f"its YAML aliases expand to more than {limits.YAML_ALIASED_NODES:,} values"
+            raise OverLimit(reason, event.start_mark.line + 1)
+        if len(open_collections) > limits.YAML_DEPTH:
+            reason = f"its YAML is nested more than {limits.YAML_DEPTH} levels deep"
+            raise OverLimit(reason, event.start_mark.line + 1)
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+
+def _represent_text(dumper: _Dumper, text: str) -> yaml.ScalarNode:
+    # A literal block reads best, but cannot hold odd line breaks or survive a whitespace hook.
+    if re.search(r"[\r\x85\u2028\u2029\u202a-\u202e\u2066-\u2069]|[^\S\n]\n|\n\n\Z|\A\n", text):
+        style = '"'
+    else:
+        style = "|" if "\n" in text else None
+    return dumper.represent_scalar(_TAG + "str", text, style)
+
+
+_Dumper.add_representer(str, _represent_text)
+
+
+def dump(document: Any) -> str:
+    return yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=2**30)

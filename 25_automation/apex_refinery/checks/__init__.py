@@ -1,0 +1,1 @@
+"""Validators. They only read, and yield findings."""

@@ -1,0 +1,1 @@
+"""The governed repository on disk: catalog, records, views, transactions and git."""

@@ -1,0 +1,1 @@
+"""What gets improved: finding subjects, reading them, and their digests."""
