@@ -1,0 +1,194 @@
+"""The one redactor, and the table of what a secret looks like.
+
+Every pattern runs in linear time: it starts at a literal or at the edge of a word, and its open-ended
+repeats are possessive. Patterns are compiled on first use, so importing this module is cheap.
+"""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+from typing import NamedTuple
+
+_MARK = "[REDACTED:"
+
+# Credentials that announce themselves with a prefix. The first match wins.
+_VENDOR_TOKENS = {
+    "anthropic-key": r"sk-ant-[\w-]{16}",
+    "openai-key": r"sk-(?:(?:proj|svcacct|admin|or-v1)-[\w-]{16}|[A-Za-z0-9]{20})",
+    "github-token": r"gh[pousr]_[A-Za-z0-9]{20}|github_pat_\w{20}",
+    "gitlab-token": r"gl(?:pat|dt|rt|ptt)-[\w-]{20}",
+    "aws-key": r"(?:AKIA|ASIA|ABIA|ACCA)[A-Z0-9]{16}(?![A-Za-z0-9])",
+    "google-key": r"AIza[\w-]{30}|ya29\.[\w-]{20}|GOCSPX-[\w-]{20}",
+    "slack-token": r"(?:xox[abeprs]|xapp)-\d[\w-]{10}",
+    "stripe-key": r"[sr]k_(?:live|test)_[A-Za-z0-9]{16}|whsec_[A-Za-z0-9]{24}",
+    "huggingface-token": r"hf_[A-Za-z0-9]{30}",
+    "npm-token": r"npm_[A-Za-z0-9]{30}",
+    "pypi-token": r"pypi-Ag[\w-]{30}",
+    "groq-key": r"gsk_[A-Za-z0-9]{30}",
+    "xai-key": r"xai-[A-Za-z0-9]{30}",
+    "perplexity-key": r"pplx-[A-Za-z0-9]{30}",
+    "sendgrid-key": r"SG\.[\w-]{20,24}\.[\w-]{30}",
+    "digitalocean-token": r"do[opr]_v1_[a-f0-9]{40}",
+    "docker-token": r"dckr_pat_[\w-]{20}",
+    "shopify-token": r"shp(?:at|ca|pa|ss)_[a-fA-F0-9]{32}",
+    "vault-token": r"hv[sb]\.[\w-]{24}",
+    "jwt": r"eyJ[\w-]{8,}+\.[\w-]{8,}+\.",
+}
+# JSON and logs spell a line break `\n`, and URLs spell `=` as `%3D`: a word starts there too.
+_WORD_START = r"(?:(?<![\w-])|(?<=\\[nrt])|(?<=%[23][0-9A-F]))"
+_BREAK = r"(?:\s|\\{1,4}[nr])"
+_KEY_LABEL = r"[A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----"
+_PRIVATE_KEY = (
+    rf"(?P<secret>-----BEGIN {_KEY_LABEL}"
+    rf"(?:(?:(?!-----)[\s\S])*+-----END {_KEY_LABEL}"
+    # Cut short: take the headers and the lines of base64, and leave the prose that follows.
+    rf"|(?:{_BREAK}*+(?:(?:Proc-Type|DEK-Info|Version|Comment): [^\n\\]*+"
+    r"|[A-Za-z0-9+/=]{16,}+|[A-Za-z0-9+/=]++(?=[\r\n\\\"'…]|\.\.|\Z)))*+))"
+)
+_URL_PASSWORD = r"://[^\s:/@\[\]\"'<>]*+:(?P<secret>[^\s/\"'`]{1,256})@(?=[\w\[$<{])"
+_WEBHOOK = (
+    r"://(?:hooks\.slack\.com/services/\w++/\w++|discord(?:app)?\.com/api/webhooks/\d++)/"
+    r"(?P<secret>[\w-]{20,}+)"
+)
+_HEADER = (
+    r"(?i)(?P<header>authorization\\?[\"']?[ \t]{0,8}[:=][ \t]{0,8}\\?[\"']?)?"
+    r"\b(?:bearer|basic|(?(header)token|bearer))[ \t]{1,8}(?P<secret>[\w.~+/-]{4,}+=*+)"
+)
+_ASSIGNMENT = (
+    r"(?i)(?P<key>pass(?:word|wd|phrase)|[_-](?:pass|pwd)|secret|token|credentials?"
+    r"|(?:api|access|account|secret|private|signing|encryption|auth|license)[_ -]?key)"
+    r"(?P<sign>\\?[\"']?[ \t]{0,8}(?::=|=>|[:=](?![:=]))[ \t]{0,8}|[ \t]{1,8})"
+    r"(?=(?P<quote>\\?[\"'`])?"
+    r"(?P<secret>(?(quote)(?:(?!(?P=quote))(?:\\.|[^\n\\])){1,4096}+|[^\s\"'`\\]{1,4096}+)))"
+)
+_PLACEHOLDER = (
+    r"(?i)\$[{(a-z_].*|\{.*|<.*|%\w+%|%[s(].*|\[.*|[*x.…•_#-]+|[\w-]{0,12}(?:\.\.\.|…)|your[_ -].*"
+    r"|none|null|nil|true|false|yes|no|undefined|required|optional|missing|str|string|int|bool|read|write"
+)
+# Code that fetches a secret, and paths to one.
+_EXPRESSION = r"[A-Za-z_][\w.]*+[(\[].*|[A-Za-z_]++(?:\.[A-Za-z_]++)++!?|[A-Z]++(?:_[A-Z]++)++|[.~]?/[a-z.].*"
+
+
+class Secret(NamedTuple):
+    kind: str
+    start: int
+    end: int
+
+
+def redact(text: str) -> str:
+    """`text` with each secret replaced by `[REDACTED:kind]`."""
+    # Removing one secret can uncover another that overlapped it.
+    while secrets := find_secrets(text):
+        pieces, done = [], 0
+        for secret in secrets:
+            pieces += [text[done : secret.start], f"{_MARK}{secret.kind}]"]
+            done = secret.end
+        text = "".join(pieces) + text[done:]
+    return text
+
+
+def find_secrets(text: str) -> list[Secret]:
+    """Whatever may be a secret, in order and without overlaps. In doubt, it counts."""
+    found = [*_private_keys(text), *_vendor_tokens(text), *_in_urls(text), *_labelled(text)]
+    secrets: list[Secret] = []
+    for secret in sorted(found, key=lambda secret: secret.start):
+        if not secrets or secret.start >= secrets[-1].end:
+            secrets.append(secret)
+        elif secret.end > secrets[-1].end:
+            secrets[-1] = secrets[-1]._replace(end=secret.end)
+    return secrets
+
+
+@cache
+def _compiled(pattern: str) -> re.Pattern[str]:
+    return re.compile(pattern, re.ASCII)
+
+
+@cache
+def _vendor_pattern() -> re.Pattern[str]:
+    choices = "|".join(f"({pattern})" for pattern in _VENDOR_TOKENS.values())
+    return re.compile(rf"{_WORD_START}(?:{choices})[\w-]*+", re.ASCII)
+
+
+def _vendor_tokens(text: str) -> Iterator[Secret]:
+    for found in _vendor_pattern().finditer(text):
+        yield Secret(list(_VENDOR_TOKENS)[(found.lastindex or 1) - 1], *found.span())
+
+
+def _private_keys(text: str) -> Iterator[Secret]:
+    if "PRIVATE KEY" in text:
+        for found in _compiled(_PRIVATE_KEY).finditer(text):
+            yield Secret("private-key", *found.span())
+
+
+def _in_urls(text: str) -> Iterator[Secret]:
+    if "://" not in text:
+        return
+    for kind, pattern in (("url-password", _URL_PASSWORD), ("webhook", _WEBHOOK)):
+        for found in _compiled(pattern).finditer(text):
+            if not _compiled(_PLACEHOLDER).fullmatch(found["secret"]):
+                yield Secret(kind, *found.span("secret"))
+
+
+def _labelled(text: str) -> Iterator[Secret]:
+    """Values that only the words before them give away."""
+    lowered = text.lower()
+    if "bearer" in lowered or "basic" in lowered or "authorization" in lowered:
+        for found in _compiled(_HEADER).finditer(text):
+            if _is_header_value(found):
+                yield Secret("authorization", *found.span("secret"))
+    if any(word in lowered for word in ("pass", "pwd", "secret", "token", "credential", "key")):
+        yield from _assignments(text)
+
+
+def _is_header_value(found: re.Match[str]) -> bool:
+    value = found["secret"].rstrip(".")
+    if _compiled(_PLACEHOLDER).fullmatch(value) or _compiled(_EXPRESSION).fullmatch(value):
+        return False
+    if found["header"]:
+        return value.lower() not in ("token", "header")
+    # Without the header's name, "basic" and "bearer" are mostly English.
+    return len(value) >= 12 and bool(_compiled(r"\d[A-Za-z]*+\d|\d[A-Za-z]|=$").search(value))
+
+
+def _assignments(text: str) -> Iterator[Secret]:
+    position = 0
+    while found := _compiled(_ASSIGNMENT).search(text, position):
+        position = found.end()
+        value = found["secret"] if found["quote"] else _bare_value(found["secret"])
+        if _is_assigned_secret(found, value):
+            key = found["key"].lower()
+            kind = "password" if "pass" in key or "pwd" in key else "token" if key == "token" else "secret"
+            position = found.start("secret") + len(value)
+            yield Secret("api-key" if key.startswith("api") else kind, found.start("secret"), position)
+
+
+def _bare_value(run: str) -> str:
+    """An unquoted value ends at the next parameter, and before the sentence's punctuation."""
+    return _compiled(r"[&;,][\w ]{1,40}=").split(run, maxsplit=1)[0].rstrip(".,;:)]}")
+
+
+def _is_assigned_secret(found: re.Match[str], value: str) -> bool:
+    text, sign = found.string, found["sign"].strip()
+    before = text[max(found.start() - 40, 0) : found.start() + 1]
+    if not sign and not _compiled(r"(?<![\w-])--[\w-]*\Z").search(before):
+        return False
+    if not value.strip() or _compiled(_PLACEHOLDER).fullmatch(value):
+        return False
+    if found["quote"]:
+        return bool(_compiled(r"\w\w").search(value)) and not _is_unexpected_token(before)
+    if len(value) < 4 or value.startswith("--") or _compiled(_EXPRESSION).fullmatch(value):
+        return False
+    return sign == "=" or not _reads_as_prose(found, value, before)
+
+
+def _is_unexpected_token(before: str) -> bool:
+    """A parser's complaint: `unexpected token: 'else'`."""
+    return before.lower().endswith(("unexpected t", "expected t"))
+
+
+def _reads_as_prose(found: re.Match[str], value: str, before: str) -> bool:
+    if not _compiled(r"[A-Za-z][a-z]{0,15}(?:-[a-z]{1,15})?|[\d,.]{1,5}|[^\x00-\x7f]+").fullmatch(value):
+        return False
+    more_words = _compiled(r" +[A-Za-z0-9(]").match(found.string, found.end("secret"))
+    return bool(more_words) or (found["key"].lower() == "token" and before[-2:-1] == " ")

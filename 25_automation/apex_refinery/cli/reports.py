@@ -1,0 +1,108 @@
+"""A report of findings, in each format that people and CI systems read."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import groupby
+
+import click
+
+from apex_refinery.base.findings import Finding, Report, Rule
+from apex_refinery.base.redaction import redact
+from apex_refinery.base.text import count, one_line, visible
+
+_COLOURS = {"error": "red", "warning": "yellow"}
+
+format_option = click.option(
+    "--format",
+    "report_format",
+    type=click.Choice(["text", "json", "sarif", "github", "junit"]),
+    default="text",
+    show_default=True,
+    help="How to print the findings.",
+)
+
+
+def print_report(report: Report, report_format: str, *, tool: str, rules: Mapping[str, Rule]) -> None:
+    report = Report(report.skills, _redacted(report.findings))
+    if report_format == "json":
+        click.echo(_as_json(report))
+    elif report_format == "sarif":
+        from apex_refinery.cli.sarif import as_sarif
+
+        click.echo(as_sarif(report, tool, rules))
+    elif report_format == "junit":
+        from apex_refinery.cli.junit import as_junit
+
+        click.echo(as_junit(report, tool))
+    else:
+        rows = _annotations(report.findings) if report_format == "github" else _rows(report.findings)
+        click.echo("\n".join([*rows, _summary(report)]))
+
+
+def print_findings(findings: Iterable[Finding]) -> None:
+    """The rows of the text format, with no summary."""
+    if rows := list(_rows(_redacted(findings))):
+        click.echo("\n".join(rows[:-1]))
+
+
+def _redacted(findings: Iterable[Finding]) -> list[Finding]:
+    findings = list(findings)
+    remedies = {remedy: redact(remedy) for remedy in {found.remedy for found in findings}}
+    return [Finding(*found[:4], redact(found.message), remedies[found.remedy]) for found in findings]
+
+
+def _as_json(report: Report) -> str:
+    # One finding to a line: it greps well, and `indent` would give up the C encoder.
+    rows = ",".join(f"\n  {json.dumps(found._asdict())}" for found in report.findings)
+    end = "\n" if rows else ""
+    return f'{{"skills": {report.skills}, "findings": [{rows}{end}]}}'
+
+
+def _rows(findings: list[Finding]) -> Iterator[str]:
+    """Grouped by rule, so that a remedy shows once. Errors come last, where the eye lands."""
+    ordered = sorted(findings, key=lambda found: (found.severity == "error", found.rule))
+    for (severity, rule), members in groupby(ordered, key=lambda found: (found.severity, found.rule)):
+        by_remedy: dict[str, list[Finding]] = {}
+        for found in members:
+            by_remedy.setdefault(found.remedy, []).append(found)
+        label = click.style(severity, fg=_COLOURS[severity], bold=True)
+        yield f"{label} {click.style(one_line(rule), bold=True)}"
+        for remedy, alike in by_remedy.items():
+            yield from (f"  {_place(found)}  {_inert(one_line(found.message))}" for found in alike)
+            yield click.style(f"  fix: {_inert(one_line(remedy))}", fg="cyan")
+        yield ""
+
+
+def _place(found: Finding) -> str:
+    path = _inert(visible(found.path).replace("\n", r"\n"))
+    path = f"./{path}" if path.lstrip().startswith("::") else path
+    return f"{path}:{found.line}" if found.line else path
+
+
+def _inert(text: str) -> str:
+    """CI runners obey `##[command]` and `##vso[command]` anywhere in a line of a log."""
+    return text.replace("##[", "## [").replace("##vso[", "## vso[")
+
+
+def _summary(report: Report) -> str:
+    errors = len(report.errors)
+    warnings = len(report.findings) - errors
+    tally = f"{count(errors, 'error')}, {count(warnings, 'warning')}" if report.findings else "no findings"
+    colour = "red" if errors else "yellow" if warnings else "green"
+    return click.style(f"{count(report.skills, 'skill')} checked: {tally}.", fg=colour, bold=True)
+
+
+def _annotations(findings: list[Finding]) -> Iterator[str]:
+    """GitHub's workflow commands."""
+    for found in findings:
+        line = f",line={found.line}" if found.line else ""
+        properties = f"file={_property(found.path)}{line},title={_property(found.rule)}"
+        yield f"::{found.severity} {properties}::{_data(found.message)}%0A{_data(found.remedy)}"
+
+
+def _data(text: str) -> str:
+    return visible(text).replace("%", "%25").replace("\n", "%0A")
+
+
+def _property(text: str) -> str:
+    return _data(text).replace(":", "%3A").replace(",", "%2C")

@@ -1,0 +1,50 @@
+"""A report as SARIF 2.1.0, which code-scanning services read."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import quote
+
+from apex_refinery import __version__
+from apex_refinery.base.findings import Finding, Report, Rule
+from apex_refinery.base.text import visible
+
+_SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
+
+
+def as_sarif(report: Report, tool: str, rules: Mapping[str, Rule]) -> str:
+    used: dict[str, Rule] = {}
+    for found in report.findings:
+        fallback = Rule(found.rule, found.severity, found.rule, found.remedy)
+        used.setdefault(found.rule, rules.get(found.rule, fallback))
+    index = {name: position for position, name in enumerate(used)}
+    driver = {"name": f"apex {tool}", "version": __version__, "rules": [_rule(row) for row in used.values()]}
+    run = {"tool": {"driver": driver}, "results": [_result(row, index[row.rule]) for row in report.findings]}
+    return json.dumps({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]})
+
+
+def _rule(rule: Rule) -> dict[str, Any]:
+    return {
+        "id": rule.name,
+        "shortDescription": {"text": _plain(rule.summary)},
+        "help": {"text": _plain(rule.remedy)},
+        "defaultConfiguration": {"level": rule.severity},
+    }
+
+
+def _result(found: Finding, rule_index: int) -> dict[str, Any]:
+    place: dict[str, Any] = {"artifactLocation": {"uri": quote(found.path or ".", errors="surrogateescape")}}
+    # GitHub shows a result only if it has a line.
+    place["region"] = {"startLine": found.line or 1}
+    return {
+        "ruleId": found.rule,
+        "ruleIndex": rule_index,
+        "level": found.severity,
+        "message": {"text": _plain(f"{found.message}\n{found.remedy}")},
+        "locations": [{"physicalLocation": place}],
+    }
+
+
+def _plain(text: str) -> str:
+    """In a SARIF message, `{0}` is a placeholder and `[text](target)` is a link."""
+    return visible(text).replace("{", "{{").replace("}", "}}").replace("](", "] (")

@@ -1,0 +1,111 @@
+"""Fake secrets are built from parts, so that no scanner trips on this file."""
+
+import json
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from apex_refinery.base.redaction import find_secrets, redact
+
+NOISE = "q7Zp2LmV9xKd4RtB8nWc3HyF6jGs1AeU5oPi0TbN"
+KEY_LINE = NOISE + "+/" + NOISE[:22]
+BEGIN, END = (f"-----{edge} RSA PRIVATE" + " KEY-----" for edge in ("BEGIN", "END"))
+TOKENS = {
+    "anthropic-key": "sk-" + "ant-api03-" + NOISE,
+    "openai-key": "sk-" + "proj-" + NOISE,
+    "github-token": "gh" + "p_" + NOISE[:36],
+    "gitlab-token": "gl" + "pat-" + NOISE[:20],
+    "aws-key": "AK" + "IA" + NOISE[:16].upper(),
+    "google-key": "AI" + "za" + NOISE[:35],
+    "slack-token": "xo" + "xb-1234567890-" + NOISE[:24],
+    "stripe-key": "sk_" + "live_" + NOISE[:24],
+    "huggingface-token": "hf" + "_" + NOISE[:34],
+    "npm-token": "npm" + "_" + NOISE[:36],
+    "sendgrid-key": "SG" + "." + NOISE[:22] + "." + NOISE,
+    "jwt": "ey" + "J" + NOISE[:17] + ".ey" + "J" + NOISE + "." + NOISE,
+}
+
+
+@pytest.mark.parametrize("kind", TOKENS)
+@pytest.mark.parametrize("frame", ["{}", "use {}.", '"a\\n{}"', "KEY={}", "x%3D{}&y", "https://{}@host/x"])
+def test_a_vendor_token_goes_wherever_it_stands(kind, frame):
+    assert redact(frame.format(TOKENS[kind])) == frame.format(f"[REDACTED:{kind}]")
+
+
+@pytest.mark.parametrize(
+    ("frame", "secret", "kind"),
+    [
+        ("password={}", "swordfish", "password"),
+        ("DB_PASSWORD={} ./run", "p@ss;w0rd!", "password"),
+        ("password: {}", "swordfish", "password"),
+        ("the password: {} was refused", "hunter2", "password"),
+        ('{{"password": "{}", "user": "x"}}', "two words", "password"),
+        ('"{{\\"api_key\\": \\"{}\\"}}"', "abc123def", "api-key"),
+        ("api_key: {}", NOISE[:12], "api-key"),
+        ("X-Api-Key: {}", NOISE[:12], "api-key"),
+        ("tool --token {} --verbose", NOISE[:12], "token"),
+        ("tool --password {} --verbose", "swordfish", "password"),
+        ("tool --client-secret={}", NOISE[:12], "secret"),
+        ("https://host/?access_token={}&page=2", NOISE[:12], "token"),
+        ("aws_secret_access_key = {}", NOISE[:20] + "/" + NOISE[:19], "secret"),
+        ("token={}", "0123abcd" * 5, "token"),
+        ("postgres://app:{}@db:5432/x", "p@ss", "url-password"),
+        ("redis://:{}@cache", "swordfish", "url-password"),
+        ("curl -H 'Authorization: Bearer {}' x", "abcdefgh", "authorization"),
+        ("Authorization: Basic {}", "dXNlcjpwYXNz", "authorization"),
+        ("sent Bearer {} twice", NOISE, "authorization"),
+        ("https://hooks.slack" + ".com/services/T01/B02/{}", NOISE[:24], "webhook"),
+    ],
+)
+def test_a_labelled_secret_goes_and_its_label_stays(frame, secret, kind):
+    assert redact(frame.format(secret)) == frame.format(f"[REDACTED:{kind}]")
+
+
+@pytest.mark.parametrize("ending", [f"\n{END}", "", "\nq7Zp"])
+@pytest.mark.parametrize("spell", [str, lambda text: json.dumps(text)[1:-1]])
+def test_a_private_key_goes_whole_cut_short_or_escaped(ending, spell):
+    text = spell(f"got {BEGIN}\n{KEY_LINE}\n{KEY_LINE}{ending}\nand then it failed")
+    assert redact(text) == spell("got [REDACTED:private-key]\nand then it failed")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "the token: budget was exceeded",
+        "Unexpected token: 'else'",
+        "Invalid password: try again",
+        "max_tokens=4096, token_count: 12000",
+        "commit 3f786850e387550fdab836ed7e6dc881de23001b",
+        "digest: sha256:" + "9f86d081" * 8,
+        "password=$DB_PASSWORD token=${TOKEN} secret={{ vault.secret }}",
+        "api_key: <your key> or --token <token>",
+        "Authorization: Bearer $TOKEN",
+        "postgres://app:${PASSWORD}@db/x and https://host:8080/a@b",
+        'token = os.environ["TOKEN"]; password = settings.password',
+        "pass --token to the command",
+        "Use basic authentication or a bearer token.",
+        "def login(password: str) -> None",
+        "the task-management-and-planning-skill and scikit's sk-learn-compatible-estimators",
+        "id-token: write",
+    ],
+)
+def test_ordinary_text_stays(text):
+    assert redact(text) == text
+
+
+PIECES = [*TOKENS.values(), BEGIN, END, NOISE, "password", "--token", "Bearer ", "://", "[REDACTED:", "u"]
+
+
+@settings(max_examples=300, deadline=None, database=None)
+@given(st.lists(st.sampled_from([*PIECES, *" \n\\=:@\"'].&"]), max_size=14).map("".join))
+def test_redacting_twice_changes_nothing(text):
+    once = redact(text)
+    assert redact(once) == once
+    assert not find_secrets(once)
+
+
+@pytest.mark.parametrize("unit", ["eyJ", "a", "://a:", "token", "token ", "bearer ", "-----BEGIN ", " "])
+def test_a_long_repetition_is_no_trap(unit):
+    text = unit * (200_000 // len(unit))
+    assert redact(text) == text
