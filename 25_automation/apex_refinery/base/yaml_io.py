@@ -132,3 +132,13 @@ _Dumper.add_representer(str, _represent_text)
 
 def dump(document: Any) -> str:
     return yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=2**30)
+
+
+class _NodeDumper(yaml.SafeDumper):
+    yaml_implicit_resolvers = _Loader.yaml_implicit_resolvers
+
+
+def serialize(node: yaml.Node) -> str:
+    """Composed nodes as text. They keep their spelling, so a date, version or hash stays what it was."""
+    text: str = yaml.serialize(node, _NodeDumper, allow_unicode=True, width=2**30)
+    return text.removesuffix("...\n") if text.endswith("\n...\n") else text
