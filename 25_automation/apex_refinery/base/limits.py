@@ -11,3 +11,10 @@ YAML_DEPTH = 100
 YAML_ALIASED_NODES = 100_000
 SYMLINK_HOPS = 16
 LOCK_WAIT_SECONDS = 300
+# For each of a command's two streams. The end is kept, because that is where results and errors are.
+PROCESS_OUTPUT_BYTES = 8 * MEGABYTE
+# Front matter, or an Apex YAML skill. Parsed YAML takes several hundred times its size in memory.
+SKILL_YAML_BYTES = MEGABYTE // 4
+# Links are checked in this much of a Markdown file.
+LINKED_MARKDOWN_BYTES = 1 * MEGABYTE
+LINT_FINDINGS_PER_RULE_AND_FILE = 100
