@@ -1,0 +1,194 @@
+"""From the paths that a user names to the skills that they stand for, each counted once."""
+
+import os
+import posixpath
+import stat
+from collections import deque
+from collections.abc import Iterable
+from typing import Literal, NamedTuple
+
+from apex_refinery.base.errors import Unreadable
+from apex_refinery.base.findings import Finding
+from apex_refinery.base.text import read_text
+from apex_refinery.checks.lint import config, folders
+from apex_refinery.checks.lint.config import Config
+from apex_refinery.checks.lint.folders import ENTRY, NEVER_ENTERED, prefix_of
+from apex_refinery.checks.lint.ignored import real_path
+from apex_refinery.subjects import frontmatter
+
+Kind = Literal["folder", "apex", "file"]
+PLAYBOOK_SUFFIX = ".playbook.md"
+_YAML_SUFFIXES = (".yaml", ".yml")
+_INSTRUCTION_SUFFIXES = (".md", ".mdc", ".mdx", ".markdown", ".txt", ".prompt")
+
+
+class Target(NamedTuple):
+    """One skill: a SKILL.md with its folder, an Apex YAML file, or an instruction file."""
+
+    entry: str
+    kind: Kind
+    real_prefix: str
+    config: Config
+
+
+class Place(NamedTuple):
+    """A folder to search."""
+
+    path: str
+    real: str
+    config: Config
+
+
+def kind_of(entry: str) -> Kind:
+    name = os.path.basename(entry).lower()
+    return "folder" if name == "skill.md" else "apex" if name.endswith(_YAML_SUFFIXES) else "file"
+
+
+def entry_for(file: str) -> str | None:
+    """The skill that a named file is, or is part of."""
+    folder, name = os.path.split(file)
+    if name.lower() == "skill.md" or _is_apex_name(name):
+        return file
+    for suffix in _YAML_SUFFIXES if name.endswith(PLAYBOOK_SUFFIX) else ():
+        if os.path.exists(definition := file.removesuffix(PLAYBOOK_SUFFIX) + suffix):
+            return definition
+    for above in folders.ancestors(folder or "."):
+        for spelling in (ENTRY, "skill.md"):
+            if os.path.lexists(entry := os.path.join(above, spelling)):
+                return entry
+    return file if name.lower().endswith(_INSTRUCTION_SUFFIXES) else None
+
+
+def _is_apex_name(name: str) -> bool:
+    return name.startswith("SKILL_") and name.endswith(_YAML_SUFFIXES)
+
+
+class Search:
+    """Walks down to each skill's folder and no further: listing those is work that can be shared out."""
+
+    def __init__(self, ignored: frozenset[str], profile: str | None) -> None:
+        self.problems: list[Finding] = []
+        self.excluded = 0
+        self._ignored, self._profile = ignored, profile
+        self._seen: set[str] = set()
+        self._configs: dict[str, Config] = {}
+        self._found: list[Target] = []
+        self._pending: deque[Place] = deque()
+        # Links wait until the real folders are done, so that a skill is reported where it really is.
+        self._links: deque[tuple[str, Config]] = deque()
+
+    def under(self, paths: Iterable[str]) -> list[Target]:
+        """The skills at or below these folders and entry files, but for those found before."""
+        for path in paths:
+            settings = self._nearest_config(path if os.path.isdir(path) else os.path.dirname(path))
+            if os.path.islink(path):
+                self._links.append((path, settings))
+            else:
+                self._take(path, settings)
+        while self._pending or self._links:
+            if self._pending:
+                self._visit(self._pending.popleft())
+            else:
+                self._follow(*self._links.popleft())
+        found, self._found = self._found, []
+        kept = [target for target in found if not target.config.excludes(target.entry)]
+        self.excluded += len(found) - len(kept)
+        return kept
+
+    def _nearest_config(self, folder: str) -> Config:
+        for above in folders.ancestors(folder or "."):
+            if os.path.isfile(path := os.path.join(above, config.FILE_NAME)):
+                return self._load(path)
+        return Config(os.getcwd()).with_profile(self._profile)
+
+    def _load(self, path: str) -> Config:
+        if path not in self._configs:
+            self._configs[path] = config.load(path).with_profile(self._profile)
+        return self._configs[path]
+
+    def _is_new(self, real: str) -> bool:
+        seen = real in self._seen
+        self._seen.add(real)
+        return not seen
+
+    def _take(self, path: str, settings: Config) -> None:
+        if os.path.isdir(path) and kind_of(path) != "folder":
+            self._pending.append(Place(path, real_path(path), settings))
+        elif self._is_new(real_path(path)):
+            real_prefix = prefix_of(real_path(posixpath.dirname(path) or "."))
+            self._found.append(Target(path, kind_of(path), real_prefix, settings))
+
+    def _follow(self, link: str, settings: Config) -> None:
+        try:
+            is_folder = stat.S_ISDIR(os.stat(link).st_mode)
+        except OSError as error:
+            if kind_of(link) == "folder" or _is_apex_name(posixpath.basename(link)):
+                self._take(link, settings)
+            elif "skills" in os.path.abspath(link).split(os.sep)[-2:]:
+                self.problems.append(folders.unchecked(link, error))
+            return
+        if not (is_folder and _leads_upward(link)):
+            self._take(link, settings)
+
+    def _visit(self, place: Place) -> None:
+        if not self._is_new(place.real):
+            return
+        try:
+            entries = folders.scan(place.path)
+        except OSError as error:
+            self.problems.append(folders.unchecked(place.path, error))
+            return
+        prefix, real_prefix = prefix_of(place.path), prefix_of(place.real)
+        if config.FILE_NAME in entries:
+            place = place._replace(config=self._load(prefix + config.FILE_NAME))
+        entry = folders.entry_among(entries)
+        if entry and _is_a_skill(prefix + entry):
+            self._take_file(entries[entry], place)
+            return
+        for name in sorted(entries):
+            if name not in NEVER_ENTERED and real_prefix + name not in self._ignored:
+                self._child(entries[name], place, prefix + name, real_prefix + name)
+
+    def _child(self, entry: os.DirEntry[str], parent: Place, path: str, real: str) -> None:
+        if entry.is_dir(follow_symlinks=False):
+            if not _is_regular(f"{path}/{ENTRY}"):
+                self._pending.append(Place(path, real, parent.config))
+            elif f"{real}/{ENTRY}" not in self._ignored and self._is_new(f"{real}/{ENTRY}"):
+                self._found.append(Target(f"{path}/{ENTRY}", "folder", f"{real}/", parent.config))
+        elif _is_apex_name(entry.name):
+            has_playbook = os.path.exists(os.path.splitext(path)[0] + PLAYBOOK_SUFFIX)
+            if has_playbook or parent.real.endswith("/13_skills/active"):
+                self._take_file(entry, parent)
+        elif entry.is_symlink() and (os.path.isdir(path) or not os.path.exists(path)):
+            self._links.append((path, parent.config))
+
+    def _take_file(self, entry: os.DirEntry[str], place: Place) -> None:
+        path = prefix_of(place.path) + entry.name
+        if entry.is_symlink():
+            self._links.append((path, place.config))
+        else:
+            self._take(path, place.config)
+
+
+def _is_regular(path: str) -> bool:
+    try:
+        return stat.S_ISREG(os.lstat(path).st_mode)
+    except OSError:
+        return False
+
+
+def _is_a_skill(entry: str) -> bool:
+    """A `skill.md` may be a page of documentation, unless it has a description or lies among skills."""
+    if entry.endswith(ENTRY):
+        return not os.path.isdir(entry)
+    if os.path.abspath(entry).split(os.sep)[-3:-2] == ["skills"]:
+        return True
+    try:
+        return {"name", "description"} <= frontmatter.metadata(read_text(entry)).keys()
+    except (OSError, Unreadable):
+        return False
+
+
+def _leads_upward(link: str) -> bool:
+    """Following a link to a folder above it would search everything else there."""
+    return prefix_of(real_path(posixpath.dirname(link) or ".")).startswith(prefix_of(real_path(link)))

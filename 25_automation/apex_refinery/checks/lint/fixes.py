@@ -1,0 +1,100 @@
+"""`--fix`: the repairs whose meaning is certain. Every other byte stays as it is."""
+
+import os
+import re
+import shutil
+import tempfile
+
+from apex_refinery.base import yaml_io
+from apex_refinery.base.errors import Unreadable
+from apex_refinery.base.findings import Finding
+from apex_refinery.base.text import encoding_of, read_bytes
+from apex_refinery.checks.lint import rules
+from apex_refinery.checks.lint.header import is_plain
+from apex_refinery.subjects import frontmatter
+from apex_refinery.subjects.frontmatter import Entry
+
+_PROSE_KEYS = ("description", "when_to_use", "compatibility", "argument-hint")
+_RECODING = (rules.BYTE_ORDER_MARK.name, rules.ENCODING.name)
+_QUOTING = (rules.UNQUOTED_COLON.name, rules.ARGUMENT_HINT_LIST.name, rules.INVALID_YAML.name)
+FIXABLE = (*_RECODING, rules.TEXT_ABOVE_FRONT_MATTER.name, *_QUOTING)
+
+
+def repair(findings: list[Finding]) -> list[Finding]:
+    """Repair what can be of one skill's findings, and return those."""
+    fixable = [found for found in findings if found.rule in FIXABLE]
+    return [
+        repaired
+        for path in sorted({found.path for found in fixable})
+        for repaired in _repair_file(path, [found for found in fixable if found.path == path])
+    ]
+
+
+def _repair_file(path: str, findings: list[Finding]) -> list[Finding]:
+    raw = read_bytes(path)
+    mark, encoding = encoding_of(raw)
+    try:
+        text = raw[len(mark) :].decode(encoding)
+    except UnicodeDecodeError:
+        return []
+    repaired = [found for found in findings if mark and found.rule in _RECODING]
+    if repaired:
+        mark, encoding = b"", "utf-8"
+    # Quoting keeps the lines where they are, so it goes before the removal of blank ones.
+    for found in sorted(findings, key=lambda found: found.rule not in _QUOTING):
+        if found.rule not in _RECODING and (mended := _mend(text, found)) != text:
+            text = mended
+            repaired.append(found)
+    if repaired:
+        _replace(os.path.realpath(path), mark + text.encode(encoding))
+    return repaired
+
+
+def _mend(text: str, found: Finding) -> str:
+    """Blank lines above the front matter can go. A comment there might be meant to hide it."""
+    rest = re.sub(r"\A(?:[ \t]*\r?\n)+", "", text)
+    block = frontmatter.locate(rest)
+    if block is None:
+        return text
+    if found.rule == rules.TEXT_ABOVE_FRONT_MATTER.name:
+        return rest
+    above = len(text) - len(rest)
+    line = (found.line or 0) - text.count("\n", 0, above)
+    entry = next((entry for entry in reversed(frontmatter.entries(block.yaml)) if entry.line <= line), None)
+    if entry is None or not _is_certainly_text(entry):
+        return text
+    start = above + block.start + entry.start
+    return text[:start] + _in_quotes(entry.raw) + text[start + len(entry.raw) :]
+
+
+def _is_certainly_text(entry: Entry) -> bool:
+    first, *more = entry.raw.split("\n")
+    is_hint = entry.key == "argument-hint" and first.startswith("[") and not more and '"' not in first[:2]
+    # A `#` may start a comment, and a later line that looks like a key may be one that slipped.
+    is_doubtful = re.search(r"\s#", entry.raw) or any(
+        re.match(r"\S|\s*(?:[\w-]+:|-)(?:\s|$)", row) for row in more
+    )
+    if entry.key not in _PROSE_KEYS or is_doubtful or not (is_hint or is_plain(entry)):
+        return False
+    try:
+        yaml_io.load(f"key: {_in_quotes(entry.raw)}")
+    except Unreadable:
+        return False
+    return True
+
+
+def _in_quotes(raw: str) -> str:
+    return "'" + raw.replace("'", "''") + "'" if '"' in raw or "\\" in raw else f'"{raw}"'
+
+
+def _replace(path: str, data: bytes) -> None:
+    """A reader sees the old file or the new one, never half."""
+    descriptor, temporary = tempfile.mkstemp(dir=os.path.dirname(path), prefix=".apex-fix-")
+    try:
+        with open(descriptor, "wb") as file:
+            file.write(data)
+        shutil.copymode(path, temporary)
+        os.replace(temporary, path)
+    except BaseException:
+        os.unlink(temporary)
+        raise

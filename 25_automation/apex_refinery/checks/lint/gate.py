@@ -1,0 +1,55 @@
+"""Lint as a gate of `apex check`: each skill's errors, in a form that can be compared across commits."""
+
+import hashlib
+import posixpath
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+
+from apex_refinery.base.findings import Finding, in_reading_order
+from apex_refinery.checks.lint import rules
+from apex_refinery.checks.lint.config import parse
+from apex_refinery.checks.lint.discovery import Target, kind_of
+from apex_refinery.checks.lint.folders import prefix_of
+from apex_refinery.checks.lint.ignored import ignored_under, real_path
+from apex_refinery.checks.lint.skill import lint_skill
+from apex_refinery.checks.lint.workers import parallel_map
+
+# These look beyond the skill's own files, so they stay out even if settings make them errors.
+_NOT_ITS_OWN = (rules.BROKEN_OUTSIDE_LINK.name, rules.BROKEN_REFERENCE_LINK.name)
+
+
+def skill_errors(root: Path, entries: Sequence[str], config: object) -> dict[str, list[tuple[str, Finding]]]:
+    """(fingerprint, finding) pairs for each entry that has errors. Paths count from `root`.
+
+    `config` is the raw `lint:` section, and ApexError is raised if it is unusable.
+    """
+    settings = parse(config, str(root.absolute()))
+    prefix = prefix_of(root.absolute().as_posix())
+    paths = [prefix + entry for entry in entries if not settings.excludes(prefix + entry)]
+    real = [real_path(posixpath.dirname(path)) for path in paths]
+    targets = [
+        Target(path, kind_of(path), prefix_of(at), settings) for path, at in zip(paths, real, strict=True)
+    ]
+    # For a few skills git need only look in their folders. For many, finding those costs more than it saves.
+    ignored = ignored_under(real if len(real) < 100 else [prefix])
+    errors = {}
+    for path, result in zip(paths, parallel_map(partial(lint_skill, ignored=ignored), targets), strict=True):
+        own = [row for row in result.findings if row.severity == "error" and row.rule not in _NOT_ITS_OWN]
+        if own:
+            errors[path.removeprefix(prefix)] = list(_fingerprinted(path, own, prefix))
+    return errors
+
+
+def _fingerprinted(entry: str, errors: list[Finding], root: str) -> Iterator[tuple[str, Finding]]:
+    repeats: Counter[str] = Counter()
+    for found in in_reading_order(errors):
+        file = "" if found.path == entry else posixpath.relpath(found.path, posixpath.dirname(entry))
+        # Counts change with any edit. Digits within backticks are part of a name.
+        gist = re.sub(r"(`[^`]*`)|\d[\d,]*", lambda part: part[1] or "", found.message)
+        identity = f"{found.rule}\0{file}\0{gist}"
+        repeats[identity] += 1
+        digest = hashlib.sha256(f"{identity}\0{repeats[identity]}".encode(errors="replace")).hexdigest()
+        yield f"{found.rule}:{digest[:10]}", found._replace(path=found.path.removeprefix(root))

@@ -1,0 +1,158 @@
+"""Whether the front matter parses, and if not, which of the usual slips broke it."""
+
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from apex_refinery.base import limits, yaml_io
+from apex_refinery.base.errors import OverLimit, Unreadable
+from apex_refinery.base.findings import Finding
+from apex_refinery.checks.lint import rules
+from apex_refinery.checks.lint.pages import quoted
+from apex_refinery.subjects import frontmatter
+from apex_refinery.subjects.frontmatter import Entry
+
+_CONTROL = r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]"
+_LATE_OPENING = r"(?m)^---[ \t]*\n(?=(?:.*\n){0,8}?(?:name|description):)"
+# An unquoted value that starts with none of YAML's indicators.
+_PLAIN_START = r"[^\s\"'\[\]{}>|&*!%@`#,]"
+
+
+class Header(NamedTuple):
+    """`complete` says that a key absent from `values` is really absent."""
+
+    path: str
+    values: dict[str, Any]
+    complete: bool = False
+    yaml: str = ""
+    lines_above: int = 0
+    body_start: int = 0
+
+    def line_of(self, key: str) -> int:
+        start = f"\n{self.yaml}".find(f"\n{key}:")
+        if start < 0:
+            quoted_or_in_flow = re.search(rf"(?<![\w-]){re.escape(key)}[\"']?[ \t]*:", self.yaml)
+            start = quoted_or_in_flow.start() if quoted_or_in_flow else 0
+        return self.yaml.count("\n", 0, start) + 2 + self.lines_above
+
+
+def read_header(path: str, text: str, *, required: bool) -> tuple[Header, list[Finding]]:
+    above = 0 if frontmatter.opens(text) else _late_opening(text)
+    block = frontmatter.locate(text[above:] if above else text)
+    if block is None:
+        return Header(path, {}), list(_absent(path, text, required))
+    if len(block.yaml) > limits.SKILL_YAML_BYTES:
+        message = f"The front matter passes the limit of {limits.SKILL_YAML_BYTES:,} characters."
+        return Header(path, {}), [rules.OVER_LIMIT.at(path, message, 1)]
+    header = Header(path, {}, False, block.yaml, text.count("\n", 0, above), above + block.body_start)
+    header, findings = _parse(header)
+    if above:
+        message = "The front matter does not start on the first line, so agents read it as ordinary text."
+        findings.append(rules.TEXT_ABOVE_FRONT_MATTER.at(path, message, 1))
+    return header, findings
+
+
+def _late_opening(text: str) -> int:
+    """Where front matter starts that has only comments, blank lines or a heading above it."""
+    found = re.search(_LATE_OPENING, text[:8000])
+    if not found or re.sub(r"(?s)<!--.*?-->|(?:#|//)[^\n]*|\ufeff", "", text[: found.start()]).strip():
+        return 0
+    return found.start()
+
+
+def _absent(path: str, text: str, required: bool) -> Iterator[Finding]:
+    if frontmatter.opens(text) and (required or re.match(r".*\n[\w-]+:", text)):
+        yield rules.UNCLOSED_FRONT_MATTER.at(path, "The front matter is never closed.", 1)
+    elif required:
+        message = "The file does not start with a `---` line." if text.strip() else "The file is empty."
+        yield rules.MISSING_FRONT_MATTER.at(path, message, 1)
+
+
+def _parse(header: Header) -> tuple[Header, list[Finding]]:
+    try:
+        values = yaml_io.load(header.yaml)
+    except OverLimit as error:
+        return header, [yaml_finding(header.path, error, header.lines_above + 1)]
+    except Unreadable as error:
+        return _diagnose(header, error)
+    if not isinstance(values, dict | None):
+        message = "The front matter is not `key: value` lines. A space must follow each colon."
+        return header, [rules.INVALID_YAML.at(header.path, message, header.lines_above + 2)]
+    header = Header(header.path, values or {}, True, *header[3:])
+    return header, list(_misread(header))
+
+
+def yaml_finding(path: str, error: Unreadable, lines_above: int = 0) -> Finding:
+    rule = rules.OVER_LIMIT if isinstance(error, OverLimit) else rules.INVALID_YAML
+    reason = error.reason.removeprefix("invalid YAML: ")
+    return rule.at(path, f"The YAML cannot be read: {reason}.", (error.line or 1) + lines_above)
+
+
+def _diagnose(header: Header, error: Unreadable) -> tuple[Header, list[Finding]]:
+    """Parse each entry alone, so that one slip hides neither another nor the entries that are sound."""
+    findings = list(_control_characters(header))
+    yaml = re.sub(_CONTROL, "", header.yaml)
+    values = frontmatter.salvage(yaml)
+    for entry in frontmatter.entries(yaml)[: limits.LINT_FINDINGS_PER_RULE_AND_FILE]:
+        try:
+            values.update(yaml_io.load(f"{entry.key}: {entry.raw}"))
+        except Unreadable as slip:
+            # An alias is defined in another entry, so it is no slip of this one.
+            if "undefined alias" not in slip.reason or re.match(r"\*[\w-]*(?:\s+\S|[^\w\s-])", entry.raw):
+                findings.append(_slip(header, entry, slip))
+    header = header._replace(values=values)
+    findings = findings or [yaml_finding(header.path, error, header.lines_above + 1)]
+    return header, [*findings, *_misread(header)]
+
+
+def _control_characters(header: Header) -> Iterator[Finding]:
+    for number, line in enumerate(header.yaml.split("\n"), header.lines_above + 2):
+        if found := re.search(_CONTROL, line):
+            message = f"The front matter holds the control character `U+{ord(found[0]):04X}`."
+            yield rules.CONTROL_CHARACTER.at(header.path, message, number)
+
+
+def _slip(header: Header, entry: Entry, error: Unreadable) -> Finding:
+    key, line = quoted(entry.key), entry.line + header.lines_above
+    if entry.key == "argument-hint" and entry.raw.startswith("["):
+        message = "`argument-hint` starts with `[`, so it is taken for a list, and does not parse."
+        return rules.INVALID_YAML.at(header.path, message, line, remedy=rules.ARGUMENT_HINT_LIST.remedy)
+    if entry.raw.startswith(('"', "'")) and "escape" not in error.reason and _breaks_a_quote(entry.raw):
+        return rules.STRAY_QUOTE.at(header.path, f"The quotes in {key} do not pair up around it.", line)
+    if is_plain(entry) and "mapping values are not allowed" in error.reason:
+        message = f"{key} holds a colon followed by a space or line end, and is not quoted."
+        return rules.UNQUOTED_COLON.at(header.path, message, line + (error.line or 1) - 1)
+    found = yaml_finding(header.path, error, line - 1)
+    return found._replace(message=found.message.replace("The YAML", f"The YAML at {key}", 1))
+
+
+def _breaks_a_quote(raw: str) -> bool:
+    whole = r"""(?s)(?:"(?:[^"\\]|\\.)*+"|'(?:[^']|'')*+')[ \t]*(?:#[^\n]*)?(?:\n|\Z)"""
+    return not re.match(whole, raw)
+
+
+def is_plain(entry: Entry) -> bool:
+    return re.match(_PLAIN_START, entry.raw) is not None
+
+
+def _misread(header: Header) -> Iterator[Finding]:
+    """YAML that parses, but not to what its author typed."""
+    if "#" in header.yaml:
+        yield from _lost_to_comments(header)
+    if isinstance(header.values.get("argument-hint"), list):
+        message = "`argument-hint` is read as a list, not as the text that was typed."
+        yield rules.ARGUMENT_HINT_LIST.at(header.path, message, header.line_of("argument-hint"))
+    if "---" in header.yaml:
+        line = header.yaml.count("\n", 0, header.yaml.index("---")) + 2 + header.lines_above
+        yield rules.DASHES_IN_VALUE.at(header.path, "Claude Code ends the front matter at this `---`.", line)
+
+
+def _lost_to_comments(header: Header) -> Iterator[Finding]:
+    for entry in frontmatter.entries(header.yaml):
+        if entry.key not in ("description", "when_to_use") or not re.match(rf"\s*{_PLAIN_START}", entry.raw):
+            continue
+        # A comment on a line of its own is meant as one.
+        if lost := re.search(r"(?m)^[ \t]*+[^\s#].*?[ \t](#(?![ \t]*apex-lint:).*)", entry.raw):
+            line = entry.line + header.lines_above + entry.raw.count("\n", 0, lost.start(1))
+            message = f"`{entry.key}` is cut off at ` #`, and loses {quoted(lost[1])}."
+            yield rules.UNQUOTED_HASH.at(header.path, message, line)

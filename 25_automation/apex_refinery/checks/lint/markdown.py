@@ -1,0 +1,52 @@
+"""The structure of a Markdown page. Rules ask for it only to confirm what a quick scan suspects."""
+
+from bisect import bisect_right
+from typing import Any, NamedTuple
+
+from apex_refinery.base import limits
+from apex_refinery.checks.lint.pages import Page
+from apex_refinery.subjects import frontmatter
+
+
+class Link(NamedTuple):
+    offset: int
+    target: str
+
+
+class CodeBlock(NamedTuple):
+    start: int
+    end: int
+    language: str
+
+
+class Outline(NamedTuple):
+    """Offsets count bytes from the start of the page."""
+
+    links: list[Link]
+    code_blocks: list[CodeBlock]
+
+    def code_block_at(self, offset: int) -> CodeBlock | None:
+        before = bisect_right(self.code_blocks, offset, key=lambda block: block.start)
+        return self.code_blocks[before - 1] if before and offset < self.code_blocks[before - 1].end else None
+
+
+def outline_of(page: Page) -> Outline:
+    import pyromark
+
+    # One `?` for each bad byte keeps the offsets true.
+    text = page.data[: limits.LINKED_MARKDOWN_BYTES].decode(errors="surrogateescape")
+    data = text.encode(errors="replace")
+    body = frontmatter.body(data.decode())
+    above = len(data) - len(body.encode())
+    outline = Outline([], [])
+    events: Any = pyromark.events_with_range(body, options=pyromark.Options.ENABLE_FOOTNOTES)
+    for event, span in events:
+        if "Start" not in event or isinstance(tag := event["Start"], str):
+            continue
+        if link := tag.get("Link") or tag.get("Image"):
+            if link["link_type"] not in ("Email", "Autolink"):
+                outline.links.append(Link(above + span["start"], link["dest_url"]))
+        elif block := tag.get("CodeBlock"):
+            language = "" if isinstance(block, str) else block["Fenced"].lower().partition(" ")[0]
+            outline.code_blocks.append(CodeBlock(above + span["start"], above + span["end"], language))
+    return outline

@@ -1,0 +1,42 @@
+"""A file's text as the rules scan it, and the pieces of it that messages show."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from apex_refinery.base.redaction import redact
+from apex_refinery.base.text import decode, one_line
+
+
+class Page(NamedTuple):
+    """UTF-8 with LF line ends. Bytes scan faster than text, and most are never decoded."""
+
+    path: str
+    data: bytes
+
+    def line_number(self, offset: int) -> int:
+        return self.data.count(b"\n", 0, offset) + 1
+
+    def line_span(self, offset: int) -> tuple[int, int]:
+        end = self.data.find(b"\n", offset)
+        return self.data.rfind(b"\n", 0, offset) + 1, len(self.data) if end < 0 else end
+
+    def text(self, start: int, end: int) -> str:
+        return self.data[start:end].decode(errors="replace")
+
+
+def page_of(path: str, raw: bytes) -> Page:
+    """Raises Unreadable if a byte-order mark names an encoding that the rest does not fit."""
+    if raw.startswith((b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff", b"\0\0\xfe\xff")):
+        return Page(path, decode(raw).encode())
+    return Page(path, raw.replace(b"\r\n", b"\n") if b"\r" in raw else raw)
+
+
+def quoted(text: object) -> str:
+    # Redact before cutting: half a secret is no longer recognised.
+    return f"`{one_line(redact(str(text)[:2000]), 80)}`"
+
+
+def nearest_word(word: str, choices: Collection[str], cutoff: float = 0.7) -> str | None:
+    from difflib import get_close_matches
+
+    return next(iter(get_close_matches(word.lower(), choices, n=1, cutoff=cutoff)), None)

@@ -1,0 +1,230 @@
+"""The rule table. docs/lint-rules.md is generated from it.
+
+A rule is an error only if an agent would fail to load the skill or would misread it.
+"""
+
+from collections.abc import Mapping
+
+from apex_refinery.base.findings import Rule, Severity
+
+_table: dict[str, Rule] = {}
+RULES: Mapping[str, Rule] = _table
+
+
+def _rule(name: str, severity: Severity, summary: str, remedy: str) -> Rule:
+    return _table.setdefault(name, Rule(name, severity, summary, remedy))
+
+
+def _error(name: str, summary: str, remedy: str) -> Rule:
+    return _rule(name, "error", summary, remedy)
+
+
+def _warning(name: str, summary: str, remedy: str) -> Rule:
+    return _rule(name, "warning", summary, remedy)
+
+
+UNREADABLE_FILE = _error(
+    "unreadable-file",
+    "The skill's file cannot be opened, or is not a regular file.",
+    "Make it a readable file, or a symbolic link that leads to one.",
+)
+OVER_LIMIT = _error(
+    "over-limit",
+    "The skill passes a limit on size, YAML nesting or YAML aliases, and is refused unread.",
+    "Move the bulk into files that the skill links to, and keep its YAML small and flat.",
+)
+ENCODING = _error(
+    "encoding",
+    "The file is UTF-16, or is otherwise not UTF-8 text with LF or CRLF line ends.",
+    "Save it as UTF-8. `apex lint --fix` does so when a byte-order mark names the encoding.",
+)
+BYTE_ORDER_MARK = _error(
+    "byte-order-mark",
+    "A UTF-8 byte-order mark hides the opening `---` from some agents.",
+    "Save it as UTF-8 without a mark, or run `apex lint --fix`.",
+)
+FILE_NAME_CASE = _error(
+    "file-name-case",
+    "The file is `skill.md` or the like, which is not found where file names are case-sensitive.",
+    "Rename it to `SKILL.md` with `git mv`.",
+)
+MISSING_FRONT_MATTER = _error(
+    "missing-front-matter",
+    "The file has no front matter.",
+    "Start it with a `---` line, then `name:` and `description:` lines, then another `---` line.",
+)
+TEXT_ABOVE_FRONT_MATTER = _error(
+    "text-above-front-matter",
+    "A comment, a heading or a blank line above the front matter makes agents overlook it.",
+    "Make `---` the first line, and move the rest below the front matter.",
+)
+UNCLOSED_FRONT_MATTER = _error(
+    "unclosed-front-matter",
+    "The front matter has no closing line.",
+    "End it with a line that holds only `---`.",
+)
+INVALID_YAML = _error(
+    "invalid-yaml",
+    "The YAML does not parse, repeats a key, or is not a mapping.",
+    "Write each key once, as `key: value`. Indent with spaces, and quote a value that starts with a symbol.",
+)
+UNQUOTED_COLON = _error(
+    "unquoted-colon",
+    "An unquoted value holds a colon and a space, which is not valid YAML.",
+    "Put the whole value in quotes, or run `apex lint --fix`.",
+)
+UNQUOTED_HASH = _error(
+    "unquoted-hash",
+    "In an unquoted description a space and `#` start a comment, so the rest is lost.",
+    "Put the whole value in quotes. If it is a comment, give it a line of its own.",
+)
+STRAY_QUOTE = _error(
+    "stray-quote",
+    "A quoted value holds its own kind of quote, has text after its closing quote, or is never closed.",
+    "Write `>-` after the key and the text indented below it, where quotes need no care.",
+)
+CONTROL_CHARACTER = _error(
+    "control-character",
+    "The front matter holds a character that YAML forbids.",
+    "Delete the character. It is invisible in most editors, so retyping the line is quickest.",
+)
+ARGUMENT_HINT_LIST = _error(
+    "argument-hint-list",
+    "`argument-hint: [x]` is a YAML list rather than the text `[x]`.",
+    "Put the whole hint in quotes, or run `apex lint --fix`.",
+)
+DASHES_IN_VALUE = _warning(
+    "dashes-in-value",
+    "A value holds `---`. That is valid, but Claude Code 2.1 takes it for the end of the front matter.",
+    "Use a dash or other punctuation instead.",
+)
+MISSING_DESCRIPTION = _error(
+    "missing-description",
+    "There is no description, which is what an agent chooses a skill by.",
+    "Add a `description` that says what the skill does and when to use it.",
+)
+DESCRIPTION_TOO_LONG = _error(
+    "description-too-long",
+    "The description passes 1,024 characters, where Codex cuts it off.",
+    "Keep what the skill does and when to use it, and move the rest into the body.",
+)
+MISSING_NAME = _warning(
+    "missing-name",
+    "There is no name, so agents fall back on the folder's.",
+    "Add a `name` equal to the folder's.",
+)
+NAME_TOO_LONG = _error(
+    "name-too-long",
+    "The name passes 64 characters.",
+    "Shorten the name, and the folder's with it.",
+)
+NAME_FORMAT = _warning(
+    "name-format",
+    "The name is not lower-case letters and digits joined by single hyphens.",
+    "Spell it like `pdf-tools`, and name the folder the same.",
+)
+NAME_MISMATCH = _warning(
+    "name-mismatch",
+    "The name differs from the folder's, so agents disagree on what the skill is called.",
+    "Change one to match the other.",
+)
+FIELD_TYPE = _error(
+    "field-type",
+    "`name` or `description` is not text, or `metadata` is not a mapping.",
+    "Quote a value that is meant as text. Under `metadata`, write indented `key: value` lines.",
+)
+FIELD_VALUE = _warning(
+    "field-value",
+    "An optional key has a value that its readers do not expect.",
+    "Give it the kind of value that the message names.",
+)
+MISSPELT_KEY = _warning(
+    "misspelt-key",
+    "A key is nearly one that agents read, and is ignored as it stands.",
+    "Spell the key as the message does.",
+)
+UNKNOWN_KEY = _warning(
+    "unknown-key",
+    "The profile's reader ignores this key.",
+    "Move it under `metadata`, unless another agent needs it.",
+)
+MISSING_PLAYBOOK = _error(
+    "missing-playbook",
+    "An Apex YAML skill has no playbook.",
+    "Put `<ID>.playbook.md` beside it, or correct its `playbook` key.",
+)
+EMPTY_BODY = _warning(
+    "empty-body",
+    "The skill holds no instructions.",
+    "Write what the agent should do once it has chosen the skill.",
+)
+LONG_SKILL = _warning(
+    "long-skill",
+    "The instructions pass the advised 500 lines or 5,000 tokens (estimated at four bytes a token).",
+    "Move detail into files that the skill links to, which an agent reads only when it needs them.",
+)
+BROKEN_LINK = _error(
+    "broken-link",
+    "`SKILL.md` links to a file of the skill's own that is not there, so that part cannot be loaded.",
+    "Add the file, or correct or remove the link.",
+)
+BROKEN_OUTSIDE_LINK = _warning(
+    "broken-outside-link",
+    "A link leads to nothing, and its target would lie outside the skill.",
+    "Correct or remove the link. If it is only an example, put it in a code block.",
+)
+BROKEN_REFERENCE_LINK = _warning(
+    "broken-reference-link",
+    "A link in one of the skill's other Markdown files leads to nothing.",
+    "Correct or remove the link. If it is only an example, put it in a code block.",
+)
+MISSING_FILE = _warning(
+    "missing-file",
+    "`SKILL.md` mentions a path such as `references/api.md` that is not in the skill.",
+    "Add the file, or correct or remove the mention.",
+)
+SECRET = _warning(
+    "secret",
+    "A file of the skill holds what looks like a real credential.",
+    "Revoke it, and have the skill read it from the environment.",
+)
+DESTRUCTIVE_COMMAND = _warning(
+    "destructive-command",
+    "A command that destroys work or data has no confirmation or prohibition near it.",
+    "Tell the agent, next to the command, to ask the user first.",
+)
+DUPLICATE_NAME = _error(
+    "duplicate-name",
+    "Two skills in one folder share a name, so one hides the other.",
+    "Rename one of them.",
+)
+REPEATED_NAME = _warning(
+    "repeated-name",
+    "Skills in different collections share a name, and clash if they are installed together.",
+    "Rename one of them, or keep one copy and link to it.",
+)
+SIMILAR_DESCRIPTION = _warning(
+    "similar-description",
+    "Two descriptions are so alike that an agent cannot tell which skill to choose.",
+    "Say in each when to use it and not the other, or merge the skills.",
+)
+TEST_FAILED = _error(
+    "test-failed",
+    "With `--run-tests`: the skill's own tests failed, or ran out of time.",
+    "Run the command in the skill's folder to see the whole output.",
+)
+TEST_NOT_RUN = _warning(
+    "test-not-run",
+    "With `--run-tests`: the skill has tests that could not be run.",
+    "Install the program that runs them, and check that it finds them.",
+)
+UNCHECKED_PATH = _warning(
+    "unchecked-path",
+    "A folder, symbolic link or supporting file could not be checked.",
+    "Repair or remove it, or have git ignore it.",
+)
+UNKNOWN_RULE = _warning(
+    "unknown-rule",
+    "An `apex-lint:` comment names a rule that does not exist.",
+    "Use the name that lint prints above the finding.",
+)

@@ -1,0 +1,77 @@
+"""The `lint` operation."""
+
+import os
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+from apex_refinery.base.errors import ApexError
+from apex_refinery.base.findings import Finding, Report, in_reading_order
+from apex_refinery.checks.lint import collection, discovery, silencing
+from apex_refinery.checks.lint.discovery import Search, Target
+from apex_refinery.checks.lint.ignored import ignored_under
+from apex_refinery.checks.lint.skill import Result, lint_skill
+from apex_refinery.checks.lint.workers import parallel_map
+
+
+class Linted(NamedTuple):
+    """`fixed` holds the findings that `fix` repaired, which the report no longer does."""
+
+    report: Report
+    fixed: list[Finding]
+
+
+def lint(
+    paths: Sequence[str], *, profile: str | None = None, fix: bool = False, run_tests: bool = False
+) -> Linted:
+    """Lint the skills at or below `paths`. Findings have paths relative to the working directory."""
+    starts = sorted({start for path in paths if (start := _start(path))})
+    ignored = ignored_under(
+        start if os.path.isdir(start) else os.path.dirname(start) or "." for start in starts
+    )
+    search = Search(ignored, profile)
+    results: list[Result] = []
+    fixed: list[Finding] = []
+    pending = starts
+    while targets := search.under(pending):
+        if fix:
+            fixed += _fix(targets, ignored)
+        # Tests may share ports and files, so they run one skill at a time.
+        work = partial(lint_skill, ignored=ignored, run_tests=run_tests)
+        batch = list(map(work, targets)) if run_tests else parallel_map(work, targets)
+        results += batch
+        pending = [folder for result in batch for folder in result.nested]
+    if not results and not search.excluded and not search.problems:
+        remedy = "Name a skill's folder, a folder above some, a SKILL_*.yaml, or a Markdown instruction file."
+        raise ApexError(f"No skill found in {', '.join(paths)}.", remedy)
+    findings = [
+        *search.problems,
+        *(found for result in results for found in result.findings),
+        *_across(results),
+    ]
+    return Linted(Report(len(results), in_reading_order(findings)), fixed)
+
+
+def _start(path: str) -> str | None:
+    if not os.path.lexists(path):
+        raise ApexError(f"{path} does not exist.", "Check the path, which counts from the working directory.")
+    start = path if os.path.isdir(path) else discovery.entry_for(path)
+    if start is None:
+        return None
+    try:
+        return os.path.relpath(start).replace(os.sep, "/")
+    except ValueError:  # On another drive.
+        return os.path.abspath(start).replace(os.sep, "/")
+
+
+def _fix(targets: list[Target], ignored: frozenset[str]) -> list[Finding]:
+    from apex_refinery.checks.lint.fixes import repair
+
+    results = parallel_map(partial(lint_skill, ignored=ignored), targets)
+    return [found for result in results for found in repair(result.findings)]
+
+
+def _across(results: list[Result]) -> list[Finding]:
+    levels = {result.card.path: result.levels for result in results if result.card}
+    findings = collection.compare([result.card for result in results if result.card])
+    return [kept for found in findings if (kept := silencing.regraded(found, levels[found.path]))]

@@ -1,0 +1,65 @@
+"""Which findings count, and how much: by profile, by settings, and by comments in the skill."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+from apex_refinery.base import limits
+from apex_refinery.base.findings import Finding
+from apex_refinery.checks.lint import rules
+from apex_refinery.checks.lint.config import Settings
+from apex_refinery.checks.lint.pages import Page, quoted
+from apex_refinery.checks.lint.profiles import PROFILES, Level
+
+_COMMENT = re.compile(rb"apex-lint: ?disable(-line|-next-line)?[ =]((?:[a-z]+(?:-[a-z]+)*(?:, ?)?)+)")
+_OPENER = (b"<!--", b"#", b"//")
+
+
+class Comment(NamedTuple):
+    """`covers` is the line that it silences, or None for everything."""
+
+    line: int
+    covers: int | None
+    rule: str
+
+
+def comments_in(page: Page) -> Iterator[Comment]:
+    line, counted = 1, 0
+    for found in _COMMENT.finditer(page.data):
+        line, counted = line + page.data.count(b"\n", counted, found.start()), found.start()
+        if page.data[max(counted - 8, 0) : counted].rstrip().endswith(_OPENER):
+            covers = None if not found[1] else line if found[1] == b"-line" else line + 1
+            yield from (Comment(line, covers, name) for name in found[2].decode().replace(",", " ").split())
+
+
+def unsilenced(page: Page, findings: Iterable[Finding], comments: list[Comment]) -> list[Finding]:
+    """The findings of a page, less those that its comments silence."""
+    silenced = {(comment.rule, comment.covers) for comment in comments}
+    unknown = [
+        rules.UNKNOWN_RULE.at(page.path, f"No rule is called {quoted(comment.rule)}.", comment.line)
+        for comment in comments
+        if comment.rule not in rules.RULES
+    ]
+    kept = [found for found in findings if not silenced & {(found.rule, None), (found.rule, found.line)}]
+    return kept + unknown
+
+
+def levels_for(settings: Settings, comments: list[Comment]) -> Mapping[str, Level]:
+    """Where a skill departs from the rule table. A comment in its main file covers all its files."""
+    levels = PROFILES[settings.profile].levels
+    if not settings.rules and not comments:
+        return levels
+    return {**levels, **settings.rules, **{comment.rule: "off" for comment in comments if not comment.covers}}
+
+
+def regraded(found: Finding, levels: Mapping[str, Level]) -> Finding | None:
+    level = levels.get(found.rule, found.severity)
+    return None if level == "off" else found if level == found.severity else found._replace(severity=level)
+
+
+def graded(findings: Iterable[Finding], levels: Mapping[str, Level]) -> Iterator[Finding]:
+    given: dict[tuple[str, str], int] = {}
+    for found in findings:
+        so_far = given[found.path, found.rule] = given.get((found.path, found.rule), 0) + 1
+        if so_far <= limits.LINT_FINDINGS_PER_RULE_AND_FILE and (kept := regraded(found, levels)):
+            yield kept

@@ -1,0 +1,58 @@
+"""`--run-tests`: the only place where lint runs anything from a skill."""
+
+import os
+import posixpath
+import sys
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from importlib.util import find_spec
+
+from apex_refinery.base import process
+from apex_refinery.base.findings import Finding
+from apex_refinery.base.redaction import redact
+from apex_refinery.base.text import one_line
+from apex_refinery.checks.lint import rules
+from apex_refinery.checks.lint.folders import Listing
+from apex_refinery.checks.lint.pages import quoted
+
+# Tests elsewhere in a skill are templates or examples for the user's project.
+_TEST_FOLDERS = ("tests/", "test/", "scripts/")
+_PYTEST = [sys.executable, "-m", "pytest"] if find_spec("pytest") else ["pytest"]
+_RUNNERS = (
+    (("test_*.py", "*_test.py"), [*_PYTEST, "-q", "-p", "no:cacheprovider"]),
+    (("*.test.js", "*.test.mjs", "*.test.cjs"), ["node", "--test"]),
+    (("test_*.sh", "test-*.sh", "*_test.sh", "*.test.sh"), ["bash"]),
+    (("*.bats",), ["bats"]),
+)
+_PYTEST_FOUND_NO_TESTS = 5
+
+
+def run_skill_tests(listing: Listing, timeout: int) -> Iterator[Finding]:
+    """Each test file runs alone, in the skill's folder."""
+    for file in sorted(listing.files):
+        if "/" in file and not file.startswith(_TEST_FOLDERS):
+            continue
+        for patterns, runner in _RUNNERS:
+            if any(fnmatchcase(posixpath.basename(file), pattern) for pattern in patterns):
+                yield from _run(runner, listing.prefix, file, timeout)
+
+
+def _run(runner: list[str], prefix: str, file: str, timeout: int) -> Iterator[Finding]:
+    path, is_pytest = prefix + file, "pytest" in runner
+    command = quoted(f"{'pytest' if is_pytest else ' '.join(runner)} {file}")
+    env = {**os.environ, "PYTHONDONTWRITEBYTECODE": "1", "NO_COLOR": "1"}
+    try:
+        outcome = process.run([*runner, f"./{file}"], cwd=prefix or ".", env=env, timeout=timeout)
+    except process.CannotStart as error:
+        yield rules.TEST_NOT_RUN.at(path, error.message)
+        return
+    if outcome.timed_out:
+        yield rules.TEST_FAILED.at(path, f"{command} was stopped after {timeout} s.")
+    elif is_pytest and outcome.exit_code == _PYTEST_FOUND_NO_TESTS:
+        yield rules.TEST_NOT_RUN.at(path, f"{command} found no tests.")
+    elif not outcome.succeeded:
+        output = redact((outcome.stdout + outcome.stderr).decode(errors="replace"))
+        ending = one_line(" | ".join(output.strip().splitlines()[-3:]), 300)
+        yield rules.TEST_FAILED.at(
+            path, f"{command} exited with {outcome.exit_code}: {ending or 'no output'}"
+        )
