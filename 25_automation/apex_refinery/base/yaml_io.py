@@ -105,12 +105,13 @@ def _refuse_hostile_shapes(text: str) -> None:
             anchor, nodes_before = open_collections.pop()
             sizes[anchor] = nodes - nodes_before
         nodes += 1
+        line = event.start_mark.line + 1 if event.start_mark else None
         if aliased > limits.YAML_ALIASED_NODES:
             reason = f"its YAML aliases expand to more than {limits.YAML_ALIASED_NODES:,} values"
-            raise OverLimit(reason, event.start_mark.line + 1)
+            raise OverLimit(reason, line)
         if len(open_collections) > limits.YAML_DEPTH:
             reason = f"its YAML is nested more than {limits.YAML_DEPTH} levels deep"
-            raise OverLimit(reason, event.start_mark.line + 1)
+            raise OverLimit(reason, line)
 
 
 class _Dumper(yaml.SafeDumper):
@@ -121,7 +122,7 @@ class _Dumper(yaml.SafeDumper):
 def _represent_text(dumper: _Dumper, text: str) -> yaml.ScalarNode:
     # A literal block reads best, but cannot hold odd line breaks or survive a whitespace hook.
     if re.search(r"[\r\x85\u2028\u2029\u202a-\u202e\u2066-\u2069]|[^\S\n]\n|\n\n\Z|\A\n", text):
-        style = '"'
+        style: str | None = '"'
     else:
         style = "|" if "\n" in text else None
     return dumper.represent_scalar(_TAG + "str", text, style)
@@ -140,5 +141,5 @@ class _NodeDumper(yaml.SafeDumper):
 
 def serialize(node: yaml.Node) -> str:
     """Composed nodes as text. They keep their spelling, so a date, version or hash stays what it was."""
-    text: str = yaml.serialize(node, _NodeDumper, allow_unicode=True, width=2**30)
+    text: str = yaml.serialize(node, Dumper=_NodeDumper, allow_unicode=True, width=2**30)
     return text.removesuffix("...\n") if text.endswith("\n...\n") else text

@@ -48,7 +48,7 @@ class _LazyGroup(click.Group):
 
 @click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
 @click.option("-C", "folder", type=click.Path(exists=True, file_okay=False), help="Run as if started there.")
-@click.version_option(__version__, message="apex %(version)s")
+@click.version_option(__version__, message="apex-refinery %(version)s")
 def apex(folder: str | None) -> None:
     """Turn a failure of an AI agent's skill into a reviewed, proven, reversible change."""
     if folder:

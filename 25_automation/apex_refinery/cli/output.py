@@ -1,7 +1,7 @@
 """Printing. Text from users and skills passes through here, and never reaches a terminal raw."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Mapping
 from typing import Any
 
 import click
@@ -24,9 +24,30 @@ def note(text: str) -> None:
     click.echo(styled(text), err=True)
 
 
-def notes(texts: Iterable[str]) -> None:
-    for text in texts:
-        note(f"note: {text}")
+def notify(text: str) -> None:
+    note(f"note: {text}")
+
+
+def say_styled(text: str) -> None:
+    """For text that is already made of `styled` and `one_line` parts."""
+    click.echo(text)
+
+
+def fields(values: Mapping[str, str | None]) -> None:
+    """Aligned labels and their values. Those with no value are left out."""
+    given = {label: text for label, text in values.items() if text}
+    width = max(map(len, given), default=0)
+    for label, text in given.items():
+        hanging = styled(text).replace("\n", "\n" + " " * (width + 4))
+        click.echo(f"  {styled(label.ljust(width), dim=True)}  {hanging}")
+
+
+def next_step(command: str, why: str) -> None:
+    click.echo(f"Next: {styled(command, fg='cyan')}  {styled(f'# {why}', dim=True)}")
+
+
+def committed(commit: str | None, branch: str | None = None) -> str:
+    return commit[:10] + (f" on the new branch {branch}" if branch else "") if commit else "not committed"
 
 
 def print_json(value: Any) -> None:

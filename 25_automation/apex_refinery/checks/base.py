@@ -1,0 +1,44 @@
+"""The base of `check --base`: a branch is judged by the rules that it did not write."""
+
+from typing import NamedTuple
+
+from apex_refinery.base.errors import ApexError
+from apex_refinery.base.text import one_line
+from apex_refinery.store import layout
+from apex_refinery.store.catalog import RECORD_KINDS, parse_catalog
+from apex_refinery.store.history import History
+from apex_refinery.store.repository import Repository
+from apex_refinery.store.settings import parse_settings
+
+
+class Base(NamedTuple):
+    history: History
+    merge_base: str
+    rules: Repository
+    """The working tree, under the base's settings, record folders and schemas."""
+
+
+def open_base(repository: Repository, reference: str) -> Base:
+    history = History(repository.worktree)
+    commit = history.commit(reference)
+    if commit is None:
+        raise ApexError(
+            f"The base '{one_line(reference)}' is not a commit in this clone.",
+            "Check the name, and fetch it: `git fetch origin`, or `fetch-depth: 0` in GitHub Actions.",
+        )
+    merge_base = history.merge_base(commit)
+    settings = history.text(commit, layout.SETTINGS)
+    if settings is None:  # This branch is the one that brings Apex in.
+        return Base(history, merge_base, repository)
+    folder = parse_settings(settings, f"{reference}:{layout.SETTINGS}").folder
+    prefix = f"{folder}/" if folder else ""
+    catalog = history.text(commit, prefix + layout.CATALOG) or layout.shipped_text(layout.CATALOG)
+    kinds = parse_catalog(catalog, prefix)
+    schemas = {kind.schema: history.text(commit, kind.schema) for kind in kinds.values() if kind.schema}
+    overrides = {layout.SETTINGS: settings, **{path: text for path, text in schemas.items() if text}}
+    rules = Repository(repository.worktree, overrides)
+    rules.catalog = {
+        name: kinds[name] if name in RECORD_KINDS else kind._replace(schema=kinds.get(name, kind).schema)
+        for name, kind in rules.catalog.items()
+    }
+    return Base(history, merge_base, rules)

@@ -1,0 +1,87 @@
+"""`apex check`: running gates."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+
+from apex_refinery.base.errors import ApexError
+from apex_refinery.base.findings import Finding, Report, in_reading_order
+from apex_refinery.checks import rules
+from apex_refinery.checks.gates import (
+    debris,
+    evidence,
+    history,
+    lint,
+    registry,
+    schema,
+    skill_drift,
+    structure,
+    traceability,
+    truth,
+)
+from apex_refinery.checks.inspection import Inspection, inspecting
+from apex_refinery.store.session import Notify
+
+GATES: dict[str, Callable[[Inspection], Iterator[Finding]]] = {
+    "structure": structure.findings,
+    "schema": schema.findings,
+    "registry": registry.findings,
+    "skill-drift": skill_drift.findings,
+    "traceability": traceability.findings,
+    "evidence": evidence.findings,
+    "truth": truth.findings,
+    "history": history.findings,
+    "debris": debris.findings,
+    "lint": lint.findings,
+}
+
+
+def check(folder: Path, notify: Notify, gates: Sequence[str] = (), base: str | None = None) -> Report:
+    """Run the named gates, or all of them."""
+    if "history" in gates and base is None:
+        raise ApexError("The history gate needs a base to compare with.", "Add `--base origin/main`.")
+    with inspecting(folder, notify, base=base) as inspection:
+        return report_of(inspection, run_gates(inspection, gates or GATES))
+
+
+def check_views(folder: Path, notify: Notify) -> Report:
+    """`sync --check`: whether a sync has work to do, even where the settings let views lag."""
+    with inspecting(folder, notify) as inspection:
+        return report_of(inspection, {"registry": list(registry.findings(inspection, strict=True))})
+
+
+def run_gates(inspection: Inspection, gates: Iterable[str]) -> dict[str, list[Finding]]:
+    """Each gate's findings, with the severities that the settings choose."""
+    severities = inspection.repository.settings.severities
+    for name in severities.keys() - rules.RULES.keys():
+        raise ApexError(
+            f"apex.yaml: `rules` names {name}, which is not a rule of `apex check`.",
+            f"Use one of: {', '.join(rules.RULES)}. Lint rules go under `lint`.",
+        )
+    results = {}
+    for gate in gates:
+        chosen = ((found, severities.get(found.rule, found.severity)) for found in GATES[gate](inspection))
+        results[gate] = [
+            found._replace(severity="error" if severity == "error" else "warning")
+            for found, severity in chosen
+            if severity != "off"
+        ]
+    return results
+
+
+def report_of(inspection: Inspection, results: dict[str, list[Finding]]) -> Report:
+    skills = len(inspection.inventory.subjects)
+    found = [finding for findings in results.values() for finding in findings]
+    # The schema gate has said what is wrong with these, and the other gates only that it hindered them.
+    explained = {finding.path for finding in results.get("schema", ())}
+    hindered = [it for it in found if it.remedy == rules.REGISTRY_BLOCKED.remedy and it.path in explained]
+    return Report(skills, in_reading_order(set(found).difference(hindered)))
+
+
+def outcomes(results: dict[str, list[Finding]]) -> list[dict[str, object]]:
+    """For an evidence packet."""
+    rows: list[dict[str, object]] = []
+    for gate, findings in results.items():
+        errors = sum(found.severity == "error" for found in findings)
+        outcome = "fail" if errors else "warn" if findings else "pass"
+        rows.append({"name": gate, "outcome": outcome, "errors": errors, "warnings": len(findings) - errors})
+    return rows

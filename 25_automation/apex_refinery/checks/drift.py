@@ -1,0 +1,54 @@
+"""The subjects that differ from what the change records accept."""
+
+from collections.abc import Callable, Hashable
+from typing import NamedTuple
+
+from apex_refinery.checks.inspection import Inspection
+from apex_refinery.subjects.subject import Subject, identity
+
+
+class Drift(NamedTuple):
+    path: str
+    name: str
+    subject: Subject | None
+    """None where it is gone."""
+    moved_from: str | None = None
+
+
+def find_drift(inspection: Inspection) -> list[Drift]:
+    inventory, accepted = inspection.inventory, inspection.accepted
+    added: list[Drift] = []
+    changed: list[Drift] = []
+    for path, subject in inventory.subjects.items():
+        latest = accepted.get(path)
+        if latest is None or not latest.settles_on(subject.digest):
+            is_new = latest is None or latest.digests == {None}
+            (added if is_new else changed).append(Drift(path, inventory.name(subject), subject))
+    gone = [
+        Drift(path, latest.any_head["name"], None)
+        for path, latest in accepted.items()
+        if path not in inventory.subjects
+        and not latest.settles_on(None)
+        and _is_expected_here(inspection, path)
+    ]
+    _pair_moves(
+        added, gone, lambda it: it.subject.digest if it.subject else accepted[it.path].any_head["digest"]
+    )
+    _pair_moves(added, gone, lambda it: it.name)
+    return sorted([*added, *changed, *gone], key=lambda drift: drift.path)
+
+
+def _is_expected_here(inspection: Inspection, path: str) -> bool:
+    entries = (path, f"{path}/SKILL.md")
+    left_out = {identity(file) for file in inspection.files.not_checked_out}.intersection(entries)
+    return not left_out and not any(map(inspection.inventory.excludes.match, entries))
+
+
+def _pair_moves(added: list[Drift], gone: list[Drift], key: Callable[[Drift], Hashable]) -> None:
+    """Turn an addition and a deletion that share `key` into one move, in place."""
+    origins = {key(drift): drift for drift in gone}
+    for index, drift in enumerate(added):
+        if not drift.moved_from and (origin := origins.pop(key(drift), None)):
+            added[index] = drift._replace(moved_from=origin.path)
+    moved = {drift.moved_from for drift in added}
+    gone[:] = [drift for drift in gone if drift.path not in moved]

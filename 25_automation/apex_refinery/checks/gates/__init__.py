@@ -1,0 +1,1 @@
+"""The gates of `apex check`. Each module has one generator of findings, `findings`."""

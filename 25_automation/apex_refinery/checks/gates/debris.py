@@ -1,0 +1,40 @@
+"""No conflicted copies from OneDrive, Dropbox or the like lie among skills and records."""
+
+import re
+from collections.abc import Iterator
+
+from apex_refinery.base.findings import Finding
+from apex_refinery.checks import rules
+from apex_refinery.checks.inspection import Inspection
+from apex_refinery.store import debris
+
+# OneDrive appends the computer's name, and others a number. Real files can be named so too.
+_SUSPECT = re.compile(r"(?:-[A-Z][A-Z0-9-]{3,14}| \(\d{1,2}\)| \d)(?=\.(?:md|yaml|json)\0)")
+
+
+def findings(inspection: Inspection) -> Iterator[Finding]:
+    paths = inspection.files.paths
+    listing = "\0".join([*paths, ""])
+    for path in paths if debris.could_hold_copies(listing) else ():
+        original = debris.original_of(path)
+        if original and _is_governed(inspection, original) and inspection.files.fingerprint(path):
+            yield rules.DEBRIS_COPY.at(path, f"it is a conflicted copy of {original}")
+    for mark in _SUSPECT.finditer(listing):
+        start, end = listing.rfind("\0", 0, mark.start()) + 1, listing.find("\0", mark.end())
+        path, original = listing[start:end], listing[start : mark.start()] + listing[mark.end() : end]
+        if _is_suspect(inspection, path, original):
+            yield rules.DEBRIS_SUSPECT.at(path, f"it is named like a sync client's copy of {original}")
+
+
+def _is_suspect(inspection: Inspection, path: str, original: str) -> bool:
+    return (
+        (original.endswith("SKILL.md") or inspection.inventory.is_governance(original))
+        and inspection.inventory.lists(original)
+        and not debris.original_of(path)
+        and path not in inspection.records.added_by
+        and inspection.files.fingerprint(path) is not None
+    )
+
+
+def _is_governed(inspection: Inspection, path: str) -> bool:
+    return inspection.inventory.is_governance(path) or inspection.inventory.owner(path) is not None

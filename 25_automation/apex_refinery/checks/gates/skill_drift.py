@@ -1,0 +1,53 @@
+"""No skill was added, edited, moved or deleted without a change record."""
+
+import os
+from collections.abc import Iterator
+
+from apex_refinery.base.findings import Finding
+from apex_refinery.checks import rules
+from apex_refinery.checks.drift import Drift, find_drift
+from apex_refinery.checks.inspection import Inspection
+from apex_refinery.subjects.sources import UNREADABLE
+
+
+def findings(inspection: Inspection) -> Iterator[Finding]:
+    observing = inspection.repository.settings.policy == "observe"
+    for found in _findings(inspection):
+        yield found._replace(severity="warning") if observing else found
+
+
+def _findings(inspection: Inspection) -> Iterator[Finding]:
+    if not inspection.changes_are_readable:
+        path = min(item.path for item in inspection.records.items["change"] if item.state != "sound")
+        message = "drift cannot be checked while this change record is unreadable"
+        yield rules.DRIFT_PARENT.at(path, message, remedy=rules.REGISTRY_BLOCKED.remedy)
+        return
+    for drift in find_drift(inspection):
+        yield _finding(inspection, drift)
+    for entry in inspection.inventory.unfollowed_links:
+        target = os.path.realpath(inspection.repository.root / entry)
+        where = "outside the repository" if os.path.exists(target) else "nowhere"
+        yield rules.DRIFT_OUTSIDE.at(entry, f"this link leads {where}, so the skill's text is not governed")
+
+
+def _finding(inspection: Inspection, drift: Drift) -> Finding:
+    subject, accepted = drift.subject, inspection.accepted.get(drift.path)
+    path = subject.entry if subject else drift.path
+    if subject and (locked := [name for name, hash in subject.hashes.items() if hash == UNREADABLE]):
+        return rules.DRIFT_EDITED.at(
+            subject.prefix + locked[0], "it cannot be read", remedy="Make it readable."
+        )
+    if drift.moved_from:
+        return rules.DRIFT_MOVED.at(path, f"{drift.name} was moved here from {drift.moved_from}")
+    if accepted and accepted.missing_parents:
+        message = (
+            f"the history of {drift.name} builds on {', '.join(accepted.missing_parents)}, which is gone"
+        )
+        return rules.DRIFT_PARENT.at(path, message)
+    if subject is None:
+        return rules.DRIFT_DELETED.at(path, f"{drift.name} was deleted, or is now ignored by git")
+    if accepted is None or accepted.digests == {None}:
+        return rules.DRIFT_ADDED.at(path, f"{drift.name} was added with no change record")
+    if len(accepted.digests) > 1:
+        return rules.DRIFT_MERGED.at(path, f"{drift.name} merges the edits of {' and '.join(accepted.heads)}")
+    return rules.DRIFT_EDITED.at(path, f"{drift.name} was edited since {max(accepted.heads)} accepted it")

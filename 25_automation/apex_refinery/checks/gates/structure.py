@@ -1,0 +1,34 @@
+"""The required folders and files are there."""
+
+from collections.abc import Iterator
+
+from apex_refinery.base.findings import Finding
+from apex_refinery.checks import rules
+from apex_refinery.checks.inspection import Inspection
+from apex_refinery.store import layout
+from apex_refinery.store.repository import Repository
+
+
+def required_folders(repository: Repository) -> list[str]:
+    folders = [kind.folder for kind in repository.catalog.values() if not kind.optional]
+    return sorted({*folders, *map(repository.at, layout.EXTRA_FOLDERS)})
+
+
+def findings(inspection: Inspection) -> Iterator[Finding]:
+    repository = inspection.as_written
+    folders = [folder for folder in required_folders(repository) if not (repository.root / folder).is_dir()]
+    for folder in folders:
+        yield rules.STRUCTURE_MISSING.at(folder, "this required folder is missing")
+    laid = {*map(repository.at, layout.required_files()), *[layout.WORKFLOW][: repository.settings.workflow]}
+    named = {path for kind in repository.catalog.values() for path in (kind.schema, kind.template) if path}
+    for path in sorted(laid | named):
+        if not (repository.root / path).is_file() and not path.startswith(tuple(f"{it}/" for it in folders)):
+            yield rules.STRUCTURE_MISSING.at(
+                path, "this required file is missing", remedy=_remedy(path, laid)
+            )
+
+
+def _remedy(path: str, laid: set[str]) -> str | None:
+    if path == layout.WORKFLOW:
+        return "Run `apex init` to restore it, or set `workflow: false` in apex.yaml."
+    return None if path in laid else "The catalog names it. Write it, or correct that row."

@@ -1,0 +1,144 @@
+"""Links hold in both directions, and everything that the catalog traces has a row."""
+
+import os
+from collections.abc import Iterator
+from typing import Any
+
+from apex_refinery.base.findings import Finding
+from apex_refinery.base.text import one_line
+from apex_refinery.checks import rules
+from apex_refinery.checks.inspection import Inspection
+from apex_refinery.store.catalog import files_under
+from apex_refinery.store.items import stem_of
+from apex_refinery.store.views.traceability import traceability_table, traced_documents
+from apex_refinery.store.views.view import read_table
+
+_KIND_OF_KEY = {"evidence": "evidence_packet", "changes": "change"}
+
+
+def findings(inspection: Inspection) -> Iterator[Finding]:
+    renderings = _renderings(inspection)
+    yield from _from_changes(inspection, renderings)
+    yield from _from_proposals(inspection)
+    if inspection.changes_are_readable:
+        yield from _back_to_changes(inspection, renderings)
+    if not inspection.unreadable_paths:
+        yield from _of_rows(inspection)
+
+
+def _renderings(inspection: Inspection) -> set[str]:
+    folder = inspection.repository.catalog["proposal"].folder
+    return {path for path in files_under(inspection.repository.root, folder) if path.endswith(".md")}
+
+
+def _from_changes(inspection: Inspection, renderings: set[str]) -> Iterator[Finding]:
+    repository, records = inspection.repository, inspection.records
+    present = renderings.union(*([item.path for item in items] for items in records.items.values()))
+    for path in records.added_by.keys() - present:
+        if not os.path.lexists(repository.root / path):
+            for change in records.added_by[path]:
+                source = repository.path_of("change", change["id"])
+                if not inspection.was_reverted(stem_of(path)):
+                    yield rules.TRACE_DANGLING.at(source, f"it names {path}, which is missing")
+                elif path.endswith(".yaml"):
+                    yield rules.TRACE_REVERTED.at(source, f"it names {stem_of(path)}, which was reverted")
+
+
+def _from_proposals(inspection: Inspection) -> Iterator[Finding]:
+    repository, records = inspection.repository, inspection.records
+    adrs = {adr["id"] for _, adr in records.documents("adr")}
+    ids = {
+        stem_of(item.path)
+        for kind in ("proposal", "mistake")
+        for item in records.items[kind]
+        if item.problems
+    }
+    ids.update(records.proposals, records.mistakes)
+    for id, proposal in records.proposals.items():
+        for target in (proposal["supersedes"], *proposal["mistakes"]):
+            if target and target not in ids:
+                message = f"it rests on {target}, which was reverted or is on another branch"
+                yield rules.TRACE_REVERTED.at(repository.path_of("proposal", id), message)
+        if not adrs.issuperset(proposal["adrs"]) and id not in records.superseded_by:
+            missing = ", ".join(adr for adr in proposal["adrs"] if adr not in adrs)
+            remedy = f"Restore the ADR. Or: {rules.TRUTH_ADR.remedy}"
+            message = f"it cites {missing}, which is missing"
+            yield rules.TRACE_DANGLING.at(repository.path_of("proposal", id), message, remedy=remedy)
+
+
+def _back_to_changes(inspection: Inspection, renderings: set[str]) -> Iterator[Finding]:
+    records = inspection.records
+    for kind in ("proposal", "mistake", "evidence_packet"):
+        for item in records.items[kind]:
+            if item.path not in records.added_by and item.state == "sound":
+                # Two changes can share a proposal, but a packet always goes with its own change.
+                if kind != "evidence_packet" and inspection.was_reverted(item.id):
+                    yield rules.TRACE_REVERTED.at(item.path, "the change that added it was reverted")
+                else:
+                    yield rules.TRACE_UNLINKED.at(item.path, "no change record names it")
+    for id, change in records.changes.items():
+        if not any(added["kind"] == "evidence_packet" for added in change["records"]):
+            path = inspection.repository.path_of("change", id)
+            yield rules.TRACE_DANGLING.at(
+                path, "it names no evidence packet", remedy=rules.SCHEMA_RECORD.remedy
+            )
+
+
+def _of_rows(inspection: Inspection) -> Iterator[Finding]:
+    table = traceability_table(inspection.repository)
+    view = next(view for view in inspection.views.all if view.path == table.path)
+    if view.state == "current" and not view.has_hand_written_rows:
+        return
+    contents = read_table(inspection.repository, table, ()).contents
+    linked = {str(row["id"]) for row in contents.unexpected}
+    known = _known_names(inspection)
+    for row in contents.hand_written_rows():
+        for kind, target in _links_in(row):
+            linked.add(target)
+            if kind in known and not _exists(inspection, target, known[kind]):
+                yield _dangling_row(inspection, table.path, kind, target)
+    if not inspection.views_may_lag:
+        for kind, item in traced_documents(inspection.repository, inspection.records):
+            if linked.isdisjoint((item.id, item.path)):
+                yield rules.TRACE_ROW.at(
+                    item.path, f"this {kind.replace('_', ' ')} has no row in {table.path}"
+                )
+        for id in inspection.records.changes.keys() - linked:
+            yield rules.TRACE_ROW.at(table.path, f"the change {id} has no row")
+
+
+def _known_names(inspection: Inspection) -> dict[str, set[str]]:
+    """Hand-written rows also name changes that only the ledger's own hand-written rows hold."""
+    items = inspection.records.items
+    return {
+        kind: {n for it in items[kind] for n in (it.id, stem_of(it.path))}
+        for kind in items
+        if kind != "change"
+    }
+
+
+def _links_in(row: Any) -> Iterator[tuple[str, str]]:
+    """Both dialects: `spec_id: X`, and `specs: [X]`."""
+    for key, value in row.items() if isinstance(row, dict) else ():
+        word = str(key).removesuffix("_ids").removesuffix("_id")
+        for target in value if isinstance(value, list) else [value]:
+            if isinstance(target, str) and target:
+                yield _KIND_OF_KEY.get(word, word.removesuffix("s")), target
+
+
+def _exists(inspection: Inspection, target: str, names: set[str]) -> bool:
+    repository = inspection.repository
+    places = (repository.root / target, repository.root / repository.at(target))
+    return target in names or any(map(os.path.exists, places))
+
+
+def _dangling_row(inspection: Inspection, path: str, kind: str, target: str) -> Finding:
+    message = f"a hand-written row names the {kind.replace('_', ' ')} {one_line(target, 100)}"
+    if target in inspection.views.ledger.once_reverted_records:
+        return rules.TRACE_REVERTED.at(path, f"{message}, which was reverted")
+    return rules.TRACE_DANGLING.at(
+        path,
+        f"{message}, which is missing",
+        remedy="Add what the row names, or correct the row.",
+        severity="warning" if path in inspection.records.adopted else None,
+    )

@@ -1,0 +1,71 @@
+"""No lower-ranked source contradicts a higher one."""
+
+import posixpath
+from collections.abc import Iterator
+
+from apex_refinery.base.findings import Finding
+from apex_refinery.base.text import one_line
+from apex_refinery.checks import rules
+from apex_refinery.checks.inspection import Inspection
+from apex_refinery.store import layout
+from apex_refinery.store.facts import is_active
+from apex_refinery.store.views.registries import command_name, registry_table
+from apex_refinery.store.views.view import read_table
+
+
+def findings(inspection: Inspection) -> Iterator[Finding]:
+    yield from _listed_commands(inspection)
+    yield from _command_copies(inspection)
+    yield from _adrs(inspection)
+
+
+def installed_path(source: str) -> str:
+    """Where Claude Code resolves the command that `source` defines."""
+    return posixpath.join(layout.CLAUDE_COMMANDS, command_name(source).removeprefix("/apex:") + ".md")
+
+
+def _listed_commands(inspection: Inspection) -> Iterator[Finding]:
+    kind = inspection.repository.catalog["command"]
+    if kind.registry is None:
+        return
+    present = read_table(inspection.repository, registry_table(kind), ())
+    generated = [] if inspection.views_may_lag else present.contents.unexpected
+    on_disk = {command_name(item.path) for item in inspection.records.items["command"]}
+    for row in (*generated, *present.contents.hand_written_rows()):
+        command = str(row.get("command", "")).strip().partition(" ")[0] if isinstance(row, dict) else ""
+        if command and command not in on_disk:
+            before = (present.text or "").rpartition(command)[0]
+            yield rules.TRUTH_COMMAND.at(
+                kind.registry,
+                f"it lists {one_line(command, 80)}, but {kind.folder}/ has no file for it",
+                before.count("\n") + 1,
+                severity="warning" if kind.registry in inspection.records.adopted else None,
+            )
+
+
+def _command_copies(inspection: Inspection) -> Iterator[Finding]:
+    for item in inspection.records.items["command"]:
+        copy = installed_path(item.path)
+        # A copy that git ignores is one person's own, and differs between checkouts.
+        if (inspection.repository.root / copy).is_file() and inspection.inventory.lists(copy):
+            target = inspection.inventory.follow(copy)
+            if target and inspection.files.fingerprint(target) != item.sha256:
+                yield rules.TRUTH_COPY.at(copy, f"it differs from {item.path}")
+
+
+def _adrs(inspection: Inspection) -> Iterator[Finding]:
+    records = inspection.records
+    active = {adr["id"]: path for path, adr in records.active_adrs}
+    for _, adr in records.active_adrs:
+        for older in (active.keys() & adr["supersedes"]) - {adr["id"]}:
+            yield rules.TRUTH_ADR_STATUS.at(
+                active[older], f"it calls itself active, but {adr['id']} supersedes it"
+            )
+    retired = {adr["id"]: adr["status"] for _, adr in records.documents("adr") if not is_active(adr)}
+    for proposal in records.open_proposals if retired else ():
+        for id in proposal["adrs"]:
+            if id in retired and id not in active:
+                path = inspection.repository.path_of("proposal", proposal["id"])
+                yield rules.TRUTH_ADR.at(
+                    path, f"it cites {id}, which is now {retired[id] or 'of no stated status'}"
+                )

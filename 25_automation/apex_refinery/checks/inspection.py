@@ -1,0 +1,96 @@
+"""What the gates look at. Each part is worked out once, when a gate first asks for it."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from functools import cached_property
+from pathlib import Path
+
+from apex_refinery.checks.base import Base, open_base
+from apex_refinery.store.acceptance import Accepted, accepted_subjects
+from apex_refinery.store.history import History
+from apex_refinery.store.records import Records
+from apex_refinery.store.repository import Repository
+from apex_refinery.store.session import Notify, inside_own_commit, locked, settled_worktree
+from apex_refinery.store.views.plan import Views, plan_views
+from apex_refinery.subjects.inventory import Inventory
+from apex_refinery.subjects.sources import WorkingFiles, start_listing
+
+
+class Inspection:
+    def __init__(
+        self, repository: Repository, listing: Callable[[], str] | None = None, base: Base | None = None
+    ) -> None:
+        self.as_written = repository
+        """The repository under its own settings and schemas."""
+        self.repository = base.rules if base else repository
+        """The repository under the rules that judge it: the base's, where there is one."""
+        self.base = base
+        self._listing = listing
+
+    @property
+    def records(self) -> Records:
+        return self.repository.records
+
+    @cached_property
+    def files(self) -> WorkingFiles:
+        return WorkingFiles(self.repository.worktree, self._listing)
+
+    @cached_property
+    def inventory(self) -> Inventory:
+        return Inventory(self.repository, self.files)
+
+    @cached_property
+    def accepted(self) -> dict[str, Accepted]:
+        return accepted_subjects(self.records.changes.values())
+
+    @cached_property
+    def views(self) -> Views:
+        return plan_views(self.repository, self.records)
+
+    @cached_property
+    def unreadable_paths(self) -> frozenset[str]:
+        return frozenset(item.path for item in self.records.unreadable())
+
+    @cached_property
+    def changes_are_readable(self) -> bool:
+        """If not, the schema gate says why, and the others do not pile guesses on top."""
+        return not any(item.path in self.unreadable_paths for item in self.records.items["change"])
+
+    @property
+    def views_may_lag(self) -> bool:
+        # A hook that runs during the records' commit comes before the views are written.
+        return self.repository.settings.views == "default-branch" or inside_own_commit()
+
+    def was_reverted(self, record_id: str) -> bool:
+        """Whether a change that is gone named this record. History is asked only if the ledger is silent."""
+        return record_id in self.views.ledger.once_reverted_records or record_id in self._reverted_in_history
+
+    @cached_property
+    def _reverted_in_history(self) -> set[str]:
+        history = History(self.repository.worktree)
+        deleted = history.deleted(self.repository.catalog["change"].folder)
+        items = (self.repository.parse("change", path, history.read(blob)) for path, blob in deleted.items())
+        return {added["id"] for item in items if item.state == "sound" for added in item.facts["records"]}
+
+    def forget_records(self) -> None:
+        """Call after writing."""
+        for part in ("accepted", "views"):
+            vars(self).pop(part, None)
+
+    def save_caches(self) -> None:
+        if "files" in vars(self):
+            self.files.save_caches()
+
+
+@contextmanager
+def inspecting(
+    folder: Path, notify: Notify, *, base: str | None = None, to_write: bool = False, dry_run: bool = False
+) -> Iterator[Inspection]:
+    """Open the repository that holds `folder`. A command that writes holds the lock throughout."""
+    worktree = settled_worktree(folder, notify, dry_run=dry_run)
+    with locked(worktree, notify) if to_write and not dry_run else nullcontext():
+        listing = start_listing(worktree)
+        repository = Repository(worktree)
+        inspection = Inspection(repository, listing, None if base is None else open_base(repository, base))
+        yield inspection
+        inspection.save_caches()

@@ -1,0 +1,21 @@
+from pathlib import Path
+
+import click
+
+from apex_refinery.checks.check import GATES, check
+from apex_refinery.checks.rules import RULES
+from apex_refinery.cli import output
+from apex_refinery.cli.reports import format_option, print_report
+
+
+@click.command("check", epilog=f"Gates: {', '.join(GATES)}.")
+@click.argument("gates", metavar="[GATE]...", nargs=-1, type=click.Choice(list(GATES)))
+@click.option("--base", metavar="REF", help="Judge by REF's policy and schemas, and compare records with it.")
+@click.option("--strict", is_flag=True, help="Fail on warnings too.")
+@format_option
+@output.json_option
+def command(gates: tuple[str, ...], base: str | None, strict: bool, report_format: str, as_json: bool) -> int:
+    """Run the gates on the governed repository: all, or those named."""
+    report = check(Path.cwd(), output.notify, gates, base)
+    print_report(report, "json" if as_json else report_format, tool="check", rules=RULES)
+    return int(bool(report.findings if strict else report.errors))

@@ -1,0 +1,36 @@
+from pathlib import Path
+
+import click
+
+from apex_refinery.base.text import count
+from apex_refinery.cli import output
+from apex_refinery.cli.tables import print_table
+from apex_refinery.governance.overview import status
+
+
+@click.command("status")
+@output.json_option
+def command(as_json: bool) -> None:
+    """Show where things stand, and what to do next."""
+    state = status(Path.cwd(), output.notify)
+    if as_json:
+        output.print_json(state)
+        return
+    output.say(f"{state.name} on {state.branch or 'a detached HEAD'}", bold=True)
+    changed = f", {len(state.drifted):,} changed with no record" if state.drifted else ""
+    verdict = f"fails with {count(state.errors, 'error')}" if state.errors else "passes"
+    output.fields(
+        {
+            "skills": f"{state.skills:,} under the {state.policy} policy{changed}",
+            "proposals": ", ".join(f"{number:,} {name}" for name, number in state.proposals.items())
+            or "none",
+            "mistakes": f"{state.unaddressed_mistakes:,} unaddressed" if state.unaddressed_mistakes else None,
+            "check": verdict + (f", {count(state.warnings, 'warning')}" if state.warnings else ""),
+        }
+    )
+    output.say()
+    if state.recent:
+        print_table(state.recent, ("id", "status", "summary"))
+        output.say()
+    for step in state.next:
+        output.next_step(*step)

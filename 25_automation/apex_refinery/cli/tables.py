@@ -1,0 +1,42 @@
+"""Rows as a table that fits the terminal. Piped, nothing is cut."""
+
+from collections.abc import Mapping, Sequence
+
+from rich.cells import cell_len, set_cell_size
+from rich.console import Console
+
+from apex_refinery.base.text import one_line
+from apex_refinery.cli import output
+
+_COLOURS = {
+    **dict.fromkeys(("open", "recorded", "accepted", "addressed"), "green"),
+    **dict.fromkeys(("draft", "changed", "new", "unaddressed", "unevaluated"), "yellow"),
+    **dict.fromkeys(("reverted", "deleted", "rejected"), "red"),
+}
+_GAP = "  "
+_NARROWEST = 20
+
+
+def print_table(rows: Sequence[Mapping[str, object]], columns: Sequence[str]) -> None:
+    """Empty columns are left out. Only the last one is ever cut, so ids stay whole."""
+    columns = [name for name in columns if any(row.get(name) for row in rows)]
+    cells = [[one_line(str(row.get(name) or "")) for name in columns] for row in rows]
+    widths = [max(cell_len(text) for text in column) for column in zip(columns, *cells, strict=True)]
+    console = Console()
+    if console.is_terminal:
+        widths[-1] = max(_NARROWEST, console.width - sum(widths[:-1]) - len(_GAP) * (len(widths) - 1) - 1)
+    output.say(_GAP.join(map(_fitted, map(str.upper, columns), widths)).rstrip(), dim=True)
+    lines = (
+        _GAP.join(_cell(name, text, width) for name, text, width in zip(columns, row, widths, strict=True))
+        for row in cells
+    )
+    output.say_styled("\n".join(line.rstrip() for line in lines))
+
+
+def _cell(column: str, text: str, width: int) -> str:
+    colour = _COLOURS.get(text) if column == "status" else None
+    return output.styled(_fitted(text, width), fg=colour) if colour else _fitted(text, width)
+
+
+def _fitted(text: str, width: int) -> str:
+    return set_cell_size(text, width) if cell_len(text) <= width else set_cell_size(text, width - 1) + "…"

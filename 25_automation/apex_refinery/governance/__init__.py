@@ -1,0 +1,1 @@
+"""Setting a repository up, accepting direct edits, and looking at where things stand."""

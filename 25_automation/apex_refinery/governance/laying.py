@@ -1,0 +1,98 @@
+"""The files that a governed repository lacks."""
+
+import os
+import posixpath
+from typing import NamedTuple
+
+from apex_refinery.base.errors import ApexError
+from apex_refinery.base.redaction import redact
+from apex_refinery.checks.gates.structure import required_folders
+from apex_refinery.checks.gates.truth import installed_path
+from apex_refinery.governance.first_settings import render_setup_template
+from apex_refinery.governance.package_source import package_source
+from apex_refinery.store import layout
+from apex_refinery.store.catalog import files_under
+from apex_refinery.store.files import require_writable
+from apex_refinery.store.git import Worktree
+from apex_refinery.store.history import History
+from apex_refinery.store.repository import Repository
+from apex_refinery.store.session import Notify
+
+
+class Laying(NamedTuple):
+    files: dict[str, bytes]
+    untracked: list[str]
+
+
+def committed_but_missing(worktree: Worktree, places: list[str]) -> dict[str, bytes]:
+    """HEAD's copy of each of `places` that is gone. It beats the shipped one: it has the user's edits."""
+    missing = [place for place in places if not os.path.lexists(worktree.root / place)]
+    if not missing or not worktree.head():
+        return {}
+    history = History(worktree)
+    return {path: history.read(blob.id) for path, blob in history.tree("HEAD", *missing).items()}
+
+
+def required_places(repository: Repository) -> list[str]:
+    files = [*map(repository.at, layout.required_files()), *[layout.WORKFLOW][: repository.settings.workflow]]
+    return [*files, *required_folders(repository)]
+
+
+def files_to_lay(
+    repository: Repository,
+    restored: dict[str, bytes],
+    install_from: str | None,
+    notify: Notify,
+    *,
+    is_first: bool,
+) -> Laying:
+    def lacks(path: str) -> bool:
+        return path not in restored and not os.path.lexists(repository.root / path)
+
+    places = [
+        *layout.required_files(),
+        *([layout.FIRST_ADR] if is_first and not repository.records.items["adr"] else []),
+    ]
+    files = {repository.at(it): layout.shipped_text(it).encode() for it in places if lacks(repository.at(it))}
+    for_others = {
+        path: data for path, data in _command_copies(repository, files | restored).items() if lacks(path)
+    }
+    if repository.settings.workflow and lacks(layout.WORKFLOW):
+        files |= {path: data for path, data in _workflow(repository, install_from).items() if lacks(path)}
+    for folder in required_folders(repository):
+        is_filled = any(path.startswith(f"{folder}/") for path in (*files, *restored))
+        if not is_filled and not any(files_under(repository.root, folder)):
+            files[f"{folder}/.gitkeep"] = b""
+    untracked = []
+    for path, data in for_others.items():
+        if _can_lay(repository, path, notify):
+            files[path] = data
+            untracked += repository.worktree.ignored([path])
+    for path in untracked:
+        notify(f"git ignores {path}, so it is not committed. Each teammate gets it by running `apex init`.")
+    return Laying(files, untracked)
+
+
+def _command_copies(repository: Repository, coming: dict[str, bytes]) -> dict[str, bytes]:
+    sources = (repository.at(it) for it in layout.required_files() if it.startswith(layout.SLASH_COMMANDS))
+    return {installed_path(it): coming.get(it) or repository.text_or_shipped(it).encode() for it in sources}
+
+
+def _can_lay(repository: Repository, path: str, notify: Notify) -> bool:
+    """Many people link `.claude` to their own settings, which are not ours to write in."""
+    try:
+        require_writable(repository.root, posixpath.dirname(path))
+    except ApexError as error:
+        notify(f"{path} was not laid, so Claude Code will not find the slash command. {error}")
+        return False
+    return True
+
+
+def _workflow(repository: Repository, install_from: str | None) -> dict[str, bytes]:
+    if install_from and redact(install_from) != install_from:
+        raise ApexError("--install-from holds a credential.", "Leave it out, and give CI its own access.")
+    requirement, files = (install_from, {}) if install_from else package_source(repository.prefix)
+    settings = repository.settings
+    values: dict[str, object] = {"package": requirement, "default_branch": settings.default_branch}
+    text = render_setup_template("apex_structure_check.yml.j2", values | {"views": settings.views})
+    return {layout.WORKFLOW: text.encode(), **files}

@@ -1,0 +1,151 @@
+"""`apex list`: one row per item of a kind."""
+
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from apex_refinery.base.errors import ApexError
+from apex_refinery.base.text import one_line
+from apex_refinery.checks.drift import find_drift
+from apex_refinery.checks.inspection import Inspection, inspecting
+from apex_refinery.proposals.targets import keys_of, resolve_target
+from apex_refinery.store.facts import Mistake, Proposal
+from apex_refinery.store.items import Item
+from apex_refinery.store.session import Notify
+from apex_refinery.store.views.ledger import row_of
+from apex_refinery.store.views.memory import memory_key
+
+Row = dict[str, str | int | None]
+
+_ALIASES = {"evidence": "evidence_packet", "packet": "evidence_packet", "ledger": "change"}
+
+
+class Listing(NamedTuple):
+    kind: str
+    items: list[Row]
+
+
+def list_items(
+    folder: Path, kind: str, notify: Notify, *, skill: str | None = None, status: str | None = None
+) -> Listing:
+    with inspecting(folder, notify) as inspection:
+        kind = _kind(inspection, kind)
+        for item in inspection.records.unreadable():
+            notify(f"{item.path} cannot be read: {item.problems[0][0]}. `apex check` says what to do.")
+        rows = rows_of(inspection, kind)
+        if skill is not None:
+            target = resolve_target(inspection, skill, folder)
+            keys = keys_of(inspection, target)
+            rows = [it for it in rows if (it.get("subject") or it["path"]) in keys or _names(it, target.name)]
+        return Listing(kind, [row for row in rows if status in (None, row.get("status"))])
+
+
+def rows_of(inspection: Inspection, kind: str) -> list[Row]:
+    """Records come newest first."""
+    if kind in _ROWS:
+        rows = _ROWS[kind](inspection)
+        return rows if kind == "skill" else [*rows, *map(_hand_kept_row, inspection.records.hand_kept(kind))]
+    return [
+        {"id": it["id"], "status": it["status"], "summary": it["title"], "path": path}
+        for path, it in inspection.records.documents(kind)
+    ]
+
+
+def _names(row: Row, name: str) -> bool:
+    """A hand-kept record knows its skill by name only."""
+    return not row.get("subject") and row.get("skill") == name
+
+
+def _kind(inspection: Inspection, typed: str) -> str:
+    catalog, word = inspection.repository.catalog, typed.lower().replace("-", "_")
+    for spelling in (word, word.removesuffix("s")):
+        if _ALIASES.get(spelling, spelling) in catalog:
+            return _ALIASES.get(spelling, spelling)
+    raise ApexError(
+        f"There is no kind called '{one_line(typed, 80)}'.",
+        f"Use one of: {', '.join(f'{it}s' for it in catalog)}.",
+    )
+
+
+def _skills(inspection: Inspection) -> list[Row]:
+    inventory = inspection.inventory
+    drifts = {drift.path: drift for drift in find_drift(inspection)}
+    proposals = Counter(proposal["subject"]["path"] for proposal in inspection.records.open_proposals)
+    rows: list[Row] = []
+    for path in {*inventory.subjects, *drifts}:
+        subject = inventory.subjects.get(path)
+        state = "recorded" if path not in drifts else "changed" if path in inspection.accepted else "new"
+        name = inventory.name(subject) if subject else drifts[path].name
+        row: Row = {"name": name, "status": state if subject else "deleted", "proposals": proposals[path]}
+        rows.append({**row, "path": path, "digest": subject.digest if subject else None})
+    return sorted(rows, key=lambda row: (str(row["name"]).casefold(), row["path"]))
+
+
+def _dated(inspection: Inspection, kind: str, rows: list[Row]) -> list[Row]:
+    def time_of(row: Row) -> str:
+        changes = inspection.records.added_by.get(str(row["path"]))
+        return changes[0]["at"] if changes else ""
+
+    located: list[Row] = [
+        {**row, "path": inspection.repository.path_of(kind, str(row["id"]))} for row in rows
+    ]
+    return [{**row, "date": time_of(row)[:10]} for row in sorted(located, key=time_of, reverse=True)]
+
+
+def _filed_row(record: Proposal | Mistake, status: str) -> Row:
+    about = {"skill": record["subject"]["name"], "subject": memory_key(record["subject"])}
+    return {"id": record["id"], "status": status, "summary": record["failure"], **about}
+
+
+def _proposals(inspection: Inspection) -> list[Row]:
+    records = inspection.records
+    rows = [_filed_row(proposal, records.status_of(proposal)) for proposal in records.proposals.values()]
+    return _dated(inspection, "proposal", rows)
+
+
+def _mistakes(inspection: Inspection) -> list[Row]:
+    waiting = {mistake["id"] for mistake in inspection.records.unaddressed_mistakes}
+    mistakes = inspection.records.mistakes.items()
+    rows = [_filed_row(mistake, "unaddressed" if id in waiting else "addressed") for id, mistake in mistakes]
+    return _dated(inspection, "mistake", rows)
+
+
+def _packets(inspection: Inspection) -> list[Row]:
+    changes, rows = inspection.records.changes, list[Row]()
+    for id, packet in inspection.records.packets.items():
+        change = changes.get(packet["change"])
+        rows.append(
+            {"id": id, "summary": change and change["summary"], "subject": change and change["subject"]}
+        )
+    return _dated(inspection, "evidence_packet", rows)
+
+
+def _changes(inspection: Inspection) -> list[Row]:
+    gone = [{**row, "status": "reverted"} for row in inspection.views.ledger.reverted.values()]
+    rows = [*map(row_of, inspection.records.changes.values()), *gone]
+    return [
+        {key: row.get(key) for key in ("id", "action", "status", "summary", "subject", "author")}
+        | {"date": str(row.get("date"))[:10], "path": inspection.repository.path_of("change", row["id"])}
+        for row in sorted(rows, key=lambda row: str(row.get("date")), reverse=True)
+    ]
+
+
+def _hand_kept_row(item: Item) -> Row:
+    facts = item.facts
+    return {
+        "id": item.id,
+        "status": facts["status"],
+        "summary": facts["title"],
+        "skill": facts["skill"],
+        "path": item.path,
+    }
+
+
+_ROWS: dict[str, Callable[[Inspection], list[Row]]] = {
+    "skill": _skills,
+    "proposal": _proposals,
+    "mistake": _mistakes,
+    "evidence_packet": _packets,
+    "change": _changes,
+}

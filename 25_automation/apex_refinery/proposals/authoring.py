@@ -1,0 +1,170 @@
+"""From a request to a proposal's or a mistake's files, under a deterministic name."""
+
+import hashlib
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from apex_refinery.base import yaml_io
+from apex_refinery.base.errors import ApexError
+from apex_refinery.base.text import one_line, slug
+from apex_refinery.checks.inspection import Inspection
+from apex_refinery.proposals import edit_sources
+from apex_refinery.proposals.content import Content
+from apex_refinery.proposals.request import Request
+from apex_refinery.proposals.targets import Target, keys_of
+from apex_refinery.store import layout, templates
+from apex_refinery.store.changes import NewRecord, render_record
+from apex_refinery.store.items import stem_of
+from apex_refinery.store.repository import Repository
+from apex_refinery.store.session import Notify
+from apex_refinery.store.views.memory import memory_key
+from apex_refinery.subjects.edits import Edit
+
+_ID_DIGITS = 8
+
+
+class Authored(NamedTuple):
+    id: str
+    content: Content
+    records: list[NewRecord]
+    """Empty where the same input is already on file."""
+
+
+def read_record(repository: Repository, kind: str, id: str) -> dict[str, Any]:
+    return dict(yaml_io.load(repository.text(repository.path_of(kind, id), is_record=True) or ""))
+
+
+def author_proposal(inspection: Inspection, target: Target, request: Request, notify: Notify) -> Authored:
+    content = _content(inspection, target, request, notify)
+    fingerprint = content.fingerprint(request.id)
+    for proposal in inspection.records.proposals.values():
+        if proposal["fingerprint"] == fingerprint:
+            return Authored(proposal["id"], content, [])
+    if newer := inspection.records.superseded_by.get(content.supersedes or ""):
+        raise ApexError(
+            f"{content.supersedes} is already superseded by {newer}.", f"Use --supersedes {newer}."
+        )
+    content = replace(
+        content,
+        adrs=_cited_adrs(inspection, content.adrs),
+        supersedes=content.supersedes or _completed_draft(inspection, target, content),
+    )
+    values = {**content.values(), "fingerprint": fingerprint}
+    # Hashing the files themselves means that one id is always the same bytes, whatever the templates say.
+    unnamed = "".join(record.text for record in _render(inspection.repository, values, "PROP"))
+    id = _free_id(inspection, request.id or _hashed_id("PROP", target, unnamed), is_chosen=bool(request.id))
+    if request.id and id != request.id:
+        notify(f"{request.id} is taken, so this proposal is {id}.")
+    return Authored(id, content, _render(inspection.repository, values, id))
+
+
+def author_mistake(inspection: Inspection, target: Target, request: Request) -> Authored:
+    if extra := sorted(request.given() - {"failure", "evidence", "source"}):
+        raise ApexError(
+            f"A mistake holds only a failure and its evidence, not {', '.join(extra)}.",
+            "Leave out --mistake-only to file a proposal.",
+        )
+    repository, content = inspection.repository, Content.of(request, target.about)
+    id = _hashed_id(
+        "MIS", target, render_record(repository, "mistake", {**content.values(), "id": "MIS"}).text
+    )
+    record = render_record(repository, "mistake", {**content.values(), "id": id})
+    return Authored(id, content, [] if id in inspection.records.mistakes else [record])
+
+
+def _content(inspection: Inspection, target: Target, request: Request, notify: Notify) -> Content:
+    about, edit = target.about, None
+    if request.append or request.patch or request.from_worktree:
+        digest, edit = _edit(inspection, target, request)
+        about = {**about, "digest": digest}
+        if any("[REDACTED" in hunk["inserts"] for file in edit["files"] for hunk in file.get("hunks", [])):
+            notify("The edit held something that looks like a secret. It is redacted in the proposal.")
+    content = Content.of(request, about, edit)
+    if request.supersedes:
+        earlier = _earlier_record(inspection, target, "proposal", request.supersedes)
+        content = content.building_on(earlier)
+        if earlier["edit"] and not content.edit:
+            notify(f"The skill has changed since {request.supersedes}, so its edit was not carried over.")
+    for id in request.mistakes:
+        content = content.building_on(_earlier_record(inspection, target, "mistake", id))
+    return content
+
+
+def _edit(inspection: Inspection, target: Target, request: Request) -> tuple[str, Edit]:
+    """The digest that the edit starts from, and the edit."""
+    inventory, subject = inspection.inventory, target.subject
+    if subject is None:
+        raise ApexError(
+            f"{target.name} is a {target.about['kind']}, and only a skill can be edited.",
+            "Name the skill, or describe the change with --patch-summary.",
+        )
+    if request.append:
+        return subject.digest, edit_sources.appended(inventory, subject, request.append)
+    if request.patch:
+        return subject.digest, edit_sources.patched(inventory, subject, request.patch)
+    committed, edit = edit_sources.from_worktree(inventory, subject)
+    return committed.digest, edit
+
+
+def _earlier_record(inspection: Inspection, target: Target, kind: str, id: str) -> dict[str, Any]:
+    if id not in (inspection.records.proposals if kind == "proposal" else inspection.records.mistakes):
+        raise ApexError(f"Apex has filed no {kind} {id} here.", f"Run `apex list {kind}s` to see the ids.")
+    record = read_record(inspection.repository, kind, id)
+    about = record["subject"]
+    if about["name"] != target.name and memory_key(about) not in keys_of(inspection, target):
+        raise ApexError(f"{id} is about {about['name']}, not {target.name}.", "Check the id and the target.")
+    return record
+
+
+def _cited_adrs(inspection: Inspection, chosen: list[str]) -> list[str]:
+    active = sorted({adr["id"] for _, adr in inspection.records.active_adrs})
+    for id in chosen:
+        if id not in active:
+            raise ApexError(f"{one_line(id, 80)} is not an active ADR.", "Run `apex list adrs` to see them.")
+    return sorted(set(chosen)) or active
+
+
+def _completed_draft(inspection: Inspection, target: Target, content: Content) -> str | None:
+    """Filing a failure again with more filled in supersedes the draft, with no flag needed."""
+    opening = one_line(content.failure, 40).removesuffix("…")
+    for draft in inspection.records.open_proposals:
+        is_alike = memory_key(draft["subject"]) == memory_key(target.about) and draft["failure"].startswith(
+            opening
+        )
+        if is_alike and content.completes(read_record(inspection.repository, "proposal", draft["id"])):
+            return draft["id"]
+    return None
+
+
+def _render(repository: Repository, values: dict[str, Any], id: str) -> list[NewRecord]:
+    values, template = {**values, "id": id}, repository.at(layout.PROPOSAL_RENDERING)
+    rendering = templates.render(template, repository.text_or_shipped(template), values)
+    record = render_record(repository, "proposal", values)
+    return [record, NewRecord("proposal", id, repository.path_of("proposal", id, ".md"), rendering)]
+
+
+def _hashed_id(prefix: str, target: Target, text: str) -> str:
+    return f"{prefix}-{id_stem(target.name)}-{hashlib.sha256(text.encode()).hexdigest()[:_ID_DIGITS]}"
+
+
+def id_stem(name: str) -> str:
+    return name if re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,39}", name) else slug(name)
+
+
+def _free_id(inspection: Inspection, wanted: str, *, is_chosen: bool) -> str:
+    """A chosen id stays taken after a revert, so that it never comes to mean other bytes."""
+    taken = {stem_of(item.path).casefold() for item in inspection.records.items["proposal"]}
+    free = (id for id in _successors(wanted, is_chosen) if id.casefold() not in taken)
+    return next(id for id in free if not (is_chosen and inspection.was_reverted(id)))
+
+
+def _successors(id: str, counts_on: bool) -> Iterator[str]:
+    """`PROP-x`, `PROP-x-2`, ...; or, where the user numbers them, `PROP-007`, `PROP-008`, ..."""
+    yield id
+    numbered = re.fullmatch(r"(.*[-_])(\d{1,6})", id) if counts_on else None
+    stem, number, width = (numbered[1], int(numbered[2]), len(numbered[2])) if numbered else (f"{id}-", 1, 1)
+    while True:
+        number += 1
+        yield f"{stem}{number:0{width}}"

@@ -1,0 +1,144 @@
+"""The three ways to give a proposal its edit: `--append`, `--patch` and `--from-worktree`."""
+
+import re
+import tempfile
+from pathlib import Path
+
+from apex_refinery.base.errors import ApexError, Unreadable
+from apex_refinery.base.redaction import redact
+from apex_refinery.store.files import canonical
+from apex_refinery.store.git import GitFailed, nul_split, run_git
+from apex_refinery.subjects.edits import Edit, Proposed, Reader, as_text, describe_edit
+from apex_refinery.subjects.inventory import Inventory
+from apex_refinery.subjects.sources import LINK, CommittedFiles
+from apex_refinery.subjects.subject import Subject
+
+
+def appended(inventory: Inventory, subject: Subject, addition: str) -> Edit:
+    name = inventory.instructions(subject)[len(subject.prefix) :]
+    read = _reader(inventory, subject)
+    text, encoding = as_text(canonical(read(name)))
+    if text is None or encoding == "latin-1" or name.endswith((".yaml", ".yml")):
+        raise ApexError(
+            f"Text cannot be appended to {subject.prefix}{name}: it is not Markdown in a Unicode encoding.",
+            "Edit the skill and use --from-worktree.",
+        )
+    gap = "" if not text or text.endswith(("\n\n", "\r\n\r\n")) else "\n" if text.endswith("\n") else "\n\n"
+    tail = f"{gap}{addition}\n".replace("\n", "\r\n" if "\r\n" in text else "\n")
+    return describe_edit("append", subject, read, {name: Proposed((text + tail).encode(encoding))})
+
+
+def from_worktree(inventory: Inventory, edited: Subject) -> tuple[Subject, Edit]:
+    """The subject as it is committed, and the user's uncommitted edits of it."""
+    worktree = inventory.repository.worktree
+    head = worktree.head()
+    committed = Inventory(inventory.repository, CommittedFiles(worktree, head)) if head else None
+    subject = committed.same_subject(edited) if committed else None
+    if committed is None or subject is None or subject.prefix != edited.prefix:
+        raise ApexError(
+            f"{edited.path} is not committed, so there is nothing to compare it with.",
+            "Commit the skill first, or use --append or --patch.",
+        )
+    if subject.digest == edited.digest:
+        raise ApexError(
+            f"{edited.path} has no uncommitted edits.", "Edit it first, or use --append or --patch."
+        )
+    read, proposed = _reader(inventory, edited), {name: Proposed(None) for name in subject.hashes}
+    for name, hash in edited.hashes.items():
+        if hash == subject.hashes.get(name):
+            del proposed[name]
+        else:
+            proposed[name] = Proposed(read(name), inventory.source.is_executable(edited.prefix + name))
+    return subject, describe_edit("worktree", subject, _reader(committed, subject), proposed)
+
+
+def patched(inventory: Inventory, subject: Subject, patch: str) -> Edit:
+    """Apply a unified diff to a scratch copy. Its paths may start at the git root or at the skill."""
+    read = _reader(inventory, subject)
+    # The scratch copy is on disk, so secrets leave the added lines first.
+    data = re.sub(r"(?m)(?:^\+(?!\+\+ ).*\n)+", _redacted_addition, patch.rstrip("\n") + "\n").encode()
+    with tempfile.TemporaryDirectory(prefix="apex-") as scratch:
+        folder = Path(scratch).resolve()
+        touched = _touched_paths(folder, data)
+        strip = _folders_to_strip(subject, touched)
+        for name in {path.split("/", strip)[-1] for path in touched} & subject.hashes.keys():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(canonical(read(name)))
+        copied = _files_in(folder)
+        _apply(folder, data, f"-p{strip}")
+        proposed = {name: Proposed(None) for name in copied} | _files_in(folder)
+    return describe_edit("patch", subject, read, proposed)
+
+
+def _reader(inventory: Inventory, subject: Subject) -> Reader:
+    def read(name: str) -> bytes:
+        path = subject.prefix + name
+        if not inventory.lists(path) or (inventory.source.fingerprint(path) or "").startswith(LINK):
+            raise ApexError(
+                f"{path} is, or is reached through, a symbolic link. An edit cannot carry one.",
+                "Propose the edit against the file that the link leads to.",
+            )
+        try:
+            return inventory.source.read(path)
+        except Unreadable as error:
+            raise ApexError(f"{path} cannot go into an edit: {error}.", "Leave that file out.") from None
+
+    return read
+
+
+def _redacted_addition(lines: re.Match[str]) -> str:
+    text = redact(re.sub(r"(?m)^\+", "", lines[0]))
+    return "".join(f"+{line}\n" for line in text.removesuffix("\n").split("\n"))
+
+
+def _apply(folder: Path, patch: bytes, *options: str) -> str:
+    """People and models miscount a hunk's lines, so a patch that fails is tried again recounted."""
+    environment = {"GIT_CEILING_DIRECTORIES": str(folder.parent)}
+    arguments = ("-c", "core.autocrlf=false", "apply", "--whitespace=nowarn", *options)
+    recount_first = ("--recount",) if not re.search(rb"(?m)^-- $", patch) else ()
+    try:
+        return run_git(folder, *arguments, *recount_first, stdin=patch, env=environment)
+    except GitFailed:
+        pass
+    try:
+        return run_git(folder, *arguments, "--unidiff-zero", stdin=patch, env=environment)
+    except GitFailed as error:
+        raise ApexError(
+            f"The patch does not apply to the skill:\n{error.output}",
+            "Make it again with `git diff` against the skill as it stands.",
+        ) from None
+
+
+def _touched_paths(folder: Path, patch: bytes) -> list[str]:
+    """Both ends of each file's change, as the patch spells them: `a/`, `b/` and all."""
+    listed = (_apply(folder, patch, "-p0", "--numstat", "-z", *way) for way in ((), ("--reverse",)))
+    return [row.split("\t", 2)[-1] for output in listed for row in nul_split(output)]
+
+
+def _folders_to_strip(subject: Subject, touched: list[str]) -> int:
+    marked = all(re.match(r"(?:[abciwo]|old|new)/", path) for path in touched)
+    paths = [path.split("/", 1)[1] for path in touched] if marked else touched
+    folders = subject.prefix.split("/")[:-1]
+    for start in range(len(folders)):
+        if all(path.startswith("/".join(folders[start:]) + "/") for path in paths):
+            return marked + len(folders) - start
+    for path in paths:
+        if path not in subject.hashes and folders and path.startswith((f"{folders[0]}/", "../", "/")):
+            raise ApexError(
+                f"The patch touches {path}, which is not part of {subject.path}.",
+                "A proposal edits one skill. Split the patch.",
+            )
+    return int(marked)
+
+
+def _files_in(folder: Path) -> dict[str, Proposed]:
+    files = {}
+    for path in folder.rglob("*"):
+        name = path.relative_to(folder).as_posix()
+        if path.is_symlink():
+            raise ApexError(
+                f"The patch makes {name} a symbolic link.", "An edit can carry only regular files."
+            )
+        if path.is_file():
+            files[name] = Proposed(path.read_bytes(), bool(path.stat().st_mode & 0o100))
+    return files

@@ -1,0 +1,61 @@
+"""Failed tests from a JUnit XML report."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from apex_refinery.base.errors import ApexError
+from apex_refinery.base.redaction import redact
+from apex_refinery.base.text import one_line
+
+_DETAIL_CHARACTERS = 4000
+_MOST_TESTS = 20
+
+
+class FailedTest(NamedTuple):
+    name: str
+    message: str
+    detail: str
+
+
+def failed_tests(report: bytes, path: str) -> list[FailedTest]:
+    from defusedxml import ElementTree
+
+    try:
+        root = ElementTree.fromstring(report)
+    except (ElementTree.ParseError, ValueError, LookupError) as error:
+        raise ApexError(
+            f"{path} is not a usable JUnit XML report: {error}",
+            "Write it again, for example with `pytest --junitxml FILE`. XML entities are refused.",
+        ) from None
+    failed = []
+    for case in root.iterfind(".//{*}testcase"):
+        for problem in [*case.findall("{*}failure"), *case.findall("{*}error")][:1]:
+            name = ".".join(filter(None, (case.get("classname"), case.get("name")))) or "An unnamed test"
+            detail = redact("".join(problem.itertext()).strip())
+            message = redact(problem.get("message") or detail.partition("\n")[0])
+            failed.append(FailedTest(name, one_line(message, 300), detail))
+    return failed
+
+
+def with_failed_tests(given: Mapping[str, Any], report: bytes, path: str) -> dict[str, Any]:
+    """`given`, with the failure, evidence and regression test that the report supplies."""
+    tests = failed_tests(report, path)
+    if not tests:
+        raise ApexError(
+            f"{path} holds no failed test.", "Give the report of a run that failed, or use --failure."
+        )
+    first, shown = tests[0], tests[:_MOST_TESTS]
+    failure = f"{first.name} failed" + (f": {first.message}" if first.message else "")
+    values = {"source": "test", "failure": failure + (f" (and {len(tests) - 1} more)" if tests[1:] else "")}
+    if not given.get("no_regression_test"):
+        values["regression_test"] = "\n".join(test.name for test in shown)
+    stated = given.get("evidence") or []
+    evidence = [*([stated] if isinstance(stated, str) else stated), *map(_as_evidence, shown)]
+    return {**values, **given, "evidence": evidence}
+
+
+def _as_evidence(test: FailedTest) -> str:
+    # The end of a trace says what went wrong.
+    cut = len(test.detail) > _DETAIL_CHARACTERS
+    detail = f"[…]\n{test.detail[-_DETAIL_CHARACTERS:]}" if cut else test.detail
+    return f"{test.name}: {test.message}\n{detail}".strip()

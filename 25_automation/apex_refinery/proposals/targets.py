@@ -1,0 +1,119 @@
+"""What a proposal is filed against: a subject, the repository, or a slice."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from apex_refinery.base import yaml_io
+from apex_refinery.base.errors import ApexError, Unreadable
+from apex_refinery.base.text import one_line
+from apex_refinery.checks.inspection import Inspection
+from apex_refinery.store.acceptance import earlier_paths
+from apex_refinery.store.facts import About
+from apex_refinery.store.views.ledger import ledger_table
+from apex_refinery.store.views.memory import Entry, memories, memory_key
+from apex_refinery.store.views.traceability import traceability_table
+from apex_refinery.store.views.view import read_table
+from apex_refinery.subjects import frontmatter
+from apex_refinery.subjects.inventory import glob_matcher
+from apex_refinery.subjects.naming import exactly_named, find_subject, no_such_subject
+from apex_refinery.subjects.subject import Subject
+
+
+class Target(NamedTuple):
+    about: About
+    subject: Subject | None = None
+
+    @property
+    def name(self) -> str:
+        return self.about["name"]
+
+
+def target_of(inspection: Inspection, subject: Subject) -> Target:
+    name = inspection.inventory.name(subject)
+    return Target(About(kind=subject.kind, name=name, path=subject.path, digest=subject.digest), subject)
+
+
+def resolve_target(inspection: Inspection, typed: str, cwd: Path) -> Target:
+    inventory, settings = inspection.inventory, inspection.repository.settings
+    typed = typed.strip()
+    subject = exactly_named(inventory, typed)
+    if subject is None and typed == settings.name:
+        return _entity("repository", settings.name)
+    if subject := subject or find_subject(inventory, typed, cwd):
+        return target_of(inspection, subject)
+    slices = sorted(set(_slice_ids(inspection)))
+    for id in slices:
+        if id.casefold() == typed.casefold():
+            return _entity("slice", id)
+    aliases = (settings.name, inspection.repository.root.name, settings.folder)
+    if typed and typed.casefold() in map(str.casefold, aliases):
+        return _entity("repository", settings.name)
+    raise no_such_subject(inventory, typed, cwd, [settings.name, *slices])
+
+
+def keys_of(inspection: Inspection, target: Target) -> set[str]:
+    """The `memory_key`s under which records speak of this target, from before any move too."""
+    if target.subject is None:
+        return {memory_key(target.about)}
+    return earlier_paths(inspection.records.changes.values(), target.subject.path)
+
+
+def memory_of(inspection: Inspection, target: Target) -> list[Entry]:
+    """Newest first."""
+    found = memories(inspection.records, only=keys_of(inspection, target)).values()
+    order = {id: place for place, id in enumerate(inspection.records.changes)}
+    return sorted((entry for memory in found for entry in memory.entries), key=lambda it: -order[it.change])
+
+
+def scope_of(inspection: Inspection, target: Target) -> dict[str, Target]:
+    """The target itself and everything inside it, by each `memory_key` that means them."""
+    inventory, inside = inspection.inventory, [target]
+    if target.about["kind"] == "repository":
+        inside += [_entity("slice", id) for id in _slice_ids(inspection)]
+        inside += [target_of(inspection, subject) for subject in inventory.subjects.values()]
+    elif target.about["kind"] == "slice":
+        listed = glob_matcher(_skills_of_slice(inspection, target.name))
+        members = (target_of(inspection, subject) for subject in inventory.subjects.values())
+        inside += [it for it in members if listed.match(it.name) or listed.match(str(it.about["path"]))]
+    scope = {memory_key(each.about): each for each in inside}
+    for change in inspection.records.changes.values():
+        for accepted in change["accepts"]:
+            if "moved_from" in accepted and accepted["path"] in scope:
+                scope = (
+                    dict.fromkeys(keys_of(inspection, scope[accepted["path"]]), scope[accepted["path"]])
+                    | scope
+                )
+    return scope
+
+
+def _entity(kind: str, name: str) -> Target:
+    return Target(About(kind=kind, name=name, path=None, digest=None))
+
+
+def _slice_ids(inspection: Inspection) -> Iterator[str]:
+    """From the slices' own files, and from hand-written ledger and traceability rows."""
+    repository = inspection.repository
+    yield from (slice["id"] for _, slice in inspection.records.documents("slice"))
+    hand_written = {view.path for view in inspection.views.all if view.has_hand_written_rows}
+    for table in (ledger_table(repository), traceability_table(repository)):
+        for row in (
+            read_table(repository, table, ()).contents.hand_written_rows()
+            if table.path in hand_written
+            else ()
+        ):
+            if isinstance(row, dict) and isinstance(row.get("slice"), str):
+                yield one_line(row["slice"], 200)
+
+
+def _skills_of_slice(inspection: Inspection, id: str) -> list[str]:
+    for path, slice in inspection.records.documents("slice"):
+        if slice["id"] == id:
+            text = inspection.repository.text(path) or ""
+            try:
+                fields: Any = frontmatter.metadata(text) if path.endswith(".md") else yaml_io.load(text)
+            except Unreadable as error:
+                raise ApexError(f"{path}: {error}", "Correct the slice's file.") from None
+            listed = (fields.get("skills") if isinstance(fields, dict) else None) or []
+            return [str(name) for name in (listed if isinstance(listed, list) else [listed])]
+    return []

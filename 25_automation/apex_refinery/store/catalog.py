@@ -1,0 +1,101 @@
+"""The catalog of kinds, which drives sync, validation and the structure gate."""
+
+import os
+import re
+from collections.abc import Iterator
+from fnmatch import translate
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from apex_refinery.base import yaml_io
+from apex_refinery.base.errors import Unreadable
+from apex_refinery.store import layout
+from apex_refinery.store.schemas import load_configuration, unusable_file
+from apex_refinery.store.settings import folder_name
+
+# Commands write these, and nobody edits them. Every other kind is a document that people write.
+RECORD_KINDS = ("change", "evidence_packet", "proposal", "mistake")
+_ESSENTIAL_KINDS = (*RECORD_KINDS, "skill", "adr", "persona", "command")
+_NEVER_AN_ITEM = r"(?!(?:.*/)?(?:\.[^/]*|(?i:readme|index)\.md|[^/]*\.registry\.yaml)\Z)"
+
+
+class Kind(NamedTuple):
+    """A row of the catalog, its paths relative to the git root."""
+
+    name: str
+    folder: str
+    globs: tuple[str, ...]
+    schema: str | None
+    template: str | None
+    registry: str | None
+    traced: bool
+    optional: bool
+
+    def matcher(self) -> re.Pattern[str]:
+        """Matches the path, from the git root, of any item of this kind."""
+        names = (
+            ("" if glob.startswith("**/") else r"(?!.*/)") + translate(glob.removeprefix("**/"))
+            for glob in self.globs
+        )
+        return re.compile(f"{re.escape(self.folder)}/{_NEVER_AN_ITEM}(?:{'|'.join(names)})")
+
+    def paths(self, root: Path) -> list[str]:
+        recursive = any(glob.startswith("**/") for glob in self.globs)
+        return sorted(filter(self.matcher().match, files_under(root, self.folder, recursive=recursive)))
+
+
+def files_under(root: Path, folder: str, *, recursive: bool = True) -> Iterator[str]:
+    pending = [folder]
+    while pending:
+        current = pending.pop()
+        try:
+            entries = list(os.scandir(root / current))
+        except (FileNotFoundError, NotADirectoryError):
+            continue
+        for entry in entries:
+            if not entry.is_dir(follow_symlinks=False):
+                yield f"{current}/{entry.name}"
+            elif recursive:
+                pending.append(f"{current}/{entry.name}")
+
+
+def parse_catalog(text: str, prefix: str) -> dict[str, Kind]:
+    """The kinds by name. One that commands rely on, and the file leaves out, keeps its shipped row."""
+    path = prefix + layout.CATALOG
+    kinds: dict[str, Kind] = {}
+    for index, row in enumerate(load_configuration(text, path, layout.CATALOG_SCHEMA)["kinds"]):
+        kind = _kind(row, prefix)
+        if clash := _clash(kind, kinds):
+            raise unusable_file(path, Unreadable(clash, yaml_io.line_of(text, ["kinds", index])))
+        kinds[kind.name] = kind
+    if lacking := [name for name in _ESSENTIAL_KINDS if name not in kinds]:
+        shipped = parse_catalog(layout.shipped_text(layout.CATALOG), prefix)
+        kinds.update({name: shipped[name] for name in lacking})
+    return kinds
+
+
+def _clash(kind: Kind, others: dict[str, Kind]) -> str | None:
+    if kind.name in others:
+        return f"the kind {kind.name} is listed twice"
+    if kind.registry and any(other.registry == kind.registry for other in others.values()):
+        return f"two kinds share the registry {kind.registry}"
+    if kind.name in RECORD_KINDS and not (kind.schema and kind.registry and kind.template):
+        return f"the kind {kind.name} needs a schema, a template and a registry"
+    return None
+
+
+def _kind(row: dict[str, Any], prefix: str) -> Kind:
+    def located(key: str) -> str | None:
+        return prefix + folder_name(row[key]) if row.get(key) else None
+
+    glob = row.get("glob", "*.yaml")
+    return Kind(
+        name=row["kind"],
+        folder=prefix + folder_name(row["folder"]),
+        globs=(glob,) if isinstance(glob, str) else tuple(glob),
+        schema=located("schema"),
+        template=located("template"),
+        registry=located("registry"),
+        traced=row.get("traced", False),
+        optional=row.get("optional", False),
+    )

@@ -1,0 +1,165 @@
+"""Making a change: its records, the change record that names them, and its evidence packet."""
+
+import secrets
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
+
+from apex_refinery import __version__
+from apex_refinery.base.errors import ApexError
+from apex_refinery.base.redaction import redact
+from apex_refinery.base.text import one_line, slug
+from apex_refinery.store import layout, templates
+from apex_refinery.store.facts import Acceptance, Added
+from apex_refinery.store.files import content_hash
+from apex_refinery.store.items import SCHEMA_VERSION, Item
+from apex_refinery.store.records import Records
+from apex_refinery.store.repository import Repository
+from apex_refinery.store.session import Notify
+from apex_refinery.store.transaction import Action, perform
+from apex_refinery.store.views.plan import plan_views
+
+
+class NewRecord(NamedTuple):
+    kind: str
+    id: str
+    path: str
+    text: str
+
+
+@dataclass
+class Draft:
+    """A change before it has an id, a time and an author."""
+
+    action: str
+    title: str
+    """For the commit message. It holds ids and slugs only, never a user's text."""
+    summary: str
+    subject: str | None = None
+    records: Sequence[NewRecord] = ()
+    accepts: Sequence[Acceptance] = ()
+    adopts: Sequence[str] = ()
+    laid: Mapping[str, bytes] = field(default_factory=dict)
+    """Files of the layout: committed with the change, and free to be edited afterwards."""
+    untracked: Sequence[str] = ()
+    checks: Sequence[Mapping[str, Any]] = ()
+    context: Mapping[str, str] | None = None
+    verify: Callable[[], None] = lambda: None
+
+
+class Saved(NamedTuple):
+    change: str
+    commit: str | None
+    branch: str | None
+    files: dict[str, bytes]
+    views: list[str]
+
+
+def render_record(repository: Repository, kind: str, values: Mapping[str, Any]) -> NewRecord:
+    template = str(repository.catalog[kind].template)
+    values = {"schema_version": SCHEMA_VERSION, **values}
+    text = templates.render_record(template, repository.text_or_shipped(template), values)
+    return NewRecord(kind, values["id"], repository.path_of(kind, values["id"]), text)
+
+
+def commit_message(repository: Repository, action: str, title: str) -> str:
+    values = {"action": action, "summary": title}
+    return templates.render(f"{layout.SETTINGS} (commit.message)", repository.settings.commit_message, values)
+
+
+def will_commit(repository: Repository, commit: bool | None, *, dry_run: bool = False) -> bool:
+    """Whether to commit, by the flag or else the setting. Refuses early where git could not."""
+    wanted = repository.settings.auto_commit if commit is None else commit
+    if wanted and not dry_run:
+        repository.worktree.require_ready_to_commit()
+    return wanted
+
+
+def save_change(
+    repository: Repository, draft: Draft, notify: Notify, *, commit: bool, dry_run: bool = False
+) -> Saved:
+    """Write `draft` in one transaction. The caller holds the lock, unless this is a dry run."""
+    change, packet = _change_and_packet(repository, draft)
+    new = [*draft.records, packet, change]
+    records = _with(repository, new, draft.laid)
+    branch = _branch_to_start(repository, draft, change.id) if commit else None
+    keeps_views = draft.action in ("init", "restore") or (
+        repository.settings.views == "everywhere" if branch else repository.keeps_views_here()
+    )
+    action = Action(
+        summary=draft.title,
+        commit=commit,
+        views=plan_views(repository, records) if keeps_views else None,
+        views_message=commit_message(repository, "sync", "refresh the views"),
+        message=commit_message(repository, draft.action, draft.title),
+        files={**draft.laid, **{record.path: record.text.encode() for record in new}},
+        change_path=change.path,
+        untracked=draft.untracked,
+        branch=branch,
+        verify=draft.verify,
+    )
+    views = [view.path for view in action.views.stale] if action.views else []
+    if dry_run:
+        return Saved(change.id, None, branch, action.files, views)
+    records_commit = perform(repository, action, notify)
+    repository.records = records
+    return Saved(change.id, records_commit, branch, action.files, views)
+
+
+def _change_and_packet(repository: Repository, draft: Draft) -> tuple[NewRecord, NewRecord]:
+    now, unique = datetime.now(UTC), secrets.token_hex(4)
+    change_id, packet_id = (
+        f"CHG-{now:%Y%m%d-%H%M%S}-{unique}",
+        f"EP-{now:%Y-%m-%d}-{slug(draft.action)}-{unique}",
+    )
+    at = now.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    author = repository.worktree.author()
+    added = [Added(kind=record.kind, id=record.id, path=record.path) for record in draft.records]
+    added.append(
+        Added(kind="evidence_packet", id=packet_id, path=repository.path_of("evidence_packet", packet_id))
+    )
+    values: dict[str, Any] = {
+        "id": change_id,
+        "action": draft.action,
+        "at": at,
+        "author": one_line(redact(author)) if author else None,
+        "subject": draft.subject,
+        "summary": draft.summary,
+        "records": added,
+        "accepts": list(draft.accepts),
+        "adopts": list(draft.adopts),
+        "laid": {path: content_hash(data) for path, data in draft.laid.items()},
+    }
+    change = render_record(repository, "change", values)
+    hashed = [{"path": it.path, "sha256": content_hash(it.text.encode())} for it in (*draft.records, change)]
+    values = {"id": packet_id, "change": change_id, "at": at, "tool": f"apex {__version__}", "files": hashed}
+    values |= {"checks": list(draft.checks), "context": draft.context}
+    return change, render_record(repository, "evidence_packet", values)
+
+
+def _with(repository: Repository, new: Sequence[NewRecord], laid: Mapping[str, bytes]) -> Records:
+    """The records as they will be. Our own output passes the same validation as anything on disk."""
+    added: list[tuple[str, Item]] = []
+    for record in new:
+        if record.path.endswith(".yaml"):
+            item = repository.parse(record.kind, record.path, record.text.encode())
+            if item.state != "sound":
+                kind = repository.catalog[record.kind]
+                raise ApexError(
+                    f"The new {record.kind} fails its schema, so nothing was written: {item.problems[0][0]}",
+                    f"Make {kind.template} and {kind.schema} agree, then rerun.",
+                )
+            added.append((record.kind, item))
+    for kind in repository.catalog.values() if laid else ():
+        for path in filter(kind.matcher().match, laid):
+            added.append((kind.name, repository.parse(kind.name, path, laid[path])))
+    return repository.records.plus(added)
+
+
+def _branch_to_start(repository: Repository, draft: Draft, change_id: str) -> str | None:
+    worktree, settings = repository.worktree, repository.settings
+    if not (settings.branch_first and worktree.branch() == settings.default_branch and worktree.head()):
+        return None
+    name = f"apex/{draft.records[0].id if draft.records else change_id}"
+    return f"apex/{change_id}" if worktree.ask("rev-parse", "-q", "--verify", f"refs/heads/{name}") else name

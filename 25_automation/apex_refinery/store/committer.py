@@ -1,0 +1,192 @@
+"""Committing our own paths, and only those, with the user's hooks and signing in force.
+
+Commits are made from a private index that starts as HEAD. Meanwhile we hold git's `index.lock`, as
+`git commit` does, so HEAD cannot move under us. Our lock has a content of its own: after a kill it
+can be told from any other, and only ours is removed.
+"""
+
+import os
+import shutil
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+from apex_refinery.base import limits
+from apex_refinery.base.errors import ApexError
+from apex_refinery.store.git import GitFailed, Worktree, nul_joined
+from apex_refinery.store.session import IN_TRANSACTION
+
+_LOCK_CONTENT = b"apex holds this lock. If it was killed, any apex command releases it.\n"
+_INDEX_WAIT_SECONDS = 3
+_HOOKS = ("pre-commit", "prepare-commit-msg", "commit-msg")
+
+
+class Committer:
+    def __init__(self, worktree: Worktree) -> None:
+        self._worktree = worktree
+        self._folder = worktree.state_dir / "commit"
+        self._index = worktree.git_dir / "index"
+        self._index_lock = worktree.git_dir / "index.lock"
+        self._is_prepared = False
+
+    @contextmanager
+    def holding_the_index(self) -> Iterator[None]:
+        self._folder.mkdir(parents=True, exist_ok=True)
+        try:
+            self._take_index_lock()
+            yield
+        finally:
+            self.release()
+
+    def commit(self, paths: list[str], message: str, *, may_be_unchanged: bool = False) -> str | None:
+        """Commit `paths` as the working tree has them. Returns the commit, if there was a difference."""
+        if not self._is_prepared:
+            if self._worktree.head() and self._copy_index("next"):
+                self._git("next", "read-tree", "--reset", "-i", "HEAD")
+            elif self._worktree.head():
+                self._git("next", "read-tree", "HEAD")
+            self._is_prepared = True
+        self._stage("next", paths)
+        if may_be_unchanged and not self._git("next", "diff", "--cached", "--name-only", "--no-renames"):
+            return None
+        try:
+            self._git("next", "commit", "--quiet", "--cleanup=whitespace", "--file=-", stdin=message.encode())
+        except GitFailed as error:
+            raise self._explained(error) from None
+        return self._worktree.head()
+
+    def update_real_index(self, paths: list[str]) -> None:
+        """Make the user's index agree about the paths that we committed. The rest of it is untouched."""
+        self._copy_index("real")
+        self._stage("real", paths)
+        os.replace(self._folder / "real", self._index)
+
+    def release(self) -> None:
+        """Remove our locks and scratch files, once any git that we started has ended."""
+        self._wait_for_orphans()
+        if _content_of(self._index_lock) == _LOCK_CONTENT:
+            self._index_lock.unlink()
+        shutil.rmtree(self._folder, ignore_errors=True)
+        self._is_prepared = False
+
+    def release_after_kill(self) -> None:
+        self._wait_for_orphans()
+        if _content_of(self._index_lock) == _LOCK_CONTENT and (self._folder / "next").exists():
+            self._remove_own_ref_locks()
+        self.release()
+
+    def _git(self, index: str, *arguments: str, stdin: bytes = b"") -> str:
+        environment = {"GIT_INDEX_FILE": str(self._folder / index), IN_TRANSACTION: "1"}
+        # git inherits this locked file, so the lock lasts as long as git does, even if we are killed.
+        with open(self._folder / "input", "w+b") as file:
+            _lock_until_closed(file)
+            file.write(stdin)
+            file.seek(0)
+            return self._worktree.git("-c", "core.safecrlf=false", *arguments, stdin=file, env=environment)
+
+    def _stage(self, index: str, paths: list[str]) -> None:
+        self._git(index, "update-index", "--add", "--remove", "-z", "--stdin", stdin=nul_joined(paths))
+
+    def _copy_index(self, name: str) -> bool:
+        # The copy keeps git's record of file times, which spares it from hashing every file.
+        return self._index.exists() and bool(shutil.copy2(self._index, self._folder / name))
+
+    def _take_index_lock(self) -> None:
+        deadline = time.monotonic() + _INDEX_WAIT_SECONDS
+        token = self._folder / "token"
+        token.write_bytes(_LOCK_CONTENT)
+        while not _create_from(token, self._index_lock):
+            if time.monotonic() > deadline:
+                raise ApexError(
+                    f"Another git process holds {self._index_lock}.",
+                    "Wait for it to end. If none is running, delete that file. Then rerun.",
+                )
+            time.sleep(0.05)
+
+    def _wait_for_orphans(self) -> None:
+        deadline = time.monotonic() + limits.LOCK_WAIT_SECONDS
+        while _is_in_use(self._folder / "input"):
+            if time.monotonic() > deadline:
+                raise ApexError(
+                    "A `git commit` that an interrupted apex command started is still running.",
+                    "Let it end, or end it, then rerun.",
+                )
+            time.sleep(0.05)
+
+    def _remove_own_ref_locks(self) -> None:
+        """A branch's lock is ours if it names a commit of exactly the tree that we were committing."""
+        branch = self._worktree.branch()
+        head_lock = self._worktree.git_dir / "HEAD.lock"
+        located = branch and self._worktree.ask("rev-parse", "--git-path", f"refs/heads/{branch}.lock")
+        lock = self._worktree.root / located if located else head_lock
+        commit = (_content_of(lock) or b"").decode(errors="replace").strip()
+        (self._folder / "next.lock").unlink(missing_ok=True)
+        tree = commit.isalnum() and self._worktree.ask("rev-parse", "-q", "--verify", f"{commit}^{{tree}}")
+        if tree and tree == self._git("next", "write-tree").strip():
+            head_lock.unlink(missing_ok=True)
+            lock.unlink(missing_ok=True)
+
+    def _explained(self, error: GitFailed) -> ApexError:
+        hooks = self._worktree.root / (self._worktree.ask("rev-parse", "--git-path", "hooks") or "")
+        has_hook = any(os.access(hooks / name, os.X_OK) for name in _HOOKS)
+        who = "A commit hook rejected" if has_hook and "fatal:" not in error.output else "git refused"
+        return ApexError(
+            f"{who} the commit" + (f":\n{error.output}" if error.output else "."),
+            "Fix that and rerun (`commit.message` in apex.yaml sets the message), "
+            "or pass --no-commit and commit by hand.",
+        )
+
+
+def _content_of(lock: Path) -> bytes | None:
+    try:
+        with open(lock, "rb") as file:
+            return file.read(len(_LOCK_CONTENT) + 1)
+    except FileNotFoundError:
+        return None
+
+
+def _create_from(token: Path, lock: Path) -> bool:
+    """Create `lock` with its content in one step, where the file system has hard links."""
+    try:
+        try:
+            os.link(token, lock)
+        except FileExistsError:
+            raise
+        except OSError:
+            with open(lock, "xb") as file:
+                file.write(token.read_bytes())
+    except FileExistsError:
+        return False
+    return True
+
+
+if sys.platform == "win32":
+
+    def _lock_until_closed(file: IO[bytes]) -> None:
+        """Windows refuses by itself to delete a file that a process has open."""
+
+    def _is_in_use(path: Path) -> bool:
+        try:
+            path.unlink(missing_ok=True)
+        except PermissionError:
+            return True
+        return False
+
+else:
+    import fcntl
+
+    def _lock_until_closed(file: IO[bytes]) -> None:
+        fcntl.flock(file, fcntl.LOCK_EX)
+
+    def _is_in_use(path: Path) -> bool:
+        try:
+            with open(path, "rb") as file:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+        except FileNotFoundError:
+            pass
+        return False

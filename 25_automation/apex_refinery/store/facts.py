@@ -1,0 +1,174 @@
+"""The few fields of each record that views and gates use. They are cached, so they stay small."""
+
+import re
+from typing import Any, NotRequired, TypedDict
+
+from apex_refinery.base.text import one_line
+
+_REMEMBERED_WIDTH = 300
+
+
+class About(TypedDict):
+    """What a proposal or a mistake concerns: a subject, the repository or a slice."""
+
+    kind: str
+    name: str
+    path: str | None
+    digest: str | None
+
+
+class Added(TypedDict):
+    kind: str
+    id: str
+    path: str
+
+
+class Acceptance(TypedDict):
+    """A subject's digest as a change accepted it. No digest means that the subject is gone."""
+
+    path: str
+    name: str
+    kind: str
+    digest: str | None
+    parents: NotRequired[list[str]]
+    gaps: NotRequired[list[str]]
+    moved_from: NotRequired[str]
+    lint_errors: NotRequired[list[str]]
+
+
+class Change(TypedDict):
+    id: str
+    action: str
+    at: str
+    author: str | None
+    subject: str | None
+    summary: str
+    records: list[Added]
+    accepts: list[Acceptance]
+    adopts: list[str]
+
+
+class Proposal(TypedDict):
+    id: str
+    subject: About
+    fingerprint: str
+    failure: str
+    root_cause: str | None
+    patch_summary: str | None
+    regression_test: str | None
+    missing: list[str]
+    edited_digest: str | None
+    supersedes: str | None
+    mistakes: list[str]
+    adrs: list[str]
+
+
+class Mistake(TypedDict):
+    id: str
+    subject: About
+    failure: str
+
+
+class Packet(TypedDict):
+    id: str
+    change: str
+    files: dict[str, str]
+
+
+class Document(TypedDict):
+    """A file that people write, or a hand-kept record."""
+
+    id: str
+    title: str
+    status: str | None
+    skill: str | None
+    supersedes: list[str]
+
+
+def of_change(record: dict[str, Any]) -> Change:
+    return Change(
+        id=record["id"],
+        action=record["action"],
+        at=record["at"],
+        author=record["author"],
+        subject=record.get("subject"),
+        summary=one_line(record["summary"], _REMEMBERED_WIDTH),
+        records=record["records"],
+        accepts=record.get("accepts", []),
+        adopts=record.get("adopts", []),
+    )
+
+
+def of_proposal(record: dict[str, Any]) -> Proposal:
+    return Proposal(
+        id=record["id"],
+        subject=record["subject"],
+        fingerprint=record["fingerprint"],
+        failure=one_line(record["failure"], _REMEMBERED_WIDTH),
+        root_cause=_short(record["root_cause"]),
+        patch_summary=_short(record["patch_summary"]),
+        regression_test=_short(record["regression_test"]),
+        missing=record["missing"],
+        edited_digest=record["edit"]["digest"] if record["edit"] else None,
+        supersedes=record["supersedes"],
+        mistakes=record["mistakes"],
+        adrs=record["adrs"],
+    )
+
+
+def of_mistake(record: dict[str, Any]) -> Mistake:
+    failure = one_line(record["failure"], _REMEMBERED_WIDTH)
+    return Mistake(id=record["id"], subject=record["subject"], failure=failure)
+
+
+def of_packet(record: dict[str, Any]) -> Packet:
+    files = {file["path"]: file["sha256"] for file in record["files"]}
+    return Packet(id=record["id"], change=record["change"], files=files)
+
+
+OF_RECORD = {
+    "change": of_change,
+    "proposal": of_proposal,
+    "mistake": of_mistake,
+    "evidence_packet": of_packet,
+}
+
+
+def of_document(stem: str, fields: object, text: str = "") -> Document:
+    """From the document's YAML or front matter, and for Markdown also its text."""
+    from apex_refinery.base.redaction import redact
+
+    def first(*keys: str) -> str | None:
+        values = (fields.get(key) for key in keys) if isinstance(fields, dict) else ()
+        return next((_short(redact(str(value))) for value in values if isinstance(value, str | int)), None)
+
+    numbered = re.match(r"(?i)ADR-\d+", stem)
+    heading = re.search(r"(?m)^# +(.+)", text)
+    return Document(
+        id=first("id", "evidence_packet_id", "slice_id")
+        or (numbered[0].upper() if numbered else one_line(stem)),
+        title=first("title", "name", "description", "proposal", "summary")
+        or (one_line(redact(heading[1]), _REMEMBERED_WIDTH) if heading else ""),
+        status=(first("status") or _stated_status(text) or "").lower() or None,
+        skill=first("skill_id", "skill"),
+        supersedes=re.findall(r"(?m)(?:^\W{0,8}|[.;] )Supersedes\W{1,8}(ADR-\d+)", text),
+    )
+
+
+def _stated_status(text: str) -> str | None:
+    """The state under a `Status` heading, or after `Status:`."""
+    stated = re.search(r"(?im)^(?:#+ *status *:? *$|[-*#_ ]{0,8}status[*_]{0,2} *:)([^#]{0,400})", text)
+    if stated is None:
+        return None
+    if re.search(r"(?i)\bsuperseded by\W{0,4}(ADR|\d)", stated[1]):
+        return "superseded"
+    word = re.search(r"[^\W\d_]+", stated[1])
+    return word[0] if word else None
+
+
+def is_active(adr: Document) -> bool:
+    return (adr["status"] or "").partition(" ")[0] in ("accepted", "active", "approved", "adopted")
+
+
+def _short(text: str | None) -> str | None:
+    return one_line(text, _REMEMBERED_WIDTH) if text else None

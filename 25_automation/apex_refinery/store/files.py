@@ -1,0 +1,77 @@
+"""Hashing and writing single files."""
+
+import hashlib
+import os
+import stat
+from pathlib import Path
+
+from apex_refinery.base import limits
+from apex_refinery.base.errors import ApexError
+
+TEMPORARY_NAME = ".apex.tmp"
+_CHUNK = 4 * limits.MEGABYTE
+
+
+def canonical(data: bytes) -> bytes:
+    """The bytes that every checkout agrees on: LF line ends, unless the content is binary."""
+    return data if b"\r" not in data or b"\0" in data else data.replace(b"\r\n", b"\n")
+
+
+def content_hash(data: bytes) -> str:
+    return hashlib.sha256(canonical(data)).hexdigest()
+
+
+def file_hash(path: str | Path) -> str:
+    """`content_hash` of a file of any size, in bounded memory."""
+    with open(path, "rb") as file:
+        chunk = file.read(_CHUNK)
+        if len(chunk) < _CHUNK:
+            return content_hash(chunk)
+        as_binary, as_text, is_binary, held_back = hashlib.sha256(), hashlib.sha256(), False, b""
+        while chunk:
+            as_binary.update(chunk)
+            is_binary = is_binary or b"\0" in chunk
+            if not is_binary:
+                text = held_back + chunk
+                held_back = b"\r" if text.endswith(b"\r") else b""
+                as_text.update(text.removesuffix(held_back).replace(b"\r\n", b"\n"))
+            chunk = file.read(_CHUNK)
+    as_text.update(held_back)
+    return (as_binary if is_binary else as_text).hexdigest()
+
+
+def write_atomically(path: Path, data: bytes, *, durable: bool = False, name: str = TEMPORARY_NAME) -> None:
+    """A reader sees the old content or the new. Callers without the lock pass a `name` of their own."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(name)
+    try:
+        temporary.unlink(missing_ok=True)
+        with open(temporary, "xb") as file:
+            file.write(data)
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        os.replace(temporary, path)
+    except OSError as error:
+        error.filename = str(path)
+        temporary.unlink(missing_ok=True)
+        raise
+
+
+def require_writable(root: Path, folder: str) -> None:
+    """Refuse, before anything is written, a folder that cannot take a new file."""
+    wanted = root / folder
+    nearest = next(path for path in (wanted, *wanted.parents) if os.path.lexists(path))
+    shown = nearest.relative_to(root).as_posix()
+    if nearest.resolve() != nearest:
+        raise ApexError(
+            f"{shown} is, or is behind, a symbolic link, and git cannot commit files there.",
+            "Replace the link with a real folder, then rerun.",
+        )
+    if not nearest.is_dir():
+        raise ApexError(f"{shown} is a file, and Apex needs a folder there.", "Move the file, then rerun.")
+    # The superuser passes os.access anywhere, but a folder without write bits was locked on purpose.
+    if not (os.access(nearest, os.W_OK | os.X_OK) and nearest.stat().st_mode & (stat.S_IWUSR | stat.S_IWGRP)):
+        raise ApexError(
+            f"The folder {shown} is read-only.", f"Make it writable (`chmod u+w {shown}`), then rerun."
+        )

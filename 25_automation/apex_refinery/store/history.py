@@ -1,0 +1,99 @@
+"""Reading git history, through GitPython. Plain `check` never needs it."""
+
+import os
+from typing import NamedTuple
+
+from apex_refinery.base.errors import ApexError, Unreadable
+from apex_refinery.base.text import decode
+from apex_refinery.store import cache
+from apex_refinery.store.git import GitFailed, Worktree, nul_split
+
+
+class Blob(NamedTuple):
+    mode: str
+    id: str
+
+
+class History:
+    def __init__(self, worktree: Worktree) -> None:
+        from git import Git
+
+        self._worktree = worktree
+        self._git = Git(worktree.root)
+        self._git.update_environment(
+            GIT_DIR=str(worktree.git_dir), GIT_WORK_TREE=str(worktree.root), GIT_LITERAL_PATHSPECS="1"
+        )
+
+    def _run(self, command: str, *arguments: str) -> bytes:
+        from git import GitCommandError
+
+        try:
+            call = getattr(self._git, command)
+            return bytes(call(*arguments, stdout_as_string=False, strip_newline_in_stdout=False))
+        except GitCommandError as error:
+            raise GitFailed(command, str(error.stderr).strip()) from None
+
+    def _names(self, command: str, *arguments: str) -> list[str]:
+        return nul_split(self._run(command, *arguments).decode(errors="surrogateescape"))
+
+    def commit(self, reference: str) -> str | None:
+        return self._worktree.ask(
+            "rev-parse", "-q", "--verify", "--end-of-options", f"{reference}^{{commit}}"
+        )
+
+    def merge_base(self, commit: str) -> str:
+        # While a merge is being resolved, the working tree descends from both of its sides.
+        merged = filter(None, [self.commit("MERGE_HEAD")])
+        base = self._worktree.ask("merge-base", commit, "HEAD", *merged)
+        if base is None:
+            raise ApexError(
+                "The base and HEAD have no commit in common in this clone.",
+                "Fetch the history: `git fetch --unshallow`, or `fetch-depth: 0` in GitHub Actions.",
+            )
+        return base
+
+    def tree(self, commit: str, *paths: str) -> dict[str, Blob]:
+        """The files at or below `paths`, by path from the root."""
+        rows = (row.split("\t", 1) for row in self._names("ls_tree", "-r", "-z", commit, "--", *paths))
+        fields = ((path, description.split()) for description, path in rows)
+        return {path: Blob(mode, id) for path, (mode, type, id) in fields if type == "blob"}
+
+    def read(self, blob_id: str) -> bytes:
+        if len(blob_id) == 40:  # GitPython's long-lived reader knows SHA-1 names only.
+            return bytes(self._git.get_object_data(blob_id)[3])
+        return self._run("cat_file", "blob", blob_id)
+
+    def text(self, commit: str, path: str) -> str | None:
+        blob = self.tree(commit, path).get(path)
+        try:
+            return decode(self.read(blob.id)) if blob else None
+        except Unreadable:
+            return None
+
+    def deleted(self, folder: str) -> dict[str, str]:
+        """The last blob of each file that `folder` once held and the working tree lacks."""
+        head = self.commit("HEAD")
+        if head is None:
+            return {}
+        once = self._deleted_in_commits(head, folder)
+        for tip in filter(None, (head, self.commit("MERGE_HEAD"))):
+            once |= {path: blob.id for path, blob in self.tree(tip, folder).items()}
+        root = self._worktree.root
+        return {path: blob for path, blob in once.items() if not os.path.lexists(f"{root}/{path}")}
+
+    def _deleted_in_commits(self, head: str, folder: str) -> dict[str, str]:
+        # Deepening a shallow clone reveals older commits, so its scans are not remembered.
+        is_whole = self._worktree.ask("rev-parse", "--is-shallow-repository") == "false"
+        scanned, known = (is_whole and cache.load(self._worktree, "deleted", folder)) or (None, {})
+        if scanned and self._worktree.ask("merge-base", "--is-ancestor", scanned, head) is None:
+            scanned, known = None, {}
+        fields = self._names(
+            *("log", "--format=", "--raw", "-z", "--no-abbrev", "--no-renames", "--no-show-signature"),
+            *("--diff-filter=D", "--full-history", "--diff-merges=separate", "--no-follow"),
+            *(f"{scanned}..{head}" if scanned else head, "--", folder),
+        )
+        newest_last = reversed(list(zip(fields[::2], fields[1::2], strict=True)))
+        found = {**known, **{path: description.split()[2] for description, path in newest_last}}
+        if is_whole and scanned != head:
+            cache.save(self._worktree, "deleted", folder, (head, found))
+        return found

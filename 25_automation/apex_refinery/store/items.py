@@ -1,0 +1,100 @@
+"""Reading one file of a catalogued kind: its hash, its facts, and what is wrong with it."""
+
+import posixpath
+import re
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
+
+from apex_refinery.base import yaml_io
+from apex_refinery.base.errors import Unreadable
+from apex_refinery.base.text import decode
+from apex_refinery.store import facts
+from apex_refinery.store.catalog import RECORD_KINDS
+from apex_refinery.store.files import content_hash
+from apex_refinery.store.schemas import Schema, parse_json
+
+SCHEMA_VERSION = 1
+_MOST_PROBLEMS = 5
+
+# A record with no `schema_version` is unversioned: hand-kept if `init` adopted it, else damaged.
+State = Literal["sound", "damaged", "unversioned", "newer"]
+Problem = tuple[str, int | None]
+
+
+class Item(NamedTuple):
+    path: str
+    sha256: str
+    state: State
+    facts: Any
+    problems: Sequence[Problem]
+
+    @property
+    def id(self) -> str:
+        return str(self.facts["id"])
+
+
+def stem_of(path: str) -> str:
+    return posixpath.splitext(posixpath.basename(path))[0]
+
+
+def unreadable_item(path: str, sha256: str, error: Unreadable) -> Item:
+    from apex_refinery.base.redaction import redact
+
+    problem = (redact(error.reason), error.line)
+    return Item(path, sha256, "damaged", facts.of_document(stem_of(path), None), [problem])
+
+
+def read_item(kind: str, path: str, data: bytes, schemas: Sequence[Schema]) -> Item:
+    sha256 = content_hash(data)
+    try:
+        if kind not in RECORD_KINDS and not path.endswith((".yaml", ".yml", ".json", ".md")):
+            return Item(path, sha256, "sound", facts.of_document(stem_of(path), None), [])
+        read = _record if kind in RECORD_KINDS else _document
+        return Item(path, sha256, *read(kind, path, decode(data), schemas))
+    except Unreadable as error:
+        return unreadable_item(path, sha256, error)
+
+
+def _record(kind: str, path: str, text: str, schemas: Sequence[Schema]) -> tuple[State, Any, list[Problem]]:
+    if marker := re.search(r"(?m)^<{7} ", text):
+        raise Unreadable("it holds merge conflict markers", text.count("\n", 0, marker.start()) + 1)
+    record = yaml_io.load(text)
+    if not isinstance(record, dict):
+        raise Unreadable("it is empty, or is not a mapping of keys to values")
+    version = record.get("schema_version")
+    if version is None:
+        return "unversioned", facts.of_document(stem_of(path), record), [("it has no schema_version", None)]
+    if isinstance(version, int) and version > SCHEMA_VERSION:
+        reason = (
+            f"a newer version of Apex wrote it (schema_version {version}; this one reads {SCHEMA_VERSION})"
+        )
+        problem = (reason, yaml_io.line_of(text, ["schema_version"]))
+        return "newer", facts.of_document(stem_of(path), None), [problem]
+    problems = _violations(record, text, schemas)
+    if not problems and record["id"] != stem_of(path):
+        problems = [(f"it holds the record {record['id']}, so it is a copy or was renamed", None)]
+    if problems:
+        return "damaged", facts.of_document(stem_of(path), None), problems
+    return "sound", facts.OF_RECORD[kind](record), []
+
+
+def _document(kind: str, path: str, text: str, schemas: Sequence[Schema]) -> tuple[State, Any, list[Problem]]:
+    if path.endswith(".md"):
+        from apex_refinery.subjects import frontmatter
+
+        fields = frontmatter.metadata(text)
+        described, source = facts.of_document(stem_of(path), fields, frontmatter.body(text)), None
+    else:
+        fields = parse_json(text) if path.endswith(".json") else yaml_io.load(text)
+        described, source = facts.of_document(stem_of(path), fields), None if path.endswith(".json") else text
+    problems = _violations(fields, source, schemas)
+    return "damaged" if problems else "sound", described, problems
+
+
+def _violations(document: object, yaml_text: str | None, schemas: Sequence[Schema]) -> list[Problem]:
+    for schema in schemas:
+        if violations := schema.violations(document)[:_MOST_PROBLEMS]:
+            return [
+                (str(it), yaml_io.line_of(yaml_text, it.keys) if yaml_text else None) for it in violations
+            ]
+    return []

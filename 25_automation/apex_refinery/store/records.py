@@ -1,0 +1,110 @@
+"""Everything that the catalog lists, as the working tree holds it."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import Any
+
+from apex_refinery.base.errors import ApexError
+from apex_refinery.store.catalog import RECORD_KINDS
+from apex_refinery.store.facts import Change, Document, Mistake, Packet, Proposal, is_active
+from apex_refinery.store.items import Item
+
+Items = dict[str, list[Item]]
+
+
+class Records:
+    def __init__(self, items: Items) -> None:
+        self.items = items
+
+    def plus(self, added: Iterable[tuple[str, Item]]) -> "Records":
+        """These records as they will be once `added` is written."""
+        items = dict(self.items)
+        for kind, item in added:
+            items[kind] = sorted([*items[kind], item], key=lambda other: other.path)
+        return Records(items)
+
+    def _sound(self, kind: str) -> dict[str, Any]:
+        return {item.facts["id"]: item.facts for item in self.items[kind] if item.state == "sound"}
+
+    @cached_property
+    def changes(self) -> dict[str, Change]:
+        """Oldest first. The order is for reading only: no outcome depends on it."""
+        return dict(sorted(self._sound("change").items(), key=lambda pair: (pair[1]["at"], pair[0])))
+
+    @cached_property
+    def proposals(self) -> dict[str, Proposal]:
+        return self._sound("proposal")
+
+    @cached_property
+    def mistakes(self) -> dict[str, Mistake]:
+        return self._sound("mistake")
+
+    @cached_property
+    def packets(self) -> dict[str, Packet]:
+        return self._sound("evidence_packet")
+
+    def documents(self, kind: str) -> list[tuple[str, Document]]:
+        return [(item.path, item.facts) for item in self.items.get(kind, [])]
+
+    @cached_property
+    def active_adrs(self) -> list[tuple[str, Document]]:
+        return [(path, adr) for path, adr in self.documents("adr") if is_active(adr)]
+
+    @cached_property
+    def adopted(self) -> frozenset[str]:
+        """Paths that were kept by hand before `init`."""
+        return frozenset(path for change in self.changes.values() for path in change["adopts"])
+
+    def hand_kept(self, kind: str) -> list[Item]:
+        return [item for item in self.items[kind] if item.state != "sound" and item.path in self.adopted]
+
+    @cached_property
+    def added_by(self) -> dict[str, list[Change]]:
+        """The changes that name a record: more than one where two branches filed the same thing."""
+        changes = defaultdict(list)
+        for change in self.changes.values():
+            for record in change["records"]:
+                changes[record["path"]].append(change)
+        return dict(changes)
+
+    @cached_property
+    def superseded_by(self) -> dict[str, str]:
+        return {older: id for id, proposal in self.proposals.items() if (older := proposal["supersedes"])}
+
+    @cached_property
+    def open_proposals(self) -> list[Proposal]:
+        return [proposal for id, proposal in self.proposals.items() if id not in self.superseded_by]
+
+    @cached_property
+    def unaddressed_mistakes(self) -> list[Mistake]:
+        addressed = {id for proposal in self.proposals.values() for id in proposal["mistakes"]}
+        return [mistake for id, mistake in self.mistakes.items() if id not in addressed]
+
+    def status_of(self, proposal: Proposal) -> str:
+        if proposal["id"] in self.superseded_by:
+            return "superseded"
+        return "draft" if proposal["missing"] else "open"
+
+    def unreadable(self) -> Iterator[Item]:
+        """Records that cannot be trusted. While there is one, views cannot be derived."""
+        for kind in RECORD_KINDS:
+            for item in self.items[kind]:
+                if item.state != "sound" and item.path not in self.adopted:
+                    yield item
+
+    def require_readable(self) -> None:
+        for item in self.unreadable():
+            raise unreadable_record(item)
+
+
+def unreadable_record(item: Item) -> ApexError:
+    reason, line = item.problems[0]
+    place = f"{item.path}:{line}" if line else item.path
+    if item.state == "newer":
+        return ApexError(f"{place}: {reason}.", "Upgrade apex-refinery, then rerun.")
+    return ApexError(
+        f"The record {place} is damaged: {reason}.",
+        f"Records are never edited. Restore it with `git restore {item.path}` (add `--source COMMIT` if "
+        "the damage is committed), or remove it if no command wrote it.",
+    )

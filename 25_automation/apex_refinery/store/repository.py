@@ -1,0 +1,121 @@
+"""A governed repository: its settings, catalog, schemas and records."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from apex_refinery.base import limits
+from apex_refinery.base.errors import ApexError, Unreadable
+from apex_refinery.base.text import read_bytes, read_text
+from apex_refinery.store import debris, layout
+from apex_refinery.store.cache import FileCache
+from apex_refinery.store.catalog import RECORD_KINDS, Kind, parse_catalog
+from apex_refinery.store.git import Worktree
+from apex_refinery.store.items import Item, read_item, unreadable_item
+from apex_refinery.store.records import Records
+from apex_refinery.store.schemas import Schema, shipped_schema, unusable_file
+from apex_refinery.store.settings import Settings, parse_settings
+
+
+class Repository:
+    """`overrides` stand in for files of the working tree: a base's rules, or what `init` will lay."""
+
+    def __init__(self, worktree: Worktree, overrides: Mapping[str, str] | None = None) -> None:
+        self.worktree = worktree
+        self.root: Path = worktree.root
+        self.overrides = overrides or {}
+        self._schemas: dict[str, list[Schema]] = {}
+        text = self.text(layout.SETTINGS)
+        if text is None:
+            raise ApexError(
+                f"This repository is not governed yet: {self.root} has no {layout.SETTINGS}.",
+                "Run `apex init`.",
+            )
+        self.settings: Settings = parse_settings(text)
+        self.prefix = f"{self.settings.folder}/" if self.settings.folder else ""
+
+    def at(self, place: str) -> str:
+        """A place of the layout, as a path from the git root."""
+        return self.prefix + place
+
+    def text(self, path: str, *, is_record: bool = False) -> str | None:
+        limit = limits.RECORD_BYTES if is_record else limits.TEXT_FILE_BYTES
+        try:
+            return self.overrides[path] if path in self.overrides else read_text(self.root / path, limit)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        except Unreadable as error:
+            raise unusable_file(path, error) from None
+
+    def shipped_text(self, path: str) -> str | None:
+        place = path.removeprefix(self.prefix)
+        return layout.shipped_text(place) if place in layout.required_files() else None
+
+    def text_or_shipped(self, path: str) -> str:
+        """A missing file is the structure gate's to report, and must not stop the other gates."""
+        text = self.text(path)
+        text = self.shipped_text(path) if text is None else text
+        if text is None:
+            raise ApexError(f"{path} is missing.", f"Restore it, or correct {self.at(layout.CATALOG)}.")
+        return text
+
+    @cached_property
+    def catalog(self) -> dict[str, Kind]:
+        return parse_catalog(self.text_or_shipped(self.at(layout.CATALOG)), self.prefix)
+
+    def schema(self, path: str) -> Schema:
+        text = self.text_or_shipped(path)
+        if text == self.shipped_text(path):
+            return shipped_schema(path.removeprefix(self.prefix))
+        try:
+            return Schema.parse(text)
+        except Unreadable as error:
+            raise unusable_file(path, error) from None
+
+    def schemas_for(self, kind: Kind) -> list[Schema]:
+        """The repository's schema. A record must also keep the shape that this version's code reads."""
+        if kind.name not in self._schemas:
+            try:
+                schemas = [self.schema(kind.schema)] if kind.schema else []
+            except ApexError:
+                schemas = []  # The schema gate reports it once, instead of once per item.
+            if kind.name in RECORD_KINDS:
+                shipped = shipped_schema(f"{layout.SCHEMAS}/records/{kind.name}.schema.json")
+                schemas += [] if shipped in schemas else [shipped.allowing_extra_keys()]
+            self._schemas[kind.name] = schemas
+        return self._schemas[kind.name]
+
+    def parse(self, kind: str, path: str, data: bytes) -> Item:
+        return read_item(kind, path, data, self.schemas_for(self.catalog[kind]))
+
+    @cached_property
+    def records(self) -> Records:
+        return Records({name: self._items(kind) for name, kind in self.catalog.items()})
+
+    def _items(self, kind: Kind) -> list[Item]:
+        def read(path: str) -> tuple[Any, ...]:
+            limit = limits.RECORD_BYTES if kind.name in RECORD_KINDS else limits.TEXT_FILE_BYTES
+            return tuple(self.parse(kind.name, path, read_bytes(self.root / path, limit)))[1:]
+
+        key = [schema.definition for schema in self.schemas_for(kind)]
+        cache, items = FileCache(self.worktree, f"kind-{kind.name}", read, key), []
+        paths = kind.paths(self.root)
+        if debris.could_hold_copies("".join(paths)):
+            paths = [path for path in paths if not debris.original_of(path)]
+        for path in paths:
+            try:
+                items.append(Item(path, *cache.get(path)))
+            except Unreadable as error:
+                items.append(unreadable_item(path, "", error))
+            except OSError as error:
+                items.append(unreadable_item(path, "", Unreadable(f"it cannot be read ({error.strerror})")))
+        cache.save()
+        return items
+
+    def path_of(self, kind: str, id: str, suffix: str = ".yaml") -> str:
+        return f"{self.catalog[kind].folder}/{id}{suffix}"
+
+    def keeps_views_here(self) -> bool:
+        """Whether commands maintain the views on the branch that is checked out."""
+        return self.settings.views == "everywhere" or self.worktree.branch() == self.settings.default_branch

@@ -1,0 +1,76 @@
+"""Rendering templates. They come from the user's repository, so they run in jinja2's sandbox."""
+
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+from typing import Any
+
+from jinja2 import StrictUndefined, Template, TemplateSyntaxError, Undefined, meta
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+from apex_refinery.base import markdown, yaml_io
+from apex_refinery.base.errors import Unreadable
+from apex_refinery.base.flow import flow
+from apex_refinery.store.schemas import unusable_file
+
+
+class _Verbatim(str):
+    """Text that a filter has already made safe for the file that it goes into."""
+
+
+def _environment(escape: Callable[[Any], str]) -> ImmutableSandboxedEnvironment:
+    def finalize(value: Any) -> str:
+        return str(value) if isinstance(value, _Verbatim | Undefined) else escape(value)
+
+    environment = ImmutableSandboxedEnvironment(
+        undefined=StrictUndefined,
+        finalize=finalize,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    filters = {"quote": markdown.quote, "code": markdown.code, "diff": markdown.diff, "verbatim": str}
+    for name, make in filters.items():
+        environment.filters[name] = lambda text, make=make: _Verbatim(make(str(text)))
+    return environment
+
+
+@lru_cache(maxsize=32)
+def compile_template(path: str, source: str) -> Template:
+    """Every `{{ value }}` is escaped for the kind of file that the template's name says it makes."""
+    made = path.removesuffix(".j2")
+    escape: Callable[[Any], str] = str
+    if made.endswith((".yaml", ".yml")):
+        escape = flow
+    elif made.endswith(".md"):
+        escape = lambda value: markdown.inline(str(value))  # noqa: E731
+    try:
+        return _environment(escape).from_string(source)
+    except TemplateSyntaxError as error:
+        raise Unreadable(f"invalid template: {error.message}", error.lineno) from None
+    except RecursionError:
+        raise Unreadable("invalid template: it is nested too deeply") from None
+
+
+def values_used(source: str) -> set[str]:
+    return meta.find_undeclared_variables(_environment(str).parse(source))
+
+
+def render(path: str, source: str, values: Mapping[str, Any]) -> str:
+    """The text, with no trailing spaces and one final newline."""
+    try:
+        template = compile_template(path, source)
+        try:
+            text = template.render(values)
+        except Exception as error:  # A template is a program, and can fail in any way.
+            raise Unreadable(f"the template failed: {error}") from None
+    except Unreadable as error:
+        raise unusable_file(path, error) from None
+    return "\n".join(line.rstrip() for line in text.strip().split("\n")) + "\n"
+
+
+def render_record(path: str, source: str, values: Mapping[str, Any]) -> str:
+    """The template chooses the fields; one emitter spells them, so that every record reads alike."""
+    try:
+        return yaml_io.dump(yaml_io.load(render(path, source, values)))
+    except Unreadable as error:
+        raise unusable_file(path, Unreadable(f"what the template makes is unusable ({error})")) from None

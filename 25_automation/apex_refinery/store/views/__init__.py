@@ -1,0 +1,1 @@
+"""Files generated from records: the registries, the ledger, traceability and memory."""

@@ -1,0 +1,132 @@
+"""Each skill's memory: what went wrong with it, what was proposed, and how it was edited."""
+
+import hashlib
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from apex_refinery.base import markdown
+from apex_refinery.base.errors import Unreadable
+from apex_refinery.base.text import slug
+from apex_refinery.store import layout
+from apex_refinery.store.catalog import files_under
+from apex_refinery.store.facts import About, Acceptance, Change
+from apex_refinery.store.records import Records
+from apex_refinery.store.repository import Repository
+from apex_refinery.store.views.ledger import Ledger
+from apex_refinery.store.views.rows import GENERATED_MARK
+from apex_refinery.store.views.view import View, present_text
+
+_HEADER = f"<!-- {GENERATED_MARK}: do not edit. -->"
+
+
+class Entry(NamedTuple):
+    id: str
+    kind: str
+    date: str
+    change: str
+    notes: dict[str, str]
+
+
+class Memory(NamedTuple):
+    name: str
+    entries: list[Entry]
+
+
+def memory_key(about: About | Acceptance) -> str:
+    """A subject's path, or `kind:name` for the repository and for a slice."""
+    return about["path"] or f"{about['kind']}:{about['name']}"
+
+
+def memories(records: Records, only: set[str] | None = None) -> dict[str, Memory]:
+    """By `memory_key`, oldest entry first."""
+    found: dict[str, Memory] = {}
+    seen = set()
+    for change in records.changes.values():
+        if only is not None and change["subject"] not in only and not change["accepts"]:
+            continue
+        for about, entry in _entries(change, records):
+            key = memory_key(about)
+            if (key, entry.id) not in seen and (only is None or key in only):
+                seen.add((key, entry.id))
+                found.setdefault(key, Memory(about["name"], [])).entries.append(entry)
+    return found
+
+
+def _entries(change: Change, records: Records) -> Iterator[tuple[About | Acceptance, Entry]]:
+    def entry(id: str, kind: str, notes: dict[str, str | None]) -> Entry:
+        given = {label: text for label, text in notes.items() if text}
+        return Entry(id, kind, change["at"][:10], change["id"], given)
+
+    if change["action"] == "record":
+        for accepted in change["accepts"]:
+            notes = {"Reason": change["summary"], "Moved from": accepted.get("moved_from")}
+            yield accepted, entry(change["id"], "direct edit" if accepted["digest"] else "removal", notes)
+    for id in [record["id"] for record in change["records"] if record["path"].endswith(".yaml")]:
+        if proposal := records.proposals.get(id):
+            notes = {
+                "Failure": proposal["failure"],
+                "Root cause": proposal["root_cause"],
+                "Patch": proposal["patch_summary"],
+                "Regression test": proposal["regression_test"],
+                "Supersedes": proposal["supersedes"],
+            }
+            yield proposal["subject"], entry(id, "proposal", notes)
+        elif mistake := records.mistakes.get(id):
+            yield mistake["subject"], entry(id, "mistake", {"Failure": mistake["failure"]})
+
+
+def render_entry(entry: Entry) -> str:
+    notes = "".join([f"- {label}: {markdown.inline(text)}\n" for label, text in entry.notes.items()])
+    return f"## {entry.date} {entry.kind} {entry.id}\n\n{notes}- Change: {entry.change}\n"
+
+
+def build_memories(repository: Repository, records: Records, ledger: Ledger) -> Iterator[View]:
+    folder, by_key = repository.at(layout.MEMORY), memories(records)
+    stems = {key: slug(memory.name) for key, memory in by_key.items()}
+    sharing = Counter(stems.values())
+    expected: dict[str, str | None] = defaultdict(lambda: None)
+    for key, memory in by_key.items():
+        suffix = f"-{hashlib.sha256(key.encode()).hexdigest()[:8]}" if sharing[stems[key]] > 1 else ""
+        title = f"{_HEADER}\n# Memory of {markdown.inline(memory.name)}\n\nSubject: {markdown.code(key)}\n"
+        expected[f"{folder}/{stems[key]}{suffix}.md"] = "\n".join([title, *map(render_entry, memory.entries)])
+    on_disk = (path for path in files_under(repository.root, folder, recursive=False) if path.endswith(".md"))
+    for path in sorted({*expected, *on_disk}):
+        if view := _compare(repository, records, path, expected[path], ledger):
+            yield view
+
+
+def _compare(
+    repository: Repository, records: Records, path: str, text: str | None, ledger: Ledger
+) -> View | None:
+    try:
+        present = present_text(repository, path)
+    except Unreadable as error:
+        return View(path, text, "edited", error.reason, error.line) if text else None
+    if present == text:
+        return View(path, text, "current")
+    if present is None:
+        return View(path, text, "behind", "it is missing")
+    if _HEADER not in present:  # Somebody's own notes: never deleted, and never overwritten.
+        return (
+            View(path, text, "unreadable", "a hand-written file stands where a view belongs")
+            if text
+            else None
+        )
+    if re.search(r"(?m)^<{7}", present):
+        return View(path, text, "conflicted", "it holds merge conflict markers")
+    for written in re.split(r"\n(?=## )", present)[1:]:
+        if not (written in (text or "") or _was_once_true(written, records, ledger)):
+            return View(path, text, "edited", "it holds an entry that no record yields")
+    return View(path, text, "behind", "it is out of date")
+
+
+def _was_once_true(written: str, records: Records, ledger: Ledger) -> bool:
+    ids = re.fullmatch(r"## .* (\S+)\n\n(?:- .*\n)*- Change: (\S+)\n", written)
+    if ids is None:
+        return False
+    if change := records.changes.get(ids[2]):
+        yielded = [render_entry(entry) for _, entry in _entries(change, records)]
+        return written in yielded if yielded else ids[1] in ledger.once_reverted_records
+    return ids[2] in ledger.reverted

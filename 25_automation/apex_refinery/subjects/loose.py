@@ -1,0 +1,45 @@
+"""A skill folder that no governed repository holds."""
+
+import os
+from pathlib import Path
+
+from apex_refinery.store.files import content_hash, file_hash
+from apex_refinery.store.git import GitFailed, nul_split, run_git
+from apex_refinery.subjects.sources import LINK
+from apex_refinery.subjects.subject import counts_in_digest, digest_of
+
+_NEVER_PART = frozenset((".git", "node_modules", "__pycache__", ".venv"))
+
+
+def skill_file_in(folder: Path) -> Path | None:
+    return next((file for file in (folder / "SKILL.md", folder / "skill.md") if file.is_file()), None)
+
+
+def folder_digest(folder: Path) -> str:
+    """As `init` would record it, except that a symbolic link counts only as its text."""
+    names = [name for name in _listed_by_git(folder) or _walked(folder) if counts_in_digest(name)]
+    nested = tuple(name.removesuffix("SKILL.md") for name in names if name.endswith("/SKILL.md"))
+    hashes = {}
+    for name in names:
+        file = folder / name
+        if not name.startswith(nested) and (file.is_symlink() or file.is_file()):
+            link = file.is_symlink() and LINK + os.readlink(file)
+            hashes[name] = content_hash(os.fsencode(link)) if link else file_hash(file)
+    return digest_of(hashes)
+
+
+def _listed_by_git(folder: Path) -> list[str]:
+    try:
+        return nul_split(
+            run_git(folder, "ls-files", "-z", "-co", "--exclude-standard", "--exclude=__pycache__/")
+        )
+    except GitFailed:
+        return []
+
+
+def _walked(folder: Path) -> list[str]:
+    names = []
+    for parent, folders, files in os.walk(folder):
+        folders[:] = [name for name in folders if name not in _NEVER_PART]
+        names += [(Path(parent) / name).relative_to(folder).as_posix() for name in files]
+    return names

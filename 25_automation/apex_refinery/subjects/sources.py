@@ -1,0 +1,169 @@
+"""Where subjects are read from: the working tree, or a commit."""
+
+import os
+import re
+import stat
+from collections.abc import Callable
+from functools import cached_property
+from typing import NamedTuple, Protocol
+
+from apex_refinery.base import limits, yaml_io
+from apex_refinery.base.errors import Unreadable
+from apex_refinery.base.text import decode, one_line, read_bytes
+from apex_refinery.store.cache import FileCache
+from apex_refinery.store.files import content_hash, file_hash
+from apex_refinery.store.git import Worktree
+from apex_refinery.store.history import History
+
+LINK = "link:"
+UNREADABLE = "unreadable"
+_DESCRIPTION_WIDTH = 1024
+
+
+class Header(NamedTuple):
+    """What a subject's entry file says about itself. A broken file says nothing."""
+
+    name: str = ""
+    title: str = ""
+    description: str = ""
+    playbook: str = ""
+
+
+class Source(Protocol):
+    @property
+    def paths(self) -> list[str]: ...
+
+    def fingerprint(self, path: str) -> str | None:
+        """A file's hash, `LINK` and a symbolic link's target, or None if it is not there."""
+
+    def read(self, path: str) -> bytes: ...
+
+    def header(self, path: str) -> Header: ...
+
+    def is_executable(self, path: str) -> bool: ...
+
+
+def start_listing(worktree: Worktree) -> Callable[[], str]:
+    """Tracked files and those that `git add` would take. git walks while Python does other work."""
+    return worktree.in_background(
+        "ls-files", "-z", "-t", "--stage", "--others", "--exclude-standard", "--exclude=__pycache__/"
+    )
+
+
+class WorkingFiles:
+    def __init__(self, worktree: Worktree, listing: Callable[[], str] | None = None) -> None:
+        self._worktree = worktree
+        self._wait_for_listing = listing or start_listing(worktree)
+        self._hashes = FileCache(worktree, "hashes", self._fingerprint)
+
+    @cached_property
+    def _listing(self) -> str:
+        return "\0" + self._wait_for_listing()
+
+    @cached_property
+    def paths(self) -> list[str]:
+        listed = re.split(r"\0(?:\? |[^\t]+\t)", self._listing[:-1])[1:]
+        return list(dict.fromkeys(listed)) if "\0M " in self._listing else listed
+
+    def _tagged(self, tag: str, mode: str) -> set[str]:
+        return set(re.findall(rf"\0{tag} {mode} [^\t]+\t([^\0]+)", self._listing))
+
+    @cached_property
+    def untracked(self) -> set[str]:
+        return set(re.findall(r"\0\? ([^\0]+)", self._listing))
+
+    @cached_property
+    def not_checked_out(self) -> set[str]:
+        """Tracked files that a sparse checkout leaves out."""
+        return {path for path in self._tagged("S", r"\d+") if not os.path.lexists(self._worktree.root / path)}
+
+    @cached_property
+    def _links_stored_as_files(self) -> set[str]:
+        """Where there are no symbolic links, git writes each one as a file that holds its target."""
+        links = self._tagged(".", "120000") if " 120000 " in self._listing else set()
+        return (
+            links if links and self._worktree.ask("config", "--bool", "core.symlinks") == "false" else set()
+        )
+
+    def fingerprint(self, path: str) -> str | None:
+        try:
+            if path in self._links_stored_as_files and not (self._worktree.root / path).is_symlink():
+                return LINK + os.fsdecode(self.read(path))
+            return self._hashes.get(path)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        except (OSError, Unreadable):
+            return UNREADABLE
+
+    def _fingerprint(self, path: str) -> str | None:
+        file = f"{self._worktree.root}/{path}"
+        mode = os.lstat(file).st_mode
+        if stat.S_ISLNK(mode):
+            return LINK + os.readlink(file).replace(os.sep, "/")
+        return file_hash(file) if stat.S_ISREG(mode) else None
+
+    def read(self, path: str) -> bytes:
+        return read_bytes(f"{self._worktree.root}/{path}", limits.EDIT_BYTES)
+
+    @cached_property
+    def _headers(self) -> FileCache[tuple[str, ...]]:
+        return FileCache(self._worktree, "headers", lambda path: tuple(_read_header(self, path)))
+
+    def header(self, path: str) -> Header:
+        try:
+            return Header(*self._headers.get(path))
+        except OSError:
+            return Header()
+
+    def is_executable(self, path: str) -> bool:
+        if os.name == "nt":
+            return path in self._tagged(".", "100755")
+        return bool(os.stat(self._worktree.root / path).st_mode & stat.S_IXUSR)
+
+    def save_caches(self) -> None:
+        self._hashes.save()
+        if "_headers" in vars(self):
+            self._headers.save()
+
+
+class CommittedFiles:
+    def __init__(self, worktree: Worktree, commit: str) -> None:
+        self._history = History(worktree)
+        self._tree = self._history.tree(commit)
+        self.paths = list(self._tree)
+
+    def fingerprint(self, path: str) -> str | None:
+        if path not in self._tree:
+            return None
+        data = self.read(path)
+        return LINK + os.fsdecode(data) if self._tree[path].mode == "120000" else content_hash(data)
+
+    def read(self, path: str) -> bytes:
+        return self._history.read(self._tree[path].id)
+
+    def header(self, path: str) -> Header:
+        return _read_header(self, path)
+
+    def is_executable(self, path: str) -> bool:
+        return self._tree[path].mode == "100755"
+
+
+def _read_header(source: Source, path: str) -> Header:
+    from apex_refinery.base.redaction import redact
+    from apex_refinery.subjects import frontmatter
+
+    is_yaml = path.endswith((".yaml", ".yml"))
+    try:
+        text = decode(source.read(path))
+        fields = yaml_io.load(text) if is_yaml else frontmatter.metadata(text)
+    except (OSError, Unreadable):
+        return Header()
+
+    def first(*keys: str) -> str:
+        values = (fields.get(key) for key in keys) if isinstance(fields, dict) else ()
+        found = next((str(value) for value in values if isinstance(value, str | int)), "")
+        return one_line(redact(found), _DESCRIPTION_WIDTH)
+
+    if is_yaml:
+        return Header(first("id"), first("title", "name"), first("purpose", "description"), first("playbook"))
+    return Header(first("name"), "", first("description"))

@@ -1,0 +1,8 @@
+"""Rebuild the views from the records (`--write`, the default), or compare them (`--check`)."""
+
+import runpy
+import sys
+from pathlib import Path
+
+shared = runpy.run_path(str(Path(__file__).resolve().parents[1] / "run_apex.py"))
+sys.exit(shared["run"]("sync"))

@@ -1,0 +1,8 @@
+"""Print a context packet: `[SKILL] --persona P [--task T]`."""
+
+import runpy
+import sys
+from pathlib import Path
+
+shared = runpy.run_path(str(Path(__file__).resolve().parents[1] / "25_automation/run_apex.py"))
+sys.exit(shared["run"]("context"))
