@@ -55,8 +55,8 @@ def run(
     assert child.stdin and child.stdout and child.stderr
     stdout, stderr = _Tail(child.stdout, output_limit), _Tail(child.stderr, output_limit)
     try:
-        _in_background(_feed, child.stdin, stdin)
-        readers = [_in_background(stdout.drain), _in_background(stderr.drain)]
+        pumps = [_in_background(stdout.drain), _in_background(stderr.drain)]
+        pumps.append(_in_background(_feed, child.stdin, stdin))
         # `wait(timeout)` polls, which would add up to 50 ms to every command.
         waiter = _in_background(child.wait)
         waiter.join(timeout)
@@ -64,8 +64,8 @@ def run(
     finally:
         _end_tree(child)
     seconds = time.monotonic() - started
-    for reader in readers:
-        reader.join(_DRAIN_SECONDS)
+    for pump in pumps:
+        pump.join(_DRAIN_SECONDS)
     truncated = max(stdout.seen, stderr.seen) > output_limit
     return Outcome(child.wait(), stdout.value(), stderr.value(), seconds, timed_out, truncated)
 

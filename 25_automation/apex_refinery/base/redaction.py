@@ -34,6 +34,7 @@ _VENDOR_TOKENS = {
     "vault-token": r"hv[sb]\.[\w-]{24}",
     "jwt": r"eyJ[\w-]{8,}+\.[\w-]{8,}+\.",
 }
+_ANY_VENDOR = "|".join({**_VENDOR_TOKENS, "jwt": "eyJ"}.values())
 # JSON and logs spell a line break `\n`, and URLs spell `=` as `%3D`: a word starts there too.
 _WORD_START = r"(?:(?<![\w-])|(?<=\\[nrt])|(?<=%[23][0-9A-F]))"
 _BREAK = r"(?:\s|\\{1,4}[nr])"
@@ -54,6 +55,7 @@ _HEADER = (
     r"(?i)(?P<header>authorization\\?[\"']?[ \t]{0,8}[:=][ \t]{0,8}\\?[\"']?)?"
     r"\b(?:bearer|basic|(?(header)token|bearer))[ \t]{1,8}(?P<secret>[\w.~+/-]{4,}+=*+)"
 )
+_MAYBE_ASSIGNMENT = r"(?:pass|word|wd|phrase|secret|token|credentials?|key)[\\\"' \t:=]"
 _ASSIGNMENT = (
     r"(?i)(?P<key>pass(?:word|wd|phrase)|[_-](?:pass|pwd)|secret|token|credentials?"
     r"|(?:api|access|account|secret|private|signing|encryption|auth|license)[_ -]?key)"
@@ -64,9 +66,13 @@ _ASSIGNMENT = (
 _PLACEHOLDER = (
     r"(?i)\$[{(a-z_].*|\{.*|<.*|%\w+%|%[s(].*|\[.*|[*x.…•_#-]+|[\w-]{0,12}(?:\.\.\.|…)|your[_ -].*"
     r"|none|null|nil|true|false|yes|no|undefined|required|optional|missing|str|string|int|bool|read|write"
+    r"|await|new|string!"
 )
 # Code that fetches a secret, and paths to one.
-_EXPRESSION = r"[A-Za-z_][\w.]*+[(\[].*|[A-Za-z_]++(?:\.[A-Za-z_]++)++!?|[A-Z]++(?:_[A-Z]++)++|[.~]?/[a-z.].*"
+_EXPRESSION = (
+    r"[A-Za-z_][\w.:?#]*+[(\[<].*|\(.*"
+    r"|[A-Za-z_]++(?:\.[A-Za-z_]++)++!?|[A-Z]++(?:_[A-Z]++)++|[.~]?/[a-z.].*"
+)
 
 
 class Secret(NamedTuple):
@@ -111,6 +117,9 @@ def _vendor_pattern() -> re.Pattern[str]:
 
 
 def _vendor_tokens(text: str) -> Iterator[Secret]:
+    # Without groups and look-behinds the same choices are found ten times faster, and most text has none.
+    if not _compiled(_ANY_VENDOR).search(text):
+        return
     for found in _vendor_pattern().finditer(text):
         yield Secret(list(_VENDOR_TOKENS)[(found.lastindex or 1) - 1], *found.span())
 
@@ -137,7 +146,7 @@ def _labelled(text: str) -> Iterator[Secret]:
         for found in _compiled(_HEADER).finditer(text):
             if _is_header_value(found):
                 yield Secret("authorization", *found.span("secret"))
-    if any(word in lowered for word in ("pass", "pwd", "secret", "token", "credential", "key")):
+    if _compiled(_MAYBE_ASSIGNMENT).search(lowered):
         yield from _assignments(text)
 
 

@@ -18,7 +18,11 @@ _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF16_BE, "utf-16-be"),
 )
 # Control characters, line separators, direction overrides, and halves of surrogate pairs.
-_INVISIBLE = r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufeff\ufffe\uffff]"
+_INVISIBLE = (
+    r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069"
+    r"\ud800-\udfff\ufeff\ufffe\uffff]"
+)
+_READ_BYTES = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 
 
 def read_bytes(path: str | os.PathLike[str], limit: int = limits.TEXT_FILE_BYTES) -> bytes:
@@ -28,12 +32,22 @@ def read_bytes(path: str | os.PathLike[str], limit: int = limits.TEXT_FILE_BYTES
         raise Unreadable("it is not a regular file")
     if status.st_size > limit:
         raise OverLimit(f"it holds {status.st_size:,} bytes, and the limit is {limit:,}")
-    with open(path, "rb", buffering=0) as file:
-        return file.readall()
+    # A file object would make three more system calls.
+    descriptor = os.open(path, _READ_BYTES)
+    try:
+        data = os.read(descriptor, status.st_size + 1)
+        # One read is nearly always all of it, unless the file is changing or on a network.
+        while len(data) != status.st_size and len(data) <= limit and (more := os.read(descriptor, 1 << 16)):
+            data += more
+        return data
+    finally:
+        os.close(descriptor)
 
 
 def encoding_of(data: bytes) -> tuple[bytes, str]:
     """The byte-order mark, if any, and the encoding that it names."""
+    if data[:1] not in b"\xef\xfe\xff\0":
+        return b"", "utf-8"
     return next((known for known in _BYTE_ORDER_MARKS if data.startswith(known[0])), (b"", "utf-8"))
 
 
@@ -55,6 +69,8 @@ def read_text(path: str | os.PathLike[str], limit: int = limits.TEXT_FILE_BYTES)
 
 def visible(text: str) -> str:
     """Spell out the characters that could move a cursor or reorder what a reader sees."""
+    if text.isprintable():
+        return text
     return re.sub(_INVISIBLE, lambda found: found[0].encode("unicode_escape").decode(), text)
 
 

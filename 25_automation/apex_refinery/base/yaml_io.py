@@ -16,6 +16,7 @@ else:
     from yaml import CSafeLoader as _FastestLoader
 
 _TAG = "tag:yaml.org,2002:"
+_TOO_DEEP = f"its YAML is nested more than {limits.YAML_DEPTH} levels deep"
 _LONG_INDENT = re.compile(r"[\n\r\x85\u2028\u2029][ \t?:-]{30}")
 
 
@@ -75,6 +76,9 @@ def _as_unreadable(text: str) -> Iterator[None]:
         yield
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
+        if "nesting depth" in (error.problem or ""):
+            # Newer builds of libyaml have a limit of their own, and can reach it while they read ahead.
+            raise OverLimit(_TOO_DEEP, mark.line + 1 if mark else None) from None
         reason = ", ".join(part for part in (error.context, error.problem) if part)
         raise Unreadable(f"invalid YAML: {reason}", mark.line + 1 if mark else None) from None
     except (yaml.reader.ReaderError, UnicodeEncodeError):
@@ -110,8 +114,7 @@ def _refuse_hostile_shapes(text: str) -> None:
             reason = f"its YAML aliases expand to more than {limits.YAML_ALIASED_NODES:,} values"
             raise OverLimit(reason, line)
         if len(open_collections) > limits.YAML_DEPTH:
-            reason = f"its YAML is nested more than {limits.YAML_DEPTH} levels deep"
-            raise OverLimit(reason, line)
+            raise OverLimit(_TOO_DEEP, line)
 
 
 class _Dumper(yaml.SafeDumper):

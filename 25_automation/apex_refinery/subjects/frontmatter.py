@@ -9,6 +9,9 @@ from apex_refinery.base.errors import Unreadable
 _OPENING = re.compile(r"\ufeff?---[ \t]*\r?\n")
 _CLOSING = re.compile(r"\n---[ \t]*\r?(?:\n|\Z)")
 _KEY = re.compile(r"^([A-Za-z_][\w-]*):(?:[ \t]+|$)", re.MULTILINE)
+# A line that every YAML parser reads the same way: a word, and text with nothing in it to interpret.
+_SIMPLE_LINE = re.compile(r'([a-z][a-z_-]{0,40}): (?:"([^"\\]*)"|([A-Za-z][^:#]*+(?::[^ :#][^:#]*+)*+))')
+_NOT_TEXT = ("true", "false", "null")
 
 
 class Block(NamedTuple):
@@ -52,13 +55,26 @@ def entries(yaml: str) -> list[Entry]:
     return found
 
 
+def parse(yaml: str) -> Any:
+    """What `yaml_io.load` gives. Most front matter is a few simple lines, which need no parser."""
+    values: dict[str, str] = {}
+    for line in yaml.removesuffix("\n").split("\n"):
+        simple = _SIMPLE_LINE.fullmatch(line) if line.isprintable() else None
+        if not simple or simple[1] in values or simple[1] in _NOT_TEXT:
+            return yaml_io.load(yaml)
+        value = values[simple[1]] = simple[3].rstrip(" ") if simple[3] else simple[2]
+        if len(value) <= 5 and value.lower() in _NOT_TEXT:
+            return yaml_io.load(yaml)
+    return values
+
+
 def metadata(text: str) -> dict[str, Any]:
     """The front matter's values, or as many as can be saved. Never raises."""
     block = locate(text)
     if block is None:
         return {}
     try:
-        values = yaml_io.load(block.yaml)
+        values = parse(block.yaml)
     except Unreadable:
         return salvage(block.yaml)
     return {str(key): value for key, value in values.items()} if isinstance(values, dict) else {}

@@ -12,7 +12,7 @@ from apex_refinery.checks.lint.skill import Card
 
 
 def compare(cards: list[Card]) -> Iterator[Finding]:
-    cards = sorted(cards)
+    cards = sorted(cards, key=lambda card: card.path.split("/"))
     yield from _same_names(cards)
     for later, earlier, how in _alike(cards):
         # Skills of one name are copies, which the rules on names have dealt with.

@@ -45,7 +45,7 @@ class Config(NamedTuple):
         return settings
 
     def excludes(self, entry: str) -> bool:
-        return any(self._matches(entry, pattern) for pattern in self.exclude)
+        return bool(self.exclude) and any(self._matches(entry, pattern) for pattern in self.exclude)
 
     def with_profile(self, profile: str | None) -> "Config":
         """The command line's profile beats every one in the file."""

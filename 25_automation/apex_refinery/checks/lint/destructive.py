@@ -8,7 +8,8 @@ from apex_refinery.checks.lint import rules
 from apex_refinery.checks.lint.markdown import CodeBlock, outline_of
 from apex_refinery.checks.lint.pages import Page, quoted
 
-_NEAR_LINES = 6
+# A request to confirm covers this many lines after it, within its section.
+_LINES_BEFORE, _LINES_AFTER = 20, 3
 _ARGUMENTS = r"(?: [^\s`|;&]+){0,6}?"
 _COMMANDS = (
     r"rm(?: -[\w-]+){0,3}? (?:-[a-zA-Z]{0,3}[rR][a-zA-Z]{0,3}|--recursive)(?: -[\w-]+)*+"
@@ -39,36 +40,32 @@ _DISPOSABLE = (
     r"(?i)te?mp|test|cache|scratch|work_?dir|node_modules|venv|cov|egg-info"
     r"|\b(?:dist|build|out|target|next|turbo|apt/lists)\b"
 )
-_SAFEGUARD = (
+_CONFIRMATION = (
     r"(?i)confirm|\bask(?:s|ed|ing)?\b|(?<!auto-)approv|permission|consent|are you sure|dry.run|read -r?p"
-    r"|\bnever\b|\bdo not\b|\bdon.t\b|must not|\bavoid|\bden(?:y|ied)\b|forbid|\bblock(?:s|ed)\b|refuse"
-    r"|explicitly|check with|go-ahead"
+    r"|check with|go-ahead"
 )
+_PROHIBITION = (
+    r"(?i)\b(?:never|do not|don.t|must not|avoid|den(?:y|ied)|forbid\w*|block(?:s|ed)"
+    r"|refuse|instead of)\b"
+)
+# The command asks by itself, cleans up after a script, or is being talked about.
+_HARMLESS = r"\brm -[rRf]*[iI]|\btrap ['\"]|` (?:will|would|is|can)\b"
 # In any other language a block is a program to write, not a command to run.
 _RUNNABLE = ("", "sh", "bash", "zsh", "shell", "console", "fish", "powershell", "text", "sql", "psql")
 
 
 def check_commands(page: Page) -> Iterator[Finding]:
+    lines = sorted(page.lines_with(_HINTS))
     outline = None
-    for start, end in _suspect_lines(page):
+    for start, end in lines:
         command = _destructive_command(page.text(start, end))
-        if not command or _is_guarded(page, start, end):
+        if not command:
             continue
-        outline = outline or outline_of(page)
-        if _is_an_order(page, outline.code_block_at(max(end - 1, start))):
+        outline = outline or outline_of(page, lines[-1][1])
+        block = outline.code_block_at(end - 1)
+        if (block is None or block.language in _RUNNABLE) and not _is_guarded(page, start, end, block):
             message = f"{quoted(command)} has no confirmation near it."
             yield rules.DESTRUCTIVE_COMMAND.at(page.path, message, page.line_number(start))
-
-
-def _suspect_lines(page: Page) -> list[tuple[int, int]]:
-    lines = set()
-    for hint in _HINTS:
-        position = 0
-        while found := hint.search(page.data, position):
-            line = page.line_span(found.start())
-            lines.add(line)
-            position = line[1]
-    return sorted(lines)
 
 
 def _destructive_command(line: str) -> str | None:
@@ -77,16 +74,26 @@ def _destructive_command(line: str) -> str | None:
         if not targets or not all(
             re.search(_DISPOSABLE, target) for target in targets if ">" not in target[:2]
         ):
-            return found[0].strip()
+            return None if re.search(_HARMLESS, line) else found[0].strip()
     return None
 
 
-def _is_an_order(page: Page, block: CodeBlock | None) -> bool:
-    # The sentence that introduces a block covers all of it.
-    return block is None or (block.language in _RUNNABLE and not _is_guarded(page, block.start, block.start))
+def _is_guarded(page: Page, start: int, end: int, block: CodeBlock | None) -> bool:
+    # The words that introduce a code block cover all of it.
+    prose_end = block.start if block else start
+    section = re.split(r"\n(?=#{2,6} )", _text_before(page, prose_end, _LINES_BEFORE))[-1]
+    beside = _text_before(page, start, 2) + page.text(start, end)
+    after = "\n".join(page.text(end, end + 1000).split("\n")[: _LINES_AFTER + 1]).partition("\n##")[0]
+    in_block = page.text(max(prose_end, start - 2000), start)
+    confirmed = re.search(_CONFIRMATION, section + in_block + page.text(start, end) + after)
+    return bool(confirmed or re.search(_PROHIBITION, _introduction(section) + beside))
 
 
-def _is_guarded(page: Page, start: int, end: int) -> bool:
-    before = page.text(max(start - 2000, 0), start).split("\n")[-_NEAR_LINES - 1 :]
-    after = page.text(start, end + 2000).split("\n")[: _NEAR_LINES // 2 + 1]
-    return re.search(_SAFEGUARD, "\n".join(before + after)) is not None
+def _text_before(page: Page, offset: int, lines: int) -> str:
+    return "\n".join(page.text(max(offset - 4000, 0), offset).split("\n")[-lines - 1 :])
+
+
+def _introduction(section: str) -> str:
+    """A heading, and a line ending in a colon, speak for the list or block below them."""
+    heading = section.partition("\n")[0] if section.startswith("#") else ""
+    return "\n".join([heading, *re.findall(r"(?m)^.*:\**$", section)[-1:], ""])

@@ -12,8 +12,9 @@ from apex_refinery.base.findings import Finding
 from apex_refinery.base.text import read_text
 from apex_refinery.checks.lint import config, folders
 from apex_refinery.checks.lint.config import Config
-from apex_refinery.checks.lint.folders import ENTRY, NEVER_ENTERED, prefix_of
-from apex_refinery.checks.lint.ignored import real_path
+from apex_refinery.checks.lint.folders import ENTRY, NEVER_ENTERED
+from apex_refinery.checks.lint.ignored import Ignored
+from apex_refinery.checks.lint.paths import ancestors, from_working_directory, prefix_of, real_path
 from apex_refinery.subjects import frontmatter
 
 Kind = Literal["folder", "apex", "file"]
@@ -52,7 +53,7 @@ def entry_for(file: str) -> str | None:
     for suffix in _YAML_SUFFIXES if name.endswith(PLAYBOOK_SUFFIX) else ():
         if os.path.exists(definition := file.removesuffix(PLAYBOOK_SUFFIX) + suffix):
             return definition
-    for above in folders.ancestors(folder or "."):
+    for above in ancestors(folder or "."):
         for spelling in (ENTRY, "skill.md"):
             if os.path.lexists(entry := os.path.join(above, spelling)):
                 return entry
@@ -66,7 +67,7 @@ def _is_apex_name(name: str) -> bool:
 class Search:
     """Walks down to each skill's folder and no further: listing those is work that can be shared out."""
 
-    def __init__(self, ignored: frozenset[str], profile: str | None) -> None:
+    def __init__(self, ignored: Ignored, profile: str | None) -> None:
         self.problems: list[Finding] = []
         self.excluded = 0
         self._ignored, self._profile = ignored, profile
@@ -91,12 +92,10 @@ class Search:
             else:
                 self._follow(*self._links.popleft())
         found, self._found = self._found, []
-        kept = [target for target in found if not target.config.excludes(target.entry)]
-        self.excluded += len(found) - len(kept)
-        return kept
+        return found
 
     def _nearest_config(self, folder: str) -> Config:
-        for above in folders.ancestors(folder or "."):
+        for above in ancestors(folder or "."):
             if os.path.isfile(path := os.path.join(above, config.FILE_NAME)):
                 return self._load(path)
         return Config(os.getcwd()).with_profile(self._profile)
@@ -116,7 +115,15 @@ class Search:
             self._pending.append(Place(path, real_path(path), settings))
         elif self._is_new(real_path(path)):
             real_prefix = prefix_of(real_path(posixpath.dirname(path) or "."))
-            self._found.append(Target(path, kind_of(path), real_prefix, settings))
+            self._add(path, kind_of(path), real_prefix, settings)
+
+    def _add(self, entry: str, kind: Kind, real_prefix: str, settings: Config) -> None:
+        if settings.excludes(entry):
+            self.excluded += 1
+        else:
+            # A search that starts above the working directory may come back down through it.
+            entry = from_working_directory(entry) if entry.startswith("../") else entry
+            self._found.append(Target(entry, kind, real_prefix, settings))
 
     def _follow(self, link: str, settings: Config) -> None:
         try:
@@ -154,7 +161,7 @@ class Search:
             if not _is_regular(f"{path}/{ENTRY}"):
                 self._pending.append(Place(path, real, parent.config))
             elif f"{real}/{ENTRY}" not in self._ignored and self._is_new(f"{real}/{ENTRY}"):
-                self._found.append(Target(f"{path}/{ENTRY}", "folder", f"{real}/", parent.config))
+                self._add(f"{path}/{ENTRY}", "folder", f"{real}/", parent.config)
         elif _is_apex_name(entry.name):
             has_playbook = os.path.exists(os.path.splitext(path)[0] + PLAYBOOK_SUFFIX)
             if has_playbook or parent.real.endswith("/13_skills/active"):

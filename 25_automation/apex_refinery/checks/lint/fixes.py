@@ -74,13 +74,16 @@ def _is_certainly_text(entry: Entry) -> bool:
     is_doubtful = re.search(r"\s#", entry.raw) or any(
         re.match(r"\S|\s*(?:[\w-]+:|-)(?:\s|$)", row) for row in more
     )
-    if entry.key not in _PROSE_KEYS or is_doubtful or not (is_hint or is_plain(entry)):
+    if entry.key not in _PROSE_KEYS or is_doubtful or not (is_hint or (is_plain(entry) and ":" in entry.raw)):
         return False
+    return not _is_read_as_text(entry.raw) and _is_read_as_text(_in_quotes(entry.raw))
+
+
+def _is_read_as_text(raw: str) -> bool:
     try:
-        yaml_io.load(f"key: {_in_quotes(entry.raw)}")
+        return isinstance(yaml_io.load(f"key: {raw}")["key"], str)
     except Unreadable:
         return False
-    return True
 
 
 def _in_quotes(raw: str) -> str:

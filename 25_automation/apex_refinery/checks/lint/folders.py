@@ -2,29 +2,14 @@
 
 import os
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Container
 
 from apex_refinery.base.findings import Finding
 from apex_refinery.checks.lint import rules
+from apex_refinery.checks.lint.paths import prefix_of
 
 ENTRY = "SKILL.md"
 NEVER_ENTERED = frozenset({".git", ".hg", ".svn", "node_modules", "__pycache__", "site-packages", ".tox"})
-
-
-def ancestors(folder: str) -> Iterator[str]:
-    """`folder` and those above it as absolute paths, up to the root of its repository."""
-    folder = os.path.abspath(folder)
-    while True:
-        yield folder
-        parent = os.path.dirname(folder)
-        if parent == folder or os.path.lexists(os.path.join(folder, ".git")):
-            return
-        folder = parent
-
-
-def prefix_of(folder: str) -> str:
-    """What to put before a name to get its path."""
-    return "" if folder in ("", ".") else folder.rstrip("/") + "/"
 
 
 def scan(folder: str) -> dict[str, os.DirEntry[str]]:
@@ -58,7 +43,7 @@ class Listing:
         self._unlisted: list[str] = []
         self._ignored: list[str] = []
 
-    def fill(self, real_prefix: str, ignored: frozenset[str]) -> None:
+    def fill(self, real_prefix: str, ignored: Container[str]) -> None:
         pending = [""]
         for inner in pending:
             try:
@@ -73,7 +58,7 @@ class Listing:
             for name, entry in entries.items():
                 if name in NEVER_ENTERED:
                     self._unlisted.append(f"{inner}{name}/")
-                elif ignored and real_prefix + inner + name in ignored:
+                elif real_prefix + inner + name in ignored:
                     self._ignored.append(f"{inner}{name}/")
                 elif self._add(inner + name, entry):
                     pending.append(f"{inner}{name}/")

@@ -12,8 +12,8 @@ from apex_refinery.base.findings import Finding, in_reading_order
 from apex_refinery.checks.lint import rules
 from apex_refinery.checks.lint.config import parse
 from apex_refinery.checks.lint.discovery import Target, kind_of
-from apex_refinery.checks.lint.folders import prefix_of
-from apex_refinery.checks.lint.ignored import ignored_under, real_path
+from apex_refinery.checks.lint.ignored import Ignored
+from apex_refinery.checks.lint.paths import prefix_of, real_path
 from apex_refinery.checks.lint.skill import lint_skill
 from apex_refinery.checks.lint.workers import parallel_map
 
@@ -34,7 +34,7 @@ def skill_errors(root: Path, entries: Sequence[str], config: object) -> dict[str
         Target(path, kind_of(path), prefix_of(at), settings) for path, at in zip(paths, real, strict=True)
     ]
     # For a few skills git need only look in their folders. For many, finding those costs more than it saves.
-    ignored = ignored_under(real if len(real) < 100 else [prefix])
+    ignored = Ignored(real if len(real) < 100 else [prefix])
     errors = {}
     for path, result in zip(paths, parallel_map(partial(lint_skill, ignored=ignored), targets), strict=True):
         own = [row for row in result.findings if row.severity == "error" and row.rule not in _NOT_ITS_OWN]

@@ -3,40 +3,62 @@
 import os
 from collections.abc import Iterable
 
-from apex_refinery.base import limits
-from apex_refinery.checks.lint.folders import ancestors
+from apex_refinery.base import limits, process
+from apex_refinery.checks.lint.paths import ancestors, real_path
 
 # The monitor is a command from the repository's own settings, and lint runs none of those.
-_LIST = "git -c core.fsmonitor=false ls-files -z --others --ignored --exclude-standard --directory"
+_LIST_FILES = ("git", "-c", "core.fsmonitor=false", "ls-files", "-z")
+_IGNORED = ("--others", "--ignored", "--exclude-standard", "--directory")
 # A git hook inherits these, and they would not hold in another folder.
 _HOOK_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX", "GIT_COMMON_DIR")
 _SECONDS = 120
 
 
-def real_path(path: str) -> str:
-    return os.path.realpath(path).replace(os.sep, "/")
+class Ignored:
+    """The ignored files and folders below some folders, by real path. Outside a repository there are none.
+
+    Git must walk the whole tree to list them, but it lists what it tracks from its index, and never
+    ignores that. So the walk waits for the first untracked path, and a fresh clone does without.
+    """
+
+    def __init__(self, folders: Iterable[str]) -> None:
+        self._roots = _one_root_per_repository(folders)
+        self._tracked: set[str] = set()
+        self._ignored: set[str] | None = None
+        for file in self._list():
+            path = file
+            while path and path not in self._tracked:
+                self._tracked.add(path)
+                path = path.rpartition("/")[0]
+
+    def __contains__(self, real: object) -> bool:
+        if real in self._tracked:
+            return False
+        if self._ignored is None:
+            listed = {path.removesuffix("/./").rstrip("/") for path in self._list(*_IGNORED)}
+            # Only the topmost, so that a user who names an ignored folder gets what is in it.
+            self._ignored = {path for path in listed if path.rpartition("/")[0] not in listed}
+        return real in self._ignored
+
+    def _list(self, *options: str) -> list[str]:
+        return [f"{root.rstrip('/')}/{path}" for root in self._roots for path in _ask_git(root, options)]
 
 
-def ignored_under(folders: Iterable[str]) -> frozenset[str]:
-    """The real paths of the topmost ignored files and folders. Outside a repository there are none."""
+def _one_root_per_repository(folders: Iterable[str]) -> list[str]:
     by_repository: dict[str, list[str]] = {}
     for folder in {os.path.realpath(folder) for folder in folders}:
         *_, top = ancestors(folder)
         if os.path.lexists(os.path.join(top, ".git")):
             by_repository.setdefault(top, []).append(folder)
-    return frozenset(path for group in by_repository.values() for path in _ask_git(os.path.commonpath(group)))
+    return [real_path(os.path.commonpath(group)) for group in by_repository.values()]
 
 
-def _ask_git(folder: str) -> list[str]:
-    from apex_refinery.base import process
-
+def _ask_git(folder: str, options: tuple[str, ...]) -> list[str]:
     env = {name: value for name, value in os.environ.items() if name not in _HOOK_VARIABLES}
     try:
         listed = process.run(
-            _LIST.split(), cwd=folder, env=env, timeout=_SECONDS, output_limit=limits.RECORD_BYTES
+            [*_LIST_FILES, *options], cwd=folder, env=env, timeout=_SECONDS, output_limit=limits.RECORD_BYTES
         )
     except process.CannotStart:
         return []
-    paths = os.fsdecode(listed.stdout).split("\0")[:-1] if listed.succeeded else []
-    prefix = real_path(folder).rstrip("/")
-    return [f"{prefix}/{path.rstrip('/')}" for path in paths]
+    return os.fsdecode(listed.stdout).split("\0")[:-1] if listed.succeeded else []

@@ -30,19 +30,22 @@ class Outline(NamedTuple):
         return self.code_blocks[before - 1] if before and offset < self.code_blocks[before - 1].end else None
 
 
-def outline_of(page: Page) -> Outline:
+def outline_of(page: Page, until: int) -> Outline:
+    """The links and code blocks that start no later than the offset `until`."""
     import pyromark
 
     # One `?` for each bad byte keeps the offsets true.
-    text = page.data[: limits.LINKED_MARKDOWN_BYTES].decode(errors="surrogateescape")
-    data = text.encode(errors="replace")
-    body = frontmatter.body(data.decode())
-    above = len(data) - len(body.encode())
+    data = page.data[: limits.LINKED_MARKDOWN_BYTES]
+    text = data.decode(errors="surrogateescape").encode(errors="replace").decode()
+    body = frontmatter.body(text)
+    above = len(text[: len(text) - len(body)].encode())
     outline = Outline([], [])
-    events: Any = pyromark.events_with_range(body, options=pyromark.Options.ENABLE_FOOTNOTES)
+    events: Any = pyromark.events_with_range(body, merge_text=True, options=pyromark.Options.ENABLE_FOOTNOTES)
     for event, span in events:
         if "Start" not in event or isinstance(tag := event["Start"], str):
             continue
+        if above + span["start"] > until:
+            break
         if link := tag.get("Link") or tag.get("Image"):
             if link["link_type"] not in ("Email", "Autolink"):
                 outline.links.append(Link(above + span["start"], link["dest_url"]))

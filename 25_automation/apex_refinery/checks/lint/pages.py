@@ -1,5 +1,6 @@
 """A file's text as the rules scan it, and the pieces of it that messages show."""
 
+import re
 from collections.abc import Collection
 from typing import NamedTuple
 
@@ -19,6 +20,16 @@ class Page(NamedTuple):
     def line_span(self, offset: int) -> tuple[int, int]:
         end = self.data.find(b"\n", offset)
         return self.data.rfind(b"\n", 0, offset) + 1, len(self.data) if end < 0 else end
+
+    def lines_with(self, patterns: Collection[re.Pattern[bytes]]) -> set[tuple[int, int]]:
+        """The span of each line in which one of the patterns matches."""
+        lines = set()
+        for pattern in patterns:
+            position = 0
+            while found := pattern.search(self.data, position):
+                lines.add(line := self.line_span(found.start()))
+                position = line[1]
+        return lines
 
     def text(self, start: int, end: int) -> str:
         return self.data[start:end].decode(errors="replace")

@@ -9,7 +9,8 @@ from apex_refinery.base.errors import ApexError
 from apex_refinery.base.findings import Finding, Report, in_reading_order
 from apex_refinery.checks.lint import collection, discovery, silencing
 from apex_refinery.checks.lint.discovery import Search, Target
-from apex_refinery.checks.lint.ignored import ignored_under
+from apex_refinery.checks.lint.ignored import Ignored
+from apex_refinery.checks.lint.paths import from_working_directory
 from apex_refinery.checks.lint.skill import Result, lint_skill
 from apex_refinery.checks.lint.workers import parallel_map
 
@@ -26,9 +27,7 @@ def lint(
 ) -> Linted:
     """Lint the skills at or below `paths`. Findings have paths relative to the working directory."""
     starts = sorted({start for path in paths if (start := _start(path))})
-    ignored = ignored_under(
-        start if os.path.isdir(start) else os.path.dirname(start) or "." for start in starts
-    )
+    ignored = Ignored(start if os.path.isdir(start) else os.path.dirname(start) or "." for start in starts)
     search = Search(ignored, profile)
     results: list[Result] = []
     fixed: list[Finding] = []
@@ -56,15 +55,10 @@ def _start(path: str) -> str | None:
     if not os.path.lexists(path):
         raise ApexError(f"{path} does not exist.", "Check the path, which counts from the working directory.")
     start = path if os.path.isdir(path) else discovery.entry_for(path)
-    if start is None:
-        return None
-    try:
-        return os.path.relpath(start).replace(os.sep, "/")
-    except ValueError:  # On another drive.
-        return os.path.abspath(start).replace(os.sep, "/")
+    return start and from_working_directory(start)
 
 
-def _fix(targets: list[Target], ignored: frozenset[str]) -> list[Finding]:
+def _fix(targets: list[Target], ignored: Ignored) -> list[Finding]:
     from apex_refinery.checks.lint.fixes import repair
 
     results = parallel_map(partial(lint_skill, ignored=ignored), targets)

@@ -17,7 +17,9 @@ from apex_refinery.checks.lint.discovery import Target
 from apex_refinery.checks.lint.fields import check_fields
 from apex_refinery.checks.lint.folders import ENTRY, Listing, unchecked
 from apex_refinery.checks.lint.header import Header, read_header
-from apex_refinery.checks.lint.links import check_links, check_mentions
+from apex_refinery.checks.lint.ignored import Ignored
+from apex_refinery.checks.lint.links import check_links
+from apex_refinery.checks.lint.mentions import check_mentions
 from apex_refinery.checks.lint.pages import Page, page_of, quoted
 from apex_refinery.checks.lint.profiles import Level
 from apex_refinery.checks.lint.reading import Source, read_source
@@ -46,10 +48,12 @@ class Result(NamedTuple):
     nested: list[str]
 
 
-def lint_skill(target: Target, ignored: frozenset[str], *, run_tests: bool = False) -> Result:
+def lint_skill(target: Target, ignored: Ignored, *, run_tests: bool = False) -> Result:
     listing = Listing(posixpath.dirname(target.entry))
     if target.kind == "folder":
-        listing.fill(target.real_prefix, ignored)
+        # Whoever names an ignored skill means all of it.
+        is_ignored = target.real_prefix + target.entry[len(listing.prefix) :] in ignored
+        listing.fill(target.real_prefix, () if is_ignored else ignored)
     source = read_source(_as_spelt(target.entry, listing))
     header, findings = _header(target, source)
     own_name = _own_name(target)

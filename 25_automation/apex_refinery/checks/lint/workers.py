@@ -31,7 +31,7 @@ def spawned_map(work: Callable[[Item], Value], items: Sequence[Item], workers: i
     from multiprocessing import get_context
 
     with ProcessPoolExecutor(workers, get_context("spawn")) as pool:
-        return list(pool.map(work, items, chunksize=250))
+        return list(pool.map(work, items, chunksize=-(-len(items) // workers)))
 
 
 def forked_map(work: Callable[[Item], Value], items: Sequence[Item], workers: int) -> list[Value]:

@@ -1,0 +1,31 @@
+"""Paths as strings with forward slashes. `pathlib` would double the time of a walk."""
+
+import os
+from collections.abc import Iterator
+
+
+def ancestors(folder: str) -> Iterator[str]:
+    """`folder` and those above it as absolute paths, up to the root of its repository."""
+    folder = os.path.abspath(folder)
+    while True:
+        yield folder
+        parent = os.path.dirname(folder)
+        if parent == folder or os.path.lexists(os.path.join(folder, ".git")):
+            return
+        folder = parent
+
+
+def prefix_of(folder: str) -> str:
+    """What to put before a name to get its path."""
+    return "" if folder in ("", ".") else folder.rstrip("/") + "/"
+
+
+def real_path(path: str) -> str:
+    return os.path.realpath(path).replace(os.sep, "/")
+
+
+def from_working_directory(path: str) -> str:
+    try:
+        return os.path.relpath(path).replace(os.sep, "/")
+    except ValueError:  # On another drive.
+        return os.path.abspath(path).replace(os.sep, "/")

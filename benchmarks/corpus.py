@@ -1,0 +1,49 @@
+"""Replicate real skills under new names: `python benchmarks/corpus.py ARCHIVE FOLDER COUNT`."""
+
+import argparse
+import re
+import shutil
+import tarfile
+import tempfile
+from itertools import cycle, islice
+from pathlib import Path
+
+
+def replicate(archive: Path, folder: Path, count: int) -> list[Path]:
+    """Fill `folder` with `count` skills, each a whole copy with a name of its own, and return their folders.
+
+    Each round of copies keeps the archive's layout, under `copy-N/`. No real collection has thousands of
+    skills in one folder, and one peer takes minutes over that.
+    """
+    with tempfile.TemporaryDirectory() as unpacked:
+        with tarfile.open(archive) as tar:
+            tar.extractall(unpacked, filter="data")
+        originals = sorted(entry.parent for entry in Path(unpacked).rglob("SKILL.md"))
+        copies = []
+        for number, skill in enumerate(islice(cycle(originals), count)):
+            place = folder / f"copy-{number // len(originals)}" / skill.parent.relative_to(unpacked)
+            copies.append(_copy(skill, place / f"{skill.name}-{number}"))
+        return copies
+
+
+def _copy(original: Path, copy: Path) -> Path:
+    shutil.copytree(original, copy, copy_function=shutil.copyfile)
+    entry = copy / "SKILL.md"
+    entry.write_bytes(
+        re.sub(rb"(?m)^name:[^\r\n]*", f"name: {copy.name}".encode(), entry.read_bytes(), count=1)
+    )
+    return copy
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("archive", type=Path, help="a tar archive that holds skill folders")
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("count", type=int)
+    arguments = parser.parse_args()
+    skills = replicate(arguments.archive, arguments.folder, arguments.count)
+    print(f"{len(skills):,} skills in {arguments.folder}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,75 @@
+import pytest
+
+RESET = "git reset --hard"
+
+
+def test_rules_can_be_regraded_for_all_skills_or_some(tree):
+    for folder in ("skills/a", "skills/b", "legacy/c", "vendor/d"):
+        tree.skill(folder, body=RESET)
+    tree.write(
+        "apex.yaml",
+        "lint:\n  rules: {destructive-command: error}\n  exclude: [vendor]\n  skills:\n"
+        "    b: {rules: {destructive-command: off}}\n"
+        "    legacy/*: {rules: {destructive-command: warning}, max_lines: 2}\n",
+    )
+    assert tree.found(show=("path", "rule", "severity")) == [
+        ("legacy/c/SKILL.md", "long-skill", "warning"),
+        ("legacy/c/SKILL.md", "destructive-command", "warning"),
+        ("skills/a/SKILL.md", "destructive-command", "error"),
+    ]
+    assert tree.run("vendor/d/SKILL.md") == (0, "0 skills checked: no findings.\n")
+
+
+def test_the_nearest_file_applies_and_the_command_line_beats_it(tree):
+    tree.write("apex.yaml", "lint: {profile: spec}\n")
+    tree.write("inner/apex.yaml", "policy: other\n")
+    tree.skill("a", name="x")
+    tree.skill("inner/b", name="y")
+    assert (
+        tree.found(show=("severity",))
+        == tree.found("a", "inner/b", show=("severity",))
+        == ["error", "warning"]
+    )
+    assert tree.found("--profile", "pi", show=("severity",)) == ["warning", "warning"]
+
+
+@pytest.mark.parametrize(
+    ("settings", "said"),
+    [
+        ("lint: {rules: {long-skil: off}}", "Did you mean `long-skill`?"),
+        ("lint: {rules: {secret: loud}}", "lint.rules.secret is `loud`"),
+        ("lint: {profile: [pi]}", "lint.profile"),
+        ("lint: {max-lines: 3}", "Did you mean `max_lines`?"),
+        ("lint: {skills: {a: {max_lines: true}}}", "lint.skills.a.max_lines"),
+        ("lint: {exclude: vendor}", "lint.exclude must be a list"),
+        ("lint: [a]", "lint must be a mapping"),
+        ("a: 1\nlint: {", "line 3"),
+        ("- a", "not a mapping"),
+    ],
+)
+def test_bad_settings_are_refused_by_name(tree, settings, said):
+    tree.skill()
+    tree.write("apex.yaml", settings + "\n")
+    code, output = tree.run("--json")
+    assert code == 2 and said in output and "apex.yaml" in output
+
+
+def test_a_comment_in_the_main_file_silences_the_whole_skill(tree):
+    tree.skill("a", description="Same words")
+    silence = "# apex-lint: disable=destructive-command, similar-description\n"
+    tree.skill("b", description="Same words", more=silence, body=RESET)
+    tree.write("b/more.md", RESET)
+    assert tree.rules() == []
+
+
+def test_comments_can_silence_one_line_or_one_supporting_file(tree):
+    lines = ["<!-- apex-lint: disable-next-line=destructive-command -->", RESET, RESET]
+    tree.skill(body="\n".join([*lines, f"{RESET} # apex-lint: disable-line=destructive-command"]))
+    tree.write("demo/quiet.md", f"{RESET}\n<!-- apex-lint: disable=destructive-command -->")
+    tree.write("demo/loud.md", RESET)
+    assert tree.found(show=("path", "line")) == [("demo/SKILL.md", 7), ("demo/loud.md", 1)]
+
+
+def test_a_comment_that_names_no_rule_is_reported(tree):
+    tree.skill(body="<!-- apex-lint: disable=secrets -->\n")
+    assert tree.found() == [("unknown-rule", 5)]
