@@ -59,14 +59,18 @@ def patched(inventory: Inventory, subject: Subject, patch: str) -> Edit:
     data = re.sub(r"(?m)(?:^\+(?!\+\+ ).*\n)+", _redacted_addition, patch.rstrip("\n") + "\n").encode()
     with tempfile.TemporaryDirectory(prefix="apex-") as scratch:
         folder = Path(scratch).resolve()
-        touched = _touched_paths(folder, data)
-        strip = _folders_to_strip(subject, touched)
-        for name in {path.split("/", strip)[-1] for path in touched} & subject.hashes.keys():
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / name).write_bytes(canonical(read(name)))
-        copied = _files_in(folder)
-        _apply(folder, data, f"-p{strip}")
-        proposed = {name: Proposed(None) for name in copied} | _files_in(folder)
+        # git's own diffs put `a/` and `b/` before each path.
+        strip = (
+            "-p1" if re.search(r'(?m)^(?:diff --git|\+\+\+|---) "?(?:[abciwo]|old|new)/', patch) else "-p0"
+        )
+        touched = _touched_paths(folder, data, strip)
+        lead = _leading_folders(subject, touched)
+        for name in {path.removeprefix(lead) for path in touched} & subject.hashes.keys():
+            (folder / lead / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / lead / name).write_bytes(canonical(read(name)))
+        copied = _files_in(folder / lead)
+        _apply(folder, data, strip)
+        proposed = {name: Proposed(None) for name in copied} | _files_in(folder / lead)
     return describe_edit("patch", subject, read, proposed)
 
 
@@ -109,26 +113,26 @@ def _apply(folder: Path, patch: bytes, *options: str) -> str:
         ) from None
 
 
-def _touched_paths(folder: Path, patch: bytes) -> list[str]:
-    """Both ends of each file's change, as the patch spells them: `a/`, `b/` and all."""
-    listed = (_apply(folder, patch, "-p0", "--numstat", "-z", *way) for way in ((), ("--reverse",)))
+def _touched_paths(folder: Path, patch: bytes, strip: str) -> list[str]:
+    """Both ends of each file's change."""
+    listed = (_apply(folder, patch, strip, "--numstat", "-z", *way) for way in ((), ("--reverse",)))
     return [row.split("\t", 2)[-1] for output in listed for row in nul_split(output)]
 
 
-def _folders_to_strip(subject: Subject, touched: list[str]) -> int:
-    marked = all(re.match(r"(?:[abciwo]|old|new)/", path) for path in touched)
-    paths = [path.split("/", 1)[1] for path in touched] if marked else touched
+def _leading_folders(subject: Subject, touched: list[str]) -> str:
+    """What comes before a file's name in the patch: the skill's path, the end of it, or nothing."""
     folders = subject.prefix.split("/")[:-1]
     for start in range(len(folders)):
-        if all(path.startswith("/".join(folders[start:]) + "/") for path in paths):
-            return marked + len(folders) - start
-    for path in paths:
+        lead = "/".join(folders[start:]) + "/"
+        if all(path.startswith(lead) for path in touched):
+            return lead
+    for path in sorted(touched, key=lambda path: path.startswith(subject.prefix)):
         if path not in subject.hashes and folders and path.startswith((f"{folders[0]}/", "../", "/")):
             raise ApexError(
                 f"The patch touches {path}, which is not part of {subject.path}.",
                 "A proposal edits one skill. Split the patch.",
             )
-    return int(marked)
+    return ""
 
 
 def _files_in(folder: Path) -> dict[str, Proposed]:

@@ -51,8 +51,7 @@ def locked(worktree: Worktree, notify: Notify) -> Iterator[None]:
     except Timeout:
         raise ApexError("Another apex command is still writing here.", "Let it finish, then rerun.") from None
     try:
-        if recovered := recover(worktree):
-            notify(recovered)
+        recover(worktree, notify)
         yield
     finally:
         lock.release()

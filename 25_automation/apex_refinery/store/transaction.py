@@ -18,6 +18,7 @@ from apex_refinery.store.files import TEMPORARY_NAME, content_hash, require_writ
 from apex_refinery.store.git import Worktree, nul_split
 from apex_refinery.store.journal import Journal
 from apex_refinery.store.repository import Repository
+from apex_refinery.store.session import Notify
 from apex_refinery.store.views.plan import Views, plan_views
 
 
@@ -45,49 +46,48 @@ def changed_underneath(path: str) -> ApexError:
     )
 
 
-def perform(repository: Repository, action: Action, notify: Callable[[str], None]) -> str | None:
+def perform(repository: Repository, action: Action, notify: Notify) -> str | None:
     """Returns the records' commit. The caller holds the lock."""
     worktree = repository.worktree
     journal = _prepare(repository, action)
-    committer = Committer(worktree)
+    committer, commit, is_saved = Committer(worktree), None, False
     journal.open(worktree)
     try:
         with committer.holding_the_index() if action.commit else nullcontext():
-            commit = _write_records(worktree, action, journal, committer)
-            notes = _finish(repository, action.views, journal, committer)
-    except BaseException:
-        if not (journal.files and journal.reached_commit_point(worktree)):
+            commit, is_saved = _write_records(worktree, action, journal, committer), bool(action.files)
+            _finish(repository, action.views, journal, committer, notify)
+        journal.close(worktree)
+    except BaseException as error:
+        if not (is_saved or (journal.files and journal.reached_commit_point(worktree))):
             journal.undo(worktree, keep_altered=False)
             journal.close(worktree)
-        raise
-    journal.close(worktree)
-    for note in notes:
-        notify(note)
+        if not (is_saved and isinstance(error, OSError)):
+            raise
+        notify(f"The records are saved, but then: {error}. The next apex command will finish the rest.")
     return commit
 
 
-def recover(worktree: Worktree) -> str | None:
+def recover(worktree: Worktree, notify: Notify) -> None:
     """Finish or undo an interrupted action, and say which. The caller holds the lock."""
-    journal = Journal.pending(worktree)
+    committer, journal = Committer(worktree), Journal.pending(worktree)
     if journal is None:
-        return None
-    committer = Committer(worktree)
+        return
     committer.release_after_kill()
     if not journal.reached_commit_point(worktree):
         journal.undo(worktree, keep_altered=True)
         journal.close(worktree)
-        return f"Undid an interrupted command ({journal.summary}). Run it again."
-    repository = Repository(worktree)
+        notify(f"Undid an interrupted command ({journal.summary}). Run it again.")
+        return
+    repository, views = Repository(worktree), None
     journal.commit = journal.commit and not worktree.unfinished_operation()
-    views = None
     if journal.views_message is not None and not any(repository.records.unreadable()):
         views = plan_views(repository, repository.records)
         for folder in {posixpath.dirname(view.path) for view in views.all}:
             (worktree.root / folder / TEMPORARY_NAME).unlink(missing_ok=True)
     with committer.holding_the_index() if journal.commit else nullcontext():
-        notes = _finish(repository, views, journal, committer, may_be_unchanged=True)
+        _finish(repository, views, journal, committer, notify, is_recovery=True)
     journal.close(worktree)
-    return " ".join([f"Finished an interrupted command ({journal.summary}).", *notes])
+    notify(f"Finished an interrupted command ({journal.summary}).")
 
 
 def _prepare(repository: Repository, action: Action) -> Journal:
@@ -145,24 +145,26 @@ def _finish(
     views: Views | None,
     journal: Journal,
     committer: Committer,
-    may_be_unchanged: bool = False,
-) -> list[str]:
-    committed, notes = journal.tracked, []
-    try:
-        if views is not None:
-            _write_views(repository, views)
-        if views is not None and journal.commit:
-            paths = _view_paths(repository, views)
-            unchanged = may_be_unchanged or not journal.files
-            committer.commit(paths, str(journal.views_message), may_be_unchanged=unchanged)
+    notify: Notify,
+    *,
+    is_recovery: bool = False,
+) -> None:
+    committed = journal.tracked
+    if views is not None:
+        _write_views(repository, views)
+    if views is not None and journal.commit:
+        paths, is_only_views = _view_paths(repository, views), not journal.files
+        try:
+            committer.commit(paths, str(journal.views_message), may_be_unchanged=is_recovery or is_only_views)
             committed = [*committed, *paths]
-    except (ApexError, OSError) as error:
-        if not journal.files:
-            raise
-        notes.append(f"The records are saved, but the views are not: {error}\nRun `apex sync --commit`.")
+        except ApexError as error:
+            if is_only_views and not is_recovery:
+                raise
+            notify(
+                f"The views are written, but not committed. {error}\nFix that, then run `apex sync --commit`."
+            )
     if journal.commit:
         committer.update_real_index(committed)
-    return notes
 
 
 def _write_views(repository: Repository, views: Views) -> None:

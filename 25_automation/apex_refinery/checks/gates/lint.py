@@ -6,6 +6,7 @@ from apex_refinery.base.findings import Finding
 from apex_refinery.checks.drift import find_drift
 from apex_refinery.checks.inspection import Inspection
 from apex_refinery.store.acceptance import Accepted, accepted_subjects
+from apex_refinery.store.session import inside_own_commit
 from apex_refinery.subjects.subject import Subject
 
 
@@ -20,7 +21,7 @@ def lint_errors(inspection: Inspection, subjects: Iterable[Subject]) -> dict[str
 
 
 def findings(inspection: Inspection) -> Iterator[Finding]:
-    if not inspection.changes_are_readable:
+    if not inspection.changes_are_readable or inside_own_commit():
         return
     # A skill that still has its recorded bytes can have no new error, so only the others are read.
     drifted = [

@@ -7,11 +7,13 @@ from apex_refinery.base.findings import Finding
 from apex_refinery.checks import rules
 from apex_refinery.checks.drift import Drift, find_drift
 from apex_refinery.checks.inspection import Inspection
+from apex_refinery.store.session import inside_own_commit
 from apex_refinery.subjects.sources import UNREADABLE
 
 
 def findings(inspection: Inspection) -> Iterator[Finding]:
-    observing = inspection.repository.settings.policy == "observe"
+    # Our own commits hold no skill, and a hook may see one with the user's edit stashed away.
+    observing = inspection.repository.settings.policy == "observe" or inside_own_commit()
     for found in _findings(inspection):
         yield found._replace(severity="warning") if observing else found
 
