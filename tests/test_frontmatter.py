@@ -14,7 +14,7 @@ from apex_refinery.subjects import frontmatter
         ('description: "a --- b"\n', {"description": "a --- b"}),
         ("description: >-\n  a\n  ---\n  b\n", {"description": "a --- b"}),
         ("tools: [Read, Grep]\nday: 2025-01-02\n", {"tools": ["Read", "Grep"], "day": "2025-01-02"}),
-        ("1: a\n", {"1": "a"}),
+        ("1: a\nb: c\n", {"b": "c"}),
         ("", {}),
         ("- a list\n", {}),
     ],

@@ -23,6 +23,14 @@ TOKENS = {
     "huggingface-token": "hf" + "_" + NOISE[:34],
     "npm-token": "npm" + "_" + NOISE[:36],
     "sendgrid-key": "SG" + "." + NOISE[:22] + "." + NOISE,
+    "pypi-token": "pypi" + "-Ag" + NOISE,
+    "groq-key": "gsk" + "_" + NOISE,
+    "xai-key": "xai" + "-" + NOISE,
+    "perplexity-key": "pplx" + "-" + NOISE,
+    "digitalocean-token": "dop" + "_v1_" + "0a1b2c3d" * 8,
+    "docker-token": "dckr" + "_pat_" + NOISE,
+    "shopify-token": "shp" + "at_" + "0a1b2c3d" * 4,
+    "vault-token": "hvs" + "." + NOISE,
     "jwt": "ey" + "J" + NOISE[:17] + ".ey" + "J" + NOISE + "." + NOISE,
 }
 
@@ -92,6 +100,17 @@ def test_a_private_key_goes_whole_cut_short_or_escaped(ending, spell):
 )
 def test_ordinary_text_stays(text):
     assert redact(text) == text
+
+
+@pytest.mark.parametrize(
+    "prefix",
+    [
+        *("gho_", "ghu_", "ghs_", "ghr_", "github_pat_", "gldt-", "glrt-", "glptt-"),
+        *("ya29.", "GOCSPX-", "xapp-1", "xoxp-1", "rk_test_", "whsec_", "hvb.", "sk-"),
+    ],
+)
+def test_a_vendors_other_prefixes(prefix):
+    assert redact(prefix + NOISE).startswith("[REDACTED:")
 
 
 PIECES = [*TOKENS.values(), BEGIN, END, NOISE, "password", "--token", "Bearer ", "://", "[REDACTED:", "u"]

@@ -1,6 +1,7 @@
 import os
 import random
 import sys
+import time
 
 import pytest
 
@@ -95,4 +96,8 @@ def test_workers_keep_the_order_and_pass_errors_on(share_out):
 @forking
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_forked_workers_are_other_processes():
-    assert len(set(workers.forked_map(lambda _: os.getpid(), range(9), 3))) == 3
+    def slow_pid(_):
+        time.sleep(0.01)
+        return os.getpid()
+
+    assert len(set(workers.forked_map(slow_pid, range(60), 3))) > 1

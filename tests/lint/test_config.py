@@ -33,6 +33,12 @@ def test_the_nearest_file_applies_and_the_command_line_beats_it(tree):
     assert tree.found("--profile", "pi", show=("severity",)) == ["warning", "warning"]
 
 
+def test_a_skill_may_have_a_file_of_its_own(tree):
+    tree.skill(name="other")
+    tree.write("demo/apex.yaml", "lint: {rules: {name-mismatch: off}}\n")
+    assert tree.rules() == tree.rules("demo") == []
+
+
 @pytest.mark.parametrize(
     ("settings", "said"),
     [

@@ -94,6 +94,15 @@ def test_text_above_shifts_the_lines_of_other_findings(tree, above):
     assert tree.found() == [("text-above-front-matter", 1), ("unquoted-colon", 4)]
 
 
+@pytest.mark.parametrize(
+    ("more", "cause"), [("license:\xa0MIT\n", "no-break space"), ("metadata:\n\ta: b\n", "a tab")]
+)
+def test_a_cause_that_cannot_be_seen_is_named(tree, more, cause):
+    tree.skill(more=more)
+    (message,) = tree.found(show=("message",))
+    assert cause in message
+
+
 def test_one_slip_does_not_hide_the_next(tree):
     tree.skill(name="Other", description="Use when: asked", more="when_to_use: Bug #1\nlicense: 'a'b'\n")
     assert tree.found() == [
@@ -105,7 +114,7 @@ def test_one_slip_does_not_hide_the_next(tree):
     ]
 
 
-@pytest.mark.parametrize("name", ["pdf-2", "résumé", "技能", "हिंदी", "123"])
+@pytest.mark.parametrize("name", ["pdf-2", "résumé", "技能", "हिंदी", "007", "true"])
 def test_names_in_any_script(tree, name):
     tree.skill(name)
     assert tree.rules() == []

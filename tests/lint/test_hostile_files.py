@@ -1,5 +1,6 @@
 import json
 import os
+import random
 import subprocess
 import sys
 
@@ -26,6 +27,9 @@ def lint_under_a_memory_cap():
 def test_each_hostile_skill_is_refused_and_hides_no_other(tree):
     bomb = "".join(f"k{n}: &k{n} [{', '.join([f'*k{n - 1}'] * 9)}]\n" for n in range(1, 12))
     tree.skill("bomb", more="k0: &k0 x\n" + bomb)
+    tree.write(
+        "echo/SKILL.md", f"---\ndescription: a\nx: &b {'y' * 50_000}\nname: [{'*b,' * 50_000}]\n---\nx"
+    )
     tree.skill("deep", more="x: " + "[" * 50_000 + "\n")
     tree.skill("wide", more="x:\n" + "- a\n" * 100_000)
     os.truncate(tree.skill("huge"), 2**32)
@@ -38,6 +42,7 @@ def test_each_hostile_skill_is_refused_and_hides_no_other(tree):
     assert {found["path"].split("/")[0]: found["rule"] for found in errors[::-1]} == {
         **dict.fromkeys(["bomb", "deep", "wide", "huge"], "over-limit"),
         **dict.fromkeys(["pipe", "device", "loop"], "unreadable-file"),
+        "echo": "field-type",
         "binary": "encoding",
         "plain": "missing-description",
     }
@@ -72,3 +77,30 @@ def test_a_flood_of_one_thing_is_capped(tree):
     tree.skill("links", body="[a](gone.md)\n\n" * 20_000)
     broken = [found for found in lint_under_a_memory_cap() if found["rule"] == "broken-link"]
     assert len(broken) == len(floods) + limits.LINT_FINDINGS_PER_RULE_AND_FILE
+
+
+def test_no_jumble_of_awkward_pieces_crashes_lint_or_its_repairs(tree):
+    pieces = [
+        "name: ",
+        "description: ",
+        "metadata: ",
+        "argument-hint: ",
+        "\n",
+        "\n",
+        "\n  ",
+        "---\n",
+        "```\n",
+    ]
+    pieces += ["0x" + "f" * 4000, "&a ", "*a", "!!binary ", "? ", "<<: ", "[a](", "%00", "../", "{baseDir}/"]
+    pieces += [
+        "references/",
+        ".md",
+        "rm -rf ",
+        "# apex-lint: disable=",
+        *"ab é📦:#\"'[]{}()<>|\\\t\r\0\x85\ufeff",
+    ]
+    draw = random.Random(0)
+    for number in range(400):
+        head, body = ("".join(draw.choices(pieces, k=draw.randint(1, 12))) for _ in range(2))
+        tree.write(f"s{number}/SKILL.md", f"---\n{draw.choice(pieces[:4])}{head}\n---\n{body}")
+    assert tree.report("--fix", "--profile", "spec")["skills"] == 400

@@ -18,3 +18,5 @@ SKILL_YAML_BYTES = MEGABYTE // 4
 # Links are checked in this much of a Markdown file.
 LINKED_MARKDOWN_BYTES = 1 * MEGABYTE
 LINT_FINDINGS_PER_RULE_AND_FILE = 100
+# The lines, links or mentions in one file that each quick scan hands on for a closer look.
+LINT_SUSPECTS_PER_FILE = 10_000

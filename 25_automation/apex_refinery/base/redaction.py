@@ -34,7 +34,12 @@ _VENDOR_TOKENS = {
     "vault-token": r"hv[sb]\.[\w-]{24}",
     "jwt": r"eyJ[\w-]{8,}+\.[\w-]{8,}+\.",
 }
-_ANY_VENDOR = "|".join({**_VENDOR_TOKENS, "jwt": "eyJ"}.values())
+# Each of those patterns holds one of these, which are far quicker to look for.
+_VENDOR_HINTS = (
+    *("ghp_", "gho_", "ghu_", "ghs_", "ghr_", "_pat_", "k_", "whsec_", "hf_", "npm_", "_v1_", "shp", "sk-"),
+    *("glp", "gld", "glr", "AKIA", "ASIA", "ABIA", "ACCA", "AIza", "ya29", "GOCSPX", "xox", "xapp"),
+    *("pypi-", "xai-", "pplx-", "SG.", "hvs.", "hvb.", "eyJ"),
+)
 # JSON and logs spell a line break `\n`, and URLs spell `=` as `%3D`: a word starts there too.
 _WORD_START = r"(?:(?<![\w-])|(?<=\\[nrt])|(?<=%[23][0-9A-F]))"
 _BREAK = r"(?:\s|\\{1,4}[nr])"
@@ -117,8 +122,7 @@ def _vendor_pattern() -> re.Pattern[str]:
 
 
 def _vendor_tokens(text: str) -> Iterator[Secret]:
-    # Without groups and look-behinds the same choices are found ten times faster, and most text has none.
-    if not _compiled(_ANY_VENDOR).search(text):
+    if not any(map(text.__contains__, _VENDOR_HINTS)):
         return
     for found in _vendor_pattern().finditer(text):
         yield Secret(list(_VENDOR_TOKENS)[(found.lastindex or 1) - 1], *found.span())

@@ -80,6 +80,7 @@ def _as_unreadable(text: str) -> Iterator[None]:
             # Newer builds of libyaml have a limit of their own, and can reach it while they read ahead.
             raise OverLimit(_TOO_DEEP, mark.line + 1 if mark else None) from None
         reason = ", ".join(part for part in (error.context, error.problem) if part)
+        reason += _unseen_cause(text, mark.line) if mark else ""
         raise Unreadable(f"invalid YAML: {reason}", mark.line + 1 if mark else None) from None
     except (yaml.reader.ReaderError, UnicodeEncodeError):
         found = yaml.reader.Reader.NON_PRINTABLE.search(text)
@@ -88,6 +89,14 @@ def _as_unreadable(text: str) -> Iterator[None]:
     except (ValueError, KeyError, AttributeError, IndexError, TypeError) as error:
         # PyYAML lets these out for a value that does not fit its tag, such as `!!int x`.
         raise Unreadable(f"invalid YAML: a value does not fit its type ({error})") from None
+
+
+def _unseen_cause(text: str, line_index: int) -> str:
+    """The parser often notices a line late, and these look like spaces."""
+    near = text.split("\n")[max(line_index - 1, 0) : line_index + 1]
+    if any(re.search(r"(?:^ *|:)\xa0|\xa0:", line) for line in near):
+        return " (a no-break space stands where a space should)"
+    return " (a tab is used to indent)" if any(re.match(r" *\t", line) for line in near) else ""
 
 
 def _refuse_hostile_shapes(text: str) -> None:

@@ -3,7 +3,7 @@
 import re
 from typing import Any, NamedTuple
 
-from apex_refinery.base import yaml_io
+from apex_refinery.base import limits, yaml_io
 from apex_refinery.base.errors import Unreadable
 
 _OPENING = re.compile(r"\ufeff?---[ \t]*\r?\n")
@@ -73,11 +73,14 @@ def metadata(text: str) -> dict[str, Any]:
     block = locate(text)
     if block is None:
         return {}
+    if len(block.yaml) > limits.SKILL_YAML_BYTES:
+        return salvage(block.yaml[: limits.SKILL_YAML_BYTES])
     try:
         values = parse(block.yaml)
     except Unreadable:
         return salvage(block.yaml)
-    return {str(key): value for key, value in values.items()} if isinstance(values, dict) else {}
+    pairs = values.items() if isinstance(values, dict) else ()
+    return {key: value for key, value in pairs if isinstance(key, str)}
 
 
 def salvage(yaml: str) -> dict[str, Any]:

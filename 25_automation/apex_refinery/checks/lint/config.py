@@ -9,7 +9,7 @@ from apex_refinery.base import limits, yaml_io
 from apex_refinery.base.errors import ApexError, Unreadable
 from apex_refinery.base.text import read_text
 from apex_refinery.checks.lint import profiles
-from apex_refinery.checks.lint.pages import nearest_word
+from apex_refinery.checks.lint.pages import nearest_word, quoted
 from apex_refinery.checks.lint.profiles import PROFILES, Level
 from apex_refinery.checks.lint.rules import RULES
 
@@ -89,7 +89,10 @@ def _settings(section: object, where: str) -> dict[str, Any]:
         _choice(values["profile"], f"{where}.profile", PROFILES)
     for key in _NUMBERS:
         if key in values and (type(values[key]) is not int or not 0 < values[key] <= 1_000_000):
-            _refuse(f"{where}.{key} is `{values[key]}`.", "Give a whole number from 1 to 1000000.")
+            _refuse(
+                f"{where}.{key} is {_shown(values[key])}.",
+                "Give a whole number from 1 to 1000000, without quotes.",
+            )
     levels = _mapping(values.get("rules"), f"{where}.rules", RULES)
     # A YAML 1.1 tool that rewrites the file turns `off` into `false`.
     levels = {name: "off" if level is False else level for name, level in levels.items()}
@@ -110,11 +113,17 @@ def _mapping(section: object, where: str, keys: Collection[str] | None = None) -
 
 def _choice(value: object, where: str, choices: Collection[str]) -> None:
     if not isinstance(value, str) or value not in choices:
-        _refuse(f"{where} is `{value}`.", _suggestion(str(value), choices))
+        _refuse(f"{where} is {_shown(value)}.", _suggestion(_shown(value), choices))
+
+
+def _shown(value: object) -> str:
+    if isinstance(value, list | dict | None):
+        return "empty" if value is None else "not a single value"
+    return quoted(value)
 
 
 def _suggestion(word: str, choices: Collection[str]) -> str:
-    near = nearest_word(word, choices)
+    near = nearest_word(word.strip("`"), choices)
     return f"Did you mean `{near}`?" if near else f"Use one of: {', '.join(choices)}."
 
 

@@ -10,6 +10,7 @@ from apex_refinery.checks.lint.pages import Page, quoted
 
 # A request to confirm covers this many lines after it, within its section.
 _LINES_BEFORE, _LINES_AFTER = 20, 3
+_LONGEST_LINE = 10_000
 _ARGUMENTS = r"(?: [^\s`|;&]+){0,6}?"
 _COMMANDS = (
     r"rm(?: -[\w-]+){0,3}? (?:-[a-zA-Z]{0,3}[rR][a-zA-Z]{0,3}|--recursive)(?: -[\w-]+)*+"
@@ -58,7 +59,7 @@ def check_commands(page: Page) -> Iterator[Finding]:
     lines = sorted(page.lines_with(_HINTS))
     outline = None
     for start, end in lines:
-        command = _destructive_command(page.text(start, end))
+        command = _destructive_command(page.text(start, min(end, start + _LONGEST_LINE)))
         if not command:
             continue
         outline = outline or outline_of(page, lines[-1][1])

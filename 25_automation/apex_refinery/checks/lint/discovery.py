@@ -97,7 +97,7 @@ class Search:
     def _nearest_config(self, folder: str) -> Config:
         for above in ancestors(folder or "."):
             if os.path.isfile(path := os.path.join(above, config.FILE_NAME)):
-                return self._load(path)
+                return self._load(from_working_directory(path))
         return Config(os.getcwd()).with_profile(self._profile)
 
     def _load(self, path: str) -> Config:
@@ -158,7 +158,7 @@ class Search:
 
     def _child(self, entry: os.DirEntry[str], parent: Place, path: str, real: str) -> None:
         if entry.is_dir(follow_symlinks=False):
-            if not _is_regular(f"{path}/{ENTRY}"):
+            if not _is_regular(f"{path}/{ENTRY}") or os.access(f"{path}/{config.FILE_NAME}", os.F_OK):
                 self._pending.append(Place(path, real, parent.config))
             elif f"{real}/{ENTRY}" not in self._ignored and self._is_new(f"{real}/{ENTRY}"):
                 self._add(f"{path}/{ENTRY}", "folder", f"{real}/", parent.config)

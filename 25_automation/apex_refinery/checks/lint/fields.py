@@ -35,8 +35,8 @@ def _name(header: Header, folder_name: str) -> Iterator[_Problem]:
     if value is None or value == "":
         if header.complete:
             yield rules.MISSING_NAME, "name", "The front matter gives no name."
-    elif isinstance(value, str | int | float):
-        yield from _spelling(unicodedata.normalize("NFC", str(value)), folder_name)
+    elif isinstance(value, str):
+        yield from _spelling(unicodedata.normalize("NFC", value), folder_name)
     else:
         yield rules.FIELD_TYPE, "name", f"`name` is read as {_kind(value)}."
 
@@ -75,7 +75,7 @@ def _metadata(header: Header, profile: str) -> Iterator[_Problem]:
     for key, value in (metadata or {}).items():
         if key == "short-description" and isinstance(value, list | dict):
             yield rule, "metadata", f"`metadata.short-description` is {_kind(value)}, and must be text."
-        elif profile == "spec" and not isinstance(value, str):
+        elif profile == "spec" and isinstance(key, str) and not isinstance(value, str):
             message = f"{quoted(f'metadata.{key}')} is {_kind(value)}, and must be text."
             yield rules.FIELD_VALUE, "metadata", message
 
@@ -97,7 +97,7 @@ def _options(header: Header, profile: str) -> Iterator[_Problem]:
 
 
 def _keys(header: Header, profile: str) -> Iterator[_Problem]:
-    unknown = [str(key) for key in header.values if key not in PROFILES[profile].keys]
+    unknown = [key for key in header.values if key not in PROFILES[profile].keys]
     for key in unknown[:100]:
         meant = None if key in KNOWN_KEYS else _meant(key)
         if meant and meant not in header.values:

@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import tempfile
+from contextlib import suppress
 
 from apex_refinery.base import yaml_io
 from apex_refinery.base.errors import Unreadable
@@ -23,11 +24,12 @@ FIXABLE = (*_RECODING, rules.TEXT_ABOVE_FRONT_MATTER.name, *_QUOTING)
 def repair(findings: list[Finding]) -> list[Finding]:
     """Repair what can be of one skill's findings, and return those."""
     fixable = [found for found in findings if found.rule in FIXABLE]
-    return [
-        repaired
-        for path in sorted({found.path for found in fixable})
-        for repaired in _repair_file(path, [found for found in fixable if found.path == path])
-    ]
+    repaired = []
+    for path in sorted({found.path for found in fixable}):
+        # A file that may not be written keeps its findings, and the others are still repaired.
+        with suppress(OSError, Unreadable):
+            repaired += _repair_file(path, [found for found in fixable if found.path == path])
+    return repaired
 
 
 def _repair_file(path: str, findings: list[Finding]) -> list[Finding]:

@@ -78,8 +78,16 @@ def _parse(header: Header) -> tuple[Header, list[Finding]]:
     if not isinstance(values, dict | None):
         message = "The front matter is not `key: value` lines. A space must follow each colon."
         return header, [rules.INVALID_YAML.at(header.path, message, header.lines_above + 2)]
-    header = Header(header.path, values or {}, True, *header[3:])
+    header = Header(header.path, _as_typed(values or {}, header.yaml), True, *header[3:])
     return header, list(_misread(header))
+
+
+def _as_typed(values: dict[Any, Any], yaml: str) -> dict[str, Any]:
+    """Agents take a name such as `007` as text."""
+    if isinstance(values.get("name"), int | float):
+        typed = re.search(r"name[\"']?:\s+([^\s,}]+)", yaml)
+        values["name"] = typed[1] if typed else ""
+    return {key: value for key, value in values.items() if isinstance(key, str)}
 
 
 def yaml_finding(path: str, error: Unreadable, lines_above: int = 0) -> Finding:
@@ -100,7 +108,7 @@ def _diagnose(header: Header, error: Unreadable) -> tuple[Header, list[Finding]]
             # An alias is defined in another entry, so it is no slip of this one.
             if "undefined alias" not in slip.reason or re.match(r"\*[\w-]*(?:\s+\S|[^\w\s-])", entry.raw):
                 findings.append(_slip(header, entry, slip))
-    header = header._replace(values=values)
+    header = header._replace(values=_as_typed(values, yaml))
     findings = findings or [yaml_finding(header.path, error, header.lines_above + 1)]
     return header, [*findings, *_misread(header)]
 

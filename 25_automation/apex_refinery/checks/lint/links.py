@@ -7,6 +7,7 @@ import unicodedata
 from collections.abc import Iterator
 from urllib.parse import unquote
 
+from apex_refinery.base import limits
 from apex_refinery.base.findings import Finding
 from apex_refinery.checks.lint import rules
 from apex_refinery.checks.lint.folders import Listing
@@ -29,7 +30,7 @@ def check_links(page: Page, listing: Listing, *, is_entry: bool) -> Iterator[Fin
     last = _last_suspect(page, listing)
     if last is None:
         return
-    for link in outline_of(page, last).links:
+    for link in outline_of(page, last).links[: limits.LINT_SUSPECTS_PER_FILE]:
         if problem := _broken(page, listing, link.target, is_entry):
             yield problem._replace(line=page.line_number(link.offset))
 
@@ -37,7 +38,10 @@ def check_links(page: Page, listing: Listing, *, is_entry: bool) -> Iterator[Fin
 def _last_suspect(page: Page, listing: Listing) -> int | None:
     """How far the page must be parsed, if anything in it looks like a link that the listing cannot settle."""
     last = None
-    for found in _MAYBE_LINK.finditer(page.data):
+    suspects = list(page.matches(_MAYBE_LINK))
+    if len(suspects) == limits.LINT_SUSPECTS_PER_FILE:
+        return len(page.data)
+    for found in suspects:
         target = found[1].decode(errors="replace").partition("#")[0]
         if _could_be_a_file(target) and not listing.has(_within(page, listing, target)):
             if found[0].startswith(b"]:"):

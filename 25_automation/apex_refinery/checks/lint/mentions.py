@@ -46,7 +46,7 @@ def check_mentions(page: Page, listing: Listing) -> Iterator[Finding]:
 
 
 def _missing(page: Page, listing: Listing) -> Iterator[_Mention]:
-    for found in _REST.finditer(page.data):
+    for found in page.matches(_REST):
         start = _START.search(page.text(max(found.start() - 24, 0), found.start() + 1))
         if not start:
             continue

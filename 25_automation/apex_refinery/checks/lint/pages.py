@@ -1,9 +1,11 @@
 """A file's text as the rules scan it, and the pieces of it that messages show."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from itertools import islice
 from typing import NamedTuple
 
+from apex_refinery.base import limits
 from apex_refinery.base.redaction import redact
 from apex_refinery.base.text import decode, one_line
 
@@ -23,13 +25,16 @@ class Page(NamedTuple):
 
     def lines_with(self, patterns: Collection[re.Pattern[bytes]]) -> set[tuple[int, int]]:
         """The span of each line in which one of the patterns matches."""
-        lines = set()
+        lines: set[tuple[int, int]] = set()
         for pattern in patterns:
-            position = 0
-            while found := pattern.search(self.data, position):
+            position, most = 0, len(lines) + limits.LINT_SUSPECTS_PER_FILE
+            while (found := pattern.search(self.data, position)) and len(lines) < most:
                 lines.add(line := self.line_span(found.start()))
                 position = line[1]
         return lines
+
+    def matches(self, pattern: re.Pattern[bytes]) -> Iterator[re.Match[bytes]]:
+        return islice(pattern.finditer(self.data), limits.LINT_SUSPECTS_PER_FILE)
 
     def text(self, start: int, end: int) -> str:
         return self.data[start:end].decode(errors="replace")

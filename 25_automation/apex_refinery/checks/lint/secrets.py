@@ -3,18 +3,22 @@
 import re
 import string
 from collections.abc import Iterator
+from itertools import islice
 
+from apex_refinery.base import limits
 from apex_refinery.base.findings import Finding
 from apex_refinery.base.redaction import Secret, find_secrets
 from apex_refinery.checks.lint import rules
 from apex_refinery.checks.lint.pages import Page
 
-# Running the whole table over every line is slow. A credential is a long word that is not language, so
-# each byte is mapped to "word" or "gap", and a plain substring search finds the long words.
-_WORD_BYTES = (string.ascii_letters + string.digits + "_+-").encode()
-_SHAPES = bytes(ord("w" if byte in _WORD_BYTES else " ") for byte in range(256))
-_LONG_WORD = b"w" * 20
-_NOT_LANGUAGE = re.compile(rb"[0-9](?:[A-Za-z]|[0-9]{3})|[a-z][A-Z]{2}[a-z]+[A-Z]|A[KS]IA")
+# Running the whole table over every line is slow. A credential is a long random word, and nearly every such
+# word holds a digit or a rare capital. So each byte is mapped to rare, word or gap, and the search skips
+# from one rare byte to the next.
+_RARE, _WORD = string.digits + "JKQXZ", string.ascii_letters + "_+-"
+_SHAPES = bytes(ord("!" if chr(byte) in _RARE else "w" if chr(byte) in _WORD else " ") for byte in range(256))
+_IN_A_LONG_WORD = re.compile(rb"!(?:[w!]{10}|(?<=[w!]{11}))[w!]*+")
+_SHORTEST_CREDENTIAL = 20
+_NOT_LANGUAGE = re.compile(rb"[0-9](?:[A-Za-z]|[0-9]{3})|[a-z][A-Z]{2}[a-z]*+[A-Z]|A[KS]IA")
 # A password may be short, so these find its label instead.
 _ASSIGNED = rb"""["']? ?[:=] ?["']?[^\s"'$]{10}"""
 _PASSWORDS = (
@@ -32,7 +36,8 @@ _UNBRANDED = ("password", "secret", "token", "api-key", "authorization", "url-pa
 
 def check_secrets(page: Page) -> Iterator[Finding]:
     """Messages name the kind of secret, and no part of it."""
-    lines = page.lines_with(_PASSWORDS).union(_lines_with_odd_words(page))
+    lines = page.lines_with(_PASSWORDS)
+    lines.update(islice(_lines_with_odd_words(page), limits.LINT_SUSPECTS_PER_FILE))
     if not lines:
         return
     for start, end in sorted(lines):
@@ -40,7 +45,7 @@ def check_secrets(page: Page) -> Iterator[Finding]:
         for kind in sorted({secret.kind for secret in find_secrets(line) if _looks_real(line, secret)}):
             yield _finding(page, kind, start)
     # A key spans lines, and its body is what made one of them suspect.
-    for key in _KEY_OPENING.finditer(page.data):
+    for key in page.matches(_KEY_OPENING):
         body = re.search(rb"[A-Za-z0-9+/]{60}", key[1])
         if body and b"BEGIN" in page.data[max(key.start() - 24, 0) : key.start()] and len(set(body[0])) > 12:
             yield _finding(page, "private-key", key.start())
@@ -52,11 +57,10 @@ def _finding(page: Page, kind: str, offset: int) -> Finding:
 
 def _lines_with_odd_words(page: Page) -> Iterator[tuple[int, int]]:
     shapes = bytearray(page.data).translate(_SHAPES)
-    shapes += b" "
     end = 0
-    while (start := shapes.find(_LONG_WORD, end)) >= 0:
-        end = shapes.find(b" ", start)
-        if _NOT_LANGUAGE.search(page.data, start, end):
+    while found := _IN_A_LONG_WORD.search(shapes, end):
+        start, end = shapes.rfind(b" ", 0, found.start()) + 1, found.end()
+        if end - start >= _SHORTEST_CREDENTIAL and _NOT_LANGUAGE.search(page.data, start, end):
             start, end = page.line_span(start)
             yield start, end
 

@@ -11,7 +11,7 @@ from apex_refinery.checks.lint.config import Settings
 from apex_refinery.checks.lint.pages import Page, quoted
 from apex_refinery.checks.lint.profiles import PROFILES, Level
 
-_COMMENT = re.compile(rb"apex-lint: ?disable(-line|-next-line)?[ =]((?:[a-z]+(?:-[a-z]+)*(?:, ?)?)+)")
+_COMMENT = re.compile(rb"apex-lint: ?disable(-line|-next-line)?[ =]((?:[a-z]+(?:-[a-z]+)*(?:, ?)?){1,50})")
 _OPENER = (b"<!--", b"#", b"//")
 
 
@@ -25,7 +25,7 @@ class Comment(NamedTuple):
 
 def comments_in(page: Page) -> Iterator[Comment]:
     line, counted = 1, 0
-    for found in _COMMENT.finditer(page.data):
+    for found in page.matches(_COMMENT):
         line, counted = line + page.data.count(b"\n", counted, found.start()), found.start()
         if page.data[max(counted - 8, 0) : counted].rstrip().endswith(_OPENER):
             covers = None if not found[1] else line if found[1] == b"-line" else line + 1

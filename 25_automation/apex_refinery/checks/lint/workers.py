@@ -6,12 +6,15 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import IO, TypeVar
 
 Item = TypeVar("Item")
 Value = TypeVar("Value")
 
 _MOST_WORKERS = 8
+# A batch's number must fit in a byte.
+_BATCHES = 256
 # A forked worker costs a few milliseconds. A spawned one imports everything again.
 _ITEMS_PER_FORK, _ITEMS_PER_SPAWN = 50, 1000
 
@@ -35,25 +38,42 @@ def spawned_map(work: Callable[[Item], Value], items: Sequence[Item], workers: i
 
 
 def forked_map(work: Callable[[Item], Value], items: Sequence[Item], workers: int) -> list[Value]:
-    """`multiprocessing` takes as long to import and start as a hundred skills take to lint."""
-    size = -(-len(items) // workers)
-    first, *shares = (items[start : start + size] for start in range(0, len(items), size))
+    """`multiprocessing` takes as long to import and start as a hundred skills take to lint.
+
+    Each process draws the number of its next batch from one pipe, so that none waits for a slower one.
+    """
+    size = -(-len(items) // _BATCHES)
+    batches = [items[start : start + size] for start in range(0, len(items), size)]
+    tickets = _pipe_holding(bytes(range(len(batches))))
+
+    def drain() -> dict[int, list[Value]]:
+        drawn = iter(lambda: os.read(tickets, 1), b"")
+        return {ticket[0]: [work(item) for item in batches[ticket[0]]] for ticket in drawn}
+
     children: list[tuple[int, IO[bytes]]] = []
     try:
-        children.extend(_fork(work, share) for share in shares)
-        values = [work(item) for item in first]
-        for (_, pipe), share in zip(children, shares, strict=True):
-            values += _collect(pipe) or [work(item) for item in share]
-        return values
+        children.extend(_fork(drain) for _ in range(workers - 1))
+        done = drain()
+        for _, pipe in children:
+            with suppress(EOFError, pickle.UnpicklingError):
+                done.update(pickle.loads(pipe.read()))
     finally:
-        for pid, pipe in children:
-            pipe.close()
-            os.kill(pid, signal.SIGTERM)
-            os.waitpid(pid, 0)
+        os.close(tickets)
+        _dismiss(children)
+    # What a failed child took is done again here, so that its error surfaces as usual.
+    return [value for number, batch in enumerate(batches) for value in done.get(number) or map(work, batch)]
 
 
-def _fork(work: Callable[[Item], Value], share: Sequence[Item]) -> tuple[int, IO[bytes]]:
-    assert sys.platform != "win32"
+def _pipe_holding(data: bytes) -> int:
+    reading, writing = os.pipe()
+    os.write(writing, data)
+    os.close(writing)
+    return reading
+
+
+def _fork(work: Callable[[], object]) -> tuple[int, IO[bytes]]:
+    if sys.platform == "win32":
+        raise OSError("Windows cannot fork")
     reading, writing = os.pipe()
     if pid := os.fork():
         os.close(writing)
@@ -61,15 +81,13 @@ def _fork(work: Callable[[Item], Value], share: Sequence[Item]) -> tuple[int, IO
     try:
         os.close(reading)
         with open(writing, "wb") as pipe:
-            pipe.write(pickle.dumps([work(item) for item in share]))
+            pipe.write(pickle.dumps(work()))
     finally:
         os._exit(0)
 
 
-def _collect(pipe: IO[bytes]) -> list[Value]:
-    """Nothing, if the child failed. The parent then redoes its share, so an error surfaces as usual."""
-    try:
-        values: list[Value] = pickle.loads(pipe.read())
-    except (EOFError, pickle.UnpicklingError):
-        return []
-    return values
+def _dismiss(children: list[tuple[int, IO[bytes]]]) -> None:
+    for pid, pipe in children:
+        pipe.close()
+        os.kill(pid, signal.SIGTERM)
+        os.waitpid(pid, 0)

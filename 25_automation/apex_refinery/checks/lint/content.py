@@ -1,0 +1,74 @@
+"""The rules on what a skill says, applied to its instructions and to the files beside them."""
+
+from collections.abc import Iterable, Iterator
+from itertools import islice
+
+from apex_refinery.base import limits
+from apex_refinery.base.errors import Unreadable
+from apex_refinery.base.findings import Finding
+from apex_refinery.base.text import read_bytes
+from apex_refinery.checks.lint import rules, silencing
+from apex_refinery.checks.lint.config import Settings
+from apex_refinery.checks.lint.destructive import check_commands
+from apex_refinery.checks.lint.folders import Listing, unchecked
+from apex_refinery.checks.lint.links import check_links
+from apex_refinery.checks.lint.pages import Page, page_of
+from apex_refinery.checks.lint.reading import Source
+from apex_refinery.checks.lint.secrets import check_secrets
+
+_BYTES_PER_TOKEN = 4
+_MARKDOWN = (".md", ".mdx", ".markdown")
+_BINARY = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".ico", ".pdf", ".ttf", ".otf", ".woff2", ".zip", ".gz")
+
+
+def check_instructions(
+    source: Source, body_start: int, listing: Listing, settings: Settings, *, is_entry: bool
+) -> Iterator[Finding]:
+    if source.text is None:
+        return
+    page = source.page
+    lines, tokens = page.data.count(b"\n"), len(page.data) // _BYTES_PER_TOKEN
+    if lines > settings.max_lines:
+        message = f"It has {lines:,} lines, against {settings.max_lines:,} advised."
+        yield rules.LONG_SKILL.at(page.path, message, 1)
+    elif tokens > settings.max_tokens:
+        message = f"It has about {round(tokens, -2):,} tokens, against {settings.max_tokens:,} advised."
+        yield rules.LONG_SKILL.at(page.path, message, 1)
+    elif (body_start or not is_entry) and not source.text[body_start:].strip():
+        yield rules.EMPTY_BODY.at(page.path, "There are no instructions in it.", max(lines, 1))
+    yield from _text_rules(page, listing, is_entry=is_entry)
+
+
+def _text_rules(page: Page, listing: Listing, *, is_entry: bool) -> list[Finding]:
+    links = check_links(page, listing, is_entry=is_entry)
+    return [*capped(links), *capped(check_commands(page)), *capped(check_secrets(page))]
+
+
+def capped(findings: Iterable[Finding]) -> Iterator[Finding]:
+    """Stop the work too, not only the report: each finding costs a count of lines."""
+    return islice(findings, 2 * limits.LINT_FINDINGS_PER_RULE_AND_FILE)
+
+
+def check_other_files(listing: Listing, entry: str) -> list[Finding]:
+    findings = [problem for problem in listing.problems if problem.path != entry]
+    for file in listing.files:
+        if listing.prefix + file != entry and not file.endswith(_BINARY):
+            findings += _other_file(listing.prefix + file, listing)
+    return findings
+
+
+def _other_file(path: str, listing: Listing) -> list[Finding]:
+    is_markdown = path.endswith(_MARKDOWN)
+    try:
+        page = page_of(path, read_bytes(path))
+    except OSError as error:
+        return [unchecked(path, error)]
+    except Unreadable as error:
+        return [rules.UNCHECKED_PATH.at(path, f"It was not checked: {error.reason}.")] if is_markdown else []
+    if is_markdown:
+        return less_silenced(page, _text_rules(page, listing, is_entry=False))
+    return [] if b"\0" in page.data[:1024] else less_silenced(page, list(capped(check_secrets(page))))
+
+
+def less_silenced(page: Page, findings: list[Finding]) -> list[Finding]:
+    return silencing.unsilenced(page, findings, list(silencing.comments_in(page))) if findings else []
