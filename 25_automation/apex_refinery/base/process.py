@@ -44,17 +44,21 @@ def run(
     env: Mapping[str, str] | None = None,
     stdin: bytes = b"",
     output_limit: int = limits.PROCESS_OUTPUT_BYTES,
+    on_start: Callable[[Callable[[], None]], None] | None = None,
 ) -> Outcome:
     """Run a command to its end, or for `timeout` seconds. `env`, if given, is its whole environment.
 
     A time-out or an interrupt ends every descendant. After a normal exit on POSIX, whatever the command
-    left running in its process group is ended too.
+    left running in its process group is ended too. `on_start` is given a function with which another
+    thread can end the command early.
     """
     started = time.monotonic()
     child = _start(argv, cwd, env)
     assert child.stdin and child.stdout and child.stderr
     stdout, stderr = _Tail(child.stdout, output_limit), _Tail(child.stderr, output_limit)
     try:
+        if on_start:
+            on_start(lambda: _end_tree(child))
         pumps = [_in_background(stdout.drain), _in_background(stderr.drain)]
         pumps.append(_in_background(_feed, child.stdin, stdin))
         # `wait(timeout)` polls, which would add up to 50 ms to every command.
