@@ -20,3 +20,12 @@ LINKED_MARKDOWN_BYTES = 1 * MEGABYTE
 LINT_FINDINGS_PER_RULE_AND_FILE = 100
 # The lines, links or mentions in one file that each quick scan hands on for a closer look.
 LINT_SUSPECTS_PER_FILE = 10_000
+CASES_PER_SET = 100_000
+# A case's input files, or the files that one trial writes.
+TRIAL_FILE_BYTES = 32 * MEGABYTE
+TRIAL_FILES = 5_000
+MODEL_REPLY_BYTES = 8 * MEGABYTE
+# What a stored trial keeps of an output. The transcript keeps all of it.
+TRIAL_OUTPUT_CHARACTERS = 2_000
+JUDGED_CHARACTERS = 200_000
+PATTERN_SECONDS = 2

@@ -1,0 +1,1 @@
+"""The engine under experiments: cases, runners, graders, the scheduler and verdicts."""

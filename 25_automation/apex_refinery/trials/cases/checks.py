@@ -1,0 +1,183 @@
+"""The check types, and what each needs in order to be graded."""
+
+import os
+import shlex
+from collections.abc import Callable
+from typing import Any
+
+from apex_refinery.base import yaml_io
+from apex_refinery.base.errors import Unreadable
+from apex_refinery.store.schemas import Schema
+from apex_refinery.trials.cases import patterns
+from apex_refinery.trials.cases.case import WHOLE_OUTPUT, Check, Selector
+from apex_refinery.trials.cases.source import Source, inner_name, is_inner_name
+from apex_refinery.trials.node import Node
+from apex_refinery.trials.values import as_text, to_json
+
+Parsed = tuple[Any, dict[str, Any]]
+_COMMON_KEYS = ("type", "value", "weight", "select", "metric", "description")
+_SCRIPTS = (".js", ".cjs", ".mjs", ".ts", ".py", ".rb")
+
+
+def read_check(node: Node, source: Source) -> Check:
+    name = node.get("type").text()
+    kind = name.removeprefix("not-")
+    if kind not in _TYPES:
+        node.get("type").refuse(f"the check type `{name}`", f"Use one of: {', '.join(_TYPES)}.")
+    parse, own_keys = _TYPES[kind]
+    for key, item in node.pairs():
+        if key not in _COMMON_KEYS and key not in own_keys:
+            item.refuse(f"`{key}` on a `{name}` check", "Remove it, or use a `command` check.")
+    value, options = parse(_with_file_value(node, source), source)
+    select = read_selector(node.get("select")) if node.get("select").present else None
+    about_skill = kind == "skill-used" or (kind == "tool-used" and value == "Skill")
+    return Check(kind, value, kind != name, node.get("weight").number(1), select, options, about_skill)
+
+
+def read_selector(node: Node) -> Selector:
+    if node.value in (None, "output"):
+        return WHOLE_OUTPUT
+    if not isinstance(node.value, dict) or not node.value:
+        node.fail("this selects nothing", "Write `output`, `{path: a.b}` or `{file: NAME}`.")
+    file, path = node.only("file", "path").get("file"), node.get("path")
+    if "path" in node.value and not all(path.scalar().split(".")):
+        path.fail("a step of this path is empty", "Write it as `answer.items.0.title`.")
+    name = inner_name(file.text(), file) if "file" in node.value else None
+    return Selector(name, path.scalar() if path.present else None)
+
+
+def read_command(node: Node) -> list[str]:
+    """A list of words, or one line that is split as a shell would. No shell ever runs it."""
+    try:
+        words = shlex.split(node.value) if isinstance(node.value, str) else list(node.texts())
+    except ValueError as error:
+        node.fail(f"it cannot be split into words ({error})", "Write the command as a list.")
+    if not words:
+        node.fail("the command is empty", "Write it as a list, such as [python3, run.py].")
+    return words
+
+
+def _with_file_value(node: Node, source: Source) -> Node:
+    place = node.get("value")
+    if not (isinstance(place.value, str) and place.value.startswith("file://")):
+        return node
+    if place.value.removeprefix("file://").split(":")[0].endswith(_SCRIPTS):
+        place.refuse(f"the computed value {place.value}", "Use a `command` check.")
+    text = source.text_of(place)
+    try:
+        value = yaml_io.load(text) if place.value.endswith((".json", ".yaml", ".yml")) else text.strip()
+    except Unreadable as error:
+        place.fail(f"{place.value}: {error}")
+    return Node({**node.value, "value": value}, node.keys)
+
+
+def _text(node: Node, _: Source) -> Parsed:
+    return node.get("value").scalar(), {}
+
+
+def _texts(node: Node, _: Source) -> Parsed:
+    place = node.get("value")
+    if isinstance(place.value, str):
+        place = Node([part.strip() for part in place.value.split(",") if part.strip()], place.keys)
+    if not place.texts():
+        place.fail("the list is empty")
+    return list(place.texts()), {}
+
+
+def _equals(node: Node, _: Source) -> Parsed:
+    if not node.get("value").present:
+        node.get("value").fail("it is missing")
+    return node.get("value").plain(), {}
+
+
+def _pattern(place: Node, flags: str = "") -> str:
+    try:
+        patterns.compiled(place.scalar(), flags)
+    except ValueError as error:
+        place.fail(f"not a usable regular expression: {error}")
+    return place.scalar()
+
+
+def _regex(node: Node, _: Source) -> Parsed:
+    flags = node.get("flags").text("")
+    options = {"flags": flags, "count": node.get("count").optional_integer()}
+    return _pattern(node.get("value"), flags), {k: v for k, v in options.items() if v not in (None, "")}
+
+
+def _schema(node: Node, _: Source) -> Parsed:
+    place = node.get("value")
+    if not place.present and node.get("type").text().endswith("is-json"):
+        return None, {}
+    try:
+        value = yaml_io.load(place.value) if isinstance(place.value, str) else place.value
+        return Schema.parse(as_text(Node(value, place.keys).plain())).definition, {}
+    except Unreadable as error:
+        place.fail(error.reason)
+
+
+def _limit(node: Node, _: Source) -> Parsed:
+    return node.get("threshold", "value").number(), {}
+
+
+def _skill(node: Node, _: Source) -> Parsed:
+    if isinstance(node.get("value").value, dict):
+        node.get("value").refuse("a `skill-used` check with a pattern or counts", "Name the skill.")
+    return list(node.get("value").texts()) or None, {}
+
+
+def _call(node: Node) -> dict[str, str]:
+    if isinstance(node.value, str):
+        return {"tool": node.text()}
+    wanted = node.get("input_match")
+    return {"tool": node.get("tool", "value").text()} | (
+        {"input_match": _pattern(wanted)} if wanted.present else {}
+    )
+
+
+def _tool_used(node: Node, _: Source) -> Parsed:
+    call, most = _call(node), node.get("max").optional_integer()
+    least = node.get("min").integer(1)
+    if most is not None and most < least:
+        node.get("max").fail(f"no trial can pass, because `min` is {least}", "Add `min: 0`.")
+    return call.pop("tool"), {**call, "min": least, "max": most}
+
+
+def _tool_order(node: Node, _: Source) -> Parsed:
+    return [_call(node.get("before")), _call(node.get("after"))], {}
+
+
+def _command(node: Node, source: Source) -> Parsed:
+    """Scripts beside the case file are frozen into the check, so that the set's hash pins them."""
+    place = node.get("value")
+    words = [word.removeprefix("./") for word in read_command(place)]
+    folder = source.path.parent
+    scripts = [word for word in words if is_inner_name(word) and os.path.isfile(folder / word)]
+    files = source.files(Node(scripts, place.keys)) | source.files(node.get("files"))
+    return words, {"files": to_json(files), "timeout": node.get("timeout").number(60, least=0.01)}
+
+
+def _rubric(node: Node, _: Source) -> Parsed:
+    return node.get("value").text().strip(), {}
+
+
+_TYPES: dict[str, tuple[Callable[[Node, Source], Parsed], tuple[str, ...]]] = {
+    "equals": (_equals, ()),
+    "contains": (_text, ()),
+    "icontains": (_text, ()),
+    "contains-any": (_texts, ()),
+    "contains-all": (_texts, ()),
+    "icontains-any": (_texts, ()),
+    "icontains-all": (_texts, ()),
+    "starts-with": (_text, ()),
+    "regex": (_regex, ("flags", "count")),
+    "is-json": (_schema, ()),
+    "json-schema": (_schema, ()),
+    "file-exists": (_text, ()),
+    "command": (_command, ("files", "timeout")),
+    "cost": (_limit, ("threshold",)),
+    "latency": (_limit, ("threshold",)),
+    "skill-used": (_skill, ()),
+    "tool-used": (_tool_used, ("input_match", "min", "max")),
+    "tool-order": (_tool_order, ("before", "after")),
+    "llm-rubric": (_rubric, ()),
+}

@@ -1,0 +1,43 @@
+"""The project's own `cases.yaml`."""
+
+from apex_refinery.trials.cases.case import ROLES, Case, Turn, asking, trigger_check
+from apex_refinery.trials.cases.checks import read_check
+from apex_refinery.trials.cases.source import Source
+from apex_refinery.trials.node import Node
+from apex_refinery.trials.values import digest
+
+_KEYS = ("id", "description", "role", "prompt", "conversation", "files", "assert", "should_trigger")
+
+
+def read_case(node: Node, source: Source) -> Case:
+    node.only(*_KEYS, "threshold")
+    if node.get("prompt").present == node.get("conversation").present:
+        node.fail("a case needs either a `prompt` or a `conversation`")
+    prompt = node.get("prompt")
+    turns = asking(prompt.text()) if prompt.present else read_turns(node.get("conversation"))
+    checks = [read_check(item, source) for item in node.get("assert").items()]
+    if node.get("should_trigger").present:
+        checks.append(trigger_check(node.get("should_trigger").flag()))
+    return Case(
+        id=node.get("id").scalar() if node.get("id").present else f"case-{digest(turns)[:8]}",
+        turns=turns,
+        checks=tuple(checks),
+        role=node.get("role").choice(ROLES, "normal"),
+        files=source.files(node.get("files")),
+        description=node.get("description").text(""),
+        threshold=node.get("threshold").optional_number(most=1),
+    )
+
+
+def read_turns(node: Node) -> tuple[Turn, ...]:
+    turns = tuple(_turn(item) for item in node.items())
+    if not turns or turns[-1].role != "user":
+        node.fail("a conversation must end on a user's turn")
+    return turns
+
+
+def _turn(node: Node) -> Turn:
+    if isinstance(node.value, str):
+        return Turn("user", node.text())
+    role = node.only("role", "content").get("role").choice(("user", "assistant", "system"))
+    return Turn(role, node.get("content").text())

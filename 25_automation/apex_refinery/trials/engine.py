@@ -1,0 +1,72 @@
+"""Running a prepared experiment, or resuming it."""
+
+import asyncio
+from pathlib import Path
+
+from apex_refinery.base.errors import ApexError, Refusal
+from apex_refinery.trials.preparation import Experiment, assemble, keys_of
+from apex_refinery.trials.sandbox.policy import no_sandbox_accepted, probe
+from apex_refinery.trials.scheduling import journal
+from apex_refinery.trials.scheduling.budget import NOTHING_SPENT, Spend
+from apex_refinery.trials.scheduling.history import Run, replay
+from apex_refinery.trials.scheduling.secrets import Scrubber
+from apex_refinery.trials.scheduling.session import OnProgress, Session
+
+
+class NoSandbox(Refusal):
+    """The caller may ask a person, call `accept_no_sandbox`, and try again."""
+
+
+def run(
+    experiment: Experiment,
+    folder: Path,
+    *,
+    on_progress: OnProgress | None = None,
+    live_approved: bool = False,
+    spent_elsewhere: Spend = NOTHING_SPENT,
+) -> Run:
+    """Runs whichever trials `folder` does not hold yet. A finished run is returned as it is.
+
+    Ctrl-C is raised on, after every finished trial is stored. `spent_elsewhere` puts several runs under
+    one budget. From a running event loop, call this in a thread.
+    """
+    with journal.held(folder):
+        earlier = replay(folder)
+        if earlier and earlier.fingerprint != experiment.fingerprint:
+            raise Refusal(
+                f"The run in {folder} has other variants, cases, rounds or settings.",
+                "Only the budget and concurrency may change once a run has begun. Start a new experiment.",
+            )
+        if earlier and earlier.ending.state == "finished":
+            return earlier
+        _require_consent(experiment, live_approved)
+        surroundings = experiment.surroundings._replace(hidden=[*experiment.surroundings.hidden, folder])
+        cast = assemble(experiment.spec, experiment.variants, surroundings, experiment.design.grading)
+        keys = keys_of(cast, surroundings)
+        _require_keys(keys)
+        session = Session(experiment, folder, earlier, on_progress)
+        asyncio.run(session.run(cast, Scrubber(keys.values()), spent_elsewhere))
+        result = replay(folder)
+    assert result, "a session always writes its start"
+    return result
+
+
+def _require_consent(experiment: Experiment, live_approved: bool) -> None:
+    if experiment.spec.side_effects.mode == "live" and not live_approved:
+        raise Refusal(
+            "Live side effects need a person's approval.", "Approve them, or use `blocked` or `isolated`."
+        )
+    if experiment.sandbox == "none" and not no_sandbox_accepted(experiment.surroundings.variables):
+        raise NoSandbox(
+            f"Commands cannot be confined here, because {probe().why_not}.",
+            "Install bubblewrap, or accept once for this machine that they run with your own access.",
+        )
+
+
+def _require_keys(keys: dict[str, str]) -> None:
+    for name, value in keys.items():
+        if not value or not value.isprintable():
+            problem = "holds a line break or control character" if value else "is not set"
+            raise ApexError(
+                f"The environment variable {name} {problem}.", "Set it to the key, then run again."
+            )

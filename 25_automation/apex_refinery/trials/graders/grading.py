@@ -1,0 +1,108 @@
+"""All of a case's checks on one reply."""
+
+import json
+from collections.abc import Awaitable, Callable, Sequence
+from typing import NamedTuple
+
+from apex_refinery.base import limits
+from apex_refinery.trials.cases.case import WHOLE_OUTPUT, Case, Check, Selector
+from apex_refinery.trials.graders import reference
+from apex_refinery.trials.graders.judge import Question
+from apex_refinery.trials.graders.reference import Ruling
+from apex_refinery.trials.graders.selection import Sample, select
+from apex_refinery.trials.runners.interface import InfrastructureError, Reply, Variant
+from apex_refinery.trials.sandbox.launcher import Launch, Launcher
+from apex_refinery.trials.trial import CheckOutcome
+from apex_refinery.trials.values import as_text, bytes_from_json, text_or_none
+
+AskJudge = Callable[[Question], Awaitable[list[Ruling]]]
+
+
+class Played(NamedTuple):
+    case: Case
+    variant: Variant
+    reply: Reply
+    selector: Selector
+
+    def sample(self) -> Sample:
+        files = {**self.variant.files, **self.case.files, **self.reply.files}
+        return Sample(
+            self.reply.output, {name: files[name] for name in files if name not in self.reply.deleted}
+        )
+
+
+class Grade(NamedTuple):
+    passed: bool
+    score: float
+    outcomes: tuple[CheckOutcome, ...]
+
+
+async def grade(played: Played, launcher: Launcher, ask_judge: AskJudge) -> Grade:
+    if played.reply.failure:
+        return Grade(False, 0.0, (CheckOutcome("runs to its end", False, played.reply.failure),))
+    checks, sample = played.case.checks, played.sample()
+    rulings: dict[int, Ruling] = {}
+    rubrics: dict[Selector, list[int]] = {}
+    for index, check in enumerate(checks):
+        selection = select(check.select or played.selector, sample)
+        if not selection.found and check.type not in reference.ON_REPLY:
+            # With nothing to look at, `not-contains` must fail too.
+            rulings[index] = Ruling(check.negated, selection.text)
+        elif check.type == "llm-rubric":
+            rubrics.setdefault(check.select or played.selector, []).append(index)
+        elif check.type == "command":
+            rulings[index] = await _run_command(check, selection.text, played, launcher)
+        else:
+            rulings[index] = reference.rule_on(check, selection.text, played.reply, played.variant.skill)
+    for selector, indexes in rubrics.items():
+        criteria = [checks[index].value for index in indexes]
+        question = Question(played.case.turns, _shown_to_judge(selector, played), criteria)
+        rulings.update(zip(indexes, await ask_judge(question), strict=True))
+    return _scored(played.case, [_outcome(check, rulings[index]) for index, check in enumerate(checks)])
+
+
+def _outcome(check: Check, ruling: Ruling) -> CheckOutcome:
+    label = check.name if check.value is None else f"{check.name}: {as_text(check.value)}"
+    return CheckOutcome(label, ruling.holds != check.negated, ruling.detail)
+
+
+def _scored(case: Case, outcomes: Sequence[CheckOutcome]) -> Grade:
+    weighed = [(check.weight, outcome.passed) for check, outcome in zip(case.checks, outcomes, strict=True)]
+    score = round(
+        sum(weight for weight, passed in weighed if passed) / sum(weight for weight, _ in weighed), 9
+    )
+    all_passed = all(passed for weight, passed in weighed if weight)
+    return Grade(score >= case.threshold if case.threshold else all_passed, score, tuple(outcomes))
+
+
+def _shown_to_judge(selector: Selector, played: Played) -> str:
+    parts = [select(selector, played.sample()).text]
+    for name, content in played.reply.files.items() if selector == WHOLE_OUTPUT else ():
+        text = text_or_none(content)
+        parts.append(
+            f"[It wrote {name}: {len(content):,} bytes{', not text' if text is None else ''}]\n{text or ''}"
+        )
+    shown = "\n\n".join(parts)
+    if len(shown) > limits.JUDGED_CHARACTERS:
+        raise InfrastructureError("the answer is too long to be judged whole: select a part of it")
+    return shown
+
+
+async def _run_command(check: Check, text: str, played: Played, launcher: Launcher) -> Ruling:
+    """In a folder of its own. The check's scripts are laid last, so the subject cannot replace them."""
+    scripts = {name: bytes_from_json(content) for name, content in check.options.get("files", {}).items()}
+    stdin = json.dumps({"output": text, "prompt": played.case.prompt}).encode()
+    files, executable = {**played.sample().files, **scripts}, {*played.variant.executable, *scripts}
+    launch = Launch(check.value, check.options.get("timeout", 60), stdin, files, executable)
+    outcome = (await launcher.run(launch)).outcome
+    said = (outcome.stdout + outcome.stderr).decode(errors="replace").strip()
+    # Python exits with 1 for any exception. Only a failed assertion is a ruling.
+    last_error = outcome.stderr.strip().rpartition(b"\n")[2]
+    crashed = (
+        outcome.stderr.startswith((b"Traceback (most", b'  File "'))
+        and b"\nAssertionError" not in outcome.stderr
+    )
+    if outcome.exit_code not in (0, 1) or (outcome.exit_code and crashed):
+        reason = last_error.decode(errors="replace")
+        raise InfrastructureError(f"the check's command broke down (exit {outcome.exit_code}): {reason}")
+    return Ruling(outcome.exit_code == 0, said)

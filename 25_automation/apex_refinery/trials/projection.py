@@ -1,0 +1,72 @@
+"""What a run is likely to spend, and the most that it could."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from apex_refinery.base.errors import ApexError
+from apex_refinery.trials.cases.case import Case
+from apex_refinery.trials.graders.judge import KnownAnswer, task_for
+from apex_refinery.trials.runners.interface import Estimate, Variant
+from apex_refinery.trials.scheduling.budget import Budget
+from apex_refinery.trials.scheduling.player import Cast, judge_task_of, task_of
+from apex_refinery.trials.trial import Usage, total_usage
+from apex_refinery.trials.verdicts.design import Design
+
+_TYPICAL_ANSWER = "word " * 240
+
+
+class Projection(NamedTuple):
+    """For one role. The judge's figures assume answers of typical length, which are not known yet."""
+
+    calls: int
+    likely: Usage
+    ceiling: Usage
+    largest_call: Usage
+
+
+def project(
+    cast: Cast,
+    variants: Sequence[Variant],
+    cases: Sequence[Case],
+    rounds: int,
+    controls: Sequence[KnownAnswer],
+) -> dict[str, Projection]:
+    plays = [cast.runner.estimate(task_of(case, variant)) for variant in variants for case in cases]
+    roles = {"subject": _summed(plays * rounds)}
+    if cast.judge:
+        tasks = filter(None, (judge_task_of(case, _TYPICAL_ANSWER) for case in cases))
+        rulings = [cast.judge.estimate(task) for task in tasks] * (len(variants) * rounds)
+        roles["judge"] = _summed(
+            rulings + [cast.judge.estimate(task_for(known.question())) for known in controls]
+        )
+    return roles
+
+
+def _summed(estimates: Sequence[Estimate]) -> Projection:
+    likely, ceilings = zip(*estimates, strict=True)
+    largest = max(ceilings, key=lambda usage: (usage.tokens or 0, usage.cost or 0))
+    return Projection(len(estimates), total_usage(likely), total_usage(ceilings), largest)
+
+
+def require_boundable(budget: Budget, projection: Mapping[str, Projection]) -> None:
+    for role, projected in projection.items():
+        if budget.max_tokens is not None and projected.ceiling.tokens is None:
+            message = f"`max_tokens` cannot be enforced: nothing bounds the tokens of the {role}."
+            raise ApexError(message, "Give the command `max_tokens_per_trial`.")
+        if budget.max_cost is not None and projected.ceiling.cost is None:
+            message = f"`max_cost` cannot be enforced: the cost of the {role} is unknown."
+            raise ApexError(message, "Give `prices` for every model, or `max_cost_per_trial` for a command.")
+
+
+def budget_warnings(budget: Budget, design: Design, projection: Mapping[str, Projection]) -> Iterator[str]:
+    likely = total_usage(projected.likely for projected in projection.values())
+    one_trial = total_usage(projected.largest_call for projected in projection.values())
+    for name, limit, needed, reserved in (
+        ("max_trials", budget.max_trials, design.trials, 1),
+        ("max_tokens", budget.max_tokens, likely.tokens, one_trial.tokens),
+        ("max_cost", budget.max_cost, likely.cost, one_trial.cost),
+    ):
+        if limit is not None and reserved and reserved > limit:
+            yield f"One trial reserves {reserved:,g}, more than `{name}`. Lower the runner's `max_tokens`."
+        elif limit is not None and needed and needed > limit:
+            yield f"`{name}` is {limit:,}, and the run needs about {needed:,}. A part has no verdict."

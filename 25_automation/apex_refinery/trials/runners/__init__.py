@@ -1,0 +1,1 @@
+"""What plays a variant: a model's API, or a command."""

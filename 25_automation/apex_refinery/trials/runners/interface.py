@@ -1,0 +1,139 @@
+"""What a runner is given, what it returns, and how it fails."""
+
+from collections.abc import Callable, Mapping, Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+
+from apex_refinery.base.errors import ApexError
+from apex_refinery.subjects import frontmatter
+from apex_refinery.trials.cases.case import Selector, Turn
+from apex_refinery.trials.node import Node
+from apex_refinery.trials.trial import NOT_REPORTED, NOTHING_USED, Usage
+
+if TYPE_CHECKING:
+    from apex_refinery.trials.sandbox.launcher import Launcher
+
+
+class Variant(NamedTuple):
+    """A subject, frozen in memory. Without files it stands for having no skill."""
+
+    files: Mapping[str, bytes] = {}
+    instructions_file: str | None = None
+    executable: frozenset[str] = frozenset()
+    # The name by which a runner reports that this skill was used.
+    skill: str | None = None
+    model: str | None = None
+    settings: Mapping[str, Any] = {}
+    # Overrides the experiment's result selector.
+    selector: Selector | None = None
+
+    @property
+    def instructions(self) -> str:
+        """The text that an agent would load: the file without its front matter."""
+        data = self.files[self.instructions_file] if self.instructions_file else b""
+        return frontmatter.body(data.decode("utf-8-sig", "replace")).strip()
+
+    def other_files(self, patterns: Sequence[str]) -> dict[str, bytes]:
+        return {
+            name: self.files[name]
+            for name in (sorted(self.files) if patterns else ())
+            if name != self.instructions_file and any(fnmatchcase(name, pattern) for pattern in patterns)
+        }
+
+
+class Task(NamedTuple):
+    """All that a runner learns of a trial: no checks, no case id, and no variant's name."""
+
+    variant: Variant
+    turns: tuple[Turn, ...]
+    files: Mapping[str, bytes] = {}
+    agent: Mapping[str, Any] = {}
+
+
+class ToolCall(NamedTuple):
+    name: str
+    input: Any = None
+
+
+class Reply(NamedTuple):
+    output: str
+    # Without waits for rate limits.
+    seconds: float = 0.0
+    usage: Usage = NOT_REPORTED
+    # Those that the trial made or changed.
+    files: Mapping[str, bytes] = {}
+    tool_calls: tuple[ToolCall, ...] = ()
+    skills_used: tuple[str, ...] = ()
+    truncated: bool = False
+    # Set when the subject itself broke down, such as a script that crashed. The trial fails.
+    failure: str | None = None
+    # For the transcript only.
+    conversation: tuple[Turn, ...] = ()
+    log: str = ""
+    # Files of the trial's folder that it removed.
+    deleted: tuple[str, ...] = ()
+
+
+class Estimate(NamedTuple):
+    likely: Usage = NOT_REPORTED
+    # What the budget reserves. The runner must not be able to use more.
+    ceiling: Usage = NOT_REPORTED
+
+
+class Traits(NamedTuple):
+    # Of "files", "tools", "skills", "cost", and the keys of `Case.agent` that the runner honours.
+    abilities: frozenset[str] = frozenset()
+    model: str | None = None
+    deterministic: bool = False
+    # Patterns for the variant's files that reach the subject, beside its instructions.
+    reads: tuple[str, ...] = ()
+    # Environment variables that must be set. Their values are removed from all that is stored.
+    key_names: tuple[str, ...] = ()
+    starts_processes: bool = False
+    # Whatever decides results and is not in the options, such as a script's hash. A resumed run must match.
+    identity: str = ""
+
+
+class InfrastructureError(Exception):
+    """This trial says nothing about the subject. It is kept, and counted apart from failures."""
+
+    def __init__(self, message: str, usage: Usage = NOTHING_USED) -> None:
+        super().__init__(message, usage)
+        self.message, self.usage = message, usage
+
+
+class Halt(ApexError):
+    """No trial can work until a person acts: a wrong key, an empty account. The run can be resumed."""
+
+    usage = NOTHING_USED
+
+
+class Context(NamedTuple):
+    # Relative paths in the options start here.
+    base: Path
+    environment: Mapping[str, str]
+    launcher: "Launcher"
+    variants: Sequence[Variant] = ()
+
+
+class Runner(Protocol):
+    """Making one only checks its options. Nothing starts, and no key is needed, before `run`."""
+
+    traits: Traits
+
+    def estimate(self, task: Task) -> Estimate: ...
+
+    async def run(self, task: Task) -> Reply:
+        """Called concurrently, and may be cancelled. Raises InfrastructureError or Halt."""
+
+    async def close(self) -> None: ...
+
+
+RunnerFactory = Callable[[Node, Context], Runner]
+
+
+def read_variable_name(node: Node) -> str:
+    if not node.text().isidentifier():
+        node.fail("expected the name of an environment variable", "Name the variable, never its value.")
+    return node.text()

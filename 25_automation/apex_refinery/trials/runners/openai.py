@@ -1,0 +1,48 @@
+"""Chat Completions, at OpenAI or any compatible server."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from apex_refinery.trials.cases.case import Turn
+from apex_refinery.trials.node import Node
+from apex_refinery.trials.runners.chat import ChatRunner, Completion
+from apex_refinery.trials.runners.interface import Context
+
+
+class OpenAIRunner(ChatRunner):
+    DEFAULT_URL = "https://api.openai.com/v1"
+    DEFAULT_KEY_NAME = "OPENAI_API_KEY"
+    OWN_OPTIONS = ("max_tokens_field",)
+
+    def __init__(self, options: Node, context: Context) -> None:
+        super().__init__(options, context)
+        # OpenAI has deprecated the older name, and some compatible servers ignore the newer.
+        names = ("max_tokens", "max_completion_tokens")
+        self._limit_field = options.get("max_tokens_field").choice(names, names[self.is_vendor])
+
+    def url(self) -> str:
+        return f"{self.base_url}/chat/completions"
+
+    def headers(self, key: str) -> dict[str, str]:
+        return {"Authorization": f"Bearer {key}"} if key else {}
+
+    def body(self, system: str, turns: Sequence[Turn], settings: dict[str, Any]) -> dict[str, Any]:
+        messages = [Turn("system", system), *turns] if system else turns
+        settings[self._limit_field] = settings.pop("max_tokens")
+        return {**settings, "messages": [turn._asdict() for turn in messages]}
+
+    def completion(self, document: Any) -> Completion:
+        choice = document["choices"][0]
+        reason, message = choice.get("finish_reason"), choice["message"]
+        if reason in ("content_filter", "error"):
+            return Completion("", fault=f"the server withheld the reply ({reason})")
+        # A refusal is the model's own answer.
+        content = message.get("refusal") or message.get("content")
+        if isinstance(content, list):
+            content = "".join(part["text"] for part in content if part["type"] == "text")
+        if not isinstance(content, str):
+            return Completion("", reason == "length", "the reply holds no text")
+        return Completion(content, reason == "length")
+
+    def tokens(self, usage: Mapping[str, Any]) -> tuple[Any, Any]:
+        return usage["prompt_tokens"], usage["completion_tokens"]

@@ -1,0 +1,1 @@
+"""Confining the child processes of a run."""

@@ -1,0 +1,178 @@
+"""Playing and grading one trial, with every model call under the budget."""
+
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from apex_refinery.base import limits
+from apex_refinery.trials.cases.case import WHOLE_OUTPUT, Case, Selector
+from apex_refinery.trials.graders import judge
+from apex_refinery.trials.graders.grading import Played, grade
+from apex_refinery.trials.graders.judge import KnownAnswer, Question
+from apex_refinery.trials.graders.reference import Ruling
+from apex_refinery.trials.graders.selection import select
+from apex_refinery.trials.runners.interface import Halt, InfrastructureError, Reply, Runner, Task, Variant
+from apex_refinery.trials.sandbox.launcher import Launcher
+from apex_refinery.trials.scheduling.budget import Ledger
+from apex_refinery.trials.scheduling.secrets import Scrubber
+from apex_refinery.trials.trial import (
+    NOT_REPORTED,
+    NOTHING_USED,
+    CheckOutcome,
+    Control,
+    Trial,
+    Usage,
+    total_usage,
+)
+from apex_refinery.trials.values import text_or_none, to_json
+
+_DETAIL_CHARACTERS = 300
+
+
+class Slot(NamedTuple):
+    variant: str
+    case: str
+    round: int
+
+
+def interleaved(variants: Sequence[str], cases: Sequence[str], rounds: int) -> Iterator[Slot]:
+    """The variants of a case run side by side, in shuffled order, so that drift touches all alike."""
+    for number in range(1, rounds + 1):
+        for case in cases:
+            slots = (Slot(variant, case, number) for variant in variants)
+            yield from sorted(slots, key=lambda slot: hashlib.sha256(ascii(slot).encode()).digest())
+
+
+class Cast(NamedTuple):
+    """Who plays and who grades."""
+
+    runner: Runner
+    judge: Runner | None
+    launcher: Launcher
+
+
+def task_of(case: Case, variant: Variant) -> Task:
+    return Task(variant, case.turns, case.files, case.agent)
+
+
+def judge_task_of(case: Case, answer: str = "") -> Task | None:
+    criteria = [check.value for check in case.checks if check.type == "llm-rubric"]
+    return judge.task_for(Question(case.turns, answer, criteria)) if criteria else None
+
+
+class Player(NamedTuple):
+    cast: Cast
+    ledger: Ledger
+    scrubber: Scrubber
+    selector: Selector
+    grades: bool
+
+    async def play(self, slot: Slot, case: Case, variant: Variant) -> tuple[Trial, dict[str, Any]]:
+        """The trial and its transcript, both redacted."""
+        calls = _Calls(self, f"{slot.case}/{slot.round}")
+        trial, reply = Trial(*slot, status="ungraded"), Reply("")
+        try:
+            reply = await calls.make(
+                "subject", self.cast.runner, task_of(case, variant), self._headroom(case)
+            )
+            played = Played(case, variant, reply, variant.selector or self.selector)
+            trial = self._with_output(trial, played)
+            if self.grades:
+                passed, score, outcomes = await grade(played, self.cast.launcher, calls.ask_judge)
+                checks = tuple(map(self._shortened, outcomes))
+                trial = trial._replace(status="passed" if passed else "failed", score=score, checks=checks)
+        except InfrastructureError as error:
+            trial = trial._replace(
+                status="error", error=self.scrubber.text(error.message, _DETAIL_CHARACTERS)
+            )
+        transcript = self.scrubber.document(_transcript(case, reply, calls.judge_replies))
+        return trial._replace(usage=calls.usage), {**slot._asdict(), **transcript, "error": trial.error}
+
+    async def try_judge(self, known: KnownAnswer) -> Control:
+        calls = _Calls(self, "")
+        ruled: bool | None
+        try:
+            ruled, detail = (await calls.ask_judge(known.question()))[0]
+        except InfrastructureError as error:
+            if not calls.judge_replies:
+                # The judge was never heard, so it has not failed, and a rerun should ask again.
+                message = f"The judge cannot be asked: {error.message}"
+                raise Halt(message, "Check the judge's settings, then run again to resume.") from None
+            ruled, detail = None, error.message
+        detail = self.scrubber.text(detail, _DETAIL_CHARACTERS)
+        return Control(known.name, known.should_pass, ruled, detail, calls.usage["judge"])
+
+    def _headroom(self, case: Case) -> Usage:
+        task = judge_task_of(case) if self.cast.judge else None
+        return self.cast.judge.estimate(task).ceiling if self.cast.judge and task else NOTHING_USED
+
+    def _with_output(self, trial: Trial, played: Played) -> Trial:
+        reply = played.reply
+        selection = select(played.selector, played.sample())
+        shown = selection.text if selection.found else reply.output
+        # An empty selection of the subject's own making is not the selector's fault.
+        is_plain = played.selector == WHOLE_OUTPUT or reply.failure
+        return trial._replace(
+            output=self.scrubber.text(shown, limits.TRIAL_OUTPUT_CHARACTERS),
+            seconds=round(reply.seconds, 4),
+            selected=None if is_plain else selection.kind if selection.text.strip() else "nothing",
+            truncated=reply.truncated,
+        )
+
+    def _shortened(self, outcome: CheckOutcome) -> CheckOutcome:
+        label, detail = (
+            self.scrubber.text(text, _DETAIL_CHARACTERS) for text in (outcome.check, outcome.detail)
+        )
+        return CheckOutcome(label, outcome.passed, detail)
+
+
+class _Calls:
+    """The model calls of one trial."""
+
+    def __init__(self, player: Player, seed: str) -> None:
+        self._player, self._seed = player, seed
+        self.usage: dict[str, Usage] = {}
+        self.judge_replies: list[str] = []
+
+    async def make(self, role: str, runner: Runner, task: Task, headroom: Usage = NOTHING_USED) -> Reply:
+        ledger, used = self._player.ledger, NOT_REPORTED
+        hold = await ledger.reserve(role, runner.estimate(task).ceiling, headroom)
+        try:
+            reply = await runner.run(task)
+            used = reply.usage
+            return reply
+        except (InfrastructureError, Halt) as error:
+            used = error.usage
+            raise
+        finally:
+            ledger.settle(hold, used)
+            self.usage[role] = total_usage([self.usage[role], used]) if role in self.usage else used
+
+    async def ask_judge(self, question: Question) -> list[Ruling]:
+        runner = self._player.cast.judge
+        assert runner, "preparation refuses a rubric without a judge"
+        answer = self._player.scrubber.without_keys(question.answer)
+        question = question._replace(answer=answer, seed=self._seed)
+        reply = await self.make("judge", runner, judge.task_for(question))
+        self.judge_replies.append(reply.output)
+        return judge.rulings_in(reply.output, question)
+
+
+def _transcript(case: Case, reply: Reply, judge_replies: list[str]) -> dict[str, Any]:
+    extras: Mapping[str, Any] = {
+        "tool_calls": reply.tool_calls,
+        "skills_used": reply.skills_used,
+        "files": {name: _readable(content) for name, content in reply.files.items()},
+        "log": reply.log,
+        "judge": judge_replies,
+    }
+    turns = to_json(reply.conversation[:-1] or case.turns)
+    return {"turns": turns, "output": reply.output} | {
+        key: to_json(part) for key, part in extras.items() if part
+    }
+
+
+def _readable(content: bytes) -> str:
+    """Binary files cannot be redacted, so they are not kept."""
+    text = text_or_none(content)
+    return f"[{len(content):,} bytes, not text]" if text is None else text

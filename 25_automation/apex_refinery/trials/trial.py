@@ -1,0 +1,82 @@
+"""What one trial leaves behind. These values are the evidence from which a verdict is computed."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal, NamedTuple
+
+Status = Literal["passed", "failed", "error", "ungraded"]
+
+
+class Usage(NamedTuple):
+    """None means not reported, which is never the same as zero."""
+
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cost: float | None = None
+
+    @property
+    def tokens(self) -> int | None:
+        if self.input_tokens is None or self.output_tokens is None:
+            return None
+        return self.input_tokens + self.output_tokens
+
+
+NOTHING_USED = Usage(0, 0, 0.0)
+NOT_REPORTED = Usage()
+
+
+def total_usage(usages: Iterable[Usage]) -> Usage:
+    """A total is unknown as soon as one of its parts is."""
+    columns: list[Any] = list(zip(NOTHING_USED, *usages, strict=True))
+    inputs, outputs, cost = (None if None in column else sum(column) for column in columns)
+    return Usage(inputs, outputs, None if cost is None else round(cost, 9))
+
+
+class CheckOutcome(NamedTuple):
+    check: str
+    passed: bool
+    detail: str = ""
+
+
+class Trial(NamedTuple):
+    variant: str
+    case: str
+    round: int
+    status: Status
+    score: float | None = None
+    checks: tuple[CheckOutcome, ...] = ()
+    output: str = ""
+    seconds: float = 0.0
+    # By role: "subject", "judge".
+    usage: Mapping[str, Usage] = {}
+    error: str | None = None
+    # The JSON type of what the result selector found, or "nothing".
+    selected: str | None = None
+    truncated: bool = False
+
+    @property
+    def key(self) -> tuple[str, str, int]:
+        return self.variant, self.case, self.round
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> "Trial":
+        checks = tuple(CheckOutcome(**outcome) for outcome in data.get("checks", ()))
+        usage = {role: Usage(**used) for role, used in data.get("usage", {}).items()}
+        return cls(**{**data, "checks": checks, "usage": usage})
+
+
+class Control(NamedTuple):
+    """How the judge ruled on an answer whose right ruling is known."""
+
+    name: str
+    expected: bool
+    ruled: bool | None
+    detail: str = ""
+    usage: Usage = NOT_REPORTED
+
+    @property
+    def held(self) -> bool:
+        return self.ruled is self.expected
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> "Control":
+        return cls(**{**data, "usage": Usage(**data.get("usage", {}))})

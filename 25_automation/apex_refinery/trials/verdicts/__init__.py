@@ -1,0 +1,1 @@
+"""Verdicts and plans, as pure functions of a design and its trials."""

@@ -1,0 +1,80 @@
+"""Everything that is settled before a run, and the error rates that follow from it."""
+
+from collections.abc import Mapping
+from typing import Any, Literal, NamedTuple
+
+Objective = Literal["pass_rate", "score", "tokens", "cost", "duration"]
+Grading = Literal["reference", "judge", "human", "metrics"]
+OBJECTIVES: tuple[Objective, ...] = ("pass_rate", "score", "tokens", "cost", "duration")
+GRADINGS: tuple[Grading, ...] = ("reference", "judge", "human", "metrics")
+QUALITY_OBJECTIVES = ("pass_rate", "score")
+
+ERROR_RATE = 0.05
+MOST_ERRORS = 0.10
+MOST_ERRORS_IN_A_VARIANT = 0.20
+IMBALANCE_LEVEL = 0.01
+# A drop in one case. Regression cases are few and matter most. The others give chance more tries.
+REGRESSION_DROP_LEVEL = 0.05
+OTHER_DROP_LEVEL = 0.005
+
+
+class Guardrails(NamedTuple):
+    """Increases are shares of the baseline's mean: 0.2 allows 20% more."""
+
+    max_token_increase: float | None = None
+    max_cost_increase: float | None = None
+    max_duration_increase: float | None = None
+    min_pass_rate: float | None = None
+    max_broken_cases: int | None = None
+
+
+NO_GUARDRAILS = Guardrails()
+
+
+class Levels(NamedTuple):
+    """The p-value that one candidate must reach. Zero where the design rules that verdict out."""
+
+    better: float
+    fixed: float
+    worse: float
+
+
+class Design(NamedTuple):
+    # The first is the baseline.
+    variants: tuple[str, ...]
+    cases: tuple[str, ...]
+    rounds: int
+    regression_cases: tuple[str, ...] = ()
+    # The regression cases that the change sets out to fix.
+    target_cases: tuple[str, ...] = ()
+    objective: Objective = "pass_rate"
+    guardrails: Guardrails = NO_GUARDRAILS
+    grading: Grading = "reference"
+    deterministic: bool = False
+    judge_controls: int = 0
+    case_set: str = ""
+
+    @property
+    def trials(self) -> int:
+        return len(self.variants) * len(self.cases) * self.rounds
+
+    @property
+    def claims_quality(self) -> bool:
+        return self.grading in ("reference", "judge")
+
+    @property
+    def levels(self) -> Levels:
+        """`better` and `fixed` share the error rate where both can be reached, and so do the candidates."""
+        whole = ERROR_RATE / max(len(self.variants) - 1, 1)
+        # Never above 2.5%, which is one side of the 95% interval that is reported beside it.
+        alone = min(whole, ERROR_RATE / 2)
+        if not self.target_cases or (self.rounds < 2 and not self.deterministic):
+            return Levels(alone, 0.0, alone)
+        if 0.5 ** len(self.cases) > whole / 2:
+            return Levels(0.0, whole, alone)
+        return Levels(whole / 2, whole / 2, alone)
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> "Design":
+        fields: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in data.items()}
+        return cls(**{**fields, "guardrails": Guardrails(**data.get("guardrails", {}))})
