@@ -2,6 +2,7 @@ import os
 import tarfile
 
 import pytest
+
 from support import PROJECT, Repo
 
 _GIT_CONFIG = "[user]\nname = Apex tests\nemail = tests@example.com\nuseConfigOnly = true\n[gc]\nauto = 0\n"

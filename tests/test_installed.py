@@ -9,9 +9,9 @@ import venv
 import zipfile
 
 import pytest
-from support import GREET, PROJECT, SYNC_SCRIPT, Repo
 
 from apex_refinery.store import layout
+from support import GREET, PROJECT, SYNC_SCRIPT, Repo
 
 pytestmark = pytest.mark.xdist_group("installed")
 

@@ -3,6 +3,7 @@
 import hashlib
 
 import pytest
+
 from support import CHANGES, GREET, PACKETS
 
 

@@ -3,9 +3,9 @@
 import shutil
 
 import pytest
-from support import CHANGES, GREET, LEDGER, MEMORY, PACKETS, PROPOSALS, TRACEABILITY, skill_text
 
 from apex_refinery.checks import rules
+from support import CHANGES, GREET, LEDGER, MEMORY, PACKETS, PROPOSALS, TRACEABILITY, skill_text
 
 ADR = "04_architecture/adrs/ADR-0001-skills-change-through-proposals.md"
 CATALOG = "18_registry/catalog.yaml"

@@ -2,6 +2,7 @@ import shutil
 
 import pytest
 import yaml
+
 from support import LEDGER, PACKETS, PROPOSALS, TRACEABILITY, Repo
 
 SKILL = "id: SKILL_TRIAGE_001\ntitle: Triage\nversion: '1.0'\nplaybook: 13_skills/active/triage.md\nstatus: active\n"
@@ -54,6 +55,7 @@ def test_keeps_every_row_and_file(tmp_path, prefix, ledger, traceability):
         ("schema-hand-kept", "warning"),
         ("trace-dangling", "warning"),
     }
+    assert repo.clone(tmp_path / "clone").findings() == repo.findings()
     record = repo.load(filed["path"])
     assert (record["adrs"], record["edit"]["files"][0]["path"]) == (["ADR-0007"], "triage.md")
     assert "PROP-SKILL_TRIAGE_001 (rejected): Split it" in repo.apex("context", "SKILL_TRIAGE_001").out

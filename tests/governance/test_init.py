@@ -1,6 +1,7 @@
 import os
 
 import pytest
+
 from support import CHANGES, GREET, LEDGER, SYNC_SCRIPT, Repo, apex_in, posix_only, skill_text
 
 COMMAND_COPY = ".claude/commands/apex/improve_skill.md"

@@ -1,9 +1,9 @@
 import shlex
 
 import pytest
-from support import GREET, apex_in
 
 from apex_refinery.cli import main
+from support import GREET, apex_in
 
 COMPLETE = (
     "--evidence",

@@ -1,4 +1,5 @@
 import pytest
+
 from support import FAKE_TOKEN, GREET, skill_text
 
 

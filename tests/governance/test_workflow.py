@@ -6,11 +6,11 @@ import subprocess
 import sys
 
 import pytest
-from support import GREET, LEDGER, PROJECT, Repo, posix_only
 
 from apex_refinery.checks.check import GATES
 from apex_refinery.governance.package_source import remote_requirement
 from apex_refinery.store.layout import WORKFLOW
+from support import GREET, LEDGER, PROJECT, Repo, posix_only
 
 JOBS = ["structure-check", "schema-validate", "registry-sync-check", "drift-check"]
 PIN = ("--install-from", "apex-refinery @ git+https://example.com/apex@0123abc")

@@ -1,5 +1,6 @@
 import pytest
 import yaml
+
 from support import GREET
 
 RANKING = "19_truth_state/source_of_truth_ranking.yaml"

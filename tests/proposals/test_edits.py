@@ -1,7 +1,7 @@
 import pytest
-from support import FAKE_TOKEN, GREET, posix_only, skill_text
 
 from apex_refinery.subjects.edits import apply_file_edit
+from support import FAKE_TOKEN, GREET, posix_only, skill_text
 
 PROPOSE = ("improve-skill", "greet", "--failure", "x")
 

@@ -2,6 +2,7 @@ import hashlib
 import json
 
 import pytest
+
 from support import (
     CHANGES,
     GREET,

@@ -3,6 +3,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
+
 from support import FAKE_TOKEN, GREET, Repo, apex_in, skill_text
 
 PLAN = ("plan", "greet", "--failure", "Forgot the name")

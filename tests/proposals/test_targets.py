@@ -1,4 +1,5 @@
 import pytest
+
 from support import MEMORY, posix_only, skill_text
 
 

@@ -2,10 +2,10 @@ import os
 import time
 
 import pytest
-from support import GREET, SKILLS, posix_only
 
 from apex_refinery.store import cache
 from apex_refinery.subjects import sources
+from support import GREET, SKILLS, posix_only
 
 
 @pytest.fixture

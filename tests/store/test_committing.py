@@ -3,9 +3,9 @@ import subprocess
 import sys
 
 import pytest
-from support import GREET, LEDGER, PROPOSALS, Repo, posix_only
 
 from apex_refinery.store import committer, transaction
+from support import GREET, LEDGER, PROPOSALS, Repo, posix_only
 
 PROPOSE = ("improve-skill", "greet", "--failure", "Forgot the name")
 APEX = [sys.executable, "-m", "apex_refinery"]

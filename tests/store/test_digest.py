@@ -3,9 +3,9 @@ import os
 import unicodedata
 
 import pytest
-from support import GREET, Repo, posix_only, skill_text
 
 from apex_refinery.store import files
+from support import GREET, Repo, posix_only, skill_text
 
 
 def test_the_digest_is_as_documented(repo):

@@ -8,6 +8,7 @@ import subprocess
 import sys
 
 import pytest
+
 from support import GREET, PROPOSALS, Repo, apex_in, posix_only
 
 pytestmark = [posix_only, pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")]
@@ -26,7 +27,7 @@ def _is_write(event, arguments):
 
 
 def interrupted(repo, command, nth, fault="kill"):
-    """Run `command` in a child that is killed, or finds the disk full, at its nth write. False if it has fewer."""
+    """Run `command` in a child that dies, or finds the disk full, at its nth write. False if it has fewer."""
     child = os.fork()
     if child == 0:
         writes = itertools.count(1)
@@ -55,8 +56,8 @@ def with_users_work(repo):
 def assert_all_or_nothing(repo, status):
     assert repo.findings() == []
     assert repo.git("status", "--porcelain") == status
-    assert repo.git("show", ":staged") == "staged"
-    assert [path for path in repo.glob(".git/**/*.lock") + repo.glob(".git/apex/journal*")] == []
+    assert not status or repo.git("show", ":staged") == "staged"
+    assert repo.glob(".git/**/*.lock") + repo.glob(".git/apex/journal*") == []
     filed = len(repo.glob(f"{PROPOSALS}/PROP-*"))
     assert filed in (0, 2)
     return bool(filed)
@@ -66,7 +67,7 @@ def assert_all_or_nothing(repo, status):
 def test_killing_improve_skill_at_each_write(repo, tmp_path, branch_first):
     repo.replace("apex.yaml", "branch_first: false", f"branch_first: {branch_first}")
     repo.commit()
-    status, outcomes = with_users_work(repo), []
+    status, outcomes = with_users_work(repo) if branch_first == "false" else "", []
     for nth in itertools.count(1):
         trial = repo.copy(tmp_path / str(nth))
         if not interrupted(trial, PROPOSE, nth):

@@ -4,6 +4,7 @@ import os
 import random
 
 import pytest
+
 from support import CHANGES, LEDGER, MEMORY, PROPOSALS, SYNC_SCRIPT, TRACEABILITY
 
 SEEDS = range(int(os.environ.get("APEX_TEST_HISTORIES", "4")))
@@ -28,6 +29,15 @@ def test_reverting_any_proposal_then_the_revert(repo):
         assert (repo.findings(), actions(repo, first)) == ([], ["propose", *expected])
     assert actions(repo, second) == ["propose"]
     assert "First" not in repo.read(f"{MEMORY}/greet.md")
+
+
+def test_reverting_commits_that_hold_the_ledger_too_drops_no_row(repo):
+    filed = propose_in_one_commit(repo, "First")
+    for _ in range(3):
+        repo.git("revert", "--no-edit", "HEAD")
+        repo.apex("sync")
+        repo.git("commit", "-qa", "--amend", "--no-edit")
+    assert actions(repo, filed) == ["propose", "reverted", "restored", "reverted"]
 
 
 def test_a_commit_of_records_and_views_together_in_a_shallow_clone(repo, tmp_path):

@@ -6,10 +6,13 @@ from apex_refinery.base.text import one_line, visible
 
 # An underscore inside a word is not emphasis, and names are full of them.
 _MARKUP = re.compile(r"[\\`*\[\]<>|~$]|&(?=#?\w+;)|(?<![^\W_])_|_(?![^\W_])|#(?=#*\Z)")
+_PLAIN = re.compile(r"[A-Za-z][A-Za-z0-9 ,.:;'\"?!()/%+=-]*(?<! )").fullmatch
 _OPENS_A_BLOCK = re.compile(r"\d{1,9}(?=[.)])|(?=[#+=-])")
 
 
 def inline(text: str) -> str:
+    if _PLAIN(text) and "  " not in text:
+        return text
     escaped = _MARKUP.sub(r"\\\g<0>", one_line(text))
     opening = _OPENS_A_BLOCK.match(escaped)
     return f"{opening[0]}\\{escaped[opening.end() :]}" if opening else escaped

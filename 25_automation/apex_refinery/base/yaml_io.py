@@ -1,8 +1,9 @@
 """YAML in and out. Dates and yes/no stay text, and hostile shapes are refused before they are built."""
 
 import re
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 import yaml
@@ -44,8 +45,50 @@ _Loader.yaml_implicit_resolvers = {
 def load(text: str) -> Any:
     """The one document in `text`. Raises Unreadable, with the line."""
     with _as_unreadable(text):
+        with suppress(_NotPlain):
+            return _load_plain(text)
         _refuse_hostile_shapes(text)
         return yaml.load(text, _Loader)
+
+
+class _NotPlain(Exception):
+    """The document needs the whole loader: it has an anchor, a tag, an odd key, or something to refuse."""
+
+
+def _load_plain(text: str) -> Any:
+    """Straight from the parser's events, which is three times quicker than by way of nodes."""
+    loader = _Loader(text)
+    events = iter(loader.get_event, None)
+    if next(events) and not isinstance(next(events), yaml.DocumentStartEvent):
+        return None
+    document = _plain_value(loader, next(events), events, 1)
+    if next(events) and not isinstance(next(events), yaml.StreamEndEvent):
+        raise _NotPlain
+    return document
+
+
+def _plain_value(loader: _Loader, event: Any, events: Iterator[Any], depth: int) -> Any:
+    if event.anchor is not None or event.tag is not None or depth > limits.YAML_DEPTH:
+        raise _NotPlain
+    if type(event) is yaml.ScalarEvent:
+        for tag, pattern in () if event.style else loader.yaml_implicit_resolvers.get(event.value[:1], ()):
+            if pattern.match(event.value):
+                if tag == _TAG + "merge":
+                    raise _NotPlain
+                return loader.construct_object(yaml.ScalarNode(tag, event.value))
+        # Shared keys and words make the cached form of a record smaller, and quicker to load.
+        return sys.intern(event.value) if len(event.value) < 24 else event.value
+    items = []
+    for inner in events:
+        if isinstance(inner, yaml.CollectionEndEvent):
+            break
+        items.append(_plain_value(loader, inner, events, depth + 1))
+    if type(event) is yaml.SequenceStartEvent:
+        return items
+    keys = items[::2]
+    if set(map(type, keys)) - {str} or len(mapping := dict(zip(keys, items[1::2], strict=True))) < len(keys):
+        raise _NotPlain
+    return mapping
 
 
 def compose(text: str) -> yaml.Node | None:

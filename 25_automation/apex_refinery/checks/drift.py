@@ -3,7 +3,8 @@
 from collections.abc import Callable, Hashable
 from typing import NamedTuple
 
-from apex_refinery.checks.inspection import Inspection
+from apex_refinery.store.acceptance import Accepted
+from apex_refinery.subjects.inventory import Inventory
 from apex_refinery.subjects.subject import Subject, identity
 
 
@@ -15,8 +16,8 @@ class Drift(NamedTuple):
     moved_from: str | None = None
 
 
-def find_drift(inspection: Inspection) -> list[Drift]:
-    inventory, accepted = inspection.inventory, inspection.accepted
+def find_drift(inventory: Inventory, accepted: dict[str, Accepted], not_checked_out: set[str]) -> list[Drift]:
+    absent = {identity(file) for file in not_checked_out}
     added: list[Drift] = []
     changed: list[Drift] = []
     for path, subject in inventory.subjects.items():
@@ -29,7 +30,7 @@ def find_drift(inspection: Inspection) -> list[Drift]:
         for path, latest in accepted.items()
         if path not in inventory.subjects
         and not latest.settles_on(None)
-        and _is_expected_here(inspection, path)
+        and _is_expected_here(inventory, path, absent)
     ]
     _pair_moves(
         added, gone, lambda it: it.subject.digest if it.subject else accepted[it.path].any_head["digest"]
@@ -38,10 +39,9 @@ def find_drift(inspection: Inspection) -> list[Drift]:
     return sorted([*added, *changed, *gone], key=lambda drift: drift.path)
 
 
-def _is_expected_here(inspection: Inspection, path: str) -> bool:
+def _is_expected_here(inventory: Inventory, path: str, not_checked_out: set[str]) -> bool:
     entries = (path, f"{path}/SKILL.md")
-    left_out = {identity(file) for file in inspection.files.not_checked_out}.intersection(entries)
-    return not left_out and not any(map(inspection.inventory.excludes.match, entries))
+    return not_checked_out.isdisjoint(entries) and not any(map(inventory.excludes.match, entries))
 
 
 def _pair_moves(added: list[Drift], gone: list[Drift], key: Callable[[Drift], Hashable]) -> None:

@@ -6,12 +6,14 @@ from functools import cached_property
 from pathlib import Path
 
 from apex_refinery.checks.base import Base, open_base
+from apex_refinery.checks.drift import Drift, find_drift
 from apex_refinery.store.acceptance import Accepted, accepted_subjects
 from apex_refinery.store.history import History
 from apex_refinery.store.records import Records
 from apex_refinery.store.repository import Repository
 from apex_refinery.store.session import Notify, inside_own_commit, locked, settled_worktree
-from apex_refinery.store.views.plan import Views, plan_views
+from apex_refinery.store.views.plan import Views
+from apex_refinery.store.views.stamp import present_views
 from apex_refinery.subjects.inventory import Inventory
 from apex_refinery.subjects.sources import WorkingFiles, start_listing
 
@@ -44,8 +46,12 @@ class Inspection:
         return accepted_subjects(self.records.changes.values())
 
     @cached_property
+    def drifts(self) -> list[Drift]:
+        return find_drift(self.inventory, self.accepted, self.files.not_checked_out)
+
+    @cached_property
     def views(self) -> Views:
-        return plan_views(self.repository, self.records)
+        return present_views(self.repository)
 
     @cached_property
     def unreadable_paths(self) -> frozenset[str]:
@@ -72,10 +78,8 @@ class Inspection:
         items = (self.repository.parse("change", path, history.read(blob)) for path, blob in deleted.items())
         return {added["id"] for item in items if item.state == "sound" for added in item.facts["records"]}
 
-    def forget_records(self) -> None:
-        """Call after writing."""
-        for part in ("accepted", "views"):
-            vars(self).pop(part, None)
+    def forget_views(self) -> None:
+        vars(self).pop("views", None)
 
     def save_caches(self) -> None:
         if "files" in vars(self):

@@ -9,7 +9,7 @@ from apex_refinery.base.findings import Finding
 from apex_refinery.base.redaction import redact
 from apex_refinery.base.text import count
 from apex_refinery.checks.check import outcomes
-from apex_refinery.checks.drift import Drift, find_drift
+from apex_refinery.checks.drift import Drift
 from apex_refinery.checks.gates.lint import lint_errors
 from apex_refinery.checks.inspection import Inspection, inspecting
 from apex_refinery.proposals.authoring import id_stem
@@ -52,7 +52,7 @@ def record(
         repository = inspection.repository
         commit = will_commit(repository, commit, dry_run=dry_run)
         inspection.records.require_readable()
-        drifts = find_drift(inspection)
+        drifts = inspection.drifts
         if targets is not None:
             chosen = (_named_drift(inspection, drifts, target, folder) for target in targets)
             drifts = list({drift.path: drift for drift in chosen if drift}.values())

@@ -7,7 +7,6 @@ from typing import NamedTuple
 from apex_refinery.base.errors import ApexError
 from apex_refinery.base.text import count, decode
 from apex_refinery.checks.check import outcomes
-from apex_refinery.checks.drift import find_drift
 from apex_refinery.checks.inspection import Inspection
 from apex_refinery.governance.accepting import acceptances, uncommitted
 from apex_refinery.governance.adoption import adopt
@@ -85,7 +84,7 @@ def _open(
 
 
 def _first_draft(inspection: Inspection, notify: Notify) -> Draft:
-    drifts = find_drift(inspection)
+    drifts = inspection.drifts
     accepts, errors = acceptances(inspection, drifts)
     adoption = adopt(inspection.repository, notify)
     if errors:

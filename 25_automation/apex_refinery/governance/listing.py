@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from apex_refinery.base.errors import ApexError
 from apex_refinery.base.text import one_line
-from apex_refinery.checks.drift import find_drift
 from apex_refinery.checks.inspection import Inspection, inspecting
 from apex_refinery.proposals.targets import keys_of, resolve_target
 from apex_refinery.store.facts import Mistake, Proposal
@@ -70,7 +69,7 @@ def _kind(inspection: Inspection, typed: str) -> str:
 
 def _skills(inspection: Inspection) -> list[Row]:
     inventory = inspection.inventory
-    drifts = {drift.path: drift for drift in find_drift(inspection)}
+    drifts = {drift.path: drift for drift in inspection.drifts}
     proposals = Counter(proposal["subject"]["path"] for proposal in inspection.records.open_proposals)
     rows: list[Row] = []
     for path in {*inventory.subjects, *drifts}:

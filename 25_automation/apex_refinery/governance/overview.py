@@ -8,7 +8,6 @@ from typing import NamedTuple
 from apex_refinery.base.findings import Finding
 from apex_refinery.base.text import count
 from apex_refinery.checks.check import GATES, report_of, run_gates
-from apex_refinery.checks.drift import find_drift
 from apex_refinery.checks.inspection import Inspection, inspecting
 from apex_refinery.governance.listing import Row, rows_of
 from apex_refinery.store.session import Notify
@@ -39,7 +38,7 @@ def status(folder: Path, notify: Notify) -> Status:
     with inspecting(folder, notify) as inspection:
         report = report_of(inspection, run_gates(inspection, GATES))
         proposals, settings = rows_of(inspection, "proposal"), inspection.repository.settings
-        drifted = [drift.path for drift in find_drift(inspection)] if inspection.changes_are_readable else []
+        drifted = [drift.path for drift in inspection.drifts] if inspection.changes_are_readable else []
         live = [row for row in proposals if row["status"] in ("open", "draft")]
         return Status(
             name=settings.name,

@@ -26,12 +26,12 @@ class PackageSource(NamedTuple):
 
 
 def package_source(prefix: str) -> PackageSource:
-    """The remote that it came from, pinned. Where it came from this machine, a wheel kept in the repository."""
+    """The remote that it came from, pinned. For a local source, a wheel to keep in the repository."""
     try:
         distribution = metadata.distribution(_NAME)
     except metadata.PackageNotFoundError:
         raise ApexError(
-            f"{_NAME} is not installed, so there is no version of it for CI to pin.",
+            f"{_NAME} is not installed, so CI has no version to pin.",
             "Install it with pip, or pass --install-from REQUIREMENT or --no-workflow.",
         ) from None
     if requirement := remote_requirement(json.loads(distribution.read_text("direct_url.json") or "{}")):

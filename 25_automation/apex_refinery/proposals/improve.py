@@ -72,7 +72,7 @@ def improve_skill(folder: Path, given: Mapping[str, Any], options: Options, noti
         if require_views_in_sync(
             repository, inspection.views, notify, commit=commit, dry_run=options.dry_run
         ):
-            inspection.forget_records()
+            inspection.forget_views()
         results = run_gates(inspection, [gate for gate in GATES if gate != "history"])
         filed = [_file(inspection, job, results, options._replace(commit=commit), notify) for job in jobs]
         return Improved(target.name, filed, _still_true(report_of(inspection, results).findings, filed))
@@ -141,6 +141,7 @@ def _file(
 
 
 def _require_unchanged(inspection: Inspection, subject: Subject | None) -> None:
+    inspection.files.forget()
     if subject and (now := inspection.inventory.same_subject(subject)) != subject:
         differing = sorted(set(subject.hashes.items()) ^ set(now.hashes.items() if now else ()))
         raise changed_underneath(subject.prefix + differing[0][0])

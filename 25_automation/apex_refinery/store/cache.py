@@ -2,11 +2,13 @@
 
 import marshal
 import os
+import stat
 import sys
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -17,13 +19,14 @@ Value = TypeVar("Value")
 
 # FAT keeps time in steps of two seconds. A file younger than that could change again unnoticed.
 _COARSEST_TICK_NS = 2_100_000_000
+_SIGNATURE = attrgetter("st_size", "st_mtime_ns", "st_ctime_ns", "st_ino")
 
 
 @cache
 def _code_stamp() -> tuple[object, ...]:
     """Changes whenever the code that computed the results does, released or not."""
     package = Path(__file__).parents[1]
-    layers = (package / layer for layer in ("base", "store", "subjects"))
+    layers = (package / layer for layer in ("base", "store", "store/views", "subjects"))
     times = (entry.stat().st_mtime_ns for layer in layers for entry in os.scandir(layer) if entry.is_file())
     return sys.hexversion, sum(times)
 
@@ -63,17 +66,27 @@ class FileCache(Generic[Value]):
     def get(self, path: str) -> Value:
         """The result for a path relative to the root. Raises OSError as `os.lstat` does."""
         status = os.lstat(self._prefix + path)
-        signature = hash((status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino))
+        signature = hash(_SIGNATURE(status))
         known = self._known.get(path)
         if known is not None and known[0] == signature:
             return known[1]
-        is_link = status.st_mode & 0o170000 == 0o120000
         settled = max(status.st_mtime_ns, status.st_ctime_ns) < self._horizon()
         value = self._compute(path)
-        if settled and not is_link:
+        if settled and not stat.S_ISLNK(status.st_mode):
             self._known[path] = (signature, value)
             self._learned += 1
         return value
+
+    def unchanged(self) -> dict[str, Value]:
+        """Every remembered result that still holds. Far quicker than `get` for each."""
+        found, prefix, lstat = {}, self._prefix, os.lstat
+        for path, (signature, value) in self._known.items():
+            try:
+                if hash(_SIGNATURE(lstat(prefix + path))) == signature:
+                    found[path] = value
+            except OSError:
+                continue
+        return found
 
     def save(self) -> None:
         # Rewriting a large cache costs more than recomputing a few files.

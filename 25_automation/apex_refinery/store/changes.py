@@ -19,6 +19,7 @@ from apex_refinery.store.repository import Repository
 from apex_refinery.store.session import Notify
 from apex_refinery.store.transaction import Action, perform
 from apex_refinery.store.views.plan import plan_views
+from apex_refinery.store.views.stamp import remember_views
 
 
 class NewRecord(NamedTuple):
@@ -104,6 +105,8 @@ def save_change(
         return Saved(change.id, None, branch, action.files, views)
     records_commit = perform(repository, action, notify)
     repository.records = records
+    if action.views:
+        remember_views(repository, action.views)
     return Saved(change.id, records_commit, branch, action.files, views)
 
 

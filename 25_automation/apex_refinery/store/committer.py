@@ -28,9 +28,12 @@ class Committer:
     def __init__(self, worktree: Worktree) -> None:
         self._worktree = worktree
         self._folder = worktree.state_dir / "commit"
+        self._private_index = self._folder / "next"
         self._index = worktree.git_dir / "index"
         self._index_lock = worktree.git_dir / "index.lock"
         self._is_prepared = False
+        # With nothing staged, the private index can become the user's, which saves a pass over it.
+        self._mirrors_real_index = False
 
     @contextmanager
     def holding_the_index(self) -> Iterator[None]:
@@ -44,25 +47,23 @@ class Committer:
     def commit(self, paths: list[str], message: str, *, may_be_unchanged: bool = False) -> str | None:
         """Commit `paths` as the working tree has them. Returns the commit, if there was a difference."""
         if not self._is_prepared:
-            if self._worktree.head() and self._copy_index("next"):
-                self._git("next", "read-tree", "--reset", "-i", "HEAD")
-            elif self._worktree.head():
-                self._git("next", "read-tree", "HEAD")
-            self._is_prepared = True
-        self._stage("next", paths)
-        if may_be_unchanged and not self._git("next", "diff", "--cached", "--name-only", "--no-renames"):
+            self._start_from_head()
+        self._stage(paths)
+        if may_be_unchanged and not self._git("diff", "--cached", "--name-only", "--no-renames"):
             return None
         try:
-            self._git("next", "commit", "--quiet", "--cleanup=whitespace", "--file=-", stdin=message.encode())
+            self._git("commit", "--quiet", "--cleanup=whitespace", "--file=-", stdin=message.encode())
         except GitFailed as error:
+            self._mirrors_real_index = False
             raise self._explained(error) from None
         return self._worktree.head()
 
     def update_real_index(self, paths: list[str]) -> None:
         """Make the user's index agree about the paths that we committed. The rest of it is untouched."""
-        self._copy_index("real")
-        self._stage("real", paths)
-        os.replace(self._folder / "real", self._index)
+        if not self._mirrors_real_index:
+            self._copy_index()
+            self._stage(paths)
+        os.replace(self._private_index, self._index)
 
     def release(self) -> None:
         """Remove our locks and scratch files, once any git that we started has ended."""
@@ -70,16 +71,26 @@ class Committer:
         if _content_of(self._index_lock) == _LOCK_CONTENT:
             self._index_lock.unlink()
         shutil.rmtree(self._folder, ignore_errors=True)
-        self._is_prepared = False
+        self._is_prepared = self._mirrors_real_index = False
 
     def release_after_kill(self) -> None:
         self._wait_for_orphans()
-        if _content_of(self._index_lock) == _LOCK_CONTENT and (self._folder / "next").exists():
+        if _content_of(self._index_lock) == _LOCK_CONTENT and self._private_index.exists():
             self._remove_own_ref_locks()
         self.release()
 
-    def _git(self, index: str, *arguments: str, stdin: bytes = b"") -> str:
-        environment = {"GIT_INDEX_FILE": str(self._folder / index), IN_TRANSACTION: "1"}
+    def _start_from_head(self) -> None:
+        if self._worktree.head():
+            self._copy_index()
+            try:
+                self._git("diff-index", "--cached", "--quiet", "--ignore-submodules=none", "HEAD", "--")
+                self._mirrors_real_index = True
+            except GitFailed:
+                self._git("read-tree", "--reset", "-i", "HEAD")
+        self._is_prepared = True
+
+    def _git(self, *arguments: str, stdin: bytes = b"") -> str:
+        environment = {"GIT_INDEX_FILE": str(self._private_index), IN_TRANSACTION: "1"}
         # git inherits this locked file, so the lock lasts as long as git does, even if we are killed.
         with open(self._folder / "input", "w+b") as file:
             _lock_until_closed(file)
@@ -87,12 +98,14 @@ class Committer:
             file.seek(0)
             return self._worktree.git("-c", "core.safecrlf=false", *arguments, stdin=file, env=environment)
 
-    def _stage(self, index: str, paths: list[str]) -> None:
-        self._git(index, "update-index", "--add", "--remove", "-z", "--stdin", stdin=nul_joined(paths))
+    def _stage(self, paths: list[str]) -> None:
+        self._git("update-index", "--add", "--remove", "-z", "--stdin", stdin=nul_joined(paths))
 
-    def _copy_index(self, name: str) -> bool:
+    def _copy_index(self) -> None:
         # The copy keeps git's record of file times, which spares it from hashing every file.
-        return self._index.exists() and bool(shutil.copy2(self._index, self._folder / name))
+        self._private_index.unlink(missing_ok=True)
+        if self._index.exists():
+            shutil.copy2(self._index, self._private_index)
 
     def _take_index_lock(self) -> None:
         deadline = time.monotonic() + _INDEX_WAIT_SECONDS
@@ -125,7 +138,7 @@ class Committer:
         commit = (_content_of(lock) or b"").decode(errors="replace").strip()
         (self._folder / "next.lock").unlink(missing_ok=True)
         tree = commit.isalnum() and self._worktree.ask("rev-parse", "-q", "--verify", f"{commit}^{{tree}}")
-        if tree and tree == self._git("next", "write-tree").strip():
+        if tree and tree == self._git("write-tree").strip():
             head_lock.unlink(missing_ok=True)
             lock.unlink(missing_ok=True)
 

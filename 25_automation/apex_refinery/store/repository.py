@@ -96,16 +96,16 @@ class Repository:
     def _items(self, kind: Kind) -> list[Item]:
         def read(path: str) -> tuple[Any, ...]:
             limit = limits.RECORD_BYTES if kind.name in RECORD_KINDS else limits.TEXT_FILE_BYTES
-            return tuple(self.parse(kind.name, path, read_bytes(self.root / path, limit)))[1:]
+            return tuple(self.parse(kind.name, path, read_bytes(self.root / path, limit)))
 
         key = [schema.definition for schema in self.schemas_for(kind)]
         cache, items = FileCache(self.worktree, f"kind-{kind.name}", read, key), []
-        paths = kind.paths(self.root)
+        paths, unchanged = kind.paths(self.root), cache.unchanged()
         if debris.could_hold_copies("".join(paths)):
             paths = [path for path in paths if not debris.original_of(path)]
         for path in paths:
             try:
-                items.append(Item(path, *cache.get(path)))
+                items.append(Item._make(unchanged.get(path) or cache.get(path)))
             except Unreadable as error:
                 items.append(unreadable_item(path, "", error))
             except OSError as error:

@@ -19,6 +19,7 @@ from apex_refinery.store.git import Worktree, nul_split
 from apex_refinery.store.journal import Journal
 from apex_refinery.store.repository import Repository
 from apex_refinery.store.session import Notify
+from apex_refinery.store.views.memory import memory_files
 from apex_refinery.store.views.plan import Views, plan_views
 
 
@@ -178,6 +179,9 @@ def _write_views(repository: Repository, views: Views) -> None:
 
 def _view_paths(repository: Repository, views: Views) -> list[str]:
     """Every view, and any memory file that an earlier, uncommitted sync removed."""
-    memory = f":(literal){repository.at(layout.MEMORY)}"
-    removed = nul_split(repository.worktree.git("ls-files", "-z", "--deleted", "--", memory))
-    return [*(view.path for view in views.all), *(path for path in removed if path.endswith(".md"))]
+    memory = repository.at(layout.MEMORY)
+    listed = repository.worktree.ask(
+        "--literal-pathspecs", "ls-tree", "-z", "--name-only", "HEAD", f"{memory}/"
+    )
+    removed = set(nul_split(listed or "")).difference(memory_files(repository))
+    return sorted({*(view.path for view in views.all), *(path for path in removed if path.endswith(".md"))})

@@ -180,8 +180,7 @@ class Inventory:
     @cached_property
     def _apex_entries(self) -> list[str]:
         kind = self.repository.catalog["skill"]
-        listed = (path for path in self.source.paths if path.startswith(kind.folder))
-        entries = filter(kind.matcher().match, listed)
+        entries = filter(kind.matcher().match, self.source.paths)
         return sorted(
             path for path in entries if not self._skill_folder_of(path) and self.source.fingerprint(path)
         )
@@ -219,10 +218,10 @@ class Inventory:
         return path in self._listed
 
     def _subject(self, kind: SubjectKind, path: str, entry: str, prefix: str, files: list[str]) -> Subject:
-        hashes = {}
+        hashes, start, fingerprint_of = {}, len(prefix), self.source.fingerprint
         for file in files:
-            name = file[len(prefix) :]
-            if counts_in_digest(name) and (fingerprint := self.source.fingerprint(file)):
+            name = file[start:]
+            if counts_in_digest(name) and (fingerprint := fingerprint_of(file)):
                 hashes[name] = fingerprint
                 if fingerprint.startswith(LINK):
                     hashes.update(self._link_hashes(name, file, fingerprint))

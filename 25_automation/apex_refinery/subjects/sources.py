@@ -62,6 +62,7 @@ class WorkingFiles:
 
     @cached_property
     def paths(self) -> list[str]:
+        self._seen  # noqa: B018 - work to do before waiting for git
         listed = re.split(r"\0(?:\? |[^\t]+\t)", self._listing[:-1])[1:]
         return list(dict.fromkeys(listed)) if "\0M " in self._listing else listed
 
@@ -85,7 +86,25 @@ class WorkingFiles:
             links if links and self._worktree.ask("config", "--bool", "core.symlinks") == "false" else set()
         )
 
+    @cached_property
+    def _seen(self) -> dict[str, str | None]:
+        # The files are compared with the cache first, while git is still listing them.
+        unchanged = self._hashes.unchanged()
+        for path in self._links_stored_as_files:
+            unchanged.pop(path, None)
+        return unchanged
+
     def fingerprint(self, path: str) -> str | None:
+        seen = self._seen
+        if path not in seen:
+            seen[path] = self._fresh_fingerprint(path)
+        return seen[path]
+
+    def forget(self) -> None:
+        """Look at each file again when it is next asked for."""
+        self._seen = {}
+
+    def _fresh_fingerprint(self, path: str) -> str | None:
         try:
             if path in self._links_stored_as_files and not (self._worktree.root / path).is_symlink():
                 return LINK + os.fsdecode(self.read(path))

@@ -1,13 +1,16 @@
 """A subject, and its digest."""
 
 import hashlib
+import re
 import unicodedata
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 SubjectKind = Literal["skill", "apex-skill", "file"]
 
-_DESKTOP_LITTER = frozenset((".DS_Store", "Thumbs.db", "desktop.ini"))
+_LEFT_OUT = re.compile(
+    r"(?s)evals/|tests/routing\.json\Z|(?:.*/)?(?:\.DS_Store|Thumbs\.db|desktop\.ini)\Z"
+).match
 
 
 class Subject(NamedTuple):
@@ -24,11 +27,11 @@ class Subject(NamedTuple):
 
 
 def digest_of(hashes: Mapping[str, str]) -> str:
-    lines = [f"{name}\0{hash}\n" for name, hash in hashes.items()]
-    if not all(map(str.isascii, lines)):
-        lines = [unicodedata.normalize("NFC", line) for line in lines]
-    lines.sort()
-    return "sha256:" + hashlib.sha256("".join(lines).encode(errors="surrogateescape")).hexdigest()
+    manifest = "".join(sorted([f"{name}\0{hash}\n" for name, hash in hashes.items()]))
+    if not manifest.isascii():
+        normal = (unicodedata.normalize("NFC", f"{name}\0{hash}\n") for name, hash in hashes.items())
+        manifest = "".join(sorted(normal))
+    return "sha256:" + hashlib.sha256(manifest.encode(errors="surrogateescape")).hexdigest()
 
 
 def identity(path: str) -> str:
@@ -41,9 +44,5 @@ def identity(path: str) -> str:
 
 
 def counts_in_digest(name: str) -> bool:
-    """Eval cases are left out, so that adding one does not invalidate evidence about the skill."""
-    return not (
-        name.startswith("evals/")
-        or name == "tests/routing.json"
-        or name.rpartition("/")[2] in _DESKTOP_LITTER
-    )
+    """Desktop litter is left out. So are eval cases: adding one must not invalidate evidence."""
+    return not _LEFT_OUT(name)

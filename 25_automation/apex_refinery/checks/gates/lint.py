@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 
 from apex_refinery.base.findings import Finding
-from apex_refinery.checks.drift import find_drift
 from apex_refinery.checks.inspection import Inspection
 from apex_refinery.store.acceptance import Accepted, accepted_subjects
 from apex_refinery.store.session import inside_own_commit
@@ -25,7 +24,7 @@ def findings(inspection: Inspection) -> Iterator[Finding]:
         return
     # A skill that still has its recorded bytes can have no new error, so only the others are read.
     drifted = [
-        (drift.subject, drift.moved_from or drift.path) for drift in find_drift(inspection) if drift.subject
+        (drift.subject, drift.moved_from or drift.path) for drift in inspection.drifts if drift.subject
     ]
     yield from _new_errors(inspection, drifted, inspection.accepted)
     if inspection.base is not None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from apex_refinery.base.findings import Finding
 from apex_refinery.checks import rules
-from apex_refinery.checks.drift import Drift, find_drift
+from apex_refinery.checks.drift import Drift
 from apex_refinery.checks.inspection import Inspection
 from apex_refinery.store.session import inside_own_commit
 from apex_refinery.subjects.sources import UNREADABLE
@@ -24,7 +24,7 @@ def _findings(inspection: Inspection) -> Iterator[Finding]:
         message = "drift cannot be checked while this change record is unreadable"
         yield rules.DRIFT_PARENT.at(path, message, remedy=rules.REGISTRY_BLOCKED.remedy)
         return
-    for drift in find_drift(inspection):
+    for drift in inspection.drifts:
         yield _finding(inspection, drift)
     for entry in inspection.inventory.unfollowed_links:
         target = os.path.realpath(inspection.repository.root / entry)

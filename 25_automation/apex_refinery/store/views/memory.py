@@ -82,6 +82,11 @@ def render_entry(entry: Entry) -> str:
     return f"## {entry.date} {entry.kind} {entry.id}\n\n{notes}- Change: {entry.change}\n"
 
 
+def memory_files(repository: Repository) -> list[str]:
+    paths = files_under(repository.root, repository.at(layout.MEMORY), recursive=False)
+    return [path for path in paths if path.endswith(".md")]
+
+
 def build_memories(repository: Repository, records: Records, ledger: Ledger) -> Iterator[View]:
     folder, by_key = repository.at(layout.MEMORY), memories(records)
     stems = {key: slug(memory.name) for key, memory in by_key.items()}
@@ -91,8 +96,7 @@ def build_memories(repository: Repository, records: Records, ledger: Ledger) -> 
         suffix = f"-{hashlib.sha256(key.encode()).hexdigest()[:8]}" if sharing[stems[key]] > 1 else ""
         title = f"{_HEADER}\n# Memory of {markdown.inline(memory.name)}\n\nSubject: {markdown.code(key)}\n"
         expected[f"{folder}/{stems[key]}{suffix}.md"] = "\n".join([title, *map(render_entry, memory.entries)])
-    on_disk = (path for path in files_under(repository.root, folder, recursive=False) if path.endswith(".md"))
-    for path in sorted({*expected, *on_disk}):
+    for path in sorted({*expected, *memory_files(repository)}):
         if view := _compare(repository, records, path, expected[path], ledger):
             yield view
 

@@ -3,14 +3,14 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from apex_refinery.base.errors import ApexError, Unreadable
+from apex_refinery.base.errors import ApexError
 from apex_refinery.store.history import History
 from apex_refinery.store.records import Records
 from apex_refinery.store.repository import Repository
 from apex_refinery.store.views.ledger import Ledger, build_ledger, ledger_table, row_of
 from apex_refinery.store.views.memory import build_memories
 from apex_refinery.store.views.registries import build_registry, registry_table
-from apex_refinery.store.views.rows import Row, read_rows
+from apex_refinery.store.views.rows import Row, json_row
 from apex_refinery.store.views.traceability import build_traceability, traceability_table
 from apex_refinery.store.views.view import Table, View
 
@@ -56,13 +56,11 @@ def ledger_rows_in_history(repository: Repository) -> list[Row]:
         repository.catalog["change"],
     )
     rows: list[Row] = []
-    for tip in filter(None, map(history.commit, ("HEAD", "MERGE_HEAD"))):
-        try:
-            rows += read_rows(
-                history.text(tip, table.path) or "", table.keys, (), table.is_generated
-            ).unexpected
-        except Unreadable:
-            continue
+    present = (repository.text(table.path, is_record=True) or "").split("\n")
+    # Reverting a commit that held views too takes its rows away, so HEAD's parent is read as well.
+    for commit in filter(None, map(history.commit, ("HEAD", "HEAD~", "MERGE_HEAD"))):
+        lost = set((history.text(commit, table.path) or "").split("\n")).difference(present)
+        rows += [row for row in map(json_row, sorted(lost)) if row and table.is_generated(row)]
     for path, blob in history.deleted(kind.folder).items():
         item = repository.parse("change", path, history.read(blob))
         if item.state == "sound":

@@ -48,7 +48,7 @@ def read_rows(
     rest = []
     for number, line in enumerate(text.split("\n"), 1):
         if line not in known:
-            row = _json_row(line)
+            row = json_row(line)
             if row is not None and is_generated(row):
                 contents.unexpected.append(row)
             else:
@@ -83,7 +83,7 @@ def render_rows(about: str, contents: Contents, lines: Sequence[str]) -> str:
     return "".join(parts) + "\n".join([*lines, ""])
 
 
-def _json_row(line: str) -> Row | None:
+def json_row(line: str) -> Row | None:
     try:
         return dict(json.loads(line[2:])) if line.startswith('- {"') else None
     except (ValueError, RecursionError):

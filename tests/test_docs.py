@@ -1,0 +1,36 @@
+import re
+import runpy
+
+import pytest
+
+from apex_refinery.store import layout, templates
+from apex_refinery.store.schemas import Schema, load_configuration
+from support import PROJECT
+
+PAGES = runpy.run_path(str(PROJECT / "docs/generate.py"))["PAGES"]
+
+
+@pytest.mark.parametrize("name", PAGES)
+def test_generated_pages_are_current(name):
+    assert (PROJECT / "docs" / name).read_text("utf-8") == PAGES[name](), "run `make docs`"
+
+
+def test_links_lead_somewhere():
+    pages = [PROJECT / "README.md", *PROJECT.glob("docs/*.md")]
+    links = [
+        (page, link) for page in pages for link in re.findall(r"\]\(([\w./-]+)[#)]", page.read_text("utf-8"))
+    ]
+    assert len(links) > 20
+    assert [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []
+
+
+def test_what_ships_is_valid_because_the_schema_gate_assumes_so():
+    for path in layout.shipped_files():
+        text = layout.shipped_text(path)
+        if path.endswith(".json"):
+            assert Schema.parse(text).violations(None)
+        elif path.endswith(".j2"):
+            assert templates.compile_template(path, text)
+    assert load_configuration(layout.shipped_text(layout.RANKING), layout.RANKING, layout.RANKING_SCHEMA)[
+        "ranking"
+    ]
