@@ -25,7 +25,7 @@ def sections(context: click.Context) -> list[str]:
 
 
 def check_rules() -> str:
-    head = f"# Check rules\n\n{GENERATED}\n\nThe `lint` gate reports under the [lint rules'](lint-rules.md) names.\n\n"
+    head = f"# Check rules\n\n{GENERATED}\n\nThe `lint` gate uses the [lint rules](lint-rules.md).\n\n"
     rows = (
         f"| {gate} | `{rule.name}` | {rule.severity} | {rule.summary} | {rule.remedy} |\n"
         for gate, rules in BY_GATE.items()

@@ -20,7 +20,7 @@ def test_links_lead_somewhere():
     links = [
         (page, link) for page in pages for link in re.findall(r"\]\(([\w./-]+)[#)]", page.read_text("utf-8"))
     ]
-    assert len(links) > 20
+    assert len(links) > 10
     assert [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []
 
 

@@ -40,7 +40,7 @@ FLAG_FOR = {
 @options.dry_run_option
 @output.json_option
 def command(words: tuple[str, ...], report: bool, as_json: bool, **flags: Any) -> None:
-    """Propose a change to a skill, from a mistake, a review or a failed test.
+    """Propose a change to a skill, from a mistake, review or failed test.
 
     TARGET is a skill's name, id or path, also written target=NAME. It may be the repository's name or a
     slice id; with no failure, that drafts a proposal for each unaddressed mistake there.
