@@ -28,16 +28,18 @@ _REMEDIES = {
 # Limits on an agent. A runner that is no agent stays within them by itself.
 _HARMLESS_AGENT_KEYS = ("max_turns", "timeout_seconds", "allowed_tools")
 _MOST_LISTED = 10
+_SHORTEST_COPY = 40
 
 
 def require_fitting_cases(
     cases: Sequence[Case], variants: Sequence[Variant], traits: Traits, graded: bool
 ) -> None:
+    live_text = variants[0].instructions
     problems = [
         (f"{case.id}: {what}", remedy)
         for case in cases
         for what, remedy in (
-            *_unfit_input(case, variants, traits),
+            *_unfit_input(case, variants, traits, live_text),
             *(_unfit_checks(case, variants, traits) if graded else ()),
         )
     ]
@@ -48,9 +50,16 @@ def require_fitting_cases(
         raise ApexError("These cases cannot be honoured:\n  " + "\n  ".join(lines), " ".join(remedies))
 
 
-def _unfit_input(case: Case, variants: Sequence[Variant], traits: Traits) -> Iterator[tuple[str, str]]:
+def _unfit_input(
+    case: Case, variants: Sequence[Variant], traits: Traits, live_text: str
+) -> Iterator[tuple[str, str]]:
     if not case.turns or case.turns[-1].role != "user":
         yield "it does not end on a user's turn", "Give the case a prompt."
+    if len(live_text) >= _SHORTEST_COPY and any(live_text in turn.content for turn in case.turns):
+        yield (
+            "its prompt holds the live skill, which would shadow every variant",
+            "Take it out of the prompt.",
+        )
     for key, value in case.agent.items():
         if value and key not in _HARMLESS_AGENT_KEYS and key not in traits.abilities:
             yield f"this runner does not support `{key}`", "Give the case its input as `files`."

@@ -8,7 +8,7 @@ from apex_refinery.base.errors import Unreadable
 from apex_refinery.subjects import frontmatter
 from apex_refinery.trials.cases.case import Case, Check, asking
 from apex_refinery.trials.cases.checks import read_check
-from apex_refinery.trials.cases.source import BadCaseFile, Source, opened
+from apex_refinery.trials.cases.source import BadCaseFile, Source, header_of, opened
 from apex_refinery.trials.node import Node
 
 CASE_FILES = ("case.yaml", "prompt.md")
@@ -48,12 +48,10 @@ def read_case(folder: Path, root: Path) -> Case:
 def _parts(source: Source) -> tuple[Node, str]:
     if source.path.suffix != ".md":
         return source.parsed(), ""
-    block = frontmatter.locate(source.text)
-    if block is None and frontmatter.opens(source.text):
+    header = header_of(source.text)
+    if not header and frontmatter.opens(source.text):
         raise Unreadable("the front matter is never closed", 1)
-    # A blank first line keeps the numbers of the lines that follow.
-    header = Source(source.path, "\n" + block.yaml if block else "", source.root)
-    return header.parsed(), frontmatter.body(source.text).strip()
+    return source._replace(text=header).parsed(), frontmatter.body(source.text).strip()
 
 
 def _settings(document: Node, body: str) -> dict[str, Any]:

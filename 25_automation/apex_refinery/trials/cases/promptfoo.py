@@ -163,6 +163,8 @@ def _check(node: Node, variables: dict[str, Any], source: Source) -> Check:
         fields.pop("provider", None)
     if "value" in fields and not node.get("type").text().endswith(("javascript", "python")):
         fields["value"] = render_all(node.get("value"), variables)
+    if isinstance(fields.get("value"), float) and "contains" in fields["type"]:
+        fields["value"] = str(fields["value"]).removesuffix(".0")
     return read_check(Node(fields, node.keys), source)
 
 

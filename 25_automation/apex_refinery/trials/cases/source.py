@@ -11,6 +11,7 @@ from apex_refinery.base.errors import ApexError, Unreadable
 from apex_refinery.base.text import decode, read_bytes, read_text
 from apex_refinery.store.files import canonical
 from apex_refinery.store.schemas import parse_json
+from apex_refinery.subjects import frontmatter
 from apex_refinery.trials.node import Misfit, Node
 
 _REMEDY = "Correct the file. docs/cases.md shows each format."
@@ -112,4 +113,11 @@ def opened(path: Path, root: Path) -> Iterator[Source]:
     except Unreadable as error:
         raise BadCaseFile(path, error.line, error.reason) from None
     except Misfit as error:
-        raise BadCaseFile(path, error.line_in(text), str(error), error.remedy, error.unsupported) from None
+        line = error.line_in(header_of(text) if path.suffix == ".md" else text)
+        raise BadCaseFile(path, line, str(error), error.remedy, error.unsupported) from None
+
+
+def header_of(markdown: str) -> str:
+    """The front matter's YAML. A blank first line keeps the numbers of the lines that follow."""
+    block = frontmatter.locate(markdown)
+    return "\n" + block.yaml if block else ""

@@ -1,0 +1,119 @@
+"""A model server on loopback that speaks Chat Completions and Messages, with scripted answers."""
+
+import json
+import threading
+import time
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import NamedTuple
+
+
+class Request(NamedTuple):
+    path: str
+    headers: dict
+    body: dict
+    at: float
+
+    @property
+    def system(self):
+        first = self.body["messages"][0]
+        return first["content"] if first["role"] == "system" else self.body.get("system", "")
+
+    @property
+    def prompt(self):
+        return self.body["messages"][-1]["content"]
+
+
+class Raw(NamedTuple):
+    """A response exactly as given. A body that is not text is sent as JSON."""
+
+    status: int
+    body: object = ""
+    headers: dict | None = None
+
+
+def completion(request, text, *, cut_off=False, tokens=(10, 5)):
+    if request.path.endswith("/messages"):
+        usage = {"input_tokens": tokens[0], "output_tokens": tokens[1]}
+        reason = "max_tokens" if cut_off else "end_turn"
+        return Raw(200, {"content": [{"type": "text", "text": text}], "stop_reason": reason, "usage": usage})
+    choice = {
+        "message": {"role": "assistant", "content": text},
+        "finish_reason": "length" if cut_off else "stop",
+    }
+    return Raw(
+        200, {"choices": [choice], "usage": {"prompt_tokens": tokens[0], "completion_tokens": tokens[1]}}
+    )
+
+
+def follows_the_directive(request):
+    return "fix: it" if "fix: " in request.system else "Fixed it"
+
+
+class StandIn:
+    """`with StandIn(answer) as server`, where `answer(request)` gives text or a Raw. Use `server.url`."""
+
+    def __init__(self, answer=follows_the_directive, delay=0.0):
+        self.answer, self.delay = answer, delay
+        self.requests = []
+        self.most_at_once = self._at_once = 0
+        self._lock = threading.Lock()
+        self._server = _Server(("127.0.0.1", 0), _Handler)
+        self._server.stand_in = self
+        self.port = self._server.server_address[1]
+        self.url = f"http://127.0.0.1:{self.port}/v1"
+
+    def __enter__(self):
+        threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self._server.shutdown()
+        self._server.server_close()
+
+    def respond(self, request):
+        with self._lock:
+            self.requests.append(request)
+            self._at_once += 1
+            self.most_at_once = max(self.most_at_once, self._at_once)
+        try:
+            time.sleep(self.delay)
+            answer = self.answer(request)
+            return answer if isinstance(answer, Raw) else completion(request, answer)
+        finally:
+            with self._lock:
+                self._at_once -= 1
+
+
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 256
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def handle(self):
+        # A client may be killed, or give up.
+        with suppress(ConnectionError):
+            super().handle()
+
+    def do_POST(self):
+        length = int(self.headers["Content-Length"])
+        if len(data := self.rfile.read(length)) < length:
+            return
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        raw = self.server.stand_in.respond(Request(self.path, headers, json.loads(data), time.monotonic()))
+        content = (raw.body if isinstance(raw.body, str) else json.dumps(raw.body)).encode()
+        self.send_response(raw.status)
+        for name, value in {
+            "Content-Type": "application/json",
+            "Content-Length": len(content),
+            **(raw.headers or {}),
+        }.items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        self.wfile.write(content)
+
+    def log_message(self, *_):
+        pass
