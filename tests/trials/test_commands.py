@@ -37,7 +37,8 @@ def test_one_round_of_a_deterministic_script_can_show_fixed(lab):
     sources = {"A": "raise SystemExit('no input')", "B": "open('out.txt', 'w').write(input().upper())"}
     variants = {name: lab.skill("x", {"scripts/up.py": source}) for name, source in sources.items()}
     checks = [
-        {"type": "file-exists", "value": "*.txt"},
+        {"type": "file-exists", "value": "**/*.txt"},
+        {"type": "not-file-exists", "value": "SKILL.md"},
         {"type": "equals", "value": "HI", "select": {"file": "out.txt"}},
     ]
     runner = {

@@ -6,19 +6,25 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+_SCALARS = (str, int, float, type(None))
+
 
 def to_json(value: Any) -> Any:
     """Named tuples become objects, text bytes become strings, and other bytes `{"base64": ...}`."""
-    if value is None or isinstance(value, str | int | float):
+    if isinstance(value, _SCALARS):
         return value
     if isinstance(value, bytes):
         text = text_or_none(value)
         return {"base64": base64.b64encode(value).decode()} if text is None else text
     if hasattr(value, "_fields"):
-        return {name: to_json(item) for name, item in zip(value._fields, value, strict=True)}
+        # Most fields are scalars, and this runs for every trial.
+        fields = zip(value._fields, value, strict=True)
+        return {name: item if isinstance(item, _SCALARS) else to_json(item) for name, item in fields}
+    if isinstance(value, list | tuple):
+        return [to_json(item) for item in value]
     if isinstance(value, Mapping):
         return {str(key): to_json(item) for key, item in value.items()}
-    return [to_json(item) for item in (sorted(value) if isinstance(value, set | frozenset) else value)]
+    return [to_json(item) for item in sorted(value)]
 
 
 def bytes_from_json(value: str | Mapping[str, str]) -> bytes:

@@ -19,7 +19,7 @@ def compiled(pattern: str, flags: str = "") -> "regex.Pattern[str]":
     """Raises ValueError."""
     import regex
 
-    meanings = {"i": regex.IGNORECASE, "m": regex.MULTILINE, "s": regex.DOTALL, "g": 0, "u": 0}
+    meanings = {"i": regex.IGNORECASE, "m": regex.MULTILINE, "s": regex.DOTALL, **dict.fromkeys("dgu", 0)}
     if unknown := set(flags) - set(meanings):
         raise ValueError(f"the flag {min(unknown)!r} is unknown")
     by_line = "m" in flags or re.match(r"\(\?[a-z]*m", pattern) is not None

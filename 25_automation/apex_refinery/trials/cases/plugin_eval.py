@@ -37,7 +37,9 @@ def read_case(folder: Path, root: Path) -> Case:
             settings |= _settings(document, body)
     for path in sorted(folder.glob("graders/*.md")):
         with opened(path, root) as source:
-            checks.append(_grader(*_parts(source), source))
+            # Without front matter it is a note, not a grader.
+            if frontmatter.opens(source.text) or "\ntype:" in f"\n{source.text}":
+                checks.append(_grader(*_parts(source), source))
     if "prompt" not in settings:
         raise BadCaseFile(folder / "case.yaml", None, "the case has no prompt", "Write it in prompt.md.")
     name, description = settings.pop("name", folder.absolute().name), settings.pop("description", "")

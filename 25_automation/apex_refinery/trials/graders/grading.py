@@ -30,6 +30,13 @@ class Played(NamedTuple):
             self.reply.output, {name: files[name] for name in files if name not in self.reply.deleted}
         )
 
+    def with_new_files_only(self) -> Reply:
+        """`file-exists` asks what the trial made. A file that it was given would always pass."""
+        if not self.reply.files:
+            return self.reply
+        given = {*self.variant.files, *self.case.files}
+        return self.reply._replace(files={n: data for n, data in self.reply.files.items() if n not in given})
+
 
 class Grade(NamedTuple):
     passed: bool
@@ -41,6 +48,7 @@ async def grade(played: Played, launcher: Launcher, ask_judge: AskJudge) -> Grad
     if played.reply.failure:
         return Grade(False, 0.0, (CheckOutcome("runs to its end", False, played.reply.failure),))
     checks, sample = played.case.checks, played.sample()
+    reply = played.with_new_files_only()
     rulings: dict[int, Ruling] = {}
     rubrics: dict[Selector, list[int]] = {}
     for index, check in enumerate(checks):
@@ -53,7 +61,7 @@ async def grade(played: Played, launcher: Launcher, ask_judge: AskJudge) -> Grad
         elif check.type == "command":
             rulings[index] = await _run_command(check, selection.text, played, launcher)
         else:
-            rulings[index] = reference.rule_on(check, selection.text, played.reply, played.variant.skill)
+            rulings[index] = reference.rule_on(check, selection.text, reply, played.variant.skill)
     for selector, indexes in rubrics.items():
         criteria = [checks[index].value for index in indexes]
         question = Question(played.case.turns, _shown_to_judge(selector, played), criteria)

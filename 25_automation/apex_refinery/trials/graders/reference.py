@@ -1,8 +1,8 @@
 """The checks that need neither a model nor a process."""
 
 import json
+import re
 from collections.abc import Callable, Mapping
-from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -73,9 +73,11 @@ def _is_json(check: Check, text: str) -> Ruling:
 
 
 def _file_exists(check: Check, reply: Reply, _: str | None) -> Ruling:
-    wanted = (check.value, check.value.replace("**/", ""))
-    found = any(name == check.value or fnmatchcase(name, each) for name in reply.files for each in wanted)
-    return Ruling(found, f"it wrote: {', '.join(reply.files) or 'no file'}")
+    wildcards = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
+    parts = re.split(r"(\*\*/?|[*?])", check.value.removeprefix("./"))
+    pattern = "".join(wildcards.get(part) or re.escape(part) for part in parts)
+    found = any(re.fullmatch(pattern, name) for name in reply.files)
+    return Ruling(found, f"it made: {', '.join(reply.files) or 'no file'}")
 
 
 def _cost(check: Check, reply: Reply, _: str | None) -> Ruling:

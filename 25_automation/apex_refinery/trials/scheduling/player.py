@@ -85,7 +85,7 @@ class Player(NamedTuple):
             trial = trial._replace(
                 status="error", error=self.scrubber.text(error.message, _DETAIL_CHARACTERS)
             )
-        transcript = self.scrubber.document(_transcript(case, reply, calls.judge_replies))
+        transcript = _transcript(case, reply, calls.judge_replies, self.scrubber)
         return trial._replace(usage=calls.usage), {**slot._asdict(), **transcript, "error": trial.error}
 
     async def try_judge(self, known: KnownAnswer) -> Control:
@@ -158,7 +158,7 @@ class _Calls:
         return judge.rulings_in(reply.output, question)
 
 
-def _transcript(case: Case, reply: Reply, judge_replies: list[str]) -> dict[str, Any]:
+def _transcript(case: Case, reply: Reply, judge_replies: list[str], scrubber: Scrubber) -> dict[str, Any]:
     extras: Mapping[str, Any] = {
         "tool_calls": reply.tool_calls,
         "skills_used": reply.skills_used,
@@ -166,9 +166,10 @@ def _transcript(case: Case, reply: Reply, judge_replies: list[str]) -> dict[str,
         "log": reply.log,
         "judge": judge_replies,
     }
-    turns = to_json(reply.conversation[:-1] or case.turns)
-    return {"turns": turns, "output": reply.output} | {
-        key: to_json(part) for key, part in extras.items() if part
+    said = reply.conversation[:-1] or case.turns
+    turns = [{"role": turn.role, "content": scrubber.text(turn.content)} for turn in said]
+    return {"turns": turns, "output": scrubber.text(reply.output)} | {
+        key: scrubber.document(to_json(part)) for key, part in extras.items() if part
     }
 
 
