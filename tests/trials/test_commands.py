@@ -52,6 +52,14 @@ def test_one_round_of_a_deterministic_script_can_show_fixed(lab):
     assert "declared deterministic" in run.verdict().reasons[0]
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no executable bit")
+def test_a_variants_executable_bits_are_kept(lab):
+    files = {"scripts/run": "#!/bin/sh\necho 1"}
+    variant = lab.skill("x", files, executable=frozenset(files))
+    runner = {"kind": "command", "command": ["scripts/run"], "protocol": "text"}
+    assert outputs(lab.run(1, {"A": variant, "B": variant}, runner=runner)) == [1, 1]
+
+
 def test_the_live_copy_cannot_shadow_the_candidate(lab):
     (lab.project / "up.py").write_text("print('live')")
     variants = {

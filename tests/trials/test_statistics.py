@@ -30,6 +30,12 @@ def test_one_stratum_is_fishers_test():
             )
 
 
+def test_a_very_large_table_is_approximated_closely():
+    expected = stats.fisher_exact([[1580, 1420], [1500, 1500]], alternative="greater").pvalue
+    found = statistics.exact_gain_p([(Tally(1500, 3000), Tally(1580, 3000))])
+    assert found == pytest.approx(expected, rel=0.001)
+
+
 def test_strata_add_their_hypergeometric_counts():
     first, second = stats.hypergeom(10, 5, 5), stats.hypergeom(10, 7, 5)
     expected = sum(first.pmf(count) * second.sf(9 - count - 1) for count in range(6))

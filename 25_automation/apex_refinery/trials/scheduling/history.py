@@ -45,26 +45,52 @@ def read_transcripts(folder: Path) -> Iterator[dict[str, Any]]:
 
 
 def replay(folder: Path) -> Run | None:
-    log = list(journal.entries(folder / journal.LOG))
     try:
-        return _run_in(log) if log else None
+        return _run_in(journal.entries(folder / journal.LOG))
     except (KeyError, TypeError, IndexError, ValueError) as error:
         raise journal.damaged(folder / journal.LOG, f"an entry does not fit ({error!r})") from None
 
 
-def _run_in(log: list[dict[str, Any]]) -> Run:
-    starts = [entry["start"] for entry in log if "start" in entry]
-    if starts[0]["version"] != LOG_VERSION:
-        raise ValueError("another version of Apex wrote it")
-    sandboxes, policy = [start["sandbox"] for start in starts], starts[0]["side_effects"]
+class _Reading:
+    """What a log holds beside its spend, gathered in the same pass: parsed whole, a log would be large."""
+
+    def __init__(self) -> None:
+        self.starts: list[dict[str, Any]] = []
+        self.trials: list[Trial] = []
+        self.controls: list[Control] = []
+        self.refused: set[str] = set()
+        self.ending = INTERRUPTED
+
+    def note(self, entry: dict[str, Any]) -> dict[str, Any]:
+        if "trial" in entry:
+            self.trials.append(Trial.from_json(entry["trial"]))
+        elif "control" in entry:
+            self.controls.append(Control.from_json(entry["control"]))
+        elif "start" in entry:
+            if entry["start"]["version"] != LOG_VERSION:
+                raise ValueError("another version of Apex wrote it")
+            self.starts.append(entry["start"])
+            self.ending = INTERRUPTED
+        elif "end" in entry:
+            self.ending = Ending(**entry["end"])
+            self.refused.update(entry["refused"])
+        return entry
+
+
+def _run_in(log: Iterator[dict[str, Any]]) -> Run | None:
+    read = _Reading()
+    spend = replayed(map(read.note, log))
+    if not read.starts:
+        return None
+    first, sandboxes = read.starts[0], [start["sandbox"] for start in read.starts]
     return Run(
-        fingerprint=starts[0]["fingerprint"],
-        design=Design.from_json(starts[0]["design"]),
-        side_effects=SideEffects(policy["mode"], tuple(policy["allow"])),
-        ending=Ending(**log[-1]["end"]) if "end" in log[-1] else INTERRUPTED,
-        trials=tuple(sorted((Trial.from_json(e["trial"]) for e in log if "trial" in e), key=lambda t: t.key)),
-        controls=tuple(Control.from_json(entry["control"]) for entry in log if "control" in entry),
-        spend=replayed(log),
+        fingerprint=first["fingerprint"],
+        design=Design.from_json(first["design"]),
+        side_effects=SideEffects(first["side_effects"]["mode"], tuple(first["side_effects"]["allow"])),
+        ending=read.ending,
+        trials=tuple(sorted(read.trials, key=lambda trial: trial.key)),
+        controls=tuple(read.controls),
+        spend=spend,
         sandbox="none" if "none" in sandboxes else sandboxes[-1],
-        refused_destinations=tuple(sorted({name for entry in log for name in entry.get("refused", ())})),
+        refused_destinations=tuple(sorted(read.refused)),
     )

@@ -9,6 +9,7 @@ from typing import NamedTuple
 _GRID = 232_792_560
 _FINEST_WEIGHT = 100
 _MOST_EXACT_PAIRS = 300
+_MOST_EXACT_OUTCOMES = 1_000
 
 
 class Interval(NamedTuple):
@@ -30,7 +31,8 @@ def mean(values: Sequence[float]) -> float:
 
 
 def normal_tail(z: float) -> float:
-    return math.erfc(z / math.sqrt(2)) / 2
+    """Without the last digits, which differ between maths libraries."""
+    return float(f"{math.erfc(z / math.sqrt(2)) / 2:.9g}")
 
 
 def sign_flip_p(differences: Sequence[float]) -> float:
@@ -39,7 +41,7 @@ def sign_flip_p(differences: Sequence[float]) -> float:
     sizes = sorted(abs(weight) for weight in weights)
     if len(sizes) > _MOST_EXACT_PAIRS:
         spread = math.sqrt(sum(size * size for size in sizes))
-        return float(f"{normal_tail((sum(weights) - 1) / spread):.9g}")
+        return normal_tail((sum(weights) - 1) / spread)
     # One big integer holds the number of ways to reach each total, in fields of `width` bits.
     width, ways = len(sizes) + 2, 1
     for size in sizes:
@@ -58,16 +60,35 @@ def _as_whole_numbers(differences: Sequence[float]) -> list[int]:
 
 def exact_gain_p(strata: Iterable[tuple[Tally, Tally]]) -> float:
     """Fisher's one-sided test that the second of each pair passes more often, with one stratum a case."""
+    tables = [
+        (before, after, shares) for before, after in strata if len(shares := _shares(before, after)) > 1
+    ]
+    if sum(len(shares) for _, _, shares in tables) > _MOST_EXACT_OUTCOMES:
+        return _approximate_gain_p([table[:2] for table in tables])
     ways, excess = [1], 0
-    for before, after in strata:
+    for before, after, shares in tables:
         passes = before.passed + after.passed
-        fewest, most = max(0, passes - before.graded), min(passes, after.graded)
-        if fewest < most:
-            shares = range(fewest, most + 1)
-            own = [math.comb(after.graded, k) * math.comb(before.graded, passes - k) for k in shares]
-            ways = _convolved(ways, own)
-            excess += after.passed - fewest
+        own = [math.comb(after.graded, k) * math.comb(before.graded, passes - k) for k in shares]
+        ways = _convolved(ways, own)
+        excess += after.passed - shares.start
     return sum(ways[excess:]) / sum(ways)
+
+
+def _shares(before: Tally, after: Tally) -> range:
+    """How many of the pair's passes could have fallen to the second."""
+    passes = before.passed + after.passed
+    return range(max(0, passes - before.graded), min(passes, after.graded) + 1)
+
+
+def _approximate_gain_p(strata: Sequence[tuple[Tally, Tally]]) -> float:
+    """Mantel and Haenszel's test. At this size it agrees with the exact one, which would take seconds."""
+    excesses, variances = [], []
+    for before, after in strata:
+        trials = before.graded + after.graded
+        rate = (before.passed + after.passed) / trials
+        excesses.append(after.passed - after.graded * rate)
+        variances.append(rate * (1 - rate) * before.graded * after.graded / (trials - 1))
+    return normal_tail((math.fsum(excesses) - 0.5) / math.sqrt(math.fsum(variances)))
 
 
 def _convolved(left: list[int], right: list[int]) -> list[int]:
