@@ -27,6 +27,26 @@ kinds:
     template: 14_templates/records/mistake.yaml.j2
     registry: 13_skills/skill_refinery/mistakes.registry.yaml
 
+  - kind: case
+    folder: 13_skills/skill_refinery/cases
+    glob: "CASE-*.yaml"
+    schema: 26_schemas/records/case.schema.json
+    template: 14_templates/records/case.yaml.j2
+    registry: 13_skills/skill_refinery/cases.registry.yaml
+
+  - kind: experiment
+    folder: 13_skills/skill_refinery/experiments
+    glob: "EXP-*.yaml"
+    schema: 26_schemas/records/experiment.schema.json
+    template: 14_templates/records/experiment.yaml.j2
+    registry: 13_skills/skill_refinery/experiments.registry.yaml
+
+  - kind: selection
+    folder: 13_skills/skill_refinery/experiments
+    glob: "SEL-*.yaml"
+    schema: 26_schemas/records/selection.schema.json
+    template: 14_templates/records/selection.yaml.j2
+
   - kind: change
     folder: 18_registry/changes
     glob: "*.yaml"

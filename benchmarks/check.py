@@ -24,7 +24,7 @@ def main() -> int:
     parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--cache", type=Path, default=peers.DEFAULT_CACHE, help="where the peers are")
     arguments = parser.parse_args()
-    if not peers.is_installed(arguments.cache):
+    if not peers.LINTERS.is_installed(arguments.cache):
         parser.error("run benchmarks/peers.py first")
     theirs = peers.commands(arguments.cache.resolve())
     # The cold run goes first in each round, and leaves the cache that the warm run uses.

@@ -19,9 +19,8 @@ def run(folder: Path, *command: str) -> str:
     return subprocess.run(command, cwd=folder, check=True, capture_output=True, text=True).stdout
 
 
-def govern(archive: Path, folder: Path, skills: int, proposals: int = 0) -> list[Path]:
-    """A committed, packed repository that passes `apex check`, with a warm cache. Returns its skills."""
-    copies = replicate(archive, folder, skills)
+def new_repository(folder: Path) -> None:
+    """With all that the folder holds committed."""
     run(folder, "git", "init", "-q", "-b", "main")
     for key, value in {
         "user.name": "benchmark",
@@ -30,6 +29,12 @@ def govern(archive: Path, folder: Path, skills: int, proposals: int = 0) -> list
     }.items():
         run(folder, "git", "config", key, value)
     _commit(folder)
+
+
+def govern(archive: Path, folder: Path, skills: int, proposals: int = 0) -> list[Path]:
+    """A committed, packed repository that passes `apex check`, with a warm cache. Returns its skills."""
+    copies = replicate(archive, folder, skills)
+    new_repository(folder)
     run(folder, APEX, "init")
     if proposals:
         _file_many(folder, copies, proposals)

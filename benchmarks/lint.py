@@ -82,7 +82,7 @@ def main() -> int:
         "--cache", type=Path, default=peers.DEFAULT_CACHE, help="where the peers are installed"
     )
     arguments = parser.parse_args()
-    if not peers.is_installed(arguments.cache):
+    if not peers.LINTERS.is_installed(arguments.cache):
         parser.error("run benchmarks/peers.py first")
     met = []
     for count in arguments.sizes:

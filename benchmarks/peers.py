@@ -1,6 +1,7 @@
-"""Install the pinned peers outside the checkout: `python benchmarks/peers.py [--cache FOLDER]`.
+"""Install the pinned peers outside the checkout: `python benchmarks/peers.py [--evals] [--cache FOLDER]`.
 
-Installing needs PyPI and npm. The peers call home by default, so run them with no network.
+Installing needs PyPI and npm, and for `--evals` Node 22.22 or later.
+The peers call home by default, so run them with no network.
 """
 
 import argparse
@@ -8,10 +9,34 @@ import subprocess
 import tempfile
 import venv
 from pathlib import Path
+from typing import NamedTuple
 
-FROM_PYPI = {"agnix": "0.59.3", "skills-ref": "0.1.1"}
-FROM_NPM = {"skill-check": "1.2.0"}
-VERSIONS = FROM_PYPI | FROM_NPM
+
+class Peers(NamedTuple):
+    """A group that is installed together."""
+
+    name: str
+    from_pypi: dict[str, str]
+    from_npm: dict[str, str]
+
+    def install(self, cache: Path) -> None:
+        if self.is_installed(cache):
+            return
+        venv.create(cache / "python", with_pip=True)
+        pins = [f"{name}=={version}" for name, version in self.from_pypi.items()]
+        subprocess.run([cache / "python/bin/python", "-m", "pip", "install", "--quiet", *pins], check=True)
+        pins = [f"{name}@{version}" for name, version in self.from_npm.items()]
+        subprocess.run(["npm", "install", "--silent", "--prefix", cache / "node", *pins], check=True)
+        (cache / self.name).write_text(repr(self))
+
+    def is_installed(self, cache: Path) -> bool:
+        stamp = cache / self.name
+        return stamp.exists() and stamp.read_text() == repr(self)
+
+
+LINTERS = Peers("linters", {"agnix": "0.59.3", "skills-ref": "0.1.1"}, {"skill-check": "1.2.0"})
+EVALS = Peers("evals", {"inspect-ai": "0.3.298", "openai": "3.76.1"}, {"promptfoo": "0.126.0"})
+VERSIONS = {**LINTERS.from_pypi, **LINTERS.from_npm, **EVALS.from_pypi, **EVALS.from_npm}
 DEFAULT_CACHE = Path(tempfile.gettempdir()) / "apex-benchmark-peers"
 
 # Its command takes one skill, and a process for each would only measure Python's start-up.
@@ -23,24 +48,8 @@ for entry in Path().glob("copy-*/**/SKILL.md"):
 """
 
 
-def install(cache: Path) -> None:
-    if is_installed(cache):
-        return
-    venv.create(cache / "python", with_pip=True)
-    pins = [f"{name}=={version}" for name, version in FROM_PYPI.items()]
-    subprocess.run([cache / "python/bin/python", "-m", "pip", "install", "--quiet", *pins], check=True)
-    pins = [f"{name}@{version}" for name, version in FROM_NPM.items()]
-    subprocess.run(["npm", "install", "--silent", "--prefix", cache / "node", *pins], check=True)
-    (cache / "installed").write_text(repr(VERSIONS))
-
-
-def is_installed(cache: Path) -> bool:
-    stamp = cache / "installed"
-    return stamp.exists() and stamp.read_text() == repr(VERSIONS)
-
-
 def commands(cache: Path) -> dict[str, list[str]]:
-    """Each peer's command line, to run in a folder that `corpus.replicate` filled."""
+    """Each linter's command line, to run in a folder that `corpus.replicate` filled."""
     skill_check = str(cache / "node/node_modules/.bin/skill-check")
     return {
         # By default it refuses a tree of more than 10,000 files.
@@ -53,9 +62,10 @@ def commands(cache: Path) -> dict[str, list[str]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cache", type=Path, default=DEFAULT_CACHE)
-    cache = parser.parse_args().cache.resolve()
-    install(cache)
-    print(f"Installed in {cache}: " + ", ".join(f"{name} {version}" for name, version in VERSIONS.items()))
+    parser.add_argument("--evals", action="store_true", help="the eval runners, and not the linters")
+    arguments = parser.parse_args()
+    (EVALS if arguments.evals else LINTERS).install(arguments.cache.resolve())
+    print(f"Installed in {arguments.cache}")
 
 
 if __name__ == "__main__":

@@ -2,9 +2,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from apex_refinery.base import yaml_io
+from apex_refinery.base import frontmatter, yaml_io
 from apex_refinery.base.errors import Unreadable
-from apex_refinery.subjects import frontmatter
 
 
 @pytest.mark.parametrize(

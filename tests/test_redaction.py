@@ -128,3 +128,36 @@ def test_redacting_twice_changes_nothing(text):
 def test_a_long_repetition_is_no_trap(unit):
     text = unit * (200_000 // len(unit))
     assert redact(text) == text
+
+
+@pytest.mark.parametrize(
+    "frame", ["\x1b[01;31m\x1b[K{}\x1b[m", "#x1B[33m{}", '"\\u001b[1m{}"', "_{}_", "my_{}", "PROP-{}"]
+)
+@pytest.mark.parametrize("kind", ["github-token", "aws-key", "jwt"])
+def test_colour_and_joined_words_do_not_hide_a_token(kind, frame):
+    assert TOKENS[kind] not in redact(frame.format(TOKENS[kind]))
+
+
+def test_colour_inside_a_token_does_not_split_it_and_other_colour_stays():
+    token = TOKENS["github-token"]
+    assert redact(f"\x1b[31m{token[:4]}\x1b[m{token[4:]}") == "[REDACTED:github-token]"
+    assert redact("\x1b[31mFAILED\x1b[m") == "\x1b[31mFAILED\x1b[m"
+
+
+@pytest.mark.parametrize(
+    ("frame", "password"),
+    [
+        ("https://x:{}@example.com", "$ecr3tPass"),
+        ("postgres://bob:{}@db/y", "pa/ss9word"),
+        ("curl -s -u admin:{} x", "S3cr3tP4ss"),
+    ],
+)
+def test_awkward_passwords(frame, password):
+    assert password not in redact(frame.format(password))
+
+
+@pytest.mark.parametrize(
+    "text", ["http://localhost:4873/@scope/a@1", "https://x:$DB_PASS@h", "docker run -u 1000:1000 x"]
+)
+def test_what_only_looks_like_a_password(text):
+    assert redact(text) == text

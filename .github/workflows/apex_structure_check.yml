@@ -26,7 +26,7 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
-      - run: python -m pip install "$APEX_PACKAGE"
+      - run: python -P -m pip install "$APEX_PACKAGE"
       - run: apex check structure debris --base "$BASE" --format github
 
   schema-validate:
@@ -39,7 +39,7 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
-      - run: python -m pip install "$APEX_PACKAGE"
+      - run: python -P -m pip install "$APEX_PACKAGE"
       - run: apex check schema --base "$BASE" --format github
 
   registry-sync-check:
@@ -52,7 +52,7 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
-      - run: python -m pip install "$APEX_PACKAGE"
+      - run: python -P -m pip install "$APEX_PACKAGE"
       - run: apex check registry --base "$BASE" --format github
 
   drift-check:
@@ -65,5 +65,5 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
-      - run: python -m pip install "$APEX_PACKAGE"
+      - run: python -P -m pip install "$APEX_PACKAGE"
       - run: apex check skill-drift traceability evidence truth history lint --base "$BASE" --format github

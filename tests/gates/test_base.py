@@ -4,7 +4,7 @@ import hashlib
 
 import pytest
 
-from support import CHANGES, GREET, PACKETS
+from support import CHANGES, GREET, LEDGER, PACKETS
 
 
 @pytest.fixture
@@ -102,3 +102,27 @@ def test_an_unusable_base(repo, filed, tmp_path):
     repo.propose("More")
     shallow = repo.clone(tmp_path / "shallow", "--depth=1", "--no-single-branch")
     assert "fetch-depth: 0" in shallow.refused("check", "--base", "origin/main")
+
+
+def test_the_row_of_a_reverted_change_cannot_go(repo, filed):
+    repo.git("revert", "--no-edit", filed["commit"])
+    repo.append(LEDGER, "- {summary: By hand}\n")
+    repo.apex("sync", "--commit")
+    repo.git("branch", "-f", "main")
+    repo.write(
+        LEDGER,
+        "".join(repo.read(LEDGER).splitlines(keepends=True)[:2]) + repo.read(LEDGER).split("\n")[3] + "\n",
+    )
+    assert repo.findings() == []
+    assert repo.rules("--base", "main") == {"history-ledger-row", "history-dropped"}
+    repo.apex("sync")
+    assert repo.rules("--base", "main") == {"history-dropped"}
+
+
+def test_starting_the_records_afresh_is_told(repo):
+    repo.git("switch", "-qc", "branch")
+    repo.git("rm", "-rq", CHANGES, PACKETS)
+    repo.append(GREET, "Five.\n")
+    repo.commit()
+    repo.apex("init")
+    assert repo.rules("--base", "main") == {"history-dropped"}

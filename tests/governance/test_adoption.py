@@ -88,3 +88,14 @@ def test_the_public_hand_kept_tree(shared_data, tmp_path, folder):
     assert changed == {"skills.registry.yaml", "commands.registry.yaml"}
     assert set(before.values()) <= set(after.values())
     assert len(repo.apex("list", "proposals", "--json").json["items"]) == 15
+
+
+def test_a_tree_deeper_down_needs_a_choice(plain):
+    plain.write("a/development_skills/13_skills/active/SKILL_TRIAGE_001.yaml", SKILL)
+    assert "--dir a/development_skills" in plain.refused("init")
+
+
+def test_a_document_with_no_schema_may_hold_anything(repo):
+    repo.write("09_release/deploy.yaml", "kind: A\n---\nkind: B\n")
+    repo.apex("sync")
+    assert repo.findings() == []

@@ -108,3 +108,10 @@ def test_a_bug_exits_3_with_its_trace(repo, monkeypatch):
     result = repo.apex("status", "--json", code=3)
     assert "Traceback" in result.err
     assert "has a bug" in result.json["error"]
+
+
+@pytest.mark.parametrize("target", ["agents/reviewer.md", "other/greet"])
+def test_the_next_step_names_a_target_that_resolves(repo, target):
+    repo.write("agents/reviewer.md", "Review.\n")
+    repo.write("other/greet/SKILL.md", repo.read(GREET))
+    assert "Filed" in repo.apex(*next_command(repo.apex("improve-skill", target, "--failure", "x").out)).out

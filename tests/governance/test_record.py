@@ -1,6 +1,6 @@
 import pytest
 
-from support import FAKE_TOKEN, GREET, skill_text
+from support import FAKE_TOKEN, GREET, posix_only, skill_text
 
 
 def record(repo, *targets):
@@ -121,3 +121,44 @@ def test_redacts_the_reason(repo):
 )
 def test_bad_input(repo, arguments, said):
     assert said in repo.refused("record", *arguments)
+
+
+def test_an_edit_after_a_merge_is_seen_against_the_base(repo):
+    merge_two_recorded_edits(repo, ("Four.", "Cuatro."))
+    assert repo.rules("--base", "HEAD~") == repo.rules("--base", "HEAD") == {"drift-merged"}
+    repo.append(GREET, "Unrecorded.\n")
+    assert repo.rules("--base", "HEAD") == {"drift-edited"}
+
+
+@posix_only
+@pytest.mark.parametrize("target", ["../skills/farewell", "../nowhere", None])
+def test_the_link_that_an_agent_loads_a_skill_through_is_governed(plain, target):
+    link = plain.root / "linked/greet"
+    link.parent.mkdir()
+    link.symlink_to("../skills/greet")
+    plain.commit()
+    plain.apex("init")
+    link.unlink()
+    if target:
+        link.symlink_to(target)
+    assert [(it["rule"], it["path"]) for it in plain.findings()] == [("drift-link", "linked/greet")]
+    record(plain, "greet")
+    assert plain.findings() == []
+
+
+def test_taking_a_neighbours_name_is_a_new_lint_error(repo):
+    repo.replace("skills/farewell/SKILL.md", "name: farewell", "name: greet")
+    assert [(it["rule"], it["path"]) for it in repo.findings("lint")] == [
+        ("duplicate-name", "skills/farewell/SKILL.md")
+    ]
+    assert len(record(repo, "--all")["lint_errors"]) == 1
+
+
+def test_a_deleted_skill_keeps_its_memory_and_its_proposals_cause_no_error(repo):
+    repo.propose("Forgot the name")
+    repo.remove("skills/greet")
+    record(repo, "greet")
+    repo.replace(repo.glob("04_architecture/adrs/*.md")[0], "\nAccepted", "\nSuperseded")
+    repo.apex("sync")
+    assert repo.rules() == {"evidence-stale-proposal"}
+    assert "Forgot the name" in repo.apex("memory", "greet").out

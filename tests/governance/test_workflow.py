@@ -103,3 +103,16 @@ def test_pins_only_what_ci_can_reach(origin, requirement):
 def test_no_workflow(plain):
     plain.apex("init", "--no-workflow")
     assert (plain.glob(".github"), plain.glob("25_automation/vendor"), plain.findings()) == ([], [], [])
+
+
+@pytest.mark.skipif(not shutil.which("sha256sum"), reason="sha256sum is not installed")
+def test_a_branch_cannot_swap_the_wheel_that_judges_it(plain):
+    plain.apex("init")
+    workflow = plain.load(WORKFLOW)
+    step = workflow["jobs"]["drift-check"]["steps"][2]["run"]
+    for expected in (0, 1):
+        done = subprocess.run(
+            ["sh", "-c", step], cwd=plain.root, env=os.environ | workflow["env"], check=False
+        )
+        assert done.returncode == expected
+        plain.write(workflow["env"]["APEX_PACKAGE"], b"another wheel")

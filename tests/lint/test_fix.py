@@ -1,6 +1,6 @@
 import pytest
 
-from apex_refinery.subjects import frontmatter
+from apex_refinery.base import frontmatter
 
 BODY = "Use when: asked  \r\n\tmixed line ends\n\n\nand no last one"
 

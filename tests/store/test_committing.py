@@ -126,6 +126,23 @@ def test_a_hook_that_rewrites_a_record_is_a_hash_mismatch(repo):
 
 
 @posix_only
+def test_a_hook_that_stages_everything_cannot_put_the_users_work_in_our_commits(repo):
+    repo.hook("pre-commit", "git add -A")
+    repo.append(GREET, "Work in progress.\n")
+    repo.write("untracked", "x\n")
+    repo.remove("skills/farewell")
+    before = users_work(repo)
+    filed = repo.propose()
+    assert (users_work(repo), filed["commit"]) == (before, repo.git("rev-parse", "HEAD~"))
+    assert len(repo.git("show", "--format=", "--name-only", filed["commit"]).split("\n")) == 4
+
+
+def test_says_when_a_commit_lists_files_that_are_not_committed(repo):
+    repo.write("04_architecture/adrs/ADR-0002-new.md", "Status: Accepted\n")
+    assert "Commit 04_architecture/adrs/ADR-0002-new.md too" in repo.apex(*PROPOSE).err
+
+
+@posix_only
 def test_a_hook_may_run_apex_check_but_not_write(repo):
     repo.hook("pre-commit", f"'{sys.executable}' -m apex_refinery check")
     assert repo.apex(*PROPOSE).err == ""

@@ -1,7 +1,13 @@
-"""Values as one line of JSON that is also YAML."""
+"""Values as one line of JSON that is also YAML. A long list of them is quick to write and to read."""
 
 import json
 import re
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+from apex_refinery.base import yaml_io
+from apex_refinery.base.errors import Unreadable
 
 _ENCODE = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
 _NOT_RAW_IN_YAML = r"[\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ufeff\ufffe\uffff]"
@@ -13,3 +19,31 @@ def flow(value: object) -> str:
         return line
     line = line.encode(errors="replace").decode()
     return re.sub(_NOT_RAW_IN_YAML, lambda found: f"\\u{ord(found[0]):04x}", line)
+
+
+def rows(key: str, values: Sequence[object]) -> str:
+    return f"{key}:\n" + "".join([f"- {flow(value)}\n" for value in values]) if values else f"{key}: []\n"
+
+
+def load_with_rows(text: str) -> Any:
+    """A YAML document that may end in blocks of `rows`. Those are read as JSON, many times faster."""
+    first = re.search(r'(?m)^\w+:\n- \{"', text) if '\n- {"' in text else None
+    if first:
+        with suppress(ValueError, RecursionError, Unreadable):
+            head, tail = yaml_io.load(text[: first.start()]), _blocks(text[first.start() :])
+            if isinstance(head, dict) and head.keys().isdisjoint(tail):
+                return head | tail
+    return yaml_io.load(text)
+
+
+def _blocks(text: str) -> dict[str, list[Any]]:
+    blocks: dict[str, list[Any]] = {}
+    block: list[Any] = []
+    for line in text.removesuffix("\n").split("\n"):
+        if line.startswith('- {"'):
+            block.append(json.loads(line[2:]))
+        elif (key := re.fullmatch(r"(\w+):( \[\])?", line)) and key[1] not in blocks:
+            block = blocks[key[1]] = []
+        else:
+            raise ValueError("not a block of rows")
+    return blocks

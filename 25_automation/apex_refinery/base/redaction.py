@@ -32,7 +32,7 @@ _VENDOR_TOKENS = {
     "docker-token": r"dckr_pat_[\w-]{20}",
     "shopify-token": r"shp(?:at|ca|pa|ss)_[a-fA-F0-9]{32}",
     "vault-token": r"hv[sb]\.[\w-]{24}",
-    "jwt": r"eyJ[\w-]{8,}+\.[\w-]{8,}+\.",
+    "jwt": r"eyJ[\w-]{8,2000}+\.[\w-]{8,}+\.",
 }
 # Each of those patterns holds one of these, which are far quicker to look for.
 _VENDOR_HINTS = (
@@ -41,7 +41,9 @@ _VENDOR_HINTS = (
     *("pypi-", "xai-", "pplx-", "SG.", "hvs.", "hvb.", "eyJ"),
 )
 # JSON and logs spell a line break `\n`, and URLs spell `=` as `%3D`: a word starts there too.
-_WORD_START = r"(?:(?<![\w-])|(?<=\\[nrt])|(?<=%[23][0-9A-F]))"
+_WORD_START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[23][0-9A-F]))"
+# A terminal's colour codes, raw or as JSON, XML and shells spell them.
+_COLOUR = r"(?:\x1b|\\(?:u001[bB]|x1[bB]|033|e)|#x1B|\^\[)\[[0-9;]{0,40}[mK]"
 _BREAK = r"(?:\s|\\{1,4}[nr])"
 _KEY_LABEL = r"[A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----"
 _PRIVATE_KEY = (
@@ -51,7 +53,14 @@ _PRIVATE_KEY = (
     rf"|(?:{_BREAK}*+(?:(?:Proc-Type|DEK-Info|Version|Comment): [^\n\\]*+"
     r"|[A-Za-z0-9+/=]{16,}+|[A-Za-z0-9+/=]++(?=[\r\n\\\"'…]|\.\.|\Z)))*+))"
 )
-_URL_PASSWORD = r"://[^\s:/@\[\]\"'<>]*+:(?P<secret>[^\s/\"'`]{1,256})@(?=[\w\[$<{])"
+# Digits and then a slash are a port and a path. Otherwise a password may hold a slash.
+_URL_PASSWORD = (
+    r"://[^\s:/@\[\]\"'<>]*+:"
+    r"(?P<secret>[^\s/\"'`]{1,256}|(?![\d${<]|/)[^\s@\"'`]{1,64}(?<!/))@(?=[\w\[$<{])"
+)
+_CURL_PASSWORD = (
+    r"\bcurl\b[^\n]{0,300}? (?:-u|--user)[ =]?[\"']?[^\s:\"']{0,64}+:(?P<secret>[^\s\"']{1,256}+)"
+)
 _WEBHOOK = (
     r"://(?:hooks\.slack\.com/services/\w++/\w++|discord(?:app)?\.com/api/webhooks/\d++)/"
     r"(?P<secret>[\w-]{20,}+)"
@@ -69,7 +78,8 @@ _ASSIGNMENT = (
     r"(?P<secret>(?(quote)(?:(?!(?P=quote))(?:\\.|[^\n\\])){1,4096}+|[^\s\"'`\\]{1,4096}+)))"
 )
 _PLACEHOLDER = (
-    r"(?i)\$[{(a-z_].*|\{.*|<.*|%\w+%|%[s(].*|\[.*|[*x.…•_#-]+|[\w-]{0,12}(?:\.\.\.|…)|your[_ -].*"
+    r"(?i)\$(?:[{(].*|env:.*|(?-i:[A-Z_][A-Z\d_]*+|[A-Za-z_]++\d?)(?!\w).*)"
+    r"|\{.*|<.*|%\w+%|%[s(].*|\[.*|[*x.…•_#-]+|[\w-]{0,12}(?:\.\.\.|…)|your[_ -].*"
     r"|none|null|nil|true|false|yes|no|undefined|required|optional|missing|str|string|int|bool|read|write"
     r"|await|new|string!"
 )
@@ -88,6 +98,8 @@ class Secret(NamedTuple):
 
 def redact(text: str) -> str:
     """`text` with each secret replaced by `[REDACTED:kind]`."""
+    if "[" in text and (plain := _compiled(_COLOUR).sub("", text)) != text and find_secrets(plain):
+        text = plain  # Colour can hide a secret's start, or split it.
     # Removing one secret can uncover another that overlapped it.
     while secrets := find_secrets(text):
         pieces, done = [], 0
@@ -135,10 +147,13 @@ def _private_keys(text: str) -> Iterator[Secret]:
 
 
 def _in_urls(text: str) -> Iterator[Secret]:
-    if "://" not in text:
-        return
-    for kind, pattern in (("url-password", _URL_PASSWORD), ("webhook", _WEBHOOK)):
-        for found in _compiled(pattern).finditer(text):
+    kinds = (
+        ("://", "url-password", _URL_PASSWORD),
+        ("://", "webhook", _WEBHOOK),
+        ("curl", "password", _CURL_PASSWORD),
+    )
+    for hint, kind, pattern in kinds:
+        for found in _compiled(pattern).finditer(text) if hint in text else ():
             if not _compiled(_PLACEHOLDER).fullmatch(found["secret"]):
                 yield Secret(kind, *found.span("secret"))
 

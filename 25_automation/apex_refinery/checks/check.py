@@ -3,8 +3,9 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
-from apex_refinery.base.errors import ApexError
+from apex_refinery.base.errors import ApexError, Refusal
 from apex_refinery.base.findings import Finding, Report, in_reading_order
+from apex_refinery.base.text import count
 from apex_refinery.checks import rules
 from apex_refinery.checks.gates import (
     debris,
@@ -19,6 +20,7 @@ from apex_refinery.checks.gates import (
     truth,
 )
 from apex_refinery.checks.inspection import Inspection, inspecting
+from apex_refinery.store.files import require_writable
 from apex_refinery.store.session import Notify
 
 GATES: dict[str, Callable[[Inspection], Iterator[Finding]]] = {
@@ -85,3 +87,15 @@ def outcomes(results: dict[str, list[Finding]]) -> list[dict[str, object]]:
         outcome = "fail" if errors else "warn" if findings else "pass"
         rows.append({"name": gate, "outcome": outcome, "errors": errors, "warnings": len(findings) - errors})
     return rows
+
+
+def require_sound_repository(inspection: Inspection, kind: str) -> None:
+    """What must hold before a record of this kind is written."""
+    repository = inspection.repository
+    if errors := [
+        found for found in run_gates(inspection, ["structure"])["structure"] if found.severity == "error"
+    ]:
+        others = f", and {count(len(errors) - 1, 'other required path')} too" if errors[1:] else ""
+        raise Refusal(f"The structure check fails: {errors[0].path} is missing{others}.", errors[0].remedy)
+    require_writable(repository.root, repository.catalog[kind].folder)
+    inspection.records.require_readable()

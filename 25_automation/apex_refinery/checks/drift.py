@@ -1,6 +1,6 @@
 """The subjects that differ from what the change records accept."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
 from apex_refinery.store.acceptance import Accepted
@@ -14,6 +14,7 @@ class Drift(NamedTuple):
     subject: Subject | None
     """None where it is gone."""
     moved_from: str | None = None
+    lost_links: Sequence[str] = ()
 
 
 def find_drift(inventory: Inventory, accepted: dict[str, Accepted], not_checked_out: set[str]) -> list[Drift]:
@@ -25,6 +26,10 @@ def find_drift(inventory: Inventory, accepted: dict[str, Accepted], not_checked_
         if latest is None or not latest.settles_on(subject.digest):
             is_new = latest is None or latest.digests == {None}
             (added if is_new else changed).append(Drift(path, inventory.name(subject), subject))
+        elif (links := latest.any_head.get("links")) and (
+            lost := set(links) - absent - set(inventory.links_to(subject))
+        ):
+            changed.append(Drift(path, inventory.name(subject), subject, lost_links=sorted(lost)))
     gone = [
         Drift(path, latest.any_head["name"], None)
         for path, latest in accepted.items()

@@ -8,6 +8,7 @@ from pathlib import Path
 from apex_refinery.checks.base import Base, open_base
 from apex_refinery.checks.drift import Drift, find_drift
 from apex_refinery.store.acceptance import Accepted, accepted_subjects
+from apex_refinery.store.facts import Proposal
 from apex_refinery.store.history import History
 from apex_refinery.store.records import Records
 from apex_refinery.store.repository import Repository
@@ -66,6 +67,11 @@ class Inspection:
     def views_may_lag(self) -> bool:
         # A hook that runs during the records' commit comes before the views are written.
         return self.repository.settings.views == "default-branch" or inside_own_commit()
+
+    def can_be_restated(self, proposal: Proposal) -> bool:
+        """Nothing can be done about a proposal whose skill is gone, so nothing in it is an error."""
+        path = proposal["subject"]["path"]
+        return path is None or path in self.inventory.subjects or self.inventory.lists(path)
 
     def was_reverted(self, record_id: str) -> bool:
         """Whether a change that is gone named this record. History is asked only if the ledger is silent."""

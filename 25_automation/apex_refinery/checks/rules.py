@@ -92,6 +92,9 @@ DRIFT_EDITED = _rule(
 )
 DRIFT_MOVED = _rule("skill-drift", "drift-moved", "error", "A skill moved with no change record.", _RECORD)
 DRIFT_DELETED = _rule("skill-drift", "drift-deleted", "error", "A skill went with no change record.", _RECORD)
+DRIFT_LINK = _rule(
+    "skill-drift", "drift-link", "error", "A link to a skill was removed, or leads elsewhere.", _RECORD
+)
 DRIFT_PARENT = _rule(
     "skill-drift",
     "drift-missing-parent",
@@ -142,6 +145,13 @@ TRACE_REVERTED = _rule(
 EVIDENCE_MISMATCH = _rule(
     "evidence", "evidence-mismatch", "error", "A file no longer matches its evidence packet.", _RESTORE
 )
+EVIDENCE_VERDICT = _rule(
+    "evidence",
+    "evidence-verdict",
+    "error",
+    "An experiment's verdict does not follow from its trials.",
+    _RESTORE,
+)
 EVIDENCE_STALE = _rule(
     "evidence", "evidence-stale-proposal", "warning", "An open proposal's skill has moved on.", _RESTATE
 )
@@ -174,6 +184,21 @@ TRUTH_COPY = _rule(
 HISTORY_ALTERED = _rule("history", "history-altered", "error", "A record differs from the base's.", _RESTORE)
 HISTORY_REMOVED = _rule(
     "history", "history-partial-removal", "error", "Part of a change is gone, and part remains.", _RESTORE
+)
+
+HISTORY_LEDGER = _rule(
+    "history",
+    "history-ledger-row",
+    "error",
+    "The ledger has lost the row of a change that is gone.",
+    "Run `apex sync --write`, or restore the ledger from the base first.",
+)
+HISTORY_DROPPED = _rule(
+    "history",
+    "history-dropped",
+    "warning",
+    "The branch removes the first change record, a hand-kept record or a hand-written ledger row.",
+    "Make sure that this is meant. A new `init` accepts every skill as it stands.",
 )
 
 DEBRIS_COPY = _rule(

@@ -20,6 +20,7 @@ COMMANDS = {
     "Propose": {"improve-skill": "improve_skill", "plan": "plan", "context": "context"},
     "Look": {"status": "status", "list": "listing", "show": "show", "memory": "memory"},
     "Validate": {"lint": "lint", "check": "check", "sync": "sync", "record": "record"},
+    "Measure": {"cases": "cases", "experiment": "experiment"},
 }
 _MODULES = {name: module for group in COMMANDS.values() for name, module in group.items()}
 _BUG, _INTERRUPTED = 3, 130

@@ -33,13 +33,24 @@ def say_styled(text: str) -> None:
     click.echo(text)
 
 
-def fields(values: Mapping[str, str | None]) -> None:
+def note_styled(text: str) -> None:
+    click.echo(text, err=True)
+
+
+def field_lines(values: Mapping[str, str | None]) -> list[str]:
     """Aligned labels and their values. Those with no value are left out."""
     given = {label: text for label, text in values.items() if text}
     width = max(map(len, given), default=0)
-    for label, text in given.items():
-        hanging = styled(text).replace("\n", "\n" + " " * (width + 4))
-        click.echo(f"  {styled(label.ljust(width), dim=True)}  {hanging}")
+    hang = "\n" + " " * (width + 4)
+    return [
+        f"  {styled(label.ljust(width), dim=True)}  " + styled(text).replace("\n", hang)
+        for label, text in given.items()
+    ]
+
+
+def fields(values: Mapping[str, str | None]) -> None:
+    for line in field_lines(values):
+        click.echo(line)
 
 
 def next_step(command: str, why: str) -> None:

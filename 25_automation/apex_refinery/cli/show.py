@@ -28,6 +28,9 @@ def command(id: str, as_json: bool) -> None:
         _print_proposal(shown, shown.record)
         return
     output.fields({"path": shown.path, **shown.about})
+    if shown.kind == "experiment":
+        output.next_step(f"apex experiment report {shown.id}", "see its results")
+        return
     output.say(f"\n{shown.text.rstrip()}")
     if shown.kind == "skill":
         output.say()
@@ -69,6 +72,8 @@ def _print_next(shown: Shown, target: str) -> None:
         output.next_step(restate, "restate it on the skill as it is now")
     elif shown.status == "draft":
         output.next_step(f"{restate} ...", "add what is missing")
+    elif shown.record and shown.record["edit"]:
+        output.next_step(f"apex experiment run {shown.id}", "see whether the edit helps")
     else:
         output.next_step(
             f"apex record {target} --reason {shown.id}", "once a person has agreed and made the edit"

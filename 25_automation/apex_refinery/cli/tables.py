@@ -9,9 +9,9 @@ from apex_refinery.base.text import one_line
 from apex_refinery.cli import output
 
 _COLOURS = {
-    **dict.fromkeys(("open", "recorded", "accepted", "addressed"), "green"),
-    **dict.fromkeys(("draft", "changed", "new", "unaddressed", "unevaluated"), "yellow"),
-    **dict.fromkeys(("reverted", "deleted", "rejected"), "red"),
+    **dict.fromkeys(("open", "recorded", "accepted", "addressed", "better", "fixed"), "green"),
+    **dict.fromkeys(("draft", "changed", "new", "unaddressed", "unevaluated", "dropped"), "yellow"),
+    **dict.fromkeys(("reverted", "deleted", "rejected", "worse", "invalid", "broken"), "red"),
 }
 _GAP = "  "
 _NARROWEST = 20
@@ -34,7 +34,7 @@ def print_table(rows: Sequence[Mapping[str, object]], columns: Sequence[str]) ->
 
 
 def _cell(column: str, text: str, width: int) -> str:
-    colour = _COLOURS.get(text) if column == "status" else None
+    colour = _COLOURS.get(text) if column in ("status", "verdict", "change") else None
     return output.styled(_fitted(text, width), fg=colour) if colour else _fitted(text, width)
 
 

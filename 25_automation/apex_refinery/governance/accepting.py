@@ -115,6 +115,8 @@ def _acceptance(inspection: Inspection, path: str, name: str, subject: Subject |
     latest = inspection.accepted.get(path)
     kind = subject.kind if subject else inspection.accepted[path].any_head["kind"]
     accepted = Acceptance(path=path, name=name, kind=kind, digest=subject.digest if subject else None)
+    if subject and (links := inspection.inventory.links_to(subject)):
+        accepted["links"] = links
     if latest:
         accepted["parents"] = sorted(latest.heads)
     if latest and latest.missing_parents:

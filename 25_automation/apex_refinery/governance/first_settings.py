@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from apex_refinery.base.errors import ApexError
 from apex_refinery.base.text import one_line
-from apex_refinery.store import layout, templates
-from apex_refinery.store.git import Worktree
+from apex_refinery.store import templates
+from apex_refinery.store.git import Worktree, nul_split
 
 
 class InitOptions(NamedTuple):
@@ -27,7 +27,7 @@ def first_settings(worktree: Worktree, cwd: Path, options: InitOptions) -> str:
     remote = "origin" if "origin" in remotes else next(iter(remotes), None)
     values = {
         "name": one_line(options.name or "") or _name(worktree, remote),
-        "dir": _hand_kept_folder(worktree.root)
+        "dir": _hand_kept_folder(worktree)
         if options.dir is None
         else chosen_folder(worktree, cwd, options.dir),
         "policy": options.policy or "record",
@@ -35,12 +35,7 @@ def first_settings(worktree: Worktree, cwd: Path, options: InitOptions) -> str:
         "default_branch": _default_branch(worktree, remote),
         "workflow": options.workflow,
     }
-    return render_setup_template("apex.yaml.j2", values)
-
-
-def render_setup_template(name: str, values: dict[str, object]) -> str:
-    path = f"{layout.SETUP_TEMPLATES}/{name}"
-    return templates.render(path, layout.shipped_text(path), values)
+    return templates.render_shipped("apex.yaml.j2", values)
 
 
 def chosen_folder(worktree: Worktree, cwd: Path, typed: str) -> str:
@@ -52,13 +47,17 @@ def chosen_folder(worktree: Worktree, cwd: Path, typed: str) -> str:
     return "/".join(real.relative_to(worktree.root).parts)
 
 
-def _hand_kept_folder(root: Path) -> str:
-    trees = sorted(path.parents[1].name for path in root.glob("*/13_skills/active"))
-    if (root / "13_skills").is_dir() or not trees:
+def _hand_kept_folder(worktree: Worktree) -> str:
+    if (worktree.root / "13_skills").is_dir():
         return ""
-    if trees[1:]:
-        raise ApexError(f"There are Apex trees in {' and '.join(trees)}.", "Choose one with --dir.")
-    return trees[0]
+    listed = nul_split(worktree.git("ls-files", "-z", "-co", "--exclude-standard", "--", "*/13_skills/*"))
+    trees = sorted({path.partition("/13_skills/")[0] for path in listed})
+    if trees[1:] or any("/" in tree for tree in trees):
+        raise ApexError(
+            f"There may be an Apex tree in {' and in '.join(trees)}.",
+            f"Adopt one with `--dir {trees[0]}`, or start afresh at the root with `--dir .`.",
+        )
+    return trees[0] if trees else ""
 
 
 def _name(worktree: Worktree, remote: str | None) -> str:

@@ -1,5 +1,6 @@
 """The files that a governed repository lacks."""
 
+import hashlib
 import os
 import posixpath
 from typing import NamedTuple
@@ -8,9 +9,8 @@ from apex_refinery.base.errors import ApexError
 from apex_refinery.base.redaction import redact
 from apex_refinery.checks.gates.structure import required_folders
 from apex_refinery.checks.gates.truth import installed_path
-from apex_refinery.governance.first_settings import render_setup_template
 from apex_refinery.governance.package_source import package_source
-from apex_refinery.store import layout
+from apex_refinery.store import layout, templates
 from apex_refinery.store.catalog import files_under
 from apex_refinery.store.files import require_writable
 from apex_refinery.store.git import Worktree
@@ -93,6 +93,12 @@ def _workflow(repository: Repository, install_from: str | None) -> dict[str, byt
         raise ApexError("--install-from holds a credential.", "Leave it out, and give CI its own access.")
     requirement, files = (install_from, {}) if install_from else package_source(repository.prefix)
     settings = repository.settings
-    values: dict[str, object] = {"package": requirement, "default_branch": settings.default_branch}
-    text = render_setup_template("apex_structure_check.yml.j2", values | {"views": settings.views})
+    # Pinned in the workflow, so that a branch cannot bring its own judge without changing that file.
+    wheels = (
+        file.read_bytes() if (file := repository.root / path).exists() else data
+        for path, data in files.items()
+    )
+    sha256 = next((hashlib.sha256(data).hexdigest() for data in wheels), None)
+    values = {"package": requirement, "sha256": sha256, "default_branch": settings.default_branch}
+    text = templates.render_shipped("apex_structure_check.yml.j2", values | {"views": settings.views})
     return {layout.WORKFLOW: text.encode(), **files}

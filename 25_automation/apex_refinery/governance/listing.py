@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from apex_refinery.base.errors import ApexError
 from apex_refinery.base.text import one_line
@@ -37,6 +37,9 @@ def list_items(
             target = resolve_target(inspection, skill, folder)
             keys = keys_of(inspection, target)
             rows = [it for it in rows if (it.get("subject") or it["path"]) in keys or _names(it, target.name)]
+        states = sorted({str(row["status"]) for row in rows if row.get("status")})
+        if status is not None and states and status not in states:
+            notify(f"The states here are: {', '.join(states)}.")
         return Listing(kind, [row for row in rows if status in (None, row.get("status"))])
 
 
@@ -92,9 +95,12 @@ def _dated(inspection: Inspection, kind: str, rows: list[Row]) -> list[Row]:
     return [{**row, "date": time_of(row)[:10]} for row in sorted(located, key=time_of, reverse=True)]
 
 
+def _about(record: Proposal | Mistake) -> Row:
+    return {"id": record["id"], "skill": record["subject"]["name"], "subject": memory_key(record["subject"])}
+
+
 def _filed_row(record: Proposal | Mistake, status: str) -> Row:
-    about = {"skill": record["subject"]["name"], "subject": memory_key(record["subject"])}
-    return {"id": record["id"], "status": status, "summary": record["failure"], **about}
+    return _about(record) | {"status": status, "summary": record["failure"]}
 
 
 def _proposals(inspection: Inspection) -> list[Row]:
@@ -108,6 +114,14 @@ def _mistakes(inspection: Inspection) -> list[Row]:
     mistakes = inspection.records.mistakes.items()
     rows = [_filed_row(mistake, "unaddressed" if id in waiting else "addressed") for id, mistake in mistakes]
     return _dated(inspection, "mistake", rows)
+
+
+def _about_a_subject(kind: str, describe: Callable[[Any], Row]) -> Callable[[Inspection], list[Row]]:
+    def rows(inspection: Inspection) -> list[Row]:
+        sound = (item.facts for item in inspection.records.items[kind] if item.state == "sound")
+        return _dated(inspection, kind, [_about(facts) | describe(facts) for facts in sound])
+
+    return rows
 
 
 def _packets(inspection: Inspection) -> list[Row]:
@@ -145,6 +159,13 @@ _ROWS: dict[str, Callable[[Inspection], list[Row]]] = {
     "skill": _skills,
     "proposal": _proposals,
     "mistake": _mistakes,
+    "case": _about_a_subject("case", lambda it: {"status": it["role"], "summary": it["name"]}),
+    "experiment": _about_a_subject(
+        "experiment", lambda it: {"status": it["verdict"], "summary": it["hypothesis"]}
+    ),
+    "selection": _about_a_subject(
+        "selection", lambda it: {"summary": f"{it['variant']} of {it['experiment']}"}
+    ),
     "evidence_packet": _packets,
     "change": _changes,
 }

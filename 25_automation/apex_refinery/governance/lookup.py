@@ -4,16 +4,17 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from apex_refinery.base import yaml_io
 from apex_refinery.base.errors import ApexError
+from apex_refinery.base.flow import load_with_rows
 from apex_refinery.base.redaction import redact
 from apex_refinery.base.text import one_line
 from apex_refinery.checks.gates.evidence import why_stale
 from apex_refinery.checks.inspection import Inspection, inspecting
 from apex_refinery.governance.listing import rows_of
 from apex_refinery.proposals.context import ContextPacket, compile_context
-from apex_refinery.proposals.targets import memory_of, resolve_target
+from apex_refinery.proposals.targets import Target, memory_of, resolve_target
 from apex_refinery.store.catalog import RECORD_KINDS
+from apex_refinery.store.facts import About
 from apex_refinery.store.items import Item, stem_of
 from apex_refinery.store.records import unreadable_record
 from apex_refinery.store.session import Notify
@@ -65,7 +66,12 @@ def show(folder: Path, typed: str, notify: Notify) -> Shown:
 def memory(folder: Path, typed: str, notify: Notify) -> Remembered:
     with inspecting(folder, notify) as inspection:
         inspection.records.require_readable()
-        target = resolve_target(inspection, typed, folder)
+        try:
+            target = resolve_target(inspection, typed, folder)
+        except ApexError:
+            if (known := _once_known(inspection, typed)) is None:
+                raise
+            target = known
         return Remembered(target.name, target.about["path"], memory_of(inspection, target))
 
 
@@ -82,6 +88,18 @@ def context(
         inspection.records.require_readable()
         target = None if typed is None else resolve_target(inspection, typed, folder)
         return compile_context(inspection, target, persona=persona, task=task, budget=budget)
+
+
+def _once_known(inspection: Inspection, typed: str) -> Target | None:
+    """A skill that is gone still has its memory."""
+    gone = (
+        it.any_head for path, it in inspection.accepted.items() if path not in inspection.inventory.subjects
+    )
+    named = [it for it in gone if typed.rstrip("/") in (it["name"], it["path"])]
+    is_shared = any(inspection.inventory.name(it) == typed for it in inspection.inventory.subjects.values())
+    if len(named) != 1 or is_shared:
+        return None
+    return Target(About(kind=named[0]["kind"], name=named[0]["name"], path=named[0]["path"], digest=None))
 
 
 def _shown_item(inspection: Inspection, kind: str, item: Item) -> Shown:
@@ -102,7 +120,7 @@ def _shown_item(inspection: Inspection, kind: str, item: Item) -> Shown:
     elif kind == "proposal" and (reason := why_stale(inspection, item.facts)):
         about["stale"] = reason
     status = next(row.get("status") for row in rows_of(inspection, kind) if row["id"] == item.id)
-    return Shown(item.id, kind, item.path, str(status) if status else None, about, yaml_io.load(text), text)
+    return Shown(item.id, kind, item.path, str(status) if status else None, about, load_with_rows(text), text)
 
 
 def _shown_skill(inspection: Inspection, subject: Subject) -> Shown:

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from apex_refinery.base import yaml_io
 from apex_refinery.base.errors import ApexError
 from apex_refinery.base.text import one_line, slug
 from apex_refinery.checks.inspection import Inspection
@@ -20,7 +19,7 @@ from apex_refinery.store.items import stem_of
 from apex_refinery.store.repository import Repository
 from apex_refinery.store.session import Notify
 from apex_refinery.store.views.memory import memory_key
-from apex_refinery.subjects.edits import Edit
+from apex_refinery.subjects.edits import Edit, was_redacted
 
 _ID_DIGITS = 8
 
@@ -32,13 +31,17 @@ class Authored(NamedTuple):
     """Empty where the same input is already on file."""
 
 
-def read_record(repository: Repository, kind: str, id: str) -> dict[str, Any]:
-    return dict(yaml_io.load(repository.text(repository.path_of(kind, id), is_record=True) or ""))
-
-
 def author_proposal(inspection: Inspection, target: Target, request: Request, notify: Notify) -> Authored:
-    content = _content(inspection, target, request, notify)
-    fingerprint = content.fingerprint(request.id)
+    authored = author_content(inspection, target, _content(inspection, target, request, notify), request.id)
+    if request.id and authored.id != request.id and authored.records:
+        notify(f"{request.id} is taken, so this proposal is {authored.id}.")
+    return authored
+
+
+def author_content(
+    inspection: Inspection, target: Target, content: Content, chosen_id: str | None = None
+) -> Authored:
+    fingerprint = content.fingerprint(chosen_id)
     for proposal in inspection.records.proposals.values():
         if proposal["fingerprint"] == fingerprint:
             return Authored(proposal["id"], content, [])
@@ -54,9 +57,7 @@ def author_proposal(inspection: Inspection, target: Target, request: Request, no
     values = {**content.values(), "fingerprint": fingerprint}
     # Hashing the files themselves means that one id is always the same bytes, whatever the templates say.
     unnamed = "".join(record.text for record in _render(inspection.repository, values, "PROP"))
-    id = _free_id(inspection, request.id or _hashed_id("PROP", target, unnamed), is_chosen=bool(request.id))
-    if request.id and id != request.id:
-        notify(f"{request.id} is taken, so this proposal is {id}.")
+    id = _free_id(inspection, chosen_id or hashed_id("PROP", target, unnamed), is_chosen=bool(chosen_id))
     return Authored(id, content, _render(inspection.repository, values, id))
 
 
@@ -66,12 +67,16 @@ def author_mistake(inspection: Inspection, target: Target, request: Request) -> 
             f"A mistake holds only a failure and its evidence, not {', '.join(extra)}.",
             "Leave out --mistake-only to file a proposal.",
         )
-    repository, content = inspection.repository, Content.of(request, target.about)
-    id = _hashed_id(
-        "MIS", target, render_record(repository, "mistake", {**content.values(), "id": "MIS"}).text
-    )
-    record = render_record(repository, "mistake", {**content.values(), "id": id})
-    return Authored(id, content, [] if id in inspection.records.mistakes else [record])
+    content = Content.of(request, target.about)
+    record = named_by_content(inspection.repository, "mistake", "MIS", target, content.values())
+    return Authored(record.id, content, [] if record.id in inspection.records.mistakes else [record])
+
+
+def named_by_content(
+    repository: Repository, kind: str, prefix: str, target: Target, values: dict[str, Any]
+) -> NewRecord:
+    id = hashed_id(prefix, target, render_record(repository, kind, {**values, "id": prefix}).text)
+    return render_record(repository, kind, {**values, "id": id})
 
 
 def _content(inspection: Inspection, target: Target, request: Request, notify: Notify) -> Content:
@@ -79,16 +84,16 @@ def _content(inspection: Inspection, target: Target, request: Request, notify: N
     if request.append or request.patch or request.from_worktree:
         digest, edit = _edit(inspection, target, request)
         about = {**about, "digest": digest}
-        if any("[REDACTED" in hunk["inserts"] for file in edit["files"] for hunk in file.get("hunks", [])):
+        if was_redacted(edit):
             notify("The edit held something that looks like a secret. It is redacted in the proposal.")
     content = Content.of(request, about, edit)
     if request.supersedes:
-        earlier = _earlier_record(inspection, target, "proposal", request.supersedes)
+        earlier = record_about(inspection, target, "proposal", request.supersedes)
         content = content.building_on(earlier)
         if earlier["edit"] and not content.edit:
             notify(f"The skill has changed since {request.supersedes}, so its edit was not carried over.")
     for id in request.mistakes:
-        content = content.building_on(_earlier_record(inspection, target, "mistake", id))
+        content = content.building_on(record_about(inspection, target, "mistake", id))
     return content
 
 
@@ -108,10 +113,10 @@ def _edit(inspection: Inspection, target: Target, request: Request) -> tuple[str
     return committed.digest, edit
 
 
-def _earlier_record(inspection: Inspection, target: Target, kind: str, id: str) -> dict[str, Any]:
+def record_about(inspection: Inspection, target: Target, kind: str, id: str) -> dict[str, Any]:
     if id not in (inspection.records.proposals if kind == "proposal" else inspection.records.mistakes):
         raise ApexError(f"Apex has filed no {kind} {id} here.", f"Run `apex list {kind}s` to see the ids.")
-    record = read_record(inspection.repository, kind, id)
+    record = inspection.repository.read_record(kind, id)
     about = record["subject"]
     if about["name"] != target.name and memory_key(about) not in keys_of(inspection, target):
         raise ApexError(f"{id} is about {about['name']}, not {target.name}.", "Check the id and the target.")
@@ -133,7 +138,7 @@ def _completed_draft(inspection: Inspection, target: Target, content: Content) -
         is_alike = memory_key(draft["subject"]) == memory_key(target.about) and draft["failure"].startswith(
             opening
         )
-        if is_alike and content.completes(read_record(inspection.repository, "proposal", draft["id"])):
+        if is_alike and content.completes(inspection.repository.read_record("proposal", draft["id"])):
             return draft["id"]
     return None
 
@@ -145,7 +150,7 @@ def _render(repository: Repository, values: dict[str, Any], id: str) -> list[New
     return [record, NewRecord("proposal", id, repository.path_of("proposal", id, ".md"), rendering)]
 
 
-def _hashed_id(prefix: str, target: Target, text: str) -> str:
+def hashed_id(prefix: str, target: Target, text: str) -> str:
     return f"{prefix}-{id_stem(target.name)}-{hashlib.sha256(text.encode()).hexdigest()[:_ID_DIGITS]}"
 
 

@@ -16,7 +16,7 @@ from apex_refinery.subjects.subject import Subject
 
 def appended(inventory: Inventory, subject: Subject, addition: str) -> Edit:
     name = inventory.instructions(subject)[len(subject.prefix) :]
-    read = _reader(inventory, subject)
+    read = reader(inventory, subject)
     text, encoding = as_text(canonical(read(name)))
     if text is None or encoding == "latin-1" or name.endswith((".yaml", ".yml")):
         raise ApexError(
@@ -43,18 +43,18 @@ def from_worktree(inventory: Inventory, edited: Subject) -> tuple[Subject, Edit]
         raise ApexError(
             f"{edited.path} has no uncommitted edits.", "Edit it first, or use --append or --patch."
         )
-    read, proposed = _reader(inventory, edited), {name: Proposed(None) for name in subject.hashes}
+    read, proposed = reader(inventory, edited), {name: Proposed(None) for name in subject.hashes}
     for name, hash in edited.hashes.items():
         if hash == subject.hashes.get(name):
             del proposed[name]
         else:
             proposed[name] = Proposed(read(name), inventory.source.is_executable(edited.prefix + name))
-    return subject, describe_edit("worktree", subject, _reader(committed, subject), proposed)
+    return subject, describe_edit("worktree", subject, reader(committed, subject), proposed)
 
 
 def patched(inventory: Inventory, subject: Subject, patch: str) -> Edit:
     """Apply a unified diff to a scratch copy. Its paths may start at the git root or at the skill."""
-    read = _reader(inventory, subject)
+    read = reader(inventory, subject)
     # The scratch copy is on disk, so secrets leave the added lines first.
     data = re.sub(r"(?m)(?:^\+(?!\+\+ ).*\n)+", _redacted_addition, patch.rstrip("\n") + "\n").encode()
     with tempfile.TemporaryDirectory(prefix="apex-") as scratch:
@@ -74,7 +74,7 @@ def patched(inventory: Inventory, subject: Subject, patch: str) -> Edit:
     return describe_edit("patch", subject, read, proposed)
 
 
-def _reader(inventory: Inventory, subject: Subject) -> Reader:
+def reader(inventory: Inventory, subject: Subject) -> Reader:
     def read(name: str) -> bytes:
         path = subject.prefix + name
         if not inventory.lists(path) or (inventory.source.fingerprint(path) or "").startswith(LINK):

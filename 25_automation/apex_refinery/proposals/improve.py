@@ -4,18 +4,17 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from apex_refinery.base.errors import ApexError, Refusal
+from apex_refinery.base.errors import ApexError
 from apex_refinery.base.findings import Finding
-from apex_refinery.base.text import count, one_line
-from apex_refinery.checks.check import GATES, outcomes, report_of, run_gates
+from apex_refinery.base.text import one_line
+from apex_refinery.checks.check import GATES, outcomes, report_of, require_sound_repository, run_gates
 from apex_refinery.checks.inspection import Inspection, inspecting
 from apex_refinery.proposals.authoring import Authored, author_mistake, author_proposal
 from apex_refinery.proposals.context import ContextPacket, compile_context
 from apex_refinery.proposals.request import Request, parse_request
-from apex_refinery.proposals.targets import Target, resolve_target, scope_of
+from apex_refinery.proposals.targets import Target, resolve_target, scope_of, to_type
 from apex_refinery.store import layout
 from apex_refinery.store.changes import Draft, save_change, will_commit
-from apex_refinery.store.files import require_writable
 from apex_refinery.store.items import stem_of
 from apex_refinery.store.session import Notify
 from apex_refinery.store.sync import require_views_in_sync
@@ -62,7 +61,7 @@ def improve_skill(folder: Path, given: Mapping[str, Any], options: Options, noti
     with inspecting(folder, notify, to_write=True, dry_run=options.dry_run) as inspection:
         repository = inspection.repository
         commit = will_commit(repository, options.commit, dry_run=options.dry_run)
-        _require_sound_repository(inspection)
+        require_sound_repository(inspection, "proposal")
         request = parse_request(given, repository.schema(repository.at(layout.REQUEST_SCHEMA)))
         if request.had_secrets:
             notify("The input held something that looks like a secret. It is redacted.")
@@ -76,17 +75,6 @@ def improve_skill(folder: Path, given: Mapping[str, Any], options: Options, noti
         results = run_gates(inspection, [gate for gate in GATES if gate != "history"])
         filed = [_file(inspection, job, results, options._replace(commit=commit), notify) for job in jobs]
         return Improved(target.name, filed, _still_true(report_of(inspection, results).findings, filed))
-
-
-def _require_sound_repository(inspection: Inspection) -> None:
-    repository = inspection.repository
-    if errors := [
-        found for found in run_gates(inspection, ["structure"])["structure"] if found.severity == "error"
-    ]:
-        others = f", and {count(len(errors) - 1, 'other required path')} too" if errors[1:] else ""
-        raise Refusal(f"The structure check fails: {errors[0].path} is missing{others}.", errors[0].remedy)
-    require_writable(repository.root, repository.catalog["proposal"].folder)
-    inspection.records.require_readable()
 
 
 def _requests(inspection: Inspection, target: Target, request: Request) -> list[tuple[Target, Request]]:
@@ -121,9 +109,10 @@ def _file(
     repository, (id, content, records), subject = inspection.repository, job.authored, job.target.subject
     path = repository.path_of("mistake" if options.mistake_only else "proposal", id)
     missing = [] if options.mistake_only else content.missing
+    typed = to_type(inspection, job.target)
     if not records:
         commit = repository.worktree.ask("log", "-1", "--format=%H", "--no-show-signature", "--", path)
-        return Filed(id, path, commit or None, False, job.target.name, missing, content.supersedes)
+        return Filed(id, path, commit or None, False, typed, missing, content.supersedes)
     draft = Draft(
         action="mistake" if options.mistake_only else "propose",
         title=f"{'note' if options.mistake_only else 'propose'} {id}",
@@ -136,7 +125,7 @@ def _file(
     )
     saved = save_change(repository, draft, notify, commit=bool(options.commit), dry_run=options.dry_run)
     files = {path: data.decode() for path, data in saved.files.items()}
-    described = (job.target.name, missing, content.supersedes, saved.branch, files, tuple(saved.views))
+    described = (typed, missing, content.supersedes, saved.branch, files, tuple(saved.views))
     return Filed(id, path, saved.commit, not options.dry_run, *described)
 
 

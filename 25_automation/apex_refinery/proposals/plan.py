@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from filelock import FileLock
 
-from apex_refinery.base import limits, markdown
+from apex_refinery.base import frontmatter, limits, markdown
 from apex_refinery.base.errors import ApexError, Unreadable
 from apex_refinery.base.redaction import redact
 from apex_refinery.base.text import one_line, read_text, slug
@@ -19,7 +19,6 @@ from apex_refinery.proposals.request import parse_request
 from apex_refinery.store import layout, templates
 from apex_refinery.store.facts import About
 from apex_refinery.store.files import write_atomically
-from apex_refinery.subjects import frontmatter
 from apex_refinery.subjects.loose import folder_digest, skill_file_in
 
 _PROJECT_SKILLS = (".pi/skills", ".agents/skills", ".claude/skills", ".codex/skills", "skills", ".")

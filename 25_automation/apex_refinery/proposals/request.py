@@ -62,6 +62,10 @@ def parse_request(given: Mapping[str, Any], schema: Schema | None = None) -> Req
     for group in _EXCLUSIVE:
         if len(both := [f"--{key.replace('_', '-')}" for key in group if key in values]) > 1:
             raise ApexError(f"{' and '.join(both)} exclude each other.", "Give one of them.")
+    if "id" in values and redact(values["id"]) != values["id"]:
+        raise ApexError(
+            "The id holds something that looks like a secret.", "Choose another, or leave it out."
+        )
     safe = values | {key: _redacted(values[key]) for key in _PROSE if key in values}
     frozen: dict[str, Any] = {key: tuple(it) if isinstance(it, list) else it for key, it in safe.items()}
     return Request(**frozen, had_secrets=safe != values)

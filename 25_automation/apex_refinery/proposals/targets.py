@@ -1,10 +1,11 @@
 """What a proposal is filed against: a subject, the repository, or a slice."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from apex_refinery.base import yaml_io
+from apex_refinery.base import frontmatter, yaml_io
 from apex_refinery.base.errors import ApexError, Unreadable
 from apex_refinery.base.text import one_line
 from apex_refinery.checks.inspection import Inspection
@@ -14,9 +15,8 @@ from apex_refinery.store.views.ledger import ledger_table
 from apex_refinery.store.views.memory import Entry, memories, memory_key
 from apex_refinery.store.views.traceability import traceability_table
 from apex_refinery.store.views.view import read_table
-from apex_refinery.subjects import frontmatter
 from apex_refinery.subjects.inventory import glob_matcher
-from apex_refinery.subjects.naming import exactly_named, find_subject, no_such_subject
+from apex_refinery.subjects.naming import exactly_named, find_subject, no_such_subject, require_subject
 from apex_refinery.subjects.subject import Subject
 
 
@@ -52,11 +52,24 @@ def resolve_target(inspection: Inspection, typed: str, cwd: Path) -> Target:
     raise no_such_subject(inventory, typed, cwd, [settings.name, *slices])
 
 
+def resolve_skill(inspection: Inspection, typed: str, cwd: Path) -> Target:
+    """Where only a subject will do."""
+    return target_of(inspection, require_subject(inspection.inventory, typed.strip(), cwd))
+
+
+def to_type(inspection: Inspection, target: Target) -> str:
+    """What names this target, and no other, on a command line."""
+    with suppress(ApexError):
+        if target.subject is None or exactly_named(inspection.inventory, target.name) == target.subject:
+            return target.name
+    path = str(target.about["path"])
+    return path if "/" in path else f"./{path}"
+
+
 def keys_of(inspection: Inspection, target: Target) -> set[str]:
     """The `memory_key`s under which records speak of this target, from before any move too."""
-    if target.subject is None:
-        return {memory_key(target.about)}
-    return earlier_paths(inspection.records.changes.values(), target.subject.path)
+    path = target.about["path"]
+    return earlier_paths(inspection.records.changes.values(), path) if path else {memory_key(target.about)}
 
 
 def memory_of(inspection: Inspection, target: Target) -> list[Entry]:

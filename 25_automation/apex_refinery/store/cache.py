@@ -26,7 +26,9 @@ _SIGNATURE = attrgetter("st_size", "st_mtime_ns", "st_ctime_ns", "st_ino")
 def _code_stamp() -> tuple[object, ...]:
     """Changes whenever the code that computed the results does, released or not."""
     package = Path(__file__).parents[1]
-    layers = (package / layer for layer in ("base", "store", "store/views", "subjects"))
+    layers = (
+        package / layer for layer in ("base", "store", "store/views", "subjects", "checks", "trials/verdicts")
+    )
     times = (entry.stat().st_mtime_ns for layer in layers for entry in os.scandir(layer) if entry.is_file())
     return sys.hexversion, sum(times)
 

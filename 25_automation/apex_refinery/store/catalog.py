@@ -14,7 +14,7 @@ from apex_refinery.store.schemas import load_configuration, unusable_file
 from apex_refinery.store.settings import folder_name
 
 # Commands write these, and nobody edits them. Every other kind is a document that people write.
-RECORD_KINDS = ("change", "evidence_packet", "proposal", "mistake")
+RECORD_KINDS = ("change", "evidence_packet", "proposal", "mistake", "case", "experiment", "selection")
 _ESSENTIAL_KINDS = (*RECORD_KINDS, "skill", "adr", "persona", "command")
 _NEVER_AN_ITEM = r"(?!(?:.*/)?(?:\.[^/]*|(?i:readme|index)\.md|[^/]*\.registry\.yaml)\Z)"
 
@@ -79,8 +79,10 @@ def _clash(kind: Kind, others: dict[str, Kind]) -> str | None:
         return f"the kind {kind.name} is listed twice"
     if kind.registry and any(other.registry == kind.registry for other in others.values()):
         return f"two kinds share the registry {kind.registry}"
-    if kind.name in RECORD_KINDS and not (kind.schema and kind.registry and kind.template):
-        return f"the kind {kind.name} needs a schema, a template and a registry"
+    if kind.name in RECORD_KINDS and not (kind.schema and kind.template):
+        return f"the kind {kind.name} needs a schema and a template"
+    if kind.name == "change" and not kind.registry:
+        return "the kind change needs a registry, which is the ledger"
     return None
 
 

@@ -9,10 +9,12 @@ from typing import Any, NamedTuple
 from apex_refinery import __version__
 from apex_refinery.base.errors import ApexError
 from apex_refinery.base.redaction import redact
-from apex_refinery.base.text import one_line, slug
+from apex_refinery.base.text import count, one_line, slug
 from apex_refinery.store import layout, templates
+from apex_refinery.store.catalog import RECORD_KINDS
 from apex_refinery.store.facts import Acceptance, Added
 from apex_refinery.store.files import content_hash
+from apex_refinery.store.git import nul_split
 from apex_refinery.store.items import SCHEMA_VERSION, Item
 from apex_refinery.store.records import Records
 from apex_refinery.store.repository import Repository
@@ -81,6 +83,7 @@ def save_change(
     repository: Repository, draft: Draft, notify: Notify, *, commit: bool, dry_run: bool = False
 ) -> Saved:
     """Write `draft` in one transaction. The caller holds the lock, unless this is a dry run."""
+    strays = _uncommitted_items(repository) if commit and not dry_run else list
     change, packet = _change_and_packet(repository, draft)
     new = [*draft.records, packet, change]
     records = _with(repository, new, draft.laid)
@@ -103,11 +106,30 @@ def save_change(
     views = [view.path for view in action.views.stale] if action.views else []
     if dry_run:
         return Saved(change.id, None, branch, action.files, views)
+    if paths := strays():
+        others = f" and {count(len(paths) - 1, 'other file')}" if paths[1:] else ""
+        notify(f"Commit {paths[0]}{others} too: records and views may name them, and CI sees only commits.")
     records_commit = perform(repository, action, notify)
     repository.records = records
     if action.views:
         remember_views(repository, action.views)
     return Saved(change.id, records_commit, branch, action.files, views)
+
+
+def _uncommitted_items(repository: Repository) -> Callable[[], list[str]]:
+    """git looks while the views are planned. A change record stands for the records that it names."""
+    kinds = [
+        it
+        for name, it in repository.catalog.items()
+        if name == "change" or name not in (*RECORD_KINDS, "skill")
+    ]
+    status = repository.worktree.in_background(
+        *("--no-optional-locks", "--literal-pathspecs", "status", "--porcelain", "-z", "--no-renames"),
+        *("--untracked-files=all", "--", *(kind.folder for kind in kinds)),
+    )
+    return lambda: [
+        row[3:] for row in nul_split(status()) if any(it.matcher().match(row[3:]) for it in kinds)
+    ]
 
 
 def _change_and_packet(repository: Repository, draft: Draft) -> tuple[NewRecord, NewRecord]:

@@ -16,7 +16,7 @@ from typing import IO
 
 from apex_refinery.base import limits
 from apex_refinery.base.errors import ApexError
-from apex_refinery.store.git import GitFailed, Worktree, nul_joined
+from apex_refinery.store.git import GitFailed, Worktree, nul_joined, nul_split
 from apex_refinery.store.session import IN_TRANSACTION
 
 _LOCK_CONTENT = b"apex holds this lock. If it was killed, any apex command releases it.\n"
@@ -56,6 +56,7 @@ class Committer:
         except GitFailed as error:
             self._mirrors_real_index = False
             raise self._explained(error) from None
+        self._take_out_what_hooks_staged(set(paths))
         return self._worktree.head()
 
     def update_real_index(self, paths: list[str]) -> None:
@@ -78,6 +79,16 @@ class Committer:
         if _content_of(self._index_lock) == _LOCK_CONTENT and self._private_index.exists():
             self._remove_own_ref_locks()
         self.release()
+
+    def _take_out_what_hooks_staged(self, own: set[str]) -> None:
+        """A hook that ends in `git add -u` would put the user's edits where a revert destroys them."""
+        listed = ("diff-tree", "-r", "-z", "--root", "--no-commit-id", "--no-renames", "HEAD", "--")
+        fields = nul_split(self._worktree.git(*listed))
+        changes = ((row[1:].split(), path) for row, path in zip(fields[::2], fields[1::2], strict=True))
+        if as_before := [f"{row[0]} {row[2]}\t{path}" for row, path in changes if path not in own]:
+            self._mirrors_real_index = False
+            self._git("update-index", "-z", "--index-info", stdin=nul_joined(as_before))
+            self._git("commit", "--quiet", "--amend", "--no-edit", "--no-verify", "--allow-empty")
 
     def _start_from_head(self) -> None:
         if self._worktree.head():

@@ -33,6 +33,7 @@ class Acceptance(TypedDict):
     parents: NotRequired[list[str]]
     gaps: NotRequired[list[str]]
     moved_from: NotRequired[str]
+    links: NotRequired[list[str]]
     lint_errors: NotRequired[list[str]]
 
 
@@ -67,6 +68,37 @@ class Mistake(TypedDict):
     id: str
     subject: About
     failure: str
+
+
+class Case(TypedDict):
+    id: str
+    subject: About
+    name: str
+    role: str
+    proposal: str | None
+    supersedes: str | None
+
+
+class Experiment(TypedDict):
+    id: str
+    subject: About
+    hypothesis: str
+    verdict: str
+    winner: str | None
+    proposals: list[str]
+    held_out: list[str]
+    fingerprint: str
+    idempotency_key: str | None
+
+
+class Selection(TypedDict):
+    id: str
+    subject: About
+    experiment: str
+    variant: str
+    reason: str
+    override_reason: str | None
+    proposal: str | None
 
 
 class Packet(TypedDict):
@@ -121,6 +153,43 @@ def of_mistake(record: dict[str, Any]) -> Mistake:
     return Mistake(id=record["id"], subject=record["subject"], failure=failure)
 
 
+def of_case(record: dict[str, Any]) -> Case:
+    return Case(
+        id=record["id"],
+        subject=record["subject"],
+        name=record["case"]["id"],
+        role=record["case"]["role"],
+        proposal=record["proposal"],
+        supersedes=record["supersedes"],
+    )
+
+
+def of_experiment(record: dict[str, Any]) -> Experiment:
+    return Experiment(
+        id=record["id"],
+        subject=record["subject"],
+        hypothesis=one_line(record["hypothesis"], _REMEMBERED_WIDTH),
+        verdict=record["verdict"],
+        winner=record["winner"],
+        proposals=[variant["proposal"] for variant in record["variants"].values() if variant["proposal"]],
+        held_out=[case["held_out"] for case in record["cases"] if case["held_out"]],
+        fingerprint=record["fingerprint"],
+        idempotency_key=record["idempotency_key"],
+    )
+
+
+def of_selection(record: dict[str, Any]) -> Selection:
+    return Selection(
+        id=record["id"],
+        subject=record["subject"],
+        experiment=record["experiment"],
+        variant=record["variant"],
+        reason=one_line(record["reason"], _REMEMBERED_WIDTH),
+        override_reason=_short(record["override_reason"]),
+        proposal=record["proposal"],
+    )
+
+
 def of_packet(record: dict[str, Any]) -> Packet:
     files = {file["path"]: file["sha256"] for file in record["files"]}
     return Packet(id=record["id"], change=record["change"], files=files)
@@ -130,6 +199,9 @@ OF_RECORD = {
     "change": of_change,
     "proposal": of_proposal,
     "mistake": of_mistake,
+    "case": of_case,
+    "experiment": of_experiment,
+    "selection": of_selection,
     "evidence_packet": of_packet,
 }
 

@@ -5,8 +5,9 @@ import re
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
-from apex_refinery.base import yaml_io
+from apex_refinery.base import limits, yaml_io
 from apex_refinery.base.errors import Unreadable
+from apex_refinery.base.flow import load_with_rows
 from apex_refinery.base.text import decode
 from apex_refinery.store import facts
 from apex_refinery.store.catalog import RECORD_KINDS
@@ -52,13 +53,16 @@ def read_item(kind: str, path: str, data: bytes, schemas: Sequence[Schema]) -> I
         read = _record if kind in RECORD_KINDS else _document
         return Item(path, sha256, *read(kind, path, decode(data), schemas))
     except Unreadable as error:
-        return unreadable_item(path, sha256, error)
+        if schemas:
+            return unreadable_item(path, sha256, error)
+        # With no schema to fit, a file may hold what it likes. It is listed by its name.
+        return Item(path, sha256, "sound", facts.of_document(stem_of(path), None), [])
 
 
 def _record(kind: str, path: str, text: str, schemas: Sequence[Schema]) -> tuple[State, Any, list[Problem]]:
     if marker := re.search(r"(?m)^<{7} ", text):
         raise Unreadable("it holds merge conflict markers", text.count("\n", 0, marker.start()) + 1)
-    record = yaml_io.load(text)
+    record = load_with_rows(text)
     if not isinstance(record, dict):
         raise Unreadable("it is empty, or is not a mapping of keys to values")
     version = record.get("schema_version")
@@ -70,7 +74,7 @@ def _record(kind: str, path: str, text: str, schemas: Sequence[Schema]) -> tuple
         )
         problem = (reason, yaml_io.line_of(text, ["schema_version"]))
         return "newer", facts.of_document(stem_of(path), None), [problem]
-    problems = _violations(record, text, schemas)
+    problems = _violations(record, text if len(text) < limits.MEGABYTE else None, schemas)
     if not problems and record["id"] != stem_of(path):
         problems = [(f"it holds the record {record['id']}, so it is a copy or was renamed", None)]
     if problems:
@@ -80,7 +84,7 @@ def _record(kind: str, path: str, text: str, schemas: Sequence[Schema]) -> tuple
 
 def _document(kind: str, path: str, text: str, schemas: Sequence[Schema]) -> tuple[State, Any, list[Problem]]:
     if path.endswith(".md"):
-        from apex_refinery.subjects import frontmatter
+        from apex_refinery.base import frontmatter
 
         fields = frontmatter.metadata(text)
         described, source = facts.of_document(stem_of(path), fields, frontmatter.body(text)), None

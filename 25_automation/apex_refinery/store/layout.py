@@ -28,9 +28,6 @@ VENDOR = "25_automation/vendor"
 WORKFLOW = ".github/workflows/apex_structure_check.yml"
 CLAUDE_COMMANDS = ".claude/commands/apex"
 
-_RESERVED_FOLDERS = ("13_skills/skill_refinery/cases", "13_skills/skill_refinery/experiments")
-EXTRA_FOLDERS = (MEMORY, *_RESERVED_FOLDERS)
-
 _LAID_AS_SHIPPED = (
     PROTOCOL,
     CATALOG,

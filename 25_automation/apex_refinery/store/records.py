@@ -3,11 +3,22 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 from apex_refinery.base.errors import ApexError
 from apex_refinery.store.catalog import RECORD_KINDS
-from apex_refinery.store.facts import Change, Document, Mistake, Packet, Proposal, is_active
+from apex_refinery.store.facts import (
+    Case,
+    Change,
+    Document,
+    Experiment,
+    Mistake,
+    Packet,
+    Proposal,
+    Selection,
+    is_active,
+)
 from apex_refinery.store.items import Item
 
 Items = dict[str, list[Item]]
@@ -19,10 +30,11 @@ class Records:
 
     def plus(self, added: Iterable[tuple[str, Item]]) -> "Records":
         """These records as they will be once `added` is written."""
-        items = dict(self.items)
+        new = defaultdict(list)
         for kind, item in added:
-            items[kind] = sorted([*items[kind], item], key=lambda other: other.path)
-        return Records(items)
+            new[kind].append(item)
+        grown = {kind: sorted([*self.items[kind], *new[kind]], key=lambda it: it.path) for kind in new}
+        return Records(self.items | grown)
 
     def _sound(self, kind: str) -> dict[str, Any]:
         return {item.facts["id"]: item.facts for item in self.items[kind] if item.state == "sound"}
@@ -39,6 +51,28 @@ class Records:
     @cached_property
     def mistakes(self) -> dict[str, Mistake]:
         return self._sound("mistake")
+
+    @cached_property
+    def cases(self) -> dict[str, Case]:
+        return self._sound("case")
+
+    @cached_property
+    def experiments(self) -> dict[str, Experiment]:
+        return self._sound("experiment")
+
+    @cached_property
+    def selections(self) -> dict[str, Selection]:
+        return self._sound("selection")
+
+    def links(self) -> Iterator[tuple[str, str, str]]:
+        """Each record that rests on another: its kind, its id, and the other's id."""
+        resting: Iterable[tuple[str, str, Iterable[str | None]]] = chain(
+            (("proposal", id, (it["supersedes"], *it["mistakes"])) for id, it in self.proposals.items()),
+            (("case", id, (it["supersedes"], it["proposal"])) for id, it in self.cases.items()),
+            (("experiment", id, it["proposals"]) for id, it in self.experiments.items()),
+            (("selection", id, (it["experiment"], it["proposal"])) for id, it in self.selections.items()),
+        )
+        return ((kind, id, other) for kind, id, others in resting for other in others if other)
 
     @cached_property
     def packets(self) -> dict[str, Packet]:

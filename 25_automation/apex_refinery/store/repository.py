@@ -7,6 +7,7 @@ from typing import Any
 
 from apex_refinery.base import limits
 from apex_refinery.base.errors import ApexError, Unreadable
+from apex_refinery.base.flow import load_with_rows
 from apex_refinery.base.text import read_bytes, read_text
 from apex_refinery.store import debris, layout
 from apex_refinery.store.cache import FileCache
@@ -112,6 +113,10 @@ class Repository:
                 items.append(unreadable_item(path, "", Unreadable(f"it cannot be read ({error.strerror})")))
         cache.save()
         return items
+
+    def read_record(self, kind: str, id: str) -> dict[str, Any]:
+        """All of a record that is known to be sound."""
+        return dict(load_with_rows(self.text(self.path_of(kind, id), is_record=True) or ""))
 
     def path_of(self, kind: str, id: str, suffix: str = ".yaml") -> str:
         return f"{self.catalog[kind].folder}/{id}{suffix}"

@@ -1,7 +1,7 @@
 """`apex.yaml`."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from apex_refinery.store import layout
 from apex_refinery.store.schemas import load_configuration
@@ -27,6 +27,7 @@ class Settings:
     context_budget: int
     severities: dict[str, str]
     lint: object
+    experiments: dict[str, Any]
 
 
 def parse_settings(text: str, path: str = layout.SETTINGS) -> Settings:
@@ -48,6 +49,7 @@ def parse_settings(text: str, path: str = layout.SETTINGS) -> Settings:
         context_budget=context.get("budget", 32_000),
         severities=document.get("rules") or {},
         lint=document.get("lint"),
+        experiments=document.get("experiments") or {},
     )
 
 

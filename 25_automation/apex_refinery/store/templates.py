@@ -10,6 +10,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from apex_refinery.base import markdown, yaml_io
 from apex_refinery.base.errors import Unreadable
 from apex_refinery.base.flow import flow
+from apex_refinery.store import layout
 from apex_refinery.store.schemas import unusable_file
 
 
@@ -66,6 +67,12 @@ def render(path: str, source: str, values: Mapping[str, Any]) -> str:
     except Unreadable as error:
         raise unusable_file(path, error) from None
     return "\n".join(line.rstrip() for line in text.strip().split("\n")) + "\n"
+
+
+def render_shipped(name: str, values: Mapping[str, Any]) -> str:
+    """From a template that stays in the package, because its result is the user's to edit."""
+    path = f"{layout.SETUP_TEMPLATES}/{name}"
+    return render(path, layout.shipped_text(path), values)
 
 
 def render_record(path: str, source: str, values: Mapping[str, Any]) -> str:

@@ -72,6 +72,10 @@ def describe_edit(source: str, subject: Subject, read: Reader, proposed: Mapping
     return Edit(source=source, digest=digest_of(hashes), diff="".join(diffs), files=files)
 
 
+def was_redacted(edit: Edit) -> bool:
+    return any("[REDACTED:" in hunk["inserts"] for file in edit["files"] for hunk in file.get("hunks", []))
+
+
 def apply_file_edit(file: FileEdit, before: bytes | None) -> bytes | None:
     """The file's bytes after the edit, with the line ends that digests use."""
     if file["change"] == "delete":

@@ -95,6 +95,20 @@ class Inventory:
         entries = (subject.entry for subject in self.subjects.values())
         return [it for it in entries if it in self._linked_entries and not self.lists(self.follow(it) or "")]
 
+    def links_to(self, subject: Subject) -> list[str]:
+        """The tracked symbolic links that lead to the subject, or to the folder that holds it."""
+        folder = subject.prefix.removesuffix("/")
+        places = {subject.entry, *((folder, posixpath.dirname(folder)) if subject.kind == "skill" else ())}
+        return sorted(link for place in places for link in self._links_by_target.get(place, ()))
+
+    @cached_property
+    def _links_by_target(self) -> dict[str | None, list[str]]:
+        links: dict[str | None, list[str]] = {}
+        for link in self.source.links:
+            if (target := self.follow(link)) != link:
+                links.setdefault(target, []).append(identity(link))
+        return links
+
     def links_to_outside_skills(self) -> list[str]:
         root = self.repository.root
         loose = (path for path in self._files_by_skill[None] if not self.is_governance(path))
@@ -113,7 +127,7 @@ class Inventory:
         places = [kind.folder for kind in kinds if not kind.optional] + [
             it.registry for it in kinds if it.registry
         ]
-        laid = (*layout.required_files(), *layout.EXTRA_FOLDERS, layout.VENDOR)
+        laid = (*layout.required_files(), layout.MEMORY, layout.VENDOR)
         places += map(self.repository.at, (*laid, layout.TRACEABILITY, layout.ADOPTED_VIEWS))
         return (*places, layout.SETTINGS, layout.WORKFLOW, layout.CLAUDE_COMMANDS)
 
@@ -122,8 +136,10 @@ class Inventory:
         """Each skill's SKILL.md, by folder."""
         named = [path for path in self.source.paths if path[-9:].lower() in ("/skill.md", "skill.md")]
         entries: dict[str, str] = {}
+        # Copies of a skill that are kept beside the experiments are variants, not skills.
+        variants = f"{self.repository.catalog['experiment'].folder}/"
         for path in sorted(named, reverse=True):  # So that `SKILL.md` wins over `skill.md`.
-            fingerprint = self.source.fingerprint(path)
+            fingerprint = None if path.startswith(variants) else self.source.fingerprint(path)
             if fingerprint is None or (fingerprint.startswith(LINK) and self._is_alias(path)):
                 continue
             if fingerprint.startswith(LINK):

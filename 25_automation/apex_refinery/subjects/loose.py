@@ -15,16 +15,20 @@ def skill_file_in(folder: Path) -> Path | None:
     return next((file for file in (folder / "SKILL.md", folder / "skill.md") if file.is_file()), None)
 
 
-def folder_digest(folder: Path) -> str:
-    """As `init` would record it, except that a symbolic link counts only as its text."""
+def own_files(folder: Path) -> list[str]:
+    """The names of the files and links that a digest covers."""
     names = [name for name in _listed_by_git(folder) or _walked(folder) if counts_in_digest(name)]
     nested = tuple(name.removesuffix("SKILL.md") for name in names if name.endswith("/SKILL.md"))
+    own = (name for name in names if not name.startswith(nested))
+    return [name for name in own if (folder / name).is_symlink() or (folder / name).is_file()]
+
+
+def folder_digest(folder: Path) -> str:
+    """As `init` would record it, except that a symbolic link counts only as its text."""
     hashes = {}
-    for name in names:
-        file = folder / name
-        if not name.startswith(nested) and (file.is_symlink() or file.is_file()):
-            link = file.is_symlink() and LINK + os.readlink(file)
-            hashes[name] = content_hash(os.fsencode(link)) if link else file_hash(file)
+    for name in own_files(folder):
+        link = (folder / name).is_symlink() and LINK + os.readlink(folder / name)
+        hashes[name] = content_hash(os.fsencode(link)) if link else file_hash(folder / name)
     return digest_of(hashes)
 
 

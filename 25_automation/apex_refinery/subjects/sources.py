@@ -33,6 +33,10 @@ class Source(Protocol):
     @property
     def paths(self) -> list[str]: ...
 
+    @property
+    def links(self) -> set[str]:
+        """The symbolic links that git tracks."""
+
     def fingerprint(self, path: str) -> str | None:
         """A file's hash, `LINK` and a symbolic link's target, or None if it is not there."""
 
@@ -70,21 +74,19 @@ class WorkingFiles:
         return set(re.findall(rf"\0{tag} {mode} [^\t]+\t([^\0]+)", self._listing))
 
     @cached_property
-    def untracked(self) -> set[str]:
-        return set(re.findall(r"\0\? ([^\0]+)", self._listing))
-
-    @cached_property
     def not_checked_out(self) -> set[str]:
         """Tracked files that a sparse checkout leaves out."""
         return {path for path in self._tagged("S", r"\d+") if not os.path.lexists(self._worktree.root / path)}
 
     @cached_property
+    def links(self) -> set[str]:
+        return self._tagged(".", "120000") if " 120000 " in self._listing else set()
+
+    @cached_property
     def _links_stored_as_files(self) -> set[str]:
         """Where there are no symbolic links, git writes each one as a file that holds its target."""
-        links = self._tagged(".", "120000") if " 120000 " in self._listing else set()
-        return (
-            links if links and self._worktree.ask("config", "--bool", "core.symlinks") == "false" else set()
-        )
+        has_none = self.links and self._worktree.ask("config", "--bool", "core.symlinks") == "false"
+        return self.links if has_none else set()
 
     @cached_property
     def _seen(self) -> dict[str, str | None]:
@@ -150,6 +152,7 @@ class CommittedFiles:
         self._history = History(worktree)
         self._tree = self._history.tree(commit)
         self.paths = list(self._tree)
+        self.links = {path for path, blob in self._tree.items() if blob.mode == "120000"}
 
     def fingerprint(self, path: str) -> str | None:
         if path not in self._tree:
@@ -168,8 +171,8 @@ class CommittedFiles:
 
 
 def _read_header(source: Source, path: str) -> Header:
+    from apex_refinery.base import frontmatter
     from apex_refinery.base.redaction import redact
-    from apex_refinery.subjects import frontmatter
 
     is_yaml = path.endswith((".yaml", ".yml"))
     try:

@@ -5,8 +5,11 @@ from collections.abc import Iterator
 from apex_refinery.base.findings import Finding
 from apex_refinery.checks import rules
 from apex_refinery.checks.inspection import Inspection
+from apex_refinery.store.cache import FileCache
 from apex_refinery.store.facts import Proposal
 from apex_refinery.store.items import stem_of
+
+_WITHDRAW = "If the skill moved, file it afresh with --supersedes. If it is gone, `git revert` the proposal."
 
 
 def findings(inspection: Inspection) -> Iterator[Finding]:
@@ -25,9 +28,28 @@ def findings(inspection: Inspection) -> Iterator[Finding]:
                 yield rules.EVIDENCE_MISMATCH.at(path, f"it is missing, and {id} holds its hash")
             elif actual is not None and actual != expected:
                 yield rules.EVIDENCE_MISMATCH.at(path, f"it no longer has the hash that {id} holds")
+    yield from _unsupported_verdicts(inspection)
     for proposal in records.open_proposals:
         if reason := why_stale(inspection, proposal):
-            yield rules.EVIDENCE_STALE.at(inspection.repository.path_of("proposal", proposal["id"]), reason)
+            path = inspection.repository.path_of("proposal", proposal["id"])
+            yield rules.EVIDENCE_STALE.at(
+                path, reason, remedy=None if inspection.can_be_restated(proposal) else _WITHDRAW
+            )
+
+
+def _unsupported_verdicts(inspection: Inspection) -> Iterator[Finding]:
+    repository = inspection.repository
+
+    def recompute(path: str) -> str | None:
+        from apex_refinery.checks.results import recomputed
+
+        return recomputed(repository.read_record("experiment", stem_of(path)))[1]
+
+    cache = FileCache(repository.worktree, "verdicts", recompute)
+    for id in inspection.records.experiments:
+        if problem := cache.get(path := repository.path_of("experiment", id)):
+            yield rules.EVIDENCE_VERDICT.at(path, problem)
+    cache.save()
 
 
 def why_stale(inspection: Inspection, proposal: Proposal) -> str | None:

@@ -1,6 +1,7 @@
 """No skill has a lint error that it did not have when it was last recorded."""
 
-from collections.abc import Iterable, Iterator
+import posixpath
+from collections.abc import Iterator, Sequence
 
 from apex_refinery.base.findings import Finding
 from apex_refinery.checks.inspection import Inspection
@@ -9,20 +10,38 @@ from apex_refinery.store.session import inside_own_commit
 from apex_refinery.subjects.subject import Subject
 
 
-def lint_errors(inspection: Inspection, subjects: Iterable[Subject]) -> dict[str, list[tuple[str, Finding]]]:
+def lint_errors(inspection: Inspection, subjects: Sequence[Subject]) -> dict[str, list[tuple[str, Finding]]]:
     """Each error with its fingerprint, by the subject's entry file."""
-    entries = [subject.entry for subject in subjects]
-    if not entries:
+    if not subjects:
         return {}
     from apex_refinery.checks.lint.gate import skill_errors
 
-    return skill_errors(inspection.repository.root, entries, inspection.repository.settings.lint)
+    repository, entries = inspection.repository, [subject.entry for subject in subjects]
+    return skill_errors(repository.root, entries, repository.settings.lint, _namesakes(inspection, subjects))
+
+
+def _namesakes(inspection: Inspection, subjects: Sequence[Subject]) -> dict[str, str]:
+    """For each of `subjects` that takes a name, the skill in the same folder that had it first."""
+    inventory, changed = inspection.inventory, {subject.path for subject in subjects}
+    folders = set(map(posixpath.dirname, changed))
+    beside = [
+        it
+        for it in inventory.subjects.values()
+        if it.kind == "skill" and posixpath.dirname(it.path) in folders
+    ]
+    first: dict[tuple[str, str], str] = {}
+    taken = {}
+    for subject in sorted(beside, key=lambda it: (it.path in changed, it.path)):
+        holder = first.setdefault((posixpath.dirname(subject.path), inventory.name(subject)), subject.entry)
+        if holder != subject.entry:
+            taken[subject.entry] = holder
+    return taken
 
 
 def findings(inspection: Inspection) -> Iterator[Finding]:
     if not inspection.changes_are_readable or inside_own_commit():
         return
-    # A skill that still has its recorded bytes can have no new error, so only the others are read.
+    # A new error comes with new bytes, so only the skills that have drifted are read.
     drifted = [
         (drift.subject, drift.moved_from or drift.path) for drift in inspection.drifts if drift.subject
     ]

@@ -7,8 +7,11 @@ from apex_refinery.base.findings import Finding
 from apex_refinery.checks import rules
 from apex_refinery.checks.drift import Drift
 from apex_refinery.checks.inspection import Inspection
+from apex_refinery.store.acceptance import Accepted
 from apex_refinery.store.session import inside_own_commit
-from apex_refinery.subjects.sources import UNREADABLE
+from apex_refinery.subjects.inventory import Inventory
+from apex_refinery.subjects.sources import UNREADABLE, CommittedFiles
+from apex_refinery.subjects.subject import Subject
 
 
 def findings(inspection: Inspection) -> Iterator[Finding]:
@@ -50,6 +53,18 @@ def _finding(inspection: Inspection, drift: Drift) -> Finding:
         return rules.DRIFT_DELETED.at(path, f"{drift.name} was deleted, or is now ignored by git")
     if accepted is None or accepted.digests == {None}:
         return rules.DRIFT_ADDED.at(path, f"{drift.name} was added with no change record")
-    if len(accepted.digests) > 1:
+    if drift.lost_links:
+        return rules.DRIFT_LINK.at(drift.lost_links[0], f"this link no longer leads to {drift.path}")
+    if len(accepted.digests) > 1 and not _was_edited_on_this_branch(inspection, subject, accepted):
         return rules.DRIFT_MERGED.at(path, f"{drift.name} merges the edits of {' and '.join(accepted.heads)}")
     return rules.DRIFT_EDITED.at(path, f"{drift.name} was edited since {max(accepted.heads)} accepted it")
+
+
+def _was_edited_on_this_branch(inspection: Inspection, subject: Subject, accepted: Accepted) -> bool:
+    """The records cannot say what a merge gave. Where the merge is already in the base, the base can."""
+    repository, base = inspection.repository, inspection.base
+    heads = [repository.path_of("change", id) for id in accepted.heads]
+    if base is None or len(base.history.tree(base.merge_base, *heads)) < len(heads):
+        return False
+    before = Inventory(repository, CommittedFiles(repository.worktree, base.merge_base)).same_subject(subject)
+    return before is None or before.digest != subject.digest

@@ -11,7 +11,7 @@ from apex_refinery.store.repository import Repository
 
 def required_folders(repository: Repository) -> list[str]:
     folders = [kind.folder for kind in repository.catalog.values() if not kind.optional]
-    return sorted({*folders, *map(repository.at, layout.EXTRA_FOLDERS)})
+    return sorted({*folders, repository.at(layout.MEMORY)})
 
 
 def findings(inspection: Inspection) -> Iterator[Finding]:

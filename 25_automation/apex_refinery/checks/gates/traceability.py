@@ -8,7 +8,7 @@ from apex_refinery.base.findings import Finding
 from apex_refinery.base.text import one_line
 from apex_refinery.checks import rules
 from apex_refinery.checks.inspection import Inspection
-from apex_refinery.store.catalog import files_under
+from apex_refinery.store.catalog import RECORD_KINDS, files_under
 from apex_refinery.store.items import stem_of
 from apex_refinery.store.views.traceability import traceability_table, traced_documents
 from apex_refinery.store.views.view import read_table
@@ -17,23 +17,19 @@ _KIND_OF_KEY = {"evidence": "evidence_packet", "changes": "change"}
 
 
 def findings(inspection: Inspection) -> Iterator[Finding]:
-    renderings = _renderings(inspection)
-    yield from _from_changes(inspection, renderings)
-    yield from _from_proposals(inspection)
+    yield from _from_changes(inspection)
+    yield from _between_records(inspection)
+    yield from _to_adrs(inspection)
     if inspection.changes_are_readable:
-        yield from _back_to_changes(inspection, renderings)
+        yield from _back_to_changes(inspection)
     if not inspection.unreadable_paths:
         yield from _of_rows(inspection)
 
 
-def _renderings(inspection: Inspection) -> set[str]:
-    folder = inspection.repository.catalog["proposal"].folder
-    return {path for path in files_under(inspection.repository.root, folder) if path.endswith(".md")}
-
-
-def _from_changes(inspection: Inspection, renderings: set[str]) -> Iterator[Finding]:
+def _from_changes(inspection: Inspection) -> Iterator[Finding]:
     repository, records = inspection.repository, inspection.records
-    present = renderings.union(*([item.path for item in items] for items in records.items.values()))
+    present = {item.path for items in records.items.values() for item in items}
+    present.update(files_under(repository.root, repository.catalog["proposal"].folder))
     for path in records.added_by.keys() - present:
         if not os.path.lexists(repository.root / path):
             for change in records.added_by[path]:
@@ -44,34 +40,35 @@ def _from_changes(inspection: Inspection, renderings: set[str]) -> Iterator[Find
                     yield rules.TRACE_REVERTED.at(source, f"it names {stem_of(path)}, which was reverted")
 
 
-def _from_proposals(inspection: Inspection) -> Iterator[Finding]:
+def _between_records(inspection: Inspection) -> Iterator[Finding]:
+    records = inspection.records
+    sound = {*records.proposals, *records.mistakes, *records.cases, *records.experiments}
+    present = sound.union(map(stem_of, inspection.unreadable_paths))
+    for kind, id, other in records.links():
+        if other not in present:
+            message = f"it rests on {other}, which was reverted or is on another branch"
+            yield rules.TRACE_REVERTED.at(inspection.repository.path_of(kind, id), message)
+
+
+def _to_adrs(inspection: Inspection) -> Iterator[Finding]:
     repository, records = inspection.repository, inspection.records
     adrs = {adr["id"] for _, adr in records.documents("adr")}
-    ids = {
-        stem_of(item.path)
-        for kind in ("proposal", "mistake")
-        for item in records.items[kind]
-        if item.problems
-    }
-    ids.update(records.proposals, records.mistakes)
-    for id, proposal in records.proposals.items():
-        for target in (proposal["supersedes"], *proposal["mistakes"]):
-            if target and target not in ids:
-                message = f"it rests on {target}, which was reverted or is on another branch"
-                yield rules.TRACE_REVERTED.at(repository.path_of("proposal", id), message)
-        if not adrs.issuperset(proposal["adrs"]) and id not in records.superseded_by:
+    for proposal in records.open_proposals:
+        if not adrs.issuperset(proposal["adrs"]) and inspection.can_be_restated(proposal):
             missing = ", ".join(adr for adr in proposal["adrs"] if adr not in adrs)
             remedy = f"Restore the ADR. Or: {rules.TRUTH_ADR.remedy}"
             message = f"it cites {missing}, which is missing"
-            yield rules.TRACE_DANGLING.at(repository.path_of("proposal", id), message, remedy=remedy)
+            yield rules.TRACE_DANGLING.at(
+                repository.path_of("proposal", proposal["id"]), message, remedy=remedy
+            )
 
 
-def _back_to_changes(inspection: Inspection, renderings: set[str]) -> Iterator[Finding]:
+def _back_to_changes(inspection: Inspection) -> Iterator[Finding]:
     records = inspection.records
-    for kind in ("proposal", "mistake", "evidence_packet"):
+    for kind in set(RECORD_KINDS) - {"change"}:
         for item in records.items[kind]:
             if item.path not in records.added_by and item.state == "sound":
-                # Two changes can share a proposal, but a packet always goes with its own change.
+                # Two changes can share a record, but a packet always goes with its own change.
                 if kind != "evidence_packet" and inspection.was_reverted(item.id):
                     yield rules.TRACE_REVERTED.at(item.path, "the change that added it was reverted")
                 else:

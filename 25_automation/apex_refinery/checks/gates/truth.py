@@ -62,7 +62,7 @@ def _adrs(inspection: Inspection) -> Iterator[Finding]:
                 active[older], f"it calls itself active, but {adr['id']} supersedes it"
             )
     retired = {adr["id"]: adr["status"] for _, adr in records.documents("adr") if not is_active(adr)}
-    for proposal in records.open_proposals if retired else ():
+    for proposal in filter(inspection.can_be_restated, records.open_proposals) if retired else ():
         for id in proposal["adrs"]:
             if id in retired and id not in active:
                 path = inspection.repository.path_of("proposal", proposal["id"])

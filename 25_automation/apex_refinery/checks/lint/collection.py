@@ -4,7 +4,7 @@ import posixpath
 import re
 from collections.abc import Iterator
 
-from apex_refinery.base.findings import Finding
+from apex_refinery.base.findings import Finding, Rule
 from apex_refinery.checks.lint import rules
 from apex_refinery.checks.lint.pages import quoted
 from apex_refinery.checks.lint.similarity import alike_pairs
@@ -42,9 +42,11 @@ def _clashes(namesakes: list[Card]) -> Iterator[Finding]:
             rule, other = (
                 (rules.REPEATED_NAME, relative) if sibling is card else (rules.DUPLICATE_NAME, sibling)
             )
-            yield rule.at(
-                card.path, f"The name {quoted(card.name)} is taken by {other.path}.", card.name_line
-            )
+            yield name_taken(rule, card, other.path)
+
+
+def name_taken(rule: Rule, card: Card, other: str) -> Finding:
+    return rule.at(card.path, f"The name {quoted(card.name)} is taken by {other}.", card.name_line)
 
 
 def _alike(cards: list[Card]) -> Iterator[tuple[Card, Card, str]]:

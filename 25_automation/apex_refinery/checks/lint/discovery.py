@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
+from apex_refinery.base import frontmatter
 from apex_refinery.base.errors import Unreadable
 from apex_refinery.base.findings import Finding
 from apex_refinery.base.text import read_text
@@ -15,7 +16,6 @@ from apex_refinery.checks.lint.config import Config
 from apex_refinery.checks.lint.folders import ENTRY, NEVER_ENTERED
 from apex_refinery.checks.lint.ignored import Ignored
 from apex_refinery.checks.lint.paths import ancestors, from_working_directory, prefix_of, real_path
-from apex_refinery.subjects import frontmatter
 
 Kind = Literal["folder", "apex", "file"]
 PLAYBOOK_SUFFIX = ".playbook.md"

@@ -6,14 +6,13 @@ import shutil
 import tempfile
 from contextlib import suppress
 
-from apex_refinery.base import yaml_io
+from apex_refinery.base import frontmatter, yaml_io
 from apex_refinery.base.errors import Unreadable
 from apex_refinery.base.findings import Finding
+from apex_refinery.base.frontmatter import Entry
 from apex_refinery.base.text import encoding_of, read_bytes
 from apex_refinery.checks.lint import rules
 from apex_refinery.checks.lint.header import is_plain
-from apex_refinery.subjects import frontmatter
-from apex_refinery.subjects.frontmatter import Entry
 
 _PROSE_KEYS = ("description", "when_to_use", "compatibility", "argument-hint")
 _RECODING = (rules.BYTE_ORDER_MARK.name, rules.ENCODING.name)

@@ -4,27 +4,31 @@ import hashlib
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
 from apex_refinery.base.findings import Finding, in_reading_order
-from apex_refinery.checks.lint import rules
+from apex_refinery.checks.lint import rules, silencing
+from apex_refinery.checks.lint.collection import name_taken
 from apex_refinery.checks.lint.config import parse
 from apex_refinery.checks.lint.discovery import Target, kind_of
 from apex_refinery.checks.lint.ignored import Ignored
 from apex_refinery.checks.lint.paths import prefix_of, real_path
-from apex_refinery.checks.lint.skill import lint_skill
+from apex_refinery.checks.lint.skill import Result, lint_skill
 from apex_refinery.checks.lint.workers import parallel_map
 
 # These look beyond the skill's own files, so they stay out even if settings make them errors.
 _NOT_ITS_OWN = (rules.BROKEN_OUTSIDE_LINK.name, rules.BROKEN_REFERENCE_LINK.name)
 
 
-def skill_errors(root: Path, entries: Sequence[str], config: object) -> dict[str, list[tuple[str, Finding]]]:
+def skill_errors(
+    root: Path, entries: Sequence[str], config: object, namesakes: Mapping[str, str] | None = None
+) -> dict[str, list[tuple[str, Finding]]]:
     """(fingerprint, finding) pairs for each entry that has errors. Paths count from `root`.
 
-    `config` is the raw `lint:` section, and ApexError is raised if it is unusable.
+    `config` is the raw `lint:` section, and ApexError is raised if it is unusable. `namesakes` gives, for
+    an entry, the skill beside it that has its name.
     """
     settings = parse(config, str(root.absolute()))
     prefix = prefix_of(root.absolute().as_posix())
@@ -37,10 +41,16 @@ def skill_errors(root: Path, entries: Sequence[str], config: object) -> dict[str
     ignored = Ignored(real if len(real) < 100 else [prefix])
     errors = {}
     for path, result in zip(paths, parallel_map(partial(lint_skill, ignored=ignored), targets), strict=True):
-        own = [row for row in result.findings if row.severity == "error" and row.rule not in _NOT_ITS_OWN]
+        findings = [*result.findings, *_taken_name(result, (namesakes or {}).get(path.removeprefix(prefix)))]
+        own = [row for row in findings if row.severity == "error" and row.rule not in _NOT_ITS_OWN]
         if own:
             errors[path.removeprefix(prefix)] = list(_fingerprinted(path, own, prefix))
     return errors
+
+
+def _taken_name(result: Result, other: str | None) -> Iterator[Finding]:
+    if other and result.card:
+        yield from silencing.graded([name_taken(rules.DUPLICATE_NAME, result.card, other)], result.levels)
 
 
 def _fingerprinted(entry: str, errors: list[Finding], root: str) -> Iterator[tuple[str, Finding]]:

@@ -4,13 +4,12 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from apex_refinery.base import limits, yaml_io
+from apex_refinery.base import frontmatter, limits, yaml_io
 from apex_refinery.base.errors import OverLimit, Unreadable
 from apex_refinery.base.findings import Finding
+from apex_refinery.base.frontmatter import Entry
 from apex_refinery.checks.lint import rules
 from apex_refinery.checks.lint.pages import quoted
-from apex_refinery.subjects import frontmatter
-from apex_refinery.subjects.frontmatter import Entry
 
 _CONTROL = r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]"
 _LATE_OPENING = r"(?m)^---[ \t]*\n(?=(?:.*\n){0,8}?(?:name|description):)"

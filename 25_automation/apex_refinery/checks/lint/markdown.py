@@ -3,9 +3,8 @@
 from bisect import bisect_right
 from typing import Any, NamedTuple
 
-from apex_refinery.base import limits
+from apex_refinery.base import frontmatter, limits
 from apex_refinery.checks.lint.pages import Page
-from apex_refinery.subjects import frontmatter
 
 
 class Link(NamedTuple):

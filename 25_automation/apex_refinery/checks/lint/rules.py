@@ -170,7 +170,7 @@ BROKEN_LINK = _error(
 )
 BROKEN_OUTSIDE_LINK = _warning(
     "broken-outside-link",
-    "A link leads to nothing, and its target would lie outside the skill.",
+    "A link leads to nothing, and its target may belong to the project, not to the skill.",
     "Correct or remove the link. If it is only an example, put it in a code block.",
 )
 BROKEN_REFERENCE_LINK = _warning(
@@ -217,6 +217,16 @@ TEST_NOT_RUN = _warning(
     "test-not-run",
     "With `--run-tests`: the skill has tests that could not be run.",
     "Install the program that runs them, and check that it finds them.",
+)
+BAD_CASE_FILE = _warning(
+    "bad-case-file",
+    "A case or routing file is malformed.",
+    "Correct it. No experiment runs on a set that it cannot read whole.",
+)
+UNSUPPORTED_CHECK = _warning(
+    "unsupported-check",
+    "A case file holds a check that Apex cannot honour.",
+    "Use another type of check, or keep the file for the tool that it was written for.",
 )
 UNCHECKED_PATH = _warning(
     "unchecked-path",

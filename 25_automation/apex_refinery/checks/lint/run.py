@@ -8,6 +8,7 @@ from typing import NamedTuple
 from apex_refinery.base.errors import ApexError
 from apex_refinery.base.findings import Finding, Report, in_reading_order
 from apex_refinery.checks.lint import collection, discovery, silencing
+from apex_refinery.checks.lint.case_files import check_plugin_case_files
 from apex_refinery.checks.lint.discovery import Search, Target
 from apex_refinery.checks.lint.ignored import Ignored
 from apex_refinery.checks.lint.paths import from_working_directory
@@ -68,4 +69,10 @@ def _fix(targets: list[Target], ignored: Ignored) -> list[Finding]:
 def _across(results: list[Result]) -> list[Finding]:
     levels = {result.card.path: result.levels for result in results if result.card}
     findings = collection.compare([result.card for result in results if result.card])
-    return [kept for found in findings if (kept := silencing.regraded(found, levels[found.path]))]
+    regraded = [silencing.regraded(found, levels[found.path]) for found in findings]
+    for found in check_plugin_case_files(levels):
+        beside = found.path.removesuffix("evals/evals.json")
+        regraded.append(
+            silencing.regraded(found, next((levels[it] for it in levels if it.startswith(beside)), {}))
+        )
+    return [found for found in regraded if found]

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from apex_refinery.base.findings import Finding
 from apex_refinery.checks.lint import rules, silencing
+from apex_refinery.checks.lint.case_files import check_case_files
 from apex_refinery.checks.lint.config import Settings
 from apex_refinery.checks.lint.content import capped, check_instructions, check_other_files, less_silenced
 from apex_refinery.checks.lint.discovery import Target
@@ -49,7 +50,7 @@ def lint_skill(target: Target, ignored: Ignored, *, run_tests: bool = False) -> 
 
     if target.kind == "folder":
         findings += _skill_file(source, header, listing, own_name, settings)
-        others = check_other_files(listing, source.page.path)
+        others = [*check_other_files(listing, source.page.path), *check_case_files(listing)]
     elif target.kind == "apex":
         findings, others = _apex_skill(source, settings)
     else:

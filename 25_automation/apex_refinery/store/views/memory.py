@@ -75,6 +75,13 @@ def _entries(change: Change, records: Records) -> Iterator[tuple[About | Accepta
             yield proposal["subject"], entry(id, "proposal", notes)
         elif mistake := records.mistakes.get(id):
             yield mistake["subject"], entry(id, "mistake", {"Failure": mistake["failure"]})
+        elif result := records.experiments.get(id):
+            verdict = result["verdict"] + (f" ({result['winner']})" if result["winner"] else "")
+            notes = {"Hypothesis": result["hypothesis"], "Tried": ", ".join(result["proposals"])}
+            yield result["subject"], entry(id, "experiment", {**notes, "Verdict": verdict})
+        elif chosen := records.selections.get(id):
+            notes = {"Chose": f"{chosen['variant']} of {chosen['experiment']}", "Reason": chosen["reason"]}
+            yield chosen["subject"], entry(id, "selection", {**notes, "Override": chosen["override_reason"]})
 
 
 def render_entry(entry: Entry) -> str:

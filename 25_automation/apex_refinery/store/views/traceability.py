@@ -64,5 +64,8 @@ def change_row(change: Change, records: Records) -> Row:
 def _own_links(change: Change) -> Row:
     row: Row = {"trace": "change", "id": change["id"], "subject": change["subject"]}
     for record in change["records"]:
-        row[record["kind"]] = record["id"]
+        if record["kind"] == "case":
+            row.setdefault("cases", []).append(record["id"])
+        else:
+            row[record["kind"]] = record["id"]
     return row

@@ -4,8 +4,8 @@ import os
 from pathlib import Path
 from typing import Any
 
+from apex_refinery.base import frontmatter
 from apex_refinery.base.errors import Unreadable
-from apex_refinery.subjects import frontmatter
 from apex_refinery.trials.cases.case import Case, Check, asking
 from apex_refinery.trials.cases.checks import read_check
 from apex_refinery.trials.cases.source import BadCaseFile, Source, header_of, opened

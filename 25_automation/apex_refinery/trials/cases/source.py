@@ -6,12 +6,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from apex_refinery.base import limits, yaml_io
+from apex_refinery.base import frontmatter, limits, yaml_io
 from apex_refinery.base.errors import ApexError, Unreadable
 from apex_refinery.base.text import decode, read_bytes, read_text
 from apex_refinery.store.files import canonical
 from apex_refinery.store.schemas import parse_json
-from apex_refinery.subjects import frontmatter
 from apex_refinery.trials.node import Misfit, Node
 
 _REMEDY = "Correct the file. docs/cases.md shows each format."

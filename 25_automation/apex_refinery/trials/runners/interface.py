@@ -5,8 +5,8 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
+from apex_refinery.base import frontmatter
 from apex_refinery.base.errors import ApexError
-from apex_refinery.subjects import frontmatter
 from apex_refinery.trials.cases.case import Selector, Turn
 from apex_refinery.trials.node import Node
 from apex_refinery.trials.trial import NOT_REPORTED, NOTHING_USED, Usage

@@ -1,0 +1,152 @@
+import shlex
+from pathlib import Path
+from typing import Any
+
+import click
+
+from apex_refinery.base.errors import ApexError
+from apex_refinery.base.text import one_line
+from apex_refinery.cli import experiment_run, experiment_text, options, output
+from apex_refinery.cli.experiment_run import design_options, overrides_from
+from apex_refinery.experiments import planning, reporting
+
+_PATH = click.Path(path_type=Path)
+
+
+@click.group("experiment")
+def command() -> None:
+    """Find out whether an edit helps, with a controlled experiment."""
+
+
+command.add_command(experiment_run.command)
+
+
+@command.command("new")
+@click.argument("skill")
+@click.option("--hypothesis", metavar="TEXT", required=True, help="If this changes, then that follows.")
+@click.option("--proposal", metavar="ID", multiple=True, help="A variant with this proposal's edit.")
+@options.text_option("--append", multiple=True, help="A variant with this text added.")
+@click.option("--path", metavar="DIR", multiple=True, help="A variant from this copy of the skill.")
+@click.option("--model", metavar="NAME", multiple=True, help="A variant on this model.")
+@click.option("--without-skill", is_flag=True, help="A variant with no skill at all.")
+@click.option("--cases", type=click.Path(exists=True, path_type=Path), help="[default: the skill's own]")
+@output.json_option
+def new(
+    skill: str, hypothesis: str, cases: Path | None, without_skill: bool, as_json: bool, **flags: Any
+) -> None:
+    """Draft an experiment file. Each variant option is repeatable."""
+    from apex_refinery.experiments.drafts import new_draft
+
+    variants = [{key: value} for key, values in flags.items() for value in values]
+    variants += [{"without_skill": True}] * without_skill
+    if not variants:
+        raise ApexError(
+            "No variant is given.", "Add --proposal, --append, --path, --model or --without-skill."
+        )
+    drafted = new_draft(Path.cwd(), skill, hypothesis, variants, cases, output.notify)
+    if as_json:
+        output.print_json(drafted)
+        return
+    said = "Drafted" if drafted.created else "A draft with this hypothesis exists, so use or edit it:"
+    output.say(f"{said} {drafted.path}", bold=True)
+    output.next_step(f"apex experiment plan {shlex.quote(drafted.path)}", "see what it would cost and show")
+
+
+@command.command("plan")
+@click.argument("source", metavar="FILE|PROPOSAL")
+@design_options
+@click.option(
+    "--sample", "samples", type=_PATH, multiple=True, help="Preview the result selector on this output."
+)
+@output.json_option
+def plan(source: str, samples: tuple[Path, ...], as_json: bool, **flags: Any) -> int:
+    """Show the design, its cost and what it can detect. Nothing runs.
+
+    It exits 1 where no result could reach a verdict.
+    """
+    planned = planning.plan(Path.cwd(), source, overrides_from(flags), output.notify)
+    selections = planning.preview_selection(planned, samples) if samples else {}
+    if as_json:
+        output.print_json({**experiment_text.plan_as_json(planned), "selections": selections})
+    else:
+        output.say_styled(experiment_text.plan_text(planned))
+        output.fields({name: f"{it.kind}: {one_line(it.text, 200)}" for name, it in selections.items()})
+        output.next_step(f"apex experiment run {shlex.quote(source)}", "run it")
+    return int(planned.experiment.design.claims_quality and bool(planned.experiment.reach.obstacle))
+
+
+@command.command("status")
+@click.argument("id", required=False)
+@output.json_option
+def status(id: str | None, as_json: bool) -> None:
+    """Show how far a run is. The default is the newest."""
+    experiment_text.print_status(reporting.status(Path.cwd(), id, output.notify), as_json)
+
+
+@command.command("stop")
+@click.argument("id", required=False)
+@output.json_option
+def stop(id: str | None, as_json: bool) -> None:
+    """Stop a run. Its finished trials are kept, and `run` resumes it."""
+    experiment_text.print_status(reporting.stop(Path.cwd(), id, output.notify), as_json)
+
+
+@command.command("report")
+@click.argument("id", required=False)
+@click.option("--case", metavar="NAME", help="Show this case's trials, with their outputs.")
+@output.json_option
+def report(id: str | None, case: str | None, as_json: bool) -> None:
+    """Show a finished experiment's verdict and figures. The default is the newest."""
+    from apex_refinery.cli import experiment_report
+
+    result = reporting.report(Path.cwd(), id, output.notify)
+    if case is not None:
+        experiment_report.print_case(result, case, as_json)
+    elif as_json:
+        output.print_json(experiment_report.as_json(result))
+    else:
+        experiment_report.print_report(result, every_case=True)
+
+
+@command.command("select")
+@click.argument("id")
+@click.argument("variant")
+@click.option("--reason", metavar="TEXT", required=True, help="Why this variant.")
+@options.text_option("--override-reason", help="Needed where it is not the leader, or is ineligible.")
+@options.text_option("--failure", help="What went wrong, for the proposal that is filed.")
+@options.commit_option
+@output.json_option
+def select(id: str, commit: bool | None, as_json: bool, **flags: Any) -> None:
+    """Record the chosen variant, and file a proposal for it if it has none."""
+    from apex_refinery.experiments import selecting
+
+    selected = selecting.select(Path.cwd(), id, selecting.Choice(**flags), output.notify, commit=commit)
+    if as_json:
+        output.print_json(selected)
+        return
+    verb = "Selected" if selected.created else "Already selected:"
+    output.say(
+        f"{verb} {selected.variant} of {selected.experiment}. No skill was changed.", fg="green", bold=True
+    )
+    proposal = selected.proposal and selected.proposal + (" (new)" if selected.proposal_created else "")
+    committed = output.committed(selected.commit) if selected.created else None
+    output.fields({"path": selected.path, "proposal": proposal, "commit": committed})
+    if selected.proposal:
+        output.next_step(f"apex show {selected.proposal}", "review it")
+
+
+@command.command("list")
+@output.json_option
+def list_(as_json: bool) -> None:
+    """List the runs in progress and the results."""
+    from apex_refinery.cli.tables import print_table
+
+    rows = reporting.list_runs(Path.cwd(), output.notify)
+    if as_json:
+        output.print_json({"experiments": rows})
+    elif rows:
+        print_table([row._asdict() for row in rows], ("id", "status", "hypothesis"))
+        output.next_step("apex experiment report ID", "see one in full")
+    else:
+        output.say("No experiment has run here yet.")
+        output.next_step("apex experiment run PROPOSAL", "see whether its edit helps")

@@ -1,0 +1,136 @@
+"""`apex experiment run`: ask, show progress, and report."""
+
+import os
+import sys
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from apex_refinery.base.errors import ApexError, Refusal
+from apex_refinery.cli import experiment_text, options, output
+from apex_refinery.experiments import reporting
+from apex_refinery.experiments.planning import Plan
+from apex_refinery.trials.sandbox.policy import accept_no_sandbox, no_sandbox_accepted, probe
+
+if TYPE_CHECKING:
+    from apex_refinery.trials.scheduling.session import Progress
+
+_BUDGET = ("max_trials", "max_tokens", "max_cost", "max_seconds")
+
+design_options = options.together(
+    click.option("--rounds", type=int, metavar="N", help="1, 5, 10 or 20, or another number with a reason."),
+    options.text_option("--rounds-reason", help="Why another number."),
+    click.option("--concurrency", type=int, metavar="N", help="The most trials in flight."),
+    click.option("--max-trials", type=int, metavar="N", help="Budget: trials."),
+    click.option("--max-tokens", type=int, metavar="N", help="Budget: tokens."),
+    click.option("--max-cost", type=float, metavar="N", help="Budget: money, in the unit of the prices."),
+    click.option("--max-seconds", type=float, metavar="N", help="Budget: time."),
+)
+
+
+def overrides_from(flags: dict[str, Any]) -> dict[str, Any]:
+    given = {key: value for key, value in flags.items() if value is not None}
+    budget = {key: given.pop(key) for key in _BUDGET if key in given}
+    return given | ({"budget": budget} if budget else {})
+
+
+@click.command("run")
+@click.argument("source", metavar="FILE|PROPOSAL|ID")
+@design_options
+@click.option("--yes", is_flag=True, help="Spend what the plan shows without asking.")
+@click.option("--detach", is_flag=True, help="Go on in the background.")
+@click.option("--idempotency-key", metavar="KEY", help="A second start with this key returns the first run.")
+@click.option("--allow-live", is_flag=True, help="Approve `live` side effects. --yes does not.")
+@click.option("--accept-no-sandbox", "unconfined", is_flag=True, help="Accept that, once for this machine.")
+@click.option("--keep-transcripts", is_flag=True, help="Commit the full transcripts too.")
+@options.commit_option
+@output.json_option
+def command(source: str, yes: bool, detach: bool, unconfined: bool, as_json: bool, **flags: Any) -> int:
+    """Run an experiment, or resume one, and file its result.
+
+    A proposal needs no file: it is tried on the skill's own cases, with the runner in apex.yaml. The exit
+    code is 1 where the run stops early, or could name a winner and does not.
+    """
+    from apex_refinery.experiments import detaching, running
+
+    chosen = running.RunOptions(**{name: flags.pop(name) for name in running.RunOptions._fields})
+    start = running.prepare_start(Path.cwd(), source, overrides_from(flags), chosen, output.notify)
+    if start.plan is None:
+        output.notify(f"{start.id} has already been started. This is that run.")
+    else:
+        output.note_styled(experiment_text.plan_text(start.plan))
+        chosen = chosen._replace(allow_live=_consent(start.plan, yes, chosen.allow_live, unconfined))
+        output.note(f"{'Resuming' if start.resumes else 'Starting'} {start.id}.")
+        if detach:
+            detaching.detach(start, chosen, output.notify)
+        else:
+            with _Meter(start.id) as meter:
+                running.run(start, chosen, output.notify, meter.show)
+    return _print_outcome(start.id, as_json)
+
+
+def _consent(plan: Plan, yes: bool, allow_live: bool, unconfined: bool) -> bool:
+    """Returns whether live side effects are approved."""
+    experiment = plan.experiment
+    if experiment.spec.side_effects.mode == "live" and not allow_live:
+        _ask("Trials may reach any host, and what they do there is real.", "--allow-live")
+    if experiment.sandbox == "none" and not no_sandbox_accepted(os.environ):
+        if not unconfined:
+            _ask(
+                f"Commands would run with your own access, because {probe().why_not}.", "--accept-no-sandbox"
+            )
+        accept_no_sandbox(os.environ)
+    if not yes:
+        _ask(f"This runs up to {experiment.design.trials:,} trials.", "--yes")
+    return experiment.spec.side_effects.mode == "live"
+
+
+def _ask(fact: str, flag: str) -> None:
+    if not (sys.stdin.isatty() and sys.stderr.isatty()):
+        raise ApexError(f"{fact} Nothing was started.", f"To agree without a terminal, pass {flag}.")
+    if not click.confirm(f"{output.styled(fact)} Go ahead?", err=True):
+        raise Refusal("Nothing was started.", "Run it again when you are ready.")
+
+
+def _print_outcome(id: str, as_json: bool) -> int:
+    from apex_refinery.cli import experiment_report
+
+    outcome = reporting.outcome(Path.cwd(), id, output.notify)
+    if isinstance(outcome, reporting.RunStatus):
+        experiment_text.print_status(outcome, as_json)
+        return int(outcome.state not in ("running", "unfiled"))
+    if as_json:
+        output.print_json(experiment_report.as_json(outcome))
+    else:
+        experiment_report.print_report(outcome, every_case=False)
+    verdict = outcome.verdict
+    return int(verdict.verdict == "invalid" or (verdict.claims_quality and not verdict.winner))
+
+
+class _Meter:
+    """One line that updates on a terminal, and a line every few seconds in a log."""
+
+    def __init__(self, id: str) -> None:
+        self._id, self._is_terminal, self._shown = id, sys.stderr.isatty(), time.monotonic()
+
+    def __enter__(self) -> "_Meter":
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
+        if self._is_terminal:
+            click.echo("\r\x1b[K", err=True, nl=False)
+        if kind is KeyboardInterrupt:
+            output.notify(f"Every finished trial is kept. `apex experiment run {self._id}` resumes.")
+
+    def show(self, progress: "Progress") -> None:
+        if (
+            time.monotonic() - self._shown < (0.1 if self._is_terminal else 5)
+            and progress.done < progress.planned
+        ):
+            return
+        self._shown, spent = time.monotonic(), progress.spend
+        line = f"{progress.done:,}/{progress.planned:,} trials, {progress.errors:,} errors"
+        line += f", {spent.total.tokens:,} tokens" * bool(spent.total.tokens) + f", {spent.seconds:.0f} s"
+        click.echo(f"\r{line}\x1b[K" if self._is_terminal else line, err=True, nl=not self._is_terminal)

@@ -1,0 +1,1 @@
+"""Cases and controlled experiments in a governed repository. The engine is `trials`."""

@@ -1,0 +1,95 @@
+"""A subject's cases: those in its own files, those on record, and its proposals' regression tests."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from apex_refinery.base import yaml_io
+from apex_refinery.base.errors import Unreadable
+from apex_refinery.checks.inspection import Inspection
+from apex_refinery.proposals.targets import Target, keys_of
+from apex_refinery.store import facts
+from apex_refinery.store.views.memory import memory_key
+from apex_refinery.trials.cases import native
+from apex_refinery.trials.cases.case import Case
+from apex_refinery.trials.cases.discovery import own_case_files
+from apex_refinery.trials.cases.reading import read_all
+from apex_refinery.trials.cases.source import Source
+from apex_refinery.trials.node import Node
+from apex_refinery.trials.spec import explained
+from apex_refinery.trials.values import digest
+
+
+class Held(NamedTuple):
+    case: Case
+    origin: str
+    """A record's id, or a path."""
+    proposal: str | None = None
+
+
+def live_case_records(inspection: Inspection, target: Target) -> list[facts.Case]:
+    keys, records = keys_of(inspection, target), inspection.records.cases
+    superseded = {case["supersedes"] for case in records.values()}
+    return [it for id, it in records.items() if memory_key(it["subject"]) in keys and id not in superseded]
+
+
+def on_record(inspection: Inspection, target: Target) -> Iterator[Held]:
+    for record in live_case_records(inspection, target):
+        case = Case.from_json(inspection.repository.read_record("case", record["id"])["case"])
+        yield Held(case, record["id"], record["proposal"])
+
+
+def in_own_files(inspection: Inspection, target: Target) -> Iterator[Held]:
+    subject, root = target.subject, inspection.repository.root
+    for path in own_case_files(root / subject.prefix) if subject and subject.kind == "skill" else ():
+        origin = path.relative_to(root).as_posix() if path.is_relative_to(root) else str(path)
+        yield from (Held(case, origin) for case in read_all([path], skill=target.name))
+
+
+def standing_cases(inspection: Inspection, target: Target) -> list[Held]:
+    """What every experiment on the subject may use. A proposal's cases are its own until it is accepted."""
+    recorded = (held for held in on_record(inspection, target) if held.proposal is None)
+    return distinct([*recorded, *in_own_files(inspection, target)])
+
+
+def regression_cases(inspection: Inspection, target: Target, proposal: str, known: list[Held]) -> list[Held]:
+    """The cases added for a proposal or its drafts; else those that its regression test names, or is."""
+    lineage, proposals = [proposal], inspection.records.proposals
+    while (older := proposals[lineage[-1]]["supersedes"]) in proposals and older not in lineage:
+        lineage.append(str(older))
+    if added := [held for held in on_record(inspection, target) if held.proposal in lineage]:
+        return added
+    test = inspection.repository.read_record("proposal", proposal)["regression_test"] or ""
+    names = {line.strip() for line in test.split("\n")}
+    cases = [held.case for held in known if held.case.id in names] or _written_as_a_case(
+        inspection, proposal, test
+    )
+    return [Held(case._replace(role="regression"), proposal, proposal) for case in cases]
+
+
+def case_from_fields(fields: dict[str, object], folder: Path, root: Path, origin: str = "") -> Case:
+    """From the keys of a case in `cases.yaml`. Its files count from `folder`, and stay inside `root`."""
+    with explained(origin):
+        return native.read_case(Node(fields), Source(folder / "cases.yaml", "", root))
+
+
+def distinct(held: Iterable[Held]) -> list[Held]:
+    """Copies count once, the first one's role winning. A different case whose id is taken gains a suffix."""
+    by_id: dict[str, Held] = {}
+    for each in held:
+        case, earlier = each.case, by_id.get(each.case.id)
+        if earlier and earlier.case._replace(role=case.role) != case:
+            case = case._replace(id=f"{case.id}-{digest(case)[:6]}")
+        by_id.setdefault(case.id, each._replace(case=case))
+    return list(by_id.values())
+
+
+def _written_as_a_case(inspection: Inspection, proposal: str, test: str) -> list[Case]:
+    try:
+        fields = yaml_io.load(test)
+    except Unreadable:
+        return []
+    if not (isinstance(fields, dict) and fields.keys() & {"prompt", "conversation"} and "assert" in fields):
+        return []
+    root = inspection.repository.root
+    return [case_from_fields(fields, root, root, f"The regression test of {proposal}")]

@@ -1,0 +1,154 @@
+"""`apex cases add`, `import` and `list`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from apex_refinery.base.errors import ApexError
+from apex_refinery.base.redaction import redact
+from apex_refinery.base.text import count, one_line
+from apex_refinery.checks.check import require_sound_repository
+from apex_refinery.checks.inspection import Inspection, inspecting
+from apex_refinery.experiments import case_sets
+from apex_refinery.proposals.authoring import id_stem, named_by_content, record_about
+from apex_refinery.proposals.targets import Target, resolve_skill
+from apex_refinery.store.changes import Draft, NewRecord, save_change, will_commit
+from apex_refinery.store.session import Notify
+from apex_refinery.store.sync import require_views_in_sync
+from apex_refinery.trials.cases.case import Case, Role, set_hash, split
+from apex_refinery.trials.cases.reading import read_cases
+from apex_refinery.trials.values import to_json
+
+
+class Filing(NamedTuple):
+    proposal: str | None = None
+    role: Role | None = None
+    commit: bool | None = None
+    dry_run: bool = False
+
+
+class Added(NamedTuple):
+    skill: str
+    ids: list[str]
+    """The new records. A case that is already on record as it is adds none."""
+    unchanged: int
+    replaced: int
+    commit: str | None
+
+
+class CaseRow(NamedTuple):
+    id: str
+    role: str
+    split: str
+    checks: str
+    origin: str
+    proposal: str | None
+    prompt: str
+
+
+class CaseList(NamedTuple):
+    skill: str
+    set_hash: str
+    """Of the standing cases, without those that belong to a proposal."""
+    cases: list[CaseRow]
+
+
+def add_case(folder: Path, skill: str, fields: dict[str, Any], filing: Filing, notify: Notify) -> Added:
+    """`fields` are those of a case in `cases.yaml`. A proposal's regression test is the default rubric."""
+    with inspecting(folder, notify, to_write=True, dry_run=filing.dry_run) as inspection:
+        target = resolve_skill(inspection, skill, folder)
+        test = (
+            filing.proposal
+            and record_about(inspection, target, "proposal", filing.proposal)["regression_test"]
+        )
+        if not fields.get("assert") and "should_trigger" not in fields:
+            if not test:
+                raise ApexError("The case has no check.", "Add one, such as --assert 'contains:TEXT'.")
+            notify(
+                "With no --assert, the proposal's regression test is the rubric, so the case needs a judge."
+            )
+            fields = {**fields, "assert": [{"type": "llm-rubric", "value": test}]}
+        case = case_sets.case_from_fields(fields, folder, Path(folder.anchor))
+        return _file(inspection, target, [case], filing, notify)
+
+
+def import_cases(
+    folder: Path, skill: str, paths: Sequence[Path], template: str | None, filing: Filing, notify: Notify
+) -> Added:
+    with inspecting(folder, notify, to_write=True, dry_run=filing.dry_run) as inspection:
+        target = resolve_skill(inspection, skill, folder)
+        read = (read_cases(folder / path, skill=target.name, template=template) for path in paths)
+        held = case_sets.distinct(case_sets.Held(case, "") for cases in read for case in cases)
+        return _file(inspection, target, [each.case for each in held], filing, notify)
+
+
+def list_cases(folder: Path, skill: str, notify: Notify) -> CaseList:
+    with inspecting(folder, notify) as inspection:
+        inspection.records.require_readable()
+        target = resolve_skill(inspection, skill, folder)
+        standing = case_sets.standing_cases(inspection, target)
+        held = [*standing, *(each for each in case_sets.on_record(inspection, target) if each.proposal)]
+        return CaseList(target.name, set_hash(each.case for each in standing), [_row(each) for each in held])
+
+
+def _row(held: case_sets.Held) -> CaseRow:
+    case = held.case
+    side = "held-out" if split([case]).held_out else "tuning"
+    checks = ", ".join(dict.fromkeys(check.name for check in case.checks))
+    return CaseRow(
+        case.id, case.role, side, checks, held.origin, held.proposal, one_line(redact(case.prompt), 200)
+    )
+
+
+def _file(inspection: Inspection, target: Target, cases: list[Case], filing: Filing, notify: Notify) -> Added:
+    repository = inspection.repository
+    commit = will_commit(repository, filing.commit, dry_run=filing.dry_run)
+    require_sound_repository(inspection, "case")
+    if filing.proposal:
+        record_about(inspection, target, "proposal", filing.proposal)
+    role: Role | None = filing.role or ("regression" if filing.proposal else None)
+    present = {(it.case.id, it.proposal): it for it in case_sets.on_record(inspection, target)}
+    records, replaced = list[NewRecord](), 0
+    for case in (_redacted(case._replace(role=role or case.role), notify) for case in cases):
+        earlier = present.get((case.id, filing.proposal))
+        if earlier is None or earlier.case != case:
+            records.append(_record(inspection, target, case, filing.proposal, earlier and earlier.origin))
+            replaced += earlier is not None
+    saved = None
+    if records:
+        require_views_in_sync(repository, inspection.views, notify, commit=commit, dry_run=filing.dry_run)
+        title = f"add {count(len(records), 'case')} for {id_stem(target.name)}"
+        draft = Draft("cases", title, title[0].upper() + title[1:], target.about["path"], records)
+        saved = save_change(repository, draft, notify, commit=commit, dry_run=filing.dry_run)
+    ids = [record.id for record in records]
+    return Added(target.name, ids, len(cases) - len(records), replaced, saved.commit if saved else None)
+
+
+def _record(
+    inspection: Inspection, target: Target, case: Case, proposal: str | None, older: str | None
+) -> NewRecord:
+    fields = {"id": case.id, "role": case.role} | {
+        key: it for key, it in to_json(case).items() if it not in (None, "", {})
+    }
+    # A case outlives edits of its skill, so it holds no digest.
+    values = {
+        "subject": {**target.about, "digest": None},
+        "proposal": proposal,
+        "supersedes": older,
+        "case": fields,
+    }
+    return named_by_content(inspection.repository, "case", "CASE", target, values)
+
+
+def _redacted(case: Case, notify: Notify) -> Case:
+    def scrubbed(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: item if key == "base64" else scrubbed(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [scrubbed(item) for item in value]
+        return redact(value) if isinstance(value, str) else value
+
+    written = to_json(case)
+    if (safe := scrubbed(written)) != written:
+        notify(f"The case {safe['id']} held something that looks like a secret. It is redacted.")
+    return Case.from_json(safe)

@@ -1,0 +1,87 @@
+"""What an experiment file says, over the defaults in `apex.yaml`. A proposal's id stands for such a file."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from apex_refinery.base import yaml_io
+from apex_refinery.base.errors import ApexError, Unreadable
+from apex_refinery.base.text import one_line, read_text
+from apex_refinery.checks.inspection import Inspection
+from apex_refinery.store import layout
+from apex_refinery.subjects.naming import near_misses
+from apex_refinery.trials.node import Node
+from apex_refinery.trials.spec import ENGINE_KEYS, Spec, explained, parse_spec
+
+_OWN_KEYS = ("schema_version", "subject", "hypothesis", "variants", "cases", "cases_hash", "split")
+
+
+class Definition(NamedTuple):
+    fields: Node
+    spec: Spec
+    folder: Path
+    """Where its paths start."""
+    runner_folder: Path
+    path: str = ""
+    text: str = ""
+    is_from_proposal: bool = False
+
+
+def read_definition(
+    inspection: Inspection, source: str, cwd: Path, overrides: Mapping[str, Any]
+) -> Definition:
+    """`source` is a file or a proposal's id. `overrides` come from flags."""
+    root, defaults = inspection.repository.root, _defaults(inspection)
+    if source in inspection.records.proposals:
+        own, path, text, folder = _of_proposal(inspection, source), "", "", root
+    else:
+        (own, text), path, folder = _of_file(inspection, source, cwd), source, (cwd / source).resolve().parent
+    document = {**defaults, **{key: it for key, it in own.items() if it is not None}, **overrides}
+    if "budget" in overrides and isinstance(stated := own.get("budget") or defaults.get("budget"), dict):
+        document["budget"] = stated | overrides["budget"]
+    if "runner" not in document:
+        raise ApexError(
+            "No runner is set, so there is nothing to try the skill on.",
+            f"Add one to {layout.SETTINGS}, such as `experiments: {{runner: {{kind: openai, base_url: URL, "
+            "model: NAME}}`, or to the experiment file.",
+        )
+    spec = parse_spec(document, other_keys=_OWN_KEYS, path=path, text=text)
+    return Definition(
+        Node(document), spec, folder, folder if own.get("runner") else root, path, text, not path
+    )
+
+
+def _defaults(inspection: Inspection) -> dict[str, Any]:
+    defaults = inspection.repository.settings.experiments
+    with explained(layout.SETTINGS, inspection.repository.text(layout.SETTINGS) or ""):
+        Node(defaults, ("experiments",)).only(*ENGINE_KEYS)
+    return defaults
+
+
+def _of_proposal(inspection: Inspection, id: str) -> dict[str, Any]:
+    proposal = inspection.records.proposals[id]
+    return {
+        "subject": proposal["subject"]["path"] or proposal["subject"]["name"],
+        "hypothesis": f"If {id} is applied, then this no longer happens: {proposal['failure']}",
+        "variants": {"B": {"proposal": id}},
+    }
+
+
+def _of_file(inspection: Inspection, source: str, cwd: Path) -> tuple[dict[str, Any], str]:
+    if not (cwd / source).is_file():
+        near = near_misses(source, inspection.records.proposals)
+        raise ApexError(
+            f"'{one_line(source, 200)}' is no experiment file, proposal or run.",
+            f"Did you mean {near[0]}?"
+            if near
+            else "Give a proposal's id, or draft a file: `apex experiment new`.",
+        )
+    try:
+        text = read_text(cwd / source)
+        document = yaml_io.load(text)
+    except Unreadable as error:
+        raise ApexError(f"{source}: {error}", "Correct the file.") from None
+    with explained(source, text):
+        if Node(document).get("schema_version").integer(1) > 1:
+            raise ApexError(f"{source} is for a newer version of Apex.", "Upgrade apex-refinery.")
+        return Node(document).mapping(), text

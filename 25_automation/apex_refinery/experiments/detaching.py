@@ -1,0 +1,58 @@
+"""Starting a run that outlives the terminal."""
+
+import json
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from apex_refinery.base.errors import ApexError
+from apex_refinery.experiments.running import RunOptions, Start, claim
+from apex_refinery.store.session import Notify
+from apex_refinery.trials.scheduling import journal
+
+_SECONDS_TO_BEGIN = 120
+
+
+def detach(start: Start, options: RunOptions, notify: Notify) -> None:
+    """Returns once the run has begun, or has ended. A refusal to begin is raised here."""
+    folder = claim(start, notify)
+    logged_before, deadline = _size(folder / journal.LOG), time.monotonic() + _SECONDS_TO_BEGIN
+    child = _spawn(start, options, folder)
+    while (
+        child.poll() is None and _size(folder / journal.LOG) == logged_before and time.monotonic() < deadline
+    ):
+        time.sleep(0.02)
+    if child.poll() is not None:
+        with suppress(ValueError, KeyError):
+            said = json.loads((folder / "result.json").read_bytes())
+            raise ApexError(said["error"], said["remedy"])
+    child.returncode = 0  # It is meant to go on, so Python need not warn that it does.
+
+
+def _spawn(start: Start, options: RunOptions, folder: Path) -> "subprocess.Popen[bytes]":
+    flags = {
+        "--commit": options.commit is True,
+        "--no-commit": options.commit is False,
+        "--allow-live": options.allow_live,
+        "--keep-transcripts": options.keep_transcripts,
+    }
+    command = [sys.executable, "-P", "-m", "apex_refinery", "experiment", "run", start.id, "--yes", "--json"]
+    own_console = getattr(subprocess, "DETACHED_PROCESS", 0) | getattr(
+        subprocess, "CREATE_NEW_PROCESS_GROUP", 0
+    )
+    with open(folder / "result.json", "wb") as out, open(folder / "progress.log", "wb") as err:
+        return subprocess.Popen(
+            [*command, *(flag for flag, is_set in flags.items() if is_set)],
+            cwd=start.worktree.root,
+            stdin=subprocess.DEVNULL,
+            stdout=out,
+            stderr=err,
+            start_new_session=True,
+            creationflags=own_console,
+        )
+
+
+def _size(path: Path) -> int:
+    return path.stat().st_size if path.exists() else 0

@@ -1,0 +1,144 @@
+"""`apex experiment plan`: all that is settled before anything is spent."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from apex_refinery.base.errors import ApexError
+from apex_refinery.base.redaction import redact
+from apex_refinery.base.text import read_bytes
+from apex_refinery.checks.inspection import Inspection, inspecting
+from apex_refinery.experiments import case_sets
+from apex_refinery.experiments.case_sets import Held
+from apex_refinery.experiments.definition import Definition, read_definition
+from apex_refinery.experiments.variants import Frozen, freeze_variants
+from apex_refinery.proposals.request import clean_text
+from apex_refinery.proposals.targets import Target, resolve_skill
+from apex_refinery.store.session import Notify
+from apex_refinery.trials.cases.case import Case, set_hash, split
+from apex_refinery.trials.cases.reading import read_cases
+from apex_refinery.trials.graders.selection import Sample, Selection, preview
+from apex_refinery.trials.preparation import Experiment, Surroundings, prepare
+from apex_refinery.trials.spec import explained
+from apex_refinery.trials.values import digest
+
+
+class Plan(NamedTuple):
+    target: Target
+    hypothesis: str
+    variants: dict[str, Frozen]
+    experiment: Experiment
+    held_out: dict[str, str]
+    """A hash of what each held-out case asks, by the case's id."""
+    held_out_uses: int
+    """Including this experiment."""
+    warnings: list[str]
+
+
+def plan(folder: Path, source: str, overrides: Mapping[str, Any], notify: Notify) -> Plan:
+    with inspecting(folder, notify) as inspection:
+        return make_plan(inspection, source, folder, overrides)
+
+
+def make_plan(inspection: Inspection, source: str, cwd: Path, overrides: Mapping[str, Any]) -> Plan:
+    inspection.records.require_readable()
+    definition = read_definition(inspection, source, cwd, overrides)
+    fields, spec, worktree = definition.fields, definition.spec, inspection.repository.worktree
+    with explained(definition.path, definition.text):
+        hypothesis = redact(clean_text(fields.get("hypothesis").text()))
+        strays = list(_set_aside_copies(inspection, definition))
+        target = resolve_skill(inspection, fields.get("subject").text(), definition.folder)
+        assert target.subject
+        variants = freeze_variants(
+            inspection, target, target.subject, fields.get("variants"), definition.folder
+        )
+        files = [definition.folder / item.text() for item in fields.get("cases").one_or_more()]
+        cases, targets, notes = _cases(inspection, target, definition, files, variants)
+    if spec.target_cases is None and targets:
+        spec = spec._replace(target_cases=tuple(targets))
+    surroundings = Surroundings(definition.runner_folder, [worktree.root, worktree.git_dir, *files])
+    experiment = prepare(spec, {name: it.variant for name, it in variants.items()}, cases, surroundings)
+    held_out = {case.id: digest(case.turns)[:12] for case in split(cases).held_out}
+    warnings = [*notes, *strays, *experiment.warnings, *_warnings(inspection, hypothesis, experiment)]
+    return Plan(
+        target, hypothesis, variants, experiment, held_out, held_out_uses(inspection, held_out), warnings
+    )
+
+
+def held_out_uses(inspection: Inspection, held_out: Mapping[str, str]) -> int:
+    """Counted by case, so that adding or renaming one does not make a worn set look fresh."""
+    earlier = Counter(key for it in inspection.records.experiments.values() for key in set(it["held_out"]))
+    return max((earlier[key] + 1 for key in held_out.values()), default=0)
+
+
+def preview_selection(plan: Plan, samples: Sequence[Path]) -> dict[str, Selection]:
+    """What each variant's selector would grade of each sample: an output, or the file that it names."""
+    selections: dict[str, Selection] = {}
+    for selector in {it.variant.selector or plan.experiment.spec.selector for it in plan.variants.values()}:
+        contents = {f"{path} ({selector})": read_bytes(path) for path in samples}
+        made = {
+            name: Sample(it.decode(errors="replace"), {selector.file or "": it})
+            for name, it in contents.items()
+        }
+        selections |= preview(selector, made)
+    return {name: it._replace(text=redact(it.text)) for name, it in sorted(selections.items())}
+
+
+def _set_aside_copies(inspection: Inspection, definition: Definition) -> Iterator[str]:
+    """A variant's folder holds a SKILL.md too, and must not be taken for the subject of the same name."""
+    repository, subjects = inspection.repository, inspection.inventory.subjects
+    for _, variant in definition.fields.get("variants").pairs():
+        place = (definition.folder / variant.get("path").text("")).resolve()
+        if variant.get("path").present and place.is_relative_to(repository.root):
+            path = place.relative_to(repository.root).as_posix()
+            if path not in inspection.accepted and subjects.pop(path, None):
+                home = repository.catalog["experiment"].folder
+                yield f"`apex check` takes {path} for a new skill. Exclude it, or keep it under {home}/."
+
+
+def _cases(
+    inspection: Inspection,
+    target: Target,
+    definition: Definition,
+    files: list[Path],
+    variants: dict[str, Frozen],
+) -> tuple[list[Case], list[str], list[str]]:
+    """The cases; the ids of those that the proposals set out to fix; and notes on how they were chosen."""
+    read = (Held(case, str(path)) for path in files for case in read_cases(path, skill=target.name))
+    standing = case_sets.distinct(read) if files else case_sets.standing_cases(inspection, target)
+    pinned, actual = definition.fields.get("cases_hash"), set_hash(held.case for held in standing)
+    if pinned.present and pinned.text() != actual:
+        pinned.fail(f"the cases have changed, and now hash to {actual}", "Restore them, or pin the new hash.")
+    proposals = [it.proposal for it in variants.values() if it.proposal]
+    own = [held for id in proposals for held in case_sets.regression_cases(inspection, target, id, standing)]
+    held = case_sets.distinct([*own, *standing])
+    cases = _side(definition, [each.case for each in held])
+    if not cases:
+        raise ApexError(
+            f"{target.name} has no cases to run, so nothing could be shown.",
+            f"Add one: `apex cases add {target.about['path']} --prompt TEXT --assert 'contains:TEXT'`.",
+        )
+    if definition.is_from_proposal and not any(case.role == "regression" for case in cases):
+        note = f"No regression case is named, so `fixed` needs a pass on all {len(cases):,}."
+        return [case._replace(role="regression") for case in cases], [], [note]
+    return cases, [each.case.id for each in held if each.proposal], []
+
+
+def _side(definition: Definition, cases: list[Case]) -> list[Case]:
+    """Regression cases always run."""
+    side, sides = definition.fields.get("split").choice(("all", "tuning", "held_out"), "all"), split(cases)
+    regression = [case for case in cases if case.role == "regression"]
+    return {"all": cases, "tuning": list(sides.tuning), "held_out": [*regression, *sides.held_out]}[side]
+
+
+def _warnings(inspection: Inspection, hypothesis: str, experiment: Experiment) -> Iterator[str]:
+    if not re.search(r"(?i)\bif\b", hypothesis):
+        yield "The hypothesis has no 'if'. Write one that the result could refute."
+    same = [
+        it for it in inspection.records.experiments.values() if it["fingerprint"] == experiment.fingerprint
+    ]
+    if same:
+        verdicts = ", ".join(f"{it['id']} ({it['verdict']})" for it in same)
+        yield f"This very experiment ran before: {verdicts}. Repeating until it wins voids the error rate."

@@ -1,0 +1,158 @@
+"""`apex experiment status`, `stop`, `list` and `report`."""
+
+import time
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from apex_refinery.base.errors import ApexError, Refusal
+from apex_refinery.base.text import one_line
+from apex_refinery.checks.inspection import Inspection, inspecting
+from apex_refinery.checks.results import COUNTS, recomputed
+from apex_refinery.experiments import run_folders
+from apex_refinery.experiments.run_folders import RunNote
+from apex_refinery.store.session import Notify
+from apex_refinery.subjects.naming import near_misses
+from apex_refinery.trials.scheduling import journal
+from apex_refinery.trials.scheduling.history import read_run
+from apex_refinery.trials.verdicts.verdict import Verdict
+
+_SECONDS_TO_STOP = 60
+_STATUS_OF = dict(zip(COUNTS, ("passed", "failed", "error"), strict=True))
+
+
+class RunStatus(NamedTuple):
+    id: str
+    skill: str
+    hypothesis: str
+    state: str
+    done: int
+    planned: int
+    variants: dict[str, dict[str, int]]
+    verdict: str | None = None
+    """Only a whole run has one."""
+    winner: str | None = None
+    path: str | None = None
+    reason: str = ""
+    remedy: str = ""
+
+
+class Result(NamedTuple):
+    path: str
+    record: dict[str, Any]
+    verdict: Verdict
+    """Recomputed from the record's trials."""
+    selections: list[str]
+
+
+class Row(NamedTuple):
+    id: str
+    skill: str
+    status: str
+    hypothesis: str
+
+
+def status(folder: Path, typed: str | None, notify: Notify) -> RunStatus:
+    """With no id, of the newest run."""
+    with inspecting(folder, notify) as inspection:
+        return status_of(inspection, find_run(inspection, typed))
+
+
+def stop(folder: Path, typed: str | None, notify: Notify) -> RunStatus:
+    """Ask the run to stop, and wait until it has."""
+    with inspecting(folder, notify) as inspection:
+        id = find_run(inspection, typed)
+    run_folder, deadline = (
+        run_folders.folder_of(inspection.repository.worktree, id),
+        time.monotonic() + _SECONDS_TO_STOP,
+    )
+    if not journal.request_stop(run_folder):
+        notify(f"{id} is not running.")
+    while journal.is_running(run_folder) and time.monotonic() < deadline:
+        time.sleep(0.05)
+    return status(folder, id, notify)
+
+
+def report(folder: Path, typed: str | None, notify: Notify) -> Result:
+    with inspecting(folder, notify) as inspection:
+        return result_of(inspection, find_run(inspection, typed))
+
+
+def outcome(folder: Path, id: str, notify: Notify) -> Result | RunStatus:
+    with inspecting(folder, notify) as inspection:
+        return (result_of if id in inspection.records.experiments else status_of)(inspection, id)
+
+
+def list_runs(folder: Path, notify: Notify) -> list[Row]:
+    """Those that are not finished, then the results, each newest first."""
+    with inspecting(folder, notify) as inspection:
+        going = (status_of(inspection, note.id) for note in _unfinished(inspection))
+        results = (inspection.records.experiments[id] for id in _newest_first(inspection))
+        rows = [Row(it.id, it.skill, f"{it.state} {it.done}/{it.planned}", it.hypothesis) for it in going]
+        return rows + [
+            Row(it["id"], it["subject"]["name"], it["verdict"], it["hypothesis"]) for it in results
+        ]
+
+
+def find_run(inspection: Inspection, typed: str | None) -> str:
+    inspection.records.require_readable()
+    ids = [*(note.id for note in _unfinished(inspection)), *_newest_first(inspection)]
+    matches = ids[:1] if typed is None else [typed] if typed in ids else [id for id in ids if typed in id]
+    if len(matches) == 1:
+        return matches[0]
+    if not ids:
+        raise ApexError("No experiment has run here.", "Start one: `apex experiment run PROPOSAL`.")
+    near = matches[:3] or near_misses(typed or "", ids)
+    remedy = f"Did you mean {' or '.join(near)}?" if near else "Run `apex experiment list` to see the ids."
+    raise ApexError(f"'{one_line(typed or '', 80)}' does not name one experiment.", remedy)
+
+
+def result_of(inspection: Inspection, id: str) -> Result:
+    if id not in inspection.records.experiments:
+        raise Refusal(
+            f"{id} is not finished, and only a whole run has a verdict.",
+            f"See `apex experiment status {id}`.",
+        )
+    repository = inspection.repository
+    record = repository.read_record("experiment", id)
+    verdict, problem = recomputed(record)
+    if problem or verdict is None:
+        raise Refusal(f"{id} cannot be trusted: {problem}.", "Restore its record from git.")
+    chosen = [it["variant"] for it in inspection.records.selections.values() if it["experiment"] == id]
+    return Result(repository.path_of("experiment", id), record, verdict, chosen)
+
+
+def status_of(inspection: Inspection, id: str) -> RunStatus:
+    repository = inspection.repository
+    if id in inspection.records.experiments:
+        record = repository.read_record("experiment", id)
+        counts = {name: {key: variant[key] for key in COUNTS} for name, variant in record["variants"].items()}
+        sizes = len(record["trials"]), len(counts) * len(record["cases"]) * record["design"]["rounds"]
+        ended = record["verdict"], record["winner"], repository.path_of("experiment", id)
+        return RunStatus(
+            id, record["subject"]["name"], record["hypothesis"], "finished", *sizes, counts, *ended
+        )
+    note = next(note for note in _unfinished(inspection) if note.id == id)
+    run = read_run(run_folders.folder_of(repository.worktree, id))
+    if run is None:
+        return RunStatus(id, note.skill, note.hypothesis, "not begun", 0, note.trials, {})
+    counts = {
+        name: {
+            key: sum(it.variant == name and it.status == word for it in run.trials)
+            for key, word in _STATUS_OF.items()
+        }
+        for name in run.design.variants
+    }
+    state = "unfiled" if run.ending.state == "finished" else run.ending.state
+    progress = RunStatus(id, note.skill, note.hypothesis, state, len(run.trials), note.trials, counts)
+    return progress._replace(reason=run.ending.reason, remedy=run.ending.remedy)
+
+
+def _unfinished(inspection: Inspection) -> list[RunNote]:
+    notes = run_folders.unfiled(inspection.repository.worktree)
+    return [note for note in notes if note.id not in inspection.records.experiments]
+
+
+def _newest_first(inspection: Inspection) -> list[str]:
+    records = inspection.records
+    filed = (added["id"] for change in reversed(records.changes.values()) for added in change["records"])
+    return list(dict.fromkeys([*(id for id in filed if id in records.experiments), *records.experiments]))

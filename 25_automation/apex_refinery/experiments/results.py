@@ -1,0 +1,131 @@
+"""A finished run as a record."""
+
+from pathlib import Path
+from typing import Any
+
+from apex_refinery.base import flow, limits
+from apex_refinery.base.redaction import redact
+from apex_refinery.base.text import one_line
+from apex_refinery.checks.inspection import Inspection
+from apex_refinery.checks.results import COUNTS
+from apex_refinery.experiments.planning import Plan, held_out_uses
+from apex_refinery.experiments.run_folders import RunNote
+from apex_refinery.store.changes import Draft, NewRecord, render_record, save_change, will_commit
+from apex_refinery.store.session import Notify
+from apex_refinery.store.sync import require_views_in_sync
+from apex_refinery.trials.scheduling import journal
+from apex_refinery.trials.scheduling.history import Run
+from apex_refinery.trials.trial import Trial
+from apex_refinery.trials.values import to_json
+from apex_refinery.trials.verdicts.verdict import Verdict
+
+# Raise this, and keep the old rules for old records, if a change could alter a stored verdict.
+_METHOD = 1
+_STATED = ("rounds", "objective", "grading", "deterministic", "judge_controls", "case_set")
+
+
+def file_result(
+    inspection: Inspection,
+    plan: Plan,
+    note: RunNote,
+    run: Run,
+    transcripts: Path | None,
+    commit: bool | None,
+    notify: Notify,
+) -> None:
+    """`transcripts` is the run's folder, if they are to be kept too. The caller holds the lock."""
+    repository = inspection.repository
+    if note.id in inspection.records.experiments:
+        return
+    commit = will_commit(repository, commit)
+    inspection.records.require_readable()
+    require_views_in_sync(repository, inspection.views, notify, commit=commit, dry_run=False)
+    verdict = run.verdict()
+    values = {**_values(plan, note, run, verdict), "held_out_uses": held_out_uses(inspection, plan.held_out)}
+    head = render_record(repository, "experiment", values)
+    rows = flow.rows("cases", _cases(plan)) + flow.rows("trials", _trials(run.trials))
+    records = [head._replace(text=head.text + rows)]
+    if transcripts:
+        text = "".join(
+            f"{flow.flow(entry)}\n" for entry in journal.entries(transcripts / journal.TRANSCRIPTS)
+        )
+        records.append(
+            NewRecord("experiment", note.id, repository.path_of("experiment", note.id, ".jsonl"), text)
+        )
+    draft = Draft(
+        action="experiment",
+        title=f"run {note.id}: {verdict.verdict}",
+        summary=one_line(f"{verdict.verdict.capitalize()}: {plan.hypothesis}", 120),
+        subject=plan.target.about["path"],
+        records=records,
+    )
+    save_change(repository, draft, notify, commit=commit)
+
+
+def _values(plan: Plan, note: RunNote, run: Run, verdict: Verdict) -> dict[str, Any]:
+    spec, design = plan.experiment.spec, run.design
+    guardrails = {name: limit for name, limit in design.guardrails._asdict().items() if limit is not None}
+    stated = {name: getattr(design, name) for name in _STATED}
+    return {
+        "id": note.id,
+        "subject": plan.target.about,
+        "hypothesis": plan.hypothesis,
+        "verdict": verdict.verdict,
+        "winner": verdict.winner,
+        "leader": verdict.leader,
+        "reasons": [*verdict.reasons, *filter(None, [run.ending.reason])],
+        "warnings": plan.warnings,
+        "variants": {name: _variant(plan, name, verdict) for name in design.variants},
+        "design": {
+            "method": _METHOD,
+            **stated,
+            "rounds_reason": redact(spec.rounds_reason),
+            "guardrails": guardrails,
+        },
+        "runner": to_json(spec.runner),
+        "judge": to_json(spec.judge) if design.grading == "judge" else None,
+        "selector": str(spec.selector),
+        "side_effects": {
+            **to_json(run.side_effects),
+            "refused": run.refused_destinations,
+            "sandbox": run.sandbox,
+        },
+        "seconds": round(run.spend.seconds, 3),
+        "fingerprint": run.fingerprint,
+        "idempotency_key": note.idempotency_key,
+        "controls": to_json(run.controls),
+    }
+
+
+def _variant(plan: Plan, name: str, verdict: Verdict) -> dict[str, Any]:
+    frozen = plan.variants[name]
+    return {
+        "summary": frozen.summary,
+        **{key: getattr(verdict.variants[name], key) for key in COUNTS},
+        "digest": frozen.digest,
+        "proposal": frozen.proposal,
+        "model": frozen.variant.model,
+        "settings": dict(frozen.variant.settings),
+        "edit": None if frozen.proposal else frozen.edit,
+    }
+
+
+def _cases(plan: Plan) -> list[dict[str, Any]]:
+    targets = set(plan.experiment.design.target_cases)
+    return [
+        {"id": case.id, "role": case.role, "target": case.id in targets}
+        | {"held_out": plan.held_out.get(case.id), "prompt": one_line(redact(case.prompt), 200)}
+        for case in sorted(plan.experiment.cases, key=lambda case: case.id)
+    ]
+
+
+def _trials(trials: tuple[Trial, ...]) -> list[dict[str, Any]]:
+    # A very large run keeps less of each output, so that its record stays readable.
+    room = min(limits.TRIAL_OUTPUT_CHARACTERS, limits.RECORD_BYTES // 16 // max(len(trials), 1))
+    shortened = (
+        it if len(it.output) <= room else it._replace(output=it.output[:room] + "…") for it in trials
+    )
+    return [
+        {key: it for key, it in to_json(trial).items() if it is not None and it is not False}
+        for trial in shortened
+    ]

@@ -1,0 +1,141 @@
+"""`apex experiment run`: claim a run, play its trials, and file the result."""
+
+import hashlib
+import secrets
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from apex_refinery.base.errors import ApexError, Refusal
+from apex_refinery.checks.check import require_sound_repository
+from apex_refinery.checks.inspection import Inspection, inspecting
+from apex_refinery.experiments import run_folders
+from apex_refinery.experiments.planning import Plan, make_plan
+from apex_refinery.experiments.results import file_result
+from apex_refinery.experiments.run_folders import RunNote
+from apex_refinery.proposals.authoring import id_stem
+from apex_refinery.store.changes import will_commit
+from apex_refinery.store.git import Worktree
+from apex_refinery.store.session import Notify, locked
+from apex_refinery.store.sync import require_views_in_sync
+from apex_refinery.trials import engine
+from apex_refinery.trials.scheduling.journal import is_running
+from apex_refinery.trials.scheduling.session import OnProgress
+
+# A resumed run may change these, because they decide how far it gets and not what it finds.
+_FREE_TO_CHANGE = {"budget", "concurrency"}
+
+
+class RunOptions(NamedTuple):
+    idempotency_key: str | None = None
+    commit: bool | None = None
+    allow_live: bool = False
+    keep_transcripts: bool = False
+
+
+class Start(NamedTuple):
+    """What a start would do. Nothing has been written or spent."""
+
+    id: str
+    worktree: Worktree
+    plan: Plan | None = None
+    """None where the run is already finished, or going."""
+    note: RunNote | None = None
+    resumes: bool = False
+
+
+def prepare_start(
+    folder: Path, source: str, overrides: Mapping[str, Any], options: RunOptions, notify: Notify
+) -> Start:
+    """`source` is a file, a proposal's id, or the id of a run to resume."""
+    with inspecting(folder, notify) as inspection:
+        repository, worktree = inspection.repository, inspection.repository.worktree
+        if source in inspection.records.experiments:
+            if overrides.keys() - _FREE_TO_CHANGE:
+                raise Refusal(
+                    f"{source} is finished, and rounds cannot be added to it.", "Start a new experiment."
+                )
+            return Start(source, worktree)
+        waiting = [it for it in run_folders.unfiled(worktree) if it.id not in inspection.records.experiments]
+        named = next((note for note in waiting if note.id == source), None)
+        if named:
+            budget = named.overrides.get("budget", {}) | overrides.get("budget", {})
+            source, overrides = named.source, {**named.overrides, **overrides, "budget": budget}
+        plan = make_plan(inspection, source, folder, overrides)
+        will_commit(repository, options.commit)
+        require_sound_repository(inspection, "experiment")
+        require_views_in_sync(repository, inspection.views, lambda note: None, commit=False, dry_run=True)
+        where = source if source in inspection.records.proposals else str((folder / source).resolve())
+        return _start(inspection, plan, _note(plan, where, overrides, options), named, waiting)
+
+
+def claim(start: Start, notify: Notify) -> Path:
+    assert start.note
+    with locked(start.worktree, notify):
+        run_folders.write_note(start.worktree, start.note)
+    return run_folders.folder_of(start.worktree, start.id)
+
+
+def run(start: Start, options: RunOptions, notify: Notify, on_progress: OnProgress | None = None) -> None:
+    """Play what is left, holding no lock on the repository. Only a finished run is filed."""
+    if start.plan is None or start.note is None:
+        return
+    folder = claim(start, notify)
+    try:
+        played = engine.run(
+            start.plan.experiment, folder, on_progress=on_progress, live_approved=options.allow_live
+        )
+    finally:
+        run_folders.discard_if_unused(folder)
+    if played.ending.state != "finished":
+        return
+    try:
+        with inspecting(start.worktree.root, notify, to_write=True) as inspection:
+            transcripts = folder if options.keep_transcripts else None
+            file_result(inspection, start.plan, start.note, played, transcripts, options.commit, notify)
+    except ApexError as error:
+        error.remedy += f" The trials are kept: `apex experiment run {start.id} --yes` then files them."
+        raise
+    run_folders.mark_filed(start.worktree, start.id)
+
+
+def _note(plan: Plan, source: str, overrides: Mapping[str, Any], options: RunOptions) -> RunNote:
+    key = None if options.idempotency_key is None else _sha256(options.idempotency_key)
+    # Starts that share a key share an id, and so meet at the run's own lock.
+    id = f"EXP-{id_stem(plan.target.name)}-{key[:8] if key else secrets.token_hex(4)}"
+    experiment = plan.experiment
+    described = (plan.target.name, plan.hypothesis, source, dict(overrides))
+    return RunNote(id, *described, experiment.fingerprint, key, experiment.design.trials)
+
+
+def _start(
+    inspection: Inspection, plan: Plan, note: RunNote, named: RunNote | None, waiting: list[RunNote]
+) -> Start:
+    worktree, key = inspection.repository.worktree, note.idempotency_key
+    for result in inspection.records.experiments.values() if key else ():
+        if result["idempotency_key"] == key:
+            _require_same(result["id"], result["fingerprint"], note)
+            return Start(result["id"], worktree)
+    alike = (
+        it for it in waiting if (it.idempotency_key == key if key else it.fingerprint == note.fingerprint)
+    )
+    earlier = named or next(alike, None)
+    if earlier is None:
+        return Start(note.id, worktree, plan, note)
+    _require_same(earlier.id, earlier.fingerprint, note)
+    if is_running(run_folders.folder_of(worktree, earlier.id)):
+        return Start(earlier.id, worktree)
+    return Start(earlier.id, worktree, plan, earlier._replace(overrides=note.overrides), resumes=True)
+
+
+def _require_same(id: str, fingerprint: str, note: RunNote) -> None:
+    if fingerprint != note.fingerprint:
+        raise Refusal(
+            f"{id} was started with other variants, cases, rounds or settings.",
+            "Only its budget and concurrency may change. Undo the change, or start a new experiment "
+            "(with a new idempotency key, if you use one).",
+        )
+
+
+def _sha256(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="surrogateescape")).hexdigest()

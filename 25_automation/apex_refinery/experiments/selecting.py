@@ -1,0 +1,114 @@
+"""`apex experiment select`: record which variant was chosen, and why."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from apex_refinery.base.errors import ApexError, Refusal
+from apex_refinery.base.redaction import redact
+from apex_refinery.base.text import one_line
+from apex_refinery.checks.check import require_sound_repository
+from apex_refinery.checks.inspection import Inspection, inspecting
+from apex_refinery.experiments.reporting import Result, find_run, result_of
+from apex_refinery.experiments.variants import BASELINE
+from apex_refinery.proposals.authoring import Authored, author_content, named_by_content
+from apex_refinery.proposals.content import Content
+from apex_refinery.proposals.request import clean_text
+from apex_refinery.proposals.targets import Target
+from apex_refinery.store.changes import Draft, save_change, will_commit
+from apex_refinery.store.session import Notify
+from apex_refinery.store.sync import require_views_in_sync
+
+
+class Choice(NamedTuple):
+    variant: str
+    reason: str
+    override_reason: str | None = None
+    failure: str | None = None
+    """For the proposal, if one is filed."""
+
+
+class Selected(NamedTuple):
+    id: str
+    path: str
+    experiment: str
+    variant: str
+    proposal: str | None
+    proposal_created: bool
+    created: bool
+    commit: str | None
+
+
+def select(
+    folder: Path, typed: str, choice: Choice, notify: Notify, *, commit: bool | None = None
+) -> Selected:
+    reason, override, failure = (redact(clean_text(text or "")) for text in choice[1:])
+    if not reason:
+        raise ApexError("The reason is empty.", "Say why this variant: --reason TEXT.")
+    with inspecting(folder, notify, to_write=True) as inspection:
+        repository, result = inspection.repository, result_of(inspection, find_run(inspection, typed))
+        commit = will_commit(repository, commit)
+        require_sound_repository(inspection, "selection")
+        record, name = result.record, choice.variant
+        _require_justified(result, name, override)
+        target, variant = Target(record["subject"]), record["variants"][name]
+        authored = (
+            None if name == BASELINE or variant["proposal"] else _proposal(inspection, result, name, failure)
+        )
+        proposal = authored.id if authored else variant["proposal"]
+        values = {
+            "subject": target.about,
+            "experiment": record["id"],
+            "variant": name,
+            "digest": variant["digest"],
+        }
+        values |= {"reason": reason, "override_reason": override or None, "proposal": proposal}
+        selection = named_by_content(repository, "selection", "SEL", target, values)
+        selected = Selected(selection.id, selection.path, record["id"], name, proposal, False, False, None)
+        if selection.id in inspection.records.selections:
+            return selected
+        require_views_in_sync(repository, inspection.views, notify, commit=commit, dry_run=False)
+        summary = one_line(f"Override: {override}" if override else reason, 120)
+        records = [selection, *(authored.records if authored else [])]
+        draft = Draft("select", f"select {name} of {record['id']}", summary, target.about["path"], records)
+        saved = save_change(repository, draft, notify, commit=commit)
+        return selected._replace(proposal_created=len(records) > 1, created=True, commit=saved.commit)
+
+
+def _require_justified(result: Result, name: str, override: str) -> None:
+    verdict, id = result.verdict, result.record["id"]
+    if name not in verdict.variants:
+        raise ApexError(
+            f"{id} has no variant '{one_line(name, 40)}'.", f"Use one of: {', '.join(verdict.variants)}."
+        )
+    objections = list(verdict.comparisons[name].ineligible) if name in verdict.comparisons else []
+    if name != verdict.leader:
+        objections.append(
+            f"The leader is {verdict.leader}." if verdict.leader else "The experiment has no leader."
+        )
+    if objections and not override:
+        raise Refusal(
+            f"The evidence does not favour {name}. {' '.join(objections)}",
+            "To choose it all the same, say why with --override-reason TEXT.",
+        )
+
+
+def _proposal(inspection: Inspection, result: Result, name: str, failure: str) -> Authored:
+    """Every line restates the experiment. What it does not say stays missing."""
+    record, variant = result.record, result.record["variants"][name]
+    counts = [
+        f"{each} passed {summary.passed} of {summary.passed + summary.failed} trials"
+        for each, summary in result.verdict.variants.items()
+        if each in (BASELINE, name) and result.verdict.claims_quality
+    ]
+    own = result.verdict.comparisons[name].verdict
+    content = Content(
+        subject=record["subject"],
+        source="experiment",
+        failure=failure or f"Tested in {record['id']}: {record['hypothesis']}",
+        evidence=["; ".join([f"{record['id']} finds {name} {own}", *counts]) + "."],
+        patch_summary=variant["summary"],
+        regression_test="\n".join(case["id"] for case in record["cases"] if case["target"]) or None,
+        verification=[f"apex experiment report {record['id']}"],
+        edit=variant["edit"],
+    )
+    return author_content(inspection, Target(record["subject"]), content)

@@ -1,0 +1,137 @@
+import pytest
+
+from support import FAKE_TOKEN
+
+SKILL = "plugins/git/skills/commit-message"
+
+
+def test_shows_the_design_its_spend_and_what_it_can_detect(lab):
+    lab.write_cases(30)
+    runner = lab.runner | {"prices": {"small": {"input": 1, "output": 2}}}
+    before = lab.file(rounds=5, concurrency=16, runner=runner), lab.repo.snapshot()
+    shown = lab.repo.apex("experiment", "plan", before[0]).out
+    assert "2 variants x 30 cases x 5 rounds = 300 trials, 16 at a time" in shown
+    assert all(text in shown for text in ("300 calls, about", "cost 0.0", "18 points or more"))
+    assert (lab.server.requests, lab.repo.snapshot()) == ([], before[1])
+
+
+def test_says_when_no_result_could_reach_a_verdict(lab):
+    lab.write_cases(3)
+    assert "at least 6 cases" in lab.ask("plan", lab.file(), code=1)["reach"]["obstacle"]
+
+
+def test_a_set_can_be_pinned_and_split(lab):
+    whole = lab.ask("plan", lab.file())
+    sides = [lab.ask("plan", lab.file(split=side), code=None)["cases"] for side in ("held_out", "tuning")]
+    assert (sides[0], sum(sides)) == (whole["held_out"]["cases"], 8)
+    pinned = lab.file(cases_hash=whole["case_set"])
+    lab.ask("plan", pinned)
+    lab.repo.replace("lab/cases.yaml", "bug 1", "bug one")
+    assert "the cases have changed" in lab.repo.refused("experiment", "plan", pinned)
+
+
+def test_a_selector_can_be_previewed(lab):
+    lab.repo.write("sample.json", '{"answer": {"title": "fix: it"}}')
+    (selection,) = lab.ask("plan", lab.file(selector={"path": "answer.title"}), "--sample", "sample.json")[
+        "selections"
+    ].values()
+    assert selection == {"kind": "text", "text": "fix: it"}
+    assert "is empty" in lab.repo.refused(
+        "experiment", "plan", lab.file(selector={"path": "title"}), "--sample", "sample.json"
+    )
+
+
+@pytest.mark.parametrize(
+    ("changes", "said"),
+    [
+        ({"variants": {}}, "1 to 4 beside A"),
+        ({"variants": {name: {"append": name} for name in "BCDEF"}}, "1 to 4 beside A"),
+        ({"variants": {"A": {"append": "x"}, "B": {}}}, "variants.A.append: this key is unknown"),
+        ({"variants": {"B": {"apend": "x"}}}, "Did you mean `append`?"),
+        ({"variants": {"B": {"append": "x", "without_skill": True}}}, "exclude each other"),
+        ({"variants": {"B": {"append": f"Use {FAKE_TOKEN}"}}}, "holds a credential"),
+        ({"variants": {"B": {"path": "absent"}}}, "not a folder with a SKILL.md"),
+        ({"variants": {"B": {"path": "leaky.md"}}}, "holds a credential"),
+        ({"variants": {"B": {"proposal": "PROP-absent"}}}, "no proposal PROP-absent"),
+        ({"subject": "comit-message"}, "Did you mean commit-message?"),
+        ({"hypothesis": None}, "hypothesis: it is missing"),
+        ({"rounds": 3}, "3 needs a reason"),
+        ({"cases": "absent.yaml"}, "absent.yaml"),
+        ({"round": 5}, "experiment.yaml:14: round: this key is unknown"),
+    ],
+)
+def test_a_bad_file_is_refused_before_anything_runs(lab, changes, said):
+    lab.repo.write("lab/leaky.md", f"Use {FAKE_TOKEN}.\n")
+    message = lab.repo.refused("experiment", "run", lab.file(**changes), "--yes")
+    assert said in message
+    assert FAKE_TOKEN not in message
+    assert lab.server.requests == []
+
+
+def test_a_proposal_must_carry_an_edit_of_the_skill_as_it_stands(lab):
+    lab.set_default_runner()
+    bare, older = lab.repo.propose("Bare", target="commit-message")["id"], lab.propose()
+    assert "carries no edit" in lab.repo.refused("experiment", "plan", bare)
+    lab.repo.append(f"{SKILL}/SKILL.md", "Edited.\n")
+    assert "has changed since" in lab.repo.refused("experiment", "plan", older)
+    applied = lab.repo.propose("Mine", "--from-worktree", target="commit-message")["id"]
+    assert "git stash" in lab.repo.refused("experiment", "plan", applied)
+
+
+def test_a_draft_runs_and_the_same_hypothesis_is_offered_again(lab):
+    lab.set_default_runner()
+    arguments = (
+        "new",
+        "commit-message",
+        "--append",
+        lab.directive,
+        "--without-skill",
+        "--cases",
+        "lab/cases.yaml",
+        "--hypothesis",
+    )
+    draft = lab.ask(*arguments, "If it names the prefix: then it is used.")
+    assert lab.ask(*arguments, "if it names the prefix, then it is used") == {
+        "path": draft["path"],
+        "created": False,
+    }
+    assert lab.ask(*arguments, "If it names the prefix, then nothing changes")["path"] != draft["path"]
+    assert (lab.server.requests, lab.repo.findings()) == ([], [])
+    assert list(lab.run("--rounds", "1", source=draft["path"])["variants"]) == ["A", "B", "C"]
+    assert sum(request.system == "" for request in lab.server.requests) == 8
+
+
+def test_select_files_a_proposal_for_a_winner_that_has_none(lab):
+    result = lab.run()
+    selected = lab.ask("select", result["id"], "B", "--reason", "Clear gain")
+    proposal = lab.repo.apex("show", selected["proposal"], "--json").json["record"]
+    assert proposal["edit"]["digest"] == result["variants"]["B"]["digest"]
+    assert "A passed 0 of 8 trials; B passed 8 of 8 trials" in proposal["evidence"][0]
+    assert "root_cause" in proposal["missing"]
+    assert lab.ask("select", result["id"], "B", "--reason", "Clear gain")["created"] is False
+    assert lab.repo.findings() == []
+
+
+@pytest.mark.parametrize(
+    ("variant", "changes", "said"),
+    [("A", {}, "The leader is B"), ("B", {"guardrails": {"min_pass_rate": 1}}, "The leader is A")],
+)
+def test_going_against_the_evidence_needs_an_override_reason(lab, variant, changes, said):
+    if changes:
+        lab.server.answer = lambda request: (
+            "fix: it" if "fix: " in request.system and "7" not in request.prompt else "no"
+        )
+    proposal = lab.propose()
+    id = lab.run(code=None, variants={"B": {"proposal": proposal}}, **changes)["id"]
+    assert said in lab.repo.refused("experiment", "select", id, variant, "--reason", "Taste", code=1)
+    selected = lab.ask("select", id, variant, "--reason", "Taste", "--override-reason", "The case is wrong")
+    assert (selected["proposal"], selected["proposal_created"]) == (proposal if changes else None, False)
+    assert lab.repo.ledger()[-1]["summary"] == "Override: The case is wrong"
+
+
+@pytest.mark.parametrize("grading", ["human", "metrics"])
+def test_ungraded_runs_make_no_claim_about_quality(lab, grading):
+    result = lab.run(grading=grading)
+    assert (result["verdict"], result["winner"], result["claims_quality"]) == ("inconclusive", None, False)
+    assert "no claim about quality" in lab.repo.apex("experiment", "report").out
+    assert lab.repo.findings() == []
