@@ -8,4 +8,5 @@ links:
 - {"trace": "adr", "id": "ADR-0006", "path": "04_architecture/adrs/ADR-0006-git-is-the-chain.md"}
 - {"trace": "adr", "id": "ADR-0007", "path": "04_architecture/adrs/ADR-0007-layers.md"}
 - {"trace": "adr", "id": "ADR-0008", "path": "04_architecture/adrs/ADR-0008-ci-installs-this-version.md"}
+- {"trace": "adr", "id": "ADR-0009", "path": "04_architecture/adrs/ADR-0009-results-hold-their-trials.md"}
 - {"trace": "change", "id": "CHG-20261225-140821-9751ef7b", "subject": null, "evidence_packet": "EP-2026-12-25-init-9751ef7b"}

@@ -57,6 +57,7 @@ def command(source: str, yes: bool, detach: bool, unconfined: bool, as_json: boo
 
     chosen = running.RunOptions(**{name: flags.pop(name) for name in running.RunOptions._fields})
     start = running.prepare_start(Path.cwd(), source, overrides_from(flags), chosen, output.notify)
+    result = None
     if start.plan is None:
         output.notify(f"{start.id} has already been started. This is that run.")
     else:
@@ -67,8 +68,8 @@ def command(source: str, yes: bool, detach: bool, unconfined: bool, as_json: boo
             detaching.detach(start, chosen, output.notify)
         else:
             with _Meter(start.id) as meter:
-                running.run(start, chosen, output.notify, meter.show)
-    return _print_outcome(start.id, as_json)
+                result = running.run(start, chosen, output.notify, meter.show)
+    return _print_outcome(result or reporting.outcome(Path.cwd(), start.id, output.notify), as_json)
 
 
 def _consent(plan: Plan, yes: bool, allow_live: bool, unconfined: bool) -> bool:
@@ -94,10 +95,9 @@ def _ask(fact: str, flag: str) -> None:
         raise Refusal("Nothing was started.", "Run it again when you are ready.")
 
 
-def _print_outcome(id: str, as_json: bool) -> int:
+def _print_outcome(outcome: reporting.Result | reporting.RunStatus, as_json: bool) -> int:
     from apex_refinery.cli import experiment_report
 
-    outcome = reporting.outcome(Path.cwd(), id, output.notify)
     if isinstance(outcome, reporting.RunStatus):
         experiment_text.print_status(outcome, as_json)
         return int(outcome.state not in ("running", "unfiled"))

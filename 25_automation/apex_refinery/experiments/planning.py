@@ -93,7 +93,8 @@ def _set_aside_copies(inspection: Inspection, definition: Definition) -> Iterato
         place = (definition.folder / variant.get("path").text("")).resolve()
         if variant.get("path").present and place.is_relative_to(repository.root):
             path = place.relative_to(repository.root).as_posix()
-            if path not in inspection.accepted and subjects.pop(path, None):
+            if path in subjects and path not in inspection.accepted:
+                del subjects[path]
                 home = repository.catalog["experiment"].folder
                 yield f"`apex check` takes {path} for a new skill. Exclude it, or keep it under {home}/."
 

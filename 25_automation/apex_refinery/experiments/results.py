@@ -3,12 +3,13 @@
 from pathlib import Path
 from typing import Any
 
-from apex_refinery.base import flow, limits
+from apex_refinery.base import flow, limits, yaml_io
 from apex_refinery.base.redaction import redact
 from apex_refinery.base.text import one_line
 from apex_refinery.checks.inspection import Inspection
 from apex_refinery.checks.results import COUNTS
 from apex_refinery.experiments.planning import Plan, held_out_uses
+from apex_refinery.experiments.reporting import Result, result_of
 from apex_refinery.experiments.run_folders import RunNote
 from apex_refinery.store.changes import Draft, NewRecord, render_record, save_change, will_commit
 from apex_refinery.store.session import Notify
@@ -32,19 +33,19 @@ def file_result(
     transcripts: Path | None,
     commit: bool | None,
     notify: Notify,
-) -> None:
+) -> Result:
     """`transcripts` is the run's folder, if they are to be kept too. The caller holds the lock."""
     repository = inspection.repository
     if note.id in inspection.records.experiments:
-        return
+        return result_of(inspection, note.id)
     commit = will_commit(repository, commit)
     inspection.records.require_readable()
     require_views_in_sync(repository, inspection.views, notify, commit=commit, dry_run=False)
     verdict = run.verdict()
     values = {**_values(plan, note, run, verdict), "held_out_uses": held_out_uses(inspection, plan.held_out)}
     head = render_record(repository, "experiment", values)
-    rows = flow.rows("cases", _cases(plan)) + flow.rows("trials", _trials(run.trials))
-    records = [head._replace(text=head.text + rows)]
+    rows = {"cases": _cases(plan), "trials": _trials(run.trials)}
+    records = [head._replace(text=head.text + "".join(flow.rows(*block) for block in rows.items()))]
     if transcripts:
         text = "".join(
             f"{flow.flow(entry)}\n" for entry in journal.entries(transcripts / journal.TRANSCRIPTS)
@@ -60,6 +61,7 @@ def file_result(
         records=records,
     )
     save_change(repository, draft, notify, commit=commit)
+    return Result(head.path, yaml_io.load(head.text) | rows, verdict, [])
 
 
 def _values(plan: Plan, note: RunNote, run: Run, verdict: Verdict) -> dict[str, Any]:

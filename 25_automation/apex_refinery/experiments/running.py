@@ -11,6 +11,7 @@ from apex_refinery.checks.check import require_sound_repository
 from apex_refinery.checks.inspection import Inspection, inspecting
 from apex_refinery.experiments import run_folders
 from apex_refinery.experiments.planning import Plan, make_plan
+from apex_refinery.experiments.reporting import Result
 from apex_refinery.experiments.results import file_result
 from apex_refinery.experiments.run_folders import RunNote
 from apex_refinery.proposals.authoring import id_stem
@@ -76,27 +77,36 @@ def claim(start: Start, notify: Notify) -> Path:
     return run_folders.folder_of(start.worktree, start.id)
 
 
-def run(start: Start, options: RunOptions, notify: Notify, on_progress: OnProgress | None = None) -> None:
-    """Play what is left, holding no lock on the repository. Only a finished run is filed."""
+def run(
+    start: Start, options: RunOptions, notify: Notify, on_progress: OnProgress | None = None
+) -> Result | None:
+    """Play what is left, holding no lock on the repository. Only a finished run has a result."""
     if start.plan is None or start.note is None:
-        return
+        return None
     folder = claim(start, notify)
     try:
         played = engine.run(
             start.plan.experiment, folder, on_progress=on_progress, live_approved=options.allow_live
         )
+    except Refusal:
+        if not is_running(folder):
+            raise
+        return None  # Another start with the same key got there first.
     finally:
         run_folders.discard_if_unused(folder)
     if played.ending.state != "finished":
-        return
+        return None
     try:
         with inspecting(start.worktree.root, notify, to_write=True) as inspection:
             transcripts = folder if options.keep_transcripts else None
-            file_result(inspection, start.plan, start.note, played, transcripts, options.commit, notify)
+            result = file_result(
+                inspection, start.plan, start.note, played, transcripts, options.commit, notify
+            )
     except ApexError as error:
         error.remedy += f" The trials are kept: `apex experiment run {start.id} --yes` then files them."
         raise
     run_folders.mark_filed(start.worktree, start.id)
+    return result
 
 
 def _note(plan: Plan, source: str, overrides: Mapping[str, Any], options: RunOptions) -> RunNote:

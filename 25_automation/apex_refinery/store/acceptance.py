@@ -22,7 +22,7 @@ class Accepted(NamedTuple):
         return self.heads[min(self.heads)]
 
     def settles_on(self, digest: str | None) -> bool:
-        return not self.missing_parents and all(head["digest"] == digest for head in self.heads.values())
+        return not self.missing_parents and self.digests == {digest}
 
 
 def histories(changes: Iterable[Change]) -> dict[str, dict[str, Acceptance]]:

@@ -20,8 +20,9 @@ from apex_refinery.store.records import Records
 from apex_refinery.store.repository import Repository
 from apex_refinery.store.session import Notify
 from apex_refinery.store.transaction import Action, perform
-from apex_refinery.store.views.plan import plan_views
-from apex_refinery.store.views.stamp import remember_views
+from apex_refinery.store.views.extension import extended
+from apex_refinery.store.views.plan import Views, plan_views
+from apex_refinery.store.views.stamp import known_current, remember_views
 
 
 class NewRecord(NamedTuple):
@@ -94,7 +95,7 @@ def save_change(
     action = Action(
         summary=draft.title,
         commit=commit,
-        views=plan_views(repository, records) if keeps_views else None,
+        views=_views_after(repository, records, change.id) if keeps_views else None,
         views_message=commit_message(repository, "sync", "refresh the views"),
         message=commit_message(repository, draft.action, draft.title),
         files={**draft.laid, **{record.path: record.text.encode() for record in new}},
@@ -114,6 +115,13 @@ def save_change(
     if action.views:
         remember_views(repository, action.views)
     return Saved(change.id, records_commit, branch, action.files, views)
+
+
+def _views_after(repository: Repository, records: Records, change_id: str) -> Views:
+    before = known_current(repository)
+    return (before and extended(repository, before, records, records.changes[change_id])) or plan_views(
+        repository, records
+    )
 
 
 def _uncommitted_items(repository: Repository) -> Callable[[], list[str]]:

@@ -13,7 +13,7 @@ from apex_refinery.base.text import one_line
 from apex_refinery.store import layout
 from apex_refinery.store.files import content_hash
 from apex_refinery.store.repository import Repository
-from apex_refinery.subjects.sources import LINK, Header, Source
+from apex_refinery.subjects.sources import LINK, Header, Source, WorkingFiles
 from apex_refinery.subjects.subject import Subject, SubjectKind, counts_in_digest, digest_of, identity
 
 
@@ -28,17 +28,24 @@ class Inventory:
     def __init__(self, repository: Repository, source: Source) -> None:
         self.repository, self.source = repository, source
         self.excludes = glob_matcher(repository.settings.exclude)
-        self._linked_entries: set[str] = set()
 
     @cached_property
     def subjects(self) -> dict[str, Subject]:
         """Every governed subject, by path."""
+        if not isinstance(self.source, WorkingFiles):
+            return {subject.path: subject for subject in self._find()}
+        repository = self.repository
+        key = repr((repository.settings, repository.catalog, sorted(self._recorded_files)))
+        rows = self.source.remembered("subjects", key, lambda: list(map(tuple, self._find())))
+        return {subject.path: subject for subject in map(Subject._make, rows)}
+
+    def _find(self) -> list[Subject]:
         found = [self._skill(folder) for folder in self._skill_entries]
         found += map(self._apex_skill, self._apex_entries)
         found += map(self.single_file, self._named_files())
         if self.repository.settings.exclude:
             found = [subject for subject in found if not self.excludes.match(subject.entry)]
-        return {subject.path: subject for subject in found}
+        return found
 
     def same_subject(self, other: Subject) -> Subject | None:
         """The subject at `other`'s path in this source, without reading all the rest."""
@@ -93,7 +100,8 @@ class Inventory:
     def unfollowed_links(self) -> list[str]:
         """Entry files that are links to nothing that git lists."""
         entries = (subject.entry for subject in self.subjects.values())
-        return [it for it in entries if it in self._linked_entries and not self.lists(self.follow(it) or "")]
+        links = (entry for entry in entries if str(self.source.fingerprint(entry)).startswith(LINK))
+        return [entry for entry in links if not self.lists(self.follow(entry) or "")]
 
     def links_to(self, subject: Subject) -> list[str]:
         """The tracked symbolic links that lead to the subject, or to the folder that holds it."""
@@ -142,8 +150,6 @@ class Inventory:
             fingerprint = None if path.startswith(variants) else self.source.fingerprint(path)
             if fingerprint is None or (fingerprint.startswith(LINK) and self._is_alias(path)):
                 continue
-            if fingerprint.startswith(LINK):
-                self._linked_entries.add(path)
             # A page of documentation can be called skill.md too.
             if path.endswith("SKILL.md") or self._has_skill_header(path):
                 entries[path[:-9]] = path
@@ -217,10 +223,14 @@ class Inventory:
     def _listed(self) -> frozenset[str]:
         return frozenset(self.source.paths)
 
+    @cached_property
+    def _recorded_files(self) -> set[str]:
+        changes = self.repository.records.changes.values()
+        return {it["path"] for change in changes for it in change["accepts"] if it["kind"] == "file"}
+
     def _named_files(self) -> Iterator[str]:
         """Single instruction files: those that the settings include, and those once recorded by name."""
-        changes = self.repository.records.changes.values()
-        recorded = {it["path"] for change in changes for it in change["accepts"] if it["kind"] == "file"}
+        recorded = self._recorded_files
         if recorded or self.repository.settings.include:
             includes = glob_matcher(self.repository.settings.include)
             for path in self._loose_files:

@@ -1,19 +1,23 @@
 """Where subjects are read from: the working tree, or a commit."""
 
+import hashlib
 import os
 import re
 import stat
 from collections.abc import Callable
 from functools import cached_property
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypeVar, cast
 
 from apex_refinery.base import limits, yaml_io
 from apex_refinery.base.errors import Unreadable
 from apex_refinery.base.text import decode, one_line, read_bytes
+from apex_refinery.store import cache
 from apex_refinery.store.cache import FileCache
 from apex_refinery.store.files import content_hash, file_hash
 from apex_refinery.store.git import Worktree
 from apex_refinery.store.history import History
+
+Value = TypeVar("Value")
 
 LINK = "link:"
 UNREADABLE = "unreadable"
@@ -59,14 +63,16 @@ class WorkingFiles:
         self._worktree = worktree
         self._wait_for_listing = listing or start_listing(worktree)
         self._hashes = FileCache(worktree, "hashes", self._fingerprint)
+        self._unchanged: dict[str, str | None] = {}
 
     @cached_property
     def _listing(self) -> str:
+        # The files are compared with the cache first, while git is still listing them.
+        self._unchanged = self._hashes.unchanged()
         return "\0" + self._wait_for_listing()
 
     @cached_property
     def paths(self) -> list[str]:
-        self._seen  # noqa: B018 - work to do before waiting for git
         listed = re.split(r"\0(?:\? |[^\t]+\t)", self._listing[:-1])[1:]
         return list(dict.fromkeys(listed)) if "\0M " in self._listing else listed
 
@@ -90,11 +96,21 @@ class WorkingFiles:
 
     @cached_property
     def _seen(self) -> dict[str, str | None]:
-        # The files are compared with the cache first, while git is still listing them.
-        unchanged = self._hashes.unchanged()
         for path in self._links_stored_as_files:
-            unchanged.pop(path, None)
-        return unchanged
+            self._unchanged.pop(path, None)
+        return self._unchanged
+
+    def remembered(self, name: str, key: str, compute: Callable[[], Value]) -> Value:
+        """The result of `compute`, which may read the listing and any file that it takes a fingerprint of."""
+        stored = cache.load(self._worktree, name, key)
+        listing = hashlib.sha256(self._listing.encode(errors="surrogateescape")).digest()
+        if stored and stored[0] == listing:
+            doubtful = stored[1].items() - self._seen.items()
+            if all(self.fingerprint(path) == fingerprint for path, fingerprint in doubtful):
+                return cast(Value, stored[2])
+        value = compute()
+        cache.save(self._worktree, name, key, (listing, self._seen, value))
+        return value
 
     def fingerprint(self, path: str) -> str | None:
         seen = self._seen

@@ -9,7 +9,8 @@ from apex_refinery.checks.inspection import Inspection
 from apex_refinery.store import debris
 
 # OneDrive appends the computer's name, and others a number. Real files can be named so too.
-_SUSPECT = re.compile(r"(?:-[A-Z][A-Z0-9-]{3,14}| \(\d{1,2}\)| \d)(?=\.(?:md|yaml|json)\0)")
+_SUSPECTS = (r"-[A-Z][A-Z0-9-]{3,14}", r" (?:\(\d{1,2}\)|\d)")
+_EXTENSION = r"(?=\.(?:md|yaml|json)\0)"
 
 
 def findings(inspection: Inspection) -> Iterator[Finding]:
@@ -19,7 +20,7 @@ def findings(inspection: Inspection) -> Iterator[Finding]:
         original = debris.original_of(path)
         if original and _is_governed(inspection, original) and inspection.files.fingerprint(path):
             yield rules.DEBRIS_COPY.at(path, f"it is a conflicted copy of {original}")
-    for mark in _SUSPECT.finditer(listing):
+    for mark in (mark for suspect in _SUSPECTS for mark in re.finditer(suspect + _EXTENSION, listing)):
         start, end = listing.rfind("\0", 0, mark.start()) + 1, listing.find("\0", mark.end())
         path, original = listing[start:end], listing[start : mark.start()] + listing[mark.end() : end]
         if _is_suspect(inspection, path, original):

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -94,17 +94,29 @@ def memory_files(repository: Repository) -> list[str]:
     return [path for path in paths if path.endswith(".md")]
 
 
+def path_of(repository: Repository, key: str, memory: Memory, *, is_shared: bool) -> str:
+    """`is_shared` says that another subject's name gives the same file name."""
+    suffix = f"-{hashlib.sha256(key.encode()).hexdigest()[:8]}" if is_shared else ""
+    return f"{repository.at(layout.MEMORY)}/{slug(memory.name)}{suffix}.md"
+
+
+def title_of(key: str, memory: Memory) -> str:
+    return f"{_HEADER}\n# Memory of {markdown.inline(memory.name)}\n\nSubject: {markdown.code(key)}\n"
+
+
+def text_of(key: str, memory: Memory) -> str:
+    return "\n".join([title_of(key, memory), *map(render_entry, memory.entries)])
+
+
 def build_memories(repository: Repository, records: Records, ledger: Ledger) -> Iterator[View]:
-    folder, by_key = repository.at(layout.MEMORY), memories(records)
-    stems = {key: slug(memory.name) for key, memory in by_key.items()}
-    sharing = Counter(stems.values())
-    expected: dict[str, str | None] = defaultdict(lambda: None)
-    for key, memory in by_key.items():
-        suffix = f"-{hashlib.sha256(key.encode()).hexdigest()[:8]}" if sharing[stems[key]] > 1 else ""
-        title = f"{_HEADER}\n# Memory of {markdown.inline(memory.name)}\n\nSubject: {markdown.code(key)}\n"
-        expected[f"{folder}/{stems[key]}{suffix}.md"] = "\n".join([title, *map(render_entry, memory.entries)])
+    by_key = memories(records)
+    sharing = Counter(slug(memory.name) for memory in by_key.values())
+    expected = {
+        path_of(repository, key, memory, is_shared=sharing[slug(memory.name)] > 1): text_of(key, memory)
+        for key, memory in by_key.items()
+    }
     for path in sorted({*expected, *memory_files(repository)}):
-        if view := _compare(repository, records, path, expected[path], ledger):
+        if view := _compare(repository, records, path, expected.get(path), ledger):
             yield view
 
 

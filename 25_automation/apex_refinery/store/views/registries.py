@@ -31,7 +31,7 @@ def build_registry(repository: Repository, records: Records, kind: Kind, ledger:
             return is_gone and str(row.get("id")) in ledger.once_reverted_records
         return {"path", "sha256"} <= row.keys()
 
-    lines = [line_of(_row(kind.name, item)) for item in records.items[kind.name]]
+    lines = [line_of(item_row(kind.name, item)) for item in records.items[kind.name]]
     return compare_table(table, read_table(repository, table, lines), lines, was_once_true)
 
 
@@ -41,7 +41,7 @@ def command_name(path: str) -> str:
     return f"/apex:{stem.removeprefix('apex_')}"
 
 
-def _row(kind: str, item: Item) -> Row:
+def item_row(kind: str, item: Item) -> Row:
     facts, located = item.facts, {"path": item.path, "sha256": item.sha256}
     if kind == "command":
         return {"command": command_name(item.path), "purpose": facts["title"], **located}

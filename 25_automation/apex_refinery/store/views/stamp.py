@@ -17,26 +17,33 @@ from apex_refinery.store.views.view import View, present_text
 
 
 def present_views(repository: Repository) -> Views:
-    """As `plan_views` gives them for the records on disk, except that a current view may have no text."""
-    paths = [*(table.path for table in tables(repository)), *memory_files(repository)]
-    try:
-        stamp = _stamp(repository, ((path, present_text(repository, path)) for path in paths))
-    except Unreadable:
-        stamp = None
-    if known := stamp and cache.load(repository.worktree, "views", stamp):
-        views, reverted, once_reverted = [View._make(row) for row in known[0]], known[1], known[2]
-        return Views(views, Ledger(views[0], reverted, once_reverted))
+    """The views of the records on disk, as `plan_views` gives them."""
+    if known := known_current(repository):
+        return known
     planned = plan_views(repository, repository.records)
     if not planned.stale:
         remember_views(repository, planned)
     return planned
 
 
+def known_current(repository: Repository) -> Views | None:
+    paths = [*(table.path for table in tables(repository)), *memory_files(repository)]
+    try:
+        texts = {path: present_text(repository, path) for path in paths}
+    except Unreadable:
+        return None
+    known = cache.load(repository.worktree, "views", _stamp(repository, texts.items()))
+    if known is None:
+        return None
+    views = [View(path, texts[path], "current", has_hand_written_rows=mixed) for path, mixed in known[0]]
+    return Views(views, Ledger(views[0], *known[1:]))
+
+
 def remember_views(repository: Repository, views: Views) -> None:
     """Note that these texts are what the repository's records yield."""
     kept = [view for view in views.all if view.text is not None]
     stamp = _stamp(repository, ((view.path, view.text) for view in kept))
-    rows = [tuple(view._replace(text=None, state="current", detail="")) for view in kept]
+    rows = [(view.path, view.has_hand_written_rows) for view in kept]
     cache.save(repository.worktree, "views", stamp, (rows, *views.ledger[1:]))
 
 
@@ -45,5 +52,7 @@ def _stamp(repository: Repository, texts: Iterable[tuple[str, str | None]]) -> s
     described = "".join([f"{it.path}\0{it.sha256}\0{it.state}\0" for some in items for it in some])
     stamp = hashlib.sha256(f"{repository.catalog}\0{described}".encode(errors="surrogateescape"))
     for path, text in sorted(texts):
-        stamp.update(f"{path}\0{text is None}\0{text}\0".encode(errors="surrogateescape"))
+        data = (text or "").encode(errors="surrogateescape")
+        stamp.update(f"{path}\0{text is None}\0{len(data)}\0".encode(errors="surrogateescape"))
+        stamp.update(data)
     return stamp.hexdigest()

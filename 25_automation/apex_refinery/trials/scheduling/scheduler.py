@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Iterable, Iterator
+from itertools import chain, islice
 from typing import Generic, Literal, NamedTuple, TypeVar
 
 from apex_refinery.trials.runners.interface import Halt
@@ -11,6 +12,8 @@ from apex_refinery.trials.scheduling.budget import Ledger, OutOfBudget
 Job = TypeVar("Job")
 State = Literal["finished", "stopped", "out_of_budget", "halted", "interrupted", "running"]
 _WATCH_SECONDS = 0.1
+# Workers that start together get their replies together, and each then waits for all to be handled.
+_STAGGER_SECONDS = 0.003
 # After a stop request, trials in flight have been paid for, and get this long to finish.
 GRACE_SECONDS = 3.0
 
@@ -46,8 +49,10 @@ class Scheduler(Generic[Job]):
         self._give_up_at = float("inf")
 
     async def run(self, jobs: Iterable[Job]) -> Ending:
-        queue = iter(jobs)
-        workers = {asyncio.create_task(self._work(queue)) for _ in range(self._concurrency)}
+        rest = iter(jobs)
+        first = list(islice(rest, self._concurrency))
+        queue = chain(first, rest)
+        workers = {asyncio.create_task(self._work(queue, number)) for number in range(len(first))}
         try:
             await self._watch(workers)
         finally:
@@ -56,7 +61,8 @@ class Scheduler(Generic[Job]):
             await asyncio.gather(*workers, return_exceptions=True)
         return self._ending or FINISHED
 
-    async def _work(self, queue: Iterator[Job]) -> None:
+    async def _work(self, queue: Iterator[Job], number: int) -> None:
+        await asyncio.sleep(number * _STAGGER_SECONDS)
         for job in queue:
             if self._ledger.seconds_left <= 0:
                 self._end(_out_of("max_seconds"), 0)

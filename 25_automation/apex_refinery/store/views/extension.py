@@ -1,0 +1,87 @@
+"""The views after one ordinary change, from the views before it.
+
+Rendering ten thousand rows to add one would be most of a command's time. The result must equal that of
+`plan_views`, so anything out of the ordinary is left to it.
+"""
+
+from collections.abc import Iterator
+
+from apex_refinery.store import layout
+from apex_refinery.store.facts import Change
+from apex_refinery.store.records import Records
+from apex_refinery.store.repository import Repository
+from apex_refinery.store.views import memory
+from apex_refinery.store.views.ledger import row_of
+from apex_refinery.store.views.plan import Views
+from apex_refinery.store.views.registries import item_row
+from apex_refinery.store.views.rows import line_of
+from apex_refinery.store.views.traceability import change_row
+from apex_refinery.store.views.view import View
+
+
+class _NotOrdinary(Exception):
+    pass
+
+
+def extended(repository: Repository, before: Views, records: Records, change: Change) -> Views | None:
+    """`before` are the views of `repository.records`. `records` has `change`, and what it names, too."""
+    if before.stale or not _is_ordinary(repository, before, records, change):
+        return None
+    views = {view.path: view for view in before.all}
+    try:
+        for path, text in _changed_texts(repository, views, records, change):
+            views[path] = views.get(path, View(path, None, "behind"))._replace(text=text, state="behind")
+    except _NotOrdinary:
+        return None
+    everything = list(views.values())
+    return Views(everything, before.ledger._replace(view=everything[0]))
+
+
+def _is_ordinary(repository: Repository, before: Views, records: Records, change: Change) -> bool:
+    """It is the newest, accepts and lays nothing, and adds only records that no change has named."""
+    newest_gone = max((str(row.get("date")) for row in before.ledger.reverted.values()), default="")
+    return (
+        change["action"] not in ("init", "restore")
+        and not change["accepts"]
+        and next(reversed(records.changes)) == change["id"]
+        and change["at"] > newest_gone
+        and not any(added["path"] in repository.records.added_by for added in change["records"])
+    )
+
+
+def _changed_texts(
+    repository: Repository, views: dict[str, View], records: Records, change: Change
+) -> Iterator[tuple[str, str]]:
+    def with_row(path: str, row: dict[str, object], rows_after: int = 0) -> tuple[str, str]:
+        text = views[path].text
+        if text is None or text.endswith(": []\n"):
+            raise _NotOrdinary
+        head, *tail = text.rsplit("\n", rows_after + 1)
+        return path, "\n".join([head, line_of(row), *tail])
+
+    yield with_row(str(repository.catalog["change"].registry), row_of(change))
+    yield with_row(repository.at(layout.TRACEABILITY), change_row(change, records))
+    paths = {added["path"] for added in change["records"]}
+    for name in {added["kind"] for added in change["records"]}:
+        items, registry = records.items[name], repository.catalog[name].registry
+        places = [place for place, item in enumerate(items) if item.path in paths]
+        if len(places) > 1:
+            raise _NotOrdinary
+        if registry:
+            yield with_row(registry, item_row(name, items[places[0]]), len(items) - places[0] - 1)
+    yield from _changed_memories(repository, views, records, change)
+
+
+def _changed_memories(
+    repository: Repository, views: dict[str, View], records: Records, change: Change
+) -> Iterator[tuple[str, str]]:
+    for key, remembered in memory.memories(records, only={str(change["subject"])}).items():
+        path, title = (
+            memory.path_of(repository, key, remembered, is_shared=False),
+            memory.title_of(key, remembered),
+        )
+        is_own = path in views and str(views[path].text).startswith(title)
+        is_free = not any(other.startswith(path.removesuffix(".md")) for other in views)
+        if not (is_own or (is_free and not (repository.root / path).exists())):
+            raise _NotOrdinary
+        yield path, memory.text_of(key, remembered)

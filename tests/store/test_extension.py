@@ -1,0 +1,33 @@
+"""Views that are extended by one change equal views that are planned afresh."""
+
+import random
+
+from apex_refinery.store import changes
+from support import LEDGER, MEMORY, TRACEABILITY, skill_text
+
+
+def test_over_a_seeded_mix_of_actions(repo, monkeypatch):
+    extend, outcomes = changes.extended, []
+    monkeypatch.setattr(changes, "extended", lambda *given: outcomes.append(extend(*given)) or outcomes[-1])
+    repo.write("other/greet/SKILL.md", skill_text("greet"))
+    repo.append(LEDGER, "- {summary: By hand}\n")
+    repo.append(TRACEABILITY, "- {intent: By hand}\n")
+    repo.apex("record", "--all", "--reason", "Added")
+    draw, commits = random.Random(1), []
+    for step in range(30):
+        target = draw.choice(["skills/greet", "other/greet", "farewell", "commit-message", "atlas"])
+        if step % 7 == 6:
+            repo.git("revert", "--no-edit", commits.pop(draw.randrange(len(commits))))
+            repo.apex("sync", "--commit")
+        elif step % 7 == 3:
+            repo.apex("cases", "add", "farewell", "--prompt", f"Case {step}", "--assert", "contains:x")
+        else:
+            commits.append(
+                repo.propose(f"Failure *{step}*", *["--mistake-only"] * (step % 3 == 0), target=target)[
+                    "commit"
+                ]
+            )
+        # A sync plans every view from the records, and trusts no cache for that.
+        assert repo.apex("sync", "--json").json["written"] == []
+    assert 10 < sum(outcome is not None for outcome in outcomes) < len(outcomes)
+    assert len(repo.glob(f"{MEMORY}/greet-*.md")) == 2
