@@ -1,12 +1,13 @@
 """`apex improve-skill` in a large repository, beside its floor: `python benchmarks/improve_skill.py ARCHIVE`.
 
 The floor imports the modules that the command imports, stats every file once, and makes two git commits of
-one small file each.
+one small file each. The second floor commits as much as the command: four new records, then five views.
 """
 
 import argparse
 import itertools
 import json
+import shutil
 import sys
 import tempfile
 from pathlib import Path
@@ -34,12 +35,24 @@ while folders:
             entry.stat()
         elif entry.name != ".git":
             folders.append(entry.path)
-for name in ("floor-records", "floor-views"):
-    with open(name, "w") as file:
-        file.write(str(time.time()))
-    subprocess.run(["git", "add", name], check=True)
-    subprocess.run(["git", "commit", "-qm", name], check=True)
+for paths in sys.argv[2:]:
+    names = [name.format(time.time_ns()) for name in paths.split(",")]
+    for name in names:
+        with open(name, "a") as file:
+            file.write(f"# {time.time_ns()}\\n")
+    subprocess.run(["git", "add", *names], check=True)
+    subprocess.run(["git", "commit", "-qm", "Floor"], check=True)
 """
+
+
+def same_size_commits(folder: Path) -> tuple[str, str]:
+    """New files beside the last records, and copies of the last views, so that the real ones stay valid."""
+    records, views = (
+        run(folder, "git", "show", "--format=", "--name-only", it).split() for it in ("HEAD~", "HEAD")
+    )
+    for view in views:
+        shutil.copy(folder / view, folder / f"{view}.floor")
+    return ",".join(f"{path}.{{}}.floor" for path in records), ",".join(f"{view}.floor" for view in views)
 
 
 def main() -> int:
@@ -60,12 +73,17 @@ def main() -> int:
             commands["apex improve-skill"][1:] = filing()
 
         modules = run(folder, sys.executable, "-c", _LIST_MODULES, *filing()).split()[-1]
-        commands = {"apex improve-skill": [APEX], "floor": [sys.executable, "-c", _FLOOR, modules]}
+        floor = [sys.executable, "-c", _FLOOR, modules]
+        commands = {
+            "apex improve-skill": [APEX],
+            "floor": [*floor, "floor-records", "floor-views"],
+            "floor, same-size commits": [*floor, *same_size_commits(folder)],
+        }
         results = side_by_side(commands, folder, arguments.repeats, file_something_new)
         run(folder, APEX, "check")
-    ours, floor = results.values()
+    ours, floor, _ = results.values()
     assert json.loads(ours.last.output)["created"]
-    assert floor.last.exit_code == 0
+    assert all(row.last.exit_code == 0 for row in results.values())
     size = f"{arguments.skills:,} skills, {arguments.proposals:,} proposals"
     print(f"| {size} | wall s (range) | CPU s | peak MB | wall / floor |\n" + "|---" * 5 + "|")
     for name, row in results.items():

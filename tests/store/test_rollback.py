@@ -88,9 +88,10 @@ def test_a_deleted_ledger_comes_back_whole(repo):
     repo.git("revert", "--no-edit", repo.propose()["commit"])
     repo.apex("sync", "--commit")
     whole = repo.read(LEDGER)
-    repo.remove(LEDGER)
-    repo.apex("sync")
-    assert repo.read(LEDGER) == whole
+    for lose in (lambda: repo.remove(LEDGER), lambda: repo.write(LEDGER, "")):
+        lose()
+        repo.apex("sync")
+        assert repo.read(LEDGER) == whole
 
 
 def test_a_link_to_a_reverted_record_is_a_warning(repo):

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from apex_refinery.store.acceptance import Accepted
 from apex_refinery.subjects.inventory import Inventory
+from apex_refinery.subjects.sources import WorkingFiles
 from apex_refinery.subjects.subject import Subject, identity
 
 
@@ -17,11 +18,11 @@ class Drift(NamedTuple):
     lost_links: Sequence[str] = ()
 
 
-def find_drift(inventory: Inventory, accepted: dict[str, Accepted], not_checked_out: set[str]) -> list[Drift]:
-    absent = {identity(file) for file in not_checked_out}
+def find_drift(inventory: Inventory, accepted: dict[str, Accepted], files: WorkingFiles) -> list[Drift]:
+    subjects, absent = inventory.subjects, {identity(file) for file in files.not_checked_out}
     added: list[Drift] = []
     changed: list[Drift] = []
-    for path, subject in inventory.subjects.items():
+    for path, subject in subjects.items():
         latest = accepted.get(path)
         if latest is None or not latest.settles_on(subject.digest):
             is_new = latest is None or latest.digests == {None}
@@ -33,9 +34,7 @@ def find_drift(inventory: Inventory, accepted: dict[str, Accepted], not_checked_
     gone = [
         Drift(path, latest.any_head["name"], None)
         for path, latest in accepted.items()
-        if path not in inventory.subjects
-        and not latest.settles_on(None)
-        and _is_expected_here(inventory, path, absent)
+        if path not in subjects and not latest.settles_on(None) and _is_expected_here(inventory, path, absent)
     ]
     _pair_moves(
         added, gone, lambda it: it.subject.digest if it.subject else accepted[it.path].any_head["digest"]

@@ -36,7 +36,9 @@ class Inspection:
 
     @cached_property
     def files(self) -> WorkingFiles:
-        return WorkingFiles(self.repository.worktree, self._listing)
+        # Records can outnumber the skills' files many times, and are never part of a skill.
+        crowded = [self.repository.catalog[kind].folder for kind in ("change", "evidence_packet", "proposal")]
+        return WorkingFiles(self.repository.worktree, self._listing, crowded)
 
     @cached_property
     def inventory(self) -> Inventory:
@@ -48,7 +50,7 @@ class Inspection:
 
     @cached_property
     def drifts(self) -> list[Drift]:
-        return find_drift(self.inventory, self.accepted, self.files.not_checked_out)
+        return find_drift(self.inventory, self.accepted, self.files)
 
     @cached_property
     def views(self) -> Views:

@@ -31,6 +31,7 @@ def read_definition(
     inspection: Inspection, source: str, cwd: Path, overrides: Mapping[str, Any]
 ) -> Definition:
     """`source` is a file or a proposal's id. `overrides` come from flags."""
+    inspection.records.require_readable()
     root, defaults = inspection.repository.root, _defaults(inspection)
     if source in inspection.records.proposals:
         own, path, text, folder = _of_proposal(inspection, source), "", "", root

@@ -39,12 +39,10 @@ class Plan(NamedTuple):
 
 def plan(folder: Path, source: str, overrides: Mapping[str, Any], notify: Notify) -> Plan:
     with inspecting(folder, notify) as inspection:
-        return make_plan(inspection, source, folder, overrides)
+        return make_plan(inspection, read_definition(inspection, source, folder, overrides))
 
 
-def make_plan(inspection: Inspection, source: str, cwd: Path, overrides: Mapping[str, Any]) -> Plan:
-    inspection.records.require_readable()
-    definition = read_definition(inspection, source, cwd, overrides)
+def make_plan(inspection: Inspection, definition: Definition) -> Plan:
     fields, spec, worktree = definition.fields, definition.spec, inspection.repository.worktree
     with explained(definition.path, definition.text):
         hypothesis = redact(clean_text(fields.get("hypothesis").text()))

@@ -10,6 +10,7 @@ from apex_refinery.base.errors import ApexError, Refusal
 from apex_refinery.checks.check import require_sound_repository
 from apex_refinery.checks.inspection import Inspection, inspecting
 from apex_refinery.experiments import run_folders
+from apex_refinery.experiments.definition import read_definition
 from apex_refinery.experiments.planning import Plan, make_plan
 from apex_refinery.experiments.reporting import Result
 from apex_refinery.experiments.results import file_result
@@ -62,7 +63,9 @@ def prepare_start(
         if named:
             budget = named.overrides.get("budget", {}) | overrides.get("budget", {})
             source, overrides = named.source, {**named.overrides, **overrides, "budget": budget}
-        plan = make_plan(inspection, source, folder, overrides)
+        definition = read_definition(inspection, source, folder, overrides)
+        engine.warm_up(definition.spec)
+        plan = make_plan(inspection, definition)
         will_commit(repository, options.commit)
         require_sound_repository(inspection, "experiment")
         require_views_in_sync(repository, inspection.views, lambda note: None, commit=False, dry_run=True)

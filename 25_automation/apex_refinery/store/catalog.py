@@ -16,7 +16,7 @@ from apex_refinery.store.settings import folder_name
 # Commands write these, and nobody edits them. Every other kind is a document that people write.
 RECORD_KINDS = ("change", "evidence_packet", "proposal", "mistake", "case", "experiment", "selection")
 _ESSENTIAL_KINDS = (*RECORD_KINDS, "skill", "adr", "persona", "command")
-_NEVER_AN_ITEM = r"(?!(?:.*/)?(?:\.[^/]*|(?i:readme|index)\.md|[^/]*\.registry\.yaml)\Z)"
+_NEVER_AN_ITEM = r"(?!\.|(?i:readme|index)\.md\Z)(?=[^/]*+\Z(?<!\.registry\.yaml))"
 
 
 class Kind(NamedTuple):
@@ -31,17 +31,17 @@ class Kind(NamedTuple):
     traced: bool
     optional: bool
 
+    @property
+    def is_recursive(self) -> bool:
+        return any(glob.startswith("**/") for glob in self.globs)
+
     def matcher(self) -> re.Pattern[str]:
         """Matches the path, from the git root, of any item of this kind."""
         names = (
-            ("" if glob.startswith("**/") else r"(?!.*/)") + translate(glob.removeprefix("**/"))
+            r"(?:[^/]*+/)*+" * glob.startswith("**/") + _NEVER_AN_ITEM + translate(glob.removeprefix("**/"))
             for glob in self.globs
         )
-        return re.compile(f"{re.escape(self.folder)}/{_NEVER_AN_ITEM}(?:{'|'.join(names)})")
-
-    def paths(self, root: Path) -> list[str]:
-        recursive = any(glob.startswith("**/") for glob in self.globs)
-        return sorted(filter(self.matcher().match, files_under(root, self.folder, recursive=recursive)))
+        return re.compile(f"{re.escape(self.folder)}/(?:{'|'.join(names)})")
 
 
 def files_under(root: Path, folder: str, *, recursive: bool = True) -> Iterator[str]:

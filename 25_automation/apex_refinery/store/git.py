@@ -5,6 +5,7 @@ These run git directly: importing GitPython would cost more than a warm `check` 
 
 import os
 import subprocess
+import tempfile
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -36,7 +37,11 @@ class GitFailed(ApexError):
 
 
 def _start(
-    folder: Path, arguments: tuple[str, ...], stdin: IO[bytes] | int, env: Mapping[str, str]
+    folder: Path,
+    arguments: tuple[str, ...],
+    stdin: IO[bytes] | int,
+    env: Mapping[str, str],
+    stdout: IO[bytes] | int = subprocess.PIPE,
 ) -> "subprocess.Popen[bytes]":
     inherited = {name: value for name, value in os.environ.items() if name not in _REDIRECTING}
     try:
@@ -45,7 +50,7 @@ def _start(
             cwd=folder,
             env={**inherited, **env},
             stdin=stdin,
-            stdout=subprocess.PIPE,
+            stdout=stdout,
             stderr=subprocess.PIPE,
         )
     except FileNotFoundError:
@@ -54,7 +59,7 @@ def _start(
 
 def _finish(process: "subprocess.Popen[bytes]", command: str, data: bytes | None = None) -> str:
     with process:
-        out, err = process.communicate(data)
+        out, err = (stream or b"" for stream in process.communicate(data))
     if process.returncode:
         raise GitFailed(command, (out + err).decode(errors="replace").strip())
     return out.decode(errors="surrogateescape")
@@ -117,8 +122,20 @@ class Worktree:
 
     def in_background(self, *arguments: str) -> Callable[[], str]:
         """Start git now, and return the function that waits for its output."""
-        process = _start(self.root, arguments, subprocess.DEVNULL, {})
-        return lambda: _finish(process, arguments[0])
+        # Into a file, because git would stall on a full pipe that nobody is reading yet.
+        try:
+            output = tempfile.TemporaryFile()  # noqa: SIM115 - closed by `finish`
+        except OSError:
+            return lambda: self.git(*arguments)
+        process = _start(self.root, arguments, subprocess.DEVNULL, {}, output)
+
+        def finish() -> str:
+            with output:
+                _finish(process, arguments[0])
+                output.seek(0)
+                return output.read().decode(errors="surrogateescape")
+
+        return finish
 
     def head(self) -> str | None:
         return self.ask("rev-parse", "--quiet", "--verify", "HEAD")

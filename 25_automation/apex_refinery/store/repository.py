@@ -11,7 +11,7 @@ from apex_refinery.base.flow import load_with_rows
 from apex_refinery.base.text import read_bytes, read_text
 from apex_refinery.store import debris, layout
 from apex_refinery.store.cache import FileCache
-from apex_refinery.store.catalog import RECORD_KINDS, Kind, parse_catalog
+from apex_refinery.store.catalog import RECORD_KINDS, Kind, files_under, parse_catalog
 from apex_refinery.store.git import Worktree
 from apex_refinery.store.items import Item, read_item, unreadable_item
 from apex_refinery.store.records import Records
@@ -27,6 +27,7 @@ class Repository:
         self.root: Path = worktree.root
         self.overrides = overrides or {}
         self._schemas: dict[str, list[Schema]] = {}
+        self._files: dict[str, list[str]] = {}
         text = self.text(layout.SETTINGS)
         if text is None:
             raise ApexError(
@@ -94,6 +95,12 @@ class Repository:
     def records(self) -> Records:
         return Records({name: self._items(kind) for name, kind in self.catalog.items()})
 
+    def files_beside(self, kind: Kind) -> list[str]:
+        """Every file in the kind's folder, an item or not, as it was when first asked for."""
+        if kind.name not in self._files:
+            self._files[kind.name] = list(files_under(self.root, kind.folder, recursive=kind.is_recursive))
+        return self._files[kind.name]
+
     def _items(self, kind: Kind) -> list[Item]:
         def read(path: str) -> tuple[Any, ...]:
             limit = limits.RECORD_BYTES if kind.name in RECORD_KINDS else limits.TEXT_FILE_BYTES
@@ -101,7 +108,7 @@ class Repository:
 
         key = [schema.definition for schema in self.schemas_for(kind)]
         cache, items = FileCache(self.worktree, f"kind-{kind.name}", read, key), []
-        paths, unchanged = kind.paths(self.root), cache.unchanged()
+        paths, unchanged = sorted(filter(kind.matcher().match, self.files_beside(kind))), cache.unchanged()
         if debris.could_hold_copies("".join(paths)):
             paths = [path for path in paths if not debris.original_of(path)]
         for path in paths:

@@ -67,12 +67,9 @@ def require_views_in_sync(
 
 
 def _restore_lost_views(repository: Repository) -> list[str]:
-    """A deleted view's hand-written rows are in no record, so it starts again from its last commit."""
-    lost = [
-        it.path
-        for it in tables(repository)
-        if it.keeps_hand_written and not (repository.root / it.path).exists()
-    ]
+    """A deleted or emptied view's hand-written rows are in no record, so it starts from its last commit."""
+    files = {it.path: repository.root / it.path for it in tables(repository) if it.keeps_hand_written}
+    lost = [path for path, file in files.items() if not file.exists() or not file.stat().st_size]
     if not lost or not repository.worktree.head():
         return []
     history = History(repository.worktree)

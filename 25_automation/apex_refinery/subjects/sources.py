@@ -4,7 +4,7 @@ import hashlib
 import os
 import re
 import stat
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import NamedTuple, Protocol, TypeVar, cast
 
@@ -59,8 +59,11 @@ def start_listing(worktree: Worktree) -> Callable[[], str]:
 
 
 class WorkingFiles:
-    def __init__(self, worktree: Worktree, listing: Callable[[], str] | None = None) -> None:
-        self._worktree = worktree
+    def __init__(
+        self, worktree: Worktree, listing: Callable[[], str] | None = None, leave_out: Sequence[str] = ()
+    ) -> None:
+        """The tracked files in the folders `leave_out` are not listed."""
+        self._worktree, self._leave_out = worktree, leave_out
         self._wait_for_listing = listing or start_listing(worktree)
         self._hashes = FileCache(worktree, "hashes", self._fingerprint)
         self._unchanged: dict[str, str | None] = {}
@@ -69,7 +72,12 @@ class WorkingFiles:
     def _listing(self) -> str:
         # The files are compared with the cache first, while git is still listing them.
         self._unchanged = self._hashes.unchanged()
-        return "\0" + self._wait_for_listing()
+        listing = "\0" + self._wait_for_listing()
+        for folder in self._leave_out:  # git sorts the tracked files, so a folder's are all together.
+            if (first := listing.find(f"\t{folder}/")) >= 0:
+                end = listing.find("\0", listing.rfind(f"\t{folder}/"))
+                listing = listing[: listing.rfind("\0", 0, first)] + listing[end:]
+        return listing
 
     @cached_property
     def paths(self) -> list[str]:
@@ -103,7 +111,7 @@ class WorkingFiles:
     def remembered(self, name: str, key: str, compute: Callable[[], Value]) -> Value:
         """The result of `compute`, which may read the listing and any file that it takes a fingerprint of."""
         stored = cache.load(self._worktree, name, key)
-        listing = hashlib.sha256(self._listing.encode(errors="surrogateescape")).digest()
+        listing = hashlib.sha256("\0".join(self.paths).encode(errors="surrogateescape")).digest()
         if stored and stored[0] == listing:
             doubtful = stored[1].items() - self._seen.items()
             if all(self.fingerprint(path) == fingerprint for path, fingerprint in doubtful):

@@ -1,6 +1,8 @@
 """Running a prepared experiment, or resuming it."""
 
 import asyncio
+import importlib
+import threading
 from pathlib import Path
 
 from apex_refinery.base.errors import ApexError, Refusal
@@ -11,10 +13,17 @@ from apex_refinery.trials.scheduling.budget import NOTHING_SPENT, Spend
 from apex_refinery.trials.scheduling.history import Run, replay
 from apex_refinery.trials.scheduling.secrets import Scrubber
 from apex_refinery.trials.scheduling.session import OnProgress, Session
+from apex_refinery.trials.spec import Spec
 
 
 class NoSandbox(Refusal):
     """The caller may ask a person, call `accept_no_sandbox`, and try again."""
+
+
+def warm_up(spec: Spec) -> None:
+    """Importing aiohttp loads the system's certificates, which can go on while a run is being planned."""
+    if spec.runner["kind"] in ("openai", "anthropic"):
+        threading.Thread(target=importlib.import_module, args=("aiohttp",)).start()
 
 
 def run(

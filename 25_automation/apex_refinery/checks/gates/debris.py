@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Iterator
+from itertools import chain
 
 from apex_refinery.base.findings import Finding
 from apex_refinery.checks import rules
 from apex_refinery.checks.inspection import Inspection
 from apex_refinery.store import debris
+from apex_refinery.store.catalog import RECORD_KINDS
 
 # OneDrive appends the computer's name, and others a number. Real files can be named so too.
 _SUSPECTS = (r"-[A-Z][A-Z0-9-]{3,14}", r" (?:\(\d{1,2}\)|\d)")
@@ -14,7 +16,9 @@ _EXTENSION = r"(?=\.(?:md|yaml|json)\0)"
 
 
 def findings(inspection: Inspection) -> Iterator[Finding]:
-    paths = inspection.files.paths
+    repository = inspection.repository
+    among_records = (repository.files_beside(repository.catalog[kind]) for kind in RECORD_KINDS)
+    paths = list(chain(inspection.files.paths, *among_records))
     listing = "\0".join([*paths, ""])
     for path in paths if debris.could_hold_copies(listing) else ():
         original = debris.original_of(path)
@@ -30,7 +34,7 @@ def findings(inspection: Inspection) -> Iterator[Finding]:
 def _is_suspect(inspection: Inspection, path: str, original: str) -> bool:
     return (
         (original.endswith("SKILL.md") or inspection.inventory.is_governance(original))
-        and inspection.inventory.lists(original)
+        and inspection.files.fingerprint(original) is not None
         and not debris.original_of(path)
         and path not in inspection.records.added_by
         and inspection.files.fingerprint(path) is not None

@@ -8,7 +8,7 @@ from apex_refinery.base.findings import Finding
 from apex_refinery.base.text import one_line
 from apex_refinery.checks import rules
 from apex_refinery.checks.inspection import Inspection
-from apex_refinery.store.catalog import RECORD_KINDS, files_under
+from apex_refinery.store.catalog import RECORD_KINDS
 from apex_refinery.store.items import stem_of
 from apex_refinery.store.views.traceability import traceability_table, traced_documents
 from apex_refinery.store.views.view import read_table
@@ -29,7 +29,7 @@ def findings(inspection: Inspection) -> Iterator[Finding]:
 def _from_changes(inspection: Inspection) -> Iterator[Finding]:
     repository, records = inspection.repository, inspection.records
     present = {item.path for items in records.items.values() for item in items}
-    present.update(files_under(repository.root, repository.catalog["proposal"].folder))
+    present.update(repository.files_beside(repository.catalog["proposal"]))
     for path in records.added_by.keys() - present:
         if not os.path.lexists(repository.root / path):
             for change in records.added_by[path]:
