@@ -39,7 +39,7 @@ def test_the_same_case_adds_nothing_and_a_changed_one_replaces_it(repo):
     arguments = (*ADD, "--id", "polite", "--json", "--assert")
     assert repo.apex(*arguments, "contains:Hi").json["created"]
     assert not repo.apex(*arguments, "contains:Hi").json["created"]
-    assert repo.apex(*arguments, "icontains:Hi").json["replaced"] == 1
+    assert repo.apex(*arguments, "icontains:Hi").json["replaced"] == ["polite"]
     assert [row["checks"] for row in listed(repo).values()] == ["icontains"]
 
 
@@ -107,3 +107,21 @@ def test_lint_reports_malformed_case_and_routing_files(repo, path, text, rule):
     (found,) = repo.apex("lint", "--json").json["findings"]
     assert (found["rule"], found["path"]) == (rule, path)
     assert found["line"] in (1, 2)
+
+
+def test_a_case_is_replaced_only_when_that_is_meant(repo):
+    for value in ("a", "b"):
+        repo.apex(*ADD, "--assert", f"contains:{value}")
+    for prompt, rubric in (("One", "Polite"), ("Two", "Polite"), ("Two", "Brief")):
+        repo.write(
+            "evals.json", json.dumps({"evals": [{"id": 1, "prompt": prompt, "expectations": [rubric]}]})
+        )
+        repo.apex("cases", "import", "greet", "evals.json")
+    assert sorted(row["prompt"] for row in listed(repo).values()) == ["Hello", "Hello", "One", "Two"]
+
+
+def test_a_secret_that_cannot_be_redacted_is_refused(repo):
+    assert "looks like a secret" in repo.refused(*ADD, "--assert", f"not-contains:{FAKE_TOKEN}")
+    for data in (b"caf\xe9 " + FAKE_TOKEN.encode(), f" {FAKE_TOKEN}".encode("utf-16")):
+        repo.write("input.txt", data)
+        assert "looks like a secret" in repo.refused(*ADD, "--file", "input.txt", "--assert", "contains:x")

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from support import FAKE_TOKEN
@@ -135,3 +137,48 @@ def test_ungraded_runs_make_no_claim_about_quality(lab, grading):
     assert (result["verdict"], result["winner"], result["claims_quality"]) == ("inconclusive", None, False)
     assert "no claim about quality" in lab.repo.apex("experiment", "report").out
     assert lab.repo.findings() == []
+
+
+def test_case_files_inside_the_skill_never_reach_the_subject(lab):
+    lab.write_cases(8, f"{SKILL}/mine.yaml")
+    lab.repo.write(f"{SKILL}/notes.yaml", "shown: true\n")
+    lab.run(cases=f"../{SKILL}/mine.yaml", runner=lab.runner | {"include": ["*.yaml"]})
+    assert all("shown" in it.system and "starts-with" not in it.system for it in lab.server.requests)
+
+
+def test_a_later_proposal_replaces_its_drafts_case_and_trigger_cases_can_be_left_out(lab):
+    lab.set_default_runner()
+    lab.repo.write(f"{SKILL}/tests/routing.json", '{"should_trigger": ["Commit this"]}')
+    proposal = lab.propose()
+    for value in ("WRONG", "fix: "):
+        proposal = lab.propose("--supersedes", proposal, "--evidence", value)
+        case = ("--id", "k", "--prompt", "Bug", "--assert", f"contains:{value}")
+        lab.repo.apex("cases", "add", "commit-message", "--proposal", proposal, *case)
+    assert "--no-trigger-cases" in lab.repo.refused("experiment", "run", proposal, "--yes")
+    assert lab.run("--no-trigger-cases", source=proposal)["verdict"] == "fixed"
+
+
+@pytest.mark.parametrize(
+    ("changes", "said"),
+    [
+        ({"hypothesis": "If named, it is used, at no more than 20% extra tokens."}, "nothing enforces it"),
+        ({"cases": "copies.yaml"}, "7 cases ask what another does"),
+        ({"runner": {"kind": "command", "command": ["{python}", "typo.py"]}}, "names typo.py"),
+    ],
+)
+def test_a_design_that_could_mislead_gets_a_warning(lab, changes, said):
+    lab.repo.write("lab/copies.yaml", re.sub(r"bug \d", "bug", lab.repo.read("lab/cases.yaml")))
+    assert said not in str(lab.ask("plan", lab.file())["warnings"])
+    assert said in str(lab.ask("plan", lab.file(**changes))["warnings"])
+
+
+def test_the_default_run_is_the_newest_not_an_abandoned_one(lab):
+    stopped = lab.run("--max-trials", "2", code=1, rounds=5)
+    assert "--max-trials N" in lab.repo.apex("experiment", "status").out
+    finished = lab.run()
+    assert lab.ask("status")["id"] == lab.ask("report")["id"] == finished["id"] != stopped["id"]
+    assert "not a regular file" in lab.repo.refused("experiment", "plan", lab.file(), "--sample", "lab")
+
+
+def test_a_person_who_grades_needs_no_override_to_select(lab):
+    assert lab.ask("select", lab.run(grading="human")["id"], "B", "--reason", "Read them all")["created"]

@@ -67,7 +67,7 @@ def test_the_live_copy_cannot_shadow_the_candidate(lab):
         "B": lab.skill("x", {"up.py": "print('new')"}),
     }
     runner = {"kind": "command", "command": ["{python}", "up.py"], "protocol": "text"}
-    assert [trial.output for trial in lab.run(1, variants, runner=runner).trials] == ["live\n", "new\n"]
+    assert [trial.output for trial in lab.run(1, variants, runner=runner).trials] == ["live", "new"]
     with pytest.raises(ApexError, match="shadow"):
         lab.prepare(1, variants, runner=runner | {"command": ["{python}", str(lab.project / "up.py")]})
 

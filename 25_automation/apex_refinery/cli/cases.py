@@ -106,7 +106,7 @@ def _print(added: Added, filing: Filing, as_json: bool) -> None:
         return
     verb = "Dry run: would add" if filing.dry_run else "Added"
     output.say(f"{verb} {count(len(added.ids), 'case')} for {added.skill}.", fg="green", bold=True)
-    numbers = {"replaced": added.replaced, "unchanged": added.unchanged}
     committed = None if filing.dry_run else output.committed(added.commit)
-    output.fields({**{label: f"{n:,}" for label, n in numbers.items() if n}, "commit": committed})
+    unchanged = f"{added.unchanged:,}" if added.unchanged else None
+    output.fields({"replaced": ", ".join(added.replaced), "unchanged": unchanged, "commit": committed})
     output.next_step(f"apex experiment run {filing.proposal or 'PROPOSAL'}", "see whether an edit helps")

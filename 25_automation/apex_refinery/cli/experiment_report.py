@@ -163,6 +163,6 @@ def _facts(result: Result) -> dict[str, str | None]:
         "side effects": effects["sandbox"]
         and side_effects_text(effects["mode"], effects["allow"], effects["sandbox"]),
         "refused": ", ".join(effects["refused"]),
-        "selected": ", ".join(result.selections),
+        "selected": ", then ".join(result.selections),
         "record": result.path,
     }

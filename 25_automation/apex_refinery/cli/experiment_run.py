@@ -22,6 +22,7 @@ _BUDGET = ("max_trials", "max_tokens", "max_cost", "max_seconds")
 design_options = options.together(
     click.option("--rounds", type=int, metavar="N", help="1, 5, 10 or 20, or another number with a reason."),
     options.text_option("--rounds-reason", help="Why another number."),
+    click.option("--trigger-cases/--no-trigger-cases", default=None, help="Whether to run trigger cases."),
     click.option("--concurrency", type=int, metavar="N", help="The most trials in flight."),
     click.option("--max-trials", type=int, metavar="N", help="Budget: trials."),
     click.option("--max-tokens", type=int, metavar="N", help="Budget: tokens."),

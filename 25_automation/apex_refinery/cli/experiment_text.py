@@ -1,5 +1,6 @@
 """An experiment's plan and progress, in words."""
 
+import re
 from typing import Any
 
 from apex_refinery.base.text import count, one_line
@@ -87,6 +88,10 @@ def print_status(status: RunStatus, as_json: bool) -> None:
         output.next_step(f"apex experiment report {status.id}", "see the results")
     elif status.state == "running":
         output.next_step(f"apex experiment status {status.id}", "look again, or `stop` it")
+    elif bound := status.state == "out_of_budget" and re.search(r"max_\w+", status.reason):
+        output.next_step(
+            f"apex experiment run {status.id} --{bound[0].replace('_', '-')} N", "resume it with more"
+        )
     else:
         output.next_step(f"apex experiment run {status.id}", "resume it; only a whole run has a verdict")
 

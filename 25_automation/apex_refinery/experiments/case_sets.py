@@ -58,7 +58,8 @@ def regression_cases(inspection: Inspection, target: Target, proposal: str, know
     while (older := proposals[lineage[-1]]["supersedes"]) in proposals and older not in lineage:
         lineage.append(str(older))
     if added := [held for held in on_record(inspection, target) if held.proposal in lineage]:
-        return added
+        oldest_first = sorted(added, key=lambda held: -lineage.index(str(held.proposal)))
+        return list({held.case.id: held for held in oldest_first}.values())
     test = inspection.repository.read_record("proposal", proposal)["regression_test"] or ""
     names = {line.strip() for line in test.split("\n")}
     cases = [held.case for held in known if held.case.id in names] or _written_as_a_case(

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from apex_refinery.base.errors import ApexError
-from apex_refinery.base.redaction import redact
+from apex_refinery.base.redaction import find_secrets, redact
 from apex_refinery.base.text import count, one_line
 from apex_refinery.checks.check import require_sound_repository
 from apex_refinery.checks.inspection import Inspection, inspecting
@@ -17,7 +17,7 @@ from apex_refinery.store.session import Notify
 from apex_refinery.store.sync import require_views_in_sync
 from apex_refinery.trials.cases.case import Case, Role, set_hash, split
 from apex_refinery.trials.cases.reading import read_cases
-from apex_refinery.trials.values import to_json
+from apex_refinery.trials.values import digest, text_or_none, to_json
 
 
 class Filing(NamedTuple):
@@ -32,7 +32,7 @@ class Added(NamedTuple):
     ids: list[str]
     """The new records. A case that is already on record as it is adds none."""
     unchanged: int
-    replaced: int
+    replaced: list[str]
     commit: str | None
 
 
@@ -69,6 +69,7 @@ def add_case(folder: Path, skill: str, fields: dict[str, Any], filing: Filing, n
             )
             fields = {**fields, "assert": [{"type": "llm-rubric", "value": test}]}
         case = case_sets.case_from_fields(fields, folder, Path(folder.anchor))
+        case = case if "id" in fields else case._replace(id=f"case-{digest(case)[:8]}")
         return _file(inspection, target, [case], filing, notify)
 
 
@@ -79,7 +80,16 @@ def import_cases(
         target = resolve_skill(inspection, skill, folder)
         read = (read_cases(folder / path, skill=target.name, template=template) for path in paths)
         held = case_sets.distinct(case_sets.Held(case, "") for cases in read for case in cases)
-        return _file(inspection, target, [each.case for each in held], filing, notify)
+        # Files often number their cases alike, so only a case that asks the same thing replaces one.
+        asked = {it.case.id: it.case.turns for it in case_sets.on_record(inspection, target)}
+        cases = [_redacted(each.case, notify) for each in held]
+        cases = [
+            it
+            if asked.get(it.id, it.turns) == it.turns
+            else it._replace(id=f"{it.id}-{digest(it.turns)[:6]}")
+            for it in cases
+        ]
+        return _file(inspection, target, cases, filing, notify)
 
 
 def list_cases(folder: Path, skill: str, notify: Notify) -> CaseList:
@@ -108,12 +118,12 @@ def _file(inspection: Inspection, target: Target, cases: list[Case], filing: Fil
         record_about(inspection, target, "proposal", filing.proposal)
     role: Role | None = filing.role or ("regression" if filing.proposal else None)
     present = {(it.case.id, it.proposal): it for it in case_sets.on_record(inspection, target)}
-    records, replaced = list[NewRecord](), 0
+    records, replaced = list[NewRecord](), list[str]()
     for case in (_redacted(case._replace(role=role or case.role), notify) for case in cases):
         earlier = present.get((case.id, filing.proposal))
         if earlier is None or earlier.case != case:
             records.append(_record(inspection, target, case, filing.proposal, earlier and earlier.origin))
-            replaced += earlier is not None
+            replaced += [case.id] if earlier else []
     saved = None
     if records:
         require_views_in_sync(repository, inspection.views, notify, commit=commit, dry_run=filing.dry_run)
@@ -141,14 +151,24 @@ def _record(
 
 
 def _redacted(case: Case, notify: Notify) -> Case:
-    def scrubbed(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: item if key == "base64" else scrubbed(item) for key, item in value.items()}
-        if isinstance(value, list):
-            return [scrubbed(item) for item in value]
-        return redact(value) if isinstance(value, str) else value
-
+    """Only what is asked can be redacted. A check that was would pass or fail for the wrong reason."""
     written = to_json(case)
-    if (safe := scrubbed(written)) != written:
+    binary = (
+        data.decode("latin-1").replace("\0", "") for data in case.files.values() if text_or_none(data) is None
+    )
+    if _scrubbed(written["checks"]) != written["checks"] or any(map(find_secrets, binary)):
+        raise ApexError(
+            f"A check or a binary file of {redact(case.id)} holds something that looks like a secret.",
+            "Records hold no secrets. Check for its shape with `regex`, or keep the case in a `cases:` file.",
+        )
+    if (safe := _scrubbed(written)) != written:
         notify(f"The case {safe['id']} held something that looks like a secret. It is redacted.")
     return Case.from_json(safe)
+
+
+def _scrubbed(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: item if key == "base64" else _scrubbed(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_scrubbed(item) for item in value]
+    return redact(value) if isinstance(value, str) else value

@@ -13,7 +13,16 @@ from apex_refinery.subjects.naming import near_misses
 from apex_refinery.trials.node import Node
 from apex_refinery.trials.spec import ENGINE_KEYS, Spec, explained, parse_spec
 
-_OWN_KEYS = ("schema_version", "subject", "hypothesis", "variants", "cases", "cases_hash", "split")
+_OWN_KEYS = (
+    "schema_version",
+    "subject",
+    "hypothesis",
+    "variants",
+    "cases",
+    "cases_hash",
+    "split",
+    "trigger_cases",
+)
 
 
 class Definition(NamedTuple):
@@ -46,7 +55,10 @@ def read_definition(
             f"Add one to {layout.SETTINGS}, such as `experiments: {{runner: {{kind: openai, base_url: URL, "
             "model: NAME}}`, or to the experiment file.",
         )
-    spec = parse_spec(document, other_keys=_OWN_KEYS, path=path, text=text)
+    # A flag's value is on no line of the file.
+    spec = parse_spec(
+        document, other_keys=_OWN_KEYS, path="" if overrides else path, text="" if overrides else text
+    )
     return Definition(
         Node(document), spec, folder, folder if own.get("runner") else root, path, text, not path
     )

@@ -1,17 +1,17 @@
 """`apex experiment plan`: all that is settled before anything is spent."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from apex_refinery.base.errors import ApexError
+from apex_refinery.base.errors import ApexError, Unreadable
 from apex_refinery.base.redaction import redact
 from apex_refinery.base.text import read_bytes
 from apex_refinery.checks.inspection import Inspection, inspecting
 from apex_refinery.experiments import case_sets
 from apex_refinery.experiments.case_sets import Held
+from apex_refinery.experiments.cautions import cautions
 from apex_refinery.experiments.definition import Definition, read_definition
 from apex_refinery.experiments.variants import Frozen, freeze_variants
 from apex_refinery.proposals.request import clean_text
@@ -21,6 +21,7 @@ from apex_refinery.trials.cases.case import Case, set_hash, split
 from apex_refinery.trials.cases.reading import read_cases
 from apex_refinery.trials.graders.selection import Sample, Selection, preview
 from apex_refinery.trials.preparation import Experiment, Surroundings, prepare
+from apex_refinery.trials.runners.interface import Variant
 from apex_refinery.trials.spec import explained
 from apex_refinery.trials.values import digest
 
@@ -57,9 +58,14 @@ def make_plan(inspection: Inspection, definition: Definition) -> Plan:
     if spec.target_cases is None and targets:
         spec = spec._replace(target_cases=tuple(targets))
     surroundings = Surroundings(definition.runner_folder, [worktree.root, worktree.git_dir, *files])
-    experiment = prepare(spec, {name: it.variant for name, it in variants.items()}, cases, surroundings)
+    unseen = [*files, *([definition.folder / Path(definition.path).name] if definition.path else [])]
+    blind = {
+        name: _without(it.variant, worktree.root / target.subject.prefix, unseen)
+        for name, it in variants.items()
+    }
+    experiment = prepare(spec, blind, cases, surroundings)
     held_out = {case.id: digest(case.turns)[:12] for case in split(cases).held_out}
-    warnings = [*notes, *strays, *experiment.warnings, *_warnings(inspection, hypothesis, experiment)]
+    warnings = [*notes, *strays, *experiment.warnings, *cautions(inspection.records, hypothesis, experiment)]
     return Plan(
         target, hypothesis, variants, experiment, held_out, held_out_uses(inspection, held_out), warnings
     )
@@ -75,13 +81,32 @@ def preview_selection(plan: Plan, samples: Sequence[Path]) -> dict[str, Selectio
     """What each variant's selector would grade of each sample: an output, or the file that it names."""
     selections: dict[str, Selection] = {}
     for selector in {it.variant.selector or plan.experiment.spec.selector for it in plan.variants.values()}:
-        contents = {f"{path} ({selector})": read_bytes(path) for path in samples}
+        contents = {f"{path} ({selector})": _sample(path) for path in samples}
         made = {
             name: Sample(it.decode(errors="replace"), {selector.file or "": it})
             for name, it in contents.items()
         }
         selections |= preview(selector, made)
     return {name: it._replace(text=redact(it.text)) for name, it in sorted(selections.items())}
+
+
+def _sample(path: Path) -> bytes:
+    try:
+        return read_bytes(path)
+    except Unreadable as error:
+        raise ApexError(f"--sample {path}: {error}.", "Give a file that holds one output.") from None
+
+
+def _without(variant: Variant, skill_folder: Path, unseen: list[Path]) -> Variant:
+    """Case files can lie inside the skill, under any name. The subject must not get them."""
+    real = [path.resolve() for path in unseen]
+    files = variant.files.items()
+    kept = {
+        name: data
+        for name, data in files
+        if not any(map((skill_folder / name).resolve().is_relative_to, real))
+    }
+    return variant._replace(files=kept)
 
 
 def _set_aside_copies(inspection: Inspection, definition: Definition) -> Iterator[str]:
@@ -113,7 +138,8 @@ def _cases(
     proposals = [it.proposal for it in variants.values() if it.proposal]
     own = [held for id in proposals for held in case_sets.regression_cases(inspection, target, id, standing)]
     held = case_sets.distinct([*own, *standing])
-    cases = _side(definition, [each.case for each in held])
+    with_triggers = definition.fields.get("trigger_cases").flag(True)
+    cases = _side(definition, [it.case for it in held if with_triggers or it.case.should_trigger is None])
     if not cases:
         raise ApexError(
             f"{target.name} has no cases to run, so nothing could be shown.",
@@ -122,7 +148,7 @@ def _cases(
     if definition.is_from_proposal and not any(case.role == "regression" for case in cases):
         note = f"No regression case is named, so `fixed` needs a pass on all {len(cases):,}."
         return [case._replace(role="regression") for case in cases], [], [note]
-    return cases, [each.case.id for each in held if each.proposal], []
+    return cases, [it.case.id for it in held if it.proposal and it.case in cases], []
 
 
 def _side(definition: Definition, cases: list[Case]) -> list[Case]:
@@ -130,14 +156,3 @@ def _side(definition: Definition, cases: list[Case]) -> list[Case]:
     side, sides = definition.fields.get("split").choice(("all", "tuning", "held_out"), "all"), split(cases)
     regression = [case for case in cases if case.role == "regression"]
     return {"all": cases, "tuning": list(sides.tuning), "held_out": [*regression, *sides.held_out]}[side]
-
-
-def _warnings(inspection: Inspection, hypothesis: str, experiment: Experiment) -> Iterator[str]:
-    if not re.search(r"(?i)\bif\b", hypothesis):
-        yield "The hypothesis has no 'if'. Write one that the result could refute."
-    same = [
-        it for it in inspection.records.experiments.values() if it["fingerprint"] == experiment.fingerprint
-    ]
-    if same:
-        verdicts = ", ".join(f"{it['id']} ({it['verdict']})" for it in same)
-        yield f"This very experiment ran before: {verdicts}. Repeating until it wins voids the error rate."

@@ -1,6 +1,7 @@
 """`apex experiment status`, `stop`, `list` and `report`."""
 
 import time
+from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -74,7 +75,7 @@ def stop(folder: Path, typed: str | None, notify: Notify) -> RunStatus:
 
 def report(folder: Path, typed: str | None, notify: Notify) -> Result:
     with inspecting(folder, notify) as inspection:
-        return result_of(inspection, find_run(inspection, typed))
+        return result_of(inspection, find_run(inspection, typed, finished=True))
 
 
 def outcome(folder: Path, id: str, notify: Notify) -> Result | RunStatus:
@@ -93,9 +94,12 @@ def list_runs(folder: Path, notify: Notify) -> list[Row]:
         ]
 
 
-def find_run(inspection: Inspection, typed: str | None) -> str:
+def find_run(inspection: Inspection, typed: str | None, *, finished: bool = False) -> str:
+    """With no id, the newest: among the results only, if it must be `finished` and there is one."""
     inspection.records.require_readable()
-    ids = [*(note.id for note in _unfinished(inspection)), *_newest_first(inspection)]
+    results, unfinished = _newest_first(inspection), _unfinished(inspection)
+    current = [] if finished else [note.id for note in unfinished if _is_current(inspection, note, results)]
+    ids = list(dict.fromkeys([*current, *results, *(note.id for note in unfinished)]))
     matches = ids[:1] if typed is None else [typed] if typed in ids else [id for id in ids if typed in id]
     if len(matches) == 1:
         return matches[0]
@@ -117,7 +121,9 @@ def result_of(inspection: Inspection, id: str) -> Result:
     verdict, problem = recomputed(record)
     if problem or verdict is None:
         raise Refusal(f"{id} cannot be trusted: {problem}.", "Restore its record from git.")
-    chosen = [it["variant"] for it in inspection.records.selections.values() if it["experiment"] == id]
+    filed = (added["id"] for change in inspection.records.changes.values() for added in change["records"])
+    selections = filter(None, map(inspection.records.selections.get, filed))
+    chosen = [selection["variant"] for selection in selections if selection["experiment"] == id]
     return Result(repository.path_of("experiment", id), record, verdict, chosen)
 
 
@@ -150,6 +156,17 @@ def status_of(inspection: Inspection, id: str) -> RunStatus:
 def _unfinished(inspection: Inspection) -> list[RunNote]:
     notes = run_folders.unfiled(inspection.repository.worktree)
     return [note for note in notes if note.id not in inspection.records.experiments]
+
+
+def _is_current(inspection: Inspection, note: RunNote, results: list[str]) -> bool:
+    """Whether the run is going, or was last started after the newest result was filed."""
+    repository = inspection.repository
+    changes = (
+        inspection.records.added_by.get(repository.path_of("experiment", results[0])) if results else None
+    )
+    filed = datetime.fromisoformat(changes[0]["at"]).timestamp() if changes else 0
+    folder = run_folders.folder_of(repository.worktree, note.id)
+    return run_folders.last_started(folder) > filed or journal.is_running(folder)
 
 
 def _newest_first(inspection: Inspection) -> list[str]:

@@ -34,6 +34,10 @@ def write_note(worktree: Worktree, note: RunNote) -> None:
     write_atomically(folder_of(worktree, note.id) / _NOTE, json.dumps(note._asdict()).encode(), durable=True)
 
 
+def last_started(folder: Path) -> float:
+    return (folder / _NOTE).stat().st_mtime
+
+
 def mark_filed(worktree: Worktree, id: str) -> None:
     """So that a run whose result is later reverted is not taken for one to resume."""
     (folder_of(worktree, id) / _FILED).touch()

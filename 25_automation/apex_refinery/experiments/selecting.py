@@ -81,7 +81,8 @@ def _require_justified(result: Result, name: str, override: str) -> None:
             f"{id} has no variant '{one_line(name, 40)}'.", f"Use one of: {', '.join(verdict.variants)}."
         )
     objections = list(verdict.comparisons[name].ineligible) if name in verdict.comparisons else []
-    if name != verdict.leader:
+    # Where people grade, or nothing does, the numbers name no leader to go against.
+    if name != verdict.leader and (verdict.claims_quality or verdict.leader or verdict.verdict == "invalid"):
         objections.append(
             f"The leader is {verdict.leader}." if verdict.leader else "The experiment has no leader."
         )

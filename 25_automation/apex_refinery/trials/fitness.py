@@ -20,7 +20,8 @@ _NEEDS = {
     "cost": "cost",
 }
 _REMEDIES = {
-    "skills": "Use a runner that sees which skill is picked, such as a `command` with `reports: [skills]`.",
+    "skills": "Use a runner that sees which skill is picked, such as a `command` with `reports: [skills]`, "
+    "or leave those cases out with --no-trigger-cases.",
     "tools": "Use a runner that sees tool calls, such as a `command` with `reports: [tools]`.",
     "files": "Use a runner with a working folder, such as `command`.",
     "cost": "Give `prices` for every model, or use a `command` with `reports: [cost]`.",

@@ -72,6 +72,7 @@ class CommandRunner:
         if self._speaks_json:
             return self._parsed(reply, outcome)
         # The command is the skill's own script, so its crash is the subject's failure.
+        reply = reply._replace(output=reply.output.removesuffix("\n"))  # As a shell's `$(...)` would.
         return reply._replace(failure=_exit_message(outcome) if outcome.exit_code else None)
 
     async def close(self) -> None:
