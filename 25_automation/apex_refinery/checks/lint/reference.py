@@ -1,4 +1,4 @@
-"""docs/lint-rules.md, from the rule table: `python -m apex_refinery.checks.lint.reference`."""
+"""docs/lint-rules.md, from the rule table."""
 
 from collections.abc import Iterator
 
@@ -7,10 +7,10 @@ from apex_refinery.checks.lint.fixes import FIXABLE
 from apex_refinery.checks.lint.profiles import DEFAULT, PROFILES
 from apex_refinery.checks.lint.rules import RULES
 
-_HEAD = f"""\
+_HEAD = """\
 # Lint rules
 
-<!-- Generated: python -m {__spec__.name} > docs/lint-rules.md -->
+<!-- Generated: make docs -->
 
 Each rule's level is that of the default profile, followed by the profiles that differ. `--fix` repairs the
 certain cases of the rules marked so. [Lint](lint.md) says how to change a level or silence a rule.
@@ -36,7 +36,3 @@ def _levels(rule: Rule) -> Iterator[str]:
         yield level if DEFAULT in names else f"{', '.join(names)}: {level}"
     if rule.name in FIXABLE:
         yield "`--fix`"
-
-
-if __name__ == "__main__":
-    print(rule_reference(), end="")
