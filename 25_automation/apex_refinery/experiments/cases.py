@@ -70,7 +70,7 @@ def add_case(folder: Path, skill: str, fields: dict[str, Any], filing: Filing, n
             fields = {**fields, "assert": [{"type": "llm-rubric", "value": test}]}
         case = case_sets.case_from_fields(fields, folder, Path(folder.anchor))
         case = case if "id" in fields else case._replace(id=f"case-{digest(case)[:8]}")
-        return _file(inspection, target, [case], filing, notify)
+        return _file(inspection, target, [_redacted(case, notify)], filing, notify)
 
 
 def import_cases(
@@ -119,7 +119,7 @@ def _file(inspection: Inspection, target: Target, cases: list[Case], filing: Fil
     role: Role | None = filing.role or ("regression" if filing.proposal else None)
     present = {(it.case.id, it.proposal): it for it in case_sets.on_record(inspection, target)}
     records, replaced = list[NewRecord](), list[str]()
-    for case in (_redacted(case._replace(role=role or case.role), notify) for case in cases):
+    for case in (case._replace(role=role or case.role) for case in cases):
         earlier = present.get((case.id, filing.proposal))
         if earlier is None or earlier.case != case:
             records.append(_record(inspection, target, case, filing.proposal, earlier and earlier.origin))

@@ -14,8 +14,7 @@ from apex_refinery.experiments.run_folders import RunNote
 from apex_refinery.store.changes import Draft, NewRecord, render_record, save_change, will_commit
 from apex_refinery.store.session import Notify
 from apex_refinery.store.sync import require_views_in_sync
-from apex_refinery.trials.scheduling import journal
-from apex_refinery.trials.scheduling.history import Run
+from apex_refinery.trials.scheduling.history import Run, read_transcripts
 from apex_refinery.trials.trial import Trial
 from apex_refinery.trials.values import to_json
 from apex_refinery.trials.verdicts.verdict import Verdict
@@ -47,9 +46,7 @@ def file_result(
     rows = {"cases": _cases(plan), "trials": _trials(run.trials)}
     records = [head._replace(text=head.text + "".join(flow.rows(*block) for block in rows.items()))]
     if transcripts:
-        text = "".join(
-            f"{flow.flow(entry)}\n" for entry in journal.entries(transcripts / journal.TRANSCRIPTS)
-        )
+        text = "".join(f"{flow.flow(entry)}\n" for entry in read_transcripts(transcripts))
         records.append(
             NewRecord("experiment", note.id, repository.path_of("experiment", note.id, ".jsonl"), text)
         )

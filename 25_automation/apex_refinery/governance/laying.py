@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from apex_refinery.base.errors import ApexError
 from apex_refinery.base.redaction import redact
-from apex_refinery.checks.gates.structure import required_folders
+from apex_refinery.checks.gates.structure import required_files, required_folders
 from apex_refinery.checks.gates.truth import installed_path
 from apex_refinery.governance.package_source import package_source
 from apex_refinery.store import layout, templates
@@ -34,8 +34,7 @@ def committed_but_missing(worktree: Worktree, places: list[str]) -> dict[str, by
 
 
 def required_places(repository: Repository) -> list[str]:
-    files = [*map(repository.at, layout.required_files()), *[layout.WORKFLOW][: repository.settings.workflow]]
-    return [*files, *required_folders(repository)]
+    return [*required_files(repository), *required_folders(repository)]
 
 
 def files_to_lay(

@@ -9,6 +9,11 @@ from apex_refinery.store import layout
 from apex_refinery.store.repository import Repository
 
 
+def required_files(repository: Repository) -> list[str]:
+    workflow = [layout.WORKFLOW] if repository.settings.workflow else []
+    return [*map(repository.at, layout.required_files()), *workflow]
+
+
 def required_folders(repository: Repository) -> list[str]:
     folders = [kind.folder for kind in repository.catalog.values() if not kind.optional]
     return sorted({*folders, repository.at(layout.MEMORY)})
@@ -19,7 +24,7 @@ def findings(inspection: Inspection) -> Iterator[Finding]:
     folders = [folder for folder in required_folders(repository) if not (repository.root / folder).is_dir()]
     for folder in folders:
         yield rules.STRUCTURE_MISSING.at(folder, "this required folder is missing")
-    laid = {*map(repository.at, layout.required_files()), *[layout.WORKFLOW][: repository.settings.workflow]}
+    laid = set(required_files(repository))
     named = {path for kind in repository.catalog.values() for path in (kind.schema, kind.template) if path}
     for path in sorted(laid | named):
         if not (repository.root / path).is_file() and not path.startswith(tuple(f"{it}/" for it in folders)):
