@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 INSTALLED := .venv/installed
+AGENT_TESTS ?= tests/agents -n auto
 
-.PHONY: test demo docs lock
+.PHONY: test test-agents demo docs lock
 
 test: $(INSTALLED)
 	$(BIN)/ruff check .
@@ -11,6 +12,9 @@ test: $(INSTALLED)
 	$(BIN)/lint-imports
 	$(BIN)/apex check
 	$(BIN)/pytest -q -n auto
+
+test-agents: $(INSTALLED)
+	bash tests/agents/run.sh $(BIN)/python -q $(AGENT_TESTS)
 
 demo: $(INSTALLED)
 	$(BIN)/python examples/demo.py

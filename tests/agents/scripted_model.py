@@ -1,0 +1,103 @@
+"""A model server on loopback for real agents. It streams Messages and Responses, and says what it is told."""
+
+import json
+import threading
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import NamedTuple
+
+from agents import wire
+
+
+class Call(NamedTuple):
+    """A tool call. Codex offers an MCP server's tools inside a namespace, which is found from the name."""
+
+    name: str
+    input: dict
+
+
+class Shell(NamedTuple):
+    """A call of whichever shell tool the agent offers."""
+
+    command: str
+
+
+class ApiError(NamedTuple):
+    status: int = 400
+    message: str = "The scripted model refuses this request."
+
+
+class UsageLimit(NamedTuple):
+    """A subscription's allowance is used up."""
+
+    resets_at: int = 4102444800
+
+
+class ScriptedModel:
+    """`with ScriptedModel() as model`, then `model.script(...)` or `model.answer = lambda request: step`.
+
+    A step is text, a Call, a Shell, an ApiError or a UsageLimit. `requests` keeps each `wire.Request`.
+    """
+
+    def __init__(self):
+        self.requests = []
+        self.answer = lambda request: "Done."
+        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+        self._server.model = self
+        self.url = f"http://127.0.0.1:{self._server.server_address[1]}"
+
+    def script(self, *steps):
+        """Every conversation gets these steps in order, and then the last one again."""
+        self.answer = lambda request: steps[min(request.step, len(steps) - 1)]
+
+    def __enter__(self):
+        threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self._server.shutdown()
+        self._server.server_close()
+
+    def respond(self, request):
+        self.requests.append(request)
+        step = self.answer(request)
+        if isinstance(step, ApiError):
+            return wire.error(*step)
+        if isinstance(step, UsageLimit):
+            return wire.usage_limit(step.resets_at)
+        if isinstance(step, Shell):
+            name = next(name for name in ("Bash", "bash", "exec_command") if name in request.tools)
+            step = Call(name, {"cmd" if name == "exec_command" else "command": step.command})
+        return wire.streamed(request, step)
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def handle(self):
+        # An agent may be killed, or give up.
+        with suppress(ConnectionError):
+            super().handle()
+
+    def do_POST(self):
+        data = self.rfile.read(int(self.headers["Content-Length"]))
+        if not self.path.partition("?")[0].endswith(("/messages", "/responses")):
+            return self.do_GET()
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        return self._send(*self.server.model.respond(wire.Request(self.path, headers, json.loads(data))))
+
+    def do_GET(self):
+        self._send(404, {}, "")
+
+    do_HEAD = do_GET
+
+    def _send(self, status, headers, text):
+        self.send_response(status)
+        for name, value in {**headers, "Content-Length": len(text.encode())}.items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        self.wfile.write(text.encode())
+
+    def log_message(self, *_):
+        pass
