@@ -6,9 +6,8 @@ import click
 
 from apex_refinery.base.errors import ApexError
 from apex_refinery.base.text import one_line
-from apex_refinery.cli import experiment_run, experiment_text, options, output
+from apex_refinery.cli import experiment_run, options, output
 from apex_refinery.cli.experiment_run import design_options, overrides_from
-from apex_refinery.experiments import planning, reporting
 
 _PATH = click.Path(path_type=Path)
 
@@ -64,6 +63,9 @@ def plan(source: str, samples: tuple[Path, ...], as_json: bool, **flags: Any) ->
 
     It exits 1 where no result could reach a verdict.
     """
+    from apex_refinery.cli import experiment_text
+    from apex_refinery.experiments import planning
+
     planned = planning.plan(Path.cwd(), source, overrides_from(flags), output.notify)
     selections = planning.preview_selection(planned, samples) if samples else {}
     if as_json:
@@ -80,6 +82,9 @@ def plan(source: str, samples: tuple[Path, ...], as_json: bool, **flags: Any) ->
 @output.json_option
 def status(id: str | None, as_json: bool) -> None:
     """Show how far a run is. The default is the newest."""
+    from apex_refinery.cli import experiment_text
+    from apex_refinery.experiments import reporting
+
     experiment_text.print_status(reporting.status(Path.cwd(), id, output.notify), as_json)
 
 
@@ -88,6 +93,9 @@ def status(id: str | None, as_json: bool) -> None:
 @output.json_option
 def stop(id: str | None, as_json: bool) -> None:
     """Stop a run. Its finished trials are kept, and `run` resumes it."""
+    from apex_refinery.cli import experiment_text
+    from apex_refinery.experiments import reporting
+
     experiment_text.print_status(reporting.stop(Path.cwd(), id, output.notify), as_json)
 
 
@@ -98,6 +106,7 @@ def stop(id: str | None, as_json: bool) -> None:
 def report(id: str | None, case: str | None, as_json: bool) -> None:
     """Show a finished experiment's verdict and figures. The default is the newest."""
     from apex_refinery.cli import experiment_report
+    from apex_refinery.experiments import reporting
 
     result = reporting.report(Path.cwd(), id, output.notify)
     if case is not None:
@@ -140,6 +149,7 @@ def select(id: str, commit: bool | None, as_json: bool, **flags: Any) -> None:
 def list_(as_json: bool) -> None:
     """List the runs in progress and the results."""
     from apex_refinery.cli.tables import print_table
+    from apex_refinery.experiments import reporting
 
     rows = reporting.list_runs(Path.cwd(), output.notify)
     if as_json:

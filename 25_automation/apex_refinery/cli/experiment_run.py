@@ -1,7 +1,9 @@
 """`apex experiment run`: ask, show progress, and report."""
 
+import importlib
 import os
 import sys
+import threading
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,12 +11,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from apex_refinery.base.errors import ApexError, Refusal
-from apex_refinery.cli import experiment_text, options, output
-from apex_refinery.experiments import reporting
-from apex_refinery.experiments.planning import Plan
-from apex_refinery.trials.sandbox.policy import accept_no_sandbox, no_sandbox_accepted, probe
+from apex_refinery.cli import options, output
 
 if TYPE_CHECKING:
+    from apex_refinery.experiments.planning import Plan
+    from apex_refinery.experiments.reporting import Result, RunStatus
     from apex_refinery.trials.scheduling.session import Progress
 
 _BUDGET = ("max_trials", "max_tokens", "max_cost", "max_seconds")
@@ -54,7 +55,9 @@ def command(source: str, yes: bool, detach: bool, unconfined: bool, as_json: boo
     A proposal needs no file: it is tried on the skill's own cases, with the runner in apex.yaml. The exit
     code is 1 where the run stops early, or could name a winner and does not.
     """
-    from apex_refinery.experiments import detaching, running
+    _start_loading_certificates()
+    from apex_refinery.cli import experiment_text
+    from apex_refinery.experiments import detaching, reporting, running
 
     chosen = running.RunOptions(**{name: flags.pop(name) for name in running.RunOptions._fields})
     start = running.prepare_start(Path.cwd(), source, overrides_from(flags), chosen, output.notify)
@@ -73,8 +76,16 @@ def command(source: str, yes: bool, detach: bool, unconfined: bool, as_json: boo
     return _print_outcome(result or reporting.outcome(Path.cwd(), start.id, output.notify), as_json)
 
 
-def _consent(plan: Plan, yes: bool, allow_live: bool, unconfined: bool) -> bool:
+def _start_loading_certificates() -> None:
+    """Importing aiohttp reads the system's certificates twice, which another core can do meanwhile."""
+    importlib.import_module("asyncio")  # Both threads need it, and its modules import each other.
+    threading.Thread(target=importlib.import_module, args=("aiohttp",)).start()
+
+
+def _consent(plan: "Plan", yes: bool, allow_live: bool, unconfined: bool) -> bool:
     """Returns whether live side effects are approved."""
+    from apex_refinery.trials.sandbox.policy import accept_no_sandbox, no_sandbox_accepted, probe
+
     experiment = plan.experiment
     if experiment.spec.side_effects.mode == "live" and not allow_live:
         _ask("Trials may reach any host, and what they do there is real.", "--allow-live")
@@ -96,10 +107,11 @@ def _ask(fact: str, flag: str) -> None:
         raise Refusal("Nothing was started.", "Run it again when you are ready.")
 
 
-def _print_outcome(outcome: reporting.Result | reporting.RunStatus, as_json: bool) -> int:
-    from apex_refinery.cli import experiment_report
+def _print_outcome(outcome: "Result | RunStatus", as_json: bool) -> int:
+    from apex_refinery.cli import experiment_report, experiment_text
+    from apex_refinery.experiments.reporting import RunStatus
 
-    if isinstance(outcome, reporting.RunStatus):
+    if isinstance(outcome, RunStatus):
         experiment_text.print_status(outcome, as_json)
         return int(outcome.state not in ("running", "unfiled"))
     if as_json:

@@ -1,6 +1,7 @@
 """Printing. Text from users and skills passes through here, and never reaches a terminal raw."""
 
 import json
+import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -62,11 +63,13 @@ def committed(commit: str | None, branch: str | None = None) -> str:
 
 
 def print_json(value: Any) -> None:
-    click.echo(json.dumps(plain(value), indent=2))
+    click.echo(json.dumps(plain(value), indent=2 if sys.stdout.isatty() else None))
 
 
 def plain(value: Any) -> Any:
     """Typed results as the dictionaries and lists that JSON holds."""
+    if value is None or isinstance(value, str | int | float):
+        return value
     if hasattr(value, "_asdict"):
         return plain(value._asdict())
     if isinstance(value, dict):

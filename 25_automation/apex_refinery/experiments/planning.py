@@ -132,8 +132,8 @@ def _cases(
     """The cases; the ids of those that the proposals set out to fix; and notes on how they were chosen."""
     read = (Held(case, str(path)) for path in files for case in read_cases(path, skill=target.name))
     standing = case_sets.distinct(read) if files else case_sets.standing_cases(inspection, target)
-    pinned, actual = definition.fields.get("cases_hash"), set_hash(held.case for held in standing)
-    if pinned.present and pinned.text() != actual:
+    pinned = definition.fields.get("cases_hash")
+    if pinned.present and pinned.text() != (actual := set_hash(held.case for held in standing)):
         pinned.fail(f"the cases have changed, and now hash to {actual}", "Restore them, or pin the new hash.")
     proposals = [it.proposal for it in variants.values() if it.proposal]
     own = [held for id in proposals for held in case_sets.regression_cases(inspection, target, id, standing)]
@@ -153,6 +153,8 @@ def _cases(
 
 def _side(definition: Definition, cases: list[Case]) -> list[Case]:
     """Regression cases always run."""
-    side, sides = definition.fields.get("split").choice(("all", "tuning", "held_out"), "all"), split(cases)
-    regression = [case for case in cases if case.role == "regression"]
-    return {"all": cases, "tuning": list(sides.tuning), "held_out": [*regression, *sides.held_out]}[side]
+    side = definition.fields.get("split").choice(("all", "tuning", "held_out"), "all")
+    if side == "all":
+        return cases
+    sides, regression = split(cases), [case for case in cases if case.role == "regression"]
+    return list(sides.tuning) if side == "tuning" else [*regression, *sides.held_out]

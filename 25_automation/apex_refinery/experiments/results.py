@@ -125,6 +125,10 @@ def _trials(trials: tuple[Trial, ...]) -> list[dict[str, Any]]:
         it if len(it.output) <= room else it._replace(output=it.output[:room] + "…") for it in trials
     )
     return [
-        {key: it for key, it in to_json(trial).items() if it is not None and it is not False}
+        {
+            key: to_json(it)
+            for key, it in zip(Trial._fields, trial, strict=True)
+            if not (it is None or it is False)
+        }
         for trial in shortened
     ]

@@ -2,6 +2,7 @@
 
 import hashlib
 import secrets
+import threading
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,8 +17,9 @@ from apex_refinery.experiments.reporting import Result
 from apex_refinery.experiments.results import file_result
 from apex_refinery.experiments.run_folders import RunNote
 from apex_refinery.proposals.authoring import id_stem
-from apex_refinery.store.changes import will_commit
+from apex_refinery.store.changes import warm_up, will_commit
 from apex_refinery.store.git import Worktree
+from apex_refinery.store.repository import Repository
 from apex_refinery.store.session import Notify, locked
 from apex_refinery.store.sync import require_views_in_sync
 from apex_refinery.trials import engine
@@ -26,6 +28,7 @@ from apex_refinery.trials.scheduling.session import OnProgress
 
 # A resumed run may change these, because they decide how far it gets and not what it finds.
 _FREE_TO_CHANGE = {"budget", "concurrency"}
+_SECONDS_TO_GET_GOING = 0.5
 
 
 class RunOptions(NamedTuple):
@@ -64,7 +67,6 @@ def prepare_start(
             budget = named.overrides.get("budget", {}) | overrides.get("budget", {})
             source, overrides = named.source, {**named.overrides, **overrides, "budget": budget}
         definition = read_definition(inspection, source, folder, overrides)
-        engine.warm_up(definition.spec)
         plan = make_plan(inspection, definition)
         will_commit(repository, options.commit)
         require_sound_repository(inspection, "experiment")
@@ -87,6 +89,9 @@ def run(
     if start.plan is None or start.note is None:
         return None
     folder = claim(start, notify)
+    # Trials mostly wait, so what filing needs is made ready meanwhile.
+    readying = threading.Timer(_SECONDS_TO_GET_GOING, warm_up, (Repository(start.worktree), "experiment"))
+    readying.start()
     try:
         played = engine.run(
             start.plan.experiment, folder, on_progress=on_progress, live_approved=options.allow_live
@@ -96,6 +101,7 @@ def run(
             raise
         return None  # Another start with the same key got there first.
     finally:
+        readying.cancel()
         run_folders.discard_if_unused(folder)
     if played.ending.state != "finished":
         return None

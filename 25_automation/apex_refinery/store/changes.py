@@ -2,12 +2,13 @@
 
 import secrets
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from apex_refinery import __version__
-from apex_refinery.base.errors import ApexError
+from apex_refinery.base.errors import ApexError, Unreadable
 from apex_refinery.base.redaction import redact
 from apex_refinery.base.text import count, one_line, slug
 from apex_refinery.store import layout, templates
@@ -65,6 +66,16 @@ def render_record(repository: Repository, kind: str, values: Mapping[str, Any]) 
     values = {"schema_version": SCHEMA_VERSION, **values}
     text = templates.render_record(template, repository.text_or_shipped(template), values)
     return NewRecord(kind, values["id"], repository.path_of(kind, values["id"]), text)
+
+
+def warm_up(repository: Repository, kind: str) -> None:
+    """Compile what saving a record of this kind needs. Whatever is wrong with it is reported then."""
+    with suppress(ApexError, Unreadable, OSError):
+        commit_message(repository, kind, kind)
+        for each in (repository.catalog[name] for name in (kind, "change", "evidence_packet")):
+            templates.compile_template(str(each.template), repository.text_or_shipped(str(each.template)))
+            for schema in repository.schemas_for(each):
+                schema.compile()
 
 
 def commit_message(repository: Repository, action: str, title: str) -> str:

@@ -21,6 +21,8 @@ from apex_refinery.store.session import IN_TRANSACTION
 
 _LOCK_CONTENT = b"apex holds this lock. If it was killed, any apex command releases it.\n"
 _INDEX_WAIT_SECONDS = 3
+# Housekeeping is left to the user's own next commit: it would outlive us, and hold our input's lock.
+_SETTINGS = ("-c", "core.safecrlf=false", "-c", "maintenance.auto=false")
 _HOOKS = ("pre-commit", "prepare-commit-msg", "commit-msg")
 
 
@@ -107,7 +109,7 @@ class Committer:
             _lock_until_closed(file)
             file.write(stdin)
             file.seek(0)
-            return self._worktree.git("-c", "core.safecrlf=false", *arguments, stdin=file, env=environment)
+            return self._worktree.git(*_SETTINGS, *arguments, stdin=file, env=environment)
 
     def _stage(self, paths: list[str]) -> None:
         self._git("update-index", "--add", "--remove", "-z", "--stdin", stdin=nul_joined(paths))

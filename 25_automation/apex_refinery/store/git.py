@@ -8,6 +8,7 @@ import subprocess
 import tempfile
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import IO
 
@@ -146,6 +147,10 @@ class Worktree:
 
     def author(self) -> str | None:
         """`Name <address>`, or None where git has no identity to commit with."""
+        return self._author
+
+    @cached_property
+    def _author(self) -> str | None:
         identity = self.ask("var", "GIT_AUTHOR_IDENT")
         return identity.rsplit(" ", 2)[0] if identity else None
 

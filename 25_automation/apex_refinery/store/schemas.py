@@ -32,8 +32,12 @@ class Schema:
     def parse(cls, text: str) -> "Schema":
         """A schema that is known to be usable. Raises Unreadable."""
         schema = cls(parse_json(text))
-        schema._screen  # noqa: B018 - compiling checks it against its metaschema and resolves its references
+        schema.compile()
         return schema
+
+    def compile(self) -> None:
+        """Checks it against its metaschema, and resolves its references. Raises Unreadable."""
+        self._screen  # noqa: B018
 
     @cached_property
     def _screen(self) -> Any:

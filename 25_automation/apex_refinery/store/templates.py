@@ -2,10 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from functools import lru_cache
-from typing import Any
-
-from jinja2 import StrictUndefined, Template, TemplateSyntaxError, Undefined, meta
-from jinja2.sandbox import ImmutableSandboxedEnvironment
+from typing import TYPE_CHECKING, Any
 
 from apex_refinery.base import markdown, yaml_io
 from apex_refinery.base.errors import Unreadable
@@ -13,12 +10,18 @@ from apex_refinery.base.flow import flow
 from apex_refinery.store import layout
 from apex_refinery.store.schemas import unusable_file
 
+if TYPE_CHECKING:
+    from jinja2 import Environment, Template
+
 
 class _Verbatim(str):
     """Text that a filter has already made safe for the file that it goes into."""
 
 
-def _environment(escape: Callable[[Any], str]) -> ImmutableSandboxedEnvironment:
+def _environment(escape: Callable[[Any], str]) -> "Environment":
+    from jinja2 import StrictUndefined, Undefined
+    from jinja2.sandbox import ImmutableSandboxedEnvironment
+
     def finalize(value: Any) -> str:
         return str(value) if isinstance(value, _Verbatim | Undefined) else escape(value)
 
@@ -36,8 +39,10 @@ def _environment(escape: Callable[[Any], str]) -> ImmutableSandboxedEnvironment:
 
 
 @lru_cache(maxsize=32)
-def compile_template(path: str, source: str) -> Template:
+def compile_template(path: str, source: str) -> "Template":
     """Every `{{ value }}` is escaped for the kind of file that the template's name says it makes."""
+    from jinja2 import TemplateSyntaxError
+
     made = path.removesuffix(".j2")
     escape: Callable[[Any], str] = str
     if made.endswith((".yaml", ".yml")):
@@ -53,6 +58,8 @@ def compile_template(path: str, source: str) -> Template:
 
 
 def values_used(source: str) -> set[str]:
+    from jinja2 import meta
+
     return meta.find_undeclared_variables(_environment(str).parse(source))
 
 

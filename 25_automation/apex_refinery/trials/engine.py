@@ -1,8 +1,6 @@
 """Running a prepared experiment, or resuming it."""
 
 import asyncio
-import importlib
-import threading
 from pathlib import Path
 
 from apex_refinery.base.errors import ApexError, Refusal
@@ -13,17 +11,10 @@ from apex_refinery.trials.scheduling.budget import NOTHING_SPENT, Spend
 from apex_refinery.trials.scheduling.history import Run, replay
 from apex_refinery.trials.scheduling.secrets import Scrubber
 from apex_refinery.trials.scheduling.session import OnProgress, Session
-from apex_refinery.trials.spec import Spec
 
 
 class NoSandbox(Refusal):
     """The caller may ask a person, call `accept_no_sandbox`, and try again."""
-
-
-def warm_up(spec: Spec) -> None:
-    """Importing aiohttp loads the system's certificates, which can go on while a run is being planned."""
-    if spec.runner["kind"] in ("openai", "anthropic"):
-        threading.Thread(target=importlib.import_module, args=("aiohttp",)).start()
 
 
 def run(
@@ -40,7 +31,8 @@ def run(
     one budget. From a running event loop, call this in a thread.
     """
     with journal.held(folder):
-        earlier = replay(folder)
+        log = replay(folder)
+        earlier = log.run()
         if earlier and earlier.fingerprint != experiment.fingerprint:
             raise Refusal(
                 f"The run in {folder} has other variants, cases, rounds or settings.",
@@ -53,9 +45,9 @@ def run(
         cast = assemble(experiment.spec, experiment.variants, surroundings, experiment.design.grading)
         keys = keys_of(cast, surroundings)
         _require_keys(keys)
-        session = Session(experiment, folder, earlier, on_progress)
+        session = Session(experiment, folder, log, on_progress)
         asyncio.run(session.run(cast, Scrubber(keys.values()), spent_elsewhere))
-        result = replay(folder)
+        result = log.run()
     assert result, "a session always writes its start"
     return result
 

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 _SCALARS = (str, int, float, type(None))
+_CANONICAL = json.JSONEncoder(sort_keys=True, check_circular=False).encode
 
 
 def to_json(value: Any) -> Any:
@@ -55,4 +56,4 @@ def _refuse_constant(name: str) -> None:
 
 
 def digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(to_json(value), sort_keys=True).encode()).hexdigest()
+    return hashlib.sha256(_CANONICAL(to_json(value)).encode()).hexdigest()

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
@@ -31,8 +32,7 @@ class Variant(NamedTuple):
     @property
     def instructions(self) -> str:
         """The text that an agent would load: the file without its front matter."""
-        data = self.files[self.instructions_file] if self.instructions_file else b""
-        return frontmatter.body(data.decode("utf-8-sig", "replace")).strip()
+        return _body(self.files[self.instructions_file] if self.instructions_file else b"")
 
     def other_files(self, patterns: Sequence[str]) -> dict[str, bytes]:
         return {
@@ -40,6 +40,11 @@ class Variant(NamedTuple):
             for name in (sorted(self.files) if patterns else ())
             if name != self.instructions_file and any(fnmatchcase(name, pattern) for pattern in patterns)
         }
+
+
+@lru_cache(maxsize=8)
+def _body(data: bytes) -> str:
+    return frontmatter.body(data.decode("utf-8-sig", "replace")).strip()
 
 
 class Task(NamedTuple):

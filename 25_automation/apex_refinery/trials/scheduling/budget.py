@@ -137,19 +137,25 @@ class Ledger:
         return "max_cost" if budget.max_cost is not None and worst.cost > budget.max_cost else None
 
 
-def replayed(log: Iterable[Mapping[str, Any]]) -> Spend:
+class SpendInLog:
     """The spend in a run's log. Holds that were never settled count in full."""
-    charges: dict[str, list[Charge]] = {}
-    open_holds: dict[int, Mapping[str, Any]] = {}
-    trials, seconds = 0, 0.0
-    for entry in log:
-        trials, seconds = trials + ("trial" in entry), entry.get("seconds", seconds)
+
+    def __init__(self) -> None:
+        self._charges: dict[str, list[Charge]] = {}
+        self._open_holds: dict[int, Mapping[str, Any]] = {}
+        self._trials, self._seconds = 0, 0.0
+
+    def note(self, entry: Mapping[str, Any]) -> None:
+        self._trials, self._seconds = self._trials + ("trial" in entry), entry.get("seconds", self._seconds)
         # Numbers start again with each resume, so a number that is still open was lost.
-        closed = open_holds.pop(entry.get("hold") or entry.get("settle") or 0, None)
+        closed = self._open_holds.pop(entry.get("hold") or entry.get("settle") or 0, None)
         if "hold" in entry:
-            open_holds[entry["hold"]] = entry
+            self._open_holds[entry["hold"]] = entry
         if final := entry if "settle" in entry else closed:
-            charges.setdefault(final["role"], []).append(Charge(*final["charge"]))
-    for lost in open_holds.values():
-        charges.setdefault(lost["role"], []).append(Charge(*lost["charge"]))
-    return Spend(trials, seconds, {role: _sum(own) for role, own in sorted(charges.items())})
+            self._charges.setdefault(final["role"], []).append(Charge(*final["charge"]))
+
+    def total(self) -> Spend:
+        by_role = {role: _sum(own) for role, own in self._charges.items()}
+        for lost in self._open_holds.values():
+            by_role[lost["role"]] = by_role.get(lost["role"], _FREE).plus(Charge(*lost["charge"]))
+        return Spend(self._trials, self._seconds, dict(sorted(by_role.items())))

@@ -1,12 +1,12 @@
 """A run as its folder tells it, to any process at any time."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from apex_refinery.trials.sandbox.policy import SandboxName, SideEffects
 from apex_refinery.trials.scheduling import journal
-from apex_refinery.trials.scheduling.budget import Spend, replayed
+from apex_refinery.trials.scheduling.budget import Spend, SpendInLog
 from apex_refinery.trials.scheduling.scheduler import Ending
 from apex_refinery.trials.trial import Control, Trial
 from apex_refinery.trials.verdicts.design import Design
@@ -35,7 +35,7 @@ class Run(NamedTuple):
 def read_run(folder: Path) -> Run | None:
     """None if nothing was started there."""
     running = journal.is_running(folder)
-    run = replay(folder)
+    run = replay(folder).run()
     return run._replace(ending=Ending("running")) if run and running else run
 
 
@@ -44,53 +44,59 @@ def read_transcripts(folder: Path) -> Iterator[dict[str, Any]]:
     return journal.entries(folder / journal.TRANSCRIPTS)
 
 
-def replay(folder: Path) -> Run | None:
-    try:
-        return _run_in(journal.entries(folder / journal.LOG))
-    except (KeyError, TypeError, IndexError, ValueError) as error:
-        raise journal.damaged(folder / journal.LOG, f"an entry does not fit ({error!r})") from None
-
-
-class _Reading:
-    """What a log holds beside its spend, gathered in the same pass: parsed whole, a log would be large."""
+class Replay:
+    """What a log holds, entry by entry: parsed whole, a log would be large."""
 
     def __init__(self) -> None:
-        self.starts: list[dict[str, Any]] = []
-        self.trials: list[Trial] = []
-        self.controls: list[Control] = []
-        self.refused: set[str] = set()
-        self.ending = INTERRUPTED
+        self._starts: list[tuple[str, Design, SideEffects, SandboxName | None]] = []
+        self._trials: list[Trial] = []
+        self._controls: list[Control] = []
+        self._refused: set[str] = set()
+        self._ending = INTERRUPTED
+        self._spend = SpendInLog()
 
-    def note(self, entry: dict[str, Any]) -> dict[str, Any]:
+    def note(self, entry: Mapping[str, Any]) -> None:
+        self._spend.note(entry)
         if "trial" in entry:
-            self.trials.append(Trial.from_json(entry["trial"]))
+            self._trials.append(Trial.from_json(entry["trial"]))
         elif "control" in entry:
-            self.controls.append(Control.from_json(entry["control"]))
+            self._controls.append(Control.from_json(entry["control"]))
         elif "start" in entry:
-            if entry["start"]["version"] != LOG_VERSION:
-                raise ValueError("another version of Apex wrote it")
-            self.starts.append(entry["start"])
-            self.ending = INTERRUPTED
+            self._note_start(entry["start"])
         elif "end" in entry:
-            self.ending = Ending(**entry["end"])
-            self.refused.update(entry["refused"])
-        return entry
+            self._ending = Ending(**entry["end"])
+            self._refused.update(entry["refused"])
+
+    def _note_start(self, start: Mapping[str, Any]) -> None:
+        if start["version"] != LOG_VERSION:
+            raise ValueError("another version of Apex wrote it")
+        effects = SideEffects(start["side_effects"]["mode"], tuple(start["side_effects"]["allow"]))
+        self._starts.append(
+            (start["fingerprint"], Design.from_json(start["design"]), effects, start["sandbox"])
+        )
+        self._ending = INTERRUPTED
+
+    def run(self) -> Run | None:
+        """None if nothing was started."""
+        if not self._starts:
+            return None
+        sandboxes = [sandbox for *_, sandbox in self._starts]
+        return Run(
+            *self._starts[0][:3],
+            ending=self._ending,
+            trials=tuple(sorted(self._trials, key=lambda trial: trial.key)),
+            controls=tuple(self._controls),
+            spend=self._spend.total(),
+            sandbox="none" if "none" in sandboxes else sandboxes[-1],
+            refused_destinations=tuple(sorted(self._refused)),
+        )
 
 
-def _run_in(log: Iterator[dict[str, Any]]) -> Run | None:
-    read = _Reading()
-    spend = replayed(map(read.note, log))
-    if not read.starts:
-        return None
-    first, sandboxes = read.starts[0], [start["sandbox"] for start in read.starts]
-    return Run(
-        fingerprint=first["fingerprint"],
-        design=Design.from_json(first["design"]),
-        side_effects=SideEffects(first["side_effects"]["mode"], tuple(first["side_effects"]["allow"])),
-        ending=read.ending,
-        trials=tuple(sorted(read.trials, key=lambda trial: trial.key)),
-        controls=tuple(read.controls),
-        spend=spend,
-        sandbox="none" if "none" in sandboxes else sandboxes[-1],
-        refused_destinations=tuple(sorted(read.refused)),
-    )
+def replay(folder: Path) -> Replay:
+    replayed = Replay()
+    try:
+        for entry in journal.entries(folder / journal.LOG):
+            replayed.note(entry)
+    except (KeyError, TypeError, IndexError, ValueError) as error:
+        raise journal.damaged(folder / journal.LOG, f"an entry does not fit ({error!r})") from None
+    return replayed

@@ -4,13 +4,13 @@ import asyncio
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from apex_refinery.trials.graders.judge import KnownAnswer
 from apex_refinery.trials.preparation import Experiment
 from apex_refinery.trials.scheduling import journal
 from apex_refinery.trials.scheduling.budget import NOTHING_SPENT, Ledger, Spend
-from apex_refinery.trials.scheduling.history import INTERRUPTED, LOG_VERSION, Run
+from apex_refinery.trials.scheduling.history import INTERRUPTED, LOG_VERSION, Replay
 from apex_refinery.trials.scheduling.player import Cast, Player, Slot, interleaved
 from apex_refinery.trials.scheduling.scheduler import FINISHED, Ending, Scheduler
 from apex_refinery.trials.scheduling.secrets import Scrubber
@@ -36,8 +36,10 @@ OnProgress = Callable[[Progress], None]
 
 class Session:
     def __init__(
-        self, experiment: Experiment, folder: Path, earlier: Run | None, on_progress: OnProgress | None
+        self, experiment: Experiment, folder: Path, replayed: Replay, on_progress: OnProgress | None
     ) -> None:
+        """`replayed` holds the log so far, and is kept up with it."""
+        self._replayed, earlier = replayed, replayed.run()
         self._experiment, self._folder, self._on_progress = experiment, folder, on_progress
         self._cases = {case.id: case for case in experiment.cases}
         self._done = {trial.key for trial in earlier.trials} if earlier else set()
@@ -53,7 +55,7 @@ class Session:
             closing(journal.Appender(self._folder / journal.TRANSCRIPTS)) as self._transcripts,
         ):
             self._write_start()
-            self._ledger = Ledger(spec.budget, self._log.write, self._spent, spent_elsewhere)
+            self._ledger = Ledger(spec.budget, self._write, self._spent, spent_elsewhere)
             self._player = Player(cast, self._ledger, scrubber, spec.selector, design.claims_quality)
             ending = INTERRUPTED
             try:
@@ -61,9 +63,13 @@ class Session:
             finally:
                 ending = ending._replace(reason=scrubber.text(ending.reason, 500))
                 refused = sorted(map(scrubber.text, cast.launcher.refused_destinations))
-                self._log.write({"end": to_json(ending), "seconds": self._ledger.seconds, "refused": refused})
+                self._write({"end": to_json(ending), "seconds": self._ledger.seconds, "refused": refused})
                 parts = (cast.runner, cast.judge, cast.launcher)
                 await asyncio.gather(*(part.close() for part in parts if part))
+
+    def _write(self, entry: dict[str, Any]) -> None:
+        self._log.write(entry)
+        self._replayed.note(entry)
 
     def _write_start(self) -> None:
         experiment = self._experiment
@@ -74,7 +80,7 @@ class Session:
             "side_effects": experiment.spec.side_effects,
             "sandbox": experiment.sandbox,
         }
-        self._log.write({"start": to_json(start)})
+        self._write({"start": to_json(start)})
 
     async def _schedule(self) -> Ending:
         design, concurrency = self._experiment.design, self._experiment.spec.concurrency
@@ -106,14 +112,14 @@ class Session:
 
     async def _try_judge(self, known: KnownAnswer) -> None:
         control = self._controls[known.name] = await self._player.try_judge(known)
-        self._log.write({"control": to_json(control)})
+        self._write({"control": to_json(control)})
 
     async def _play(self, slot: Slot) -> None:
         self._ledger.begin_trial()
         variant = self._experiment.variants[slot.variant]
         trial, transcript = await self._player.play(slot, self._cases[slot.case], variant)
         self._transcripts.write(transcript)
-        self._log.write({"trial": to_json(trial)})
+        self._write({"trial": to_json(trial)})
         self._ledger.finish_trial()
         self._done.add(trial.key)
         self._errors += trial.status == "error"
@@ -125,5 +131,5 @@ class Session:
         if self._ledger.seconds - self._last_heartbeat >= _HEARTBEAT_SECONDS:
             # So that time spent in long trials still counts after a kill.
             self._last_heartbeat = self._ledger.seconds
-            self._log.write({"seconds": self._last_heartbeat})
+            self._write({"seconds": self._last_heartbeat})
         return (self._folder / journal.STOP).exists()
