@@ -47,6 +47,19 @@ kinds:
     schema: 26_schemas/records/selection.schema.json
     template: 14_templates/records/selection.yaml.j2
 
+  - kind: review
+    folder: 13_skills/skill_refinery/experiments
+    glob: "REV-*.yaml"
+    schema: 26_schemas/records/review.schema.json
+    template: 14_templates/records/review.yaml.j2
+
+  - kind: approval
+    folder: 13_skills/skill_refinery/approvals
+    glob: "*.yaml"
+    schema: 26_schemas/records/approval.schema.json
+    template: 14_templates/records/approval.yaml.j2
+    registry: 13_skills/skill_refinery/approvals.registry.yaml
+
   - kind: change
     folder: 18_registry/changes
     glob: "*.yaml"

@@ -13,7 +13,7 @@ from apex_refinery.governance.init import init
 @click.option("--dir", metavar="FOLDER", help="Keep the protocol, records and views in this folder.")
 @click.option("--name", metavar="NAME", help="The repository's name. [default: its remote's or folder's]")
 @click.option(
-    "--policy", type=click.Choice(["record", "observe"]), help="observe makes skill drift a warning."
+    "--policy", type=click.Choice(["observe", "record", "approval", "evidence"]), help="What a change needs."
 )
 @click.option(
     "--views",

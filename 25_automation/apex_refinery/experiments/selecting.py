@@ -70,6 +70,7 @@ def select(
         summary = one_line(f"Override: {override}" if override else reason, 120)
         records = [selection, *(authored.records if authored else [])]
         draft = Draft("select", f"select {name} of {record['id']}", summary, target.about["path"], records)
+        draft.override = bool(override)
         saved = save_change(repository, draft, notify, commit=commit)
         return selected._replace(proposal_created=len(records) > 1, created=True, commit=saved.commit)
 

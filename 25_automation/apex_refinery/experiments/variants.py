@@ -52,6 +52,7 @@ def freeze_variants(
             fields.fail("a variant's name is a short word, such as B or placebo")
         refuse_credentials(fields.only(*_TEXTS, *_TUNING))
         summary, edit = _edit(inspection, target, subject, fields, folder)
+        edit = edit and edit_sources.with_reason(inspection.inventory, subject, edit, summary)
         candidate = with_edit(subject, base, edit) if edit else base
         frozen[name] = _frozen(
             fields, summary, edit, candidate, Variant(instructions_file=instructions, skill=target.name)
@@ -114,7 +115,7 @@ def _of_proposal(inspection: Inspection, target: Target, subject: Subject, id: s
         )
     if subject.digest != record["subject"]["digest"]:
         raise ApexError(
-            f"{target.name} has changed since {id} was filed.", f"Restate its edit: `{restate} ...`."
+            f"{target.name} has changed since {id} was filed.", f"Restate its edit: `{restate}`."
         )
     return edit
 

@@ -77,8 +77,9 @@ def _open(
             f"Apex already governs from {settings.folder or 'its root'}, not from {options.dir}.",
             "Leave out --dir.",
         )
-    for key in ("name", "policy", "views"):
-        if getattr(options, key) not in (None, getattr(settings, key)):
+    present = {"name": settings.name, "policy": settings.policy["level"], "views": settings.views}
+    for key, value in present.items():
+        if getattr(options, key) not in (None, value):
             notify(f"--{key} has no effect, because {layout.SETTINGS} exists. Change `{key}` there.")
     return repository, {}, restored
 

@@ -166,6 +166,10 @@ _ROWS: dict[str, Callable[[Inspection], list[Row]]] = {
     "selection": _about_a_subject(
         "selection", lambda it: {"summary": f"{it['variant']} of {it['experiment']}"}
     ),
+    "review": _about_a_subject("review", lambda it: {"summary": f"{it['experiment']} by {it['reviewer']}"}),
+    "approval": _about_a_subject(
+        "approval", lambda it: {"status": it["decision"], "summary": f"{it['covers']} {it['target'] or ''}"}
+    ),
     "evidence_packet": _packets,
     "change": _changes,
 }

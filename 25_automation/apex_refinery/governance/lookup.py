@@ -18,7 +18,7 @@ from apex_refinery.store.facts import About
 from apex_refinery.store.items import Item, stem_of
 from apex_refinery.store.records import unreadable_record
 from apex_refinery.store.session import Notify
-from apex_refinery.store.views.memory import Entry
+from apex_refinery.store.views.entries import Entry
 from apex_refinery.subjects.naming import find_subject, near_misses
 from apex_refinery.subjects.subject import Subject
 

@@ -43,7 +43,7 @@ def status(folder: Path, notify: Notify) -> Status:
         return Status(
             name=settings.name,
             branch=inspection.repository.worktree.branch(),
-            policy=settings.policy,
+            policy=settings.policy["level"],
             skills=report.skills,
             drifted=drifted,
             proposals=dict(Counter(str(row["status"]) for row in proposals)),

@@ -12,6 +12,7 @@ from apex_refinery.checks.inspection import Inspection
 from apex_refinery.proposals import edit_sources
 from apex_refinery.proposals.content import Content
 from apex_refinery.proposals.request import Request
+from apex_refinery.proposals.restating import restated
 from apex_refinery.proposals.targets import Target, keys_of
 from apex_refinery.store import layout, templates
 from apex_refinery.store.changes import NewRecord, render_record
@@ -91,9 +92,12 @@ def _content(inspection: Inspection, target: Target, request: Request, notify: N
         earlier = record_about(inspection, target, "proposal", request.supersedes)
         content = content.building_on(earlier)
         if earlier["edit"] and not content.edit:
-            notify(f"The skill has changed since {request.supersedes}, so its edit was not carried over.")
+            content = replace(content, edit=restated(inspection.inventory, target.subject, earlier, notify))
     for id in request.mistakes:
         content = content.building_on(record_about(inspection, target, "mistake", id))
+    if content.edit and target.subject:
+        edit = edit_sources.with_reason(inspection.inventory, target.subject, content.edit, content.failure)
+        content = replace(content, edit=edit)
     return content
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from apex_refinery.base.errors import ApexError, Unreadable
 from apex_refinery.base.redaction import redact
+from apex_refinery.base.text import one_line
 from apex_refinery.store.files import canonical
 from apex_refinery.store.git import GitFailed, nul_split, run_git
 from apex_refinery.subjects.edits import Edit, Proposed, Reader, as_text, describe_edit
@@ -72,6 +73,14 @@ def patched(inventory: Inventory, subject: Subject, patch: str) -> Edit:
         _apply(folder, data, strip)
         proposed = {name: Proposed(None) for name in copied} | _files_in(folder / lead)
     return describe_edit("patch", subject, read, proposed)
+
+
+def with_reason(inventory: Inventory, subject: Subject, edit: Edit, reason: str) -> Edit:
+    """The reason stays with the edit, so that the same edit gives the same bytes under any proposal."""
+    entry = inventory.follow(subject.entry)
+    if "reason" in edit or not entry or b"improvement_history" not in inventory.source.read(entry):
+        return edit
+    return {**edit, "reason": one_line(redact(reason), 120)}
 
 
 def reader(inventory: Inventory, subject: Subject) -> Reader:

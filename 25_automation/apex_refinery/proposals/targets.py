@@ -11,8 +11,9 @@ from apex_refinery.base.text import one_line
 from apex_refinery.checks.inspection import Inspection
 from apex_refinery.store.acceptance import earlier_paths
 from apex_refinery.store.facts import About
+from apex_refinery.store.views.entries import Entry
 from apex_refinery.store.views.ledger import ledger_table
-from apex_refinery.store.views.memory import Entry, memories, memory_key
+from apex_refinery.store.views.memory import memories, memory_key
 from apex_refinery.store.views.traceability import traceability_table
 from apex_refinery.store.views.view import read_table
 from apex_refinery.subjects.inventory import glob_matcher
@@ -74,9 +75,14 @@ def keys_of(inspection: Inspection, target: Target) -> set[str]:
 
 def memory_of(inspection: Inspection, target: Target) -> list[Entry]:
     """Newest first."""
-    found = memories(inspection.records, only=keys_of(inspection, target)).values()
-    order = {id: place for place, id in enumerate(inspection.records.changes)}
-    return sorted((entry for memory in found for entry in memory.entries), key=lambda it: -order[it.change])
+    records, ledger = inspection.records, inspection.views.ledger
+    found = memories(records, ledger, only=keys_of(inspection, target)).values()
+
+    def time_of(entry: Entry) -> str:
+        change = records.changes.get(entry.change)
+        return change["at"] if change else str(ledger.reverted[entry.change].get("date"))
+
+    return sorted((entry for memory in found for entry in memory.entries), key=time_of, reverse=True)
 
 
 def scope_of(inspection: Inspection, target: Target) -> dict[str, Target]:

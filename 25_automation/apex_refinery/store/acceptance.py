@@ -1,7 +1,7 @@
 """Which digest of each subject the change records accept. Parents decide, never the clock."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from apex_refinery.store.facts import Acceptance, Change
@@ -58,3 +58,32 @@ def earlier_paths(changes: Iterable[Change], path: str) -> set[str]:
                 paths.add(origin)
                 pending.append(origin)
     return paths
+
+
+def lineage(history: Mapping[str, Acceptance], head: str) -> list[str]:
+    """The changes behind a subject's bytes, newest first, down to its start or a merge.
+
+    A rollback is left out, with all that it undid.
+    """
+    steps, undone, seen = [], set[str](), set[str]()
+    id: str | None = head
+    while id in history and id not in seen:
+        assert id
+        seen.add(id)
+        step = history[id]
+        if id not in undone and "undoes" not in step:
+            steps.append(id)
+        undone.update(step.get("undoes", ()))
+        id = only_parent(step)
+    return steps
+
+
+def only_parent(step: Acceptance) -> str | None:
+    parents = step.get("parents", [])
+    return parents[0] if len(parents) == 1 else None
+
+
+def digest_before(history: Mapping[str, Acceptance], parents: Iterable[str]) -> str | None:
+    """None where the subject was not there, or these acceptances disagree."""
+    digests = {history[id]["digest"] for id in parents if id in history}
+    return digests.pop() if len(digests) == 1 else None

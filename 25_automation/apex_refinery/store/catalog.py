@@ -14,7 +14,17 @@ from apex_refinery.store.schemas import load_configuration, unusable_file
 from apex_refinery.store.settings import folder_name
 
 # Commands write these, and nobody edits them. Every other kind is a document that people write.
-RECORD_KINDS = ("change", "evidence_packet", "proposal", "mistake", "case", "experiment", "selection")
+RECORD_KINDS = (
+    "change",
+    "evidence_packet",
+    "proposal",
+    "mistake",
+    "case",
+    "experiment",
+    "selection",
+    "review",
+    "approval",
+)
 _ESSENTIAL_KINDS = (*RECORD_KINDS, "skill", "adr", "persona", "command")
 _NEVER_AN_ITEM = r"(?!\.|(?i:readme|index)\.md\Z)(?=[^/]*+\Z(?<!\.registry\.yaml))"
 

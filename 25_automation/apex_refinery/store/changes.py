@@ -13,14 +13,14 @@ from apex_refinery.base.redaction import redact
 from apex_refinery.base.text import count, one_line, slug
 from apex_refinery.store import layout, templates
 from apex_refinery.store.catalog import RECORD_KINDS
-from apex_refinery.store.facts import Acceptance, Added
+from apex_refinery.store.facts import Acceptance, Added, Redacted
 from apex_refinery.store.files import content_hash
 from apex_refinery.store.git import nul_split
 from apex_refinery.store.items import SCHEMA_VERSION, Item
 from apex_refinery.store.records import Records
 from apex_refinery.store.repository import Repository
 from apex_refinery.store.session import Notify
-from apex_refinery.store.transaction import Action, perform
+from apex_refinery.store.transaction import Action, Rewrite, perform
 from apex_refinery.store.views.extension import extended
 from apex_refinery.store.views.plan import Views, plan_views
 from apex_refinery.store.views.stamp import known_current, remember_views
@@ -51,6 +51,12 @@ class Draft:
     checks: Sequence[Mapping[str, Any]] = ()
     context: Mapping[str, str] | None = None
     verify: Callable[[], None] = lambda: None
+    edits: Mapping[str, Rewrite] = field(default_factory=dict)
+    """Files that are not new records: a subject's, a manifest, or a record that is redacted."""
+    rests_on: Sequence[str] = ()
+    override: bool = False
+    idempotency_key: str | None = None
+    redacts: Sequence[Redacted] = ()
 
 
 class Saved(NamedTuple):
@@ -98,9 +104,9 @@ def save_change(
     strays = _uncommitted_items(repository) if commit and not dry_run else list
     change, packet = _change_and_packet(repository, draft)
     new = [*draft.records, packet, change]
-    records = _with(repository, new, draft.laid)
+    records = _with(repository, new, {**draft.laid, **_redacted_files(draft)})
     branch = _branch_to_start(repository, draft, change.id) if commit else None
-    keeps_views = draft.action in ("init", "restore") or (
+    keeps_views = draft.action in ("init", "restore", "redact") or (
         repository.settings.views == "everywhere" if branch else repository.keeps_views_here()
     )
     action = Action(
@@ -110,6 +116,7 @@ def save_change(
         views_message=commit_message(repository, "sync", "refresh the views"),
         message=commit_message(repository, draft.action, draft.title),
         files={**draft.laid, **{record.path: record.text.encode() for record in new}},
+        rewrites=draft.edits,
         change_path=change.path,
         untracked=draft.untracked,
         branch=branch,
@@ -126,6 +133,10 @@ def save_change(
     if action.views:
         remember_views(repository, action.views)
     return Saved(change.id, records_commit, branch, action.files, views)
+
+
+def _redacted_files(draft: Draft) -> dict[str, bytes]:
+    return {file["path"]: draft.edits[file["path"]].data or b"" for file in draft.redacts}
 
 
 def _views_after(repository: Repository, records: Records, change_id: str) -> Views:
@@ -174,6 +185,10 @@ def _change_and_packet(repository: Repository, draft: Draft) -> tuple[NewRecord,
         "accepts": list(draft.accepts),
         "adopts": list(draft.adopts),
         "laid": {path: content_hash(data) for path, data in draft.laid.items()},
+        "rests_on": list(draft.rests_on),
+        "override": draft.override,
+        "idempotency_key": draft.idempotency_key,
+        "redacts": list(draft.redacts),
     }
     change = render_record(repository, "change", values)
     hashed = [{"path": it.path, "sha256": content_hash(it.text.encode())} for it in (*draft.records, change)]

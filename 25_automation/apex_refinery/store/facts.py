@@ -1,7 +1,7 @@
 """The few fields of each record that views and gates use. They are cached, so they stay small."""
 
 import re
-from typing import Any, NotRequired, TypedDict
+from typing import Any, NotRequired, TypedDict, cast
 
 from apex_refinery.base.text import one_line
 
@@ -35,6 +35,17 @@ class Acceptance(TypedDict):
     moved_from: NotRequired[str]
     links: NotRequired[list[str]]
     lint_errors: NotRequired[list[str]]
+    approval: NotRequired[str]
+    proposal: NotRequired[str]
+    cases: NotRequired[list[str]]
+    lines: NotRequired[dict[str, list[list[int]]]]
+    undoes: NotRequired[list[str]]
+
+
+class Redacted(TypedDict):
+    path: str
+    before: str
+    after: str
 
 
 class Change(TypedDict):
@@ -47,6 +58,10 @@ class Change(TypedDict):
     records: list[Added]
     accepts: list[Acceptance]
     adopts: list[str]
+    rests_on: NotRequired[list[str]]
+    override: NotRequired[bool]
+    idempotency_key: NotRequired[str]
+    redacts: NotRequired[list[Redacted]]
 
 
 class Proposal(TypedDict):
@@ -86,6 +101,8 @@ class Experiment(TypedDict):
     verdict: str
     winner: str | None
     proposals: list[str]
+    digests: list[str | None]
+    """Of each variant."""
     held_out: list[str]
     fingerprint: str
     idempotency_key: str | None
@@ -99,6 +116,54 @@ class Selection(TypedDict):
     reason: str
     override_reason: str | None
     proposal: str | None
+
+
+class Review(TypedDict):
+    id: str
+    subject: About
+    experiment: str
+    reviewer: str | None
+    ratings: int
+
+
+class Cited(TypedDict):
+    """An experiment as an approval cites it."""
+
+    id: str
+    digest: str
+    variant: str
+    verdict: str
+
+
+class Raised(TypedDict):
+    """A plugin's version in one manifest."""
+
+    path: str
+    before: str
+    after: str
+
+
+class Approval(TypedDict):
+    """The whole record, because its signature covers it. A rejection has the same shape."""
+
+    id: str
+    subject: About
+    decision: str
+    covers: str
+    target: str | None
+    candidate: str | None
+    parents: list[str]
+    evidence: list[Cited]
+    cases: list[str]
+    growth: list[str]
+    manifests: list[Raised]
+    waives: list[str]
+    overrules: list[str]
+    method: str
+    approver: str | None
+    reason: str | None
+    override_reason: str | None
+    signature: str | None
 
 
 class Packet(TypedDict):
@@ -118,7 +183,7 @@ class Document(TypedDict):
 
 
 def of_change(record: dict[str, Any]) -> Change:
-    return Change(
+    change = Change(
         id=record["id"],
         action=record["action"],
         at=record["at"],
@@ -129,6 +194,7 @@ def of_change(record: dict[str, Any]) -> Change:
         accepts=record.get("accepts", []),
         adopts=record.get("adopts", []),
     )
+    return cast(Change, change | {key: record[key] for key in Change.__optional_keys__ if key in record})
 
 
 def of_proposal(record: dict[str, Any]) -> Proposal:
@@ -172,6 +238,7 @@ def of_experiment(record: dict[str, Any]) -> Experiment:
         verdict=record["verdict"],
         winner=record["winner"],
         proposals=[variant["proposal"] for variant in record["variants"].values() if variant["proposal"]],
+        digests=[variant["digest"] for variant in record["variants"].values()],
         held_out=[case["held_out"] for case in record["cases"] if case["held_out"]],
         fingerprint=record["fingerprint"],
         idempotency_key=record["idempotency_key"],
@@ -190,6 +257,20 @@ def of_selection(record: dict[str, Any]) -> Selection:
     )
 
 
+def of_review(record: dict[str, Any]) -> Review:
+    return Review(
+        id=record["id"],
+        subject=record["subject"],
+        experiment=record["experiment"],
+        reviewer=record["reviewer"],
+        ratings=len(record["ratings"]),
+    )
+
+
+def of_approval(record: dict[str, Any]) -> Approval:
+    return cast(Approval, {key: record[key] for key in Approval.__annotations__})
+
+
 def of_packet(record: dict[str, Any]) -> Packet:
     files = {file["path"]: file["sha256"] for file in record["files"]}
     return Packet(id=record["id"], change=record["change"], files=files)
@@ -202,6 +283,8 @@ OF_RECORD = {
     "case": of_case,
     "experiment": of_experiment,
     "selection": of_selection,
+    "review": of_review,
+    "approval": of_approval,
     "evidence_packet": of_packet,
 }
 

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import stat
+from contextlib import suppress
 from pathlib import Path
 
 from apex_refinery.base import limits
@@ -40,7 +41,9 @@ def file_hash(path: str | Path) -> str:
     return (as_binary if is_binary else as_text).hexdigest()
 
 
-def write_atomically(path: Path, data: bytes, *, durable: bool = False, name: str = TEMPORARY_NAME) -> None:
+def write_atomically(
+    path: Path, data: bytes, *, durable: bool = False, name: str = TEMPORARY_NAME, mode: int | None = None
+) -> None:
     """A reader sees the old content or the new. Callers without the lock pass a `name` of their own."""
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(name)
@@ -51,11 +54,21 @@ def write_atomically(path: Path, data: bytes, *, durable: bool = False, name: st
             if durable:
                 file.flush()
                 os.fsync(file.fileno())
+        if mode is not None:
+            temporary.chmod(stat.S_IMODE(mode))
         os.replace(temporary, path)
     except OSError as error:
         error.filename = str(path)
         temporary.unlink(missing_ok=True)
         raise
+
+
+def remove(root: Path, path: str) -> None:
+    """As git does, it takes away the folders that this empties."""
+    (root / path).unlink()
+    with suppress(OSError):
+        for folder in Path(path).parents[:-1]:
+            (root / folder).rmdir()
 
 
 def require_writable(root: Path, folder: str) -> None:

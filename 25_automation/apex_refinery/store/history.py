@@ -70,6 +70,12 @@ class History:
         except Unreadable:
             return None
 
+    def touching(self, *paths: str) -> list[str]:
+        """The commits behind HEAD that changed these paths, newest first."""
+        if self.commit("HEAD") is None:
+            return []
+        return self._run("rev_list", "--full-history", "HEAD", "--", *paths).decode().split()
+
     def deleted(self, folder: str) -> dict[str, str]:
         """The last blob of each file that `folder` once held and the working tree lacks."""
         head = self.commit("HEAD")

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -17,8 +18,10 @@ class Journal:
     commit: bool
     views_message: str | None
     """None where the action leaves the views alone."""
-    files: dict[str, str] = field(default_factory=dict)
-    """The hash of each new file. None of them existed before."""
+    files: dict[str, str | None] = field(default_factory=dict)
+    """The hash of each file that is written, and None for one that is removed."""
+    originals: list[str] = field(default_factory=list)
+    """Those that existed before. A copy of each is kept until the action ends."""
     change_path: str | None = None
     new_folders: list[str] = field(default_factory=list)
     untracked: list[str] = field(default_factory=list)
@@ -42,11 +45,18 @@ class Journal:
                 "Delete it, then look at `git status` and run `apex check`.",
             ) from None
 
+    @staticmethod
+    def _copies(worktree: Worktree) -> Path:
+        return worktree.state_dir / "originals"
+
     def open(self, worktree: Worktree) -> None:
+        for number, path in enumerate(self.originals):
+            _copy(worktree.root / path, self._copies(worktree) / str(number))
         write_atomically(self.location(worktree), json.dumps(asdict(self)).encode(), durable=True)
 
     def close(self, worktree: Worktree) -> None:
         self.location(worktree).unlink(missing_ok=True)
+        shutil.rmtree(self._copies(worktree), ignore_errors=True)
 
     @property
     def tracked(self) -> list[str]:
@@ -54,8 +64,7 @@ class Journal:
 
     def altered(self, worktree: Worktree) -> list[str]:
         """Our files that are absent, or do not hold what we wrote."""
-        paths = ((path, worktree.root / path) for path in self.files)
-        return [path for path, file in paths if not file.is_file() or file_hash(file) != self.files[path]]
+        return [path for path, hash in self.files.items() if _hash_of(worktree.root / path) != hash]
 
     def reached_commit_point(self, worktree: Worktree) -> bool:
         if self.commit and self.change_path:
@@ -68,8 +77,12 @@ class Journal:
         for path in self.files:
             with suppress(NotADirectoryError):
                 (worktree.root / path).with_name(TEMPORARY_NAME).unlink(missing_ok=True)
-                if path not in kept:
+                if path not in kept and path not in self.originals:
                     (worktree.root / path).unlink(missing_ok=True)
+        for number, path in enumerate(self.originals):
+            copy, file = self._copies(worktree) / str(number), worktree.root / path
+            if path not in kept and _hash_of(file) != file_hash(copy):
+                _copy(copy, file)
         for folder in sorted(self.new_folders, reverse=True):
             with suppress(OSError):
                 os.rmdir(worktree.root / folder)
@@ -80,3 +93,11 @@ class Journal:
                 worktree.git("symbolic-ref", "HEAD", previous)
             if start and worktree.branch() != self.branch:
                 worktree.ask("update-ref", "-d", f"refs/heads/{self.branch}", start)
+
+
+def _hash_of(file: Path) -> str | None:
+    return file_hash(file) if file.is_file() else None
+
+
+def _copy(source: Path, target: Path) -> None:
+    write_atomically(target, source.read_bytes(), durable=True, mode=source.stat().st_mode)

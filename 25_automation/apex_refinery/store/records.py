@@ -8,7 +8,9 @@ from typing import Any
 
 from apex_refinery.base.errors import ApexError
 from apex_refinery.store.catalog import RECORD_KINDS
+from apex_refinery.store.decisions import Decisions
 from apex_refinery.store.facts import (
+    Approval,
     Case,
     Change,
     Document,
@@ -16,6 +18,7 @@ from apex_refinery.store.facts import (
     Mistake,
     Packet,
     Proposal,
+    Review,
     Selection,
     is_active,
 )
@@ -29,11 +32,13 @@ class Records:
         self.items = items
 
     def plus(self, added: Iterable[tuple[str, Item]]) -> "Records":
-        """These records as they will be once `added` is written."""
-        new = defaultdict(list)
+        """These records as they will be once `added` is written, over any of the same path."""
+        changed: dict[str, dict[str, Item]] = {}
         for kind, item in added:
-            new[kind].append(item)
-        grown = {kind: sorted([*self.items[kind], *new[kind]], key=lambda it: it.path) for kind in new}
+            if kind not in changed:
+                changed[kind] = {it.path: it for it in self.items[kind]}
+            changed[kind][item.path] = item
+        grown = {kind: [by_path[path] for path in sorted(by_path)] for kind, by_path in changed.items()}
         return Records(self.items | grown)
 
     def _sound(self, kind: str) -> dict[str, Any]:
@@ -64,6 +69,28 @@ class Records:
     def selections(self) -> dict[str, Selection]:
         return self._sound("selection")
 
+    @cached_property
+    def reviews(self) -> dict[str, Review]:
+        return self._sound("review")
+
+    @cached_property
+    def approvals(self) -> dict[str, Approval]:
+        """Rejections too."""
+        return self._sound("approval")
+
+    @cached_property
+    def decisions(self) -> Decisions:
+        return Decisions(self.changes, self.approvals)
+
+    @cached_property
+    def redacted(self) -> dict[str, dict[str, str]]:
+        """By path, the hash that each redaction left for the hash that it found."""
+        steps: dict[str, dict[str, str]] = {}
+        for change in self.changes.values():
+            for file in change.get("redacts", ()):
+                steps.setdefault(file["path"], {})[file["before"]] = file["after"]
+        return steps
+
     def links(self) -> Iterator[tuple[str, str, str]]:
         """Each record that rests on another: its kind, its id, and the other's id."""
         resting: Iterable[tuple[str, str, Iterable[str | None]]] = chain(
@@ -71,6 +98,8 @@ class Records:
             (("case", id, (it["supersedes"], it["proposal"])) for id, it in self.cases.items()),
             (("experiment", id, it["proposals"]) for id, it in self.experiments.items()),
             (("selection", id, (it["experiment"], it["proposal"])) for id, it in self.selections.items()),
+            (("review", id, (it["experiment"],)) for id, it in self.reviews.items()),
+            (("approval", id, _grounds(it)) for id, it in self.approvals.items()),
         )
         return ((kind, id, other) for kind, id, others in resting for other in others if other)
 
@@ -108,7 +137,10 @@ class Records:
 
     @cached_property
     def open_proposals(self) -> list[Proposal]:
-        return [proposal for id, proposal in self.proposals.items() if id not in self.superseded_by]
+        """Those that still await a decision, or their promotion."""
+        decided = (id for id, status in self.decisions.statuses.items() if status != "approved")
+        closed = {*self.superseded_by, *decided}
+        return [proposal for id, proposal in self.proposals.items() if id not in closed]
 
     @cached_property
     def unaddressed_mistakes(self) -> list[Mistake]:
@@ -116,9 +148,10 @@ class Records:
         return [mistake for id, mistake in self.mistakes.items() if id not in addressed]
 
     def status_of(self, proposal: Proposal) -> str:
-        if proposal["id"] in self.superseded_by:
+        decided = self.decisions.statuses.get(proposal["id"])
+        if decided != "promoted" and proposal["id"] in self.superseded_by:
             return "superseded"
-        return "draft" if proposal["missing"] else "open"
+        return decided or ("draft" if proposal["missing"] else "open")
 
     def unreadable(self) -> Iterator[Item]:
         """Records that cannot be trusted. While there is one, views cannot be derived."""
@@ -130,6 +163,11 @@ class Records:
     def require_readable(self) -> None:
         for item in self.unreadable():
             raise unreadable_record(item)
+
+
+def _grounds(approval: Approval) -> list[str | None]:
+    proposal = approval["target"] if approval["covers"] == "proposal" else None
+    return [proposal, *(cited["id"] for cited in approval["evidence"])]
 
 
 def unreadable_record(item: Item) -> ApexError:

@@ -6,7 +6,6 @@ from typing import Any, Literal
 from apex_refinery.store import layout
 from apex_refinery.store.schemas import load_configuration
 
-Policy = Literal["observe", "record"]
 ViewsMode = Literal["everywhere", "default-branch"]
 
 
@@ -14,7 +13,8 @@ ViewsMode = Literal["everywhere", "default-branch"]
 class Settings:
     name: str
     folder: str
-    policy: Policy
+    policy: dict[str, Any]
+    policies: dict[str, dict[str, Any]]
     views: ViewsMode
     default_branch: str
     workflow: bool
@@ -36,7 +36,8 @@ def parse_settings(text: str, path: str = layout.SETTINGS) -> Settings:
     return Settings(
         name=str(document.get("name", "repository")),
         folder=folder_name(document.get("dir", "")),
-        policy=document.get("policy", "record"),
+        policy={"level": "record", **_spelled_out(document.get("policy", {}))},
+        policies={str(key): _spelled_out(it) for key, it in (document.get("policies") or {}).items()},
         views=document.get("views", "everywhere"),
         default_branch=document.get("default_branch", "main"),
         workflow=document.get("workflow", True),
@@ -51,6 +52,10 @@ def parse_settings(text: str, path: str = layout.SETTINGS) -> Settings:
         lint=document.get("lint"),
         experiments=document.get("experiments") or {},
     )
+
+
+def _spelled_out(policy: str | dict[str, Any]) -> dict[str, Any]:
+    return {"level": policy} if isinstance(policy, str) else policy
 
 
 def folder_name(written: str) -> str:

@@ -6,21 +6,38 @@ action stands, and only derived files are left to write.
 
 import os
 import posixpath
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
 from apex_refinery.base.errors import ApexError
 from apex_refinery.store import layout
 from apex_refinery.store.committer import Committer
-from apex_refinery.store.files import TEMPORARY_NAME, content_hash, require_writable, write_atomically
+from apex_refinery.store.files import (
+    TEMPORARY_NAME,
+    content_hash,
+    file_hash,
+    remove,
+    require_writable,
+    write_atomically,
+)
 from apex_refinery.store.git import Worktree, nul_split
 from apex_refinery.store.journal import Journal
 from apex_refinery.store.repository import Repository
 from apex_refinery.store.session import Notify
 from apex_refinery.store.views.memory import memory_files
 from apex_refinery.store.views.plan import Views, plan_views
+
+
+class Rewrite(NamedTuple):
+    """What a file is to hold, or None to remove it; and the hash that it must have now, or None if new."""
+
+    data: bytes | None
+    expected: str | None
+    executable: bool = False
+    """For a new file. One that is there keeps its mode."""
 
 
 @dataclass
@@ -31,6 +48,7 @@ class Action:
     views_message: str
     message: str = ""
     files: dict[str, bytes] = field(default_factory=dict)
+    rewrites: Mapping[str, Rewrite] = field(default_factory=dict)
     change_path: str | None = None
     untracked: Sequence[str] = ()
     """Files to write and not to commit, because git ignores them."""
@@ -96,19 +114,19 @@ def _prepare(repository: Repository, action: Action) -> Journal:
     stale = [view.path for view in action.views.stale] if action.views else []
     if action.views:
         action.views.require_nothing_lost()
-    for folder in sorted({posixpath.dirname(path) for path in (*action.files, *stale)}):
+    written = {**action.files, **{path: it.data for path, it in action.rewrites.items()}}
+    originals = {path: it.expected for path, it in action.rewrites.items() if it.expected}
+    for folder in sorted({posixpath.dirname(path) for path in (*written, *stale)}):
         require_writable(root, folder)
-    for path in action.files:
-        if os.path.lexists(root / path):
-            raise ApexError(
-                f"{path} already exists, and Apex overwrites nothing.", "Move it aside, then rerun."
-            )
-    parents = {str(parent) for path in action.files for parent in PurePosixPath(path).parents}
+    for path in written:
+        _require_as_expected(root, path, originals.get(path))
+    parents = {str(parent) for path in written for parent in PurePosixPath(path).parents}
     return Journal(
         summary=action.summary,
         commit=action.commit,
         views_message=action.views_message if action.views else None,
-        files={path: content_hash(data) for path, data in action.files.items()},
+        files={path: None if data is None else content_hash(data) for path, data in written.items()},
+        originals=list(originals),
         change_path=action.change_path,
         new_folders=sorted(folder for folder in parents if not (root / folder).exists()),
         untracked=list(action.untracked),
@@ -117,7 +135,25 @@ def _prepare(repository: Repository, action: Action) -> Journal:
     )
 
 
+def _require_as_expected(root: Path, path: str, expected: str | None) -> None:
+    file = root / path
+    if expected is None and os.path.lexists(file):
+        raise ApexError(f"{path} already exists, and Apex overwrites nothing.", "Move it aside, then rerun.")
+    if expected and (file.is_symlink() or not file.is_file() or file_hash(file) != expected):
+        raise changed_underneath(path)
+
+
+def _rewrite(root: Path, path: str, rewrite: Rewrite) -> None:
+    if rewrite.data is None:
+        remove(root, path)
+    else:
+        mode = (root / path).stat().st_mode if rewrite.expected else 0o755 if rewrite.executable else None
+        write_atomically(root / path, rewrite.data, durable=True, mode=mode)
+
+
 def _write_records(worktree: Worktree, action: Action, journal: Journal, committer: Committer) -> str | None:
+    for path, rewrite in action.rewrites.items():
+        _rewrite(worktree.root, path, rewrite)
     for path, data in action.files.items():
         write_atomically(worktree.root / path, data, durable=True)
     for path in journal.altered(worktree):

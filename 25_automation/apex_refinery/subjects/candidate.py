@@ -1,11 +1,12 @@
 """A candidate: a subject with an edit applied. Whatever is tried, approved or promoted is built here."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from apex_refinery.base.errors import ApexError, Unreadable
 from apex_refinery.store.files import canonical, content_hash
-from apex_refinery.subjects.edits import Edit, apply_file_edit
+from apex_refinery.subjects import versions
+from apex_refinery.subjects.edits import Edit, apply_file_edit, require_inside
 from apex_refinery.subjects.inventory import Inventory
 from apex_refinery.subjects.subject import Subject, digest_of
 
@@ -31,21 +32,41 @@ def as_it_stands(inventory: Inventory, subject: Subject) -> Candidate:
 
 
 def with_edit(subject: Subject, base: Candidate, edit: Edit) -> Candidate:
-    files, hashes, executable = dict(base.files), dict(subject.hashes), set(base.executable)
+    """The edit, and then the rise in version that goes with it."""
+    edited = only_edited(subject, base, edit)
+    entry = subject.entry[len(subject.prefix) :]
+    raised = versions.raised(entry, base.files, edited.files, edit.get("reason"))
+    own = {name: data for name, data in raised.items() if f"{name}/" not in subject.hashes}
+    files = edited.files | own
+    return edited._replace(files=files, digest=digest_of(hashes_after(subject, base, files)))
+
+
+def only_edited(subject: Subject, base: Candidate, edit: Edit) -> Candidate:
+    files, executable = dict(base.files), set(base.executable)
     for file in edit["files"]:
         name = file["path"]
-        after = apply_file_edit(file, files.pop(name, None))
-        hashes.pop(name, None)
-        if after is not None:
-            files[name], hashes[name] = after, content_hash(after)
-        if file.get("executable"):
+        before = files.pop(name, None)
+        require_inside(subject, name, before)
+        if (after := apply_file_edit(file, before)) is not None:
+            files[name] = after
+        if file.get("executable") and before is None:
             executable.add(name)
-    if digest_of(hashes) != edit["digest"]:
+    if digest_of(hashes_after(subject, base, files)) != edit["digest"]:
         raise ApexError(
             f"The edit does not give the digest that it states for {subject.path}.",
-            "Its record was altered. `apex check` says more.",
+            "Its record was redacted or altered. File the edit again.",
         )
     return Candidate(files, frozenset(executable & files.keys()), edit["digest"])
+
+
+def hashes_after(subject: Subject, base: Candidate, files: Mapping[str, bytes]) -> dict[str, str]:
+    kept = {name: hash for name, hash in subject.hashes.items() if name in files or name not in base.files}
+    return kept | {name: content_hash(data) for name, data in files.items() if data != base.files.get(name)}
+
+
+def changed_names(before: Candidate, after: Candidate) -> list[str]:
+    names = before.files.keys() | after.files.keys()
+    return sorted(name for name in names if before.files.get(name) != after.files.get(name))
 
 
 def _real_paths(inventory: Inventory, subject: Subject) -> Iterator[tuple[str, str]]:

@@ -37,6 +37,7 @@ class Edit(TypedDict):
     digest: str
     diff: str
     files: list[FileEdit]
+    reason: NotRequired[str]
 
 
 class Proposed(NamedTuple):
@@ -58,7 +59,7 @@ def describe_edit(source: str, subject: Subject, read: Reader, proposed: Mapping
         before = canonical(read(name)) if name in subject.hashes else None
         if before == (None if data is None else canonical(data)):
             continue
-        _require_inside(subject, name, before)
+        require_inside(subject, name, before)
         file = _file_edit(name, before, None if data is None else canonical(data))
         if executable and before is None:
             file["executable"] = True
@@ -66,7 +67,7 @@ def describe_edit(source: str, subject: Subject, read: Reader, proposed: Mapping
         hashes.pop(name, None)
         hashes.update({} if after is None else {name: content_hash(after)})
         files.append(file)
-        diffs += _diff(name, before, after)
+        diffs += unified_diff(name, before, after)
     if not files:
         raise ApexError("The edit changes nothing in the skill.", "Check the edit, or leave it out.")
     return Edit(source=source, digest=digest_of(hashes), diff="".join(diffs), files=files)
@@ -82,7 +83,7 @@ def apply_file_edit(file: FileEdit, before: bytes | None) -> bytes | None:
         return None
     if "base64" in file:
         return base64.b64decode(file["base64"])
-    lines = _lines(as_text(canonical(before or b""))[0] or "")
+    lines = lines_of(as_text(canonical(before or b""))[0] or "")
     for hunk in reversed(file.get("hunks", [])):
         lines[hunk["line"] - 1 : hunk["line"] - 1 + hunk["removes"]] = [hunk["inserts"]]
     return "".join(lines).encode(file.get("encoding", "utf-8"))
@@ -99,7 +100,7 @@ def as_text(data: bytes) -> tuple[str | None, str]:
         return (None if b"\0" in data else data.decode("latin-1")), "latin-1"
 
 
-def _require_inside(subject: Subject, name: str, before: bytes | None) -> None:
+def require_inside(subject: Subject, name: str, before: bytes | None) -> None:
     is_plain = posixpath.normpath(name) == name and not name.startswith(("/", "../"))
     is_linked = f"{name}/" in subject.hashes or any(name.startswith(f"{own}/") for own in subject.hashes)
     may_add = subject.kind == "skill" and counts_in_digest(name) and not name.lower().endswith("/skill.md")
@@ -120,7 +121,7 @@ def _file_edit(name: str, before: bytes | None, after: bytes | None) -> FileEdit
             raise ApexError(f"The binary file {name} holds a secret.", "Leave it out of the edit.")
         file["base64"] = base64.b64encode(after).decode()
         return file
-    old, new = _lines(as_text(before or b"")[0] or ""), _lines(text)
+    old, new = lines_of(as_text(before or b"")[0] or ""), lines_of(text)
     file["hunks"] = [
         Hunk(line=start + 1, removes=end - start, inserts=redact("".join(new[new_start:new_end])))
         for tag, start, end, new_start, new_end in difflib.SequenceMatcher(None, old, new).get_opcodes()
@@ -131,7 +132,7 @@ def _file_edit(name: str, before: bytes | None, after: bytes | None) -> FileEdit
     return file
 
 
-def _diff(name: str, before: bytes | None, after: bytes | None) -> Iterator[str]:
+def unified_diff(name: str, before: bytes | None, after: bytes | None) -> Iterator[str]:
     """For reviewers only. The hunks are what gets applied."""
     old, new = (as_text(data or b"")[0] for data in (before, after))
     yield "--- /dev/null\n" if before is None else f"--- a/{name}\n"
@@ -139,11 +140,11 @@ def _diff(name: str, before: bytes | None, after: bytes | None) -> Iterator[str]
     if old is None or new is None:
         yield f"Binary file, {len(before or b''):,} bytes before and {len(after or b''):,} after\n"
         return
-    for line in list(difflib.unified_diff(_lines(redact(old)), _lines(redact(new))))[2:]:
+    for line in list(difflib.unified_diff(lines_of(redact(old)), lines_of(redact(new))))[2:]:
         yield line.rstrip() + "\n"
 
 
-def _lines(text: str) -> list[str]:
+def lines_of(text: str) -> list[str]:
     """Split on LF alone, as git does."""
     *whole, last = text.split("\n")
     return [f"{line}\n" for line in whole] + ([last] if last else [])

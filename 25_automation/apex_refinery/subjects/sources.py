@@ -172,9 +172,9 @@ class WorkingFiles:
 
 
 class CommittedFiles:
-    def __init__(self, worktree: Worktree, commit: str) -> None:
+    def __init__(self, worktree: Worktree, commit: str, *only: str) -> None:
         self._history = History(worktree)
-        self._tree = self._history.tree(commit)
+        self._tree = self._history.tree(commit, *only)
         self.paths = list(self._tree)
         self.links = {path for path, blob in self._tree.items() if blob.mode == "120000"}
 

@@ -16,7 +16,7 @@ from apex_refinery.subjects.subject import Subject
 
 def findings(inspection: Inspection) -> Iterator[Finding]:
     # Our own commits hold no skill, and a hook may see one with the user's edit stashed away.
-    observing = inspection.repository.settings.policy == "observe" or inside_own_commit()
+    observing = inspection.repository.settings.policy["level"] == "observe" or inside_own_commit()
     for found in _findings(inspection):
         yield found._replace(severity="warning") if observing else found
 

@@ -11,7 +11,7 @@ from apex_refinery.store.facts import Change
 from apex_refinery.store.records import Records
 from apex_refinery.store.repository import Repository
 from apex_refinery.store.views import memory
-from apex_refinery.store.views.ledger import row_of
+from apex_refinery.store.views.ledger import Ledger, row_of
 from apex_refinery.store.views.plan import Views
 from apex_refinery.store.views.registries import item_row
 from apex_refinery.store.views.rows import line_of
@@ -29,7 +29,7 @@ def extended(repository: Repository, before: Views, records: Records, change: Ch
         return None
     views = {view.path: view for view in before.all}
     try:
-        for path, text in _changed_texts(repository, views, records, change):
+        for path, text in _changed_texts(repository, views, records, change, before.ledger):
             views[path] = views.get(path, View(path, None, "behind"))._replace(text=text, state="behind")
     except _NotOrdinary:
         return None
@@ -41,7 +41,7 @@ def _is_ordinary(repository: Repository, before: Views, records: Records, change
     """It is the newest, accepts and lays nothing, and adds only records that no change has named."""
     newest_gone = max((str(row.get("date")) for row in before.ledger.reverted.values()), default="")
     return (
-        change["action"] not in ("init", "restore")
+        change["action"] not in ("init", "restore", "redact")
         and not change["accepts"]
         and next(reversed(records.changes)) == change["id"]
         and change["at"] > newest_gone
@@ -50,7 +50,7 @@ def _is_ordinary(repository: Repository, before: Views, records: Records, change
 
 
 def _changed_texts(
-    repository: Repository, views: dict[str, View], records: Records, change: Change
+    repository: Repository, views: dict[str, View], records: Records, change: Change, ledger: Ledger
 ) -> Iterator[tuple[str, str]]:
     def with_row(path: str, row: dict[str, object], rows_after: int = 0) -> tuple[str, str]:
         text = views[path].text
@@ -69,13 +69,13 @@ def _changed_texts(
             raise _NotOrdinary
         if registry:
             yield with_row(registry, item_row(name, items[places[0]]), len(items) - places[0] - 1)
-    yield from _changed_memories(repository, views, records, change)
+    yield from _changed_memories(repository, views, records, change, ledger)
 
 
 def _changed_memories(
-    repository: Repository, views: dict[str, View], records: Records, change: Change
+    repository: Repository, views: dict[str, View], records: Records, change: Change, ledger: Ledger
 ) -> Iterator[tuple[str, str]]:
-    for key, remembered in memory.memories(records, only={str(change["subject"])}).items():
+    for key, remembered in memory.memories(records, ledger, only={str(change["subject"])}).items():
         path, title = (
             memory.path_of(repository, key, remembered, is_shared=False),
             memory.title_of(key, remembered),

@@ -47,8 +47,14 @@ def row_of(change: Change) -> Row:
         "author": change["author"],
         "records": list(dict.fromkeys([record["id"] for record in change["records"]])),
     }
+    if "rests_on" in change:
+        row["rests_on"] = change["rests_on"]
+    if change["action"] == "promote" and change["accepts"]:
+        row["name"] = change["accepts"][0]["name"]
+    if change.get("override"):
+        row["status"] = "OVERRIDE"
     if change["action"] == "record":
-        row["status"] = "unevaluated"
+        row.setdefault("status", "unevaluated")
         if errors := sum(len(accepted.get("lint_errors", [])) for accepted in change["accepts"]):
             row["lint_errors"] = errors
     return row

@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections import Counter
 from collections.abc import Iterator
+from posixpath import basename
 from typing import NamedTuple
 
 from apex_refinery.base import markdown
@@ -11,22 +12,15 @@ from apex_refinery.base.errors import Unreadable
 from apex_refinery.base.text import slug
 from apex_refinery.store import layout
 from apex_refinery.store.catalog import files_under
-from apex_refinery.store.facts import About, Acceptance, Change
+from apex_refinery.store.facts import About, Acceptance
 from apex_refinery.store.records import Records
 from apex_refinery.store.repository import Repository
+from apex_refinery.store.views.entries import NEVER_FORGOTTEN, Entry, entries_of, entry_of_reverted
 from apex_refinery.store.views.ledger import Ledger
 from apex_refinery.store.views.rows import GENERATED_MARK
 from apex_refinery.store.views.view import View, present_text
 
 _HEADER = f"<!-- {GENERATED_MARK}: do not edit. -->"
-
-
-class Entry(NamedTuple):
-    id: str
-    kind: str
-    date: str
-    change: str
-    notes: dict[str, str]
 
 
 class Memory(NamedTuple):
@@ -39,49 +33,25 @@ def memory_key(about: About | Acceptance) -> str:
     return about["path"] or f"{about['kind']}:{about['name']}"
 
 
-def memories(records: Records, only: set[str] | None = None) -> dict[str, Memory]:
+def memories(records: Records, ledger: Ledger, only: set[str] | None = None) -> dict[str, Memory]:
     """By `memory_key`, oldest entry first."""
     found: dict[str, Memory] = {}
     seen = set()
     for change in records.changes.values():
         if only is not None and change["subject"] not in only and not change["accepts"]:
             continue
-        for about, entry in _entries(change, records):
+        for about, entry in entries_of(change, records):
             key = memory_key(about)
             if (key, entry.id) not in seen and (only is None or key in only):
                 seen.add((key, entry.id))
                 found.setdefault(key, Memory(about["name"], [])).entries.append(entry)
+    for row in ledger.reverted.values():
+        if row["action"] in NEVER_FORGOTTEN and (only is None or row.get("subject") in only):
+            key = str(row.get("subject"))
+            entries = found.setdefault(key, Memory(str(row.get("name") or basename(key)), [])).entries
+            entries.append(entry_of_reverted(row, records, ledger))
+            entries.sort(key=lambda entry: entry.change)
     return found
-
-
-def _entries(change: Change, records: Records) -> Iterator[tuple[About | Acceptance, Entry]]:
-    def entry(id: str, kind: str, notes: dict[str, str | None]) -> Entry:
-        given = {label: text for label, text in notes.items() if text}
-        return Entry(id, kind, change["at"][:10], change["id"], given)
-
-    if change["action"] == "record":
-        for accepted in change["accepts"]:
-            notes = {"Reason": change["summary"], "Moved from": accepted.get("moved_from")}
-            yield accepted, entry(change["id"], "direct edit" if accepted["digest"] else "removal", notes)
-    for id in [record["id"] for record in change["records"] if record["path"].endswith(".yaml")]:
-        if proposal := records.proposals.get(id):
-            notes = {
-                "Failure": proposal["failure"],
-                "Root cause": proposal["root_cause"],
-                "Patch": proposal["patch_summary"],
-                "Regression test": proposal["regression_test"],
-                "Supersedes": proposal["supersedes"],
-            }
-            yield proposal["subject"], entry(id, "proposal", notes)
-        elif mistake := records.mistakes.get(id):
-            yield mistake["subject"], entry(id, "mistake", {"Failure": mistake["failure"]})
-        elif result := records.experiments.get(id):
-            verdict = result["verdict"] + (f" ({result['winner']})" if result["winner"] else "")
-            notes = {"Hypothesis": result["hypothesis"], "Tried": ", ".join(result["proposals"])}
-            yield result["subject"], entry(id, "experiment", {**notes, "Verdict": verdict})
-        elif chosen := records.selections.get(id):
-            notes = {"Chose": f"{chosen['variant']} of {chosen['experiment']}", "Reason": chosen["reason"]}
-            yield chosen["subject"], entry(id, "selection", {**notes, "Override": chosen["override_reason"]})
 
 
 def render_entry(entry: Entry) -> str:
@@ -109,7 +79,7 @@ def text_of(key: str, memory: Memory) -> str:
 
 
 def build_memories(repository: Repository, records: Records, ledger: Ledger) -> Iterator[View]:
-    by_key = memories(records)
+    by_key = memories(records, ledger)
     sharing = Counter(slug(memory.name) for memory in by_key.values())
     expected = {
         path_of(repository, key, memory, is_shared=sharing[slug(memory.name)] > 1): text_of(key, memory)
@@ -150,6 +120,8 @@ def _was_once_true(written: str, records: Records, ledger: Ledger) -> bool:
     if ids is None:
         return False
     if change := records.changes.get(ids[2]):
-        yielded = [render_entry(entry) for _, entry in _entries(change, records)]
+        if " reverted " in written.partition("\n")[0]:  # The revert has since been reverted.
+            return change["action"] in NEVER_FORGOTTEN
+        yielded = [render_entry(entry) for _, entry in entries_of(change, records)]
         return written in yielded if yielded else ids[1] in ledger.once_reverted_records
     return ids[2] in ledger.reverted

@@ -68,4 +68,6 @@ def _own_links(change: Change) -> Row:
             row.setdefault("cases", []).append(record["id"])
         else:
             row[record["kind"]] = record["id"]
+    if "rests_on" in change:
+        row["rests_on"] = change["rests_on"]
     return row

@@ -1,0 +1,1 @@
+"""What a change to a subject needs, and who may agree to it."""

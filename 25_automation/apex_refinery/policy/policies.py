@@ -1,0 +1,85 @@
+"""The policy that `apex.yaml` sets for each subject."""
+
+import posixpath
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from apex_refinery.store.settings import Settings
+from apex_refinery.subjects.inventory import glob_matcher
+
+_LEVELS = ("observe", "record", "approval", "evidence")
+
+
+class Policy(NamedTuple):
+    level: str
+    frozen: bool = False
+    locked_sections: Sequence[str] = ()
+    approved_by: str = "person"
+    approvers: Sequence[str] = ()
+    distinct_approver: bool = False
+    allowed_signers: str | None = None
+    tests: Sequence[str | list[str]] | None = None
+    """None stands for the skill's own test files."""
+
+    @property
+    def needs_approval(self) -> bool:
+        return self.level in ("approval", "evidence")
+
+    @property
+    def is_strict(self) -> bool:
+        """Whether any change needs more than a record."""
+        return self.needs_approval or self.frozen or bool(self.locked_sections)
+
+    def describe(self) -> str:
+        extras = {
+            "frozen": self.frozen,
+            f"locks {', '.join(self.locked_sections)}": self.locked_sections,
+            "approval left to the git host": self.approved_by == "host",
+            "listed approvers only": self.approvers,
+            "approver and proposer differ": self.distinct_approver,
+            "signed": self.allowed_signers,
+        }
+        return "; ".join([self.level, *(text for text, holds in extras.items() if holds)])
+
+
+class Policies:
+    def __init__(self, settings: Settings) -> None:
+        self.default = Policy(**settings.policy)
+        self._entries = [(key, glob_matcher([key]), it) for key, it in settings.policies.items()]
+
+    def of(self, path: str | None) -> Policy:
+        """By path or folder name. The name in a skill's header is not asked: an edit can change it."""
+        own = posixpath.basename(path or "")
+        names = {own, posixpath.splitext(own)[0] if own.endswith((".md", ".yaml")) else own}
+        stated: dict[str, Any] = {}
+        for key, glob, changes in self._entries if path else ():
+            if glob.match(str(path)) or ("/" not in key and any(map(glob.match, names))):
+                stated |= changes
+        return self.default._replace(**stated)
+
+    @property
+    def keys(self) -> list[str]:
+        return [key for key, _, _ in self._entries]
+
+    @property
+    def stated(self) -> list[Policy]:
+        """The default, and each entry over it."""
+        return [self.default, *(self.default._replace(**changes) for _, _, changes in self._entries)]
+
+
+def weakenings(before: Policy, after: Policy) -> Iterator[str]:
+    if _LEVELS.index(after.level) < _LEVELS.index(before.level):
+        yield f"goes from {before.level} to {after.level}"
+    if before.frozen and not after.frozen:
+        yield "is no longer frozen"
+    for section in before.locked_sections:
+        if section not in after.locked_sections:
+            yield f"no longer locks {section}"
+    if before.approved_by != after.approved_by == "host":
+        yield "leaves approval to the git host"
+    if before.approvers and not (after.approvers and set(after.approvers) <= set(before.approvers)):
+        yield "admits other approvers"
+    if before.distinct_approver and not after.distinct_approver:
+        yield "lets a proposer approve"
+    if before.allowed_signers not in (None, after.allowed_signers):
+        yield "takes its signers from elsewhere" if after.allowed_signers else "needs no signature"

@@ -1,0 +1,74 @@
+"""SSH signatures on approvals, made and verified by `ssh-keygen -Y`."""
+
+import json
+import subprocess
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from apex_refinery.base import process
+from apex_refinery.base.errors import ApexError
+from apex_refinery.base.text import one_line
+from apex_refinery.store.facts import Approval
+from apex_refinery.store.git import Worktree
+
+NAMESPACE = "apex-approval"
+# The reasons can be redacted, and the id hashes the signature.
+_UNSIGNED = ("id", "reason", "override_reason", "signature")
+_SECONDS = 30
+
+
+def statement(approval: Mapping[str, Any]) -> bytes:
+    signed = {key: approval[key] for key in Approval.__annotations__ if key not in _UNSIGNED}
+    return json.dumps(signed, sort_keys=True, separators=(",", ":")).encode()
+
+
+def configured_key(worktree: Worktree) -> str | None:
+    """The SSH key that git signs with, if it signs with one."""
+    is_ssh = worktree.ask("config", "gpg.format") == "ssh"
+    return worktree.ask("config", "--type=path", "user.signingKey") if is_ssh else None
+
+
+def sign(approval: Mapping[str, Any], key: str) -> str:
+    """`key` is a path, or a public key whose private half an SSH agent holds."""
+    with tempfile.TemporaryDirectory(prefix="apex-") as scratch:
+        if key.startswith(("key::", "ssh-")) and " " in key:
+            Path(scratch, "key.pub").write_text(key.removeprefix("key::"), encoding="utf-8")
+            key = str(Path(scratch, "key.pub"))
+        command = ["ssh-keygen", "-Y", "sign", "-n", NAMESPACE, "-f", key]
+        try:
+            # Not through the launcher: ssh-keygen needs the terminal, to ask for a passphrase or a touch.
+            done = subprocess.run(command, input=statement(approval), capture_output=True, check=False)
+        except OSError:
+            raise _not_installed() from None
+    if done.returncode:
+        said = one_line(done.stderr.decode(errors="replace"), 300)
+        raise ApexError(f"The approval could not be signed: {said}", "Name your SSH key with --key PATH.")
+    return done.stdout.decode()
+
+
+def is_intact(approval: Approval) -> bool:
+    """Whether the signature fits the record, whoever made it."""
+    return _verified(approval, "check-novalidate", "")
+
+
+def is_allowed(approval: Approval, principal: str, allowed_signers: str) -> bool:
+    return _verified(approval, "verify", allowed_signers, "-f", "signers", "-I", principal)
+
+
+def _verified(approval: Approval, operation: str, signers: str, *options: str) -> bool:
+    with tempfile.TemporaryDirectory(prefix="apex-") as scratch:
+        for name, text in (("signature", approval["signature"] or ""), ("signers", signers)):
+            Path(scratch, name).write_bytes(text.encode(errors="replace"))
+        command = ["ssh-keygen", "-Y", operation, "-n", NAMESPACE, "-s", "signature", *options]
+        try:
+            return process.run(command, cwd=scratch, stdin=statement(approval), timeout=_SECONDS).succeeded
+        except process.CannotStart:
+            raise _not_installed() from None
+
+
+def _not_installed() -> ApexError:
+    return ApexError(
+        "Signed approvals need `ssh-keygen`, which is not on PATH.", "Install OpenSSH 8.2 or later."
+    )

@@ -1,0 +1,96 @@
+"""A subject's earlier bytes. Records hold only what an edit adds, so what it removed comes from git."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import NamedTuple, cast
+
+from apex_refinery.base.errors import ApexError
+from apex_refinery.store.history import History
+from apex_refinery.subjects.candidate import Candidate, as_it_stands, hashes_after, with_edit
+from apex_refinery.subjects.inventory import Inventory
+from apex_refinery.subjects.sources import CommittedFiles
+from apex_refinery.subjects.subject import Subject, SubjectKind
+
+
+class Version(NamedTuple):
+    subject: Subject
+    content: Candidate
+    inventory: Inventory | None = None
+    """Where it was read. None if it was rebuilt from a promotion."""
+
+    def stored(self, name: str) -> bytes:
+        """With the line ends that it was stored with."""
+        return (
+            self.inventory.source.read(self.subject.prefix + name)
+            if self.inventory
+            else self.content.files[name]
+        )
+
+
+class Past:
+    """The versions of the subject at one path."""
+
+    def __init__(self, inventory: Inventory, kind: str, path: str) -> None:
+        self._inventory, self._repository = inventory, inventory.repository
+        prefix = f"{path}/".removeprefix("./") if kind == "skill" else path[: path.rfind("/") + 1]
+        self._place = Subject(cast(SubjectKind, kind), path, path, prefix, {}, "")
+        self._seen: dict[str, tuple[Subject, Inventory]] = {}
+        self._unseen = self._committed()
+
+    def find(self, digest: str | None) -> Version | None:
+        """On disk, or as `kept` finds it."""
+        present = self._inventory.same_subject(self._place)
+        if present and present.digest == digest:
+            return Version(present, as_it_stands(self._inventory, present), self._inventory)
+        return self.kept(digest)
+
+    def kept(self, digest: str | None, _rebuilding: frozenset[str] = frozenset()) -> Version | None:
+        """In a commit; or between two promotions that were squashed into one, and so rebuilt."""
+        if digest is None or digest in _rebuilding:
+            return None
+        while digest not in self._seen and (found := next(self._unseen, None)):
+            self._seen.setdefault(found[0].digest, found)
+        if digest in self._seen:
+            subject, inventory = self._seen[digest]
+            return Version(subject, as_it_stands(inventory, subject), inventory)
+        return next(self._rebuilt(digest, _rebuilding | {digest}), None)
+
+    def at(self, commit: str) -> Version | None:
+        found = self._in(commit)
+        return Version(found[0], as_it_stands(found[1], found[0]), found[1]) if found else None
+
+    def _rebuilt(self, digest: str, rebuilding: frozenset[str]) -> Iterator[Version]:
+        records = self._repository.records
+        for step in records.decisions.promotions.values():
+            if (step["path"], step["digest"]) == (self._place.path, digest) and step[
+                "proposal"
+            ] in records.proposals:
+                proposal = self._repository.read_record("proposal", step["proposal"])
+                if proposal["edit"] and (base := self.kept(proposal["subject"]["digest"], rebuilding)):
+                    with suppress(ApexError):
+                        content = with_edit(base.subject, base.content, proposal["edit"])
+                        if content.digest == digest:
+                            yield successor(base, content)
+
+    def _committed(self) -> Iterator[tuple[Subject, Inventory]]:
+        history, place = History(self._repository.worktree), self._place
+        paths = [place.entry] if place.kind == "file" else [place.prefix] if place.prefix else []
+        commits = dict.fromkeys(filter(None, [history.commit("HEAD"), *history.touching(*paths)]))
+        yield from filter(None, map(self._in, commits))
+
+    def _in(self, commit: str) -> tuple[Subject, Inventory] | None:
+        worktree, place = self._repository.worktree, self._place
+        # Listing one folder is quick, and is enough unless something leads out of it.
+        files = (
+            CommittedFiles(worktree, commit, place.prefix) if place.kind == "skill" and place.prefix else None
+        )
+        inventory = Inventory(
+            self._repository, files if files and not files.links else CommittedFiles(worktree, commit)
+        )
+        subject = inventory.same_subject(place)
+        return (subject, inventory) if subject else None
+
+
+def successor(base: Version, content: Candidate) -> Version:
+    hashes: Mapping[str, str] = hashes_after(base.subject, base.content, content.files)
+    return Version(base.subject._replace(hashes=hashes, digest=content.digest), content)
