@@ -25,6 +25,8 @@ from apex_refinery.trials.runners.interface import Variant
 from apex_refinery.trials.spec import explained
 from apex_refinery.trials.values import digest
 
+_AGENTS = ("claude-code", "codex", "pi")
+
 
 class Plan(NamedTuple):
     target: Target
@@ -63,6 +65,13 @@ def make_plan(inspection: Inspection, definition: Definition) -> Plan:
         name: _without(it.variant, worktree.root / target.subject.prefix, unseen)
         for name, it in variants.items()
     }
+    if spec.runner["kind"] in _AGENTS:
+        from apex_refinery.experiments.habitat import freeze_habitat
+
+        habitat = freeze_habitat(
+            inspection.inventory, target.subject, spec.runner.get("neighbours") is True, unseen
+        )
+        surroundings = surroundings._replace(habitat=habitat)
     experiment = prepare(spec, blind, cases, surroundings)
     held_out = {case.id: digest(case.turns)[:12] for case in split(cases).held_out}
     warnings = [*notes, *strays, *experiment.warnings, *cautions(inspection.records, hypothesis, experiment)]

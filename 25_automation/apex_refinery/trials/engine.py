@@ -1,10 +1,12 @@
 """Running a prepared experiment, or resuming it."""
 
 import asyncio
+from collections.abc import Mapping
 from pathlib import Path
 
 from apex_refinery.base.errors import ApexError, Refusal
 from apex_refinery.trials.preparation import Experiment, assemble, keys_of
+from apex_refinery.trials.runners.interface import Traits
 from apex_refinery.trials.sandbox.policy import no_sandbox_accepted, probe
 from apex_refinery.trials.scheduling import journal
 from apex_refinery.trials.scheduling.budget import NOTHING_SPENT, Spend
@@ -43,10 +45,10 @@ def run(
         _require_consent(experiment, live_approved)
         surroundings = experiment.surroundings._replace(hidden=[*experiment.surroundings.hidden, folder])
         cast = assemble(experiment.spec, experiment.variants, surroundings, experiment.design.grading)
-        keys = keys_of(cast, surroundings)
-        _require_keys(keys)
+        for runner in filter(None, (cast.runner, cast.judge)):
+            _require_keys(runner.traits, surroundings.variables)
         session = Session(experiment, folder, log, on_progress)
-        asyncio.run(session.run(cast, Scrubber(keys.values()), spent_elsewhere))
+        asyncio.run(session.run(cast, Scrubber(keys_of(cast, surroundings)), spent_elsewhere))
         result = log.run()
     assert result, "a session always writes its start"
     return result
@@ -64,10 +66,9 @@ def _require_consent(experiment: Experiment, live_approved: bool) -> None:
         )
 
 
-def _require_keys(keys: dict[str, str]) -> None:
-    for name, value in keys.items():
+def _require_keys(traits: Traits, variables: Mapping[str, str]) -> None:
+    for name in traits.key_names:
+        value = variables.get(name, "").strip()
         if not value or not value.isprintable():
             problem = "holds a line break or control character" if value else "is not set"
-            raise ApexError(
-                f"The environment variable {name} {problem}.", "Set it to the key, then run again."
-            )
+            raise ApexError(f"The environment variable {name} {problem}.", traits.key_remedy)

@@ -20,9 +20,9 @@ _NEEDS = {
     "cost": "cost",
 }
 _REMEDIES = {
-    "skills": "Use a runner that sees which skill is picked, such as a `command` with `reports: [skills]`, "
-    "or leave those cases out with --no-trigger-cases.",
-    "tools": "Use a runner that sees tool calls, such as a `command` with `reports: [tools]`.",
+    "skills": "Use a runner that sees which skill is picked (`claude-code`, `codex`, `pi`, or a `command` "
+    "with `reports: [skills]`), or leave those cases out with --no-trigger-cases.",
+    "tools": "Use a runner that sees tool calls, such as an agent, or a `command` with `reports: [tools]`.",
     "files": "Use a runner with a working folder, such as `command`.",
     "cost": "Give `prices` for every model, or use a `command` with `reports: [cost]`.",
 }
@@ -61,15 +61,17 @@ def _unfit_input(
             "its prompt holds the live skill, which would shadow every variant",
             "Take it out of the prompt.",
         )
+    is_agent = "agent" in traits.abilities
     for key, value in case.agent.items():
-        if value and key not in _HARMLESS_AGENT_KEYS and key not in traits.abilities:
-            yield f"this runner does not support `{key}`", "Give the case its input as `files`."
+        if value and key not in traits.abilities and (is_agent or key not in _HARMLESS_AGENT_KEYS):
+            remedy = "Remove it." if key in _HARMLESS_AGENT_KEYS else "Give the case its input as `files`."
+            yield f"this runner does not support `{key}`", remedy
     for name, content in case.files.items():
         if not is_inner_name(name):
             yield f"the input file {name} lies outside the trial's folder", "Use a relative path."
         elif "files" not in traits.abilities and text_or_none(content) is None:
             yield f"the input file {name} is not text", _REMEDIES["files"]
-        elif "files" in traits.abilities and any(name in variant.files for variant in variants):
+        elif "files" in traits.abilities and not is_agent and any(name in it.files for it in variants):
             yield f"the input file {name} would replace the skill's own", "Rename the input file."
 
 

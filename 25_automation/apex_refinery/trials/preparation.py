@@ -12,7 +12,7 @@ from apex_refinery.trials.cases.discovery import is_case_material
 from apex_refinery.trials.graders.judge import BUILT_IN_CONTROLS, KnownAnswer
 from apex_refinery.trials.node import Node
 from apex_refinery.trials.projection import Projection, budget_warnings, project, require_boundable
-from apex_refinery.trials.runners.interface import Context, Variant
+from apex_refinery.trials.runners.interface import Context, Habitat, Variant
 from apex_refinery.trials.runners.registry import make_runner
 from apex_refinery.trials.sandbox.launcher import Launcher
 from apex_refinery.trials.sandbox.policy import SandboxName, probe
@@ -31,6 +31,7 @@ class Surroundings(NamedTuple):
     hidden: Sequence[Path] = ()
     # None: this process's own.
     environment: Mapping[str, str] | None = None
+    habitat: Habitat | None = None
 
     @property
     def variables(self) -> Mapping[str, str]:
@@ -65,7 +66,7 @@ def prepare(
     scored = tuple(_as_scored(case, variants) if graded else case._replace(checks=()) for case in cases)
     cast = assemble(spec, variants, surroundings, grading)
     with explained():
-        fitness.require_sound_variants(variants, list(keys_of(cast, surroundings).values()))
+        fitness.require_sound_variants(variants, keys_of(cast, surroundings))
     fitness.require_fitting_cases(scored, list(variants.values()), cast.runner.traits, graded)
     _require_measurable(spec, variants, cast, graded)
     controls = (*BUILT_IN_CONTROLS, *spec.controls) if cast.judge else ()
@@ -99,15 +100,17 @@ def assemble(
     context = Context(surroundings.base, surroundings.variables, launcher)
     with explained():
         runner = make_runner(
-            Node(spec.runner, ("runner",)), context._replace(variants=list(variants.values()))
+            Node(spec.runner, ("runner",)),
+            context._replace(variants=list(variants.values()), habitat=surroundings.habitat),
         )
         judge = make_runner(Node(spec.judge, ("judge",)), context) if grading == "judge" else None
     return Cast(runner, judge, launcher)
 
 
-def keys_of(cast: Cast, surroundings: Surroundings) -> dict[str, str]:
-    names = [name for runner in (cast.runner, cast.judge) if runner for name in runner.traits.key_names]
-    return {name: surroundings.variables.get(name, "").strip() for name in names}
+def keys_of(cast: Cast, surroundings: Surroundings) -> list[str]:
+    traits = [runner.traits for runner in (cast.runner, cast.judge) if runner]
+    named = [surroundings.variables.get(name, "").strip() for each in traits for name in each.key_names]
+    return [*named, *(key for each in traits for key in each.other_keys)]
 
 
 def _without_case_files(variant: Variant) -> Variant:

@@ -52,10 +52,12 @@ def require_boundable(budget: Budget, projection: Mapping[str, Projection]) -> N
     for role, projected in projection.items():
         if budget.max_tokens is not None and projected.ceiling.tokens is None:
             message = f"`max_tokens` cannot be enforced: nothing bounds the tokens of the {role}."
-            raise ApexError(message, "Give the command `max_tokens_per_trial`.")
+            raise ApexError(message, "Give the command or agent `max_tokens_per_trial`.")
         if budget.max_cost is not None and projected.ceiling.cost is None:
             message = f"`max_cost` cannot be enforced: the cost of the {role} is unknown."
-            raise ApexError(message, "Give `prices` for every model, or `max_cost_per_trial` for a command.")
+            raise ApexError(
+                message, "Give `prices` for every model, or a command or agent `max_cost_per_trial`."
+            )
 
 
 def budget_warnings(budget: Budget, design: Design, projection: Mapping[str, Projection]) -> Iterator[str]:

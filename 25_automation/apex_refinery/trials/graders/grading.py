@@ -24,8 +24,12 @@ class Played(NamedTuple):
     reply: Reply
     selector: Selector
 
+    @property
+    def given_files(self) -> dict[str, bytes]:
+        return {**({} if self.reply.skill_lay_apart else self.variant.files), **self.case.files}
+
     def sample(self) -> Sample:
-        files = {**self.variant.files, **self.case.files, **self.reply.files}
+        files = {**self.given_files, **self.reply.files}
         return Sample(
             self.reply.output, {name: files[name] for name in files if name not in self.reply.deleted}
         )
@@ -34,7 +38,7 @@ class Played(NamedTuple):
         """`file-exists` asks what the trial made. A file that it was given would always pass."""
         if not self.reply.files:
             return self.reply
-        given = {*self.variant.files, *self.case.files}
+        given = self.given_files
         return self.reply._replace(files={n: data for n, data in self.reply.files.items() if n not in given})
 
 

@@ -19,6 +19,7 @@ from apex_refinery.trials.runners.interface import (
     Variant,
     read_variable_name,
 )
+from apex_refinery.trials.runners.options import read_base_url, read_prices
 from apex_refinery.trials.trial import NOT_REPORTED, Usage, total_usage
 from apex_refinery.trials.values import as_text
 
@@ -46,7 +47,7 @@ class ChatRunner(ABC):
 
     def __init__(self, options: Node, context: Context) -> None:
         options.only(*_OPTIONS, *_SHORTHANDS, "on_truncation", *self.OWN_OPTIONS)
-        self.base_url = _base_url(options.get("base_url"), self.DEFAULT_URL)
+        self.base_url = read_base_url(options.get("base_url"), self.DEFAULT_URL)
         self._model = options.get("model").text()
         shorthands = {name: options.get(name).value for name in _SHORTHANDS if options.get(name).present}
         given = options.get("settings")
@@ -55,7 +56,7 @@ class ChatRunner(ABC):
         )
         for variant in context.variants:
             _settings(Node(dict(variant.settings), ("variants", "settings")))
-        self._prices = {model: _price(item) for model, item in options.get("prices").pairs()}
+        self._prices = read_prices(options.get("prices"))
         self._grades_truncated = options.get("on_truncation").choice(("error", "grade"), "error") == "grade"
         key_names = self._key_names(options.get("api_key_env"))
         key = context.environment.get(key_names[0], "").strip() if key_names else ""
@@ -145,7 +146,7 @@ class ChatRunner(ABC):
 
     def _priced(self, variant: Variant, read: int, written: int) -> Usage:
         price = self._prices.get(variant.model or self._model)
-        return Usage(read, written, (read * price[0] + written * price[1]) / 1e6 if price else None)
+        return Usage(read, written, price.of(read, written) if price else None)
 
     def _prompt(self, task: Task) -> tuple[str, list[Turn]]:
         parts = [task.variant.instructions, *_attached(task.variant.other_files(self.traits.reads))]
@@ -179,25 +180,9 @@ def _attached(files: Mapping[str, bytes]) -> list[str]:
     return [f"<file name={name!r}>\n{data.decode(errors='replace')}\n</file>" for name, data in files.items()]
 
 
-def _base_url(node: Node, default: str) -> str:
-    url = node.text(default).rstrip("/")
-    try:
-        parts = urlsplit(url)
-        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        usable = False
-    if not usable or parts.username or parts.query or parts.fragment:
-        node.fail("expected an http or https address with no login and no query", f"Write it like {default}.")
-    return url
-
-
 def _settings(node: Node) -> dict[str, Any]:
     for name in node.mapping().keys() & _RESERVED:
         node.get(name).fail("the runner sets this itself", "Remove it.")
     if "max_tokens" in node.mapping():
         node.get("max_tokens").integer(least=1)
     return dict(node.plain())
-
-
-def _price(node: Node) -> tuple[float, float]:
-    return node.only("input", "output").get("input").number(), node.get("output").number()

@@ -18,6 +18,7 @@ from apex_refinery.trials.runners.interface import (
     Traits,
     read_variable_name,
 )
+from apex_refinery.trials.runners.options import read_existing_path
 from apex_refinery.trials.sandbox.launcher import Launch
 from apex_refinery.trials.trial import NOT_REPORTED, Usage
 from apex_refinery.trials.values import as_text, digest, strict_json, to_json
@@ -34,7 +35,7 @@ class CommandRunner:
         self._argv, scripts = _resolved(options.get("command"), context)
         self._readable = (
             *scripts,
-            *(_existing(item, context.base) for item in options.get("readable").items()),
+            *(read_existing_path(item, context.base) for item in options.get("readable").items()),
         )
         self._speaks_json = options.get("protocol").choice(("json", "text"), "json") == "json"
         self._timeout = options.get("timeout").number(300, least=0.01)
@@ -149,10 +150,3 @@ def _is_copy(path: Path, name: str, context: Context) -> bool:
     return any(
         content == each.files[name].replace(b"\r\n", b"\n") for each in context.variants if name in each.files
     )
-
-
-def _existing(node: Node, base: Path) -> Path:
-    path = base / os.path.expanduser(node.text())
-    if not os.path.exists(path):
-        node.fail(f"{path} does not exist")
-    return path.resolve()

@@ -16,9 +16,9 @@ from apex_refinery.trials.trial import NOT_REPORTED
 if TYPE_CHECKING:
     import aiohttp
 
-_LONGEST_WAIT = 120
+LONGEST_WAIT = 120
 # Both APIs answer 429 or 400 for an empty account, and waiting does not help.
-_OUT_OF_CREDIT = ("insufficient_quota", "credit_balance", "credit balance", "spend_limit", "billing_")
+OUT_OF_CREDIT = ("insufficient_quota", "credit_balance", "credit balance", "spend_limit", "billing_")
 _SET_UP_REMEDIES = {
     401: "Put a valid key in the variable that `api_key_env` names, then run again to resume.",
     402: "Add credit to the account, then run again to resume.",
@@ -98,12 +98,12 @@ class Endpoint:
             # The scheduler bounds concurrency. A second queue here would count as the model's time.
             connector=aiohttp.TCPConnector(limit=0),
             cookie_jar=aiohttp.DummyCookieJar(),
-            proxy=_proxy_for(self._url),
+            proxy=proxy_for(self._url),
         )
         return self._session
 
 
-def _proxy_for(url: str) -> str | None:
+def proxy_for(url: str) -> str | None:
     """Looked up once. aiohttp's own `trust_env` does it for every request, and reads `.netrc` too."""
     parts = urlsplit(url)
     if parts.hostname in ("localhost", "127.0.0.1", "::1"):
@@ -123,20 +123,20 @@ async def _content(response: "aiohttp.ClientResponse") -> bytes:
 
 
 def _failure(status: int, headers: Mapping[str, str], text: str, url: str) -> Exception:
-    message = f"HTTP {status}: {_error_message(text)}"
-    if status in (400, 429) and any(sign in text for sign in _OUT_OF_CREDIT):
+    message = f"HTTP {status}: {error_message(text)}"
+    if status in (400, 429) and any(sign in text for sign in OUT_OF_CREDIT):
         return Halt(f"{url} answered {message}", _SET_UP_REMEDIES[402])
     if status in _SET_UP_REMEDIES or 300 <= status < 400:
         return Halt(f"{url} answered {message}", _SET_UP_REMEDIES.get(status, "Check `base_url`."))
     if (status < 500 and status not in (408, 409, 429)) or headers.get("x-should-retry") == "false":
         return InfrastructureError(message)
     wait = retry_after(headers)
-    if wait is not None and wait > _LONGEST_WAIT:
+    if wait is not None and wait > LONGEST_WAIT:
         return Halt(f"{url} asks for a wait of {wait:,.0f} seconds ({message})", "Run again later to resume.")
     return _Retry(InfrastructureError(message), 1.0 if status in (429, 529) else 0.25, wait)
 
 
-def _error_message(text: str) -> str:
+def error_message(text: str) -> str:
     with suppress(ValueError, KeyError, TypeError, RecursionError):
         return str(json.loads(text)["error"]["message"])
     return text

@@ -47,6 +47,16 @@ def _body(data: bytes) -> str:
     return frontmatter.body(data.decode("utf-8-sig", "replace")).strip()
 
 
+class Habitat(NamedTuple):
+    """What an agent finds around the subject, the same for every variant: its plugin, its neighbours."""
+
+    # The subject's folder among the files. Empty where the subject is its plugin's root.
+    folder: str
+    plugin: str | None = None
+    files: Mapping[str, bytes] = {}
+    executable: frozenset[str] = frozenset()
+
+
 class Task(NamedTuple):
     """All that a runner learns of a trial: no checks, no case id, and no variant's name."""
 
@@ -78,6 +88,8 @@ class Reply(NamedTuple):
     log: str = ""
     # Files of the trial's folder that it removed.
     deleted: tuple[str, ...] = ()
+    # The variant's files were installed for an agent, and did not lie in the trial's folder.
+    skill_lay_apart: bool = False
 
 
 class Estimate(NamedTuple):
@@ -87,7 +99,7 @@ class Estimate(NamedTuple):
 
 
 class Traits(NamedTuple):
-    # Of "files", "tools", "skills", "cost", and the keys of `Case.agent` that the runner honours.
+    # Of "files", "tools", "skills", "cost", "agent", and the keys of `Case.agent` that the runner honours.
     abilities: frozenset[str] = frozenset()
     model: str | None = None
     deterministic: bool = False
@@ -98,6 +110,10 @@ class Traits(NamedTuple):
     starts_processes: bool = False
     # Whatever decides results and is not in the options, such as a script's hash. A resumed run must match.
     identity: str = ""
+    # What to do when one of `key_names` is not set.
+    key_remedy: str = "Set it to the key, then run again."
+    # Keys that come from no variable. They are removed like the others.
+    other_keys: tuple[str, ...] = ()
 
 
 class InfrastructureError(Exception):
@@ -119,7 +135,9 @@ class Context(NamedTuple):
     base: Path
     environment: Mapping[str, str]
     launcher: "Launcher"
+    # Empty for a judge.
     variants: Sequence[Variant] = ()
+    habitat: Habitat | None = None
 
 
 class Runner(Protocol):

@@ -21,6 +21,8 @@ class Confinement(NamedTuple):
     readable: Sequence[Path]
     # The proxy: a socket file on Linux, and a loopback port elsewhere.
     proxy: Path | int | None = None
+    # An agent's way to its model, in the same two forms.
+    model: Path | int | None = None
 
     def layers(self) -> list[tuple[Path, bool]]:
         """Paths with whether each is visible. The nearer to a file, the later; hiding wins a tie."""
@@ -45,9 +47,10 @@ def bubblewrap(program: str, argv: Sequence[str], cwd: Path, limits: Confinement
     flags += ["--bind", str(limits.writable), str(limits.writable), "--chdir", str(cwd)]
     flags += ["--unshare-all", *(["--share-net"] if is_live else [])]
     flags += ["--cap-drop", "ALL", "--die-with-parent", "--new-session"]
-    if limits.proxy:
-        flags += ["--ro-bind", str(limits.proxy), str(limits.proxy)]
-        argv = [sys.executable, "-I", "-S", str(RELAY), str(limits.proxy), *argv]
+    sockets = [str(door) if isinstance(door, Path) else "" for door in (limits.proxy, limits.model)]
+    if any(sockets):
+        flags += [word for path in filter(None, sockets) for word in ("--ro-bind", path, path)]
+        argv = [sys.executable, "-I", "-S", str(RELAY), *sockets, *argv]
     return [program, *flags, "--", *argv]
 
 
@@ -60,8 +63,8 @@ def sandbox_exec(program: str, argv: Sequence[str], cwd: Path, limits: Confineme
         rule = "allow file-read-data" if visible else "deny file-read-data file-write*"
         rules.append(f"({rule} (subpath {_quoted(path)}))")
     rules.append(f"(allow file-read-data file-write* (subpath {_quoted(limits.writable)}))")
-    if limits.proxy:
-        rules.append(f'(allow network-outbound (remote ip "localhost:{limits.proxy}"))')
+    for port in filter(None, (limits.proxy, limits.model)):
+        rules.append(f'(allow network-outbound (remote ip "localhost:{port}"))')
     return [program, "-p", "\n".join(rules), *argv]
 
 

@@ -9,13 +9,14 @@ import threading
 from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 from apex_refinery.base import process
 from apex_refinery.trials.runners.interface import Halt, InfrastructureError
 from apex_refinery.trials.sandbox import confinement, relay, workspace
-from apex_refinery.trials.sandbox.policy import SideEffects, probe
+from apex_refinery.trials.sandbox.policy import Mode, SideEffects, probe
 from apex_refinery.trials.sandbox.proxy import Proxy
 from apex_refinery.trials.trial import NOT_REPORTED
 
@@ -33,10 +34,24 @@ class Launch(NamedTuple):
     executable: Collection[str] = ()
     environment: Mapping[str, str] = {}
     readable: Sequence[Path] = ()
+    hidden: Sequence[Path] = ()
+    # Where an agent's model is served: a socket file if the launcher `has_own_network`, and else a port.
+    model: Path | int | None = None
 
 
-class Finished(NamedTuple):
-    outcome: process.Outcome
+class Stage(NamedTuple):
+    """A trial's folder and home, which last for several commands."""
+
+    home: Path
+    run: Callable[[Launch], process.Outcome]
+
+
+Result = TypeVar("Result")
+Script = Callable[[Stage], Result]
+
+
+class Finished(NamedTuple, Generic[Result]):
+    outcome: Result
     written: dict[str, bytes]
     deleted: tuple[str, ...]
 
@@ -61,13 +76,25 @@ class Launcher:
     def refused_destinations(self) -> set[str]:
         return self._proxy.refused
 
-    async def run(self, launch: Launch) -> Finished:
+    @property
+    def mode(self) -> Mode:
+        return self._policy.mode
+
+    @property
+    def has_own_network(self) -> bool:
+        return probe().sandbox == "bubblewrap" and self.mode != "live"
+
+    async def run(self, launch: Launch) -> Finished[process.Outcome]:
         """Cancelling ends the command. Raises InfrastructureError or Halt."""
+        return await self.play(launch, lambda stage: stage.run(launch))
+
+    async def play(self, launch: Launch, script: Script[Result]) -> Finished[Result]:
+        """Lays the launch's files, and calls `script` in a thread to run commands among them."""
         proxy = await self._started_proxy() if self._policy.mode == "isolated" else None
         switch = _KillSwitch()
         try:
             return await asyncio.wrap_future(
-                self._threads.submit(self._in_fresh_folder, launch, proxy, switch)
+                self._threads.submit(self._in_fresh_folder, launch, script, proxy, switch)
             )
         except asyncio.CancelledError:
             switch.pull()
@@ -87,27 +114,35 @@ class Launcher:
             self._proxy_address = asyncio.create_task(self._proxy.start(socket_file))
         return await asyncio.shield(self._proxy_address)
 
-    def _in_fresh_folder(self, launch: Launch, proxy: Path | int | None, switch: "_KillSwitch") -> Finished:
+    def _in_fresh_folder(
+        self, launch: Launch, script: Script[Result], proxy: Path | int | None, switch: "_KillSwitch"
+    ) -> Finished[Result]:
         try:
             with tempfile.TemporaryDirectory(prefix="apex-trial-", ignore_cleanup_errors=True) as name:
                 root = Path(name).resolve()
                 for folder in ("work", "home", "tmp"):
                     (root / folder).mkdir()
                 workspace.lay(root / "work", launch.files, launch.executable)
-                outcome = process.run(
-                    self._confined(launch, root, proxy),
-                    timeout=launch.timeout,
-                    cwd=root / "work",
-                    env=self._environment(launch, root, proxy),
-                    stdin=launch.stdin,
-                    on_start=switch.arm,
-                )
-                _require_a_fair_run(outcome, launch)
-                return Finished(outcome, *workspace.changes(root / "work", launch.files))
+                result = script(Stage(root / "home", partial(self._run_in, root, proxy, switch)))
+                return Finished(result, *workspace.changes(root / "work", launch.files))
         except process.CannotStart as error:
             raise Halt(error.message, error.remedy) from None
         except OSError as error:
             raise InfrastructureError(f"the trial's folder failed: {error}", NOT_REPORTED) from None
+
+    def _run_in(
+        self, root: Path, proxy: Path | int | None, switch: "_KillSwitch", launch: Launch
+    ) -> process.Outcome:
+        outcome = process.run(
+            self._confined(launch, root, proxy),
+            timeout=launch.timeout,
+            cwd=root / "work",
+            env=self._environment(launch, root, proxy),
+            stdin=launch.stdin,
+            on_start=switch.arm,
+        )
+        _require_a_fair_run(outcome, launch)
+        return outcome
 
     def _environment(self, launch: Launch, root: Path, proxy: Path | int | None) -> dict[str, str]:
         places = dict.fromkeys(("HOME", "USERPROFILE"), str(root / "home"))
@@ -128,9 +163,10 @@ class Launcher:
         readable = [
             *launch.readable,
             *confinement.needed_by(programs),
-            *([confinement.RELAY] if proxy else []),
+            *([confinement.RELAY] if proxy or launch.model else []),
         ]
-        limits = confinement.Confinement(self._policy.mode, root, self._hidden, readable, proxy)
+        hidden = [*self._hidden, *launch.hidden]
+        limits = confinement.Confinement(self.mode, root, hidden, readable, proxy, launch.model)
         wrap = confinement.bubblewrap if sandbox.sandbox == "bubblewrap" else confinement.sandbox_exec
         return wrap(sandbox.program, argv, root / "work", limits)
 

@@ -104,7 +104,7 @@ def _reasons(design: Design, trials: Sequence[Trial], comparisons: Mapping[str, 
         if broken := [case.case for case in found.cases if case.change == "broken" and not case.regression]:
             yield f"{name} broke {count(len(broken), 'case')}: {', '.join(broken)}."
     if truncated := sum(trial.truncated for trial in trials):
-        yield f"{count(truncated, 'reply', 'replies')} reached the token limit. What came was graded."
+        yield f"{count(truncated, 'reply', 'replies')} hit a token or turn limit. What came was graded."
 
 
 def _finding(design: Design, name: str, found: Comparison) -> str:

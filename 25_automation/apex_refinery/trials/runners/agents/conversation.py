@@ -1,0 +1,66 @@
+"""One trial of an agent: its turns, played in one folder and home."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from apex_refinery.base.process import Outcome
+from apex_refinery.base.text import one_line
+from apex_refinery.trials.cases.case import Turn
+from apex_refinery.trials.runners.agents.agent import Account, Exchange, Invocation, events_in
+from apex_refinery.trials.sandbox.launcher import Launch, Stage
+
+Reader = Callable[[Sequence[Exchange]], Account]
+
+
+class Conversation(NamedTuple):
+    account: Account
+    turns: tuple[Turn, ...] = ()
+    seconds: float = 0.0
+    log: str = ""
+
+
+def converse(
+    stage: Stage, launch: Launch, invocation: Invocation, turns: Sequence[Turn], read: Reader
+) -> Conversation:
+    """Ends at the first turn that gets no whole answer."""
+    exchanges: list[Exchange] = []
+    so_far = Conversation(Account())
+    for prompt in prompts_of(turns):
+        argv = [*launch.argv, *invocation.arguments, *(invocation.resume if exchanges else ())]
+        outcome = stage.run(launch._replace(argv=argv, stdin=prompt.encode()))
+        log = outcome.stderr.decode(errors="replace")
+        exchanges.append(Exchange(prompt, list(events_in(outcome.stdout)), log))
+        account = _account(read, exchanges, outcome)
+        said = (*so_far.turns, Turn("user", prompt), Turn("assistant", account.output))
+        so_far = Conversation(account, said, so_far.seconds + outcome.seconds, so_far.log + log)
+        if account.error or account.truncated:
+            break
+    return so_far
+
+
+def prompts_of(turns: Sequence[Turn]) -> Iterator[str]:
+    """An agent cannot be handed words as its own, so a scripted exchange is quoted in the next prompt."""
+    script = [turn for turn in turns if turn.role != "system"]
+    quoted: list[str] = []
+    for turn, following in zip(script, [*script[1:], None], strict=True):
+        if turn.role == "user" and (following is None or following.role == "user"):
+            earlier = "\n".join(["<earlier_conversation>", *quoted, "</earlier_conversation>\n\n"])
+            yield (earlier if quoted else "") + turn.content
+            quoted = []
+        else:
+            quoted.append(f"<{turn.role}>{turn.content}</{turn.role}>")
+
+
+def _account(read: Reader, exchanges: Sequence[Exchange], outcome: Outcome) -> Account:
+    try:
+        account = read(exchanges)
+    except (LookupError, TypeError, AttributeError, ValueError):
+        account = Account(error=_without_answer(outcome))
+    if outcome.exit_code and not (account.error or account.truncated):
+        return account._replace(error=_without_answer(outcome))
+    return account
+
+
+def _without_answer(outcome: Outcome) -> str:
+    said = one_line(" ".join(outcome.stderr.decode(errors="replace").strip().split("\n")[-3:]))
+    return f"it exited with {outcome.exit_code} and no answer that Apex can read: {said}".removesuffix(": ")

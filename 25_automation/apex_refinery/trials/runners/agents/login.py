@@ -1,0 +1,96 @@
+"""Whose account pays for an agent's calls, and where they go. The agent itself never holds the secret."""
+
+import base64
+import json
+import os
+import secrets
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import reduce
+from operator import getitem
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+from apex_refinery.base.errors import Unreadable
+from apex_refinery.base.text import read_bytes
+from apex_refinery.trials.node import Node
+from apex_refinery.trials.runners.interface import Context, read_variable_name
+from apex_refinery.trials.runners.options import read_base_url
+
+LOGIN_OPTIONS = ("api_key_env", "token_env", "token_file")
+_OPENAI_CLAIMS = "https://api.openai.com/auth"
+
+
+class Service(NamedTuple):
+    url: str
+    key_name: str = ""
+    # Where a subscription's token works, if anywhere.
+    subscription_url: str = ""
+    # The keys that lead to that token in the agent's own login file.
+    token_place: Sequence[str] = ()
+    token_hint: str = ""
+
+
+class Login(NamedTuple):
+    url: str
+    secret: str = ""
+    subscribes: bool = False
+    variable: str | None = None
+    file: Path | None = None
+
+    def headers(self, given: Mapping[str, str], stand_in: str) -> dict[str, str]:
+        """The agent's own headers, with the secret wherever it put the stand-in."""
+        headers = {
+            name: value.replace(stand_in, self.secret)
+            for name, value in given.items()
+            if name != "chatgpt-account-id" and (self.secret or stand_in not in value)
+        }
+        account = _chatgpt_account(self.secret) if self.subscribes else None
+        return headers | ({"chatgpt-account-id": account} if account else {})
+
+
+def read_login(options: Node, context: Context, service: Service) -> Login:
+    given = [name for name in LOGIN_OPTIONS if options.get(name).present]
+    if len(given) > 1:
+        options.fail(f"{' and '.join(given)} exclude each other", "Keep one of them.")
+    subscribes = given in (["token_env"], ["token_file"])
+    if subscribes and not service.subscription_url:
+        options.get(given[0]).fail("this provider takes no subscription's token", "Use `api_key_env`.")
+    vendor = service.subscription_url if subscribes else service.url
+    url = read_base_url(options.get("base_url"), vendor)
+    if given == ["token_file"]:
+        file = (context.base / os.path.expanduser(options.get("token_file").text())).resolve()
+        return Login(url, _token_in(file, options.get("token_file"), service), True, file=file)
+    # The vendor's key goes to the vendor only, unless it is named.
+    usual = service.key_name if urlsplit(url)[:2] == urlsplit(vendor)[:2] else ""
+    variable = read_variable_name(options.get(given[0])) if given else usual
+    return Login(url, context.environment.get(variable, "").strip(), subscribes, variable or None)
+
+
+def new_stand_in() -> str:
+    """Shaped like a ChatGPT token, because Pi takes that apart before it sends it."""
+    claims = json.dumps({_OPENAI_CLAIMS: {"chatgpt_account_id": "none"}}).encode()
+    return f"apex.{base64.b64encode(claims).decode()}.{secrets.token_hex(16)}"
+
+
+def _token_in(file: Path, node: Node, service: Service) -> str:
+    remedy = f"Name a file that holds only the token, or the agent's own login file. {service.token_hint}"
+    try:
+        token = read_bytes(file).decode("utf-8-sig").strip()
+        if token.startswith("{"):
+            token = reduce(getitem, service.token_place, json.loads(token))
+    except Unreadable as error:
+        node.fail(f"{file} cannot be read: {error}", remedy)
+    except (ValueError, KeyError, TypeError):
+        token = ""
+    if not (isinstance(token, str) and token.isascii() and token.isprintable() and token.split() == [token]):
+        node.fail(f"{file} holds no token", remedy)
+    return token
+
+
+def _chatgpt_account(token: str) -> str | None:
+    with suppress(ValueError, LookupError, TypeError):
+        claims = json.loads(base64.urlsafe_b64decode(token.split(".")[1] + "=="))
+        return str(claims[_OPENAI_CLAIMS]["chatgpt_account_id"])
+    return None
