@@ -27,6 +27,13 @@ kinds:
     template: 14_templates/records/mistake.yaml.j2
     registry: 13_skills/skill_refinery/mistakes.registry.yaml
 
+  - kind: lesson
+    folder: 13_skills/skill_refinery/lessons
+    glob: "LES-*.yaml"
+    schema: 26_schemas/records/lesson.schema.json
+    template: 14_templates/records/lesson.yaml.j2
+    optional: true
+
   - kind: case
     folder: 13_skills/skill_refinery/cases
     glob: "CASE-*.yaml"

@@ -3,19 +3,61 @@ from pathlib import Path
 
 import click
 
-from apex_refinery.cli import output
-from apex_refinery.governance.lookup import memory
+from apex_refinery.base.errors import ApexError
+from apex_refinery.base.text import count, one_line
+from apex_refinery.cli import options, output
+from apex_refinery.governance.lookup import Remembered, memory
+from apex_refinery.memory.lessons import Lesson, SavedLesson, save
+from apex_refinery.memory.searching import DEFAULT_LIMIT, Found, search
 
 
 @click.command("memory")
-@click.argument("skill")
+@click.argument("skill", required=False)
+@options.text_option("--search", "query", help="Rank the memory of SKILL, or all memory, by these words.")
+@click.option("--limit", metavar="N", default=DEFAULT_LIMIT, show_default=True, help="The most results.")
+@click.option("--save", "title", metavar="TITLE", help="Save a lesson about SKILL, or the repository.")
+@options.text_option("--what", help="The lesson: what happened, or was done.")
+@options.text_option("--why", help="Its cause.")
+@options.text_option("--where", help="The files or parts concerned.")
+@options.text_option("--learned", help="What to do next time.")
+@click.option("--local", is_flag=True, help="Keep the lesson untracked, in this working tree only.")
+@options.commit_option
 @output.json_option
-def command(skill: str, as_json: bool) -> None:
-    """Show a skill's mistakes, proposals and edits, newest first."""
-    remembered = memory(Path.cwd(), skill, output.notify)
-    if as_json:
-        output.print_json(remembered)
-        return
+def command(
+    skill: str | None,
+    query: str | None,
+    limit: int,
+    title: str | None,
+    local: bool,
+    commit: bool | None,
+    as_json: bool,
+    **parts: str | None,
+) -> None:
+    """Show a skill's memory, search all memory, or save a lesson."""
+    _require_one_purpose(skill, query, title, has_lesson=local or any(parts.values()))
+    if title is not None:
+        inputs = options.Inputs()
+        lesson = Lesson(title, **{name: inputs.literal(text or "") for name, text in parts.items()})
+        saved = save(Path.cwd(), lesson, output.notify, skill=skill, commit=commit, local=local)
+        output.print_json(saved) if as_json else _print_saved(saved)
+    elif query is not None:
+        found = search(Path.cwd(), query, output.notify, skill=skill, limit=limit)
+        output.print_json(found) if as_json else _print_found(found)
+    elif skill is not None:
+        remembered = memory(Path.cwd(), skill, output.notify)
+        output.print_json(remembered) if as_json else _print_memory(remembered, skill)
+
+
+def _require_one_purpose(skill: str | None, query: str | None, title: str | None, has_lesson: bool) -> None:
+    if query is not None and title is not None:
+        raise ApexError("--search and --save do not go together.", "Run them one after the other.")
+    if has_lesson and title is None:
+        raise ApexError("The lesson has no title.", "Add --save TITLE.")
+    if (skill, query, title) == (None, None, None):
+        raise ApexError("Nothing is asked for.", "Name a skill, or pass --search TEXT or --save TITLE.")
+
+
+def _print_memory(remembered: Remembered, typed: str) -> None:
     output.say(
         f"Memory of {remembered.skill}" + (f" ({remembered.path})" if remembered.path else ""), bold=True
     )
@@ -27,4 +69,21 @@ def command(skill: str, as_json: bool) -> None:
         output.next_step(f"apex show {remembered.entries[0].id}", "see the newest in full")
     else:
         output.say("Nothing has been filed about it.")
-        output.next_step(f"apex improve-skill {shlex.quote(skill)} --failure TEXT", "when it lets you down")
+        output.next_step(f"apex improve-skill {shlex.quote(typed)} --failure TEXT", "when it lets you down")
+
+
+def _print_found(found: Found) -> None:
+    shown = f", the best {len(found.hits)} shown" if found.total > len(found.hits) else ""
+    output.say(f"{count(found.total, 'match', 'matches')} in memory{shown}.", bold=True)
+    for hit in found.hits:
+        output.say(f"\n{hit.date}  {hit.kind} {hit.id}" + (" (untracked)" if hit.local else ""), fg="cyan")
+        notes = {label.lower(): one_line(text, 300) for label, text in hit.notes.items()}
+        output.fields({"about": hit.skill and one_line(hit.skill), **notes})
+
+
+def _print_saved(saved: SavedLesson) -> None:
+    output.say(f"{'Saved' if saved.created else 'Already saved as'} {saved.id}.", fg="green", bold=True)
+    if saved.local:
+        output.say("It is untracked: `apex memory --search` finds it here, and git does not carry it.")
+    elif saved.created:
+        output.fields({"record": saved.path, "commit": output.committed(saved.commit, saved.branch)})

@@ -159,6 +159,7 @@ _ROWS: dict[str, Callable[[Inspection], list[Row]]] = {
     "skill": _skills,
     "proposal": _proposals,
     "mistake": _mistakes,
+    "lesson": _about_a_subject("lesson", lambda it: {"summary": it["title"]}),
     "case": _about_a_subject("case", lambda it: {"status": it["role"], "summary": it["name"]}),
     "experiment": _about_a_subject(
         "experiment", lambda it: {"status": it["verdict"], "summary": it["hypothesis"]}

@@ -66,13 +66,17 @@ def show(folder: Path, typed: str, notify: Notify) -> Shown:
 def memory(folder: Path, typed: str, notify: Notify) -> Remembered:
     with inspecting(folder, notify) as inspection:
         inspection.records.require_readable()
-        try:
-            target = resolve_target(inspection, typed, folder)
-        except ApexError:
-            if (known := _once_known(inspection, typed)) is None:
-                raise
-            target = known
+        target = remembered_target(inspection, typed, folder)
         return Remembered(target.name, target.about["path"], memory_of(inspection, target))
+
+
+def remembered_target(inspection: Inspection, typed: str, folder: Path) -> Target:
+    try:
+        return resolve_target(inspection, typed, folder)
+    except ApexError:
+        if (known := _once_known(inspection, typed)) is None:
+            raise
+        return known
 
 
 def context(

@@ -19,6 +19,7 @@ RECORD_KINDS = (
     "evidence_packet",
     "proposal",
     "mistake",
+    "lesson",
     "case",
     "experiment",
     "selection",

@@ -85,6 +85,16 @@ class Mistake(TypedDict):
     failure: str
 
 
+class Lesson(TypedDict):
+    id: str
+    subject: About
+    title: str
+    what: str | None
+    why: str | None
+    where: str | None
+    learned: str | None
+
+
 class Case(TypedDict):
     id: str
     subject: About
@@ -219,6 +229,11 @@ def of_mistake(record: dict[str, Any]) -> Mistake:
     return Mistake(id=record["id"], subject=record["subject"], failure=failure)
 
 
+def of_lesson(record: dict[str, Any]) -> Lesson:
+    texts = {key: _short(record[key]) for key in ("title", "what", "why", "where", "learned")}
+    return cast(Lesson, {"id": record["id"], "subject": record["subject"], **texts})
+
+
 def of_case(record: dict[str, Any]) -> Case:
     return Case(
         id=record["id"],
@@ -280,6 +295,7 @@ OF_RECORD = {
     "change": of_change,
     "proposal": of_proposal,
     "mistake": of_mistake,
+    "lesson": of_lesson,
     "case": of_case,
     "experiment": of_experiment,
     "selection": of_selection,

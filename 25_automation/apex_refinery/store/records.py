@@ -15,6 +15,7 @@ from apex_refinery.store.facts import (
     Change,
     Document,
     Experiment,
+    Lesson,
     Mistake,
     Packet,
     Proposal,
@@ -56,6 +57,10 @@ class Records:
     @cached_property
     def mistakes(self) -> dict[str, Mistake]:
         return self._sound("mistake")
+
+    @cached_property
+    def lessons(self) -> dict[str, Lesson]:
+        return self._sound("lesson")
 
     @cached_property
     def cases(self) -> dict[str, Case]:
@@ -146,6 +151,13 @@ class Records:
     def unaddressed_mistakes(self) -> list[Mistake]:
         addressed = {id for proposal in self.proposals.values() for id in proposal["mistakes"]}
         return [mistake for id, mistake in self.mistakes.items() if id not in addressed]
+
+    def drafts_of(self, proposal: str) -> list[str]:
+        """The proposal, and then each one that it supersedes."""
+        ids = [proposal]
+        while (found := self.proposals.get(ids[-1])) and (older := found["supersedes"]) and older not in ids:
+            ids.append(older)
+        return ids
 
     def status_of(self, proposal: Proposal) -> str:
         decided = self.decisions.statuses.get(proposal["id"])

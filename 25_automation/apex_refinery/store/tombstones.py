@@ -19,6 +19,7 @@ _FREE_TEXT = {
         *("regression_test", "no_regression_test", *_OF_EDIT),
     ),
     "mistake": ("failure", "evidence.*"),
+    "lesson": ("title", "what", "why", "where", "learned"),
     "case": ("case.description", "case.turns.*.content", "case.files.*", "case.checks.*.value"),
     "experiment": (
         *("hypothesis", "reasons.*", "warnings.*", "design.rounds_reason", "cases.*.prompt"),

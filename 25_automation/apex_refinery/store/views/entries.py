@@ -70,6 +70,9 @@ def _of_record(id: str, records: Records) -> tuple[About, str, Notes] | None:
         return proposal["subject"], "proposal", notes
     if mistake := records.mistakes.get(id):
         return mistake["subject"], "mistake", {"Failure": mistake["failure"]}
+    if lesson := records.lessons.get(id):
+        notes = {"Title": lesson["title"], "What": lesson["what"], "Why": lesson["why"]}
+        return lesson["subject"], "lesson", {**notes, "Where": lesson["where"], "Learned": lesson["learned"]}
     if result := records.experiments.get(id):
         verdict = result["verdict"] + (f" ({result['winner']})" if result["winner"] else "")
         notes = {"Hypothesis": result["hypothesis"], "Tried": ", ".join(result["proposals"])}

@@ -1,0 +1,1 @@
+"""The one memory search, and saving lessons to it."""

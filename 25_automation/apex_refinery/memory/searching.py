@@ -1,0 +1,78 @@
+"""The one memory search: what the records say of each subject, and the local notes."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from apex_refinery.base.errors import ApexError
+from apex_refinery.checks.inspection import Inspection, inspecting
+from apex_refinery.governance.lookup import remembered_target
+from apex_refinery.memory.local import Note, Place, notes_of
+from apex_refinery.memory.ranking import has_words, rank
+from apex_refinery.proposals.targets import keys_of
+from apex_refinery.store.session import Notify
+from apex_refinery.store.views.memory import memories
+
+DEFAULT_LIMIT = 10
+
+
+class Hit(NamedTuple):
+    id: str
+    kind: str
+    date: str
+    skill: str | None
+    notes: dict[str, str]
+    local: bool
+    """Whether it is an untracked note, and not a record."""
+    score: float = 0.0
+    share: float = 0.0
+    """How much of the query's words it holds, from 0 to 1."""
+
+
+class Found(NamedTuple):
+    query: str
+    total: int
+    hits: list[Hit]
+
+
+def search(
+    folder: Path, query: str, notify: Notify, *, skill: str | None = None, limit: int = DEFAULT_LIMIT
+) -> Found:
+    """Best first, and among equals newest first. Where Apex does not govern, there are only local notes."""
+    if not has_words(query):
+        raise ApexError("The search holds no word.", "Give a word or two of what you are looking for.")
+    if limit < 1:
+        raise ApexError(f"The limit is {limit}.", "Ask for at least one result.")
+    entries = sorted(_entries(folder, skill, notify), key=lambda it: it.date)[::-1]
+    matches = rank(query, [" ".join([it.id, it.kind, it.skill or "", *it.notes.values()]) for it in entries])
+    best = [
+        entries[it.position]._replace(score=round(it.score, 3), share=round(it.share, 2))
+        for it in matches[:limit]
+    ]
+    return Found(query, len(matches), best)
+
+
+def _entries(folder: Path, skill: str | None, notify: Notify) -> list[Hit]:
+    place = Place.of(folder)
+    if not place.is_governed:
+        return _local(notes_of(place), {skill})
+    with inspecting(folder, notify) as inspection:
+        for item in inspection.records.unreadable():
+            notify(f"{item.path} cannot be read, so it is not searched. `apex check` says what to do.")
+        if skill is None:
+            return [*_local(notes_of(place), {None}), *_recorded(inspection, None)]
+        target = remembered_target(inspection, skill, folder)
+        keys = keys_of(inspection, target)
+        return [*_local(notes_of(place), {skill, target.name, *keys}), *_recorded(inspection, keys)]
+
+
+def _local(notes: list[Note], names: set[str | None]) -> list[Hit]:
+    """The name None stands for every skill."""
+    chosen = notes if None in names else [note for note in notes if note.skill in names]
+    return [Hit(note.id, note.kind, note.at[:10], note.skill, note.notes, local=True) for note in chosen]
+
+
+def _recorded(inspection: Inspection, keys: set[str] | None) -> Iterator[Hit]:
+    for memory in memories(inspection.records, inspection.views.ledger, only=keys).values():
+        for entry in memory.entries:
+            yield Hit(entry.id, entry.kind, entry.date, memory.name, entry.notes, local=False)
