@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from agents.agent_lab import AgentLab
 from agents.real_agents import ClaudeCode, Codex, Pi
 from agents.scripted_model import ScriptedModel
 
@@ -49,3 +50,8 @@ def codex(installed_agents, agent_home, model):
 @pytest.fixture
 def pi(installed_agents, agent_home, model):
     return Pi(installed_agents, agent_home, model)
+
+
+@pytest.fixture
+def agent_lab(repo, model, tmp_path):
+    return AgentLab(repo, model, tmp_path / "operator")

@@ -14,6 +14,7 @@ PACKAGES = {
     "pi": "@earendil-works/pi-coding-agent@1.10.0",
 }
 OLDEST_NODE = (22, 19)
+NO_NODE = "The agents need Node 22.19 or later, with npm. Install that or micromamba, and run this again."
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "apex-agents")
 
 
@@ -42,20 +43,16 @@ def install():
 
 
 def _node():
-    """The machine's own if it is recent, else conda-forge's, else the build that npm carries."""
+    """The machine's own if it is recent, and else conda-forge's."""
     own = shutil.which("node")
     if own and _is_recent(own):
         return Path(own).resolve()
     node = CACHE / "node" / "bin" / "node"
     if not _is_recent(node):
+        conda = next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
         shutil.rmtree(CACHE / "node", ignore_errors=True)
-        if conda := next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None):
-            _run(
-                [conda, "create", "-q", "-y", "-p", CACHE / "node", "-c", "conda-forge", "nodejs>=22.19,<23"],
-                node,
-            )
-        else:
-            _run([_npm(node), "install", "--global", "--prefix", CACHE / "node", "node@22"], node)
+        place = ["-p", CACHE / "node", "-c", "conda-forge"]
+        _run([conda or sys.exit(NO_NODE), "create", "-q", "-y", *place, "nodejs>=22.19,<23"], node)
     return node
 
 
@@ -68,10 +65,7 @@ def _is_recent(node):
 
 
 def _npm(node):
-    npm = shutil.which("npm", path=_path_with(node))
-    return npm or sys.exit(
-        "The agents need npm. Install Node 22.19 or later, or micromamba, and run this again."
-    )
+    return shutil.which("npm", path=_path_with(node)) or sys.exit(NO_NODE)
 
 
 def _path_with(node):

@@ -79,7 +79,7 @@ class Codex(Agent):
         chosen = 'model = "scripted"\nmodel_provider = "scripted"\n'
         self._write(
             ".codex/config.toml",
-            f"{chosen}\n[features]\nplugins = false\n\n[model_providers.scripted]\n{provider}",
+            f"{chosen}\n[analytics]\nenabled = false\n\n[features]\nplugins = false\n\n[model_providers.scripted]\n{provider}",
         )
 
 

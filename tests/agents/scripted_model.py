@@ -1,6 +1,7 @@
 """A model server on loopback for real agents. It streams Messages and Responses, and says what it is told."""
 
 import json
+import subprocess
 import threading
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -8,18 +9,27 @@ from typing import NamedTuple
 
 from agents import wire
 
+_UNZSTD = "process.stdin.pipe(zlib.createZstdDecompress()).pipe(process.stdout)"
+
 
 class Call(NamedTuple):
     """A tool call. Codex offers an MCP server's tools inside a namespace, which is found from the name."""
 
     name: str
-    input: dict
+    # Text for a tool that takes a program.
+    input: dict | str
 
 
 class Shell(NamedTuple):
     """A call of whichever shell tool the agent offers."""
 
     command: str
+
+    def call_for(self, request):
+        name = next(name for name in ("Bash", "bash", "exec_command", "exec") if name in request.tools)
+        if name == "exec":  # The vendor's own models call Codex's tools from JavaScript.
+            return Call(name, f"text((await tools.exec_command({json.dumps({'cmd': self.command})})).output)")
+        return Call(name, {"cmd" if name == "exec_command" else "command": self.command})
 
 
 class ApiError(NamedTuple):
@@ -65,10 +75,7 @@ class ScriptedModel:
             return wire.error(*step)
         if isinstance(step, UsageLimit):
             return wire.usage_limit(step.resets_at)
-        if isinstance(step, Shell):
-            name = next(name for name in ("Bash", "bash", "exec_command") if name in request.tools)
-            step = Call(name, {"cmd" if name == "exec_command" else "command": step.command})
-        return wire.streamed(request, step)
+        return wire.streamed(request, step.call_for(request) if isinstance(step, Shell) else step)
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -82,9 +89,11 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         data = self.rfile.read(int(self.headers["Content-Length"]))
-        if not self.path.partition("?")[0].endswith(("/messages", "/responses")):
+        if not self.path.partition("?")[0].endswith(("/messages", "/responses", "/chat/completions")):
             return self.do_GET()
         headers = {name.lower(): value for name, value in self.headers.items()}
+        if headers.get("content-encoding") == "zstd":  # Python can unpack it only from 3.14 on.
+            data = subprocess.run(["node", "-e", _UNZSTD], input=data, capture_output=True, check=True).stdout
         return self._send(*self.server.model.respond(wire.Request(self.path, headers, json.loads(data))))
 
     def do_GET(self):

@@ -1,4 +1,4 @@
-"""Anthropic's Messages and OpenAI's Responses, as far as the scripted model needs them."""
+"""Messages, Responses and (for text only) Chat Completions, as far as the scripted model needs them."""
 
 import json
 import uuid
@@ -34,7 +34,9 @@ class Request(NamedTuple):
     @property
     def step(self):
         """How often the model has already replied in this conversation."""
-        return sum(it.get("role") == "assistant" or it.get("type") == "function_call" for it in self._items)
+        return sum(
+            it.get("role") == "assistant" or it.get("type", "").endswith("_call") for it in self._items
+        )
 
     @property
     def tool_results(self):
@@ -42,7 +44,7 @@ class Request(NamedTuple):
             it for item in self._items if isinstance(item.get("content"), list) for it in item["content"]
         ]
         results = [block.get("content") for block in blocks if block["type"] == "tool_result"]
-        results += [item["output"] for item in self._items if item.get("type") == "function_call_output"]
+        results += [item["output"] for item in self._items if item.get("type", "").endswith("_call_output")]
         return [_text(result) for result in results]
 
     @property
@@ -62,7 +64,7 @@ def error(status, message, kind="invalid_request_error", headers=(), **more):
     body = {"type": "error", "error": {"type": kind, "message": message, **more}}
     return (
         status,
-        {"Content-Type": "application/json", "x-should-retry": "false", **dict(headers)},
+        {"Content-Type": "application/json", **dict(headers)},
         json.dumps(body),
     )
 
@@ -75,11 +77,19 @@ def usage_limit(resets_at):
 
 
 def streamed(request, step):
+    if request.path.endswith("/chat/completions"):
+        return 200, {"Content-Type": "text/event-stream"}, _chat_completion(step)
     events = (_messages if "messages" in request.body else _responses)(request, step, uuid.uuid4().hex)
     text = "".join(
         f"event: {kind}\ndata: {json.dumps({'type': kind, **fields})}\n\n" for kind, fields in events
     )
     return 200, {"Content-Type": "text/event-stream"}, text
+
+
+def _chat_completion(text):
+    choice = {"index": 0, "delta": {"role": "assistant", "content": text}, "finish_reason": "stop"}
+    usage = {"prompt_tokens": INPUT_TOKENS, "completion_tokens": OUTPUT_TOKENS}
+    return f"data: {json.dumps({'choices': [choice], 'usage': usage})}\n\ndata: [DONE]\n\n"
 
 
 def _messages(request, step, id):
@@ -115,12 +125,11 @@ def _responses(request, step, id):
             "content": [{"type": "output_text", "text": step}],
         }
     else:
-        item = {
-            "type": "function_call",
-            "call_id": f"call_{id}",
-            "name": step.name,
-            "arguments": json.dumps(step.input),
-        }
+        item = {"call_id": f"call_{id}", "name": step.name}
+        if isinstance(step.input, str):
+            item |= {"type": "custom_tool_call", "input": step.input}
+        else:
+            item |= {"type": "function_call", "arguments": json.dumps(step.input)}
         item |= {"namespace": request.tools[step.name]} if request.tools.get(step.name) else {}
     usage = {
         "input_tokens": INPUT_TOKENS,

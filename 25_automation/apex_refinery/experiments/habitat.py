@@ -72,7 +72,7 @@ def _read_plugin(inventory: Inventory, prefix: str) -> _Plugin:
     try:
         manifest = Node(json.loads(inventory.source.read(prefix + _MANIFEST)))
         name = manifest.get("name").text()
-    except (Unreadable, ValueError, Misfit) as error:
+    except (OSError, Unreadable, ValueError, Misfit) as error:
         raise ApexError(
             f"{prefix}{_MANIFEST} cannot be used: {error}.", "Correct the plugin's manifest."
         ) from None

@@ -7,9 +7,14 @@ from apex_refinery.base.process import Outcome
 from apex_refinery.base.text import one_line
 from apex_refinery.trials.cases.case import Turn
 from apex_refinery.trials.runners.agents.agent import Account, Exchange, Invocation, events_in
+from apex_refinery.trials.runners.interface import Halt
 from apex_refinery.trials.sandbox.launcher import Launch, Stage
 
 Reader = Callable[[Sequence[Exchange]], Account]
+_NO_START_REMEDY = (
+    "Check the runner's options, and update the agent and Node. "
+    "If it needs files in the home, list them under `readable`."
+)
 
 
 class Conversation(NamedTuple):
@@ -30,6 +35,8 @@ def converse(
         outcome = stage.run(launch._replace(argv=argv, stdin=prompt.encode()))
         log = outcome.stderr.decode(errors="replace")
         exchanges.append(Exchange(prompt, list(events_in(outcome.stdout)), log))
+        if outcome.exit_code and not exchanges[0].events:
+            raise Halt(f"{launch.argv[0]} did not start: {_without_answer(outcome)}", _NO_START_REMEDY)
         account = _account(read, exchanges, outcome)
         said = (*so_far.turns, Turn("user", prompt), Turn("assistant", account.output))
         so_far = Conversation(account, said, so_far.seconds + outcome.seconds, so_far.log + log)

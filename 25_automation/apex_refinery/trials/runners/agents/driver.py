@@ -26,7 +26,7 @@ from apex_refinery.trials.runners.options import read_existing_path
 from apex_refinery.trials.sandbox import workspace
 from apex_refinery.trials.sandbox.launcher import Finished, Launch, Stage
 from apex_refinery.trials.sandbox.policy import probe
-from apex_refinery.trials.trial import NOTHING_USED, Usage
+from apex_refinery.trials.trial import NOTHING_USED
 from apex_refinery.trials.values import digest
 
 # These can move an operator's settings and logins out of the home, which is always hidden.
@@ -152,7 +152,8 @@ def _reply(
     finished: Finished[Conversation], installed: Installation, settings: Settings, gateway: Gateway
 ) -> Reply:
     account, turns, seconds, log = finished.outcome
-    usage, truncated = settings.priced(account.usage), account.truncated or gateway.is_out_of_turns
+    usage = settings.priced(account.usage) if gateway.turns else NOTHING_USED
+    truncated = account.truncated or gateway.is_out_of_turns
     if gateway.refused and gateway.refused.is_final:
         raise InfrastructureError("a call of the model was refused", usage)
     if account.error and not gateway.is_out_of_turns:
@@ -167,8 +168,7 @@ def _reply(
 
 def _explained(error: InfrastructureError, gateway: Gateway) -> Exception:
     """The server's own answer says more surely than the agent's wording whether the whole run must wait."""
-    usage: Usage = error.usage if gateway.turns else NOTHING_USED
-    if gateway.refused:
-        gateway.refused.halt.usage = usage
-        return gateway.refused.halt
-    return InfrastructureError(error.message, usage)
+    if gateway.refused is None:
+        return error
+    gateway.refused.halt.usage = error.usage
+    return gateway.refused.halt

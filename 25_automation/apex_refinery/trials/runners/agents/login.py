@@ -80,8 +80,8 @@ def _token_in(file: Path, node: Node, service: Service) -> str:
         token = read_bytes(file).decode("utf-8-sig").strip()
         if token.startswith("{"):
             token = reduce(getitem, service.token_place, json.loads(token))
-    except Unreadable as error:
-        node.fail(f"{file} cannot be read: {error}", remedy)
+    except (OSError, Unreadable) as error:
+        node.fail(f"{file} cannot be read: {getattr(error, 'strerror', error)}", remedy)
     except (ValueError, KeyError, TypeError):
         token = ""
     if not (isinstance(token, str) and token.isascii() and token.isprintable() and token.split() == [token]):

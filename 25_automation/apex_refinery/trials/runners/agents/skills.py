@@ -56,7 +56,9 @@ def installation(variant: Variant, habitat: Habitat | None) -> Installation:
     files |= {posixpath.join(own, name): data for name, data in variant.files.items()}
     executable = {posixpath.join(top, name) for name in habitat.executable}
     executable |= {posixpath.join(own, name) for name in variant.executable}
-    return Installation(files, frozenset(executable), habitat.plugin, tuple(_skills_in(files)))
+    # A plugin that is one skill and nothing else goes with that skill.
+    plugin = habitat.plugin if files else None
+    return Installation(files, frozenset(executable), plugin, tuple(_skills_in(files)))
 
 
 def folder_name(name: str) -> str:
