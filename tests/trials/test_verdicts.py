@@ -2,7 +2,6 @@ import json
 
 import pytest
 
-from apex_refinery.trials.graders.human import blind_sheets, tally_ratings
 from apex_refinery.trials.trial import Control, Trial, Usage
 from apex_refinery.trials.values import to_json
 from apex_refinery.trials.verdicts.design import Design, Guardrails
@@ -126,11 +125,6 @@ def test_the_plan_says_exactly_when_a_design_is_too_small(variants, regression, 
         assert (reach(design).obstacle is None) == (decide(design, trials).winner is not None)
 
 
-def test_human_ratings_are_blind_and_stay_out_of_the_verdict():
+def test_outputs_left_to_people_reach_no_verdict():
     design, trials = experiment(*[("?", "?")] * 12, grading="human")
-    trials = [trial._replace(output="good" if trial.variant == "B" else "bad") for trial in trials]
-    sheets = blind_sheets(trials, "seed")
-    assert {sheet.outputs[0].output for sheet in sheets} == {"good", "bad"}
-    ratings = {each.label: each.output == "good" for sheet in sheets for each in sheet.outputs}
-    assert tally_ratings(trials, "seed", ratings) == {"A": (0, 12), "B": (12, 12)}
     assert decide(design, trials)[:5] == ("inconclusive", None, None, True, False)

@@ -102,19 +102,30 @@ def stop(id: str | None, as_json: bool) -> None:
 @command.command("report")
 @click.argument("id", required=False)
 @click.option("--case", metavar="NAME", help="Show this case's trials, with their outputs.")
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["text", "html", "markdown", "json"]),
+    help="[default: by FILE's suffix, or text]",
+)
+@click.option("--output", "path", type=_PATH, metavar="FILE", help="Write the report there.")
 @output.json_option
-def report(id: str | None, case: str | None, as_json: bool) -> None:
-    """Show a finished experiment's verdict and figures. The default is the newest."""
-    from apex_refinery.cli import experiment_report
-    from apex_refinery.experiments import reporting
+def report(id: str | None, case: str | None, form: str | None, path: Path | None, as_json: bool) -> None:
+    """Show a finished experiment's verdict and figures. The default is the newest.
 
-    result = reporting.report(Path.cwd(), id, output.notify)
-    if case is not None:
-        experiment_report.print_case(result, case, as_json)
-    elif as_json:
-        output.print_json(experiment_report.as_json(result))
+    HTML is the page of `apex review` as one file, with the transcripts.
+    """
+    from apex_refinery.cli import experiment_formats
+
+    form = experiment_formats.chosen(form, path, as_json)
+    if path is None:
+        experiment_formats.print_as(form, id, case)
+        return
+    experiment_formats.write_as(form, id, case, path)
+    if as_json:
+        output.print_json({"path": str(path), "format": form})
     else:
-        experiment_report.print_report(result, every_case=True)
+        output.say(f"Wrote {path}")
 
 
 @command.command("select")

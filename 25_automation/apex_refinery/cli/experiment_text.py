@@ -5,10 +5,10 @@ from typing import Any
 
 from apex_refinery.base.text import count, one_line
 from apex_refinery.cli import output
+from apex_refinery.experiments.figures import held_out_text, side_effects_text, usage_text
 from apex_refinery.experiments.planning import Plan
 from apex_refinery.experiments.reporting import RunStatus
 from apex_refinery.trials.projection import Projection
-from apex_refinery.trials.trial import Usage
 
 
 def plan_as_json(plan: Plan) -> dict[str, Any]:
@@ -57,22 +57,6 @@ def plan_text(plan: Plan) -> str:
     return "\n".join(
         [output.styled(one_line(f"{plan.target.name}: {plan.hypothesis}"), bold=True), *lines, *warnings]
     )
-
-
-def held_out_text(cases: int, uses: int) -> str | None:
-    return f"{count(cases, 'case')}, used in {count(uses, 'experiment')} counting this one" if cases else None
-
-
-def side_effects_text(mode: str, allow: tuple[str, ...], sandbox: str) -> str:
-    wanted = f"{mode} to {', '.join(allow)}" if allow else mode
-    return (
-        f"{wanted}, but NOT enforced: there is no sandbox" if sandbox == "none" else f"{wanted}, by {sandbox}"
-    )
-
-
-def usage_text(usage: Usage) -> str:
-    tokens = "tokens not reported" if usage.tokens is None else count(usage.tokens, "token")
-    return tokens + ("" if usage.cost is None else f", cost {usage.cost:.4g}")
 
 
 def print_status(status: RunStatus, as_json: bool) -> None:

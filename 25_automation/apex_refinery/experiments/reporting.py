@@ -1,6 +1,7 @@
 """`apex experiment status`, `stop`, `list` and `report`."""
 
 import time
+from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,6 +14,7 @@ from apex_refinery.experiments import run_folders
 from apex_refinery.experiments.run_folders import RunNote
 from apex_refinery.store.session import Notify
 from apex_refinery.subjects.naming import near_misses
+from apex_refinery.trials.graders.human import Rating
 from apex_refinery.trials.scheduling import journal
 from apex_refinery.trials.scheduling.history import read_run
 from apex_refinery.trials.verdicts.verdict import Verdict
@@ -37,12 +39,22 @@ class RunStatus(NamedTuple):
     remedy: str = ""
 
 
+class FiledRating(NamedTuple):
+    review: str
+    reviewer: str | None
+    blind: bool
+    relayed_by: str | None
+    rating: Rating
+
+
 class Result(NamedTuple):
     path: str
     record: dict[str, Any]
     verdict: Verdict
     """Recomputed from the record's trials."""
     selections: list[str]
+    ratings: tuple[FiledRating, ...] = ()
+    """Shown beside the verdict, and never a part of it."""
 
 
 class Row(NamedTuple):
@@ -124,7 +136,17 @@ def result_of(inspection: Inspection, id: str) -> Result:
     filed = (added["id"] for change in inspection.records.changes.values() for added in change["records"])
     selections = filter(None, map(inspection.records.selections.get, filed))
     chosen = [selection["variant"] for selection in selections if selection["experiment"] == id]
-    return Result(repository.path_of("experiment", id), record, verdict, chosen)
+    # One person has one say on a case and round, also where they rated it on two branches.
+    ratings = {(it.reviewer, it.rating.case, it.rating.round): it for it in _ratings(inspection, id)}
+    return Result(repository.path_of("experiment", id), record, verdict, chosen, tuple(ratings.values()))
+
+
+def case_of(result: Result, name: str) -> dict[str, Any]:
+    cases: dict[str, dict[str, Any]] = {case["id"]: case for case in result.record["cases"]}
+    if name not in cases:
+        names = one_line(", ".join(cases), 300)
+        raise ApexError(f"{result.record['id']} has no case '{one_line(name, 80)}'.", f"Use one of: {names}")
+    return cases[name]
 
 
 def status_of(inspection: Inspection, id: str) -> RunStatus:
@@ -151,6 +173,14 @@ def status_of(inspection: Inspection, id: str) -> RunStatus:
     state = "unfiled" if run.ending.state == "finished" else run.ending.state
     progress = RunStatus(id, note.skill, note.hypothesis, state, len(run.trials), note.trials, counts)
     return progress._replace(reason=run.ending.reason, remedy=run.ending.remedy)
+
+
+def _ratings(inspection: Inspection, experiment: str) -> Iterator[FiledRating]:
+    for id in (id for id, it in inspection.records.reviews.items() if it["experiment"] == experiment):
+        review = inspection.repository.read_record("review", id)
+        for given in review["ratings"]:
+            rating = Rating(*(given[key] for key in Rating._fields))
+            yield FiledRating(id, review["reviewer"], review["blind"], review["relayed_by"], rating)
 
 
 def _unfinished(inspection: Inspection) -> list[RunNote]:

@@ -1,48 +1,53 @@
 """Grading by people. Their ratings never enter a trial's score or a verdict."""
 
-from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Literal, NamedTuple
 
-from apex_refinery.base.errors import ApexError
 from apex_refinery.trials.trial import Trial
 from apex_refinery.trials.values import digest
-from apex_refinery.trials.verdicts.statistics import Tally
+
+Choice = Literal["winner", "tie", "none"]
 
 
-class BlindOutput(NamedTuple):
-    label: str
-    output: str
-
-
-class Sheet(NamedTuple):
-    """The variants' outputs for one case and round, in an order that gives none of them away."""
-
+class Rating(NamedTuple):
     case: str
     round: int
-    outputs: tuple[BlindOutput, ...]
+    choice: Choice
+    variant: str | None = None
+    """The winner, if there is one."""
+    comment: str | None = None
+
+    @property
+    def pick(self) -> str:
+        return {"tie": "a tie", "none": "none acceptable"}.get(self.choice) or str(self.variant)
 
 
-def _label(trial: Trial, seed: str) -> str:
-    return digest([seed, trial.key])[:12]
+class Preferences(NamedTuple):
+    rated: int
+    wins: dict[str, int]
+    ties: int
+    none_acceptable: int
 
 
-def blind_sheets(trials: Iterable[Trial], seed: str) -> list[Sheet]:
-    """Keep `seed` from the reviewer: it is what maps labels back to variants."""
-    grouped: dict[tuple[str, int], list[BlindOutput]] = {}
+def line_ups(trials: Iterable[Trial], variants: int) -> list[list[Trial]]:
+    """The trials of each case and round. Every case comes once before any comes again.
+
+    One that lacks a variant's output is left out: it would be unfair, and the gap could give the rest away.
+    """
+    grouped: dict[tuple[int, str], list[Trial]] = {}
     for trial in trials:
         if trial.status != "error":
-            output = BlindOutput(_label(trial, seed), trial.output)
-            grouped.setdefault((trial.case, trial.round), []).append(output)
-    return [Sheet(*place, tuple(sorted(outputs))) for place, outputs in sorted(grouped.items())]
+            grouped.setdefault((trial.round, trial.case), []).append(trial)
+    return [grouped[place] for place in sorted(grouped) if len(grouped[place]) == variants]
 
 
-def tally_ratings(trials: Iterable[Trial], seed: str, accepted: Mapping[str, bool]) -> dict[str, Tally]:
-    """By variant: how many of its outputs a person accepted, out of those rated."""
-    variants = {_label(trial, seed): trial.variant for trial in trials}
-    if unknown := accepted.keys() - variants.keys():
-        raise ApexError(f"No output has the label {min(unknown)}.", "Rate the sheets of this run.")
-    ratings = {
-        name: [ok for label, ok in accepted.items() if variants[label] == name]
-        for name in set(variants.values())
-    }
-    return {name: Tally(sum(own), len(own)) for name, own in sorted(ratings.items())}
+def shuffled(line_up: Iterable[Trial], seed: str) -> list[Trial]:
+    """Each line-up has an order of its own. Keep `seed` from the reviewer."""
+    return sorted(line_up, key=lambda trial: digest([seed, trial.key]))
+
+
+def preferences(ratings: Sequence[Rating], variants: Iterable[str]) -> Preferences:
+    choices = Counter(rating.choice for rating in ratings)
+    wins = Counter(rating.variant for rating in ratings if rating.choice == "winner")
+    return Preferences(len(ratings), {name: wins[name] for name in variants}, choices["tie"], choices["none"])

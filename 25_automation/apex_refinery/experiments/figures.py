@@ -1,0 +1,158 @@
+"""A finished experiment's figures in words, the same in a terminal, on the page and in a report."""
+
+from collections import Counter
+from statistics import fmean
+from typing import Any
+
+from apex_refinery.base.text import count, one_line
+from apex_refinery.experiments.reporting import FiledRating, Result
+from apex_refinery.trials.graders.human import Preferences, preferences
+from apex_refinery.trials.trial import Usage
+from apex_refinery.trials.verdicts.comparison import Comparison
+from apex_refinery.trials.verdicts.measures import Summary
+from apex_refinery.trials.verdicts.statistics import Interval
+
+
+def headline(result: Result) -> str:
+    verdict = result.verdict
+    return f"{result.record['id']} is {verdict.verdict}" + (
+        f": {verdict.winner} wins" if verdict.winner else ""
+    )
+
+
+def variant_rows(result: Result) -> list[dict[str, str]]:
+    people = human_preferences(result)
+    return [_variant_row(result, name, summary, people) for name, summary in result.verdict.variants.items()]
+
+
+def case_rows(result: Result, *, every_case: bool) -> list[dict[str, str]]:
+    """Every case that changed. Just after a run, only those that got worse, and the regression cases."""
+    rows: dict[str, dict[str, str]] = {}
+    shown = set()
+    for name, comparison in result.verdict.comparisons.items():
+        for it in comparison.cases:
+            row = rows.setdefault(
+                it.case,
+                {"case": it.case, "role": "regression" * it.regression, "A": "{}/{}".format(*it.baseline)},
+            )
+            row[name] = "{}/{}".format(*it.candidate) + ("" if it.change == "same" else f" {it.change}")
+            if it.regression or it.change not in (("same",) if every_case else ("same", "improved")):
+                shown.add(it.case)
+    return [row for case, row in rows.items() if case in shown]
+
+
+def comment_rows(result: Result) -> list[dict[str, str]]:
+    return [
+        {"case": it.case, "round": str(it.round), "pick": it.pick, "comment": it.comment}
+        for it in (filed.rating for filed in result.ratings)
+        if it.comment
+    ]
+
+
+def facts(result: Result) -> dict[str, str]:
+    return {label: text for label, text in _all_facts(result).items() if text}
+
+
+def human_preferences(result: Result) -> Preferences:
+    return preferences([it.rating for it in result.ratings], result.verdict.variants)
+
+
+def held_out_text(cases: int, uses: int) -> str | None:
+    return f"{count(cases, 'case')}, used in {count(uses, 'experiment')} counting this one" if cases else None
+
+
+def side_effects_text(mode: str, allow: tuple[str, ...], sandbox: str) -> str:
+    wanted = f"{mode} to {', '.join(allow)}" if allow else mode
+    return (
+        f"{wanted}, but NOT enforced: there is no sandbox" if sandbox == "none" else f"{wanted}, by {sandbox}"
+    )
+
+
+def usage_text(usage: Usage) -> str:
+    tokens = "tokens not reported" if usage.tokens is None else count(usage.tokens, "token")
+    return tokens + ("" if usage.cost is None else f", cost {usage.cost:.4g}")
+
+
+def _variant_row(result: Result, name: str, summary: Summary, people: Preferences) -> dict[str, str]:
+    comparison, graded = result.verdict.comparisons.get(name), summary.passed + summary.failed
+    used = summary.usage.get("subject")
+    return {
+        "variant": name,
+        "verdict": comparison.verdict + ("" if comparison.eligible else ", ineligible") if comparison else "",
+        "passed": f"{summary.passed:,}/{graded:,}" if graded else "",
+        "errors": f"{summary.errors:,}" if summary.errors else "",
+        "rate (95%)": _share(summary.pass_rate, summary.pass_rate_interval),
+        "change (95%)": _change(comparison, result.record["design"]["objective"]) if comparison else "",
+        "picked by people": f"{people.wins[name]:,}/{people.rated:,}" if people.rated else "",
+        "tokens": f"{used.tokens:,}" if used and used.tokens else "",
+        "cost": f"{used.cost:.4g}" if used and used.cost else "",
+        "s/trial": "" if summary.mean_seconds is None else f"{summary.mean_seconds:.2f}",
+        "what": result.record["variants"][name]["summary"],
+    }
+
+
+def _share(rate: float | None, interval: Interval | None) -> str:
+    spread = f" ({interval[0] * 100:.0f} to {interval[1] * 100:.0f})" if interval else ""
+    return "" if rate is None else f"{rate:.0%}{spread}"
+
+
+def _change(comparison: Comparison, objective: Any) -> str:
+    difference = comparison.differences.get(objective)
+    if difference is None:
+        return ""
+    is_share = objective in ("pass_rate", "score")
+    change, *ends = (
+        f"{it * 100:+.0f}" if is_share else f"{it:+.3g}"
+        for it in (difference.change, *(difference.interval or ()))
+    )
+    return f"{change} {'points' if is_share else objective}" + (f" ({' to '.join(ends)})" if ends else "")
+
+
+def _all_facts(result: Result) -> dict[str, str | None]:
+    record, verdict, effects = result.record, result.verdict, result.record["side_effects"]
+    completion = fmean(summary.completion for summary in verdict.variants.values())
+    tallies = {name: Counter(case.change for case in it.cases) for name, it in verdict.comparisons.items()}
+    errors = Counter(
+        trial["error"] for trial in record["trials"] if trial["status"] == "error" and "error" in trial
+    )
+    return {
+        "cases": "\n".join(
+            f"{name}: " + ", ".join(f"{n} {change}" for change, n in sorted(it.items()))
+            for name, it in tallies.items()
+            if it
+        ),
+        "flags": "\n".join(
+            f"{name}: {flag}" for name, it in verdict.comparisons.items() for flag in it.flags
+        ),
+        "people": _people(result),
+        "trials": f"{len(record['trials']):,} in {record['seconds']:.1f} s, {completion:.0%} complete",
+        "errors": "\n".join(
+            f"{count(n, 'time')}: {one_line(text, 200)}" for text, n in errors.most_common(3)
+        ),
+        "spent": "\n".join(f"{role}: {usage_text(usage)}" for role, usage in verdict.usage.items()),
+        "held out": held_out_text(
+            sum(bool(case["held_out"]) for case in record["cases"]), record["held_out_uses"]
+        ),
+        "side effects": effects["sandbox"]
+        and side_effects_text(effects["mode"], effects["allow"], effects["sandbox"]),
+        "refused": ", ".join(effects["refused"]),
+        "selected": ", then ".join(result.selections),
+        "record": result.path,
+    }
+
+
+def _people(result: Result) -> str | None:
+    people = human_preferences(result)
+    picks = [f"{name} {wins:,}" for name, wins in people.wins.items()]
+    picks += [f"tie {people.ties:,}", f"none acceptable {people.none_acceptable:,}"]
+    reviewers = Counter(map(_reviewer, result.ratings))
+    lines = [f"{', '.join(picks)}. These are no part of the verdict."]
+    lines += [f"{count(number, 'rating')} by {who}" for who, number in reviewers.items()]
+    return "\n".join(lines) if people.rated else None
+
+
+def _reviewer(filed: FiledRating) -> str:
+    relayed = f", relayed by {filed.relayed_by}" if filed.relayed_by else ""
+    return one_line(
+        f"{filed.reviewer or 'someone unnamed'}, {'blind' if filed.blind else 'not blind'}{relayed}"
+    )

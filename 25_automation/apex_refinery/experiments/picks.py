@@ -1,0 +1,37 @@
+"""A blind review in progress: the seed of its shuffles and its unfiled picks, in an untracked file."""
+
+import json
+import secrets
+from pathlib import Path
+from typing import NamedTuple
+
+from apex_refinery.base.errors import ApexError
+from apex_refinery.store.files import write_atomically
+from apex_refinery.store.git import Worktree
+from apex_refinery.trials.graders.human import Rating
+
+
+class Picks(NamedTuple):
+    seed: str
+    ratings: tuple[Rating, ...] = ()
+
+
+def load(worktree: Worktree, experiment: str) -> Picks:
+    """The first call fixes the order of every sheet. The caller holds the lock."""
+    path = _location(worktree, experiment)
+    if not path.exists():
+        save(worktree, experiment, Picks(secrets.token_hex(16)))
+    try:
+        stored = json.loads(path.read_bytes())
+        return Picks(stored["seed"], tuple(Rating(**rating) for rating in stored["ratings"]))
+    except (ValueError, KeyError, TypeError):
+        raise ApexError(f"{path} is damaged.", "Delete it. Only picks not yet filed are lost.") from None
+
+
+def save(worktree: Worktree, experiment: str, picks: Picks) -> None:
+    stored = {"seed": picks.seed, "ratings": [rating._asdict() for rating in picks.ratings]}
+    write_atomically(_location(worktree, experiment), json.dumps(stored).encode(), durable=True)
+
+
+def _location(worktree: Worktree, experiment: str) -> Path:
+    return worktree.state_dir / "reviews" / f"{experiment}.json"

@@ -1,0 +1,197 @@
+"""Blind review: show the variants' outputs unnamed, take a person's picks, and file them as one record."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from apex_refinery.base.errors import ApexError, Refusal
+from apex_refinery.base.redaction import redact
+from apex_refinery.base.text import count, one_line
+from apex_refinery.checks.check import require_sound_repository
+from apex_refinery.checks.inspection import Inspection, inspecting
+from apex_refinery.experiments import picks
+from apex_refinery.experiments.reporting import case_of, find_run, result_of
+from apex_refinery.experiments.transcripts import Transcript, transcripts_of
+from apex_refinery.proposals.authoring import named_by_content
+from apex_refinery.proposals.request import clean_text
+from apex_refinery.proposals.targets import Target
+from apex_refinery.store.changes import Draft, save_change, will_commit
+from apex_refinery.store.session import Notify
+from apex_refinery.store.sync import require_views_in_sync
+from apex_refinery.trials.cases.case import Turn, asking
+from apex_refinery.trials.graders.human import Rating, line_ups, shuffled
+from apex_refinery.trials.trial import Trial
+from apex_refinery.trials.values import digest
+
+COMMENT_CHARACTERS = 2_000
+
+
+class Author(NamedTuple):
+    variant: str
+    summary: str
+    status: str
+    """How the trial was graded."""
+
+
+class Sheet(NamedTuple):
+    """One case and round. Until it has a `rating`, nothing in it tells which variant wrote which output."""
+
+    experiment: str
+    skill: str
+    number: int
+    case: str
+    round: int
+    turns: tuple[Turn, ...]
+    outputs: tuple[str, ...]
+    seal: str
+    """A hash of the outputs as shown, so that a pick cannot land on another order."""
+    sheets: int
+    rated: int
+    unfiled: int
+    next_unrated: int | None
+    rating: Rating | None = None
+    authors: tuple[Author, ...] = ()
+
+
+class Pick(NamedTuple):
+    number: int
+    seal: str
+    choice: str
+    """An output's position, counted from 1, or `tie`, or `none`."""
+    comment: str = ""
+
+
+class Filed(NamedTuple):
+    id: str
+    path: str
+    experiment: str
+    ratings: int
+    commit: str | None
+
+
+def sheet(folder: Path, typed: str, number: int | None, notify: Notify) -> Sheet:
+    """With no number, the first that is not rated, or else the last."""
+    with _reviewing(folder, typed, notify) as review:
+        return review.sheet(review.next_unrated(0) or len(review.line_ups) if number is None else number)
+
+
+def store_pick(folder: Path, typed: str, pick: Pick, notify: Notify) -> Sheet:
+    """Returns the sheet with its authors. So a pick is final: a second one would not be blind."""
+    with _reviewing(folder, typed, notify) as review:
+        shown = review.sheet(pick.number)
+        if shown.rating:
+            raise Refusal(f"Sheet {pick.number} is rated, and a pick is final.", "Go on to the next sheet.")
+        if shown.seal != pick.seal:
+            raise Refusal("The outputs are no longer in the order that you saw.", "Read the sheet again.")
+        review.keep((*review.unfiled, _rating(review.line_up(pick.number), pick)))
+        return review.sheet(pick.number)
+
+
+def file_review(
+    folder: Path, typed: str, notify: Notify, *, relayed_by: str | None = None, commit: bool | None = None
+) -> Filed:
+    """File the picks made so far. `relayed_by` names an agent that passed them on for the person."""
+    with _reviewing(folder, typed, notify) as review:
+        repository, target, ratings = review.repository, Target(review.record["subject"]), review.unfiled
+        if not ratings:
+            raise Refusal(f"No pick of {review.id} is waiting to be filed.", "Rate a sheet first.")
+        commit = will_commit(repository, commit)
+        require_sound_repository(review.inspection, "review")
+        require_views_in_sync(repository, review.inspection.views, notify, commit=commit, dry_run=False)
+        values: dict[str, Any] = {
+            "subject": target.about,
+            "experiment": review.id,
+            "reviewer": review.reviewer,
+        }
+        values |= {"blind": True, "relayed_by": relayed_by, "ratings": [it._asdict() for it in ratings]}
+        record = named_by_content(repository, "review", "REV", target, values)
+        summary = f"{count(len(ratings), 'blind rating')} of {review.id}"
+        draft = Draft("review", f"review {review.id}", summary, target.about["path"], [record])
+        saved = save_change(repository, draft, notify, commit=commit)
+        review.keep(())
+        return Filed(record.id, record.path, review.id, len(ratings), saved.commit)
+
+
+class _Review:
+    """One person's review of one experiment."""
+
+    def __init__(self, inspection: Inspection, typed: str, notify: Notify) -> None:
+        self.inspection, self.repository, self._notify = inspection, inspection.repository, notify
+        self._result = result_of(inspection, find_run(inspection, typed, finished=True))
+        self.record, self.id = self._result.record, str(self._result.record["id"])
+        self.line_ups = line_ups(map(Trial.from_json, self.record["trials"]), len(self.record["variants"]))
+        if not self.line_ups:
+            raise Refusal(f"No case of {self.id} has an output from every variant.", "Run it again.")
+        author = self.repository.worktree.author()
+        self.reviewer = one_line(redact(author)) if author else None
+        own = (it.rating for it in self._result.ratings if it.reviewer == self.reviewer)
+        self._filed = {(it.case, it.round): it for it in own}
+        self._picks = picks.load(self.repository.worktree, self.id)
+
+    @property
+    def unfiled(self) -> tuple[Rating, ...]:
+        """A kill just after filing leaves picks behind that are on record."""
+        return tuple(it for it in self._picks.ratings if (it.case, it.round) not in self._filed)
+
+    def keep(self, ratings: tuple[Rating, ...]) -> None:
+        self._picks = self._picks._replace(ratings=ratings)
+        picks.save(self.repository.worktree, self.id, self._picks)
+
+    def line_up(self, number: int) -> list[Trial]:
+        if not 1 <= number <= len(self.line_ups):
+            raise ApexError(f"{self.id} has no sheet {number}.", f"Use 1 to {len(self.line_ups)}.")
+        return shuffled(self.line_ups[number - 1], self._picks.seed)
+
+    def next_unrated(self, after: int) -> int | None:
+        unrated = [number for number, rating in enumerate(self._ratings(), 1) if not rating]
+        return min((it for it in unrated if it != after), key=lambda it: (it < after, it), default=None)
+
+    def sheet(self, number: int) -> Sheet:
+        trials, ratings = self.line_up(number), self._ratings()
+        transcripts = transcripts_of(self.repository, self.id, trials, self._notify)
+        case, outputs = trials[0].case, _outputs(transcripts)
+        turns = _shared_turns(transcripts) or asking(case_of(self._result, case)["prompt"])
+        shown = (case, trials[0].round, turns, outputs, digest([number, outputs]))
+        progress = (len(ratings), sum(map(bool, ratings)), len(self.unfiled), self.next_unrated(number))
+        blind = Sheet(self.id, self.record["subject"]["name"], number, *shown, *progress)
+        if ratings[number - 1] is None:
+            return blind
+        variants = self.record["variants"]
+        authors = tuple(Author(it.variant, variants[it.variant]["summary"], it.status) for it in trials)
+        return blind._replace(rating=ratings[number - 1], authors=authors)
+
+    def _ratings(self) -> list[Rating | None]:
+        given = {(it.case, it.round): it for it in self._picks.ratings} | self._filed
+        return [given.get((trials[0].case, trials[0].round)) for trials in self.line_ups]
+
+
+@contextmanager
+def _reviewing(folder: Path, typed: str, notify: Notify) -> Iterator[_Review]:
+    with inspecting(folder, notify, to_write=True) as inspection:
+        yield _Review(inspection, typed, notify)
+
+
+def _rating(trials: list[Trial], pick: Pick) -> Rating:
+    comment = clean_text(pick.comment)
+    if len(comment) > COMMENT_CHARACTERS:
+        raise ApexError(f"The comment is over {COMMENT_CHARACTERS:,} characters.", "Shorten it.")
+    rating = Rating(trials[0].case, trials[0].round, "winner", None, redact(comment) or None)
+    if pick.choice in ("tie", "none"):
+        return rating._replace(choice="tie" if pick.choice == "tie" else "none")
+    winners = {str(position): trial.variant for position, trial in enumerate(trials, 1)}
+    if pick.choice not in winners:
+        raise ApexError("That is not one of the choices.", f"Pick {', '.join(winners)}, tie or none.")
+    return rating._replace(variant=winners[pick.choice])
+
+
+def _shared_turns(transcripts: list[Transcript]) -> tuple[Turn, ...]:
+    """A turn that only some variants have would give them away."""
+    return tuple(turn for turn in transcripts[0].turns if all(turn in it.turns for it in transcripts))
+
+
+def _outputs(transcripts: list[Transcript]) -> tuple[str, ...]:
+    """What the selector chose. Where the record cut that short, the rest, if every variant has its own."""
+    if any(it.source == "record" for it in transcripts):
+        return tuple(it.trial.output for it in transcripts)
+    return tuple(it.output if it.continues_the_record else it.trial.output for it in transcripts)

@@ -1,0 +1,91 @@
+"""All that is known of a finished experiment's trials: the full transcript, or else the record's output."""
+
+import json
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from apex_refinery.base.errors import ApexError
+from apex_refinery.checks.inspection import inspecting
+from apex_refinery.experiments import run_folders
+from apex_refinery.experiments.reporting import Result, case_of, find_run, result_of
+from apex_refinery.store.repository import Repository
+from apex_refinery.store.session import Notify
+from apex_refinery.trials.cases.case import Turn
+from apex_refinery.trials.scheduling import journal
+from apex_refinery.trials.trial import Trial
+
+Source = Literal["committed", "run", "record"]
+_Key = tuple[str, str, int]
+_EXTRAS = ("tool_calls", "skills_used", "files", "log", "judge")
+
+
+class Transcript(NamedTuple):
+    trial: Trial
+    source: Source
+    output: str
+    turns: tuple[Turn, ...] = ()
+    extras: Mapping[str, str] = {}
+    """Tool calls, written files, the log and the judge's replies, each as text."""
+
+    @property
+    def continues_the_record(self) -> bool:
+        """False where a result selector graded another part of the reply."""
+        kept = self.trial.output
+        return self.output == kept or (kept.endswith("…") and self.output.startswith(kept[:-1]))
+
+
+def read(
+    folder: Path, typed: str | None, case: str | None, notify: Notify
+) -> tuple[Result, list[Transcript]]:
+    """Of one case, or with None of all."""
+    with inspecting(folder, notify) as inspection:
+        result = result_of(inspection, find_run(inspection, typed, finished=True))
+    if case is not None:
+        case_of(result, case)
+    trials = [Trial.from_json(it) for it in result.record["trials"] if case in (None, it["case"])]
+    return result, transcripts_of(inspection.repository, result.record["id"], trials, notify)
+
+
+def transcripts_of(repository: Repository, id: str, trials: list[Trial], notify: Notify) -> list[Transcript]:
+    """In the order of `trials`."""
+    places: dict[Source, Path] = {
+        "committed": repository.root / repository.path_of("experiment", id, ".jsonl"),
+        "run": run_folders.folder_of(repository.worktree, id) / journal.TRANSCRIPTS,
+    }
+    wanted, found = {trial.key: trial for trial in trials}, dict[_Key, Transcript]()
+    for source, path in places.items():
+        if len(found) < len(wanted):
+            # After a kill a trial can have two. The later one belongs to the stored trial.
+            found = {it.trial.key: it for it in _in_file(path, source, wanted, notify)} | found
+    return [found.get(trial.key) or from_record(trial) for trial in trials]
+
+
+def from_record(trial: Trial) -> Transcript:
+    return Transcript(trial, "record", trial.output)
+
+
+def _in_file(
+    path: Path, source: Source, wanted: Mapping[_Key, Trial], notify: Notify
+) -> Iterator[Transcript]:
+    try:
+        for entry in journal.entries(path):
+            if trial := wanted.get((entry["variant"], entry["case"], entry["round"])):
+                turns = tuple(Turn(str(turn["role"]), str(turn["content"])) for turn in entry["turns"])
+                yield Transcript(trial, source, str(entry["output"]), turns, dict(_extras(entry)))
+    except (ApexError, KeyError, TypeError, OSError):
+        notify(f"{path} is damaged, so some trials show only the output that the record keeps.")
+
+
+def _extras(entry: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    for key in filter(entry.get, _EXTRAS):
+        if key == "files" and isinstance(entry[key], dict):
+            yield from ((f"file {name}", _as_text(content)) for name, content in entry[key].items())
+        else:
+            yield key.replace("_", " "), _as_text(entry[key])
+
+
+def _as_text(value: object) -> str:
+    if isinstance(value, list):
+        return "\n".join(map(_as_text, value))
+    return value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)

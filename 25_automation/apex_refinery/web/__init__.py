@@ -1,0 +1,1 @@
+"""The review page, and reports that are made from its templates."""

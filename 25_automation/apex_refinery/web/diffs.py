@@ -1,0 +1,78 @@
+"""Two texts side by side, with the words that changed marked."""
+
+import re
+from collections.abc import Iterator, Sequence
+from difflib import SequenceMatcher
+from itertools import zip_longest
+from typing import NamedTuple
+
+_CONTEXT_LINES = 3
+# Matching is quadratic at worst, so a longer line is marked whole.
+_MOST_WORDS = 1_000
+_LEAST_LIKENESS = 0.4
+
+
+class Line(NamedTuple):
+    number: int
+    pieces: list[tuple[str, bool]]
+    """Its text, and for each piece whether that is what changed."""
+
+
+class Block(NamedTuple):
+    kind: str
+    """`changed`, `same`, or `folded` for lines that are far from any change."""
+    rows: list[tuple[Line | None, Line | None]]
+
+
+class Diff(NamedTuple):
+    blocks: list[Block]
+    removed: int
+    added: int
+
+
+def side_by_side(before: str, after: str) -> Diff:
+    old, new = _lines(before), _lines(after)
+    blocks, removed, added = list[Block](), 0, 0
+    for tag, i, i_end, j, j_end in SequenceMatcher(None, old, new).get_opcodes():
+        pairs = zip_longest(_numbered(old, i, i_end), _numbered(new, j, j_end))
+        if tag == "equal":
+            blocks += _folded(list(pairs), i == j == 0, (i_end, j_end) == (len(old), len(new)))
+        else:
+            blocks.append(Block("changed", [_with_words_marked(*pair) for pair in pairs]))
+            removed, added = removed + i_end - i, added + j_end - j
+    return Diff(blocks, removed, added)
+
+
+def _lines(text: str) -> list[str]:
+    """Only a line feed ends a line. Any other separator is there to be seen."""
+    return re.findall(r"[^\n]*\n|[^\n]+", text)
+
+
+def _numbered(lines: Sequence[str], start: int, end: int) -> Iterator[Line]:
+    return (Line(index + 1, [(lines[index].removesuffix("\n"), False)]) for index in range(start, end))
+
+
+def _folded(rows: list[tuple[Line | None, Line | None]], is_first: bool, is_last: bool) -> list[Block]:
+    start, end = 0 if is_first else _CONTEXT_LINES, len(rows) - (0 if is_last else _CONTEXT_LINES)
+    if end - start <= _CONTEXT_LINES:
+        return [Block("same", rows)]
+    blocks = Block("same", rows[:start]), Block("folded", rows[start:end]), Block("same", rows[end:])
+    return [block for block in blocks if block.rows]
+
+
+def _with_words_marked(old: Line | None, new: Line | None) -> tuple[Line | None, Line | None]:
+    if old is None or new is None:
+        return old, new
+    before, after = (re.findall(r"\w+|\s+|.", line.pieces[0][0]) for line in (old, new))
+    if max(len(before), len(after)) > _MOST_WORDS:
+        return old, new
+    matcher = SequenceMatcher(str.isspace, before, after, autojunk=False)
+    if matcher.ratio() < _LEAST_LIKENESS:
+        return old, new
+    steps = matcher.get_opcodes()
+    return (
+        Line(
+            old.number, [("".join(before[i:end]), tag != "equal") for tag, i, end, _, _ in steps if i < end]
+        ),
+        Line(new.number, [("".join(after[j:end]), tag != "equal") for tag, _, _, j, end in steps if j < end]),
+    )

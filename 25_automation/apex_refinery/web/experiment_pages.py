@@ -1,0 +1,60 @@
+"""Experiments, their cases and blind review."""
+
+from collections import Counter
+
+from apex_refinery.base.text import count
+from apex_refinery.experiments import figures, reporting, reviewing, transcripts
+from apex_refinery.experiments.reporting import Result
+from apex_refinery.web.grid import rows_of
+from apex_refinery.web.plots import plots_of
+from apex_refinery.web.visit import Page, Redirect, Visit
+
+
+def listing(visit: Visit) -> Page:
+    return visit.page("experiments", runs=reporting.list_runs(visit.folder, visit.notify))
+
+
+def experiment(visit: Visit) -> Page:
+    return visit.page(
+        "experiment", **view_of(reporting.report(visit.folder, visit.field("id"), visit.notify))
+    )
+
+
+def view_of(result: Result) -> dict[str, object]:
+    """What the experiment's template shows, on the page and in a report."""
+    rows = rows_of(result)
+    return {
+        "result": result,
+        "variants": figures.variant_rows(result),
+        "facts": figures.facts(result),
+        "plots": list(plots_of(result)),
+        "rows": rows,
+        "groups": Counter(group for row in rows for group in row.groups),
+    }
+
+
+def case(visit: Visit) -> Page:
+    name = visit.field("name")
+    result, found = transcripts.read(visit.folder, visit.field("id"), name, visit.notify)
+    return visit.page("case", result=result, case=reporting.case_of(result, name), transcripts=found)
+
+
+def sheet(visit: Visit) -> Page | Redirect:
+    number = int(visit.fields["number"]) if "number" in visit.fields else None
+    shown = reviewing.sheet(visit.folder, visit.field("id"), number, visit.notify)
+    if number is None:
+        return visit.redirect("experiments", shown.experiment, "blind", shown.number)
+    return visit.page("blind", sheet=shown, comment_limit=reviewing.COMMENT_CHARACTERS)
+
+
+def pick(visit: Visit) -> Redirect:
+    given = visit.field("seal"), visit.field("choice"), visit.fields.get("comment", "")
+    picked = reviewing.Pick(int(visit.field("number")), *given)
+    rated = reviewing.store_pick(visit.folder, visit.field("id"), picked, visit.notify)
+    return visit.redirect("experiments", rated.experiment, "blind", rated.number)
+
+
+def file_review(visit: Visit) -> Redirect:
+    filed = reviewing.file_review(visit.folder, visit.field("id"), visit.notify)
+    visit.notify(f"Filed {count(filed.ratings, 'rating')} as {filed.id}.")
+    return visit.redirect("experiments", filed.experiment)

@@ -1,0 +1,29 @@
+"""An experiment's page as one file."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from apex_refinery.experiments.reporting import Result
+from apex_refinery.experiments.transcripts import Transcript, from_record
+from apex_refinery.store.session import Notify
+from apex_refinery.web.experiment_pages import view_of
+from apex_refinery.web.rendering import render
+
+_TRANSCRIPT_CHARACTERS = 20_000_000
+
+
+def html_report(result: Result, transcripts: Sequence[Transcript], notify: Notify) -> str:
+    """ASCII only, so that it survives any console's encoding."""
+    if sum(map(_size, transcripts)) > _TRANSCRIPT_CHARACTERS:
+        notify("The transcripts are too large for one file, so it holds the record's outputs.")
+        transcripts = [from_record(it.trial) for it in transcripts]
+    by_case = defaultdict(list)
+    for transcript in transcripts:
+        by_case[transcript.trial.case].append(transcript)
+    page = render("experiment", None, notes=[], transcripts=by_case, **view_of(result))
+    return page.encode("ascii", "xmlcharrefreplace").decode()
+
+
+def _size(transcript: Transcript) -> int:
+    texts = transcript.output, *transcript.extras.values(), *(turn.content for turn in transcript.turns)
+    return sum(map(len, texts))

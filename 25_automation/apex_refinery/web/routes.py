@@ -1,0 +1,23 @@
+"""Every address, below the token."""
+
+from apex_refinery.web import experiment_pages
+from apex_refinery.web.visit import Page, View, Visit
+
+
+def _not_found(visit: Visit) -> Page:
+    return visit.page("problem", 404, message="There is no such page.", remedy="Start from the proposals.")
+
+
+_SHEET = "/experiments/{id}/blind/{number:[0-9]{1,9}}"
+ROUTES: list[tuple[str, str, View]] = [
+    ("GET", "/", experiment_pages.listing),
+    ("GET", "/experiments", experiment_pages.listing),
+    ("GET", "/experiments/{id}", experiment_pages.experiment),
+    ("GET", "/experiments/{id}/case", experiment_pages.case),
+    ("GET", "/experiments/{id}/blind", experiment_pages.sheet),
+    ("GET", _SHEET, experiment_pages.sheet),
+    ("POST", _SHEET, experiment_pages.pick),
+    ("POST", "/experiments/{id}/reviews", experiment_pages.file_review),
+    ("GET", "", lambda visit: visit.redirect()),
+    ("GET", "/{rest:.*}", _not_found),
+]

@@ -1,0 +1,45 @@
+"""What a page's function is given, and what it gives back."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from apex_refinery.base.errors import ApexError
+from apex_refinery.web.rendering import address, render
+
+
+class Redirect(NamedTuple):
+    location: str
+
+
+class Page(NamedTuple):
+    html: str
+    status: int = 200
+
+
+class Visit(NamedTuple):
+    folder: Path
+    root: str
+    fields: Mapping[str, str]
+    """From the path, and from the query or the form."""
+    notes: list[str]
+    """What operations had to say. The next page shows it, also after a redirect."""
+
+    def notify(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
+
+    def field(self, name: str) -> str:
+        if name not in self.fields:
+            raise ApexError(f"The request has no {name}.", "Go back, reload the page, and try again.")
+        return self.fields[name]
+
+    def page(self, template: str, status: int = 200, /, **values: object) -> Page:
+        notes, self.notes[:] = list(self.notes), []
+        return Page(render(template, self.root, notes=notes, **values), status)
+
+    def redirect(self, *parts: object, **query: object) -> Redirect:
+        return Redirect(address(self.root, *parts, **query))
+
+
+View = Callable[[Visit], Page | Redirect]

@@ -1,0 +1,107 @@
+from typing import NamedTuple
+
+import pytest
+import yaml
+
+from stand_in import StandIn
+from support import Repo
+from web.launching import CHROMIUM, chromium, launched
+
+HOSTILE = (
+    '<img src=x onerror="document.title=1"></pre><script>document.title=1</script>\u202eevil\x1b[2J\u200b'
+)
+DIRECTIVE = "Begin with 'fix: ' always."
+
+
+def answer(request):
+    said = "fix: it" if "fix: " in request.system else "Took care" if "care" in request.system else "Fixed it"
+    return said + {"Fix bug 1": f" {HOSTILE}", "Fix bug 2": " and more" * 400 + " THE END"}.get(
+        request.prompt, ""
+    )
+
+
+class Study(NamedTuple):
+    repo: Repo
+    id: str
+    proposal: str
+    hostile: str = HOSTILE
+
+    @property
+    def path(self):
+        return f"experiments/{self.id}"
+
+    def report(self, *flags, **options):
+        return self.repo.apex("experiment", "report", self.id, *flags, **options)
+
+    def run_again(self, *flags, cases=8, answer=answer, **changes):
+        check = [{"type": "starts-with", "value": "fix: "}]
+        listed = [{"id": f"c{n}", "prompt": f"Fix bug {n}", "assert": check} for n in range(cases)]
+        self.repo.write("lab/cases.yaml", yaml.safe_dump(listed))
+        with StandIn(answer) as model:
+            design = {
+                "subject": "commit-message",
+                "hypothesis": "If the skill names the <b>prefix</b> | more [messages](x) carry it.",
+                "runner": {"kind": "openai", "base_url": model.url, "model": "small", "retries": 0},
+                "variants": {"directive": {"proposal": self.proposal}, "placebo": {"append": "Take care."}},
+                "cases": "cases.yaml",
+                "rounds": 2,
+                "rounds_reason": "Quick",
+            }
+            self.repo.write("lab/experiment.yaml", yaml.safe_dump(design | changes))
+            ran = self.repo.apex(
+                "experiment", "run", "lab/experiment.yaml", "--yes", "--json", *flags, code=None
+            )
+        assert "id" in ran.json, ran.out + ran.err
+        self.repo.commit()
+        return self._replace(id=ran.json["id"])
+
+
+@pytest.fixture(scope="session")
+def _study(_governed, tmp_path_factory):
+    repo = _governed.copy(tmp_path_factory.mktemp("study") / "atlas")
+    content = [
+        "--evidence",
+        HOSTILE,
+        "--root-cause",
+        "It is never named",
+        "--patch-summary",
+        "Name the prefix",
+    ]
+    content += ["--regression-test", "c0", "--verify", "Run the experiment", "--append", DIRECTIVE]
+    return Study(repo, "", repo.propose("No prefix", *content, target="commit-message")["id"]).run_again()
+
+
+@pytest.fixture
+def study(_study, tmp_path):
+    """A proposal, and an experiment that it won against the baseline and a placebo."""
+    return _study._replace(repo=_study.repo.copy(tmp_path / "atlas"))
+
+
+@pytest.fixture
+def site(study):
+    with launched(study.repo.root) as running:
+        yield running
+
+
+# Playwright keeps an event loop running in this thread, which would stop other modules' `asyncio.run`.
+@pytest.fixture(scope="module")
+def _browser():
+    if CHROMIUM is None:
+        pytest.skip("no chromium on PATH")
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture
+def page(_browser):
+    """It must end with no script error, no breach of the content policy and no request to elsewhere."""
+    page, problems = _browser.new_page(), []
+    page.set_default_timeout(15_000)
+    page.on("pageerror", lambda error: problems.append(error.message))
+    page.on("console", lambda said: "Content Security" in said.text and problems.append(said.text))
+    page.on(
+        "request", lambda it: it.url.startswith(("http://127.0.0.1:", "file:")) or problems.append(it.url)
+    )
+    yield page
+    page.close()
+    assert problems == []

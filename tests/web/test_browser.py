@@ -1,0 +1,97 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from playwright.sync_api import expect
+
+pytestmark = pytest.mark.xdist_group("browser")
+
+
+def keys(page, *names):
+    for name in names:
+        page.keyboard.press(name)
+
+
+def follow(page, *names):
+    """Keys, of which the last leads to another page."""
+    with page.expect_navigation():
+        keys(page, *names)
+
+
+def open_from_file(page, study):
+    study.report("--output", "report.html")
+    page.goto((study.repo.root / "report.html").as_uri())
+
+
+@pytest.mark.parametrize("saved", [False, True], ids=["served", "from a file"])
+def test_the_grid_opens_onto_transcripts_by_keyboard(page, study, site, saved):
+    open_from_file(page, study) if saved else page.goto(site.url + study.path)
+    expect(page.get_by_role("region", name="Verdict")).to_contain_text("Better: directive wins")
+    keys(page, "j", "ArrowRight", "ArrowRight", "ArrowRight", "ArrowDown", "Enter")
+    trial = page.locator("#drawer .trial:focus")
+    expect(trial).to_contain_text("directive passed")
+    assert trial.locator("pre").inner_text() == "fix: it " + study.hostile.encode("unicode_escape").decode()
+    assert trial.locator(".unseen").count() == 3 and page.locator("img, main script").count() == 0
+    keys(page, "j")
+    expect(page.locator("#drawer")).to_contain_text("THE END")
+    keys(page, "Escape")
+    expect(page.get_by_role("link", name="c2")).to_be_focused()
+    assert page.title() == f"{study.id} · Apex"
+
+
+def test_the_plot_draws_each_interval_where_its_figures_are(page, study, site):
+    page.goto(site.url + study.path)
+    low, high = study.report("--json").json["variants"]["directive"]["pass_rate_interval"].values()
+    ends = "lane => [lane.querySelector('.span').getBBox(), lane.clientWidth].reduce((box, width) => [box.x / width, (box.x + box.width) / width])"
+    assert page.locator(".plot .lane").nth(1).evaluate(ends) == pytest.approx([low, high], abs=0.01)
+
+
+def test_a_blind_review_by_keyboard_alone(page, study, site):
+    page.goto(site.url + study.path)
+    follow(page, "b")
+    wanted = [text[:4] for text in page.locator(".output pre").all_inner_texts()].index("Took")
+    keys(page, str(wanted + 1), "c")
+    page.keyboard.type("not 1 t n")
+    follow(page, "Control+Enter")
+    expect(page.locator(".picked")).to_contain_text("placebo")
+    expect(page.get_by_role("link", name="Next to rate")).to_be_focused()
+    follow(page, "Enter")
+    follow(page, "t", "Enter")
+    page.reload()
+    expect(page.get_by_role("link", name="Next to rate")).to_be_focused()
+    follow(page, "Tab", "Enter")
+    expect(page.get_by_role("region", name="What people picked")).to_contain_text("not 1 t n")
+    assert [it["variant"] for it in study.report("--json").json["human"]["ratings"]] == ["placebo", None]
+
+
+def test_a_large_experiment_is_filtered_and_shown_in_parts(page, study, site):
+    def answer(request):
+        return "fix: it" if ("fix: " in request.system) != request.prompt.endswith(" 170") else "Fixed it"
+
+    # Playwright's event loop has this thread.
+    with ThreadPoolExecutor() as other:
+        large = other.submit(study.run_again, cases=180, answer=answer, concurrency=16).result()
+    page.goto(site.url + large.path)
+    rows = page.locator("#grid [data-row]:visible")
+    assert (rows.count(), page.locator("#grid .dot").count()) == (100, 1080)
+    expect(rows.first).to_contain_text("c170")
+    page.get_by_role("button", name="Show more").click()
+    expect(rows).to_have_count(180)
+    page.get_by_text("Worse 1").click()
+    expect(rows).to_have_count(1)
+    page.get_by_text("All 180").click()
+    keys(page, "/", *"c99", "Enter", "Enter")
+    expect(page.locator("#drawer .asked")).to_contain_text("Fix bug 99")
+
+
+def test_pages_fit_a_phone_in_light_and_dark(page, study, site):
+    page.set_viewport_size({"width": 340, "height": 700})
+    for path in ("experiments", study.path, f"{study.path}/case?name=c1", f"{study.path}/blind/3"):
+        page.goto(site.url + path)
+        assert page.evaluate("document.documentElement.scrollWidth") <= 340, path
+    body = page.locator("body")
+    expect(body).to_have_css("background-color", "rgb(246, 246, 248)")
+    page.emulate_media(color_scheme="dark")
+    expect(body).to_have_css("background-color", "rgb(17, 18, 23)")
+    keys(page, "d")
+    page.reload()
+    expect(body).to_have_css("background-color", "rgb(246, 246, 248)")

@@ -1,0 +1,58 @@
+import json
+
+import pyromark
+
+from apex_refinery.web.diffs import side_by_side
+
+
+def test_a_transcript_says_where_it_comes_from(study, site):
+    def long_case(it):
+        return site.get(f"{it.path}/case", name="c2").main
+
+    assert "untracked folder" in long_case(study) and "THE END" in long_case(study)
+    study.repo.write(f".git/apex/runs/{study.id}/transcripts.jsonl", "[\n")
+    assert "is damaged" in long_case(study)
+    kept = study.run_again("--keep-transcripts", rounds=1)
+    study.repo.remove(".git/apex/runs")
+    assert "as committed" in long_case(kept) and "THE END" in long_case(kept)
+    assert "capped output" in long_case(study) and "THE END" not in long_case(study)
+
+
+def test_markdown_keeps_text_as_text(study):
+    html = pyromark.html(study.report("--format", "markdown").out, options=pyromark.Options.ENABLE_TABLES)
+    assert "names the &lt;b&gt;prefix&lt;/b&gt; | more [messages](x) carry it." in html
+    assert html.count("<table>") == 2 and "<td>16/16</td>" in html and "<a " not in html
+
+
+def test_a_file_takes_its_format_from_its_suffix(study):
+    assert study.report("--output", "r.html", "--json").json == {"path": "r.html", "format": "html"}
+    study.report("--output", "r.json"), study.report("--output", "r.md"), study.report("--output", "r.txt")
+    assert (
+        json.loads(study.repo.read("r.json"))
+        == study.report("--format", "json").json
+        == study.report("--json").json
+    )
+    assert study.repo.read("r.txt") == study.report().out
+    assert study.repo.read("r.md").startswith(f"# {study.id} is better: directive wins\n")
+    assert study.repo.read("r.html").isascii() and str(study.repo.root) not in study.repo.read("r.html")
+
+
+def test_formats_that_cannot_be_met_are_refused(study):
+    report = "experiment", "report", study.id
+    assert "--output" in study.repo.refused(*report, "--format", "html")
+    assert "--case" in study.repo.refused(*report, "--output", "r.md", "--case", "c0")
+    assert "path exists" in study.repo.refused(*report, "--output", "nowhere/r.md")
+
+
+def test_a_diff_marks_changed_words_and_folds_what_is_far():
+    before = "".join(f"Line {n} stays as it is\n" for n in range(30))
+    diff = side_by_side(before, before.replace("20 stays", "20 moves") + "New\n")
+    assert [(it.kind, len(it.rows)) for it in diff.blocks] == [
+        *[("folded", 17), ("same", 3), ("changed", 1), ("same", 9), ("changed", 1)]
+    ]
+    old, new = diff.blocks[2].rows[0]
+    assert [[text for text, changed in line.pieces if changed] for line in (old, new)] == [
+        ["stays"],
+        ["moves"],
+    ]
+    assert (old.number, diff.removed, diff.added) == (21, 1, 2)
