@@ -66,4 +66,4 @@ jobs:
         with:
           python-version: "3.12"
       - run: python -P -m pip install "$APEX_PACKAGE"
-      - run: apex check skill-drift traceability evidence truth history lint --base "$BASE" --format github
+      - run: apex check skill-drift traceability evidence chain truth history policy lint --base "$BASE" --format github --summary "$GITHUB_STEP_SUMMARY"

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from apex_refinery.base.errors import ApexError
 from apex_refinery.base.text import one_line
+from apex_refinery.policy.policies import Policies
 from apex_refinery.store import layout
 from apex_refinery.store.catalog import RECORD_KINDS, parse_catalog
 from apex_refinery.store.history import History
@@ -15,7 +16,7 @@ class Base(NamedTuple):
     history: History
     merge_base: str
     rules: Repository
-    """The working tree, under the base's settings, record folders and schemas."""
+    """The working tree, under the base's settings, signers, record folders and schemas."""
 
 
 def open_base(repository: Repository, reference: str) -> Base:
@@ -30,12 +31,14 @@ def open_base(repository: Repository, reference: str) -> Base:
     settings = history.text(commit, layout.SETTINGS)
     if settings is None:  # This branch is the one that brings Apex in.
         return Base(history, merge_base, repository)
-    folder = parse_settings(settings, f"{reference}:{layout.SETTINGS}").folder
-    prefix = f"{folder}/" if folder else ""
+    parsed = parse_settings(settings, f"{reference}:{layout.SETTINGS}")
+    prefix = f"{parsed.folder}/" if parsed.folder else ""
     catalog = history.text(commit, prefix + layout.CATALOG) or layout.shipped_text(layout.CATALOG)
     kinds = parse_catalog(catalog, prefix)
     schemas = {kind.schema: history.text(commit, kind.schema) for kind in kinds.values() if kind.schema}
     overrides = {layout.SETTINGS: settings, **{path: text for path, text in schemas.items() if text}}
+    signers = filter(None, (policy.allowed_signers for policy in Policies(parsed).stated))
+    overrides |= {path: history.text(commit, path) or "" for path in signers}
     rules = Repository(repository.worktree, overrides)
     rules.catalog = {
         name: kinds[name] if name in RECORD_KINDS else kind._replace(schema=kinds.get(name, kind).schema)

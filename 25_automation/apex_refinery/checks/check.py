@@ -8,10 +8,12 @@ from apex_refinery.base.findings import Finding, Report, in_reading_order
 from apex_refinery.base.text import count
 from apex_refinery.checks import rules
 from apex_refinery.checks.gates import (
+    chain,
     debris,
     evidence,
     history,
     lint,
+    policy,
     registry,
     schema,
     skill_drift,
@@ -30,19 +32,26 @@ GATES: dict[str, Callable[[Inspection], Iterator[Finding]]] = {
     "skill-drift": skill_drift.findings,
     "traceability": traceability.findings,
     "evidence": evidence.findings,
+    "chain": chain.findings,
     "truth": truth.findings,
     "history": history.findings,
+    "policy": policy.findings,
     "debris": debris.findings,
     "lint": lint.findings,
 }
+NEED_A_BASE = ("history", "policy")
 
 
 def check(folder: Path, notify: Notify, gates: Sequence[str] = (), base: str | None = None) -> Report:
     """Run the named gates, or all of them."""
-    if "history" in gates and base is None:
-        raise ApexError("The history gate needs a base to compare with.", "Add `--base origin/main`.")
     with inspecting(folder, notify, base=base) as inspection:
-        return report_of(inspection, run_gates(inspection, gates or GATES))
+        return checked(inspection, gates)
+
+
+def checked(inspection: Inspection, gates: Sequence[str]) -> Report:
+    for gate in () if inspection.base else sorted(set(gates).intersection(NEED_A_BASE)):
+        raise ApexError(f"The {gate} gate needs a base to compare with.", "Add `--base origin/main`.")
+    return report_of(inspection, run_gates(inspection, gates or GATES))
 
 
 def check_views(folder: Path, notify: Notify) -> Report:

@@ -6,9 +6,12 @@ from functools import cached_property
 from pathlib import Path
 
 from apex_refinery.checks.base import Base, open_base
+from apex_refinery.checks.branch import Branch
 from apex_refinery.checks.drift import Drift, find_drift
-from apex_refinery.store.acceptance import Accepted, accepted_subjects
-from apex_refinery.store.facts import Proposal
+from apex_refinery.checks.proof import Proof
+from apex_refinery.policy.policies import Policies
+from apex_refinery.store.acceptance import Accepted, accepted_subjects, histories
+from apex_refinery.store.facts import Acceptance, Proposal
 from apex_refinery.store.history import History
 from apex_refinery.store.records import Records
 from apex_refinery.store.repository import Repository
@@ -47,6 +50,22 @@ class Inspection:
     @cached_property
     def accepted(self) -> dict[str, Accepted]:
         return accepted_subjects(self.records.changes.values())
+
+    @cached_property
+    def histories(self) -> dict[str, dict[str, Acceptance]]:
+        return dict(histories(self.records.changes.values()))
+
+    @cached_property
+    def policies(self) -> Policies:
+        return Policies(self.repository.settings)
+
+    @cached_property
+    def proof(self) -> Proof:
+        return Proof(self.repository)
+
+    @cached_property
+    def branch_changes(self) -> Branch | None:
+        return Branch(self.base, self.files) if self.base else None
 
     @cached_property
     def drifts(self) -> list[Drift]:
@@ -92,6 +111,8 @@ class Inspection:
     def save_caches(self) -> None:
         if "files" in vars(self):
             self.files.save_caches()
+        if "proof" in vars(self):
+            self.proof.save()
 
 
 @contextmanager

@@ -156,6 +156,17 @@ EVIDENCE_STALE = _rule(
     "evidence", "evidence-stale-proposal", "warning", "An open proposal's skill has moved on.", _RESTATE
 )
 
+CHAIN_BROKEN = _rule(
+    "chain",
+    "chain-broken",
+    "error",
+    "A promotion or rollback does not fit its approval, its evidence or what came before it.",
+    "Undo that change with `git revert`, then make it with `apex approve` and `apex promote`.",
+)
+CHAIN_SIGNATURE = _rule(
+    "chain", "chain-signature", "error", "An approval was altered after it was signed.", _RESTORE
+)
+
 TRUTH_COMMAND = _rule(
     "truth",
     "truth-command-missing",
@@ -199,6 +210,28 @@ HISTORY_DROPPED = _rule(
     "warning",
     "The branch removes the first change record, a hand-kept record or a hand-written ledger row.",
     "Make sure that this is meant. A new `init` accepts every skill as it stands.",
+)
+
+POLICY_UNAPPROVED = _rule(
+    "policy",
+    "policy-unapproved",
+    "error",
+    "A change lacks the approval, signature, evidence or override that the base's policy demands.",
+    "Undo it with `git revert`. Then have it approved under that policy, and make it again.",
+)
+POLICY_REMOVAL = _rule(
+    "policy",
+    "policy-removal",
+    "error",
+    "A rejection, a protected case or, under a policy that needs approval, any change is removed.",
+    "Restore it, or have its removal approved: `apex approve CHANGE --removal`.",
+)
+POLICY_LOOSENED = _rule(
+    "policy",
+    "policy-loosened",
+    "error",
+    "The branch lowers a policy, adds an approver, changes a schema or stops governing a skill.",
+    "Undo that, or have one of the base's approvers run `apex approve apex.yaml`.",
 )
 
 DEBRIS_COPY = _rule(

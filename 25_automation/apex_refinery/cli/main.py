@@ -18,9 +18,10 @@ from apex_refinery.cli import output
 COMMANDS = {
     "Set up": {"init": "init"},
     "Propose": {"improve-skill": "improve_skill", "plan": "plan", "context": "context"},
-    "Look": {"status": "status", "list": "listing", "show": "show", "memory": "memory"},
-    "Validate": {"lint": "lint", "check": "check", "sync": "sync", "record": "record"},
-    "Measure": {"cases": "cases", "experiment": "experiment"},
+    "Look": {"status": "status", "list": "listing", "show": "show", "memory": "memory", "why": "why"},
+    "Validate": {"lint": "lint", "check": "check", "sync": "sync", "record": "record", "redact": "redact"},
+    "Measure": {"cases": "cases", "experiment": "experiment", "review": "review"},
+    "Decide": {"approve": "approve", "reject": "reject", "promote": "promote", "rollback": "rollback"},
 }
 _MODULES = {name: module for group in COMMANDS.values() for name, module in group.items()}
 _BUG, _INTERRUPTED = 3, 130

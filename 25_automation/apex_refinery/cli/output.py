@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import click
@@ -60,6 +60,11 @@ def next_step(command: str, why: str) -> None:
 
 def committed(commit: str | None, branch: str | None = None) -> str:
     return commit[:10] + (f" on the new branch {branch}" if branch else "") if commit else "not committed"
+
+
+def rewritten(paths: Iterable[str], manifests: Iterable[Mapping[str, object]]) -> str:
+    rises = {it["path"]: f" ({it['before']} to {it['after']})" for it in manifests}
+    return "\n".join(path + rises.get(path, "") for path in paths)
 
 
 def print_json(value: Any) -> None:

@@ -68,13 +68,18 @@ def _print_next(shown: Shown, target: str) -> None:
     restate = f"apex improve-skill {target} --supersedes {shown.id}"
     if newer := shown.about.get("superseded by"):
         output.next_step(f"apex show {newer}", "see what replaced it")
+    elif shown.status in ("promoted", "rejected", "rolled back"):
+        output.next_step(
+            f"apex {'why' if shown.status == 'promoted' else 'memory'} {target}", "see the reasons"
+        )
     elif "stale" in shown.about:
         output.next_step(restate, "restate it on the skill as it is now")
+    elif shown.status == "approved":
+        output.next_step(f"apex promote {shown.id}", "apply it")
     elif shown.status == "draft":
         output.next_step(f"{restate} ...", "add what is missing")
     elif shown.record and shown.record["edit"]:
         output.next_step(f"apex experiment run {shown.id}", "see whether the edit helps")
+        output.next_step(f"apex approve {shown.id}", "decide on it")
     else:
-        output.next_step(
-            f"apex record {target} --reason {shown.id}", "once a person has agreed and made the edit"
-        )
+        output.next_step(f"{restate} --append TEXT", "give it an edit")

@@ -9,6 +9,7 @@ from apex_refinery.base.errors import Unreadable
 from apex_refinery.checks.inspection import Inspection
 from apex_refinery.proposals.targets import Target, keys_of
 from apex_refinery.store import facts
+from apex_refinery.store.items import stem_of
 from apex_refinery.store.views.memory import memory_key
 from apex_refinery.trials.cases import native
 from apex_refinery.trials.cases.case import Case
@@ -25,18 +26,31 @@ class Held(NamedTuple):
     origin: str
     """A record's id, or a path."""
     proposal: str | None = None
+    is_protected: bool = False
 
 
 def live_case_records(inspection: Inspection, target: Target) -> list[facts.Case]:
-    keys, records = keys_of(inspection, target), inspection.records.cases
-    superseded = {case["supersedes"] for case in records.values()}
-    return [it for id, it in records.items() if memory_key(it["subject"]) in keys and id not in superseded]
+    """A protected case stays, whatever supersedes it, until it is retired."""
+    keys, records, decisions = keys_of(inspection, target), inspection.records, inspection.records.decisions
+    redacted = set(map(stem_of, records.redacted))
+    superseded = {case["supersedes"] for case in records.cases.values()} - decisions.protected_cases.keys()
+    gone = superseded | decisions.retired_cases | redacted
+    return [it for id, it in records.cases.items() if memory_key(it["subject"]) in keys and id not in gone]
 
 
 def on_record(inspection: Inspection, target: Target) -> Iterator[Held]:
+    protected = inspection.records.decisions.protected_cases
     for record in live_case_records(inspection, target):
         case = Case.from_json(inspection.repository.read_record("case", record["id"])["case"])
-        yield Held(case, record["id"], record["proposal"])
+        yield Held(case, record["id"], record["proposal"], record["id"] in protected)
+
+
+def permanent_cases(inspection: Inspection, target: Target) -> list[Held]:
+    """The regression cases of promoted proposals. Every experiment on the subject runs them."""
+    if not inspection.records.decisions.protected_cases:
+        return []
+    protected = (held for held in on_record(inspection, target) if held.is_protected)
+    return [it._replace(case=it.case._replace(role="regression"), proposal=None) for it in protected]
 
 
 def in_own_files(inspection: Inspection, target: Target) -> Iterator[Held]:
@@ -47,16 +61,14 @@ def in_own_files(inspection: Inspection, target: Target) -> Iterator[Held]:
 
 
 def standing_cases(inspection: Inspection, target: Target) -> list[Held]:
-    """What every experiment on the subject may use. A proposal's cases are its own until it is accepted."""
+    """What every experiment on the subject may use. A proposal's cases are its own until it is promoted."""
     recorded = (held for held in on_record(inspection, target) if held.proposal is None)
-    return distinct([*recorded, *in_own_files(inspection, target)])
+    return distinct([*permanent_cases(inspection, target), *recorded, *in_own_files(inspection, target)])
 
 
 def regression_cases(inspection: Inspection, target: Target, proposal: str, known: list[Held]) -> list[Held]:
     """The cases added for a proposal or its drafts; else those that its regression test names, or is."""
-    lineage, proposals = [proposal], inspection.records.proposals
-    while (older := proposals[lineage[-1]]["supersedes"]) in proposals and older not in lineage:
-        lineage.append(str(older))
+    lineage = inspection.records.drafts_of(proposal)
     if added := [held for held in on_record(inspection, target) if held.proposal in lineage]:
         oldest_first = sorted(added, key=lambda held: -lineage.index(str(held.proposal)))
         return list({held.case.id: held for held in oldest_first}.values())

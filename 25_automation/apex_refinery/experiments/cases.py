@@ -1,10 +1,10 @@
 """`apex cases add`, `import` and `list`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from apex_refinery.base.errors import ApexError
+from apex_refinery.base.errors import ApexError, Refusal
 from apex_refinery.base.redaction import find_secrets, redact
 from apex_refinery.base.text import count, one_line
 from apex_refinery.checks.check import require_sound_repository
@@ -70,7 +70,7 @@ def add_case(folder: Path, skill: str, fields: dict[str, Any], filing: Filing, n
             fields = {**fields, "assert": [{"type": "llm-rubric", "value": test}]}
         case = case_sets.case_from_fields(fields, folder, Path(folder.anchor))
         case = case if "id" in fields else case._replace(id=f"case-{digest(case)[:8]}")
-        return _file(inspection, target, [_redacted(case, notify)], filing, notify)
+        return _file(inspection, target, [redacted_case(case, notify)], filing, notify)
 
 
 def import_cases(
@@ -82,7 +82,7 @@ def import_cases(
         held = case_sets.distinct(case_sets.Held(case, "") for cases in read for case in cases)
         # Files often number their cases alike, so only a case that asks the same thing replaces one.
         asked = {it.case.id: it.case.turns for it in case_sets.on_record(inspection, target)}
-        cases = [_redacted(each.case, notify) for each in held]
+        cases = [redacted_case(each.case, notify) for each in held]
         cases = [
             it
             if asked.get(it.id, it.turns) == it.turns
@@ -97,7 +97,14 @@ def list_cases(folder: Path, skill: str, notify: Notify) -> CaseList:
         inspection.records.require_readable()
         target = resolve_skill(inspection, skill, folder)
         standing = case_sets.standing_cases(inspection, target)
-        held = [*standing, *(each for each in case_sets.on_record(inspection, target) if each.proposal)]
+        held = [
+            *standing,
+            *(
+                each
+                for each in case_sets.on_record(inspection, target)
+                if each.proposal and not each.is_protected
+            ),
+        ]
         return CaseList(target.name, set_hash(each.case for each in standing), [_row(each) for each in held])
 
 
@@ -106,7 +113,13 @@ def _row(held: case_sets.Held) -> CaseRow:
     side = "held-out" if split([case]).held_out else "tuning"
     checks = ", ".join(dict.fromkeys(check.name for check in case.checks))
     return CaseRow(
-        case.id, case.role, side, checks, held.origin, held.proposal, one_line(redact(case.prompt), 200)
+        case.id,
+        "protected" if held.is_protected else case.role,
+        side,
+        checks,
+        held.origin,
+        held.proposal,
+        one_line(redact(case.prompt), 200),
     )
 
 
@@ -122,7 +135,8 @@ def _file(inspection: Inspection, target: Target, cases: list[Case], filing: Fil
     for case in (case._replace(role=role or case.role) for case in cases):
         earlier = present.get((case.id, filing.proposal))
         if earlier is None or earlier.case != case:
-            records.append(_record(inspection, target, case, filing.proposal, earlier and earlier.origin))
+            _require_unprotected(present.values(), case)
+            records.append(case_record(inspection, target, case, filing.proposal, earlier and earlier.origin))
             replaced += [case.id] if earlier else []
     saved = None
     if records:
@@ -134,7 +148,16 @@ def _file(inspection: Inspection, target: Target, cases: list[Case], filing: Fil
     return Added(target.name, ids, len(cases) - len(records), replaced, saved.commit if saved else None)
 
 
-def _record(
+def _require_unprotected(present: Iterable[case_sets.Held], case: Case) -> None:
+    for held in present:
+        if held.is_protected and held.case.id == case.id and held.case != case._replace(role=held.case.role):
+            raise Refusal(
+                f"The case {case.id} is protected: a promotion made it permanent.",
+                f"Use another id, or have this one retired: `apex approve {held.origin} --retire`.",
+            )
+
+
+def case_record(
     inspection: Inspection, target: Target, case: Case, proposal: str | None, older: str | None
 ) -> NewRecord:
     fields = {"id": case.id, "role": case.role} | {
@@ -150,7 +173,7 @@ def _record(
     return named_by_content(inspection.repository, "case", "CASE", target, values)
 
 
-def _redacted(case: Case, notify: Notify) -> Case:
+def redacted_case(case: Case, notify: Notify) -> Case:
     """Only what is asked can be redacted. A check that was would pass or fail for the wrong reason."""
     written = to_json(case)
     binary = (

@@ -146,7 +146,7 @@ def _cases(
         pinned.fail(f"the cases have changed, and now hash to {actual}", "Restore them, or pin the new hash.")
     proposals = [it.proposal for it in variants.values() if it.proposal]
     own = [held for id in proposals for held in case_sets.regression_cases(inspection, target, id, standing)]
-    held = case_sets.distinct([*own, *standing])
+    held = case_sets.distinct([*case_sets.permanent_cases(inspection, target), *own, *standing])
     with_triggers = definition.fields.get("trigger_cases").flag(True)
     cases = _side(definition, [it.case for it in held if with_triggers or it.case.should_trigger is None])
     if not cases:
@@ -154,10 +154,18 @@ def _cases(
             f"{target.name} has no cases to run, so nothing could be shown.",
             f"Add one: `apex cases add {target.about['path']} --prompt TEXT --assert 'contains:TEXT'`.",
         )
-    if definition.is_from_proposal and not any(case.role == "regression" for case in cases):
-        note = f"No regression case is named, so `fixed` needs a pass on all {len(cases):,}."
-        return [case._replace(role="regression") for case in cases], [], [note]
-    return cases, [it.case.id for it in held if it.proposal and it.case in cases], []
+    protected = {it.case.id for it in held if it.is_protected}
+    open_ = [case for case in cases if case.id not in protected] or cases
+    regression = [case.id for case in open_ if case.role == "regression"]
+    if definition.is_from_proposal and not regression:
+        note = f"No regression case is named, so `fixed` needs a pass on all {len(open_):,}."
+        return [case._replace(role="regression") for case in cases], [case.id for case in open_], [note]
+    aimed = [it.case for it in own]
+    return (
+        cases,
+        [it.case.id for it in held if it.case in cases and (it.proposal or it.case in aimed)] or regression,
+        [],
+    )
 
 
 def _side(definition: Definition, cases: list[Case]) -> list[Case]:

@@ -9,9 +9,11 @@ from apex_refinery.base.findings import Finding
 from apex_refinery.base.redaction import redact
 from apex_refinery.base.text import count
 from apex_refinery.checks.check import outcomes
+from apex_refinery.checks.demands import Step
 from apex_refinery.checks.drift import Drift
 from apex_refinery.checks.gates.lint import lint_errors
 from apex_refinery.checks.inspection import Inspection, inspecting
+from apex_refinery.governance.authorising import Authority, authorise, with_locks
 from apex_refinery.proposals.authoring import id_stem
 from apex_refinery.proposals.request import clean_text
 from apex_refinery.store.changes import Draft, save_change, will_commit
@@ -54,11 +56,12 @@ def record(
         inspection.records.require_readable()
         drifts = inspection.drifts
         if targets is not None:
-            chosen = (_named_drift(inspection, drifts, target, folder) for target in targets)
+            chosen = (named_drift(inspection, drifts, target, folder) for target in targets)
             drifts = list({drift.path: drift for drift in chosen if drift}.values())
         if not drifts:
             return Recorded(None, None, None, None, [], [], [])
         accepts, errors = acceptances(inspection, drifts)
+        granted = [_authority(inspection, accepted) for accepted in accepts]
         require_views_in_sync(repository, inspection.views, notify, commit=commit, dry_run=dry_run)
         draft = Draft(
             action="record",
@@ -66,11 +69,19 @@ def record(
             summary=reason,
             subject=drifts[0].path if len(drifts) == 1 else None,
             accepts=accepts,
+            records=[record for it in granted for record in it.records],
+            rests_on=[it.approval for it in granted if it.approval],
+            override=any(it.is_override for it in granted),
             checks=outcomes({"lint": errors}),
         )
         saved = save_change(repository, draft, notify, commit=commit, dry_run=dry_run)
         path, pending = repository.path_of("change", saved.change), uncommitted(inspection, drifts)
         return Recorded(saved.change, path, saved.commit, saved.branch, accepts, errors, pending)
+
+
+def _authority(inspection: Inspection, accepted: Acceptance) -> Authority:
+    step = Step(inspection, "record", accepted, inspection.repository.worktree.author() or "")
+    return authorise(with_locks(step), f"apex approve {accepted['path']}")
 
 
 def acceptances(inspection: Inspection, drifts: Sequence[Drift]) -> tuple[list[Acceptance], list[Finding]]:
@@ -79,8 +90,8 @@ def acceptances(inspection: Inspection, drifts: Sequence[Drift]) -> tuple[list[A
     accepts = []
     for drift in drifts:
         if drift.moved_from:
-            accepts.append(_acceptance(inspection, drift.moved_from, drift.name, None))
-        accepted = _acceptance(inspection, drift.path, drift.name, drift.subject)
+            accepts.append(acceptance(inspection, drift.moved_from, drift.name, None))
+        accepted = acceptance(inspection, drift.path, drift.name, drift.subject)
         if drift.moved_from:
             accepted["moved_from"] = drift.moved_from
         if drift.subject and drift.subject.entry in errors:
@@ -108,7 +119,7 @@ def uncommitted(inspection: Inspection, drifts: Sequence[Drift]) -> list[str]:
     return [it.path for it in drifts if not dirty.isdisjoint((it.path, it.moved_from, *files_of(it)))]
 
 
-def _acceptance(inspection: Inspection, path: str, name: str, subject: Subject | None) -> Acceptance:
+def acceptance(inspection: Inspection, path: str, name: str, subject: Subject | None) -> Acceptance:
     for file, hash in subject.hashes.items() if subject else ():
         if hash == UNREADABLE:
             raise ApexError(f"{file} in {path} cannot be read.", "Make it readable, or have git ignore it.")
@@ -124,7 +135,7 @@ def _acceptance(inspection: Inspection, path: str, name: str, subject: Subject |
     return accepted
 
 
-def _named_drift(inspection: Inspection, drifts: list[Drift], target: str, cwd: Path) -> Drift | None:
+def named_drift(inspection: Inspection, drifts: list[Drift], target: str, cwd: Path) -> Drift | None:
     """A deleted or moved skill answers to its old name and path too."""
     inventory, root = inspection.inventory, inspection.repository.root
     spelled = {target.strip("/").removeprefix("./").removesuffix("/SKILL.md")}

@@ -121,7 +121,11 @@ def _shown_item(inspection: Inspection, kind: str, item: Item) -> Shown:
         }
     if newer := records.superseded_by.get(item.id):
         about["superseded by"] = newer
-    elif kind == "proposal" and (reason := why_stale(inspection, item.facts)):
+    elif (
+        kind == "proposal"
+        and item.facts in records.open_proposals
+        and (reason := why_stale(inspection, item.facts))
+    ):
         about["stale"] = reason
     status = next(row.get("status") for row in rows_of(inspection, kind) if row["id"] == item.id)
     return Shown(item.id, kind, item.path, str(status) if status else None, about, load_with_rows(text), text)

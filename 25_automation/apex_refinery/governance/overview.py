@@ -39,7 +39,7 @@ def status(folder: Path, notify: Notify) -> Status:
         report = report_of(inspection, run_gates(inspection, GATES))
         proposals, settings = rows_of(inspection, "proposal"), inspection.repository.settings
         drifted = [drift.path for drift in inspection.drifts] if inspection.changes_are_readable else []
-        live = [row for row in proposals if row["status"] in ("open", "draft")]
+        live = [row for row in proposals if row["status"] in ("open", "draft", "approved")]
         return Status(
             name=settings.name,
             branch=inspection.repository.worktree.branch(),
@@ -65,6 +65,8 @@ def _steps(
         steps.append(Step("apex sync --write", "bring the views up to date"))
     if drifted:
         which = "--all" if drifted[1:] else shlex.quote(drifted[0])
+        for path in [it for it in drifted if inspection.policies.of(it).needs_approval][:1]:
+            steps.append(Step(f"apex approve {shlex.quote(path)}", "its policy wants a direct edit approved"))
         steps.append(
             Step(f"apex record {which} --reason TEXT", f"accept {count(len(drifted), 'changed skill')}")
         )
@@ -75,6 +77,8 @@ def _steps(
         steps.append(
             Step(f"apex improve-skill {name}", f"draft proposals for {count(len(mistakes), 'mistake')}")
         )
+    for approved in [row for row in live if row["status"] == "approved"][:1]:
+        steps.append(Step(f"apex promote {approved['id']}", "apply what was approved"))
     if live:
         steps.append(Step(f"apex show {live[0]['id']}", "review the newest proposal"))
     if not inspection.inventory.subjects:

@@ -7,7 +7,14 @@ from typing import Any, NamedTuple
 from apex_refinery.base.errors import ApexError
 from apex_refinery.base.findings import Finding
 from apex_refinery.base.text import one_line
-from apex_refinery.checks.check import GATES, outcomes, report_of, require_sound_repository, run_gates
+from apex_refinery.checks.check import (
+    GATES,
+    NEED_A_BASE,
+    outcomes,
+    report_of,
+    require_sound_repository,
+    run_gates,
+)
 from apex_refinery.checks.inspection import Inspection, inspecting
 from apex_refinery.proposals.authoring import Authored, author_mistake, author_proposal
 from apex_refinery.proposals.context import ContextPacket, compile_context
@@ -72,7 +79,7 @@ def improve_skill(folder: Path, given: Mapping[str, Any], options: Options, noti
             repository, inspection.views, notify, commit=commit, dry_run=options.dry_run
         ):
             inspection.forget_views()
-        results = run_gates(inspection, [gate for gate in GATES if gate != "history"])
+        results = run_gates(inspection, [gate for gate in GATES if gate not in NEED_A_BASE])
         filed = [_file(inspection, job, results, options._replace(commit=commit), notify) for job in jobs]
         return Improved(target.name, filed, _still_true(report_of(inspection, results).findings, filed))
 

@@ -32,7 +32,9 @@ class Decisions:
     @cached_property
     def rejections(self) -> list[Approval]:
         """Those that no approval overrules."""
-        overruled = {id for approval in self._approvals.values() for id in approval["overrules"]}
+        overruled = {
+            id for it in self._approvals.values() if it["decision"] == "approved" for id in it["overrules"]
+        }
         return [
             it for id, it in self._approvals.items() if it["decision"] == "rejected" and id not in overruled
         ]

@@ -65,7 +65,7 @@ def write_atomically(
 
 def remove(root: Path, path: str) -> None:
     """As git does, it takes away the folders that this empties."""
-    (root / path).unlink()
+    (root / path).unlink(missing_ok=True)
     with suppress(OSError):
         for folder in Path(path).parents[:-1]:
             (root / folder).rmdir()

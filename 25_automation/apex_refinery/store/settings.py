@@ -55,7 +55,10 @@ def parse_settings(text: str, path: str = layout.SETTINGS) -> Settings:
 
 
 def _spelled_out(policy: str | dict[str, Any]) -> dict[str, Any]:
-    return {"level": policy} if isinstance(policy, str) else policy
+    if isinstance(policy, str):
+        return {"level": policy}
+    signers = policy.get("allowed_signers")
+    return policy | ({"allowed_signers": folder_name(signers)} if signers else {})
 
 
 def folder_name(written: str) -> str:

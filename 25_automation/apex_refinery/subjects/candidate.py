@@ -34,8 +34,7 @@ def as_it_stands(inventory: Inventory, subject: Subject) -> Candidate:
 def with_edit(subject: Subject, base: Candidate, edit: Edit) -> Candidate:
     """The edit, and then the rise in version that goes with it."""
     edited = only_edited(subject, base, edit)
-    entry = subject.entry[len(subject.prefix) :]
-    raised = versions.raised(entry, base.files, edited.files, edit.get("reason"))
+    raised = versions.raised(subject.entry_name, base.files, edited.files, edit.get("reason"))
     own = {name: data for name, data in raised.items() if f"{name}/" not in subject.hashes}
     files = edited.files | own
     return edited._replace(files=files, digest=digest_of(hashes_after(subject, base, files)))

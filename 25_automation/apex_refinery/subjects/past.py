@@ -39,10 +39,12 @@ class Past:
 
     def find(self, digest: str | None) -> Version | None:
         """On disk, or as `kept` finds it."""
-        present = self._inventory.same_subject(self._place)
-        if present and present.digest == digest:
-            return Version(present, as_it_stands(self._inventory, present), self._inventory)
-        return self.kept(digest)
+        present = self.present()
+        return present if present and present.subject.digest == digest else self.kept(digest)
+
+    def present(self) -> Version | None:
+        subject = self._inventory.same_subject(self._place)
+        return Version(subject, as_it_stands(self._inventory, subject), self._inventory) if subject else None
 
     def kept(self, digest: str | None, _rebuilding: frozenset[str] = frozenset()) -> Version | None:
         """In a commit; or between two promotions that were squashed into one, and so rebuilt."""

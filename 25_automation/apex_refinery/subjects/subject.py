@@ -25,6 +25,10 @@ class Subject(NamedTuple):
     """The hash of each of its files, by name."""
     digest: str
 
+    @property
+    def entry_name(self) -> str:
+        return self.entry[len(self.prefix) :]
+
 
 def digest_of(hashes: Mapping[str, str]) -> str:
     manifest = "".join(sorted([f"{name}\0{hash}\n" for name, hash in hashes.items()]))

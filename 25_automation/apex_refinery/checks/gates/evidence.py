@@ -26,7 +26,11 @@ def findings(inspection: Inspection) -> Iterator[Finding]:
                 path.endswith(packet["change"] + ".yaml") or not inspection.was_reverted(stem_of(path))
             ):
                 yield rules.EVIDENCE_MISMATCH.at(path, f"it is missing, and {id} holds its hash")
-            elif actual is not None and actual != expected:
+            elif (
+                actual is not None
+                and actual != expected
+                and not _redacted_to(records.redacted.get(path, {}), expected, actual)
+            ):
                 yield rules.EVIDENCE_MISMATCH.at(path, f"it no longer has the hash that {id} holds")
     yield from _unsupported_verdicts(inspection)
     for proposal in records.open_proposals:
@@ -35,6 +39,12 @@ def findings(inspection: Inspection) -> Iterator[Finding]:
             yield rules.EVIDENCE_STALE.at(
                 path, reason, remedy=None if inspection.can_be_restated(proposal) else _WITHDRAW
             )
+
+
+def _redacted_to(steps: dict[str, str], hash: str, actual: str) -> bool:
+    for _ in steps:
+        hash = steps.get(hash, hash)
+    return hash == actual
 
 
 def _unsupported_verdicts(inspection: Inspection) -> Iterator[Finding]:

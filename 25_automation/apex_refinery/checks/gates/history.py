@@ -9,50 +9,46 @@ from contextlib import suppress
 
 from apex_refinery.base.errors import Unreadable
 from apex_refinery.base.findings import Finding
-from apex_refinery.base.text import count
+from apex_refinery.base.flow import load_with_rows
+from apex_refinery.base.text import count, decode
 from apex_refinery.checks import rules
 from apex_refinery.checks.base import Base
+from apex_refinery.checks.branch import Branch
 from apex_refinery.checks.inspection import Inspection
+from apex_refinery.store import tombstones
 from apex_refinery.store.catalog import RECORD_KINDS
-from apex_refinery.store.facts import Change
-from apex_refinery.store.files import content_hash
-from apex_refinery.store.git import nul_split
 from apex_refinery.store.views.ledger import ledger_table
 from apex_refinery.store.views.rows import json_row, read_rows
 
 
 def findings(inspection: Inspection) -> Iterator[Finding]:
-    if inspection.base is None:
+    branch, adopted = inspection.branch_changes, inspection.records.adopted
+    if branch is None:
         return
-    repository, records = inspection.repository, inspection.records
-    before = _differing_from_base(inspection, inspection.base)
-    removed = {path for path in before if not os.path.lexists(repository.root / path)}
-    changes = _base_changes(inspection, before)
-    gone = {path: change for path, change in changes.items() if path in removed}
-    yield from _of_the_ledger(inspection, inspection.base)
-    for path in removed:
-        if path in records.adopted or (path in gone and gone[path]["action"] == "init"):
-            what = "a hand-kept record" if path in records.adopted else "the record of `apex init`"
+    yield from _of_the_ledger(inspection, branch.base)
+    for path in branch.removed:
+        if path in adopted or (path in branch.gone_changes and branch.gone_changes[path]["action"] == "init"):
+            what = "a hand-kept record" if path in adopted else "the record of `apex init`"
             yield rules.HISTORY_DROPPED.at(path, f"it is {what}, and was removed")
-    yield from _of_records(inspection, inspection.base, before, changes, removed)
+    yield from _altered(inspection, branch)
+    yield from _partly_removed(inspection, branch)
 
 
-def _of_records(
-    inspection: Inspection,
-    base: Base,
-    before: dict[str, bytes],
-    changes: dict[str, Change],
-    removed: set[str],
-) -> Iterator[Finding]:
-    repository, records = inspection.repository, inspection.records
-    gone = {path: change for path, change in changes.items() if path in removed}
-    named_by_gone = {added["path"] for change in gone.values() for added in change["records"]}
-    named_at_base = {added["path"] for change in changes.values() for added in change["records"]}
-    for path in before.keys() - removed:
-        is_record = path in changes or path in named_at_base or path in records.added_by
-        if is_record and not _is_repair(inspection, base, path, before):
+def _altered(inspection: Inspection, branch: Branch) -> Iterator[Finding]:
+    for path in branch.before.keys() - branch.removed:
+        at_base = branch.records_at_base
+        is_change = any(it.path == path and it.state == "sound" for it in at_base.items["change"])
+        is_record = is_change or path in at_base.added_by or path in inspection.records.added_by
+        if is_record and not (
+            _is_repair(inspection, branch, path) or _is_redaction(inspection, branch, path)
+        ):
             yield rules.HISTORY_ALTERED.at(path, "this record differs from the one in the base")
-    for path in removed - named_by_gone - gone.keys():
+
+
+def _partly_removed(inspection: Inspection, branch: Branch) -> Iterator[Finding]:
+    repository, records, gone = inspection.repository, inspection.records, branch.gone_changes
+    named_by_gone = {added["path"] for change in gone.values() for added in change["records"]}
+    for path in branch.removed - named_by_gone - gone.keys():
         if path in records.added_by:
             message = f"it was removed, but its change {records.added_by[path][0]['id']} remains"
             yield rules.HISTORY_REMOVED.at(path, message)
@@ -87,39 +83,26 @@ def _of_the_ledger(inspection: Inspection, base: Base) -> Iterator[Finding]:
             )
 
 
-def _differing_from_base(inspection: Inspection, base: Base) -> dict[str, bytes]:
-    """The base's content of each file in a record folder that is now different or gone."""
-    folders = [inspection.repository.catalog[kind].folder for kind in RECORD_KINDS]
-    tree = base.history.tree(base.merge_base, *folders)
-    suspects = inspection.repository.worktree.git(
-        "--literal-pathspecs",
-        "diff-index",
-        "--name-only",
-        "-z",
-        "--no-renames",
-        base.merge_base,
-        "--",
-        *folders,
-    )
-    contents = {path: base.history.read(tree[path].id) for path in nul_split(suspects) if path in tree}
-    return {
-        path: data
-        for path, data in contents.items()
-        if content_hash(data) != inspection.files.fingerprint(path)
-    }
-
-
-def _base_changes(inspection: Inspection, before: dict[str, bytes]) -> dict[str, Change]:
-    is_change = inspection.repository.catalog["change"].matcher().match
-    items = (
-        inspection.repository.parse("change", path, data) for path, data in before.items() if is_change(path)
-    )
-    return {item.path: item.facts for item in items if item.state == "sound"}
-
-
-def _is_repair(inspection: Inspection, base: Base, path: str, before: dict[str, bytes]) -> bool:
+def _is_repair(inspection: Inspection, branch: Branch, path: str) -> bool:
     """Damage that reached the base may be undone: the file then matches a packet that the base holds too."""
     actual, packets = inspection.files.fingerprint(path), inspection.records.packets
     vouching = (id for id, packet in packets.items() if packet["files"].get(path) == actual)
-    locations = (inspection.repository.path_of("evidence_packet", id) for id in vouching)
-    return any(it not in before and base.history.tree(base.merge_base, it) for it in locations)
+    held = (id for id in vouching if not branch.is_new("evidence_packet", id))
+    return any(inspection.repository.path_of("evidence_packet", id) not in branch.before for id in held)
+
+
+def _is_redaction(inspection: Inspection, branch: Branch, path: str) -> bool:
+    """A change record must say so, and nothing but free text may have gone."""
+    repository = inspection.repository
+    if inspection.files.fingerprint(path) not in inspection.records.redacted.get(path, {}).values():
+        return False
+    kind = next((it for it in RECORD_KINDS if repository.catalog[it].matcher().match(path)), None)
+    text = repository.text(path, is_record=True) or ""
+    if kind is None:
+        return text.encode() == tombstones.COMPANIONS.get(os.path.splitext(path)[1])
+    try:
+        return tombstones.only_lost_text(
+            kind, load_with_rows(decode(branch.before[path])), load_with_rows(text)
+        )
+    except Unreadable:
+        return False

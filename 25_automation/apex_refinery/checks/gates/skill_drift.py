@@ -13,26 +13,37 @@ from apex_refinery.subjects.inventory import Inventory
 from apex_refinery.subjects.sources import UNREADABLE, CommittedFiles
 from apex_refinery.subjects.subject import Subject
 
+_APPROVE = "Have it approved with `apex approve SKILL --reason TEXT`, then `apex record` it. Or restore it."
+
 
 def findings(inspection: Inspection) -> Iterator[Finding]:
-    # Our own commits hold no skill, and a hook may see one with the user's edit stashed away.
-    observing = inspection.repository.settings.policy["level"] == "observe" or inside_own_commit()
-    for found in _findings(inspection):
-        yield found._replace(severity="warning") if observing else found
+    for paths, found in _findings(inspection):
+        policies = [inspection.policies.of(path) for path in paths]
+        # A hook that runs during our own commit may see a skill with the user's edit stashed away.
+        if inside_own_commit() or all(it.level == "observe" and not it.is_strict for it in policies):
+            yield found._replace(severity="warning")
+        elif any(it.is_strict for it in policies) and "apex record" in found.remedy:
+            yield found._replace(severity="error", remedy=_APPROVE)
+        else:
+            yield found
 
 
-def _findings(inspection: Inspection) -> Iterator[Finding]:
+def _findings(inspection: Inspection) -> Iterator[tuple[list[str | None], Finding]]:
+    """Each with the subjects whose policy grades it."""
     if not inspection.changes_are_readable:
         path = min(item.path for item in inspection.records.items["change"] if item.state != "sound")
         message = "drift cannot be checked while this change record is unreadable"
-        yield rules.DRIFT_PARENT.at(path, message, remedy=rules.REGISTRY_BLOCKED.remedy)
+        yield [None], rules.DRIFT_PARENT.at(path, message, remedy=rules.REGISTRY_BLOCKED.remedy)
         return
     for drift in inspection.drifts:
-        yield _finding(inspection, drift)
+        yield [drift.path, drift.moved_from or drift.path], _finding(inspection, drift)
     for entry in inspection.inventory.unfollowed_links:
         target = os.path.realpath(inspection.repository.root / entry)
         where = "outside the repository" if os.path.exists(target) else "nowhere"
-        yield rules.DRIFT_OUTSIDE.at(entry, f"this link leads {where}, so the skill's text is not governed")
+        yield (
+            [None],
+            rules.DRIFT_OUTSIDE.at(entry, f"this link leads {where}, so the skill's text is not governed"),
+        )
 
 
 def _finding(inspection: Inspection, drift: Drift) -> Finding:

@@ -3,7 +3,7 @@
 import os
 import posixpath
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 from importlib.util import find_spec
 
@@ -27,14 +27,17 @@ _RUNNERS = (
 _PYTEST_FOUND_NO_TESTS = 5
 
 
-def run_skill_tests(listing: Listing, timeout: int) -> Iterator[Finding]:
-    """Each test file runs alone, in the skill's folder."""
-    for file in sorted(listing.files):
-        if "/" in file and not file.startswith(_TEST_FOLDERS):
-            continue
-        for patterns, runner in _RUNNERS:
+def commands_for(files: Iterable[str]) -> Iterator[tuple[str, list[str]]]:
+    """Each test file, and the command that runs it alone from the skill's folder."""
+    for file in sorted(files):
+        for patterns, runner in _RUNNERS if "/" not in file or file.startswith(_TEST_FOLDERS) else ():
             if any(fnmatchcase(posixpath.basename(file), pattern) for pattern in patterns):
-                yield from _run(runner, listing.prefix, file, timeout)
+                yield file, [*runner, f"./{file}"]
+
+
+def run_skill_tests(listing: Listing, timeout: int) -> Iterator[Finding]:
+    for file, command in commands_for(listing.files):
+        yield from _run(command[:-1], listing.prefix, file, timeout)
 
 
 def _run(runner: list[str], prefix: str, file: str, timeout: int) -> Iterator[Finding]:

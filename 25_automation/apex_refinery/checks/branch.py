@@ -1,0 +1,63 @@
+"""How the records of the working tree differ from those of the merge base."""
+
+import os
+from functools import cached_property
+
+from apex_refinery.checks.base import Base
+from apex_refinery.store.catalog import RECORD_KINDS
+from apex_refinery.store.facts import Change
+from apex_refinery.store.files import content_hash
+from apex_refinery.store.git import nul_split
+from apex_refinery.store.history import Blob
+from apex_refinery.store.records import Records
+from apex_refinery.subjects.sources import WorkingFiles
+
+
+class Branch:
+    def __init__(self, base: Base, files: WorkingFiles) -> None:
+        self.base, self._files, self._repository = base, files, base.rules
+        self._folders = [base.rules.catalog[kind].folder for kind in RECORD_KINDS]
+
+    @cached_property
+    def _tree(self) -> dict[str, Blob]:
+        return self.base.history.tree(self.base.merge_base, *self._folders)
+
+    @cached_property
+    def before(self) -> dict[str, bytes]:
+        """The base's content of each file in a record folder that is now different or gone."""
+        listing = ("--literal-pathspecs", "diff-index", "--name-only", "-z", "--no-renames")
+        suspects = nul_split(
+            self._repository.worktree.git(*listing, self.base.merge_base, "--", *self._folders)
+        )
+        contents = (
+            (path, self.base.history.read(self._tree[path].id)) for path in suspects if path in self._tree
+        )
+        return {path: data for path, data in contents if content_hash(data) != self._files.fingerprint(path)}
+
+    @cached_property
+    def removed(self) -> set[str]:
+        return {path for path in self.before if not os.path.lexists(self._repository.root / path)}
+
+    @cached_property
+    def records_at_base(self) -> Records:
+        repository, items = self._repository, self._repository.records.items
+        kept = {kind: [it for it in items[kind] if it.path in self._tree] for kind in RECORD_KINDS}
+        return Records(items | kept).plus(
+            (kind, repository.parse(kind, path, self.before[path]))
+            for kind in RECORD_KINDS
+            for path in filter(repository.catalog[kind].matcher().match, self.before)
+        )
+
+    def is_new(self, kind: str, id: str) -> bool:
+        return self._repository.path_of(kind, id) not in self._tree
+
+    @cached_property
+    def new_changes(self) -> list[Change]:
+        return [it for id, it in self._repository.records.changes.items() if self.is_new("change", id)]
+
+    @cached_property
+    def gone_changes(self) -> dict[str, Change]:
+        """By path."""
+        changes = self.records_at_base.changes.values() if self.removed else ()
+        located = ((self._repository.path_of("change", it["id"]), it) for it in changes)
+        return {path: change for path, change in located if path in self.removed}

@@ -1,0 +1,162 @@
+"""What the policy demands of one step in a subject's history. Commands and `check` ask the same code."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from apex_refinery.checks.inspection import Inspection
+from apex_refinery.checks.proof import Evidence
+from apex_refinery.policy import approvers
+from apex_refinery.policy.policies import Policy
+from apex_refinery.store.acceptance import digest_before, lineage, only_parent
+from apex_refinery.store.facts import Acceptance, Approval
+
+_COVERS = {"promote": "proposal", "rollback": "rollback"}
+
+
+class Step(NamedTuple):
+    """An acceptance that is on record, or that a command is about to write."""
+
+    inspection: Inspection
+    action: str
+    accepted: Acceptance
+    author: str | None = None
+    """None until someone makes the change."""
+    locked: Sequence[str] = ()
+    """The locked sections that it changes."""
+
+    @property
+    def covers(self) -> str:
+        return _COVERS.get(self.action, "edit")
+
+    @property
+    def policy(self) -> Policy:
+        return self.inspection.policies.of(self.accepted["path"])
+
+    @property
+    def history(self) -> dict[str, Acceptance]:
+        return self.inspection.histories.get(self.accepted["path"], {})
+
+    @property
+    def parents(self) -> list[str]:
+        return self.accepted.get("parents", [])
+
+    @property
+    def baseline(self) -> str | None:
+        return digest_before(self.history, self.parents)
+
+    @property
+    def proposers(self) -> list[str | None]:
+        """Whoever filed the proposal or a draft of it; with no proposal, whoever makes the change."""
+        repository, records = self.inspection.repository, self.inspection.records
+        if self.covers != "proposal":
+            return [] if self.author is None else [self.author]
+        paths = (repository.path_of("proposal", id) for id in records.drafts_of(self.accepted["proposal"]))
+        return [change["author"] for path in paths for change in records.added_by.get(path, [])] or [None]
+
+    def evidence(self) -> list[Evidence]:
+        records = self.inspection.records
+        earlier = (self.history[id] for parent in self.parents for id in lineage(self.history, parent))
+        kept = {id for step in earlier for id in step.get("cases", ())} - records.decisions.retired_cases
+        names = [records.cases[id]["name"] for id in kept if id in records.cases]
+        return self.inspection.proof.evidence(
+            self.accepted["path"], self.baseline, self.accepted["digest"], names
+        )
+
+    def rejections(self) -> list[Approval]:
+        """Of this proposal, or of the same bytes under another."""
+        path, proposal = self.accepted["path"], self.accepted.get("proposal")
+        decisions = self.inspection.records.decisions
+        is_undone = any(decisions.promotions.get(id) is self.accepted for id in decisions.undone_by)
+        standing = [] if is_undone or self.covers == "rollback" else decisions.rejections
+        same = (it for it in standing if it["subject"]["path"] == path)
+        return [
+            it
+            for it in same
+            if it["target"] == (proposal or "") or (it["candidate"] or "") == self.accepted["digest"]
+        ]
+
+    def needs_approval(self) -> bool:
+        if self.action == "promote":
+            return True
+        if self._keeps_the_bytes() or (self._undoes_the_newest_promotion() and not self.policy.frozen):
+            return False
+        return self.policy.needs_approval or self.policy.frozen or bool(self.locked)
+
+    def needs_override(self) -> dict[str, str]:
+        """What only an override can waive, and why."""
+        policy, name, needs = self.policy, self.accepted["name"], {}
+        if policy.frozen:
+            needs["frozen"] = f"{name} is frozen"
+        if self.locked:
+            needs["locked"] = f"it changes the locked section {', '.join(self.locked)}"
+        if (
+            policy.level == "evidence"
+            and self.covers != "rollback"
+            and not any(it.supports for it in self.evidence())
+        ):
+            needs["evidence"] = "no experiment finds exactly these bytes better or fixed"
+        if rejections := self.rejections():
+            needs["rejection"] = f"it was rejected in {rejections[0]['id']}"
+        return needs
+
+    def mismatches(self, approval: Approval) -> Iterator[str]:
+        """Each way in which the approval is about something else."""
+        accepted = self.accepted
+        if approval["decision"] != "approved":
+            yield "it is a rejection"
+        if approval["subject"]["path"] != accepted["path"]:
+            yield f"it is about {approval['subject']['path']}"
+        if (approval["covers"], approval["target"]) != (self.covers, accepted.get("proposal")):
+            yield f"it covers the {approval['covers']} {approval['target'] or 'of other bytes'}"
+        if (approval["subject"]["digest"], approval["parents"]) != (self.baseline, self.parents):
+            yield "it was given on another baseline"
+        if approval["candidate"] != accepted["digest"]:
+            yield "it was given for other bytes"
+        if approval["cases"] != accepted.get("cases", []):
+            yield "it was given for other regression cases"
+
+    def objections(self, approval: Approval) -> Iterator[str]:
+        """Why the policy does not accept an approval that fits."""
+        yield from approvers.objections_to_approver(
+            self.inspection.repository, self.policy, approval, self.proposers
+        )
+        cited = [it.supports for it in self.evidence() if it.cited in approval["evidence"]]
+        if len(cited) < len(approval["evidence"]):
+            yield "the evidence that it cites is gone, has changed, or is for other bytes"
+        for waiver, reason in self.needs_override().items():
+            # A rejection that an approval overrules no longer stands, so one that stands came later.
+            if waiver == "rejection" or waiver not in approval["waives"]:
+                yield reason + ("" if waiver == "rejection" else ", and it holds no override")
+        if self.policy.level == "evidence" and self.covers != "rollback" and not any(cited):
+            yield from () if "evidence" in approval["waives"] else ["it cites no supporting evidence"]
+
+    def lapses(self, approval: Approval) -> list[str]:
+        """Why the approval cannot be used now. Evidence that came after it counts as a change."""
+        reasons = list(self.mismatches(approval)) or list(self.objections(approval))
+        unseen = [it.id for it in self.evidence() if it.cited not in approval["evidence"]]
+        return reasons or [f"{id} came after it" for id in unseen]
+
+    def approvals(self) -> list[Approval]:
+        """Those that were meant for this step, whether they still hold or not."""
+        granted = self.inspection.records.decisions.granted(self.covers)
+        meant = (self.accepted["path"], self.accepted.get("proposal"))
+        return [it for it in granted if (it["subject"]["path"], it["target"]) == meant]
+
+    def approval(self) -> Approval | None:
+        return next((it for it in self.approvals() if not self.lapses(it)), None)
+
+    def _keeps_the_bytes(self) -> bool:
+        earlier = [self.history.get(id) for id in self.parents]
+        return bool(earlier) and all(it and it["digest"] == self.accepted["digest"] for it in earlier)
+
+    def _undoes_the_newest_promotion(self) -> bool:
+        undone = self.accepted.get("undoes", [])
+        promotions = self.inspection.records.decisions.promotions
+        return len(undone) == 1 and undone[0] in promotions and self.undoes_what_it_says()
+
+    def undoes_what_it_says(self) -> bool:
+        undone, parent = self.accepted.get("undoes", []), only_parent(self.accepted)
+        if not (undone and parent and lineage(self.history, parent)[: len(undone)] == undone):
+            return False
+        earlier = digest_before(self.history, self.history[undone[-1]].get("parents", []))
+        return self.action == "rollback" and earlier == self.accepted["digest"]

@@ -1,0 +1,87 @@
+"""What the experiments on record say about exactly one change of bytes."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from apex_refinery.store.cache import FileCache
+from apex_refinery.store.facts import Cited
+from apex_refinery.store.items import stem_of
+from apex_refinery.store.repository import Repository
+from apex_refinery.store.tombstones import substance
+
+
+class Evidence(NamedTuple):
+    id: str
+    digest: str
+    variant: str
+    verdict: str
+    hypothesis: str
+    counts: str
+    caveat: str | None
+    """Why the verdict says nothing about these bytes, if it does not."""
+
+    @property
+    def supports(self) -> bool:
+        return self.verdict in ("better", "fixed") and not self.caveat
+
+    @property
+    def cited(self) -> Cited:
+        return Cited(id=self.id, digest=self.digest, variant=self.variant, verdict=self.verdict)
+
+
+class Proof:
+    def __init__(self, repository: Repository) -> None:
+        self._repository = repository
+        self._cache = FileCache(repository.worktree, "proof", self._read)
+
+    def evidence(
+        self, path: str, baseline: str | None, candidate: str | None, required: Iterable[str] = ()
+    ) -> list[Evidence]:
+        """`required` names the cases that an experiment must have run."""
+        if baseline is None or candidate is None:
+            return []
+        ids = [
+            id
+            for id, it in sorted(self._repository.records.experiments.items())
+            if it["subject"]["path"] == path
+            and it["digests"][0] == baseline
+            and candidate in it["digests"][1:]
+        ]
+        return [self._of(id, candidate, set(required)) for id in ids]
+
+    def save(self) -> None:
+        self._cache.save()
+
+    def _of(self, id: str, candidate: str, required: set[str]) -> Evidence:
+        digest, cases, variants = self._cache.get(self._repository.path_of("experiment", id))
+        is_tuned, name, verdict, counts = min(it[1:] for it in variants if it[0] == candidate)
+        caveat = None
+        if is_tuned:
+            caveat = "the variant also differs in its model or settings"
+        elif lacking := required.difference(cases):
+            caveat = f"it did not run the protected case {min(lacking)}"
+        hypothesis = self._repository.records.experiments[id]["hypothesis"]
+        return Evidence(id, digest, name, verdict, hypothesis, counts, caveat)
+
+    def _read(self, path: str) -> tuple[str, list[str], list[tuple[Any, ...]]]:
+        """The verdicts are recomputed from the trials. What the record states is never taken."""
+        from apex_refinery.checks.results import recomputed
+
+        record = self._repository.read_record("experiment", stem_of(path))
+        verdict, problem = recomputed(record)
+        (_, baseline), *others = record["variants"].items()
+        variants = [
+            (
+                it["digest"],
+                any(it[key] != baseline[key] for key in ("model", "settings")),
+                name,
+                "invalid" if problem or not verdict else verdict.comparisons[name].verdict,
+                f"{_passed(it)} trials passed, against {_passed(baseline)}",
+            )
+            for name, it in others
+        ]
+        return substance("experiment", record), [case["id"] for case in record["cases"]], variants
+
+
+def _passed(variant: dict[str, Any]) -> str:
+    return f"{variant['passed']:,} of {variant['passed'] + variant['failed']:,}"

@@ -1,0 +1,112 @@
+"""Which of the changes that a branch removes need an approval to go."""
+
+from collections.abc import Iterator
+
+from apex_refinery.base.findings import Finding
+from apex_refinery.checks import rules
+from apex_refinery.checks.branch import Branch
+from apex_refinery.checks.inspection import Inspection
+from apex_refinery.policy.approvers import objections_to_approver
+from apex_refinery.policy.policies import Policy
+from apex_refinery.store.acceptance import accepted_subjects
+from apex_refinery.store.facts import Approval, Change
+
+
+def findings(inspection: Inspection, branch: Branch) -> Iterator[Finding]:
+    undone = _newest_promotions_undone(inspection, branch)
+    for path, change in branch.gone_changes.items():
+        for policy in _policies_of(inspection, change):
+            reason = _what_is_lost(inspection, branch, change, undone) or _if_guarded(
+                inspection, change, policy, undone
+            )
+            if reason and not _is_approved(inspection, change, policy):
+                remedy = f"Restore it, or have its removal approved: `apex approve {change['id']} --removal`."
+                is_advice = policy.level == "observe" or policy.approved_by == "host"
+                yield rules.POLICY_REMOVAL.at(
+                    path, reason, remedy=remedy, severity="warning" if is_advice else None
+                )
+    yield from _of_redacted_cases(inspection, branch)
+
+
+def subjects_of(inspection: Inspection, branch: Branch, approval: Approval) -> set[str | None]:
+    """Taken from what it acts on, because what it says of itself could name a laxer subject."""
+    paths = {approval["subject"]["path"]}
+    for records in (inspection.records, branch.records_at_base):
+        touched = [
+            records.cases.get(approval["target"] or ""),
+            *map(records.approvals.get, approval["overrules"]),
+        ]
+        paths.update(it["subject"]["path"] for it in touched if it)
+        promoted = records.decisions.promotions.values()
+        paths.update(it["path"] for it in promoted if approval["target"] in it.get("cases", ()))
+    return paths
+
+
+def _policies_of(inspection: Inspection, change: Change) -> list[Policy]:
+    if change["action"] == "approve" and not change["subject"]:
+        return inspection.policies.stated
+    paths: list[str | None] = [accepted["path"] for accepted in change["accepts"]] or [change["subject"]]
+    return list({repr(it): it for it in map(inspection.policies.of, paths)}.values())
+
+
+def _newest_promotions_undone(inspection: Inspection, branch: Branch) -> dict[str, str]:
+    """By change id, the subject of each gone promotion that was the newest of an unfrozen subject."""
+    gone = [
+        it for it in branch.gone_changes.values() if it["action"] == "promote" and len(it["accepts"]) == 1
+    ]
+    accepted = accepted_subjects(branch.records_at_base.changes.values()) if gone else {}
+    located = ((it["id"], it["accepts"][0]["path"]) for it in gone)
+    return {
+        id: path
+        for id, path in located
+        if list(accepted[path].heads) == [id] and not inspection.policies.of(path).frozen
+    }
+
+
+def _what_is_lost(
+    inspection: Inspection, branch: Branch, change: Change, undone: dict[str, str]
+) -> str | None:
+    """What no policy lets go unasked."""
+    at_base, retired = branch.records_at_base, inspection.records.decisions.retired_cases
+    protected = at_base.decisions.protected_cases
+    for added in (it for it in change["records"] if it["path"] in branch.removed):
+        decided = at_base.approvals.get(added["id"])
+        if decided and decided["decision"] == "rejected":
+            return f"removing it drops the rejection {added['id']}"
+        if added["id"] in protected and protected[added["id"]] not in undone and added["id"] not in retired:
+            return f"removing it drops the protected case {added['id']}"
+    for case, promotion in protected.items():
+        if promotion == change["id"] and promotion not in undone and case not in retired:
+            return f"removing it takes {case} out of the permanent set"
+    return None
+
+
+def _if_guarded(inspection: Inspection, change: Change, policy: Policy, undone: dict[str, str]) -> str | None:
+    if change["id"] in undone or not (policy.needs_approval or (policy.is_strict and change["accepts"])):
+        return None
+    # A squash puts the whole chain into the promotion's commit, and its revert takes all of that.
+    needed = {id for it in inspection.records.changes.values() for id in it.get("rests_on", ())}
+    is_of_its_chain = change["subject"] in undone.values() and not change["accepts"]
+    if is_of_its_chain and needed.isdisjoint(added["id"] for added in change["records"]):
+        return None
+    return f"this {change['action']} change is removed with no approval (policy: {policy.describe()})"
+
+
+def _is_approved(inspection: Inspection, change: Change, policy: Policy) -> bool:
+    granted = (it for it in inspection.records.decisions.granted("removal") if it["target"] == change["id"])
+    return any(not any(objections_to_approver(inspection.repository, policy, it, ())) for it in granted)
+
+
+def _of_redacted_cases(inspection: Inspection, branch: Branch) -> Iterator[Finding]:
+    for case in inspection.records.decisions.protected_cases:
+        path = inspection.repository.path_of("case", case)
+        if path in inspection.records.redacted:
+            remedy = f"Have it retired first: `apex approve {case} --retire`."
+            yield rules.POLICY_REMOVAL.at(
+                path, "a protected case cannot run once it is redacted", remedy=remedy
+            )
+        elif (
+            case not in inspection.records.cases
+            and case not in branch.records_at_base.decisions.protected_cases
+        ):
+            yield rules.POLICY_REMOVAL.at(path, "a promotion protects this case, and it is not there")

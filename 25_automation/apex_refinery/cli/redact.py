@@ -1,0 +1,37 @@
+from pathlib import Path
+
+import click
+
+from apex_refinery.cli import options, output
+from apex_refinery.promotion.redacting import redact
+
+_HISTORY = "Git history, and every clone, still holds the text. If it was a secret, revoke it."
+
+
+@click.command("redact")
+@click.argument("id")
+@click.option("--reason", metavar="TEXT", required=True, help="Why. Do not repeat the private text.")
+@options.text_option(
+    "--text", multiple=True, help="Only this text; `-` reads it from standard input. Repeatable."
+)
+@options.commit_option
+@options.dry_run_option
+@output.json_option
+def command(
+    id: str, reason: str, text: tuple[str, ...], commit: bool | None, dry_run: bool, as_json: bool
+) -> None:
+    """Replace private text in a record with a tombstone."""
+    texts = [it.strip("\n") for it in options.Inputs().literal(text)]
+    done = redact(Path.cwd(), id, reason, output.notify, texts=texts, commit=commit, dry_run=dry_run)
+    if as_json:
+        output.print_json({**done._asdict(), "dry_run": dry_run, "warning": _HISTORY})
+        return
+    if done.id is None:
+        output.say(f"{id} has no text left to redact.", bold=True)
+    else:
+        output.say(f"Dry run: would redact {id}." if dry_run else f"Redacted {id} as {done.id}.", bold=True)
+        committed = None if dry_run else output.committed(done.commit, done.branch)
+        output.fields({"files": "\n".join(done.files), "commit": committed})
+    output.say(_HISTORY, fg="yellow")
+    for other in done.also_in:
+        output.next_step(f"apex redact {other} --reason TEXT", "it holds some of the same text")

@@ -1,0 +1,92 @@
+"""Putting other bytes in a subject's place, for a promotion or a rollback."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+
+from apex_refinery.base.errors import ApexError, Refusal, Unreadable
+from apex_refinery.checks.inspection import Inspection
+from apex_refinery.store.facts import Raised
+from apex_refinery.store.files import content_hash
+from apex_refinery.store.git import nul_split
+from apex_refinery.store.transaction import Rewrite
+from apex_refinery.subjects import manifests
+from apex_refinery.subjects.candidate import changed_names
+from apex_refinery.subjects.lines import with_line_ends_of
+from apex_refinery.subjects.past import Past, Version
+from apex_refinery.subjects.subject import Subject
+
+
+def rewrites(present: Version, wanted: Version) -> dict[str, Rewrite]:
+    """By path. A file keeps the line ends that it has in this checkout."""
+    edits = {}
+    for name in changed_names(present.content, wanted.content):
+        old = present.stored(name) if name in present.content.files else None
+        new = wanted.stored(name) if name in wanted.content.files else None
+        if new is not None and new == wanted.content.files[name]:
+            new = with_line_ends_of(old, new)
+        expected = None if old is None else content_hash(old)
+        edits[present.subject.prefix + name] = Rewrite(new, expected, name in wanted.content.executable)
+    # Removals go first, so that a file can give way to a folder.
+    return dict(sorted(edits.items(), key=lambda pair: pair[1].data is not None))
+
+
+def over_the_working_tree(past: Past, before: Version, wanted: Version) -> dict[str, Rewrite]:
+    """An edit that already lies in the working tree is written again, so that it is committed too."""
+    present = past.present()
+    assert present
+    prefix, edits = present.subject.prefix, rewrites(present, wanted)
+    for name in changed_names(before.content, wanted.content):
+        data = present.stored(name) if name in present.content.files else None
+        edits.setdefault(prefix + name, Rewrite(data, None if data is None else content_hash(data)))
+    return edits
+
+
+def plugin_rises(inspection: Inspection, subject: Subject) -> list[manifests.Rise]:
+    """In the manifests around the subject. Those inside any subject are that subject's own bytes."""
+    inventory = inspection.inventory
+
+    def lookup(path: str) -> bytes | None:
+        with suppress(OSError, Unreadable):
+            if inventory.lists(path) and inventory.follow(path) == path:
+                return inventory.source.read(path)
+        return None
+
+    rises = manifests.rises(subject.prefix.removesuffix("/"), lookup)
+    return [rise for rise in rises if inventory.owner(rise.path) is None]
+
+
+def described(rises: Iterable[manifests.Rise]) -> list[Raised]:
+    return [Raised(path=it.path, before=it.before, after=it.after) for it in rises]
+
+
+def manifest_rewrites(inspection: Inspection, rises: Iterable[manifests.Rise]) -> dict[str, Rewrite]:
+    return {it.path: Rewrite(it.data, inspection.files.fingerprint(it.path)) for it in rises}
+
+
+def require_own_work_safe(
+    inspection: Inspection, paths: Iterable[str], manifest_paths: Iterable[str]
+) -> None:
+    """Our commit must not take in the user's other edits, nor replace what only their index holds."""
+    shared = set(manifest_paths)
+    status = inspection.repository.worktree.git(
+        *("--no-optional-locks", "--literal-pathspecs", "status", "--porcelain", "-z", "--no-renames"),
+        *("--untracked-files=all", "--", *paths, *shared),
+    )
+    for row in nul_split(status):
+        if row[3:] in shared or (row[0] not in " ?" and row[1] != " "):
+            raise Refusal(
+                f"{row[3:]} has uncommitted edits, and would be rewritten.",
+                "Commit or stash them, then rerun.",
+            )
+
+
+def confirmed(inspection: Inspection, subject: Subject, digest: str | None) -> Inspection:
+    """Reads the subject afresh, after it is written and before it is committed."""
+    fresh = Inspection(inspection.repository)
+    now = fresh.inventory.same_subject(subject)
+    if now is None or now.digest != digest:
+        raise ApexError(
+            f"{subject.path} does not have the expected digest once it is written. Nothing was kept.",
+            "Something else may have edited it meanwhile, or a symbolic link differs. Look, then rerun.",
+        )
+    return fresh

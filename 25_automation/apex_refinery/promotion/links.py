@@ -1,0 +1,117 @@
+"""One change of a subject, with everything that stands behind it."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from apex_refinery.checks.demands import Step
+from apex_refinery.checks.gates import chain
+from apex_refinery.checks.inspection import Inspection
+from apex_refinery.checks.proof import Evidence
+from apex_refinery.policy import approvers, signatures
+from apex_refinery.store.facts import Acceptance, Approval, Change
+from apex_refinery.store.views.entries import entry_of_reverted
+from apex_refinery.store.views.plan import ledger_rows_in_history
+
+
+class Link(NamedTuple):
+    change: str
+    action: str
+    at: str
+    author: str | None
+    undone: str | None
+    """`rolled back` or `reverted`, if it was."""
+    facts: dict[str, str]
+    """By label, in reading order."""
+    proposal: str | None = None
+    evidence: tuple[Evidence, ...] = ()
+    approval: str | None = None
+    is_override: bool = False
+    problems: tuple[str, ...] = ()
+
+
+def link_of(inspection: Inspection, change: Change, accepted: Acceptance) -> Link:
+    records, step = inspection.records, Step(inspection, change["action"], accepted)
+    approval = records.approvals.get(accepted.get("approval", ""))
+    evidence = [it for it in step.evidence() if approval and it.cited in approval["evidence"]]
+    facts = {
+        **(
+            _of_proposal(inspection, accepted)
+            if change["action"] == "promote"
+            else {"reason": change["summary"]}
+        ),
+        "undoes": ", ".join(
+            step.history[id].get("proposal", id) for id in accepted.get("undoes", ()) if id in step.history
+        ),
+        "trials": "\n".join(map(trials_text, evidence))
+        or ("" if change["action"] in ("init", "rollback") else "none"),
+        "guarded by": ", ".join(
+            records.cases[id]["name"] for id in accepted.get("cases", ()) if id in records.cases
+        ),
+        **(_of_approval(step, approval) if approval else {}),
+    }
+    return Link(
+        *(change["id"], change["action"], change["at"], change["author"]),
+        undone="rolled back" if change["id"] in records.decisions.undone_by else None,
+        facts={label: text for label, text in facts.items() if text},
+        proposal=accepted.get("proposal"),
+        evidence=tuple(evidence),
+        approval=accepted.get("approval"),
+        is_override=bool(change.get("override")),
+        problems=tuple(it.message for it in chain.of_step(change, step)),
+    )
+
+
+def reverted_links(inspection: Inspection, paths: set[str]) -> Iterator[Link]:
+    """Promotions that `git revert` took away. History stands in for a ledger that has not caught up."""
+    records, ledger = inspection.records, inspection.views.ledger
+    lost = (it for it in ledger_rows_in_history(inspection.repository) if "/" not in it["id"])
+    ledger = ledger._replace(
+        reverted={it["id"]: it for it in lost if it["id"] not in records.changes} | ledger.reverted
+    )
+    for row in ledger.reverted.values():
+        if row["action"] == "promote" and row.get("subject") in paths:
+            notes = entry_of_reverted(row, records, ledger).notes
+            yield Link(row["id"], "promote", str(row.get("date")), row.get("author"), "reverted", notes)
+
+
+def trials_text(evidence: Evidence) -> str:
+    caveat = f" It does not count: {evidence.caveat}." if evidence.caveat else ""
+    return f"{evidence.verdict} in {evidence.id}: {evidence.counts}.{caveat}"
+
+
+def _of_proposal(inspection: Inspection, accepted: Acceptance) -> dict[str, str]:
+    records, id = inspection.records, accepted.get("proposal", "")
+    if id not in records.proposals:
+        return {"proposal": f"{id}, which is gone"}
+    record = inspection.repository.read_record("proposal", id)
+    filed = records.added_by.get(inspection.repository.path_of("proposal", id), [])
+    return {
+        "failure": record["failure"],
+        "seen as": "\n".join(record["evidence"]),
+        "mistakes": ", ".join(record["mistakes"]),
+        "cause": record["root_cause"] or "",
+        "proposal": id + "".join(f", by {it['author']}" for it in filed[:1] if it["author"]),
+        "patch": record["patch_summary"] or "",
+    }
+
+
+def _of_approval(step: Step, approval: Approval) -> dict[str, str]:
+    if approval["method"] == "host":
+        return {"approval": "left to the git host's required review. This cannot be verified offline."}
+    return {
+        "approval": f"{approval['id']}, by {approval['approver']}",
+        "signature": _signature(step, approval),
+        "because": approval["reason"] or "",
+        "OVERRIDE": f"of {', '.join(approval['waives'])}: {approval['override_reason']}"
+        * bool(approval["waives"]),
+    }
+
+
+def _signature(step: Step, approval: Approval) -> str:
+    if not approval["signature"]:
+        return "none, so the approval guards against accidents only"
+    if approvers.is_listed_signer(step.inspection.repository, step.policy, approval):
+        return f"verified against {step.policy.allowed_signers}"
+    if signatures.is_intact(approval):
+        return "intact, but its key is not among today's allowed signers"
+    return "INVALID: the record was altered after it was signed"

@@ -1,0 +1,74 @@
+"""`apex why`: the failure, the trials and the person behind a subject's text."""
+
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from apex_refinery.base.errors import ApexError
+from apex_refinery.base.redaction import redact
+from apex_refinery.base.text import count
+from apex_refinery.checks.inspection import Inspection, inspecting
+from apex_refinery.promotion.blame import origin_of
+from apex_refinery.promotion.links import Link, link_of, reverted_links
+from apex_refinery.proposals.targets import Target, keys_of, resolve_skill
+from apex_refinery.store.session import Notify
+from apex_refinery.subjects.candidate import as_it_stands
+from apex_refinery.subjects.edits import as_text, lines_of
+from apex_refinery.subjects.subject import Subject
+
+
+class Why(NamedTuple):
+    skill: str
+    path: str
+    chain: list[Link]
+    """Newest first. For a line, the one change that brought it."""
+    note: str | None = None
+    """Why there is no chain of proof, where there is none."""
+    file: str | None = None
+    line: int | None = None
+    text: str | None = None
+
+
+def why(folder: Path, typed: str, notify: Notify) -> Why:
+    """`typed` is a skill or one of its files, with `:LINE` if one line is meant."""
+    numbered = re.fullmatch(r"(.+):(\d{1,9})", typed)
+    with inspecting(folder, notify) as inspection:
+        inspection.records.require_readable()
+        target = resolve_skill(inspection, numbered[1] if numbered else typed, folder)
+        assert target.subject
+        if numbered:
+            name = _file_named(inspection, target.subject, folder / numbered[1])
+            return _of_line(inspection, target, target.subject, name, int(numbered[2]))
+        return _of_subject(inspection, target, target.subject)
+
+
+def _of_subject(inspection: Inspection, target: Target, subject: Subject) -> Why:
+    keys = keys_of(inspection, target)
+    steps = ((it, step) for it in inspection.records.changes.values() for step in it["accepts"])
+    chain = [link_of(inspection, it, step) for it, step in steps if step["path"] in keys and step["digest"]]
+    chain = sorted([*chain, *reverted_links(inspection, keys)], key=lambda link: link.at, reverse=True)
+    accepted, note = inspection.accepted.get(subject.path), None
+    if not (accepted and accepted.settles_on(subject.digest)):
+        note = "No change record accepts it as it stands, so its newest edits have no chain."
+    elif not any(link.action == "promote" and not link.undone for link in chain):
+        note = "No line of it has a chain of proof: no promotion stands."
+    return Why(target.name, subject.path, chain, note)
+
+
+def _of_line(inspection: Inspection, target: Target, subject: Subject, name: str, line: int) -> Why:
+    content, file = as_it_stands(inspection.inventory, subject), subject.prefix + name
+    lines = lines_of(as_text(content.files.get(name, b""))[0] or "")
+    if not 1 <= line <= len(lines):
+        raise ApexError(f"{file} has {count(len(lines), 'line')} of text.", "Give the number of one of them.")
+    origin = origin_of(inspection, subject, content, name, line)
+    chain = (
+        [link_of(inspection, inspection.records.changes[origin.change], origin.step)] if origin.step else []
+    )
+    note = origin.gap and f"This line has no chain of proof: {origin.gap}."
+    return Why(target.name, subject.path, chain, note, file, line, redact(lines[line - 1].rstrip()))
+
+
+def _file_named(inspection: Inspection, subject: Subject, typed: Path) -> str:
+    root = inspection.repository.root
+    named = (name for name in subject.hashes if typed.resolve() == (root / subject.prefix / name).resolve())
+    return next(named, None) or inspection.inventory.instructions(subject)[len(subject.prefix) :]
