@@ -19,6 +19,8 @@ def _scratch_git_and_agent_settings(tmp_path_factory):
         patch.setenv("GIT_CONFIG_NOSYSTEM", "1")
         patch.setenv("GIT_EDITOR", "true")
         patch.setenv("PI_CODING_AGENT_DIR", str(folder / "pi"))
+        # Where the link to a governed checkout is kept.
+        patch.setenv("XDG_STATE_HOME", str(folder / "state"))
         yield
 
 

@@ -44,7 +44,7 @@ NEED_A_BASE = ("history", "policy")
 
 def check(folder: Path, notify: Notify, gates: Sequence[str] = (), base: str | None = None) -> Report:
     """Run the named gates, or all of them."""
-    with inspecting(folder, notify, base=base) as inspection:
+    with inspecting(folder, notify, base=base, follows_link=False) as inspection:
         return checked(inspection, gates)
 
 
@@ -56,7 +56,7 @@ def checked(inspection: Inspection, gates: Sequence[str]) -> Report:
 
 def check_views(folder: Path, notify: Notify) -> Report:
     """`sync --check`: whether a sync has work to do, even where the settings let views lag."""
-    with inspecting(folder, notify) as inspection:
+    with inspecting(folder, notify, follows_link=False) as inspection:
         return report_of(inspection, {"registry": list(registry.findings(inspection, strict=True))})
 
 

@@ -117,10 +117,16 @@ class Inspection:
 
 @contextmanager
 def inspecting(
-    folder: Path, notify: Notify, *, base: str | None = None, to_write: bool = False, dry_run: bool = False
+    folder: Path,
+    notify: Notify,
+    *,
+    base: str | None = None,
+    to_write: bool = False,
+    dry_run: bool = False,
+    follows_link: bool = True,
 ) -> Iterator[Inspection]:
-    """Open the repository that holds `folder`. A command that writes holds the lock throughout."""
-    worktree = settled_worktree(folder, notify, dry_run=dry_run)
+    """Open the repository that holds `folder`, or the linked one. A writer holds the lock throughout."""
+    worktree = settled_worktree(folder, notify, dry_run=dry_run, follows_link=follows_link)
     with locked(worktree, notify) if to_write and not dry_run else nullcontext():
         listing = start_listing(worktree)
         repository = Repository(worktree)

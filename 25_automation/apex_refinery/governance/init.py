@@ -32,7 +32,7 @@ class Initialised(NamedTuple):
 
 
 def init(folder: Path, options: InitOptions, notify: Notify) -> Initialised:
-    worktree = settled_worktree(folder, notify, dry_run=options.dry_run)
+    worktree = settled_worktree(folder, notify, dry_run=options.dry_run, follows_link=False)
     with nullcontext() if options.dry_run else locked(worktree, notify):
         repository, new_settings, restored = _open(worktree, folder, options, notify)
         commit = will_commit(repository, options.commit, dry_run=options.dry_run)

@@ -21,7 +21,7 @@ _HEADINGS = {"promote": "promotion", "record": "direct edit", "rollback": "rollb
 def check_and_summarise(
     folder: Path, notify: Notify, gates: Sequence[str], base: str | None
 ) -> tuple[Report, str]:
-    with inspecting(folder, notify, base=base) as inspection:
+    with inspecting(folder, notify, base=base, follows_link=False) as inspection:
         report = checked(inspection, gates)
         return report, redact("\n".join([*_of_findings(report), *_of_branch(inspection)]))
 

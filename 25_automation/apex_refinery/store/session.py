@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from apex_refinery.base import limits
+from apex_refinery.base import limits, link
 from apex_refinery.base.errors import ApexError
 from apex_refinery.store.git import Worktree
 from apex_refinery.store.journal import Journal
@@ -20,13 +20,28 @@ def inside_own_commit() -> bool:
     return IN_TRANSACTION in os.environ
 
 
-def settled_worktree(folder: Path, notify: Notify, *, dry_run: bool = False) -> Worktree:
+def settled_worktree(
+    folder: Path, notify: Notify, *, dry_run: bool = False, follows_link: bool = True
+) -> Worktree:
     """The working tree with no action half done. Takes the lock only if one is."""
-    worktree = Worktree.containing(folder)
+    worktree = Worktree.containing(_own_or_linked(folder, notify) if follows_link else folder)
     if Journal.location(worktree).exists() and not inside_own_commit():
         with locked(worktree, notify):
             pass
     return replace(worktree, keeps_caches=not dry_run)
+
+
+def _own_or_linked(folder: Path, notify: Notify) -> Path:
+    linked = link.linked_root()
+    if linked is None or link.own_root(str(folder)):
+        return folder
+    if not link.is_governed(linked):
+        raise ApexError(
+            f"This project is not governed, and the linked checkout {linked} is gone or no longer governed.",
+            "Run `apex install AGENT --user` in the governed checkout, or `apex init` here.",
+        )
+    notify(f"This project is not governed, so Apex reads and files in the linked checkout {linked}.")
+    return Path(linked)
 
 
 @contextmanager
