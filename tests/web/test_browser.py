@@ -63,6 +63,26 @@ def test_a_blind_review_by_keyboard_alone(page, study, site):
     assert [it["variant"] for it in study.report("--json").json["human"]["ratings"]] == ["placebo", None]
 
 
+def test_from_the_queue_to_an_approval_and_the_history_by_keyboard(page, study, site):
+    page.goto(site.url)
+    follow(page, "j", "Enter")
+    expect(page.locator(".diff code.new.changed").last).to_have_text("Begin with 'fix: ' always.")
+    assert page.locator(".quote").inner_text() == study.hostile.encode("unicode_escape").decode()
+    expect(page.get_by_role("region", name="Evidence")).to_contain_text(f"Better as directive in {study.id}")
+    head = study.repo.head
+    keys(page, "a")
+    expect(page.get_by_role("button", name="Approve")).to_be_focused()
+    assert study.repo.head == head
+    follow(page, "Enter")
+    expect(page.get_by_role("region", name="Decision")).to_contain_text(f"apex promote {study.proposal}")
+    study.repo.apex("promote", study.proposal)
+    follow(page, "s")
+    follow(page, "/", *"commit", "Enter", "Enter")
+    expect(page.locator(".timeline h2")).to_have_text(["Promotion", "First record"])
+    follow(page, "j", "Tab", "Enter")
+    expect(page.locator("h1")).to_have_text("Name the prefix promoted")
+
+
 def test_a_large_experiment_is_filtered_and_shown_in_parts(page, study, site):
     def answer(request):
         return "fix: it" if ("fix: " in request.system) != request.prompt.endswith(" 170") else "Fixed it"
@@ -85,7 +105,8 @@ def test_a_large_experiment_is_filtered_and_shown_in_parts(page, study, site):
 
 def test_pages_fit_a_phone_in_light_and_dark(page, study, site):
     page.set_viewport_size({"width": 340, "height": 700})
-    for path in ("experiments", study.path, f"{study.path}/case?name=c1", f"{study.path}/blind/3"):
+    paths = ["", f"proposals/{study.proposal}", "skills", "history?skill=greet", "experiments", study.path]
+    for path in (*paths, f"{study.path}/case?name=c1", f"{study.path}/blind/3"):
         page.goto(site.url + path)
         assert page.evaluate("document.documentElement.scrollWidth") <= 340, path
     body = page.locator("body")

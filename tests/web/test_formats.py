@@ -18,6 +18,14 @@ def test_a_transcript_says_where_it_comes_from(study, site):
     assert "capped output" in long_case(study) and "THE END" not in long_case(study)
 
 
+def test_a_redacted_experiment_shows_no_transcript_that_was_left_behind(study):
+    kept = f".git/apex/runs/{study.id}/transcripts.jsonl"
+    transcripts = study.repo.read(kept)
+    study.repo.apex("redact", study.id, "--reason", "Private")
+    study.repo.write(kept, transcripts)
+    assert "Took care" in transcripts and "Took care" not in study.report("--format", "html").out
+
+
 def test_markdown_keeps_text_as_text(study):
     html = pyromark.html(study.report("--format", "markdown").out, options=pyromark.Options.ENABLE_TABLES)
     assert "names the &lt;b&gt;prefix&lt;/b&gt; | more [messages](x) carry it." in html

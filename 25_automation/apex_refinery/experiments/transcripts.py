@@ -49,6 +49,9 @@ def read(
 
 def transcripts_of(repository: Repository, id: str, trials: list[Trial], notify: Notify) -> list[Transcript]:
     """In the order of `trials`."""
+    if repository.path_of("experiment", id) in repository.records.redacted:
+        # If it was redacted in another clone, the run's folder here still holds the text.
+        return list(map(from_record, trials))
     places: dict[Source, Path] = {
         "committed": repository.root / repository.path_of("experiment", id, ".jsonl"),
         "run": run_folders.folder_of(repository.worktree, id) / journal.TRANSCRIPTS,

@@ -6,6 +6,8 @@ from difflib import SequenceMatcher
 from itertools import zip_longest
 from typing import NamedTuple
 
+from apex_refinery.subjects.edits import lines_of
+
 _CONTEXT_LINES = 3
 # Matching is quadratic at worst, so a longer line is marked whole.
 _MOST_WORDS = 1_000
@@ -16,6 +18,7 @@ class Line(NamedTuple):
     number: int
     pieces: list[tuple[str, bool]]
     """Its text, and for each piece whether that is what changed."""
+    is_ended: bool
 
 
 class Block(NamedTuple):
@@ -31,7 +34,9 @@ class Diff(NamedTuple):
 
 
 def side_by_side(before: str, after: str) -> Diff:
-    old, new = _lines(before), _lines(after)
+    if not re.search(r"(?<!\r)\n", before + after):  # CRLF is shown only where line ends are mixed.
+        before, after = before.replace("\r\n", "\n"), after.replace("\r\n", "\n")
+    old, new = lines_of(before), lines_of(after)
     blocks, removed, added = list[Block](), 0, 0
     for tag, i, i_end, j, j_end in SequenceMatcher(None, old, new).get_opcodes():
         pairs = zip_longest(_numbered(old, i, i_end), _numbered(new, j, j_end))
@@ -43,13 +48,9 @@ def side_by_side(before: str, after: str) -> Diff:
     return Diff(blocks, removed, added)
 
 
-def _lines(text: str) -> list[str]:
-    """Only a line feed ends a line. Any other separator is there to be seen."""
-    return re.findall(r"[^\n]*\n|[^\n]+", text)
-
-
 def _numbered(lines: Sequence[str], start: int, end: int) -> Iterator[Line]:
-    return (Line(index + 1, [(lines[index].removesuffix("\n"), False)]) for index in range(start, end))
+    for number, line in enumerate(lines[start:end], start + 1):
+        yield Line(number, [(line.removesuffix("\n"), False)], line.endswith("\n"))
 
 
 def _folded(rows: list[tuple[Line | None, Line | None]], is_first: bool, is_last: bool) -> list[Block]:
@@ -70,9 +71,6 @@ def _with_words_marked(old: Line | None, new: Line | None) -> tuple[Line | None,
     if matcher.ratio() < _LEAST_LIKENESS:
         return old, new
     steps = matcher.get_opcodes()
-    return (
-        Line(
-            old.number, [("".join(before[i:end]), tag != "equal") for tag, i, end, _, _ in steps if i < end]
-        ),
-        Line(new.number, [("".join(after[j:end]), tag != "equal") for tag, _, _, j, end in steps if j < end]),
-    )
+    removed = [("".join(before[i:end]), tag != "equal") for tag, i, end, _, _ in steps if i < end]
+    added = [("".join(after[j:end]), tag != "equal") for tag, _, _, j, end in steps if j < end]
+    return old._replace(pieces=removed), new._replace(pieces=added)

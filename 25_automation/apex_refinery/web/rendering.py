@@ -16,7 +16,7 @@ from apex_refinery.web.text import marked, spelled_out
 _TONES = {
     **dict.fromkeys(("better", "fixed", "passed", "improved", "approved", "promoted", "recorded"), "good"),
     **dict.fromkeys(("worse", "invalid", "failed", "broken", "rejected", "reverted", "rolled back"), "bad"),
-    **dict.fromkeys(("inconclusive", "dropped", "error", "draft", "changed", "lapsed", "stale"), "warn"),
+    **dict.fromkeys(("inconclusive", "dropped", "error", "draft", "changed", "lapsed", "new"), "warn"),
     "open": "info",
 }
 

@@ -1,6 +1,6 @@
 """Every address, below the token."""
 
-from apex_refinery.web import experiment_pages
+from apex_refinery.web import experiment_pages, proposal_pages
 from apex_refinery.web.visit import Page, View, Visit
 
 
@@ -10,7 +10,12 @@ def _not_found(visit: Visit) -> Page:
 
 _SHEET = "/experiments/{id}/blind/{number:[0-9]{1,9}}"
 ROUTES: list[tuple[str, str, View]] = [
-    ("GET", "/", experiment_pages.listing),
+    ("GET", "/", proposal_pages.queue),
+    ("GET", "/proposals/{id}", proposal_pages.proposal),
+    ("POST", "/proposals/{id}/approve", proposal_pages.approve),
+    ("POST", "/proposals/{id}/reject", proposal_pages.reject),
+    ("GET", "/skills", proposal_pages.skills),
+    ("GET", "/history", proposal_pages.history),
     ("GET", "/experiments", experiment_pages.listing),
     ("GET", "/experiments/{id}", experiment_pages.experiment),
     ("GET", "/experiments/{id}/case", experiment_pages.case),

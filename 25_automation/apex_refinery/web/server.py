@@ -12,13 +12,13 @@ from pathlib import Path
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from apex_refinery.base.errors import ApexError, Refusal
+from apex_refinery.base.errors import ApexError
 from apex_refinery.base.redaction import redact
 from apex_refinery.checks.inspection import inspecting
 from apex_refinery.store.session import Notify
 from apex_refinery.web.guards import HOST, Gate, add_headers
 from apex_refinery.web.routes import ROUTES
-from apex_refinery.web.visit import Page, Redirect, View, Visit
+from apex_refinery.web.visit import Page, Redirect, View, Visit, status_of
 
 
 @asynccontextmanager
@@ -74,7 +74,7 @@ class _Site:
         try:
             return view(visit)
         except ApexError as error:
-            status, said = 409 if isinstance(error, Refusal) else 400, (error.message, error.remedy)
+            status, said = status_of(error), (error.message, error.remedy)
         except OSError as error:
             remedy = "Check that you may use it and that the disk has room, then try again."
             status, said = 500, (f"{error.filename or 'A file'}: {error.strerror or error}.", remedy)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from apex_refinery.base.errors import ApexError
+from apex_refinery.base.errors import ApexError, Refusal
 from apex_refinery.web.rendering import address, render
 
 
@@ -43,3 +43,7 @@ class Visit(NamedTuple):
 
 
 View = Callable[[Visit], Page | Redirect]
+
+
+def status_of(error: ApexError) -> int:
+    return 409 if isinstance(error, Refusal) else 400

@@ -125,7 +125,7 @@ function setUpGrid() {
 // A key reaches a button that decides something only by moving the focus to it.
 function press(target) {
   target.focus();
-  if (!target.matches("textarea, [type=search], [type=text], [data-focus-only]")) target.click();
+  if (!target.matches("textarea, [type=search], [data-focus-only]")) target.click();
 }
 
 function moveThroughRows(step) {
