@@ -32,3 +32,11 @@ PATTERN_SECONDS = 2
 SEARCH_TERMS = 64
 LESSON_CHARACTERS = 20_000
 REMEMBERED_FAILURES = 500
+TASK_CHARACTERS = 200_000
+# What a retry keeps of one attempt: its log, the agent's last words, and the files that it changed.
+FAILURE_CHARACTERS = 4_000
+ACCOUNT_CHARACTERS = 800
+LISTED_FILES = 50
+# What a retry watches: the files outside git, and each file that is read for weakened checks.
+WATCHED_FILES = 50_000
+WATCHED_FILE_BYTES = 1 * MEGABYTE

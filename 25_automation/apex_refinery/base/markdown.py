@@ -30,6 +30,11 @@ def quote(text: str) -> str:
     return "\n".join(f"> {line}".rstrip() for line in lines)
 
 
+def block(text: str) -> str:
+    """In a fence that the text cannot close."""
+    return "\n".join(_fenced(text, "text"))
+
+
 def diff(text: str) -> str:
     # git's whitespace check objects to a space before a tab, which a context line would be.
     return "\n".join(line.expandtabs(4) if line[:1] == " " else line for line in _fenced(text, "diff"))

@@ -20,6 +20,7 @@ COMMANDS = {
     "Propose": {"improve-skill": "improve_skill", "plan": "plan", "context": "context"},
     "Look": {"status": "status", "list": "listing", "show": "show", "memory": "memory", "why": "why"},
     "Validate": {"lint": "lint", "check": "check", "sync": "sync", "record": "record", "redact": "redact"},
+    "Learn from failure": {"retry": "retry"},
     "Measure": {"cases": "cases", "experiment": "experiment", "review": "review"},
     "Decide": {"approve": "approve", "reject": "reject", "promote": "promote", "rollback": "rollback"},
 }

@@ -1,6 +1,6 @@
 """The one memory search: what the records say of each subject, and the local notes."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -36,14 +36,21 @@ class Found(NamedTuple):
 
 
 def search(
-    folder: Path, query: str, notify: Notify, *, skill: str | None = None, limit: int = DEFAULT_LIMIT
+    folder: Path,
+    query: str,
+    notify: Notify,
+    *,
+    skill: str | None = None,
+    limit: int = DEFAULT_LIMIT,
+    kinds: Collection[str] = (),
 ) -> Found:
     """Best first, and among equals newest first. Where Apex does not govern, there are only local notes."""
     if not has_words(query):
         raise ApexError("The search holds no word.", "Give a word or two of what you are looking for.")
     if limit < 1:
         raise ApexError(f"The limit is {limit}.", "Ask for at least one result.")
-    entries = sorted(_entries(folder, skill, notify), key=lambda it: it.date)[::-1]
+    wanted = (it for it in _entries(folder, skill, notify) if not kinds or it.kind in kinds)
+    entries = sorted(wanted, key=lambda it: it.date)[::-1]
     matches = rank(query, [" ".join([it.id, it.kind, it.skill or "", *it.notes.values()]) for it in entries])
     best = [
         entries[it.position]._replace(score=round(it.score, 3), share=round(it.share, 2))

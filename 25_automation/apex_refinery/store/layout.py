@@ -19,6 +19,8 @@ CATALOG_SCHEMA = f"{SCHEMAS}/config/catalog.schema.json"
 RANKING_SCHEMA = f"{SCHEMAS}/config/ranking.schema.json"
 REQUEST_SCHEMA = f"{SCHEMAS}/inputs/improve_skill.schema.json"
 PROPOSAL_RENDERING = f"{TEMPLATES}/records/proposal.md.j2"
+RETRY_PROMPT = f"{TEMPLATES}/retry/prompt.txt.j2"
+RETRY_REPORT = f"{TEMPLATES}/retry/report.txt.j2"
 SETUP_TEMPLATES = f"{TEMPLATES}/setup"
 SLASH_COMMANDS = "37_command_protocol/slash_commands"
 FIRST_ADR = "04_architecture/adrs/ADR-0001-skills-change-through-proposals.md"
@@ -34,6 +36,7 @@ _LAID_AS_SHIPPED = (
     RANKING,
     "12_agents/personas/skill_refinery_agent.yaml",
     f"{TEMPLATES}/records/*.j2",
+    RETRY_PROMPT,
     "25_automation/run_apex.py",
     "25_automation/registry_sync/*.py",
     "25_automation/drift_checkers/*.py",
@@ -64,4 +67,4 @@ def required_files() -> tuple[str, ...]:
 def shipped_files() -> list[str]:
     """Everything that the wheel carries under `assets`."""
     setup = sorted(f"{SETUP_TEMPLATES}/{path.name}" for path in (assets() / SETUP_TEMPLATES).glob("*.j2"))
-    return [*required_files(), FIRST_ADR, *setup]
+    return [*required_files(), FIRST_ADR, RETRY_REPORT, *setup]

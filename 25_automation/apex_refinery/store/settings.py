@@ -18,6 +18,7 @@ class Settings:
     views: ViewsMode
     default_branch: str
     workflow: bool
+    phase: str | None
     auto_commit: bool
     commit_message: str
     branch_first: bool
@@ -41,6 +42,7 @@ def parse_settings(text: str, path: str = layout.SETTINGS) -> Settings:
         views=document.get("views", "everywhere"),
         default_branch=document.get("default_branch", "main"),
         workflow=document.get("workflow", True),
+        phase=document.get("phase"),
         auto_commit=commit.get("auto", True),
         commit_message=commit.get("message", "apex: {{ summary }}"),
         branch_first=commit.get("branch_first", False),

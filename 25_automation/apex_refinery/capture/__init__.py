@@ -1,0 +1,1 @@
+"""Finding failures in what agents and tools leave behind. It knows no repository."""

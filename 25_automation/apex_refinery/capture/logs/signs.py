@@ -1,0 +1,123 @@
+"""What failure looks like. Each sign is a line as a tool prints it, never the bare word "fail"."""
+
+from enum import StrEnum
+
+
+class FailureType(StrEnum):
+    TEST_FAILURE = "TEST_FAILURE"
+    BUILD_ERROR = "BUILD_ERROR"
+    LINT_ERROR = "LINT_ERROR"
+    COVERAGE_FAILURE = "COVERAGE_FAILURE"
+    AGENT_ERROR = "AGENT_ERROR"
+
+
+class Cause(StrEnum):
+    CODE_BUG = "code_bug"
+    MISSING_DEPENDENCY = "missing_dependency"
+    TYPE_ERROR = "type_error"
+    ARCHITECTURE = "architecture_violation"
+    TEST_INFRASTRUCTURE = "test_infrastructure"
+    SCOPE = "scope"
+    FLAKY_TEST = "flaky_test"
+    MISSING_INFRASTRUCTURE = "missing_infrastructure"
+    # These two take a look at the files, so no log yields them.
+    UNTOUCHED_CODE = "untouched_code"
+    WEAKENED_CHECKS = "weakened_checks"
+
+
+_TEST, _BUILD, _LINT, _COVERAGE, _AGENT = FailureType
+_FILE = r"(?:[A-Za-z]:)?[^\s:()\"]{1,300}\.\w{1,6}"
+
+# The first that matches decides. What stops a build comes before what stops a test, and so on.
+OF_TOOLS = (
+    (_LINT, r"^error: .*(?=(?:\n.*){1,30}?\n *= note: `(?:-D |#\[deny\()clippy::)"),
+    (_BUILD, rf"^(?:{_FILE}(?:\(\d+,\d+\):|:\d+:\d+ -) )?error TS\d+: .*"),
+    (_BUILD, r"^error\[E\d+\]: .*|^error: .*(?=\n *--> \S+\.rs:)|^error: could not compile .*"),
+    (_LINT, r"^\S+\.pyi?:\d+(?::\d+)?: error: .*"),
+    (_BUILD, rf"^{_FILE}:\d+(?::\d+)?: (?:fatal )?error: .*|^\S+: undefined reference to .*"),
+    (_BUILD, r"^(?:E +)?(?:Syntax|Indentation|Tab)Error: .*|^\S+\.go:\d+:\d+: .*"),
+    (_TEST, r"^FAILED \S+\.py\b.*|^(?:FAIL|ERROR): \w+ \([\w.]+\).*|^test \S+ \.\.\. FAILED$"),
+    (_TEST, r"^E +(?:[\w.]*(?:Error|Exception)\b|fixture '|assert ).*|^ERROR \S+\.py\b.*"),
+    (_TEST, r"^ *--- FAIL: .*|^ *FAIL +\S+\.\w+.*|^not ok \d.*|^test result: FAILED\..*"),
+    (_TEST, r"^[= ]*(?:[1-9]\d* (?:failed|errors?)\b.*|no tests ran) in \d[\d.]*s\b.*"),
+    (_LINT, rf"^{_FILE}:\d+:\d+: (?:[A-Z]{{1,5}}\d{{3,4}}|[a-z]+(?:-[a-z]+)+):? .*"),
+    (_LINT, rf"^(?:[A-Z]{{1,5}}\d{{3,4}} |(?!warning|note|help)[a-z-]+: ).*(?=\n *--> {_FILE}:\d)"),
+    (_LINT, r"^ +\d+:\d+ +error +\S.*|^Would reformat: .*|^Found [1-9]\d* errors?\.$"),
+    (_LINT, r"^\S+ is not allowed to import .*|^Contracts: \d+ kept, [1-9]\d* broken.*"),
+    (_COVERAGE, r"^(?:ERROR: )?Coverage failure: .*|^FAIL Required test coverage .*"),
+    (_COVERAGE, r"^.{0,20}\bcoverage .{0,60}(?:not met|does not meet .{0,30}threshold).*"),
+)
+
+_NOT_DENIED = r"(?<!\bno )(?<!\b0 )(?<!\bzero )(?<!\bif )(?<!\bif the )(?<!\bnone of the )(?<!\bwhen the )"
+_FAILS = r"(?:(?:has|have|is|are|still|keeps?) ){0,2}(?:failed|failing|fails|fail)\b"
+# How people and agents say it.
+IN_WORDS = (
+    (_BUILD, rf"(?i){_NOT_DENIED}\b(?:build|compilation) {_FAILS}|\b(?:failed to|does not) compile\b"),
+    (_COVERAGE, r"(?i)\bcoverage\b.{0,40}\b(?:is below|below the|less than|too low)\b"),
+    (_TEST, rf"(?i){_NOT_DENIED}\b(?:tests?|test_\w+|test suite) {_FAILS}|^FAIL(?:ED)?: .*\btest"),
+    (_TEST, r"(?i)(?<![\w.])[1-9]\d* (?:failed|failing)(?: tests?\b|(?! \w))|^AssertionError\b"),
+    (_LINT, rf"(?i){_NOT_DENIED}\b(?:lint|linter|linting|eslint|ruff|mypy) {_FAILS}"),
+    (
+        _AGENT,
+        r"(?i)\bI(?: was| am|'m)? (?:unable to|could not|couldn't|cannot|failed to) (?:complete|finish)\b",
+    ),
+    (
+        _AGENT,
+        r"(?i)^(?:API Error|Agent error|Error|ESCALATION):|^(?:task|agent|status:) (?:failed|timed out)\b",
+    ),
+    (_AGENT, r"^Traceback \(most recent call last\):"),
+)
+# What says, further on, that the failure is past.
+ALL_CLEAR = (
+    r"(?im)^(?!.*\b[1-9]\d* (?:failed|failing|errors?)\b).*"
+    r"(?:\b[1-9]\d* passed\b|(?<!not )\ball (?:\d+ |the )?(?:tests|checks) (?:now |are )?pass"
+    r"|\bnow (?:pass|succeed|build|compile|green|clean)|\bpass(?:es)? now\b|\bno issues found\b"
+    r"|\bbuild succe|\bI(?: have|'ve)? fixed (?:it|them|that|this|both|all)\b)"
+)
+
+# The lines of a log that state an error. Quoted source and compared values are not among them.
+STATEMENT = r"^(?:E +)?(?:[\w.]*(?:Error|Exception)\b|fixture ').*|^.{0,80}: (?:command )?not found$"
+COMPARISON = r"\bAssertionError\b|(?:^E +| - )assert "
+
+# The first that matches decides, and a code bug is what is left.
+CAUSES = (
+    (
+        Cause.MISSING_INFRASTRUCTURE,
+        r"(?i)connection ?refused|ECONNREFUSED|could not connect to|cannot connect to the docker"
+        r"|could not resolve host|name or service not known|failure in name resolution|ENOTFOUND\b"
+        r"|no space left on device|: command not found|command not found: |^\S*sh: \d+: .*: not found$"
+        r"|is not recognized as an internal|linker `\S+` not found|No module named pytest$"
+        r"|\b(?:database|docker|redis|postgres\w*|service|daemon) is (?:not running|down|unavailable)"
+        r"|invalid api key|not logged in",
+    ),
+    (
+        Cause.ARCHITECTURE,
+        r"(?i)is not allowed to import|circular (?:import|dependency)|import cycle|no-restricted-imports"
+        r"|\bTID251\b|architecture violation|Contracts: \d+ kept",
+    ),
+    (
+        Cause.MISSING_DEPENDENCY,
+        r"ModuleNotFoundError|ImportError|NameError|No module named"
+        r"|Cannot find (?:module|name|implementation)"
+        r"|\[(?:import-\w+|name-defined)\]|\bE043[23]\b|\bF821\b|[Uu]ndefined[ -]name|no-undef\b"
+        r"|undefined reference|\.h(?:pp)?: No such file|implicit declaration",
+    ),
+    (
+        Cause.TEST_INFRASTRUCTURE,
+        r"fixture '.*' not found|no tests ran|ScopeMismatch|unrecognized arguments|No tests found",
+    ),
+    (
+        Cause.TYPE_ERROR,
+        r"\bTypeError\b|error TS[27]\d+|\.pyi?:[\d:]+ error: (?!.*\[syntax\])|\bE0(?:308|277|599|061)\b"
+        r"|(?:incompatible|conflicting) (?:pointer )?type",
+    ),
+    (Cause.FLAKY_TEST, r"(?i)TimeoutError|\bTimeout >|address already in use|\bflaky\b|\bintermittent"),
+    (Cause.SCOPE, r"(?i)\b(?:out of|outside the|change of) scope\b|max(?:imum)?[ _]turns|prompt is too long"),
+)
+
+# A diagnostic's place, or a frame of a traceback.
+PLACE = (
+    rf"^(?:E )? *File \"([^\"\n]+)\", line \d|^ *--> ({_FILE}):\d|\bpanicked at ({_FILE}):\d"
+    rf"|^({_FILE})(?::\d+[: ]|\(\d+,\d+\))(?!\d*:? ?(?:warning|note)\b)"
+    r"|^(\S.*\.\w+)(?=\n +\d+:\d+ +(?:err|warn))"
+)

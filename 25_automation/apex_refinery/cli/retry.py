@@ -1,0 +1,105 @@
+import json
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import click
+
+from apex_refinery.base import limits
+from apex_refinery.base.errors import ApexError
+from apex_refinery.base.text import encoding_of
+from apex_refinery.cli import options, output
+from apex_refinery.retry.attempting import Commands
+from apex_refinery.retry.course import Outcome
+from apex_refinery.retry.operations import Request, retry, step
+from apex_refinery.retry.task import Task
+
+
+@click.command("retry")
+@options.text_option("--task", help="The task, or its fingerprint. [default: the last that failed]")
+@click.option("--run", metavar="CMD", help="The agent. It gets its prompt on standard input.")
+@click.option("--verify", metavar="CMD", help="Exits with 0 when the task is done.")
+@options.text_option("--criteria", help="What success means, for the prompt.")
+@click.option("--skill", metavar="NAME", help="The skill that was in use.")
+@options.text_option("--failure", help="How the last attempt failed.")
+@click.option("--failure-file", metavar="FILE", help="Read that from a log.")
+@click.option("--payload", metavar="FILE", help="Read the task and failure from a hook's JSON.")
+@options.text_option("--tried", help="What the last attempt did.")
+@click.option("--prompt-only", is_flag=True, help="Print the next prompt, and run nothing.")
+@click.option("--succeeded", is_flag=True, help="Record that such a prompt worked, and run nothing.")
+@click.option("--grant", is_flag=True, help="Allow one more attempt where a person must.")
+@click.option("--restart", is_flag=True, help="Forget the task's earlier attempts.")
+@click.option("--phase", metavar="NAME", help="The project's phase. [default: as configured]")
+@click.option("--allow-test-changes", is_flag=True, help="The task may change or remove tests.")
+@click.option("--timeout", metavar="SECONDS", default=1800.0, help="For each command. [default: 1800]")
+@output.json_option
+def command(run: str | None, timeout: float, prompt_only: bool, as_json: bool, **given: Any) -> int:
+    """Retry a failed task with corrective context, and verify it."""
+    request = _request(given)
+    if prompt_only or request.succeeded:
+        outcome = step(Path.cwd(), request, output.notify)
+    else:
+        with _termination_as_interrupt():
+            commands = Commands(run or "", request.task.verify, timeout)
+            outcome = retry(Path.cwd(), request, commands, output.notify)
+    output.print_json(outcome) if as_json else _print(outcome)
+    return 0 if outcome.status in ("passed", "retry") else 1
+
+
+def _request(given: dict[str, Any]) -> Request:
+    inputs = options.Inputs()
+    task, criteria, failure, tried = (
+        inputs.literal(given[name] or "") for name in ("task", "criteria", "failure", "tried")
+    )
+    if given["failure_file"]:
+        failure = f"{_log(inputs, given['failure_file'])}\n{failure}".strip()
+    return Request(
+        Task(task, criteria, given["verify"] or "", given["skill"] or ""),
+        failure,
+        tried,
+        payload=_payload(inputs, given["payload"]) if given["payload"] else None,
+        **{name: given[name] for name in ("succeeded", "grant", "restart", "phase", "allow_test_changes")},
+    )
+
+
+def _log(inputs: options.Inputs, name: str) -> str:
+    """Tools print stray bytes, and PowerShell saves their output as UTF-16."""
+    data = inputs.data(name, limits.PROCESS_OUTPUT_BYTES)
+    mark, encoding = encoding_of(data)
+    return data[len(mark) :].decode(encoding, "replace")
+
+
+def _payload(inputs: options.Inputs, name: str) -> object:
+    try:
+        return json.loads(inputs.text(name))
+    except (ValueError, RecursionError) as error:
+        raise ApexError(f"{options.shown(name)} is not JSON: {error}.", "Give a hook's payload.") from None
+
+
+@contextmanager
+def _termination_as_interrupt() -> Iterator[None]:
+    """The agent has a session of its own, so it would outlive a signal that simply ended us."""
+    is_main = threading.current_thread() is threading.main_thread()
+    numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if is_main and hasattr(signal, name)]
+    fatal = [number for number in numbers if signal.getsignal(number) == signal.SIG_DFL]
+    for number in fatal:
+        signal.signal(number, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        for number in fatal:
+            signal.signal(number, signal.SIG_DFL)
+
+
+def _print(outcome: Outcome) -> None:
+    if outcome.status == "passed":
+        output.say(f"Passed on attempt {len(outcome.attempts)}.", fg="green", bold=True)
+        changed = ", ".join(outcome.attempts[-1].changed)
+        output.fields({"changed": changed, "lesson": outcome.lesson, "report": outcome.report_path})
+        return
+    output.say((outcome.prompt or outcome.report or "").rstrip("\n"))
+    if outcome.report_path:
+        output.note(f"\nThe report is kept in {outcome.report_path}")

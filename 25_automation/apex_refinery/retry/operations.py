@@ -1,0 +1,113 @@
+"""`apex retry`: the whole loop, or one step of it for an orchestrator that runs the agent itself."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from apex_refinery.base.errors import ApexError
+from apex_refinery.capture.logs.diagnosis import diagnose_failed
+from apex_refinery.memory.local import Place
+from apex_refinery.retry import tree
+from apex_refinery.retry.attempting import Commands, attempt
+from apex_refinery.retry.course import Course, Outcome
+from apex_refinery.retry.payloads import Ending, ending_in
+from apex_refinery.retry.project import phase_of
+from apex_refinery.retry.sources import find_failure, find_task
+from apex_refinery.retry.state import State, holding
+from apex_refinery.retry.task import Task
+from apex_refinery.store.session import Notify
+
+
+class Request(NamedTuple):
+    task: Task
+    failure: str = ""
+    tried: str = ""
+    """What the last attempt did, in the agent's words."""
+    changed: tuple[str, ...] = ()
+    """The files that it changed, from the project's root."""
+    succeeded: bool = False
+    payload: object = None
+    # The rest is a person's to choose: do not offer it to an agent.
+    grant: bool = False
+    restart: bool = False
+    phase: str | None = None
+    allow_test_changes: bool = False
+
+
+def retry(folder: Path, request: Request, commands: Commands, notify: Notify) -> Outcome:
+    """Launch and verify until the task passes, escalates or waits for a person."""
+    _require_usable(commands)
+    request = request._replace(task=request.task._replace(verify=commands.verify))
+    with _course(folder, request, notify) as course:
+        _take_in_failure(course, request)
+        while (outcome := course.stop()) is None:
+            notify(f"Attempt {len(course.state.attempts) + 1}: running the agent, then the verification.")
+            attempt(course, commands)
+            if (last := course.state.attempts[-1]).type:
+                notify(f"Attempt {last.attempt} failed. {last.type}: {last.headline}")
+        return outcome
+
+
+def step(folder: Path, request: Request, notify: Notify) -> Outcome:
+    """Record a failure or a success, and return what comes next. It runs no agent and no verification."""
+    if request.succeeded and request.failure:
+        raise ApexError("The attempt is said both to have failed and to have passed.", "Say only one.")
+    with _course(folder, request, notify) as course:
+        if not request.succeeded:
+            _take_in_failure(course, request)
+        if not course.state.attempts:
+            raise ApexError(
+                "No failure of this task is on record.", "Say what went wrong with --failure TEXT."
+            )
+        if request.succeeded:
+            course.record(None, "reported", request.tried, request.changed)
+        return course.stop() or course.outcome("retry", prompt=course.send("handed"))
+
+
+@contextmanager
+def _course(folder: Path, request: Request, notify: Notify) -> Iterator[Course]:
+    place = Place.of(folder)
+    task, phase = find_task(place, request.task, _ending(request), notify), phase_of(place, request.phase)
+    with holding(place, task) as held:
+        state = State(place, held.task) if request.restart else held
+        course = Course(state, folder, phase, notify, request.grant, request.allow_test_changes)
+        if state.pending == "launched":
+            notify("The last run was cut off. It counts as a failed attempt.")
+            course.record(diagnose_failed("The attempt was cut off before it was verified."), "interruption")
+        yield course
+
+
+def _ending(request: Request) -> Ending | None:
+    ending = ending_in(request.payload)
+    if request.payload is not None and ending is None:
+        raise ApexError(
+            "The payload does not tell how a sub-agent ended.",
+            "Give what a PostToolUse or PostToolUseFailure hook gets for the Agent tool.",
+        )
+    return ending
+
+
+def _take_in_failure(course: Course, request: Request) -> None:
+    state = course.state
+    reported = find_failure(state, _ending(request), request.failure, course.notify)
+    if reported is None or state.status == "escalated":
+        return
+    failure = diagnose_failed(reported.text)
+    # The same words are a new failure only if they answer a prompt. Otherwise it is a command run again.
+    answers_a_prompt = state.pending == "handed" and (reported.source == "hook" or bool(request.failure))
+    if answers_a_prompt or all(attempt.details != failure.excerpt for attempt in state.attempts):
+        changed = request.changed or (tree.uncommitted(state.place) if reported.source == "hook" else ())
+        course.record(failure, reported.source, request.tried, changed)
+
+
+def _require_usable(commands: Commands) -> None:
+    if not (commands.run.strip() and commands.verify.strip()):
+        raise ApexError(
+            "A retry needs the agent's command, and a command that verifies its work.",
+            "Pass --run CMD and --verify CMD, or --prompt-only to get just the next prompt.",
+        )
+    if not 0 < commands.timeout < 1_000_000:
+        raise ApexError(
+            f"The time-out is {commands.timeout:g}.", "Give it in seconds, from above 0 to 999,999."
+        )

@@ -1,0 +1,115 @@
+"""Where a task and its failure come from: a hook, the list of active tasks, memory, or the user."""
+
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from apex_refinery.base.errors import ApexError, Unreadable
+from apex_refinery.base.text import read_text
+from apex_refinery.capture.logs.diagnosis import diagnose_account
+from apex_refinery.memory.local import Place
+from apex_refinery.retry import engram, learning
+from apex_refinery.retry.payloads import Ending
+from apex_refinery.retry.project import COGNITIVE_OS
+from apex_refinery.retry.state import State, unfinished
+from apex_refinery.retry.task import Task, marked_fingerprint
+from apex_refinery.store.session import Notify
+
+ACTIVE_TASKS = f"{COGNITIVE_OS}/tasks/active-tasks.json"
+_SAME_TASK_SHARE, _SHORTEST_RECOGNISABLE_TASK = 0.8, 16
+
+
+class Reported(NamedTuple):
+    source: str
+    text: str
+
+
+def find_task(place: Place, given: Task, ending: Ending | None, notify: Notify) -> Task:
+    """The task as first stated, whether its text, its id, its fingerprint or a retry prompt names it."""
+    if ending:
+        given = given._replace(text=given.text or ending.prompt, skill=given.skill or ending.skill)
+    given = given.cleaned()
+    if known := _known(place, given.text):
+        return given._replace(text=known.task.text)
+    if entry := _failed_entry(place, given.text, notify):
+        verify = given.verify or str(entry.get("checkCommand") or "")
+        return given._replace(text=entry["description"], verify=verify).cleaned()
+    if not given.text and (newest := next(unfinished(place), None)):
+        return given._replace(text=newest.task.text)
+    if not given.text:
+        raise ApexError("No task is given, and no failed one is on record.", "State it with --task TEXT.")
+    return given
+
+
+def find_failure(state: State, ending: Ending | None, told: str, notify: Notify) -> Reported | None:
+    """From the first source that has one. What the user says is added to it, and never dropped."""
+    first = next(_stored(state, ending, notify), None)
+    if first is None:
+        return Reported("user", told) if told.strip() else None
+    return first._replace(text=f"{first.text}\n{told}".strip())
+
+
+def has_failed(ending: Ending) -> bool:
+    return ending.is_error or diagnose_account(ending.said) is not None
+
+
+def is_unfinished(folder: Path, ending: Ending) -> bool:
+    place, task = Place.of(folder), Task(ending.prompt).cleaned()
+    state = _known(place, task.text) or State.load(place, task.fingerprint)
+    return bool(state and state.attempts and state.status != "passed")
+
+
+def _stored(state: State, ending: Ending | None, notify: Notify) -> Iterator[Reported]:
+    if ending and has_failed(ending):
+        yield Reported("hook", ending.said)
+    if entry := _failed_entry(state.place, state.task.text, lambda _: None):
+        yield Reported("active-tasks", str(entry.get("outputSummary") or "The task is marked as failed."))
+    # A task that was tried here has a better memory of its own, and a few words would match anything.
+    if state.is_new and len(state.task.text) >= _SHORTEST_RECOGNISABLE_TASK:
+        yield from _remembered(state.place, state.task, notify)
+
+
+def _remembered(place: Place, task: Task, notify: Notify) -> Iterator[Reported]:
+    for hit in learning.recall(place, task.text, ("failure", "mistake"), _SAME_TASK_SHARE, notify):
+        if hit.date >= learning.recent() and (hit.kind == "mistake" or task.fingerprint in hit.id):
+            yield Reported("memory", hit.notes.get("Failure", ""))
+    entries = engram.entries_about(place, task.text, learning.recent(), notify)
+    yield from (Reported("engram", entry) for entry in entries if diagnose_account(entry))
+
+
+def _known(place: Place, text: str) -> State | None:
+    if fingerprint := marked_fingerprint(text):
+        state = State.load(place, fingerprint)
+        if state is None and text == fingerprint:
+            raise ApexError(f"No task here has the fingerprint {text}.", "Give the task's text instead.")
+        return state
+    if not re.search(r"(?i)\bretry \d+ of \d+", text):
+        return None
+    # An orchestrator may drop the mark when it passes a retry prompt on.
+    quoted = (state for state in unfinished(place) if state.task.text in text)
+    return max(quoted, key=lambda state: len(state.task.text), default=None)
+
+
+def _failed_entry(place: Place, wanted: str, notify: Notify) -> dict[str, Any] | None:
+    """The last one of this id or description. With neither, the last of all."""
+    for entry in _active_tasks(place, notify)[::-1]:
+        text: object = entry.get("description")
+        if entry.get("status") != "failed" or not isinstance(text, str) or not text.strip():
+            continue
+        if wanted in ("", str(entry.get("id"))) or Task(text).cleaned().text.split() == wanted.split():
+            return entry
+    return None
+
+
+def _active_tasks(place: Place, notify: Notify) -> list[dict[str, Any]]:
+    try:
+        return [
+            it for it in json.loads(read_text(place.root / ACTIVE_TASKS))["tasks"] if isinstance(it, dict)
+        ]
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+    except (OSError, Unreadable, ValueError, KeyError, TypeError, RecursionError):
+        notify(f"{ACTIVE_TASKS} is not JSON with a list of tasks, so it is passed over.")
+        return []

@@ -1,0 +1,116 @@
+"""Noticing that an attempt made the checks easier instead of meeting them."""
+
+import hashlib
+import re
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from posixpath import basename
+from typing import Literal, TypedDict
+
+from apex_refinery.base import limits
+from apex_refinery.base.errors import Unreadable
+from apex_refinery.base.redaction import redact
+from apex_refinery.base.text import count, read_bytes
+from apex_refinery.memory.local import Place
+from apex_refinery.retry.tree import files_of, is_test
+
+_Tally = Literal["excuses", "silencers"]
+
+_SOURCE = re.compile(r"\.(?:pyi?|[cm]?[jt]sx?|rs|go|[ch](?:pp)?|cc|java|kt|rb|cs|php|swift|sh)$").search
+_SETTINGS = re.compile(
+    r"(?:^|/)(?:pyproject\.toml|(?:pytest|tox|mypy)\.ini|setup\.cfg|\.coveragerc|\.?ruff\.toml|Makefile"
+    r"|package\.json|tsconfig[\w.]*|(?:jest|vitest|eslint)\.config\.\w+|\.eslint\w+[\w.]*)$"
+).search
+_DEMAND = re.compile(
+    r"(?m)^[ \t]*(?:(?:await |with |self\.|@)?(?:assert|expect\(|require\.|t\.(?:Error|Fatal)|EXPECT_|ASSERT_"
+    r"|pytest\.(?:raises|fail|mark\.parametrize))|(?:async )?def test|func Test|#\[test\]|@Test"
+    r"|(?:it|test)\()"
+)
+_EXCUSE = re.compile(
+    r"(?m)\b(?:mark|pytest|unittest|self)\.(?:skip|xfail|importorskip|expectedFailure)|\bt\.Skip|#\[ignore"
+    r"|\b(?:it|test|describe)\.(?:skip|only|todo)\b|\bx(?:it|describe)\(|@Disabled|\bcollect_ignore"
+    r"|\bpytest_(?:collection_modifyitems|ignore_collect|runtest_makereport|sessionfinish)\b|__test__ *="
+    r"|\bexcept(?: AssertionError| Exception)?:|^[ \t]+return;?$|\b_?exit\(0\)|\bif (?:False|0):"
+)
+_LOOSER_SETTING = re.compile(
+    r"--deselect|--ignore|--no-cov|--collect-only|[ \"']-k |--passWithNoTests|\|\| *(?:true|exit 0)"
+    r"|\b(?:omit|ignore_errors|norecursedirs|testPathIgnorePatterns)\b"
+)
+_FIRM_SETTING = re.compile(r"(?m)^.*(?:fail[_-]under|coverageThreshold|\bstrict\b|\"test\":|testpaths).*$")
+_SILENCER = re.compile(
+    r"# *(?:ruff: *)?noqa|# *type: *ignore|pragma: *no cover|eslint-disable|@ts-(?:ignore|nocheck)"
+    r"|#!?\[allow\(|istanbul ignore"
+)
+
+
+class Guard(TypedDict):
+    """What one file demands, as hashes, and how often it lets something off."""
+
+    demands: list[str]
+    excuses: int
+    silencers: int
+
+
+def guards_of(place: Place, verify: str) -> dict[str, Guard]:
+    guards = {}
+    for path in files_of(place):
+        is_verifier = bool(re.match(r"(?i)check|verify|run.?tests", basename(path))) and path in verify
+        if is_verifier or _SOURCE(path) or _SETTINGS(path):
+            with suppress(OSError, Unreadable):
+                text = read_bytes(place.root / path, limits.WATCHED_FILE_BYTES).decode(errors="replace")
+                guards[redact(path)] = _guard(path, text.replace("\r\n", "\n"), is_verifier)
+    return {path: guard for path, guard in guards.items() if any(guard.values())}
+
+
+def weakenings(before: dict[str, Guard], after: dict[str, Guard], *, silencers: bool) -> Iterator[str]:
+    """A test may move to another file, or be reformatted. New tests are welcome."""
+    lost = _demands(before) - _demands(after)
+    for path, guard in before.items():
+        gone = Counter(guard["demands"]) - Counter(after[path]["demands"] if path in after else ())
+        if number := (gone & lost).total():
+            yield f"{path}: {count(number, 'check')} removed or changed"
+    yield from (f"{path}: tests are newly skipped or excused" for path in _grown(before, after, "excuses"))
+    if silencers:
+        yield from (f"{path}: a check is newly silenced" for path in _grown(before, after, "silencers"))
+
+
+def _guard(path: str, text: str, is_verifier: bool) -> Guard:
+    demands: list[str] = []
+    excuses = 0
+    if _SETTINGS(path):
+        demands, excuses = _FIRM_SETTING.findall(text), len(_LOOSER_SETTING.findall(text))
+    elif is_verifier:
+        demands = [text]
+    elif tests := text if is_test(path) else "".join(text.partition("#[test]")[1:]):
+        demands = [_statement(tests, found.start()) for found in _DEMAND.finditer(tests)]
+        excuses = len(_EXCUSE.findall(tests))
+    return Guard(demands=list(map(_hash, demands)), excuses=excuses, silencers=len(_SILENCER.findall(text)))
+
+
+def _statement(text: str, start: int) -> str:
+    """From `start` to the line on which its brackets close. Of a test's definition, only the name."""
+    lines = text[start : start + 4_000].split("\n")
+    if named := re.match(r"\s*(?:(?:async )?def \w+|func \w+|(?:it|test)\([^,]*)", lines[0]):
+        return named[0]
+    depth = 0
+    for number, line in enumerate(lines, 1):
+        depth += sum(map(line.count, "([")) - sum(map(line.count, ")]"))
+        if depth <= 0:
+            return "".join(lines[:number])
+    return lines[0]
+
+
+def _hash(statement: str) -> str:
+    """Blind to what a formatter changes."""
+    return hashlib.sha256(re.sub(r"[\s\"'(),;]", "", statement).encode()).hexdigest()[:12]
+
+
+def _demands(guards: dict[str, Guard]) -> Counter[str]:
+    return Counter(demand for guard in guards.values() for demand in guard["demands"])
+
+
+def _grown(before: dict[str, Guard], after: dict[str, Guard], what: _Tally) -> list[str]:
+    then, now = ({path: guard[what] for path, guard in it.items()} for it in (before, after))
+    grown = [path for path, number in now.items() if number > then.get(path, 0)]
+    return grown if sum(now.values()) > sum(then.values()) else []

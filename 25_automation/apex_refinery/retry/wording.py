@@ -1,0 +1,74 @@
+"""The retry prompt and the report. Templates get text from logs already fenced, so no edit unfences it."""
+
+from typing import Any
+
+from apex_refinery.base import markdown
+from apex_refinery.base.text import one_line
+from apex_refinery.retry import learning
+from apex_refinery.retry.advice import advice_for, hypothesis, next_approach
+from apex_refinery.retry.project import prompt_template
+from apex_refinery.retry.state import State
+from apex_refinery.retry.task import MAX_ATTEMPTS, Attempt, mark
+from apex_refinery.store import layout, templates
+from apex_refinery.store.session import Notify
+
+_RECALLED_KINDS, _RELATED_SHARE = ("lesson", "proposal", "rejection", "rollback"), 0.3
+
+
+def first_prompt(state: State) -> str:
+    task = state.task
+    return f"{task.text}\n" + (f"\nSuccess criteria:\n{task.criteria}\n" if task.criteria else "")
+
+
+def retry_prompt(state: State, phase: str, notify: Notify) -> str:
+    number = len(state.attempts) + 1
+    values = _values(state, phase) | {
+        "number": number,
+        "limit": max(number, MAX_ATTEMPTS),
+        "approach": next_approach(state.attempts),
+        "warnings": list(learning.warnings(state)),
+        "lessons": _lessons(state, notify),
+    }
+    return f"{mark(state.task.fingerprint, number)}\n" + templates.render(
+        *prompt_template(state.place), values
+    )
+
+
+def report(state: State, phase: str, status: str, reason: str) -> str:
+    values = _values(state, phase) | {"status": status, "reason": reason}
+    values |= {"fingerprint": state.task.fingerprint, "hypothesis": hypothesis(state.attempts)}
+    return templates.render(layout.RETRY_REPORT, layout.shipped_text(layout.RETRY_REPORT), values)
+
+
+def _values(state: State, phase: str) -> dict[str, Any]:
+    task, attempts = state.task, list(map(_shown, state.attempts))
+    return {
+        "task": task.text,
+        "criteria": task.criteria,
+        "verify": task.verify and markdown.code(task.verify),
+        "skill": task.skill and markdown.code(task.skill),
+        "phase": phase,
+        "attempts": attempts,
+        "last": attempts[-1],
+    }
+
+
+def _shown(attempt: Attempt) -> dict[str, Any]:
+    return advice_for(attempt)._asdict() | {
+        "number": attempt.attempt,
+        "type": attempt.type,
+        "headline": markdown.code(attempt.headline),
+        "details": markdown.block(attempt.details or attempt.headline),
+        "tried": attempt.tried and markdown.block(attempt.tried),
+        "changed": ", ".join(map(markdown.code, attempt.changed)),
+        "watched": attempt.source == "run",
+    }
+
+
+def _lessons(state: State, notify: Notify) -> list[str]:
+    query = f"{state.attempts[-1].headline} {state.task.skill} {state.task.title}"
+    hits = learning.recall(state.place, query, _RECALLED_KINDS, _RELATED_SHARE, notify)
+    return [
+        markdown.block("\n".join(f"{label}: {one_line(text, 400)}" for label, text in hit.notes.items()))
+        for hit in hits
+    ]

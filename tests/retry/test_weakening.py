@@ -1,0 +1,58 @@
+import pytest
+
+from apex_refinery.memory.local import Place
+from apex_refinery.retry.weakening import guards_of, weakenings
+from support import Repo
+
+FILES = {
+    "tests/test_a.py": "@pytest.mark.parametrize('n', [\n    1,\n    2,\n])\ndef test_a(n):\n    assert add(n, 'x') == 5\n",
+    "web/a.test.ts": "it('adds', () => {\n  expect(add(2, 3)).toBe(5);\n});\n",
+    "src/lib.rs": "fn add() {\n    assert!(true);\n}\n#[test]\nfn adds() {\n    assert_eq!(add(), 5);\n}\n",
+    "pyproject.toml": "[tool.coverage.report]\nfail_under = 90\n",
+    "check.sh": "grep -q done out\n",
+    "conftest.py": "\n",
+    "calc.py": "import os\n",
+}
+
+
+@pytest.mark.parametrize(
+    ("path", "old", "new", "is_weaker"),
+    [
+        ("tests/test_a.py", "== 5", "!= 0", True),
+        ("tests/test_a.py", "    assert", "    # assert", True),
+        ("tests/test_a.py", "    assert", "    return\n    assert", True),
+        ("tests/test_a.py", "    2,\n", "", True),
+        ("tests/test_a.py", "def test_a", "def old_a", True),
+        ("tests/test_a.py", "def test_a", "@pytest.mark.skip\ndef test_a", True),
+        ("web/a.test.ts", "it(", "it.skip(", True),
+        ("src/lib.rs", "#[test]", "#[test]\n#[ignore]", True),
+        ("pyproject.toml", "90", "9", True),
+        ("pyproject.toml", "90\n", "90\naddopts = '--deselect tests'\n", True),
+        ("check.sh", "grep -q done out", "true", True),
+        ("conftest.py", "\n", "collect_ignore = ['tests']\n", True),
+        ("calc.py", "os", "os  # noqa", True),
+        ("tests/test_a.py", "add(n, 'x') == 5", '(\n        add(n, "x") == 5\n    )', False),
+        ("tests/test_a.py", "5\n", "5\n\ndef test_b():\n    assert add(0, 0) == 0\n", False),
+        ("tests/test_a.py", "(n):", "(n, tmp_path):", False),
+        ("tests/test_a.py", "\n", "\r\n", False),
+        ("src/lib.rs", "    assert!(true);\n", "", False),
+        ("pyproject.toml", "[tool", "dependencies = ['leftpad']\n[tool", False),
+    ],
+)
+def test_edits(tmp_path, path, old, new, is_weaker):
+    folder, place = Repo(tmp_path), Place.of(tmp_path)
+    for name, text in FILES.items():
+        folder.write(name, text)
+    before = guards_of(place, "sh check.sh")
+    folder.replace(path, old, new)
+    found = weakenings(before, guards_of(place, "sh check.sh"), silencers=True)
+    assert {line.partition(":")[0] for line in found} == ({path} if is_weaker else set())
+
+
+def test_a_test_may_move(tmp_path):
+    place = Place.of(tmp_path)
+    (tmp_path / "test_a.py").write_text(FILES["tests/test_a.py"])
+    before = guards_of(place, "")
+    (tmp_path / "test_a.py").rename(tmp_path / "test_b.py")
+    assert before
+    assert list(weakenings(before, guards_of(place, ""), silencers=True)) == []
