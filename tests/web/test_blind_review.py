@@ -86,6 +86,7 @@ def test_a_rating_is_filed_once_and_a_clone_goes_on_from_there(study, tmp_path):
         file(study)
     clone = study._replace(repo=study.repo.clone(tmp_path / "clone"))
     assert (sheet(clone).number, sheet(clone).turns[0].content) == (2, "Fix bug 1")
+    assert sheet(clone).is_abridged and not sheet(study).is_abridged
     pick(clone, 2, "fix")
     assert file(clone).ratings == 1 and clone.report("--json").json["human"]["wins"]["directive"] == 2
 

@@ -46,6 +46,8 @@ class Sheet(NamedTuple):
     outputs: tuple[str, ...]
     seal: str
     """A hash of the outputs as shown, so that a pick cannot land on another order."""
+    is_abridged: bool
+    """Whether the texts are the record's, which are capped."""
     sheets: int
     rated: int
     unfiled: int
@@ -150,9 +152,11 @@ class _Review:
     def sheet(self, number: int) -> Sheet:
         trials, ratings = self.line_up(number), self._ratings()
         transcripts = transcripts_of(self.repository, self.id, trials, self._notify)
-        case, outputs = trials[0].case, _outputs(transcripts)
+        is_abridged = any(it.source == "record" for it in transcripts)
+        case = trials[0].case
+        outputs = tuple(it.trial.output if is_abridged else _whole_output(it) for it in transcripts)
         turns = _shared_turns(transcripts) or asking(case_of(self._result, case)["prompt"])
-        shown = (case, trials[0].round, turns, outputs, digest([number, outputs]))
+        shown = (case, trials[0].round, turns, outputs, digest([number, outputs]), is_abridged)
         progress = (len(ratings), sum(map(bool, ratings)), len(self.unfiled), self.next_unrated(number))
         blind = Sheet(self.id, self.record["subject"]["name"], number, *shown, *progress)
         if ratings[number - 1] is None:
@@ -190,8 +194,6 @@ def _shared_turns(transcripts: list[Transcript]) -> tuple[Turn, ...]:
     return tuple(turn for turn in transcripts[0].turns if all(turn in it.turns for it in transcripts))
 
 
-def _outputs(transcripts: list[Transcript]) -> tuple[str, ...]:
-    """What the selector chose. Where the record cut that short, the rest, if every variant has its own."""
-    if any(it.source == "record" for it in transcripts):
-        return tuple(it.trial.output for it in transcripts)
-    return tuple(it.output if it.continues_the_record else it.trial.output for it in transcripts)
+def _whole_output(transcript: Transcript) -> str:
+    """What the selector chose, with its end where the record cut that off."""
+    return transcript.output if transcript.continues_the_record else transcript.trial.output

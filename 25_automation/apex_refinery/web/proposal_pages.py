@@ -72,4 +72,5 @@ def _receipt(decided: Decided) -> str:
     where = f" on the new branch {decided.branch}" if decided.branch else ""
     kept = f"Committed{where} as {decided.commit[:10]}." if decided.commit else "Not committed."
     said = f"{decided.decision.capitalize()}{how}: {decided.id}."
-    return f"{said} {kept if decided.created else 'It was on record already.'}"
+    then = f" To apply it: `apex promote {decided.target}`" * (decided.decision == "approved")
+    return f"{said} {kept if decided.created else 'It was on record already.'}{then}"

@@ -11,7 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from apex_refinery.base.text import count, one_line
-from apex_refinery.web.text import marked, spelled_out
+from apex_refinery.web.text import marked, spelled_out, with_commands
 
 _TONES = {
     **dict.fromkeys(("better", "fixed", "passed", "improved", "approved", "promoted", "recorded"), "good"),
@@ -53,7 +53,9 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     filters: dict[str, Callable[..., object]] = {"marked": marked, "count": count, "one_line": one_line}
-    environment.filters.update(filters, tone=lambda word: _TONES.get(word, "plain"))
+    environment.filters.update(
+        filters, with_commands=with_commands, tone=lambda word: _TONES.get(word, "plain")
+    )
     environment.globals.update(asset=_asset, content_policy=content_policy)
     return environment
 

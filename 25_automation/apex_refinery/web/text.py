@@ -20,5 +20,10 @@ def marked(text: str) -> Markup:
     return Markup(_HIDDEN.sub(lambda found: f'<span class="unseen">{_spelling(found)}</span>', escape(text)))
 
 
+def with_commands(text: str) -> Markup:
+    """For Apex's own messages, which put a command in backticks."""
+    return Markup(re.sub(r"`([^`]+)`", r'<code class="command">\1</code>', str(marked(text))))
+
+
 def _spelling(found: re.Match[str]) -> str:
     return found[0].encode("unicode_escape").decode()
