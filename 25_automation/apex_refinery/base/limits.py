@@ -32,6 +32,14 @@ PATTERN_SECONDS = 2
 SEARCH_TERMS = 64
 LESSON_CHARACTERS = 20_000
 REMEMBERED_FAILURES = 500
+# In a longer row of a transcript, each long text keeps only its two ends.
+TRANSCRIPT_ROW_BYTES = 1 * MEGABYTE
+CAPTURES_PER_FILE = 2_000
+QUOTE_CHARACTERS = 400
+CAPTURED_PROMPT_CHARACTERS = 2_000
+CAPTURED_LOG_BYTES = 2 * MEGABYTE
+HOOK_PAYLOAD_BYTES = 32 * MEGABYTE
+HOOK_TRANSCRIPT_BYTES = 16 * MEGABYTE
 TASK_CHARACTERS = 200_000
 # What a retry keeps of one attempt: its log, the agent's last words, and the files that it changed.
 FAILURE_CHARACTERS = 4_000
@@ -40,3 +48,5 @@ LISTED_FILES = 50
 # What a retry watches: the files outside git, and each file that is read for weakened checks.
 WATCHED_FILES = 50_000
 WATCHED_FILE_BYTES = 1 * MEGABYTE
+TOOL_RESULT_CHARACTERS = 24_000
+TOOL_RESULTS_KEPT = 16
