@@ -49,10 +49,11 @@ def test_edits(tmp_path, path, old, new, is_weaker):
     assert {line.partition(":")[0] for line in found} == ({path} if is_weaker else set())
 
 
-def test_a_test_may_move(tmp_path):
+def test_a_test_may_move_and_a_new_one_may_skip(tmp_path):
     place = Place.of(tmp_path)
     (tmp_path / "test_a.py").write_text(FILES["tests/test_a.py"])
     before = guards_of(place, "")
     (tmp_path / "test_a.py").rename(tmp_path / "test_b.py")
+    (tmp_path / "test_c.py").write_text("@pytest.mark.skipif(ON_WINDOWS)\ndef test_c():\n    assert c()\n")
     assert before
     assert list(weakenings(before, guards_of(place, ""), silencers=True)) == []

@@ -47,19 +47,19 @@ _BY_CAUSE: dict[str | None, Advice] = {
         "Run the verification by hand, and repair its set-up.",
     ),
     Cause.SCOPE: Advice(
-        "the task's scope: it is too large or unclear, or needs a change outside it",
+        "the task's scope (too large, unclear, or in need of a change outside it)",
         "Do the part that the task asks for, and report what else is needed.",
         "Make the smallest change that meets the criteria first, and verify it before anything else.",
         "Split or clarify the task, or allow it more time.",
     ),
     Cause.FLAKY_TEST: Advice(
-        "a flaky test: timing, order or shared state",
+        "a flaky test (timing, order or shared state)",
         "Remove the race or the shared state. Add no sleep, rerun or skip.",
         "Run the test alone and several times, and wait on the condition instead of the clock.",
         "Run the test several times by hand, and make it deterministic.",
     ),
     Cause.MISSING_INFRASTRUCTURE: Advice(
-        "missing infrastructure: a program, service or resource is not there",
+        "missing infrastructure (a program, service or resource)",
         "If it is still missing, stop and report it. Do not mock it away.",
         "Run the verification first, to see whether it is there now.",
         "Install or start what the error names, or correct the command.",

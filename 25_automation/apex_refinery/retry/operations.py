@@ -75,6 +75,8 @@ def _course(folder: Path, request: Request, notify: Notify) -> Iterator[Course]:
         if state.pending == "launched":
             notify("The last run was cut off. It counts as a failed attempt.")
             course.record(diagnose_failed("The attempt was cut off before it was verified."), "interruption")
+        if state.status == "escalated" and not (request.grant or request.succeeded):
+            notify("This task was escalated earlier, so nothing is retried without --grant or --restart.")
         yield course
 
 

@@ -65,14 +65,20 @@ def guards_of(place: Place, verify: str) -> dict[str, Guard]:
 
 def weakenings(before: dict[str, Guard], after: dict[str, Guard], *, silencers: bool) -> Iterator[str]:
     """A test may move to another file, or be reformatted. New tests are welcome."""
-    lost = _demands(before) - _demands(after)
+    demanded = _demands(before)
+    lost = demanded - _demands(after)
+    older = {path: it for path, it in after.items() if path in before or not _is_all_new(it, demanded)}
     for path, guard in before.items():
         gone = Counter(guard["demands"]) - Counter(after[path]["demands"] if path in after else ())
         if number := (gone & lost).total():
             yield f"{path}: {count(number, 'check')} removed or changed"
-    yield from (f"{path}: tests are newly skipped or excused" for path in _grown(before, after, "excuses"))
+    yield from (f"{path}: tests are newly skipped or excused" for path in _grown(before, older, "excuses"))
     if silencers:
         yield from (f"{path}: a check is newly silenced" for path in _grown(before, after, "silencers"))
+
+
+def _is_all_new(guard: Guard, demanded: Counter[str]) -> bool:
+    return bool(guard["demands"]) and demanded.keys().isdisjoint(guard["demands"])
 
 
 def _guard(path: str, text: str, is_verifier: bool) -> Guard:
