@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from apex_refinery.base.plain import plain as plain
 from apex_refinery.base.text import visible
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
@@ -69,17 +70,6 @@ def rewritten(paths: Iterable[str], manifests: Iterable[Mapping[str, object]]) -
 
 def print_json(value: Any) -> None:
     click.echo(json.dumps(plain(value), indent=2 if sys.stdout.isatty() else None))
-
-
-def plain(value: Any) -> Any:
-    """Typed results as the dictionaries and lists that JSON holds."""
-    if value is None or isinstance(value, str | int | float):
-        return value
-    if hasattr(value, "_asdict"):
-        return plain(value._asdict())
-    if isinstance(value, dict):
-        return {key: plain(item) for key, item in value.items()}
-    return [plain(item) for item in value] if isinstance(value, list | tuple) else value
 
 
 def failure(message: str, remedy: str, as_json: bool) -> None:

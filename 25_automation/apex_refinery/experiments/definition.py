@@ -13,7 +13,7 @@ from apex_refinery.subjects.naming import near_misses
 from apex_refinery.trials.node import Node
 from apex_refinery.trials.spec import ENGINE_KEYS, Spec, explained, parse_spec
 
-_OWN_KEYS = (
+OWN_KEYS = (
     "schema_version",
     "subject",
     "hypothesis",
@@ -34,6 +34,8 @@ class Definition(NamedTuple):
     path: str = ""
     text: str = ""
     is_from_proposal: bool = False
+    own: Mapping[str, Any] = {}
+    """What the file itself says."""
 
 
 def read_definition(
@@ -45,7 +47,11 @@ def read_definition(
     if source in inspection.records.proposals:
         own, path, text, folder = _of_proposal(inspection, source), "", "", root
     else:
-        (own, text), path, folder = _of_file(inspection, source, cwd), source, (cwd / source).resolve().parent
+        (own, text), path, folder = (
+            read_file(inspection, source, cwd),
+            source,
+            (cwd / source).resolve().parent,
+        )
     document = {**defaults, **{key: it for key, it in own.items() if it is not None}, **overrides}
     if "budget" in overrides and isinstance(stated := own.get("budget") or defaults.get("budget"), dict):
         document["budget"] = stated | overrides["budget"]
@@ -55,13 +61,33 @@ def read_definition(
             f"Add one to {layout.SETTINGS}, such as `experiments: {{runner: {{kind: openai, base_url: URL, "
             "model: NAME}}`, or to the experiment file.",
         )
+    with explained(path, text):
+        document |= runners_by_name(inspection, Node(document))
     # A flag's value is on no line of the file.
     spec = parse_spec(
-        document, other_keys=_OWN_KEYS, path="" if overrides else path, text="" if overrides else text
+        document, other_keys=OWN_KEYS, path="" if overrides else path, text="" if overrides else text
     )
-    return Definition(
-        Node(document), spec, folder, folder if own.get("runner") else root, path, text, not path
-    )
+    runner_folder = folder if isinstance(own.get("runner"), dict) else root
+    return Definition(Node(document), spec, folder, runner_folder, path, text, not path, own)
+
+
+def named_runners(inspection: Inspection) -> dict[str, dict[str, Any]]:
+    settings = inspection.repository.settings
+    named = {str(name): runner for name, runner in settings.agents.get("runners", {}).items()}
+    default = settings.experiments.get("runner")
+    return ({"default": default} if isinstance(default, dict) else {}) | named
+
+
+def runners_by_name(inspection: Inspection, fields: Node) -> dict[str, dict[str, Any]]:
+    """The options of the `runner` and the `judge`, where they are given as names. Raises Misfit."""
+    named = named_runners(inspection)
+    asked = {role: node for role in ("runner", "judge") if isinstance((node := fields.get(role)).value, str)}
+    for node in (it for it in asked.values() if it.value not in named):
+        node.fail(
+            f"{layout.SETTINGS} names no runner '{one_line(node.value, 40)}'",
+            f"Use one of: {', '.join(named)}." if named else "Name one there, under `agents.runners`.",
+        )
+    return {role: named[node.value] for role, node in asked.items()}
 
 
 def _defaults(inspection: Inspection) -> dict[str, Any]:
@@ -80,7 +106,7 @@ def _of_proposal(inspection: Inspection, id: str) -> dict[str, Any]:
     }
 
 
-def _of_file(inspection: Inspection, source: str, cwd: Path) -> tuple[dict[str, Any], str]:
+def read_file(inspection: Inspection, source: str, cwd: Path) -> tuple[dict[str, Any], str]:
     if not (cwd / source).is_file():
         near = near_misses(source, inspection.records.proposals)
         raise ApexError(

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import threading
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -28,7 +29,8 @@ def detach(start: Start, options: RunOptions, notify: Notify) -> None:
         with suppress(ValueError, KeyError):
             said = json.loads((folder / "result.json").read_bytes())
             raise ApexError(said["error"], said["remedy"])
-    child.returncode = 0  # It is meant to go on, so Python need not warn that it does.
+    # A caller that lives on, such as the MCP server, would otherwise collect zombies.
+    threading.Thread(target=child.wait, daemon=True).start()
 
 
 def _spawn(start: Start, options: RunOptions, folder: Path) -> "subprocess.Popen[bytes]":

@@ -3,7 +3,7 @@
 import hashlib
 import secrets
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,7 +11,7 @@ from apex_refinery.base.errors import ApexError, Refusal
 from apex_refinery.checks.check import require_sound_repository
 from apex_refinery.checks.inspection import Inspection, inspecting
 from apex_refinery.experiments import run_folders
-from apex_refinery.experiments.definition import read_definition
+from apex_refinery.experiments.definition import Definition, read_definition
 from apex_refinery.experiments.planning import Plan, make_plan
 from apex_refinery.experiments.reporting import Result
 from apex_refinery.experiments.results import file_result
@@ -50,7 +50,12 @@ class Start(NamedTuple):
 
 
 def prepare_start(
-    folder: Path, source: str, overrides: Mapping[str, Any], options: RunOptions, notify: Notify
+    folder: Path,
+    source: str,
+    overrides: Mapping[str, Any],
+    options: RunOptions,
+    notify: Notify,
+    planner: Callable[[Inspection, Definition], Plan] = make_plan,
 ) -> Start:
     """`source` is a file, a proposal's id, or the id of a run to resume."""
     with inspecting(folder, notify) as inspection:
@@ -67,7 +72,7 @@ def prepare_start(
             budget = named.overrides.get("budget", {}) | overrides.get("budget", {})
             source, overrides = named.source, {**named.overrides, **overrides, "budget": budget}
         definition = read_definition(inspection, source, folder, overrides)
-        plan = make_plan(inspection, definition)
+        plan = planner(inspection, definition)
         will_commit(repository, options.commit)
         require_sound_repository(inspection, "experiment")
         require_views_in_sync(repository, inspection.views, lambda note: None, commit=False, dry_run=True)

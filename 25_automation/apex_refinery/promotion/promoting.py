@@ -30,6 +30,8 @@ class PromoteOptions(NamedTuple):
     idempotency_key: str | None = None
     commit: bool | None = None
     dry_run: bool = False
+    needs_person: bool = False
+    """Whether approval that is left to the git host is not enough."""
 
 
 class Promoted(NamedTuple):
@@ -66,7 +68,7 @@ def promote(folder: Path, typed: str, options: PromoteOptions, notify: Notify) -
             [it.digest for it in prepared.step.evidence()],
         )
         rises = applying.plugin_rises(inspection, prepared.before.subject)
-        authority = _authority(prepared, rises, notify)
+        authority = _authority(prepared, rises, notify, needs_person=options.needs_person)
         draft = _draft(prepared, authority, rises, options, commit=commit)
         tests = 0 if options.dry_run else _require_passing_tests(prepared, notify)
         draft.checks = outcomes({"lint": [], **({"tests": []} if tests else {})})
@@ -124,11 +126,17 @@ def _require_expected(
             )
 
 
-def _authority(prepared: Prepared, rises: list[Rise], notify: Notify) -> Authority:
+def _authority(prepared: Prepared, rises: list[Rise], notify: Notify, *, needs_person: bool) -> Authority:
     step, before = prepared.step, prepared.before
     growth = capabilities.growth(before.subject.entry_name, before.content, prepared.after)
     shown = {"growth": growth, "manifests": applying.described(rises)}
     authority = authorise(step, f"apex approve {step.accepted['proposal']}", shown)
+    approval = step.inspection.records.approvals.get(str(authority.approval))
+    if needs_person and not (approval and approval["method"] == "person"):
+        raise Refusal(
+            f"No person has approved {step.accepted['proposal']}. An agent cannot leave that to the git host.",
+            f"A person approves it with `apex approve {step.accepted['proposal']}`.",
+        )
     if authority.records:
         notify("Approval is left to the git host. Merge this through a pull request that needs a review.")
     elif step.inspection.records.approvals[str(authority.approval)]["manifests"] != shown["manifests"]:

@@ -29,6 +29,7 @@ class Settings:
     severities: dict[str, str]
     lint: object
     experiments: dict[str, Any]
+    agents: dict[str, Any]
 
 
 def parse_settings(text: str, path: str = layout.SETTINGS) -> Settings:
@@ -53,6 +54,7 @@ def parse_settings(text: str, path: str = layout.SETTINGS) -> Settings:
         severities=document.get("rules") or {},
         lint=document.get("lint"),
         experiments=document.get("experiments") or {},
+        agents=document.get("agents") or {},
     )
 
 

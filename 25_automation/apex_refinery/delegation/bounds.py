@@ -1,0 +1,85 @@
+"""What an experiment may say when an agent starts it. Hosts, programs and keys come from the settings."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from apex_refinery.base.errors import Refusal
+from apex_refinery.base.text import one_line
+from apex_refinery.checks.inspection import Inspection
+from apex_refinery.delegation.provenance import require_inside
+from apex_refinery.experiments.definition import named_runners
+from apex_refinery.store.layout import SETTINGS
+from apex_refinery.subjects import loose
+from apex_refinery.trials.node import Node
+from apex_refinery.trials.preparation import Experiment
+from apex_refinery.trials.sandbox.policy import probe, read_side_effects
+
+# Settings go to the model's server as they are, where others can name a tool, a host or a larger reply.
+SAMPLING_SETTINGS = ("temperature", "top_p", "top_k", "seed", "effort", "reasoning_effort")
+BY_A_PERSON = "A person can run it with `apex experiment run`."
+
+
+def require_bounded_fields(inspection: Inspection, own: Mapping[str, Any], folder: Path) -> None:
+    """`own` is what an experiment file says. None of its paths has been read yet. Raises Misfit too."""
+    fields = Node(own)
+    for role in ("runner", "judge"):
+        if not isinstance(own.get(role), str | None):
+            raise Refusal(
+                f"The experiment spells out its {role}, and an agent may only use one that {SETTINGS} names.",
+                f"Write `{role}: NAME`. The names are: {', '.join(named_runners(inspection)) or 'none yet'}.",
+            )
+    _require_stated_side_effects(inspection, fields.get("side_effects"))
+    for item in fields.get("cases").one_or_more():
+        require_inside(inspection.repository.root, folder / item.text())
+    for _, variant in fields.get("variants").pairs():
+        _require_named_model(inspection, variant.get("model").text(""))
+        _require_sampling_only(variant.get("settings"))
+        if variant.get("path").present:
+            _require_copy_inside(inspection.repository.root, folder / variant.get("path").text())
+
+
+def require_confined(experiment: Experiment) -> None:
+    """What a person accepted for their own runs does not pass to an agent's."""
+    if experiment.spec.side_effects.mode == "live":
+        raise Refusal("Live side effects need a person's approval, each time.", BY_A_PERSON)
+    if experiment.sandbox == "none":
+        raise Refusal(
+            f"An agent runs commands only in a sandbox, and there is none, because {probe().why_not}.",
+            f"Install bubblewrap. {BY_A_PERSON}",
+        )
+
+
+def _require_stated_side_effects(inspection: Inspection, node: Node) -> None:
+    stated = read_side_effects(Node(inspection.repository.settings.experiments).get("side_effects"))
+    asked = read_side_effects(node)
+    if asked.mode == "live" or not set(asked.allow) <= set(stated.allow):
+        raise Refusal(
+            f"The experiment asks for side effects beyond `experiments.side_effects` in {SETTINGS}.",
+            f"Remove `side_effects`. {BY_A_PERSON}",
+        )
+
+
+def _require_named_model(inspection: Inspection, model: str) -> None:
+    models = sorted({str(it["model"]) for it in named_runners(inspection).values() if "model" in it})
+    if model and model not in models:
+        raise Refusal(
+            f"No runner in {SETTINGS} has the model '{one_line(model, 80)}'.",
+            f"Leave `model` out{', or use one of: ' * bool(models)}{', '.join(models)}.",
+        )
+
+
+def _require_sampling_only(settings: Node) -> None:
+    for name, node in settings.pairs():
+        is_plain = isinstance(node.value, int | float) or str(node.value).isalpha()
+        if name not in SAMPLING_SETTINGS or not is_plain:
+            raise Refusal(
+                f"An agent may not give a variant this `{one_line(name, 40)}` setting.",
+                f"Set only {', '.join(SAMPLING_SETTINGS)}, each to a number or a word.",
+            )
+
+
+def _require_copy_inside(root: Path, place: Path) -> None:
+    require_inside(root, place)
+    for name in loose.own_files(place) if place.is_dir() else ():
+        require_inside(root, place / name)

@@ -1,0 +1,1 @@
+"""`apex mcp`: the operations as tools. Only `server` imports the SDK."""

@@ -1,0 +1,80 @@
+"""Designing an experiment. Nothing here runs one."""
+
+from typing import Annotated, Literal, TypedDict, Unpack
+
+from apex_refinery.delegation import experiments
+from apex_refinery.delegation.bounds import SAMPLING_SETTINGS
+from apex_refinery.experiments.drafts import Drafted
+from apex_refinery.mcp.tool import READS, RECORDS, Call, Effects, Skill, Tool
+from apex_refinery.trials.verdicts.design import Grading, Objective
+
+
+class _Variant(TypedDict, total=False):
+    proposal: Annotated[str, "The skill with this proposal's edit."]
+    append: Annotated[str, "The skill with this paragraph added."]
+    path: Annotated[str, "An edited copy of the skill, from the git root."]
+    without_skill: bool
+    model: Annotated[str, "That of a named runner."]
+    settings: Annotated[dict[str, str | float], f"Of {', '.join(SAMPLING_SETTINGS)}."]
+
+
+class _Guardrails(TypedDict, total=False):
+    max_token_increase: Annotated[str, "Such as 20%."]
+    max_cost_increase: str
+    max_duration_increase: str
+    min_pass_rate: str
+    max_broken_cases: int
+
+
+class _Design(TypedDict, total=False):
+    cases: Annotated[str, "A case file, from the git root. The default is the skill's own cases."]
+    runner: Annotated[str, "A name from get_allowance."]
+    judge: Annotated[str, "A name from get_allowance, for llm-rubric checks."]
+    rounds: Annotated[int, "1, 5, 10 or 20, or another number with rounds_reason."]
+    rounds_reason: str
+    objective: Objective
+    guardrails: _Guardrails
+    grading: Grading
+    split: Literal["all", "tuning", "held_out"]
+    trigger_cases: Annotated[bool, "False leaves them out, for a runner that is no agent."]
+
+
+_Hypothesis = Annotated[str, "If this changes, then that follows."]
+_Variants = Annotated[list[_Variant], "One to four. They become B to E, and A is the skill as it stands."]
+
+
+def get_allowance(call: Call) -> experiments.Offer:
+    """The runners that you may name, and what is left of the allowance for all agents' runs."""
+    return experiments.offer(call.folder, call.notify)
+
+
+def create_experiment(
+    call: Call, skill: Skill, hypothesis: _Hypothesis, variants: _Variants, **design: Unpack[_Design]
+) -> Drafted:
+    """Draft an experiment file that compares variants of a skill. Nothing runs.
+
+    A draft with the same hypothesis is returned unchanged instead. To try one proposal you need no draft.
+    """
+    fields = {"hypothesis": hypothesis, "variants": variants, **design}
+    return experiments.create(call.folder, skill, fields, call.notify)
+
+
+def update_experiment(
+    call: Call,
+    path: Annotated[str, "As create_experiment gave it."],
+    hypothesis: _Hypothesis | None = None,
+    variants: _Variants | None = None,
+    **design: Unpack[_Design],
+) -> Drafted:
+    """Replace the given fields of a draft, and keep the others. Nothing runs."""
+    fields = {"hypothesis": hypothesis, "variants": variants, **design}
+    return experiments.update(
+        call.folder, path, {key: it for key, it in fields.items() if it is not None}, call.notify
+    )
+
+
+TOOLS = (
+    Tool(get_allowance, READS),
+    Tool(create_experiment, RECORDS),
+    Tool(update_experiment, Effects(destructive=True, idempotent=True)),
+)

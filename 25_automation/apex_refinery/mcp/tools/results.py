@@ -1,0 +1,69 @@
+"""Reading a finished experiment, and choosing from it."""
+
+from typing import Annotated, Any, NamedTuple
+
+from apex_refinery.base.errors import Refusal
+from apex_refinery.experiments import reporting, selecting
+from apex_refinery.mcp.tool import READS, RECORDS, Call, Tool
+from apex_refinery.trials.verdicts.verdict import Verdict
+
+
+class Report(NamedTuple):
+    id: str
+    path: str
+    hypothesis: str
+    variants: dict[str, dict[str, str | None]]
+    result: Verdict
+    warnings: list[str]
+    held_out_uses: int
+    selections: list[str]
+    ratings: tuple[reporting.FiledRating, ...]
+
+
+class CaseTrials(NamedTuple):
+    case: dict[str, Any]
+    trials: list[dict[str, Any]]
+
+
+def get_experiment_report(call: Call, id: str) -> Report:
+    """A finished experiment's verdict and figures. Only a `winner` is evidence: a `leader` is not."""
+    path, record, verdict, selections, ratings = reporting.report(call.folder, id, call.notify)
+    variants = {
+        name: {key: variant[key] for key in ("summary", "digest", "proposal")}
+        for name, variant in record["variants"].items()
+    }
+    cautions = record["warnings"], record["held_out_uses"]
+    return Report(record["id"], path, record["hypothesis"], variants, verdict, *cautions, selections, ratings)
+
+
+def get_experiment_case(call: Call, id: str, case: str) -> CaseTrials:
+    """Each variant's outputs and check results on one case of a finished experiment."""
+    result = reporting.report(call.folder, id, call.notify)
+    return CaseTrials(
+        reporting.case_of(result, case), [it for it in result.record["trials"] if it["case"] == case]
+    )
+
+
+def select_experiment_winner(
+    call: Call,
+    id: str,
+    variant: str,
+    reason: str,
+    failure: Annotated[str | None, "What went wrong, for the proposal that is filed."] = None,
+) -> selecting.Selected:
+    """Recommend the variant that the evidence favours, and file its proposal. This approves nothing."""
+    try:
+        return selecting.select(
+            call.folder, id, selecting.Choice(variant, reason, None, failure), call.notify
+        )
+    except Refusal as refusal:
+        if "--override-reason" in refusal.remedy:
+            refusal.remedy = "Only a person chooses against the evidence, with `apex experiment select`."
+        raise
+
+
+TOOLS = (
+    Tool(get_experiment_report, READS),
+    Tool(get_experiment_case, READS),
+    Tool(select_experiment_winner, RECORDS),
+)

@@ -1,0 +1,100 @@
+"""Planning a run, starting it in the background, and following it."""
+
+import time
+from collections.abc import Mapping
+from typing import Annotated, NamedTuple, TypedDict, Unpack
+
+from apex_refinery.delegation import experiments
+from apex_refinery.experiments import reporting
+from apex_refinery.experiments.reporting import RunStatus
+from apex_refinery.mcp.tool import READS, SPENDS, Call, Effects, Tool
+from apex_refinery.trials.projection import Projection
+from apex_refinery.trials.scheduling.budget import Budget
+from apex_refinery.trials.verdicts.planning import Reach
+
+# Codex gives up on a call after 60 seconds.
+_LONGEST_WAIT = 45
+_SECONDS_BETWEEN_LOOKS = 0.5
+
+
+class _Size(TypedDict, total=False):
+    rounds: Annotated[int, "1, 5, 10 or 20."]
+    trigger_cases: Annotated[bool, "False leaves them out, for a runner that is no agent."]
+
+
+class Planned(NamedTuple):
+    skill: str
+    hypothesis: str
+    variants: dict[str, str]
+    cases: int
+    rounds: int
+    trials: int
+    budget: Budget
+    projection: Mapping[str, Projection]
+    reach: Reach
+    warnings: list[str]
+
+
+class Runs(NamedTuple):
+    experiments: list[reporting.Row]
+
+
+def plan_experiment(
+    call: Call, source: Annotated[str, "A draft's path, or a proposal's id."], **size: Unpack[_Size]
+) -> Planned:
+    """What an experiment would spend, and whether it could reach a verdict. Nothing runs."""
+    plan = experiments.plan(call.folder, source, size, call.notify)
+    experiment, design = plan.experiment, plan.experiment.design
+    variants = {name: it.summary for name, it in plan.variants.items()}
+    sizes = len(design.cases), design.rounds, design.trials
+    outlook = experiment.spec.budget, experiment.projection, experiment.reach
+    return Planned(plan.target.name, plan.hypothesis, variants, *sizes, *outlook, plan.warnings)
+
+
+def start_experiment_run(
+    call: Call,
+    source: Annotated[str, "A draft's path, a proposal's id, or the id of a run to resume."],
+    idempotency_key: Annotated[str | None, "A second start with this key returns the first run."] = None,
+    **size: Unpack[_Size],
+) -> RunStatus:
+    """Start an experiment in the background, within the allowance. Follow it with get_experiment_run.
+
+    It calls a model, and commits its result when it ends. The skill is not edited.
+    """
+    id = experiments.start(call.folder, source, size, idempotency_key, call.notify)
+    return reporting.status(call.folder, id, call.notify)
+
+
+def get_experiment_run(
+    call: Call,
+    id: str,
+    wait_seconds: Annotated[
+        float, "Wait this long for it to end.", {"minimum": 0, "maximum": _LONGEST_WAIT}
+    ] = 0,
+) -> RunStatus:
+    """How far a run is. Only the state `finished` has a verdict."""
+    deadline = time.monotonic() + wait_seconds
+    status = reporting.status(call.folder, id, call.notify)
+    while status.state in ("running", "unfiled") and time.monotonic() < deadline:
+        time.sleep(_SECONDS_BETWEEN_LOOKS)
+        status = reporting.status(call.folder, status.id, call.notify)
+    return status
+
+
+def stop_experiment(call: Call, id: str) -> RunStatus:
+    """Stop a run. Its finished trials are kept, and start_experiment_run resumes it."""
+    return reporting.stop(call.folder, id, call.notify)
+
+
+def list_experiments(call: Call) -> Runs:
+    """List the runs in progress, and then the results."""
+    return Runs(reporting.list_runs(call.folder, call.notify))
+
+
+TOOLS = (
+    Tool(plan_experiment, READS),
+    Tool(start_experiment_run, SPENDS),
+    Tool(get_experiment_run, READS),
+    Tool(stop_experiment, Effects(idempotent=True)),
+    Tool(list_experiments, READS),
+)

@@ -1,0 +1,50 @@
+"""The two tools that keep Pi's names and parameters. They need no governed repository."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+from apex_refinery.delegation import filing
+from apex_refinery.delegation.evaluation import Evaluation, evaluate
+from apex_refinery.mcp.tool import SPENDS, Call, Effects, Skill, Tool
+from apex_refinery.proposals.plan import Plan, PlanOptions
+
+
+def skill_refinement_plan(
+    call: Call,
+    skill: Skill,
+    failure: Annotated[str, "What went wrong."],
+    evidence: Sequence[str] = (),
+    rootCauseHypothesis: str | None = None,
+    patchSummary: str | None = None,
+    regressionTest: str | None = None,
+    verificationSteps: Sequence[str] = (),
+    skillPackagePath: Annotated[str | None, "The skill's folder, or the package that holds it."] = None,
+    outputPath: Annotated[str | None, "A .md file in the project. The default is a temporary file."] = None,
+    overwrite: Annotated[bool, "Replace an earlier plan at outputPath."] = False,
+    writeMemory: Annotated[bool, "Append to Pi's memory of the skill."] = True,
+    dryRun: bool = False,
+) -> Plan:
+    """Write a plan for fixing a skill as one Markdown file. No skill is edited and nothing is committed.
+
+    In a governed repository, prefer file_proposal.
+    """
+    given = {"target": skill, "failure": failure, "evidence": evidence, "root_cause": rootCauseHypothesis}
+    given |= {"patch_summary": patchSummary, "regression_test": regressionTest, "verify": verificationSteps}
+    package, output = (Path(it) if it else None for it in (skillPackagePath, outputPath))
+    return filing.plan(call.folder, given, PlanOptions(package, output, overwrite, writeMemory, dryRun))
+
+
+def skill_eval_run(
+    call: Call,
+    skillPath: Skill,
+    runner: Annotated[str | None, "For routing cases. The default is the first agent runner named."] = None,
+) -> Evaluation:
+    """Lint a skill, play its routing cases and run its configured tests: pass, warn or fail.
+
+    Routing cases spend from the allowance. A part that could not be run warns, and says why.
+    """
+    return evaluate(call.folder, skillPath, runner, call.notify)
+
+
+TOOLS = (Tool(skill_refinement_plan, Effects(destructive=True)), Tool(skill_eval_run, SPENDS))
