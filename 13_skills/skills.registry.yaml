@@ -2,3 +2,4 @@
 skills:
 - {"name": "improve-skill", "path": "13_skills/active/improve-skill", "kind": "skill", "digest": "sha256:52b584d165181ba3cdcce8899c8d849c7ea28e38d08f4efe4f4832384941816c", "change": "CHG-20261225-140821-9751ef7b"}
 - {"name": "commit-message", "path": "examples/skills/commit-message", "kind": "skill", "digest": "sha256:1f82ead603aa4f583a3afb2a606e862ca0a190918c656bb1bc16371c0f6117d4", "change": "CHG-20261225-140821-9751ef7b"}
+- {"name": "slugify", "path": "examples/skills/slugify", "kind": "skill", "digest": "sha256:4ad9beb3e21e3bc6abdc56668c45515b4159a539621c2c0c57a2f1bfc483fd6b", "change": "CHG-20261225-163006-98773598"}

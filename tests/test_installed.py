@@ -11,7 +11,7 @@ import zipfile
 import pytest
 
 from apex_refinery.store import layout
-from support import GREET, PROJECT, SYNC_SCRIPT, Repo
+from support import GREET, PROJECT, SYNC_SCRIPT, Repo, posix_only
 
 pytestmark = pytest.mark.xdist_group("installed")
 
@@ -156,4 +156,13 @@ def test_the_pre_commit_hooks(source, repo, tmp_path, monkeypatch):
 
 
 def test_the_demo():
-    assert "reverted" in call(sys.executable, PROJECT / "examples/demo.py")
+    said = call(sys.executable, PROJECT / "examples/demo.py")
+    assert all(it in said for it in ("1 failed", "is fixed", "Promoted", "guarded by  accents", "Rolled back"))
+
+
+@posix_only
+def test_the_demo_where_there_is_no_sandbox(tmp_path, monkeypatch):
+    (tmp_path / "git").symlink_to(shutil.which("git"))
+    monkeypatch.setenv("PATH", str(tmp_path))
+    said = call(sys.executable, PROJECT / "examples/demo.py")
+    assert "This machine has no sandbox" in said and "Rolled back" in said

@@ -50,7 +50,9 @@ def print_report(result: Result, *, every_case: bool) -> None:
     output.fields(figures.facts(result))
     for text in record["warnings"]:
         output.say(f"warning: {text}", fg="yellow")
-    if verdict.winner and not result.selections:
+    if verdict.winner and (proposal := record["variants"][verdict.winner]["proposal"]):
+        output.next_step(f"apex approve {proposal}", "decide on it")
+    elif verdict.winner and not result.selections:
         output.next_step(f"apex experiment select {record['id']} {verdict.winner} --reason TEXT", "choose it")
     elif record["design"]["grading"] == "human" and not result.ratings:
         output.next_step("apex review", "rate the outputs blind")

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -13,6 +13,7 @@ from apex_refinery.checks.inspection import Inspection, inspecting
 from apex_refinery.checks.proof import Evidence
 from apex_refinery.governance.listing import Row, rows_of
 from apex_refinery.policy.approvers import objections_to_person
+from apex_refinery.policy.capabilities import growth
 from apex_refinery.promotion import matters
 from apex_refinery.promotion.candidates import find_proposal
 from apex_refinery.promotion.matters import Matter
@@ -20,9 +21,10 @@ from apex_refinery.store import layout
 from apex_refinery.store.facts import About, Raised
 from apex_refinery.store.repository import Repository
 from apex_refinery.store.session import Notify, settled_worktree
-from apex_refinery.subjects.candidate import changed_names
+from apex_refinery.subjects.candidate import Candidate, changed_names, with_edit
 from apex_refinery.subjects.edits import as_text, unified_diff
 from apex_refinery.subjects.naming import exactly_named
+from apex_refinery.subjects.past import Past
 
 
 class Ask(NamedTuple):
@@ -167,9 +169,31 @@ def _of_proposal(inspection: Inspection, id: str) -> Dossier:
     except ApexError as error:
         policy = inspection.policies.of(record["subject"]["path"]).describe()
         shown = Dossier(id, record["subject"], policy, blocker=error.message, remedy=error.remedy)
+        shown = _as_it_was_filed(inspection, record, shown)
+    rejections = (it for it in inspection.records.decisions.rejections if it["target"] == id)
+    shown = shown._replace(
+        notes=(*shown.notes, *(f"Rejected by {it['approver']}: {it['reason']}" for it in rejections))
+    )
     return shown._replace(
         proposal=record, status=inspection.records.status_of(inspection.records.proposals[id])
     )
+
+
+def _as_it_was_filed(inspection: Inspection, record: dict[str, Any], shown: Dossier) -> Dossier:
+    """What cannot be approved can still be read, on the text that it was written for."""
+    about = record["subject"]
+    with suppress(ApexError):
+        if record["edit"] and (
+            base := Past(inspection.inventory, about["kind"], about["path"]).find(about["digest"])
+        ):
+            before, after = base.content, with_edit(base.subject, base.content, record["edit"])
+            return shown._replace(
+                candidate=after.digest,
+                files=_file_changes(before, after),
+                evidence=tuple(inspection.proof.evidence(about["path"], about["digest"], after.digest)),
+                growth=tuple(growth(base.subject.entry_name, before, after)),
+            )
+    return shown
 
 
 def _of_matter(inspection: Inspection, matter: Matter) -> Dossier:
@@ -179,7 +203,7 @@ def _of_matter(inspection: Inspection, matter: Matter) -> Dossier:
         subject=binding["subject"],
         policy=" and ".join(dict.fromkeys(it.describe() for it in matter.policies)),
         candidate=binding["candidate"],
-        files=tuple(_file_change(matter, name) for name in changed_names(matter.before, matter.after)),
+        files=_file_changes(matter.before, matter.after),
         evidence=tuple(it for step in steps for it in step.evidence()),
         growth=tuple(binding["growth"]),
         manifests=tuple(binding["manifests"]),
@@ -202,8 +226,13 @@ def _of_matter(inspection: Inspection, matter: Matter) -> Dossier:
     return shown
 
 
-def _file_change(matter: Matter, name: str) -> FileChange:
-    old, new = matter.before.files.get(name), matter.after.files.get(name)
+def _file_changes(before: Candidate, after: Candidate) -> tuple[FileChange, ...]:
+    return tuple(
+        _file_change(it, before.files.get(it), after.files.get(it)) for it in changed_names(before, after)
+    )
+
+
+def _file_change(name: str, old: bytes | None, new: bytes | None) -> FileChange:
     before, after = (None if data is None else as_text(data)[0] for data in (old, new))
     return FileChange(
         name, before and redact(before), after and redact(after), "".join(unified_diff(name, old, new))

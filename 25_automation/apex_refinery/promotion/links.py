@@ -70,7 +70,7 @@ def reverted_links(inspection: Inspection, paths: set[str]) -> Iterator[Link]:
     )
     for row in ledger.reverted.values():
         if row["action"] == "promote" and row.get("subject") in paths:
-            notes = entry_of_reverted(row, records, ledger).notes
+            notes = {label.lower(): it for label, it in entry_of_reverted(row, records, ledger).notes.items()}
             yield Link(row["id"], "promote", str(row.get("date")), row.get("author"), "reverted", notes)
 
 

@@ -13,6 +13,7 @@ Notes = dict[str, str | None]
 
 # The actions that stay in memory when they are reverted.
 NEVER_FORGOTTEN = {"promote": "promotion", "reject": "rejection"}
+_GROUNDS = {"propose": "Failure", "select": "Chosen", "experiment": "Trials", "approve": "Approval"}
 
 
 class Entry(NamedTuple):
@@ -39,11 +40,12 @@ def entry_of_reverted(row: Row, records: Records, ledger: Ledger) -> Entry:
     """Where a whole chain went in one revert, the ledger's rows are all that is left of it."""
     grounds = row["rests_on"] if isinstance(row.get("rests_on"), list) else []
     rows = [*ledger.reverted.values(), *map(row_of, records.changes.values())] if grounds else []
-    notes = {"Undone": row["summary"]}
+    told: dict[str, list[str]] = {"Undone": [row["summary"]]}
     for id in map(str, grounds):
-        for earlier in (it for it in rows if id in it["records"]):
-            by = f" ({earlier.get('author')})" if earlier["action"] == "approve" else ""
-            notes[id] = earlier["summary"] + by
+        for earlier in (it for it in rows if id in it["records"] and it["action"] in _GROUNDS):
+            by = f", by {earlier.get('author')}" if earlier["action"] == "approve" else ""
+            told.setdefault(_GROUNDS[earlier["action"]], []).append(f"{earlier['summary']} ({id}{by})")
+    notes = {label: "; ".join(dict.fromkeys(texts)) for label, texts in told.items()}
     kind = f"reverted {NEVER_FORGOTTEN[row['action']]}"
     return Entry(row["id"], kind, str(row.get("date"))[:10], row["id"], notes)
 

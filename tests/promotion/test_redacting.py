@@ -1,0 +1,73 @@
+import hashlib
+
+import pytest
+
+from apex_refinery.checks.inspection import inspecting
+from apex_refinery.store.changes import Draft, save_change
+from apex_refinery.store.transaction import Rewrite
+from support import PROPOSALS
+
+PRIVATE = "the customer in flat 4b's *diagnosis*"
+
+
+def holders(team):
+    files = (it for it in team.root.rglob("*") if it.is_file() and ".git/objects" not in it.as_posix())
+    return [it.name for it in files if b"flat 4b" in it.read_bytes()]
+
+
+@pytest.mark.parametrize("views", ["everywhere", "default-branch"])
+def test_the_text_goes_from_records_and_views_and_the_chain_holds(team, views):
+    team.rule(policy="evidence", views=views)
+    proposal = team.file(failure=f"Repeated {PRIVATE}")
+    experiment = team.trial(proposal, hypothesis=f"If told, it hides: Repeated {PRIVATE}")["id"]
+    team.approve(proposal), team.promote(proposal)
+    team.branch()
+    said = team.apex("redact", proposal, "--reason", "Personal data").out
+    assert "history" in said and f"apex redact {experiment}" in said
+    team.apex("redact", experiment, "--reason", "Personal data")
+    assert holders(team) == []
+    assert team.findings("--base", "main") == []
+    assert "[redacted]" in team.apex("why", "greet").out
+    assert team.apex("redact", proposal, "--reason", "Again", "--json").json["id"] is None
+
+
+def test_only_the_named_text_goes_and_the_approval_holds(team):
+    proposal = team.file(failure=f"{'Long ' * 18}then {PRIVATE} and more")
+    team.approve(proposal)
+    team.branch()
+    assert "does not hold that" in team.refused("redact", proposal, "--reason", "R", "--text", "absent")
+    assert "repeats" in team.refused("redact", proposal, "--reason", PRIVATE, "--text", PRIVATE)
+    team.apex("redact", proposal, "--reason", "Personal", "--text", "-", stdin=PRIVATE + "\n")
+    done = team.apex("redact", proposal, "--reason", "Personal", "--text", "Never said", "--json").json
+    assert team.load(f"{PROPOSALS}/{proposal}.yaml")["failure"].endswith("Long then [redacted] and more")
+    assert (holders(team), team.findings("--base", "main")) == ([], [])
+    team.revert(done["commit"])
+    assert team.promote(proposal)["created"]
+    assert team.errors() == []
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [("Never said", "Always said"), ("source: mistake", "source: test"), ("Never said", "[redacted] lied")],
+)
+def test_an_edit_cannot_pass_as_a_redaction(team, old, new):
+    path = f"{PROPOSALS}/{team.file()}.yaml"
+    team.branch()
+    before = team.read(path).encode()
+    after = before.replace(old.encode(), f"'{new}'".encode() if "[" in new else new.encode())
+    hashes = [hashlib.sha256(it).hexdigest() for it in (before, after)]
+    draft = Draft("redact", "redact", "Redact", edits={path: Rewrite(after, hashes[0])})
+    draft.redacts = [{"path": path, "before": hashes[0], "after": hashes[1]}]
+    with inspecting(team.root, print, to_write=True) as inspection:
+        save_change(inspection.repository, draft, print, commit=True)
+    team.fails_with("history-altered")
+
+
+def test_a_protected_case_is_retired_first(team):
+    (case,) = team.ship()["cases"]
+    assert "--retire" in team.refused("redact", case, "--reason", "Personal", code=1)
+    assert "No record" in team.refused("redact", "PROP-none", "--reason", "Personal")
+    team.branch()
+    team.approve(case, "--retire", "--reason", "Personal")
+    team.apex("redact", case, "--reason", "Personal")
+    assert team.findings("--base", "main") == []

@@ -1,0 +1,60 @@
+from support import GREET
+
+
+def why(repo, text, skill="greet", path=GREET):
+    line = repo.read(path).split("\n").index(text) + 1
+    told = repo.apex("why", f"{skill}:{line}", "--json").json
+    assert told["text"] == text
+    return told["note"] or told["chain"][0]["proposal"]
+
+
+def test_a_line_leads_to_its_failure_its_trials_and_its_approver(team):
+    proposal = team.file()
+    experiment = team.trial(proposal)["id"]
+    with team.acting_as("lead@example.com"):
+        team.approve(proposal)
+    team.promote(proposal)
+    told = team.apex("why", f"{GREET}:16").out
+    assert all(
+        it in told
+        for it in (
+            "Begin with 'fix: '",
+            "Left out the prefix",
+            experiment,
+            "lead@example.com",
+            "accidents only",
+        )
+    )
+    assert "has 16 lines" in team.refused("why", "greet:17")
+    assert "No line of it has a chain" in team.apex("why", "farewell").out
+
+
+def test_lines_are_followed_through_every_kind_of_change(team, tmp_path):
+    first = team.ship("First.")["proposal"]
+    team.replace(GREET, "One.", "Direct.\n\nOne.")
+    team.apex("record", "greet", "--reason", "Style")
+    team.commit()
+    second = team.file_edit(lambda: team.replace(GREET, "Two.\n\nThree.", "Second.\nAnd more."))
+    team.approve(second), team.promote(second)
+    undone = team.file_edit(lambda: team.replace(GREET, "First.", "Undone."))
+    team.approve(undone), team.promote(undone)
+    team.apex("rollback", undone, "--reason", "No")
+    shallow = team.clone(tmp_path / "shallow", "--depth=1")
+    assert why(shallow, "And more.") == second
+    assert "lacks the history" in why(shallow, "First.")
+    team.git("mv", "skills/greet", "plugins/git/skills/greet")
+    team.apex("record", "--all", "--reason", "Into the plugin")
+    team.commit()
+    moved = {"skill": "git:greet", "path": "plugins/git/skills/greet/SKILL.md"}
+    team.replace(moved["path"], "# greet", "Unrecorded.\n\n# greet")
+    assert (why(team, "First.", **moved), why(team, "Second.", **moved)) == (first, second)
+    assert "a direct edit" in why(team, "Direct.", **moved)
+    assert "when Apex was set up" in why(team, "Four.", **moved)
+    assert "no change record accepts" in why(team, "Unrecorded.", **moved)
+
+
+def test_a_broken_chain_is_said(team):
+    promoted = team.ship()
+    team.append(GREET, "Mine.\n")
+    team.forge("promote", approval=promoted["approval"], proposal=promoted["proposal"])
+    assert "Broken" in team.apex("why", "greet", code=1).out
