@@ -103,5 +103,5 @@ def test_reverting_a_squashed_chain_still_tells_what_was_tried(team, tmp_path, v
             it in told
             for it in ("reverted", proposal, "Left out the prefix", experiment, "tests@example.com")
         )
-    team.revert("HEAD")
+    team.revert("HEAD~")
     assert (team.status_of(proposal), team.errors()) == ("promoted", [])
