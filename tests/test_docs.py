@@ -27,7 +27,7 @@ def test_links_lead_somewhere():
 def test_what_ships_is_valid_because_the_schema_gate_assumes_so():
     for path in layout.shipped_files():
         text = layout.shipped_text(path)
-        if path.endswith(".json"):
+        if path.endswith(".schema.json"):
             assert Schema.parse(text).violations(None)
         elif path.endswith(".j2"):
             assert templates.compile_template(path, text)

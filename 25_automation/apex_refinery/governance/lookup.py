@@ -12,7 +12,7 @@ from apex_refinery.checks.gates.evidence import why_stale
 from apex_refinery.checks.inspection import Inspection, inspecting
 from apex_refinery.governance.listing import rows_of
 from apex_refinery.proposals.context import ContextPacket, compile_context
-from apex_refinery.proposals.targets import Target, memory_of, resolve_target
+from apex_refinery.proposals.targets import Target, home_of, memory_of, resolve_target
 from apex_refinery.store.catalog import RECORD_KINDS
 from apex_refinery.store.facts import About
 from apex_refinery.store.items import Item, stem_of
@@ -64,7 +64,7 @@ def show(folder: Path, typed: str, notify: Notify) -> Shown:
 
 
 def memory(folder: Path, typed: str, notify: Notify) -> Remembered:
-    with inspecting(folder, notify) as inspection:
+    with inspecting(home_of(typed, folder, notify), notify) as inspection:
         inspection.records.require_readable()
         target = remembered_target(inspection, typed, folder)
         return Remembered(target.name, target.about["path"], memory_of(inspection, target))
@@ -88,7 +88,7 @@ def context(
     task: str | None,
     budget: int | None,
 ) -> ContextPacket:
-    with inspecting(folder, notify) as inspection:
+    with inspecting(home_of(typed, folder, notify), notify) as inspection:
         inspection.records.require_readable()
         target = None if typed is None else resolve_target(inspection, typed, folder)
         return compile_context(inspection, target, persona=persona, task=task, budget=budget)

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from apex_refinery.base import limits
+from apex_refinery.base import limits, link
 from apex_refinery.base.errors import ApexError
 from apex_refinery.base.redaction import redact
 from apex_refinery.base.text import one_line, visible
@@ -52,7 +52,7 @@ def save(
 ) -> SavedLesson:
     """About `skill`, or else the repository. Where Apex does not govern, it can only be a local note."""
     lesson, place = _cleaned(lesson, notify), Place.of(folder)
-    if local or not place.is_governed:
+    if local or not link.governed_root(str(folder)):
         return save_locally(place, lesson, skill)
     with inspecting(folder, notify, to_write=True) as inspection:
         commit = will_commit(inspection.repository, commit)

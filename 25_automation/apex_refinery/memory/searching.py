@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from apex_refinery.base import link
 from apex_refinery.base.errors import ApexError
 from apex_refinery.checks.inspection import Inspection, inspecting
 from apex_refinery.governance.lookup import remembered_target
@@ -61,7 +62,7 @@ def search(
 
 def _entries(folder: Path, skill: str | None, notify: Notify) -> list[Hit]:
     place = Place.of(folder)
-    if not place.is_governed:
+    if not link.governed_root(str(folder)):
         return _local(notes_of(place), {skill})
     with inspecting(folder, notify) as inspection:
         for item in inspection.records.unreadable():

@@ -19,7 +19,7 @@ from apex_refinery.checks.inspection import Inspection, inspecting
 from apex_refinery.proposals.authoring import Authored, author_mistake, author_proposal
 from apex_refinery.proposals.context import ContextPacket, compile_context
 from apex_refinery.proposals.request import Request, parse_request
-from apex_refinery.proposals.targets import Target, resolve_target, scope_of, to_type
+from apex_refinery.proposals.targets import Target, home_of, resolve_target, scope_of, to_type
 from apex_refinery.store import layout
 from apex_refinery.store.changes import Draft, save_change, will_commit
 from apex_refinery.store.items import stem_of
@@ -65,7 +65,8 @@ class _Job(NamedTuple):
 
 
 def improve_skill(folder: Path, given: Mapping[str, Any], options: Options, notify: Notify) -> Improved:
-    with inspecting(folder, notify, to_write=True, dry_run=options.dry_run) as inspection:
+    home = home_of(given.get("target"), folder, notify)
+    with inspecting(home, notify, to_write=True, dry_run=options.dry_run) as inspection:
         repository = inspection.repository
         commit = will_commit(repository, options.commit, dry_run=options.dry_run)
         require_sound_repository(inspection, "proposal")

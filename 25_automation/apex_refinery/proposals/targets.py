@@ -5,19 +5,26 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from apex_refinery.base import frontmatter, yaml_io
+from apex_refinery.base import frontmatter, link, yaml_io
 from apex_refinery.base.errors import ApexError, Unreadable
 from apex_refinery.base.text import one_line
-from apex_refinery.checks.inspection import Inspection
+from apex_refinery.checks.inspection import Inspection, inspecting
 from apex_refinery.store.acceptance import earlier_paths
 from apex_refinery.store.facts import About
+from apex_refinery.store.session import Notify
 from apex_refinery.store.views.entries import Entry
 from apex_refinery.store.views.ledger import ledger_table
 from apex_refinery.store.views.memory import memories, memory_key
 from apex_refinery.store.views.traceability import traceability_table
 from apex_refinery.store.views.view import read_table
 from apex_refinery.subjects.inventory import glob_matcher
-from apex_refinery.subjects.naming import exactly_named, find_subject, no_such_subject, require_subject
+from apex_refinery.subjects.naming import (
+    UnknownSubject,
+    exactly_named,
+    find_subject,
+    no_such_subject,
+    require_subject,
+)
 from apex_refinery.subjects.subject import Subject
 
 
@@ -51,6 +58,26 @@ def resolve_target(inspection: Inspection, typed: str, cwd: Path) -> Target:
     if typed and typed.casefold() in map(str.casefold, aliases):
         return _entity("repository", settings.name)
     raise no_such_subject(inventory, typed, cwd, [settings.name, *slices])
+
+
+def home_of(typed: object, cwd: Path, notify: Notify) -> Path:
+    """Where to open the repository. A governed project uses the link only for a target that it lacks."""
+    linked = link.linked_root()
+    own = linked and link.is_governed(linked) and link.own_root(str(cwd))
+    if not (linked and own and own != linked and isinstance(typed, str)):
+        return cwd
+    if _knows(Path(own), typed, cwd, notify) or not _knows(Path(linked), typed, cwd, notify):
+        return cwd
+    name = one_line(typed, 200)
+    notify(f"This project does not govern {name}, so Apex reads and files in the linked checkout {linked}.")
+    return Path(linked)
+
+
+def _knows(root: Path, typed: str, cwd: Path, notify: Notify) -> bool:
+    with inspecting(root, notify, dry_run=True) as inspection, suppress(UnknownSubject):
+        resolve_target(inspection, typed, cwd)
+        return True
+    return False
 
 
 def resolve_skill(inspection: Inspection, typed: str, cwd: Path) -> Target:

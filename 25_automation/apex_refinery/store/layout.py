@@ -23,12 +23,14 @@ RETRY_PROMPT = f"{TEMPLATES}/retry/prompt.txt.j2"
 RETRY_REPORT = f"{TEMPLATES}/retry/report.txt.j2"
 SETUP_TEMPLATES = f"{TEMPLATES}/setup"
 SLASH_COMMANDS = "37_command_protocol/slash_commands"
+OWN_SKILLS = "13_skills/active"
 FIRST_ADR = "04_architecture/adrs/ADR-0001-skills-change-through-proposals.md"
 VENDOR = "25_automation/vendor"
 
-# These two stay at the git root under `init --dir`, because other programs look for them there.
+# These stay at the git root under `init --dir`, because other programs look for them there.
 WORKFLOW = ".github/workflows/apex_structure_check.yml"
 CLAUDE_COMMANDS = ".claude/commands/apex"
+CODEX_SKILLS = ".codex/skills/apex-refinery"
 
 _LAID_AS_SHIPPED = (
     PROTOCOL,
@@ -67,4 +69,5 @@ def required_files() -> tuple[str, ...]:
 def shipped_files() -> list[str]:
     """Everything that the wheel carries under `assets`."""
     setup = sorted(f"{SETUP_TEMPLATES}/{path.name}" for path in (assets() / SETUP_TEMPLATES).glob("*.j2"))
-    return [*required_files(), FIRST_ADR, RETRY_REPORT, *setup]
+    skills = sorted(path.relative_to(assets()).as_posix() for path in (assets() / OWN_SKILLS).rglob("*.*"))
+    return [*required_files(), FIRST_ADR, RETRY_REPORT, *setup, *skills]

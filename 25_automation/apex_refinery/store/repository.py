@@ -5,7 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from apex_refinery.base import limits
+from apex_refinery.base import limits, link
 from apex_refinery.base.errors import ApexError, Unreadable
 from apex_refinery.base.flow import load_with_rows
 from apex_refinery.base.text import read_bytes, read_text
@@ -30,9 +30,12 @@ class Repository:
         self._files: dict[str, list[str]] = {}
         text = self.text(layout.SETTINGS)
         if text is None:
+            linked = link.linked_root()
             raise ApexError(
                 f"This repository is not governed yet: {self.root} has no {layout.SETTINGS}.",
-                "Run `apex init`.",
+                f"Run this in the linked checkout {linked}, or run `apex init` to govern this one too."
+                if linked
+                else "Run `apex init`.",
             )
         self.settings: Settings = parse_settings(text)
         self.prefix = f"{self.settings.folder}/" if self.settings.folder else ""

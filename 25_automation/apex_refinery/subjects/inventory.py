@@ -145,9 +145,10 @@ class Inventory:
         named = [path for path in self.source.paths if path[-9:].lower() in ("/skill.md", "skill.md")]
         entries: dict[str, str] = {}
         # Copies of a skill that are kept beside the experiments are variants, not skills.
-        variants = f"{self.repository.catalog['experiment'].folder}/"
+        # Nor are Codex's copies of Apex's commands, which it can only take as skills.
+        copies = (f"{self.repository.catalog['experiment'].folder}/", f"{layout.CODEX_SKILLS}/")
         for path in sorted(named, reverse=True):  # So that `SKILL.md` wins over `skill.md`.
-            fingerprint = None if path.startswith(variants) else self.source.fingerprint(path)
+            fingerprint = None if path.startswith(copies) else self.source.fingerprint(path)
             if fingerprint is None or (fingerprint.startswith(LINK) and self._is_alias(path)):
                 continue
             # A page of documentation can be called skill.md too.

@@ -9,10 +9,15 @@ from pathlib import Path
 
 from apex_refinery.base.errors import ApexError, Unreadable
 from apex_refinery.base.text import one_line
+from apex_refinery.subjects import copies
 from apex_refinery.subjects.inventory import Inventory
 from apex_refinery.subjects.subject import Subject, identity
 
 _MOST_PATHS_SHOWN = 10
+
+
+class UnknownSubject(ApexError):
+    """Nothing that this repository governs answers to what was typed."""
 
 
 def exactly_named(inventory: Inventory, target: str) -> Subject | None:
@@ -20,11 +25,13 @@ def exactly_named(inventory: Inventory, target: str) -> Subject | None:
 
 
 def find_subject(inventory: Inventory, target: str, cwd: Path) -> Subject | None:
-    """By name, id, `plugin:skill` or path. Failing those, case and a leading slash are forgiven."""
+    """By name, id, `plugin:skill` or path, its own or an installed copy's. Case and a slash are forgiven."""
     return (
         exactly_named(inventory, target)
+        or _copied_to_path(inventory, target, cwd)
         or _at_path(inventory, target, cwd)
         or _named(inventory, identity(target).lstrip("/"), str.casefold)
+        or _copied_under_name(inventory, target.lstrip("/").rpartition(":")[2], cwd)
     )
 
 
@@ -43,7 +50,7 @@ def no_such_subject(inventory: Inventory, target: str, cwd: Path, others: Iterab
     names = {*others, *map(inventory.name, inventory.subjects.values())}
     near = near_misses(target.rpartition(":")[2].rstrip("/").rpartition("/")[2], names)
     remedy = f"Did you mean {' or '.join(near)}?" if near else "Run `apex list skills` to see the names."
-    return ApexError(f"No skill is called '{shown}'.", remedy)
+    return UnknownSubject(f"No skill is called '{shown}'.", remedy)
 
 
 def near_misses(wanted: str, names: Iterable[str]) -> list[str]:
@@ -58,11 +65,11 @@ def near_misses(wanted: str, names: Iterable[str]) -> list[str]:
 def _not_governed(inventory: Inventory, shown: str, real: Path) -> ApexError:
     root = inventory.repository.root
     if not real.is_relative_to(root):
-        return ApexError(
+        return UnknownSubject(
             f"{shown} leads outside this repository, to {real}.",
             "Govern it in the repository that holds it, or use `apex plan`, which needs none.",
         )
-    return ApexError(
+    return UnknownSubject(
         f"{shown} is not a governed skill.",
         "A skill is a folder with a SKILL.md that git does not ignore, that is in no submodule, "
         "and that `skills.exclude` in apex.yaml does not name. `apex list skills` shows them.",
@@ -115,6 +122,32 @@ def _at_path(inventory: Inventory, target: str, cwd: Path) -> Subject | None:
             if subject := inventory.owner("" if path == "." else path) or _instruction_file(inventory, path):
                 return subject
     return inventory.subjects.get(identity(target).removeprefix("./").rstrip("/")) if target else None
+
+
+def _copied_to_path(inventory: Inventory, target: str, cwd: Path) -> Subject | None:
+    if not target or "\0" in target:
+        return None
+    path = Path(os.path.realpath(cwd / os.path.expanduser(target)))
+    copy = None if path.is_relative_to(inventory.repository.root) else copies.copy_at(path)
+    return _source_of(inventory, copy) if copy else None
+
+
+def _copied_under_name(inventory: Inventory, name: str, cwd: Path) -> Subject | None:
+    """A copy in a folder of another name, or from before its source was renamed."""
+    is_name = name.strip(".") and not {"/", "\\", "\0"}.intersection(name)
+    found = copies.copies_called(name, cwd) if is_name else ()
+    outside = (copy for copy in found if not copy.entry.is_relative_to(inventory.repository.root))
+    return next(filter(None, (_source_of(inventory, copy) for copy in outside)), None)
+
+
+def _source_of(inventory: Inventory, copy: copies.Copy) -> Subject | None:
+    if len(held := copies.once_held_by(inventory, copy)) == 1:
+        return held[0]
+    in_plugin = _named(inventory, identity(f"{copy.plugin}:{copy.name}"), str) if copy.plugin else None
+    if in_plugin:
+        return in_plugin
+    named = _named(inventory, identity(copy.name), str)
+    return copies.require_alike(inventory, copy, named) if named else None
 
 
 def _instruction_file(inventory: Inventory, path: str) -> Subject | None:

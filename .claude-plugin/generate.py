@@ -1,0 +1,8 @@
+"""Refreshes plugin.json from the commands' sources and the table of hooks. `make docs` runs it."""
+
+from pathlib import Path
+
+from apex_refinery.wiring.plugin import refreshed_manifest
+
+manifest = Path(__file__).with_name("plugin.json")
+manifest.write_text(refreshed_manifest(manifest), encoding="utf-8", newline="\n")

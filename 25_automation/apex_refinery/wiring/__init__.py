@@ -1,0 +1,1 @@
+"""Wiring agents up: `install`, the Claude Code plugin, and `doctor`."""

@@ -1,0 +1,102 @@
+"""`apex doctor`: what is installed, what is missing, and how to fix it. It only reads."""
+
+import os
+import re
+import shutil
+import sysconfig
+from collections.abc import Iterator
+from pathlib import Path
+
+from apex_refinery.base import link
+from apex_refinery.base.errors import ApexError
+from apex_refinery.store.git import Worktree, run_git
+from apex_refinery.store.repository import Repository
+from apex_refinery.trials.sandbox.policy import probe
+from apex_refinery.wiring.agent_health import examine_agent
+from apex_refinery.wiring.diagnosis import Diagnosis
+from apex_refinery.wiring.pieces import RUNNER_KEYS
+from apex_refinery.wiring.sites import AGENTS
+
+
+def examine(folder: Path) -> list[Diagnosis]:
+    project, repository = link.project_root(str(folder)), _repository(folder)
+    checkout = link.governed_root(str(folder)) if repository.state == "ok" else None
+    found = [_git(folder), repository, *_link(), _on_path()]
+    for agent in AGENTS.values():
+        found += examine_agent(
+            agent, Path(project) if project else None, Path(checkout) if checkout else None
+        )
+    return [*found, _sandbox(), _ssh_keygen(), _keys(checkout)]
+
+
+def _git(folder: Path) -> Diagnosis:
+    try:
+        version = run_git(folder, "version").strip()
+        if root := link.governed_root(str(folder)):
+            Worktree.containing(Path(root)).require_ready_to_commit()
+    except ApexError as error:
+        return Diagnosis("git", "broken", error.message, error.remedy)
+    return Diagnosis("git", "ok", version)
+
+
+def _repository(folder: Path) -> Diagnosis:
+    root = link.governed_root(str(folder))
+    if root is None:
+        remedy = (
+            "Run `apex init` here, or `apex install AGENT --user` in the repository that holds your skills."
+        )
+        return Diagnosis("repository", "broken", "this folder is neither governed nor linked", remedy)
+    try:
+        name = Repository(Worktree.containing(Path(root))).settings.name
+    except ApexError as error:
+        return Diagnosis("repository", "broken", error.message, error.remedy)
+    how = "governed" if link.own_root(str(folder)) else "through the link"
+    return Diagnosis("repository", "ok", f"{name}, {how}, at {root}")
+
+
+def _link() -> Iterator[Diagnosis]:
+    if (linked := link.linked_root()) and link.is_governed(linked):
+        yield Diagnosis("link", "ok", linked)
+    elif linked:
+        remedy = f"Run `apex install AGENT --user` in the governed checkout, or delete {link.link_file()}."
+        yield Diagnosis("link", "broken", f"{linked} is gone or no longer governed", remedy)
+
+
+def _on_path() -> Diagnosis:
+    if absent := [name for name in ("apex", "apex-hook") if shutil.which(name) is None]:
+        remedy = f"Add {sysconfig.get_path('scripts')} to PATH, or install Apex with pipx or `uv tool`."
+        return Diagnosis("apex", "missing", f"agents will not find `{absent[0]}` on PATH", remedy)
+    return Diagnosis("apex", "ok", str(shutil.which("apex")))
+
+
+def _sandbox() -> Diagnosis:
+    found = probe()
+    if found.sandbox != "none":
+        return Diagnosis("sandbox", "ok", found.sandbox)
+    remedy = "On Linux, install bubblewrap. Otherwise a run of commands needs --accept-no-sandbox once."
+    return Diagnosis("sandbox", "missing", found.why_not, remedy)
+
+
+def _ssh_keygen() -> Diagnosis:
+    if program := shutil.which("ssh-keygen"):
+        return Diagnosis("ssh-keygen", "ok", program)
+    return Diagnosis("ssh-keygen", "missing", "not on PATH", "Install OpenSSH to sign and verify approvals.")
+
+
+def _keys(checkout: str | None) -> Diagnosis:
+    experiments = Repository(Worktree.containing(Path(checkout))).settings.experiments if checkout else {}
+    named = list(_key_names(experiments))
+    for name in (it for it in named if not os.environ.get(it)):
+        return Diagnosis("runner keys", "missing", f"apex.yaml names {name}, which is unset", f"Set {name}.")
+    if names := [name for name in dict.fromkeys([*named, *RUNNER_KEYS]) if os.environ.get(name)]:
+        return Diagnosis("runner keys", "ok", f"set: {', '.join(names)}")
+    remedy = f"For a hosted model, set one of {', '.join(RUNNER_KEYS)}. A local one needs none."
+    return Diagnosis("runner keys", "missing", "none of the usual ones is set", remedy)
+
+
+def _key_names(settings: object) -> Iterator[str]:
+    for key, value in settings.items() if isinstance(settings, dict) else ():
+        # Anything but a plain name may be a key that was pasted there.
+        if key in ("api_key_env", "token_env") and re.fullmatch(r"[A-Z_][A-Z0-9_]*", str(value)):
+            yield value
+        yield from _key_names(value)

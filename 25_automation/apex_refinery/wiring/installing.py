@@ -1,0 +1,114 @@
+"""`apex install`: wire an agent up for one project or for all, or take the wiring out again."""
+
+import os
+import shutil
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from apex_refinery.base import link
+from apex_refinery.base.errors import ApexError
+from apex_refinery.store.files import write_atomically
+from apex_refinery.store.git import Worktree
+from apex_refinery.store.session import Notify
+from apex_refinery.wiring.content import content_of
+from apex_refinery.wiring.pieces import Site, Wiring
+from apex_refinery.wiring.receipt import has_receipt
+from apex_refinery.wiring.reconciling import Plan, reconcile
+from apex_refinery.wiring.sites import AGENTS, home_site, project_site
+
+
+class InstallOptions(NamedTuple):
+    user: bool = False
+    undo: bool = False
+    dry_run: bool = False
+
+
+class Installed(NamedTuple):
+    agent: str
+    written: list[str]
+    removed: list[str]
+    kept: list[str]
+    """Files and entries that the user changed, or had first."""
+    link: str | None
+    """The linked checkout afterwards."""
+    dry_run: bool
+
+
+def install(folder: Path, agent: str, options: InstallOptions, notify: Notify) -> Installed:
+    site = _site(folder, agent, options.user)
+    checkout = None if options.undo else _checkout(folder)
+    plan = plan_for(site, checkout) if checkout else reconcile(site, Wiring({}, []))
+    linked = _plan_link(site, checkout, plan, notify) if options.user else link.linked_root()
+    if not options.dry_run:
+        _apply(site, plan)
+    if checkout:
+        _advise(site, plan, notify)
+    written = [_shown(site, str(path)) for path, data in plan.writes.items() if data is not None]
+    removed = [_shown(site, str(path)) for path, data in plan.writes.items() if data is None]
+    return Installed(agent, written, removed, [_shown(site, it) for it in plan.kept], linked, options.dry_run)
+
+
+def plan_for(site: Site, checkout: Path | None) -> Plan:
+    return reconcile(site, site.agent.wiring(content_of(checkout), site.project is None))
+
+
+def _site(folder: Path, agent: str, for_user: bool) -> Site:
+    if for_user:
+        return home_site(AGENTS[agent])
+    if link.project_root(str(folder)) is None:
+        raise ApexError(f"{folder} is not inside a git working tree.", "Change to one, or pass --user.")
+    return project_site(AGENTS[agent], Worktree.containing(folder).root)
+
+
+def _checkout(folder: Path) -> Path:
+    if root := link.governed_root(str(folder)):
+        return Path(root)
+    raise ApexError(
+        "This project is not governed, and no governed checkout is linked.",
+        "Run `apex init` first, or run this with --user in the repository that holds your skills.",
+    )
+
+
+def _plan_link(site: Site, checkout: Path | None, plan: Plan, notify: Notify) -> str | None:
+    """All agents share the link, so it goes with the last of them."""
+    before, others = link.linked_root(), (home_site(it) for it in AGENTS.values() if it != site.agent)
+    after = str(checkout) if checkout else before if any(map(has_receipt, others)) else None
+    if after != before:
+        plan.writes[Path(link.link_file())] = os.fsencode(after) + b"\n" if after else None
+    if before and after not in (None, before):
+        notify(f"The link moves from {before} to {after}, for every agent.")
+    return after
+
+
+def _apply(site: Site, plan: Plan) -> None:
+    for path, data in plan.writes.items():
+        # Through a link, because many keep their settings in a repository of dotfiles.
+        real = Path(os.path.realpath(path))
+        if data is None:
+            real.unlink()
+            _remove_emptied_folders(path, site.project or Path.home())
+        else:
+            write_atomically(real, data, durable=True, mode=real.stat().st_mode if real.exists() else None)
+
+
+def _remove_emptied_folders(path: Path, top: Path) -> None:
+    with suppress(OSError):
+        for folder in path.parents:
+            if top in folder.parents:
+                folder.rmdir()
+
+
+def _advise(site: Site, plan: Plan, notify: Notify) -> None:
+    if shutil.which("apex") is None:
+        notify("`apex` is not on PATH, where the agent looks for it. `apex doctor` says how to fix that.")
+    for caveat in (*site.agent.caveats, *([site.agent.project_caveat] if site.project else [])):
+        notify(caveat)
+    if site.project and plan.writes:
+        paths = [path.relative_to(site.project).as_posix() for path in plan.writes]
+        if Worktree.containing(site.project).ignored(paths):
+            notify(f"git ignores some of these files, so each teammate runs `{site.install_command}`.")
+
+
+def _shown(site: Site, text: str) -> str:
+    return text.replace(f"{site.project}{os.sep}", "").replace(os.sep, "/") if site.project else text
