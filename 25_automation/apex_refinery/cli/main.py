@@ -16,13 +16,14 @@ from apex_refinery.cli import output
 
 # Purpose, then command and module. A module loads only when its command runs.
 COMMANDS = {
-    "Set up": {"init": "init"},
+    "Set up": {"init": "init", "install": "install", "doctor": "doctor"},
     "Propose": {"improve-skill": "improve_skill", "plan": "plan", "context": "context"},
     "Look": {"status": "status", "list": "listing", "show": "show", "memory": "memory", "why": "why"},
     "Validate": {"lint": "lint", "check": "check", "sync": "sync", "record": "record", "redact": "redact"},
     "Learn from failure": {"retry": "retry"},
     "Measure": {"cases": "cases", "experiment": "experiment", "review": "review"},
     "Decide": {"approve": "approve", "reject": "reject", "promote": "promote", "rollback": "rollback"},
+    "Serve agents": {"mcp": "mcp"},
 }
 _MODULES = {name: module for group in COMMANDS.values() for name, module in group.items()}
 _BUG, _INTERRUPTED = 3, 130
