@@ -27,7 +27,12 @@ def note(text: str) -> None:
 
 
 def notify(text: str) -> None:
-    note(f"note: {text}")
+    """Once in a command, which may open the repository several times."""
+    context = click.get_current_context(silent=True)
+    said = context.meta.setdefault("notes", set()) if context else set()
+    if text not in said:
+        said.add(text)
+        note(f"note: {text}")
 
 
 def say_styled(text: str) -> None:

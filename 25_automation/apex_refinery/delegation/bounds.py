@@ -23,7 +23,7 @@ BY_A_PERSON = "A person can run it with `apex experiment run`."
 def require_bounded_fields(inspection: Inspection, own: Mapping[str, Any], folder: Path) -> None:
     """`own` is what an experiment file says. None of its paths has been read yet. Raises Misfit too."""
     fields = Node(own)
-    for role in ("runner", "judge"):
+    for role in ("runner", "judge", "player"):
         if not isinstance(own.get(role), str | None):
             raise Refusal(
                 f"The experiment spells out its {role}, and an agent may only use one that {SETTINGS} names.",

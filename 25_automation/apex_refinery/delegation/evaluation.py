@@ -15,6 +15,7 @@ from apex_refinery.store.session import Notify
 from apex_refinery.subjects.candidate import as_it_stands
 from apex_refinery.subjects.loose import skill_file_in
 from apex_refinery.subjects.subject import Subject
+from apex_refinery.trials.cases.discovery import is_case_material
 
 _WORST_FIRST: tuple[Grade, ...] = ("fail", "warn", "pass")
 
@@ -76,10 +77,14 @@ def _tests(inspection: Inspection, subject: Subject) -> Part:
     return Part("fail" if failures else "pass", summary, failures)
 
 
+def _is_text(name: str) -> bool:
+    return name.endswith(".md") or (name.endswith(".json") and is_case_material(name))
+
+
 def _require_committed_code(inspection: Inspection, subject: Subject) -> None:
-    """Tests run with the user's own access. Only the prose may be the agent's."""
+    """Tests run with the user's own access. Only prose and cases may be the agent's."""
     repository = inspection.repository
     provenance.require_committed_settings(inspection)
     changed = provenance.uncommitted(repository.worktree, [repository.root / subject.path])
-    for path in (it for it in changed if not it.endswith(".md")):
+    for path in (it for it in changed if not _is_text(it.removeprefix(subject.prefix))):
         raise ApexError(f"{path} is not committed, and the tests could run it.", "Ask the user to commit it.")

@@ -79,7 +79,7 @@ def _prepared(inspection: Inspection, target: Target, cases: list[Case], runner:
     variant = variant._replace(files=skill.files, executable=skill.executable)
     habitat = freeze_habitat(inventory, subject, spec.runner.get("neighbours") is True, ())
     surroundings = Surroundings(worktree.root, [worktree.root, worktree.git_dir], habitat=habitat)
-    return prepare(spec, {"A": variant}, cases, surroundings)
+    return prepare(spec, {"A": variant}, cases, surroundings, alone=True)
 
 
 def _played(inspection: Inspection, experiment: Experiment) -> Run:

@@ -22,6 +22,7 @@ OWN_KEYS = (
     "cases_hash",
     "split",
     "trigger_cases",
+    "refine",
 )
 
 
@@ -43,15 +44,23 @@ def read_definition(
 ) -> Definition:
     """`source` is a file or a proposal's id. `overrides` come from flags."""
     inspection.records.require_readable()
-    root, defaults = inspection.repository.root, _defaults(inspection)
     if source in inspection.records.proposals:
-        own, path, text, folder = _of_proposal(inspection, source), "", "", root
-    else:
-        (own, text), path, folder = (
-            read_file(inspection, source, cwd),
-            source,
-            (cwd / source).resolve().parent,
-        )
+        own = _of_proposal(inspection, source)
+        return define(inspection, own, inspection.repository.root, overrides)._replace(is_from_proposal=True)
+    own, text = read_file(inspection, source, cwd)
+    return define(inspection, own, (cwd / source).resolve().parent, overrides, source, text)
+
+
+def define(
+    inspection: Inspection,
+    own: Mapping[str, Any],
+    folder: Path,
+    overrides: Mapping[str, Any],
+    path: str = "",
+    text: str = "",
+) -> Definition:
+    """`own` is what a file in `folder` says, or would say."""
+    root, defaults = inspection.repository.root, _defaults(inspection)
     document = {**defaults, **{key: it for key, it in own.items() if it is not None}, **overrides}
     if "budget" in overrides and isinstance(stated := own.get("budget") or defaults.get("budget"), dict):
         document["budget"] = stated | overrides["budget"]
@@ -68,7 +77,7 @@ def read_definition(
         document, other_keys=OWN_KEYS, path="" if overrides else path, text="" if overrides else text
     )
     runner_folder = folder if isinstance(own.get("runner"), dict) else root
-    return Definition(Node(document), spec, folder, runner_folder, path, text, not path, own)
+    return Definition(Node(document), spec, folder, runner_folder, path, text, False, own)
 
 
 def named_runners(inspection: Inspection) -> dict[str, dict[str, Any]]:
@@ -78,10 +87,12 @@ def named_runners(inspection: Inspection) -> dict[str, dict[str, Any]]:
     return ({"default": default} if isinstance(default, dict) else {}) | named
 
 
-def runners_by_name(inspection: Inspection, fields: Node) -> dict[str, dict[str, Any]]:
-    """The options of the `runner` and the `judge`, where they are given as names. Raises Misfit."""
+def runners_by_name(
+    inspection: Inspection, fields: Node, roles: tuple[str, ...] = ("runner", "judge", "player")
+) -> dict[str, dict[str, Any]]:
+    """The options of each role's runner, where it is given as a name. Raises Misfit."""
     named = named_runners(inspection)
-    asked = {role: node for role in ("runner", "judge") if isinstance((node := fields.get(role)).value, str)}
+    asked = {role: node for role in roles if isinstance((node := fields.get(role)).value, str)}
     for node in (it for it in asked.values() if it.value not in named):
         node.fail(
             f"{layout.SETTINGS} names no runner '{one_line(node.value, 40)}'",

@@ -134,7 +134,7 @@ def _authority(prepared: Prepared, rises: list[Rise], notify: Notify, *, needs_p
     approval = step.inspection.records.approvals.get(str(authority.approval))
     if needs_person and not (approval and approval["method"] == "person"):
         raise Refusal(
-            f"No person has approved {step.accepted['proposal']}. An agent cannot leave that to the git host.",
+            f"No person has approved {step.accepted['proposal']}. An agent cannot leave it to the git host.",
             f"A person approves it with `apex approve {step.accepted['proposal']}`.",
         )
     if authority.records:

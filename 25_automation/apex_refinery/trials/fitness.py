@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from apex_refinery.base.errors import ApexError
 from apex_refinery.base.redaction import find_secrets
-from apex_refinery.trials.cases.case import Case
+from apex_refinery.trials.cases.case import PLAYER, Case
 from apex_refinery.trials.cases.source import is_inner_name
 from apex_refinery.trials.graders.reference import KNOWN_TYPES
 from apex_refinery.trials.node import Node
@@ -63,7 +63,8 @@ def _unfit_input(
         )
     is_agent = "agent" in traits.abilities
     for key, value in case.agent.items():
-        if value and key not in traits.abilities and (is_agent or key not in _HARMLESS_AGENT_KEYS):
+        is_honoured = key == PLAYER or key in traits.abilities
+        if value and not is_honoured and (is_agent or key not in _HARMLESS_AGENT_KEYS):
             remedy = "Remove it." if key in _HARMLESS_AGENT_KEYS else "Give the case its input as `files`."
             yield f"this runner does not support `{key}`", remedy
     for name, content in case.files.items():
@@ -94,9 +95,9 @@ def _unfit_checks(case: Case, variants: Sequence[Variant], traits: Traits) -> It
         yield "`skill-used` needs the skill's name", "Name the skill in every variant."
 
 
-def require_sound_variants(variants: Mapping[str, Variant], keys: Sequence[str]) -> None:
+def require_sound_variants(variants: Mapping[str, Variant], keys: Sequence[str], fewest: int = 2) -> None:
     """Raises ApexError or Misfit."""
-    if not 2 <= len(variants) <= 5:
+    if not fewest <= len(variants) <= 5:
         raise ApexError(f"There are {len(variants)} variants.", "Compare two to five, the baseline first.")
     baseline = next(iter(variants.values()))
     for label, variant in variants.items():

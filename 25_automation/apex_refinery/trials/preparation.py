@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from apex_refinery.base.errors import ApexError
 from apex_refinery.trials import fitness
-from apex_refinery.trials.cases.case import Case, set_hash
+from apex_refinery.trials.cases.case import PLAYER, Case, set_hash
 from apex_refinery.trials.cases.discovery import is_case_material
 from apex_refinery.trials.graders.judge import BUILT_IN_CONTROLS, KnownAnswer
 from apex_refinery.trials.node import Node
@@ -57,16 +57,25 @@ class Experiment(NamedTuple):
 
 
 def prepare(
-    spec: Spec, variants: Mapping[str, Variant], cases: Sequence[Case], surroundings: Surroundings
+    spec: Spec,
+    variants: Mapping[str, Variant],
+    cases: Sequence[Case],
+    surroundings: Surroundings,
+    *,
+    alone: bool = False,
 ) -> Experiment:
-    """The first variant is the baseline. Raises ApexError for whatever could not be run or measured."""
+    """The first variant is the baseline. Raises ApexError for whatever could not be run or measured.
+
+    `alone` admits the baseline by itself, whose trials are then read with no verdict.
+    """
     variants = {name: _without_case_files(variant) for name, variant in variants.items()}
     grading = _grading(spec, cases)
     graded = grading in ("reference", "judge")
     scored = tuple(_as_scored(case, variants) if graded else case._replace(checks=()) for case in cases)
+    spec = _with_needed_player(spec, cases)
     cast = assemble(spec, variants, surroundings, grading)
     with explained():
-        fitness.require_sound_variants(variants, keys_of(cast, surroundings))
+        fitness.require_sound_variants(variants, keys_of(cast, surroundings), 1 if alone else 2)
     fitness.require_fitting_cases(scored, list(variants.values()), cast.runner.traits, graded)
     _require_measurable(spec, variants, cast, graded)
     controls = (*BUILT_IN_CONTROLS, *spec.controls) if cast.judge else ()
@@ -75,7 +84,7 @@ def prepare(
     require_boundable(spec.budget, projection)
     sandbox = probe().sandbox if _starts_processes(cast, scored) else None
     pinned = spec._replace(budget=Budget(), concurrency=0, rounds_reason="")
-    identities = [runner.traits.identity for runner in (cast.runner, cast.judge) if runner]
+    identities = [runner.traits.identity for runner in cast.runners]
     warnings = (*_warnings(spec, variants, cast, sandbox), *budget_warnings(spec.budget, design, projection))
     fingerprint = digest([pinned, variants, design, identities])
     return Experiment(
@@ -86,7 +95,7 @@ def prepare(
         design,
         controls,
         fingerprint,
-        reach(design),
+        Reach(False, False, None, None) if alone else reach(design),
         projection,
         sandbox,
         warnings,
@@ -104,13 +113,22 @@ def assemble(
             context._replace(variants=list(variants.values()), habitat=surroundings.habitat),
         )
         judge = make_runner(Node(spec.judge, ("judge",)), context) if grading == "judge" else None
-    return Cast(runner, judge, launcher)
+        adversary = make_runner(Node(spec.player, (PLAYER,)), context) if spec.player else None
+    return Cast(runner, judge, launcher, adversary)
 
 
 def keys_of(cast: Cast, surroundings: Surroundings) -> list[str]:
-    traits = [runner.traits for runner in (cast.runner, cast.judge) if runner]
+    traits = [runner.traits for runner in cast.runners]
     named = [surroundings.variables.get(name, "").strip() for each in traits for name in each.key_names]
     return [*named, *(key for each in traits for key in each.other_keys)]
+
+
+def _with_needed_player(spec: Spec, cases: Sequence[Case]) -> Spec:
+    played = next((case.id for case in cases if PLAYER in case.agent), None)
+    if played and spec.player is None:
+        remedy = "Add a `player`, such as {kind: anthropic, model: NAME}, to the experiment."
+        raise ApexError(f"The case {played} needs a model to play the user.", remedy)
+    return spec if played else spec._replace(player=None)
 
 
 def _without_case_files(variant: Variant) -> Variant:
@@ -175,16 +193,18 @@ def _design(
         raise ApexError(
             f"`target_cases` names {min(unknown)}, which is no regression case of this set.", remedy
         )
-    # A judge or a stopwatch brings chance back, whatever the subject does.
+    # A judge, a player or a stopwatch brings chance back, whatever the subject does.
     timed = any(check.type == "latency" for case in cases for check in case.checks)
-    deterministic = cast.runner.traits.deterministic and grading == "reference" and not timed
+    deterministic = (
+        cast.runner.traits.deterministic and grading == "reference" and not (timed or cast.adversary)
+    )
     ids = tuple(sorted(case.id for case in cases))
     design = Design(tuple(variants), ids, spec.rounds, regression, targets, spec.objective, spec.guardrails)
     return design._replace(grading=grading, deterministic=deterministic, case_set=set_hash(cases))
 
 
 def _starts_processes(cast: Cast, cases: Sequence[Case]) -> bool:
-    by_runner = any(runner.traits.starts_processes for runner in (cast.runner, cast.judge) if runner)
+    by_runner = any(runner.traits.starts_processes for runner in cast.runners)
     return by_runner or any(check.type == "command" for case in cases for check in case.checks)
 
 

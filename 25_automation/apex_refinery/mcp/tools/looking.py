@@ -6,6 +6,7 @@ from typing import Annotated, NamedTuple
 from apex_refinery.base.findings import Finding
 from apex_refinery.checks.check import GATES, check
 from apex_refinery.governance import listing, lookup, overview
+from apex_refinery.governance.linking import governed_checkout
 from apex_refinery.mcp.capping import Page
 from apex_refinery.mcp.tool import READS, Call, Skill, Tool
 from apex_refinery.promotion.why import Why, why
@@ -67,7 +68,7 @@ def run_checks(
     base: Annotated[str | None, "A git ref whose policy and records to judge against."] = None,
 ) -> Checked:
     """Run the gates that CI runs: structure, schemas, drift, evidence and policy. Findings have remedies."""
-    report = check(call.folder, call.notify, gates, base)
+    report = check(governed_checkout(call.folder, call.notify), call.notify, gates, base)
     errors_first = sorted(report.findings, key=lambda it: it.severity != "error")
     return Checked(not report.errors, report.skills, len(report.errors), errors_first)
 
