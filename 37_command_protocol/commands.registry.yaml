@@ -2,4 +2,4 @@
 commands:
 - {"command": "/apex:detect_drift", "purpose": "Find skills, registries and records that no longer agree, and say how to fix each", "path": "37_command_protocol/slash_commands/apex_detect_drift.md", "sha256": "0e791b5ba9f36a60ba053e2d0d95c747be07e76cd21d4f7643aad05a327ba950"}
 - {"command": "/apex:experiment", "purpose": "Find out whether an edit to a skill helps, with a controlled experiment", "path": "37_command_protocol/slash_commands/apex_experiment.md", "sha256": "4e9903a9fa23a78bee4edb300262dfa5a438d537ea6f8f3b65b1cf257545eb17"}
-- {"command": "/apex:improve_skill", "purpose": "File a proposal to improve a skill, from a mistake, a review or a failed test", "path": "37_command_protocol/slash_commands/apex_improve_skill.md", "sha256": "193212badbcc73a5433ffb340a1ad2e944862d7f03b367d1ecbb9f8fa570cff2"}
+- {"command": "/apex:improve_skill", "purpose": "File a proposal to improve a skill, from a mistake, a review or a failed test", "path": "37_command_protocol/slash_commands/apex_improve_skill.md", "sha256": "2005dee6f3a7c17552b0379e6c23528d93ac32399d14ecddc88e8216127fd169"}
