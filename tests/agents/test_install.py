@@ -108,6 +108,20 @@ def test_claude_code_must_ask_even_where_the_tools_are_allowed(claude, model, re
     assert repo.head != head
 
 
+def test_a_hook_acts_once_however_it_is_installed(claude, model, repo, tmp_path):
+    def answers():
+        ran = claude.ask("/greet", "--include-hook-events", cwd=repo.root)
+        return [bool(it["stdout"]) for it in ran.events if it.get("subtype") == "hook_response"]
+
+    repo.propose()
+    shutil.copytree(repo.root / "skills/greet", claude.home / ".claude/skills/greet")
+    install_plugin(claude, tmp_path)
+    assert answers() == [True]
+    install(claude, "claude-code", repo)
+    install(claude, "claude-code", repo, "--user")
+    assert sorted(answers()) == [False, True]
+
+
 def test_claude_code_works_on_where_apex_is_missing(claude, model, repo, installed_agents):
     install(claude, "claude-code", repo)
     claude.environment["PATH"] = f"{installed_agents}:/usr/bin:/bin"

@@ -145,7 +145,7 @@ def test_says_so_where_git_ignores_the_slash_command(plain, tmp_path):
     teammate = plain.clone(tmp_path / "teammate")
     assert teammate.findings() == []
     head = teammate.head
-    assert teammate.apex("init", "--json").json["files"] == [COMMAND_COPY]
+    assert teammate.apex("init", "--json").json["files"] == plain.glob(".claude/commands/apex/*")
     assert teammate.head == head
 
 
@@ -168,7 +168,7 @@ def test_the_slash_command_is_registered_and_states_the_bounds(repo):
 
 def test_the_slash_commands_example_input_files_a_complete_proposal(repo):
     example = repo.read(COMMAND_COPY).split("<<'APEX_INPUT'")[1].split("APEX_INPUT")[0]
-    given = example.replace('"the skill"', '"greet"').replace('"mistake, review or test"', '"review"')
+    given = example.replace("target: the skill", "target: greet").replace("mistake, review or test", "review")
     assert repo.apex("improve-skill", "--input", "-", "--json", stdin=given).json["missing"] == []
 
 

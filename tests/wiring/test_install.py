@@ -153,7 +153,7 @@ def test_the_users_settings_keep_their_link_and_their_mode(repo, home):
     (home.root / ".claude.json").symlink_to("dotfiles/claude.json")
     repo.apex("install", "claude-code", "--user")
     assert list(loaded(home, "dotfiles/claude.json")) == ["theme", "mcpServers"]
-    assert stat.S_IMODE((home.root / ".claude.json").stat().st_mode) == 0o600
+    assert {stat.S_IMODE((home.root / it).stat().st_mode) for it in (".claude.json", SETTINGS)} == {0o600}
     assert repo.git("status", "--porcelain") == ""
 
 

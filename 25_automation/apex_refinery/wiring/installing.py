@@ -82,6 +82,8 @@ def _plan_link(site: Site, checkout: Path | None, plan: Plan, notify: Notify) ->
 
 
 def _apply(site: Site, plan: Plan) -> None:
+    # An agent may later keep a key in its settings in the home.
+    new_mode = None if site.project else 0o600
     for path, data in plan.writes.items():
         # Through a link, because many keep their settings in a repository of dotfiles.
         real = Path(os.path.realpath(path))
@@ -89,7 +91,9 @@ def _apply(site: Site, plan: Plan) -> None:
             real.unlink()
             _remove_emptied_folders(path, site.project or Path.home())
         else:
-            write_atomically(real, data, durable=True, mode=real.stat().st_mode if real.exists() else None)
+            write_atomically(
+                real, data, durable=True, mode=real.stat().st_mode if real.exists() else new_mode
+            )
 
 
 def _remove_emptied_folders(path: Path, top: Path) -> None:
