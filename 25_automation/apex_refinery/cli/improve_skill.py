@@ -31,6 +31,7 @@ FLAG_FOR = {
 @click.option("--from-worktree", is_flag=True, help="Carry your uncommitted edits of the skill.")
 @click.option("--supersedes", metavar="ID", help="Replace this proposal, keeping what you leave out.")
 @click.option("--mistake", "mistakes", metavar="ID", multiple=True, help="Address this mistake. Repeatable.")
+@click.option("--group", metavar="ID", help="Address this mistake, and every unaddressed one like it.")
 @click.option("--mistake-only", is_flag=True, help="Note the failure as a mistake, to be proposed on later.")
 @click.option("--adr", "adrs", metavar="ID", multiple=True, help="Cite this ADR. [default: all active ones]")
 @click.option("--id", metavar="ID", help="Choose the id. If it is taken, the next free one is used.")
@@ -43,7 +44,7 @@ def command(words: tuple[str, ...], report: bool, as_json: bool, **flags: Any) -
     """Propose a change to a skill, from a mistake, review or failed test.
 
     TARGET is a skill's name, id or path, also written target=NAME. It may be the repository's name or a
-    slice id; with no failure, that drafts a proposal for each unaddressed mistake there.
+    slice id; with no failure, that drafts a proposal for each group of like mistakes there.
 
     No skill is edited. Any TEXT or FILE may be - for standard input.
     """

@@ -20,10 +20,10 @@ COMMANDS = {
     "Propose": {"improve-skill": "improve_skill", "plan": "plan", "context": "context"},
     "Look": {"status": "status", "list": "listing", "show": "show", "memory": "memory", "why": "why"},
     "Validate": {"lint": "lint", "check": "check", "sync": "sync", "record": "record", "redact": "redact"},
-    "Learn from failure": {"retry": "retry"},
+    "Learn from failure": {"capture": "capture", "retry": "retry"},
     "Measure": {"cases": "cases", "experiment": "experiment", "review": "review"},
     "Decide": {"approve": "approve", "reject": "reject", "promote": "promote", "rollback": "rollback"},
-    "Serve agents": {"mcp": "mcp"},
+    "Serve agents": {"mcp": "mcp", "hook": "hook"},
 }
 _MODULES = {name: module for group in COMMANDS.values() for name, module in group.items()}
 _BUG, _INTERRUPTED = 3, 130

@@ -2,10 +2,11 @@ from pathlib import Path
 
 import click
 
-from apex_refinery.base.text import count
+from apex_refinery.base.text import count, one_line
 from apex_refinery.cli import output
 from apex_refinery.cli.tables import print_table
 from apex_refinery.governance.overview import status
+from apex_refinery.intake.due import Due
 
 
 @click.command("status")
@@ -25,6 +26,8 @@ def command(as_json: bool) -> None:
             "proposals": ", ".join(f"{number:,} {name}" for name, number in state.proposals.items())
             or "none",
             "mistakes": f"{state.unaddressed_mistakes:,} unaddressed" if state.unaddressed_mistakes else None,
+            "inbox": f"{count(state.inbox, 'capture')} to file or dismiss" if state.inbox else None,
+            "due": "\n".join(map(_due_line, state.due)),
             "check": verdict + (f", {count(state.warnings, 'warning')}" if state.warnings else ""),
         }
     )
@@ -34,3 +37,8 @@ def command(as_json: bool) -> None:
         output.say()
     for step in state.next:
         output.next_step(*step)
+
+
+def _due_line(due: Due) -> str:
+    recurred = f", recurred after its fix {due.recurs_after}" if due.recurs_after else ""
+    return f"{due.skill} ({count(due.seen, 'time')}{recurred}): {one_line(due.text, 80)}"

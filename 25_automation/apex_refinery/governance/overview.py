@@ -10,6 +10,8 @@ from apex_refinery.base.text import count
 from apex_refinery.checks.check import GATES, report_of, run_gates
 from apex_refinery.checks.inspection import Inspection, inspecting
 from apex_refinery.governance.listing import Row, rows_of
+from apex_refinery.intake.due import Due, due_in
+from apex_refinery.intake.waiting import waiting_in
 from apex_refinery.store.session import Notify
 
 _RECENT = 5
@@ -28,6 +30,8 @@ class Status(NamedTuple):
     drifted: list[str]
     proposals: dict[str, int]
     unaddressed_mistakes: int
+    inbox: int
+    due: list[Due]
     errors: int
     warnings: int
     recent: list[Row]
@@ -40,6 +44,8 @@ def status(folder: Path, notify: Notify) -> Status:
         proposals, settings = rows_of(inspection, "proposal"), inspection.repository.settings
         drifted = [drift.path for drift in inspection.drifts] if inspection.changes_are_readable else []
         live = [row for row in proposals if row["status"] in ("open", "draft", "approved")]
+        waiting = waiting_in(inspection)
+        due = due_in(inspection, waiting)
         return Status(
             name=settings.name,
             branch=inspection.repository.worktree.branch(),
@@ -48,15 +54,25 @@ def status(folder: Path, notify: Notify) -> Status:
             drifted=drifted,
             proposals=dict(Counter(str(row["status"]) for row in proposals)),
             unaddressed_mistakes=len(inspection.records.unaddressed_mistakes),
+            inbox=len(waiting),
+            due=due,
             errors=len(report.errors),
             warnings=len(report.findings) - len(report.errors),
             recent=live[:_RECENT],
-            next=_steps(inspection, report.findings, drifted, live),
+            next=_steps(inspection, report.findings, drifted, live, _learning(due, len(waiting))),
         )
 
 
+def _learning(due: list[Due], waiting: int) -> list[Step]:
+    steps = [Step("apex capture --inbox", f"file or dismiss {count(waiting, 'capture')}")] if waiting else []
+    for it in [it for it in due if it.mistakes][:_RECENT]:
+        why = f"it recurred after {it.recurs_after}" if it.recurs_after else f"seen {count(it.seen, 'time')}"
+        steps.append(Step(f"apex improve-skill {shlex.quote(it.skill)} --group {it.mistakes[0]}", why))
+    return steps
+
+
 def _steps(
-    inspection: Inspection, findings: list[Finding], drifted: list[str], live: list[Row]
+    inspection: Inspection, findings: list[Finding], drifted: list[str], live: list[Row], learning: list[Step]
 ) -> list[Step]:
     families, steps = {found.rule.partition("-")[0] for found in findings}, []
     if "structure" in families:
@@ -72,6 +88,7 @@ def _steps(
         )
     if families - {"structure", "registry", "drift"}:
         steps.append(Step("apex check", "see the findings"))
+    steps += learning
     if mistakes := inspection.records.unaddressed_mistakes:
         name = shlex.quote(inspection.repository.settings.name)
         steps.append(

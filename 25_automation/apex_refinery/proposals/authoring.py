@@ -11,6 +11,7 @@ from apex_refinery.base.text import one_line, slug
 from apex_refinery.checks.inspection import Inspection
 from apex_refinery.proposals import edit_sources
 from apex_refinery.proposals.content import Content
+from apex_refinery.proposals.regression import drafted_case
 from apex_refinery.proposals.request import Request
 from apex_refinery.proposals.restating import restated
 from apex_refinery.proposals.targets import Target, keys_of
@@ -93,8 +94,11 @@ def _content(inspection: Inspection, target: Target, request: Request, notify: N
         content = content.building_on(earlier)
         if earlier["edit"] and not content.edit:
             content = replace(content, edit=restated(inspection.inventory, target.subject, earlier, notify))
-    for id in request.mistakes:
-        content = content.building_on(record_about(inspection, target, "mistake", id))
+    mistakes = [record_about(inspection, target, "mistake", id) for id in request.mistakes]
+    for mistake in mistakes:
+        content = content.building_on(mistake)
+    if not (content.regression_test or content.no_regression_test):
+        content = replace(content, regression_test=drafted_case(mistakes))
     if content.edit and target.subject:
         edit = edit_sources.with_reason(inspection.inventory, target.subject, content.edit, content.failure)
         content = replace(content, edit=edit)

@@ -1,6 +1,7 @@
 """`apex improve-skill`: file a proposal, and never touch the skill."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -86,14 +87,17 @@ def improve_skill(folder: Path, given: Mapping[str, Any], options: Options, noti
 
 
 def _requests(inspection: Inspection, target: Target, request: Request) -> list[tuple[Target, Request]]:
-    """The request itself or, where it names no failure, one for each unaddressed mistake in scope."""
-    if request.failure or request.supersedes or request.mistakes:
+    """The request itself or, where it names no failure, one for each group of like mistakes in scope."""
+    if (request.failure or request.supersedes or request.mistakes) and not request.group:
         return [(target, request)]
+    from apex_refinery.proposals.groups import alike, open_groups
+
+    if request.group:
+        mistakes = dict.fromkeys([*alike(inspection.records, request.group), *request.mistakes])
+        return [(target, replace(request, mistakes=tuple(mistakes)))]
     scope = scope_of(inspection, target)
-    about = (
-        (scope.get(memory_key(it["subject"])), it["id"]) for it in inspection.records.unaddressed_mistakes
-    )
-    drafts = [(each, Request(request.target, mistakes=(id,))) for each, id in about if each]
+    about = ((scope.get(group.subject), group.ids) for group in open_groups(inspection.records))
+    drafts = [(each, Request(request.target, mistakes=ids)) for each, ids in about if each]
     if request.given() or (target.subject and not drafts):
         raise ApexError(
             f"No failure is given for {target.name}.",

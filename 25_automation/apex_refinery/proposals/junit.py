@@ -1,40 +1,13 @@
-"""Failed tests from a JUnit XML report."""
+"""A proposal's fields from the failed tests of a JUnit XML report."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from apex_refinery.base.errors import ApexError
-from apex_refinery.base.redaction import redact
-from apex_refinery.base.text import one_line
+from apex_refinery.capture.junit import FailedTest, failed_tests
 
 _DETAIL_CHARACTERS = 4000
 _MOST_TESTS = 20
-
-
-class FailedTest(NamedTuple):
-    name: str
-    message: str
-    detail: str
-
-
-def failed_tests(report: bytes, path: str) -> list[FailedTest]:
-    from defusedxml import ElementTree
-
-    try:
-        root = ElementTree.fromstring(report)
-    except (ElementTree.ParseError, ValueError, LookupError) as error:
-        raise ApexError(
-            f"{path} is not a usable JUnit XML report: {error}",
-            "Write it again, for example with `pytest --junitxml FILE`. XML entities are refused.",
-        ) from None
-    failed = []
-    for case in root.iterfind(".//{*}testcase"):
-        for problem in [*case.findall("{*}failure"), *case.findall("{*}error")][:1]:
-            name = ".".join(filter(None, (case.get("classname"), case.get("name")))) or "An unnamed test"
-            detail = redact("".join(problem.itertext()).strip())
-            message = redact(problem.get("message") or detail.partition("\n")[0])
-            failed.append(FailedTest(name, one_line(message, 300), detail))
-    return failed
 
 
 def with_failed_tests(given: Mapping[str, Any], report: bytes, path: str) -> dict[str, Any]:

@@ -39,6 +39,7 @@ class Request:
     id: str | None = None
     supersedes: str | None = None
     mistakes: tuple[str, ...] = ()
+    group: str | None = None
     adrs: tuple[str, ...] = ()
     had_secrets: bool = False
 

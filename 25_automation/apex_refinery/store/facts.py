@@ -83,6 +83,9 @@ class Mistake(TypedDict):
     id: str
     subject: About
     failure: str
+    capture: str | None
+    kind: str | None
+    at: str | None
 
 
 class Lesson(TypedDict):
@@ -225,8 +228,15 @@ def of_proposal(record: dict[str, Any]) -> Proposal:
 
 
 def of_mistake(record: dict[str, Any]) -> Mistake:
-    failure = one_line(record["failure"], _REMEMBERED_WIDTH)
-    return Mistake(id=record["id"], subject=record["subject"], failure=failure)
+    captured = record.get("capture", {})
+    return Mistake(
+        id=record["id"],
+        subject=record["subject"],
+        failure=one_line(record["failure"], _REMEMBERED_WIDTH),
+        capture=captured.get("id"),
+        kind=captured.get("kind"),
+        at=captured.get("at"),
+    )
 
 
 def of_lesson(record: dict[str, Any]) -> Lesson:

@@ -137,6 +137,13 @@ class Records:
         return dict(changes)
 
     @cached_property
+    def filed_at(self) -> dict[str, str]:
+        """By a record's id, the time of the first change that names it."""
+        return {
+            it["id"]: change["at"] for change in reversed(self.changes.values()) for it in change["records"]
+        }
+
+    @cached_property
     def superseded_by(self) -> dict[str, str]:
         return {older: id for id, proposal in self.proposals.items() if (older := proposal["supersedes"])}
 

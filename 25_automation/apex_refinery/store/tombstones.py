@@ -18,7 +18,7 @@ _FREE_TEXT = {
         *("failure", "evidence.*", "root_cause", "patch_summary", "verification.*"),
         *("regression_test", "no_regression_test", *_OF_EDIT),
     ),
-    "mistake": ("failure", "evidence.*"),
+    "mistake": ("failure", "evidence.*", "capture.place", "capture.prompt"),
     "lesson": ("title", "what", "why", "where", "learned"),
     "case": ("case.description", "case.turns.*.content", "case.files.*", "case.checks.*.value"),
     "experiment": (

@@ -1,0 +1,101 @@
+"""Following a conversation turn by turn, to tie each failure to the skill that was in use."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+
+from apex_refinery.base import limits
+from apex_refinery.base.text import one_line
+from apex_refinery.capture import blame
+from apex_refinery.capture.captures import Capture, capture_id, ending, moment, opening, quote, safe
+from apex_refinery.capture.corrections.own_words import typed
+from apex_refinery.capture.transcripts import events
+from apex_refinery.capture.transcripts.agents import Place
+from apex_refinery.capture.transcripts.events import Event, Loaded, Prompt
+
+# Takes a user's turn and the reply before it.
+Classifier = Callable[[str, str], bool]
+
+_OPEN_CALLS, _SKILLS, _ACTION_CHARACTERS = 100, 20, 10_000
+
+
+@dataclass
+class _Turn:
+    anchor: str = ""
+    """The same for a hook and for a later reading, so that nothing is captured twice."""
+    prompt: str = ""
+    skills: list[Loaded] = field(default_factory=list)
+    calls: dict[str, str] = field(default_factory=dict)
+    running: str = ""
+    reply: str = ""
+    has_acted: bool = False
+    is_interrupted: bool = False
+
+
+def captures_in(stream: Iterable[tuple[Place, Event]], is_correction: Classifier) -> Iterator[Capture]:
+    turn = answered = _Turn()
+    for place, event in stream:
+        if not isinstance(event, Prompt):
+            yield from _follow(turn, place, event)
+        elif text := typed(event.text):
+            # A turn in which the agent did nothing, such as `/model`, is not what gets corrected.
+            answered = turn if turn.has_acted else answered
+            if answered.skills and event.is_from_user and is_correction(text, answered.reply):
+                reply = ending(answered.reply, limits.QUOTE_CHARACTERS)
+                yield _capture(answered, answered.skills[-1], place, "correction", text, reply)
+            turn = _Turn(capture_id(event.id, place.at, text[:200]), text)
+
+
+def _follow(turn: _Turn, place: Place, event: Event) -> Iterator[Capture]:
+    if isinstance(event, Loaded):
+        _load(turn, event)
+    elif isinstance(event, events.Reply):
+        turn.reply, turn.running, turn.has_acted = event.text, "", True
+    elif isinstance(event, events.Called):
+        turn.calls[event.id] = turn.running = event.action[:_ACTION_CHARACTERS]
+        turn.has_acted = True
+        if len(turn.calls) > _OPEN_CALLS:
+            del turn.calls[next(iter(turn.calls))]
+    elif isinstance(event, events.Returned):
+        yield from _returned(turn, place, event)
+    elif not turn.is_interrupted:
+        turn.is_interrupted = turn.has_acted = True
+        text = f"Interrupted while running {turn.running}" if turn.running else "Interrupted the reply"
+        yield from (_capture(turn, it, place, "interruption", text) for it in turn.skills[-1:])
+
+
+def _load(turn: _Turn, loaded: Loaded) -> None:
+    """One load shows in several rows, of which some name the plugin and some the folder."""
+    name = loaded.skill.rpartition(":")[2]
+    for known in [it for it in turn.skills if it.skill.rpartition(":")[2] == name]:
+        turn.skills.remove(known)
+        loaded = Loaded(max(known.skill, loaded.skill, key=len), loaded.folder or known.folder)
+    turn.skills = [*turn.skills[1 - _SKILLS :], loaded]
+
+
+def _returned(turn: _Turn, place: Place, result: events.Returned) -> Iterator[Capture]:
+    action = turn.calls.pop(result.call, "")
+    # An empty error is that of a call that the user stopped.
+    turn.running = turn.running if result.error == "" else ""
+    if result.error is None or turn.is_interrupted:
+        return
+    if result.call and any(it.call == result.call for it in turn.skills):
+        turn.skills = [it for it in turn.skills if it.call != result.call]
+    elif turn.skills:
+        output = blame.output_of(result.error)
+        if skill := blame.culprit(turn.skills, action, output):
+            yield _capture(turn, skill, place, "tool_error", blame.headline(output), quote(action))
+
+
+def _capture(turn: _Turn, skill: Loaded, place: Place, kind: str, text: str, context: str = "") -> Capture:
+    shown = quote(text)
+    return Capture(
+        id=capture_id(turn.anchor or place.file, kind, shown if kind == "tool_error" else ""),
+        skill=one_line(safe(skill.skill), 200),
+        kind=kind,
+        text=shown,
+        place=quote(str(place)),
+        at=moment(place.at),
+        prompt=opening(turn.prompt, limits.CAPTURED_PROMPT_CHARACTERS) or None,
+        context=context or None,
+        folder=quote(skill.folder) or None,
+    )

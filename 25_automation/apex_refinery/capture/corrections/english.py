@@ -1,0 +1,73 @@
+"""English wording, in the notation of `phrases`."""
+
+_JUST = "have|are|just|also|still|completely|totally|clearly|only|even|again?"
+_NOT_DONE = "didnt|havent|never|arent|werent"
+
+# Each says by itself that the agent went wrong.
+BLAMING = f"""
+you|youve|u {_JUST} {_JUST} forgot|forgotten|missed|skipped|ignored|ignoring|misunderstood|misread|omitted,
+you|youve|u {_JUST} broke|broken|overwrote|overwritten|invented|hallucinated|messed|screwed|claimed|lied,
+youre {_JUST} ignoring|missing|wrong|mistaken|overcomplicating|supposed, you {_JUST} keep|kept,
+you {_JUST} {_NOT_DONE}, you {_JUST} did|have|are|were not, youre not, you failed to, you made *? *? up,
+you were|are supposed|meant|told|wrong, you shouldve, you should not? have, you shouldnt have,
+you only did|changed|fixed|updated|ran, you left, you got *? *? *? wrong|backwards,
+you|youve|youre *? *? *? *? *? *? the wrong, you|youve *? *? *? *? *? *? instead of,
+you|youve|youre *? *? *? *? *? *? although|despite|without|deprecated,
+i|ive|we have? already|just|specifically|explicitly|clearly? told|asked you, i|ive have? said this|that|so,
+i already|just|specifically|explicitly|clearly said|asked, as|like i said|asked, ^ i said no|not|to|dont,
+i didnt|never ask|asked|say|said|tell|told|want|wanted|request|requested, i did not ask|say|tell|want,
+^ i asked for, ^ i meant|wanted, didnt i say|tell|ask, who told|asked you, how many times,
+not|isnt|wasnt|arent|opposite quite|exactly|really|of? what|how i|we, not|isnt|wasnt|arent the *? *? i,
+^ thats|its|this|that|it|those|these is|was|are|looks? still|all|just|completely|totally|plain|the?
+wrong|incorrect|backwards|false|opposite,
+^ thats|its|this|that is|was? still? not|isnt|wasnt quite|really? right|correct|it|true,
+that|this wasnt|isnt the question|task|point, ^ still? wrong|incorrect *? $, ^ not like that|this,
+^ not quite|that $, way off, ^ correction $, why did|didnt|would|have|are|arent you,
+^ please? undo|revert that|this|it|those|your|what, ^ please? undo|revert the last, put|change it|them back,
+^ please? stop|quit adding|asking|using|doing|changing|making|rewriting|putting|editing|creating|writing,
+your *? *? has|have no, your *? *? doesnt|didnt|broke|breaks|lacks|misses|ignores|hides|fails,
+your *? *? is|are|was still? wrong|missing|incorrect|broken|too, still the same error|problem,
+you wrote|made|added|gave *? *? leaves|lacks|misses|doesnt|isnt, start over, do it properly, again with the,
+what you just did, ^ *? *? *? is|are still? missing the|a|an
+"""
+
+# These blame too, unless they answer a question or come with a new request.
+OBJECTING = """
+^ no|nope|nah no? no? $, ^ please? dont|never ever? *, ^ please? do not, ^ not *? *? *? $, ^ stop $,
+^ we dont|never use|do|put|write, ^ actually? we use, ^ too *, is|are|its|thats far|way|much? too,
+^ it|that|this|they should|must be, ^ the *? *? should be, was|were meant|supposed to, ^ almost|close $,
+^ its|thats|it|this is? still, ^ leave *? *? *? *? alone, ^ use * *? instead, ^ take it|that out,
+^ you|youve removed|deleted|hardcoded|overrode, even though, and this time
+"""
+
+# A clause with one of these is set aside.
+HARMLESS = """
+no problem|problems|worries|rush|need|idea|thanks|errors, never mind, not a problem, not wrong $, ^ not bad,
+dont worry|bother|forget|mind|know|hesitate|care, do not worry|forget|hesitate, didnt break|need|have,
+never cease|fail|disappoint, you caught|spotted|found|fixed, ^ not sure|yet|now|urgent|really|needed,
+exactly|just what i, where you left, you keep going|working, can|could|would|will you keep,
+i wanted to ask|say|thank|know|check, i meant to
+"""
+
+# With one of these, only plain blame counts.
+CONTENT = """
+thats all|fine|ok|okay|good|great|perfect|enough, all good, looks good|great|fine, its fine|ok|okay,
+^ thanks|perfect|great $, thank you, no thanks, never mind, ^ nvm
+"""
+
+# The user takes the blame, or has a new wish.
+OWNING = """
+my bad|mistake|fault, i was wrong, i gave|sent|told you the wrong, i forgot to, changed my|our|their mind,
+on second thought|thoughts, i should have, i misspoke
+"""
+
+REQUESTING = """
+^ ok|okay? now|next|also, ^ please? add|create|write|implement|build|generate|draft|translate|show|list,
+^ can|could you, ^ lets, ^ for the|this next
+"""
+
+# What follows is a text to work on.
+HANDING_OVER = "^ please? translate|proofread|paraphrase|summarise|summarize|classify"
+
+# What follows one of these in a clause has not happened.
+SUPPOSING = ("if", "whether", "unless", "when", "whenever")

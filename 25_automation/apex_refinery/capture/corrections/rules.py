@@ -1,0 +1,48 @@
+"""The classifier that needs no model. It reads wording, and in doubt says no."""
+
+from apex_refinery.capture.corrections import english, languages
+from apex_refinery.capture.corrections.own_words import prose_of
+from apex_refinery.capture.corrections.phrases import Phrases, folded
+
+_BLAMING = Phrases(english.BLAMING, *languages.BLAMING)
+_OBJECTING = Phrases(english.OBJECTING, languages.OBJECTING)
+_HARMLESS = Phrases(english.HARMLESS, languages.HARMLESS)
+_CONTENT = Phrases(english.CONTENT, languages.CONTENT)
+_OWNING = Phrases(english.OWNING, languages.OWNING)
+_REQUESTING = Phrases(english.REQUESTING)
+_HANDING_OVER = Phrases(english.HANDING_OVER)
+_SUPPOSING = (*english.SUPPOSING, *languages.SUPPOSING)
+_QUESTION_MARKS = ("?", "\uff1f", "\u061f")
+_CLAUSE_ENDS = ".,;:!?\n()—¿¡。、\uff0c\uff01\uff1f\uff1a\uff1b\u060c\u061f\u0964"
+_PARTING = {**dict.fromkeys(map(ord, _CLAUSE_ENDS), "\n"), **dict.fromkeys(map(ord, "*^$"), " ")}
+# A correction comes early. Further in, such wording is part of a brief.
+_CLAUSES, _WORDS = 8, 40
+
+
+def is_correction(turn: str, reply: str = "") -> bool:
+    """`reply` is the agent's last message. After a question, "no" is only an answer."""
+    every = _clauses(prose_of(turn))
+    clauses = [it for it in every if not _HARMLESS.occur_in(it)]
+    if any(map(_blames, clauses)):
+        return not any(map(_OWNING.occur_in, every)) and not _HANDING_OVER.occur_in(clauses[0])
+    if not any(map(_OBJECTING.occur_in, clauses[:3])) or reply.rstrip("*_ \n").endswith(_QUESTION_MARKS):
+        return False
+    is_excused = any(_CONTENT.occur_in(it) or _OWNING.occur_in(it) for it in every)
+    return not is_excused and not _REQUESTING.occur_in(clauses[0]) and sum(map(len, clauses)) > 1
+
+
+def _blames(words: list[str]) -> bool:
+    text = "".join(words)
+    if text.startswith(languages.BLAMING_AT_START) or any(it in text for it in languages.BLAMING_WITHIN):
+        return True
+    return _BLAMING.occur_in(words)
+
+
+def _clauses(prose: str) -> list[list[str]]:
+    text = folded(prose).replace(" but ", "\n").replace(" - ", "\n").replace("-", " ").translate(_PARTING)
+    clauses = (_stated(clause.split()[:_WORDS]) for clause in text.split("\n"))
+    return [clause for clause in clauses if clause][:_CLAUSES]
+
+
+def _stated(words: list[str]) -> list[str]:
+    return words[: next((at for at, word in enumerate(words) if word in _SUPPOSING), len(words))]

@@ -1,0 +1,66 @@
+"""Claude Code's rows."""
+
+import re
+from collections.abc import Iterator
+
+from apex_refinery.capture.transcripts import events
+from apex_refinery.capture.transcripts.events import Event, Loaded, Prompt, mapping, string, text_of
+from apex_refinery.capture.transcripts.rows import Row
+
+_SKILL_FOLDER = "Base directory for this skill: "
+_INTERRUPTION = "[Request interrupted by user"
+_REFUSALS = ("The user doesn't want to", "Permission to use", "Permission for this", _INTERRUPTION)
+
+
+def recognises(row: Row) -> bool:
+    return row.get("type") in ("user", "assistant") and isinstance(row.get("message"), dict)
+
+
+def events_of(row: Row) -> Iterator[Event]:
+    content = row["message"].get("content")
+    if row["type"] == "assistant":
+        return _of_assistant(row, content)
+    results = [it for it in events.blocks(content) if it.get("type") == "tool_result"]
+    return (_returned(row, it) for it in results) if results else _of_user(row, text_of(content))
+
+
+def _of_assistant(row: Row, content: object) -> Iterator[Event]:
+    if row["message"].get("model") == "<synthetic>":
+        return
+    if skill := string(row.get("attributionSkill")):
+        yield Loaded(skill)
+    if text := text_of(content):
+        yield events.Reply(text)
+    for call in (it for it in events.blocks(content) if it.get("type") == "tool_use"):
+        id, arguments = string(call.get("id")), mapping(call.get("input"))
+        yield events.Called(id, events.action_of(call.get("name"), arguments))
+        if call.get("name") == "Skill" and (skill := string(arguments.get("skill")).lstrip("/")):
+            yield Loaded(skill, call=id)
+
+
+def _returned(row: Row, result: Row) -> Event:
+    text = text_of(result.get("content")) if result.get("is_error") else None
+    if text is not None and (row.get("toolDenialKind") or text.startswith(_REFUSALS)):
+        text = ""
+    return events.Returned(string(result.get("tool_use_id")), text)
+
+
+def _of_user(row: Row, text: str) -> Iterator[Event]:
+    id, is_from_user = string(row.get("uuid") or row.get("sessionId")), not row.get("isSidechain")
+    if row.get("isMeta") and text.startswith(_SKILL_FOLDER):
+        folder = text.partition("\n")[0].removeprefix(_SKILL_FOLDER).strip().rstrip("/\\")
+        yield from events.loaded_by_reading(f"{folder}/SKILL.md")
+    elif row.get("isMeta") or row.get("isCompactSummary"):
+        return
+    elif text.startswith(_INTERRUPTION):
+        yield events.Interrupted()
+    elif text.lstrip().startswith("<command-") and (name := _tagged("command-name", text)):
+        yield Prompt(_tagged("command-args", text) or name, id, is_from_user)
+        yield Loaded(name.lstrip("/"))
+    else:
+        yield Prompt(text, id, is_from_user)
+
+
+def _tagged(tag: str, text: str) -> str:
+    found = re.search(rf"(?s)<{tag}>(.*)</{tag}>", text)
+    return found[1].strip() if found else ""

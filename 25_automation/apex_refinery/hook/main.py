@@ -1,0 +1,71 @@
+"""Reading a hook's payload, and answering it. Whatever happens, the agent goes on."""
+
+import json
+import os
+import sys
+
+from apex_refinery.base import limits
+from apex_refinery.base.hook_copies import is_spare_copy
+from apex_refinery.hook.payload import Payload
+
+
+def main() -> None:
+    serve()
+    os._exit(0)  # Spares the interpreter's clean-up, which would also fail on a closed pipe.
+
+
+def serve() -> bool:
+    """Whether it answered."""
+    try:
+        fields = {} if sys.stdin.isatty() else json.loads(_input(), strict=False)
+        payload = Payload(fields)
+        text = None if is_spare_copy() else _answer(payload)
+        if text:
+            context = {"hookEventName": payload.event, "additionalContext": text}
+            print(json.dumps({"hookSpecificOutput": context}), flush=True)
+        return bool(text)
+    except (Exception, KeyboardInterrupt) as error:
+        _report(error)
+        return False
+
+
+def _input() -> str:
+    return sys.stdin.buffer.read(limits.HOOK_PAYLOAD_BYTES).decode("utf-8-sig", "replace") or "{}"
+
+
+def _answer(payload: Payload) -> str | None:
+    """Stop and SubagentStop get none: any text would make the agent that stops take another turn."""
+    is_prompt = payload.event == "UserPromptSubmit"
+    if not is_prompt and payload.event not in ("PostToolUse", "PostToolUseFailure"):
+        return None
+    if payload.tool in ("Agent", "Task") or payload.prompt.startswith("<task-notification>"):
+        from apex_refinery.hook.sub_agents import answer
+
+        return answer(payload)
+    if is_prompt or payload.event == "PostToolUseFailure":
+        _watch(payload)
+    if skill := payload.loaded_skill:
+        from apex_refinery.hook.reminding import reminder
+
+        return reminder(payload, skill)
+    return None
+
+
+def _watch(payload: Payload) -> None:
+    from apex_refinery.hook.watching import watch
+
+    try:
+        watch(payload)
+    except Exception as error:  # A full disk must not cost the skill its memory too.
+        _report(error)
+
+
+def _report(error: BaseException) -> None:
+    from contextlib import suppress
+
+    with suppress(Exception):
+        from apex_refinery.base.redaction import redact
+        from apex_refinery.base.text import one_line
+
+        said = f"{type(error).__name__}: {error} {getattr(error, 'remedy', '')}"
+        print(f"apex hook: {one_line(redact(said), 500)}", file=sys.stderr, flush=True)

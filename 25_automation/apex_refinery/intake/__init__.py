@@ -1,0 +1,1 @@
+"""Captures in a governed repository: into the inbox, and from there into records."""

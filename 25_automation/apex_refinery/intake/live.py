@@ -1,0 +1,46 @@
+"""Capturing from a hook. It takes no lock and commits nothing."""
+
+from collections.abc import Iterator, Mapping
+from datetime import UTC, datetime
+from itertools import dropwhile
+from pathlib import Path
+
+from apex_refinery.base import limits
+from apex_refinery.capture.conversation import captures_in
+from apex_refinery.capture.corrections.rules import is_correction
+from apex_refinery.capture.transcripts import events
+from apex_refinery.capture.transcripts.agents import Place, events_in
+from apex_refinery.capture.transcripts.events import Event, string
+
+
+def capture_live(root: str, transcript: str, payload: Mapping[str, object]) -> None:
+    """The transcript's end is read as `apex capture` would, with the event that it does not hold yet."""
+    found = list(captures_in(_with_event(Path(transcript), payload), is_correction))
+    if not found:
+        return
+    from apex_refinery.checks.inspection import Inspection
+    from apex_refinery.intake.waiting import attributed, inbox_of, unsettled
+    from apex_refinery.store.git import Worktree
+    from apex_refinery.store.repository import Repository
+
+    # Not `inspecting`, which would finish an interrupted command, and so commit.
+    inspection = Inspection(Repository(Worktree.containing(Path(root))))
+    inbox, new = inbox_of(inspection), unsettled(inspection, found[-limits.CAPTURES_PER_FILE :])
+    for capture, waiting in zip(new, attributed(inspection, new), strict=True):
+        if waiting.target and not inbox.get(capture.id):
+            inbox.put(capture)
+
+
+def _with_event(transcript: Path, payload: Mapping[str, object]) -> Iterator[tuple[Place, Event]]:
+    place = Place("", transcript.name)
+    stream = events_in(transcript, limits.HOOK_TRANSCRIPT_BYTES)
+    # A turn whose start is cut off has no identity, and would be captured twice.
+    for place, event in dropwhile(lambda it: not isinstance(it[1], events.Prompt), stream):
+        yield place, event
+    now = place._replace(at=datetime.now(UTC).isoformat())
+    if payload.get("hook_event_name") == "UserPromptSubmit":
+        yield now, events.Prompt(string(payload.get("prompt")))
+    else:
+        call = string(payload.get("tool_use_id"))
+        yield now, events.Called(call, events.action_of(payload.get("tool_name"), payload.get("tool_input")))
+        yield now, events.Returned(call, string(payload.get("error")))
