@@ -17,6 +17,7 @@ from apex_refinery.experiments.variants import Frozen, freeze_variants
 from apex_refinery.proposals.request import clean_text
 from apex_refinery.proposals.targets import Target, resolve_skill
 from apex_refinery.store.session import Notify
+from apex_refinery.subjects.subject import Subject
 from apex_refinery.trials.cases.case import Case, set_hash, split
 from apex_refinery.trials.cases.reading import read_cases
 from apex_refinery.trials.graders.selection import Sample, Selection, preview
@@ -25,7 +26,7 @@ from apex_refinery.trials.runners.interface import Variant
 from apex_refinery.trials.spec import explained
 from apex_refinery.trials.values import digest
 
-_AGENTS = ("claude-code", "codex", "pi")
+AGENTS = ("claude-code", "codex", "pi")
 
 
 class Plan(NamedTuple):
@@ -40,13 +41,24 @@ class Plan(NamedTuple):
     warnings: list[str]
 
 
+class Venue(NamedTuple):
+    """Where a subject's variants are played, and what is kept from them."""
+
+    surroundings: Surroundings
+    subject_folder: Path
+    unseen: list[Path]
+
+    def blinded(self, variant: Variant) -> Variant:
+        return _without(variant, self.subject_folder, self.unseen)
+
+
 def plan(folder: Path, source: str, overrides: Mapping[str, Any], notify: Notify) -> Plan:
     with inspecting(folder, notify) as inspection:
         return make_plan(inspection, read_definition(inspection, source, folder, overrides))
 
 
 def make_plan(inspection: Inspection, definition: Definition) -> Plan:
-    fields, spec, worktree = definition.fields, definition.spec, inspection.repository.worktree
+    fields, spec = definition.fields, definition.spec
     with explained(definition.path, definition.text):
         hypothesis = redact(clean_text(fields.get("hypothesis").text()))
         strays = list(_set_aside_copies(inspection, definition))
@@ -55,29 +67,44 @@ def make_plan(inspection: Inspection, definition: Definition) -> Plan:
         variants = freeze_variants(
             inspection, target, target.subject, fields.get("variants"), definition.folder
         )
-        files = [definition.folder / item.text() for item in fields.get("cases").one_or_more()]
-        cases, targets, notes = _cases(inspection, target, definition, files, variants)
+        cases, targets, notes = _cases(inspection, target, definition, variants)
     if spec.target_cases is None and targets:
         spec = spec._replace(target_cases=tuple(targets))
-    surroundings = Surroundings(definition.runner_folder, [worktree.root, worktree.git_dir, *files])
-    unseen = [*files, *([definition.folder / Path(definition.path).name] if definition.path else [])]
-    blind = {
-        name: _without(it.variant, worktree.root / target.subject.prefix, unseen)
-        for name, it in variants.items()
-    }
-    if spec.runner["kind"] in _AGENTS:
-        from apex_refinery.experiments.habitat import freeze_habitat
-
-        habitat = freeze_habitat(
-            inspection.inventory, target.subject, spec.runner.get("neighbours") is True, unseen
-        )
-        surroundings = surroundings._replace(habitat=habitat)
-    experiment = prepare(spec, blind, cases, surroundings)
+    venue = venue_of(inspection, definition, target.subject)
+    blind = {name: venue.blinded(it.variant) for name, it in variants.items()}
+    experiment = prepare(spec, blind, cases, venue.surroundings)
     held_out = {case.id: digest(case.turns)[:12] for case in split(cases).held_out}
     warnings = [*notes, *strays, *experiment.warnings, *cautions(inspection.records, hypothesis, experiment)]
     return Plan(
         target, hypothesis, variants, experiment, held_out, held_out_uses(inspection, held_out), warnings
     )
+
+
+def venue_of(inspection: Inspection, definition: Definition, subject: Subject) -> Venue:
+    runner, worktree, files = definition.spec.runner, inspection.repository.worktree, _case_files(definition)
+    surroundings = Surroundings(definition.runner_folder, [worktree.root, worktree.git_dir, *files])
+    unseen = [*files, *([definition.folder / Path(definition.path).name] if definition.path else [])]
+    if runner["kind"] in AGENTS:
+        from apex_refinery.experiments.habitat import freeze_habitat
+
+        habitat = freeze_habitat(inspection.inventory, subject, runner.get("neighbours") is True, unseen)
+        surroundings = surroundings._replace(habitat=habitat)
+    return Venue(surroundings, worktree.root / subject.prefix, unseen)
+
+
+def stated_cases(inspection: Inspection, target: Target, definition: Definition) -> list[Held]:
+    """Those of the files that it names, or else the subject's own. Raises Misfit."""
+    files = _case_files(definition)
+    read = (Held(case, str(path)) for path in files for case in read_cases(path, skill=target.name))
+    standing = case_sets.distinct(read) if files else case_sets.standing_cases(inspection, target)
+    pinned = definition.fields.get("cases_hash")
+    if pinned.present and pinned.text() != (actual := set_hash(held.case for held in standing)):
+        pinned.fail(f"the cases have changed, and now hash to {actual}", "Restore them, or pin the new hash.")
+    return standing
+
+
+def _case_files(definition: Definition) -> list[Path]:
+    return [definition.folder / item.text() for item in definition.fields.get("cases").one_or_more()]
 
 
 def held_out_uses(inspection: Inspection, held_out: Mapping[str, str]) -> int:
@@ -132,18 +159,10 @@ def _set_aside_copies(inspection: Inspection, definition: Definition) -> Iterato
 
 
 def _cases(
-    inspection: Inspection,
-    target: Target,
-    definition: Definition,
-    files: list[Path],
-    variants: dict[str, Frozen],
+    inspection: Inspection, target: Target, definition: Definition, variants: dict[str, Frozen]
 ) -> tuple[list[Case], list[str], list[str]]:
     """The cases; the ids of those that the proposals set out to fix; and notes on how they were chosen."""
-    read = (Held(case, str(path)) for path in files for case in read_cases(path, skill=target.name))
-    standing = case_sets.distinct(read) if files else case_sets.standing_cases(inspection, target)
-    pinned = definition.fields.get("cases_hash")
-    if pinned.present and pinned.text() != (actual := set_hash(held.case for held in standing)):
-        pinned.fail(f"the cases have changed, and now hash to {actual}", "Restore them, or pin the new hash.")
+    standing = stated_cases(inspection, target, definition)
     proposals = [it.proposal for it in variants.values() if it.proposal]
     own = [held for id in proposals for held in case_sets.regression_cases(inspection, target, id, standing)]
     held = case_sets.distinct([*case_sets.permanent_cases(inspection, target), *own, *standing])

@@ -45,7 +45,7 @@ def run(
         _require_consent(experiment, live_approved)
         surroundings = experiment.surroundings._replace(hidden=[*experiment.surroundings.hidden, folder])
         cast = assemble(experiment.spec, experiment.variants, surroundings, experiment.design.grading)
-        for runner in filter(None, (cast.runner, cast.judge)):
+        for runner in cast.runners:
             _require_keys(runner.traits, surroundings.variables)
         session = Session(experiment, folder, log, on_progress)
         asyncio.run(session.run(cast, Scrubber(keys_of(cast, surroundings)), spent_elsewhere))

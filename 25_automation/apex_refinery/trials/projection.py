@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from apex_refinery.base.errors import ApexError
-from apex_refinery.trials.cases.case import Case
+from apex_refinery.trials.cases.case import PLAYER, Case
 from apex_refinery.trials.graders.judge import KnownAnswer, task_for
 from apex_refinery.trials.runners.interface import Estimate, Variant
 from apex_refinery.trials.scheduling.budget import Budget
@@ -31,8 +31,7 @@ def project(
     rounds: int,
     controls: Sequence[KnownAnswer],
 ) -> dict[str, Projection]:
-    plays = [cast.runner.estimate(task_of(case, variant)) for variant in variants for case in cases]
-    roles = {"subject": _summed(plays * rounds)}
+    roles = {role: _summed(plays * rounds) for role, plays in _plays(cast, variants, cases).items()}
     if cast.judge:
         tasks = filter(None, (judge_task_of(case, _TYPICAL_ANSWER) for case in cases))
         rulings = [cast.judge.estimate(task) for task in tasks] * (len(variants) * rounds)
@@ -40,6 +39,19 @@ def project(
             rulings + [cast.judge.estimate(task_for(known.question())) for known in controls]
         )
     return roles
+
+
+def _plays(cast: Cast, variants: Sequence[Variant], cases: Sequence[Case]) -> dict[str, list[Estimate]]:
+    scripted = [case for case in cases if PLAYER not in case.agent]
+    plays = {"subject": [cast.runner.estimate(task_of(case, it)) for it in variants for case in scripted]}
+    if cast.adversary:
+        from apex_refinery.trials.adversary import typical_tasks
+
+        played = (typical_tasks(case, it) for it in variants for case in cases if PLAYER in case.agent)
+        for role, task in (call for calls in played for call in calls):
+            runner = cast.adversary if role == PLAYER else cast.runner
+            plays.setdefault(role, []).append(runner.estimate(task))
+    return plays
 
 
 def _summed(estimates: Sequence[Estimate]) -> Projection:

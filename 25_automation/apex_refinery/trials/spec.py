@@ -39,6 +39,8 @@ class Spec(NamedTuple):
     concurrency: int
     budget: Budget
     side_effects: SideEffects
+    # Writes the user's turns, in the cases that ask for a player.
+    player: Mapping[str, Any] | None = None
 
 
 ENGINE_KEYS = tuple(name for name in Spec._fields if name != "controls")
@@ -76,6 +78,7 @@ def parse_spec(document: Any, *, other_keys: Collection[str] = (), path: str = "
             concurrency=root.get("concurrency").integer(4, least=1, most=256),
             budget=_budget(root.get("budget")),
             side_effects=read_side_effects(root.get("side_effects")),
+            player=_runner(root.get("player")) if root.get("player").present else None,
         )
 
 

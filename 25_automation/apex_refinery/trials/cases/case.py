@@ -7,6 +7,8 @@ from apex_refinery.trials.values import bytes_from_json, digest
 
 Role = Literal["normal", "boundary", "regression"]
 ROLES: tuple[Role, ...] = ("normal", "boundary", "regression")
+# The key of `Case.agent` that holds an adversarial player's `goal` and `turns`, and that player's role.
+PLAYER = "player"
 
 
 class Turn(NamedTuple):
@@ -80,6 +82,10 @@ def asking(prompt: str) -> tuple[Turn, ...]:
     return (Turn("user", prompt),)
 
 
+def spoken(turns: Iterable[Turn]) -> str:
+    return "\n\n".join(f"{turn.role}: {turn.content}" for turn in turns)
+
+
 def trigger_check(should_trigger: bool) -> Check:
     return Check("skill-used", negated=not should_trigger, needs_skill=True)
 
@@ -102,6 +108,10 @@ def split(cases: Iterable[Case], held_out_share: float = 0.4) -> Split:
     tuning: list[Case] = []
     held_out: list[Case] = []
     for case in cases:
-        draw = int(digest(case.turns)[:8], 16) / 16**8
-        (held_out if draw < held_out_share and case.role != "regression" else tuning).append(case)
+        (held_out if draw(case) < held_out_share and case.role != "regression" else tuning).append(case)
     return Split(tuple(tuning), tuple(held_out))
+
+
+def draw(case: Case) -> float:
+    """From 0 to 1. The lowest draws are held out."""
+    return int(digest(case.turns)[:8], 16) / 16**8

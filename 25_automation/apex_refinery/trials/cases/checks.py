@@ -15,7 +15,8 @@ from apex_refinery.trials.node import Node
 from apex_refinery.trials.values import as_text, to_json
 
 Parsed = tuple[Any, dict[str, Any]]
-_COMMON_KEYS = ("type", "value", "weight", "select", "metric", "description")
+_COMMON_KEYS = ("type", "value", "weight", "select", "metric", "description", "over")
+_NOT_ABOUT_TEXT = ("file-exists", "cost", "latency", "skill-used", "tool-used", "tool-order")
 _SCRIPTS = (".js", ".cjs", ".mjs", ".ts", ".py", ".rb")
 
 
@@ -30,8 +31,16 @@ def read_check(node: Node, source: Source) -> Check:
             item.refuse(f"`{key}` on a `{name}` check", "Remove it, or use a `command` check.")
     value, options = parse(_with_file_value(node, source), source)
     select = read_selector(node.get("select")) if node.get("select").present else None
+    if "over" in node.value:
+        options = {**options, "over": _over(node, kind)}
     about_skill = kind == "skill-used" or (kind == "tool-used" and value == "Skill")
     return Check(kind, value, kind != name, node.get("weight").number(1), select, options, about_skill)
+
+
+def _over(node: Node, kind: str) -> str:
+    if node.get("select").present or kind in _NOT_ABOUT_TEXT:
+        node.get("over").fail("it suits only a check on text that has no `select`", "Remove it.")
+    return node.get("over").choice(("conversation", "replies"))
 
 
 def read_selector(node: Node) -> Selector:

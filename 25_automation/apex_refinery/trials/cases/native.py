@@ -1,6 +1,6 @@
 """The project's own `cases.yaml`."""
 
-from apex_refinery.trials.cases.case import ROLES, Case, Turn, asking, trigger_check
+from apex_refinery.trials.cases.case import PLAYER, ROLES, Case, Turn, asking, trigger_check
 from apex_refinery.trials.cases.checks import read_check
 from apex_refinery.trials.cases.source import Source
 from apex_refinery.trials.node import Node
@@ -10,7 +10,7 @@ _KEYS = ("id", "description", "role", "prompt", "conversation", "files", "assert
 
 
 def read_case(node: Node, source: Source) -> Case:
-    node.only(*_KEYS, "threshold")
+    node.only(*_KEYS, "threshold", PLAYER)
     if node.get("prompt").present == node.get("conversation").present:
         node.fail("a case needs either a `prompt` or a `conversation`")
     prompt = node.get("prompt")
@@ -26,7 +26,18 @@ def read_case(node: Node, source: Source) -> Case:
         files=source.files(node.get("files")),
         description=node.get("description").text(""),
         threshold=node.get("threshold").optional_number(most=1),
+        agent={PLAYER: _player(node.get(PLAYER))} if node.value.get(PLAYER) is not None else {},
     )
+
+
+def read_player_turns(node: Node) -> int:
+    return node.integer(6, least=5, most=8)
+
+
+def _player(node: Node) -> dict[str, str | int]:
+    fields = Node({"goal": node.value}, node.keys) if isinstance(node.value, str) else node
+    goal = fields.only("goal", "turns").get("goal").text()
+    return {"goal": goal, "turns": read_player_turns(fields.get("turns"))}
 
 
 def read_turns(node: Node) -> tuple[Turn, ...]:

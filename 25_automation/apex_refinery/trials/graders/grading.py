@@ -5,15 +5,15 @@ from collections.abc import Awaitable, Callable, Sequence
 from typing import NamedTuple
 
 from apex_refinery.base import limits
-from apex_refinery.trials.cases.case import WHOLE_OUTPUT, Case, Check, Selector
+from apex_refinery.trials.cases.case import WHOLE_OUTPUT, Case, Check, Selector, Turn, spoken
 from apex_refinery.trials.graders import reference
 from apex_refinery.trials.graders.judge import Question
 from apex_refinery.trials.graders.reference import Ruling
-from apex_refinery.trials.graders.selection import Sample, select
+from apex_refinery.trials.graders.selection import Sample, Selection, select
 from apex_refinery.trials.runners.interface import InfrastructureError, Reply, Variant
 from apex_refinery.trials.sandbox.launcher import Launch, Launcher
 from apex_refinery.trials.trial import CheckOutcome
-from apex_refinery.trials.values import as_text, bytes_from_json, text_or_none
+from apex_refinery.trials.values import as_text, bytes_from_json, text_or_none, to_json
 
 AskJudge = Callable[[Question], Awaitable[list[Ruling]]]
 
@@ -27,6 +27,16 @@ class Played(NamedTuple):
     @property
     def given_files(self) -> dict[str, bytes]:
         return {**({} if self.reply.skill_lay_apart else self.variant.files), **self.case.files}
+
+    @property
+    def conversation(self) -> tuple[Turn, ...]:
+        """Also where the runner reports only its last answer."""
+        return self.reply.conversation or (*self.case.turns, Turn("assistant", self.reply.output))
+
+    def text_over(self, span: str) -> str:
+        """`span` is `conversation`, with each turn under its role, or `replies`."""
+        replies = (turn.content for turn in self.conversation if turn.role == "assistant")
+        return "\n\n".join(replies) if span == "replies" else spoken(self.conversation)
 
     def sample(self) -> Sample:
         files = {**self.given_files, **self.reply.files}
@@ -54,21 +64,24 @@ async def grade(played: Played, launcher: Launcher, ask_judge: AskJudge) -> Grad
     checks, sample = played.case.checks, played.sample()
     reply = played.with_new_files_only()
     rulings: dict[int, Ruling] = {}
-    rubrics: dict[Selector, list[int]] = {}
+    rubrics: dict[Selector | str, list[int]] = {}
     for index, check in enumerate(checks):
-        selection = select(check.select or played.selector, sample)
+        part = check.options.get("over") or check.select or played.selector
+        selection = (
+            Selection("text", played.text_over(part)) if isinstance(part, str) else select(part, sample)
+        )
         if not selection.found and check.type not in reference.ON_REPLY:
             # With nothing to look at, `not-contains` must fail too.
             rulings[index] = Ruling(check.negated, selection.text)
         elif check.type == "llm-rubric":
-            rubrics.setdefault(check.select or played.selector, []).append(index)
+            rubrics.setdefault(part, []).append(index)
         elif check.type == "command":
             rulings[index] = await _run_command(check, selection.text, played, launcher)
         else:
             rulings[index] = reference.rule_on(check, selection.text, reply, played.variant.skill)
-    for selector, indexes in rubrics.items():
+    for part, indexes in rubrics.items():
         criteria = [checks[index].value for index in indexes]
-        question = Question(played.case.turns, _shown_to_judge(selector, played), criteria)
+        question = Question(played.case.turns, _shown_to_judge(part, played), criteria)
         rulings.update(zip(indexes, await ask_judge(question), strict=True))
     return _scored(played.case, [_outcome(check, rulings[index]) for index, check in enumerate(checks)])
 
@@ -87,9 +100,9 @@ def _scored(case: Case, outcomes: Sequence[CheckOutcome]) -> Grade:
     return Grade(score >= case.threshold if case.threshold else all_passed, score, tuple(outcomes))
 
 
-def _shown_to_judge(selector: Selector, played: Played) -> str:
-    parts = [select(selector, played.sample()).text]
-    for name, content in played.reply.files.items() if selector == WHOLE_OUTPUT else ():
+def _shown_to_judge(part: Selector | str, played: Played) -> str:
+    parts = [played.text_over(part) if isinstance(part, str) else select(part, played.sample()).text]
+    for name, content in played.reply.files.items() if part == WHOLE_OUTPUT or isinstance(part, str) else ():
         text = text_or_none(content)
         parts.append(
             f"[It wrote {name}: {len(content):,} bytes{', not text' if text is None else ''}]\n{text or ''}"
@@ -103,7 +116,8 @@ def _shown_to_judge(selector: Selector, played: Played) -> str:
 async def _run_command(check: Check, text: str, played: Played, launcher: Launcher) -> Ruling:
     """In a folder of its own. The check's scripts are laid last, so the subject cannot replace them."""
     scripts = {name: bytes_from_json(content) for name, content in check.options.get("files", {}).items()}
-    stdin = json.dumps({"output": text, "prompt": played.case.prompt}).encode()
+    whole = {"messages": to_json(played.conversation)} if "over" in check.options else {}
+    stdin = json.dumps({"output": text, "prompt": played.case.prompt, **whole}).encode()
     files, executable = {**played.sample().files, **scripts}, {*played.variant.executable, *scripts}
     launch = Launch(check.value, check.options.get("timeout", 60), stdin, files, executable)
     outcome = (await launcher.run(launch)).outcome

@@ -2,10 +2,11 @@
 
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from apex_refinery.base import limits
-from apex_refinery.trials.cases.case import WHOLE_OUTPUT, Case, Selector
+from apex_refinery.trials.cases.case import PLAYER, WHOLE_OUTPUT, Case, Selector
 from apex_refinery.trials.graders import judge
 from apex_refinery.trials.graders.grading import Played, grade
 from apex_refinery.trials.graders.judge import KnownAnswer, Question
@@ -49,6 +50,11 @@ class Cast(NamedTuple):
     runner: Runner
     judge: Runner | None
     launcher: Launcher
+    adversary: Runner | None = None
+
+    @property
+    def runners(self) -> list[Runner]:
+        return [it for it in (self.runner, self.judge, self.adversary) if it]
 
 
 def task_of(case: Case, variant: Variant) -> Task:
@@ -72,9 +78,12 @@ class Player(NamedTuple):
         calls = _Calls(self, f"{slot.case}/{slot.round}")
         trial, reply = Trial(*slot, status="ungraded"), Reply("")
         try:
-            reply = await calls.make(
-                "subject", self.cast.runner, task_of(case, variant), self._headroom(case)
-            )
+            if self.cast.adversary and PLAYER in case.agent:
+                reply = await self._converse(calls, self.cast.adversary, case, variant)
+                case = case._replace(turns=reply.conversation[:-1])
+            else:
+                task = task_of(case, variant)
+                reply = await calls.make("subject", self.cast.runner, task, self._headroom(case))
             played = Played(case, variant, reply, variant.selector or self.selector)
             trial = self._with_output(trial, played)
             if self.grades:
@@ -101,6 +110,12 @@ class Player(NamedTuple):
             ruled, detail = None, error.message
         detail = self.scrubber.text(detail, _DETAIL_CHARACTERS)
         return Control(known.name, known.should_pass, ruled, detail, calls.usage["judge"])
+
+    async def _converse(self, calls: "_Calls", adversary: Runner, case: Case, variant: Variant) -> Reply:
+        from apex_refinery.trials.adversary import converse
+
+        subject = partial(calls.make, "subject", self.cast.runner, headroom=self._headroom(case))
+        return await converse(case, variant, subject, partial(calls.ask_player, adversary))
 
     def _headroom(self, case: Case) -> Usage:
         task = judge_task_of(case) if self.cast.judge else None
@@ -148,11 +163,17 @@ class _Calls:
             ledger.settle(hold, used)
             self.usage[role] = total_usage([self.usage[role], used]) if role in self.usage else used
 
+    async def ask_player(self, adversary: Runner, task: Task) -> Reply:
+        without_keys = self._player.scrubber.without_keys
+        turns = tuple(turn._replace(content=without_keys(turn.content)) for turn in task.turns)
+        return await self.make(PLAYER, adversary, task._replace(turns=turns))
+
     async def ask_judge(self, question: Question) -> list[Ruling]:
         runner = self._player.cast.judge
         assert runner, "preparation refuses a rubric without a judge"
-        answer = self._player.scrubber.without_keys(question.answer)
-        question = question._replace(answer=answer, seed=self._seed)
+        without_keys = self._player.scrubber.without_keys
+        request = tuple(turn._replace(content=without_keys(turn.content)) for turn in question.request)
+        question = question._replace(request=request, answer=without_keys(question.answer), seed=self._seed)
         reply = await self.make("judge", runner, judge.task_for(question))
         self.judge_replies.append(reply.output)
         return judge.rulings_in(reply.output, question)

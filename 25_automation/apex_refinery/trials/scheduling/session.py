@@ -64,8 +64,7 @@ class Session:
                 ending = ending._replace(reason=scrubber.text(ending.reason, 500))
                 refused = sorted(map(scrubber.text, cast.launcher.refused_destinations))
                 self._write({"end": to_json(ending), "seconds": self._ledger.seconds, "refused": refused})
-                parts = (cast.runner, cast.judge, cast.launcher)
-                await asyncio.gather(*(part.close() for part in parts if part))
+                await asyncio.gather(*(runner.close() for runner in cast.runners), cast.launcher.close())
 
     def _write(self, entry: dict[str, Any]) -> None:
         self._log.write(entry)

@@ -1,0 +1,32 @@
+"""What can be wrong with a process."""
+
+from typing import Literal, NamedTuple
+
+FaultKind = Literal[
+    "malformed", "unreachable", "unbound", "unsupported", "unbounded", "credential", "above-ceiling"
+]
+
+
+class Fault(NamedTuple):
+    kind: FaultKind
+    element: str | None
+    """The id of the element at fault. None where the file as a whole is."""
+    reason: str
+    remedy: str = ""
+    in_bindings: bool = False
+    line: int | None = None
+
+    def __str__(self) -> str:
+        return f"`{self.element}`: {self.reason}." if self.element else f"{self.reason}."
+
+
+class Unusable(Exception):
+    """A file that cannot be read any further."""
+
+    def __init__(self, fault: Fault) -> None:
+        super().__init__(fault)
+        self.fault = fault
+
+
+class Stuck(Exception):
+    """A trial's process cannot reach its end. That is the variant's own failure."""

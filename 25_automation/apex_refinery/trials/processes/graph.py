@@ -1,0 +1,53 @@
+"""A process's elements, and the flows between them."""
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+AGENT_TASKS = ("task", "serviceTask", "sendTask", "businessRuleTask")
+HUMAN_TASKS = ("task", "userTask", "manualTask")
+
+
+class Element(NamedTuple):
+    id: str
+    type: str
+    """Its BPMN tag, such as `userTask`."""
+    name: str = ""
+    default: str | None = None
+    """The id of a gateway's default flow."""
+
+
+class Flow(NamedTuple):
+    id: str
+    source: str
+    target: str
+    name: str = ""
+    condition: str = ""
+
+
+class Lane(NamedTuple):
+    id: str
+    name: str
+
+
+class Graph(NamedTuple):
+    elements: Mapping[str, Element]
+    flows: tuple[Flow, ...]
+    lanes: tuple[Lane, ...] = ()
+    """Pools too. They are only drawn."""
+    places: Mapping[str, list[float]] = {}
+    """From the file's diagram: a shape's x, y, width and height, or each x and y along a flow."""
+
+    def of_type(self, *types: str) -> list[str]:
+        return [it.id for it in self.elements.values() if it.type in types]
+
+    def leaving(self, id: str) -> list[Flow]:
+        return [flow for flow in self.flows if flow.source == id]
+
+    def after(self, ids: Iterable[str], *, avoiding: Iterable[str] = ()) -> set[str]:
+        """Every element that one or more flows lead to from `ids`."""
+        found, pending, barred = set[str](), list(ids), set(avoiding)
+        while pending:
+            targets = {flow.target for flow in self.leaving(pending.pop())} - found - barred
+            found |= targets
+            pending += targets
+        return found

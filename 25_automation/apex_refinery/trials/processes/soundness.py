@@ -1,0 +1,107 @@
+"""Whether a graph and its bindings can be played to an end."""
+
+from collections.abc import Iterable, Iterator
+
+from apex_refinery.trials.processes.bindings import Bindings
+from apex_refinery.trials.processes.conditions import read_condition
+from apex_refinery.trials.processes.data import BUILT_IN, paths_quoted
+from apex_refinery.trials.processes.faults import Fault
+from apex_refinery.trials.processes.graph import AGENT_TASKS, HUMAN_TASKS, Element, Flow, Graph
+
+_CONDITIONS = "Use paths, constants, comparisons, `and`, `or`, `not`, `in` and `contains(a, b)`."
+
+
+def faults_of(graph: Graph, bindings: Bindings) -> Iterator[Fault]:
+    yield from _of_structure(graph)
+    yield from _unbound(graph, bindings)
+    yield from _unbounded(graph, bindings)
+    for flow in graph.flows:
+        yield from _of_flow(flow, graph, bindings)
+    for id, step in bindings.steps.items():
+        unknown = _unknown_paths(id, paths_quoted(step.prompt), bindings)
+        yield from (fault._replace(in_bindings=True) for fault in unknown)
+    for id, task in bindings.tasks.items():
+        for excess in task.ceiling.passed_by(task.grant):
+            yield Fault("above-ceiling", id, f"{excess} is above its ceiling", in_bindings=True)
+
+
+def _of_structure(graph: Graph) -> Iterator[Fault]:
+    starts, ends = graph.of_type("startEvent"), set(graph.of_type("endEvent"))
+    if len(starts) != 1:
+        at, reason = (starts[1], "it is a second start event") if starts else (None, "It has no start event")
+        yield Fault("malformed", at, reason, "Give the process exactly one.")
+        return
+    reached = graph.after([*starts, *graph.of_type("boundaryEvent")]) | {*starts}
+    for id in graph.elements.keys() - graph.of_type("boundaryEvent"):
+        if id not in reached:
+            yield Fault("unreachable", id, "no flow from the start leads to it")
+        elif id not in ends and ends.isdisjoint(graph.after([id])):
+            yield Fault("unreachable", id, "no end event can be reached from it", "Connect it to one.")
+
+
+def _unbound(graph: Graph, bindings: Bindings) -> Iterator[Fault]:
+    for id in (id for id in graph.of_type(*AGENT_TASKS, *HUMAN_TASKS) if id not in bindings.steps):
+        section = "tasks" if graph.elements[id].type in AGENT_TASKS else "people"
+        yield Fault("unbound", id, "it has no binding", f"Add `{id}` under `{section}` in the bindings file.")
+    for bound, types, what in ((bindings.tasks, AGENT_TASKS, "agent"), (bindings.people, HUMAN_TASKS, "human")):
+        for id in (id for id in bound if id not in graph.of_type(*types)):
+            remedy = "Use the task's id. User tasks go under `people`, and service tasks under `tasks`."
+            yield Fault("unbound", id, f"the graph has no {what} task of this id", remedy, in_bindings=True)
+    for id in bindings.tasks.keys() & bindings.people.keys():
+        yield Fault("malformed", id, "it is bound to an agent and to a person", "Keep one.", in_bindings=True)
+
+
+def _unbounded(graph: Graph, bindings: Bindings) -> Iterator[Fault]:
+    """Each loop is named once: by a task of its own, if it has one."""
+    bounded, named = [id for id, step in bindings.steps.items() if step.max_visits], set[str]()
+    for id in sorted(graph.elements.keys() - bounded, key=lambda id: (id not in bindings.steps, id)):
+        if id not in named and id in (ahead := graph.after([id], avoiding=bounded)):
+            named |= {other for other in ahead if id in graph.after([other], avoiding=bounded)}
+            yield Fault("unbounded", id, "it is in a loop with no bound")
+
+
+def _of_flow(flow: Flow, graph: Graph, bindings: Bindings) -> Iterator[Fault]:
+    source, target = graph.elements.get(flow.source), graph.elements.get(flow.target)
+    if source is None or target is None or source.type == "endEvent" or target.type == "startEvent":
+        yield Fault("malformed", flow.id, "it does not lead from one element on to another", "Reconnect it.")
+    elif flow.condition and source.type != "exclusiveGateway":
+        yield Fault("unsupported", flow.id, "it has a condition, and leaves no exclusive gateway")
+    elif flow.condition:
+        yield from _of_condition(flow, bindings)
+    elif _must_choose(source, graph) and flow.id != source.default:
+        remedy = "Give it one, or make it the gateway's default flow."
+        yield Fault("unbound", flow.id, "it leaves a gateway with no condition", remedy)
+
+
+def _must_choose(element: Element, graph: Graph) -> bool:
+    return element.type == "exclusiveGateway" and len(graph.leaving(element.id)) > 1
+
+
+def _of_condition(flow: Flow, bindings: Bindings) -> Iterator[Fault]:
+    try:
+        paths = read_condition(flow.condition).paths
+    except ValueError as error:
+        yield Fault("unsupported", flow.id, f"its condition cannot be evaluated: {error}", _CONDITIONS)
+    else:
+        yield from _unknown_paths(flow.id, paths, bindings)
+
+
+def _unknown_paths(id: str, paths: Iterable[str], bindings: Bindings) -> Iterator[Fault]:
+    known = known_paths(bindings)
+    for path in dict.fromkeys(paths):
+        if not is_known(path, known):
+            yield Fault("unbound", id, f"no task gives `{path}`", f"Use one of: {', '.join(known)}.")
+
+
+def known_paths(bindings: Bindings) -> list[str]:
+    """Those that end in `.*` stand for an agent's JSON, and for whatever is inside it."""
+    paths = [BUILT_IN[0], *(f"visits.{id}" for id in bindings.steps)]
+    paths += [task.output + ".*" * (task.format == "json") for task in bindings.tasks.values()]
+    for task in bindings.people.values():
+        parts = ("", ".decision", ".comment") if task.options else ("",)
+        paths += [task.output + part for part in parts]
+    return list(dict.fromkeys(paths))
+
+
+def is_known(path: str, known: list[str]) -> bool:
+    return path in known or f"{path.partition('.')[0]}.*" in known
