@@ -19,7 +19,7 @@ PIN = ("--install-from", "apex-refinery @ git+https://example.com/apex@0123abc")
 def run_job(repo, job, **variables):
     script = repo.load(WORKFLOW)["jobs"][job]["steps"][-1]["run"]
     path = os.pathsep.join([variables.pop("tools", ""), os.path.dirname(sys.executable), os.environ["PATH"]])
-    environment = os.environ | {"PATH": path, **variables}
+    environment = os.environ | {"PATH": path, "GITHUB_STEP_SUMMARY": "../summary.md", **variables}
     return subprocess.run(
         ["sh", "-ec", script], cwd=repo.root, env=environment, capture_output=True, text=True, check=False
     )
@@ -51,6 +51,7 @@ def test_only_the_drift_job_fails_on_an_unrecorded_edit(repo):
     results = {job: run_job(repo, job, BASE=base) for job in JOBS}
     assert [job for job, done in results.items() if done.returncode] == ["drift-check"]
     assert f"::error file={GREET},title=drift-edited::" in results["drift-check"].stdout
+    assert "## Apex: fails" in repo.read("../summary.md")
 
 
 @posix_only
