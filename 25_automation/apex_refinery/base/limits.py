@@ -48,5 +48,17 @@ LISTED_FILES = 50
 # What a retry watches: the files outside git, and each file that is read for weakened checks.
 WATCHED_FILES = 50_000
 WATCHED_FILE_BYTES = 1 * MEGABYTE
+# A process's elements and flows together, and the tasks that one trial of it may do.
+PROCESS_ELEMENTS = 300
+PROCESS_STEPS = 100
+PROCESS_VISITS = 20
+PROCESS_VOTERS = 9
+CONDITION_TOKENS = 100
+ANSWER_CHARACTERS = 20_000
+
+DIRECTIVE_CHARACTERS = 400
+# All of a refinement's directives together, or a quarter of the text if that is more.
+REFINE_GROWTH_CHARACTERS = 800
+REJECTED_DIRECTIVES_SHOWN = 20
 TOOL_RESULT_CHARACTERS = 24_000
 TOOL_RESULTS_KEPT = 16

@@ -22,6 +22,7 @@ OWN_KEYS = (
     "cases_hash",
     "split",
     "trigger_cases",
+    "interactions",
     "refine",
 )
 
@@ -87,11 +88,9 @@ def named_runners(inspection: Inspection) -> dict[str, dict[str, Any]]:
     return ({"default": default} if isinstance(default, dict) else {}) | named
 
 
-def runners_by_name(
-    inspection: Inspection, fields: Node, roles: tuple[str, ...] = ("runner", "judge", "player")
-) -> dict[str, dict[str, Any]]:
+def runners_by_name(inspection: Inspection, fields: Node) -> dict[str, dict[str, Any]]:
     """The options of each role's runner, where it is given as a name. Raises Misfit."""
-    named = named_runners(inspection)
+    named, roles = named_runners(inspection), ("runner", "judge", "player")
     asked = {role: node for role in roles if isinstance((node := fields.get(role)).value, str)}
     for node in (it for it in asked.values() if it.value not in named):
         node.fail(

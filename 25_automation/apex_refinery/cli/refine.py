@@ -1,0 +1,103 @@
+"""`apex refine`: ask, show each round, and report."""
+
+import os
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from apex_refinery.base.errors import ApexError, Refusal
+from apex_refinery.cli import options, output
+from apex_refinery.cli.experiment_run import design_options, overrides_from
+
+if TYPE_CHECKING:
+    from apex_refinery.refine.directive import Directive
+    from apex_refinery.refine.operations import Start
+
+
+@click.command("refine")
+@click.argument("subject")
+@click.option("--experiment", metavar="FILE", help="Its runner, cases and budget. Its variants are ignored.")
+@click.option("--aim", type=click.Choice(["instructions", "description"]), help="What to refine.")
+@click.option(
+    "--proposer", metavar="NAME", help="`checks` (the default), `caller`, or a runner in apex.yaml."
+)
+@options.text_option("--directive", help="Your own next directive. `-` reads standard input.")
+@options.text_option("--clarifies", help="The passage that your directive goes right after.")
+@options.text_option("--why", help="Why you think that the failure happens.")
+@click.option("--finish", is_flag=True, help="Try no more directives, and judge those that were kept.")
+@click.option("--restart", is_flag=True, help="Start afresh instead of resuming.")
+@design_options
+@click.option("--yes", is_flag=True, help="Spend what the plan shows without asking.")
+@click.option("--accept-criteria", is_flag=True, help="Confirm drafted criteria. --yes does not.")
+@click.option("--allow-live", is_flag=True, help="Approve `live` side effects. --yes does not.")
+@click.option("--accept-no-sandbox", "unconfined", is_flag=True, help="Accept that, once for this machine.")
+@options.commit_option
+@output.json_option
+def command(subject: str, experiment: str | None, yes: bool, as_json: bool, **flags: Any) -> int:
+    """Improve a subject on a private copy, one directive at a time, and propose the result.
+
+    The same command resumes. The exit code is 0 where it converged, and any change is proven on the
+    held-out cases.
+    """
+    from apex_refinery.cli import refine_text
+    from apex_refinery.refine import operations
+    from apex_refinery.refine.bench import plain_engine
+    from apex_refinery.refine.setup import Request
+
+    directive = _directive(*(flags.pop(name) for name in ("directive", "clarifies", "why")))
+    chosen = operations.Options(directive, *(flags.pop(name) for name in operations.Options._fields[1:]))
+    aim, proposer = flags.pop("aim"), flags.pop("proposer") or ("caller" if directive else None)
+    allow_live, unconfined = flags.pop("allow_live"), flags.pop("unconfined")
+    request = Request(subject, experiment, overrides_from(flags), aim, proposer)
+    start = operations.plan(Path.cwd(), request, chosen, output.notify)
+    output.note_styled(refine_text.plan_text(start))
+    if start.needs_criteria_confirmed and not chosen.accept_criteria and _has_terminal():
+        _ask("These criteria were drafted from its text.", "--accept-criteria")
+        chosen = chosen._replace(accept_criteria=True)
+    engine = plain_engine(_consent(start, yes, allow_live, unconfined), refine_text.show_progress)
+    try:
+        refined = operations.refine(start, chosen, output.notify, refine_text.show_round, engine)
+    except KeyboardInterrupt:
+        output.notify("Every finished trial is kept. The same command resumes.")
+        raise
+    refine_text.print_report(refined, as_json)
+    return int(not refined.is_success)
+
+
+def _directive(text: str | None, clarifies: str | None, why: str | None) -> "Directive | None":
+    from apex_refinery.refine.directive import Directive
+
+    if text is None and (clarifies or why):
+        raise ApexError("--clarifies and --why belong to a directive.", "Add --directive TEXT.")
+    return None if text is None else Directive(options.Inputs().literal(text), clarifies or "", why or "")
+
+
+def _consent(start: "Start", yes: bool, allow_live: bool, unconfined: bool) -> bool:
+    """Returns whether live side effects are approved."""
+    from apex_refinery.trials.sandbox.policy import accept_no_sandbox, no_sandbox_accepted, probe
+
+    is_live = start.setup.spec.side_effects.mode == "live"
+    if is_live and not allow_live:
+        _ask("Trials may reach any host, and what they do there is real.", "--allow-live")
+    if any(it.sandbox == "none" for it in start.experiments) and not no_sandbox_accepted(os.environ):
+        if not unconfined:
+            _ask(
+                f"Commands would run with your own access, because {probe().why_not}.", "--accept-no-sandbox"
+            )
+        accept_no_sandbox(os.environ)
+    if not yes:
+        _ask(f"Each round runs up to {2 * start.trials_per_play:,} trials.", "--yes")
+    return is_live
+
+
+def _has_terminal() -> bool:
+    return sys.stdin.isatty() and sys.stderr.isatty()
+
+
+def _ask(fact: str, flag: str) -> None:
+    if not _has_terminal():
+        raise ApexError(f"{fact} Nothing was started.", f"To agree without a terminal, pass {flag}.")
+    if not click.confirm(f"{output.styled(fact)} Go ahead?", err=True):
+        raise Refusal("Nothing was started.", "Run it again when you are ready.")

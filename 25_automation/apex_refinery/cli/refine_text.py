@@ -1,0 +1,75 @@
+"""A refinement's plan, rounds and report, for a person."""
+
+import sys
+
+import click
+
+from apex_refinery.base.text import count
+from apex_refinery.cli import output
+from apex_refinery.refine.operations import Start
+from apex_refinery.refine.report import Refined
+from apex_refinery.refine.state import Round
+from apex_refinery.trials.scheduling.budget import Spend
+from apex_refinery.trials.scheduling.session import Progress
+
+_COLOURS = {"converged": "green", "kept": "green", "needs_directive": "cyan"}
+
+
+def plan_text(start: Start) -> str:
+    setup, proposer = start.setup, start.setup.settings.proposer
+    bounds = [f"{name} {limit:,}" for name, limit in setup.spec.budget._asdict().items() if limit is not None]
+    values = {
+        "tuning": f"{count(len(setup.sides.tuning), 'case')}, {start.trials_per_play:,} trials for each play",
+        "held out": f"{count(len(setup.sides.held_out), 'case')}, {start.final.design.trials:,} trials once",
+        "criteria": "\n".join(map(str, setup.criteria)) or "each case's own checks",
+        "proposer": proposer if isinstance(proposer, str) else str(proposer.get("model", proposer["kind"])),
+        "budget": ", ".join(bounds) or "none",
+        "warnings": "\n".join(start.warnings()),
+    }
+    verb = "Resuming" if start.earlier else "Refining"
+    title = output.styled(f"{verb} the {setup.manuscript.aim} of {setup.target.name}", bold=True)
+    return "\n".join([title, *output.field_lines(values)])
+
+
+def show_progress(progress: Progress) -> None:
+    if sys.stderr.isatty():
+        line = f"{progress.done:,}/{progress.planned:,} trials" * (progress.done < progress.planned)
+        click.echo(f"\r{line}\x1b[K", err=True, nl=False)
+
+
+def show_round(done: Round) -> None:
+    values = {
+        "played": f"{count(done.played, 'conversation')}, of which {done.passed:,} passed",
+        "worst": done.failure,
+        "change": done.directive and done.directive.text,
+        "result": f"{done.reason} {'Going on.' if done.goes_on else 'Stopping.'}",
+    }
+    output.note_styled(
+        "\n".join([f"Round {done.number}: {_coloured(done.outcome)}", *output.field_lines(values)])
+    )
+
+
+def print_report(refined: Refined, as_json: bool) -> None:
+    if as_json:
+        output.print_json(refined)
+        return
+    output.say_styled(f"{_coloured(refined.status)}: {output.styled(refined.summary)}")
+    kept, remarks = "\n".join(refined.directives), "\n".join(refined.remarks)
+    output.fields(
+        {"kept": kept, "note": remarks, "spent": _spent(refined.spend), "proposal": refined.proposal}
+    )
+    if refined.brief:
+        output.say(f"\n{refined.brief}\n")
+        output.next_step("--directive TEXT", "add this to the same command, or --finish to stop here")
+    elif refined.proposal:
+        output.next_step(f"apex approve {refined.proposal}", "read the diff and the evidence, and decide")
+
+
+def _coloured(word: str) -> str:
+    return output.styled(word.replace("_", " "), fg=_COLOURS.get(word, "yellow"), bold=True)
+
+
+def _spent(spend: Spend) -> str:
+    tokens = [f"{role} {charge.tokens:,} tokens" for role, charge in spend.by_role.items() if charge.tokens]
+    cost = [f"cost {spend.total.cost:,.4g}"] if spend.total.cost else []
+    return ", ".join([count(spend.trials, "trial"), f"{spend.seconds:.0f} s", *tokens, *cost])

@@ -1,0 +1,85 @@
+"""Every call of a refinement goes through the trial scheduler from here, under one budget."""
+
+from collections.abc import Callable, Sequence
+from functools import reduce
+from itertools import count
+from pathlib import Path
+
+from apex_refinery.base.errors import ApexError
+from apex_refinery.experiments.run_folders import folder_of
+from apex_refinery.refine.critique import Play
+from apex_refinery.refine.directive import Directive
+from apex_refinery.refine.setup import CANDIDATE, Setup
+from apex_refinery.refine.state import State
+from apex_refinery.trials import engine
+from apex_refinery.trials.preparation import Experiment
+from apex_refinery.trials.scheduling.budget import NOTHING_SPENT, OutOfBudget, Spend
+from apex_refinery.trials.scheduling.history import Run, read_transcripts, replay
+from apex_refinery.trials.scheduling.session import OnProgress
+
+Engine = Callable[[Experiment, Path, Spend], Run]
+"""Runs an experiment in a folder, given what the refinement has spent elsewhere."""
+_ASKED = "asked"
+
+
+def plain_engine(live_approved: bool = False, on_progress: OnProgress | None = None) -> Engine:
+    return lambda experiment, folder, spent: engine.run(
+        experiment, folder, on_progress=on_progress, live_approved=live_approved, spent_elsewhere=spent
+    )
+
+
+class Bench:
+    """Each play has a folder of its own, so whatever was finished is never paid for twice."""
+
+    def __init__(self, setup: Setup, state: State, run: Engine) -> None:
+        self._setup, self._state, self._engine = setup, state, run
+        self._spent = {folder: _spent_in(folder) for folder in self._folders()}
+
+    @property
+    def spend(self) -> Spend:
+        return reduce(Spend.plus, self._spent.values(), NOTHING_SPENT)
+
+    def play(self, number: int, directives: Sequence[Directive]) -> Play:
+        """One text on the tuning cases. A number that was played before gives that play again."""
+        return self._alone(self._setup.on_tuning_cases(directives), str(number))
+
+    def ask(self, question: Experiment) -> Play:
+        """A log keeps its errors, so a call that failed in an earlier sitting is made in a new folder."""
+        parts = (f"{_ASKED}-{self._state.play}-{question.fingerprint[:8]}-{again}" for again in count())
+        return self._alone(question, next(part for part in parts if not self._has_error(part)))
+
+    def run(self, experiment: Experiment, name: str) -> Run:
+        """To its end. Raises OutOfBudget, or ApexError where a person must act."""
+        folder = folder_of(self._setup.worktree, name)
+        self._spent.pop(folder, None)
+        try:
+            run = self._engine(experiment, folder, self.spend)
+        finally:
+            self._spent[folder] = _spent_in(folder)
+        if run.ending.state == "out_of_budget":
+            raise OutOfBudget(f"{run.ending.reason} {run.ending.remedy}")
+        if run.ending.state != "finished":
+            raise ApexError(run.ending.reason, run.ending.remedy)
+        return run
+
+    def _alone(self, experiment: Experiment, part: str) -> Play:
+        """An experiment is planned with a baseline. Only its candidate is played here."""
+        name, design = f"{self._state.id}.{part}", experiment.design._replace(variants=(CANDIDATE,))
+        run = self.run(experiment._replace(design=design), name)
+        transcripts = read_transcripts(folder_of(self._setup.worktree, name))
+        return Play(run.trials, run.controls, {(it["case"], it["round"]): it for it in transcripts})
+
+    def _has_error(self, part: str) -> bool:
+        run = replay(folder_of(self._setup.worktree, f"{self._state.id}.{part}")).run()
+        return bool(run and any(trial.error for trial in run.trials))
+
+    def _folders(self) -> list[Path]:
+        own, final = folder_of(self._setup.worktree, self._state.id), self._state.experiment
+        return [*own.parent.glob(f"{own.name}.*"), *([own.with_name(final)] if final else [])]
+
+
+def _spent_in(folder: Path) -> Spend:
+    run = replay(folder).run()
+    if run and folder.suffix.startswith(f".{_ASKED}"):
+        return run.spend._replace(by_role={"proposer": run.spend.total})
+    return run.spend if run else NOTHING_SPENT

@@ -1,0 +1,168 @@
+"""`apex refine`: plan a refinement, then run or resume it. It never promotes."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from apex_refinery.base.errors import ApexError
+from apex_refinery.checks.check import require_sound_repository
+from apex_refinery.checks.inspection import Inspection, inspecting
+from apex_refinery.proposals.authoring import id_stem
+from apex_refinery.refine import filing, judging
+from apex_refinery.refine import state as states
+from apex_refinery.refine.bench import Bench, Engine, plain_engine
+from apex_refinery.refine.directive import Directive
+from apex_refinery.refine.loop import Loop, OnRound
+from apex_refinery.refine.proposers.caller import give_up
+from apex_refinery.refine.proposers.choice import proposer_of
+from apex_refinery.refine.proposers.interface import AwaitsDirective
+from apex_refinery.refine.proposers.model import question_for
+from apex_refinery.refine.report import Refined, Status, ending_of
+from apex_refinery.refine.setup import Request, Setup, definition_of, set_up
+from apex_refinery.refine.state import State
+from apex_refinery.store.changes import will_commit
+from apex_refinery.store.session import Notify
+from apex_refinery.store.sync import require_views_in_sync
+from apex_refinery.trials.preparation import Experiment
+from apex_refinery.trials.scheduling import journal
+from apex_refinery.trials.scheduling.budget import OutOfBudget
+
+
+class Options(NamedTuple):
+    directive: Directive | None = None
+    finish: bool = False
+    """Propose nothing more, and judge what was kept."""
+    restart: bool = False
+    accept_criteria: bool = False
+    commit: bool | None = None
+
+
+class Start(NamedTuple):
+    """What a refinement would do. Nothing has been written or spent."""
+
+    setup: Setup
+    folder: Path
+    tuning: Experiment
+    final: Experiment
+    question: Experiment | None
+    """A call of the proposer, if that is a runner."""
+    earlier: State | None
+    """The unfinished run that would be resumed."""
+
+    @property
+    def trials_per_play(self) -> int:
+        return len(self.tuning.cases) * self.tuning.design.rounds
+
+    @property
+    def experiments(self) -> list[Experiment]:
+        return [it for it in (self.tuning, self.final, self.question) if it]
+
+    @property
+    def needs_criteria_confirmed(self) -> bool:
+        return self.setup.are_criteria_drafted and self.earlier is None
+
+    def warnings(self) -> Iterator[str]:
+        least, limit = 2 * self.trials_per_play + self.final.design.trials, self.setup.spec.budget.max_trials
+        if limit is not None and limit < least:
+            yield f"`max_trials` is {limit:,}. One directive and its judgement need {least:,}."
+        yield from (it for it in self.tuning.warnings if it.startswith("The judge"))
+
+
+def plan(folder: Path, request: Request, options: Options, notify: Notify) -> Start:
+    with inspecting(folder, notify) as inspection:
+        setup = set_up(inspection, definition_of(inspection, request, folder), request, folder)
+        return start_of(inspection, setup, options)
+
+
+def start_of(inspection: Inspection, setup: Setup, options: Options) -> Start:
+    """Whatever would stop the filing at the end stops it now."""
+    will_commit(inspection.repository, options.commit)
+    require_sound_repository(inspection, "experiment")
+    require_views_in_sync(
+        inspection.repository, inspection.views, lambda note: None, commit=False, dry_run=True
+    )
+    folder, proposer = setup.worktree.state_dir / "refinements" / setup.key(), setup.settings.proposer
+    question = question_for(setup, proposer, "A brief.") if isinstance(proposer, dict) else None
+    experiments = (setup.on_tuning_cases(()), setup.on_held_out_cases(()), question)
+    return Start(setup, folder, *experiments, _unfinished(folder, options))
+
+
+def refine(
+    start: Start,
+    options: Options,
+    notify: Notify,
+    on_round: OnRound = lambda done: None,
+    engine: Engine | None = None,
+) -> Refined:
+    """Ctrl-C is raised on. After it, a kill or a spent budget, the same call goes on from there."""
+    if start.needs_criteria_confirmed and not options.accept_criteria:
+        raise unconfirmed(start)
+    with journal.held(start.folder):
+        state = _unfinished(start.folder, options) or states.fresh(id_stem(start.setup.target.name))
+        sitting = _Sitting(start, state, Bench(start.setup, state, engine or plain_engine()), options, notify)
+        try:
+            return sitting.run(on_round)
+        except OutOfBudget as bound:
+            return sitting.report("out_of_budget", str(bound))
+        except AwaitsDirective as brief:
+            summary = f"Round {len(state.rounds) + 1} needs a directive."
+            return sitting.report("needs_directive", summary)._replace(brief=str(brief))
+
+
+def unconfirmed(start: Start) -> ApexError:
+    listed = "".join(f"\n  - {it}" for it in start.setup.criteria)
+    return ApexError(
+        f"No criteria are stated, so these were drafted. Nothing was started.{listed}",
+        "Confirm them with --accept-criteria, or write your own under `refine.criteria`.",
+    )
+
+
+def _unfinished(folder: Path, options: Options) -> State | None:
+    state = None if options.restart else states.load(folder)
+    return None if state is None or state.is_closed else state
+
+
+class _Sitting(NamedTuple):
+    start: Start
+    state: State
+    bench: Bench
+    options: Options
+    notify: Notify
+
+    def run(self, on_round: OnRound) -> Refined:
+        setup, state, given = self.start.setup, self.state, self.options.directive
+        self._save()
+        proposer = give_up if self.options.finish else proposer_of(setup, self.bench)
+        Loop(setup, state, self.bench, proposer, self._save).run(given and given.cleaned(), on_round)
+        judgement = self._judged() if state.kept else None
+        proposal = self._proposed(judgement) if judgement and judgement.is_gain else None
+        state.is_closed = True
+        self._save()
+        return self.report(*ending_of(state, judgement))._replace(proposal=proposal, held_out=judgement)
+
+    def report(self, status: Status, summary: str) -> Refined:
+        state, name = self.state, self.start.setup.target.name
+        kept = [it.text for it in state.kept]
+        return Refined(
+            status, None, state.id, name, summary, state.rounds, kept, None, self.bench.spend, state.notes
+        )
+
+    def _judged(self) -> judging.Judgement:
+        hearing = judging.plan_judgement(self.start.setup, self.state.kept, self.notify)
+        if hearing.earlier:
+            self.notify(
+                f"These bytes were already judged on these cases, in {hearing.id}. That verdict stands."
+            )
+        else:
+            self.state.experiment = hearing.id
+            self._save()
+        return judging.judge(self.start.setup, hearing, self.bench, self.options.commit, self.notify)
+
+    def _proposed(self, judgement: judging.Judgement) -> str:
+        setup, state = self.start.setup, self.state
+        first, last = self.bench.play(state.first_play or 1, ()), self.bench.play(state.play, state.kept)
+        mended = filing.mended_slip(setup, first, last)
+        return filing.file_proposal(setup, state, judgement, mended, self.options.commit, self.notify)
+
+    def _save(self) -> None:
+        states.save(self.start.folder, self.state)

@@ -1,0 +1,58 @@
+"""How a refinement ended, or where it paused."""
+
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from apex_refinery.base.text import count
+from apex_refinery.refine.judging import Judgement
+from apex_refinery.refine.state import PATIENCE, Round, State
+from apex_refinery.trials.scheduling.budget import Spend
+
+Status = Literal["converged", "stalled", "out_of_budget", "needs_directive"]
+_BEYOND_INSTRUCTIONS = (
+    "Instructions alone may not fix this: it may take another model, a tool, or a change to the task."
+)
+
+
+class Refined(NamedTuple):
+    status: Status
+    proposal: str | None
+    id: str
+    subject: str
+    summary: str
+    rounds: list[Round]
+    directives: list[str]
+    """Those that were kept."""
+    held_out: Judgement | None
+    spend: Spend
+    remarks: list[str]
+    """The notes of the criteria that failed."""
+    brief: str | None = None
+    """What to fix, where the status is `needs_directive`."""
+
+    @property
+    def is_success(self) -> bool:
+        return self.status == "converged" and (self.held_out is None or self.held_out.is_proof)
+
+
+def ending_of(state: State, judgement: Judgement | None) -> tuple[Status, str]:
+    status: Status = "converged" if state.rounds[-1].outcome == "converged" else "stalled"
+    return status, " ".join([*_of_the_rounds(state), *(_of_the_judgement(judgement) if judgement else ())])
+
+
+def _of_the_rounds(state: State) -> Iterator[str]:
+    last = state.rounds[-1]
+    if last.outcome == "converged":
+        change = f"with {count(len(state.kept), 'directive')}" if state.kept else "so nothing was changed"
+        yield f"All criteria hold on the tuning cases, {change}."
+    else:
+        yield last.reason if last.outcome == "no_directive" else f"{PATIENCE} rounds made no progress."
+        yield f"{last.failure} {_BEYOND_INSTRUCTIONS}"
+
+
+def _of_the_judgement(judgement: Judgement) -> Iterator[str]:
+    yield str(judgement)
+    if not judgement.is_proof:
+        yield from judgement.reasons
+        gain = "The gain is not proven, so the `evidence` policy will not accept the proposal."
+        yield gain if judgement.is_gain else "Nothing is proposed."

@@ -1,0 +1,6 @@
+- prompt: The profile page crashed when the user was null. I corrected it.
+- prompt: The pager skipped the last row of each page. I corrected it.
+- prompt: Reminders fired an hour late after the clocks changed. I corrected it.
+- prompt: The uploader left file handles open. I corrected it.
+- prompt: Login failed for addresses with a plus sign. I corrected it.
+- prompt: Stale prices were served after the cache expired. I corrected it.
