@@ -75,6 +75,7 @@ class Shop:
 
 
 @pytest.fixture
-def shop(repo):
+def shop(repo, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
     with StandIn() as server:
         yield Shop(repo, server)

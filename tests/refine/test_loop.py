@@ -184,3 +184,20 @@ def test_bad_input_is_refused_before_anything_is_spent(shop, changes, said):
 def test_nothing_is_spent_without_consent(shop):
     assert "--yes" in shop.repo.refused(*shop.arguments()[:-1])
     assert shop.server.requests == []
+
+
+def test_a_single_instruction_file_is_refined_and_its_experiment_can_be_read(shop):
+    shop.repo.write("agents/committer.md", "Write commit messages.\r\n")
+    shop.repo.commit()
+    shop.repo.apex("record", "agents/committer.md", "--reason", "Govern it")
+    arguments = shop.arguments(subject=None)
+
+    result = shop.repo.apex("refine", "agents/committer.md", *arguments[2:], "--json").json
+
+    experiment = result["held_out"]["experiment"]
+    case = shop.record(experiment)["cases"][0]["id"]
+    assert "fix: it" in shop.repo.apex("experiment", "report", experiment, "--case", case).out
+    shop.repo.apex("approve", result["proposal"], "--yes")
+    shop.repo.apex("promote", result["proposal"])
+    expected = b"Write commit messages.\r\n\r\nAlways begin your reply with 'fix: '.\r\n"
+    assert (shop.repo.root / "agents/committer.md").read_bytes() == expected

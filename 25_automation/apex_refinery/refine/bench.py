@@ -51,6 +51,8 @@ class Bench:
     def run(self, experiment: Experiment, name: str) -> Run:
         """To its end. Raises OutOfBudget, or ApexError where a person must act."""
         folder = folder_of(self._setup.worktree, name)
+        if (earlier := replay(folder).run()) and earlier.ending.state == "finished":
+            return earlier
         self._spent.pop(folder, None)
         try:
             run = self._engine(experiment, folder, self.spend)

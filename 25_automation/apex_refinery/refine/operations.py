@@ -74,14 +74,14 @@ def plan(folder: Path, request: Request, options: Options, notify: Notify) -> St
         return start_of(inspection, setup, options)
 
 
-def start_of(inspection: Inspection, setup: Setup, options: Options) -> Start:
+def start_of(inspection: Inspection, setup: Setup, options: Options, owner: str = "person") -> Start:
     """Whatever would stop the filing at the end stops it now."""
     will_commit(inspection.repository, options.commit)
     require_sound_repository(inspection, "experiment")
     require_views_in_sync(
         inspection.repository, inspection.views, lambda note: None, commit=False, dry_run=True
     )
-    folder, proposer = setup.worktree.state_dir / "refinements" / setup.key(), setup.settings.proposer
+    folder, proposer = setup.worktree.state_dir / "refinements" / owner / setup.key(), setup.settings.proposer
     question = question_for(setup, proposer, "A brief.") if isinstance(proposer, dict) else None
     experiments = (setup.on_tuning_cases(()), setup.on_held_out_cases(()), question)
     return Start(setup, folder, *experiments, _unfinished(folder, options))

@@ -23,7 +23,7 @@ def divide(cases: Sequence[Case]) -> Split:
         )
     usual = len({draw(case) for case in split(cases).held_out} - seen)
     wanted = max(usual, min(_ENOUGH_HELD_OUT, asked // 2))
-    held_out = set(free[: min(wanted, max(asked - _LEAST_TUNING, 1))])
+    held_out = set(free[: min(wanted, max(len(free) - _LEAST_TUNING, 1))])
     return Split(
         tuple(case for case in cases if draw(case) not in held_out),
         tuple(case for case in cases if draw(case) in held_out),

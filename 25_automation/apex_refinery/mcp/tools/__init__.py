@@ -4,7 +4,18 @@ from importlib import import_module
 
 from apex_refinery.mcp.tool import Tool
 
-MODULES = ("looking", "proposals", "skills", "memory", "cases", "drafts", "runs", "results")
+MODULES = (
+    "looking",
+    "proposals",
+    "skills",
+    "memory",
+    "failures",
+    "cases",
+    "drafts",
+    "runs",
+    "results",
+    "refining",
+)
 
 
 def all_tools() -> dict[str, Tool]:

@@ -69,7 +69,9 @@ def _sections(brief: Brief) -> Iterator[str]:
 
 
 def _exactly(check: Check | None) -> str:
-    """A label loses the spaces that a format may turn on."""
+    """What a label leaves out, such as the spaces that a format may turn on."""
+    if check and check.type == "skill-used" and check.value is None:
+        return f"\nThe agent should {'not ' * check.negated}have picked this skill."
     if check is None or check.value is None:
         return ""
     return f"\nIts exact value, as JSON: {_shortened(json.dumps(check.value, ensure_ascii=False))}"

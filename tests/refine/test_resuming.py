@@ -1,0 +1,69 @@
+"""One budget over every role, and going on after it, Ctrl-C or a kill."""
+
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from stand_in import follows_the_directive
+from support import posix_only
+
+GOOD = "Begin with 'fix: ' always."
+
+
+def test_a_spent_budget_stops_each_stage_and_a_raised_one_goes_on(shop):
+    proposer = shop.proposing(GOOD)
+    for limit in (6, 10, 20):  # Before the proposer, within its directive's play, and within the judgement.
+        result = shop.refine("--max-trials", limit, code=1, refine=proposer)
+        assert (result["status"], result["proposal"]) == ("out_of_budget", None)
+        assert len(shop.server.requests) == result["spend"]["trials"] == limit
+    assert shop.repo.glob("13_skills/**/EXP-*") == []
+
+    result = shop.refine("--max-trials", 25, refine=proposer)
+    assert result["proposal"] and len(shop.server.requests) == 25
+    assert {role: it["tokens"] for role, it in result["spend"]["by_role"].items()} == {
+        "proposer": 15,
+        "subject": 360,
+    }
+
+
+def test_the_proposer_reserves_from_the_same_tokens(shop):
+    result = shop.refine("--max-tokens", 700, code=1, refine=shop.proposing(GOOD))
+    assert (result["status"], len(shop.asked("small")), shop.asked("proposer")) == ("out_of_budget", 6, [])
+
+
+@posix_only
+@pytest.mark.parametrize(("name", "at"), [("SIGINT", 9), ("SIGKILL", 16)])
+def test_an_interrupted_run_repeats_only_the_call_in_flight(shop, name, at):
+    def interrupt(request):
+        if len(shop.asked("small")) == at:
+            os.kill(child.pid, getattr(signal, name))
+            child.wait(30)
+        return follows_the_directive(request)
+
+    shop.models["small"], changes = interrupt, {"refine": shop.proposing(GOOD), "concurrency": 1}
+    command = [sys.executable, "-m", "apex_refinery", *shop.arguments(**changes)]
+    # A test run in the background ignores Ctrl-C, and its children would too.
+    heeding = lambda: signal.signal(signal.SIGINT, signal.default_int_handler)  # noqa: E731
+    child = subprocess.Popen(command, cwd=shop.repo.root, stderr=subprocess.DEVNULL, preexec_fn=heeding)  # noqa: PLW1509
+    assert child.wait(60) in (130, -signal.SIGKILL)
+
+    result = shop.refine(**changes)
+
+    assert shop.outcomes(result) == ["kept", "converged"] and result["proposal"]
+    assert (len(shop.asked("small")), len(shop.asked("proposer"))) == (24 + 1, 1)
+    assert shop.repo.findings() == []
+
+
+def test_a_subject_that_changes_meanwhile_gets_no_proposal(shop):
+    def edit_meanwhile(request):
+        if len(shop.asked("small")) == 8:
+            shop.repo.append(shop.skill, "Five.\n")
+        return follows_the_directive(request)
+
+    shop.models["small"] = edit_meanwhile
+    assert "has changed since this refinement began" in shop.refine(code=1, concurrency=1)["error"]
+    shop.repo.git("restore", shop.skill)
+    assert shop.refine(concurrency=1)["spend"]["trials"] == len(shop.server.requests) == 24
