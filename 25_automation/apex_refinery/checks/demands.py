@@ -53,21 +53,39 @@ class Step(NamedTuple):
         paths = (repository.path_of("proposal", id) for id in records.drafts_of(self.accepted["proposal"]))
         return [change["author"] for path in paths for change in records.added_by.get(path, [])] or [None]
 
+    @property
+    def lost_links(self) -> list[str]:
+        """An agent loads the subject through these, so where they lead matters as much as its bytes."""
+        earlier = {
+            it for id in self.parents if id in self.history for it in self.history[id].get("links", ())
+        }
+        return sorted(earlier.difference(self.accepted.get("links", ())))
+
+    @property
+    def reverted_promotions(self) -> list[str]:
+        """Of this proposal. Each has used up the approvals that came before it."""
+        return (
+            self.inspection.reverted_promotions(self.accepted["proposal"])
+            if self.covers == "proposal"
+            else []
+        )
+
     def evidence(self) -> list[Evidence]:
         records = self.inspection.records
         earlier = (self.history[id] for parent in self.parents for id in lineage(self.history, parent))
         kept = {id for step in earlier for id in step.get("cases", ())} - records.decisions.retired_cases
-        names = [records.cases[id]["name"] for id in kept if id in records.cases]
-        return self.inspection.proof.evidence(
-            self.accepted["path"], self.baseline, self.accepted["digest"], names
-        )
+        proof = self.inspection.proof
+        found = proof.evidence(self.accepted["path"], self.baseline, self.accepted["digest"], kept)
+        # What was promoted stays proven, whatever becomes of the skills that a process binds.
+        is_made = any(it is self.accepted for it in self.history.values())
+        return found if is_made else list(map(proof.as_of_now, found))
 
     def rejections(self) -> list[Approval]:
         """Of this proposal, or of the same bytes under another."""
         path, proposal = self.accepted["path"], self.accepted.get("proposal")
         decisions = self.inspection.records.decisions
         is_undone = any(decisions.promotions.get(id) is self.accepted for id in decisions.undone_by)
-        standing = [] if is_undone or self.covers == "rollback" else decisions.rejections
+        standing = [] if is_undone or self.covers == "rollback" else self.inspection.rejections
         same = (it for it in standing if it["subject"]["path"] == path)
         return [
             it
@@ -78,7 +96,8 @@ class Step(NamedTuple):
     def needs_approval(self) -> bool:
         if self.action == "promote":
             return True
-        if self._keeps_the_bytes() or (self._undoes_the_newest_promotion() and not self.policy.frozen):
+        is_exempt = self._keeps_the_bytes() or (self.undoes_the_newest_promotion() and not self.policy.frozen)
+        if is_exempt and not self.lost_links:
             return False
         return self.policy.needs_approval or self.policy.frozen or bool(self.locked)
 
@@ -114,12 +133,16 @@ class Step(NamedTuple):
             yield "it was given for other bytes"
         if approval["cases"] != accepted.get("cases", []):
             yield "it was given for other regression cases"
+        for link in sorted(set(self.lost_links).difference(approval["unlinks"])):
+            yield f"it was given while {link} led to the subject"
 
     def objections(self, approval: Approval) -> Iterator[str]:
         """Why the policy does not accept an approval that fits."""
         yield from approvers.objections_to_approver(
             self.inspection.repository, self.policy, approval, self.proposers
         )
+        for id in sorted(set(self.reverted_promotions).difference(approval["after"])):
+            yield f"it was given before the promotion {id} was reverted"
         cited = [it.supports for it in self.evidence() if it.cited in approval["evidence"]]
         if len(cited) < len(approval["evidence"]):
             yield "the evidence that it cites is gone, has changed, or is for other bytes"
@@ -149,10 +172,16 @@ class Step(NamedTuple):
         earlier = [self.history.get(id) for id in self.parents]
         return bool(earlier) and all(it and it["digest"] == self.accepted["digest"] for it in earlier)
 
-    def _undoes_the_newest_promotion(self) -> bool:
+    def undoes_the_newest_promotion(self) -> bool:
+        """Only as the very next change, or one rollback after another could undo them all unasked."""
         undone = self.accepted.get("undoes", [])
         promotions = self.inspection.records.decisions.promotions
-        return len(undone) == 1 and undone[0] in promotions and self.undoes_what_it_says()
+        return (
+            undone == self.parents
+            and len(undone) == 1
+            and undone[0] in promotions
+            and self.undoes_what_it_says()
+        )
 
     def undoes_what_it_says(self) -> bool:
         undone, parent = self.accepted.get("undoes", []), only_parent(self.accepted)

@@ -11,12 +11,16 @@ from apex_refinery.checks.drift import Drift, find_drift
 from apex_refinery.checks.proof import Proof
 from apex_refinery.policy.policies import Policies
 from apex_refinery.store.acceptance import Accepted, accepted_subjects, histories
-from apex_refinery.store.facts import Acceptance, Proposal
+from apex_refinery.store.decisions import Decisions
+from apex_refinery.store.facts import Acceptance, Approval, Proposal
 from apex_refinery.store.history import History
+from apex_refinery.store.layout import WIDGET_NOTES
 from apex_refinery.store.records import Records
 from apex_refinery.store.repository import Repository
 from apex_refinery.store.session import Notify, inside_own_commit, locked, settled_worktree
+from apex_refinery.store.views.ledger import row_of
 from apex_refinery.store.views.plan import Views
+from apex_refinery.store.views.rows import Row
 from apex_refinery.store.views.stamp import present_views
 from apex_refinery.subjects.inventory import Inventory
 from apex_refinery.subjects.sources import WorkingFiles, start_listing
@@ -61,7 +65,13 @@ class Inspection:
 
     @cached_property
     def proof(self) -> Proof:
-        return Proof(self.repository)
+        return Proof(self.repository, self._present_digest)
+
+    def _present_digest(self, path: str) -> str | None:
+        subject = self.inventory.subjects.get(path)
+        if subject is None and self.inventory.lists(path):
+            subject = self.inventory.single_file(path)
+        return subject.digest if subject else None
 
     @cached_property
     def branch_changes(self) -> Branch | None:
@@ -100,10 +110,46 @@ class Inspection:
 
     @cached_property
     def _reverted_in_history(self) -> set[str]:
+        return {id for row in self._rows_in_history.values() for id in row["records"]}
+
+    @cached_property
+    def _rows_in_history(self) -> dict[str, Row]:
         history = History(self.repository.worktree)
         deleted = history.deleted(self.repository.catalog["change"].folder)
         items = (self.repository.parse("change", path, history.read(blob)) for path, blob in deleted.items())
-        return {added["id"] for item in items if item.state == "sound" for added in item.facts["records"]}
+        return {item.id: row_of(item.facts) for item in items if item.state == "sound"}
+
+    @cached_property
+    def reverted_rows(self) -> dict[str, Row]:
+        """By change id. History stands in for a ledger that has not caught up."""
+        return self._rows_in_history | self.views.ledger.reverted
+
+    def reverted_promotions(self, proposal: str) -> list[str]:
+        rows = (it for it in self.reverted_rows.values() if it["action"] == "promote")
+        return sorted(
+            it["id"] for it in rows if isinstance(it.get("rests_on"), list) and proposal in it["rests_on"]
+        )
+
+    @cached_property
+    def rejections(self) -> list[Approval]:
+        """With a base, also those that it gained after this branch left it."""
+        ahead = self.branch_changes.approvals_ahead if self.branch_changes else {}
+        return Decisions({}, self.records.approvals | ahead).rejections
+
+    def status_of(self, proposal: Proposal) -> str:
+        """As the records have it, except that an approval which has plainly lapsed does not count."""
+        status, id, latest = (
+            self.records.status_of(proposal),
+            proposal["id"],
+            self.accepted.get(proposal["subject"]["path"] or ""),
+        )
+        if status != "approved":
+            return status
+        granted = (it for it in self.records.decisions.granted("proposal") if it["target"] == id)
+        current = (it for it in granted if latest and it["parents"] == sorted(latest.heads))
+        return (
+            status if any(set(it["after"]) >= set(self.reverted_promotions(id)) for it in current) else "open"
+        )
 
     def forget_views(self) -> None:
         vars(self).pop("views", None)
@@ -127,6 +173,10 @@ def inspecting(
 ) -> Iterator[Inspection]:
     """Open the repository that holds `folder`, or the linked one. A writer holds the lock throughout."""
     worktree = settled_worktree(folder, notify, dry_run=dry_run, follows_link=follows_link)
+    if not dry_run and (worktree.state_dir / WIDGET_NOTES).exists() and not inside_own_commit():
+        from apex_refinery.widgets.settling import settle_leftovers
+
+        settle_leftovers(worktree, notify)
     with locked(worktree, notify) if to_write and not dry_run else nullcontext():
         listing = start_listing(worktree)
         repository = Repository(worktree)

@@ -1,6 +1,6 @@
 """What the experiments on record say about exactly one change of bytes."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from apex_refinery.store.cache import FileCache
@@ -30,14 +30,15 @@ class Evidence(NamedTuple):
 
 
 class Proof:
-    def __init__(self, repository: Repository) -> None:
-        self._repository = repository
-        self._cache = FileCache(repository.worktree, "proof", self._read)
+    def __init__(self, repository: Repository, present_digest: Callable[[str], str | None]) -> None:
+        """`present_digest` gives that of the subject at a path, as it stands."""
+        self._repository, self._present_digest = repository, present_digest
+        self._cache = FileCache(repository.worktree, "proofs", self._read)
 
     def evidence(
         self, path: str, baseline: str | None, candidate: str | None, required: Iterable[str] = ()
     ) -> list[Evidence]:
-        """`required` names the cases that an experiment must have run."""
+        """`required` names the records of the cases that an experiment must have run."""
         if baseline is None or candidate is None:
             return []
         ids = [
@@ -49,11 +50,19 @@ class Proof:
         ]
         return [self._of(id, candidate, set(required)) for id in ids]
 
+    def as_of_now(self, evidence: Evidence) -> Evidence:
+        """A process was tried with the skills that it binds, as they were then."""
+        skills = self._cache.get(self._repository.path_of("experiment", evidence.id))[3]
+        for variant, name, path, digest in () if evidence.caveat else skills:
+            if variant in ("A", evidence.variant) and self._present_digest(path) != digest:
+                return evidence._replace(caveat=f"the bound skill {name} has changed since")
+        return evidence
+
     def save(self) -> None:
         self._cache.save()
 
     def _of(self, id: str, candidate: str, required: set[str]) -> Evidence:
-        digest, cases, variants = self._cache.get(self._repository.path_of("experiment", id))
+        digest, cases, variants, _ = self._cache.get(self._repository.path_of("experiment", id))
         is_tuned, name, verdict, counts = min(it[1:] for it in variants if it[0] == candidate)
         caveat = None
         if is_tuned:
@@ -63,7 +72,7 @@ class Proof:
         hypothesis = self._repository.records.experiments[id]["hypothesis"]
         return Evidence(id, digest, name, verdict, hypothesis, counts, caveat)
 
-    def _read(self, path: str) -> tuple[str, list[str], list[tuple[Any, ...]]]:
+    def _read(self, path: str) -> tuple[str, list[str], list[tuple[Any, ...]], list[tuple[str, ...]]]:
         """The verdicts are recomputed from the trials. What the record states is never taken."""
         from apex_refinery.checks.results import recomputed
 
@@ -80,7 +89,9 @@ class Proof:
             )
             for name, it in others
         ]
-        return substance("experiment", record), [case["id"] for case in record["cases"]], variants
+        bound = ((graph["variant"], it) for graph in record.get("graphs", ()) for it in graph["skills"])
+        skills: list[tuple[str, ...]] = [(name, it["name"], it["path"], it["digest"]) for name, it in bound]
+        return substance("experiment", record), record.get("protected_cases", []), variants, skills
 
 
 def _passed(variant: dict[str, Any]) -> str:

@@ -6,7 +6,7 @@ import click
 
 from apex_refinery.base.errors import ApexError
 from apex_refinery.base.text import one_line
-from apex_refinery.cli import experiment_run, options, output
+from apex_refinery.cli import experiment_answer, experiment_run, options, output
 from apex_refinery.cli.experiment_run import design_options, overrides_from
 
 _PATH = click.Path(path_type=Path)
@@ -18,6 +18,7 @@ def command() -> None:
 
 
 command.add_command(experiment_run.command)
+command.add_command(experiment_answer.command)
 
 
 @command.command("new")

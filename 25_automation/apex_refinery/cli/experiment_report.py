@@ -34,6 +34,10 @@ def as_json(result: Result) -> dict[str, Any]:
     human = figures.human_preferences(result)._asdict()
     human["ratings"] = [{key: it for key, it in rating.items() if key != "rating"} for rating in ratings]
     own = {"variants": variants, "human": human, "state": "finished", "path": result.path}
+    if "graphs" in record:
+        from apex_refinery.experiments.processes.figures import process_figures
+
+        own["process"] = process_figures(result)
     return {**verdict._asdict(), **copied, **own}
 
 
@@ -45,6 +49,10 @@ def print_report(result: Result, *, every_case: bool) -> None:
     output.say("\n".join(f"  {one_line(text)}" for text in (record["hypothesis"], *record["reasons"])) + "\n")
     changes, comments = figures.case_rows(result, every_case=every_case), figures.comment_rows(result)
     for rows in filter(None, [figures.variant_rows(result), changes, comments]):
+        print_table(rows, list(rows[0]))
+        output.say()
+    for title, rows in figures.process_tables(result).items():
+        output.say(title, bold=True)
         print_table(rows, list(rows[0]))
         output.say()
     output.fields(figures.facts(result))
@@ -63,8 +71,11 @@ def print_report(result: Result, *, every_case: bool) -> None:
 def print_case(result: Result, name: str, as_json: bool) -> None:
     case = case_of(result, name)
     trials = [trial for trial in result.record["trials"] if trial["case"] == name]
+    traces = {
+        (it["variant"], it["round"]): it for it in result.record.get("traces", ()) if it["case"] == name
+    }
     if as_json:
-        output.print_json({**case, "trials": trials})
+        output.print_json({**case, "trials": trials} | ({"traces": [*traces.values()]} if traces else {}))
         return
     output.say(f"{name} ({case['role']}): {case['prompt']}", bold=True)
     for trial in trials:
@@ -79,3 +90,6 @@ def print_case(result: Result, name: str, as_json: bool) -> None:
             f"\n{trial['variant']}, round {trial['round']}: {trial['status']}  {why}".rstrip(), fg=colour
         )
         output.say(indent(trial.get("output", "").rstrip(), "  | ", lambda line: True))
+        if trace := traces.get((trial["variant"], trial["round"])):
+            versions = (f"{it['name']} {it['version']}: {it['digest']}" for it in trace["artifacts"])
+            output.fields({"went": " > ".join(trace["steps"] + trace["ends"]), "made": "\n".join(versions)})

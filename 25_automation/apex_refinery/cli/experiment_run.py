@@ -44,7 +44,7 @@ def overrides_from(flags: dict[str, Any]) -> dict[str, Any]:
 @click.option("--yes", is_flag=True, help="Spend what the plan shows without asking.")
 @click.option("--detach", is_flag=True, help="Go on in the background.")
 @click.option("--idempotency-key", metavar="KEY", help="A second start with this key returns the first run.")
-@click.option("--allow-live", is_flag=True, help="Approve `live` side effects. --yes does not.")
+@click.option("--allow-live", is_flag=True, help="Approve `live` side effects or tasks. --yes does not.")
 @click.option("--accept-no-sandbox", "unconfined", is_flag=True, help="Accept that, once for this machine.")
 @click.option("--keep-transcripts", is_flag=True, help="Commit the full transcripts too.")
 @options.commit_option
@@ -89,6 +89,9 @@ def _consent(plan: "Plan", yes: bool, allow_live: bool, unconfined: bool) -> boo
     experiment = plan.experiment
     if experiment.spec.side_effects.mode == "live" and not allow_live:
         _ask("Trials may reach any host, and what they do there is real.", "--allow-live")
+    assignees = plan.staged.assignees if plan.staged else []
+    if assignees and not allow_live:
+        _ask(f"Trials will assign real tasks to {', '.join(assignees)}, and wait for them.", "--allow-live")
     if experiment.sandbox == "none" and not no_sandbox_accepted(os.environ):
         if not unconfined:
             _ask(
@@ -97,7 +100,7 @@ def _consent(plan: "Plan", yes: bool, allow_live: bool, unconfined: bool) -> boo
         accept_no_sandbox(os.environ)
     if not yes:
         _ask(f"This runs up to {experiment.design.trials:,} trials.", "--yes")
-    return experiment.spec.side_effects.mode == "live"
+    return experiment.spec.side_effects.mode == "live" or bool(assignees)
 
 
 def _ask(fact: str, flag: str) -> None:
@@ -113,7 +116,7 @@ def _print_outcome(outcome: "Result | RunStatus", as_json: bool) -> int:
 
     if isinstance(outcome, RunStatus):
         experiment_text.print_status(outcome, as_json)
-        return int(outcome.state not in ("running", "unfiled"))
+        return int(outcome.state not in ("running", "unfiled", "waiting", "answered"))
     if as_json:
         output.print_json(experiment_report.as_json(outcome))
     else:

@@ -28,6 +28,7 @@ def plan_as_json(plan: Plan) -> dict[str, Any]:
         **{key: getattr(experiment.spec, key) for key in ("concurrency", "budget", "side_effects")},
         **{key: getattr(experiment, key) for key in ("projection", "reach", "sandbox")},
         "held_out": {"cases": len(plan.held_out), "uses": plan.held_out_uses},
+        **({"interactions": plan.staged.staging.interactions} if plan.staged else {}),
         "warnings": plan.warnings,
     }
 
@@ -44,6 +45,7 @@ def plan_text(plan: Plan) -> str:
                 f"{name:{width}}  {one_line(it.summary, 80)}" for name, it in plan.variants.items()
             ),
             "design": f"{size} = {count(design.trials, 'trial')}, {spec.concurrency} at a time",
+            "people": plan.staged and "\n".join(plan.staged.people),
             "held out": held_out_text(len(plan.held_out), plan.held_out_uses),
             "objective": f"{design.objective.replace('_', ' ')}, with {design.grading} grading",
             "guardrails": _limits(design.guardrails),
@@ -70,6 +72,8 @@ def print_status(status: RunStatus, as_json: bool) -> None:
     output.fields({**counts, "verdict": status.verdict, "why": f"{status.reason} {status.remedy}".strip()})
     if status.state == "finished":
         output.next_step(f"apex experiment report {status.id}", "see the results")
+    elif status.state == "waiting":
+        output.next_step("apex experiment answer", "see what it asks")
     elif status.state == "running":
         output.next_step(f"apex experiment status {status.id}", "look again, or `stop` it")
     elif bound := status.state == "out_of_budget" and re.search(r"max_\w+", status.reason):

@@ -21,7 +21,7 @@ COMMANDS = {
     "Look": {"status": "status", "list": "listing", "show": "show", "memory": "memory", "why": "why"},
     "Validate": {"lint": "lint", "check": "check", "sync": "sync", "record": "record", "redact": "redact"},
     "Learn from failure": {"capture": "capture", "retry": "retry", "refine": "refine"},
-    "Measure": {"cases": "cases", "experiment": "experiment", "review": "review"},
+    "Measure": {"cases": "cases", "experiment": "experiment", "review": "review", "process": "process"},
     "Decide": {"approve": "approve", "reject": "reject", "promote": "promote", "rollback": "rollback"},
     "Serve agents": {"mcp": "mcp", "hook": "hook"},
 }

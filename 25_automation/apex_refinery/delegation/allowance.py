@@ -98,13 +98,15 @@ def _agent_runs(worktree: Worktree) -> list[Path]:
 
 
 def _used(log: Path) -> tuple[_Used, int]:
-    """And how many trials were finished."""
-    tally, begun = SpendInLog(), 0
+    """And how many trials need not begin again: those finished, and a process's, which resume."""
+    tally, begun, resumable = SpendInLog(), 0, set()
     for entry in journal.entries(log):
         tally.note(entry)
         begun += "hold" in entry and entry["role"] == "subject"
+        resumable |= {tuple(entry["begun"])} if "begun" in entry else set()
     spend = tally.total()
-    return _Used(max(begun, spend.trials), spend.total.tokens, spend.total.cost, spend.seconds), spend.trials
+    kept = max(spend.trials, len(resumable))
+    return _Used(max(begun, kept), spend.total.tokens, spend.total.cost, spend.seconds), kept
 
 
 def _beyond(allowance: Allowance, fact: str) -> Refusal:

@@ -11,7 +11,7 @@ from apex_refinery.experiments import case_sets
 from apex_refinery.proposals.targets import Target
 from apex_refinery.store.git import Worktree, nul_split
 from apex_refinery.store.layout import SETTINGS
-from apex_refinery.trials.cases.case import Case
+from apex_refinery.trials.cases.case import FIXTURES, PLAYER, Case
 from apex_refinery.trials.cases.discovery import own_case_files
 from apex_refinery.trials.cases.reading import read_cases
 from apex_refinery.trials.values import digest
@@ -65,7 +65,7 @@ def require_committed_commands(
 def _powers(case: Case) -> Iterator[str]:
     """A hash of each thing in a case that is more than text."""
     yield from (digest([it.value, it.options]) for it in case.checks if it.type == "command")
-    if any(case.agent.values()):
+    if any(value for key, value in case.agent.items() if key not in (FIXTURES, PLAYER)):
         yield digest(case.agent)
 
 

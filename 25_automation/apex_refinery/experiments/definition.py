@@ -9,7 +9,7 @@ from apex_refinery.base.errors import ApexError, Unreadable
 from apex_refinery.base.text import one_line, read_text
 from apex_refinery.checks.inspection import Inspection
 from apex_refinery.store import layout
-from apex_refinery.subjects.naming import near_misses
+from apex_refinery.subjects.naming import find_subject, near_misses
 from apex_refinery.trials.node import Node
 from apex_refinery.trials.spec import ENGINE_KEYS, Spec, explained, parse_spec
 
@@ -65,6 +65,8 @@ def define(
     document = {**defaults, **{key: it for key, it in own.items() if it is not None}, **overrides}
     if "budget" in overrides and isinstance(stated := own.get("budget") or defaults.get("budget"), dict):
         document["budget"] = stated | overrides["budget"]
+    if own.get("runner") is None and _is_about_a_widget(inspection, own.get("subject"), folder):
+        document["runner"] = "widget"  # The default runner would play it on another model.
     if "runner" not in document:
         raise ApexError(
             "No runner is set, so there is nothing to try the skill on.",
@@ -85,7 +87,15 @@ def named_runners(inspection: Inspection) -> dict[str, dict[str, Any]]:
     settings = inspection.repository.settings
     named = {str(name): runner for name, runner in settings.agents.get("runners", {}).items()}
     default = settings.experiments.get("runner")
-    return ({"default": default} if isinstance(default, dict) else {}) | named
+    built_in = {"widget": {"kind": "widget"}} if inspection.repository.has_widgets else {}
+    return ({"default": default} if isinstance(default, dict) else {}) | built_in | named
+
+
+def _is_about_a_widget(inspection: Inspection, typed: object, folder: Path) -> bool:
+    if not (isinstance(typed, str) and inspection.repository.has_widgets):
+        return False
+    subject = find_subject(inspection.inventory, typed.strip(), folder)
+    return subject is not None and inspection.repository.is_widget(subject.path)
 
 
 def runners_by_name(inspection: Inspection, fields: Node) -> dict[str, dict[str, Any]]:

@@ -9,7 +9,7 @@ from apex_refinery.experiments.reporting import FiledRating, Result
 from apex_refinery.trials.graders.human import Preferences, preferences
 from apex_refinery.trials.trial import Usage
 from apex_refinery.trials.verdicts.comparison import Comparison
-from apex_refinery.trials.verdicts.measures import Summary
+from apex_refinery.trials.verdicts.measures import Summary, own_usage
 from apex_refinery.trials.verdicts.statistics import Interval
 
 
@@ -39,6 +39,15 @@ def case_rows(result: Result, *, every_case: bool) -> list[dict[str, str]]:
             if it.regression or it.change not in (("same",) if every_case else ("same", "improved")):
                 shown.add(it.case)
     return [row for case, row in rows.items() if case in shown]
+
+
+def process_tables(result: Result) -> dict[str, list[dict[str, str]]]:
+    """By title. A skill's experiment has none."""
+    if "graphs" not in result.record:
+        return {}
+    from apex_refinery.experiments.processes.figures import tables
+
+    return {title: rows for title, rows in tables(result).items() if rows}
 
 
 def comment_rows(result: Result) -> list[dict[str, str]]:
@@ -75,7 +84,7 @@ def usage_text(usage: Usage) -> str:
 
 def _variant_row(result: Result, name: str, summary: Summary, people: Preferences) -> dict[str, str]:
     comparison, graded = result.verdict.comparisons.get(name), summary.passed + summary.failed
-    used = summary.usage.get("subject")
+    used = own_usage(summary.usage)
     return {
         "variant": name,
         "verdict": comparison.verdict + ("" if comparison.eligible else ", ineligible") if comparison else "",
@@ -84,8 +93,8 @@ def _variant_row(result: Result, name: str, summary: Summary, people: Preference
         "rate (95%)": _share(summary.pass_rate, summary.pass_rate_interval),
         "change (95%)": _change(comparison, result.record["design"]["objective"]) if comparison else "",
         "picked by people": f"{people.wins[name]:,}/{people.rated:,}" if people.rated else "",
-        "tokens": f"{used.tokens:,}" if used and used.tokens else "",
-        "cost": f"{used.cost:.4g}" if used and used.cost else "",
+        "tokens": f"{used.tokens:,}" if used.tokens else "",
+        "cost": f"{used.cost:.4g}" if used.cost else "",
         "s/trial": "" if summary.mean_seconds is None else f"{summary.mean_seconds:.2f}",
         "what": result.record["variants"][name]["summary"],
     }
@@ -125,6 +134,14 @@ def _all_facts(result: Result) -> dict[str, str | None]:
             f"{name}: {flag}" for name, it in verdict.comparisons.items() for flag in it.flags
         ),
         "people": _people(result),
+        "interactions": "\n".join(
+            f"{it['key']}: {it['mode']}" + ", blind" * it["blind"] for it in record.get("interactions", ())
+        ),
+        "relayed by": ", ".join(
+            sorted(
+                {it["relayed_by"] for trace in record.get("traces", ()) for it in trace["answers"]} - {None}
+            )
+        ),
         "trials": f"{len(record['trials']):,} in {record['seconds']:.1f} s, {completion:.0%} complete",
         "errors": "\n".join(
             f"{count(n, 'time')}: {one_line(text, 200)}" for text, n in errors.most_common(3)

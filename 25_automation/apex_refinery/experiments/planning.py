@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from apex_refinery.base.errors import ApexError, Unreadable
 from apex_refinery.base.redaction import redact
@@ -26,6 +26,9 @@ from apex_refinery.trials.runners.interface import Variant
 from apex_refinery.trials.spec import explained
 from apex_refinery.trials.values import digest
 
+if TYPE_CHECKING:
+    from apex_refinery.experiments.processes.staging import Staged
+
 AGENTS = ("claude-code", "codex", "pi")
 
 
@@ -39,6 +42,8 @@ class Plan(NamedTuple):
     held_out_uses: int
     """Including this experiment."""
     warnings: list[str]
+    staged: "Staged | None" = None
+    """For a process."""
 
 
 class Venue(NamedTuple):
@@ -72,17 +77,38 @@ def make_plan(inspection: Inspection, definition: Definition) -> Plan:
         spec = spec._replace(target_cases=tuple(targets))
     venue = venue_of(inspection, definition, target.subject)
     blind = {name: venue.blinded(it.variant) for name, it in variants.items()}
+    staged = _staged(inspection, definition, target.subject, blind, cases)
+    if staged:
+        venue = venue._replace(surroundings=venue.surroundings._replace(conducted_by=staged.staging.runner))
+        blind, notes = staged.variants, [*notes, *staged.warnings]
     experiment = prepare(spec, blind, cases, venue.surroundings)
     held_out = {case.id: digest(case.turns)[:12] for case in split(cases).held_out}
     warnings = [*notes, *strays, *experiment.warnings, *cautions(inspection.records, hypothesis, experiment)]
-    return Plan(
-        target, hypothesis, variants, experiment, held_out, held_out_uses(inspection, held_out), warnings
-    )
+    uses = held_out_uses(inspection, held_out)
+    return Plan(target, hypothesis, variants, experiment, held_out, uses, warnings, staged)
+
+
+def _staged(
+    inspection: Inspection,
+    definition: Definition,
+    subject: Subject,
+    variants: dict[str, Variant],
+    cases: list[Case],
+) -> "Staged | None":
+    if subject.kind != "process":
+        if definition.fields.get("interactions").present:
+            raise ApexError(f"{subject.path} is no process, so it has no `interactions`.", "Remove them.")
+        return None
+    from apex_refinery.experiments.processes.staging import stage
+
+    return stage(inspection, definition, variants, cases)
 
 
 def venue_of(inspection: Inspection, definition: Definition, subject: Subject) -> Venue:
     runner, worktree, files = definition.spec.runner, inspection.repository.worktree, _case_files(definition)
-    surroundings = Surroundings(definition.runner_folder, [worktree.root, worktree.git_dir, *files])
+    surroundings = Surroundings(
+        definition.runner_folder, [worktree.root, worktree.git_dir, *files], root=worktree.root
+    )
     unseen = [*files, *([definition.folder / Path(definition.path).name] if definition.path else [])]
     if runner["kind"] in AGENTS:
         from apex_refinery.experiments.habitat import freeze_habitat

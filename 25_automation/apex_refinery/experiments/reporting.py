@@ -12,11 +12,12 @@ from apex_refinery.checks.inspection import Inspection, inspecting
 from apex_refinery.checks.results import COUNTS, recomputed
 from apex_refinery.experiments import run_folders
 from apex_refinery.experiments.run_folders import RunNote
+from apex_refinery.proposals.targets import Target, resolve_skill
 from apex_refinery.store.session import Notify
 from apex_refinery.subjects.naming import near_misses
 from apex_refinery.trials.graders.human import Rating
 from apex_refinery.trials.scheduling import journal
-from apex_refinery.trials.scheduling.history import read_run
+from apex_refinery.trials.scheduling.history import read_run, stop_waiting
 from apex_refinery.trials.verdicts.verdict import Verdict
 
 _SECONDS_TO_STOP = 60
@@ -78,10 +79,11 @@ def stop(folder: Path, typed: str | None, notify: Notify) -> RunStatus:
         run_folders.folder_of(inspection.repository.worktree, id),
         time.monotonic() + _SECONDS_TO_STOP,
     )
-    if not journal.request_stop(run_folder):
-        notify(f"{id} is not running.")
+    was_running = journal.request_stop(run_folder)
     while journal.is_running(run_folder) and time.monotonic() < deadline:
         time.sleep(0.05)
+    if not (stop_waiting(run_folder) or was_running):
+        notify(f"{id} is not running.")
     return status(folder, id, notify)
 
 
@@ -95,15 +97,19 @@ def outcome(folder: Path, id: str, notify: Notify) -> Result | RunStatus:
         return (result_of if id in inspection.records.experiments else status_of)(inspection, id)
 
 
-def list_runs(folder: Path, notify: Notify) -> list[Row]:
+def list_runs(folder: Path, notify: Notify, subject: str | None = None) -> list[Row]:
     """Those that are not finished, then the results, each newest first."""
     with inspecting(folder, notify) as inspection:
-        going = (status_of(inspection, note.id) for note in _unfinished(inspection))
-        results = (inspection.records.experiments[id] for id in _newest_first(inspection))
-        rows = [Row(it.id, it.skill, f"{it.state} {it.done}/{it.planned}", it.hypothesis) for it in going]
-        return rows + [
-            Row(it["id"], it["subject"]["name"], it["verdict"], it["hypothesis"]) for it in results
-        ]
+        return rows_of(inspection, None if subject is None else resolve_skill(inspection, subject, folder))
+
+
+def rows_of(inspection: Inspection, only: Target | None) -> list[Row]:
+    notes = (note for note in _unfinished(inspection) if not only or note.skill == only.name)
+    going = (status_of(inspection, note.id) for note in notes)
+    filed = (inspection.records.experiments[id] for id in _newest_first(inspection))
+    results = (it for it in filed if not only or it["subject"]["path"] == only.about["path"])
+    rows = [Row(it.id, it.skill, f"{it.state} {it.done}/{it.planned}", it.hypothesis) for it in going]
+    return rows + [Row(it["id"], it["subject"]["name"], it["verdict"], it["hypothesis"]) for it in results]
 
 
 def find_run(inspection: Inspection, typed: str | None, *, finished: bool = False) -> str:
@@ -172,6 +178,8 @@ def status_of(inspection: Inspection, id: str) -> RunStatus:
     }
     state = "unfiled" if run.ending.state == "finished" else run.ending.state
     progress = RunStatus(id, note.skill, note.hypothesis, state, len(run.trials), note.trials, counts)
+    if state == "waiting" and run_folders.has_new_answers(run_folders.folder_of(repository.worktree, id)):
+        return progress._replace(state="answered", reason="It has answers to go on with.")
     return progress._replace(reason=run.ending.reason, remedy=run.ending.remedy)
 
 

@@ -8,9 +8,10 @@ from apex_refinery.base.redaction import redact
 from apex_refinery.base.text import one_line
 from apex_refinery.checks.inspection import Inspection
 from apex_refinery.checks.results import COUNTS
+from apex_refinery.experiments.case_sets import permanent_cases
 from apex_refinery.experiments.planning import Plan, held_out_uses
 from apex_refinery.experiments.reporting import Result, result_of
-from apex_refinery.experiments.run_folders import RunNote
+from apex_refinery.experiments.run_folders import RunNote, folder_of
 from apex_refinery.store.changes import Draft, NewRecord, render_record, save_change, will_commit
 from apex_refinery.store.session import Notify
 from apex_refinery.store.sync import require_views_in_sync
@@ -42,8 +43,13 @@ def file_result(
     require_views_in_sync(repository, inspection.views, notify, commit=commit, dry_run=False)
     verdict = run.verdict()
     values = {**_values(plan, note, run, verdict), "held_out_uses": held_out_uses(inspection, plan.held_out)}
+    values["protected_cases"] = _protected_cases(inspection, plan)
     head = render_record(repository, "experiment", values)
     rows = {"cases": _cases(plan), "trials": _trials(run.trials)}
+    if plan.staged:
+        from apex_refinery.experiments.processes.recording import blocks
+
+        rows |= blocks(plan.staged, run.trials, folder_of(repository.worktree, note.id))
     records = [head._replace(text=head.text + "".join(flow.rows(*block) for block in rows.items()))]
     if transcripts:
         text = "".join(f"{flow.flow(entry)}\n" for entry in read_transcripts(transcripts))
@@ -95,6 +101,15 @@ def _values(plan: Plan, note: RunNote, run: Run, verdict: Verdict) -> dict[str, 
         "idempotency_key": note.idempotency_key,
         "controls": to_json(run.controls),
     }
+
+
+def _protected_cases(inspection: Inspection, plan: Plan) -> list[str]:
+    """By what they ask and check, because another case can take the same name."""
+    held = permanent_cases(inspection, plan.target)
+    ran = (
+        [case._replace(id="") for case in plan.experiment.cases if case.role == "regression"] if held else []
+    )
+    return sorted(it.origin for it in held if it.case._replace(id="") in ran)
 
 
 def _variant(plan: Plan, name: str, verdict: Verdict) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from apex_refinery.store.files import write_atomically
 from apex_refinery.store.git import Worktree
 from apex_refinery.trials.scheduling import journal
 
-_NOTE, _FILED = "run.json", "filed"
+_NOTE, _FILED, _OPTIONS = "run.json", "filed", "options.json"
 
 
 class RunNote(NamedTuple):
@@ -36,6 +36,21 @@ def write_note(worktree: Worktree, note: RunNote) -> None:
 
 def last_started(folder: Path) -> float:
     return (folder / _NOTE).stat().st_mtime
+
+
+def keep_options(folder: Path, options: dict[str, Any]) -> None:
+    """A run that waits is resumed by an answer, with what its starter chose and approved."""
+    write_atomically(folder / _OPTIONS, json.dumps(options).encode(), durable=True)
+
+
+def kept_options(folder: Path) -> dict[str, Any]:
+    return dict(json.loads((folder / _OPTIONS).read_bytes()))
+
+
+def has_new_answers(folder: Path) -> bool:
+    from apex_refinery.trials.waiting.queue import Queue
+
+    return any(bundle.is_answered for bundle in Queue(folder).awaited())
 
 
 def mark_filed(worktree: Worktree, id: str) -> None:

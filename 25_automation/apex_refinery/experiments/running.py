@@ -23,6 +23,7 @@ from apex_refinery.store.repository import Repository
 from apex_refinery.store.session import Notify, locked
 from apex_refinery.store.sync import require_views_in_sync
 from apex_refinery.trials import engine
+from apex_refinery.trials.scheduling.history import Run
 from apex_refinery.trials.scheduling.journal import is_running
 from apex_refinery.trials.scheduling.session import OnProgress
 
@@ -93,14 +94,13 @@ def run(
     """Play what is left, holding no lock on the repository. Only a finished run has a result."""
     if start.plan is None or start.note is None:
         return None
+    _require_approved_assignments(start.plan, options)
     folder = claim(start, notify)
     # Trials mostly wait, so what filing needs is made ready meanwhile.
     readying = threading.Timer(_SECONDS_TO_GET_GOING, warm_up, (Repository(start.worktree), "experiment"))
     readying.start()
     try:
-        played = engine.run(
-            start.plan.experiment, folder, on_progress=on_progress, live_approved=options.allow_live
-        )
+        played = _played(start.plan, folder, options, on_progress)
     except Refusal:
         if not is_running(folder):
             raise
@@ -121,6 +121,23 @@ def run(
         raise
     run_folders.mark_filed(start.worktree, start.id)
     return result
+
+
+def _played(plan: Plan, folder: Path, options: RunOptions, on_progress: OnProgress | None) -> Run:
+    """An answer that came while it ran could not resume it, so it looks for one once its lock is free."""
+    if plan.staged:
+        run_folders.keep_options(folder, options._replace(idempotency_key=None)._asdict())
+    while True:
+        played = engine.run(
+            plan.experiment, folder, on_progress=on_progress, live_approved=options.allow_live
+        )
+        if played.ending.state != "waiting" or not run_folders.has_new_answers(folder):
+            return played
+
+
+def _require_approved_assignments(plan: Plan, options: RunOptions) -> None:
+    if plan.staged and plan.staged.assignees and not options.allow_live:
+        raise Refusal("Live assignments need a person's approval.", "Approve them, or use another mode.")
 
 
 def _note(plan: Plan, source: str, overrides: Mapping[str, Any], options: RunOptions) -> RunNote:

@@ -23,7 +23,7 @@ from apex_refinery.trials.spec import refuse_credentials
 
 BASELINE = "A"
 _MOST = 5
-_TEXTS = ("proposal", "append", "path", "without_skill")
+_TEXTS = ("proposal", "append", "path", "files", "without_skill")
 _TUNING = ("model", "settings", "selector")
 
 
@@ -57,6 +57,10 @@ def freeze_variants(
         frozen[name] = _frozen(
             fields, summary, edit, candidate, Variant(instructions_file=instructions, skill=target.name)
         )
+    if subject.kind == "process":
+        from apex_refinery.experiments.processes.variants import require_sound
+
+        require_sound({name: it.variant for name, it in frozen.items()})
     return frozen
 
 
@@ -97,6 +101,9 @@ def _edit(
         return f"append: {addition}", edit_sources.appended(inspection.inventory, subject, addition)
     if given == ["path"]:
         return f"from {fields.get('path').text()}", _of_path(inspection, subject, fields.get("path"), folder)
+    if given == ["files"]:
+        texts = {name: Proposed(it.text().encode()) for name, it in fields.get("files").pairs()}
+        return f"with its own {', '.join(texts)}", _replacing(inspection, subject, texts, fields.get("files"))
     return "without the skill" if given else "as it stands", None
 
 
@@ -114,16 +121,19 @@ def _of_proposal(inspection: Inspection, target: Target, subject: Subject, id: s
             f"The proposal keeps the edit. Set yours aside (`git stash -u -- {subject.path}`), then rerun.",
         )
     if subject.digest != record["subject"]["digest"]:
-        raise ApexError(
-            f"{target.name} has changed since {id} was filed.", f"Restate its edit: `{restate}`."
-        )
+        raise ApexError(f"{target.name} has changed since {id} was filed.", f"Restate its edit: `{restate}`.")
     return edit
 
 
 def _of_path(inspection: Inspection, subject: Subject, node: Node, folder: Path) -> Edit | None:
     """A copy of the skill's folder, or a file that replaces its instructions."""
     place = folder / node.text()
-    if place.is_dir() and subject.kind == "skill" and loose.skill_file_in(place):
+    proposed: dict[str, Proposed]
+    if subject.kind == "process":
+        from apex_refinery.experiments.processes.variants import files_at
+
+        files, proposed = files_at(subject, place, node), {}
+    elif place.is_dir() and subject.kind == "skill" and loose.skill_file_in(place):
         files, proposed = (
             {name: place / name for name in loose.own_files(place)},
             dict.fromkeys(subject.hashes, Proposed(None)),
@@ -140,8 +150,10 @@ def _of_path(inspection: Inspection, subject: Subject, node: Node, folder: Path)
         proposed[name] = Proposed(data, bool(file.stat().st_mode & 0o100))
         if content_hash(data) == subject.hashes.get(name):
             del proposed[name]
-    if not proposed:
-        return None
+    return _replacing(inspection, subject, proposed, node) if proposed else None
+
+
+def _replacing(inspection: Inspection, subject: Subject, proposed: dict[str, Proposed], node: Node) -> Edit:
     edit = describe_edit("variant", subject, edit_sources.reader(inspection.inventory, subject), proposed)
     if was_redacted(edit):
         node.fail("what it adds to the skill holds a credential", "Take it out. A variant may hold none.")

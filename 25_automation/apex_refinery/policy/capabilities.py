@@ -9,8 +9,10 @@ from apex_refinery.base.errors import Unreadable
 from apex_refinery.base.flow import flow
 from apex_refinery.base.redaction import redact
 from apex_refinery.base.text import one_line
+from apex_refinery.policy.process_growth import growth_of_bindings
 from apex_refinery.subjects.candidate import Candidate, changed_names
 from apex_refinery.subjects.edits import as_text
+from apex_refinery.subjects.processes import BINDINGS
 
 _GRANTS = ("allowed-tools", "tools", "capabilities")
 _DENIALS = ("disallowed-tools", "disallowedTools")
@@ -34,6 +36,7 @@ def growth(entry: str, before: Candidate, after: Candidate) -> list[str]:
     found = [
         *_of_tools(entry, old, new),
         *_of_settings(old, new),
+        *(growth_of_bindings(old, new) if entry.endswith(BINDINGS) else ()),
         *_of_files(before, after),
         *_of_text(before, after),
     ]

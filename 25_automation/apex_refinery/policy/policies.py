@@ -81,5 +81,9 @@ def weakenings(before: Policy, after: Policy) -> Iterator[str]:
         yield "admits other approvers"
     if before.distinct_approver and not after.distinct_approver:
         yield "lets a proposer approve"
+    if before.tests != after.tests and (
+        before.tests is None or any(it not in (after.tests or ()) for it in before.tests)
+    ):
+        yield "runs other tests" if after.tests != [] else "runs no tests"
     if before.allowed_signers not in (None, after.allowed_signers):
         yield "takes its signers from elsewhere" if after.allowed_signers else "needs no signature"

@@ -20,11 +20,17 @@ _FREE_TEXT = {
     ),
     "mistake": ("failure", "evidence.*", "capture.place", "capture.prompt"),
     "lesson": ("title", "what", "why", "where", "learned"),
-    "case": ("case.description", "case.turns.*.content", "case.files.*", "case.checks.*.value"),
+    "case": (
+        *("case.description", "case.turns.*.content", "case.files.*", "case.checks.*.value"),
+        *("case.checks.*.options.text", "case.agent.fixtures.*.*.*.*"),
+    ),
     "experiment": (
         *("hypothesis", "reasons.*", "warnings.*", "design.rounds_reason", "cases.*.prompt"),
         *("variants.*.summary", *(f"variants.*.{place}" for place in _OF_EDIT)),
         *("trials.*.output", "trials.*.error", "trials.*.checks.*.detail", "controls.*.detail"),
+        *("interactions.*.personas.*", "traces.*.failure"),
+        *("traces.*.answers.*.answer", "traces.*.answers.*.comment", "graphs.*.flows.*.condition"),
+        *(f"graphs.*.{part}.*.name" for part in ("elements", "flows", "lanes")),
     ),
     "selection": ("reason", "override_reason"),
     "review": ("ratings.*.comment",),

@@ -13,6 +13,7 @@ from apex_refinery.base.text import one_line
 from apex_refinery.store import layout
 from apex_refinery.store.files import content_hash
 from apex_refinery.store.repository import Repository
+from apex_refinery.subjects.processes import GRAPH, bindings_beside
 from apex_refinery.subjects.sources import LINK, Header, Source, WorkingFiles
 from apex_refinery.subjects.subject import Subject, SubjectKind, counts_in_digest, digest_of, identity
 
@@ -42,6 +43,7 @@ class Inventory:
     def _find(self) -> list[Subject]:
         found = [self._skill(folder) for folder in self._skill_entries]
         found += map(self._apex_skill, self._apex_entries)
+        found += filter(None, map(self._process, self._graphs()))
         found += map(self.single_file, self._named_files())
         if self.repository.settings.exclude:
             found = [subject for subject in found if not self.excludes.match(subject.entry)]
@@ -52,6 +54,8 @@ class Inventory:
         if other.kind == "skill":
             folder = other.prefix.removesuffix("/")
             return self._skill(folder) if folder in self._skill_entries else None
+        if other.kind == "process":
+            return self._process(other.path)
         if self.source.fingerprint(other.entry) is None:
             return None
         return self._apex_skill(other.entry) if other.kind == "apex-skill" else self.single_file(other.entry)
@@ -148,13 +152,18 @@ class Inventory:
         # Nor are Codex's copies of Apex's commands, which it can only take as skills.
         copies = (f"{self.repository.catalog['experiment'].folder}/", f"{layout.CODEX_SKILLS}/")
         for path in sorted(named, reverse=True):  # So that `SKILL.md` wins over `skill.md`.
-            fingerprint = None if path.startswith(copies) else self.source.fingerprint(path)
+            is_copy = path.startswith(copies) and not self._is_linked_to(path)
+            fingerprint = None if is_copy else self.source.fingerprint(path)
             if fingerprint is None or (fingerprint.startswith(LINK) and self._is_alias(path)):
                 continue
             # A page of documentation can be called skill.md too.
             if path.endswith("SKILL.md") or self._has_skill_header(path):
                 entries[path[:-9]] = path
         return dict(reversed(entries.items()))
+
+    def _is_linked_to(self, path: str) -> bool:
+        """A copy that a link leads to can be loaded by an agent, and is a skill like any other."""
+        return any(it and f"{path}/".startswith(f"{it}/") for it in self._links_by_target)
 
     def _has_skill_header(self, path: str) -> bool:
         header = self.source.header(path)
@@ -219,6 +228,19 @@ class Inventory:
         )
         common = posixpath.commonpath([folder, posixpath.dirname(playbook)])
         return self._subject("apex-skill", entry, entry, f"{common}/" if common else "", [entry, playbook])
+
+    def _graphs(self) -> list[str]:
+        """Copies that are kept beside the experiments are variants."""
+        variants = f"{self.repository.catalog['experiment'].folder}/"
+        graphs = (path for path in self._files_by_skill[None] if path.endswith(GRAPH))
+        return sorted(path for path in graphs if not (path.startswith(variants) or self.excludes.match(path)))
+
+    def _process(self, graph: str) -> Subject | None:
+        """A BPMN file with no bindings beside it is only a drawing."""
+        files = [bindings_beside(graph), graph]
+        if not all(self.lists(path) and self.source.fingerprint(path) for path in files):
+            return None
+        return self._subject("process", graph, files[0], graph[: graph.rfind("/") + 1], files)
 
     @cached_property
     def _listed(self) -> frozenset[str]:

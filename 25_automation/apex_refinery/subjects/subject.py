@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
-SubjectKind = Literal["skill", "apex-skill", "file"]
+SubjectKind = Literal["skill", "apex-skill", "process", "file"]
 
 _LEFT_OUT = re.compile(
     r"(?s)evals/|tests/routing\.json\Z|(?:.*/)?(?:\.DS_Store|Thumbs\.db|desktop\.ini)\Z"

@@ -46,7 +46,7 @@ def run(
         surroundings = experiment.surroundings._replace(hidden=[*experiment.surroundings.hidden, folder])
         cast = assemble(experiment.spec, experiment.variants, surroundings, experiment.design.grading)
         for runner in cast.runners:
-            _require_keys(runner.traits, surroundings.variables)
+            require_keys(runner.traits, surroundings.variables)
         session = Session(experiment, folder, log, on_progress)
         asyncio.run(session.run(cast, Scrubber(keys_of(cast, surroundings)), spent_elsewhere))
         result = log.run()
@@ -66,7 +66,7 @@ def _require_consent(experiment: Experiment, live_approved: bool) -> None:
         )
 
 
-def _require_keys(traits: Traits, variables: Mapping[str, str]) -> None:
+def require_keys(traits: Traits, variables: Mapping[str, str]) -> None:
     for name in traits.key_names:
         value = variables.get(name, "").strip()
         if not value or not value.isprintable():

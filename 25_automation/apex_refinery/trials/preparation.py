@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from apex_refinery.base.errors import ApexError
 from apex_refinery.trials import fitness
@@ -23,6 +23,9 @@ from apex_refinery.trials.values import digest
 from apex_refinery.trials.verdicts.design import QUALITY_OBJECTIVES, Design, Grading
 from apex_refinery.trials.verdicts.planning import Reach, reach
 
+if TYPE_CHECKING:
+    from apex_refinery.trials.scheduling.conducting import ConductorFactory
+
 
 class Surroundings(NamedTuple):
     # The experiment file's folder.
@@ -32,6 +35,9 @@ class Surroundings(NamedTuple):
     # None: this process's own.
     environment: Mapping[str, str] | None = None
     habitat: Habitat | None = None
+    root: Path | None = None
+    # For a process: it wraps the runner.
+    conducted_by: "ConductorFactory | None" = None
 
     @property
     def variables(self) -> Mapping[str, str]:
@@ -106,15 +112,15 @@ def assemble(
     spec: Spec, variants: Mapping[str, Variant], surroundings: Surroundings, grading: Grading
 ) -> Cast:
     launcher = Launcher(spec.side_effects, surroundings.hidden, surroundings.variables, spec.concurrency)
-    context = Context(surroundings.base, surroundings.variables, launcher)
+    context = Context(surroundings.base, surroundings.variables, launcher, root=surroundings.root)
     with explained():
-        runner = make_runner(
-            Node(spec.runner, ("runner",)),
-            context._replace(variants=list(variants.values()), habitat=surroundings.habitat),
-        )
+        options = Node(spec.runner, ("runner",))
+        own = context._replace(variants=list(variants.values()), habitat=surroundings.habitat)
+        conductor = surroundings.conducted_by(options, own) if surroundings.conducted_by else None
+        runner = conductor or make_runner(options, own)
         judge = make_runner(Node(spec.judge, ("judge",)), context) if grading == "judge" else None
         adversary = make_runner(Node(spec.player, (PLAYER,)), context) if spec.player else None
-    return Cast(runner, judge, launcher, adversary)
+    return Cast(runner, judge, launcher, adversary, conductor)
 
 
 def keys_of(cast: Cast, surroundings: Surroundings) -> list[str]:
@@ -212,6 +218,7 @@ def _warnings(
     spec: Spec, variants: Mapping[str, Variant], cast: Cast, sandbox: SandboxName | None
 ) -> Iterator[str]:
     traits = cast.runner.traits
+    yield from traits.cautions
     for name in fitness.indistinct_variants(variants, traits):
         yield f"This runner cannot tell {name} from the baseline. A model sees other files only by `include`."
     judge_model = cast.judge and cast.judge.traits.model

@@ -42,6 +42,8 @@ def project(
 
 
 def _plays(cast: Cast, variants: Sequence[Variant], cases: Sequence[Case]) -> dict[str, list[Estimate]]:
+    if cast.conductor:
+        return cast.conductor.calls(variants, cases)
     scripted = [case for case in cases if PLAYER not in case.agent]
     plays = {"subject": [cast.runner.estimate(task_of(case, it)) for it in variants for case in scripted]}
     if cast.adversary:

@@ -16,15 +16,16 @@ from apex_refinery.checks.lint.config import Config
 from apex_refinery.checks.lint.folders import ENTRY, NEVER_ENTERED
 from apex_refinery.checks.lint.ignored import Ignored
 from apex_refinery.checks.lint.paths import ancestors, from_working_directory, prefix_of, real_path
+from apex_refinery.subjects.processes import BINDINGS, GRAPH, bindings_beside, graph_beside
 
-Kind = Literal["folder", "apex", "file"]
+Kind = Literal["folder", "apex", "process", "file"]
 PLAYBOOK_SUFFIX = ".playbook.md"
 _YAML_SUFFIXES = (".yaml", ".yml")
 _INSTRUCTION_SUFFIXES = (".md", ".mdc", ".mdx", ".markdown", ".txt", ".prompt")
 
 
 class Target(NamedTuple):
-    """One skill: a SKILL.md with its folder, an Apex YAML file, or an instruction file."""
+    """One skill: a SKILL.md with its folder, an Apex YAML file, a process's bindings, or an instruction file."""
 
     entry: str
     kind: Kind
@@ -42,7 +43,9 @@ class Place(NamedTuple):
 
 def kind_of(entry: str) -> Kind:
     name = os.path.basename(entry).lower()
-    return "folder" if name == "skill.md" else "apex" if name.endswith(_YAML_SUFFIXES) else "file"
+    if name == "skill.md":
+        return "folder"
+    return "process" if name.endswith(BINDINGS) else "apex" if name.endswith(_YAML_SUFFIXES) else "file"
 
 
 def entry_for(file: str) -> str | None:
@@ -50,6 +53,8 @@ def entry_for(file: str) -> str | None:
     folder, name = os.path.split(file)
     if name.lower() == "skill.md" or _is_apex_name(name):
         return file
+    if name.endswith((GRAPH, BINDINGS)) and os.path.exists(bindings := bindings_beside(file)):
+        return bindings
     for suffix in _YAML_SUFFIXES if name.endswith(PLAYBOOK_SUFFIX) else ():
         if os.path.exists(definition := file.removesuffix(PLAYBOOK_SUFFIX) + suffix):
             return definition
@@ -166,6 +171,8 @@ class Search:
             has_playbook = os.path.exists(os.path.splitext(path)[0] + PLAYBOOK_SUFFIX)
             if has_playbook or parent.real.endswith("/13_skills/active"):
                 self._take_file(entry, parent)
+        elif entry.name.endswith(BINDINGS) and os.path.exists(graph_beside(path)):
+            self._take_file(entry, parent)
         elif entry.is_symlink() and (os.path.isdir(path) or not os.path.exists(path)):
             self._links.append((path, parent.config))
 

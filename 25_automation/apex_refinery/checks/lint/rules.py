@@ -228,6 +228,41 @@ UNSUPPORTED_CHECK = _warning(
     "A case file holds a check that Apex cannot honour.",
     "Use another type of check, or keep the file for the tool that it was written for.",
 )
+_error(
+    "process-malformed",
+    "A process's BPMN or bindings file cannot be read, or does not hold together.",
+    "Correct the file. docs/processes.md describes both.",
+)
+_error(
+    "process-unreachable",
+    "An element of a process lies on no way from its start to an end.",
+    "Connect it, or delete it.",
+)
+_error(
+    "process-unbound",
+    "A task has no binding, a binding has no task, or a prompt or condition names data that no task gives.",
+    "Bind each task by its id in the bindings file.",
+)
+_error(
+    "process-unsupported",
+    "A process holds an element, a condition or an XML entity that Apex does not play.",
+    "Use tasks, exclusive and parallel gateways, and plain start and end events.",
+)
+_error(
+    "process-unbounded",
+    "A loop of a process could go on for ever.",
+    "Give one task in the loop `max_visits` in the bindings file.",
+)
+_error(
+    "process-credential",
+    "A process's BPMN or bindings file holds a credential.",
+    "Remove it, and rotate it. A runner takes its key from an environment variable.",
+)
+_error(
+    "process-above-ceiling",
+    "An agent task is given a tool, skill, model or token limit that its ceiling does not allow.",
+    "Take it from the task, or name it in `ceiling`.",
+)
 UNCHECKED_PATH = _warning(
     "unchecked-path",
     "A folder, symbolic link or supporting file could not be checked.",

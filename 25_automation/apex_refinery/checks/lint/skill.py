@@ -41,6 +41,8 @@ class Result(NamedTuple):
 
 
 def lint_skill(target: Target, ignored: Ignored, *, run_tests: bool = False) -> Result:
+    if target.kind == "process":
+        return _process(target)
     listing = _listing(target, ignored)
     source = read_source(_as_spelt(target.entry, listing))
     header, findings = _header(target, source)
@@ -66,6 +68,14 @@ def lint_skill(target: Target, ignored: Ignored, *, run_tests: bool = False) -> 
     findings = silencing.unsilenced(source.page, findings, comments) + others
     card = _card(header, name) if target.kind == "folder" else None
     return Result(list(silencing.graded(findings, levels)), levels, card, listing.nested)
+
+
+def _process(target: Target) -> Result:
+    from apex_refinery.checks.lint.processes import check_process
+
+    name = _own_name(target).removesuffix(".bindings")
+    levels = silencing.levels_for(target.config.settings_for(target.entry, (name, name)), [])
+    return Result(list(silencing.graded(check_process(target.entry), levels)), levels, None, [])
 
 
 def _listing(target: Target, ignored: Ignored) -> Listing:

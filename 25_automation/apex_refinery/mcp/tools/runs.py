@@ -72,10 +72,10 @@ def get_experiment_run(
         float, "Wait this long for it to end.", {"minimum": 0, "maximum": _LONGEST_WAIT}
     ] = 0,
 ) -> RunStatus:
-    """How far a run is. Only the state `finished` has a verdict."""
+    """How far a run is. Only the state `finished` has a verdict. `waiting` needs a person's answers."""
     deadline = time.monotonic() + wait_seconds
     status = reporting.status(call.folder, id, call.notify)
-    while status.state in ("running", "unfiled") and time.monotonic() < deadline:
+    while status.state in ("running", "unfiled", "answered") and time.monotonic() < deadline:
         time.sleep(_SECONDS_BETWEEN_LOOKS)
         status = reporting.status(call.folder, status.id, call.notify)
     return status
@@ -86,9 +86,11 @@ def stop_experiment(call: Call, id: str) -> RunStatus:
     return reporting.stop(call.folder, id, call.notify)
 
 
-def list_experiments(call: Call) -> Runs:
+def list_experiments(
+    call: Call, skill: Annotated[str | None, "Only this skill's or process's."] = None
+) -> Runs:
     """List the runs in progress, and then the results."""
-    return Runs(reporting.list_runs(call.folder, call.notify))
+    return Runs(reporting.list_runs(call.folder, call.notify, skill))
 
 
 TOOLS = (

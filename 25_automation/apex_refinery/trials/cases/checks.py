@@ -1,6 +1,8 @@
 """The check types, and what each needs in order to be graded."""
 
+import hashlib
 import os
+import re
 import shlex
 from collections.abc import Callable
 from typing import Any
@@ -17,6 +19,7 @@ from apex_refinery.trials.values import as_text, to_json
 Parsed = tuple[Any, dict[str, Any]]
 _COMMON_KEYS = ("type", "value", "weight", "select", "metric", "description", "over")
 _NOT_ABOUT_TEXT = ("file-exists", "cost", "latency", "skill-used", "tool-used", "tool-order")
+_DIGEST = "sha256:[0-9a-f]{64}"
 _SCRIPTS = (".js", ".cjs", ".mjs", ".ts", ".py", ".rb")
 
 
@@ -48,11 +51,21 @@ def read_selector(node: Node) -> Selector:
         return WHOLE_OUTPUT
     if not isinstance(node.value, dict) or not node.value:
         node.fail("this selects nothing", "Write `output`, `{path: a.b}` or `{file: NAME}`.")
-    file, path = node.only("file", "path").get("file"), node.get("path")
+    file, path = node.only("file", "path", "artifact", "version").get("file"), node.get("path")
     if "path" in node.value and not all(path.scalar().split(".")):
         path.fail("a step of this path is empty", "Write it as `answer.items.0.title`.")
     name = inner_name(file.text(), file) if "file" in node.value else None
+    name = _artifact_version(node) if node.value.keys() & {"artifact", "version"} else name
     return Selector(name, path.scalar() if path.present else None)
+
+
+def _artifact_version(node: Node) -> str:
+    """The name under which a process hands it over."""
+    name, version = node.only("artifact", "version", "path").get("artifact").text(), node.get("version")
+    pin = version.scalar() if version.present else "last"
+    if not re.fullmatch(rf"last|[1-9]\d*|{_DIGEST}", pin):
+        version.fail("it pins no version", "Write `last`, a number from 1, or `sha256:` and the whole hash.")
+    return name if pin == "last" else f"{name}@{pin}"
 
 
 def read_command(node: Node) -> list[str]:
@@ -165,6 +178,19 @@ def _command(node: Node, source: Source) -> Parsed:
     return words, {"files": to_json(files), "timeout": node.get("timeout").number(60, least=0.01)}
 
 
+def _expected_artifact(node: Node, source: Source) -> Parsed:
+    """The hash pins it. Its text is needed only to measure a likeness."""
+    pin, file, threshold = node.get("value"), node.get("file"), node.get("threshold")
+    if not re.fullmatch(_DIGEST, pin.text()):
+        pin.fail("expected `sha256:` and the expected text's hash", "`sha256sum FILE` gives it.")
+    if not (file.present or threshold.present):
+        return pin.text(), {}
+    text = source.text_of(file)
+    if (actual := f"sha256:{hashlib.sha256(text.encode()).hexdigest()}") != pin.text():
+        pin.fail(f"{file.text()} now hashes to {actual}", "Restore the file, or pin its new hash.")
+    return pin.text(), {"text": text, "threshold": threshold.number(1, most=1)}
+
+
 def _rubric(node: Node, _: Source) -> Parsed:
     return node.get("value").text().strip(), {}
 
@@ -179,6 +205,7 @@ _TYPES: dict[str, tuple[Callable[[Node, Source], Parsed], tuple[str, ...]]] = {
     "icontains-all": (_texts, ()),
     "starts-with": (_text, ()),
     "regex": (_regex, ("flags", "count")),
+    "same-artifact": (_expected_artifact, ("file", "threshold")),
     "is-json": (_schema, ()),
     "json-schema": (_schema, ()),
     "file-exists": (_text, ()),

@@ -1,6 +1,6 @@
 """The project's own `cases.yaml`."""
 
-from apex_refinery.trials.cases.case import PLAYER, ROLES, Case, Turn, asking, trigger_check
+from apex_refinery.trials.cases.case import FIXTURES, PLAYER, ROLES, Case, Turn, asking, trigger_check
 from apex_refinery.trials.cases.checks import read_check
 from apex_refinery.trials.cases.source import Source
 from apex_refinery.trials.node import Node
@@ -10,7 +10,7 @@ _KEYS = ("id", "description", "role", "prompt", "conversation", "files", "assert
 
 
 def read_case(node: Node, source: Source) -> Case:
-    node.only(*_KEYS, "threshold", PLAYER)
+    node.only(*_KEYS, "threshold", PLAYER, FIXTURES)
     if node.get("prompt").present == node.get("conversation").present:
         node.fail("a case needs either a `prompt` or a `conversation`")
     prompt = node.get("prompt")
@@ -26,7 +26,7 @@ def read_case(node: Node, source: Source) -> Case:
         files=source.files(node.get("files")),
         description=node.get("description").text(""),
         threshold=node.get("threshold").optional_number(most=1),
-        agent={PLAYER: _player(node.get(PLAYER))} if node.value.get(PLAYER) is not None else {},
+        agent={key: read(node.get(key)) for key, read in _PARTS if node.value.get(key) is not None},
     )
 
 
@@ -38,6 +38,15 @@ def _player(node: Node) -> dict[str, str | int]:
     fields = Node({"goal": node.value}, node.keys) if isinstance(node.value, str) else node
     goal = fields.only("goal", "turns").get("goal").text()
     return {"goal": goal, "turns": read_player_turns(fields.get("turns"))}
+
+
+def _fixtures(node: Node) -> object:
+    from apex_refinery.trials.cases.fixtures import read_fixtures
+
+    return read_fixtures(node)
+
+
+_PARTS = ((PLAYER, _player), (FIXTURES, _fixtures))
 
 
 def read_turns(node: Node) -> tuple[Turn, ...]:

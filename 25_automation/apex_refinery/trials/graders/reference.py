@@ -1,5 +1,6 @@
 """The checks that need neither a model nor a process."""
 
+import hashlib
 import json
 import re
 from collections.abc import Callable, Mapping
@@ -72,6 +73,17 @@ def _is_json(check: Check, text: str) -> Ruling:
     return Ruling(not violations, str(violations[0]) if violations else "")
 
 
+def _same_artifact(check: Check, text: str) -> Ruling:
+    found = f"sha256:{hashlib.sha256(text.encode(errors='replace')).hexdigest()}"
+    if found == check.value or "text" not in check.options:
+        return Ruling(found == check.value, f"it is {found}")
+    from difflib import SequenceMatcher
+
+    likeness = SequenceMatcher(None, check.options["text"].split(), text.split()).ratio()
+    threshold = check.options["threshold"]
+    return Ruling(threshold < 1 and likeness >= threshold, f"it is {found}, {likeness:.0%} alike by words")
+
+
 def _file_exists(check: Check, reply: Reply, _: str | None) -> Ruling:
     wildcards = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
     parts = re.split(r"(\*\*/?|[*?])", check.value.removeprefix("./"))
@@ -133,13 +145,17 @@ ON_REPLY: dict[str, Callable[[Check, Reply, str | None], Ruling]] = {
     "tool-used": _tool_used,
     "tool-order": _tool_order,
 }
-KNOWN_TYPES = frozenset({*_ON_TEXT, *ON_REPLY, "is-json", "json-schema", "command", "llm-rubric"})
+KNOWN_TYPES = frozenset(
+    {*_ON_TEXT, *ON_REPLY, "is-json", "json-schema", "same-artifact", "command", "llm-rubric"}
+)
 
 
 def rule_on(check: Check, text: str, reply: Reply, own_skill: str | None) -> Ruling:
     try:
         if check.type in _ON_TEXT:
             return Ruling(_ON_TEXT[check.type](check, text))
+        if check.type == "same-artifact":
+            return _same_artifact(check, text)
         return (
             ON_REPLY[check.type](check, reply, own_skill) if check.type in ON_REPLY else _is_json(check, text)
         )

@@ -1,5 +1,6 @@
 """Result selectors: the part of a reply that gets graded."""
 
+import hashlib
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -32,10 +33,18 @@ def select(selector: Selector, sample: Sample) -> Selection:
         return Selection("text", sample.output)
     text = sample.output
     if selector.file:
-        if selector.file not in sample.files:
+        name = selector.file if selector.file in sample.files else _by_hash(selector.file, sample.files)
+        if name is None:
             return Selection("nothing", f"there is no file {selector.file}")
-        text = sample.files[selector.file].decode("utf-8-sig", "replace").replace("\r\n", "\n")
+        text = sample.files[name].decode("utf-8-sig", "replace").replace("\r\n", "\n")
     return _at_path(selector.path, text) if selector.path else Selection("text", text)
+
+
+def _by_hash(pinned: str, files: Mapping[str, bytes]) -> str | None:
+    """The version of an artifact that `NAME@sha256:HASH` pins."""
+    artifact, _, wanted = pinned.partition("@sha256:")
+    versions = (name for name in files if name.startswith(f"{artifact}@"))
+    return next((name for name in versions if hashlib.sha256(files[name]).hexdigest() == wanted), None)
 
 
 def _at_path(path: str, text: str) -> Selection:

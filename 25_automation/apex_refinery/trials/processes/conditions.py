@@ -1,4 +1,4 @@
-"""Conditions on flows: the comparisons and logic that FEEL, `${...}` and Python share. Nothing is executed."""
+"""Conditions on flows: the comparisons and logic of FEEL, `${...}` and Python. Nothing is executed."""
 
 import operator
 import re
@@ -124,7 +124,9 @@ class _Parser:
         return is_next
 
     def _unexpected(self) -> ValueError:
-        return ValueError(f"`{self._rest[-1][:40]}` is not expected" if self._rest[-1] else "it ends too soon")
+        return ValueError(
+            f"`{self._rest[-1][:40]}` is not expected" if self._rest[-1] else "it ends too soon"
+        )
 
 
 def _compared(sign: str, left: Any, right: Any) -> bool:

@@ -1,4 +1,4 @@
-"""Who answers each human task in an experiment. Nothing has a default: each key is mapped, or nothing runs."""
+"""Who answers each human task in an experiment. There is no default: each is mapped, or nothing runs."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
@@ -25,6 +25,10 @@ class Interaction(NamedTuple):
     runner: Mapping[str, Any] | None = None
     personas: tuple[str, ...] = ()
     assignees: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        details = ["blind"] * self.blind + ([self.runner["model"]] if self.runner else []) + [*self.assignees]
+        return self.mode + (f" ({', '.join(details)})" if details else "")
 
 
 def read_interactions(node: Node, processes: Mapping[str, Process]) -> dict[str, Interaction]:

@@ -42,7 +42,7 @@ class Play:
         self._seconds, self._log = 0.0, list[str]()
         self.asked = Counter[str]()
         self.done: list[str] = []
-        self.votes: list[tuple[str, int, Vote]] = []
+        self.votes: list[tuple[HumanTask, int, Vote]] = []
         self.versions: list[artifacts.Version] = []
         self.ends: list[str] = []
 
@@ -73,7 +73,11 @@ class Play:
         files, before, outputs = self._written(), len(self._replies), []
         for step in steps:
             task = self._steps[step.element]
-            done = self._by_agent(step, task, files) if isinstance(task, AgentTask) else self._by_people(step, task)
+            done = (
+                self._by_agent(step, task, files)
+                if isinstance(task, AgentTask)
+                else self._by_people(step, task)
+            )
             outputs.append(await done)
         self._seconds += max((reply.seconds for reply in self._replies[before:]), default=0)
         for output in filter(None, outputs):
@@ -97,7 +101,7 @@ class Play:
         votes = await self._hands.people(step, task)
         if votes is None:
             return None
-        self.votes += [(task.key, step.visit, vote) for vote in votes]
+        self.votes += [(task, step.visit, vote) for vote in votes]
         self._note(step, "\n".join(f"{vote.answer} {vote.comment}".strip() for vote in votes))
         if not task.options:
             return {task.output: votes[0].answer}

@@ -64,7 +64,11 @@ def _bindings(data: bytes, faults: list[Fault]) -> Bindings | None:
 
 def _placed(fault: Fault, text: str) -> Fault:
     id = re.escape(fault.element or "")
-    found = re.search(rf"""(?m)^[ \t]+["']?{id}["']?:""" if fault.in_bindings else rf"""\bid=["']{id}["']""", text)
+    found = re.search(
+        rf"""(?m)^[ \t]+["']?{id}["']?:""" if fault.in_bindings else rf"""\bid=["']{id}["']""", text
+    )
     line = fault.line or (text.count("\n", 0, found.start()) + 1 if found and id else None)
     element = fault.element and redact(fault.element)
-    return fault._replace(line=line, element=element, reason=redact(fault.reason), remedy=redact(fault.remedy))
+    return fault._replace(
+        line=line, element=element, reason=redact(fault.reason), remedy=redact(fault.remedy)
+    )

@@ -1,4 +1,4 @@
-"""A process as a runner: the experiment's own runner does each agent task, and others play the participants."""
+"""A process as a runner: the experiment's runner does each agent task, and others play the participants."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -28,7 +28,7 @@ class Staging(NamedTuple):
     skills: Mapping[str, Variant]
     interactions: Mapping[str, Interaction]
 
-    def __call__(self, options: Node, context: Context) -> "ProcessRunner":
+    def runner(self, options: Node, context: Context) -> "ProcessRunner":
         return ProcessRunner(options, context, self)
 
 
@@ -47,9 +47,13 @@ def tuned(task: AgentTask, variant: Variant) -> AgentTask:
 class ProcessRunner:
     def __init__(self, options: Node, context: Context, staging: Staging) -> None:
         self.staging = staging
-        self._default_limit = options.get("max_tokens").value or options.get("settings").get("max_tokens").value
+        self._default_limit = (
+            options.get("max_tokens").value or options.get("settings").get("max_tokens").value
+        )
         self._limits_tokens = options.get("kind").value in ("openai", "anthropic", "command")
-        tasks = [tuned(it, each) for each in context.variants for it in process_of(each).bindings.tasks.values()]
+        tasks = [
+            tuned(it, each) for each in context.variants for it in process_of(each).bindings.tasks.values()
+        ]
         self._agents = make_runner(options, context._replace(variants=[*map(self._agent, tasks)]))
         self.by_key = {
             key: make_runner(Node(it.runner, ("interactions", key, "runner")), context._replace(variants=()))
@@ -104,9 +108,13 @@ class ProcessRunner:
     def _agent(self, task: AgentTask) -> Variant:
         """Its instructions are its identity, then each of its skills."""
         skills = {name: self.staging.skills[name] for name in task.skills}
-        text = "\n\n".join(filter(None, [task.identity.strip(), *(it.instructions for it in skills.values())]))
+        text = "\n\n".join(
+            filter(None, [task.identity.strip(), *(it.instructions for it in skills.values())])
+        )
         own = {f"skills/{it.skill}/": it for it in skills.values()}
-        files = {place + name: data for place, it in own.items() for name, data in it.other_files(["*"]).items()}
+        files = {
+            place + name: data for place, it in own.items() for name, data in it.other_files(["*"]).items()
+        }
         executable = frozenset(place + name for place, it in own.items() for name in it.executable)
         # The empty front matter keeps an identity that begins with dashes from being taken for some.
         files["agent.md"] = f"---\n---\n{text}".encode()
@@ -130,7 +138,9 @@ class ProcessRunner:
     def _require_honoured(self, options: Node, tasks: Sequence[AgentTask]) -> None:
         abilities = self._agents.traits.abilities
         if options.get("allowed_tools").present:
-            options.get("allowed_tools").fail("it would pass the tasks' ceilings", "Give each task its `tools`.")
+            options.get("allowed_tools").fail(
+                "it would pass the tasks' ceilings", "Give each task its `tools`."
+            )
         takes_tools = "allowed_tools" in abilities or options.get("kind").value == "command"
         for task in (it for it in tasks if it.tools and not takes_tools):
             remedy = "Use the `claude-code` or `command` runner, or take `tools` from the task."

@@ -13,9 +13,9 @@ from apex_refinery.trials.processes.artifacts import Version
 from apex_refinery.trials.processes.bindings import AgentTask, HumanTask
 from apex_refinery.trials.processes.playing import Hands, Play, Step
 from apex_refinery.trials.processes.runner import ProcessRunner, process_of, tuned
-from apex_refinery.trials.runners.interface import InfrastructureError, Reply, Runner, Task, Variant
+from apex_refinery.trials.runners.interface import InfrastructureError, Reply, Runner, Task, Variant, Waiting
 from apex_refinery.trials.scheduling import journal
-from apex_refinery.trials.scheduling.conducting import Calls, Waiting
+from apex_refinery.trials.scheduling.conducting import Calls
 from apex_refinery.trials.scheduling.scheduler import FINISHED, Ending
 from apex_refinery.trials.scheduling.secrets import Scrubber
 from apex_refinery.trials.waiting.prompts import Parked, Prompt, Vote
@@ -50,7 +50,9 @@ class ProcessSitting:
         self._keep_trace(slot, trial.play, reply.failure)
         return reply
 
-    async def call(self, place: tuple[Any, ...], role: str, runner: Runner, task: Task, calls: Calls) -> Reply:
+    async def call(
+        self, place: tuple[Any, ...], role: str, runner: Runner, task: Task, calls: Calls
+    ) -> Reply:
         """Even a fresh reply is used as it was stored, so that a resumed trial goes the same way."""
         if place in self._paid:
             calls.count(role, steps.restored(self._paid[place]).usage)
@@ -82,20 +84,33 @@ class ProcessSitting:
         write_atomically(self._folder / "artifacts" / version.digest.partition(":")[2], version.text.encode())
         return {"name": version.name, "version": version.number, "digest": version.digest}
 
-    def _answer(self, key: str, visit: int, vote: Vote) -> dict[str, Any]:
-        said = {name: self.scrubber.text(getattr(vote, name), limits.QUOTE_CHARACTERS) for name in vote._fields[:2]}
-        return {"key": key, "visit": visit, **vote._asdict(), **said}
+    def _answer(self, task: HumanTask, visit: int, vote: Vote) -> dict[str, Any]:
+        said = {
+            name: self.scrubber.text(getattr(vote, name), limits.QUOTE_CHARACTERS)
+            for name in vote._fields[:2]
+        }
+        return {"key": task.key, "visit": visit, "decides": bool(task.options), **vote._asdict(), **said}
 
 
 class _Trial:
-    def __init__(self, sitting: ProcessSitting, slot: _Slot, case: Case, variant: Variant, calls: Calls) -> None:
-        self._sitting, self._slot, self._case, self._variant, self._calls = sitting, slot, case, variant, calls
+    def __init__(
+        self, sitting: ProcessSitting, slot: _Slot, case: Case, variant: Variant, calls: Calls
+    ) -> None:
+        self._sitting, self._slot, self._case, self._variant, self._calls = (
+            sitting,
+            slot,
+            case,
+            variant,
+            calls,
+        )
         self._runner, self._process = sitting.runner, process_of(variant)
         self.play = Play(self._process, case.prompt, Hands(self._agent, self._people))
         self.parked: list[Parked] = []
 
     async def _agent(self, step: Step, bound: AgentTask, written: dict[str, bytes]) -> Reply:
-        task = self._runner.task_for(tuned(bound, self._variant), step.prompt, {**self._case.files, **written})
+        task = self._runner.task_for(
+            tuned(bound, self._variant), step.prompt, {**self._case.files, **written}
+        )
         return await self._sitting.call((*self._slot, *step[:2]), "process", self._runner, task, self._calls)
 
     async def _people(self, step: Step, task: HumanTask) -> list[Vote] | None:
@@ -104,8 +119,9 @@ class _Trial:
             return self._scripted(step, task)
         if interaction.mode == "ai":
             return [await self._participant(step, task, number) for number in range(task.voters)]
-        asked = (task.key, step.visit, self._sitting.scrubber.text(step.prompt), task.options, task.voters)
-        prompt = Prompt(*self._slot, *asked, interaction.blind, interaction.assignees)
+        prompt = Prompt(*self._slot, task.key, step.visit, self._sitting.scrubber.text(step.prompt))._replace(
+            options=task.options, voters=task.voters, blind=interaction.blind, assignees=interaction.assignees
+        )
         if prompt.id not in self._sitting.votes:
             self.parked.append(Parked(prompt, self._ahead_of(step.element)))
         return self._sitting.votes.get(prompt.id)

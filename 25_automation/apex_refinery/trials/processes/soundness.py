@@ -43,7 +43,10 @@ def _unbound(graph: Graph, bindings: Bindings) -> Iterator[Fault]:
     for id in (id for id in graph.of_type(*AGENT_TASKS, *HUMAN_TASKS) if id not in bindings.steps):
         section = "tasks" if graph.elements[id].type in AGENT_TASKS else "people"
         yield Fault("unbound", id, "it has no binding", f"Add `{id}` under `{section}` in the bindings file.")
-    for bound, types, what in ((bindings.tasks, AGENT_TASKS, "agent"), (bindings.people, HUMAN_TASKS, "human")):
+    for bound, types, what in (
+        (bindings.tasks, AGENT_TASKS, "agent"),
+        (bindings.people, HUMAN_TASKS, "human"),
+    ):
         for id in (id for id in bound if id not in graph.of_type(*types)):
             remedy = "Use the task's id. User tasks go under `people`, and service tasks under `tasks`."
             yield Fault("unbound", id, f"the graph has no {what} task of this id", remedy, in_bindings=True)

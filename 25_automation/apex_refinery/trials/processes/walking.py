@@ -1,4 +1,4 @@
-"""One way through a graph, on SpiffWorkflow. It is given the validated graph, and never the file or its code."""
+"""One way through a graph, on SpiffWorkflow. That is given the validated graph, and never the file."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -45,13 +45,19 @@ class Walk:
     def _chosen(self, gateway: Element) -> str:
         flows = sorted(self._graph.leaving(gateway.id), key=lambda flow: flow.id == gateway.default)
         for flow in flows:
-            if flow.id == gateway.default or not flow.condition or read_condition(flow.condition).holds(self._data):
+            if (
+                flow.id == gateway.default
+                or not flow.condition
+                or read_condition(flow.condition).holds(self._data)
+            ):
                 return flow.id
         raise Stuck(f"no condition of `{gateway.id}` holds, and it has no default flow")
 
     def _starved(self) -> str:
         waiting = (task.task_spec for task in self._workflow.get_tasks(state=TaskState.WAITING))
-        return next((str(it.name[1:]) for it in waiting if isinstance(it, defaults.ParallelGateway)), "a join")
+        return next(
+            (str(it.name[1:]) for it in waiting if isinstance(it, defaults.ParallelGateway)), "a join"
+        )
 
 
 def _specification(graph: Graph) -> Any:

@@ -114,6 +114,8 @@ class Traits(NamedTuple):
     key_remedy: str = "Set it to the key, then run again."
     # Keys that come from no variable. They are removed like the others.
     other_keys: tuple[str, ...] = ()
+    # What a person should know before they agree to the run.
+    cautions: tuple[str, ...] = ()
 
 
 class InfrastructureError(Exception):
@@ -130,6 +132,10 @@ class Halt(ApexError):
     usage = NOTHING_USED
 
 
+class Waiting(Exception):
+    """The trial awaits a person. It is set aside, and a later sitting plays it again."""
+
+
 class Context(NamedTuple):
     # Relative paths in the options start here.
     base: Path
@@ -138,6 +144,8 @@ class Context(NamedTuple):
     # Empty for a judge.
     variants: Sequence[Variant] = ()
     habitat: Habitat | None = None
+    # Of the repository that governs the subject.
+    root: Path | None = None
 
 
 class Runner(Protocol):

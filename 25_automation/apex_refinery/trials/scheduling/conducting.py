@@ -12,10 +12,6 @@ from apex_refinery.trials.scheduling.secrets import Scrubber
 from apex_refinery.trials.trial import Usage
 
 
-class Waiting(Exception):
-    """The trial is set aside, and a later sitting plays it again."""
-
-
 class Calls(Protocol):
     """One trial's calls, each under the budget."""
 

@@ -1,13 +1,14 @@
 """A run as its folder tells it, to any process at any time."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from apex_refinery.trials.sandbox.policy import SandboxName, SideEffects
 from apex_refinery.trials.scheduling import journal
 from apex_refinery.trials.scheduling.budget import Spend, SpendInLog
-from apex_refinery.trials.scheduling.scheduler import Ending
+from apex_refinery.trials.scheduling.scheduler import STOPPED, Ending
 from apex_refinery.trials.trial import Control, Trial
 from apex_refinery.trials.verdicts.design import Design
 from apex_refinery.trials.verdicts.verdict import Verdict, decide
@@ -37,6 +38,16 @@ def read_run(folder: Path) -> Run | None:
     running = journal.is_running(folder)
     run = replay(folder).run()
     return run._replace(ending=Ending("running")) if run and running else run
+
+
+def stop_waiting(folder: Path) -> bool:
+    """A run that waits has no process to stop. False if it was not waiting."""
+    run = read_run(folder)
+    if run is None or run.ending.state != "waiting":
+        return False
+    with journal.held(folder), closing(journal.Appender(folder / journal.LOG)) as log:
+        log.write({"end": STOPPED._asdict(), "refused": []})
+    return True
 
 
 def read_transcripts(folder: Path) -> Iterator[dict[str, Any]]:

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from apex_refinery.base import limits
 from apex_refinery.trials.cases.case import PLAYER, WHOLE_OUTPUT, Case, Selector
@@ -26,6 +26,9 @@ from apex_refinery.trials.trial import (
     total_usage,
 )
 from apex_refinery.trials.values import text_or_none, to_json
+
+if TYPE_CHECKING:
+    from apex_refinery.trials.scheduling.conducting import Conductor, Sitting
 
 _DETAIL_CHARACTERS = 300
 
@@ -51,10 +54,13 @@ class Cast(NamedTuple):
     judge: Runner | None
     launcher: Launcher
     adversary: Runner | None = None
+    # The runner again, where a trial is a whole process.
+    conductor: "Conductor | None" = None
 
     @property
     def runners(self) -> list[Runner]:
-        return [it for it in (self.runner, self.judge, self.adversary) if it]
+        helpers = self.conductor.helpers if self.conductor else ()
+        return [it for it in (self.runner, self.judge, self.adversary, *helpers) if it]
 
 
 def task_of(case: Case, variant: Variant) -> Task:
@@ -72,13 +78,16 @@ class Player(NamedTuple):
     scrubber: Scrubber
     selector: Selector
     grades: bool
+    sitting: "Sitting | None" = None
 
     async def play(self, slot: Slot, case: Case, variant: Variant) -> tuple[Trial, dict[str, Any]]:
         """The trial and its transcript, both redacted."""
         calls = _Calls(self, f"{slot.case}/{slot.round}")
         trial, reply = Trial(*slot, status="ungraded"), Reply("")
         try:
-            if self.cast.adversary and PLAYER in case.agent:
+            if self.sitting:
+                reply = await self.sitting.play(slot, case, variant, calls)
+            elif self.cast.adversary and PLAYER in case.agent:
                 reply = await self._converse(calls, self.cast.adversary, case, variant)
                 case = case._replace(turns=reply.conversation[:-1])
             else:
@@ -161,7 +170,10 @@ class _Calls:
             raise
         finally:
             ledger.settle(hold, used)
-            self.usage[role] = total_usage([self.usage[role], used]) if role in self.usage else used
+            self.count(role, used)
+
+    def count(self, role: str, used: Usage) -> None:
+        self.usage[role] = total_usage([self.usage[role], used]) if role in self.usage else used
 
     async def ask_player(self, adversary: Runner, task: Task) -> Reply:
         without_keys = self._player.scrubber.without_keys

@@ -10,7 +10,7 @@ from apex_refinery.trials.runners.interface import Halt
 from apex_refinery.trials.scheduling.budget import Ledger, OutOfBudget
 
 Job = TypeVar("Job")
-State = Literal["finished", "stopped", "out_of_budget", "halted", "interrupted", "running"]
+State = Literal["finished", "stopped", "out_of_budget", "halted", "interrupted", "running", "waiting"]
 _WATCH_SECONDS = 0.1
 # Workers that start together get their replies together, and each then waits for all to be handled.
 _STAGGER_SECONDS = 0.003
@@ -25,6 +25,7 @@ class Ending(NamedTuple):
 
 
 FINISHED = Ending("finished")
+STOPPED = Ending("stopped", "It was asked to stop.", "Run again to resume.")
 
 
 def _out_of(bound: str) -> Ending:
@@ -84,7 +85,7 @@ class Scheduler(Generic[Job]):
             if workers and self._ledger.seconds_left <= 0:
                 self._end(_out_of("max_seconds"), 0)
             elif workers and self._should_stop():
-                self._end(Ending("stopped", "It was asked to stop.", "Run again to resume."), GRACE_SECONDS)
+                self._end(STOPPED, GRACE_SECONDS)
 
     def _end(self, ending: Ending, grace: float) -> None:
         self._ending = self._ending or ending

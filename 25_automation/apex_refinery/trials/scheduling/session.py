@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from apex_refinery.trials.graders.judge import KnownAnswer
 from apex_refinery.trials.preparation import Experiment
+from apex_refinery.trials.runners.interface import Waiting
 from apex_refinery.trials.scheduling import journal
 from apex_refinery.trials.scheduling.budget import NOTHING_SPENT, Ledger, Spend
 from apex_refinery.trials.scheduling.history import INTERRUPTED, LOG_VERSION, Replay
@@ -56,11 +57,14 @@ class Session:
         ):
             self._write_start()
             self._ledger = Ledger(spec.budget, self._write, self._spent, spent_elsewhere)
-            self._player = Player(cast, self._ledger, scrubber, spec.selector, design.claims_quality)
+            sitting = cast.conductor.sitting(self._folder, scrubber, self._write) if cast.conductor else None
+            self._player = Player(cast, self._ledger, scrubber, spec.selector, design.claims_quality, sitting)
             ending = INTERRUPTED
             try:
                 ending = await self._schedule()
             finally:
+                if sitting:
+                    sitting.close()
                 ending = ending._replace(reason=scrubber.text(ending.reason, 500))
                 refused = sorted(map(scrubber.text, cast.launcher.refused_destinations))
                 self._write({"end": to_json(ending), "seconds": self._ledger.seconds, "refused": refused})
@@ -96,7 +100,7 @@ class Session:
             return FINISHED
         if self._is_hopeless():
             return Ending("finished", "It gave up after too many infrastructure errors.", "Fix their cause.")
-        return ending
+        return self._player.sitting.ending() if self._player.sitting and ending == FINISHED else ending
 
     def _slots(self) -> Iterator[Slot]:
         design = self._experiment.design
@@ -116,7 +120,10 @@ class Session:
     async def _play(self, slot: Slot) -> None:
         self._ledger.begin_trial()
         variant = self._experiment.variants[slot.variant]
-        trial, transcript = await self._player.play(slot, self._cases[slot.case], variant)
+        try:
+            trial, transcript = await self._player.play(slot, self._cases[slot.case], variant)
+        except Waiting:
+            return
         self._transcripts.write(transcript)
         self._write({"trial": to_json(trial)})
         self._ledger.finish_trial()

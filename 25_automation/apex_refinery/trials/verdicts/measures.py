@@ -15,8 +15,8 @@ ByCase = Mapping[str, Sequence[Trial]]
 _MEASURES: dict[Objective, Callable[[Trial], float | None]] = {
     "pass_rate": lambda trial: None if trial.status == "ungraded" else trial.status == "passed",
     "score": lambda trial: trial.score,
-    "tokens": lambda trial: trial.usage.get("subject", NOT_REPORTED).tokens,
-    "cost": lambda trial: trial.usage.get("subject", NOT_REPORTED).cost,
+    "tokens": lambda trial: own_usage(trial.usage).tokens,
+    "cost": lambda trial: own_usage(trial.usage).cost,
     "duration": lambda trial: trial.seconds,
 }
 
@@ -36,6 +36,11 @@ class Summary(NamedTuple):
     score: float | None
     mean_seconds: float | None
     usage: Mapping[str, Usage]
+
+
+def own_usage(by_role: Mapping[str, Usage]) -> Usage:
+    """The variant's own, apart from whoever judged it or played its user."""
+    return by_role.get("subject") or by_role.get("process", NOT_REPORTED)
 
 
 def by_case(trials: Iterable[Trial]) -> ByCase:

@@ -17,7 +17,9 @@ def _ready(line_up: list[Parked]) -> list[list[Prompt]]:
     """A group waits for a variant that is still on its way there, unless each would wait for another."""
     groups: dict[tuple[str, int, str], list[Prompt]] = {}
     for prompt, _ in line_up:
-        groups.setdefault((prompt.key, prompt.visit, prompt.variant * bool(prompt.assignees)), []).append(prompt)
+        groups.setdefault((prompt.key, prompt.visit, prompt.variant * bool(prompt.assignees)), []).append(
+            prompt
+        )
     ordered = [groups[place] for place in sorted(groups)]
     return [group for group in ordered if not _awaits_another(group, line_up)] or ordered[:1]
 

@@ -72,7 +72,10 @@ class Bundle(NamedTuple):
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> "Bundle":
-        prompts, responses = map(Prompt.from_json, data["prompts"]), map(Response.from_json, data["responses"])
+        prompts, responses = (
+            map(Prompt.from_json, data["prompts"]),
+            map(Response.from_json, data["responses"]),
+        )
         return cls(data["id"], data["asked_at"], tuple(prompts), tuple(responses))
 
 

@@ -33,6 +33,9 @@ class Queue:
         found = [self._read_bundle(path) for path in self._folder.glob("*.json")]
         return sorted(found, key=lambda it: (it.prompts[0].round, it.prompts[0].case, it.asked_at))
 
+    def bundle(self, id: str) -> Bundle:
+        return self._read_bundle(self._folder / f"{id}.json")
+
     def awaited(self) -> list[Bundle]:
         """Those on which the run last stopped. Some may have been answered since."""
         ids = set(self._read_state()["awaited"])

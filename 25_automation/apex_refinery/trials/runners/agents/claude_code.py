@@ -127,6 +127,10 @@ def _error(result: Event) -> str | None:
 def _unfair(exchange: Exchange, installed: Installation) -> str | None:
     if any(event["subtype"] == "model_fallback" for event in exchange.of_type("system")):
         return "it fell back on another model"
+    for event in (it for it in exchange.of_type("system") if it["subtype"] == "task_notification"):
+        # The agent goes on without that work, and reports success.
+        if event.get("status") == "failed" and "API Error" in (summary := str(event.get("summary"))):
+            return f"a subagent's call of the model failed: {summary}"
     if installed.plugin and installed.plugin not in [it["name"] for it in _start_of(exchange)["plugins"]]:
         return f"it did not load the plugin {installed.plugin}: `claude plugin validate` says why"
     return None

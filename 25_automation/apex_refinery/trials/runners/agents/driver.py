@@ -78,7 +78,8 @@ class AgentRunner(ABC):
         installed = (
             skills.installation(task.variant, self._context.habitat) if self._takes_skills else Installation()
         )
-        gateway = Gateway(self._login, None if self.LIMITS_ITS_TURNS else settings.max_turns)
+        most_turns = None if self.LIMITS_ITS_TURNS else settings.max_turns
+        gateway = Gateway(self._login, most_turns, is_live=launcher.mode == "live")
         async with gateway.serving(launcher.has_own_network) as address:
             launch = self._launch._replace(timeout=settings.timeout, files=task.files, model=address.door)
 

@@ -10,6 +10,7 @@ import aiohttp
 from aiohttp import web
 
 from apex_refinery.base import limits
+from apex_refinery.trials.runners.agents.hosted_tools import reaches_the_web
 from apex_refinery.trials.runners.agents.login import Login, new_stand_in
 from apex_refinery.trials.runners.agents.refusals import Refused, refusal
 from apex_refinery.trials.runners.http import proxy_for
@@ -31,8 +32,8 @@ class Address(NamedTuple):
 
 
 class Gateway:
-    def __init__(self, login: Login, most_turns: int | None = None) -> None:
-        self._login, self._most_turns = login, most_turns
+    def __init__(self, login: Login, most_turns: int | None = None, *, is_live: bool = False) -> None:
+        self._login, self._most_turns, self._is_live = login, most_turns, is_live
         self.stand_in = new_stand_in()
         self.turns, self.is_out_of_turns = 0, False
         # About the latest call, or the one that was final.
@@ -75,6 +76,8 @@ class Gateway:
 
     async def _forward(self, request: web.BaseRequest) -> web.StreamResponse:
         body = await request.clone(client_max_size=limits.TRIAL_FILE_BYTES).read()
+        if not self._may_pass(body, request.headers.get("content-encoding", "")):
+            return _error(400, "Only live side effects let the model's server reach the web for a trial.")
         headers = self._login.headers(_passed_on(request.headers), self.stand_in)
         url = self._login.url + request.path
         # A redirect would carry the secret to another host.
@@ -87,6 +90,10 @@ class Gateway:
             self.turns += request.path in _TURNS
             self.refused = self.refused if self.refused and self.refused.is_final else None
             return await _streamed(answer, request)
+
+    def _may_pass(self, body: bytes, encoding: str) -> bool:
+        is_sealed = encoding == "zstd" and self._login.takes_zstd
+        return self._is_live or is_sealed or not reaches_the_web(body, encoding)
 
     async def _failure(self, answer: aiohttp.ClientResponse) -> web.Response:
         text = await answer.text(errors="replace")

@@ -30,6 +30,8 @@ class Service(NamedTuple):
     # The keys that lead to that token in the agent's own login file.
     token_place: Sequence[str] = ()
     token_hint: str = ""
+    # Whether the agent packs its calls with zstd, which Python can unpack only from 3.14 on.
+    takes_zstd: bool = False
 
 
 class Login(NamedTuple):
@@ -38,6 +40,7 @@ class Login(NamedTuple):
     subscribes: bool = False
     variable: str | None = None
     file: Path | None = None
+    takes_zstd: bool = False
 
     def headers(self, given: Mapping[str, str], stand_in: str) -> dict[str, str]:
         """The agent's own headers, with the secret wherever it put the stand-in."""
@@ -61,11 +64,13 @@ def read_login(options: Node, context: Context, service: Service) -> Login:
     url = read_base_url(options.get("base_url"), vendor)
     if given == ["token_file"]:
         file = (context.base / os.path.expanduser(options.get("token_file").text())).resolve()
-        return Login(url, _token_in(file, options.get("token_file"), service), True, file=file)
+        token = _token_in(file, options.get("token_file"), service)
+        return Login(url, token, True, file=file, takes_zstd=service.takes_zstd)
     # The vendor's key goes to the vendor only, unless it is named.
     usual = service.key_name if urlsplit(url)[:2] == urlsplit(vendor)[:2] else ""
     variable = read_variable_name(options.get(given[0])) if given else usual
-    return Login(url, context.environment.get(variable, "").strip(), subscribes, variable or None)
+    secret = context.environment.get(variable, "").strip()
+    return Login(url, secret, subscribes, variable or None, takes_zstd=service.takes_zstd)
 
 
 def new_stand_in() -> str:

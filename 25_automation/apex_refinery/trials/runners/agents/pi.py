@@ -26,7 +26,7 @@ _HINT = "With a ChatGPT plan, set `provider: openai-codex` and `token_file: ~/.p
 _SERVICES = {
     "anthropic": Service("https://api.anthropic.com", "ANTHROPIC_API_KEY", token_hint=_HINT),
     "openai": Service("https://api.openai.com/v1", "OPENAI_API_KEY", token_hint=_HINT),
-    "openai-codex": Service(_CHATGPT, "", _CHATGPT, ("openai-codex", "access"), _HINT),
+    "openai-codex": Service(_CHATGPT, "", _CHATGPT, ("openai-codex", "access"), _HINT, takes_zstd=True),
     "compatible": Service("https://api.openai.com/v1"),
 }
 _QUIET = {"PI_OFFLINE": "1", "PI_SKIP_VERSION_CHECK": "1", "PI_TELEMETRY": "0"}

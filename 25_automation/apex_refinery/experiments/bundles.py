@@ -1,0 +1,93 @@
+"""The bundles that runs wait on, as a person may see them."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from apex_refinery.base.errors import ApexError
+from apex_refinery.base.text import one_line
+from apex_refinery.checks.inspection import inspecting
+from apex_refinery.experiments import run_folders
+from apex_refinery.experiments.reporting import find_run
+from apex_refinery.store.git import Worktree
+from apex_refinery.store.session import Notify
+from apex_refinery.trials.scheduling.history import read_run
+from apex_refinery.trials.waiting.prompts import Bundle
+from apex_refinery.trials.waiting.queue import Queue
+
+
+class Item(NamedTuple):
+    label: str
+    """A variant's name, or in a blind group a number."""
+    prompt: str
+    options: tuple[str, ...]
+
+
+class Respondent(NamedTuple):
+    by: str
+    relayed_by: str | None
+
+
+class Group(NamedTuple):
+    """Nothing in a blind one tells which variant asks what."""
+
+    id: str
+    experiment: str
+    key: str
+    case: str
+    round: int
+    visit: int
+    blind: bool
+    assignees: tuple[str, ...]
+    voters: int
+    answered_by: list[Respondent]
+    prompts_differ: bool
+    items: list[Item]
+
+    @property
+    def is_open(self) -> bool:
+        return len(self.answered_by) < self.voters
+
+
+def open_groups(folder: Path, typed: str | None, notify: Notify) -> list[Group]:
+    """Of one run, or with None of all."""
+    with inspecting(folder, notify) as inspection:
+        worktree = inspection.repository.worktree
+        runs = [find_run(inspection, typed)] if typed else [it.id for it in run_folders.unfiled(worktree)]
+        return [group for run in runs for group in _open_in(worktree, run)]
+
+
+def group(folder: Path, id: str, notify: Notify) -> Group:
+    with inspecting(folder, notify) as inspection:
+        return as_group(*find_bundle(inspection.repository.worktree, id))
+
+
+def find_bundle(worktree: Worktree, id: str) -> tuple[str, Bundle]:
+    """With the id of its run."""
+    is_id = re.fullmatch(r"ASK-[0-9a-f]+", id)
+    for path in worktree.state_dir.glob(f"runs/*/bundles/{id}.json") if is_id else ():
+        return path.parents[1].name, Queue(path.parents[1]).bundle(id)
+    raise ApexError(f"No bundle is called '{one_line(id, 80)}'.", "`apex experiment answer` lists them.")
+
+
+def as_group(run: str, bundle: Bundle) -> Group:
+    first = bundle.prompts[0]
+    items = [
+        Item(label, it.text, it.options) for label, it in zip(bundle.labels, bundle.prompts, strict=True)
+    ]
+    place = (first.key, first.case, first.round, first.visit, first.blind, first.assignees)
+    respondents = [Respondent(it.by, it.relayed_by) for it in bundle.responses]
+    return Group(bundle.id, run, *place, bundle.voters, respondents, len({it[1:] for it in items}) > 1, items)
+
+
+def is_stopped(run_folder: Path) -> bool:
+    run = read_run(run_folder)
+    return run is None or run.ending.state in ("stopped", "finished")
+
+
+def _open_in(worktree: Worktree, run: str) -> Iterator[Group]:
+    folder = run_folders.folder_of(worktree, run)
+    unanswered = [bundle for bundle in Queue(folder).bundles() if not bundle.is_answered]
+    if unanswered and not is_stopped(folder):
+        yield from (as_group(run, bundle) for bundle in unanswered)
