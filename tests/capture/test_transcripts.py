@@ -90,6 +90,11 @@ def test_what_the_agent_injects_neither_corrects_nor_ends_the_turn(talk):
     assert found(talk.path) == [("greet", "correction", CORRECTION)]
 
 
+def test_a_long_paste_does_not_crowd_out_the_correction(talk):
+    talk.corrected("```\n" + "a line of output\n" * 50 + f"```\n{CORRECTION}")
+    assert found(talk.path) == [("greet", "correction", CORRECTION)]
+
+
 def test_a_skill_that_failed_to_load_is_not_in_use(talk):
     talk.user("Hi").call("Skill", skill="gret").result("Unknown skill: gret").failing("x", "x: not found")
     assert found(talk.user(CORRECTION).path) == []

@@ -2,9 +2,9 @@
 
 import hashlib
 import json
+import os
 from contextlib import suppress
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import NamedTuple
 
 from apex_refinery.base import limits
@@ -39,7 +39,7 @@ def capture_id(*identity: str) -> str:
 
 
 def safe(text: str) -> str:
-    home = str(Path.home())
+    home = os.path.expanduser("~")
     text = text.replace(f"{home}/", "~/").replace(f"{home}\\", "~\\") if len(home) > 3 else text
     return visible(redact(text.replace("\r\n", "\n"))).strip()
 

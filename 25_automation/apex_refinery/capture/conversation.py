@@ -7,7 +7,7 @@ from apex_refinery.base import limits
 from apex_refinery.base.text import one_line
 from apex_refinery.capture import blame
 from apex_refinery.capture.captures import Capture, capture_id, ending, moment, opening, quote, safe
-from apex_refinery.capture.corrections.own_words import typed
+from apex_refinery.capture.corrections.own_words import typed, without_pastes
 from apex_refinery.capture.transcripts import events
 from apex_refinery.capture.transcripts.agents import Place
 from apex_refinery.capture.transcripts.events import Event, Loaded, Prompt
@@ -41,8 +41,13 @@ def captures_in(stream: Iterable[tuple[Place, Event]], is_correction: Classifier
             answered = turn if turn.has_acted else answered
             if answered.skills and event.is_from_user and is_correction(text, answered.reply):
                 reply = ending(answered.reply, limits.QUOTE_CHARACTERS)
-                yield _capture(answered, answered.skills[-1], place, "correction", text, reply)
+                yield _capture(answered, answered.skills[-1], place, "correction", _remark(text), reply)
             turn = _Turn(capture_id(event.id, place.at, text[:200]), text)
+
+
+def _remark(turn: str) -> str:
+    """A pasted log must not crowd it out of the quote. Redaction comes first, as a key spans lines."""
+    return turn if len(turn) <= limits.QUOTE_CHARACTERS else without_pastes(safe(turn)) or turn
 
 
 def _follow(turn: _Turn, place: Place, event: Event) -> Iterator[Capture]:

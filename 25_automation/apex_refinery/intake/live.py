@@ -1,16 +1,21 @@
 """Capturing from a hook. It takes no lock and commits nothing."""
 
+from collections import deque
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
-from itertools import dropwhile
+from itertools import chain
 from pathlib import Path
 
 from apex_refinery.base import limits
 from apex_refinery.capture.conversation import captures_in
+from apex_refinery.capture.corrections.own_words import typed
 from apex_refinery.capture.corrections.rules import is_correction
 from apex_refinery.capture.transcripts import events
 from apex_refinery.capture.transcripts.agents import Place, events_in
 from apex_refinery.capture.transcripts.events import Event, string
+
+# Enough to reach back past turns in which the agent did nothing.
+_TURNS = 10
 
 
 def capture_live(root: str, transcript: str, payload: Mapping[str, object]) -> None:
@@ -25,7 +30,7 @@ def capture_live(root: str, transcript: str, payload: Mapping[str, object]) -> N
 
     # Not `inspecting`, which would finish an interrupted command, and so commit.
     inspection = Inspection(Repository(Worktree.containing(Path(root))))
-    inbox, new = inbox_of(inspection), unsettled(inspection, found[-limits.CAPTURES_PER_FILE :])
+    inbox, new = inbox_of(inspection), unsettled(inspection, found)
     for capture, waiting in zip(new, attributed(inspection, new), strict=True):
         if waiting.target and not inbox.get(capture.id):
             inbox.put(capture)
@@ -33,9 +38,7 @@ def capture_live(root: str, transcript: str, payload: Mapping[str, object]) -> N
 
 def _with_event(transcript: Path, payload: Mapping[str, object]) -> Iterator[tuple[Place, Event]]:
     place = Place("", transcript.name)
-    stream = events_in(transcript, limits.HOOK_TRANSCRIPT_BYTES)
-    # A turn whose start is cut off has no identity, and would be captured twice.
-    for place, event in dropwhile(lambda it: not isinstance(it[1], events.Prompt), stream):
+    for place, event in _last_turns(transcript):
         yield place, event
     now = place._replace(at=datetime.now(UTC).isoformat())
     if payload.get("hook_event_name") == "UserPromptSubmit":
@@ -44,3 +47,14 @@ def _with_event(transcript: Path, payload: Mapping[str, object]) -> Iterator[tup
         call = string(payload.get("tool_use_id"))
         yield now, events.Called(call, events.action_of(payload.get("tool_name"), payload.get("tool_input")))
         yield now, events.Returned(call, string(payload.get("error")))
+
+
+def _last_turns(transcript: Path) -> Iterator[tuple[Place, Event]]:
+    """Whole ones only: a turn whose start is cut off has no identity, and would be captured twice."""
+    turns: deque[list[tuple[Place, Event]]] = deque(maxlen=_TURNS)
+    for place, event in events_in(transcript, limits.HOOK_TRANSCRIPT_BYTES):
+        if isinstance(event, events.Prompt) and typed(event.text):
+            turns.append([])
+        if turns:
+            turns[-1].append((place, event))
+    return chain.from_iterable(turns)

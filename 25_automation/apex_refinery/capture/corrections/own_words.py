@@ -42,6 +42,11 @@ def prose_of(turn: str) -> str:
     return "\n".join(line for line in text.split("\n") if not _is_pasted(line))
 
 
+def without_pastes(text: str) -> str:
+    unfenced = "\n".join(text.split("```")[::2])
+    return "\n".join(line for line in unfenced.split("\n") if not _is_pasted(line)).strip()
+
+
 def _is_pasted(line: str) -> bool:
     if line.lower().startswith(_LOG_STARTS) or line.startswith(_LOG_LEVELS):
         return True

@@ -17,19 +17,19 @@ def folded(text: str) -> str:
 
 class Phrases:
     def __init__(self, *tables: str) -> None:
-        self._phrases = [phrase.split() for phrase in folded(",".join(tables)).split(",") if phrase.strip()]
+        self._by_first_word: dict[str, list[list[str]]] = {}
+        for parts in filter(None, map(str.split, folded(",".join(tables)).split(","))):
+            # Those that begin with a stem are tried everywhere.
+            for word in ["-"] if "-" in parts[0] else parts[0].split("|"):
+                self._by_first_word.setdefault(word, []).append(parts)
 
     def occur_in(self, words: list[str]) -> bool:
         """`words` are folded."""
-        clause = ["^", *words, "$"]
-        return any(_matches(it, clause, at) for it in self._phrases for at in _starts(it[0], clause))
-
-
-def _starts(part: str, clause: list[str]) -> list[int]:
-    if "-" in part:
-        return [at for at, word in enumerate(clause) if _fits(part, word)]
-    choices = part.split("|")
-    return [at for at, word in enumerate(clause) if word in choices]
+        clause, known = ["^", *words, "$"], self._by_first_word
+        tried = (
+            (it, at) for at, word in enumerate(clause) for key in (word, "-") for it in known.get(key, ())
+        )
+        return any(_matches(parts, clause, at) for parts, at in tried)
 
 
 def _matches(parts: list[str], clause: list[str], at: int) -> bool:

@@ -1,6 +1,5 @@
 """Claude Code's rows."""
 
-import re
 from collections.abc import Iterator
 
 from apex_refinery.capture.transcripts import events
@@ -62,5 +61,4 @@ def _of_user(row: Row, text: str) -> Iterator[Event]:
 
 
 def _tagged(tag: str, text: str) -> str:
-    found = re.search(rf"(?s)<{tag}>(.*)</{tag}>", text)
-    return found[1].strip() if found else ""
+    return text.partition(f"<{tag}>")[2].rpartition(f"</{tag}>")[0].strip()

@@ -11,6 +11,7 @@ Row = dict[str, Any]
 
 # Far more than a quote or a private key, so no cut hides a quoted secret from the redactor.
 _END_BYTES = 16 * 1024
+_DECODER = json.JSONDecoder(strict=False)
 
 
 def rows_of(path: Path, last_bytes: int | None = None) -> Iterator[tuple[int, Row]]:
@@ -33,7 +34,7 @@ def _skip(file: BinaryIO, size: int) -> int:
 
 def _parsed(line: bytes) -> Row | None:
     try:
-        row = json.loads(line.decode("utf-8-sig", "replace"), strict=False)
+        row = _DECODER.decode(line.decode(errors="replace").removeprefix("\ufeff"))
     except (ValueError, RecursionError):
         return None
     return row if isinstance(row, dict) else None
