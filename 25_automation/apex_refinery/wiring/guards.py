@@ -2,8 +2,8 @@
 
 from apex_refinery.store import layout
 
-# `install` is here because `install --undo` takes these rules away.
-COMMANDS = ("approve", "reject", "record", "review", "rollback", "redact", "install")
+# `install` is here because `install --undo` takes these rules away, and `capture` files private text.
+COMMANDS = ("approve", "reject", "record", "review", "rollback", "redact", "install", "capture")
 # `--override` also starts `--override-reason`.
 FLAGS = ("--override", "--allow-live", "--accept-no-sandbox", "--grant")
 # For an agent that can match only the start of a command.

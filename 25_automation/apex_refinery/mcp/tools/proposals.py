@@ -22,6 +22,7 @@ class _Content(TypedDict, total=False):
     from_worktree: Annotated[bool, "The edit is the skill's uncommitted changes."]
     supersedes: Annotated[str, "A proposal to complete or restate. What you leave out is kept."]
     mistakes: Annotated[list[str], "Ids of the mistakes that it addresses."]
+    group: Annotated[str, "A mistake's id, standing for every unaddressed one like it."]
 
 
 class Proposals(NamedTuple):
