@@ -14,3 +14,4 @@ links:
 - {"trace": "change", "id": "CHG-20261225-163006-98773598", "subject": "examples/skills/slugify", "evidence_packet": "EP-2026-12-25-record-98773598"}
 - {"trace": "change", "id": "CHG-20261225-163335-529573c3", "subject": null, "evidence_packet": "EP-2026-12-25-record-529573c3"}
 - {"trace": "change", "id": "CHG-20261225-163646-cf7e9e85", "subject": "13_skills/active/improve-skill", "evidence_packet": "EP-2026-12-25-record-cf7e9e85"}
+- {"trace": "change", "id": "CHG-20261225-165419-f215e6cf", "subject": "13_skills/active/auto-refine", "evidence_packet": "EP-2026-12-25-record-f215e6cf"}
