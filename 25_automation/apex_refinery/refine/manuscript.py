@@ -18,6 +18,7 @@ from apex_refinery.subjects.edits import Edit, Proposed, as_text, describe_edit
 from apex_refinery.subjects.subject import Subject
 from apex_refinery.trials.runners.interface import Variant
 
+_NOT_PROSE = (".yaml", ".yml", ".bpmn")
 _OWN_SECTION = "## Clarifications"
 
 
@@ -30,7 +31,7 @@ class Manuscript:
         self.base = as_it_stands(self._inventory, subject)
         edit_sources.reader(self._inventory, subject)(self.file)  # Refuses a link before anything is spent.
         text, self._encoding = as_text(self.base.files[self.file])
-        if text is None or self._encoding == "latin-1" or self.file.endswith((".yaml", ".yml")):
+        if text is None or self._encoding == "latin-1" or self.file.endswith(_NOT_PROSE):
             raise ApexError(
                 f"Directives cannot be added to {subject.prefix}{self.file}: it is not Unicode prose.",
                 "Keep the instructions in a Markdown file, saved as UTF-8.",
