@@ -7,7 +7,7 @@ import pytest
 from apex_refinery.checks.demands import Step
 from apex_refinery.governance.authorising import approval_of, approval_record
 from apex_refinery.store.changes import NewRecord
-from support import GREET, skill_text
+from support import GREET, posix_only, skill_text
 
 FAREWELL = "skills/farewell/SKILL.md"
 needs_ssh = pytest.mark.skipif(not shutil.which("ssh-keygen"), reason="needs ssh-keygen")
@@ -193,6 +193,8 @@ LOOSENINGS = {
         rules={"policy-unapproved": "off"}
     ),
     "this schema changes": lambda team: team.write("26_schemas/records/approval.schema.json", "{}"),
+    "runs no tests": lambda team: team.settings(policies={"greet": {"tests": []}}),
+    "workflow is no longer required": lambda team: team.settings(workflow=False),
     "kept elsewhere": lambda team: team.replace("18_registry/catalog.yaml", "SEL-*", "*SEL-*"),
 }
 
@@ -342,3 +344,145 @@ def test_a_false_rollback(team):
     team.forge("rollback", undoes=[promoted["id"]], proposal=promoted["proposal"])
     team.fails_with("policy-unapproved")
     assert "chain-broken" in team.rules()
+
+
+@posix_only
+def test_a_link_that_is_turned_to_an_ungoverned_copy(team):
+    link, copy = team.root / "loaded", "13_skills/skill_refinery/experiments/greet"
+    link.symlink_to("skills/greet")
+    team.commit()
+    with team.ignoring_the_rules():
+        team.append(GREET, "Five.\n")
+        team.apex("record", "greet", "--reason", "Linked")
+    start(team)
+    link.unlink()
+    link.symlink_to(copy)
+    team.write(f"{copy}/SKILL.md", skill_text("greet") + "Unreviewed.\n")
+    team.commit()
+    team.fails_with("drift-added")
+    team.remove(copy)
+    team.refused("record", "greet", "--reason", "Tidy", code=1)
+    assert "link loaded no longer leads" in team.apex("approve", "greet", "--dry-run").out
+    team.forge()
+    team.fails_with("policy-unapproved")
+
+
+@needs_ssh
+def test_an_approval_of_the_rules_cannot_be_filed_again(team):
+    (key, line), (_, revoked) = team.key("tests@example.com"), team.key("former@example.com")
+    team.write("signers", line)
+    team.rule(policy={"level": "approval", "allowed_signers": "signers"})
+    team.append("signers", revoked)
+    first = team.load(team.approve("apex.yaml", "--key", key)["path"])
+    team.commit()
+    team.write("signers", line)
+    team.commit("Revoke")
+    team.branch()
+    team.append("signers", revoked)
+    team.forge(
+        "approve", lambda inspection, _: [approval_record(inspection.repository, first | {"reason": "Again"})]
+    )
+    team.fails_with("policy-loosened")
+    team.approve("apex.yaml", "--key", key)
+    assert team.errors() == []
+
+
+def test_a_rollback_that_takes_a_locked_section_with_it(team):
+    first = team.ship()["proposal"]
+    team.ship("## Safety\n\nNever delete.")
+    start(team, {"locked_sections": ["Safety"]})
+    undo = ("rollback", first, "--reason", "No", "--with-later")
+    assert "locked section Safety" in team.refused(*undo, code=1)
+    with team.ignoring_the_rules():
+        team.apex(*undo)
+    team.fails_with("policy-unapproved")
+
+
+@pytest.mark.parametrize("newest_goes_by", ["rollback", "revert"])
+def test_undoing_promotions_one_after_another(team, newest_goes_by):
+    first, second = team.ship(), team.ship("Five.")
+    start(team)
+    if newest_goes_by == "revert":
+        team.revert(second["commit"])
+    else:
+        team.apex("rollback", second["proposal"], "--reason", "No")
+        team.refused("rollback", first["proposal"], "--reason", "No", code=1)
+    with team.ignoring_the_rules():
+        team.apex("rollback", first["proposal"], "--reason", "No")
+    team.fails_with("policy-")
+
+
+def test_a_protected_case_that_is_stood_in_for(team):
+    (case,) = team.ship()["cases"]
+    start(team, "evidence")
+    stand_in = "{id: prefix, prompt: Other, assert: [{type: starts-with, value: Fixed}]}"
+    proposal = team.file_edit(lambda: team.replace(GREET, "fix: ", "none"), test=stand_in)
+    retired = team.approve(case, "--retire", "--reason", "For a moment")
+    team.trial(proposal)
+    team.revert(retired["commit"])
+    assert "no experiment finds" in team.refused("approve", proposal, "--yes", code=1)
+    assert f"did not run the protected case {case}" in team.apex("approve", proposal, "--dry-run").out
+
+
+def test_evidence_that_ran_the_protected_cases_counts(team):
+    team.ship("Five.", test="{id: any, prompt: Hi, assert: [{type: contains, value: i}]}")
+    start(team, "evidence")
+    proposal = team.file()
+    team.trial(proposal), team.approve(proposal), team.promote(proposal)
+    assert team.errors() == []
+
+
+def test_a_submodule_inside_a_skill(team):
+    start(team)
+    team.git("update-index", "--add", "--cacheinfo", f"160000,{team.head},skills/greet/scripts")
+    team.fails_with("policy-loosened", "submodule")
+
+
+def test_a_catalog_row_that_hides_part_of_a_skill_at_the_root(team):
+    team.write("SKILL.md", skill_text("atlas"))
+    team.apex("record", "--all", "--reason", "The root is a skill")
+    start(team)
+    team.append("18_registry/catalog.yaml", "  - {kind: note, folder: hooks, glob: '*.none'}\n")
+    team.write("hooks/run.sh", "echo\n")
+    team.fails_with("policy-loosened", "skill at the root")
+
+
+def test_a_reverted_promotion_needs_a_new_decision(team):
+    team.rule(policy="approval")
+    promoted = team.ship()
+    team.revert(promoted["commit"])
+    proposal, revert = promoted["proposal"], team.git("rev-parse", "HEAD~")
+    assert team.status_of(proposal) == "open"
+    assert "was reverted" in team.refused("promote", proposal, code=1)
+    team.branch("restored")
+    team.revert(revert)
+    team.fails_with("policy-unapproved", "put back")
+    team.branch()
+    team.approve(proposal), team.promote(proposal)
+    assert team.errors() == []
+
+
+def test_a_branch_that_is_behind_its_base(team):
+    team.rule(policy="approval")
+    proposal = team.file()
+    team.git("branch", "work")
+    team.rule(policies={"farewell": {"frozen": True}})
+    team.apex("reject", proposal, "--reason", "Never", "--yes")
+    team.git("switch", "-q", "work")
+    assert team.findings("--base", "main") == []
+    team.approve(proposal), team.promote(proposal)
+    team.fails_with("policy-unapproved", "it was rejected")
+
+
+def test_two_branches_that_raise_a_plugin_to_one_version(team):
+    manifest = "plugins/git/.claude-plugin/plugin.json"
+    team.write(manifest, '{"name": "git", "version": "1.0.0"}')
+    team.commit()
+    team.branch()
+    team.ship(target="commit-message")
+    assert team.rules("--base", "main") == set()
+    team.git("switch", "-q", "main")
+    team.replace(manifest, "1.0.0", "1.0.1")
+    team.commit()
+    team.git("switch", "-q", "work")
+    assert team.rules("--base", "main") == {"policy-plugin-version"}

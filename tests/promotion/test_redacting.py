@@ -71,3 +71,25 @@ def test_a_protected_case_is_retired_first(team):
     team.approve(case, "--retire", "--reason", "Personal")
     team.apex("redact", case, "--reason", "Personal")
     assert team.findings("--base", "main") == []
+
+
+def test_what_a_promotion_needs_stays_and_what_cannot_go_is_named(team):
+    team.replace("skills/greet/SKILL.md", "---\n\n", "improvement_history: []\n---\n\n")
+    team.apex("record", "greet", "--reason", "Keep a history")
+    team.commit()
+    proposal = team.ship(failure=f"Repeated {PRIVATE}")["proposal"]
+    done = team.apex("redact", proposal, "--reason", "Personal", "--json").json
+    assert (done["stays_in"], done["also_in"]) == (["skills/greet/SKILL.md"], [])
+    pending = team.file("Bye.", target="farewell")
+    team.approve(pending)
+    assert "edit and regression test stayed" in team.apex("redact", pending, "--reason", "Personal").out
+    assert len(team.promote(pending)["cases"]) == 1
+
+
+def test_the_ledger_row_of_a_reverted_record(team):
+    filed = team.propose(f"Repeated {PRIVATE}")
+    team.revert(filed["commit"])
+    team.branch()
+    team.apex("redact", filed["id"], "--reason", "Personal")
+    team.apex("sync", "--write")
+    assert (holders(team), team.findings("--base", "main")) == ([], [])

@@ -58,3 +58,11 @@ def test_a_broken_chain_is_said(team):
     team.append(GREET, "Mine.\n")
     team.forge("promote", approval=promoted["approval"], proposal=promoted["proposal"])
     assert "Broken" in team.apex("why", "greet", code=1).out
+
+
+def test_a_deleted_skill_keeps_its_chain(team):
+    proposal = team.ship()["proposal"]
+    team.remove("skills/greet")
+    team.apex("record", "greet", "--reason", "Nobody used it")
+    told = team.apex("why", "greet").out
+    assert all(it in told for it in ("no longer there", "Nobody used it", proposal))

@@ -17,6 +17,9 @@ class Base(NamedTuple):
     merge_base: str
     rules: Repository
     """The working tree, under the base's settings, signers, record folders and schemas."""
+    tip: str
+    rules_at_merge_base: Repository
+    """What the branch started from, and so what it can be said to have changed."""
 
 
 def open_base(repository: Repository, reference: str) -> Base:
@@ -28,9 +31,16 @@ def open_base(repository: Repository, reference: str) -> Base:
             "Check the name, and fetch it: `git fetch origin`, or `fetch-depth: 0` in GitHub Actions.",
         )
     merge_base = history.merge_base(commit)
+    rules = _under_rules_of(repository, history, commit, reference)
+    started = rules if merge_base == commit else _under_rules_of(repository, history, merge_base, merge_base)
+    # Where Apex came in after the fork, everything about the rules is this branch's own doing.
+    return Base(history, merge_base, rules, commit, rules if started is repository else started)
+
+
+def _under_rules_of(repository: Repository, history: History, commit: str, reference: str) -> Repository:
     settings = history.text(commit, layout.SETTINGS)
     if settings is None:  # This branch is the one that brings Apex in.
-        return Base(history, merge_base, repository)
+        return repository
     parsed = parse_settings(settings, f"{reference}:{layout.SETTINGS}")
     prefix = f"{parsed.folder}/" if parsed.folder else ""
     catalog = history.text(commit, prefix + layout.CATALOG) or layout.shipped_text(layout.CATALOG)
@@ -44,4 +54,4 @@ def open_base(repository: Repository, reference: str) -> Base:
         name: kinds[name] if name in RECORD_KINDS else kind._replace(schema=kinds.get(name, kind).schema)
         for name, kind in rules.catalog.items()
     }
-    return Base(history, merge_base, rules)
+    return rules

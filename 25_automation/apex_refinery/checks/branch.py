@@ -5,7 +5,7 @@ from functools import cached_property
 
 from apex_refinery.checks.base import Base
 from apex_refinery.store.catalog import RECORD_KINDS
-from apex_refinery.store.facts import Change
+from apex_refinery.store.facts import Approval, Change
 from apex_refinery.store.files import content_hash
 from apex_refinery.store.git import nul_split
 from apex_refinery.store.history import Blob
@@ -47,6 +47,36 @@ class Branch:
             for kind in RECORD_KINDS
             for path in filter(repository.catalog[kind].matcher().match, self.before)
         )
+
+    @cached_property
+    def approvals_ahead(self) -> dict[str, Approval]:
+        """The approvals and rejections that the base gained after the merge base."""
+        history, kind = self.base.history, self._repository.catalog["approval"]
+        at_tip = history.tree(self.base.tip, kind.folder) if self.base.tip != self.base.merge_base else {}
+        paths = filter(kind.matcher().match, at_tip.keys() - self._tree.keys())
+        items = (self._repository.parse("approval", path, history.read(at_tip[path].id)) for path in paths)
+        return {item.id: item.facts for item in items if item.state == "sound"}
+
+    def was_once_in_base(self, change: str) -> bool:
+        path = self._repository.path_of("change", change)
+        listing = (
+            "--literal-pathspecs",
+            "rev-list",
+            "-1",
+            "--full-history",
+            self.base.merge_base,
+            "--",
+            path,
+        )
+        return bool(self._repository.worktree.git(*listing).strip())
+
+    @cached_property
+    def changed_submodules(self) -> dict[str, str]:
+        """The commit that each new or moved submodule is at, by path."""
+        listing = ("diff-index", "--cached", "--raw", "-z", "--no-renames", "--ignore-submodules=none")
+        fields = nul_split(self._repository.worktree.git(*listing, self.base.merge_base, "--"))
+        rows = ((row.split(), path) for row, path in zip(fields[::2], fields[1::2], strict=True))
+        return {path: row[3] for row, path in rows if row[1] == "160000"}
 
     def is_new(self, kind: str, id: str) -> bool:
         return self._repository.path_of(kind, id) not in self._tree

@@ -9,7 +9,7 @@ from apex_refinery.checks.inspection import Inspection
 from apex_refinery.policy.approvers import objections_to_approver
 from apex_refinery.policy.policies import Policy
 from apex_refinery.store.acceptance import accepted_subjects
-from apex_refinery.store.facts import Approval, Change
+from apex_refinery.store.facts import Acceptance, Approval, Change
 
 
 def findings(inspection: Inspection, branch: Branch) -> Iterator[Finding]:
@@ -55,12 +55,22 @@ def _newest_promotions_undone(inspection: Inspection, branch: Branch) -> dict[st
         it for it in branch.gone_changes.values() if it["action"] == "promote" and len(it["accepts"]) == 1
     ]
     accepted = accepted_subjects(branch.records_at_base.changes.values()) if gone else {}
+    # With one promotion reverted, a rollback of the next would pass for that of the newest.
+    rolled = {
+        it["path"] for new in branch.new_changes for it in new["accepts"] if _undoes_the_base(branch, it)
+    }
     located = ((it["id"], it["accepts"][0]["path"]) for it in gone)
     return {
         id: path
         for id, path in located
-        if list(accepted[path].heads) == [id] and not inspection.policies.of(path).frozen
+        if list(accepted[path].heads) == [id]
+        and path not in rolled
+        and not inspection.policies.of(path).frozen
     }
+
+
+def _undoes_the_base(branch: Branch, step: Acceptance) -> bool:
+    return "approval" not in step and any(not branch.is_new("change", id) for id in step.get("undoes", ()))
 
 
 def _what_is_lost(

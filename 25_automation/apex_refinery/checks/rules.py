@@ -234,6 +234,14 @@ POLICY_LOOSENED = _rule(
     "Undo that, or have one of the base's approvers run `apex approve apex.yaml`.",
 )
 
+POLICY_PLUGIN = _rule(
+    "policy",
+    "policy-plugin-version",
+    "warning",
+    "A promotion or rollback leaves its plugin at the base's version, so its users get no update.",
+    "Raise the version once more, by hand.",
+)
+
 DEBRIS_COPY = _rule(
     "debris",
     "debris-conflicted-copy",

@@ -77,5 +77,5 @@ def _print(decided: Decided, shown: Dossier) -> None:
     elif decided.covers == "edit":
         output.next_step(f"apex record {shlex.quote(str(decided.subject))} --reason TEXT", "accept the edit")
     elif decided.covers == "rollback":
-        later = " --with-later" * bool(shown.notes)
+        later = " --with-later" * any(it.startswith("It also undoes") for it in shown.notes)
         output.next_step(f"apex rollback {decided.target} --reason TEXT{later}", "restore the earlier bytes")

@@ -32,6 +32,12 @@ def command(
         output.say(f"Dry run: would redact {id}." if dry_run else f"Redacted {id} as {done.id}.", bold=True)
         committed = None if dry_run else output.committed(done.commit, done.branch)
         output.fields({"files": "\n".join(done.files), "commit": committed})
+    if done.kept:
+        output.say(
+            f"Its {' and '.join(done.kept).replace('_', ' ')} stayed. Name private text there with --text."
+        )
+    for path in done.stays_in:
+        output.say(f"{path} holds some of the text too, and redact cannot take it out there.", fg="yellow")
     output.say(_HISTORY, fg="yellow")
     for other in done.also_in:
         output.next_step(f"apex redact {other} --reason TEXT", "it holds some of the same text")

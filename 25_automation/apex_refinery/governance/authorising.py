@@ -70,7 +70,7 @@ def with_locks(step: Step) -> Step:
 
 
 def blank_approval(about: About, covers: str, target: str | None, candidate: str | None) -> dict[str, Any]:
-    lists = ("parents", "evidence", "cases", "growth", "manifests", "waives", "overrules")
+    lists = ("parents", "after", "unlinks", "evidence", "cases", "growth", "manifests", "waives", "overrules")
     return {
         "subject": about,
         "decision": "approved",
@@ -89,6 +89,8 @@ def approval_of(step: Step) -> dict[str, Any]:
     about = About(kind=accepted["kind"], name=accepted["name"], path=accepted["path"], digest=step.baseline)
     return blank_approval(about, step.covers, accepted.get("proposal"), accepted["digest"]) | {
         "parents": step.parents,
+        "after": step.reverted_promotions,
+        "unlinks": step.lost_links,
         "evidence": [it.cited for it in step.evidence()],
         "cases": accepted.get("cases", []),
         "waives": sorted(step.needs_override()),

@@ -105,7 +105,7 @@ def _filed_row(record: Proposal | Mistake, status: str) -> Row:
 
 def _proposals(inspection: Inspection) -> list[Row]:
     records = inspection.records
-    rows = [_filed_row(proposal, records.status_of(proposal)) for proposal in records.proposals.values()]
+    rows = [_filed_row(proposal, inspection.status_of(proposal)) for proposal in records.proposals.values()]
     return _dated(inspection, "proposal", rows)
 
 

@@ -74,7 +74,7 @@ def remembered_target(inspection: Inspection, typed: str, folder: Path) -> Targe
     try:
         return resolve_target(inspection, typed, folder)
     except ApexError:
-        if (known := _once_known(inspection, typed)) is None:
+        if (known := once_known(inspection, typed)) is None:
             raise
         return known
 
@@ -94,7 +94,7 @@ def context(
         return compile_context(inspection, target, persona=persona, task=task, budget=budget)
 
 
-def _once_known(inspection: Inspection, typed: str) -> Target | None:
+def once_known(inspection: Inspection, typed: str) -> Target | None:
     """A skill that is gone still has its memory."""
     gone = (
         it.any_head for path, it in inspection.accepted.items() if path not in inspection.inventory.subjects

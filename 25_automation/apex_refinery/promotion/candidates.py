@@ -48,6 +48,11 @@ def find_proposal(inspection: Inspection, typed: str) -> str:
     matches = [typed] if typed in ids else [id for id in ids if len(typed) > 3 and typed in id]
     if len(matches) == 1:
         return matches[0]
+    if not matches and any(item.id == typed for item in inspection.records.hand_kept("proposal")):
+        raise ApexError(
+            f"{typed} was kept by hand, and holds no edit or digest that a decision could bind.",
+            "File it afresh with `apex improve-skill`. To close it, set its `status` in its own file.",
+        )
     if not matches and inspection.was_reverted(typed):
         raise Refusal(f"{typed} was reverted.", "File it again with `apex improve-skill`.")
     near = matches[:3] or near_misses(typed, ids)

@@ -174,9 +174,7 @@ def _of_proposal(inspection: Inspection, id: str) -> Dossier:
     shown = shown._replace(
         notes=(*shown.notes, *(f"Rejected by {it['approver']}: {it['reason']}" for it in rejections))
     )
-    return shown._replace(
-        proposal=record, status=inspection.records.status_of(inspection.records.proposals[id])
-    )
+    return shown._replace(proposal=record, status=inspection.status_of(inspection.records.proposals[id]))
 
 
 def _as_it_was_filed(inspection: Inspection, record: dict[str, Any], shown: Dossier) -> Dossier:
@@ -208,7 +206,10 @@ def _of_matter(inspection: Inspection, matter: Matter) -> Dossier:
         growth=tuple(binding["growth"]),
         manifests=tuple(binding["manifests"]),
         cases=tuple(matter.cases),
-        notes=tuple(matter.notes),
+        notes=(
+            *matter.notes,
+            *(f"The link {it} no longer leads to it." for it in matter.bindings[0]["unlinks"]),
+        ),
         approvals=tuple(
             Given(it["id"], it["approver"], step.lapses(it))
             for step in steps

@@ -10,7 +10,6 @@ from apex_refinery.checks.proof import Evidence
 from apex_refinery.policy import approvers, signatures
 from apex_refinery.store.facts import Acceptance, Approval, Change
 from apex_refinery.store.views.entries import entry_of_reverted
-from apex_refinery.store.views.plan import ledger_rows_in_history
 
 
 class Link(NamedTuple):
@@ -62,12 +61,8 @@ def link_of(inspection: Inspection, change: Change, accepted: Acceptance) -> Lin
 
 
 def reverted_links(inspection: Inspection, paths: set[str]) -> Iterator[Link]:
-    """Promotions that `git revert` took away. History stands in for a ledger that has not caught up."""
-    records, ledger = inspection.records, inspection.views.ledger
-    lost = (it for it in ledger_rows_in_history(inspection.repository) if "/" not in it["id"])
-    ledger = ledger._replace(
-        reverted={it["id"]: it for it in lost if it["id"] not in records.changes} | ledger.reverted
-    )
+    """Promotions that `git revert` took away."""
+    records, ledger = inspection.records, inspection.views.ledger._replace(reverted=inspection.reverted_rows)
     for row in ledger.reverted.values():
         if row["action"] == "promote" and row.get("subject") in paths:
             notes = {label.lower(): it for label, it in entry_of_reverted(row, records, ledger).notes.items()}

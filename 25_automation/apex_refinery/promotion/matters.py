@@ -7,7 +7,12 @@ from typing import Any, NamedTuple
 from apex_refinery.base.errors import ApexError, Refusal
 from apex_refinery.base.text import one_line
 from apex_refinery.checks.demands import Step
-from apex_refinery.checks.governing import loosenings, rules_digest
+from apex_refinery.checks.governing import (
+    earlier_approvals_of_rules,
+    loosenings,
+    proposed_rules,
+    rules_digest,
+)
 from apex_refinery.checks.inspection import Inspection
 from apex_refinery.governance.accepting import acceptances, named_drift
 from apex_refinery.governance.authorising import approval_of, blank_approval, with_locks
@@ -132,7 +137,8 @@ def of_rules(inspection: Inspection) -> Matter:
             "The rules here are no looser than the base's.", "Nothing needs approval. --base names another."
         )
     about: About = {**_about(inspection, None), "digest": rules_digest(inspection.repository)}
-    binding = blank_approval(about, "rules", None, rules_digest(inspection.as_written))
+    binding = blank_approval(about, "rules", None, proposed_rules(inspection))
+    binding["after"] = earlier_approvals_of_rules(inspection)
     policies = [policy for it in found for policy in it.policies]
     return Matter("the looser rules", [binding], policies, notes=[f"{it.path}: {it.what}." for it in found])
 

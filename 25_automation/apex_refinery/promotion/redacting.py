@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,20 +11,21 @@ from apex_refinery.base.errors import ApexError, Refusal
 from apex_refinery.base.redaction import redact as without_secrets
 from apex_refinery.base.text import one_line
 from apex_refinery.checks.inspection import Inspection, inspecting
-from apex_refinery.experiments import run_folders
+from apex_refinery.experiments import case_sets, run_folders
+from apex_refinery.promotion.traces import traces_of
 from apex_refinery.proposals.request import clean_text
+from apex_refinery.proposals.targets import Target
 from apex_refinery.store.catalog import RECORD_KINDS
 from apex_refinery.store.changes import Draft, save_change, will_commit
 from apex_refinery.store.facts import Redacted
 from apex_refinery.store.files import content_hash
+from apex_refinery.store.items import stem_of
 from apex_refinery.store.session import Notify
 from apex_refinery.store.sync import require_views_in_sync
 from apex_refinery.store.tombstones import COMPANIONS, TOMBSTONE, free_text_of, with_free_text
 from apex_refinery.store.transaction import Rewrite
 
-# Unless its text is named, an edit stays whole: without it the proposal could not be promoted.
 _OF_THE_EDIT = ("edit.diff", "hunks.*.inserts")
-_TELLING_LENGTH = 12
 
 
 class Redaction(NamedTuple):
@@ -33,6 +35,10 @@ class Redaction(NamedTuple):
     files: list[str]
     also_in: list[str]
     """Other records that hold some of the same text."""
+    stays_in: list[str]
+    """The skill's own files that hold some of it, and records that do so outside their free text."""
+    kept: list[str]
+    """The fields that were left, because the proposal could not be promoted without them."""
     commit: str | None = None
     branch: str | None = None
 
@@ -56,21 +62,21 @@ def redact(
     with inspecting(folder, notify, to_write=True, dry_run=dry_run) as inspection:
         repository, kind = inspection.repository, _kind_of(inspection, id)
         commit = will_commit(repository, commit, dry_run=dry_run)
-        eraser = _Eraser(texts)
-        files = dict(_redacted_files(inspection, kind, id, eraser))
-        if not files and texts:
+        eraser = _Eraser(texts, _needed_places(inspection, id))
+        files = dict(_redacted_files(inspection, kind, id, eraser)) if kind else {}
+        rows = _reverted_rows(inspection, id, eraser)
+        if texts and not (files or rows):
             raise ApexError(
                 f"The free text of {id} does not hold that.", f"Copy it exactly from `apex show {id}`."
             )
-        result = Redaction(
-            None, id, list(files), list(_others_holding(inspection, eraser.erased, set(files)))
-        )
-        if not files:
+        draft = _draft(inspection, kind, id, reason, files)
+        draft.redacts_rows = rows
+        also_in, stays_in = traces_of(inspection, eraser.erased, draft)
+        result = Redaction(None, id, [*files, *rows], also_in, stays_in, sorted(eraser.kept))
+        if not (files or rows):
             return result
         require_views_in_sync(repository, inspection.views, notify, commit=commit, dry_run=dry_run)
-        saved = save_change(
-            repository, _draft(inspection, kind, id, reason, files), notify, commit=commit, dry_run=dry_run
-        )
+        saved = save_change(repository, draft, notify, commit=commit, dry_run=dry_run)
     if not dry_run:
         for copies in (
             repository.worktree.state_dir / "cache",
@@ -81,13 +87,17 @@ def redact(
 
 
 class _Eraser:
-    def __init__(self, texts: Sequence[str]) -> None:
+    def __init__(self, texts: Sequence[str], needed: tuple[str, ...]) -> None:
         self.texts = list(dict.fromkeys(it for text in texts for it in (text, one_line(text))))
+        self._needed = needed
         self.erased: set[str] = set()
+        self.kept: set[str] = set()
 
     def __call__(self, place: str, text: str) -> str:
         if not self.texts:
-            if text == TOMBSTONE or place.endswith(_OF_THE_EDIT):
+            if place.endswith(self._needed):
+                self.kept.add("edit" if "edit." in place else place)
+            if text == TOMBSTONE or place.endswith(self._needed):
                 return text
             self.erased.add(text)
             return TOMBSTONE
@@ -104,7 +114,28 @@ def _without_cut_off(text: str, private: str) -> str:
     return text[: -size - 1] + TOMBSTONE if size else text
 
 
-def _kind_of(inspection: Inspection, id: str) -> str:
+def _needed_places(inspection: Inspection, id: str) -> tuple[str, ...]:
+    """Unless their text is named, these stay: a promotion takes its bytes and its cases from them."""
+    proposal = inspection.records.proposals.get(id)
+    subject = proposal and inspection.inventory.subjects.get(proposal["subject"]["path"] or "")
+    if proposal and subject and proposal in inspection.records.open_proposals:
+        target = Target(proposal["subject"], subject)
+        with suppress(ApexError):
+            held = case_sets.regression_cases(
+                inspection, target, id, case_sets.standing_cases(inspection, target)
+            )
+            return (*_OF_THE_EDIT, *["regression_test"] * any(it.origin == id for it in held))
+    return _OF_THE_EDIT
+
+
+def _reverted_rows(inspection: Inspection, id: str, eraser: _Eraser) -> list[str]:
+    """The ledger outlasts a revert, and so does the summary in it."""
+    rows = (it for it in inspection.reverted_rows.values() if id == it["id"] or id in it["records"])
+    return [it["id"] for it in rows if eraser("summary", it["summary"]) != it["summary"]]
+
+
+def _kind_of(inspection: Inspection, id: str) -> str | None:
+    """None for a record that was reverted."""
     records = inspection.records
     records.require_readable()
     if id in records.decisions.protected_cases:
@@ -115,10 +146,10 @@ def _kind_of(inspection: Inspection, id: str) -> str:
     for kind in filter(free_text_of, RECORD_KINDS):
         if any(item.state == "sound" and item.id == id for item in records.items[kind]):
             return kind
-    if inspection.was_reverted(id):
-        raise ApexError(
-            f"{id} was reverted.", "Only git history and the ledger hold it. Edit its rows' summary there."
-        )
+    if inspection.was_reverted(id) or id in inspection.reverted_rows:
+        return None
+    if id in {stem_of(path) for path in records.adopted}:
+        raise ApexError(f"{id} was kept by hand.", "Take the text out of its file yourself.")
     raise ApexError(
         f"No record with free text has the id '{one_line(id, 80)}'.", "Give the whole id, from `apex list`."
     )
@@ -155,24 +186,9 @@ def _spelled(kind: str, record: dict[str, Any]) -> bytes:
     return (head + "".join(flow.rows(key, record[key]) for key in long)).encode()
 
 
-def _others_holding(inspection: Inspection, erased: set[str], done: set[str]) -> Iterator[str]:
-    telling = {text.strip().partition("\n")[0][:40] for text in erased}
-    spellings = {
-        it
-        for text in telling
-        if len(text) >= _TELLING_LENGTH or (text in erased and len(erased) <= 2)
-        for it in (text, flow.flow(text)[1:-1], text.replace("'", "''"))
-    }
-    for kind in filter(free_text_of, RECORD_KINDS):
-        for item in inspection.records.items[kind] if spellings else ():
-            text = "" if item.path in done else inspection.repository.text(item.path, is_record=True) or ""
-            if any(it in text for it in spellings):
-                yield item.id
-
-
-def _draft(inspection: Inspection, kind: str, id: str, reason: str, files: dict[str, bytes]) -> Draft:
+def _draft(inspection: Inspection, kind: str | None, id: str, reason: str, files: dict[str, bytes]) -> Draft:
     before = {path: str(inspection.files.fingerprint(path)) for path in files}
-    subject = inspection.repository.read_record(kind, id).get("subject")
+    subject = inspection.repository.read_record(kind, id).get("subject") if kind else None
     return Draft(
         action="redact",
         title=f"redact {id}",

@@ -8,6 +8,7 @@ from apex_refinery.base.errors import ApexError
 from apex_refinery.base.redaction import redact
 from apex_refinery.base.text import count
 from apex_refinery.checks.inspection import Inspection, inspecting
+from apex_refinery.governance.lookup import once_known
 from apex_refinery.promotion.blame import origin_of
 from apex_refinery.promotion.links import Link, link_of, reverted_links
 from apex_refinery.proposals.targets import Target, keys_of, resolve_skill
@@ -34,25 +35,33 @@ def why(folder: Path, typed: str, notify: Notify) -> Why:
     numbered = re.fullmatch(r"(.+):(\d{1,9})", typed)
     with inspecting(folder, notify) as inspection:
         inspection.records.require_readable()
+        if gone := once_known(inspection, typed):
+            return _of_subject(inspection, gone)
         target = resolve_skill(inspection, numbered[1] if numbered else typed, folder)
         assert target.subject
         if numbered:
             name = _file_named(inspection, target.subject, folder / numbered[1])
             return _of_line(inspection, target, target.subject, name, int(numbered[2]))
-        return _of_subject(inspection, target, target.subject)
+        return _of_subject(inspection, target)
 
 
-def _of_subject(inspection: Inspection, target: Target, subject: Subject) -> Why:
-    keys = keys_of(inspection, target)
+def _of_subject(inspection: Inspection, target: Target) -> Why:
+    keys, subject, path = keys_of(inspection, target), target.subject, str(target.about["path"])
     steps = ((it, step) for it in inspection.records.changes.values() for step in it["accepts"])
-    chain = [link_of(inspection, it, step) for it, step in steps if step["path"] in keys and step["digest"]]
+    chain = [
+        link_of(inspection, it, step)
+        for it, step in steps
+        if step["path"] in keys and (step["digest"] or step["path"] == path)
+    ]
     chain = sorted([*chain, *reverted_links(inspection, keys)], key=lambda link: link.at, reverse=True)
-    accepted, note = inspection.accepted.get(subject.path), None
-    if not (accepted and accepted.settles_on(subject.digest)):
+    accepted, note = inspection.accepted.get(path), None
+    if subject is None:
+        note = "It is no longer there."
+    elif not (accepted and accepted.settles_on(subject.digest)):
         note = "No change record accepts it as it stands, so its newest edits have no chain."
     elif not any(link.action == "promote" and not link.undone for link in chain):
         note = "No line of it has a chain of proof: no promotion stands."
-    return Why(target.name, subject.path, chain, note)
+    return Why(target.name, path, chain, note)
 
 
 def _of_line(inspection: Inspection, target: Target, subject: Subject, name: str, line: int) -> Why:

@@ -57,6 +57,8 @@ class Draft:
     override: bool = False
     idempotency_key: str | None = None
     redacts: Sequence[Redacted] = ()
+    redacts_rows: Sequence[str] = ()
+    patches: Sequence[Mapping[str, str]] = ()
 
 
 class Saved(NamedTuple):
@@ -189,6 +191,8 @@ def _change_and_packet(repository: Repository, draft: Draft) -> tuple[NewRecord,
         "override": draft.override,
         "idempotency_key": draft.idempotency_key,
         "redacts": list(draft.redacts),
+        "redacts_rows": list(draft.redacts_rows),
+        "patches": list(draft.patches),
     }
     change = render_record(repository, "change", values)
     hashed = [{"path": it.path, "sha256": content_hash(it.text.encode())} for it in (*draft.records, change)]

@@ -62,6 +62,7 @@ class Change(TypedDict):
     override: NotRequired[bool]
     idempotency_key: NotRequired[str]
     redacts: NotRequired[list[Redacted]]
+    redacts_rows: NotRequired[list[str]]
 
 
 class Proposal(TypedDict):
@@ -166,6 +167,8 @@ class Approval(TypedDict):
     target: str | None
     candidate: str | None
     parents: list[str]
+    after: list[str]
+    unlinks: list[str]
     evidence: list[Cited]
     cases: list[str]
     growth: list[str]

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from apex_refinery.store.facts import Change
 from apex_refinery.store.records import Records
 from apex_refinery.store.repository import Repository
+from apex_refinery.store.tombstones import TOMBSTONE
 from apex_refinery.store.views.rows import Row, line_of
 from apex_refinery.store.views.view import Table, View, compare_table, read_table
 
@@ -72,6 +73,9 @@ def build_ledger(repository: Repository, records: Records, from_history: Iterabl
             turns[id] = max(turns.get(id, 0), int(turn))
         if id not in changes and (not turn or id not in gone):
             gone[id] = {**row, "id": id}
+    for change in changes.values() if gone else ():
+        for id in gone.keys() & change.get("redacts_rows", ()):
+            gone[id]["summary"] = TOMBSTONE
     for id in {*gone, *turns}:
         row = gone.get(id) or row_of(changes[id])
         lines[id] = "\n".join(map(line_of, (row, *_turns(row, turns.get(id, 0), is_gone=id in gone))))
