@@ -1,7 +1,7 @@
 """Precision and recall of the classifier on corrections.yaml. A third, chosen by hash, is kept apart.
 
 Usage: python benchmarks/corrections.py [--errors]
-`--errors` lists what is misjudged in the tuning part. The other part's errors are never shown.
+`--errors` lists what is misjudged in the tuning part. The other parts' errors are never shown.
 """
 
 import hashlib
@@ -24,8 +24,8 @@ class Judged(NamedTuple):
         return int(hashlib.sha256(self.text.encode()).hexdigest(), 16) % 3 == 0
 
 
-def judged() -> list[Judged]:
-    groups = yaml.safe_load(Path(__file__).with_suffix(".yaml").read_text("utf-8"))
+def judged(file: str = "corrections.yaml") -> list[Judged]:
+    groups = yaml.safe_load(Path(__file__).with_name(file).read_text("utf-8"))
     turns = [(it if isinstance(it, dict) else {"text": it}, name) for name in groups for it in groups[name]]
     return [
         Judged(it["text"], name == "corrections", is_correction(it["text"], it.get("after", "Done.")))
@@ -47,6 +47,7 @@ def main() -> None:
     print(row("tuning", tuning))
     if "--errors" not in sys.argv:
         print(row("kept apart", [it for it in turns if it.is_held_out]))
+        print(row("hard, written last", judged("corrections_hard.yaml")))
     for it in tuning if "--errors" in sys.argv else ():
         if it.label != it.verdict:
             print("missed" if it.label else "false ", repr(it.text))

@@ -27,17 +27,26 @@ that|this wasnt|isnt the question|task|point, ^ still? wrong|incorrect *? $, ^ n
 ^ please? stop|quit adding|asking|using|doing|changing|making|rewriting|putting|editing|creating|writing,
 your *? *? has|have no, your *? *? doesnt|didnt|broke|breaks|lacks|misses|ignores|hides|fails,
 your *? *? is|are|was still? wrong|missing|incorrect|broken|too, still the same error|problem,
-you wrote|made|added|gave *? *? leaves|lacks|misses|doesnt|isnt, start over, do it properly, again with the,
-what you just did, ^ *? *? *? is|are still? missing the|a|an
+you wrote|made|added|gave *? *? leaves|lacks|misses|doesnt|isnt, start over $|from|and,
+do it properly, again with the,
+what you just did, ^ you|youve *? *? *? *? again $, you mixed|confused, youre doing it|this wrong,
+^ thats|this|that is? not|isnt the right, ^ that|this|it doesnt follow|match, ^ that|this broke
 """
 
 # These blame too, unless they answer a question or come with a new request.
 OBJECTING = """
 ^ no|nope|nah no? no? $, ^ please? dont|never ever? *, ^ please? do not, ^ not *? *? *? $, ^ stop $,
-^ we dont|never use|do|put|write, ^ actually? we use, ^ too *, is|are|its|thats far|way|much? too,
-^ it|that|this|they should|must be, ^ the *? *? should be, was|were meant|supposed to, ^ almost|close $,
-^ its|thats|it|this is? still, ^ leave *? *? *? *? alone, ^ use * *? instead, ^ take it|that out,
-^ you|youve removed|deleted|hardcoded|overrode, even though, and this time
+^ we dont|never use|do|put|write, ^ actually we use, ^ too *, ^ almost|close $, ^ i dont want,
+^ thats|its|this|that is? far|way|much? too, ^ leave *? *? *? *? alone, ^ use * *? instead,
+^ take it|that out, ^ you|youve removed|deleted|hardcoded|overrode, and this time,
+^ that|this|it still? doesnt|didnt work
+"""
+
+# These may as well describe the application, so any request in the turn explains them.
+DESCRIBING = """
+is|are far|way|much? too, ^ it|that|this|they should|must be, ^ the *? *? should be, should have been,
+was|were|is|its meant|supposed to, ^ its|thats|it|this is? still, even though,
+^ the *? *? is|are still? missing
 """
 
 # A clause with one of these is set aside.
@@ -46,19 +55,22 @@ no problem|problems|worries|rush|need|idea|thanks|errors, never mind, not a prob
 dont worry|bother|forget|mind|know|hesitate|care, do not worry|forget|hesitate, didnt break|need|have,
 never cease|fail|disappoint, you caught|spotted|found|fixed, ^ not sure|yet|now|urgent|really|needed,
 exactly|just what i, where you left, you keep going|working, can|could|would|will you keep,
-i wanted to ask|say|thank|know|check, i meant to
+i wanted to ask|say|thank|know|check, i meant to, ^ do|did|have|can|could|would|will|are|dont you|we,
+you left off, told you it|so, dont stop, dont *? *? *? yet, ^ not today|tonight, too good|kind,
+why did you choose|pick|decide|prefer, you able, ^ check that, still running|working|open|going
 """
 
 # With one of these, only plain blame counts.
 CONTENT = """
 thats all|fine|ok|okay|good|great|perfect|enough, all good, looks good|great|fine, its fine|ok|okay,
-^ thanks|perfect|great $, thank you, no thanks, never mind, ^ nvm
+^ thanks|perfect|great $, thank you, no thanks, never mind, ^ nvm,
+anything|nothing else
 """
 
 # The user takes the blame, or has a new wish.
 OWNING = """
 my bad|mistake|fault, i was wrong, i gave|sent|told you the wrong, i forgot to, changed my|our|their mind,
-on second thought|thoughts, i should have, i misspoke
+on second thought|thoughts, i should have, i misspoke, just curious|wondering, out of curiosity
 """
 
 REQUESTING = """
@@ -70,4 +82,4 @@ REQUESTING = """
 HANDING_OVER = "^ please? translate|proofread|paraphrase|summarise|summarize|classify"
 
 # What follows one of these in a clause has not happened.
-SUPPOSING = ("if", "whether", "unless", "when", "whenever")
+SUPPOSING = ("if", "whether", "unless", "when", "whenever", "ensure", "verify", "confirm")

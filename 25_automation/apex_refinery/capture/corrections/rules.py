@@ -6,6 +6,7 @@ from apex_refinery.capture.corrections.phrases import Phrases, folded
 
 _BLAMING = Phrases(english.BLAMING, *languages.BLAMING)
 _OBJECTING = Phrases(english.OBJECTING, languages.OBJECTING)
+_DESCRIBING = Phrases(english.DESCRIBING)
 _HARMLESS = Phrases(english.HARMLESS, languages.HARMLESS)
 _CONTENT = Phrases(english.CONTENT, languages.CONTENT)
 _OWNING = Phrases(english.OWNING, languages.OWNING)
@@ -25,10 +26,15 @@ def is_correction(turn: str, reply: str = "") -> bool:
     clauses = [it for it in every if not _HARMLESS.occur_in(it)]
     if any(map(_blames, clauses)):
         return not any(map(_OWNING.occur_in, every)) and not _HANDING_OVER.occur_in(clauses[0])
-    if not any(map(_OBJECTING.occur_in, clauses[:3])) or reply.rstrip("*_ \n").endswith(_QUESTION_MARKS):
+    if reply.rstrip("*_ \n").endswith(_QUESTION_MARKS) or not _objects(clauses, every):
         return False
-    is_excused = any(_CONTENT.occur_in(it) or _OWNING.occur_in(it) for it in every)
-    return not is_excused and not _REQUESTING.occur_in(clauses[0]) and sum(map(len, clauses)) > 1
+    return not any(_CONTENT.occur_in(it) or _OWNING.occur_in(it) for it in every)
+
+
+def _objects(clauses: list[list[str]], every: list[list[str]]) -> bool:
+    if any(map(_OBJECTING.occur_in, clauses[:3])):
+        return not _REQUESTING.occur_in(clauses[0]) and sum(map(len, clauses)) > 1
+    return any(map(_DESCRIBING.occur_in, clauses[:3])) and not any(map(_REQUESTING.occur_in, every))
 
 
 def _blames(words: list[str]) -> bool:
@@ -39,7 +45,9 @@ def _blames(words: list[str]) -> bool:
 
 
 def _clauses(prose: str) -> list[list[str]]:
-    text = folded(prose).replace(" but ", "\n").replace(" - ", "\n").replace("-", " ").translate(_PARTING)
+    sentences = folded(prose).replace("make sure", "ensure").replace(". ", "\n").split("\n")
+    text = "\n".join(it for it in sentences if not it.startswith("if "))
+    text = text.replace(" but ", "\n").replace(" - ", "\n").replace("-", " ").translate(_PARTING)
     clauses = (_stated(clause.split()[:_WORDS]) for clause in text.split("\n"))
     return [clause for clause in clauses if clause][:_CLAUSES]
 
