@@ -72,6 +72,6 @@ def test_a_failed_sub_agent_is_answered_once_and_to_its_orchestrator(claude, mod
     apex(claude, repo.root, "install", "claude-code")
     model.answer = answer
     assert claude.ask("Delegate the work.", *ALLOWED, cwd=repo.root).code == 0
-    before, after = model.requests[-1].text.split("ORCHESTRATOR ACTION REQUIRED")
+    before, after = model.requests[-1].text.split("ORCHESTRATOR ACTION REQUIRED: the sub-agent failed")
     assert "Delegate the work." in before and TASK in after and "assert -1 == 3" in after
     assert sum(not is_orchestrator(it) for it in model.requests) == 1
