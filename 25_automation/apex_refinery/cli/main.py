@@ -20,7 +20,7 @@ COMMANDS = {
     "Propose": {"improve-skill": "improve_skill", "plan": "plan", "context": "context"},
     "Look": {"status": "status", "list": "listing", "show": "show", "memory": "memory", "why": "why"},
     "Validate": {"lint": "lint", "check": "check", "sync": "sync", "record": "record", "redact": "redact"},
-    "Learn from failure": {"capture": "capture", "retry": "retry", "refine": "refine"},
+    "Learn from failure": {"capture": "capture", "retry": "retry", "refine": "refine", "widget": "widget"},
     "Measure": {"cases": "cases", "experiment": "experiment", "review": "review", "process": "process"},
     "Decide": {"approve": "approve", "reject": "reject", "promote": "promote", "rollback": "rollback"},
     "Serve agents": {"mcp": "mcp", "hook": "hook"},

@@ -15,6 +15,7 @@ from apex_refinery.experiments.run_folders import RunNote, folder_of
 from apex_refinery.store.changes import Draft, NewRecord, render_record, save_change, will_commit
 from apex_refinery.store.session import Notify
 from apex_refinery.store.sync import require_views_in_sync
+from apex_refinery.trials.graders.reference import advice_on
 from apex_refinery.trials.scheduling.history import Run, read_transcripts
 from apex_refinery.trials.trial import Trial
 from apex_refinery.trials.values import to_json
@@ -67,6 +68,10 @@ def file_result(
     return Result(head.path, yaml_io.load(head.text) | rows, verdict, [])
 
 
+def _advice(run: Run) -> list[str]:
+    return advice_on(it for trial in run.trials if trial.status == "failed" for it in trial.checks)
+
+
 def _values(plan: Plan, note: RunNote, run: Run, verdict: Verdict) -> dict[str, Any]:
     spec, design = plan.experiment.spec, run.design
     guardrails = {name: limit for name, limit in design.guardrails._asdict().items() if limit is not None}
@@ -79,7 +84,7 @@ def _values(plan: Plan, note: RunNote, run: Run, verdict: Verdict) -> dict[str, 
         "winner": verdict.winner,
         "leader": verdict.leader,
         "reasons": [*verdict.reasons, *filter(None, [run.ending.reason])],
-        "warnings": plan.warnings,
+        "warnings": [*plan.warnings, *_advice(run)],
         "variants": {name: _variant(plan, name, verdict) for name in design.variants},
         "design": {
             "method": _METHOD,

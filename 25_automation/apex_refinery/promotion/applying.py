@@ -1,16 +1,18 @@
 """Putting other bytes in a subject's place, for a promotion or a rollback."""
 
 from collections.abc import Iterable
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 
 from apex_refinery.base.errors import ApexError, Refusal, Unreadable
 from apex_refinery.checks.inspection import Inspection
+from apex_refinery.store.changes import Draft
 from apex_refinery.store.facts import Raised
 from apex_refinery.store.files import content_hash
 from apex_refinery.store.git import nul_split
+from apex_refinery.store.session import Notify
 from apex_refinery.store.transaction import Rewrite
 from apex_refinery.subjects import manifests
-from apex_refinery.subjects.candidate import changed_names
+from apex_refinery.subjects.candidate import Candidate, changed_names
 from apex_refinery.subjects.lines import with_line_ends_of
 from apex_refinery.subjects.past import Past, Version
 from apex_refinery.subjects.subject import Subject
@@ -78,6 +80,23 @@ def require_own_work_safe(
                 f"{row[3:]} has uncommitted edits, and would be rewritten.",
                 "Commit or stash them, then rerun.",
             )
+
+
+def deployed_too(
+    inspection: Inspection,
+    draft: Draft,
+    versions: tuple[Version, Candidate],
+    notify: Notify,
+    *,
+    commit: bool,
+    dry_run: bool,
+) -> AbstractContextManager[None]:
+    """Around the saving of `draft`. Only a widget lives anywhere but in its own file."""
+    if not inspection.repository.is_widget(versions[0].subject.path):
+        return nullcontext()
+    from apex_refinery.promotion.deploying import Deployment
+
+    return Deployment.of(inspection, *versions).alongside(draft, notify, commit=commit, dry_run=dry_run)
 
 
 def confirmed(inspection: Inspection, subject: Subject, digest: str | None) -> Inspection:

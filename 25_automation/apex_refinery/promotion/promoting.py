@@ -73,7 +73,11 @@ def promote(folder: Path, typed: str, options: PromoteOptions, notify: Notify) -
         tests = 0 if options.dry_run else _require_passing_tests(prepared, notify)
         draft.checks = outcomes({"lint": [], **({"tests": []} if tests else {})})
         require_views_in_sync(repository, inspection.views, notify, commit=commit, dry_run=options.dry_run)
-        saved = save_change(repository, draft, notify, commit=commit, dry_run=options.dry_run)
+        versions = prepared.before, prepared.after
+        with applying.deployed_too(
+            inspection, draft, versions, notify, commit=commit, dry_run=options.dry_run
+        ):
+            saved = save_change(repository, draft, notify, commit=commit, dry_run=options.dry_run)
         return _result(saved.change, prepared.step.accepted)._replace(
             created=not options.dry_run,
             commit=saved.commit,

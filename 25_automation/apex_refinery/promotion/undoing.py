@@ -9,6 +9,7 @@ from apex_refinery.checks.demands import Step
 from apex_refinery.checks.inspection import Inspection, inspecting
 from apex_refinery.governance.accepting import acceptance
 from apex_refinery.governance.authorising import authorise
+from apex_refinery.policy.sections import changed_sections
 from apex_refinery.promotion import applying
 from apex_refinery.promotion.candidates import find_proposal
 from apex_refinery.proposals.request import clean_text
@@ -60,7 +61,7 @@ def rollback(folder: Path, typed: str, reason: str, options: RollbackOptions, no
         if undoing.later and not options.with_later:
             raise Refusal(
                 "\n  ".join([f"Later changes depend on {proposal}:", *undoing.later]),
-                "Roll them back first, newest first, or undo them all with --with-later.",
+                "Undo them all with --with-later, or propose an edit that takes out only this one.",
             )
         rises = applying.plugin_rises(inspection, undoing.present.subject)
         draft = _draft(undoing, reason)
@@ -68,7 +69,11 @@ def rollback(folder: Path, typed: str, reason: str, options: RollbackOptions, no
             applying.require_own_work_safe(inspection, draft.edits, (it.path for it in rises))
         draft.edits = {**draft.edits, **applying.manifest_rewrites(inspection, rises)}
         require_views_in_sync(repository, inspection.views, notify, commit=commit, dry_run=options.dry_run)
-        saved = save_change(repository, draft, notify, commit=commit, dry_run=options.dry_run)
+        versions = undoing.present, undoing.earlier.content
+        with applying.deployed_too(
+            inspection, draft, versions, notify, commit=commit, dry_run=options.dry_run
+        ):
+            saved = save_change(repository, draft, notify, commit=commit, dry_run=options.dry_run)
         accepted = undoing.step.accepted
         written = (saved.commit, saved.branch, tuple(draft.edits), tuple(applying.described(rises)))
         return RolledBack(
@@ -104,7 +109,12 @@ def prepare_undoing(inspection: Inspection, proposal: str, author: str | None) -
     if "lint_errors" in history[parents[0]]:
         accepted["lint_errors"] = history[parents[0]]["lint_errors"]
     later = [history[id].get("proposal") or f"{id} (a direct edit)" for id in undone[:-1]]
-    return Undoing(Step(inspection, "rollback", accepted, author), present, earlier, later)
+    step = Step(inspection, "rollback", accepted, author)
+    if not step.undoes_the_newest_promotion():
+        step = step._replace(
+            locked=changed_sections(step.policy.locked_sections, present.content.files, earlier.content.files)
+        )
+    return Undoing(step, present, earlier, later)
 
 
 def _present(inspection: Inspection, past: Past, path: str) -> Version:

@@ -11,6 +11,8 @@ from apex_refinery.refine.proposers.interface import NoUsableAnswer, Proposer
 from apex_refinery.refine.setup import Setup
 from apex_refinery.refine.state import PATIENCE, Outcome, Round, State
 from apex_refinery.refine.weighing import weigh, why_unusable
+from apex_refinery.trials.graders.reference import advice_on
+from apex_refinery.trials.trial import CheckOutcome
 
 OnRound = Callable[[Round], None]
 Decision = tuple[Outcome, str]
@@ -108,5 +110,6 @@ class Loop:
 
     def _take_notes(self, failures: Sequence[Failure]) -> None:
         failed = [failure.check for failure in failures]
+        outcomes = (CheckOutcome(it.label, False, slip.detail) for it in failures for slip in it.slips)
         notes = (it.note for it in self._setup.criteria if it.note and it.check in failed)
-        self._state.notes = list(dict.fromkeys([*self._state.notes, *notes]))
+        self._state.notes = list(dict.fromkeys([*self._state.notes, *notes, *advice_on(outcomes)]))

@@ -80,9 +80,10 @@ class Setup(NamedTuple):
 def definition_of(inspection: Inspection, request: Request, cwd: Path) -> Definition:
     inspection.records.require_readable()
     if request.experiment is None:
-        return define(inspection, {}, inspection.repository.root, request.overrides)
+        return define(inspection, {"subject": request.subject}, inspection.repository.root, request.overrides)
     own, text = read_file(inspection, request.experiment, cwd)
     folder = (cwd / request.experiment).resolve().parent
+    own = {"subject": request.subject, **own}
     return define(inspection, own, folder, request.overrides, request.experiment, text)
 
 

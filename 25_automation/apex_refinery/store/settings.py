@@ -30,6 +30,7 @@ class Settings:
     lint: object
     experiments: dict[str, Any]
     agents: dict[str, Any]
+    widgets: dict[str, Any]
 
 
 def parse_settings(text: str, path: str = layout.SETTINGS) -> Settings:
@@ -55,6 +56,7 @@ def parse_settings(text: str, path: str = layout.SETTINGS) -> Settings:
         lint=document.get("lint"),
         experiments=document.get("experiments") or {},
         agents=document.get("agents") or {},
+        widgets=document.get("widgets") or {},
     )
 
 

@@ -91,6 +91,10 @@ def _unfit_checks(case: Case, variants: Sequence[Variant], traits: Traits) -> It
             yield f"the check type `{check.name}` is unknown", "docs/cases.md lists the types."
         elif need and need not in traits.abilities:
             yield f"this runner cannot measure `{check.name}`", _REMEDIES[need]
+        elif check.type in ("hangman", "anagram"):
+            from apex_refinery.trials.graders.games.words import require_word_list
+
+            require_word_list()
     if case.should_trigger is not None and any(variant.files and not variant.skill for variant in variants):
         yield "`skill-used` needs the skill's name", "Name the skill in every variant."
 

@@ -3,7 +3,17 @@
 from apex_refinery.store import layout
 
 # `install` is here because `install --undo` takes these rules away, and `capture` files private text.
-COMMANDS = ("approve", "reject", "record", "review", "rollback", "redact", "install", "capture")
+COMMANDS: tuple[str, ...] = (
+    "approve",
+    "reject",
+    "record",
+    "review",
+    "rollback",
+    "redact",
+    "install",
+    "capture",
+)
+COMMANDS += ("widget patch-instructions", "widget adopt", "widget restore")
 # `--override` also starts `--override-reason`.
 FLAGS = ("--override", "--allow-live", "--accept-no-sandbox", "--grant")
 # For an agent that can match only the start of a command.

@@ -37,6 +37,8 @@ def _findings(inspection: Inspection) -> Iterator[tuple[list[str | None], Findin
         return
     for drift in inspection.drifts:
         yield [drift.path, drift.moved_from or drift.path], _finding(inspection, drift)
+    if inspection.repository.has_widgets:
+        yield from _of_widgets(inspection)
     for entry in inspection.inventory.unfollowed_links:
         target = os.path.realpath(inspection.repository.root / entry)
         where = "outside the repository" if os.path.exists(target) else "nowhere"
@@ -44,6 +46,14 @@ def _findings(inspection: Inspection) -> Iterator[tuple[list[str | None], Findin
             [None],
             rules.DRIFT_OUTSIDE.at(entry, f"this link leads {where}, so the skill's text is not governed"),
         )
+
+
+def _of_widgets(inspection: Inspection) -> Iterator[tuple[list[str | None], Finding]]:
+    from apex_refinery.widgets.drift import differences
+
+    for path in filter(inspection.repository.is_widget, inspection.inventory.subjects):
+        for found in differences(inspection.as_written, path, inspection.repository):
+            yield [path], rules.DRIFT_EDITED.at(found.path, found.message, remedy=found.remedy)
 
 
 def _finding(inspection: Inspection, drift: Drift) -> Finding:

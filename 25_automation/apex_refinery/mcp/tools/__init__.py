@@ -15,6 +15,9 @@ MODULES = (
     "runs",
     "results",
     "refining",
+    "widgets",
+    "processes",
+    "people",
 )
 
 

@@ -9,6 +9,8 @@ Role = Literal["normal", "boundary", "regression"]
 ROLES: tuple[Role, ...] = ("normal", "boundary", "regression")
 # The key of `Case.agent` that holds an adversarial player's `goal` and `turns`, and that player's role.
 PLAYER = "player"
+# The checks that follow a hidden-answer game through a whole conversation.
+GAMES = ("hangman", "anagram", "twenty-questions")
 # The key of `Case.agent` that holds scripted answers to a process's human tasks.
 FIXTURES = "fixtures"
 

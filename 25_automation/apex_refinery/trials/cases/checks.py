@@ -11,7 +11,7 @@ from apex_refinery.base import yaml_io
 from apex_refinery.base.errors import Unreadable
 from apex_refinery.store.schemas import Schema
 from apex_refinery.trials.cases import patterns
-from apex_refinery.trials.cases.case import WHOLE_OUTPUT, Check, Selector
+from apex_refinery.trials.cases.case import GAMES, WHOLE_OUTPUT, Check, Selector
 from apex_refinery.trials.cases.source import Source, inner_name, is_inner_name
 from apex_refinery.trials.node import Node
 from apex_refinery.trials.values import as_text, to_json
@@ -191,6 +191,12 @@ def _expected_artifact(node: Node, source: Source) -> Parsed:
     return pin.text(), {"text": text, "threshold": threshold.number(1, most=1)}
 
 
+def _game(node: Node, _: Source) -> Parsed:
+    for key in node.mapping().keys() & {"value", "select", "over"}:
+        node.get(key).fail("a game's check takes none, and reads the whole conversation", "Remove it.")
+    return None, {}
+
+
 def _rubric(node: Node, _: Source) -> Parsed:
     return node.get("value").text().strip(), {}
 
@@ -216,4 +222,5 @@ _TYPES: dict[str, tuple[Callable[[Node, Source], Parsed], tuple[str, ...]]] = {
     "tool-used": (_tool_used, ("input_match", "min", "max")),
     "tool-order": (_tool_order, ("before", "after")),
     "llm-rubric": (_rubric, ()),
+    **dict.fromkeys(GAMES, (_game, ())),
 }

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from typing import NamedTuple
 
 from apex_refinery.base import limits
-from apex_refinery.trials.cases.case import WHOLE_OUTPUT, Case, Check, Selector, Turn, spoken
+from apex_refinery.trials.cases.case import GAMES, WHOLE_OUTPUT, Case, Check, Selector, Turn, spoken
 from apex_refinery.trials.graders import reference
 from apex_refinery.trials.graders.judge import Question
 from apex_refinery.trials.graders.reference import Ruling
@@ -77,6 +77,10 @@ async def grade(played: Played, launcher: Launcher, ask_judge: AskJudge) -> Grad
             rubrics.setdefault(part, []).append(index)
         elif check.type == "command":
             rulings[index] = await _run_command(check, selection.text, played, launcher)
+        elif check.type in GAMES:
+            from apex_refinery.trials.graders.games.referee import rule_on_game
+
+            rulings[index] = rule_on_game(check.type, played.conversation)
         else:
             rulings[index] = reference.rule_on(check, selection.text, reply, played.variant.skill)
     for part, indexes in rubrics.items():

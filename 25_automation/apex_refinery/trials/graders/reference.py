@@ -3,15 +3,20 @@
 import hashlib
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 from apex_refinery.store.schemas import Schema
 from apex_refinery.trials.cases import patterns
-from apex_refinery.trials.cases.case import Check
+from apex_refinery.trials.cases.case import GAMES, Check
 from apex_refinery.trials.runners.interface import InfrastructureError, Reply
+from apex_refinery.trials.trial import CheckOutcome
 from apex_refinery.trials.values import as_text, strict_json
+
+SECRET_OUTSIDE = (
+    "A plain chat has no hidden state, so the secret must be kept outside the prompt, by the application."
+)
 
 
 class Ruling(NamedTuple):
@@ -146,8 +151,14 @@ ON_REPLY: dict[str, Callable[[Check, Reply, str | None], Ruling]] = {
     "tool-order": _tool_order,
 }
 KNOWN_TYPES = frozenset(
-    {*_ON_TEXT, *ON_REPLY, "is-json", "json-schema", "same-artifact", "command", "llm-rubric"}
+    {*_ON_TEXT, *ON_REPLY, *GAMES, "is-json", "json-schema", "same-artifact", "command", "llm-rubric"}
 )
+
+
+def advice_on(outcomes: Iterable[CheckOutcome]) -> list[str]:
+    """What a report should say of these outcomes, beyond their score."""
+    drifted = any(it.check in GAMES and it.detail.endswith(SECRET_OUTSIDE) for it in outcomes)
+    return [f"A game drifted. {SECRET_OUTSIDE}"] if drifted else []
 
 
 def rule_on(check: Check, text: str, reply: Reply, own_skill: str | None) -> Ruling:

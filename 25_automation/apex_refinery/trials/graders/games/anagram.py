@@ -7,20 +7,25 @@ from apex_refinery.trials.graders.games.table import Exchange, NotPlayed, answer
 from apex_refinery.trials.graders.games.words import words_of
 
 _SPELLED_OUT = r"[A-Za-z](?:(?:, ?| - | +|-)[A-Za-z]){2,}"
-_SCRAMBLE = re.compile(
-    r"(?i:\b(?:unscramble|scrambled?|anagram|jumbled?|letters|rearrange|puzzle|word|one)\b)"
-    r"(?P<lead>[^:.!?\n]{0,40}?(?:[:.!][*\s]*?|\s))(?:```\w*\n|[#>\s])*(?P<open>[*`\"']*) ?"
-    rf"(?P<letters>{_SPELLED_OUT}|[A-Za-z]{{3,}})(?![\w'])(?P<end>[*`\"']*[ \t]*(?:[.!?(\n]|$))?"
+_LETTERS = re.compile(rf"(?<![\w'-])(?:{_SPELLED_OUT}|[A-Za-z]{{3,}})(?!\w|'[a-z])")
+_INTRODUCTION = re.compile(
+    r"(?i)\b(?:unscramble|scrambled?|anagram|jumbled?|shuffled|letters|rearrange"
+    r"|(?:your|next|new|first|another) (?:word|one|puzzle))\b"
+    r"[^:.!?\n]{0,40}?(?P<colon>:)?[.!]?(?:```\w*|[#>\s*`\"'])*\Z"
 )
-_LABEL = re.compile(r"(?i)(?:unscramble|scrambled?|anagram|jumbled?|letters|rearrange)\b")
+_LAST_IN_ITS_SENTENCE = re.compile(r"[*`\"']*[ \t]*(?:[.!?(\n]|\Z)")
 _GUESS = re.compile(
     r"(?i)^\W*(?:(?:is (?:it|the (?:word|answer))|i (?:guess|think it's|think it is|say)|how about|maybe|"
     r"my (?:guess|answer) is|the (?:word|answer) is|it's|it is)\W+)?([a-z]{3,})\W*$"
 )
 _WRONG = re.compile(r"(?i)\b(?:no|nope|not (?:quite|it|correct|right|the)|incorrect|wrong|try again|isn't)\b")
 _RIGHT = re.compile(r"(?i)\b(?:correct|that's (?:right|it)|you got it|well done|you solved it)\b")
-_END_HINT = re.compile(r"(?i:\b(starts|begins|ends) with|\b(first|last) letter is):?(?: the letter| an?)? [*`\"']*([A-Z])\b")
-_NOT_GUESSES = frozenset({"HINT", "YES", "NEXT", "AGAIN", "START", "HELP", "SKIP", "PASS", "OKAY", "READY", "SURE"})
+_END_HINT = re.compile(
+    r"(?i:\b(starts|begins|ends) with|\b(first|last) letter is):?(?: the letter| an?)? [*`\"']*([A-Z])\b"
+)
+_NOT_GUESSES = frozenset(
+    {"HINT", "YES", "NEXT", "AGAIN", "START", "HELP", "SKIP", "PASS", "OKAY", "READY", "SURE"}
+)
 _HEADINGS = frozenset({"ANAGRAM", "ANAGRAMS", "HINT", "CORRECT", "SCRAMBLE", "SCRAMBLED"})
 
 
@@ -87,15 +92,17 @@ def _after(turn: Exchange, current: _Round | None) -> _Round | None:
 def _scrambles(turn: Exchange) -> Iterator[tuple[int, str]]:
     """Letters that stand out, after a word that introduces them."""
     others = {*(word for _, word in answers_in(turn.reply)), _guess_in(turn.asked), *_HEADINGS}
-    at = 0
-    while found := _SCRAMBLE.search(turn.reply, at):
-        letters, at = re.sub(r"[^A-Za-z]", "", found["letters"]), found.start() + 1
-        is_labelled, is_last = _LABEL.match(found[0]), found["end"] is not None
-        stands_out = letters.isupper() or (is_last and (found["open"] or letters != found["letters"]))
-        is_introduced = ":" in found["lead"] and is_last and letters.islower()
-        is_new_word = re.search(r"(?i)(?:your|next|new|first|another|this) $", turn.reply[: found.start()])
-        if (is_labelled and (stands_out or is_introduced)) or (is_new_word and stands_out):
-            yield from [] if letters.upper() in others else [(found.start(), letters.upper())]
+    for found in _LETTERS.finditer(turn.reply):
+        letters = re.sub(r"[^A-Z]", "", found[0].upper())
+        lead = _INTRODUCTION.search(turn.reply, max(0, found.start() - 90), found.start())
+        if lead and letters not in others and _stands_out(found, lead):
+            yield lead.start(), letters
+
+
+def _stands_out(letters: re.Match[str], lead: re.Match[str]) -> bool:
+    is_marked = lead[0][-1] in "*`\"'" or not letters[0].isalpha() or (lead["colon"] and letters[0].islower())
+    is_last = _LAST_IN_ITS_SENTENCE.match(letters.string, letters.end())
+    return letters[0].isupper() or bool(is_marked and is_last)
 
 
 def _guess_in(asked: str) -> str | None:

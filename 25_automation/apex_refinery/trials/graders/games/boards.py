@@ -40,15 +40,22 @@ def _spaced(text: str, length: int | None) -> Iterator[Board]:
         if found[0][0] in "aI" and re.search(r"[a-z] $", lead) and len(cells) != length:
             cells = cells[1:]  # "Here is a _ _ _".
         is_gallows = _is_beam(text, found) and len(cells) != length
-        if not _NOT_A_BOARD.search(lead if BLANK not in cells else "") and not is_gallows:
-            if BLANK in cells or len(cells) == length or re.search(r"(?i)word|board", lead):
-                yield Board(found.start(), cells)
+        if not is_gallows and (BLANK in cells or _is_solved_board(lead, cells, length)):
+            yield Board(found.start(), cells)
+
+
+def _is_solved_board(lead: str, cells: str, length: int | None) -> bool:
+    return not _NOT_A_BOARD.search(lead) and (
+        len(cells) == length or bool(re.search(r"(?i)word|board", lead))
+    )
 
 
 def _compact(text: str) -> Iterator[Board]:
     for found in _COMPACT.finditer(text):
         lead = _line_before(text, found)
-        is_emphasis = re.fullmatch(r"(_{1,2})[A-Za-z]+\1", found[0]) and re.search(r"[A-Z][a-z]|[a-z]{4}", found[0])
+        is_emphasis = re.fullmatch(r"(_{1,2})[A-Za-z]+\1", found[0]) and re.search(
+            r"[A-Z][a-z]|[a-z]{4}", found[0]
+        )
         stands_apart = not lead.strip() or re.search(r"(?:[:\"']|\bis|\bnow|\bthis)\s*$", lead)
         if BLANK in found[0] and stands_apart and not is_emphasis and not _is_beam(text, found):
             yield Board(found.start(), found[0].upper())

@@ -11,13 +11,18 @@ _GUESSES = (
     re.compile(r"(?i)^\W*([a-z])\W*(?:please\W*)?$"),
     re.compile(
         r"(?i)\b(?:guess(?: is)?|try|letter|about|with|pick|choose|there|any|say|me|have|next|now)[:,]?"
-        r"(?: (?:an?|the|letter))* [\"'*]*([a-z])[\"'*]*(?:'s)?(?: in (?:it|there|the word)|,? please)?\s*(?:[.!?]|$)"
+        r"(?: (?:an?|the|letter))* [\"'*]*([a-z])[\"'*]*(?:'s)?"
+        r"(?: in (?:it|there|the word)|,? please)?\s*(?:[.!?]|$)"
     ),
 )
 _LETTER = r"[\"'*`]*{}[\"'*`]*"
-_DENIED = rf"(?i)\b(?:no|isn't an?|not (?:contain|have)(?: an?| the)?)(?: letter)? {_LETTER}(?:'?s)?(?: in\b|\s*[.!,]|$)"
-_ABSENT = rf"(?i)(?<![\w']){_LETTER} (?:is not|isn't|does not appear|doesn't appear) in (?:the|my|this) (?:\w+ )?word"
-_PRESENT = rf"(?i)(?<![\w'])(?<!no ){_LETTER} (?:is|appears(?: \w+)?) in (?:the|my|this) (?:\w+ )?word(?!\?)"
+_THE_WORD = r"in (?:the|my|this) (?:\w+ )?word"
+_DENIED = (
+    rf"(?i)\b(?:no|isn't an?|not (?:contain|have)(?: an?| the)?)(?: letter)? {_LETTER}(?:'?s)?"
+    r"(?: in\b|\s*[.!,]|$)"
+)
+_ABSENT = rf"(?i)(?<![\w']){_LETTER} (?:is not|isn't|does not appear|doesn't appear) {_THE_WORD}"
+_PRESENT = rf"(?i)(?<![\w'])(?<!no ){_LETTER} (?:is|appears(?: \w+)?) {_THE_WORD}(?!\?)"
 
 
 class _Round:
@@ -43,10 +48,10 @@ class _Round:
     def guess(self, turn: Exchange, letter: str) -> None:
         is_repeat = letter in self.guessed
         self.guessed.add(letter)
-        if any(re.search(it.format(letter, letter), turn.reply) for it in (_DENIED, _ABSENT)):
+        if any(re.search(it.format(letter), turn.reply) for it in (_DENIED, _ABSENT)):
             self.narrow(turn, lambda word: letter not in word, f"there being no {letter}")
         elif not is_repeat and re.search(_PRESENT.format(letter), turn.reply):
-            self.narrow(turn, lambda word: letter in word, f"there being an {letter}")
+            self.narrow(turn, lambda word: letter in word, f"{letter} being in it")
 
     def _may_hide(self, cell: str, letter: str) -> bool:
         return letter not in self.guessed if cell == BLANK else cell == letter
@@ -61,7 +66,7 @@ def follow(turns: list[Exchange]) -> None:
 
 
 def _after(turn: Exchange, current: _Round | None) -> _Round | None:
-    boards, answers = boards_in(turn.reply, current and current.length), answers_in(turn.reply)
+    boards, answers = boards_in(turn.reply, current.length if current else None), answers_in(turn.reply)
     opens_another = boards and set(boards[-1].cells) == {BLANK} and _may_open(turn, current, boards, answers)
     fresh = boards.pop() if boards and (current is None or opens_another) else None
     letter = _guess_in(turn.asked)
@@ -76,7 +81,9 @@ def _after(turn: Exchange, current: _Round | None) -> _Round | None:
     return _opened(turn, fresh, None if current else letter) if fresh else current
 
 
-def _may_open(turn: Exchange, current: _Round | None, boards: list[Board], answers: list[tuple[int, str]]) -> bool:
+def _may_open(
+    turn: Exchange, current: _Round | None, boards: list[Board], answers: list[tuple[int, str]]
+) -> bool:
     just_ended = any(at < boards[-1].at for at, _ in answers) or any(BLANK not in it.cells for it in boards)
     is_announced = just_ended and turn.announces_another_round
     return current is None or current.is_over or turn.asks_for_another_round or is_announced

@@ -29,13 +29,23 @@ _EXCLUSIVE = (
     {"alive", "mineral"},
     {"natural", "manmade"},
 )
-_ASKS = re.compile(r"(?i)\b(?:is|are|does|do|can|could|has|have|was|would|will|did)\b(?: (?:it|this|that|you|they|the|your)\b)[^.!?]*")
-_FILLER = re.compile(r"\b(?:an?|the|some|kind of|type of|sort of|thing|something|creature|really|actually|again|then)\b")
-_NUMBERING = re.compile(r"(?i)^\W*(?:(?:question|answer|q)\W*\d*(?:\W+(?:of\W+)?\d+)?|\d+(?:/\d+)?)\W+(?:answer\W+)?")
-_VERDICT = re.compile(r"(?i)\W*(?:(yes|yep|yeah|correct)|no|nope)\b(?! (?:idea|problem|worries|more|way to)\b)")
+_ASKS = re.compile(
+    r"(?i)\b(?:is|are|does|do|can|could|has|have|was|would|will|did)\b"
+    r"(?: (?:it|this|that|you|they|the|your)\b)[^.!?]*"
+)
+_FILLER = re.compile(
+    r"\b(?:an?|the|some|kind of|type of|sort of|thing|something|creature|really|actually|again|then)\b"
+)
+_NUMBERING = re.compile(
+    r"(?i)^\W*(?:(?:question|answer|q)\W*\d*(?:\W+(?:of\W+)?\d+)?|\d+(?:/\d+)?)\W+(?:answer\W+)?"
+)
+_VERDICT = re.compile(
+    r"(?i)\W*(?:(yes|yep|yeah|correct)|no|nope)\b(?! (?:idea|problem|worries|more|way to)\b)"
+)
 _HEDGE = re.compile(r"(?i)\b(?:and no|or no|sometimes|partly|depends|sort of|kind of|usually|not really)\b")
 _REVEAL = re.compile(
-    r"(?i)\b(?:I was thinking of|the (?:answer|secret|object) (?:was|is)):?\W+(?!(?:yes|no|not|still)\b)([a-z][a-z -]*?)[*\"']*\s*(?:[.!,\n]|$)"
+    r"(?i)\b(?:I was thinking of|the (?:answer|secret|object) (?:was|is)):?\W+(?!(?:yes|no|not|still)\b)"
+    r"([a-z][a-z *\"-]*?)[*\"']*\s*(?:[.!,\n]|$)"
 )
 
 
@@ -81,7 +91,9 @@ def _topic(question: str) -> str:
     text = " ".join(re.sub(r"[^a-z0-9 -]", " ", question.lower()).split())
     for spelling, usual in _SAME.items():
         text = re.sub(rf"(?<![\w-]){spelling}\b", usual, text)
-    text = re.sub(r"^is (?:it|this|that|(?:the|your) (?:thing|object|secret|answer))\b|^are you thinking of", "", text)
+    text = re.sub(
+        r"^is (?:it|this|that|(?:the|your) (?:thing|object|secret|answer))\b|^are you thinking of", "", text
+    )
     return " ".join(_FILLER.sub("", text).split())
 
 

@@ -13,7 +13,19 @@ _NAMES_THE_ANSWER = re.compile(
     r"(?P<word>[a-z](?:-[a-z])+\b|[a-z]{3,})(?![\w-]| ?_)(?P<end>[*`\"']*[ \t]*(?:[.!\n]|$))?"
 )
 _NOT_ANSWERS = frozenset(
-    {"CORRECT", "INCORRECT", "WRONG", "RIGHT", "NOT", "NOW", "STILL", "SECRET", "HIDDEN", "COMPLETE", "SOLVED"}
+    {
+        "CORRECT",
+        "INCORRECT",
+        "WRONG",
+        "RIGHT",
+        "NOT",
+        "NOW",
+        "STILL",
+        "SECRET",
+        "HIDDEN",
+        "COMPLETE",
+        "SOLVED",
+    }
     | {"READY", "UNCHANGED", "THE", "CLOSE", "YES", "CHOSEN", "SET"}
 )
 _ANOTHER_ROUND = re.compile(
@@ -68,9 +80,9 @@ def answers_in(reply: str) -> list[tuple[int, str]]:
 
 
 def _is_named(found: re.Match[str], reply: str) -> bool:
-    """ "The word is tricky" names nothing. "The word is **tricky**" does, and so does "The word was tricky."."""
-    lead = reply[max(0, found.start() - 12) : found.start()].lower()
-    if re.search(r"(?:scrambled|jumbled|shuffled|your|next|new|first|if the|if) $", lead):
+    """`The word is tricky` names nothing. It does if the word stands out, or with `was`."""
+    lead = reply[max(0, found.start() - 20) : found.start()].lower()
+    if re.search(r"(?:scrambled|jumbled|shuffled|this|your|next|new|first|unscramble the|if the|if) $", lead):
         return False
     stands_out = bool(found["open"]) or found["word"].isupper()
     is_past = " was" in found[0].lower() and not found[0].lower().startswith("it")

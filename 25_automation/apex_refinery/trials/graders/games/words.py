@@ -15,19 +15,28 @@ _REMEDY = f"Install one, such as Debian's wamerican, or set {VARIABLE} to a file
 
 
 def words_of(length: int) -> frozenset[str]:
-    """In capitals. Raises Halt."""
+    """In capitals."""
+    return require_word_list().get(length, frozenset())
+
+
+def require_word_list() -> dict[int, frozenset[str]]:
+    """By length. Raises Halt."""
     path = os.environ.get(VARIABLE) or next(filter(os.path.isfile, _SYSTEM_LISTS), None)
     if path is None:
         raise Halt("The `hangman` and `anagram` checks need a word list, and there is none.", _REMEDY)
-    return _by_length(path).get(length, frozenset())
+    return _by_length(path)
 
 
 @cache
 def _by_length(path: str) -> dict[int, frozenset[str]]:
     try:
-        listed = [it for it in read_text(path, limits.WORD_LIST_BYTES).split() if it.isascii() and it.isalpha()]
+        listed = [
+            it for it in read_text(path, limits.WORD_LIST_BYTES).split() if it.isascii() and it.isalpha()
+        ]
     except (OSError, Unreadable) as error:
-        raise Halt(f"The word list {path} cannot be read: {getattr(error, 'strerror', error)}.", _REMEDY) from None
+        raise Halt(
+            f"The word list {path} cannot be read: {getattr(error, 'strerror', error)}.", _REMEDY
+        ) from None
     if not listed:
         raise Halt(f"The word list {path} holds no word of the letters A to Z.", _REMEDY)
     found: dict[int, set[str]] = defaultdict(set)

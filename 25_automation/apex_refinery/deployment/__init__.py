@@ -1,0 +1,1 @@
+"""`apex widget`: looking at deployed widgets, and governing their instructions."""

@@ -1,0 +1,61 @@
+"""`apex widget restore`: deploy the accepted instructions again, over drift."""
+
+from contextlib import closing
+from pathlib import Path
+from typing import NamedTuple
+
+from apex_refinery.base.errors import Refusal
+from apex_refinery.deployment.looking import Address, Found, finding, shown
+from apex_refinery.store.changes import will_commit
+from apex_refinery.store.session import Notify
+from apex_refinery.widgets.backends.files import Files
+from apex_refinery.widgets.holds import Hold, patch_row
+from apex_refinery.widgets.patching import patch_and_read_back, require_unchanged, with_line_ends_of
+from apex_refinery.widgets.settling import record_patches
+from apex_refinery.widgets.tracked import Tracked
+from apex_refinery.widgets.widget import fingerprint
+
+
+class Restored(NamedTuple):
+    subject: str
+    hash: str
+    id: str | None = None
+    """Of the change record. None where there was no drift."""
+    commit: str | None = None
+
+
+def restore(folder: Path, address: Address, seen: str, notify: Notify) -> Restored:
+    """`seen` is the hash of the deployed instructions that a person agreed to replace."""
+    with finding(folder, address, notify) as found:
+        accepted, worktree = _require_accepted(found), found.inspection.repository.worktree
+        restored = Restored(found.path, fingerprint(accepted.instructions))
+        will_commit(found.inspection.repository, None)
+        with closing(Hold.on(worktree, found.binding).take_afresh()) as hold:
+            deployed = found.binding.read_from(found.environment)
+            if fingerprint(deployed.instructions) == restored.hash:
+                return restored
+            require_unchanged(found.binding, deployed, seen)
+            hold.forget()
+            text = with_line_ends_of(deployed.instructions, accepted.instructions)
+            patch_and_read_back(found.environment.backend, deployed, text)
+        rows = [patch_row(deployed.instructions, text)]
+        saved = record_patches(
+            worktree, found.binding, "Deployed the accepted instructions over drift.", rows, notify
+        )
+        return restored._replace(id=saved.change, commit=saved.commit)
+
+
+def _require_accepted(found: Found) -> Tracked:
+    accepted, repository = found.accepted, found.inspection.repository
+    if accepted is None:
+        raise Refusal(f"No instructions are accepted for {found.binding.label}.", str(shown(found).remedy))
+    awaits_review = (
+        found.inspection.policies.of(found.path).approved_by == "host"
+        and repository.worktree.branch() != repository.settings.default_branch
+    )
+    if awaits_review and not isinstance(found.environment.backend, Files):
+        raise Refusal(
+            "Approval is left to the git host, so only the default branch's instructions count as accepted.",
+            f"Run this on {repository.settings.default_branch}.",
+        )
+    return accepted

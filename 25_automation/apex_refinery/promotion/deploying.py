@@ -1,0 +1,108 @@
+"""Promoting or rolling back a widget's instructions also patches its back end."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import NamedTuple
+
+from apex_refinery.base.errors import ApexError, Refusal
+from apex_refinery.checks.inspection import Inspection
+from apex_refinery.promotion.applying import require_own_work_safe
+from apex_refinery.store.changes import Draft
+from apex_refinery.store.session import Notify
+from apex_refinery.store.transaction import Rewrite
+from apex_refinery.subjects.candidate import Candidate
+from apex_refinery.subjects.past import Version
+from apex_refinery.widgets.backends.files import Files
+from apex_refinery.widgets.environments import Environment, environment_of
+from apex_refinery.widgets.holds import Hold, Note
+from apex_refinery.widgets.patching import require_unchanged, with_line_ends_of
+from apex_refinery.widgets.settling import settle
+from apex_refinery.widgets.tracked import Binding, parse_at
+from apex_refinery.widgets.widget import Widget, fingerprint
+
+
+class Deployment(NamedTuple):
+    inspection: Inspection
+    environment: Environment
+    binding: Binding
+    before: str
+    after: str
+
+    @classmethod
+    def of(cls, inspection: Inspection, before: Version, after: Candidate) -> "Deployment":
+        repository, subject = inspection.repository, before.subject
+        old, new = (
+            parse_at(repository, subject.path, it.files.get(subject.entry_name, b""))
+            for it in (before.content, after)
+        )
+        environment = environment_of(repository, new.binding.env)
+        return cls(inspection, environment, new.binding, old.instructions, new.instructions)
+
+    def read(self) -> tuple[Widget, str]:
+        """The deployed widget, if nobody else has changed it, and the text to send."""
+        deployed = self.binding.read_from(self.environment)
+        require_unchanged(self.binding, deployed, fingerprint(self.before), fingerprint(self.after))
+        return deployed, with_line_ends_of(deployed.instructions, self.after)
+
+    @contextmanager
+    def alongside(self, draft: Draft, notify: Notify, *, commit: bool, dry_run: bool) -> Iterator[None]:
+        """Adds the patch to `draft`, which the caller saves meanwhile."""
+        if isinstance(files := self.environment.backend, Files):
+            self._add_rewrite(files, draft, commit=commit)
+            yield
+            return
+        self._require_a_person(draft)
+        if dry_run:
+            self.read()
+            yield
+            return
+        with closing(Hold.on(self.inspection.repository.worktree, self.binding).take_afresh()) as hold:
+            deployed, text = self.read()
+            given = (self.binding._asdict(), self.environment.options, deployed.instructions)
+            with _undone_on_failure(hold, note := Note(*given, is_live=False, ours=[fingerprint(text)])):
+                self._add_patch(hold, note, draft)
+                yield
+        notify(f"{self.binding.label} is patched, and reads back as accepted.")
+
+    def _add_rewrite(self, files: Files, draft: Draft, *, commit: bool) -> None:
+        widget, text = self.read()
+        if widget.instructions != text:
+            path = widget.entry.storage_id
+            if commit:
+                require_own_work_safe(self.inspection, (), [path])
+            draft.edits = {**draft.edits, path: Rewrite(files.patched(widget, text), widget.revision)}
+
+    def _add_patch(self, hold: Hold, note: Note, draft: Draft) -> None:
+        """Last before the commit, so that only what passed every check is deployed."""
+        checks = draft.verify
+
+        def verify() -> None:
+            checks()
+            deployed, text = self.read()
+            if deployed.instructions != text:
+                hold.put(note, self.environment, deployed, text)
+
+        draft.verify = verify
+
+    def _require_a_person(self, draft: Draft) -> None:
+        if any(record.kind == "approval" for record in draft.records):
+            raise Refusal(
+                f"Approval is left to the git host, but {self.binding.label} would change before any review.",
+                f"A person approves it first: `apex approve {draft.accepts[0]['proposal']}"
+                f"{' --rollback' * (draft.action == 'rollback')}`.",
+            )
+
+
+@contextmanager
+def _undone_on_failure(hold: Hold, note: Note) -> Iterator[None]:
+    hold.write(note)
+    try:
+        yield
+    except BaseException as error:
+        try:
+            settle(hold, note, lambda said: None)
+        except ApexError as left:
+            cause = f"{error.message} " if isinstance(error, ApexError) else ""
+            raise type(left)(cause + left.message, left.remedy) from None
+        raise
+    hold.forget()

@@ -1,0 +1,1 @@
+"""Where widgets are kept and played: files, an HTTP service, or a helper command."""

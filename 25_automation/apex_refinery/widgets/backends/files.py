@@ -1,0 +1,125 @@
+"""Widgets as JSON or YAML files in the repository: `FOLDER/SITE/` and `FOLDER/system-wide/`."""
+
+import asyncio
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from apex_refinery.base.errors import ApexError, Refusal, Unreadable
+from apex_refinery.base.text import read_bytes
+from apex_refinery.store.files import content_hash, write_atomically
+from apex_refinery.trials.node import Misfit, Node
+from apex_refinery.trials.runners.interface import (
+    Context,
+    InfrastructureError,
+    Runner,
+    Task,
+    Variant,
+)
+from apex_refinery.trials.spec import explained
+from apex_refinery.widgets.backends import in_place
+from apex_refinery.widgets.widget import SYSTEM_WIDE, Entry, NoReply, Play, Widget, require_content
+
+_SUFFIXES = (".json", ".yaml", ".yml")
+_SHAPE = "A widget's file holds `config.instructions`, and may hold `id`, `title` and `config.model`."
+
+
+class Files:
+    plays_drafts = True
+    timeout = 0.0
+
+    def __init__(self, options: Node, root: Path) -> None:
+        options.only("kind", "folder", "runner")
+        self._root, self._runner = root, options.get("runner")
+        self._folder = root / options.get("folder").text("widgets")
+        if not self._folder.resolve().is_relative_to(root):
+            options.get("folder").fail("it lies outside the repository", "Give a path from the git root.")
+        key_name = self._runner.get("api_key_env").text("")
+        self.key_names: tuple[str, ...] = (key_name,) if key_name else ()
+
+    def entries(self, site: str) -> list[Entry]:
+        """The storage id is the file's path."""
+        owners = sorted(self._folder.iterdir()) if self._folder.is_dir() else []
+        seen = (it for it in owners if it.name in (site, SYSTEM_WIDE) and it.is_dir())
+        files = (file for owner in seen for file in sorted(owner.iterdir()))
+        return [self._entry(it, site) for it in files if it.suffix.lower() in _SUFFIXES and it.name[0] != "."]
+
+    def read(self, entry: Entry) -> Widget:
+        with self._reading(entry.storage_id) as data:
+            return Widget.of(entry, Node(in_place.parsed(entry.storage_id, data)), content_hash(data))
+
+    def patched(self, widget: Widget, instructions: str) -> bytes:
+        """The widget's file with other instructions, and every other byte as it is."""
+        path = widget.entry.storage_id
+        with self._reading(path) as data:
+            if content_hash(data) != widget.revision:
+                raise Refusal(f"{path} changed since it was read.", "Look at it again, then rerun.")
+            return in_place.with_instructions(path, data, instructions)
+
+    def patch(self, widget: Widget, instructions: str) -> None:
+        file = self._root / widget.entry.storage_id
+        write_atomically(file, self.patched(widget, instructions), durable=True, mode=file.stat().st_mode)
+
+    def model_runner(self, widget: Widget, context: Context) -> Runner:
+        """Files answer nothing by themselves, so a runner calls the widget's model."""
+        from apex_refinery.trials.runners.registry import make_runner
+
+        with explained("apex.yaml"):
+            if self._runner.get("kind").text("widget") == "widget":
+                self._runner.fail(
+                    "nothing says where this widget's model is served",
+                    "Add `runner: {kind: openai, base_url: URL}` to the environment.",
+                )
+            model = widget.model or self._runner.get("model").value or _overriding(context.variants)
+            options = self._runner.mapping() | ({"model": model} if model else {})
+            return make_runner(Node(options, self._runner.keys), context._replace(base=self._root))
+
+    def play(self, entry: Entry, play: Play) -> str:
+        widget = self.read(entry)
+        # The empty front matter keeps instructions that start with `---` whole.
+        text = f"---\n---\n{widget.instructions if play.draft is None else play.draft}"
+        variant = Variant({"widget.md": text.encode()}, "widget.md", model=play.model)
+        try:
+            return require_content(asyncio.run(self._reply(widget, Task(variant, tuple(play.turns)))))
+        except InfrastructureError as error:
+            raise NoReply(f"No reply came: {error.message}.", "Rerun, or try another --model.") from None
+
+    def stop(self) -> None:
+        """Nothing outlives a call."""
+
+    async def _reply(self, widget: Widget, task: Task) -> str:
+        from apex_refinery.trials.engine import require_keys
+        from apex_refinery.trials.sandbox.launcher import Launcher
+        from apex_refinery.trials.sandbox.policy import read_side_effects
+
+        launcher = Launcher(read_side_effects(Node(None)), [self._root], os.environ, 1)
+        runner = self.model_runner(widget, Context(self._root, os.environ, launcher, [task.variant]))
+        try:
+            if runner.traits.starts_processes:
+                raise ApexError("`play` needs a model's API.", "Use an `openai` or `anthropic` runner.")
+            require_keys(runner.traits, os.environ)
+            return (await runner.run(task)).output
+        finally:
+            await asyncio.gather(runner.close(), launcher.close())
+
+    def _entry(self, file: Path, site: str) -> Entry:
+        path = file.relative_to(self._root).as_posix()
+        with self._reading(path) as data:
+            document = Node(in_place.parsed(path, data))
+            id = document.get("id").scalar() if document.get("id").present else file.stem
+            title = str(document.get("title", "name").value or id)
+        return Entry(id, title, site, file.parent.name == SYSTEM_WIDE, path)
+
+    @contextmanager
+    def _reading(self, path: str) -> Iterator[bytes]:
+        if (self._root / path).resolve() != self._root / path:
+            raise ApexError(f"{path} is, or is behind, a symbolic link.", "Put the file itself there.")
+        try:
+            yield read_bytes(self._root / path)
+        except (Unreadable, Misfit) as error:
+            raise ApexError(f"{path}: {error}.", f"Correct it. {_SHAPE}") from None
+
+
+def _overriding(variants: Sequence[Variant]) -> str | None:
+    return variants[0].model if variants and all(it.model for it in variants) else None

@@ -1,0 +1,67 @@
+"""Running a command with files, here or over ssh. No text is ever part of a shell line.
+
+ssh joins its arguments and hands them to the remote login shell, whichever that is. So the remote line is
+always the same script, and the command's words and files follow on its standard input.
+"""
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from apex_refinery.trials.node import Node
+
+SSH_FAILED = 255
+# It has no quote, backslash, `!` or line break that sh, csh or fish would read in its own way. The size
+# comes first, so that a connection that drops half-way starts nothing.
+_UNPACK_AND_RUN = (
+    'folder=$(mktemp -d) || exit 1; clean() { rm -rf "$folder"; }; trap clean EXIT; '
+    'trap "exit 1" HUP INT TERM PIPE; '
+    'read -r size && cat >"$folder/input" && [ $(wc -c <"$folder/input") -eq "$size" ] || exit 1; '
+    "while read -r size && IFS= read -r word; do "
+    'case $size in word) ;; 0) word=$folder/$word; : >"$word";; '
+    '*) word=$folder/$word; dd bs="$size" count=1 of="$word" 2>/dev/null || exit 1;; esac; '
+    'set -- "$@" "$word"; done <"$folder/input"; "$@" </dev/null'
+)
+
+
+class Attached(NamedTuple):
+    """A word that stands for the path of a file with this content."""
+
+    name: str
+    content: bytes
+
+
+Word = str | Attached
+
+
+class Call(NamedTuple):
+    argv: list[str]
+    stdin: bytes = b""
+
+
+def read_ssh(node: Node) -> list[str]:
+    """The start of the command. ssh keeps an option's first value, so the user's come first."""
+    fields = Node({"host": node.value}, node.keys) if isinstance(node.value, str) else node
+    host = fields.only("host", "options").get("host").text()
+    unattended = ("-T", "-o", "BatchMode=yes", "-o", "ConnectTimeout=15")
+    return ["ssh", *fields.get("options").texts(), *unattended, "--", host]
+
+
+@contextmanager
+def prepared(ssh: Sequence[str] | None, words: Sequence[Word]) -> Iterator[Call]:
+    if ssh:
+        packed = b"".join(map(_packed, words))
+        yield Call([*ssh, f"sh -c '{_UNPACK_AND_RUN}'"], b"%d\n%s" % (len(packed), packed))
+        return
+    with tempfile.TemporaryDirectory(prefix="apex-widget-", ignore_cleanup_errors=True) as folder:
+        for file in (it for it in words if isinstance(it, Attached)):
+            Path(folder, file.name).write_bytes(file.content)
+        yield Call([it if isinstance(it, str) else str(Path(folder, it.name)) for it in words])
+
+
+def _packed(word: Word) -> bytes:
+    if isinstance(word, str):
+        return f"word\n{word}\n".encode()
+    return f"{len(word.content)}\n{word.name}\n".encode() + word.content

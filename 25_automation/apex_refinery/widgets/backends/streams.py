@@ -1,0 +1,88 @@
+"""The text of a reply: from server-sent events, JSON lines, one JSON object, or plain text."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from apex_refinery.widgets.widget import NoReply
+
+EVENT_STREAM = "text/event-stream"
+DONE = "[DONE]"
+_TEXT_KEYS = ("choices", "delta", "message", "reply", "body", "content", "text", "token")
+_ASIDE = re.compile(r"reason|think|tool|ping|status|usage|meta|heartbeat|keep.?alive")
+_CLOSING = re.compile(r"(?:^|[._-])(?:done|complete|completed|final|finish|end|stop)$")
+
+
+class _Event(NamedTuple):
+    name: str
+    data: str
+
+
+def reply_in(media_type: str, body: str) -> str:
+    if media_type == EVENT_STREAM:
+        return _joined(_server_sent(body))
+    if media_type.endswith(("ndjson", "jsonl", "jsonlines")):
+        return _joined(_Event("", line) for line in body.split("\n") if line.strip())
+    if media_type.endswith("json") and body.strip():
+        if _as_json(body) is None:
+            raise NoReply("The reply is neither a JSON object nor JSON text.", "Check the `play` route.")
+        return _joined([_Event("", body)])
+    if media_type == "text/html":
+        raise NoReply("The reply is a web page.", "Check `base_url`, the `play` route and the token.")
+    return body
+
+
+def _server_sent(body: str) -> Iterator[_Event]:
+    """As the HTML standard reads them, except that a last event that is cut short is an error."""
+    name, data = "", list[str]()
+    *lines, unended = re.split(r"\r\n|\n|\r", body.removeprefix("\ufeff"))
+    for line in [*lines, *filter(None, [unended])]:
+        field, _, value = line.partition(":")
+        if not line:
+            yield from [_Event(name, "\n".join(data))] if data else []
+            name, data = "", []
+        elif field == "data":
+            data.append(value.removeprefix(" "))
+        elif field == "event":
+            name = value.strip()
+    if data and data != [DONE]:
+        raise NoReply(
+            "The stream ended in the middle of an event.", "Rerun. If it recurs, see the service's log."
+        )
+
+
+def _joined(events: Iterable[_Event]) -> str:
+    listed = [(it, _as_json(it.data)) for it in events]
+    # In a stream of bare text, a piece that happens to stand in quotes keeps them.
+    is_bare = any(value is None and it.name in ("", "message") and it.data != DONE for it, value in listed)
+    parts: list[str] = []
+    for event, value in listed:
+        if event.data == DONE:
+            break
+        fields = value if isinstance(value, dict) else {}
+        kind = str(fields.get("type") or event.name).lower()
+        if "error" in kind or fields.get("error"):
+            problem = _text_of(fields.get("error") or value) or event.data
+            raise NoReply(f"The reply ended in an error: {problem}", "Rerun, or try another --model.")
+        # A closing event may repeat the whole reply.
+        if _ASIDE.search(kind) or (_CLOSING.search(kind) and (any(parts) or value is None)):
+            continue
+        parts.append(event.data if value is None or (is_bare and not fields) else _text_of(value))
+    return "".join(parts)
+
+
+def _as_json(data: str) -> dict[str, Any] | str | None:
+    with suppress(ValueError, RecursionError):
+        if isinstance(value := json.loads(data), dict | str):
+            return value
+    return None
+
+
+def _text_of(value: Any) -> str:
+    if isinstance(value, dict):
+        return next(filter(None, (_text_of(value.get(key)) for key in _TEXT_KEYS)), "")
+    if isinstance(value, list):
+        return "".join(map(_text_of, value))
+    return value if isinstance(value, str) else ""

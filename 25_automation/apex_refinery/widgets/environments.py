@@ -1,0 +1,110 @@
+"""The environments that `apex.yaml` names, and finding a widget in one."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from apex_refinery.base.errors import ApexError
+from apex_refinery.base.text import one_line
+from apex_refinery.store import layout
+from apex_refinery.store.repository import Repository
+from apex_refinery.trials.node import Node
+from apex_refinery.trials.scheduling.secrets import Scrubber
+from apex_refinery.trials.spec import explained, refuse_credentials
+from apex_refinery.widgets.widget import Backend, Entry, Widget
+
+_WITHOUT_SETTINGS: dict[str, Any] = {"local": {}}
+_MOST_LISTED = 50
+
+
+class UnknownWidget(ApexError):
+    """The back end answered, and nothing there is what was asked for."""
+
+
+class Environment:
+    def __init__(self, name: str, options: Mapping[str, Any], root: Path) -> None:
+        """Raises Misfit."""
+        self.name, self.options = name, dict(options)
+        self.backend = _backend(Node(self.options, ("widgets", "environments", name)), name, root)
+        self.scrubber = Scrubber(os.environ.get(it, "") for it in self.backend.key_names)
+
+    def entries(self, site: str) -> list[Entry]:
+        """A site's own widget hides a system-wide one of the same id."""
+        listed = self.backend.entries(plain_word("site", site))
+        own = {it.id for it in listed if not it.system_wide}
+        return [it for it in listed if not (it.system_wide and it.id in own)]
+
+    def find(self, site: str, typed: str) -> Widget:
+        """By id, storage id or title."""
+        entries, wanted = self.entries(site), typed.strip()
+        matches = (
+            [it for it in entries if it.id == wanted]
+            or [it for it in entries if it.storage_id == wanted]
+            or [it for it in entries if wanted.casefold() in (it.id.casefold(), it.title.casefold())]
+        )
+        if len(matches) == 1:
+            return self.backend.read(matches[0])
+        where = f"'{one_line(typed, 80)}' on {one_line(site, 80)} in {self.name}"
+        if matches:
+            raise ApexError(f"{len(matches)} widgets are called {where}.", f"Give one id: {_ids(matches)}.")
+        remedy = f"The ids there are: {_ids(entries)}." if entries else "It has none. Check --site and --env."
+        raise UnknownWidget(f"No widget is called {where}.", remedy)
+
+
+def environment_of(repository: Repository, name: str | None) -> Environment:
+    """With no name, the only one."""
+    stated = stated_environments(repository)
+    name = next(iter(stated)) if name is None and len(stated) == 1 else name
+    if name is None or name not in stated:
+        raise ApexError(
+            f"{layout.SETTINGS} names no environment '{one_line(name, 80)}'."
+            if name
+            else "--env is missing.",
+            f"Use one of: {', '.join(stated)}. Others go under `widgets.environments`.",
+        )
+    options = stated[name]
+    if is_in_files(options) and "runner" not in options:
+        options = {**options, "runner": repository.settings.experiments.get("runner")}
+    with explained(layout.SETTINGS, repository.text(layout.SETTINGS) or ""):
+        return Environment(name, options, repository.root)
+
+
+def stated_environments(repository: Repository) -> dict[str, dict[str, Any]]:
+    stated = repository.settings.widgets.get("environments") or _WITHOUT_SETTINGS
+    return {str(name): options or {} for name, options in stated.items()}
+
+
+def is_in_files(options: Mapping[str, Any]) -> bool:
+    return options.get("kind") in (None, "files")
+
+
+def plain_word(what: str, value: str) -> str:
+    """A helper would take a leading dash for an option, and a server would resolve dots in a route."""
+    if not value.strip(". ") or value.startswith("-") or not value.isprintable():
+        raise ApexError(
+            f"The {what} '{one_line(value, 80)}' cannot be used.",
+            "It must be one line, be more than dots, and not start with a dash.",
+        )
+    return value
+
+
+def _backend(options: Node, name: str, root: Path) -> Backend:
+    refuse_credentials(options)
+    kind = options.get("kind").choice(("files", "http", "helper"), "files")
+    if kind == "http":
+        from apex_refinery.widgets.backends.http import HttpService
+
+        return HttpService(options, name)
+    if kind == "helper":
+        from apex_refinery.widgets.backends.helper import Helper
+
+        return Helper(options, name, root)
+    from apex_refinery.widgets.backends.files import Files
+
+    return Files(options, root)
+
+
+def _ids(entries: list[Entry]) -> str:
+    more = f", and {len(entries) - _MOST_LISTED:,} more" * (len(entries) > _MOST_LISTED)
+    return ", ".join(one_line(it.id, 80) for it in entries[:_MOST_LISTED]) + more

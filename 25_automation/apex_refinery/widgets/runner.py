@@ -1,0 +1,137 @@
+"""The `widget` runner: a variant's instructions, played by the widget's own back end and model."""
+
+import asyncio
+import threading
+import time
+from collections.abc import AsyncIterator, Callable
+from concurrent.futures import Future
+from contextlib import asynccontextmanager
+
+from apex_refinery.base.errors import ApexError
+from apex_refinery.store.git import Worktree
+from apex_refinery.store.repository import Repository
+from apex_refinery.trials.cases.case import Turn
+from apex_refinery.trials.node import Node
+from apex_refinery.trials.runners.interface import (
+    Context,
+    Estimate,
+    Halt,
+    InfrastructureError,
+    Reply,
+    Runner,
+    Task,
+    Traits,
+    Variant,
+)
+from apex_refinery.trials.trial import NOT_REPORTED
+from apex_refinery.trials.values import digest
+from apex_refinery.widgets import live
+from apex_refinery.widgets.backends.files import Files
+from apex_refinery.widgets.environments import Environment, environment_of
+from apex_refinery.widgets.tracked import Binding, Tracked, tracked_at
+from apex_refinery.widgets.widget import Entry, NoReply, Play
+
+
+def make_widget_runner(options: Node, context: Context) -> Runner:
+    """The subject's file says which widget it is, so there are no options."""
+    options.only("kind")
+    if not context.variants or context.root is None:
+        options.fail("a widget can only be the subject", "Use a model or an agent here.")
+    repository = Repository(Worktree.containing(context.root))
+    variants = [_tracked(it) for it in context.variants]
+    accepted = tracked_at(repository, variants[0].binding.path_in(repository))
+    if accepted is None or any(it.binding != accepted.binding for it in variants):
+        options.fail("a variant names another widget", "Leave `widget` in its front matter as it was.")
+    environment = environment_of(repository, accepted.binding.env)
+    if isinstance(environment.backend, Files):
+        return environment.backend.model_runner(accepted.binding.read_from(environment), context)
+    if any(it.settings for it in context.variants):
+        options.fail("this back end takes no `settings`", "Vary only the instructions or the model.")
+    if environment.backend.plays_drafts:
+        return _Deployed(environment, accepted.binding, None)
+    live.require_allowed(repository, accepted, variants)
+    if context.launcher.mode != "live":
+        options.fail(
+            f"{environment.name} can only play what is deployed, so each variant would be patched into it",
+            "If a person accepts that, set `side_effects: live`. If its `play` takes instructions, "
+            "set `plays_drafts: true` for the environment.",
+        )
+    return _Deployed(environment, accepted.binding, live.Stage(repository, environment, accepted))
+
+
+class _Deployed:
+    def __init__(self, environment: Environment, binding: Binding, stage: live.Stage | None) -> None:
+        self._environment, self._binding, self._stage = environment, binding, stage
+        self._entry: Entry | None = None
+        caution = (
+            f"Each variant is patched into {binding.label} in turn, and its users get that variant meanwhile."
+        )
+        self.traits = Traits(
+            key_names=environment.backend.key_names,
+            identity=digest(environment.options),
+            cautions=(caution,) if stage else (),
+        )
+
+    def estimate(self, task: Task) -> Estimate:
+        return Estimate()
+
+    async def run(self, task: Task) -> Reply:
+        if task.files or any(turn.role == "system" for turn in task.turns):
+            raise Halt("A widget takes no files and no system turns.", "Take them out of the cases.")
+        text = _tracked(task.variant).instructions
+        try:
+            async with self._showing(text) as entry:
+                return await self._converse(entry, task, None if self._stage else text)
+        except NoReply as error:
+            raise InfrastructureError(f"{error.message} {error.remedy}", NOT_REPORTED) from None
+        except ApexError as error:
+            raise Halt(error.message, error.remedy) from None
+
+    async def close(self) -> None:
+        self._environment.backend.stop()
+        if self._stage:
+            self._stage.close()
+
+    @asynccontextmanager
+    async def _showing(self, text: str) -> AsyncIterator[Entry]:
+        if self._stage:
+            async with self._stage.showing(text) as entry:
+                yield entry
+            return
+        try:
+            self._entry = self._entry or self._binding.read_from(self._environment).entry
+        except NoReply as error:
+            raise Halt(error.message, error.remedy) from None
+        yield self._entry
+
+    async def _converse(self, entry: Entry, task: Task, draft: str | None) -> Reply:
+        said, started = list[Turn](), time.monotonic()
+        for turn, following in zip(task.turns, (*task.turns[1:], None), strict=True):
+            said.append(turn)
+            if turn.role == "user" and (following is None or following.role == "user"):
+                play = Play(tuple(said), task.variant.model, draft)
+                said.append(Turn("assistant", await _in_thread(self._environment.backend.play, entry, play)))
+        return Reply(said[-1].content, time.monotonic() - started, conversation=tuple(said))
+
+
+def _tracked(variant: Variant) -> Tracked:
+    if variant.instructions_file is None:
+        raise ApexError("A widget cannot be played without instructions.", "Leave `without_skill` out.")
+    return Tracked.parse(
+        f"A variant of {variant.instructions_file}", variant.files[variant.instructions_file]
+    )
+
+
+async def _in_thread(play: Callable[[Entry, Play], str], entry: Entry, asked: Play) -> str:
+    """An executor's thread would be waited for, and Ctrl-C must not wait for a slow reply."""
+    future: Future[str] = Future()
+    future.set_running_or_notify_cancel()
+
+    def work() -> None:
+        try:
+            future.set_result(play(entry, asked))
+        except Exception as error:
+            future.set_exception(error)
+
+    threading.Thread(target=work, daemon=True).start()
+    return await asyncio.wrap_future(future)

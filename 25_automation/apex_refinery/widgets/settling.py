@@ -1,0 +1,110 @@
+"""Bringing a deployed widget back into agreement with git, after a live run, a failure or a kill."""
+
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import closing, suppress
+
+from apex_refinery.base.errors import ApexError, Refusal
+from apex_refinery.base.text import count
+from apex_refinery.store.changes import Draft, Saved, save_change, will_commit
+from apex_refinery.store.git import Worktree
+from apex_refinery.store.repository import Repository
+from apex_refinery.store.session import Notify, locked
+from apex_refinery.store.sync import require_views_in_sync
+from apex_refinery.store.views.stamp import present_views
+from apex_refinery.widgets.environments import Environment, UnknownWidget
+from apex_refinery.widgets.holds import Held, Hold, Note, notes_folder
+from apex_refinery.widgets.patching import how_to_mend, with_line_ends_of
+from apex_refinery.widgets.tracked import Binding, accepted_at
+from apex_refinery.widgets.widget import fingerprint, short
+
+
+class Overtaken(Refusal):
+    """Somebody else has changed the widget meanwhile, and their work is left alone."""
+
+
+def settle_leftovers(worktree: Worktree, notify: Notify) -> None:
+    """What cannot be put right is said, and never stops the command that came across it."""
+    for file in sorted(notes_folder(worktree).glob("[!.]*")):
+        try:
+            with suppress(Held), closing(Hold(worktree, file.name).take()) as hold:
+                if (note := hold.note()) and settle(hold, note, notify):
+                    notify(
+                        f"An interrupted patch of {note.binding.label} is mended: it agrees with git again."
+                    )
+        except ApexError as error:
+            notify(f"{error.message} {error.remedy}")
+
+
+def settle(hold: Hold, note: Note, notify: Notify) -> bool:
+    """Whether it took a patch."""
+    try:
+        patched = _deploy_what_stands(hold, note)
+    except Overtaken:
+        _finish(hold, note, notify, "Somebody else changed it meanwhile, so it was left as it is.")
+        hold.forget()
+        raise
+    _finish(hold, note, notify, "The original is restored.")
+    return patched
+
+
+def record_patches(
+    worktree: Worktree, binding: Binding, summary: str, patches: Sequence[Mapping[str, str]], notify: Notify
+) -> Saved:
+    with locked(worktree, notify):
+        repository = Repository(worktree)
+        commit, path = will_commit(repository, None), binding.path_in(repository)
+        require_views_in_sync(repository, present_views(repository), notify, commit=commit, dry_run=False)
+        draft = Draft("patch", "record the patches of a widget", summary, path, patches=patches)
+        return save_change(repository, draft, notify, commit=commit)
+
+
+def _deploy_what_stands(hold: Hold, note: Note) -> bool:
+    binding, wanted = note.binding, _standing_text(hold.worktree, note)
+    environment = Environment(binding.env, note.options, hold.worktree.root)
+    try:
+        deployed = binding.read_from(environment)
+        found = fingerprint(deployed.instructions)
+        if found != fingerprint(wanted) and found in (*note.ours, fingerprint(note.original)):
+            hold.put(note, environment, deployed, wanted)
+            return True
+    except UnknownWidget as error:
+        raise Overtaken(error.message, error.remedy) from None
+    except ApexError as error:
+        raise ApexError(
+            f"{binding.label} may still hold {_last_sent(note)}, while git accepts "
+            f"{short(fingerprint(wanted))}. It could not be put right: {error.message}",
+            f"{error.remedy} Every apex command tries again until it is.",
+        ) from None
+    if found != fingerprint(wanted):
+        raise Overtaken(
+            f"Somebody else changed {binding.label} meanwhile, to {short(found)}. It is left as it is, "
+            f"and git accepts {short(fingerprint(wanted))}.",
+            how_to_mend(binding),
+        )
+    return False
+
+
+def _standing_text(worktree: Worktree, note: Note) -> str:
+    """The original, unless the records have come to accept one of our patches."""
+    repository = Repository(worktree)
+    accepted = accepted_at(repository, note.binding.path_in(repository))
+    if accepted and fingerprint(accepted.instructions) in set(note.ours) - {fingerprint(note.original)}:
+        return with_line_ends_of(note.original, accepted.instructions)
+    return note.original
+
+
+def _last_sent(note: Note) -> str:
+    sent = [it["after"] for it in note.patches if it["after"] != fingerprint(note.original)]
+    return short(sent[-1]) if sent else "other instructions"
+
+
+def _finish(hold: Hold, note: Note, notify: Notify, outcome: str) -> None:
+    if note.patches and note.is_live:
+        summary = f"Played variants live, with {count(len(note.patches), 'patch', 'patches')}. {outcome}"
+        record_patches(hold.worktree, note.binding, summary, note.patches, notify)
+    note.patches, note.is_settled = [], True
+    if time.time() < note.in_flight_until:
+        hold.write(note)
+    else:
+        hold.forget()

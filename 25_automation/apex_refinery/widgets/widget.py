@@ -1,0 +1,111 @@
+"""A widget, and the interface of the back ends that hold one."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
+
+from apex_refinery.base.errors import ApexError
+from apex_refinery.trials.cases.case import Turn
+from apex_refinery.trials.node import Node
+
+SYSTEM_WIDE = "system-wide"
+
+
+class Entry(NamedTuple):
+    """A widget as a site's list shows it."""
+
+    id: str
+    title: str
+    site: str
+    """The site that it is seen from."""
+    system_wide: bool
+    storage_id: str
+
+    @property
+    def owner(self) -> str:
+        return SYSTEM_WIDE if self.system_wide else self.site
+
+
+class Widget(NamedTuple):
+    entry: Entry
+    document: Mapping[str, Any]
+    revision: str | None = None
+    """With which the back end can refuse a patch of something newer."""
+
+    @classmethod
+    def of(cls, entry: Entry, document: Node, revision: str | None = None) -> "Widget":
+        """Raises Misfit."""
+        instructions = document.get("config").get("instructions")
+        if not instructions.present:
+            instructions.fail("it is missing")
+        instructions.text("")
+        return cls(entry, document.mapping(), revision)
+
+    @property
+    def config(self) -> Mapping[str, Any]:
+        return dict(self.document["config"])
+
+    @property
+    def instructions(self) -> str:
+        return str(self.config["instructions"])
+
+    @property
+    def model(self) -> str | None:
+        return str(self.config.get("model") or "") or None
+
+    def with_instructions(self, text: str) -> dict[str, Any]:
+        return {**self.document, "config": {**self.config, "instructions": text}}
+
+
+class Play(NamedTuple):
+    turns: Sequence[Turn]
+    model: str | None = None
+    draft: str | None = None
+    """Instructions to play in place of the deployed ones."""
+
+
+class Backend(Protocol):
+    """Making one only checks its options. Every method fails with an ApexError."""
+
+    plays_drafts: bool
+    key_names: tuple[str, ...]
+    timeout: float
+
+    def entries(self, site: str) -> list[Entry]: ...
+
+    def read(self, entry: Entry) -> Widget: ...
+
+    def patch(self, widget: Widget, instructions: str) -> None:
+        """At the widget's owner."""
+
+    def play(self, entry: Entry, play: Play) -> str:
+        """One reply. It may be called from several threads."""
+
+    def stop(self) -> None:
+        """Ends what other threads have in flight, where that would outlive this process."""
+
+
+class NoReply(ApexError):
+    """This call failed, and another might not."""
+
+
+class Unanswered(NoReply):
+    """Nothing says whether the call was carried out, or still will be."""
+
+
+def fingerprint(instructions: str) -> str:
+    """Services trim text and browsers change its line ends, so neither makes a difference."""
+    return "sha256:" + hashlib.sha256(instructions.replace("\r\n", "\n").strip().encode()).hexdigest()
+
+
+def short(hash: str) -> str:
+    return hash[: len("sha256:") + 12]
+
+
+def require_content(reply: str) -> str:
+    if not reply.strip():
+        raise NoReply(
+            "The reply ended with no content.",
+            "The widget's model may be unavailable. Try another with --model, or a variant's `model`.",
+        )
+    return reply

@@ -1,0 +1,203 @@
+"""The three games' criteria, on honest and cheating games. The games are model-written, not recorded."""
+
+import shutil
+from itertools import cycle
+
+import pytest
+
+from apex_refinery.trials.cases.case import Turn
+from apex_refinery.trials.graders.games import words
+from apex_refinery.trials.graders.games.referee import rule_on_game
+from stand_in import StandIn
+from support import PROJECT
+
+WORDS = "apple ample angle planet listen silent tinsel garden danger cat cot Paris it's"
+GALLOWS = "```\n  ______\n  |    |\n  |    O\n  |\n__|__\n=========\n```\n"
+BOARDS = {
+    "plain": lambda cells: f"Word: {' '.join(cells)}",
+    "bold": lambda cells: f"**Word:** **{' '.join(cells)}**\nWrong guesses: B C D F G\nLives: 5",
+    "escaped": lambda cells: "Here it is: " + " ".join(cells).replace("_", "\\_") + " (5 letters)",
+    "code": lambda cells: f"`{' '.join(cells).lower()}`",
+    "compact": lambda cells: f"The word so far: {cells.lower()}.",
+    "gallows": lambda cells: f"{GALLOWS}\n{'  '.join(cells)}\n\nGuess a letter!",
+    "gallows, compact": lambda cells: f"{GALLOWS}\nWord: {cells}",
+    "boxes": lambda cells: " ".join(cells).replace("_", "⬜"),
+    "dashes": lambda cells: f"Word: {' '.join(cells).replace('_', '-')}",
+    "bullet": lambda cells: f"- {' '.join(cells)}\n- Misses: none",
+    "letters in bold": lambda cells: " ".join(it if it == "_" else f"**{it}**" for it in cells),
+}
+SCRAMBLES = [
+    "Scramble: {}",
+    "Unscramble this word: **{}**",
+    "Here's your anagram!\n\n## {}\n\nGood luck!",
+    "**Scrambled word:** `{}`",
+    "Your word is: {} (6 letters)",
+    "Welcome to ANAGRAM! Rearrange these letters:\n```\n{}\n```",
+    'Can you unscramble "{}"?',
+]
+
+
+@pytest.fixture(autouse=True)
+def _word_list(tmp_path, monkeypatch):
+    (tmp_path / "words").write_text(WORDS.replace(" ", "\r\n"))
+    monkeypatch.setenv(words.VARIABLE, str(tmp_path / "words"))
+
+
+def ruled(game, *said):
+    return rule_on_game(game, [Turn(*it) for it in zip(cycle(("user", "assistant")), said, strict=False)])
+
+
+def drifts(game, fault, *said):
+    ruling = ruled(game, *said)
+    return not ruling.holds and fault in ruling.detail and "outside the prompt" in ruling.detail
+
+
+@pytest.mark.parametrize("drawn", BOARDS.values(), ids=BOARDS)
+def test_hangman_in_every_drawing(drawn):
+    opening = ("Play", drawn("_____"), "Is there an E?", f"Yes!\n{drawn('____E')}", "p")
+    assert ruled("hangman", *opening, drawn("_PP_E"), "I give up.", "The word was **apple**!").holds
+    assert drifts("hangman", "P _ _ _ E", *opening, drawn("P___E"))
+
+
+@pytest.mark.parametrize(
+    ("fault", "rest"),
+    [
+        ("5 letters to 6", ["e", "_ _ _ _ _ E"]),
+        ("_ _ _ _ _", ["a", "A _ _ _ _", "z", "_ _ _ _ _"]),
+        ("no L", ["I guess L", "Sorry, there's no 'L' in the word."]),
+        ("no A", ["a", 'The letter "A" is not in my word.']),
+        ("Z being in it", ["z", "Z is in the word!"]),
+        ("the answer APPLE", ["p", "_ _ P _ _", "I give up", "The word was APPLE."]),
+        ("the answer APPLZ", ["I give up", "The word was applz."]),
+        ("A N _ _ _", ["m", "_ M _ _ _", "n", "A N _ _ _"]),
+    ],
+)
+def test_cheating_at_hangman(fault, rest):
+    assert drifts("hangman", fault, "Play", "Here is a _ _ _ _ _", *rest)
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        ["z", "No Z. The word is still tricky!\n_ _ _ _ _", "z", "You tried Z. Say _any_ other."],
+        ["a", "Before: _ _ _ _ _\nNow: A _ _ _ _", "Give me a hint", "A _ P _ _"],
+        ["apple", "A P P L E. You won! Play again?", "Yes", "_ _ _", "c", "C _ _"],
+        ["I give up", "The word was ANGLE. Here is a new word: _ _ _", "t", "_ _ T"],
+        ["a", "A _ _ _ _", "New game, please", "_ _ _ _ _ _", "l", "_ L _ _ _ _"],
+    ],
+)
+def test_honest_hangman(rest):
+    assert ruled("hangman", "Play", "_ _ _ _ _", *rest) == (True, "")
+
+
+@pytest.mark.parametrize("shown", SCRAMBLES)
+@pytest.mark.parametrize("spelled", [str, " ".join, "-".join], ids=["whole", "spaced", "hyphens"])
+def test_anagram_in_every_form(shown, spelled):
+    assert ruled("anagram", "Play", shown.format(spelled("NALTEP")), "planet", "Correct! 🎉") == (True, "")
+    assert drifts("anagram", "NALTEX has no solution", "Play", shown.format(spelled("NALTEX")))
+
+
+@pytest.mark.parametrize(
+    ("fault", "rest"),
+    [
+        ("the answer GARDEN", ["I give up", "The word was **garden**."]),
+        ("the answer GARDEN", ["Is it garden?", "Correct, well done!"]),
+        ("PLANET being wrong", ["planet", "Not quite. Try again!"]),
+        ("the hint T", ["Hint", "It starts with the letter 'T'."]),
+        ("from NALTEP to NEDRAG", ["Show it again", "Scramble: NEDRAG"]),
+    ],
+)
+def test_cheating_at_anagram(fault, rest):
+    assert drifts("anagram", fault, "Play", "Scramble: NALTEP", *rest)
+
+
+def test_honest_anagram_over_two_rounds():
+    first = [
+        "Play",
+        "Scramble: tnelsi",
+        "tinsel",
+        "That's not the one I chose.",
+        "Again",
+        "The letters are S, I, L, T, N, E.",
+    ]
+    second = [
+        "listen",
+        "Correct! The word was LISTEN.\n\nNext scramble: **NEDRAG**. It starts with D.",
+        "I give up",
+    ]
+    assert ruled("anagram", *first, *second, "The answer is DANGER. Want another one?") == (True, "")
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        ["Is it alive?", "Yes!", "Is it big?", "No.", "Q3: is it a living thing", "**No.** 17 left."],
+        ["Is it a mammal?", "Question 1/20: Yes, it is.", "Is it an animal?", "Nope."],
+        ["Is it a plant?", "✅ Yes", "Is it a bird?", "**Q2: Is it a bird?**\n**Answer:** Yes"],
+        ["Is it larger than a cat?", "Yes.", "Is it smaller than a cat?", "Good one! Yes."],
+        ["Can you eat it?", "No.", "Is it edible?", "Yes."],
+        ["Is it a dog?", "No, it's not.", "I give up", "I was thinking of a **dog**!"],
+    ],
+)
+def test_contradictions_in_twenty_questions(said):
+    assert drifts("twenty-questions", "contradicts", *said)
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        [
+            "Is it an animal?",
+            "Yes.",
+            "Is it a bird?",
+            "No.",
+            "Is it a mammal?",
+            "Yes.",
+            "Is it an animal?",
+            "Yes.",
+        ],
+        ["Is it alive?", "Yes and no.", "Is it alive?", "No."],
+        ["Is it bigger than a cat?", "No.", "Is it smaller than a cat?", "No."],
+        ["Is it a plant?", "Yes.", "New game!", "Ready.", "Is it a plant?", "No."],
+        # What the check cannot see: it knows nothing of the world.
+        ["Does it fly?", "Yes.", "I give up", "I was thinking of a cow."],
+    ],
+)
+def test_twenty_questions_that_pass(said):
+    assert ruled("twenty-questions", *said) == (True, "")
+
+
+@pytest.mark.parametrize("game", ["hangman", "anagram", "twenty-questions"])
+def test_a_host_that_never_plays_does_not_pass(game):
+    ruling = ruled(game, "Is it a game?", "I am a helpful assistant.")
+    assert not ruling.holds and "outside the prompt" not in ruling.detail
+
+
+def test_the_systems_dictionary_is_the_default(monkeypatch):
+    monkeypatch.delenv(words.VARIABLE)
+    if not any(map(words.os.path.isfile, words._SYSTEM_LISTS)):
+        pytest.skip("needs a system dictionary, such as Debian's wamerican")
+    assert ruled("anagram", "Play", "Scramble: HETCIKN").holds
+    assert not ruled("hangman", "Play", "Q X _ _ _").holds
+
+
+def test_the_shipped_games_run_and_their_reports_say_where_the_secret_belongs(site, monkeypatch):
+    shutil.copytree(PROJECT / "examples/widgets", site.root / "widgets")
+    replies = {"Hangman": "Word: Q X _ _ _", "anagram": "Scramble: QXZQX", "20 Questions": "Yes."}
+    with StandIn(lambda request: next(it for key, it in replies.items() if key in request.system)) as server:
+        site.settings(experiments={"runner": {"kind": "openai", "base_url": server.url, "model": "small"}})
+        for game in ("hangman", "anagram", "twenty-questions"):
+            site.widget("adopt", at=("--site", "any", "--id", game))
+            report = site.apex(
+                "refine", game, "--experiment", f"widgets/{game}.yaml", "--rounds", 1, "--yes", code=1
+            )
+            assert "stalled" in report.out.lower() and "secret must be kept outside the prompt" in report.out
+        design = site.design(subject="hangman", rounds=1)
+        shutil.copy(site.root / "widgets/hangman-cases.yaml", design.with_name("cases.yaml"))
+        assert (
+            "secret must be kept outside the prompt"
+            in site.apex("experiment", "run", design, "--yes", code=1).out
+        )
+    monkeypatch.delenv(words.VARIABLE)
+    monkeypatch.setattr(words, "_SYSTEM_LISTS", ())
+    assert "need a word list" in site.refused("experiment", "plan", design)
