@@ -76,3 +76,9 @@ def test_keys_are_shown_by_name_only(repo, monkeypatch):
         monkeypatch.setenv(name, FAKE_TOKEN)
     said = repo.apex("doctor").out
     assert "set: TEAM_KEY, OPENAI_API_KEY" in said and FAKE_TOKEN not in said
+
+
+def test_the_key_of_a_runner_for_agents_is_looked_for(repo, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", FAKE_TOKEN)
+    repo.append("apex.yaml", "agents: {runners: {own: {kind: command, secret_env: [TEAM_KEY]}}}\n")
+    assert "TEAM_KEY, which is unset" in report(repo)["runner keys"]

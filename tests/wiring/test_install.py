@@ -1,6 +1,7 @@
 import json
 import stat
 import tomllib
+from pathlib import Path
 
 import pytest
 
@@ -174,3 +175,46 @@ def test_it_needs_something_governed(plain, home):
     assert "apex init" in plain.refused("install", "pi")
     assert "apex init" in plain.refused("install", "pi", "--user")
     assert "--user" in apex_in(home.root, "install", "pi").err and home.snapshot() == {}
+
+
+@posix_only
+@pytest.mark.parametrize("locked", [".codex/config.toml", ".codex/rules"])
+def test_what_is_read_only_stops_it_before_anything_is_written(repo, locked):
+    repo.write(".codex/config.toml", 'model = "mine"\n')
+    repo.write(".codex/rules/mine.rules", "")
+    (repo.root / locked).chmod(0o555)
+    before = repo.snapshot()
+    assert f"{locked} is read-only" in repo.refused("install", "codex")
+    assert repo.snapshot() == before
+
+
+@posix_only
+def test_settings_keep_their_hard_link(repo, home):
+    home.write("dotfiles/claude.json", '{"theme": "dark"}')
+    (home.root / ".claude.json").hardlink_to(home.root / "dotfiles/claude.json")
+    repo.apex("install", "claude-code", "--user")
+    assert list(loaded(home, "dotfiles/claude.json")) == ["theme", "mcpServers"]
+
+
+@posix_only
+def test_private_settings_are_never_readable_on_the_way(repo, home, monkeypatch):
+    home.write(".claude.json", '{"primaryApiKey": "dummy"}')
+    (home.root / ".claude.json").chmod(0o600)
+    modes, chmod = {}, Path.chmod
+
+    def watched(path, mode):
+        modes[path.parent] = stat.S_IMODE(path.stat().st_mode)
+        chmod(path, mode)
+
+    monkeypatch.setattr(Path, "chmod", watched)
+    repo.apex("install", "claude-code", "--user")
+    assert modes[home.root] == 0o600
+
+
+def test_codex_passes_on_the_keys_that_the_runners_name(repo):
+    repo.apex("install", "codex")
+    repo.append("apex.yaml", "agents: {runners: {own: {kind: openai, model: m, api_key_env: TEAM_KEY}}}\n")
+    repo.apex("install", "codex")
+    assert '"TEAM_KEY"]' in repo.read(".codex/config.toml")
+    repo.apex("install", "codex", "--undo")
+    assert not (repo.root / ".codex").exists()

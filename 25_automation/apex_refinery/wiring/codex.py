@@ -12,8 +12,6 @@ _SKILLS = layout.CODEX_SKILLS.removeprefix(".codex/")
 _SERVER = MCP_SERVER | {
     # No tool decides anything for a person, and a headless run could call none without this.
     "default_tools_approval_mode": "approve",
-    # Codex hands a server only the variables that it names: here the link's place and the runners' keys.
-    "env_vars": ["XDG_STATE_HOME", *RUNNER_KEYS],
 }
 
 
@@ -38,9 +36,10 @@ def _wiring(content: Content, for_user: bool) -> Wiring:
     skills = {f"skills/{name}": page.text for name, page in content.skills.items()}
     skills |= {f"commands/{name}": _command_as_skill(name, page) for name, page in content.commands.items()}
     files = {f"{_SKILLS}/{folder}/SKILL.md": text for folder, text in skills.items()}
-    return Wiring(
-        files | {"rules/apex.rules": _rules()}, [Entry("config.toml", ("mcp_servers", "apex"), _SERVER)]
-    )
+    # Codex hands a server only the variables that it names: here the link's place and the runners' keys.
+    variables = list(dict.fromkeys(["XDG_STATE_HOME", *RUNNER_KEYS, *content.keys]))
+    server = Entry("config.toml", ("mcp_servers", "apex"), _SERVER | {"env_vars": variables})
+    return Wiring(files | {"rules/apex.rules": _rules()}, [server])
 
 
 AGENT = Agent(

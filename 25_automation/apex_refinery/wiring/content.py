@@ -12,6 +12,7 @@ from apex_refinery.store.git import Worktree
 from apex_refinery.store.repository import Repository
 from apex_refinery.store.schemas import unusable_file
 from apex_refinery.store.views.registries import command_name
+from apex_refinery.wiring.runner_keys import named_keys
 
 
 class Page(NamedTuple):
@@ -24,6 +25,8 @@ class Content(NamedTuple):
     commands: dict[str, Page]
     """By what follows `/apex:`."""
     skills: dict[str, Page]
+    keys: tuple[str, ...] = ()
+    """The variables that the checkout's runners read."""
 
 
 def content_of(checkout: Path | None) -> Content:
@@ -32,7 +35,8 @@ def content_of(checkout: Path | None) -> Content:
     if checkout:
         folders.append(checkout / Repository(Worktree.containing(checkout)).at(layout.SLASH_COMMANDS))
     skills = sorted((layout.assets() / layout.OWN_SKILLS).glob("*/SKILL.md"))
-    return Content(_commands(folders), {file.parent.name: _page(file) for file in skills})
+    pages = {file.parent.name: _page(file) for file in skills}
+    return Content(_commands(folders), pages, named_keys(checkout))
 
 
 def _commands(folders: Iterable[Path]) -> dict[str, Page]:

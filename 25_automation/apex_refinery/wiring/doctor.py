@@ -1,7 +1,6 @@
 """`apex doctor`: what is installed, what is missing, and how to fix it. It only reads."""
 
 import os
-import re
 import shutil
 import sysconfig
 from collections.abc import Iterator
@@ -15,6 +14,7 @@ from apex_refinery.trials.sandbox.policy import probe
 from apex_refinery.wiring.agent_health import examine_agent
 from apex_refinery.wiring.diagnosis import Diagnosis
 from apex_refinery.wiring.pieces import RUNNER_KEYS
+from apex_refinery.wiring.runner_keys import named_keys
 from apex_refinery.wiring.sites import AGENTS
 
 
@@ -84,19 +84,10 @@ def _ssh_keygen() -> Diagnosis:
 
 
 def _keys(checkout: str | None) -> Diagnosis:
-    experiments = Repository(Worktree.containing(Path(checkout))).settings.experiments if checkout else {}
-    named = list(_key_names(experiments))
+    named = named_keys(Path(checkout) if checkout else None)
     for name in (it for it in named if not os.environ.get(it)):
         return Diagnosis("runner keys", "missing", f"apex.yaml names {name}, which is unset", f"Set {name}.")
     if names := [name for name in dict.fromkeys([*named, *RUNNER_KEYS]) if os.environ.get(name)]:
         return Diagnosis("runner keys", "ok", f"set: {', '.join(names)}")
     remedy = f"For a hosted model, set one of {', '.join(RUNNER_KEYS)}. A local one needs none."
     return Diagnosis("runner keys", "missing", "none of the usual ones is set", remedy)
-
-
-def _key_names(settings: object) -> Iterator[str]:
-    for key, value in settings.items() if isinstance(settings, dict) else ():
-        # Anything but a plain name may be a key that was pasted there.
-        if key in ("api_key_env", "token_env") and re.fullmatch(r"[A-Z_][A-Z0-9_]*", str(value)):
-            yield value
-        yield from _key_names(value)

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import stat
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -40,6 +41,7 @@ def install(folder: Path, agent: str, options: InstallOptions, notify: Notify) -
     checkout = None if options.undo else _checkout(folder)
     plan = plan_for(site, checkout) if checkout else reconcile(site, Wiring({}, []))
     linked = _plan_link(site, checkout, plan, notify) if options.user else link.linked_root()
+    _require_writable(plan)
     if not options.dry_run:
         _apply(site, plan)
     if checkout:
@@ -81,6 +83,18 @@ def _plan_link(site: Site, checkout: Path | None, plan: Plan, notify: Notify) ->
     return after
 
 
+def _require_writable(plan: Plan) -> None:
+    """Replacing a file would get round its lock, and a locked folder would stop the work half done."""
+    for real in (Path(os.path.realpath(path)) for path in plan.writes):
+        folder = next(it for it in real.parents if it.exists())
+        for place in (real, folder) if real.exists() else (folder,):
+            # The superuser passes os.access anywhere.
+            if not (os.access(place, os.W_OK) and place.stat().st_mode & (stat.S_IWUSR | stat.S_IWGRP)):
+                raise ApexError(
+                    f"{place} is read-only. Nothing was changed.", "Make it writable, then rerun."
+                )
+
+
 def _apply(site: Site, plan: Plan) -> None:
     # An agent may later keep a key in its settings in the home.
     new_mode = None if site.project else 0o600
@@ -90,10 +104,23 @@ def _apply(site: Site, plan: Plan) -> None:
         if data is None:
             real.unlink()
             _remove_emptied_folders(path, site.project or Path.home())
+        elif real.exists():
+            _replace(real, data)
         else:
-            write_atomically(
-                real, data, durable=True, mode=real.stat().st_mode if real.exists() else new_mode
-            )
+            write_atomically(real, data, durable=True, mode=new_mode)
+
+
+def _replace(path: Path, data: bytes) -> None:
+    found = path.stat()
+    if found.st_nlink > 1:  # A new file would leave its other names with the old content.
+        path.write_bytes(data)
+        return
+    # The settings may hold keys, and the new file gets its mode only once it is written.
+    usual = os.umask(0o077)
+    try:
+        write_atomically(path, data, durable=True, mode=found.st_mode)
+    finally:
+        os.umask(usual)
 
 
 def _remove_emptied_folders(path: Path, top: Path) -> None:
