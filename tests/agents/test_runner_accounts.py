@@ -6,7 +6,7 @@ import json
 import pytest
 
 from agents.agent_lab import KEY, KINDS, case
-from agents.scripted_model import ApiError, Shell, UsageLimit
+from agents.scripted_model import ApiError, Call, Shell, UsageLimit
 
 each_agent = pytest.mark.parametrize("kind", KINDS)
 _CLAIMS = json.dumps({"https://api.openai.com/auth": {"chatgpt_account_id": "account-7"}})
@@ -59,3 +59,30 @@ def test_an_error_that_the_agent_gets_over_is_none(agent_lab, model, kind):
     result = agent_lab.run(agent_lab.runner(kind, retries=1), [case()])
 
     assert agent_lab.counts(result) == {"A": (1, 0, 0), "B": (1, 0, 0)} and len(model.requests) == 3
+
+
+@pytest.mark.parametrize("in_background", [False, True])
+def test_an_api_error_in_a_subagent_is_no_failed_case(agent_lab, model, in_background):
+    task = {"description": "Help", "prompt": "Help.", "run_in_background": in_background}
+
+    def answer(request):
+        if "Describe the change." not in request.text:
+            return ApiError(529, "Overloaded")
+        return "I could not." if request.step else Call("Agent", task)
+
+    model.answer = answer
+
+    result = agent_lab.run(agent_lab.runner("claude-code"), [case()])
+
+    assert agent_lab.counts(result) == {"A": (0, 0, 1), "B": (0, 0, 1)}
+    assert all("Overloaded" in trial["error"] for trial in agent_lab.trials)
+
+
+def test_an_api_error_in_a_subagent_of_codex_is_no_failed_case(agent_lab, model):
+    spawn = Call("spawn_agent", {"message": "Help.", "task_name": "help", "fork_turns": "none"})
+    steps = [spawn, Call("wait_agent", {"timeout_ms": 10_000}), "I could not."]
+    model.answer = lambda it: ApiError(400) if "x-openai-subagent" in it.headers else steps[min(it.step, 2)]
+
+    result = agent_lab.run(agent_lab.runner("codex"), [case()])
+
+    assert agent_lab.counts(result) == {"A": (0, 0, 1), "B": (0, 0, 1)}

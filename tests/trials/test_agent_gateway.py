@@ -1,9 +1,12 @@
 import asyncio
+import gzip
+import json
 
 import aiohttp
 import pytest
 
 from apex_refinery.trials.runners.agents.gateway import Gateway
+from apex_refinery.trials.runners.agents.hosted_tools import reaches_the_web
 from apex_refinery.trials.runners.agents.login import Login
 from stand_in import Raw, StandIn
 
@@ -11,7 +14,7 @@ SECRET = "the-operators-own-secret"
 BODY = {"messages": [{"role": "user", "content": "Hi"}]}
 
 
-def call(gateway, *paths, key=None):
+def call(gateway, *paths, key=None, body=BODY):
     """The status and text of each call, made as an agent would."""
 
     async def calls():
@@ -22,7 +25,7 @@ def call(gateway, *paths, key=None):
                     f"http://127.0.0.1:{address.port}{path}",
                     {"x-api-key": key or gateway.stand_in},
                 )
-                async with session.post(url, json=BODY, headers=headers) as answer:
+                async with session.post(url, json=body, headers=headers) as answer:
                     answers.append((answer.status, await answer.text()))
         return answers
 
@@ -95,3 +98,31 @@ def test_a_server_that_is_gone_halts_the_run():
         gateway = gateway_to(server)
     assert call(gateway, "/v1/messages")[0][0] == 502
     assert gateway.refused.halt.message.startswith("Cannot reach")
+
+
+def saying(block):
+    return {"messages": [*BODY["messages"], {"role": "user", "content": [block]}, *BODY["messages"]]}
+
+
+@pytest.mark.parametrize(
+    "more",
+    [
+        {"tools": [{"type": "web_fetch_20250910", "name": "web_fetch"}]},
+        {"mcp_servers": [{"name": "other"}]},
+        {"input": [{"type": "additional_tools", "tools": [{"type": "web_search"}]}]},
+        saying({"type": "image", "source": {"type": "url", "url": "http://127.0.0.1:1/a.png"}}),
+    ],
+)
+def test_the_server_reaches_the_web_only_for_a_live_trial(more):
+    with StandIn(lambda _: Raw(200, "{}")) as server:
+        [(status, text)] = call(gateway_to(server), "/v1/messages", body=BODY | more)
+        assert (status, server.requests) == (400, []) and "Only live side effects" in text
+        live = Gateway(Login(server.url.removesuffix("/v1")), is_live=True)
+        assert call(live, "/v1/messages", body=BODY | more)[0][0] == 200
+
+
+def test_an_agents_own_tools_and_images_are_not_hosted_ones():
+    own = saying({"type": "tool_use", "name": "WebFetch", "input": {"url": "http://127.0.0.1:1"}})
+    own |= {"tools": [{"name": "mcp__a__b"}], "input": [{"image_url": "data:image/png;base64,"}]}
+    assert not reaches_the_web(gzip.compress(json.dumps(own).encode()), "gzip")
+    assert reaches_the_web(b"packed in another way", "zstd")

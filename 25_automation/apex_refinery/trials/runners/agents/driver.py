@@ -159,6 +159,8 @@ def _reply(
         raise InfrastructureError("a call of the model was refused", usage)
     if account.error and not gateway.is_out_of_turns:
         raise InfrastructureError(f"the agent failed: {account.error}", usage)
+    for failure in gateway.failed_threads.values():
+        raise InfrastructureError(f"a subagent's call of the model failed: {failure}", usage)
     if truncated and not settings.grades_truncated:
         raise InfrastructureError(_CUT_OFF, usage)
     calls = tuple(action.call for action in account.actions)

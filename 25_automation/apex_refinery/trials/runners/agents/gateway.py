@@ -38,6 +38,8 @@ class Gateway:
         self.turns, self.is_out_of_turns = 0, False
         # About the latest call, or the one that was final.
         self.refused: Refused | None = None
+        # Why the latest call of a thread failed. Codex goes on without a failed subagent, and says nothing.
+        self.failed_threads: dict[str, str] = {}
 
     @asynccontextmanager
     async def serving(self, on_socket_file: bool) -> AsyncIterator[Address]:
@@ -72,6 +74,7 @@ class Gateway:
             self.refused = Refused(Halt(f"Cannot reach {self._login.url}: {error.os_error}.", remedy), False)
         except (aiohttp.ClientError, TimeoutError):
             self.refused = None
+        self._note_outcome(request, "the connection failed")
         return _error(502, "The connection to the model's server failed.")
 
     async def _forward(self, request: web.BaseRequest) -> web.StreamResponse:
@@ -86,10 +89,17 @@ class Gateway:
         )
         async with call as answer:
             if answer.status != 200:
+                self._note_outcome(request, f"HTTP {answer.status}")
                 return await self._failure(answer)
+            self._note_outcome(request, None)
             self.turns += request.path in _TURNS
             self.refused = self.refused if self.refused and self.refused.is_final else None
             return await _streamed(answer, request)
+
+    def _note_outcome(self, request: web.BaseRequest, failure: str | None) -> None:
+        if "x-openai-subagent" in request.headers:
+            self.failed_threads.pop(thread := request.headers.get("thread-id", ""), None)
+            self.failed_threads |= {thread: failure} if failure else {}
 
     def _may_pass(self, body: bytes, encoding: str) -> bool:
         is_sealed = encoding == "zstd" and self._login.takes_zstd
