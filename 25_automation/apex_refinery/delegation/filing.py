@@ -1,20 +1,26 @@
 """Cases, plans and promotions for an agent: the usual operations, less what only a person may ask."""
 
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from apex_refinery.base.errors import Refusal
-from apex_refinery.checks.inspection import inspecting
-from apex_refinery.delegation.provenance import require_committed_settings, require_inside
+from apex_refinery.checks.inspection import Inspection, inspecting
+from apex_refinery.delegation.provenance import require_committed_settings, require_inside, uncommitted
+from apex_refinery.delegation.sharing import require_shared_cases
 from apex_refinery.experiments import cases
 from apex_refinery.promotion import promoting
 from apex_refinery.proposals import plan as plans
+from apex_refinery.proposals.targets import resolve_skill
+from apex_refinery.store import layout
 from apex_refinery.store.session import Notify
 from apex_refinery.subjects.loose import skill_file_in
 
-_INSTRUCTION_FILES = ("agents", "claude", "apex_protocol")
+_INSTRUCTION_FILES = re.compile(r"(?:agents?|claude|gemini|qwen|apex_protocol|)\..*|.*\.playbook\.md")
+# The numbered folders are Apex's own, from which a context packet is compiled.
+_INSTRUCTION_FOLDERS = re.compile(r"\..*|\d\d_.*|(?:slash_)?commands|agents|skills|prompts|rules")
 
 
 def add_case(
@@ -32,19 +38,40 @@ def add_case(
     return cases.add_case(folder, skill, fields, filing, notify)
 
 
+def list_cases(folder: Path, skill: str, notify: Notify) -> cases.CaseList:
+    """A prompt may come from any file that a case names."""
+    with inspecting(folder, notify) as inspection:
+        require_shared_cases(inspection, resolve_skill(inspection, skill, folder))
+    return cases.list_cases(folder, skill, notify)
+
+
 def promote(
     folder: Path, proposal: str, options: promoting.PromoteOptions, notify: Notify
 ) -> promoting.Promoted:
     with inspecting(folder, notify) as inspection:
         require_committed_settings(inspection)  # It names the approvers, and the tests that are run.
+        _require_committed_decisions(inspection)
     return promoting.promote(folder, proposal, options._replace(needs_person=True), notify)
+
+
+def _require_committed_decisions(inspection: Inspection) -> None:
+    """An agent that can write files could write an approval, or delete a rejection."""
+    repository = inspection.repository
+    folders = (repository.catalog[kind].folder for kind in ("approval", "change"))
+    places = [repository.root / it for it in (repository.at(layout.CATALOG), *folders)]
+    changed = uncommitted(repository.worktree, places, ignored=True)
+    for path in (it for it in changed if it.endswith((".yaml", ".yml", ".json"))):
+        raise Refusal(
+            f"{path} is not committed, and only a committed decision is taken for a person's.",
+            "Ask the user to review and commit it, or to run `apex promote`.",
+        )
 
 
 def plan(folder: Path, given: Mapping[str, Any], options: plans.PlanOptions) -> plans.Plan:
     if options.output_path is not None:
-        _require_plain_document(
-            folder.resolve(), Path(os.path.realpath(folder / options.output_path.expanduser()))
-        )
+        output = Path(os.path.realpath(folder / os.path.expanduser(options.output_path)))
+        _require_plain_document(folder.resolve(), output)
+        options = options._replace(output_path=output)
     return plans.plan(folder, given, options)
 
 
@@ -53,10 +80,8 @@ def _require_plain_document(project: Path, path: Path) -> None:
     require_inside(project, path)
     parts = path.relative_to(project).parts
     is_read_by_agents = (
-        any(
-            part.startswith(".") or part.lower() in ("commands", "slash_commands", "agents") for part in parts
-        )
-        or path.name.lower().partition(".")[0] in _INSTRUCTION_FILES
+        any(_INSTRUCTION_FOLDERS.fullmatch(part.lower()) for part in parts[:-1])
+        or _INSTRUCTION_FILES.fullmatch(path.name.lower())
         or any(skill_file_in(it) for it in path.parents if it.is_relative_to(project))
     )
     if path.suffix != ".md" or is_read_by_agents:

@@ -6,7 +6,7 @@ from typing import Any
 
 from apex_refinery.base.errors import Refusal
 from apex_refinery.checks.inspection import Inspection, inspecting
-from apex_refinery.delegation import allowance, bounds, provenance
+from apex_refinery.delegation import allowance, bounds, provenance, sharing, trusted_code
 from apex_refinery.delegation.experiments import stated_budget
 from apex_refinery.experiments.definition import Definition, named_runners
 from apex_refinery.governance.linking import governed_checkout
@@ -55,10 +55,12 @@ def _bounded(inspection: Inspection, definition: Definition) -> Definition:
 def _require_harmless(inspection: Inspection, definition: Definition, start: Start) -> None:
     target, sides = start.setup.target, start.setup.sides
     files = [definition.folder / it.text() for it in definition.fields.get("cases").one_or_more()]
-    provenance.require_own_cases_inside(inspection, target)
+    sharing.require_shared_cases(inspection, target, files)
     provenance.require_committed_commands(inspection, target, [*sides.tuning, *sides.held_out], files)
     for experiment in start.experiments:
         bounds.require_confined(experiment)
+        if target.subject:
+            trusted_code.require_committed_for_keys(inspection, target.subject, experiment)
 
 
 def _run_within_allowance(repository: Repository, experiment: Experiment, folder: Path, spent: Spend) -> Run:

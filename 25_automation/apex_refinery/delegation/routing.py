@@ -1,15 +1,13 @@
 """Playing a skill's trigger cases once each, within the agents' allowance."""
 
-import secrets
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Literal, NamedTuple
 
 from apex_refinery.base.errors import ApexError
 from apex_refinery.base.redaction import redact
 from apex_refinery.base.text import one_line
 from apex_refinery.checks.inspection import Inspection
-from apex_refinery.delegation import allowance, bounds, provenance
+from apex_refinery.delegation import allowance, bounds, provenance, sharing, trusted_code
 from apex_refinery.delegation.experiments import stated_budget
 from apex_refinery.experiments import case_sets, run_folders
 from apex_refinery.experiments.definition import named_runners
@@ -25,7 +23,7 @@ from apex_refinery.trials.runners.interface import Variant
 from apex_refinery.trials.scheduling.history import Run
 from apex_refinery.trials.spec import parse_spec
 
-Grade = Literal["pass", "warn", "fail"]
+Grade = Literal["pass", "warn", "fail", "running"]
 _AGENTS = ("claude-code", "codex", "pi")
 
 
@@ -39,15 +37,15 @@ class Part(NamedTuple):
         return cls("warn", redact(f"Not run. {why.message} {why.remedy}"))
 
 
-def check_routing(inspection: Inspection, target: Target, runner: str | None) -> Part:
+def check_routing(inspection: Inspection, target: Target, runner: str | None, id: str) -> Part:
     """Only an agent can say whether it loads a skill. With no runner for one, nothing is guessed."""
     try:
-        provenance.require_own_cases_inside(inspection, target)
+        sharing.require_shared_cases(inspection, target)
         standing = (held.case for held in case_sets.standing_cases(inspection, target))
         cases = [_routing_only(case) for case in standing if case.should_trigger is not None]
         if not cases:
             return Part("pass", "It has no routing cases.")
-        return _graded(_played(inspection, _prepared(inspection, target, cases, runner)), cases)
+        return _graded(_played(inspection, _prepared(inspection, target, cases, runner), id), cases)
     except ApexError as error:
         return Part.not_run(error)
 
@@ -79,13 +77,15 @@ def _prepared(inspection: Inspection, target: Target, cases: list[Case], runner:
     variant = variant._replace(files=skill.files, executable=skill.executable)
     habitat = freeze_habitat(inventory, subject, spec.runner.get("neighbours") is True, ())
     surroundings = Surroundings(worktree.root, [worktree.root, worktree.git_dir], habitat=habitat)
-    return prepare(spec, {"A": variant}, cases, surroundings, alone=True)
+    experiment = prepare(spec, {"A": variant}, cases, surroundings, alone=True)
+    trusted_code.require_committed_for_keys(inspection, subject, experiment)
+    return experiment
 
 
-def _played(inspection: Inspection, experiment: Experiment) -> Run:
+def _played(inspection: Inspection, experiment: Experiment, id: str) -> Run:
     repository = inspection.repository
     bounds.require_confined(experiment)
-    folder: Path = run_folders.folder_of(repository.worktree, f"routing-{secrets.token_hex(4)}")
+    folder = run_folders.folder_of(repository.worktree, id)
     with allowance.sole_start(repository.worktree):
         budget = allowance.grant(repository, None, experiment.design.trials, stated_budget(repository))
         require_boundable(budget, experiment.projection)

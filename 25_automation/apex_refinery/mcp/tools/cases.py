@@ -46,7 +46,7 @@ def add_case(
 
 def list_cases(call: Call, skill: Skill) -> cases.CaseList:
     """List a skill's test cases: those on record, and those in its own files."""
-    return cases.list_cases(call.folder, skill, call.notify)
+    return filing.list_cases(call.folder, skill, call.notify)
 
 
 TOOLS = (Tool(add_case, RECORDS), Tool(list_cases, READS))

@@ -5,9 +5,13 @@ from pathlib import Path
 from typing import Annotated
 
 from apex_refinery.delegation import filing
-from apex_refinery.delegation.evaluation import Evaluation, evaluate
-from apex_refinery.mcp.tool import SPENDS, Call, Effects, Skill, Tool
+from apex_refinery.delegation.evaluation import Evaluation
+from apex_refinery.delegation.evaluation_job import Job
+from apex_refinery.mcp.tool import READS, SPENDS, Call, Effects, Skill, Tool
 from apex_refinery.proposals.plan import Plan, PlanOptions
+
+# Codex gives up on a call after 60 seconds.
+_Wait = Annotated[float, "Wait this long for it to end.", {"minimum": 0, "maximum": 45}]
 
 
 def skill_refinement_plan(
@@ -39,12 +43,29 @@ def skill_eval_run(
     call: Call,
     skillPath: Skill,
     runner: Annotated[str | None, "For routing cases. The default is the first agent runner named."] = None,
+    wait_seconds: _Wait = 45,
 ) -> Evaluation:
     """Lint a skill, play its routing cases and run its configured tests: pass, warn or fail.
 
     Routing cases spend from the allowance. A part that could not be run warns, and says why.
+    While the status is `running`, use get_skill_eval_run.
     """
-    return evaluate(call.folder, skillPath, runner, call.notify)
+    return Job(call.folder, skillPath, runner).wait(wait_seconds, call.notify)
 
 
-TOOLS = (Tool(skill_refinement_plan, Effects(destructive=True)), Tool(skill_eval_run, SPENDS))
+def get_skill_eval_run(call: Call, id: str, wait_seconds: _Wait = 0) -> Evaluation:
+    """How far an evaluation is, or its result."""
+    return Job.called(id).wait(wait_seconds, call.notify)
+
+
+def stop_skill_eval_run(call: Call, id: str) -> Evaluation:
+    """Play no more of an evaluation's routing cases."""
+    return Job.called(id).stop(call.notify)
+
+
+TOOLS = (
+    Tool(skill_refinement_plan, Effects(destructive=True)),
+    Tool(skill_eval_run, SPENDS),
+    Tool(get_skill_eval_run, READS),
+    Tool(stop_skill_eval_run, Effects(idempotent=True)),
+)
