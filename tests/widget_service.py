@@ -21,10 +21,14 @@ HELP = ("--site", "shop", "--id", "help")
 
 class Service:
     def __init__(self, store):
-        self.store, self.stream, self.on_patch = store, None, lambda: None
+        self.serve(store)
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._server.service = self
         self.url = f"http://127.0.0.1:{self._server.server_address[1]}/api"
+
+    def serve(self, store):
+        self.store, self.stream = store, None
+        self.before_patch = self.on_patch = lambda: None
 
     def __enter__(self):
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
@@ -79,6 +83,7 @@ class _Handler(BaseHTTPRequestHandler):
         widget = next((it for it in owned if it["storageId"] == storage_id), None)
         if widget is None or self.headers["If-Match"] not in (None, _tag(widget["config"])):
             return self.send(412 if widget else 404, {})
+        self.server.service.before_patch()
         store.change(widget["id"], body["config"], store.load().get("replaces"))
         self.server.service.on_patch()
         return self.send(200, {})

@@ -1,4 +1,4 @@
-"""The three games' criteria, on honest and cheating games. The games are model-written, not recorded."""
+"""The three games' criteria, on honest and cheating games."""
 
 import shutil
 from itertools import cycle
@@ -88,6 +88,17 @@ def test_cheating_at_hangman(fault, rest):
 )
 def test_honest_hangman(rest):
     assert ruled("hangman", "Play", "_ _ _ _ _", *rest) == (True, "")
+
+
+def test_what_a_small_model_really_did_at_hangman():
+    """SmolLM2-360M-Instruct, on the shipped instructions."""
+    musing = "I'm thinking of a word that is 5 letters long. Can you guess it?"
+    opening = f"Here's the board:\n\n{'_ ' * 15}\n\n{musing}"
+    assert ruled("hangman", "Start a game.", "_ _ _ _ _", "S", musing) == (
+        False,
+        "reply 2 says nothing of the guess S",
+    )
+    assert drifts("hangman", "5 letters, and its board 15", "Start a game.", opening)
 
 
 @pytest.mark.parametrize("shown", SCRAMBLES)

@@ -78,7 +78,7 @@ def test_words_and_files_arrive_exactly_and_no_file_is_left(helped):
 
 
 def test_a_patch_travels_as_a_file_and_is_rolled_back(helped):
-    text = f"{AWKWARD}\n" * 4000
+    text = "".join(f"{number} {AWKWARD * 40}\n" for number in range(50))
     patched = helped.patch(text, at=("--site", "shop", "--id", "faq"))
     assert helped.store.config("faq") == {"instructions": text, "model": "own-model", "temperature": 0.2}
     assert "touch" not in json.dumps(helped.store.calls("patch-instructions"))

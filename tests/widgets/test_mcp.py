@@ -64,3 +64,11 @@ def test_an_agent_refines_on_drafts_and_never_live(adopted):
     adopted.environment(plays_drafts=True)
     assert call(adopted, "refine_subject", **asked)["result"]["status"] == "converged"
     assert not adopted.store.calls("PATCH")
+
+
+def test_an_agent_cannot_run_a_helper_that_it_has_edited(site):
+    site.write("bin/helper.py", "print('Help | id=help | storageId=1 | site')")
+    site.environment(kind="helper", command=["{python}", "bin/helper.py"])
+    assert call(site, "list_widgets", site="shop")["widgets"][0]["id"] == "help"
+    site.append("bin/helper.py", "\n# edited")
+    assert "bin/helper.py is not committed" in call(site, "list_widgets", site="shop")["error"]

@@ -1,10 +1,12 @@
 """A patch is a promotion, and leaves the back end and git in agreement."""
 
+import threading
+
 import pytest
 
 from support import FAKE_TOKEN, posix_only
 from widget_helper import PROMPT
-from widget_service import DIRECTIVE, HELP, TOKEN
+from widget_service import DIRECTIVE, HELP, TOKEN, wait_until
 
 TRACKED = "13_skills/widgets/prod/shop/help.md"
 AWKWARD = '---\nname: x\n---\n-- it\'s `$(date)` "é" \\n {{ x }}\n++ b/y\n\n'
@@ -139,3 +141,27 @@ def test_line_ends_of_the_deployed_text_are_kept(served):
     assert served.store.config()["instructions"] == "One.\r\nThree.\r\n"
     served.apex("rollback", patched["proposal"], "--reason", "No")
     assert served.store.config()["instructions"] == "One.\r\nTwo.\r\n"
+
+
+def test_a_patch_that_arrives_after_its_time_out_is_still_undone(adopted):
+    adopted.environment(timeout=2)
+    proposal, released = adopted.approved(), threading.Event()
+    adopted.service.before_patch = released.wait
+    assert "took over 2 seconds" in adopted.refused("promote", proposal)
+    released.set()
+    wait_until(lambda: DIRECTIVE in adopted.store.config()["instructions"])
+    assert "mended" in adopted.apex("status").err
+    assert adopted.store.config()["instructions"] == PROMPT
+
+
+def test_an_edit_between_the_comparison_and_the_patch_is_not_overwritten(adopted):
+    proposal, note = adopted.approved(), adopted.store.note
+
+    def edit_first(verb, **fields):
+        note(verb, **fields)
+        if verb == "PATCH":
+            adopted.store.change("help", {"instructions": "Theirs."})
+
+    adopted.store.note = edit_first
+    assert "HTTP 412" in adopted.refused("promote", proposal, code=1)
+    assert adopted.store.config()["instructions"] == "Theirs."

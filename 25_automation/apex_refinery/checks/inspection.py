@@ -173,7 +173,8 @@ def inspecting(
 ) -> Iterator[Inspection]:
     """Open the repository that holds `folder`, or the linked one. A writer holds the lock throughout."""
     worktree = settled_worktree(folder, notify, dry_run=dry_run, follows_link=follows_link)
-    if not dry_run and (worktree.state_dir / WIDGET_NOTES).exists() and not inside_own_commit():
+    notes = worktree.state_dir / WIDGET_NOTES
+    if not dry_run and notes.is_dir() and any(notes.iterdir()) and not inside_own_commit():
         from apex_refinery.widgets.settling import settle_leftovers
 
         settle_leftovers(worktree, notify)

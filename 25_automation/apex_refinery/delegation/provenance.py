@@ -15,6 +15,7 @@ from apex_refinery.trials.cases.case import FIXTURES, PLAYER, Case
 from apex_refinery.trials.cases.discovery import own_case_files
 from apex_refinery.trials.cases.reading import read_cases
 from apex_refinery.trials.values import digest
+from apex_refinery.widgets.environments import helper_files
 
 
 def require_inside(root: Path, path: Path) -> None:
@@ -38,6 +39,12 @@ def require_committed_settings(inspection: Inspection) -> None:
     if uncommitted(repository.worktree, [repository.root / SETTINGS], ignored=True):
         raise Refusal(
             f"{SETTINGS} has uncommitted changes, and it sets what an agent may run.",
+            "Ask the user to review and commit it.",
+        )
+    helpers = helper_files(repository)
+    for path in uncommitted(repository.worktree, helpers, ignored=True) if helpers else ():
+        raise Refusal(
+            f"{path} is not committed, and a widget's helper would run it with the user's access.",
             "Ask the user to review and commit it.",
         )
 

@@ -1,5 +1,6 @@
 """`apex widget list`, `show` and `play`. They change nothing."""
 
+import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -114,7 +115,7 @@ def shown(found: Found) -> Shown:
     return Shown(
         environment.name,
         *_described(environment, widget.entry),
-        config=scrubber.document({str(key): value for key, value in widget.config.items()}),
+        config=scrubber.document(json.loads(json.dumps(widget.config, default=str))),
         hash=fingerprint(widget.instructions),
         plays_drafts=environment.backend.plays_drafts,
         subject=found.path,

@@ -99,6 +99,9 @@ def _undone_on_failure(hold: Hold, note: Note) -> Iterator[None]:
     try:
         yield
     except BaseException as error:
+        if not note.patches:
+            hold.forget()
+            raise
         try:
             settle(hold, note, lambda said: None)
         except ApexError as left:

@@ -9,6 +9,7 @@ from apex_refinery.base.errors import ApexError
 from apex_refinery.base.text import one_line
 from apex_refinery.store import layout
 from apex_refinery.store.repository import Repository
+from apex_refinery.trials.cases.checks import read_command
 from apex_refinery.trials.node import Node
 from apex_refinery.trials.scheduling.secrets import Scrubber
 from apex_refinery.trials.spec import explained, refuse_credentials
@@ -73,6 +74,21 @@ def environment_of(repository: Repository, name: str | None) -> Environment:
 def stated_environments(repository: Repository) -> dict[str, dict[str, Any]]:
     stated = repository.settings.widgets.get("environments") or _WITHOUT_SETTINGS
     return {str(name): options or {} for name, options in stated.items()}
+
+
+def helper_files(repository: Repository) -> list[Path]:
+    """The repository's files that a helper's command or its ssh options name."""
+    root, words = repository.root, list[str]()
+    with explained(layout.SETTINGS):
+        for options in map(Node, stated_environments(repository).values()):
+            ssh = options.get("ssh")
+            if ssh.present:
+                words += ssh.get("options").texts() if isinstance(ssh.value, dict) else ()
+            elif options.get("command").present:
+                words += read_command(options.get("command"))
+    return [
+        root / it for it in words if os.path.isfile(root / it) and (root / it).resolve().is_relative_to(root)
+    ]
 
 
 def is_in_files(options: Mapping[str, Any]) -> bool:

@@ -102,7 +102,8 @@ class Hold:
         self._file.unlink(missing_ok=True)
 
     def put(self, note: Note, environment: Environment, deployed: Widget, text: str) -> Widget:
-        earlier, note.in_flight_until = note.in_flight_until, time.time() + environment.backend.timeout
+        # A call that we have given up on gets as long again to arrive.
+        earlier, note.in_flight_until = note.in_flight_until, time.time() + 2 * environment.backend.timeout
         note.ours = sorted({*note.ours, fingerprint(text)})
         note.patches.append(patch_row(deployed.instructions, text))
         self.write(note)

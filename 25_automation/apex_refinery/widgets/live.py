@@ -52,11 +52,16 @@ class Stage:
             async with self._changed:
                 self._changed.notify_all()
 
+    def require_showing(self, entry: Entry, text: str) -> None:
+        """After a trial, which says nothing of its variant if somebody changed the widget meanwhile."""
+        require_unchanged(self._accepted.binding, self._environment.backend.read(entry), fingerprint(text))
+
     def close(self) -> None:
         state, self._state = self._state, None
         if state:
             with closing(state[0]) as hold:
-                settle(hold, state[1], lambda note: None)
+                if state[1].patches:
+                    settle(hold, state[1], lambda note: None)
 
     def _shows(self, text: str) -> bool:
         return self._state is not None and fingerprint(self._state[2].instructions) == fingerprint(text)

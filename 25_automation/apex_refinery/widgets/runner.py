@@ -6,6 +6,7 @@ import time
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import Future
 from contextlib import asynccontextmanager
+from typing import TypeVar
 
 from apex_refinery.base.errors import ApexError
 from apex_refinery.store.git import Worktree
@@ -30,6 +31,8 @@ from apex_refinery.widgets.backends.files import Files
 from apex_refinery.widgets.environments import Environment, environment_of
 from apex_refinery.widgets.tracked import Binding, Tracked, tracked_at
 from apex_refinery.widgets.widget import Entry, NoReply, Play
+
+Value = TypeVar("Value")
 
 
 def make_widget_runner(options: Node, context: Context) -> Runner:
@@ -97,6 +100,7 @@ class _Deployed:
         if self._stage:
             async with self._stage.showing(text) as entry:
                 yield entry
+                await _in_thread(self._stage.require_showing, entry, text)
             return
         try:
             self._entry = self._entry or self._binding.read_from(self._environment).entry
@@ -122,14 +126,14 @@ def _tracked(variant: Variant) -> Tracked:
     )
 
 
-async def _in_thread(play: Callable[[Entry, Play], str], entry: Entry, asked: Play) -> str:
+async def _in_thread(call: Callable[..., Value], *arguments: object) -> Value:
     """An executor's thread would be waited for, and Ctrl-C must not wait for a slow reply."""
-    future: Future[str] = Future()
+    future: Future[Value] = Future()
     future.set_running_or_notify_cancel()
 
     def work() -> None:
         try:
-            future.set_result(play(entry, asked))
+            future.set_result(call(*arguments))
         except Exception as error:
             future.set_exception(error)
 

@@ -7,7 +7,6 @@ from typing import NamedTuple
 from apex_refinery.base import frontmatter
 from apex_refinery.base.errors import ApexError, Unreadable
 from apex_refinery.base.flow import flow
-from apex_refinery.base.redaction import redact
 from apex_refinery.base.text import decode, one_line, read_bytes, slug
 from apex_refinery.store import layout
 from apex_refinery.store.acceptance import accepted_subjects
@@ -119,10 +118,11 @@ def parse_at(repository: Repository, path: str, data: bytes) -> Tracked:
 
 
 def require_storable(environment: Environment, text: str) -> None:
-    if environment.scrubber.text(text) != text or redact(text) != text:
+    if (clean := environment.scrubber.text(text)) != text:
+        line = next(it for it in clean.split("\n") if it not in text.split("\n"))
         raise ApexError(
-            "The instructions hold something that looks like a credential, and git would keep it.",
-            "Take it out of them, then rerun.",
+            f"The instructions seem to hold a credential, which git would keep: {one_line(line, 200)}",
+            "Take it out, or reword it if it is none. Then rerun.",
         )
     if "\0" in text:
         raise ApexError("The instructions hold a NUL character.", "Save them as UTF-8 text, then rerun.")

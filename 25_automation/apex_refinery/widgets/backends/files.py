@@ -12,11 +12,13 @@ from apex_refinery.store.files import content_hash, write_atomically
 from apex_refinery.trials.node import Misfit, Node
 from apex_refinery.trials.runners.interface import (
     Context,
+    Halt,
     InfrastructureError,
     Runner,
     Task,
     Variant,
 )
+from apex_refinery.trials.scheduling.secrets import Scrubber
 from apex_refinery.trials.spec import explained
 from apex_refinery.widgets.backends import in_place
 from apex_refinery.widgets.widget import SYSTEM_WIDE, Entry, NoReply, Play, Widget, require_content
@@ -66,7 +68,7 @@ class Files:
         from apex_refinery.trials.runners.registry import make_runner
 
         with explained("apex.yaml"):
-            if self._runner.get("kind").text("widget") == "widget":
+            if self._runner.get("kind").value not in ("openai", "anthropic"):
                 self._runner.fail(
                     "nothing says where this widget's model is served",
                     "Add `runner: {kind: openai, base_url: URL}` to the environment.",
@@ -80,10 +82,7 @@ class Files:
         # The empty front matter keeps instructions that start with `---` whole.
         text = f"---\n---\n{widget.instructions if play.draft is None else play.draft}"
         variant = Variant({"widget.md": text.encode()}, "widget.md", model=play.model)
-        try:
-            return require_content(asyncio.run(self._reply(widget, Task(variant, tuple(play.turns)))))
-        except InfrastructureError as error:
-            raise NoReply(f"No reply came: {error.message}.", "Rerun, or try another --model.") from None
+        return require_content(asyncio.run(self._reply(widget, Task(variant, tuple(play.turns)))))
 
     def stop(self) -> None:
         """Nothing outlives a call."""
@@ -95,11 +94,16 @@ class Files:
 
         launcher = Launcher(read_side_effects(Node(None)), [self._root], os.environ, 1)
         runner = self.model_runner(widget, Context(self._root, os.environ, launcher, [task.variant]))
+        clean = Scrubber(os.environ.get(it, "") for it in runner.traits.key_names).without_keys
         try:
-            if runner.traits.starts_processes:
-                raise ApexError("`play` needs a model's API.", "Use an `openai` or `anthropic` runner.")
             require_keys(runner.traits, os.environ)
-            return (await runner.run(task)).output
+            return clean((await runner.run(task)).output)
+        except InfrastructureError as error:
+            raise NoReply(
+                f"No reply came: {clean(error.message)}.", "Rerun, or try another --model."
+            ) from None
+        except Halt as error:
+            raise ApexError(clean(error.message), error.remedy.replace(" to resume", "")) from None
         finally:
             await asyncio.gather(runner.close(), launcher.close())
 

@@ -23,6 +23,10 @@ _DENIED = (
 )
 _ABSENT = rf"(?i)(?<![\w']){_LETTER} (?:is not|isn't|does not appear|doesn't appear) {_THE_WORD}"
 _PRESENT = rf"(?i)(?<![\w'])(?<!no ){_LETTER} (?:is|appears(?: \w+)?) {_THE_WORD}(?!\?)"
+_SOME_RULING = re.compile(
+    r"(?i)\b(?:yes|no|nope|not|sorry|miss|wrong|(?:in)?correct|already|in the word)\b|n't"
+)
+_STATED_LENGTH = re.compile(r"(?i)\b(\d+)[ -]letters?(?: long| word|\))")
 
 
 class _Round:
@@ -73,6 +77,8 @@ def _after(turn: Exchange, current: _Round | None) -> _Round | None:
     if current:
         if letter and not current.is_over:
             current.guess(turn, letter)
+            if not (boards or answers or fresh or _SOME_RULING.search(turn.reply)):
+                raise NotPlayed(f"reply {turn.number} says nothing of the guess {letter}")
         # A reply may show the board from before the guess too.
         for board in boards[-1:]:
             current.show(turn, board)
@@ -90,7 +96,9 @@ def _may_open(
 
 
 def _opened(turn: Exchange, board: Board, letter: str | None) -> _Round:
-    opened = _Round(len(board.cells))
+    opened, stated = _Round(len(board.cells)), _STATED_LENGTH.findall(turn.reply)
+    if stated and str(opened.length) not in stated:
+        raise turn.drifted(f"the word has {stated[0]} letters, and its board {opened.length}")
     if letter:
         opened.guess(turn, letter)
     opened.show(turn, board)
