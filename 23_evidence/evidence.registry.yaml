@@ -2,6 +2,7 @@
 evidence_packets:
 - {"id": "EP-2026-12-25-init-9751ef7b", "change": "CHG-20261225-140821-9751ef7b", "path": "23_evidence/evidence_packets/EP-2026-12-25-init-9751ef7b.yaml", "sha256": "a77ac7d8e6d36f7183d9a52ba463bd3b6301babc4662200ef06231664a0e38f3"}
 - {"id": "EP-2026-12-25-record-529573c3", "change": "CHG-20261225-163335-529573c3", "path": "23_evidence/evidence_packets/EP-2026-12-25-record-529573c3.yaml", "sha256": "175fb7c6e36b2ef58569ccaf91591b5f12c65be8da600f0daed0bccc5d7a7883"}
+- {"id": "EP-2026-12-25-record-72a21c26", "change": "CHG-20261225-170934-72a21c26", "path": "23_evidence/evidence_packets/EP-2026-12-25-record-72a21c26.yaml", "sha256": "b30f21adf8174c452a365ab64357dc39c09a1a85c59ddb74ce5135bf3ad4a047"}
 - {"id": "EP-2026-12-25-record-98773598", "change": "CHG-20261225-163006-98773598", "path": "23_evidence/evidence_packets/EP-2026-12-25-record-98773598.yaml", "sha256": "213222d2c0fcccca5450d849c2939aac60fb81e1564e4c72fe7eba607436df11"}
 - {"id": "EP-2026-12-25-record-cf7e9e85", "change": "CHG-20261225-163646-cf7e9e85", "path": "23_evidence/evidence_packets/EP-2026-12-25-record-cf7e9e85.yaml", "sha256": "a648314b792a5896c4898eb3296f20e76e44ad9620b63cd84b57d911e2b936b3"}
 - {"id": "EP-2026-12-25-record-f215e6cf", "change": "CHG-20261225-165419-f215e6cf", "path": "23_evidence/evidence_packets/EP-2026-12-25-record-f215e6cf.yaml", "sha256": "1a46323644fdf77ede1bb87cd862340571df9468eff369651ced9a6f72460c71"}
