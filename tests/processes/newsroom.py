@@ -3,6 +3,7 @@
 import json
 import shutil
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import yaml
 
@@ -55,7 +56,10 @@ class Newsroom(Repo):
         self.write(FILE, yaml.safe_dump(fields | changes))
 
     def run(self, *flags, source=FILE):
-        ran = self.apex("experiment", "run", source, "--yes", "--json", *flags, code=None).json
+        # In a thread, because Playwright keeps an event loop running in this one.
+        with ThreadPoolExecutor(1) as pool:
+            ran = pool.submit(self.apex, "experiment", "run", source, "--yes", "--json", *flags, code=None)
+        ran = ran.result().json
         assert "error" not in ran, ran
         return ran
 
@@ -68,7 +72,7 @@ class Newsroom(Repo):
 
     def settled(self, id):
         """Once the run in the background has gone as far as it can."""
-        deadline = time.monotonic() + 90
+        deadline = time.monotonic() + 45
         while (status := self.apex("experiment", "status", id, "--json").json)["state"] in (
             "running",
             "unfiled",

@@ -65,7 +65,7 @@ def test_picks_are_filed_as_one_record_and_stay_out_of_the_verdict(study):
     assert pick(study, 1, "Took", f"Shorter | {FAKE_TOKEN}").rating.variant == "placebo"
     pick(study, 2, "Took"), pick(study, 3, "tie"), pick(study, 4, "none")
     assert FAKE_TOKEN not in study.repo.read(f".git/apex/reviews/{study.id}.json")
-    filed = file(study, relayed_by="an agent")
+    filed = file(study)
     record, after = study.repo.load(filed.path), study.report("--json").json
     assert [it["choice"] for it in record["ratings"]] == ["winner", "winner", "tie", "none"]
     assert (record["blind"], record["reviewer"]) == (True, "Apex tests <tests@example.com>")
@@ -73,8 +73,19 @@ def test_picks_are_filed_as_one_record_and_stay_out_of_the_verdict(study):
     assert after | {"human": None} == before | {"human": None} and after["winner"] == "directive"
     for form in ("text", "markdown", "html"):
         shown = study.report("--format", form).out
-        assert all(it in shown for it in ("placebo 2, tie 1", "2/4", "Shorter", "relayed by an agent"))
+        assert all(it in shown for it in ("placebo 2, tie 1", "2/4", "Shorter", "4 ratings by Apex tests"))
     assert study.repo.findings() == [] and study.repo.git("status", "--porcelain") == ""
+
+
+def test_only_what_an_agent_passes_on_is_marked_as_relayed(study):
+    pick(study, 1, "fix")
+    reviewing.relay_review(
+        study.repo.root, study.id, [Pick(2, sheet(study, 2).seal, "tie")], "an agent", print
+    )
+    file(study)
+    ratings = study.report("--json").json["human"]["ratings"]
+    assert {it["choice"]: it["relayed_by"] for it in ratings} == {"tie": "an agent", "winner": None}
+    assert "relayed by an agent" in study.report().out
 
 
 def test_a_rating_is_filed_once_and_a_clone_goes_on_from_there(study, tmp_path):

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     "--comment", "comments", metavar="ITEM=TEXT", multiple=True, help="A reason, or what to change."
 )
 @click.option("--by", metavar="NAME", help="Whose answers these are, if you only relay them.")
+@click.option("--relayed-by", metavar="AGENT", help="The agent that passes them on.")
 @click.option("--idempotency-key", metavar="KEY", help="A second submission with this key counts once.")
 @click.option("--resume/--no-resume", default=True, help="Whether the run then goes on in the background.")
 @output.json_option

@@ -7,10 +7,13 @@ from typing import Any
 from apex_refinery.base.errors import Refusal
 from apex_refinery.base.text import one_line
 from apex_refinery.checks.inspection import Inspection
-from apex_refinery.delegation.provenance import require_inside
+from apex_refinery.delegation.sharing import require_shared
 from apex_refinery.experiments.definition import named_runners
+from apex_refinery.experiments.processes.variants import bindings_places
+from apex_refinery.store.git import Worktree
 from apex_refinery.store.layout import SETTINGS
 from apex_refinery.subjects import loose
+from apex_refinery.subjects.processes import GRAPH
 from apex_refinery.trials.node import Node
 from apex_refinery.trials.preparation import Experiment
 from apex_refinery.trials.sandbox.policy import probe, read_side_effects
@@ -30,13 +33,15 @@ def require_bounded_fields(inspection: Inspection, own: Mapping[str, Any], folde
                 f"Write `{role}: NAME`. The names are: {', '.join(named_runners(inspection)) or 'none yet'}.",
             )
     _require_stated_side_effects(inspection, fields.get("side_effects"))
+    for _, interaction in fields.get("interactions").pairs():
+        _require_unattended(interaction)
     for item in fields.get("cases").one_or_more():
-        require_inside(inspection.repository.root, folder / item.text())
+        require_shared(inspection.repository.worktree, [folder / item.text()])
     for _, variant in fields.get("variants").pairs():
-        _require_named_model(inspection, variant.get("model").text(""))
-        _require_sampling_only(variant.get("settings"))
+        require_named_model(inspection, variant.get("model").text(""))
+        require_sampling_only(variant.get("settings"))
         if variant.get("path").present:
-            _require_copy_inside(inspection.repository.root, folder / variant.get("path").text())
+            _require_shared_copy(inspection.repository.worktree, folder / variant.get("path").text())
 
 
 def require_confined(experiment: Experiment) -> None:
@@ -50,6 +55,17 @@ def require_confined(experiment: Experiment) -> None:
         )
 
 
+def _require_unattended(interaction: Node) -> None:
+    stated = interaction.value if isinstance(interaction.value, dict) else {"mode": interaction.value}
+    if stated.get("mode") == "live":
+        raise Refusal("Live assignments need a person's approval, each time.", BY_A_PERSON)
+    if not isinstance(stated.get("runner"), str | None):
+        raise Refusal(
+            f"A participant's runner is spelled out, and an agent may only use one that {SETTINGS} names.",
+            "Write `runner: NAME`.",
+        )
+
+
 def _require_stated_side_effects(inspection: Inspection, node: Node) -> None:
     stated = read_side_effects(Node(inspection.repository.settings.experiments).get("side_effects"))
     asked = read_side_effects(node)
@@ -60,7 +76,7 @@ def _require_stated_side_effects(inspection: Inspection, node: Node) -> None:
         )
 
 
-def _require_named_model(inspection: Inspection, model: str) -> None:
+def require_named_model(inspection: Inspection, model: str) -> None:
     models = sorted({str(it["model"]) for it in named_runners(inspection).values() if "model" in it})
     if model and model not in models:
         raise Refusal(
@@ -69,7 +85,7 @@ def _require_named_model(inspection: Inspection, model: str) -> None:
         )
 
 
-def _require_sampling_only(settings: Node) -> None:
+def require_sampling_only(settings: Node) -> None:
     for name, node in settings.pairs():
         is_plain = isinstance(node.value, int | float) or str(node.value).isalpha()
         if name not in SAMPLING_SETTINGS or not is_plain:
@@ -79,7 +95,9 @@ def _require_sampling_only(settings: Node) -> None:
             )
 
 
-def _require_copy_inside(root: Path, place: Path) -> None:
-    require_inside(root, place)
-    for name in loose.own_files(place) if place.is_dir() else ():
-        require_inside(root, place / name)
+def _require_shared_copy(worktree: Worktree, place: Path) -> None:
+    require_shared(worktree, [place])
+    if place.suffix == GRAPH:
+        require_shared(worktree, bindings_places(place))
+    if place.is_dir():
+        require_shared(worktree, [place / name for name in loose.own_files(place)])

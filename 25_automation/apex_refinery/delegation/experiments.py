@@ -6,13 +6,15 @@ from typing import Any, NamedTuple
 
 from apex_refinery.base.errors import Refusal
 from apex_refinery.checks.inspection import Inspection, inspecting
-from apex_refinery.delegation import allowance, bounds, provenance
-from apex_refinery.experiments import detaching, drafts, run_folders, running
+from apex_refinery.delegation import allowance, bounds, processes, provenance, sharing, trusted_code
+from apex_refinery.experiments import detaching, drafts, reporting, run_folders, running
 from apex_refinery.experiments.definition import Definition, named_runners, read_definition
 from apex_refinery.experiments.planning import Plan, make_plan
 from apex_refinery.governance.linking import governed_checkout
+from apex_refinery.store.git import Worktree
 from apex_refinery.store.repository import Repository
 from apex_refinery.store.session import Notify, settled_worktree
+from apex_refinery.trials.cases.source import BadCaseFile
 from apex_refinery.trials.node import Node
 from apex_refinery.trials.projection import require_boundable
 from apex_refinery.trials.scheduling.budget import Budget
@@ -72,6 +74,18 @@ def start(folder: Path, source: str, overrides: Mapping[str, Any], key: str | No
     return prepared.id
 
 
+def stop(folder: Path, typed: str, notify: Notify) -> reporting.RunStatus:
+    with inspecting(folder, notify) as inspection:
+        id = reporting.find_run(inspection, typed)
+        run_folder = run_folders.folder_of(inspection.repository.worktree, id)
+    if id not in inspection.records.experiments and not allowance.is_enrolled(run_folder):
+        raise Refusal(
+            f"A person started {id}, and it is theirs to stop.",
+            f"They stop it with `apex experiment stop {id}`.",
+        )
+    return reporting.stop(folder, id, notify)
+
+
 def stated_budget(repository: Repository, own: object = None) -> Budget:
     """The tighter of a file's own and the default, where a person's run takes the file's."""
     stated = (own, repository.settings.experiments.get("budget"))
@@ -89,7 +103,7 @@ def _vetted(folder: Path, fields: Mapping[str, Any], notify: Notify) -> Path:
 
 def _root_holding(folder: Path, source: str, notify: Notify) -> Path:
     root = governed_checkout(folder, notify)
-    provenance.require_inside(root, root / source)
+    sharing.require_shared(Worktree.containing(root), [root / source])
     return root
 
 
@@ -98,10 +112,19 @@ def _bounded_plan(inspection: Inspection, definition: Definition) -> Plan:
     with explained(definition.path, definition.text):
         bounds.require_bounded_fields(inspection, definition.own, definition.folder)
         files = [definition.folder / it.text() for it in Node(definition.own).get("cases").one_or_more()]
-    planned = make_plan(inspection, definition)
-    provenance.require_own_cases_inside(inspection, planned.target)
+    try:
+        planned = make_plan(inspection, definition)
+    except BadCaseFile as error:
+        sharing.require_shared(inspection.repository.worktree, [error.path])  # The error may quote it.
+        raise
+    proposals = [it.proposal for it in planned.variants.values() if it.proposal]
+    sharing.require_shared_cases(inspection, planned.target, files, proposals)
+    assert planned.target.subject
+    trusted_code.require_committed_for_keys(inspection, planned.target.subject, planned.experiment)
     provenance.require_committed_commands(inspection, planned.target, planned.experiment.cases, files)
     bounds.require_confined(planned.experiment)
+    if planned.staged and planned.target.subject:
+        processes.require_bounded_process(inspection, planned.target.subject, planned.staged)
     # A resumed run carries its earlier grant, which is not what anybody asked for.
     return _with_budget(planned, stated_budget(inspection.repository, definition.own.get("budget")))
 

@@ -1,6 +1,6 @@
 """Blind review: show the variants' outputs unnamed, take a person's picks, and file them as one record."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -78,41 +78,60 @@ def sheet(folder: Path, typed: str, number: int | None, notify: Notify) -> Sheet
         return review.sheet(review.next_unrated(0) or len(review.line_ups) if number is None else number)
 
 
+def sheets(folder: Path, typed: str, first: int, most: int, notify: Notify) -> list[Sheet]:
+    with _reviewing(folder, typed, notify) as review:
+        last = max(first, min(first + most - 1, len(review.line_ups)))
+        return [review.sheet(number) for number in range(first, last + 1)]
+
+
 def store_pick(folder: Path, typed: str, pick: Pick, notify: Notify) -> Sheet:
     """Returns the sheet with its authors. So a pick is final: a second one would not be blind."""
     with _reviewing(folder, typed, notify) as review:
-        shown = review.sheet(pick.number)
-        if shown.rating:
-            raise Refusal(f"Sheet {pick.number} is rated, and a pick is final.", "Go on to the next sheet.")
-        if shown.seal != pick.seal:
-            raise Refusal("The outputs are no longer in the order that you saw.", "Read the sheet again.")
-        review.keep((*review.unfiled, _rating(review.line_up(pick.number), pick)))
+        review.keep((*review.unfiled, _first_rating(review, pick)))
         return review.sheet(pick.number)
 
 
-def file_review(
-    folder: Path, typed: str, notify: Notify, *, relayed_by: str | None = None, commit: bool | None = None
-) -> Filed:
-    """File the picks made so far. `relayed_by` names an agent that passed them on for the person."""
+def file_review(folder: Path, typed: str, notify: Notify, *, commit: bool | None = None) -> Filed:
+    """File the picks made so far."""
     with _reviewing(folder, typed, notify) as review:
-        repository, target, ratings = review.repository, Target(review.record["subject"]), review.unfiled
-        if not ratings:
-            raise Refusal(f"No pick of {review.id} is waiting to be filed.", "Rate a sheet first.")
-        commit = will_commit(repository, commit)
-        require_sound_repository(review.inspection, "review")
-        require_views_in_sync(repository, review.inspection.views, notify, commit=commit, dry_run=False)
-        values: dict[str, Any] = {
-            "subject": target.about,
-            "experiment": review.id,
-            "reviewer": review.reviewer,
-        }
-        values |= {"blind": True, "relayed_by": relayed_by, "ratings": [it._asdict() for it in ratings]}
-        record = named_by_content(repository, "review", "REV", target, values)
-        summary = f"{count(len(ratings), 'blind rating')} of {review.id}"
-        draft = Draft("review", f"review {review.id}", summary, target.about["path"], [record])
-        saved = save_change(repository, draft, notify, commit=commit)
+        filed = _filed(review, review.unfiled, None, commit, notify)
         review.keep(())
-        return Filed(record.id, record.path, review.id, len(ratings), saved.commit)
+        return filed
+
+
+def relay_review(folder: Path, typed: str, given: Sequence[Pick], agent: str, notify: Notify) -> Filed:
+    """File what an agent passed on. Picks that the person made on the page stay their own."""
+    if len({pick.number for pick in given}) < len(given):
+        raise ApexError("A sheet is rated twice.", "Give one pick for each.")
+    with _reviewing(folder, typed, notify) as review:
+        return _filed(review, [_first_rating(review, pick) for pick in given], agent, None, notify)
+
+
+def _first_rating(review: "_Review", pick: Pick) -> Rating:
+    shown = review.sheet(pick.number)
+    if shown.rating:
+        raise Refusal(f"Sheet {pick.number} is rated, and a pick is final.", "Go on to the next sheet.")
+    if shown.seal != pick.seal:
+        raise Refusal("The outputs are no longer in the order that you saw.", "Read the sheet again.")
+    return _rating(review.line_up(pick.number), pick)
+
+
+def _filed(
+    review: "_Review", ratings: Sequence[Rating], relayed_by: str | None, commit: bool | None, notify: Notify
+) -> Filed:
+    repository, target = review.repository, Target(review.record["subject"])
+    if not ratings:
+        raise Refusal(f"No pick of {review.id} is waiting to be filed.", "Rate a sheet first.")
+    commit = will_commit(repository, commit)
+    require_sound_repository(review.inspection, "review")
+    require_views_in_sync(repository, review.inspection.views, notify, commit=commit, dry_run=False)
+    values: dict[str, Any] = {"subject": target.about, "experiment": review.id, "reviewer": review.reviewer}
+    values |= {"blind": True, "relayed_by": relayed_by, "ratings": [it._asdict() for it in ratings]}
+    record = named_by_content(repository, "review", "REV", target, values)
+    summary = f"{count(len(ratings), 'blind rating')} of {review.id}"
+    draft = Draft("review", f"review {review.id}", summary, target.about["path"], [record])
+    saved = save_change(repository, draft, notify, commit=commit)
+    return Filed(record.id, record.path, review.id, len(ratings), saved.commit)
 
 
 class _Review:
@@ -196,4 +215,5 @@ def _shared_turns(transcripts: list[Transcript]) -> tuple[Turn, ...]:
 
 def _whole_output(transcript: Transcript) -> str:
     """What the selector chose, with its end where the record cut that off."""
-    return transcript.output if transcript.continues_the_record else transcript.trial.output
+    graded = transcript.output if transcript.continues_the_record else transcript.trial.output
+    return transcript.selected or graded

@@ -27,6 +27,8 @@ class Transcript(NamedTuple):
     turns: tuple[Turn, ...] = ()
     extras: Mapping[str, str] = {}
     """Tool calls, written files, the log and the judge's replies, each as text."""
+    selected: str = ""
+    """A process's result, in full."""
 
     @property
     def continues_the_record(self) -> bool:
@@ -75,7 +77,14 @@ def _in_file(
         for entry in journal.entries(path):
             if trial := wanted.get((entry["variant"], entry["case"], entry["round"])):
                 turns = tuple(Turn(str(turn["role"]), str(turn["content"])) for turn in entry["turns"])
-                yield Transcript(trial, source, str(entry["output"]), turns, dict(_extras(entry)))
+                yield Transcript(
+                    trial,
+                    source,
+                    str(entry["output"]),
+                    turns,
+                    dict(_extras(entry)),
+                    str(entry.get("selected", "")),
+                )
     except (ApexError, KeyError, TypeError, OSError):
         notify(f"{path} is damaged, so some trials show only the output that the record keeps.")
 

@@ -27,10 +27,15 @@ class Answer(NamedTuple):
     """None for a failure."""
 
 
-def answer(tool: Tool, arguments: Mapping[str, Any], folder: Path, overflow: Overflow) -> Answer:
+def answer(
+    tool: Tool, arguments: Mapping[str, Any], folder: Path, overflow: Overflow, client: str = ""
+) -> Answer:
     notes: list[str] = []
+    call = Call(
+        folder, notes.append, overflow, f"the agent {one_line(redact(client), 80)}" if client else "an agent"
+    )
     try:
-        result = plain(tool.function(Call(folder, notes.append, overflow), **_checked(tool, arguments)))
+        result = plain(tool.function(call, **_checked(tool, arguments)))
         text = as_text(overflow.capped(result | ({"notes": [*map(redact, notes)]} if notes else {})))
         return Answer(text, json.loads(text))
     except ApexError as error:

@@ -8,6 +8,7 @@ from typing import Any
 import anyio
 import anyio.to_thread
 from mcp import MCPError, types
+from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
@@ -44,11 +45,19 @@ def _server(folder: Path) -> Server[Any]:
     async def list_tools(_: object, __: object) -> types.ListToolsResult:
         return listed
 
-    async def call_tool(_: object, asked: types.CallToolRequestParams) -> types.CallToolResult:
+    async def call_tool(
+        context: ServerRequestContext[Any], asked: types.CallToolRequestParams
+    ) -> types.CallToolResult:
         if asked.name not in tools:
             raise MCPError(types.INVALID_PARAMS, f"No tool is called '{one_line(asked.name, 80)}'.")
+        client = context.session.client_params
         text, result = await anyio.to_thread.run_sync(
-            answer, tools[asked.name], asked.arguments or {}, folder, overflow
+            answer,
+            tools[asked.name],
+            asked.arguments or {},
+            folder,
+            overflow,
+            client.client_info.name if client else "",
         )
         content: list[types.ContentBlock] = [types.TextContent(type="text", text=text)]
         if result is None:

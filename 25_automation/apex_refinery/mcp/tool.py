@@ -19,6 +19,8 @@ class Call(NamedTuple):
     notify: Notify
     """What it is told comes back as the result's `notes`."""
     overflow: Overflow
+    agent: str
+    """What the client calls itself."""
 
 
 class Effects(NamedTuple):

@@ -3,21 +3,29 @@
 from collections import Counter
 
 from apex_refinery.base.text import count
-from apex_refinery.experiments import figures, reporting, reviewing, transcripts
+from apex_refinery.experiments import bundles, figures, reporting, reviewing, transcripts
 from apex_refinery.experiments.reporting import Result
+from apex_refinery.web.graphs import drawings
 from apex_refinery.web.grid import rows_of
 from apex_refinery.web.plots import plots_of
 from apex_refinery.web.visit import Page, Redirect, Visit
 
 
 def listing(visit: Visit) -> Page:
-    return visit.page("experiments", runs=reporting.list_runs(visit.folder, visit.notify))
+    runs, groups = (
+        reporting.list_runs(visit.folder, visit.notify),
+        bundles.open_groups(visit.folder, None, visit.notify),
+    )
+    return visit.page("experiments", runs=runs, groups=groups)
 
 
 def experiment(visit: Visit) -> Page:
-    return visit.page(
-        "experiment", **view_of(reporting.report(visit.folder, visit.field("id"), visit.notify))
-    )
+    run = reporting.status(visit.folder, visit.field("id"), visit.notify)
+    if run.state != "finished":
+        return visit.page(
+            "unfinished", run=run, groups=bundles.open_groups(visit.folder, run.id, visit.notify)
+        )
+    return visit.page("experiment", **view_of(reporting.report(visit.folder, run.id, visit.notify)))
 
 
 def view_of(result: Result) -> dict[str, object]:
@@ -28,6 +36,8 @@ def view_of(result: Result) -> dict[str, object]:
         "variants": figures.variant_rows(result),
         "facts": figures.facts(result),
         "plots": list(plots_of(result)),
+        "tables": figures.process_tables(result),
+        "graphs": drawings(result.record["graphs"]) if "graphs" in result.record else {},
         "rows": rows,
         "groups": Counter(group for row in rows for group in row.groups),
     }

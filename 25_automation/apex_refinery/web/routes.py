@@ -1,6 +1,6 @@
 """Every address, below the token."""
 
-from apex_refinery.web import experiment_pages, proposal_pages
+from apex_refinery.web import experiment_pages, process_pages, proposal_pages
 from apex_refinery.web.visit import Page, View, Visit
 
 
@@ -23,6 +23,9 @@ ROUTES: list[tuple[str, str, View]] = [
     ("GET", _SHEET, experiment_pages.sheet),
     ("POST", _SHEET, experiment_pages.pick),
     ("POST", "/experiments/{id}/reviews", experiment_pages.file_review),
+    ("GET", "/process", process_pages.process),
+    ("GET", "/bundles/{id}", process_pages.bundle),
+    ("POST", "/bundles/{id}", process_pages.answer),
     ("GET", "", lambda visit: visit.redirect()),
     ("GET", "/{rest:.*}", _not_found),
 ]

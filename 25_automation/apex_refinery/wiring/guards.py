@@ -12,6 +12,7 @@ COMMANDS: tuple[str, ...] = (
     "redact",
     "install",
     "capture",
+    "experiment answer",
 )
 COMMANDS += ("widget patch-instructions", "widget adopt", "widget restore")
 # `--override` also starts `--override-reason`.

@@ -1,6 +1,6 @@
 """Designing an experiment. Nothing here runs one."""
 
-from typing import Annotated, Literal, TypedDict, Unpack
+from typing import Annotated, Literal, Required, TypedDict, Unpack
 
 from apex_refinery.delegation import experiments
 from apex_refinery.delegation.bounds import SAMPLING_SETTINGS
@@ -9,11 +9,26 @@ from apex_refinery.mcp.tool import READS, RECORDS, Call, Effects, Skill, Tool
 from apex_refinery.trials.verdicts.design import Grading, Objective
 
 
+class _Selector(TypedDict, total=False):
+    path: Annotated[str, "A dot path into JSON output, or into a process's data."]
+    artifact: Annotated[str, "A process's artifact."]
+    version: Annotated[str, "Of that: last, a number, or sha256:HASH."]
+
+
+class _Interaction(TypedDict, total=False):
+    mode: Required[Literal["scripted", "ai", "grouped"]]
+    blind: Annotated[bool, "For grouped."]
+    runner: Annotated[str, "For ai: a name from get_allowance."]
+    personas: Annotated[list[str], "For ai: one for each voter."]
+
+
 class _Variant(TypedDict, total=False):
     proposal: Annotated[str, "The skill with this proposal's edit."]
     append: Annotated[str, "The skill with this paragraph added."]
     path: Annotated[str, "An edited copy of the skill, from the git root."]
+    files: Annotated[dict[str, str], "The whole new text of some of its files, by name."]
     without_skill: bool
+    selector: _Selector
     model: Annotated[str, "That of a named runner."]
     settings: Annotated[dict[str, str | float], f"Of {', '.join(SAMPLING_SETTINGS)}."]
 
@@ -35,6 +50,8 @@ class _Design(TypedDict, total=False):
     objective: Objective
     guardrails: _Guardrails
     grading: Grading
+    selector: _Selector
+    interactions: Annotated[dict[str, _Interaction], "For a process: a mode for each human task's key."]
     split: Literal["all", "tuning", "held_out"]
     trigger_cases: Annotated[bool, "False leaves them out, for a runner that is no agent."]
 
@@ -51,7 +68,7 @@ def get_allowance(call: Call) -> experiments.Offer:
 def create_experiment(
     call: Call, skill: Skill, hypothesis: _Hypothesis, variants: _Variants, **design: Unpack[_Design]
 ) -> Drafted:
-    """Draft an experiment file that compares variants of a skill. Nothing runs.
+    """Draft an experiment file that compares variants of a skill or process. Nothing runs.
 
     A draft with the same hypothesis is returned unchanged instead. To try one proposal you need no draft.
     """

@@ -1,5 +1,6 @@
 """A process's trials in one sitting of a run. A call that was paid for is stored, and never made again."""
 
+import json
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 from apex_refinery.base import limits
 from apex_refinery.base.text import count
 from apex_refinery.store.files import write_atomically
-from apex_refinery.trials.cases.case import FIXTURES, Case
+from apex_refinery.trials.cases.case import FIXTURES, Case, Selector
 from apex_refinery.trials.processes import participants, steps
 from apex_refinery.trials.processes.artifacts import Version
 from apex_refinery.trials.processes.bindings import AgentTask, HumanTask
@@ -60,6 +61,18 @@ class ProcessSitting:
             self._paid[place] = steps.kept(await calls.make(role, runner, task), self.scrubber)
             self._steps.write({"at": place, "reply": self._paid[place]})
         return steps.restored(self._paid[place])
+
+    def never_made(self, selector: Selector, variant: Variant, reply: Reply) -> bool:
+        bindings, visits = process_of(variant).bindings, json.loads(reply.output)["visits"]
+        if selector.file:
+            makers = [
+                id for id, it in bindings.tasks.items() if it.artifact == selector.file.partition("@")[0]
+            ]
+        else:
+            makers = [
+                id for id, it in bindings.steps.items() if it.output == str(selector.path).partition(".")[0]
+            ]
+        return bool(makers) and not any(visits[id] for id in makers)
 
     def ending(self) -> Ending:
         if not self._parked:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
-from apex_refinery.trials.cases.case import Case
+from apex_refinery.trials.cases.case import Case, Selector
 from apex_refinery.trials.node import Node
 from apex_refinery.trials.runners.interface import Context, Estimate, Reply, Runner, Task, Variant
 from apex_refinery.trials.scheduling.scheduler import Ending
@@ -24,6 +24,9 @@ class Calls(Protocol):
 class Sitting(Protocol):
     async def play(self, slot: tuple[str, str, int], case: Case, variant: Variant, calls: Calls) -> Reply:
         """Raises Waiting, and what `Runner.run` does."""
+
+    def never_made(self, selector: Selector, variant: Variant, reply: Reply) -> bool:
+        """Whether the trial went past every task that gives what the selector names."""
 
     def ending(self) -> Ending:
         """Once every trial has been played as far as it goes."""

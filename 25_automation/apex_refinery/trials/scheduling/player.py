@@ -83,7 +83,7 @@ class Player(NamedTuple):
     async def play(self, slot: Slot, case: Case, variant: Variant) -> tuple[Trial, dict[str, Any]]:
         """The trial and its transcript, both redacted."""
         calls = _Calls(self, f"{slot.case}/{slot.round}")
-        trial, reply = Trial(*slot, status="ungraded"), Reply("")
+        trial, reply, selected = Trial(*slot, status="ungraded"), Reply(""), ""
         try:
             if self.sitting:
                 reply = await self.sitting.play(slot, case, variant, calls)
@@ -95,6 +95,8 @@ class Player(NamedTuple):
                 reply = await calls.make("subject", self.cast.runner, task, self._headroom(case))
             played = Played(case, variant, reply, variant.selector or self.selector)
             trial = self._with_output(trial, played)
+            if self.sitting:
+                trial, selected = self._with_result(trial, played, self.sitting)
             if self.grades:
                 passed, score, outcomes = await grade(played, self.cast.launcher, calls.ask_judge)
                 checks = tuple(map(self._shortened, outcomes))
@@ -104,6 +106,8 @@ class Player(NamedTuple):
                 status="error", error=self.scrubber.text(error.message, _DETAIL_CHARACTERS)
             )
         transcript = _transcript(case, reply, calls.judge_replies, self.scrubber)
+        if selected:
+            transcript["selected"] = selected
         return trial._replace(usage=calls.usage), {**slot._asdict(), **transcript, "error": trial.error}
 
     async def try_judge(self, known: KnownAnswer) -> Control:
@@ -142,6 +146,14 @@ class Player(NamedTuple):
             selected=None if is_plain else selection.kind if selection.text.strip() else "nothing",
             truncated=reply.truncated,
         )
+
+    def _with_result(self, trial: Trial, played: Played, sitting: "Sitting") -> tuple[Trial, str]:
+        """And the result in full. A process that ends before it makes its result fails by its own doing."""
+        selection = select(played.selector, played.sample())
+        if selection.found:
+            return trial, self.scrubber.text(selection.text)
+        is_own = self.grades and sitting.never_made(played.selector, played.variant, played.reply)
+        return trial._replace(output="(No result.)", selected=None if is_own else trial.selected), ""
 
     def _shortened(self, outcome: CheckOutcome) -> CheckOutcome:
         label, detail = (

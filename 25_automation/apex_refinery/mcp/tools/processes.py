@@ -1,0 +1,71 @@
+"""Refining a BPMN process. Most of its tools are the general ones, under a second name."""
+
+from typing import Annotated
+
+from apex_refinery.delegation import processes, provenance
+from apex_refinery.experiments import describing
+from apex_refinery.experiments.processes import overview
+from apex_refinery.governance.linking import governed_checkout
+from apex_refinery.mcp.tool import READS, Call, Effects, Tool
+from apex_refinery.mcp.tools import drafts, results, runs
+from apex_refinery.promotion.promoting import Promoted, PromoteOptions
+
+_Process = Annotated[str, "A process's name, or the path of its .bpmn file."]
+_SECOND_NAMES = {
+    "list_experiments": "list_process_experiments",
+    "create_experiment": "create_process_experiment",
+    "update_experiment": "update_process_experiment",
+    "start_experiment_run": "start_process_experiment_run",
+    "get_experiment_run": "get_process_experiment_run",
+    "select_experiment_winner": "select_process_experiment_winner",
+    "stop_experiment": "stop_process_experiment",
+}
+
+
+def get_process_template(call: Call, process: _Process) -> overview.Template:
+    """A process as it stands: its hash, tasks, bound skills, faults, and the text of its two files."""
+    return overview.overview(call.folder, process, call.notify, 0).template
+
+
+def list_process_runs(
+    call: Call, process: _Process, limit: Annotated[int, {"minimum": 1}] = overview.RECENT
+) -> overview.RecentRuns:
+    """The newest trials of a process as it stands, with their failures, time and cost."""
+    return overview.overview(call.folder, process, call.notify, limit).recent
+
+
+def get_process_experiment(
+    call: Call, source: Annotated[str, "A draft's path, or a run's id."]
+) -> describing.Described:
+    """A draft's text, or a run's state. A result adds its hashes, completion, chains, effort and cost."""
+    root = governed_checkout(call.folder, call.notify)
+    provenance.require_inside(root, root / source)
+    return describing.describe(root, source, call.notify)
+
+
+def promote_process_experiment_winner(
+    call: Call,
+    id: str,
+    expected_experiment_hash: Annotated[str, "From get_process_experiment."],
+    expected_process_hash: Annotated[str, "From get_process_template."],
+    idempotency_key: str,
+) -> Promoted:
+    """Apply the selected variant, and commit. Refused unless a person approved it and nothing has changed.
+
+    An inactive process stays inactive.
+    """
+    options = PromoteOptions(expected_process_hash, None, (expected_experiment_hash,), idempotency_key)
+    return processes.promote_winner(call.folder, id, options, call.notify)
+
+
+TOOLS = (
+    Tool(get_process_template, READS),
+    Tool(list_process_runs, READS),
+    Tool(get_process_experiment, READS),
+    Tool(promote_process_experiment_winner, Effects(destructive=True, idempotent=True, open_world=True)),
+    *(
+        tool._replace(alias=_SECOND_NAMES[tool.name])
+        for tool in (*drafts.TOOLS, *runs.TOOLS, *results.TOOLS)
+        if tool.name in _SECOND_NAMES
+    ),
+)

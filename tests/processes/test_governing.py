@@ -1,0 +1,112 @@
+import pytest
+
+from processes.newsroom import BINDINGS, FILE, GRAPH, KEY
+
+CONTENT = [
+    "--evidence",
+    "E",
+    "--root-cause",
+    "R",
+    "--patch-summary",
+    "P",
+    "--regression-test",
+    "T",
+    "--verify",
+    "V",
+]
+STYLE = "flows/house-style/SKILL.md"
+
+
+def propose(newsroom, path, old, new):
+    newsroom.replace(path, old, new)
+    filed = newsroom.propose("No sources", *CONTENT, "--from-worktree", target="briefing")
+    newsroom.git("checkout", "--", "flows")
+    return filed["id"]
+
+
+def test_a_graph_is_governed_only_with_its_bindings_and_both_can_drift(newsroom):
+    newsroom.write("flows/sketch.bpmn", newsroom.read(GRAPH))
+    assert [it["path"] for it in newsroom.apex("process", "list", "--json").json["processes"]] == [GRAPH]
+    assert newsroom.findings() == []
+    for path in (GRAPH, BINDINGS):
+        newsroom.append(path, "\n")
+        assert ["briefing" in it["message"] for it in newsroom.findings()] == [True]
+        newsroom.git("checkout", "--", path)
+
+
+def test_a_patch_is_approved_promoted_explained_and_rolled_back(newsroom):
+    before = newsroom.read(GRAPH), newsroom.read(BINDINGS)
+    newsroom.replace(GRAPH, "Write the draft", "Draft it")
+    newsroom.replace(BINDINGS, "max_tokens: 600", "max_tokens: 600\n  tools: [Bash]")
+    newsroom.replace(BINDINGS, "output: notes", "output: notes\n    tools: [Bash]\n    model: large")
+    patch = newsroom.git("diff") + "\n"
+    newsroom.git("checkout", "--", "flows")
+    id = newsroom.apex(
+        "improve-skill", GRAPH, "--failure", "F", *CONTENT, "--patch", "-", "--json", stdin=patch
+    ).json["id"]
+    shown = newsroom.apex("approve", id, "--dry-run").out
+    assert all(
+        it in shown for it in ("research may use Bash", "`tools` of the process becomes", "research runs on")
+    )
+    newsroom.apex("approve", id, "--yes")
+    newsroom.apex("promote", id)
+    assert "Draft it" in newsroom.read(GRAPH) and newsroom.load(BINDINGS)["version"] == "1.0.1"
+    assert id in newsroom.apex("why", "briefing").out
+    newsroom.apex("rollback", id, "--reason", "Too much")
+    assert (newsroom.read(GRAPH), newsroom.read(BINDINGS)) == before and newsroom.findings() == []
+
+
+def test_a_promotion_neither_activates_a_process_nor_breaks_it(newsroom):
+    newsroom.append(BINDINGS, "active: false\n")
+    newsroom.apex("record", "briefing", "--reason", "Paused")
+    newsroom.commit()
+    waking = propose(newsroom, BINDINGS, "active: false", "active: true")
+    assert "would activate it" in newsroom.refused("approve", waking, "--yes", code=1)
+    endless = propose(newsroom, BINDINGS, "    max_visits: 3\n", "")
+    newsroom.apex("approve", endless, "--yes")
+    assert "process-unbounded" in newsroom.refused("promote", endless, code=1)
+
+
+def test_evidence_stops_counting_when_a_bound_skill_changes_and_a_past_promotion_stands(newsroom, model):
+    newsroom.append("apex.yaml", "policies: {flows/briefing.bpmn: evidence}\n")
+    newsroom.commit()
+    id = propose(newsroom, BINDINGS, "      Notes:", "      Add Sources: at the end.\n      Notes:")
+    newsroom.design(model.url, cases=8, variants={"B": {"proposal": id}}, interactions={KEY: "scripted"})
+    assert newsroom.run()["winner"] == "B"
+    newsroom.apex("approve", id, "--yes")
+    newsroom.append(STYLE, "Be kind.\n")
+    assert "no experiment finds exactly these bytes" in newsroom.refused("promote", id, code=1)
+    assert (
+        "the bound skill house-style has changed" in newsroom.apex("approve", id, "--dry-run", code=None).out
+    )
+    newsroom.git("checkout", "--", STYLE)
+    newsroom.apex("promote", id)
+    newsroom.append(STYLE, "Be kind.\n")
+    newsroom.apex("record", "house-style", "--reason", "Later")
+    assert newsroom.findings() == []
+
+
+@pytest.mark.parametrize(
+    ("edits", "said"),
+    [
+        ({"output: notes": "output: notes\n    tools: [Bash]"}, "`research` has the tool Bash"),
+        (
+            {"output: notes": "output: notes\n    tools: [Bash]\n    ceiling: {tools: [Bash]}"},
+            "`research` has the tool Bash",
+        ),
+        ({"  skills: [house-style]\n  max": "  max"}, "a higher ceiling on skills"),
+        ({"output: notes": "output: notes\n    skills: [greet]"}, "the skill greet"),
+    ],
+)
+def test_a_variant_above_the_ceiling_is_refused(newsroom, model, edits, said):
+    text = newsroom.read(BINDINGS)
+    for old, new in edits.items():
+        text = text.replace(old, new)
+    newsroom.design(model.url, variants={"B": {"files": {"briefing.bindings.yaml": text}}})
+    assert said in newsroom.refused("experiment", "run", FILE, "--yes", code=1)
+    assert model.requests == []
+
+
+def test_settings_for_a_whole_variant_are_under_the_ceiling_too(newsroom, model):
+    newsroom.design(model.url, variants={"B": {"settings": {"max_tokens": 5000}}})
+    assert "`draft` has 5,000 tokens" in newsroom.refused("experiment", "plan", FILE, code=1)

@@ -1,0 +1,152 @@
+import subprocess
+import sys
+
+import pytest
+import yaml
+
+from apex_refinery.trials.processes.conditions import read_condition
+from apex_refinery.trials.processes.process import read_process
+from processes.newsroom import BINDINGS, EXAMPLE, GRAPH, bpmn
+from support import FAKE_TOKEN
+
+XML, YAML = ((EXAMPLE / name).read_text() for name in ("briefing.bpmn", "briefing.bindings.yaml"))
+DRAFT = '<bpmn:serviceTask id="draft" name="Write the draft">'
+APPROVED = '=review.decision = "approve"'
+DATA = {"review": {"decision": "approve", "score": 7, "tags": ["a"], "sure": True}, "notes": "Tides rise"}
+
+
+def faults(xml=XML, bindings=YAML):
+    data = xml if isinstance(xml, bytes) else xml.encode()
+    return {(it.kind, it.element) for it in read_process(data, bindings.encode())[1]}
+
+
+def inside_draft(xml):
+    return XML.replace(DRAFT, DRAFT + xml)
+
+
+def extended(xml):
+    return inside_draft(f'<bpmn:extensionElements xmlns:x="urn:x">{xml}</bpmn:extensionElements>')
+
+
+@pytest.mark.parametrize(
+    "xml",
+    [
+        XML,
+        XML.replace("bpmn:", "bpmn2:").replace("xmlns:bpmn=", "xmlns:bpmn2="),
+        XML.replace("bpmn:", "").replace("xmlns:bpmn=", "xmlns="),
+        XML.replace("UTF-8", "UTF-16").replace("\n", "\r\n").encode("utf-16"),
+        XML.replace(APPROVED, "<![CDATA[${review.decision == 'approve'}]]>"),
+        XML.replace(
+            "</bpmn:process>",
+            '<bpmn:textAnnotation id="n"/><bpmn:dataObject id="d"/></bpmn:process><bpmn:process id="reader"/>',
+        ),
+        extended('<x:taskDefinition type="write"/><x:header key="apiKey" value="{{secrets.KEY}}"/>'),
+    ],
+    ids=["shipped", "prefix", "no prefix", "utf-16", "juel", "notes", "extensions"],
+)
+def test_what_modellers_save_is_read(xml):
+    assert faults(xml) == set()
+
+
+@pytest.mark.parametrize(
+    ("xml", "fault"),
+    [
+        (
+            XML.replace("</bpmn:process>", '<bpmn:endEvent id="lost"/></bpmn:process>'),
+            ("unreachable", "lost"),
+        ),
+        (XML.replace("</bpmn:process>", '<bpmn:task id="extra"/></bpmn:process>'), ("unbound", "extra")),
+        (XML.replace("bpmn:exclusiveGateway", "bpmn:inclusiveGateway"), ("unsupported", "decided")),
+        (XML.replace("bpmn:userTask", "bpmn:scriptTask"), ("unsupported", "review")),
+        (inside_draft("<bpmn:multiInstanceLoopCharacteristics/>"), ("unsupported", "draft")),
+        (extended("<x:preScript>import os</x:preScript>"), ("unsupported", "draft")),
+        (XML.replace(APPROVED, "__import__('os').getcwd()"), ("unsupported", "to_publish")),
+        (XML.replace('Expression">=', 'Expression" language="groovy">', 1), ("unsupported", "to_publish")),
+        (XML.replace(APPROVED, '=review.verdict = "approve"'), ("unbound", "to_publish")),
+        (XML.replace(' default="to_dropped"', ""), ("unbound", "to_dropped")),
+        (inside_draft(f"<!-- {FAKE_TOKEN} -->"), ("credential", "draft")),
+        (extended('<x:header key="password" value="swordfish"/>'), ("credential", "draft")),
+        (XML.replace('targetRef="dropped"', 'targetRef="gone"'), ("malformed", "to_dropped")),
+        (
+            XML.replace("?>", '?><!DOCTYPE d [<!ENTITY e "text">]>').replace("Topic", "&e;"),
+            ("unsupported", None),
+        ),
+        (XML[:900], ("malformed", None)),
+    ],
+    ids=lambda it: str(it) if isinstance(it, tuple) else "",
+)
+def test_a_fault_in_the_graph_names_its_element(xml, fault):
+    assert fault in faults(xml)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "fault"),
+    [
+        ("    max_visits: 3\n", "", ("unbounded", "draft")),
+        ("{{ notes }}", "{{ note }}", ("unbound", "draft")),
+        ("You are a writer.", f"Use {FAKE_TOKEN}", ("credential", "draft")),
+        ("    output: notes\n", "    output: notes\n    tools: [Bash]\n", ("above-ceiling", "research")),
+        ("max_tokens: 300", "max_tokens: 900", ("above-ceiling", "research")),
+        ("max_visits: 3", "max_visit: 3", ("malformed", None)),
+    ],
+)
+def test_a_fault_in_the_bindings_names_its_element(old, new, fault):
+    assert faults(bindings=YAML.replace(old, new)) == {fault}
+
+
+def test_a_loop_that_avoids_the_bounded_task_is_unbounded():
+    elements = {"a": "task", "g": "exclusiveGateway", "b": "task"}
+    graph = bpmn(elements, ["start>a", "a>b", "b>g", "g>a a = 'x'", "g>b b = 'x'", "g>end default"])
+    tasks = {"a": {"prompt": "A", "max_visits": 2}, "b": {"prompt": "B"}}
+    assert faults(graph, yaml.safe_dump({"tasks": tasks})) == {("unbounded", "b")}
+
+
+@pytest.mark.parametrize(
+    ("text", "holds"),
+    [
+        ('= review.decision = "approve" and review.score >= 7', True),
+        ("${review.decision eq 'deny' || !(review.score lt 8)}", False),
+        ("review.decision in ['approve', 'deny'] and not review.missing", True),
+        ('=review.decision in ("deny", "refine")', False),
+        ('=contains(notes, "rise") and "a" in review.tags', True),
+        ("#{review.sure}", True),
+        ("review.sure == 1", False),
+        ("review.decision > 3 or review.missing != null", False),
+        ("review.decision.__class__ == None", True),
+    ],
+)
+def test_conditions(text, holds):
+    assert read_condition(text).holds(DATA) is holds
+
+
+@pytest.mark.parametrize("text", ["=", "a.b()", "a + 1 > 2", "a == ", "a == 'open", "(" * 500, "1 < a < 3"])
+def test_anything_more_than_a_condition_is_refused(text):
+    with pytest.raises(ValueError, match=r"not expected|too soon|more than"):
+        read_condition(text)
+
+
+def test_lint_and_validate_give_the_file_and_line_and_never_the_credential(newsroom):
+    newsroom.write(GRAPH, inside_draft(f"<bpmn:documentation>{FAKE_TOKEN}</bpmn:documentation>"))
+    newsroom.write(BINDINGS, YAML.replace("house-style", "lost-style"))
+    linted, validated = (
+        newsroom.apex(*it, "--json", code=1) for it in (["lint", GRAPH], ["process", "validate"])
+    )
+    line = XML[: XML.index(DRAFT)].count("\n") + 1
+    assert [(it["rule"], it["path"], it["line"]) for it in linted.json["findings"]] == [
+        ("process-credential", GRAPH, line)
+    ]
+    assert "`draft`: The bound skill 'lost-style' is not governed" in validated.json["findings"][1]["message"]
+    assert (
+        FAKE_TOKEN
+        not in linted.out + validated.out + newsroom.apex("process", "show", "briefing", "--json").out
+    )
+    assert "process-credential" in newsroom.rules()
+
+
+def test_without_the_extra_validation_works_and_a_run_says_what_to_install(newsroom):
+    script = "import sys; sys.modules['SpiffWorkflow'] = None; from apex_refinery.cli.main import run;"
+    script += "print([run(['process', 'validate']), run(['experiment', 'plan', 'flows/sources.yaml'])])"
+    done = subprocess.run(
+        [sys.executable, "-c", script], cwd=newsroom.root, capture_output=True, text=True, check=True
+    )
+    assert done.stdout.endswith("[0, 2]\n") and "apex-refinery[bpmn]" in done.stderr
