@@ -139,7 +139,7 @@ def test_a_command_check_runs_only_as_it_was_committed(bench, agent):
 def test_an_ignored_case_file_is_not_taken_for_a_committed_one(bench, agent):
     bench.repo.write(".gitignore", "hidden/\n")
     bench.repo.write("hidden/cases.yaml", yaml.safe_dump([COMMAND_CASE]))
-    assert "runs a command" in never_starts(bench, agent, bench.file(cases="../hidden/cases.yaml"))
+    assert "git ignores" in never_starts(bench, agent, bench.file(cases="../hidden/cases.yaml"))
 
 
 def test_a_regression_test_carries_no_command_though_it_is_committed(bench, agent):
@@ -202,6 +202,9 @@ def test_a_person_accepting_no_sandbox_does_not_cover_agents(bench, agent, monke
         ".claude/commands/x.md",
         ".git/x.md",
         "CLAUDE.md",
+        "GEMINI.md",
+        "13_skills/active/NEW.playbook.md",
+        "04_architecture/adrs/ADR-0002-new.md",
         GREET,
         "skills/greet/new.md",
         "notes.md",

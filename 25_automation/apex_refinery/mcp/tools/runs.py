@@ -82,8 +82,8 @@ def get_experiment_run(
 
 
 def stop_experiment(call: Call, id: str) -> RunStatus:
-    """Stop a run. Its finished trials are kept, and start_experiment_run resumes it."""
-    return reporting.stop(call.folder, id, call.notify)
+    """Stop an agent's run. Its finished trials are kept, and start_experiment_run resumes it."""
+    return experiments.stop(call.folder, id, call.notify)
 
 
 def list_experiments(
