@@ -94,6 +94,12 @@ def test_a_fault_in_the_bindings_names_its_element(old, new, fault):
     assert faults(bindings=YAML.replace(old, new)) == {fault}
 
 
+def test_too_many_parallel_splits_in_a_row_are_refused():
+    elements = {f"{name}{n}": "parallelGateway" for n in range(11) for name in "ab"}
+    flows = [flow for n in range(10) for flow in (f"a{n}>b{n}", f"b{n}>a{n + 1}", f"a{n}>a{n + 1}")]
+    assert faults(bpmn(elements, ["start>a0", *flows, "a10>b10", "b10>end"]), "{}") == {("unsupported", "a9")}
+
+
 def test_a_loop_that_avoids_the_bounded_task_is_unbounded():
     elements = {"a": "task", "g": "exclusiveGateway", "b": "task"}
     graph = bpmn(elements, ["start>a", "a>b", "b>g", "g>a a = 'x'", "g>b b = 'x'", "g>end default"])

@@ -52,6 +52,7 @@ WATCHED_FILE_BYTES = 1 * MEGABYTE
 # A process's elements and flows together, and the tasks that one trial of it may do.
 PROCESS_ELEMENTS = 300
 PROCESS_STEPS = 100
+PROCESS_BRANCHINGS = 1_000
 PROCESS_VISITS = 20
 PROCESS_VOTERS = 9
 CONDITION_TOKENS = 100

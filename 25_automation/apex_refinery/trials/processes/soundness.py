@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
+from apex_refinery.base import limits
 from apex_refinery.trials.processes.bindings import Bindings
 from apex_refinery.trials.processes.conditions import read_condition
 from apex_refinery.trials.processes.data import BUILT_IN, paths_quoted
@@ -13,6 +14,7 @@ _CONDITIONS = "Use paths, constants, comparisons, `and`, `or`, `not`, `in` and `
 
 def faults_of(graph: Graph, bindings: Bindings) -> Iterator[Fault]:
     yield from _of_structure(graph)
+    yield from _too_branched(graph)
     yield from _unbound(graph, bindings)
     yield from _unbounded(graph, bindings)
     for flow in graph.flows:
@@ -37,6 +39,17 @@ def _of_structure(graph: Graph) -> Iterator[Fault]:
             yield Fault("unreachable", id, "no flow from the start leads to it")
         elif id not in ends and ends.isdisjoint(graph.after([id])):
             yield Fault("unreachable", id, "no end event can be reached from it", "Connect it to one.")
+
+
+def _too_branched(graph: Graph) -> Iterator[Fault]:
+    """The engine lays out what follows a join once for each branch, so its work multiplies."""
+    ways = 1
+    for id in (it.id for it in graph.elements.values() if it.type != "exclusiveGateway"):
+        ways *= max(1, len(graph.leaving(id)))
+        if ways > limits.PROCESS_BRANCHINGS:
+            reason = f"the parallel splits up to it multiply to more than {limits.PROCESS_BRANCHINGS:,} ways"
+            yield Fault("unsupported", id, reason, "Split the process, or put some tasks in a row.")
+            return
 
 
 def _unbound(graph: Graph, bindings: Bindings) -> Iterator[Fault]:
