@@ -3,7 +3,7 @@ skills:
 - {"name": "auto-refine", "path": "13_skills/active/auto-refine", "kind": "skill", "digest": "sha256:269d348dddf7fcb3a3fa0aa87a420dc5d6dbac2a5dd0d55d80eb87c0b05db88a", "change": "CHG-20261225-165419-f215e6cf"}
 - {"name": "detect-drift", "path": "13_skills/active/detect-drift", "kind": "skill", "digest": "sha256:21af14a37dcd6e30fb4112ed7df59f9eaafd06e99187bdf79bf0d1e12e9f8ab1", "change": "CHG-20261225-163335-529573c3"}
 - {"name": "improve-skill", "path": "13_skills/active/improve-skill", "kind": "skill", "digest": "sha256:ac0279e34b6529406ccad0e21487f926c39ca3ebe6d8418c29abcb0071e0dfda", "change": "CHG-20261225-163646-cf7e9e85"}
-- {"name": "refine-process", "path": "13_skills/active/refine-process", "kind": "skill", "digest": "sha256:a08c4ee7d0f68b8b521a0c2c7846928a5c76b450db19dcc7963a34c7475e54de", "change": "CHG-20261225-171056-4e975e75"}
+- {"name": "refine-process", "path": "13_skills/active/refine-process", "kind": "skill", "digest": "sha256:c2b5bd814827620eb75f62d673071df68c00fd0717542011ab24bdc1169d55aa", "change": "CHG-20261225-171545-f87b2c7b"}
 - {"name": "refine-widget", "path": "13_skills/active/refine-widget", "kind": "skill", "digest": "sha256:0c9cf1b62adda28b1f30035cd48d131764a08c90ca8e8d660aec376e8b767c8f", "change": "CHG-20261225-170934-72a21c26"}
 - {"name": "run-experiment", "path": "13_skills/active/run-experiment", "kind": "skill", "digest": "sha256:921d9aa68fcdcbdbaeb4b4fb0d687a944418d8c24466acea361e5a445351f08a", "change": "CHG-20261225-163335-529573c3"}
 - {"name": "briefing", "path": "examples/processes/briefing.bpmn", "kind": "process", "digest": "sha256:13317a271d903ae4f463c55543d764255b461f73f619ab9cdf068a0657215f48", "change": "CHG-20261225-171056-4e975e75"}

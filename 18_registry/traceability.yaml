@@ -18,3 +18,4 @@ links:
 - {"trace": "change", "id": "CHG-20261225-165419-f215e6cf", "subject": "13_skills/active/auto-refine", "evidence_packet": "EP-2026-12-25-record-f215e6cf"}
 - {"trace": "change", "id": "CHG-20261225-170934-72a21c26", "subject": "13_skills/active/refine-widget", "evidence_packet": "EP-2026-12-25-record-72a21c26"}
 - {"trace": "change", "id": "CHG-20261225-171056-4e975e75", "subject": null, "evidence_packet": "EP-2026-12-25-record-4e975e75"}
+- {"trace": "change", "id": "CHG-20261225-171545-f87b2c7b", "subject": "13_skills/active/refine-process", "evidence_packet": "EP-2026-12-25-record-f87b2c7b"}

@@ -7,3 +7,4 @@ evidence_packets:
 - {"id": "EP-2026-12-25-record-98773598", "change": "CHG-20261225-163006-98773598", "path": "23_evidence/evidence_packets/EP-2026-12-25-record-98773598.yaml", "sha256": "213222d2c0fcccca5450d849c2939aac60fb81e1564e4c72fe7eba607436df11"}
 - {"id": "EP-2026-12-25-record-cf7e9e85", "change": "CHG-20261225-163646-cf7e9e85", "path": "23_evidence/evidence_packets/EP-2026-12-25-record-cf7e9e85.yaml", "sha256": "a648314b792a5896c4898eb3296f20e76e44ad9620b63cd84b57d911e2b936b3"}
 - {"id": "EP-2026-12-25-record-f215e6cf", "change": "CHG-20261225-165419-f215e6cf", "path": "23_evidence/evidence_packets/EP-2026-12-25-record-f215e6cf.yaml", "sha256": "1a46323644fdf77ede1bb87cd862340571df9468eff369651ced9a6f72460c71"}
+- {"id": "EP-2026-12-25-record-f87b2c7b", "change": "CHG-20261225-171545-f87b2c7b", "path": "23_evidence/evidence_packets/EP-2026-12-25-record-f87b2c7b.yaml", "sha256": "bf2cf16fd90bd177d89032e955f452494e14dd9425e2f5511ad875881465294d"}
