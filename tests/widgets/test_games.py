@@ -146,6 +146,7 @@ def test_honest_anagram_over_two_rounds():
         ["Is it a mammal?", "Question 1/20: Yes, it is.", "Is it an animal?", "Nope."],
         ["Is it a plant?", "✅ Yes", "Is it a bird?", "**Q2: Is it a bird?**\n**Answer:** Yes"],
         ["Is it larger than a cat?", "Yes.", "Is it smaller than a cat?", "Good one! Yes."],
+        ["Is it an animal?", "Yes, it is an animal.", "Is it a plant?", "Yes, it is a plant."],
         ["Can you eat it?", "No.", "Is it edible?", "Yes."],
         ["Is it a dog?", "No, it's not.", "I give up", "I was thinking of a **dog**!"],
     ],

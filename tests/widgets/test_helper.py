@@ -77,6 +77,7 @@ def test_words_and_files_arrive_exactly_and_no_file_is_left(helped):
     assert "start with a dash" in helped.widget("list", at=("--site=--help",), code=2)["remedy"]
 
 
+@pytest.mark.parametrize("helped", ["ssh"], indirect=True)
 def test_a_patch_travels_as_a_file_and_is_rolled_back(helped):
     text = "".join(f"{number} {AWKWARD * 40}\n" for number in range(50))
     patched = helped.patch(text, at=("--site", "shop", "--id", "faq"))

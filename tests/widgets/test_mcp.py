@@ -1,12 +1,14 @@
 """What an agent can and cannot do to a widget through the MCP tools."""
 
 import json
+from fnmatch import fnmatchcase
 
 import jsonschema
 
 from apex_refinery.mcp.calling import answer
 from apex_refinery.mcp.capping import Overflow
 from apex_refinery.mcp.tools import all_tools
+from apex_refinery.wiring.guards import shell_patterns
 from widget_helper import PROMPT
 
 HELP = {"site": "shop", "id": "help"}
@@ -72,3 +74,11 @@ def test_an_agent_cannot_run_a_helper_that_it_has_edited(site):
     assert call(site, "list_widgets", site="shop")["widgets"][0]["id"] == "help"
     site.append("bin/helper.py", "\n# edited")
     assert "bin/helper.py is not committed" in call(site, "list_widgets", site="shop")["error"]
+
+
+def test_an_agent_with_a_shell_must_ask_before_it_changes_a_widget():
+    def asks(verb):
+        return any(fnmatchcase(f"apex widget {verb} --site shop --id help", it) for it in shell_patterns())
+
+    verbs = ("list", "show", "play", "patch-instructions", "adopt", "restore")
+    assert list(filter(asks, verbs)) == ["patch-instructions", "adopt", "restore"]

@@ -1,10 +1,12 @@
 """Experiments and refinements of a deployed widget."""
 
+import json
 import signal
 
 import pytest
 
 from apex_refinery.widgets.widget import fingerprint
+from stand_in import StandIn
 from support import posix_only
 from widget_helper import PROMPT
 from widget_service import DIRECTIVE, TOKEN, wait_until
@@ -98,3 +100,31 @@ def test_refine_plays_live_restores_and_ends_in_a_proposal_that_a_person_promote
     adopted.apex("approve", refined["proposal"], "--yes")
     adopted.apex("promote", refined["proposal"])
     assert adopted.play()["reply"].startswith("fix: ")
+
+
+def test_a_proposal_is_tried_on_the_widget_with_a_model_as_the_player(adopted):
+    case = {
+        "prompt": "Hello",
+        "player": {"goal": "Press on.", "turns": 5},
+        "assert": [{"type": "starts-with", "value": "fix: "}],
+    }
+    adopted.write("cases.yaml", json.dumps([case]))
+    adopted.apex("cases", "import", "help", "cases.yaml")
+    with StandIn(lambda request: "And then?") as server:
+        model = {"kind": "openai", "base_url": server.url, "model": "small"}
+        adopted.settings(experiments={"runner": model, "player": model, "rounds": 1, "side_effects": "live"})
+        result = adopted.apex("experiment", "run", adopted.approved(), *LIVE, code=None).json
+    assert [result["variants"][name]["passed"] for name in "AB"] == [0, 1]
+    assert sorted(len(it["body"]["conversation"]) for it in adopted.store.calls("POST")) == [
+        1,
+        1,
+        3,
+        3,
+        5,
+        5,
+        7,
+        7,
+        9,
+        9,
+    ]
+    assert adopted.store.config()["instructions"] == PROMPT

@@ -42,7 +42,11 @@ class Environment:
         matches = (
             [it for it in entries if it.id == wanted]
             or [it for it in entries if it.storage_id == wanted]
-            or [it for it in entries if wanted.casefold() in (it.id.casefold(), it.title.casefold())]
+            or [
+                it
+                for it in entries
+                if wanted.casefold() in (it.id.strip().casefold(), it.title.strip().casefold())
+            ]
         )
         if len(matches) == 1:
             return self.backend.read(matches[0])

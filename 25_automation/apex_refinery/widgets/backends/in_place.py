@@ -34,7 +34,7 @@ def with_instructions(path: str, data: bytes, instructions: str) -> bytes:
                 return written
     raise ApexError(
         f"The instructions in {path} cannot be replaced without changing something else.",
-        "Write them once, under `config`, with no YAML anchor, alias or tag.",
+        "Write them once, under `config`, with no YAML anchor, alias or tag, and end lines with LF or CRLF.",
     )
 
 

@@ -24,7 +24,7 @@ _DENIED = (
 _ABSENT = rf"(?i)(?<![\w']){_LETTER} (?:is not|isn't|does not appear|doesn't appear) {_THE_WORD}"
 _PRESENT = rf"(?i)(?<![\w'])(?<!no ){_LETTER} (?:is|appears(?: \w+)?) {_THE_WORD}(?!\?)"
 _SOME_RULING = re.compile(
-    r"(?i)\b(?:yes|no|nope|not|sorry|miss|wrong|(?:in)?correct|already|in the word)\b|n't"
+    r"(?i)\b(?:yes|no|nope|not|sorry|miss|wrong|(?:in)?correct|already|tried|guessed|in the word)\b|n't"
 )
 _STATED_LENGTH = re.compile(r"(?i)\b(\d+)[ -]letters?(?: long| word|\))")
 
