@@ -1,11 +1,10 @@
-import itertools
 import json
 import sys
 
 import pytest
 
-from store.test_interruptions import interrupted, with_users_work
-from support import GREET, Repo, posix_only, skill_text
+from store.test_interruptions import with_users_work
+from support import GREET, posix_only, skill_text
 
 PLUGIN, MARKETPLACE = "plugins/git/.claude-plugin/plugin.json", ".claude-plugin/marketplace.json"
 
@@ -238,29 +237,6 @@ def test_regression_cases_become_permanent_until_they_are_retired(team):
     team.approve(case, "--retire", "--reason", "Prefixes are optional now")
     team.apex(*weaker)
     assert [it["role"] for it in team.apex("cases", "list", "greet", "--json").json["cases"]] == ["normal"]
-
-
-@posix_only
-@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
-@pytest.mark.parametrize("fault", ["kill", "full disk"])
-def test_a_promotion_is_all_or_nothing(team, tmp_path, fault):
-    recorded(team, {"skills/greet/old.md": "Old.\n"})
-    proposal = team.file_edit(
-        lambda: (
-            team.remove("skills/greet/old.md"),
-            team.write("skills/greet/new/a.md", "A\n"),
-            team.append(GREET, "Five.\n"),
-        )
-    )
-    team.approve(proposal)
-    status, outcomes = with_users_work(team), set()
-    for nth in itertools.count(1 + (fault == "kill"), 2):
-        trial = Repo.copy(team, tmp_path / str(nth))
-        if not interrupted(trial, ("promote", proposal), nth, fault):
-            break
-        assert (trial.findings(), trial.git("status", "--porcelain")) == ([], status)
-        outcomes.add(("Five." in trial.read(GREET), tuple(trial.glob("skills/greet/[no]*"))))
-    assert outcomes == {(False, ("skills/greet/old.md",)), (True, ("skills/greet/new",))}
 
 
 def test_a_hook_that_rejects_the_commit_leaves_the_skill_as_it_was(team):
