@@ -21,6 +21,8 @@ tasks:
       Notes:
       {{ notes }}
 
+      Your last draft and the editor's comment on it, if there are any:
+      {{ draft }}
       {{ review.comment }}
     artifact: draft
   publish:

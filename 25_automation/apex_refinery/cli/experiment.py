@@ -6,7 +6,7 @@ import click
 
 from apex_refinery.base.errors import ApexError
 from apex_refinery.base.text import one_line
-from apex_refinery.cli import experiment_answer, experiment_run, options, output
+from apex_refinery.cli import experiment_run, options, output
 from apex_refinery.cli.experiment_run import design_options, overrides_from
 
 _PATH = click.Path(path_type=Path)
@@ -18,7 +18,6 @@ def command() -> None:
 
 
 command.add_command(experiment_run.command)
-command.add_command(experiment_answer.command)
 
 
 @command.command("new")
@@ -87,6 +86,28 @@ def status(id: str | None, as_json: bool) -> None:
     from apex_refinery.experiments import reporting
 
     experiment_text.print_status(reporting.status(Path.cwd(), id, output.notify), as_json)
+
+
+@command.command("answer")
+@click.argument("id", metavar="[BUNDLE]", required=False)
+@click.argument("answers", metavar="[ITEM=ANSWER]...", nargs=-1)
+@click.option(
+    "--comment", "comments", metavar="ITEM=TEXT", multiple=True, help="A reason, or what to change."
+)
+@click.option("--by", metavar="NAME", help="Whose answers these are, if you only relay them.")
+@click.option("--relayed-by", metavar="AGENT", help="The agent that passes them on.")
+@click.option("--idempotency-key", metavar="KEY", help="A second submission with this key counts once.")
+@click.option("--resume/--no-resume", default=True, help="Whether the run then goes on in the background.")
+@output.json_option
+def answer(id: str | None, answers: tuple[str, ...], as_json: bool, **flags: Any) -> None:
+    """Answer the human tasks that a process's run waits on.
+
+    With no bundle it lists them, and with no answers it shows one. Every item needs an answer. The item
+    `all` stands for each, where their prompts are the same.
+    """
+    from apex_refinery.cli import experiment_answer
+
+    experiment_answer.perform(id, answers, as_json, flags)
 
 
 @command.command("stop")

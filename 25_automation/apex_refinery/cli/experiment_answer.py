@@ -4,8 +4,6 @@ from pathlib import Path
 from textwrap import indent
 from typing import TYPE_CHECKING, Any
 
-import click
-
 from apex_refinery.base.errors import ApexError
 from apex_refinery.base.text import count
 from apex_refinery.cli import output
@@ -15,23 +13,7 @@ if TYPE_CHECKING:
     from apex_refinery.experiments.bundles import Group
 
 
-@click.command("answer")
-@click.argument("id", metavar="[BUNDLE]", required=False)
-@click.argument("answers", metavar="[ITEM=ANSWER]...", nargs=-1)
-@click.option(
-    "--comment", "comments", metavar="ITEM=TEXT", multiple=True, help="A reason, or what to change."
-)
-@click.option("--by", metavar="NAME", help="Whose answers these are, if you only relay them.")
-@click.option("--relayed-by", metavar="AGENT", help="The agent that passes them on.")
-@click.option("--idempotency-key", metavar="KEY", help="A second submission with this key counts once.")
-@click.option("--resume/--no-resume", default=True, help="Whether the run then goes on in the background.")
-@output.json_option
-def command(id: str | None, answers: tuple[str, ...], as_json: bool, **flags: Any) -> None:
-    """Answer the human tasks that a process's run waits on.
-
-    With no bundle it lists them, and with no answers it shows one. Every item needs an answer. The item
-    `all` stands for each, where their prompts are the same.
-    """
+def perform(id: str | None, answers: tuple[str, ...], as_json: bool, flags: dict[str, Any]) -> None:
     from apex_refinery.experiments import bundles
 
     if id is None or id.startswith("EXP-"):

@@ -13,7 +13,7 @@ from apex_refinery.experiments.processes.variants import bindings_places
 from apex_refinery.store.git import Worktree
 from apex_refinery.store.layout import SETTINGS
 from apex_refinery.subjects import loose
-from apex_refinery.subjects.processes import GRAPH
+from apex_refinery.subjects.subject import GRAPH
 from apex_refinery.trials.node import Node
 from apex_refinery.trials.preparation import Experiment
 from apex_refinery.trials.sandbox.policy import probe, read_side_effects

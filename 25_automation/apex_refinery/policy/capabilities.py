@@ -9,10 +9,9 @@ from apex_refinery.base.errors import Unreadable
 from apex_refinery.base.flow import flow
 from apex_refinery.base.redaction import redact
 from apex_refinery.base.text import one_line
-from apex_refinery.policy.process_growth import growth_of_bindings
 from apex_refinery.subjects.candidate import Candidate, changed_names
 from apex_refinery.subjects.edits import as_text
-from apex_refinery.subjects.processes import BINDINGS
+from apex_refinery.subjects.subject import BINDINGS
 
 _GRANTS = ("allowed-tools", "tools", "capabilities")
 _DENIALS = ("disallowed-tools", "disallowedTools")
@@ -36,7 +35,7 @@ def growth(entry: str, before: Candidate, after: Candidate) -> list[str]:
     found = [
         *_of_tools(entry, old, new),
         *_of_settings(old, new),
-        *(growth_of_bindings(old, new) if entry.endswith(BINDINGS) else ()),
+        *_of_process(entry, old, new),
         *_of_files(before, after),
         *_of_text(before, after),
     ]
@@ -85,6 +84,13 @@ def _of_tools(entry: str, old: Mapping[str, Any], new: Mapping[str, Any]) -> Ite
         yield "tools: with no `tools` list, it inherits them all"
     if old.get("disable-model-invocation") and not new.get("disable-model-invocation"):
         yield "invocation: the model may now load it unasked"
+
+
+def _of_process(entry: str, old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[str]:
+    if entry.endswith(BINDINGS):
+        from apex_refinery.policy.process_growth import growth_of_bindings
+
+        yield from growth_of_bindings(old, new)
 
 
 def _of_settings(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[str]:

@@ -13,9 +13,16 @@ from apex_refinery.base.text import one_line
 from apex_refinery.store import layout
 from apex_refinery.store.files import content_hash
 from apex_refinery.store.repository import Repository
-from apex_refinery.subjects.processes import GRAPH, bindings_beside
 from apex_refinery.subjects.sources import LINK, Header, Source, WorkingFiles
-from apex_refinery.subjects.subject import Subject, SubjectKind, counts_in_digest, digest_of, identity
+from apex_refinery.subjects.subject import (
+    GRAPH,
+    Subject,
+    SubjectKind,
+    bindings_beside,
+    counts_in_digest,
+    digest_of,
+    identity,
+)
 
 
 def glob_matcher(globs: list[str]) -> re.Pattern[str]:

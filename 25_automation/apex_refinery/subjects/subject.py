@@ -8,6 +8,9 @@ from typing import Literal, NamedTuple
 
 SubjectKind = Literal["skill", "apex-skill", "process", "file"]
 
+# A process is `NAME.bpmn`, with `NAME.bindings.yaml` beside it.
+GRAPH, BINDINGS = ".bpmn", ".bindings.yaml"
+
 _LEFT_OUT = re.compile(
     r"(?s)evals/|tests/routing\.json\Z|(?:.*/)?(?:\.DS_Store|Thumbs\.db|desktop\.ini)\Z"
 ).match
@@ -50,3 +53,11 @@ def identity(path: str) -> str:
 def counts_in_digest(name: str) -> bool:
     """Desktop litter is left out. So are eval cases: adding one must not invalidate evidence."""
     return not _LEFT_OUT(name)
+
+
+def graph_beside(bindings: str) -> str:
+    return bindings.removesuffix(BINDINGS) + GRAPH
+
+
+def bindings_beside(graph: str) -> str:
+    return graph.removesuffix(GRAPH) + BINDINGS

@@ -16,16 +16,16 @@ from apex_refinery.checks.lint.config import Config
 from apex_refinery.checks.lint.folders import ENTRY, NEVER_ENTERED
 from apex_refinery.checks.lint.ignored import Ignored
 from apex_refinery.checks.lint.paths import ancestors, from_working_directory, prefix_of, real_path
-from apex_refinery.subjects.processes import BINDINGS, GRAPH, bindings_beside, graph_beside
 
 Kind = Literal["folder", "apex", "process", "file"]
 PLAYBOOK_SUFFIX = ".playbook.md"
+_GRAPH, _BINDINGS = ".bpmn", ".bindings.yaml"
 _YAML_SUFFIXES = (".yaml", ".yml")
 _INSTRUCTION_SUFFIXES = (".md", ".mdc", ".mdx", ".markdown", ".txt", ".prompt")
 
 
 class Target(NamedTuple):
-    """One skill: a SKILL.md with its folder, an Apex YAML file, a process's bindings, or an instruction file."""
+    """One skill: a SKILL.md with its folder, an Apex YAML file, an instruction file, or a process."""
 
     entry: str
     kind: Kind
@@ -45,7 +45,7 @@ def kind_of(entry: str) -> Kind:
     name = os.path.basename(entry).lower()
     if name == "skill.md":
         return "folder"
-    return "process" if name.endswith(BINDINGS) else "apex" if name.endswith(_YAML_SUFFIXES) else "file"
+    return "process" if name.endswith(_BINDINGS) else "apex" if name.endswith(_YAML_SUFFIXES) else "file"
 
 
 def entry_for(file: str) -> str | None:
@@ -53,7 +53,9 @@ def entry_for(file: str) -> str | None:
     folder, name = os.path.split(file)
     if name.lower() == "skill.md" or _is_apex_name(name):
         return file
-    if name.endswith((GRAPH, BINDINGS)) and os.path.exists(bindings := bindings_beside(file)):
+    if name.endswith(_BINDINGS):
+        return file
+    if name.endswith(_GRAPH) and os.path.exists(bindings := file.removesuffix(_GRAPH) + _BINDINGS):
         return bindings
     for suffix in _YAML_SUFFIXES if name.endswith(PLAYBOOK_SUFFIX) else ():
         if os.path.exists(definition := file.removesuffix(PLAYBOOK_SUFFIX) + suffix):
@@ -171,7 +173,7 @@ class Search:
             has_playbook = os.path.exists(os.path.splitext(path)[0] + PLAYBOOK_SUFFIX)
             if has_playbook or parent.real.endswith("/13_skills/active"):
                 self._take_file(entry, parent)
-        elif entry.name.endswith(BINDINGS) and os.path.exists(graph_beside(path)):
+        elif entry.name.endswith(_BINDINGS) and os.path.exists(path.removesuffix(_BINDINGS) + _GRAPH):
             self._take_file(entry, parent)
         elif entry.is_symlink() and (os.path.isdir(path) or not os.path.exists(path)):
             self._links.append((path, parent.config))

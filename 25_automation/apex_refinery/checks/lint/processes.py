@@ -4,7 +4,7 @@ from apex_refinery.base.errors import Unreadable
 from apex_refinery.base.findings import Finding
 from apex_refinery.base.text import read_bytes
 from apex_refinery.checks.lint import rules
-from apex_refinery.subjects.processes import graph_beside
+from apex_refinery.subjects.subject import graph_beside
 from apex_refinery.trials.processes.faults import Fault
 from apex_refinery.trials.processes.process import read_process
 

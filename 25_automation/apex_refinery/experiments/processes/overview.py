@@ -19,8 +19,7 @@ from apex_refinery.proposals.targets import Target, resolve_skill
 from apex_refinery.store.session import Notify
 from apex_refinery.subjects.candidate import as_it_stands
 from apex_refinery.subjects.edits import as_text
-from apex_refinery.subjects.processes import graph_beside
-from apex_refinery.subjects.subject import Subject
+from apex_refinery.subjects.subject import Subject, graph_beside
 from apex_refinery.trials.processes.faults import Fault
 from apex_refinery.trials.processes.process import Process, read_process
 from apex_refinery.trials.trial import Trial, Usage, total_usage

@@ -4,8 +4,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from apex_refinery.base.errors import ApexError, Refusal
-from apex_refinery.subjects.processes import GRAPH, bindings_beside, graph_beside
-from apex_refinery.subjects.subject import Subject
+from apex_refinery.subjects.subject import GRAPH, Subject, bindings_beside, graph_beside
 from apex_refinery.trials.node import Node
 from apex_refinery.trials.processes.bindings import AgentTask, Bindings
 from apex_refinery.trials.processes.faults import Fault

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from apex_refinery.base.errors import ApexError
-from apex_refinery.subjects.processes import graph_beside
+from apex_refinery.subjects.subject import graph_beside
 from apex_refinery.trials.cases.case import FIXTURES, Case, asking
 from apex_refinery.trials.node import Node
 from apex_refinery.trials.processes import participants
