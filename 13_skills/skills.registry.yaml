@@ -6,7 +6,7 @@ skills:
 - {"name": "refine-process", "path": "13_skills/active/refine-process", "kind": "skill", "digest": "sha256:c2b5bd814827620eb75f62d673071df68c00fd0717542011ab24bdc1169d55aa", "change": "CHG-20261225-171545-f87b2c7b"}
 - {"name": "refine-widget", "path": "13_skills/active/refine-widget", "kind": "skill", "digest": "sha256:0c9cf1b62adda28b1f30035cd48d131764a08c90ca8e8d660aec376e8b767c8f", "change": "CHG-20261225-170934-72a21c26"}
 - {"name": "run-experiment", "path": "13_skills/active/run-experiment", "kind": "skill", "digest": "sha256:921d9aa68fcdcbdbaeb4b4fb0d687a944418d8c24466acea361e5a445351f08a", "change": "CHG-20261225-163335-529573c3"}
-- {"name": "briefing", "path": "examples/processes/briefing.bpmn", "kind": "process", "digest": "sha256:13317a271d903ae4f463c55543d764255b461f73f619ab9cdf068a0657215f48", "change": "CHG-20261225-171056-4e975e75"}
+- {"name": "briefing", "path": "examples/processes/briefing.bpmn", "kind": "process", "digest": "sha256:6fdca02a9aedbf08db9c85063ca444bf3247b99f4611b5e0abeac817cc7440d7", "change": "CHG-20261225-172104-0d81f531"}
 - {"name": "house-style", "path": "examples/processes/house-style", "kind": "skill", "digest": "sha256:be78ef43cd4f028f5c2c40bb60c84cc39b2c5438bd1c4fb0039ca4a23d568704", "change": "CHG-20261225-171056-4e975e75"}
 - {"name": "commit-message", "path": "examples/skills/commit-message", "kind": "skill", "digest": "sha256:1f82ead603aa4f583a3afb2a606e862ca0a190918c656bb1bc16371c0f6117d4", "change": "CHG-20261225-140821-9751ef7b"}
 - {"name": "slugify", "path": "examples/skills/slugify", "kind": "skill", "digest": "sha256:4ad9beb3e21e3bc6abdc56668c45515b4159a539621c2c0c57a2f1bfc483fd6b", "change": "CHG-20261225-163006-98773598"}

@@ -19,3 +19,4 @@ links:
 - {"trace": "change", "id": "CHG-20261225-170934-72a21c26", "subject": "13_skills/active/refine-widget", "evidence_packet": "EP-2026-12-25-record-72a21c26"}
 - {"trace": "change", "id": "CHG-20261225-171056-4e975e75", "subject": null, "evidence_packet": "EP-2026-12-25-record-4e975e75"}
 - {"trace": "change", "id": "CHG-20261225-171545-f87b2c7b", "subject": "13_skills/active/refine-process", "evidence_packet": "EP-2026-12-25-record-f87b2c7b"}
+- {"trace": "change", "id": "CHG-20261225-172104-0d81f531", "subject": "examples/processes/briefing.bpmn", "evidence_packet": "EP-2026-12-25-record-0d81f531"}
