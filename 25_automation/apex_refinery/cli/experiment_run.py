@@ -16,6 +16,7 @@ from apex_refinery.cli import options, output
 if TYPE_CHECKING:
     from apex_refinery.experiments.planning import Plan
     from apex_refinery.experiments.reporting import Result, RunStatus
+    from apex_refinery.experiments.running import RunOptions
     from apex_refinery.trials.scheduling.session import Progress
 
 _BUDGET = ("max_trials", "max_tokens", "max_cost", "max_seconds")
@@ -43,13 +44,19 @@ def overrides_from(flags: dict[str, Any]) -> dict[str, Any]:
 @design_options
 @click.option("--yes", is_flag=True, help="Spend what the plan shows without asking.")
 @click.option("--detach", is_flag=True, help="Go on in the background.")
+@click.option("--scheduler", metavar="ADDRESS", help="Play the trials on this Dask scheduler's workers.")
 @click.option("--idempotency-key", metavar="KEY", help="A second start with this key returns the first run.")
 @click.option("--allow-live", is_flag=True, help="Approve `live` side effects or tasks. --yes does not.")
-@click.option("--accept-no-sandbox", "unconfined", is_flag=True, help="Accept that, once for this machine.")
+@click.option(
+    "--accept-no-sandbox",
+    "unconfined",
+    is_flag=True,
+    help="Accept that, once for this machine, or for this run's workers.",
+)
 @click.option("--keep-transcripts", is_flag=True, help="Commit the full transcripts too.")
 @options.commit_option
 @output.json_option
-def command(source: str, yes: bool, detach: bool, unconfined: bool, as_json: bool, **flags: Any) -> int:
+def command(source: str, yes: bool, detach: bool, as_json: bool, **flags: Any) -> int:
     """Run an experiment, or resume one, and file its result.
 
     A proposal needs no file: it is tried on the skill's own cases, with the runner in apex.yaml. The exit
@@ -65,8 +72,8 @@ def command(source: str, yes: bool, detach: bool, unconfined: bool, as_json: boo
     if start.plan is None:
         output.notify(f"{start.id} has already been started. This is that run.")
     else:
-        output.note_styled(experiment_text.plan_text(start.plan))
-        chosen = chosen._replace(allow_live=_consent(start.plan, yes, chosen.allow_live, unconfined))
+        output.note_styled(experiment_text.plan_text(start.plan, chosen.scheduler))
+        chosen = chosen._replace(allow_live=_consent(start.plan, yes, chosen))
         output.note(f"{'Resuming' if start.resumes else 'Starting'} {start.id}.")
         if detach:
             detaching.detach(start, chosen, output.notify)
@@ -82,18 +89,18 @@ def _start_loading_certificates() -> None:
     threading.Thread(target=importlib.import_module, args=("aiohttp",)).start()
 
 
-def _consent(plan: "Plan", yes: bool, allow_live: bool, unconfined: bool) -> bool:
+def _consent(plan: "Plan", yes: bool, chosen: "RunOptions") -> bool:
     """Returns whether live side effects are approved."""
     from apex_refinery.trials.sandbox.policy import accept_no_sandbox, no_sandbox_accepted, probe
 
-    experiment = plan.experiment
+    experiment, allow_live = plan.experiment, chosen.allow_live
     if experiment.spec.side_effects.mode == "live" and not allow_live:
         _ask("Trials may reach any host, and what they do there is real.", "--allow-live")
     assignees = plan.staged.assignees if plan.staged else []
     if assignees and not allow_live:
         _ask(f"Trials will assign real tasks to {', '.join(assignees)}, and wait for them.", "--allow-live")
-    if experiment.sandbox == "none" and not no_sandbox_accepted(os.environ):
-        if not unconfined:
+    if experiment.sandbox == "none" and not chosen.scheduler and not no_sandbox_accepted(os.environ):
+        if not chosen.unconfined:
             _ask(
                 f"Commands would run with your own access, because {probe().why_not}.", "--accept-no-sandbox"
             )

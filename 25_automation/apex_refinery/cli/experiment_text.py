@@ -33,12 +33,13 @@ def plan_as_json(plan: Plan) -> dict[str, Any]:
     }
 
 
-def plan_text(plan: Plan) -> str:
+def plan_text(plan: Plan, scheduler: str | None = None) -> str:
     experiment, design, spec = plan.experiment, plan.experiment.design, plan.experiment.spec
     size = " x ".join(
         map(count, (len(design.variants), len(design.cases), design.rounds), ("variant", "case", "round"))
     )
     width = max(map(len, plan.variants))
+    sandbox = experiment.sandbox and ("each worker's own sandbox" if scheduler else experiment.sandbox)
     lines = output.field_lines(
         {
             "variants": "\n".join(
@@ -51,7 +52,8 @@ def plan_text(plan: Plan) -> str:
             "guardrails": _limits(design.guardrails),
             "spend": "\n".join(f"{role}: {_projected(it)}" for role, it in experiment.projection.items()),
             "budget": _limits(spec.budget) or "none beyond the design",
-            "side effects": experiment.sandbox and side_effects_text(*spec.side_effects, experiment.sandbox),
+            "cluster": scheduler,
+            "side effects": sandbox and side_effects_text(*spec.side_effects, sandbox),
             "can show": _reach(plan),
         }
     )

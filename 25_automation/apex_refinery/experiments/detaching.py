@@ -39,6 +39,8 @@ def _spawn(start: Start, options: RunOptions, folder: Path) -> "subprocess.Popen
         "--no-commit": options.commit is False,
         "--allow-live": options.allow_live,
         "--keep-transcripts": options.keep_transcripts,
+        f"--scheduler={options.scheduler}": options.scheduler is not None,
+        "--accept-no-sandbox": options.scheduler is not None and options.unconfined,
     }
     command = [sys.executable, "-P", "-m", "apex_refinery", "experiment", "run", start.id, "--yes", "--json"]
     own_console = getattr(subprocess, "DETACHED_PROCESS", 0) | getattr(

@@ -5,7 +5,7 @@ import secrets
 import threading
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from apex_refinery.base.errors import ApexError, Refusal
 from apex_refinery.checks.check import require_sound_repository
@@ -23,9 +23,13 @@ from apex_refinery.store.repository import Repository
 from apex_refinery.store.session import Notify, locked
 from apex_refinery.store.sync import require_views_in_sync
 from apex_refinery.trials import engine
+from apex_refinery.trials.preparation import no_sandbox_warning
 from apex_refinery.trials.scheduling.history import Run
 from apex_refinery.trials.scheduling.journal import is_running
 from apex_refinery.trials.scheduling.session import OnProgress
+
+if TYPE_CHECKING:
+    from apex_refinery.trials.cluster.sitting import Cluster
 
 # A resumed run may change these, because they decide how far it gets and not what it finds.
 _FREE_TO_CHANGE = {"budget", "concurrency"}
@@ -37,6 +41,10 @@ class RunOptions(NamedTuple):
     commit: bool | None = None
     allow_live: bool = False
     keep_transcripts: bool = False
+    scheduler: str | None = None
+    """The address of a Dask scheduler, whose workers then play the trials."""
+    unconfined: bool = False
+    """Accepts workers that have no sandbox."""
 
 
 class Start(NamedTuple):
@@ -48,6 +56,7 @@ class Start(NamedTuple):
     """None where the run is already finished, or going."""
     note: RunNote | None = None
     resumes: bool = False
+    cluster: "Cluster | None" = None
 
 
 def prepare_start(
@@ -78,7 +87,8 @@ def prepare_start(
         require_sound_repository(inspection, "experiment")
         require_views_in_sync(repository, inspection.views, lambda note: None, commit=False, dry_run=True)
         where = source if source in inspection.records.proposals else str((folder / source).resolve())
-        return _start(inspection, plan, _note(plan, where, overrides, options), named, waiting)
+        start = _start(inspection, plan, _note(plan, where, overrides, options), named, waiting)
+        return _placed(start, options, notify)
 
 
 def claim(start: Start, notify: Notify) -> Path:
@@ -100,7 +110,7 @@ def run(
     readying = threading.Timer(_SECONDS_TO_GET_GOING, warm_up, (Repository(start.worktree), "experiment"))
     readying.start()
     try:
-        played = _played(start.plan, folder, options, on_progress)
+        played = _played(start.plan, start.cluster, folder, options, on_progress)
     except Refusal:
         if not is_running(folder):
             raise
@@ -123,13 +133,30 @@ def run(
     return result
 
 
-def _played(plan: Plan, folder: Path, options: RunOptions, on_progress: OnProgress | None) -> Run:
+def _placed(start: Start, options: RunOptions, notify: Notify) -> Start:
+    if options.scheduler is None or start.plan is None:
+        return start
+    from apex_refinery.trials.cluster.sitting import cluster_for
+
+    cluster = cluster_for(start.plan.experiment, options.scheduler, options.unconfined, notify)
+    # This machine's sandbox plays no part.
+    warnings = [it for it in start.plan.warnings if it != no_sandbox_warning()]
+    return start._replace(plan=start.plan._replace(warnings=warnings), cluster=cluster)
+
+
+def _played(
+    plan: Plan, cluster: "Cluster | None", folder: Path, options: RunOptions, on_progress: OnProgress | None
+) -> Run:
     """An answer that came while it ran could not resume it, so it looks for one once its lock is free."""
     if plan.staged:
         run_folders.keep_options(folder, options._replace(idempotency_key=None)._asdict())
     while True:
         played = engine.run(
-            plan.experiment, folder, on_progress=on_progress, live_approved=options.allow_live
+            plan.experiment,
+            folder,
+            on_progress=on_progress,
+            live_approved=options.allow_live,
+            cluster=cluster,
         )
         if played.ending.state != "waiting" or not run_folders.has_new_answers(folder):
             return played

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from apex_refinery.base.errors import ApexError, Refusal
 from apex_refinery.trials.preparation import Experiment, assemble, keys_of
@@ -10,9 +11,12 @@ from apex_refinery.trials.runners.interface import Traits
 from apex_refinery.trials.sandbox.policy import no_sandbox_accepted, probe
 from apex_refinery.trials.scheduling import journal
 from apex_refinery.trials.scheduling.budget import NOTHING_SPENT, Spend
-from apex_refinery.trials.scheduling.history import Run, replay
+from apex_refinery.trials.scheduling.history import Replay, Run, replay
 from apex_refinery.trials.scheduling.secrets import Scrubber
 from apex_refinery.trials.scheduling.session import OnProgress, Session
+
+if TYPE_CHECKING:
+    from apex_refinery.trials.cluster.sitting import Cluster
 
 
 class NoSandbox(Refusal):
@@ -26,6 +30,7 @@ def run(
     on_progress: OnProgress | None = None,
     live_approved: bool = False,
     spent_elsewhere: Spend = NOTHING_SPENT,
+    cluster: "Cluster | None" = None,
 ) -> Run:
     """Runs whichever trials `folder` does not hold yet. A finished run is returned as it is.
 
@@ -42,23 +47,33 @@ def run(
             )
         if earlier and earlier.ending.state == "finished":
             return earlier
-        _require_consent(experiment, live_approved)
-        surroundings = experiment.surroundings._replace(hidden=[*experiment.surroundings.hidden, folder])
-        cast = assemble(experiment.spec, experiment.variants, surroundings, experiment.design.grading)
-        for runner in cast.runners:
-            require_keys(runner.traits, surroundings.variables)
-        session = Session(experiment, folder, log, on_progress)
-        asyncio.run(session.run(cast, Scrubber(keys_of(cast, surroundings)), spent_elsewhere))
+        _require_approval(experiment, live_approved)
+        (cluster.sit if cluster else _sit_here)(experiment, folder, log, on_progress, spent_elsewhere)
         result = log.run()
     assert result, "a session always writes its start"
     return result
 
 
-def _require_consent(experiment: Experiment, live_approved: bool) -> None:
+def _sit_here(
+    experiment: Experiment, folder: Path, log: Replay, on_progress: OnProgress | None, spent: Spend
+) -> None:
+    _require_sandbox(experiment)
+    surroundings = experiment.surroundings._replace(hidden=[*experiment.surroundings.hidden, folder])
+    cast = assemble(experiment.spec, experiment.variants, surroundings, experiment.design.grading)
+    for runner in cast.runners:
+        require_keys(runner.traits, surroundings.variables)
+    session = Session(experiment, folder, log, on_progress)
+    asyncio.run(session.run(cast, Scrubber(keys_of(cast, surroundings)), spent))
+
+
+def _require_approval(experiment: Experiment, live_approved: bool) -> None:
     if experiment.spec.side_effects.mode == "live" and not live_approved:
         raise Refusal(
             "Live side effects need a person's approval.", "Approve them, or use `blocked` or `isolated`."
         )
+
+
+def _require_sandbox(experiment: Experiment) -> None:
     if experiment.sandbox == "none" and not no_sandbox_accepted(experiment.surroundings.variables):
         raise NoSandbox(
             f"Commands cannot be confined here, because {probe().why_not}.",

@@ -229,4 +229,8 @@ def _warnings(
     if spec.objective not in QUALITY_OBJECTIVES and spec.guardrails.min_pass_rate is None:
         yield f"The objective is {spec.objective}, so a small loss of quality could win. Set `min_pass_rate`."
     if sandbox == "none":
-        yield f"Commands would run with no sandbox, because {probe().why_not}."
+        yield no_sandbox_warning()
+
+
+def no_sandbox_warning() -> str:
+    return f"Commands would run with no sandbox, because {probe().why_not}."

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from apex_refinery.trials.trial import NOTHING_USED, Usage
 
@@ -64,6 +64,14 @@ def _sum(charges: Iterable[Charge]) -> Charge:
 
 def _at_ceiling(usage: Usage) -> Charge:
     return Charge(usage.tokens or 0, usage.cost or 0.0, int(bool(usage.tokens or usage.cost)))
+
+
+class Purse(Protocol):
+    """What a trial needs of the ledger, which can be on another machine."""
+
+    async def reserve(self, role: str, ceiling: Usage, headroom: Usage = NOTHING_USED) -> Hold: ...
+
+    def settle(self, hold: Hold, used: Usage) -> None: ...
 
 
 class Ledger:

@@ -14,7 +14,7 @@ from apex_refinery.trials.graders.reference import Ruling
 from apex_refinery.trials.graders.selection import select
 from apex_refinery.trials.runners.interface import Halt, InfrastructureError, Reply, Runner, Task, Variant
 from apex_refinery.trials.sandbox.launcher import Launcher
-from apex_refinery.trials.scheduling.budget import Ledger
+from apex_refinery.trials.scheduling.budget import Purse
 from apex_refinery.trials.scheduling.secrets import Scrubber
 from apex_refinery.trials.trial import (
     NOT_REPORTED,
@@ -74,7 +74,7 @@ def judge_task_of(case: Case, answer: str = "") -> Task | None:
 
 class Player(NamedTuple):
     cast: Cast
-    ledger: Ledger
+    ledger: Purse
     scrubber: Scrubber
     selector: Selector
     grades: bool

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from apex_refinery.trials.graders.judge import KnownAnswer
 from apex_refinery.trials.preparation import Experiment
@@ -18,6 +18,9 @@ from apex_refinery.trials.scheduling.secrets import Scrubber
 from apex_refinery.trials.trial import Trial
 from apex_refinery.trials.values import to_json
 from apex_refinery.trials.verdicts.design import MOST_ERRORS
+
+if TYPE_CHECKING:
+    from apex_refinery.trials.cluster.dispatching import Dispatcher
 
 # A small run goes on past the point where it is invalid: its errors are the evidence of what went wrong.
 _ERRORS_BEFORE_GIVING_UP = 100
@@ -50,25 +53,29 @@ class Session:
         self._last_heartbeat = self._spent.seconds
 
     async def run(self, cast: Cast, scrubber: Scrubber, spent_elsewhere: Spend) -> None:
-        spec, design = self._experiment.spec, self._experiment.design
+        spec = self._experiment.spec
         with (
             closing(journal.Appender(self._folder / journal.LOG)) as self._log,
             closing(journal.Appender(self._folder / journal.TRANSCRIPTS)) as self._transcripts,
         ):
             self._write_start()
             self._ledger = Ledger(spec.budget, self._write, self._spent, spent_elsewhere)
-            sitting = cast.conductor.sitting(self._folder, scrubber, self._write) if cast.conductor else None
-            self._player = Player(cast, self._ledger, scrubber, spec.selector, design.claims_quality, sitting)
+            self._player = self._new_player(cast, scrubber)
             ending = INTERRUPTED
             try:
                 ending = await self._schedule()
             finally:
-                if sitting:
-                    sitting.close()
+                if self._player.sitting:
+                    self._player.sitting.close()
                 ending = ending._replace(reason=scrubber.text(ending.reason, 500))
                 refused = sorted(map(scrubber.text, cast.launcher.refused_destinations))
                 self._write({"end": to_json(ending), "seconds": self._ledger.seconds, "refused": refused})
                 await asyncio.gather(*(runner.close() for runner in cast.runners), cast.launcher.close())
+
+    def _new_player(self, cast: Cast, scrubber: Scrubber) -> "Player | Dispatcher":
+        spec, design = self._experiment.spec, self._experiment.design
+        sitting = cast.conductor.sitting(self._folder, scrubber, self._write) if cast.conductor else None
+        return Player(cast, self._ledger, scrubber, spec.selector, design.claims_quality, sitting)
 
     def _write(self, entry: dict[str, Any]) -> None:
         self._log.write(entry)
