@@ -77,6 +77,11 @@ _ASSIGNMENT = (
     r"(?=(?P<quote>\\?[\"'`])?"
     r"(?P<secret>(?(quote)(?:(?!(?P=quote))(?:\\.|[^\n\\])){1,4096}+|[^\s\"'`\\]{1,4096}+)))"
 )
+# "The password is ..." goes on in words more often than not, so only a value with a digit counts.
+_TOLD_PASSWORD = (
+    r"(?i)\bpass(?:word|phrase) (?:is|was):? [\"'`]?(?!base64|sha-?\d|utf-?\d|argon2|\d++-)"
+    r"(?=[^\s\d]{0,64}+\d)(?P<secret>[^\s\"'`]{5,256}[^\s\"'`.,;)])"
+)
 _PLACEHOLDER = (
     r"(?i)\$(?:[{(].*|env:.*|(?-i:[A-Z_][A-Z\d_]*+|[A-Za-z_]++\d?)(?!\w).*)"
     r"|\{.*|<.*|%\w+%|%[s(].*|\[.*|[*x.…•_#-]+|[\w-]{0,12}(?:\.\.\.|…)|your[_ -].*"
@@ -165,6 +170,9 @@ def _labelled(text: str) -> Iterator[Secret]:
         for found in _compiled(_HEADER).finditer(text):
             if _is_header_value(found):
                 yield Secret("authorization", *found.span("secret"))
+    for found in _compiled(_TOLD_PASSWORD).finditer(text) if "pass" in lowered else ():
+        if not _compiled(_PLACEHOLDER).fullmatch(found["secret"]):
+            yield Secret("password", *found.span("secret"))
     if _compiled(_MAYBE_ASSIGNMENT).search(lowered):
         yield from _assignments(text)
 
