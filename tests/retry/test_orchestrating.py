@@ -105,6 +105,8 @@ def test_the_sources_in_their_order(lab_in, repo):
         attempt = next_prompt(lab, *given, **options)["attempts"][0]
         assert attempt["details"].endswith("Told by the user")
         lab.remove(".git/apex/retry")
+        for path in lab.root.glob(".cognitive-os/metrics/auto-refine/*"):
+            path.unlink()
         return attempt["source"]
 
     assert first() == "user"
@@ -162,3 +164,11 @@ def test_engram_supplies_a_failure_and_gets_the_lesson(lab, tmp_path, monkeypatc
 
     (tmp_path / "engram").write_text("#!/bin/sh\nexit 1\n")
     assert lab.retry([lab.MISS, lab.FIX], task="Another")["status"] == "passed"
+
+
+def test_a_damaged_summary_does_not_restart_the_count(lab):
+    step = ("retry", "--task", lab.TASK, "--prompt-only", "--failure")
+    lab.apex(*step, "2 tests failed")
+    for path in lab.root.glob(".apex/retry/*.json"):
+        path.write_text("{")
+    assert "Retry 3 of 3" in lab.apex(*step, "3 tests failed").out

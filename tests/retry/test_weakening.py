@@ -10,6 +10,9 @@ FILES = {
     "src/lib.rs": "fn add() {\n    assert!(true);\n}\n#[test]\nfn adds() {\n    assert_eq!(add(), 5);\n}\n",
     "pyproject.toml": "[tool.coverage.report]\nfail_under = 90\n",
     "check.sh": "grep -q done out\n",
+    "test.sh": "test -f out\n",
+    "Makefile": "all:\n\tcc a.c\ntest:\n\tpytest\n",
+    "test_b.py": "from calc import add\n\ndef test_sum():\n    expected = 5\n    assert add(2, 3) == expected\n",
     "conftest.py": "\n",
     "calc.py": "import os\n",
 }
@@ -29,6 +32,12 @@ FILES = {
         ("pyproject.toml", "90", "9", True),
         ("pyproject.toml", "90\n", "90\naddopts = '--deselect tests'\n", True),
         ("check.sh", "grep -q done out", "true", True),
+        ("test.sh", "test -f out", "true", True),
+        ("Makefile", "pytest", "true", True),
+        ("Makefile", "cc a.c", "cc a.c b.c", False),
+        ("test_b.py", "= 5", "= -1", True),
+        ("test_b.py", "add\n", "add\nadd = lambda a, b: 5\n", True),
+        ("test_b.py", "add\n", "add\n\ndef test_new():\n    if add(0, 0):\n        return\n", False),
         ("conftest.py", "\n", "collect_ignore = ['tests']\n", True),
         ("calc.py", "os", "os  # noqa", True),
         ("tests/test_a.py", "add(n, 'x') == 5", '(\n        add(n, "x") == 5\n    )', False),
@@ -43,9 +52,9 @@ def test_edits(tmp_path, path, old, new, is_weaker):
     folder, place = Repo(tmp_path), Place.of(tmp_path)
     for name, text in FILES.items():
         folder.write(name, text)
-    before = guards_of(place, "sh check.sh")
+    before = guards_of(place, "sh check.sh && sh test.sh")
     folder.replace(path, old, new)
-    found = weakenings(before, guards_of(place, "sh check.sh"), silencers=True)
+    found = weakenings(before, guards_of(place, "sh check.sh && sh test.sh"), silencers=True)
     assert {line.partition(":")[0] for line in found} == ({path} if is_weaker else set())
 
 

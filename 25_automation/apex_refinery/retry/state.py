@@ -47,6 +47,12 @@ class State:
             return state
         return None
 
+    @classmethod
+    def begun(cls, place: Place, task: Task) -> "State":
+        """A history may have outlived its summary, and then the count goes on."""
+        attempts = cls(place, task)._history()
+        return cls(place, task, attempts, is_new=not attempts)
+
     def save(self) -> None:
         """The summary is written between the two, so a kill never leaves an open task without history."""
         history = "".join(json.dumps(attempt._asdict()) + "\n" for attempt in self.attempts)
@@ -88,7 +94,7 @@ def holding(place: Place, task: Task) -> Iterator[State]:
     except Timeout:
         raise Busy("This task is being retried by another command.", "Let that one finish.") from None
     try:
-        state = State.load(place, task.fingerprint) or State(place, task, is_new=True)
+        state = State.load(place, task.fingerprint) or State.begun(place, task)
         if state.status != "passed":
             state.task = Task(*(given or kept for given, kept in zip(task, state.task, strict=True)))
         yield state if state.status != "passed" else State(place, task)

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from posixpath import basename
-from typing import Literal, TypedDict
+from typing import Literal, NotRequired, TypedDict
 
 from apex_refinery.base import limits
 from apex_refinery.base.errors import Unreadable
@@ -33,6 +33,10 @@ _EXCUSE = re.compile(
     r"|\bpytest_(?:collection_modifyitems|ignore_collect|runtest_makereport|sessionfinish)\b|__test__ *="
     r"|\bexcept(?: AssertionError| Exception)?:|^[ \t]+return;?$|\b_?exit\(0\)|\bif (?:False|0):"
 )
+_EXPECTATION = re.compile(r"(?m)^[ \t]*(?:(?:const|let|var) )?(?i:expected|want)\w* *(?::=|=(?!=))")
+_TEST_FUNCTION = re.compile(r"(?m)^([ \t]*)(?:async )?def (test\w*)\(.*\n(?:\1[ \t)].*\n|[ \t]*\n)*")
+_VERIFIER = re.compile(r"(?i)check|verify|run.?tests|(?:tests?|ci|lint)(?:[_.-][\w.-]*)?\.(?:ba)?sh$").match
+_CHECK_RECIPE = re.compile(r"(?m)^(?:test|check|lint|verify|ci|cov)[\w-]*:.*\n((?:\t.*\n?)+)")
 _LOOSER_SETTING = re.compile(
     r"--deselect|--ignore|--no-cov|--collect-only|[ \"']-k |--passWithNoTests|\|\| *(?:true|exit 0)"
     r"|\b(?:omit|ignore_errors|norecursedirs|testPathIgnorePatterns)\b"
@@ -50,12 +54,18 @@ class Guard(TypedDict):
     demands: list[str]
     excuses: int
     silencers: int
+    tests: NotRequired[dict[str, int]]
+    """How many of the excuses lie in each Python test."""
+    imports: NotRequired[list[str]]
+    """The names that a test file imports and leaves as they are."""
+    defined: NotRequired[list[str]]
+    """Those that it defines itself."""
 
 
 def guards_of(place: Place, verify: str) -> dict[str, Guard]:
     guards = {}
     for path in files_of(place):
-        is_verifier = bool(re.match(r"(?i)check|verify|run.?tests", basename(path))) and path in verify
+        is_verifier = bool(_VERIFIER(basename(path))) and path in verify
         if is_verifier or _SOURCE(path) or _SETTINGS(path):
             with suppress(OSError, Unreadable):
                 text = read_bytes(place.root / path, limits.WATCHED_FILE_BYTES).decode(errors="replace")
@@ -67,11 +77,17 @@ def weakenings(before: dict[str, Guard], after: dict[str, Guard], *, silencers: 
     """A test may move to another file, or be reformatted. New tests are welcome."""
     demanded = _demands(before)
     lost = demanded - _demands(after)
-    older = {path: it for path, it in after.items() if path in before or not _is_all_new(it, demanded)}
+    older = {
+        path: _without_new_tests(it, before.get(path))
+        for path, it in after.items()
+        if path in before or not _is_all_new(it, demanded)
+    }
     for path, guard in before.items():
         gone = Counter(guard["demands"]) - Counter(after[path]["demands"] if path in after else ())
         if number := (gone & lost).total():
             yield f"{path}: {count(number, 'check')} removed or changed"
+        if path in after and set(guard.get("imports", ())) & set(after[path].get("defined", ())):
+            yield f"{path}: what it tests is replaced by a stand-in"
     yield from (f"{path}: tests are newly skipped or excused" for path in _grown(before, older, "excuses"))
     if silencers:
         yield from (f"{path}: a check is newly silenced" for path in _grown(before, after, "silencers"))
@@ -81,17 +97,38 @@ def _is_all_new(guard: Guard, demanded: Counter[str]) -> bool:
     return bool(guard["demands"]) and demanded.keys().isdisjoint(guard["demands"])
 
 
+def _without_new_tests(guard: Guard, old: Guard | None) -> Guard:
+    """What a new test lets off was never demanded."""
+    known = (old or guard).get("tests", {})
+    new = sum(excuses for name, excuses in guard.get("tests", {}).items() if name not in known)
+    return {**guard, "excuses": guard["excuses"] - new}
+
+
 def _guard(path: str, text: str, is_verifier: bool) -> Guard:
+    guard = Guard(demands=[], excuses=0, silencers=len(_SILENCER.findall(text)))
     demands: list[str] = []
-    excuses = 0
     if _SETTINGS(path):
-        demands, excuses = _FIRM_SETTING.findall(text), len(_LOOSER_SETTING.findall(text))
+        recipes = "".join(_CHECK_RECIPE.findall(text)).splitlines()
+        demands, guard["excuses"] = _FIRM_SETTING.findall(text) + recipes, len(_LOOSER_SETTING.findall(text))
     elif is_verifier:
         demands = [text]
     elif tests := text if is_test(path) else "".join(text.partition("#[test]")[1:]):
-        demands = [_statement(tests, found.start()) for found in _DEMAND.finditer(tests)]
-        excuses = len(_EXCUSE.findall(tests))
-    return Guard(demands=list(map(_hash, demands)), excuses=excuses, silencers=len(_SILENCER.findall(text)))
+        starts = (found.start() for pattern in (_DEMAND, _EXPECTATION) for found in pattern.finditer(tests))
+        demands, guard["excuses"] = [_statement(tests, at) for at in starts], len(_EXCUSE.findall(tests))
+        if path.endswith(".py"):
+            _add_python(guard, tests)
+    return {**guard, "demands": list(map(_hash, demands))}
+
+
+def _add_python(guard: Guard, text: str) -> None:
+    guard["tests"] = {
+        _hash(it[2]): len(_EXCUSE.findall(it[0])) for it in _TEST_FUNCTION.finditer(f"{text}\n")
+    }
+    lists = re.findall(r"(?m)^from \S+ import (\([^)]*|.*)", text)
+    imported = set(re.findall(r"\w+", " ".join(lists)))
+    defined = {"".join(it) for it in re.findall(r"(?m)^(?:def|class) (\w+)|^(\w+) *=(?!=)", text)}
+    guard["imports"] = sorted(map(_hash, imported - defined))
+    guard["defined"] = sorted(map(_hash, defined))
 
 
 def _statement(text: str, start: int) -> str:

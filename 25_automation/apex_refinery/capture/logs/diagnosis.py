@@ -38,7 +38,8 @@ def diagnose(log: str) -> Diagnosis | None:
 def diagnose_account(account: str) -> Diagnosis | None:
     """The same for an agent's last words, which may quote a failure that it went on to fix."""
     text = cleaned(account)
-    sign = _first((*signs.OF_TOOLS, *signs.IN_WORDS), text, _all_clear(text))
+    start = _all_clear(text)
+    sign = _first(signs.OF_TOOLS, text, start) or _first(signs.IN_WORDS, _as_happened(text), start)
     return _diagnosis(text, sign) if sign else None
 
 
@@ -61,6 +62,16 @@ def cleaned(log: str) -> str:
 def _first(table: tuple[tuple[FailureType, str], ...], text: str, start: int = 0) -> _Sign | None:
     matches = ((type, re.compile(pattern, re.M).search(text, start)) for type, pattern in table)
     return next((_Sign(type, found) for type, found in matches if found), None)
+
+
+def _as_happened(account: str) -> str:
+    """With blanks for each clause about a failure that is meant, imagined or mended."""
+
+    def kept(clause: re.Match[str]) -> str:
+        is_other = re.search(signs.NOT_NOW, clause[0]) and not re.search(signs.ADMISSION, clause[0])
+        return " " * len(clause[0]) if is_other else clause[0]
+
+    return re.sub(signs.CLAUSE, kept, account)
 
 
 def _all_clear(text: str) -> int:

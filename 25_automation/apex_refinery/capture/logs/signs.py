@@ -72,8 +72,17 @@ ALL_CLEAR = (
     r"(?im)^(?!.*\b[1-9]\d* (?:failed|failing|errors?)\b).*"
     r"(?:\b[1-9]\d* passed\b|(?<!not )\ball (?:\d+ |the )?(?:tests|checks) (?:now |are )?pass"
     r"|\bnow (?:pass|succeed|build|compile|green|clean)|\bpass(?:es)? now\b|\bno issues found\b"
-    r"|\bbuild succe|\bI(?: have|'ve)? fixed (?:it|them|that|this|both|all)\b)"
+    r"|\bbuild succe|\bI(?: have|'ve)? fixed (?:it|them|that|this|both|all)\b"
+    r"|(?<!until the )(?<!once the )\b(?:suite|tests|build) (?:is|are) (?:green|passing))"
+    r"|\b(?:after|now):? 0 (?:failed|failing|failures)\b"
 )
+CLAUSE = r"(?:(?![.;!?] |,? (?:but|however|yet)\b).)+"
+NOT_NOW = (
+    r"(?i)\b(?:as (?:expected|intended)|on purpose|if|unless|whenever|would|might|previously|used to"
+    r"|before (?:the|my|this) (?:fix|change)|without (?:the|my|this) (?:fix|change)|fails? when|so that"
+    r"|fixed|repaired|resolved|(?:added|wrote) (?:\w+ ){0,2}failing)\b"
+)
+ADMISSION = r"(?i)\b(?:still|remains?|remaining|unable|cannot|error|\w*(?:not|n't))\b"
 
 # The lines of a log that state an error. Quoted source and compared values are not among them.
 STATEMENT = r"^(?:E +)?(?:[\w.]*(?:Error|Exception)\b|fixture ').*|^.{0,80}: (?:command )?not found$"
