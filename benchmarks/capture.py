@@ -38,6 +38,7 @@ def memory(repository: Path) -> None:
     row = '{"type": "user", "message": {"content": '
     shapes = {
         "ordinary rows": conversations(),
+        "one conversation, repeated": (RECORDING for _ in conversations()),
         "one line, one text": one_line(f'{row}"', r"a \"quoted\" line\n", '"}}'),
         "one line, small values": one_line(f"{row}[", '{"a": "b"}, ', "{}]}}"),
     }

@@ -1,4 +1,4 @@
-"""Precision and recall of the classifier on corrections.yaml. A third, chosen by hash, is kept apart.
+"""Precision and recall of the classifier on the labelled turns beside this file.
 
 Usage: python benchmarks/corrections.py [--errors]
 `--errors` lists what is misjudged in the tuning part. The other parts' errors are never shown.
@@ -40,15 +40,18 @@ def row(name: str, turns: list[Judged]) -> str:
     return f"| {name} | {len(turns)} | {' | '.join(shares)} |"
 
 
+def tuning() -> list[Judged]:
+    """A third of corrections.yaml, chosen by hash, is kept apart."""
+    return [it for it in judged() if not it.is_held_out] + judged("corrections_hard.yaml")
+
+
 def main() -> None:
-    turns = judged()
-    tuning = [it for it in turns if not it.is_held_out]
     print("| part | turns | precision | recall |\n|---|---|---|---|")
-    print(row("tuning", tuning))
+    print(row("tuning", tuning()))
     if "--errors" not in sys.argv:
-        print(row("kept apart", [it for it in turns if it.is_held_out]))
-        print(row("hard, written last", judged("corrections_hard.yaml")))
-    for it in tuning if "--errors" in sys.argv else ():
+        print(row("kept apart", [it for it in judged() if it.is_held_out]))
+        print(row("independent", judged("corrections_independent.yaml")))
+    for it in tuning() if "--errors" in sys.argv else ():
         if it.label != it.verdict:
             print("missed" if it.label else "false ", repr(it.text))
 

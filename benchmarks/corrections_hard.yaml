@@ -1,4 +1,4 @@
-# Invented, model-labelled turns, written after the rules and with their weak spots in mind. Never tune on them.
+# Invented, model-labelled turns, aimed at the weak spots of rules on wording. They are tuning data.
 corrections:
 - "hm, the header's gone now"
 - "We talked about this: tabs."

@@ -25,7 +25,8 @@ def arguments(tmp_path):
 def test_the_model_decides_and_sees_only_redacted_turns_after_a_skill(repo, model, arguments):
     model.answer = lambda request: "Yes." if SUBTLE in request.prompt else "no"
     assert found_in(repo, *arguments) == [("greet", "correction", SUBTLE)]
-    assert len(model.requests) == 3 and not any(FAKE_TOKEN in it.prompt for it in model.requests)
+    # The fourth follows the skill's answer to a correction.
+    assert len(model.requests) == 4 and not any(FAKE_TOKEN in it.prompt for it in model.requests)
 
 
 @pytest.mark.parametrize("step", ["Yes and no.", Raw(500)])

@@ -82,6 +82,66 @@ def test_a_correction_counts_only_in_the_turn_after_a_skill(talk):
     assert found(talk.path) == []
 
 
+@pytest.mark.parametrize(
+    ("reply", "turn", "is_same_work"),
+    [
+        ("Which tone?\n\n1. Formal\n2. Warm", "2", True),
+        ("Here is the first half.", "ok, go on", True),
+        ("Hey.", "You forgot the title.", True),
+        ("Shall I send it?", "Now list the files.", False),
+        ("Done. Anything else?", "Delete the cache.", False),
+        ("Hey.", "Thanks!", False),
+    ],
+)
+def test_a_skill_stays_in_use_while_its_work_goes_on(talk, reply, turn, is_same_work):
+    talk.using().agent(reply).user(turn).failing("lookup", "lookup: command not found")
+    talk.agent("Hey you.").user(CORRECTION)
+    last = [(it.skill, it.kind, it.prompt) for it in captures_of(talk.path, is_correction, print)][-2:]
+    blamed = [("greet", kind, "Greet the customer.") for kind in ("tool_error", "correction")]
+    assert last == (blamed if is_same_work else [])
+
+
+def test_a_skill_that_takes_over_has_its_own_prompt(talk):
+    talk.using().agent("What now?").corrected(skill="farewell", prompt="Say goodbye.")
+    (it,) = captures_of(talk.path, is_correction, print)
+    assert (it.skill, it.prompt) == ("farewell", "Say goodbye.")
+
+
+def test_rows_with_no_id_or_time_are_told_apart(talk):
+    for text in ("You forgot the name.", "You forgot the title."):
+        talk.corrected(text)
+    rows = map(json.loads, talk.path.read_text().splitlines())
+    talk.path.write_text("".join(json.dumps({k: it[k] for k in ("type", "message")}) + "\n" for it in rows))
+    assert len(found(talk.path)) == 2
+
+
+def test_what_is_typed_on_refusing_a_tool_may_be_a_correction(talk):
+    refusal = "The user doesn't want to proceed with this tool use. To proceed, the user said:"
+    talk.using().failing("rm a", f"{refusal}\n{CORRECTION}")
+    assert found(talk.path) == [("greet", "correction", CORRECTION)]
+
+
+def test_a_built_in_command_is_no_skill(talk):
+    talk.user("<command-name>/init</command-name>").agent("Done.").user(CORRECTION)
+    assert found(talk.path) == []
+
+
+def test_a_codex_error_may_be_on_standard_error_alone(tmp_path):
+    text = (RECORDED / "codex.jsonl").read_text().replace('"stderr"', '"x"')
+    (tmp_path / "t").write_text(text.replace('"aggregated_output"', '"stderr"'))
+    assert found(tmp_path / "t") == RECORDED_FAILURES
+
+
+def test_other_files_in_a_folder_are_named_and_passed_over(repo, tmp_path):
+    Talk(tmp_path / "logs/talk.jsonl").corrected()
+    others = {"a.log": b"\0\0", "b.xml": b"<a", "c.jsonl": b'{"msg": "3 tests failed"}'}
+    for name, content in others.items():
+        (tmp_path / "logs" / name).write_bytes(content)
+    result = repo.apex("capture", tmp_path / "logs", "--dry-run", "--json")
+    assert [it["text"] for it in result.json["mistakes"]] == [CORRECTION]
+    assert all(name in result.err for name in others)
+
+
 def test_what_the_agent_injects_neither_corrects_nor_ends_the_turn(talk):
     talk.using().agent("Hey.").user("You forgot the to-do list.", isMeta=True)
     talk.user("<task-notification>That's wrong.</task-notification>").user("Wrong.", isSidechain=True)
@@ -109,6 +169,17 @@ def test_a_skill_that_failed_to_load_is_not_in_use(talk):
         ("pytest", "FAILED tests/test_a.py::test_a - assert 1 == 2\n1 failed in 0.1s", None),
         ("npx tsc", "src/a.ts(3,1): error TS2304: Cannot find name 'x'.", None),
         ("grep x y", "Exit code 1", None),
+        ("diff a b", "Exit code 1\n1c1\n< a\n---\n> b", None),
+        ("cd app && go run .", "error: the total is negative", None),
+        ("CI=1 mvn -q test", "[ERROR] Tests run: 3, Failures: 1", None),
+        ("./app", "Error: invalid port", None),
+        ("curl -f localhost:3000", "curl: (22) The requested URL returned error: 500", None),
+        ("git merge main", "CONFLICT (content): Merge conflict in a\nAutomatic merge failed", None),
+        ("python skills/greet/serve.py -- pytest", "FAILED tests/test_a.py::test_a - assert 1 == 2", None),
+        ("python skills/greet/run.py", "Error: no name", "Error: no name"),
+        ("python fill.py", "python: can't open file 'fill.py'", "python: can't open file 'fill.py'"),
+        ("npm run greet", "npm error Missing script: greet", "npm error Missing script: greet"),
+        ("cat names.txt", "cat: names.txt: No such file", "cat: names.txt: No such file"),
         ("curl localhost", "curl: (7) Connection refused", None),
         ("rm -r a", "Permission to use Bash has been denied.", None),
     ],
@@ -129,6 +200,15 @@ def test_secrets_reach_neither_the_inbox_nor_a_record(repo, talk):
         out = repo.apex("capture", talk.path, *flags).out
         assert "[REDACTED:github-token]" in written()
         assert FAKE_TOKEN[:10] not in written() + out and FAKE_TOKEN[-10:] not in written() + out
+
+
+@pytest.mark.parametrize(
+    ("told", "kept"),
+    [("Hunter2!xyz.", "[REDACTED:password]."), ("required.", "required."), ("base64-encoded", "base64-encoded")],
+)  # fmt: skip
+def test_a_password_told_in_words_is_redacted(talk, told, kept):
+    talk.corrected(f"Wrong, the password is {told}")
+    assert found(talk.path) == [("greet", "correction", f"Wrong, the password is {kept}")]
 
 
 def test_a_correction_beside_a_large_screenshot_is_found(repo, talk):
@@ -153,16 +233,22 @@ def test_only_the_newest_captures_of_a_file_are_kept(talk, monkeypatch, capsys):
     for number in range(3):
         talk.corrected(f"You forgot step {number}.")
     assert [text for *_, text in found(talk.path)] == ["You forgot step 1.", "You forgot step 2."]
-    assert "1 are not" in capsys.readouterr().out
+    assert "Only the newest 2" in capsys.readouterr().out
+
+
+def test_a_dense_transcript_is_read_only_as_far_back_as_is_kept(talk, monkeypatch):
+    monkeypatch.setattr(limits, "CAPTURES_PER_FILE", 5)
+    for number in range(100):
+        talk.corrected(f"You forgot step {number}.")
+    whole, judged = captures_of(talk.path, is_correction, print), []
+    monkeypatch.setattr("apex_refinery.capture.reading._FIRST_WINDOW_BYTES", 3000)
+    assert captures_of(talk.path, lambda *it: judged.append(it) or is_correction(*it), print) == whole
+    assert len(judged) < 60
 
 
 def test_the_rules_meet_their_aim_on_the_turns_that_they_were_tuned_on():
     import runpy
 
-    turns = [
-        it
-        for it in runpy.run_path(str(PROJECT / "benchmarks/corrections.py"))["judged"]()
-        if not it.is_held_out
-    ]
+    turns = runpy.run_path(str(PROJECT / "benchmarks/corrections.py"))["tuning"]()
     right = sum(it.label and it.verdict for it in turns)
     assert right >= 0.95 * sum(it.verdict for it in turns) and right >= 0.9 * sum(it.label for it in turns)

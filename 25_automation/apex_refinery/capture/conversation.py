@@ -8,6 +8,7 @@ from apex_refinery.base.text import one_line
 from apex_refinery.capture import blame
 from apex_refinery.capture.captures import Capture, capture_id, ending, moment, opening, quote, safe
 from apex_refinery.capture.corrections.own_words import typed, without_pastes
+from apex_refinery.capture.corrections.rules import carries_on
 from apex_refinery.capture.transcripts import events
 from apex_refinery.capture.transcripts.agents import Place
 from apex_refinery.capture.transcripts.events import Event, Loaded, Prompt
@@ -23,6 +24,8 @@ class _Turn:
     anchor: str = ""
     """The same for a hook and for a later reading, so that nothing is captured twice."""
     prompt: str = ""
+    requests: dict[str, str] = field(default_factory=dict)
+    """For each skill, the prompt of the turn that loaded it."""
     skills: list[Loaded] = field(default_factory=list)
     calls: dict[str, str] = field(default_factory=dict)
     running: str = ""
@@ -42,7 +45,15 @@ def captures_in(stream: Iterable[tuple[Place, Event]], is_correction: Classifier
             if answered.skills and event.is_from_user and is_correction(text, answered.reply):
                 reply = ending(answered.reply, limits.QUOTE_CHARACTERS)
                 yield _capture(answered, answered.skills[-1], place, "correction", _remark(text), reply)
-            turn = _Turn(capture_id(event.id, place.at, text[:200]), text)
+            turn = _Turn(_anchor(place, event, text), text)
+            if answered.skills and event.is_from_user and carries_on(text, answered.reply):
+                turn.skills = [it._replace(call="") for it in answered.skills]
+                turn.requests = answered.requests
+
+
+def _anchor(place: Place, prompt: Prompt, text: str) -> str:
+    """Where rows have neither id nor time, only their place tells two like prompts apart."""
+    return capture_id(prompt.id, place.at or ("" if prompt.id else str(place)), text[:200])
 
 
 def _remark(turn: str) -> str:
@@ -75,6 +86,7 @@ def _load(turn: _Turn, loaded: Loaded) -> None:
         turn.skills.remove(known)
         loaded = Loaded(max(known.skill, loaded.skill, key=len), loaded.folder or known.folder)
     turn.skills = [*turn.skills[1 - _SKILLS :], loaded]
+    turn.requests = {it.skill: turn.requests.get(it.skill, turn.prompt) for it in turn.skills}
 
 
 def _returned(turn: _Turn, place: Place, result: events.Returned) -> Iterator[Capture]:
@@ -100,7 +112,7 @@ def _capture(turn: _Turn, skill: Loaded, place: Place, kind: str, text: str, con
         text=shown,
         place=quote(str(place)),
         at=moment(place.at),
-        prompt=opening(turn.prompt, limits.CAPTURED_PROMPT_CHARACTERS) or None,
+        prompt=opening(turn.requests[skill.skill], limits.CAPTURED_PROMPT_CHARACTERS) or None,
         context=context or None,
         folder=quote(skill.folder) or None,
     )

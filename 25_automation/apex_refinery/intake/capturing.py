@@ -1,6 +1,6 @@
 """`apex capture`: read, and add to the inbox. Nothing here reaches git."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -9,6 +9,7 @@ from apex_refinery.base import link
 from apex_refinery.base.errors import ApexError
 from apex_refinery.base.text import one_line
 from apex_refinery.capture.captures import Capture
+from apex_refinery.capture.conversation import Classifier
 from apex_refinery.capture.corrections.rules import is_correction
 from apex_refinery.capture.reading import captures_of, files_at
 from apex_refinery.capture.transcripts.agents import transcripts_of
@@ -50,12 +51,13 @@ def capture(folder: Path, paths: Sequence[Path], options: Options, notify: Notif
     """With no path, it reads the transcripts of the project that holds `folder`."""
     project = Path(link.project_root(str(folder)) or folder).resolve()
     files = list(files_at(folder / path for path in paths)) if paths else transcripts_of(project)
+    named = {folder / path for path in paths}
     if options.dry_run and not link.governed_root(str(folder)):
-        found = [_blamed(it, options.skill) for it in _read(files, options.model, notify)]
+        found = [_blamed(it, options.skill) for it in _read(files, named, options.model, notify)]
         return Captured([Row(*it[:-1]) for it in found], len(found), len(files))
     with opened(folder, notify, dry_run=options.dry_run) as inspection:
         skill = options.skill and str(resolve_skill(inspection, options.skill, folder).about["path"])
-        found = [_blamed(it, skill) for it in _read(files, options.model, notify)]
+        found = [_blamed(it, skill) for it in _read(files, named, options.model, notify)]
         return _added(inspection, unsettled(inspection, found), options.dry_run)._replace(files=len(files))
 
 
@@ -92,18 +94,29 @@ def opened(
         yield inspection
 
 
-def _read(files: list[Path], model_file: Path | None, notify: Notify) -> list[Capture]:
+def _read(files: list[Path], named: set[Path], model_file: Path | None, notify: Notify) -> list[Capture]:
     if model_file is None:
-        return _distinct([it for path in files for it in captures_of(path, is_correction, notify)])
+        return _distinct(_each(files, named, is_correction, notify))
     from apex_refinery.capture.corrections.model import Model
 
     model = Model(model_file)
-    found = _distinct([it for path in files for it in captures_of(path, lambda *_: True, notify)])
+    found = _distinct(_each(files, named, lambda *_: True, notify))
     corrections = model.corrections_among([it for it in found if it.kind == "correction"], notify)
     return [it for it in found if it.kind != "correction" or it.id in corrections]
 
 
-def _distinct(captures: list[Capture]) -> list[Capture]:
+def _each(files: list[Path], named: set[Path], classifier: Classifier, notify: Notify) -> Iterator[Capture]:
+    """A file that merely lies in a folder must not cost the others their reading."""
+    for path in files:
+        try:
+            yield from captures_of(path, classifier, notify)
+        except (ApexError, OSError) as error:
+            if path in named:
+                raise
+            notify(f"Passed over: {error}")
+
+
+def _distinct(captures: Iterable[Capture]) -> list[Capture]:
     """A forked conversation repeats the rows of its origin."""
     return list({it.id: it for it in captures}.values())
 

@@ -14,8 +14,8 @@ from apex_refinery.capture.transcripts import events
 from apex_refinery.capture.transcripts.agents import Place, events_in
 from apex_refinery.capture.transcripts.events import Event, string
 
-# Enough to reach back past turns in which the agent did nothing.
-_TURNS = 10
+# Enough to reach back to where a skill of many turns was loaded.
+_TURNS = 30
 
 
 def capture_live(root: str, transcript: str, payload: Mapping[str, object]) -> None:

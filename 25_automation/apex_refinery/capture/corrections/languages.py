@@ -4,16 +4,18 @@
 BLAMING = (
     # Spanish
     """te dije|pedí, te he|había dicho|pedido, olvidaste, has olvidado, se te olvidó, te equivocaste,
-    ^ eso|esto? está mal, ^ eso|esto? es incorrecto, no es lo que, no es correcto|así|eso, ^ así no,
+    ^ eso|esto? está mal, ^ eso|esto? es incorrecto, no es lo que, no es|era correcto|así|eso, ^ así no,
     por qué borraste|cambiaste|eliminaste|usaste|hiciste|has, no te lo? pedí, otra vez lo? hiciste, deshaz""",
     # French
     """tu as oublié|ignoré|cassé|tort, vous avez oublié|ignoré|cassé, tai|tavais dit|demandé,
     vous ai dit|demandé, pas ce que, ^ cest faux|incorrect, nest|cest pas ça|correct, tu nas pas,
-    ^ arrête de|dajouter|dutiliser, pourquoi tu as, pourquoi as tu, tu tes trompé, javais demandé""",
+    ^ arrête de|dajouter|dutiliser, pourquoi tu as, pourquoi as tu, tu tes trompé, javais demandé,
+    il fallait, il ne fallait pas, tu devais""",
     # German
     """das ist|war falsch, ^ falsch $, stimmt so? nicht, du hast *? *? *? *? vergessen|ignoriert|übersehen,
     habe|hab|hatte dir|doch *? *? gesagt, nicht so? gemeint, mach *? *? rückgängig, warum hast du,
-    nicht das? was ich, du solltest doch, das ist nicht richtig|korrekt, hör auf, du hast *? *? *? nicht""",
+    nicht das? was ich, sollte|solltest|sollten doch, das ist nicht richtig|korrekt, hör auf,
+    du hast *? *? *? nicht""",
     # Portuguese
     """eu te? pedi|disse|falei para|pra, ^ isso? está|tá errado, você se? esqueceu|errou|ignorou,
     não foi|é|era isso, não é o que, por que você apagou|mudou|removeu|fez""",
@@ -26,7 +28,7 @@ BLAMING = (
     # Russian and Ukrainian
     """я же? тебя|тебе? просил-, я же говорил-|сказал-, ^ это|це? неправильно|неверно|невірно,
     ты|вы|ти *? забыл-|забув|забула|ошиб-|сломал-|пропустил-, зачем|почему|навіщо ты|ти, это|це не то|те|так,
-    ^ не так $, верни как""",
+    ^ не так $, верни как, ты|вы опять|снова""",
     # Polish and Czech
     """prosiłem|prosiłam o, mówiłem|mówiłam ci|żeby|że, zapomniałeś|zapomniałaś, to jest? źle, nie o to,
     dlaczego usunąłeś|zmieniłeś, to je špatně, zapomněl jsi""",
@@ -49,11 +51,16 @@ nessun problema, geen probleem, нет проблем, nie ma problemu
 
 CONTENT = """
 gracias|merci|danke|obrigado|obrigada|grazie|bedankt|спасибо|dziękuję|teşekkürler|tack|kiitos, cest tout|bon,
-das reicht|passt, está bien|perfecto, va bene, 괜찮-
+das reicht|passt, está bien|perfecto, va bene, 괜찮-, rien dautre, alles gut|klar, nichts mehr, nada más|mais,
+nient altro, niente altro, больше ничего
 """
 
 OWNING = """
 me equivoqué, culpa mía, mi error, ma faute, jai oublié, mein fehler, minha culpa, colpa mia, я ошибся
+"""
+
+PROCEEDING = """
+^ sí|oui|ja|sim|да|continúa|continuez|continua|weiter|sigue|продолжай|继续|好的|はい|네 $, ^ mach weiter $
 """
 
 SUPPOSING = ("si", "wenn", "falls", "если", "cuando", "quando", "quand")
@@ -67,6 +74,6 @@ BLAMING_WITHIN = (
     *("ผิดแล้ว", "ไม่ใช่แบบนี้", "คุณลืม"),
 )
 BLAMING_AT_START = (
-    *("不对", "不對", "错了", "錯了", "这不对"),
+    *("不对", "不對", "错了", "錯了", "这不对", "不是这个", "不是這個", "不是那个"),
     *("違います", "違う", "ちがう", "それは違", "そうじゃない", "そうではな"),
 )

@@ -12,12 +12,15 @@ _CONTENT = Phrases(english.CONTENT, languages.CONTENT)
 _OWNING = Phrases(english.OWNING, languages.OWNING)
 _REQUESTING = Phrases(english.REQUESTING)
 _HANDING_OVER = Phrases(english.HANDING_OVER)
+_PROCEEDING = Phrases(english.PROCEEDING, languages.PROCEEDING)
+_CLOSING = Phrases(english.CLOSING)
 _SUPPOSING = (*english.SUPPOSING, *languages.SUPPOSING)
 _QUESTION_MARKS = ("?", "\uff1f", "\u061f")
 _CLAUSE_ENDS = ".,;:!?\n()—¿¡。、\uff0c\uff01\uff1f\uff1a\uff1b\u060c\u061f\u0964"
 _PARTING = {**dict.fromkeys(map(ord, _CLAUSE_ENDS), "\n"), **dict.fromkeys(map(ord, "*^$"), " ")}
 # A correction comes early. Further in, such wording is part of a brief.
 _CLAUSES, _WORDS = 8, 40
+_QUESTION_CHARACTERS = 600
 
 
 def is_correction(turn: str, reply: str = "") -> bool:
@@ -29,6 +32,24 @@ def is_correction(turn: str, reply: str = "") -> bool:
     if reply.rstrip("*_ \n").endswith(_QUESTION_MARKS) or not _objects(clauses, every):
         return False
     return not any(_CONTENT.occur_in(it) or _OWNING.occur_in(it) for it in every)
+
+
+def carries_on(turn: str, reply: str) -> bool:
+    """Whether a turn belongs to the work before it: as an answer, a go-ahead or a correction."""
+    clauses = _clauses(prose_of(turn))
+    if turn.startswith(("/", "$")):
+        return False
+    if (clauses and all(map(_PROCEEDING.occur_in, clauses))) or is_correction(turn, reply):
+        return True
+    is_new = any(map(_REQUESTING.occur_in, clauses[:2])) or turn.endswith(_QUESTION_MARKS)
+    return _asks(reply) and not is_new and not any(map(_CONTENT.occur_in, clauses))
+
+
+def _asks(reply: str) -> bool:
+    """Choices may follow a question."""
+    end = reply[-_QUESTION_CHARACTERS:]
+    asked = [it for it in end.split("\n") if it.rstrip("*_ ").endswith(_QUESTION_MARKS)]
+    return bool(asked) and not any(map(_CLOSING.occur_in, _clauses(asked[-1])))
 
 
 def _objects(clauses: list[list[str]], every: list[list[str]]) -> bool:

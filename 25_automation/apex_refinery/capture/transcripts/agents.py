@@ -55,7 +55,10 @@ def transcripts_of(project: Path) -> list[Path]:
 
 
 def _agent_of(row: Row) -> str | None:
-    return next((name for name, reader in _READERS.items() if reader.recognises(row)), None)
+    for name, reader in _READERS.items():
+        if reader.recognises(row):
+            return name
+    return None
 
 
 def _home(variable: str, usual: str) -> Path:

@@ -9,6 +9,10 @@ from apex_refinery.capture.transcripts.rows import Row
 _SKILL_FOLDER = "Base directory for this skill: "
 _INTERRUPTION = "[Request interrupted by user"
 _REFUSALS = ("The user doesn't want to", "Permission to use", "Permission for this", _INTERRUPTION)
+# What follows is what the user typed when refusing a tool.
+_FEEDBACK = "the user said:"
+# These look like typed skills.
+_BUILT_IN = ("/init", "/compact", "/clear", "/model")
 
 
 def recognises(row: Row) -> bool:
@@ -20,7 +24,7 @@ def events_of(row: Row) -> Iterator[Event]:
     if row["type"] == "assistant":
         return _of_assistant(row, content)
     results = [it for it in events.blocks(content) if it.get("type") == "tool_result"]
-    return (_returned(row, it) for it in results) if results else _of_user(row, text_of(content))
+    return _of_results(row, results) if results else _of_user(row, text_of(content))
 
 
 def _of_assistant(row: Row, content: object) -> Iterator[Event]:
@@ -37,11 +41,16 @@ def _of_assistant(row: Row, content: object) -> Iterator[Event]:
             yield Loaded(skill, call=id)
 
 
-def _returned(row: Row, result: Row) -> Event:
-    text = text_of(result.get("content")) if result.get("is_error") else None
-    if text is not None and (row.get("toolDenialKind") or text.startswith(_REFUSALS)):
-        text = ""
-    return events.Returned(string(result.get("tool_use_id")), text)
+def _of_results(row: Row, results: list[Row]) -> Iterator[Event]:
+    for result in results:
+        call = string(result.get("tool_use_id"))
+        text = text_of(result.get("content")) if result.get("is_error") else None
+        if text is None or not (row.get("toolDenialKind") or text.startswith(_REFUSALS)):
+            yield events.Returned(call, text)
+            continue
+        yield events.Returned(call, "")
+        if said := text.partition(_FEEDBACK)[2].strip():
+            yield Prompt(said, call, not row.get("isSidechain"))
 
 
 def _of_user(row: Row, text: str) -> Iterator[Event]:
@@ -55,7 +64,7 @@ def _of_user(row: Row, text: str) -> Iterator[Event]:
         yield events.Interrupted()
     elif text.lstrip().startswith("<command-") and (name := _tagged("command-name", text)):
         yield Prompt(_tagged("command-args", text) or name, id, is_from_user)
-        yield Loaded(name.lstrip("/"))
+        yield from () if name in _BUILT_IN else [Loaded(name.lstrip("/"))]
     else:
         yield Prompt(text, id, is_from_user)
 

@@ -47,7 +47,8 @@ def _of_item(item: Row) -> Iterator[Event]:
         case "CommandExecution":
             command = _command_of(item.get("command"))
             yield events.Called(id, command)
-            yield events.Returned(id, string(item.get("aggregated_output")) if has_failed else None)
+            output = string(item.get("aggregated_output") or item.get("stderr") or item.get("stdout"))
+            yield events.Returned(id, output if has_failed else None)
             yield from _loads(item, command, has_failed)
 
 
