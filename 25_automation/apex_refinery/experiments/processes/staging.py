@@ -129,8 +129,8 @@ def _require_default_model_allowed(name: str, process: Process, variant: Variant
 
 
 def _warnings(spec: Spec, interactions: Mapping[str, Interaction]) -> Iterator[str]:
-    if spec.runner["kind"] in ("claude-code", "codex", "pi"):
-        yield "An agent keeps the tools that need no permission, whatever a task's `tools` are."
+    if spec.runner["kind"] in ("codex", "pi"):
+        yield "This agent keeps its own tools in every task, whatever the ceiling. The sandbox bounds them."
     for key, interaction in interactions.items():
         if interaction.runner and spec.judge and interaction.runner["model"] == spec.judge.get("model"):
             yield f"The participant at `{key}` and the judge are one model, which may favour its advice."

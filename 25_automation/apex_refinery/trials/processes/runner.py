@@ -78,7 +78,9 @@ class ProcessRunner:
         agent = self._agent(task)
         if "agent" in self._agents.traits.abilities:  # It is handed no file but those in its working folder.
             files = {**agent.other_files(["*"]), **files}
-        return Task(agent, asking(prompt), files, {"allowed_tools": list(task.tools)} if task.tools else {})
+        # With no list Claude Code would get its usual tools. It may always read.
+        tools = task.tools or ["Read"] * ("allowed_tools" in self._agents.traits.abilities)
+        return Task(agent, asking(prompt), files, {"allowed_tools": list(tools)} if tools else {})
 
     def calls(self, variants: Sequence[Variant], cases: Sequence[Case]) -> dict[str, list[Estimate]]:
         """As if every task were done, and every loop went to its bound."""
