@@ -194,3 +194,17 @@ def test_left_to_the_git_host(team):
     assert team.apex("show", promoted["approval"], "--json").json["record"]["method"] == "host"
     assert "cannot be verified offline" in team.apex("why", "greet").out
     assert team.errors() == []
+
+
+def test_a_policy_that_names_nothing_warns(team):
+    team.rule(
+        policies={
+            "gret": "approval",
+            "later/*": "approval",
+            "farewell": {"locked_sections": ["farewell", "Safty"]},
+        }
+    )
+    assert [it["message"] for it in team.findings()] == [
+        "farewell has no section Safty",
+        "no skill's folder or path is gret",
+    ]

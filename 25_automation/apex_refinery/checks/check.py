@@ -1,44 +1,32 @@
 """`apex check`: running gates."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import importlib
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from apex_refinery.base.errors import ApexError, Refusal
 from apex_refinery.base.findings import Finding, Report, in_reading_order
 from apex_refinery.base.text import count
 from apex_refinery.checks import rules
-from apex_refinery.checks.gates import (
-    chain,
-    debris,
-    evidence,
-    history,
-    lint,
-    policy,
-    registry,
-    schema,
-    skill_drift,
-    structure,
-    traceability,
-    truth,
-)
 from apex_refinery.checks.inspection import Inspection, inspecting
 from apex_refinery.store.files import require_writable
 from apex_refinery.store.session import Notify
 
-GATES: dict[str, Callable[[Inspection], Iterator[Finding]]] = {
-    "structure": structure.findings,
-    "schema": schema.findings,
-    "registry": registry.findings,
-    "skill-drift": skill_drift.findings,
-    "traceability": traceability.findings,
-    "evidence": evidence.findings,
-    "chain": chain.findings,
-    "truth": truth.findings,
-    "history": history.findings,
-    "policy": policy.findings,
-    "debris": debris.findings,
-    "lint": lint.findings,
-}
+# Each is a module of `gates` with a `findings` generator, and loads only when it runs.
+GATES = (
+    "structure",
+    "schema",
+    "registry",
+    "skill-drift",
+    "traceability",
+    "evidence",
+    "chain",
+    "truth",
+    "history",
+    "policy",
+    "debris",
+    "lint",
+)
 NEED_A_BASE = ("history", "policy")
 
 
@@ -56,6 +44,8 @@ def checked(inspection: Inspection, gates: Sequence[str]) -> Report:
 
 def check_views(folder: Path, notify: Notify) -> Report:
     """`sync --check`: whether a sync has work to do, even where the settings let views lag."""
+    from apex_refinery.checks.gates import registry
+
     with inspecting(folder, notify, follows_link=False) as inspection:
         return report_of(inspection, {"registry": list(registry.findings(inspection, strict=True))})
 
@@ -70,13 +60,21 @@ def run_gates(inspection: Inspection, gates: Iterable[str]) -> dict[str, list[Fi
         )
     results = {}
     for gate in gates:
-        chosen = ((found, severities.get(found.rule, found.severity)) for found in GATES[gate](inspection))
+        chosen = (
+            (found, severities.get(found.rule, found.severity)) for found in _findings(gate, inspection)
+        )
         results[gate] = [
             found._replace(severity="error" if severity == "error" else "warning")
             for found, severity in chosen
             if severity != "off"
         ]
     return results
+
+
+def _findings(gate: str, inspection: Inspection) -> Iterable[Finding]:
+    module = importlib.import_module(f"apex_refinery.checks.gates.{gate.replace('-', '_')}")
+    findings: Iterable[Finding] = module.findings(inspection)
+    return findings
 
 
 def report_of(inspection: Inspection, results: dict[str, list[Finding]]) -> Report:

@@ -4,11 +4,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from apex_refinery.checks.base import Base, open_base
-from apex_refinery.checks.branch import Branch
 from apex_refinery.checks.drift import Drift, find_drift
-from apex_refinery.checks.proof import Proof
 from apex_refinery.policy.policies import Policies
 from apex_refinery.store.acceptance import Accepted, accepted_subjects, histories
 from apex_refinery.store.decisions import Decisions
@@ -24,6 +23,10 @@ from apex_refinery.store.views.rows import Row
 from apex_refinery.store.views.stamp import present_views
 from apex_refinery.subjects.inventory import Inventory
 from apex_refinery.subjects.sources import WorkingFiles, start_listing
+
+if TYPE_CHECKING:
+    from apex_refinery.checks.branch import Branch
+    from apex_refinery.checks.proof import Proof
 
 
 class Inspection:
@@ -64,7 +67,9 @@ class Inspection:
         return Policies(self.repository.settings)
 
     @cached_property
-    def proof(self) -> Proof:
+    def proof(self) -> "Proof":
+        from apex_refinery.checks.proof import Proof
+
         return Proof(self.repository, self._present_digest)
 
     def _present_digest(self, path: str) -> str | None:
@@ -74,7 +79,9 @@ class Inspection:
         return subject.digest if subject else None
 
     @cached_property
-    def branch_changes(self) -> Branch | None:
+    def branch_changes(self) -> "Branch | None":
+        from apex_refinery.checks.branch import Branch
+
         return Branch(self.base, self.files) if self.base else None
 
     @cached_property

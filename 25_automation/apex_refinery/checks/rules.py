@@ -212,6 +212,13 @@ HISTORY_DROPPED = _rule(
     "Make sure that this is meant. A new `init` accepts every skill as it stands.",
 )
 
+POLICY_UNMATCHED = _rule(
+    "policy",
+    "policy-unmatched",
+    "warning",
+    "An entry of `policies` names a skill or a locked section that is not there, and so guards nothing.",
+    "Correct it. A skill goes by its folder's name or its path, not by the name in its header.",
+)
 POLICY_UNAPPROVED = _rule(
     "policy",
     "policy-unapproved",

@@ -1,7 +1,7 @@
 """The policy that `apex.yaml` sets for each subject."""
 
 import posixpath
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from apex_refinery.store.settings import Settings
@@ -45,26 +45,33 @@ class Policy(NamedTuple):
 class Policies:
     def __init__(self, settings: Settings) -> None:
         self.default = Policy(**settings.policy)
-        self._entries = [(key, glob_matcher([key]), it) for key, it in settings.policies.items()]
+        self._entries = settings.policies
+        self._globs = {key: glob_matcher([key]) for key in settings.policies}
 
     def of(self, path: str | None) -> Policy:
-        """By path or folder name. The name in a skill's header is not asked: an edit can change it."""
-        own = posixpath.basename(path or "")
-        names = {own, posixpath.splitext(own)[0] if own.endswith((".md", ".yaml")) else own}
         stated: dict[str, Any] = {}
-        for key, glob, changes in self._entries if path else ():
-            if glob.match(str(path)) or ("/" not in key and any(map(glob.match, names))):
+        for key, changes in self._entries.items():
+            if path and self._matches(key, path):
                 stated |= changes
         return self.default._replace(**stated)
 
+    def named_by(self, key: str, paths: Iterable[str]) -> list[str]:
+        return [path for path in paths if self._matches(key, path)]
+
+    def _matches(self, key: str, path: str) -> bool:
+        """By path or folder name. The name in a skill's header is not asked: an edit can change it."""
+        own = posixpath.basename(path)
+        stem = posixpath.splitext(own)[0] if own.endswith((".md", ".yaml", ".bpmn")) else own
+        return any(map(self._globs[key].match, [path] if "/" in key else [path, own, stem]))
+
     @property
     def keys(self) -> list[str]:
-        return [key for key, _, _ in self._entries]
+        return list(self._entries)
 
     @property
     def stated(self) -> list[Policy]:
         """The default, and each entry over it."""
-        return [self.default, *(self.default._replace(**changes) for _, _, changes in self._entries)]
+        return [self.default, *(self.default._replace(**changes) for changes in self._entries.values())]
 
 
 def weakenings(before: Policy, after: Policy) -> Iterator[str]:

@@ -13,7 +13,6 @@ from apex_refinery.proposals import edit_sources
 from apex_refinery.proposals.content import Content
 from apex_refinery.proposals.regression import drafted_case
 from apex_refinery.proposals.request import Request
-from apex_refinery.proposals.restating import restated
 from apex_refinery.proposals.targets import Target, keys_of
 from apex_refinery.store import layout, templates
 from apex_refinery.store.changes import NewRecord, render_record
@@ -93,6 +92,8 @@ def _content(inspection: Inspection, target: Target, request: Request, notify: N
         earlier = record_about(inspection, target, "proposal", request.supersedes)
         content = content.building_on(earlier)
         if earlier["edit"] and not content.edit:
+            from apex_refinery.proposals.restating import restated
+
             content = replace(content, edit=restated(inspection.inventory, target.subject, earlier, notify))
     mistakes = [record_about(inspection, target, "mistake", id) for id in request.mistakes]
     for mistake in mistakes:
