@@ -31,7 +31,7 @@ def parameter_names(schema):
 
 def test_no_tool_or_parameter_decides_consents_or_spends_more():
     forbidden = re.compile(
-        "approve|reject|override|rollback|live|sandbox|side_effects|budget|command|program|url|token_file|_env|^max_(trials|tokens|cost|seconds)$"
+        "approve|reject|override|rollback|live|sandbox|side_effects|budget|command|program|url|scheduler|address|token_file|_env|^max_(trials|tokens|cost|seconds)$"
     )
     names = [
         name for tool in all_tools().values() for name in (tool.name, *parameter_names(tool.input_schema))

@@ -1,0 +1,14 @@
+import pytest
+
+from cluster.loopback import Dask
+from experiments.conftest import lab  # noqa: F401
+from processes.conftest import _newsroom, newsroom  # noqa: F401
+from widgets.conftest import _prepared, adopted  # noqa: F401
+
+
+@pytest.fixture(scope="module")
+def dask(tmp_path_factory):
+    pytest.importorskip("distributed")
+    cluster = Dask(tmp_path_factory.mktemp("cluster"))
+    yield cluster
+    cluster.close()
