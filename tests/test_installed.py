@@ -157,7 +157,9 @@ def test_the_pre_commit_hooks(source, repo, tmp_path, monkeypatch):
 
 def test_the_demo():
     said = call(sys.executable, PROJECT / "examples/demo.py")
-    assert all(it in said for it in ("1 failed", "is fixed", "Promoted", "guarded by  accents", "Rolled back"))
+    assert all(
+        it in said for it in ("1 failed", "is fixed", "Promoted", "guarded by  accents", "Rolled back")
+    )
 
 
 @posix_only
