@@ -8,7 +8,6 @@ from widgets.conftest import _prepared, adopted  # noqa: F401
 
 @pytest.fixture(scope="module")
 def dask(tmp_path_factory):
-    pytest.importorskip("distributed")
     cluster = Dask(tmp_path_factory.mktemp("cluster"))
     yield cluster
     cluster.close()

@@ -4,6 +4,8 @@ import subprocess
 import sys
 import time
 
+import psutil
+
 KEY = "only-the-workers-know-this"
 
 
@@ -13,6 +15,19 @@ def wait_for(condition, seconds=60):
         assert time.monotonic() < deadline, "it did not happen in time"
         time.sleep(0.02)
     return found
+
+
+def is_caught_mid_trial(worker):
+    """If so it stays frozen, so that the trial cannot end before the kill."""
+    process = psutil.Process(worker.pid)
+    process.suspend()
+    if not (caught := process.children()):
+        process.resume()
+    return caught
+
+
+def is_connected(worker, port):
+    return any(it.raddr and it.raddr.port == port for it in psutil.Process(worker.pid).net_connections())
 
 
 class Dask:

@@ -4,18 +4,17 @@ import socket
 import subprocess
 import sys
 
+import dask.config
+import distributed  # noqa: F401 - it must add its defaults before a test overrides one
 import pytest
 
 from processes.newsroom import FILE
-
-pytest.importorskip("distributed")
-dask_config = pytest.importorskip("dask.config")
 
 
 @pytest.fixture
 def nowhere():
     """A port of the test's own, on which nothing listens."""
-    with socket.socket() as unused, dask_config.set({"distributed.comm.timeouts.connect": "0.2s"}):
+    with socket.socket() as unused, dask.config.set({"distributed.comm.timeouts.connect": "0.2s"}):
         unused.bind(("127.0.0.1", 0))
         yield f"127.0.0.1:{unused.getsockname()[1]}"
 

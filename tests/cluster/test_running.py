@@ -9,7 +9,7 @@ import yaml
 
 from apex_refinery.trials.sandbox.policy import probe
 from apex_refinery.trials.scheduling.history import read_run
-from cluster.loopback import KEY, wait_for
+from cluster.loopback import KEY, is_caught_mid_trial, is_connected, wait_for
 from stand_in import follows_the_directive
 
 pytestmark = pytest.mark.xdist_group("cluster")
@@ -149,11 +149,8 @@ def test_with_a_worker_killed_the_verdict_and_counts_equal_the_local_runs(lab, d
     runner, victim = harness(lab), dask.keep(2).workers[0]
 
     def kill_mid_run():
-        wait_for(
-            lambda: (
-                len(logged(lab, "trial")) >= 4 and len(logged(lab, "hold")) - len(logged(lab, "settle")) >= 5
-            )
-        )
+        wait_for(lambda: len(logged(lab, "trial")) >= 4)
+        wait_for(lambda: is_caught_mid_trial(victim))
         dask.kill(victim)
 
     lab.write_cases(12)
@@ -191,6 +188,18 @@ def test_a_run_halts_without_workers_and_the_lost_calls_stay_charged(lab, dask, 
     assert read_run(folder_of(lab)).spend.total.calls_at_ceiling == 4
     assert lab.run(source=status["id"])["winner"] == "B"
     assert (len(lab.server.requests), len(logged(lab, "trial"))) == (20, 16)
+
+
+def test_a_trial_that_loses_three_workers_becomes_an_error(lab, dask):
+    def kill_the_caller(request):
+        dask.kill(next(it for it in dask.workers if is_connected(it, lab.server.port)))
+        return ""
+
+    dask.keep(3)
+    lab.server.answer = kill_the_caller
+    lab.run("--scheduler", dask.address, "--max-trials", "1", concurrency=1, code=1)
+    assert [it["trial"]["error"] for it in logged(lab, "trial")] == ["its worker was lost 3 times"]
+    assert read_run(folder_of(lab)).spend.total.calls_at_ceiling == len(lab.server.requests) == 3
 
 
 def test_a_worker_without_a_sandbox_must_be_accepted_and_the_result_says_so(lab, dask):
