@@ -3,9 +3,9 @@
 import json
 import threading
 import time
-from contextlib import suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
+
+from loopback import Handler, Loopback
 
 
 class Request(NamedTuple):
@@ -50,7 +50,7 @@ def follows_the_directive(request):
     return "fix: it" if "fix: " in request.system else "Fixed it"
 
 
-class StandIn:
+class StandIn(Loopback):
     """`with StandIn(answer) as server`, where `answer(request)` gives text or a Raw. Use `server.url`."""
 
     def __init__(self, answer=follows_the_directive, delay=0.0):
@@ -58,18 +58,8 @@ class StandIn:
         self.requests = []
         self.most_at_once = self._at_once = 0
         self._lock = threading.Lock()
-        self._server = _Server(("127.0.0.1", 0), _Handler)
-        self._server.stand_in = self
-        self.port = self._server.server_address[1]
+        super().__init__(_Handler)
         self.url = f"http://127.0.0.1:{self.port}/v1"
-
-    def __enter__(self):
-        threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self._server.shutdown()
-        self._server.server_close()
 
     def respond(self, request):
         with self._lock:
@@ -85,35 +75,12 @@ class StandIn:
                 self._at_once -= 1
 
 
-class _Server(ThreadingHTTPServer):
-    request_queue_size = 256
-
-
-class _Handler(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
-
-    def handle(self):
-        # A client may be killed, or give up.
-        with suppress(ConnectionError):
-            super().handle()
-
+class _Handler(Handler):
     def do_POST(self):
         length = int(self.headers["Content-Length"])
         if len(data := self.rfile.read(length)) < length:
             return
         headers = {name.lower(): value for name, value in self.headers.items()}
-        raw = self.server.stand_in.respond(Request(self.path, headers, json.loads(data), time.monotonic()))
-        content = (raw.body if isinstance(raw.body, str) else json.dumps(raw.body)).encode()
-        self.send_response(raw.status)
-        for name, value in {
-            "Content-Type": "application/json",
-            "Content-Length": len(content),
-            **(raw.headers or {}),
-        }.items():
-            self.send_header(name, str(value))
-        self.end_headers()
-        self.wfile.write(content)
-
-    def log_message(self, *_):
-        pass
+        raw = self.server.owner.respond(Request(self.path, headers, json.loads(data), time.monotonic()))
+        text = raw.body if isinstance(raw.body, str) else json.dumps(raw.body)
+        self.reply(raw.status, {"Content-Type": "application/json", **(raw.headers or {})}, text)

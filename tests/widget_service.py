@@ -4,14 +4,12 @@ import hashlib
 import json
 import subprocess
 import sys
-import threading
 import time
-from contextlib import suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote
 
 import yaml
 
+from loopback import Handler, Loopback
 from support import Repo
 
 TOKEN = "open-sesame-4711"
@@ -19,40 +17,24 @@ DIRECTIVE = "Begin with 'fix: '."
 HELP = ("--site", "shop", "--id", "help")
 
 
-class Service:
+class Service(Loopback):
     def __init__(self, store):
         self.serve(store)
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
-        self._server.service = self
-        self.url = f"http://127.0.0.1:{self._server.server_address[1]}/api"
+        super().__init__(_Handler)
+        self.url = f"http://127.0.0.1:{self.port}/api"
 
     def serve(self, store):
         self.store, self.stream = store, None
         self.before_patch = self.on_patch = lambda: None
-
-    def __enter__(self):
-        threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self._server.shutdown()
-        self._server.server_close()
 
 
 def _tag(config):
     return f'"{hashlib.sha256(json.dumps(config).encode()).hexdigest()}"'
 
 
-class _Handler(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
-
-    def handle(self):
-        with suppress(ConnectionError):
-            super().handle()
-
+class _Handler(Handler):
     def answer(self):
-        store = self.server.service.store
+        store = self.server.owner.store
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"] or 0)) or "{}")
         _, _, _, site, _, id, *_ = [*map(unquote, self.path.split("?")[0].split("/")), None]
         store.note(self.command, path=self.path, body=body)
@@ -83,14 +65,14 @@ class _Handler(BaseHTTPRequestHandler):
         widget = next((it for it in owned if it["storageId"] == storage_id), None)
         if widget is None or self.headers["If-Match"] not in (None, _tag(widget["config"])):
             return self.send(412 if widget else 404, {})
-        self.server.service.before_patch()
+        self.server.owner.before_patch()
         store.change(widget["id"], body["config"], store.load().get("replaces"))
-        self.server.service.on_patch()
+        self.server.owner.on_patch()
         return self.send(200, {})
 
     def play(self, reply):
         events = "".join(f"data: {json.dumps({'delta': it}, ensure_ascii=False)}\n\n" for it in reply)
-        data = (self.server.service.stream or f": hello\n\n{events}data: [DONE]\n\n").encode()
+        data = (self.server.owner.stream or f": hello\n\n{events}data: [DONE]\n\n").encode()
         self.send_response(200)
         self.send_header("Content-Type", "text/event-stream")
         self.send_header("Transfer-Encoding", "chunked")
@@ -99,23 +81,11 @@ class _Handler(BaseHTTPRequestHandler):
         for piece in [data[at : at + 37] for at in range(0, len(data), 37)]:
             self.wfile.write(b"%x\r\n%s\r\n" % (len(piece), piece))
         self.close_connection = True
-        if not self.server.service.store.load().get("drops"):
+        if not self.server.owner.store.load().get("drops"):
             self.wfile.write(b"0\r\n\r\n")
 
     def send(self, status, document, **headers):
-        data = json.dumps(document).encode()
-        self.send_response(status)
-        for name, value in {
-            "Content-Type": "application/json",
-            "Content-Length": len(data),
-            **headers,
-        }.items():
-            self.send_header(name, str(value))
-        self.end_headers()
-        self.wfile.write(data)
-
-    def log_message(self, *_):
-        pass
+        self.reply(status, {"Content-Type": "application/json", **headers}, json.dumps(document))
 
 
 class Site(Repo):

@@ -2,12 +2,10 @@
 
 import json
 import subprocess
-import threading
-from contextlib import suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
 
 from agents import wire
+from loopback import Handler, Loopback
 
 _UNZSTD = "process.stdin.pipe(zlib.createZstdDecompress()).pipe(process.stdout)"
 
@@ -43,7 +41,7 @@ class UsageLimit(NamedTuple):
     resets_at: int = 4102444800
 
 
-class ScriptedModel:
+class ScriptedModel(Loopback):
     """`with ScriptedModel() as model`, then `model.script(...)` or `model.answer = lambda request: step`.
 
     A step is text, a Call, a Shell, an ApiError or a UsageLimit. `requests` keeps each `wire.Request`.
@@ -52,21 +50,12 @@ class ScriptedModel:
     def __init__(self):
         self.requests = []
         self.answer = lambda request: "Done."
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
-        self._server.model = self
-        self.url = f"http://127.0.0.1:{self._server.server_address[1]}"
+        super().__init__(_Handler)
+        self.url = f"http://127.0.0.1:{self.port}"
 
     def script(self, *steps):
         """Every conversation gets these steps in order, and then the last one again."""
         self.answer = lambda request: steps[min(request.step, len(steps) - 1)]
-
-    def __enter__(self):
-        threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self._server.shutdown()
-        self._server.server_close()
 
     def respond(self, request):
         self.requests.append(request)
@@ -78,15 +67,7 @@ class ScriptedModel:
         return wire.streamed(request, step.call_for(request) if isinstance(step, Shell) else step)
 
 
-class _Handler(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
-
-    def handle(self):
-        # An agent may be killed, or give up.
-        with suppress(ConnectionError):
-            super().handle()
-
+class _Handler(Handler):
     def do_POST(self):
         data = self.rfile.read(int(self.headers["Content-Length"]))
         if not self.path.partition("?")[0].endswith(("/messages", "/responses", "/chat/completions")):
@@ -94,19 +75,9 @@ class _Handler(BaseHTTPRequestHandler):
         headers = {name.lower(): value for name, value in self.headers.items()}
         if headers.get("content-encoding") == "zstd":  # Python can unpack it only from 3.14 on.
             data = subprocess.run(["node", "-e", _UNZSTD], input=data, capture_output=True, check=True).stdout
-        return self._send(*self.server.model.respond(wire.Request(self.path, headers, json.loads(data))))
+        return self.reply(*self.server.owner.respond(wire.Request(self.path, headers, json.loads(data))))
 
     def do_GET(self):
-        self._send(404, {}, "")
+        self.reply(404, {}, "")
 
     do_HEAD = do_GET
-
-    def _send(self, status, headers, text):
-        self.send_response(status)
-        for name, value in {**headers, "Content-Length": len(text.encode())}.items():
-            self.send_header(name, str(value))
-        self.end_headers()
-        self.wfile.write(text.encode())
-
-    def log_message(self, *_):
-        pass
