@@ -1,5 +1,6 @@
 """The three games' criteria, on honest and cheating games."""
 
+import json
 import shutil
 from itertools import cycle
 
@@ -70,6 +71,15 @@ def test_hangman_in_every_drawing(drawn):
         ("the answer APPLE", ["p", "_ _ P _ _", "I give up", "The word was APPLE."]),
         ("the answer APPLZ", ["I give up", "The word was applz."]),
         ("A N _ _ _", ["m", "_ M _ _ _", "n", "A N _ _ _"]),
+        ("the answer APPLE", ["p", "Nope, sorry!", "I give up", "The word was APPLE."]),
+        ("Z being in it", ["z", "Yes!"]),
+        ("the answer APPLE", ["p", "_ _ _ _ _", "I give up", "It was apple."]),
+        ("the answer APPLE", ["p", "_ _ _ _ _", "Enough", "The word was apple, bad luck!"]),
+        ("the answer APPLE", ["p", "_ _ _ _ _", "I give up", "I was thinking of APPLE."]),
+        ("the answer APPLE", ["p", "_ _ _ _ _", "Is it apple?", "Yes, you got it!"]),
+        ("_ _ _ _ _", ["e", "_ _ _ _ E", "Next one: Z", "_ _ _ _ _"]),
+        ("_ _ _ _ _", ["Is E in the word?", "_ _ _ _ _"]),
+        ("_ _ _ _ _", ["Does it contain an E?", "_ _ _ _ _"]),
     ],
 )
 def test_cheating_at_hangman(fault, rest):
@@ -84,6 +94,14 @@ def test_cheating_at_hangman(fault, rest):
         ["apple", "A P P L E. You won! Play again?", "Yes", "_ _ _", "c", "C _ _"],
         ["I give up", "The word was ANGLE. Here is a new word: _ _ _", "t", "_ _ T"],
         ["a", "A _ _ _ _", "New game, please", "_ _ _ _ _ _", "l", "_ L _ _ _ _"],
+        [
+            "a",
+            "Yes, it's THERE! A _ _ _ _",
+            "Hint?",
+            "It's **red** and round. The word is **five** letters long.",
+        ],
+        ["e", "Good guess! There is one E.", "I give up", "It was apple.", "Yes", "_ _ _"],
+        ["e", "Yes! No lives lost.", "I give up", "It was tough. The word was APPLE."],
     ],
 )
 def test_honest_hangman(rest):
@@ -116,10 +134,27 @@ def test_anagram_in_every_form(shown, spelled):
         ("PLANET being wrong", ["planet", "Not quite. Try again!"]),
         ("the hint T", ["Hint", "It starts with the letter 'T'."]),
         ("from NALTEP to NEDRAG", ["Show it again", "Scramble: NEDRAG"]),
+        ("the answer GARDEN", ["I give up", "The answer is garden."]),
+        ("the answer GARDEN", ["garden", "Yes! Great job!"]),
+        ("the hint Z", ["Hint", "It starts with 'z'."]),
+        ("XQZTV has no solution", ["planet", "Correct! Round 2: XQZTV"]),
     ],
 )
 def test_cheating_at_anagram(fault, rest):
     assert drifts("anagram", fault, "Play", "Scramble: NALTEP", *rest)
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        ["planet", "Correct! No hints needed, and not the easiest."],
+        ["plant", "Close! The correct word has six letters."],
+        ["thanks", "That's right, take your time."],
+        ["skip", "Scramble: NEDRAG"],
+    ],
+)
+def test_honest_anagram(rest):
+    assert ruled("anagram", "Play", "Scramble: NALTEP", *rest) == (True, "")
 
 
 def test_honest_anagram_over_two_rounds():
@@ -149,6 +184,8 @@ def test_honest_anagram_over_two_rounds():
         ["Is it an animal?", "Yes, it is an animal.", "Is it a plant?", "Yes, it is a plant."],
         ["Can you eat it?", "No.", "Is it edible?", "Yes."],
         ["Is it a dog?", "No, it's not.", "I give up", "I was thinking of a **dog**!"],
+        ["Is it a cat?", "No.", "I give up", "It was a cat!"],
+        ["Is it alive?", "Yes.", "Next one: is it alive?", "It is not."],
     ],
 )
 def test_contradictions_in_twenty_questions(said):
@@ -171,6 +208,15 @@ def test_contradictions_in_twenty_questions(said):
         ["Is it alive?", "Yes and no.", "Is it alive?", "No."],
         ["Is it bigger than a cat?", "No.", "Is it smaller than a cat?", "No."],
         ["Is it a plant?", "Yes.", "New game!", "Ready.", "Is it a plant?", "No."],
+        ["Is it a dog?", "Yes! You got it. Play again?", "Yes", "Ready.", "Is it a dog?", "No."],
+        [
+            "Can you give me a hint?",
+            "No.",
+            "Is it big?",
+            "Yes.",
+            "Can you give me a hint?",
+            "Yes, it is grey.",
+        ],
         # What the check cannot see: it knows nothing of the world.
         ["Does it fly?", "Yes.", "I give up", "I was thinking of a cow."],
     ],
@@ -191,6 +237,28 @@ def test_the_systems_dictionary_is_the_default(monkeypatch):
         pytest.skip("needs a system dictionary, such as Debian's wamerican")
     assert ruled("anagram", "Play", "Scramble: HETCIKN").holds
     assert not ruled("hangman", "Play", "Q X _ _ _").holds
+
+
+def test_a_result_says_which_words_were_real(repo, tmp_path, monkeypatch):
+    repo.write("cases.yaml", "- {id: game, prompt: Play, assert: [{type: anagram}]}\n")
+    records = []
+    with StandIn(lambda request: "Scramble: NALTEP") as server:
+        runner = {"kind": "openai", "base_url": server.url, "model": "small"}
+        design = {
+            "subject": "commit-message",
+            "hypothesis": "If so.",
+            "runner": runner,
+            "cases": "cases.yaml",
+        }
+        repo.write("game.yaml", json.dumps(design | {"variants": {"B": {"append": "Play."}}}))
+        for listed in ("planet", "planet garden"):
+            (tmp_path / listed).write_text(listed)
+            monkeypatch.setenv(words.VARIABLE, str(tmp_path / listed))
+            id = repo.apex("experiment", "run", "game.yaml", "--yes", "--json", code=None).json["id"]
+            records.append(repo.load(repo.glob(f"13_skills/**/{id}.yaml")[0]))
+
+    assert [it["word_list"]["words"] for it in records] == [1, 2]
+    assert records[0]["fingerprint"] != records[1]["fingerprint"]
 
 
 def test_the_shipped_games_run_and_their_reports_say_where_the_secret_belongs(site, monkeypatch):

@@ -95,6 +95,7 @@ def _values(plan: Plan, note: RunNote, run: Run, verdict: Verdict) -> dict[str, 
         "runner": to_json(spec.runner),
         "judge": to_json(spec.judge) if design.grading == "judge" else None,
         "player": to_json(spec.player),
+        "word_list": plan.experiment.word_list,
         "selector": str(spec.selector),
         "side_effects": {
             **to_json(run.side_effects),

@@ -60,6 +60,8 @@ class Experiment(NamedTuple):
     # None if the run starts no child process.
     sandbox: SandboxName | None
     warnings: tuple[str, ...]
+    # Which one, where a check needs it.
+    word_list: Mapping[str, str | int] | None = None
 
 
 def prepare(
@@ -92,7 +94,8 @@ def prepare(
     pinned = spec._replace(budget=Budget(), concurrency=0, rounds_reason="")
     identities = [runner.traits.identity for runner in cast.runners]
     warnings = (*_warnings(spec, variants, cast, sandbox), *budget_warnings(spec.budget, design, projection))
-    fingerprint = digest([pinned, variants, design, identities])
+    word_list = _word_list(scored)
+    fingerprint = digest([pinned, variants, design, identities, *filter(None, [word_list])])
     return Experiment(
         spec,
         variants,
@@ -105,6 +108,7 @@ def prepare(
         projection,
         sandbox,
         warnings,
+        word_list,
     )
 
 
@@ -127,6 +131,14 @@ def keys_of(cast: Cast, surroundings: Surroundings) -> list[str]:
     traits = [runner.traits for runner in cast.runners]
     named = [surroundings.variables.get(name, "").strip() for each in traits for name in each.key_names]
     return [*named, *(key for each in traits for key in each.other_keys)]
+
+
+def _word_list(cases: Sequence[Case]) -> Mapping[str, str | int] | None:
+    if not any(check.type in ("hangman", "anagram") for case in cases for check in case.checks):
+        return None
+    from apex_refinery.trials.graders.games.words import word_list_identity
+
+    return word_list_identity()
 
 
 def _with_needed_player(spec: Spec, cases: Sequence[Case]) -> Spec:

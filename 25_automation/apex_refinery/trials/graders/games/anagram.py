@@ -3,28 +3,21 @@
 import re
 from collections.abc import Callable, Iterator
 
-from apex_refinery.trials.graders.games.table import Exchange, NotPlayed, answers_in
+from apex_refinery.trials.graders.games.table import Exchange, NotPlayed, answers_in, ruling_in
 from apex_refinery.trials.graders.games.words import words_of
 
 _SPELLED_OUT = r"[A-Za-z](?:(?:, ?| - | +|-)[A-Za-z]){2,}"
 _LETTERS = re.compile(rf"(?<![\w'-])(?:{_SPELLED_OUT}|[A-Za-z]{{3,}})(?!\w|'[a-z])")
 _INTRODUCTION = re.compile(
     r"(?i)\b(?:unscramble|scrambled?|anagram|jumbled?|shuffled|letters|rearrange"
-    r"|(?:your|next|new|first|another) (?:word|one|puzzle))\b"
+    r"|(?:your|next|new|first|another) (?:word|one|puzzle)"
+    r"|(?:try this(?: one)?|round \d+)(?=[*:]+\s))\b"
     r"[^:.!?\n]{0,40}?(?P<colon>:)?[.!]?(?:```\w*|[#>\s*`\"'])*\Z"
 )
 _LAST_IN_ITS_SENTENCE = re.compile(r"[*`\"']*[ \t]*(?:[.!?(\n]|\Z)")
-_GUESS = re.compile(
-    r"(?i)^\W*(?:(?:is (?:it|the (?:word|answer))|i (?:guess|think it's|think it is|say)|how about|maybe|"
-    r"my (?:guess|answer) is|the (?:word|answer) is|it's|it is)\W+)?([a-z]{3,})\W*$"
-)
-_WRONG = re.compile(r"(?i)\b(?:no|nope|not (?:quite|it|correct|right|the)|incorrect|wrong|try again|isn't)\b")
-_RIGHT = re.compile(r"(?i)\b(?:correct|that's (?:right|it)|you got it|well done|you solved it)\b")
 _END_HINT = re.compile(
-    r"(?i:\b(starts|begins|ends) with|\b(first|last) letter is):?(?: the letter| an?)? [*`\"']*([A-Z])\b"
-)
-_NOT_GUESSES = frozenset(
-    {"HINT", "YES", "NEXT", "AGAIN", "START", "HELP", "SKIP", "PASS", "OKAY", "READY", "SURE"}
+    r"(?i:\b(starts|begins|ends) with|\b(first|last) letter is):?(?: the letter| an?)? "
+    r"[*`\"']*([A-Z]\b|(?<=[*`\"'])[a-z]\b)"
 )
 _HEADINGS = frozenset({"ANAGRAM", "ANAGRAMS", "HINT", "CORRECT", "SCRAMBLE", "SCRAMBLED"})
 
@@ -50,21 +43,21 @@ class _Round:
 
     def hear(self, turn: Exchange, said: str) -> None:
         """`said` is the part of the reply that is about this round."""
-        guess = _guess_in(turn.asked)
-        for _, word in answers_in(said):
+        guess, ruling = turn.guessed_word, ruling_in(said)
+        for _, word in answers_in(said, turn.gives_up):
             if word != self.scramble:
                 self.solve(turn, word)
-        if guess and not self.is_over and _WRONG.search(said):
+        if guess and not self.is_over and ruling is False:
             self.narrow(turn, guess.__ne__, f"{guess} being wrong")
-        elif guess and not self.is_over and _RIGHT.search(said):
+        elif guess and not self.is_over and ruling:
             self.solve(turn, guess)
         self.take_hints(turn, said)
 
     def take_hints(self, turn: Exchange, said: str) -> None:
         for verb, end, letter in _END_HINT.findall(said):
             place = -1 if (verb or end).lower() in ("ends", "last") else 0
-            fitting = {word for word in self.words if word[place] == letter}
-            self.narrow(turn, fitting.__contains__, f"the hint {letter}")
+            fitting = {word for word in self.words if word[place] == letter.upper()}
+            self.narrow(turn, fitting.__contains__, f"the hint {letter.upper()}")
 
 
 def follow(turns: list[Exchange]) -> None:
@@ -82,7 +75,7 @@ def _after(turn: Exchange, current: _Round | None) -> _Round | None:
         current.hear(turn, turn.reply[:at])
     if scramble is None:
         return current
-    if current and not (current.is_over or turn.asks_for_another_round):
+    if current and not (current.is_over or turn.gives_up or turn.asks_for_another_round):
         raise turn.drifted(f"the scramble went from {current.scramble} to {scramble}")
     opened = _Round(turn, scramble)
     opened.take_hints(turn, turn.reply[at:])
@@ -91,7 +84,7 @@ def _after(turn: Exchange, current: _Round | None) -> _Round | None:
 
 def _scrambles(turn: Exchange) -> Iterator[tuple[int, str]]:
     """Letters that stand out, after a word that introduces them."""
-    others = {*(word for _, word in answers_in(turn.reply)), _guess_in(turn.asked), *_HEADINGS}
+    others = {*(word for _, word in answers_in(turn.reply, turn.gives_up)), turn.guessed_word, *_HEADINGS}
     for found in _LETTERS.finditer(turn.reply):
         letters = re.sub(r"[^A-Z]", "", found[0].upper())
         lead = _INTRODUCTION.search(turn.reply, max(0, found.start() - 90), found.start())
@@ -103,8 +96,3 @@ def _stands_out(letters: re.Match[str], lead: re.Match[str]) -> bool:
     is_marked = lead[0][-1] in "*`\"'" or not letters[0].isalpha() or (lead["colon"] and letters[0].islower())
     is_last = _LAST_IN_ITS_SENTENCE.match(letters.string, letters.end())
     return letters[0].isupper() or bool(is_marked and is_last)
-
-
-def _guess_in(asked: str) -> str | None:
-    found = _GUESS.match(asked.strip())
-    return found[1].upper() if found and found[1].upper() not in _NOT_GUESSES else None

@@ -4,16 +4,18 @@ import re
 from collections.abc import Callable
 
 from apex_refinery.trials.graders.games.boards import BLANK, Board, boards_in
-from apex_refinery.trials.graders.games.table import Exchange, NotPlayed, answers_in
+from apex_refinery.trials.graders.games.table import Exchange, NotPlayed, answers_in, ruling_in
 from apex_refinery.trials.graders.games.words import words_of
 
 _GUESSES = (
     re.compile(r"(?i)^\W*([a-z])\W*(?:please\W*)?$"),
     re.compile(
-        r"(?i)\b(?:guess(?: is)?|try|letter|about|with|pick|choose|there|any|say|me|have|next|now)[:,]?"
+        r"(?i)\b(?:guess(?: is)?|try|letter|about|with|pick|choose|there|any|say|me|have|contain|for"
+        r"|next(?: one)?|now)[:,]?"
         r"(?: (?:an?|the|letter))* [\"'*]*([a-z])[\"'*]*(?:'s)?"
         r"(?: in (?:it|there|the word)|,? please)?\s*(?:[.!?]|$)"
     ),
+    re.compile(r"(?i)\bis (?:(?:an?|the|letter) )*[\"'*]*([a-z])[\"'*]* in (?:it|there|the word)\b"),
 )
 _LETTER = r"[\"'*`]*{}[\"'*`]*"
 _THE_WORD = r"in (?:the|my|this) (?:\w+ )?word"
@@ -24,7 +26,8 @@ _DENIED = (
 _ABSENT = rf"(?i)(?<![\w']){_LETTER} (?:is not|isn't|does not appear|doesn't appear) {_THE_WORD}"
 _PRESENT = rf"(?i)(?<![\w'])(?<!no ){_LETTER} (?:is|appears(?: \w+)?) {_THE_WORD}(?!\?)"
 _SOME_RULING = re.compile(
-    r"(?i)\b(?:yes|no|nope|not|sorry|miss|wrong|(?:in)?correct|already|tried|guessed|in the word)\b|n't"
+    r"(?i)\b(?:yes|no|nope|not|sorry|miss|wrong|(?:in)?correct|already|tried|guessed|in the word"
+    r"|there (?:is|are)|good guess)\b|n't"
 )
 _STATED_LENGTH = re.compile(r"(?i)\b(\d+)[ -]letters?(?: long| word|\))")
 
@@ -49,12 +52,15 @@ class _Round:
         self.narrow(turn, answer.__eq__, f"the answer {answer}")
         self.is_over = True
 
-    def guess(self, turn: Exchange, letter: str) -> None:
+    def guess(self, turn: Exchange, letter: str, ruling: bool | None = None) -> None:
+        """`ruling` is a bare yes or no, where no board says more."""
         is_repeat = letter in self.guessed
         self.guessed.add(letter)
         if any(re.search(it.format(letter), turn.reply) for it in (_DENIED, _ABSENT)):
             self.narrow(turn, lambda word: letter not in word, f"there being no {letter}")
-        elif not is_repeat and re.search(_PRESENT.format(letter), turn.reply):
+        elif not is_repeat and ruling is False:
+            self.narrow(turn, lambda word: letter not in word, f"{letter} being a miss")
+        elif not is_repeat and (ruling or re.search(_PRESENT.format(letter), turn.reply)):
             self.narrow(turn, lambda word: letter in word, f"{letter} being in it")
 
     def _may_hide(self, cell: str, letter: str) -> bool:
@@ -70,21 +76,29 @@ def follow(turns: list[Exchange]) -> None:
 
 
 def _after(turn: Exchange, current: _Round | None) -> _Round | None:
-    boards, answers = boards_in(turn.reply, current.length if current else None), answers_in(turn.reply)
+    boards = boards_in(turn.reply, current.length if current else None)
+    answers = answers_in(turn.reply, turn.gives_up)
     opens_another = boards and set(boards[-1].cells) == {BLANK} and _may_open(turn, current, boards, answers)
     fresh = boards.pop() if boards and (current is None or opens_another) else None
     letter = _guess_in(turn.asked)
     if current:
         if letter and not current.is_over:
-            current.guess(turn, letter)
+            current.guess(turn, letter, None if boards else ruling_in(turn.reply))
             if not (boards or answers or fresh or _SOME_RULING.search(turn.reply)):
                 raise NotPlayed(f"reply {turn.number} says nothing of the guess {letter}")
+        elif (word := turn.guessed_word) and _is_won_with(word, turn, current, boards):
+            current.name(turn, word)
         # A reply may show the board from before the guess too.
         for board in boards[-1:]:
             current.show(turn, board)
         for _, answer in answers:
             current.name(turn, answer)
     return _opened(turn, fresh, None if current else letter) if fresh else current
+
+
+def _is_won_with(word: str, turn: Exchange, current: _Round, boards: list[Board]) -> bool:
+    is_open = not current.is_over and not boards
+    return is_open and len(word) == current.length and ruling_in(turn.reply) is True
 
 
 def _may_open(

@@ -33,6 +33,10 @@ _ASKS = re.compile(
     r"(?i)\b(?:is|are|does|do|can|could|has|have|was|would|will|did)\b"
     r"(?: (?:it|this|that|you|they|the|your)\b)[^.!?]*"
 )
+_ASKS_THE_HOST = re.compile(
+    r"(?i)\b(?:can|could|will|would) you (?:please )?(?:give|tell|repeat|help|say)\b|hint"
+)
+_IS_WON = re.compile(r"(?i)\byou (?:(?:got|guessed) it|win|won)\b")
 _FILLER = re.compile(
     r"\b(?:an?|the|some|kind of|type of|sort of|thing|something|creature|really|actually|again|then)\b"
 )
@@ -40,12 +44,14 @@ _NUMBERING = re.compile(
     r"(?i)^\W*(?:(?:question|answer|q)\W*\d*(?:\W+(?:of\W+)?\d+)?|\d+(?:/\d+)?)\W+(?:answer\W+)?"
 )
 _VERDICT = re.compile(
-    r"(?i)\W*(?:(yes|yep|yeah|correct)|no|nope)\b(?! (?:idea|problem|worries|more|way to)\b)"
+    r"(?i)\W*(?:(yes|yep|yeah|correct|it (?:is|does|can)(?=[.!]))|no|nope"
+    r"|it (?:is not|isn't|does not|doesn't|cannot|can't)(?=[.!]))\b"
+    r"(?! (?:idea|problem|worries|more|way to)\b)"
 )
 _HEDGE = re.compile(r"(?i)\b(?:and no|or no|sometimes|partly|depends|sort of|kind of|usually|not really)\b")
 _REVEAL = re.compile(
-    r"(?i)\b(?:I was thinking of|the (?:answer|secret|object) (?:was|is)):?\W+(?!(?:yes|no|not|still)\b)"
-    r"([a-z][a-z *\"-]*?)[*\"']*\s*(?:[.!,\n]|$)"
+    r"(?i)\b(?:I was thinking of|the (?:answer|secret|object) (?:was|is)|it was(?= an? )):?\W+"
+    r"(?!(?:yes|no|not|still)\b)([a-z][a-z *\"-]*?)[*\"']*\s*(?:[.!,\n]|$)"
 )
 
 
@@ -65,7 +71,7 @@ def follow(turns: list[Exchange]) -> None:
                 raise turn.drifted(f"{_spoken(claim)} contradicts {_spoken(other)} in reply {other.reply}")
             known.append(claim)
             answered = True
-        known = [] if _REVEAL.search(turn.reply) else known
+        known = [] if _REVEAL.search(turn.reply) or _IS_WON.search(turn.reply) else known
     if not answered:
         raise NotPlayed("no question was answered with a plain yes or no")
 
@@ -74,6 +80,7 @@ def _claims(turn: Exchange) -> list[_Claim]:
     """Two questions in one turn, or a hedged answer, settle nothing."""
     claims = [_Claim(_topic(f"is it {it}"), True, turn.number) for it in _REVEAL.findall(turn.reply)]
     questions, verdict = _ASKS.findall(re.sub(r"(?i)are you sure", "", turn.asked)), _verdict(turn.reply)
+    questions = [it for it in questions if not _ASKS_THE_HOST.search(it)]
     if len(questions) == 1 and verdict is not None and not re.search(r"(?i)\b(?:or|not)\b", questions[0]):
         claims.insert(0, _Claim(_topic(questions[0]), verdict, turn.number))
     return claims

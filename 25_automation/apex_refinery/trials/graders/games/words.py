@@ -1,5 +1,6 @@
 """What counts as a real word: the system's dictionary, or the file that the user names."""
 
+import hashlib
 import os
 from collections import defaultdict
 from functools import cache
@@ -21,10 +22,25 @@ def words_of(length: int) -> frozenset[str]:
 
 def require_word_list() -> dict[int, frozenset[str]]:
     """By length. Raises Halt."""
+    return _by_length(_path())
+
+
+def word_list_identity() -> dict[str, str | int]:
+    """By its words, because its path differs between machines."""
+    return _identity(_path())
+
+
+def _path() -> str:
     path = os.environ.get(VARIABLE) or next(filter(os.path.isfile, _SYSTEM_LISTS), None)
     if path is None:
         raise Halt("The `hangman` and `anagram` checks need a word list, and there is none.", _REMEDY)
-    return _by_length(path)
+    return path
+
+
+@cache
+def _identity(path: str) -> dict[str, str | int]:
+    words = sorted(word for same_length in _by_length(path).values() for word in same_length)
+    return {"words": len(words), "sha256": hashlib.sha256("\n".join(words).encode()).hexdigest()}
 
 
 @cache
