@@ -112,6 +112,9 @@ def test_a_service_that_replaces_the_config_loses_nothing(served):
         ("text/event-stream", 'data: {"text": "a"}\n\nevent: done\ndata: {"text": "a"}\n\n', "a"),
         ("application/x-ndjson", '{"message": {"content": "a"}}\n{"message": {"content": "b"}}\n', "ab"),
         ("application/json", '{"role": "assistant", "body": "a"}', "a"),
+        ("application/x-ndjson", '{"delta": "a"}\n{"delta": "b"}\n{"done": true, "reply": "ab"}', "ab"),
+        ("application/x-ndjson", '{"delta": "a"}\n{"done": true, "delta": "b"}', "ab"),
+        ("text/event-stream", 'data: {"role": "user", "body": "q"}\n\ndata: {"body": "a"}\n\n', "a"),
         ("text/plain", "a\n", "a\n"),
     ],
 )

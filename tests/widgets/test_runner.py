@@ -40,6 +40,26 @@ def test_playing_what_is_deployed_needs_live_approval_and_no_freeze(adopted):
     assert not adopted.store.calls("PATCH")
 
 
+def test_only_whom_the_policy_lets_approve_plays_live(adopted):
+    design = adopted.design(cases=1, rounds=1, side_effects="live")
+    for policy, said in (
+        ({"approvers": ["approver@example.com"]}, "not among the policy's approvers"),
+        ({"distinct_approver": True}, "a second person's approval"),
+        ({"allowed_signers": "signers"}, "a signed approval"),
+    ):
+        adopted.settings(policies={"help": policy})
+        assert said in adopted.refused("experiment", "run", design, *LIVE[:2], code=1)
+    assert not adopted.store.calls("PATCH")
+
+    adopted.settings(policies={"help": {"approvers": [adopted.git("config", "user.email").strip()]}})
+    adopted.apex("experiment", "run", design, *LIVE, code=None)
+    assert adopted.store.calls("PATCH")
+
+
+def test_refining_a_widget_that_is_not_governed_says_how_to_adopt_it(served):
+    assert "apex widget adopt" in served.refused("refine", "help", "--yes")
+
+
 def test_live_variants_take_turns_and_every_patch_is_recorded_and_undone(adopted):
     start = adopted.head
     design = adopted.design(cases=8, rounds=1, side_effects="live", concurrency=8)

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, closing
 
 from apex_refinery.base.errors import ApexError, Refusal
+from apex_refinery.policy.approvers import objections_to_person
 from apex_refinery.policy.policies import Policies
 from apex_refinery.policy.sections import changed_sections
 from apex_refinery.store.repository import Repository
@@ -22,6 +23,16 @@ def require_allowed(repository: Repository, accepted: Tracked, variants: Sequenc
     policy, remedy = Policies(repository.settings).of(path), "Try the variants in another environment."
     if policy.frozen:
         raise Refusal(f"{path} is frozen, and playing variants would patch it.", remedy)
+    if policy.distinct_approver or policy.allowed_signers:
+        wanted = "a second person's" if policy.distinct_approver else "a signed"
+        raise Refusal(f"A patch of {path} needs {wanted} approval, and --allow-live is none.", remedy)
+    for objection in (
+        objections_to_person(policy, repository.worktree.author(), ()) if policy.approvers else ()
+    ):
+        raise Refusal(
+            f"Playing variants would patch {path}, and {objection}.",
+            "Let an approver run it, or use another environment.",
+        )
     for variant in variants:
         before, after = ({path: it.text.encode()} for it in (accepted, variant))
         if locked := changed_sections(policy.locked_sections, before, after):

@@ -11,6 +11,7 @@ from apex_refinery.widgets.widget import NoReply
 EVENT_STREAM = "text/event-stream"
 DONE = "[DONE]"
 _TEXT_KEYS = ("choices", "delta", "message", "reply", "body", "content", "text", "token")
+_LAST_FLAGS = ("done", "final", "finished")
 _ASIDE = re.compile(r"reason|think|tool|ping|status|usage|meta|heartbeat|keep.?alive")
 _CLOSING = re.compile(r"(?:^|[._-])(?:done|complete|completed|final|finish|end|stop)$")
 
@@ -69,7 +70,9 @@ def _joined(events: Iterable[_Event]) -> str:
         # A closing event may repeat the whole reply.
         if _ASIDE.search(kind) or (_CLOSING.search(kind) and (any(parts) or value is None)):
             continue
-        parts.append(event.data if value is None or (is_bare and not fields) else _text_of(value))
+        text = event.data if value is None or (is_bare and not fields) else _text_of(value)
+        if not (any(fields.get(it) is True for it in _LAST_FLAGS) and text == "".join(parts)):
+            parts.append(text)
     return "".join(parts)
 
 
@@ -82,6 +85,8 @@ def _as_json(data: str) -> dict[str, Any] | str | None:
 
 def _text_of(value: Any) -> str:
     if isinstance(value, dict):
+        if value.get("role") in ("user", "system", "tool"):
+            return ""  # Some services echo the turn that they were sent.
         return next(filter(None, (_text_of(value.get(key)) for key in _TEXT_KEYS)), "")
     if isinstance(value, list):
         return "".join(map(_text_of, value))
