@@ -56,18 +56,79 @@ def test_the_same_bytes_are_judged_once(shop):
 
 def test_it_stalls_after_three_rounds_and_the_next_run_remembers(shop):
     shop.models["small"] = lambda request: "Fixed it"
-    head, first = shop.repo.head, shop.refine(code=1)
+    first = shop.refine(code=1)
 
     assert (first["status"], first["proposal"], shop.outcomes(first)) == ("stalled", None, ["rejected"] * 3)
     assert "Instructions alone may not fix this" in first["summary"]
     assert [it["goes_on"] for it in first["rounds"]] == [True, True, False]
-    assert shop.repo.head == head
+    head = shop.repo.head
     assert shop.outcomes(shop.refine(code=1)) == ["no_directive"]
+    assert shop.repo.head == head
 
     tried = [it["directive"]["text"] for it in first["rounds"]]
     third = shop.refine(code=1, refine=shop.proposing(tried[0]))
     assert all(text in shop.asked("proposer")[0].prompt for text in tried)
     assert shop.outcomes(third) == ["refused"] * 3 and "already tried" in third["rounds"][0]["reason"]
+
+
+def test_another_clone_knows_what_was_rejected(shop, tmp_path):
+    shop.models["small"] = lambda request: "Fixed it"
+    shop.refine(code=1)
+    assert shop.repo.findings() == []
+    shop.repo.git("clone", "-q", ".", str(tmp_path / "clone"))
+    shop.repo = type(shop.repo)(tmp_path / "clone")
+
+    assert shop.outcomes(shop.refine("--no-commit", code=1)) == ["no_directive"]
+
+
+def test_a_rejected_directive_that_was_redacted_stays_out_of_the_records(shop):
+    shop.refine(code=1, refine=shop.proposing("Mind the Zorblax rule."))
+    change = shop.repo.git("grep", "-l", "Zorblax").strip()
+    shop.repo.apex("redact", shop.repo.load(change)["id"], "--text", "Zorblax", "--reason", "Private")
+
+    shop.refine()
+
+    assert not any("Zorblax" in shop.repo.read(it) for it in shop.repo.glob("18_registry/**/*.yaml"))
+    assert shop.repo.findings() == []
+
+
+def test_a_refused_directive_can_be_shortened_or_moved(shop):
+    misplaced = json.dumps({"directive": GOOD, "clarifies": "No such passage."})
+    answers = (f"{GOOD} {'Truly. ' * 60}", Raw(200, {"choices": [{"message": {"content": misplaced}}]}), GOOD)
+    result = shop.refine(refine=shop.proposing(*answers))
+    assert shop.outcomes(result) == ["refused", "refused", "kept", "converged"]
+
+
+def test_one_lucky_play_does_not_clear_a_text_that_failed(shop):
+    shop.models["small"] = lambda it: "fix: it" if 12 < len(shop.asked("small")) <= 18 else "Fixed it"
+    result = shop.refine(code=1)
+    assert (result["status"], shop.outcomes(result)) == ("stalled", ["rejected"] * 3)
+
+
+@pytest.mark.parametrize("failing", [range(7, 13), range(13, 25)], ids=["directive", "judgement"])
+def test_an_outage_costs_no_round_and_no_verdict(shop, failing):
+    shop.models["small"] = lambda it: (
+        Raw(400, "overloaded") if len(shop.asked("small")) in failing else follows_the_directive(it)
+    )
+    assert "shows nothing" in shop.refine(code=2)["error"]
+
+    result = shop.refine()
+    assert shop.outcomes(result) == ["kept", "converged"] and result["proposal"]
+    assert result["spend"]["trials"] == len(shop.server.requests)
+
+
+def test_a_directive_that_itself_causes_errors_is_given_up(shop):
+    shop.models["small"] = lambda it: (
+        Raw(400, "filtered") if "Always begin" in it.system else follows_the_directive(it)
+    )
+    assert "shows nothing" in shop.refused()
+    assert shop.outcomes(shop.refine()) == ["rejected", "kept", "converged"]
+
+
+def test_an_answer_in_a_pattern_cannot_be_copied(shop):
+    for case in shop.cases:
+        case["assert"] = [{"type": "regex", "value": rf"(?i)^\bE_{case['id']}\.$"}]
+    assert "copies a case's answer" in shop.refused("--directive", "Say e_pager.", code=1)
 
 
 def test_what_a_person_rejected_is_shown_and_not_tried_again(shop):
@@ -101,7 +162,9 @@ def test_directives_add_up_and_a_partial_gain_is_judged_when_it_stalls(shop):
     shop.models["small"] = lambda it: (
         "fix: " * ("fix: " in it.system) + "it" + " [ci]" * ("[ci]" in it.system)
     )
-    assert shop.outcomes(shop.refine()) == ["kept", "kept", "converged"]
+    whole = shop.refine()
+    assert shop.outcomes(whole) == ["kept", "kept", "converged"]
+    assert "helped with some checks" in whole["rounds"][0]["reason"]
 
     shop.cases.append(
         {"id": "hard", "role": "regression", "prompt": "Sum it", "assert": [{"type": "equals", "value": "x"}]}
@@ -121,7 +184,7 @@ def test_a_gain_that_does_not_carry_over_is_not_proposed(shop):
     shop.models["small"] = only_what_it_has_seen
     result = shop.refine(code=1, concurrency=1)
     assert (result["proposal"], result["held_out"]["verdict"]) == (None, "inconclusive")
-    assert "Nothing is proposed" in result["summary"]
+    assert result["status"] == "stalled" and "did not carry over" in result["summary"]
 
 
 @pytest.mark.parametrize("size", [3, 8])

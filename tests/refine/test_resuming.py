@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from stand_in import follows_the_directive
+from stand_in import completion, follows_the_directive
 from support import posix_only
 
 GOOD = "Begin with 'fix: ' always."
@@ -27,6 +27,23 @@ def test_a_spent_budget_stops_each_stage_and_a_raised_one_goes_on(shop):
         "proposer": 15,
         "subject": 360,
     }
+
+
+@pytest.mark.parametrize("bound", [("--max-trials", 30), ("--max-tokens", 8000)], ids=["trials", "tokens"])
+def test_what_was_kept_is_judged_within_the_budget(shop, bound):
+    hard = {"type": "contains", "value": "[ci]"}
+    shop.cases.append({"id": "hard", "role": "regression", "prompt": "Sum it", "assert": [hard]})
+    refine = shop.proposing(GOOD, "Be nice.", "Be brief.", "Be kind.")
+    shop.models["small"] = lambda it: completion(it, follows_the_directive(it), tokens=(150, 50))
+
+    result = shop.refine(*bound, code=1, refine=refine)
+
+    assert (result["status"], result["held_out"]["verdict"]) == ("out_of_budget", "better")
+    tokens = sum(it["tokens"] for it in result["spend"]["by_role"].values())
+    assert (tokens if bound[0] == "--max-tokens" else len(shop.server.requests)) <= bound[1]
+    resumed = shop.refine(code=1, refine=refine)
+    assert resumed["status"] == "stalled" and resumed["proposal"] == result["proposal"] is not None
+    assert len(shop.repo.glob("13_skills/**/EXP-*.yaml")) == 1
 
 
 def test_the_proposer_reserves_from_the_same_tokens(shop):

@@ -13,13 +13,15 @@ from apex_refinery.refine.setup import CANDIDATE, Setup
 from apex_refinery.refine.state import State
 from apex_refinery.trials import engine
 from apex_refinery.trials.preparation import Experiment
-from apex_refinery.trials.scheduling.budget import NOTHING_SPENT, OutOfBudget, Spend
+from apex_refinery.trials.scheduling.budget import NOTHING_SPENT, Budget, Charge, OutOfBudget, Spend
 from apex_refinery.trials.scheduling.history import Run, read_transcripts, replay
 from apex_refinery.trials.scheduling.session import OnProgress
+from apex_refinery.trials.trial import total_usage
 
 Engine = Callable[[Experiment, Path, Spend], Run]
 """Runs an experiment in a folder, given what the refinement has spent elsewhere."""
 _ASKED = "asked"
+_MARGIN = 1.25
 
 
 def plain_engine(live_approved: bool = False, on_progress: OnProgress | None = None) -> Engine:
@@ -43,19 +45,25 @@ class Bench:
         """One text on the tuning cases. A number that was played before gives that play again."""
         return self._alone(self._setup.on_tuning_cases(directives), str(number))
 
+    def affords(self, experiment: Experiment) -> bool:
+        """By trials, which alone are known beforehand."""
+        limit = self._setup.spec.budget.max_trials
+        return limit is None or self.spend.trials + experiment.design.trials <= limit
+
     def ask(self, question: Experiment) -> Play:
         """A log keeps its errors, so a call that failed in an earlier sitting is made in a new folder."""
         parts = (f"{_ASKED}-{self._state.play}-{question.fingerprint[:8]}-{again}" for again in count())
         return self._alone(question, next(part for part in parts if not self._has_error(part)))
 
-    def run(self, experiment: Experiment, name: str) -> Run:
+    def run(self, experiment: Experiment, name: str, *, is_final: bool = True) -> Run:
         """To its end. Raises OutOfBudget, or ApexError where a person must act."""
         folder = folder_of(self._setup.worktree, name)
         if (earlier := replay(folder).run()) and earlier.ending.state == "finished":
             return earlier
+        reserve = NOTHING_SPENT if is_final else self._reserve()
         self._spent.pop(folder, None)
         try:
-            run = self._engine(experiment, folder, self.spend)
+            run = self._engine(experiment, folder, self.spend.plus(reserve))
         finally:
             self._spent[folder] = _spent_in(folder)
         if run.ending.state == "out_of_budget":
@@ -64,10 +72,23 @@ class Bench:
             raise ApexError(run.ending.reason, run.ending.remedy)
         return run
 
+    def _reserve(self) -> Spend:
+        """For the judgement, once there is something to judge. It goes by what a trial has taken so far."""
+        spent, kept = self.spend, self._state.kept
+        if not kept or self._setup.spec.budget == Budget():
+            return NOTHING_SPENT
+        final = self._setup.on_held_out_cases(kept)
+        share = _MARGIN * final.design.trials / max(spent.trials, 1)
+        # Its last call, like any other, starts only if its ceiling fits.
+        last = total_usage(it.largest_call for it in final.projection.values())
+        tokens, cost = share * spent.total.tokens + (last.tokens or 0), share * spent.total.cost
+        charge = Charge(round(tokens), cost + (last.cost or 0))
+        return Spend(final.design.trials, share * spent.seconds, {"judgement": charge})
+
     def _alone(self, experiment: Experiment, part: str) -> Play:
         """An experiment is planned with a baseline. Only its candidate is played here."""
         name, design = f"{self._state.id}.{part}", experiment.design._replace(variants=(CANDIDATE,))
-        run = self.run(experiment._replace(design=design), name)
+        run = self.run(experiment._replace(design=design), name, is_final=False)
         transcripts = read_transcripts(folder_of(self._setup.worktree, name))
         return Play(run.trials, run.controls, {(it["case"], it["round"]): it for it in transcripts})
 
@@ -76,8 +97,8 @@ class Bench:
         return bool(run and any(trial.error for trial in run.trials))
 
     def _folders(self) -> list[Path]:
-        own, final = folder_of(self._setup.worktree, self._state.id), self._state.experiment
-        return [*own.parent.glob(f"{own.name}.*"), *([own.with_name(final)] if final else [])]
+        own = folder_of(self._setup.worktree, self._state.id)
+        return [*own.parent.glob(f"{own.name}.*"), *map(own.with_name, self._state.experiments)]
 
 
 def _spent_in(folder: Path) -> Spend:

@@ -9,7 +9,7 @@ from apex_refinery.refine.directive import Directive
 from apex_refinery.refine.guards import Guards
 from apex_refinery.refine.manuscript import description_in
 from apex_refinery.refine.proposers.interface import Brief
-from apex_refinery.refine.rejections import Rejected, note_rejection, rejected_in_play
+from apex_refinery.refine.rejections import Rejected, Tried, note_rejection, tried_here, was_tried
 from apex_refinery.refine.setup import Setup
 from apex_refinery.trials.values import digest
 
@@ -32,14 +32,19 @@ class Briefing:
     def objection(self, directive: Directive, kept: Sequence[Directive]) -> str:
         return self._guards.objection(directive, kept, self._rejected(kept))
 
-    def remember(self, directive: Directive, kept: Sequence[Directive], reason: str) -> None:
-        setup = self._setup
-        if directive.text and not any(it.binds and it.text == directive.text for it in self._rejected(kept)):
-            note_rejection(setup.worktree, setup.target, self._basis(kept), directive.text, reason)
+    def remember(
+        self, directive: Directive, kept: Sequence[Directive], reason: str, *, was_played: bool
+    ) -> None:
+        # Words that were refused in one place may be fine in another.
+        setup, basis = self._setup, self._basis(kept) if was_played or not directive.clarifies else ""
+        if directive.text and not was_tried(directive.text, self._rejected(kept)):
+            note_rejection(setup.worktree, setup.target, Tried(directive.text, reason, basis), was_played)
 
     def _rejected(self, kept: Sequence[Directive]) -> list[Rejected]:
         setup = self._setup
-        return [*setup.rejected_by_people, *rejected_in_play(setup.worktree, setup.target, self._basis(kept))]
+        tried = dict.fromkeys([*setup.tried_on_record, *tried_here(setup.worktree, setup.target)])
+        basis = self._basis(kept)
+        return [*setup.rejected_by_people, *(Rejected(it.text, it.reason, it.basis == basis) for it in tried)]
 
     def _basis(self, kept: Sequence[Directive]) -> str:
         setup = self._setup

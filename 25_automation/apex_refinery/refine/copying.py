@@ -1,5 +1,6 @@
 """Telling a general rule from one that repeats a case. It reads spelling, so a paraphrase gets by."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
@@ -38,7 +39,14 @@ def _asked(case: Case) -> Iterator[Phrase]:
 def _expected(case: Case) -> Iterator[Phrase]:
     for check in (it for it in case.checks if not it.negated):
         values = [check.value] if check.type in _ANSWERS else check.value if check.type in _LISTS else []
+        values = _spelled_out(as_text(check.value)) if check.type == "regex" else values
         yield from (phrase for value in values for phrase in _marks_of(as_text(value)) if _is_telling(phrase))
+
+
+def _spelled_out(pattern: str) -> list[str]:
+    """The answers of a pattern that is no more than words, anchors and alternatives."""
+    plain = re.sub(r"\(\?[a-z]*[:)]|\\s[*+?]?|\\[bAZ]|\\\W|[()^$]", " ", pattern)
+    return [] if re.search(r"[\\\[{*+?]", plain) else plain.split("|")
 
 
 def _is_telling(phrase: Phrase) -> bool:

@@ -38,6 +38,12 @@ class Judgement(NamedTuple):
         is_sound = self.is_eligible and self.verdict not in ("worse", "invalid")
         return is_sound and self.passed_after > self.passed_before
 
+    @property
+    def carries_over(self) -> bool:
+        """Held-out cases that all passed before leave no room for a gain."""
+        is_faultless = self.is_eligible and self.verdict != "worse" and self.passed_after == self.trials
+        return self.is_gain or is_faultless
+
     def __str__(self) -> str:
         counts = f"{self.passed_after:,} of {self.trials:,} trials passed, against {self.passed_before:,}"
         return f"{self.experiment} is {self.verdict} on the held-out cases: {counts}."

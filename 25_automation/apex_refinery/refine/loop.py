@@ -62,11 +62,18 @@ class Loop:
         state = self._state
         play = self._bench.play(state.play, state.kept)
         if problem := why_unusable(self._design, play):
-            state.play += 2  # A log keeps its errors, so the round needs a new one.
-            self._save()
-            raise ApexError(f"The play shows nothing. {problem}", "Fix the cause, then run again to resume.")
+            raise self._interrupted(problem)
         state.first_play = state.first_play or state.play
+        if state.standing_play and not any(trial.status == "failed" for trial in play.trials):
+            # One lucky play does not clear a text that has been seen to fail.
+            return self._bench.play(state.standing_play, state.kept)
+        state.standing_play = state.play
         return play
+
+    def _interrupted(self, problem: str) -> ApexError:
+        self._state.play += 2  # A log keeps its errors, so the round needs a new one.
+        self._save()
+        return ApexError(f"The play shows nothing. {problem}", "Fix the cause, then run again to resume.")
 
     def _improve(self, play: Play, failures: Sequence[Failure]) -> Decision:
         state = self._state
@@ -79,7 +86,7 @@ class Loop:
         state.pending = directive = directive.cleaned()
         self._save()
         if objection := self._briefing.objection(directive, state.kept):
-            self._briefing.remember(directive, state.kept, objection)
+            self._briefing.remember(directive, state.kept, objection, was_played=False)
             return "refused", objection
         return self._try(directive, play)
 
@@ -87,11 +94,17 @@ class Loop:
         state = self._state
         after = self._bench.play(state.play + 1, [*state.kept, directive])
         if problem := why_unusable(self._design, after):
-            return "rejected", f"It could not be measured. {problem}"
+            if not state.was_unmeasured:
+                state.was_unmeasured = True
+                raise self._interrupted(problem)
+            # The text without it has played well in between, so this was no outage.
+            reason = f"It could not be measured, twice. {problem}"
+            self._briefing.remember(directive, state.kept, reason, was_played=False)
+            return "rejected", reason
         original = self._bench.play(state.first_play or state.play, ())
         helps, reason = weigh(self._design, original, before, after)
         if not helps:
-            self._briefing.remember(directive, state.kept, reason)
+            self._briefing.remember(directive, state.kept, reason, was_played=True)
         return "kept" if helps else "rejected", reason
 
     def _close(self, play: Play, failures: Sequence[Failure], outcome: Outcome, reason: str) -> Round:
@@ -102,9 +115,10 @@ class Loop:
             len(state.rounds) + 1, *seen, outcome, reason, state.pending, outcome == "kept" or is_patient
         )
         state.rounds.append(done)
-        state.pending = None
+        state.pending, state.was_unmeasured = None, False
         # The play that kept a directive opens the next round. Otherwise that round plays afresh.
         state.play += 1 if outcome == "kept" else 2 if done.goes_on else 0
+        state.standing_play = state.play if outcome == "kept" else state.standing_play
         self._save()
         return done
 

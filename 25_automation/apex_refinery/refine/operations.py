@@ -17,6 +17,7 @@ from apex_refinery.refine.proposers.caller import give_up
 from apex_refinery.refine.proposers.choice import proposer_of
 from apex_refinery.refine.proposers.interface import AwaitsDirective
 from apex_refinery.refine.proposers.model import question_for
+from apex_refinery.refine.rejections import file_rejections
 from apex_refinery.refine.report import Refined, Status, ending_of
 from apex_refinery.refine.setup import Request, Setup, definition_of, set_up
 from apex_refinery.refine.state import State
@@ -133,12 +134,19 @@ class _Sitting(NamedTuple):
         setup, state, given = self.start.setup, self.state, self.options.directive
         self._save()
         proposer = give_up if self.options.finish else proposer_of(setup, self.bench)
-        Loop(setup, state, self.bench, proposer, self._save).run(given and given.cleaned(), on_round)
-        judgement = self._judged() if state.kept else None
-        proposal = self._proposed(judgement) if judgement and judgement.is_gain else None
+        try:
+            Loop(setup, state, self.bench, proposer, self._save).run(given and given.cleaned(), on_round)
+        except OutOfBudget as bound:
+            if (hearing := self._hearing()) is None:
+                raise
+            if not (hearing.earlier or self.bench.affords(hearing.plan.experiment)):
+                needed = hearing.plan.experiment.design.trials
+                raise OutOfBudget(f"{bound} Judging what was kept needs {needed:,} trials.") from None
+            return self._concluded(hearing, str(bound))
+        refined = self._concluded(self._hearing(), None)
         state.is_closed = True
         self._save()
-        return self.report(*ending_of(state, judgement))._replace(proposal=proposal, held_out=judgement)
+        return refined
 
     def report(self, status: Status, summary: str) -> Refined:
         state, name = self.state, self.start.setup.target.name
@@ -147,20 +155,38 @@ class _Sitting(NamedTuple):
             status, None, state.id, name, summary, state.rounds, kept, None, self.bench.spend, state.notes
         )
 
-    def _judged(self) -> judging.Judgement:
-        hearing = judging.plan_judgement(self.start.setup, self.state.kept, self.notify)
+    def _hearing(self) -> judging.Hearing | None:
+        kept = self.state.kept
+        return judging.plan_judgement(self.start.setup, kept, self.notify) if kept else None
+
+    def _concluded(self, hearing: judging.Hearing | None, bound: str | None) -> Refined:
+        """`bound` says why the budget cut the rounds short."""
+        setup, judgement = self.start.setup, self._judged(hearing) if hearing else None
+        proposal = self._proposed(judgement) if judgement and judgement.is_gain else None
+        file_rejections(setup.worktree, setup.target, self.state, self.options.commit, self.notify)
+        ending = ending_of(self.state, judgement, bound)
+        return self.report(*ending)._replace(proposal=proposal, held_out=judgement)
+
+    def _judged(self, hearing: judging.Hearing) -> judging.Judgement:
         if hearing.earlier:
             self.notify(
                 f"These bytes were already judged on these cases, in {hearing.id}. That verdict stands."
             )
-        else:
-            self.state.experiment = hearing.id
+        elif hearing.id not in self.state.experiments:
+            self.state.experiments.append(hearing.id)
             self._save()
-        return judging.judge(self.start.setup, hearing, self.bench, self.options.commit, self.notify)
+        judgement = judging.judge(self.start.setup, hearing, self.bench, self.options.commit, self.notify)
+        if judgement.verdict == "invalid":
+            raise ApexError(
+                " ".join([f"{judgement.experiment} shows nothing.", *judgement.reasons]),
+                "Fix the cause, then run again to resume.",
+            )
+        return judgement
 
     def _proposed(self, judgement: judging.Judgement) -> str:
         setup, state = self.start.setup, self.state
-        first, last = self.bench.play(state.first_play or 1, ()), self.bench.play(state.play, state.kept)
+        first = self.bench.play(state.first_play or 1, ())
+        last = self.bench.play(state.standing_play or state.play, state.kept)
         mended = filing.mended_slip(setup, first, last)
         return filing.file_proposal(setup, state, judgement, mended, self.options.commit, self.notify)
 

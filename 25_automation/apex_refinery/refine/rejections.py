@@ -1,18 +1,22 @@
-"""Directives that did not help. They outlive their run, in the working tree's memory."""
+"""Directives that did not help. Each is noted locally at once, and put on record when its run ends."""
 
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from apex_refinery.base.text import one_line
-from apex_refinery.checks.inspection import Inspection
+from apex_refinery.base.text import count, one_line
+from apex_refinery.checks.inspection import Inspection, inspecting
 from apex_refinery.memory.local import Note, Place, notes_of, remember
 from apex_refinery.proposals.targets import Target, keys_of
+from apex_refinery.refine.state import State
+from apex_refinery.store.changes import Draft, save_change, will_commit
 from apex_refinery.store.git import Worktree
+from apex_refinery.store.session import Notify
+from apex_refinery.store.sync import require_views_in_sync
 from apex_refinery.store.views.memory import memory_key
 from apex_refinery.trials.values import digest
 
-_DIRECTIVE, _REASON = "Rejected directive", "Why"
+_DIRECTIVE, _UNPLAYED, _REASON = "Rejected directive", "Refused directive", "Why"
 
 
 class Rejected(NamedTuple):
@@ -20,28 +24,71 @@ class Rejected(NamedTuple):
     reason: str
     binds: bool
     """It failed on this very text, model and cases, so trying it again would only be trying one's luck."""
+    is_summary: bool = False
+    """The text is a proposal's summary, which may hold several directives."""
+
+
+class Tried(NamedTuple):
+    text: str
+    reason: str
+    basis: str
+    """It stands for all that the directive was tried with. An empty one binds no later run."""
 
 
 def was_tried(text: str, rejected: Sequence[Rejected]) -> bool:
-    return any(it.binds and text.casefold() in it.text.casefold() for it in rejected)
+    wanted, binding = text.casefold(), (it for it in rejected if it.binds)
+    return any(
+        wanted in it.text.casefold() if it.is_summary else wanted == it.text.casefold() for it in binding
+    )
 
 
-def note_rejection(worktree: Worktree, target: Target, basis: str, text: str, reason: str) -> None:
-    """`basis` stands for all that it was tried with. An empty one binds no later run."""
+def note_rejection(worktree: Worktree, target: Target, tried: Tried, was_played: bool) -> None:
     key, at = memory_key(target.about), datetime.now(UTC).isoformat(timespec="seconds")
-    said = {_DIRECTIVE: one_line(text, 600), _REASON: reason}
-    note = Note(f"LOCAL-{digest([key, basis, text])[:8]}", "lesson", at, target.name, said, basis, key)
-    remember(_place(worktree), note)
+    said = {_DIRECTIVE if was_played else _UNPLAYED: one_line(tried.text, 600), _REASON: tried.reason}
+    id = f"LOCAL-{digest([key, tried.basis, tried.text])[:8]}"
+    remember(_place(worktree), Note(id, "lesson", at, target.name, said, tried.basis, key))
 
 
-def rejected_in_play(worktree: Worktree, target: Target, basis: str) -> list[Rejected]:
+def tried_here(
+    worktree: Worktree, target: Target, labels: Sequence[str] = (_DIRECTIVE, _UNPLAYED)
+) -> list[Tried]:
     """Oldest first."""
     own = (it for it in notes_of(_place(worktree)) if it.pattern == memory_key(target.about))
     return [
-        Rejected(it.notes[_DIRECTIVE], it.notes.get(_REASON, ""), it.task == basis)
+        Tried(it.notes[label], it.notes.get(_REASON, ""), it.task)
         for it in own
-        if _DIRECTIVE in it.notes
+        for label in labels
+        if label in it.notes
     ]
+
+
+def tried_on_record(inspection: Inspection, target: Target) -> list[Tried]:
+    keys = keys_of(inspection, target)
+    own = (it for it in inspection.records.changes.values() if it["subject"] in keys)
+    changes = sorted(own, key=lambda it: it["at"])
+    return [Tried(**row) for change in changes for row in change.get("rejected_directives", ())]
+
+
+def file_rejections(
+    worktree: Worktree, target: Target, state: State, commit: bool | None, notify: Notify
+) -> None:
+    """Only what this run played. A refusal may quote a case, and an older note may have been redacted."""
+    own = {
+        one_line(it.directive.text, 600) for it in state.rounds if it.directive and it.outcome == "rejected"
+    }
+    if not (played := [it for it in tried_here(worktree, target, [_DIRECTIVE]) if it.text in own]):
+        return
+    with inspecting(worktree.root, notify, to_write=True) as inspection:
+        repository = inspection.repository
+        known = {it.basis + it.text for it in tried_on_record(inspection, target)}
+        if new := [it._asdict() for it in played if it.basis + it.text not in known]:
+            commit = will_commit(repository, commit)
+            require_views_in_sync(repository, inspection.views, notify, commit=commit, dry_run=False)
+            summary = f"Refining rejected {count(len(new), 'directive')}."
+            draft = Draft(
+                "refine", "record rejected directives", summary, target.about["path"], rejected_directives=new
+            )
+            save_change(repository, draft, notify, commit=commit)
 
 
 def rejected_by_people(inspection: Inspection, target: Target) -> Iterator[Rejected]:
@@ -50,7 +97,8 @@ def rejected_by_people(inspection: Inspection, target: Target) -> Iterator[Rejec
         proposal = records.proposals.get(rejection["target"] or "")
         if proposal and proposal["patch_summary"] and memory_key(proposal["subject"]) in keys:
             binds = proposal["subject"]["digest"] == target.about["digest"]
-            yield Rejected(proposal["patch_summary"], f"A person rejected it: {rejection['reason']}", binds)
+            reason = f"A person rejected it: {rejection['reason']}"
+            yield Rejected(proposal["patch_summary"], reason, binds, is_summary=True)
 
 
 def _place(worktree: Worktree) -> Place:

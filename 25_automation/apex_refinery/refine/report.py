@@ -35,9 +35,16 @@ class Refined(NamedTuple):
         return self.status == "converged" and (self.held_out is None or self.held_out.is_proof)
 
 
-def ending_of(state: State, judgement: Judgement | None) -> tuple[Status, str]:
-    status: Status = "converged" if state.rounds[-1].outcome == "converged" else "stalled"
-    return status, " ".join([*_of_the_rounds(state), *(_of_the_judgement(judgement) if judgement else ())])
+def ending_of(state: State, judgement: Judgement | None, bound: str | None) -> tuple[Status, str]:
+    judged = list(_of_the_judgement(judgement)) if judgement else []
+    if bound:
+        return "out_of_budget", " ".join([bound, "What was kept so far has been judged.", *judged])
+    said = [*_of_the_rounds(state), *judged]
+    if state.rounds[-1].outcome != "converged":
+        return "stalled", " ".join(said)
+    if judgement and not judgement.carries_over:
+        return "stalled", " ".join([*said, "What was kept did not carry over.", _BEYOND_INSTRUCTIONS])
+    return "converged", " ".join(said)
 
 
 def _of_the_rounds(state: State) -> Iterator[str]:

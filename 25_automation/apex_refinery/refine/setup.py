@@ -17,9 +17,10 @@ from apex_refinery.refine.criteria import Criterion
 from apex_refinery.refine.directive import Directive
 from apex_refinery.refine.manuscript import Manuscript, description_in
 from apex_refinery.refine.openings import openings
-from apex_refinery.refine.rejections import Rejected, rejected_by_people
+from apex_refinery.refine.rejections import Rejected, Tried, rejected_by_people, tried_on_record
 from apex_refinery.refine.settings import Aim, Settings, read_settings
 from apex_refinery.store.git import Worktree
+from apex_refinery.subjects.naming import UnknownSubject
 from apex_refinery.trials.cases.case import Case, Split, set_hash
 from apex_refinery.trials.preparation import Experiment, prepare
 from apex_refinery.trials.spec import Spec, explained
@@ -50,6 +51,7 @@ class Setup(NamedTuple):
     criteria: tuple[Criterion, ...]
     are_criteria_drafted: bool
     rejected_by_people: list[Rejected]
+    tried_on_record: list[Tried]
 
     def on_tuning_cases(self, directives: Sequence[Directive]) -> Experiment:
         return self._prepared(self.spec._replace(target_cases=()), directives, self.sides.tuning)
@@ -79,6 +81,7 @@ class Setup(NamedTuple):
 
 def definition_of(inspection: Inspection, request: Request, cwd: Path) -> Definition:
     inspection.records.require_readable()
+    _require_known(inspection, request.subject, cwd)
     if request.experiment is None:
         return define(inspection, {"subject": request.subject}, inspection.repository.root, request.overrides)
     own, text = read_file(inspection, request.experiment, cwd)
@@ -108,7 +111,18 @@ def set_up(inspection: Inspection, definition: Definition, request: Request, cwd
         stated,
         stated != settings.criteria,
         list(rejected_by_people(inspection, target)),
+        tried_on_record(inspection, target),
     )
+
+
+def _require_known(inspection: Inspection, typed: str, cwd: Path) -> None:
+    """First, or a widget that is not yet governed would be asked for a runner."""
+    try:
+        resolve_skill(inspection, typed, cwd)
+    except UnknownSubject as error:
+        if inspection.repository.settings.widgets or (inspection.repository.root / "widgets").is_dir():
+            error.remedy += " If it is a widget, run `apex widget adopt --site SITE --id ID` first."
+        raise
 
 
 def _target(inspection: Inspection, definition: Definition, typed: str, cwd: Path) -> Target:

@@ -34,11 +34,15 @@ class State:
     play: int = 1
     """The play that opens the present round. The next one tries its directive."""
     first_play: int | None = None
+    standing_play: int | None = None
+    """The play that the present text is known by: its latest with a failure, or else its first."""
     pending: Directive | None = None
     """Proposed, and not yet weighed."""
+    was_unmeasured: bool = False
+    """A play of the pending directive has ended in errors."""
     notes: list[str] = field(default_factory=list)
-    experiment: str | None = None
-    """The final one, where this run pays for it."""
+    experiments: list[str] = field(default_factory=list)
+    """The judgements that this run pays for."""
     is_closed: bool = False
 
     @property

@@ -35,6 +35,8 @@ def weigh(design: Design, original: Play, before: Play, after: Play) -> Weighed:
     gains = tuple(step.differences[it].change for it in ("pass_rate", "score") if it in step.differences)
     counts = f"{after.passed:,} of {len(after.trials):,} passed, against {before.passed:,} without it."
     helps = bool(gains) and gains > (0, 0)
+    if helps and not gains[0]:
+        return Weighed(True, f"It helped with some checks, though no more conversations pass: {counts}")
     return Weighed(helps, f"It {'helped' if helps else 'did not help'}: {counts}")
 
 

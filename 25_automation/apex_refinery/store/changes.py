@@ -59,6 +59,7 @@ class Draft:
     redacts: Sequence[Redacted] = ()
     redacts_rows: Sequence[str] = ()
     patches: Sequence[Mapping[str, str]] = ()
+    rejected_directives: Sequence[Mapping[str, str]] = ()
 
 
 class Saved(NamedTuple):
@@ -193,6 +194,7 @@ def _change_and_packet(repository: Repository, draft: Draft) -> tuple[NewRecord,
         "redacts": list(draft.redacts),
         "redacts_rows": list(draft.redacts_rows),
         "patches": list(draft.patches),
+        "rejected_directives": list(draft.rejected_directives),
     }
     change = render_record(repository, "change", values)
     hashed = [{"path": it.path, "sha256": content_hash(it.text.encode())} for it in (*draft.records, change)]

@@ -63,6 +63,7 @@ class Change(TypedDict):
     idempotency_key: NotRequired[str]
     redacts: NotRequired[list[Redacted]]
     redacts_rows: NotRequired[list[str]]
+    rejected_directives: NotRequired[list[dict[str, str]]]
 
 
 class Proposal(TypedDict):

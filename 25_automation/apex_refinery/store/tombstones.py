@@ -35,7 +35,7 @@ _FREE_TEXT = {
     "selection": ("reason", "override_reason"),
     "review": ("ratings.*.comment",),
     "approval": ("reason", "override_reason"),
-    "change": ("summary",),
+    "change": ("summary", "rejected_directives.*.text", "rejected_directives.*.reason"),
 }
 
 # Takes a place, such as `evidence.*`, and the text there.
