@@ -165,12 +165,9 @@ def promote(agent, newsroom, id, result):
     )
     given = {"id": id, **hashes, "idempotency_key": "ship"}
     assert "Select its winner" in agent.refused(tool, **given)
-    selected = agent("select_process_experiment_winner", id=id, variant="B", reason="It names sources")[
-        "proposal"
-    ]
-    proposal = agent("file_proposal", skill="briefing", supersedes=selected, root_cause="Never asked")[
-        "filed"
-    ][0]["id"]
+    choice = {"id": id, "variant": "B", "reason": "It names sources"}
+    for cause in ("A first guess", "Never asked"):  # The later selection is the one that is promoted.
+        proposal = agent("select_process_experiment_winner", **choice, root_cause=cause)["proposal"]
     assert "apex approve" in agent.refused(tool, **given)
     newsroom.apex("approve", proposal, "--yes")
     for name, said in zip(hashes, ("not the hash of", "The baseline is"), strict=True):

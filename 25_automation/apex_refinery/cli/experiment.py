@@ -156,6 +156,9 @@ def report(id: str | None, case: str | None, form: str | None, path: Path | None
 @click.option("--reason", metavar="TEXT", required=True, help="Why this variant.")
 @options.text_option("--override-reason", help="Needed where it is not the leader, or is ineligible.")
 @options.text_option("--failure", help="What went wrong, for the proposal that is filed.")
+@options.text_option("--root-cause", help="Why it happened. The proposal needs one to be approved.")
+@options.text_option("--regression-test", help="For the proposal. The default is the target cases.")
+@options.text_option("--no-regression-test", help="The reason why no regression test applies.")
 @options.commit_option
 @output.json_option
 def select(id: str, commit: bool | None, as_json: bool, **flags: Any) -> None:
@@ -173,6 +176,9 @@ def select(id: str, commit: bool | None, as_json: bool, **flags: Any) -> None:
     proposal = selected.proposal and selected.proposal + (" (new)" if selected.proposal_created else "")
     committed = output.committed(selected.commit) if selected.created else None
     output.fields({"path": selected.path, "proposal": proposal, "commit": committed})
+    if selected.missing:
+        lacking = ", ".join(it.replace("_", " ") for it in selected.missing)
+        output.say(f"It cannot be approved without: {lacking}.")
     if selected.proposal:
         output.next_step(f"apex show {selected.proposal}", "review it")
 

@@ -7,6 +7,7 @@ from apex_refinery.checks.inspection import Inspection, inspecting
 from apex_refinery.delegation import bounds, filing, provenance
 from apex_refinery.experiments.processes.staging import Staged
 from apex_refinery.experiments.reporting import Result, find_run, result_of
+from apex_refinery.experiments.selecting import selected_proposal
 from apex_refinery.promotion.promoting import Promoted, PromoteOptions
 from apex_refinery.store.session import Notify
 from apex_refinery.store.tombstones import substance
@@ -46,14 +47,10 @@ def promote_winner(folder: Path, typed: str, options: PromoteOptions, notify: No
 
 def _selected(inspection: Inspection, result: Result) -> tuple[str, str]:
     """The variant that was last selected, and the newest draft of its proposal."""
-    records = inspection.records
     id, winner = result.record["id"], result.selections[-1] if result.selections else None
-    own = (it for it in records.selections.values() if (it["experiment"], it["variant"]) == (id, winner))
-    proposal = next((it["proposal"] for it in own), None)
-    if winner is None or proposal is None:
+    proposal = winner and selected_proposal(inspection, id, winner)
+    if not (winner and proposal):
         raise Refusal(f"No new variant of {id} is selected.", "Select its winner first.")
-    while newer := records.superseded_by.get(proposal):
-        proposal = newer
     return winner, proposal
 
 

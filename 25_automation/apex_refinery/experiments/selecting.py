@@ -1,5 +1,7 @@
 """`apex experiment select`: record which variant was chosen, and why."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,7 +26,10 @@ class Choice(NamedTuple):
     reason: str
     override_reason: str | None = None
     failure: str | None = None
-    """For the proposal, if one is filed."""
+    """This and the rest are for the proposal."""
+    root_cause: str | None = None
+    regression_test: str | None = None
+    no_regression_test: str | None = None
 
 
 class Selected(NamedTuple):
@@ -36,12 +41,16 @@ class Selected(NamedTuple):
     proposal_created: bool
     created: bool
     commit: str | None
+    missing: Sequence[str] = ()
+    """What the proposal needs before it can be approved."""
 
 
 def select(
     folder: Path, typed: str, choice: Choice, notify: Notify, *, commit: bool | None = None
 ) -> Selected:
-    reason, override, failure = (redact(clean_text(text or "")) for text in choice[1:])
+    reason, override, failure, cause, test, no_test = (redact(clean_text(it or "")) for it in choice[1:])
+    if test and no_test:
+        raise ApexError("It gives a regression test, and a reason for having none.", "Keep one of them.")
     if not reason:
         raise ApexError("The reason is empty.", "Say why this variant: --reason TEXT.")
     with inspecting(folder, notify, to_write=True) as inspection:
@@ -51,10 +60,9 @@ def select(
         record, name = result.record, choice.variant
         _require_justified(result, name, override)
         target, variant = Target(record["subject"]), record["variants"][name]
-        authored = (
-            None if name == BASELINE or variant["proposal"] else _proposal(inspection, result, name, failure)
-        )
-        proposal = authored.id if authored else variant["proposal"]
+        given = Content(target.about, "", failure, [], cause or None, None, test or None, no_test or None)
+        authored = None if name == BASELINE else _proposal(inspection, result, name, given, notify)
+        proposal = authored.id if authored else None
         values = {
             "subject": target.about,
             "experiment": record["id"],
@@ -64,6 +72,7 @@ def select(
         values |= {"reason": reason, "override_reason": override or None, "proposal": proposal}
         selection = named_by_content(repository, "selection", "SEL", target, values)
         selected = Selected(selection.id, selection.path, record["id"], name, proposal, False, False, None)
+        selected = selected._replace(missing=authored.content.missing if authored else ())
         if selection.id in inspection.records.selections:
             return selected
         require_views_in_sync(repository, inspection.views, notify, commit=commit, dry_run=False)
@@ -94,8 +103,39 @@ def _require_justified(result: Result, name: str, override: str) -> None:
         )
 
 
-def _proposal(inspection: Inspection, result: Result, name: str, failure: str) -> Authored:
-    """Every line restates the experiment. What it does not say stays missing."""
+def _proposal(inspection: Inspection, result: Result, name: str, given: Content, notify: Notify) -> Authored:
+    """`given` revises a proposal that selecting filed. In one that was tried, it only fills gaps."""
+    target, tried = Target(result.record["subject"]), result.record["variants"][name]["proposal"]
+    id = selected_proposal(inspection, result.record["id"], name) or tried
+    if id not in inspection.records.proposals:
+        restated = _restated(result, name, given)
+        return Authored(id, restated, []) if tried else author_content(inspection, target, restated)
+    earlier = inspection.repository.read_record("proposal", id)
+    kept, revised = Content(target.about, "", "").building_on(earlier), given.building_on(earlier)
+    if revised != kept:
+        is_open = any(it["id"] == id for it in inspection.records.open_proposals)
+        if is_open and (not tried or len(revised.missing) < len(kept.missing)):
+            return author_content(inspection, target, replace(revised, supersedes=id))
+        notify(f"{id} stays as it is. What was given for a proposal is not used.")
+    return Authored(id, kept, [])
+
+
+def selected_proposal(inspection: Inspection, experiment: str, variant: str) -> str | None:
+    """That of the variant's last selection, or its newest draft with the same edit."""
+    records, read = inspection.records, inspection.repository.read_record
+    filed = (added["id"] for change in reversed(records.changes.values()) for added in change["records"])
+    selections = filter(None, map(records.selections.get, filed))
+    own = (it for it in selections if (it["experiment"], it["variant"]) == (experiment, variant))
+    id: str | None = next((it["proposal"] for it in own), None)
+    while id in records.proposals and (newer := records.superseded_by.get(id)):
+        if read("proposal", newer)["edit"] != read("proposal", id)["edit"]:
+            break
+        id = newer
+    return id
+
+
+def _restated(result: Result, name: str, given: Content) -> Content:
+    """Every other line restates the experiment. What neither says stays missing."""
     record, variant = result.record, result.record["variants"][name]
     counts = [
         f"{each} passed {summary.passed} of {summary.passed + summary.failed} trials"
@@ -103,14 +143,15 @@ def _proposal(inspection: Inspection, result: Result, name: str, failure: str) -
         if each in (BASELINE, name) and result.verdict.claims_quality
     ]
     own = result.verdict.comparisons[name].verdict
-    content = Content(
+    targets = "\n".join(case["id"] for case in record["cases"] if case["target"]) or None
+    return replace(
+        given,
         subject=record["subject"],
         source="experiment",
-        failure=failure or f"Tested in {record['id']}: {record['hypothesis']}",
+        failure=given.failure or f"Tested in {record['id']}: {record['hypothesis']}",
         evidence=["; ".join([f"{record['id']} finds {name} {own}", *counts]) + "."],
         patch_summary=variant["summary"],
-        regression_test="\n".join(case["id"] for case in record["cases"] if case["target"]) or None,
+        regression_test=None if given.no_regression_test else given.regression_test or targets,
         verification=[f"apex experiment report {record['id']}"],
         edit=variant["edit"],
     )
-    return author_content(inspection, Target(record["subject"]), content)

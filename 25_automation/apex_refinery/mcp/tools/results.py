@@ -50,12 +50,14 @@ def select_experiment_winner(
     variant: str,
     reason: str,
     failure: Annotated[str | None, "What went wrong, for the proposal that is filed."] = None,
+    root_cause: Annotated[str | None, "Why. Approval needs it."] = None,
+    regression_test: Annotated[str | None, "The default is the target cases."] = None,
+    no_regression_test: Annotated[str | None, "Why none applies."] = None,
 ) -> selecting.Selected:
     """Recommend the variant that the evidence favours, and file its proposal. This approves nothing."""
+    choice = selecting.Choice(variant, reason, None, failure, root_cause, regression_test, no_regression_test)
     try:
-        return selecting.select(
-            call.folder, id, selecting.Choice(variant, reason, None, failure), call.notify
-        )
+        return selecting.select(call.folder, id, choice, call.notify)
     except Refusal as refusal:
         if "--override-reason" in refusal.remedy:
             refusal.remedy = "Only a person chooses against the evidence, with `apex experiment select`."
