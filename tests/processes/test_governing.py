@@ -1,6 +1,9 @@
-import pytest
+from itertools import pairwise
 
-from processes.newsroom import BINDINGS, FILE, GRAPH, KEY
+import pytest
+import yaml
+
+from processes.newsroom import BINDINGS, FILE, GRAPH, KEY, bpmn
 
 CONTENT = [
     "--evidence",
@@ -110,3 +113,83 @@ def test_a_variant_above_the_ceiling_is_refused(newsroom, model, edits, said):
 def test_settings_for_a_whole_variant_are_under_the_ceiling_too(newsroom, model):
     newsroom.design(model.url, variants={"B": {"settings": {"max_tokens": 5000}}})
     assert "`draft` has 5,000 tokens" in newsroom.refused("experiment", "plan", FILE, code=1)
+
+
+@pytest.mark.parametrize("limit", ["900", None])
+def test_a_token_limit_that_is_no_number_is_refused(newsroom, model, limit):
+    newsroom.design(model.url, variants={"B": {"settings": {"max_tokens": limit}}})
+    assert "no positive number" in newsroom.refused("experiment", "plan", FILE, code=1)
+
+
+def in_a_row(**steps):
+    ids = ["start", *steps, "end"]
+    graph = bpmn(dict.fromkeys(steps, "task"), [f"{one}>{other}" for one, other in pairwise(ids)])
+    bound = {id: {"prompt": "Go", **(step or {})} for id, step in steps.items()}
+    people = {id: bound.pop(id) for id in steps if steps[id] is None}
+    return graph, {"tasks": bound, "people": people}
+
+
+SHELL = {"tools": ["Bash"], "ceiling": {"tools": ["Bash"]}}
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [({"ask": None}, {"ask": None, "new": SHELL}), ({"a": SHELL, "old": {}}, {"a": SHELL, "new": SHELL})],
+    ids=["first agent task", "renamed"],
+)
+def test_a_new_task_brings_no_ceiling_of_its_own(newsroom, model, before, after):
+    newsroom.rewrite(*in_a_row(**before))
+    graph, bindings = in_a_row(**after)
+    files = {"briefing.bpmn": graph, "briefing.bindings.yaml": yaml.safe_dump(bindings)}
+    newsroom.design(model.url, variants={"B": {"files": files}})
+    assert "`new` has the tool Bash" in newsroom.refused("experiment", "plan", FILE, code=1)
+
+
+def test_a_variant_that_would_activate_the_process_is_refused_before_anything_is_spent(newsroom, model):
+    newsroom.append(BINDINGS, "active: false\n")
+    newsroom.design(model.url)
+    assert "B would activate" in newsroom.refused("experiment", "run", FILE, "--yes", code=1)
+    assert model.requests == []
+
+
+def test_a_variant_s_own_settings_are_marked_on_every_task(newsroom, model):
+    variants = {"B": {"settings": {"temperature": 1}}}
+    newsroom.design(model.url, cases=1, variants=variants, interactions={KEY: "scripted"})
+    marked = {it["id"]: it["parts"] for it in newsroom.run()["process"]["B"]["differences"]}
+    assert marked == {id: ["settings"] for id in ("research", "draft", "publish")}
+
+
+def test_a_graph_alone_is_told_what_it_lacks(newsroom):
+    said = newsroom.refused("process", "validate", "flows/variants/tightened.bpmn")
+    assert "Create tightened.bindings.yaml" in said
+
+
+def select(newsroom, id, *flags):
+    return newsroom.apex("experiment", "select", id, "B", "--reason", "It won", "--json", *flags).json
+
+
+def test_selecting_again_with_a_root_cause_completes_the_proposal(newsroom, model):
+    newsroom.design(model.url, cases=8, interactions={KEY: "scripted"})
+    id = newsroom.run()["id"]
+    draft = select(newsroom, id)
+    whole = select(newsroom, id, "--root-cause", "Never asked", "--no-regression-test", "A matter of taste")
+    assert (draft["missing"], whole["missing"]) == (["root_cause"], [])
+    filed = newsroom.load(f"13_skills/skill_refinery/improvement_proposals/{whole['proposal']}.yaml")
+    assert (filed["supersedes"], filed["regression_test"]) == (draft["proposal"], None)
+    newsroom.apex("approve", whole["proposal"], "--yes")
+
+
+def test_selecting_fills_only_the_gaps_of_a_proposal_that_was_tried(newsroom, model):
+    newsroom.replace(BINDINGS, "      Notes:", "      Add Sources: at the end.\n      Notes:")
+    said = ("--failure", "No sources", "--evidence", "None", "--patch-summary", "Ask", "--verify", "Read")
+    tried = newsroom.apex("improve-skill", "briefing", *said, "--from-worktree", "--json").json["id"]
+    newsroom.git("checkout", "--", BINDINGS)
+    newsroom.design(model.url, cases=8, variants={"B": {"proposal": tried}}, interactions={KEY: "scripted"})
+    id = newsroom.run()["id"]
+    assert select(newsroom, id)["proposal"] == tried
+    gaps = ("--root-cause", "Never asked", "--regression-test", "tides")
+    whole = select(newsroom, id, *gaps)
+    assert whole["proposal"] != tried and not select(newsroom, id, *gaps)["created"]
+    newsroom.apex("approve", whole["proposal"], "--yes")
+    newsroom.apex("promote", whole["proposal"])
+    assert "Add Sources:" in newsroom.read(BINDINGS)

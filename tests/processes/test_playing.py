@@ -100,13 +100,11 @@ def test_parallel_branches_join_in_a_loop_and_json_steers_a_gateway(newsroom, mo
     [
         (["g>a default", "g>join a = 'never'"], "`a` was reached again after its 20 visits"),
         (["g>a a = 'never'", "g>join a = 'nor'"], "no condition of `g` holds"),
-        (["g>join default", "g>other a = 'never'", "other>join"], "`join` waits for a branch"),
+        (["g>end default", "g>join a = 'never'", "a>join"], "`join` waits for a branch"),
     ],
 )
 def test_a_process_that_cannot_end_fails_its_trial_by_name(newsroom, model, flows, failure):
-    elements = {"a": "task", "g": "exclusiveGateway", "join": "parallelGateway"} | (
-        {"other": "exclusiveGateway"} if len(flows) > 2 else {}
-    )
+    elements = {"a": "task", "g": "exclusiveGateway", "join": "parallelGateway"}
     tasks = {"tasks": {"a": {"prompt": "A", "max_visits": 20}}}
     case = {"assert": [{"type": "not-contains", "value": "x"}]}
     trial, trace = play(

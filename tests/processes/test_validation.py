@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 
@@ -116,6 +117,7 @@ def test_a_loop_that_avoids_the_bounded_task_is_unbounded():
         ('=review.decision in ("deny", "refine")', False),
         ('=contains(notes, "rise") and "a" in review.tags', True),
         ("#{review.sure}", True),
+        ("review.decision not in ['approve']", False),
         ("review.sure == 1", False),
         ("review.decision > 3 or review.missing != null", False),
         ("review.decision.__class__ == None", True),
@@ -156,3 +158,73 @@ def test_without_the_extra_validation_works_and_a_run_says_what_to_install(newsr
         [sys.executable, "-c", script], cwd=newsroom.root, capture_output=True, text=True, check=True
     )
     assert done.stdout.endswith("[0, 2]\n") and "apex-refinery[bpmn]" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("condition", "said"),
+    [
+        ('=review.decision = "aprove"', '`review.decision` is never "aprove"'),
+        ('=review.decision in ("approve", "ok")', '`review.decision` is never "ok"'),
+        ("${'yes' != review.decision}", '`review.decision` is never "yes"'),
+        ('=review = "approve"', '`review` is never "approve"'),
+        ("=notes &gt; 7", "`notes` is never a number"),
+        ("not review.comment", "`review.comment` is never true"),
+        ('=visits.review = "2"', '`visits.review` is never "2"'),
+        ('=contains(notes, "x") and (notes) != null and "a" in draft and visits.draft = 1', None),
+        ("review.decision not in ['deny', 'refine']", None),
+    ],
+)
+def test_a_comparison_that_no_data_could_satisfy_names_its_flow(condition, said):
+    found = read_process(XML.replace(APPROVED, condition).encode(), YAML.encode())[1]
+    assert [(it.element, it.reason) for it in found] == [("to_publish", said)] * bool(said)
+
+
+@pytest.mark.parametrize(
+    ("xml", "is_credential"),
+    [
+        ('<x:field name="password"><x:string>hunter2hunter2</x:string></x:field>', True),
+        ('<x:field name="clientSecret" stringValue="hunter2hunter2"/>', True),
+        ('<x:input source="hunter2hunter2" target="authentication.token"/>', True),
+        ('<x:input source="=&#34;hunter2hunter2&#34;" target="password"/>', True),
+        ('<x:input source="=&#34;{{secrets.KEY}}&#34;" target="authentication.token"/>', False),
+        ('<x:header key="Authorization" value="Bearer {{secrets.KEY}}"/>', False),
+        ('<x:input source="600" target="data.maxTokens"/>', False),
+    ],
+)
+def test_a_credential_is_found_in_the_fields_that_modellers_write(xml, is_credential):
+    assert faults(extended(xml)) == ({("credential", "draft")} if is_credential else set())
+
+
+@pytest.mark.parametrize(
+    ("flows", "found"),
+    [
+        (["start>g", "g>a input = 'x'", "g>b default", "a>join", "b>join", "join>end"], "join"),
+        (["start>join", "join>a", "a>b", "b>g", "g>join a = 'x'", "g>end default"], None),
+        (["start>a", "a>g", "a>end", "g>b a = 'x'", "g>join default", "b>join", "join>end"], "join"),
+        (["start>a", "a>b", "a>g", "g>join", "b>join", "join>end"], None),
+        (["start>a", "a>b default", "a>g", "g>join", "b>join", "join>end"], "a"),
+    ],
+)
+def test_branches_that_cannot_meet_or_cannot_be_chosen_are_named(flows, found):
+    graph = bpmn({"g": "exclusiveGateway", "a": "task", "b": "task", "join": "parallelGateway"}, flows)
+    tasks = {id: {"prompt": "Go", "max_visits": 2} for id in "ab"}
+    assert [id for _, id in faults(graph, yaml.safe_dump({"tasks": tasks}))] == [found] * bool(found)
+
+
+def test_a_default_flow_must_leave_its_gateway():
+    assert ("malformed", "decided") in faults(re.sub(r'default="\w+"', 'default="to_review"', XML))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "found"),
+    [
+        ("{{ notes }}", "{{ notes | upper }}", {("unsupported", "draft")}),
+        ("{{ notes }}", "{{ notes[0] }}", {("unsupported", "draft")}),
+        ("You are a writer.", "You write on {{ input }}.", {("unsupported", "draft")}),
+        ("{{ notes }}", "{{ user | upper }}", set()),
+        ("temperature: 0", "n_predict: -1", {("above-ceiling", "research")}),
+        ("temperature: 0", "max_output_tokens: 9000", {("above-ceiling", "research")}),
+    ],
+)
+def test_a_binding_that_would_not_do_what_it_says_names_its_task(old, new, found):
+    assert faults(bindings=YAML.replace(old, new)) == found

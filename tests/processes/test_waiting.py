@@ -184,3 +184,13 @@ def test_variants_that_would_wait_for_each_other_do_not():
     assert list(groups_of([Parked(one, frozenset({("y", 1)})), Parked(other, frozenset({("x", 1)}))])) == [
         [one]
     ]
+
+
+def test_the_status_of_a_blind_run_does_not_tell_whose_prompt_is_left(newsroom, model):
+    newsroom.design(model.url, cases=1)
+    id = newsroom.run()["id"]
+    newsroom.apex(
+        "experiment", "answer", newsroom.bundles()[0]["id"], "1=refine", "2=deny", "3=deny", "--no-resume"
+    )
+    status = newsroom.run(source=id)
+    assert (status["state"], status["done"], status["variants"]) == ("waiting", 2, {})

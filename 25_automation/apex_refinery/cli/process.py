@@ -110,10 +110,8 @@ def _print_overview(shown: "Overview") -> None:
     template = shown.template
     output.say(template.name + " (inactive)" * (not template.active), bold=True)
     faults = "\n".join(it.message for it in template.findings)
-    output.fields(
-        {"about": template.description, "path": template.path, "hash": template.hash, "faults": faults}
-    )
-    output.fields({"recent runs": _recent(shown.recent)})
+    about = {"about": template.description, "path": template.path, "hash": template.hash, "faults": faults}
+    output.fields({**about, "recent runs": _recent(shown.recent)})
     failures = [
         {"run": it.experiment, "case": it.case, "failure": it.failure}
         for it in shown.recent.runs

@@ -166,19 +166,21 @@ def status_of(inspection: Inspection, id: str) -> RunStatus:
             id, record["subject"]["name"], record["hypothesis"], "finished", *sizes, counts, *ended
         )
     note = next(note for note in _unfinished(inspection) if note.id == id)
-    run = read_run(run_folders.folder_of(repository.worktree, id))
+    run = read_run(folder := run_folders.folder_of(repository.worktree, id))
     if run is None:
         return RunStatus(id, note.skill, note.hypothesis, "not begun", 0, note.trials, {})
+    # Which variants have finished would tell whose prompts are still to come.
+    shown = () if run_folders.is_blind(folder) else run.design.variants
     counts = {
         name: {
             key: sum(it.variant == name and it.status == word for it in run.trials)
             for key, word in _STATUS_OF.items()
         }
-        for name in run.design.variants
+        for name in shown
     }
     state = "unfiled" if run.ending.state == "finished" else run.ending.state
     progress = RunStatus(id, note.skill, note.hypothesis, state, len(run.trials), note.trials, counts)
-    if state == "waiting" and run_folders.has_new_answers(run_folders.folder_of(repository.worktree, id)):
+    if state == "waiting" and run_folders.has_new_answers(folder):
         return progress._replace(state="answered", reason="It has answers to go on with.")
     return progress._replace(reason=run.ending.reason, remedy=run.ending.remedy)
 

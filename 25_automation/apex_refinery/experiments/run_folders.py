@@ -53,6 +53,15 @@ def has_new_answers(folder: Path) -> bool:
     return any(bundle.is_answered for bundle in Queue(folder).awaited())
 
 
+def is_blind(folder: Path) -> bool:
+    """Whether a person has been asked without being told which variant asks what."""
+    if not (folder / "bundles").is_dir():
+        return False
+    from apex_refinery.trials.waiting.queue import Queue
+
+    return any(bundle.prompts[0].blind for bundle in Queue(folder).bundles())
+
+
 def mark_filed(worktree: Worktree, id: str) -> None:
     """So that a run whose result is later reverted is not taken for one to resume."""
     (folder_of(worktree, id) / _FILED).touch()

@@ -1,5 +1,6 @@
 """What to see before a new experiment: a process's definition, recent runs and earlier experiments."""
 
+import os
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -19,7 +20,7 @@ from apex_refinery.proposals.targets import Target, resolve_skill
 from apex_refinery.store.session import Notify
 from apex_refinery.subjects.candidate import as_it_stands
 from apex_refinery.subjects.edits import as_text
-from apex_refinery.subjects.subject import Subject, graph_beside
+from apex_refinery.subjects.subject import GRAPH, Subject, bindings_beside, graph_beside
 from apex_refinery.trials.processes.faults import Fault
 from apex_refinery.trials.processes.process import Process, read_process
 from apex_refinery.trials.trial import Trial, Usage, total_usage
@@ -77,6 +78,7 @@ class Overview(NamedTuple):
 
 def overview(folder: Path, typed: str, notify: Notify, most: int = RECENT) -> Overview:
     with inspecting(folder, notify) as inspection:
+        _require_bindings(folder / typed, typed)
         target = resolve_skill(inspection, typed, folder)
         if target.subject is None or target.subject.kind != "process":
             raise ApexError(f"{target.name} is no process.", "`apex process list` shows them.")
@@ -90,6 +92,15 @@ def templates(folder: Path, notify: Notify) -> list[Template]:
     with inspecting(folder, notify) as inspection:
         subjects = inspection.inventory.subjects.values()
         return [_template(inspection, it)[0] for it in subjects if it.kind == "process"]
+
+
+def _require_bindings(place: Path, typed: str) -> None:
+    is_graph = typed.endswith(GRAPH) and os.path.isfile(place)
+    if is_graph and not os.path.isfile(bindings := bindings_beside(str(place))):
+        raise ApexError(
+            f"{typed} has no bindings file, so it is no process yet.",
+            f"Create {Path(bindings).name} beside it, even empty. Validation then names each task to bind.",
+        )
 
 
 def _template(inspection: Inspection, subject: Subject) -> tuple[Template, Process | None]:

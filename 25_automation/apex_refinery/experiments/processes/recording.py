@@ -6,6 +6,7 @@ from typing import Any
 
 from apex_refinery.experiments.processes.staging import Staged
 from apex_refinery.trials.processes.process import Process
+from apex_refinery.trials.processes.runner import tuned
 from apex_refinery.trials.processes.steps import read_entries
 from apex_refinery.trials.trial import Trial
 from apex_refinery.trials.values import digest, to_json
@@ -40,7 +41,9 @@ def drawing(process: Process) -> dict[str, Any]:
 def _graph(name: str, process: Process, staged: Staged) -> dict[str, Any]:
     skills = ((it, staged.skills[it]) for it in process.bindings.skills)
     bound = [{"name": name, "path": it.path, "digest": it.digest} for name, it in skills]
-    return {"variant": name, "skills": bound, **drawing(process)}
+    tasks = {id: tuned(it, staged.variants[name]) for id, it in process.bindings.tasks.items()}
+    as_played = process._replace(bindings=process.bindings._replace(tasks=tasks))
+    return {"variant": name, "skills": bound, **drawing(as_played)}
 
 
 def _hashed(binding: dict[str, Any]) -> dict[str, str]:

@@ -7,6 +7,7 @@ from apex_refinery.base.errors import ApexError, Refusal
 from apex_refinery.subjects.subject import GRAPH, Subject, bindings_beside, graph_beside
 from apex_refinery.trials.node import Node
 from apex_refinery.trials.processes.bindings import AgentTask, Bindings
+from apex_refinery.trials.processes.ceilings import Ceiling
 from apex_refinery.trials.processes.faults import Fault
 from apex_refinery.trials.processes.process import Process, read_process
 from apex_refinery.trials.processes.runner import tuned
@@ -39,6 +40,11 @@ def require_sound(variants: Mapping[str, Variant]) -> dict[str, Process]:
                 _listed(f"Variant {name} is above the capability ceiling:", excess),
                 "Keep within the ceiling of the process as it stands. Raising that is a change of its own.",
             )
+        if process.bindings.active and not baseline.active:
+            raise Refusal(
+                f"Variant {name} would activate the process, so it could never be promoted.",
+                "Keep `active: false` in its bindings.",
+            )
     return processes
 
 
@@ -65,14 +71,20 @@ def _listed(title: str, lines: list[str]) -> str:
 
 
 def _above(baseline: Bindings, bindings: Bindings, variant: Variant) -> Iterator[str]:
-    """A new task must fit under the ceiling of some present one, so renaming a task gains nothing."""
     yield from (f"the process has {it}" for it in baseline.ceiling.raised_by(bindings.ceiling))
     for id, task in bindings.tasks.items():
-        peers = [baseline.tasks[id]] if id in baseline.tasks else list(baseline.tasks.values())
-        excess = min((_excess(tuned(task, variant), peer) for peer in peers), key=len, default=[])
+        ceilings = _ceilings_for(id, baseline, bindings)
+        excess = min((_excess(tuned(task, variant), it) for it in ceilings), key=len)
         own = task.ceiling.passed_by(tuned(task, variant).grant)
         yield from (f"`{id}` has {it}" for it in dict.fromkeys([*own, *excess]))
 
 
-def _excess(task: AgentTask, peer: AgentTask) -> list[str]:
-    return [*peer.ceiling.passed_by(task.grant), *peer.ceiling.raised_by(task.ceiling)]
+def _ceilings_for(id: str, baseline: Bindings, bindings: Bindings) -> list[Ceiling]:
+    """It must fit under one. A new task may be a dropped one renamed, which must gain nothing."""
+    dropped = [task for name, task in baseline.tasks.items() if name not in bindings.tasks]
+    peers = [baseline.tasks[id]] if id in baseline.tasks else dropped or baseline.tasks.values()
+    return [it.ceiling for it in peers] or [baseline.ceiling]
+
+
+def _excess(task: AgentTask, ceiling: Ceiling) -> list[str]:
+    return [*ceiling.passed_by(task.grant), *ceiling.raised_by(task.ceiling)]

@@ -6,6 +6,11 @@ from typing import Any, NamedTuple
 from apex_refinery.trials.node import Node
 
 _LISTS = ("tools", "skills", "models")
+# Some servers let another name override `max_tokens`.
+_TOKEN_LIMITS = (
+    *("max_tokens", "max_completion_tokens", "max_output_tokens", "max_new_tokens"),
+    *("n_predict", "num_predict"),
+)
 
 
 class Grant(NamedTuple):
@@ -36,8 +41,11 @@ class Ceiling(NamedTuple):
             yield from (f"the skill {it}" for it in grant.skills if it not in self.skills)
         if self.models is not None and grant.model and grant.model not in self.models:
             yield f"the model {grant.model}"
-        if self.max_tokens and grant.settings.get("max_tokens", 0) > self.max_tokens:
-            yield f"{grant.settings['max_tokens']:,} tokens"
+        for name in (it for it in _TOKEN_LIMITS if it in grant.settings):
+            asked = grant.settings[name]
+            is_bound = isinstance(asked, int | float) and asked > 0
+            if self.max_tokens and not (is_bound and asked <= self.max_tokens):
+                yield f"{asked:,} tokens" if is_bound else f"a `{name}` that is no positive number"
 
     def raised_by(self, other: "Ceiling") -> Iterator[str]:
         for name in _LISTS:

@@ -10,7 +10,8 @@ from apex_refinery.trials.processes.faults import Fault
 from apex_refinery.trials.spec import refuse_credentials
 
 # An expression, or a reference to the engine's own store of secrets.
-_REFERENCE = ("=", "${", "#{", "{{", "secrets.")
+_REFERENCE = re.compile(r"\A=|[$#{]\{|\bsecrets\.")
+_FEEL_STRING = re.compile(r'=\s*"([^"]*)"')
 
 
 def in_graph(root: Xml, text: str) -> Iterator[Fault]:
@@ -42,9 +43,18 @@ def in_bindings(root: Node, text: str) -> Iterator[Fault]:
 
 def _is_named_credential(xml: Xml) -> bool:
     """Extensions hold headers, properties and inputs as a name and a value."""
-    name = xml.get("key") or xml.get("target") or xml.get("name")
-    value = (xml.get("value") or xml.get("source") or xml.text or "").strip()
-    return bool(name and value and not value.startswith(_REFERENCE) and _refusal(Node({name: value})))
+    name = xml.get("key") or xml.get("target") or xml.get("name") or ""
+    words = re.sub(r"\.|(?<=[a-z])(?=[A-Z])", "_", name)  # As in `authentication.clientSecret`.
+    value = _literal(xml)
+    return bool(name and value and _refusal(Node({words: value})))
+
+
+def _literal(xml: Xml) -> str:
+    given = (*map(xml.get, ("value", "source", "stringValue")), xml.findtext("{*}string"), xml.text)
+    value = next(filter(None, given), "").strip()
+    quoted = _FEEL_STRING.fullmatch(value)
+    value = quoted[1] if quoted else value
+    return "" if _REFERENCE.search(value) else value
 
 
 def _refusal(node: Node) -> Misfit | None:

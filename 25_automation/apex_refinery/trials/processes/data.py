@@ -27,6 +27,11 @@ def paths_quoted(prompt: str) -> list[str]:
     return _PLACEHOLDER.findall(prompt)
 
 
+def expressions_quoted(prompt: str) -> list[str]:
+    """The first word of each `{{ ... }}` that holds more than a path, and so would stay as it is."""
+    return re.findall(r"\{\{\s*([^\W\d][\w-]*+)[^{}]*\}\}", _PLACEHOLDER.sub("", prompt))
+
+
 def filled(prompt: str, data: Mapping[str, Any]) -> str:
     """In one pass, so that a model's text is never itself filled in. What is not there yet is blank."""
 

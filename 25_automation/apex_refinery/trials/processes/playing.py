@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple
 
 from apex_refinery.base import limits
+from apex_refinery.base.text import count
 from apex_refinery.trials.processes import artifacts
 from apex_refinery.trials.processes.bindings import AgentTask, HumanTask
 from apex_refinery.trials.processes.data import filled
@@ -60,7 +61,7 @@ class Play:
     def _begin(self, id: str) -> Step:
         task, visits = self._steps[id], self._data["visits"]
         if visits[id] == task.max_visits:
-            raise Stuck(f"`{id}` was reached again after its {task.max_visits} visits")
+            raise Stuck(f"`{id}` was reached again after its {count(visits[id], 'visit')}")
         if sum(visits.values()) == limits.PROCESS_STEPS:
             raise Stuck(f"it did not end within {limits.PROCESS_STEPS} tasks")
         visits[id] += 1

@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Iterator
 
 from apex_refinery.base import limits
+from apex_refinery.trials.processes import comparisons, joins
 from apex_refinery.trials.processes.bindings import Bindings
 from apex_refinery.trials.processes.conditions import read_condition
-from apex_refinery.trials.processes.data import BUILT_IN, paths_quoted
+from apex_refinery.trials.processes.data import BUILT_IN, expressions_quoted, paths_quoted
 from apex_refinery.trials.processes.faults import Fault
 from apex_refinery.trials.processes.graph import AGENT_TASKS, HUMAN_TASKS, Element, Flow, Graph
 
@@ -15,6 +16,8 @@ _CONDITIONS = "Use paths, constants, comparisons, `and`, `or`, `not`, `in` and `
 def faults_of(graph: Graph, bindings: Bindings) -> Iterator[Fault]:
     yield from _of_structure(graph)
     yield from _too_branched(graph)
+    yield from _stray_defaults(graph)
+    yield from _never_filled(bindings)
     yield from _unbound(graph, bindings)
     yield from _unbounded(graph, bindings)
     for flow in graph.flows:
@@ -39,6 +42,29 @@ def _of_structure(graph: Graph) -> Iterator[Fault]:
             yield Fault("unreachable", id, "no flow from the start leads to it")
         elif id not in ends and ends.isdisjoint(graph.after([id])):
             yield Fault("unreachable", id, "no end event can be reached from it", "Connect it to one.")
+    yield from joins.starved(graph)
+
+
+def _stray_defaults(graph: Graph) -> Iterator[Fault]:
+    for it in (it for it in graph.elements.values() if it.default):
+        leaving = [flow.id for flow in graph.leaving(it.id)]
+        if it.default not in leaving:
+            yield Fault("malformed", it.id, "its default flow does not leave it", "Choose one that does.")
+        elif it.type in (*AGENT_TASKS, *HUMAN_TASKS) and len(leaving) > 1:
+            reason = "it has a default flow, but a task takes all of its flows"
+            yield Fault("unsupported", it.id, reason, "Put an exclusive gateway after it.")
+
+
+def _never_filled(bindings: Bindings) -> Iterator[Fault]:
+    """Braces around anything but the process's data may be meant as they stand."""
+    roots = {*BUILT_IN, *(it.output for it in bindings.steps.values())}
+    for id, step in bindings.steps.items():
+        for root in (it for it in expressions_quoted(step.prompt) if it in roots):
+            remedy = f"Write only a path, such as `{{{{ {root} }}}}`. A list's first item is `.0`."
+            yield Fault("unsupported", id, f"its prompt quotes `{root}` in an expression", remedy, True)
+    for id, task in bindings.tasks.items():
+        for path in (it for it in paths_quoted(task.identity) if it.partition(".")[0] in roots):
+            yield Fault("unsupported", id, f"its identity quotes `{path}`", "Only a `prompt` can.", True)
 
 
 def _too_branched(graph: Graph) -> Iterator[Fault]:
@@ -95,11 +121,12 @@ def _must_choose(element: Element, graph: Graph) -> bool:
 
 def _of_condition(flow: Flow, bindings: Bindings) -> Iterator[Fault]:
     try:
-        paths = read_condition(flow.condition).paths
+        condition = read_condition(flow.condition)
     except ValueError as error:
         yield Fault("unsupported", flow.id, f"its condition cannot be evaluated: {error}", _CONDITIONS)
     else:
-        yield from _unknown_paths(flow.id, paths, bindings)
+        yield from _unknown_paths(flow.id, condition.paths, bindings)
+        yield from comparisons.futile(flow.id, condition.comparisons, bindings)
 
 
 def _unknown_paths(id: str, paths: Iterable[str], bindings: Bindings) -> Iterator[Fault]:
