@@ -1,4 +1,5 @@
 import os
+import signal
 import tarfile
 
 import pytest
@@ -6,6 +7,9 @@ import pytest
 from support import PROJECT, Repo
 
 _GIT_CONFIG = "[user]\nname = Apex tests\nemail = tests@example.com\nuseConfigOnly = true\n[gc]\nauto = 0\n"
+
+# A shell's background job ignores Ctrl-C, and so would the commands that the tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -158,8 +158,8 @@ def test_does_not_write_through_a_linked_settings_folder(plain, tmp_path):
 
 
 def test_the_slash_command_is_registered_and_states_the_bounds(repo):
-    (row,) = repo.load("37_command_protocol/commands.registry.yaml")["commands"][-1:]
-    assert row["command"] == "/apex:improve_skill"
+    rows = repo.load("37_command_protocol/commands.registry.yaml")["commands"]
+    assert "/apex:improve_skill" in [row["command"] for row in rows]
     for text in (repo.read(COMMAND_COPY), repo.read("APEX_PROTOCOL.md")):
         assert "edit no skill, script, test or metadata" in text
         assert "A proposal is not an approval" in text
