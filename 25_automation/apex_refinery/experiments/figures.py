@@ -1,7 +1,6 @@
 """A finished experiment's figures in words, the same in a terminal, on the page and in a report."""
 
 from collections import Counter
-from statistics import fmean
 from typing import Any
 
 from apex_refinery.base.text import count, one_line
@@ -10,7 +9,7 @@ from apex_refinery.trials.graders.human import Preferences, preferences
 from apex_refinery.trials.trial import Usage
 from apex_refinery.trials.verdicts.comparison import Comparison
 from apex_refinery.trials.verdicts.measures import Summary, own_usage
-from apex_refinery.trials.verdicts.statistics import Interval
+from apex_refinery.trials.verdicts.statistics import Interval, mean
 
 
 def headline(result: Result) -> str:
@@ -119,7 +118,7 @@ def _change(comparison: Comparison, objective: Any) -> str:
 
 def _all_facts(result: Result) -> dict[str, str | None]:
     record, verdict, effects = result.record, result.verdict, result.record["side_effects"]
-    completion = fmean(summary.completion for summary in verdict.variants.values())
+    completion = mean([summary.completion for summary in verdict.variants.values()])
     tallies = {name: Counter(case.change for case in it.cases) for name, it in verdict.comparisons.items()}
     errors = Counter(
         trial["error"] for trial in record["trials"] if trial["status"] == "error" and "error" in trial

@@ -60,7 +60,7 @@ def read_item(kind: str, path: str, data: bytes, schemas: Sequence[Schema]) -> I
 
 
 def _record(kind: str, path: str, text: str, schemas: Sequence[Schema]) -> tuple[State, Any, list[Problem]]:
-    if marker := re.search(r"(?m)^<{7} ", text):
+    if "<<<<<<< " in text and (marker := re.search(r"(?m)^<{7} ", text)):
         raise Unreadable("it holds merge conflict markers", text.count("\n", 0, marker.start()) + 1)
     record = load_with_rows(text)
     if not isinstance(record, dict):

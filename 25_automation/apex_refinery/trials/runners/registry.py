@@ -1,34 +1,44 @@
-"""Runners by name. The built-in ones are entry points too."""
+"""Runners by name: the built-in ones, and those that other packages register as entry points."""
 
 from functools import cache
-from importlib.metadata import EntryPoint, entry_points
+from pkgutil import resolve_name
 
 from apex_refinery.trials.node import Node
 from apex_refinery.trials.runners.interface import Context, Runner, RunnerFactory
 
 GROUP = "apex_refinery.runners"
+# Not entry points, because finding those reads the metadata of every installed package.
+_BUILT_IN = {
+    "anthropic": "apex_refinery.trials.runners.anthropic:AnthropicRunner",
+    "claude-code": "apex_refinery.trials.runners.agents.claude_code:ClaudeCodeRunner",
+    "codex": "apex_refinery.trials.runners.agents.codex:CodexRunner",
+    "command": "apex_refinery.trials.runners.command:CommandRunner",
+    "openai": "apex_refinery.trials.runners.openai:OpenAIRunner",
+    "pi": "apex_refinery.trials.runners.agents.pi:PiRunner",
+    "widget": "apex_refinery.widgets.runner:make_widget_runner",
+}
 
 
 @cache
-def _installed() -> tuple[EntryPoint, ...]:
-    return tuple(entry_points(group=GROUP))
+def _installed() -> frozenset[tuple[str, str]]:
+    from importlib.metadata import entry_points
 
-
-def runner_kinds() -> list[str]:
-    return sorted({entry.name for entry in _installed()})
+    return frozenset((it.name, f"{it.module}:{it.attr or ''}") for it in entry_points(group=GROUP))
 
 
 def make_runner(options: Node, context: Context) -> Runner:
     """Raises Misfit."""
     place = options.get("kind")
-    if not _installed():
-        place.fail("no runner is installed", "Install apex-refinery with pip: runners are entry points.")
-    kind = place.choice(runner_kinds())
-    entries = {entry.value: entry for entry in _installed() if entry.name == kind}
-    if len(entries) > 1:
-        place.fail(f"{' and '.join(sorted(entries))} both claim this name", "Uninstall one of them.")
     try:
-        factory: RunnerFactory = entries.popitem()[1].load()
+        factory: RunnerFactory = resolve_name(_BUILT_IN.get(str(place.value)) or _plug_in(place))
     except (ImportError, AttributeError) as error:
         place.fail(f"this runner cannot be loaded ({error})", "Reinstall the package that provides it.")
     return factory(options, context)
+
+
+def _plug_in(place: Node) -> str:
+    kind = place.choice(sorted({*_BUILT_IN, *(name for name, _ in _installed())}))
+    first, *others = sorted(factory for name, factory in _installed() if name == kind)
+    if others:
+        place.fail(f"{' and '.join([first, *others])} both claim this name", "Uninstall one of them.")
+    return first

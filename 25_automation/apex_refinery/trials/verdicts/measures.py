@@ -79,7 +79,7 @@ def summarise(design: Design, trials: Sequence[Trial]) -> Summary:
         ungraded=statuses["ungraded"],
         truncated=sum(trial.truncated for trial in trials),
         completion=tidy((len(trials) - statuses["error"]) / max(planned, 1)),
-        pass_rate=_overall(cases, "pass_rate"),
+        pass_rate=tidy(mean(rates)) if rates else None,
         pass_rate_interval=tidy_interval(bounded_interval(rates, 0, 1) if rates else None),
         score=_overall(cases, "score"),
         mean_seconds=_overall(cases, "duration"),
