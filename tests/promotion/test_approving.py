@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 import sys
 
@@ -58,6 +59,19 @@ def test_a_terminal_offers_to_restate_a_stale_proposal(team):
     team.approve(first), team.approve(second), team.promote(second)
     assert on_a_terminal(team, b"y\n", "promote", first) == 1
     assert team.status_of(first) == "superseded"
+
+
+def test_each_hint_on_a_draft_completes_it_in_one_step(team):
+    filed = team.apex(
+        "improve-skill", "greet", "--failure", "Rude", "--append", "Be kind.", "--verify", "Ask"
+    ).out
+    draft = re.search(r"PROP-[\w-]+", filed)[0]
+    flags = (
+        f"--supersedes {draft} --evidence TEXT --root-cause TEXT --patch-summary TEXT --regression-test TEXT"
+    )
+    for hint in (filed, team.apex("show", draft).out, team.refused("approve", draft, "--yes", code=1)):
+        assert flags in hint
+    team.approve(team.apex("improve-skill", "greet", *flags.split(), "--json").json["id"])
 
 
 def test_what_cannot_be_approved(team):

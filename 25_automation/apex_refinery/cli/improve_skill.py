@@ -9,15 +9,8 @@ from apex_refinery.base.text import count
 from apex_refinery.cli import options, output
 from apex_refinery.cli.proposal_input import gather
 from apex_refinery.cli.reports import print_findings
+from apex_refinery.proposals.drafts import flags_for
 from apex_refinery.proposals.improve import Filed, Improved, Options, improve_skill
-
-FLAG_FOR = {
-    "evidence": "--evidence",
-    "root_cause": "--root-cause",
-    "patch_summary": "--patch-summary",
-    "regression_test": "--regression-test",
-    "verification": "--verify",
-}
 
 
 @click.command("improve-skill")
@@ -90,8 +83,8 @@ def _print(filed: Filed, chosen: Options) -> None:
     if chosen.mistake_only:
         output.next_step(f"apex improve-skill {target} --mistake {filed.id}", "propose a fix")
     elif filed.missing:
-        flags = f"--supersedes {filed.id} {FLAG_FOR[filed.missing[0]]} TEXT"
-        output.next_step(f"apex improve-skill {target} {flags}", "complete the draft")
+        flags = f"--supersedes {filed.id} {flags_for(filed.missing)}"
+        output.next_step(f"apex improve-skill {target} {flags}", "only then can it be approved")
     else:
         output.next_step(f"apex show {filed.id}", "review it")
 

@@ -7,6 +7,7 @@ import click
 
 from apex_refinery.cli import output
 from apex_refinery.governance.lookup import Shown, show
+from apex_refinery.proposals.drafts import flags_for
 
 
 @click.command("show")
@@ -76,8 +77,8 @@ def _print_next(shown: Shown, target: str) -> None:
         output.next_step(restate, "restate it on the skill as it is now")
     elif shown.status == "approved":
         output.next_step(f"apex promote {shown.id}", "apply it")
-    elif shown.status == "draft":
-        output.next_step(f"{restate} ...", "add what is missing")
+    elif shown.record and shown.status == "draft":
+        output.next_step(f"{restate} {flags_for(shown.record['missing'])}", "add what is missing")
     elif shown.record and shown.record["edit"]:
         output.next_step(f"apex experiment run {shown.id}", "see whether the edit helps")
         output.next_step(f"apex approve {shown.id}", "decide on it")

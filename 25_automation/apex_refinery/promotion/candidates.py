@@ -1,5 +1,6 @@
 """From a proposal to the exact change that promoting it would make."""
 
+import shlex
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ from apex_refinery.experiments.cases import case_record, redacted_case
 from apex_refinery.governance.accepting import acceptance
 from apex_refinery.policy import capabilities
 from apex_refinery.policy.sections import changed_sections
+from apex_refinery.proposals.drafts import flags_for, missing_from
 from apex_refinery.proposals.targets import Target
 from apex_refinery.store.changes import NewRecord
 from apex_refinery.subjects.candidate import Candidate, changed_names, with_edit
@@ -84,13 +86,15 @@ def prepare(inspection: Inspection, record: dict[str, Any]) -> Prepared:
 
 def require_approvable(inspection: Inspection, record: dict[str, Any]) -> None:
     records, id, about = inspection.records, record["id"], record["subject"]
-    again = f"apex improve-skill {about['path'] or about['name']} --supersedes {id}"
+    again = f"apex improve-skill {shlex.quote(about['path'] or about['name'])} --supersedes {id}"
     if records.decisions.statuses.get(id) == "promoted":
         raise Refusal(f"{id} is already promoted.", f"To undo it: `apex rollback {id} --reason TEXT`.")
     if newer := records.superseded_by.get(id):
         raise Refusal(f"{id} is superseded by {newer}.", f"Decide on {newer}.")
-    if lacking := _lacking(record):
-        raise Refusal(f"{id} lacks required content: {', '.join(lacking)}.", f"Add it: `{again} ...`.")
+    # Worked out again, because a hand-made record could say that it misses nothing.
+    if missing := missing_from(record):
+        names = ", ".join(missing).replace("_", " ")
+        raise Refusal(f"{id} lacks required content: {names}.", f"Add it: `{again} {flags_for(missing)}`.")
     if record["edit"] is None:
         raise Refusal(
             f"{id} carries no edit, so nothing could be promoted.", f"Add one: `{again} --append TEXT`."
@@ -108,13 +112,6 @@ def require_no_activation(prepared: Prepared) -> None:
             f"{subject.path} is inactive ({one_line(state, 80)}), and the edit would activate it.",
             "A promotion never does that. Leave it out of the edit, and activate it by a direct edit.",
         )
-
-
-def _lacking(record: dict[str, Any]) -> list[str]:
-    """Worked out again, because a hand-made record could say that it misses nothing."""
-    given = {name: record[name] for name in ("evidence", "root_cause", "patch_summary", "verification")}
-    given["regression_test"] = record["regression_test"] or record["no_regression_test"]
-    return [name.replace("_", " ") for name, value in given.items() if not value]
 
 
 def _reverted_grounds(inspection: Inspection, id: str) -> list[str]:

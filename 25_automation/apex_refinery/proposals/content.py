@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+from apex_refinery.proposals.drafts import missing_from
 from apex_refinery.proposals.request import Request
 from apex_refinery.store.facts import About
 from apex_refinery.subjects.edits import Edit
@@ -50,14 +51,7 @@ class Content:
 
     @property
     def missing(self) -> list[str]:
-        given = {
-            "evidence": self.evidence,
-            "root_cause": self.root_cause,
-            "patch_summary": self.patch_summary,
-            "regression_test": self.regression_test or self.no_regression_test,
-            "verification": self.verification,
-        }
-        return [name for name, value in given.items() if not value]
+        return missing_from(vars(self))
 
     def values(self) -> dict[str, Any]:
         """For the templates."""
