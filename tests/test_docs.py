@@ -24,6 +24,25 @@ def test_links_lead_somewhere():
     assert [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []
 
 
+def test_links_to_sections_lead_to_headings():
+    def anchors(page):
+        headings = re.findall(r"(?m)^#+ (.*)", page.read_text("utf-8"))
+        return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+    links = [
+        (page, page.parent / file if file else page, anchor)
+        for page in [PROJECT / "README.md", *PROJECT.glob("docs/*.md")]
+        for file, anchor in re.findall(r"\]\(([\w./-]*)#([\w-]+)\)", page.read_text("utf-8"))
+    ]
+    assert len(links) > 10
+    assert [(page.name, anchor) for page, target, anchor in links if anchor not in anchors(target)] == []
+
+
+def test_the_readme_leads_to_every_page():
+    readme = (PROJECT / "README.md").read_text("utf-8")
+    assert [page.name for page in PROJECT.glob("docs/*.md") if f"(docs/{page.name}" not in readme] == []
+
+
 def test_what_ships_is_valid_because_the_schema_gate_assumes_so():
     for path in layout.shipped_files():
         text = layout.shipped_text(path)
