@@ -7,8 +7,9 @@ import click
 from apex_refinery.base.errors import ApexError, Refusal
 from apex_refinery.cli import asking, options, output
 from apex_refinery.cli.dossier_text import dossier_text
+from apex_refinery.promotion.asks import Ask
 from apex_refinery.promotion.deciding import Decided, Decision, approve
-from apex_refinery.promotion.dossier import Ask, Dossier, dossier
+from apex_refinery.promotion.dossier import Dossier, dossier
 
 _COVERS = {"rollback": "rollback", "retire": "retirement", "removal": "removal"}
 

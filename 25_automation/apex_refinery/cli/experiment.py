@@ -7,7 +7,7 @@ import click
 from apex_refinery.base.errors import ApexError
 from apex_refinery.base.text import one_line
 from apex_refinery.cli import experiment_run, options, output
-from apex_refinery.cli.experiment_run import design_options, overrides_from
+from apex_refinery.cli.starting import design_options, overrides_from
 
 _PATH = click.Path(path_type=Path)
 

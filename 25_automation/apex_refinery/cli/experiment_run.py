@@ -1,7 +1,6 @@
 """`apex experiment run`: ask, show progress, and report."""
 
 import importlib
-import os
 import sys
 import threading
 import time
@@ -10,33 +9,20 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from apex_refinery.base.errors import ApexError, Refusal
 from apex_refinery.cli import options, output
+from apex_refinery.cli.starting import (
+    agree_to_live_side_effects,
+    agree_to_no_sandbox,
+    agree_to_start,
+    design_options,
+    overrides_from,
+)
 
 if TYPE_CHECKING:
     from apex_refinery.experiments.planning import Plan
     from apex_refinery.experiments.reporting import Result, RunStatus
     from apex_refinery.experiments.running import RunOptions
     from apex_refinery.trials.scheduling.session import Progress
-
-_BUDGET = ("max_trials", "max_tokens", "max_cost", "max_seconds")
-
-design_options = options.together(
-    click.option("--rounds", type=int, metavar="N", help="1, 5, 10 or 20, or another number with a reason."),
-    options.text_option("--rounds-reason", help="Why another number."),
-    click.option("--trigger-cases/--no-trigger-cases", default=None, help="Whether to run trigger cases."),
-    click.option("--concurrency", type=int, metavar="N", help="The most trials in flight."),
-    click.option("--max-trials", type=int, metavar="N", help="Budget: trials."),
-    click.option("--max-tokens", type=int, metavar="N", help="Budget: tokens."),
-    click.option("--max-cost", type=float, metavar="N", help="Budget: money, in the unit of the prices."),
-    click.option("--max-seconds", type=float, metavar="N", help="Budget: time."),
-)
-
-
-def overrides_from(flags: dict[str, Any]) -> dict[str, Any]:
-    given = {key: value for key, value in flags.items() if value is not None}
-    budget = {key: given.pop(key) for key in _BUDGET if key in given}
-    return given | ({"budget": budget} if budget else {})
 
 
 @click.command("run")
@@ -91,30 +77,19 @@ def _start_loading_certificates() -> None:
 
 def _consent(plan: "Plan", yes: bool, chosen: "RunOptions") -> bool:
     """Returns whether live side effects are approved."""
-    from apex_refinery.trials.sandbox.policy import accept_no_sandbox, no_sandbox_accepted, probe
-
     experiment, allow_live = plan.experiment, chosen.allow_live
     if experiment.spec.side_effects.mode == "live" and not allow_live:
-        _ask("Trials may reach any host, and what they do there is real.", "--allow-live")
+        agree_to_live_side_effects()
     assignees = plan.staged.assignees if plan.staged else []
     if assignees and not allow_live:
-        _ask(f"Trials will assign real tasks to {', '.join(assignees)}, and wait for them.", "--allow-live")
-    if experiment.sandbox == "none" and not chosen.scheduler and not no_sandbox_accepted(os.environ):
-        if not chosen.unconfined:
-            _ask(
-                f"Commands would run with your own access, because {probe().why_not}.", "--accept-no-sandbox"
-            )
-        accept_no_sandbox(os.environ)
+        agree_to_start(
+            f"Trials will assign real tasks to {', '.join(assignees)}, and wait for them.", "--allow-live"
+        )
+    if experiment.sandbox == "none" and not chosen.scheduler:
+        agree_to_no_sandbox(by_flag=chosen.unconfined)
     if not yes:
-        _ask(f"This runs up to {experiment.design.trials:,} trials.", "--yes")
+        agree_to_start(f"This runs up to {experiment.design.trials:,} trials.", "--yes")
     return experiment.spec.side_effects.mode == "live" or bool(assignees)
-
-
-def _ask(fact: str, flag: str) -> None:
-    if not (sys.stdin.isatty() and sys.stderr.isatty()):
-        raise ApexError(f"{fact} Nothing was started.", f"To agree without a terminal, pass {flag}.")
-    if not click.confirm(f"{output.styled(fact)} Go ahead?", err=True):
-        raise Refusal("Nothing was started.", "Run it again when you are ready.")
 
 
 def _print_outcome(outcome: "Result | RunStatus", as_json: bool) -> int:

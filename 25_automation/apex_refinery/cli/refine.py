@@ -1,15 +1,20 @@
 """`apex refine`: ask, show each round, and report."""
 
-import os
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from apex_refinery.base.errors import ApexError, Refusal
+from apex_refinery.base.errors import ApexError
 from apex_refinery.cli import options, output
-from apex_refinery.cli.experiment_run import design_options, overrides_from
+from apex_refinery.cli.asking import has_terminal
+from apex_refinery.cli.starting import (
+    agree_to_live_side_effects,
+    agree_to_no_sandbox,
+    agree_to_start,
+    design_options,
+    overrides_from,
+)
 
 if TYPE_CHECKING:
     from apex_refinery.refine.directive import Directive
@@ -53,8 +58,8 @@ def command(subject: str, experiment: str | None, yes: bool, as_json: bool, **fl
     request = Request(subject, experiment, overrides_from(flags), aim, proposer)
     start = operations.plan(Path.cwd(), request, chosen, output.notify)
     output.note_styled(refine_text.plan_text(start))
-    if start.needs_criteria_confirmed and not chosen.accept_criteria and _has_terminal():
-        _ask("These criteria were drafted from its text.", "--accept-criteria")
+    if start.needs_criteria_confirmed and not chosen.accept_criteria and has_terminal():
+        agree_to_start("These criteria were drafted from its text.", "--accept-criteria")
         chosen = chosen._replace(accept_criteria=True)
     engine = plain_engine(_consent(start, yes, allow_live, unconfined), refine_text.show_progress)
     try:
@@ -76,28 +81,11 @@ def _directive(text: str | None, clarifies: str | None, why: str | None) -> "Dir
 
 def _consent(start: "Start", yes: bool, allow_live: bool, unconfined: bool) -> bool:
     """Returns whether live side effects are approved."""
-    from apex_refinery.trials.sandbox.policy import accept_no_sandbox, no_sandbox_accepted, probe
-
     is_live = start.setup.spec.side_effects.mode == "live"
     if is_live and not allow_live:
-        _ask("Trials may reach any host, and what they do there is real.", "--allow-live")
-    if any(it.sandbox == "none" for it in start.experiments) and not no_sandbox_accepted(os.environ):
-        if not unconfined:
-            _ask(
-                f"Commands would run with your own access, because {probe().why_not}.", "--accept-no-sandbox"
-            )
-        accept_no_sandbox(os.environ)
+        agree_to_live_side_effects()
+    if any(it.sandbox == "none" for it in start.experiments):
+        agree_to_no_sandbox(by_flag=unconfined)
     if not yes:
-        _ask(f"Each round runs up to {2 * start.trials_per_play:,} trials.", "--yes")
+        agree_to_start(f"Each round runs up to {2 * start.trials_per_play:,} trials.", "--yes")
     return is_live
-
-
-def _has_terminal() -> bool:
-    return sys.stdin.isatty() and sys.stderr.isatty()
-
-
-def _ask(fact: str, flag: str) -> None:
-    if not _has_terminal():
-        raise ApexError(f"{fact} Nothing was started.", f"To agree without a terminal, pass {flag}.")
-    if not click.confirm(f"{output.styled(fact)} Go ahead?", err=True):
-        raise Refusal("Nothing was started.", "Run it again when you are ready.")

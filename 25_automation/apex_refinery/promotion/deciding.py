@@ -13,8 +13,8 @@ from apex_refinery.checks.inspection import Inspection, inspecting
 from apex_refinery.governance.authorising import approval_record, blank_approval
 from apex_refinery.policy import signatures
 from apex_refinery.policy.approvers import objections_to_approver
-from apex_refinery.promotion import candidates, dossier
-from apex_refinery.promotion.dossier import Ask
+from apex_refinery.promotion import asks, candidates
+from apex_refinery.promotion.asks import Ask
 from apex_refinery.promotion.matters import Matter
 from apex_refinery.proposals.request import clean_text
 from apex_refinery.store.changes import Draft, save_change, will_commit
@@ -52,13 +52,13 @@ class Decided(NamedTuple):
 
 def approve(folder: Path, ask: Ask | str, decision: Decision, notify: Notify) -> Decided:
     ask = Ask(ask) if isinstance(ask, str) else ask
-    with dossier.opened(folder, ask, notify, to_write=True) as inspection:
-        matter = dossier.matter_of(inspection, ask, folder)
-        if decision.seal not in (None, dossier.seal_of(matter)):
+    with asks.opened(folder, ask, notify, to_write=True) as inspection:
+        matter = asks.matter_of(inspection, ask, folder)
+        if decision.seal not in (None, asks.seal_of(matter)):
             raise Refusal(
                 f"Something about {matter.title} changed while you were looking.", "Look again, then decide."
             )
-        dossier.require_fit_person(inspection, matter)
+        asks.require_fit_person(inspection, matter)
         stated = _stated(inspection, matter, decision, notify)
         approvals = [
             _signed(inspection, matter, binding | stated, decision.key) for binding in matter.bindings
@@ -104,7 +104,7 @@ def _stated(inspection: Inspection, matter: Matter, decision: Decision, notify: 
     reason, override, needed = (
         _text(decision.reason),
         _text(decision.override_reason),
-        dossier.overrides_needed(matter),
+        asks.overrides_needed(matter),
     )
     if needed and not override:
         raise Refusal(
