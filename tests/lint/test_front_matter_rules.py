@@ -76,6 +76,8 @@ def test_an_encoding_is_named_and_hides_nothing(tree, damage, rule):
         ("# Title\n\nText\n\n---\nname: an example\n---\n", ("missing-front-matter", 1)),
         ("---\nname: demo\ndescription: Works\n\nText\n", ("unclosed-front-matter", 1)),
         ("---\nname:demo\n---\nText\n", ("invalid-yaml", 2)),
+        ("---\nname:demo\ndescription: Works\n---\nText\n", ("invalid-yaml", 2)),
+        ("---\nname: demo\ndescription:Works\n---\nText\n", ("invalid-yaml", 3)),
         ("---\nname: demo\n---\nText\n", ("missing-description", 1)),
         ("---\ndescription: Works\n---\nText\n", ("missing-name", 1)),
         ("---\nname: demo\ndescription: Works\n---\n\n", ("empty-body", 5)),

@@ -50,6 +50,20 @@ def test_what_modellers_save_is_read(xml):
 
 
 @pytest.mark.parametrize(
+    ("result", "reason"),
+    [
+        ("{artifact: brefing}", "`brefing`"),
+        ("{path: reveiw.decision}", "`reveiw`"),
+        ("{path: review.decision}", None),
+    ],
+)
+def test_the_result_is_something_that_a_task_makes(result, reason):
+    bindings = YAML.replace("{artifact: briefing, version: last}", result)
+    found = read_process(XML.encode(), bindings.encode())[1]
+    assert [(it.line, reason in it.reason) for it in found] == [(3, True)] * bool(reason)
+
+
+@pytest.mark.parametrize(
     ("xml", "fault"),
     [
         (

@@ -13,6 +13,8 @@ from apex_refinery.checks.lint.pages import quoted
 
 _CONTROL = r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]"
 _LATE_OPENING = r"(?m)^---[ \t]*\n(?=(?:.*\n){0,8}?(?:name|description):)"
+# A key with its value right after the colon, unless it is the scheme of a URL.
+_NO_SPACE = r"(?m)^([A-Za-z_][\w-]*):(?=\S)(?!//)"
 # An unquoted value that starts with none of YAML's indicators.
 _PLAIN_START = r"[^\s\"'\[\]{}>|&*!%@`#,]"
 
@@ -97,8 +99,8 @@ def yaml_finding(path: str, error: Unreadable, lines_above: int = 0) -> Finding:
 
 def _diagnose(header: Header, error: Unreadable) -> tuple[Header, list[Finding]]:
     """Parse each entry alone, so that one slip hides neither another nor the entries that are sound."""
-    findings = list(_control_characters(header))
-    yaml = re.sub(_CONTROL, "", header.yaml)
+    findings = [*_control_characters(header), *_missing_spaces(header)]
+    yaml = re.sub(_NO_SPACE, r"\g<0> ", re.sub(_CONTROL, "", header.yaml))
     values = frontmatter.salvage(yaml)
     for entry in frontmatter.entries(yaml)[: limits.LINT_FINDINGS_PER_RULE_AND_FILE]:
         try:
@@ -117,6 +119,13 @@ def _control_characters(header: Header) -> Iterator[Finding]:
         if found := re.search(_CONTROL, line):
             message = f"The front matter holds the control character `U+{ord(found[0]):04X}`."
             yield rules.CONTROL_CHARACTER.at(header.path, message, number)
+
+
+def _missing_spaces(header: Header) -> Iterator[Finding]:
+    for number, line in enumerate(header.yaml.split("\n"), header.lines_above + 2):
+        if found := re.match(_NO_SPACE, line):
+            message = f"A space must follow the colon after {quoted(found[1])}."
+            yield rules.INVALID_YAML.at(header.path, message, number, remedy="Write `key: value`.")
 
 
 def _slip(header: Header, entry: Entry, error: Unreadable) -> Finding:

@@ -73,7 +73,7 @@ def read_bindings(root: Node) -> Bindings:
     if root.get("schema_version").integer(1) > 1:
         root.get("schema_version").fail("it is for a newer version of Apex", "Upgrade apex-refinery.")
     ceiling, result = read_ceiling(root.get("ceiling")), root.get("result")
-    return Bindings(
+    bindings = Bindings(
         tasks={id: _agent_task(id, node, ceiling) for id, node in root.get("tasks").pairs()},
         people={id: _human_task(id, node) for id, node in root.get("people").pairs()},
         ceiling=ceiling,
@@ -81,6 +81,26 @@ def read_bindings(root: Node) -> Bindings:
         description=root.get("description").text(""),
         active=root.get("active").flag(True),
     )
+    if bindings.result:
+        _require_maker(bindings, bindings.result, result)
+    return bindings
+
+
+def _require_maker(bindings: Bindings, selector: Selector, place: Node) -> None:
+    if selector.file:
+        wanted, made = selector.file.partition("@")[0], {it.artifact for it in bindings.tasks.values()}
+    elif selector.path:
+        wanted, made = (
+            selector.path.partition(".")[0],
+            {*BUILT_IN, *(it.output for it in bindings.steps.values())},
+        )
+    else:
+        return
+    if wanted not in made:
+        known = ", ".join(sorted(filter(None, made)))
+        place.fail(
+            f"no task makes `{wanted}`", f"Name one of: {known}." if known else "Give a task that `artifact`."
+        )
 
 
 def _agent_task(id: str, node: Node, outer: Ceiling) -> AgentTask:
