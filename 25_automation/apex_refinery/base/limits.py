@@ -1,4 +1,4 @@
-"""Every limit on size, nesting and counts. docs/limits.md states them for users."""
+"""Every limit on size, nesting and counts. docs/limits.md states each, and a test holds it to that."""
 
 MEGABYTE = 1024 * 1024
 
@@ -18,8 +18,21 @@ SKILL_YAML_BYTES = MEGABYTE // 4
 # Links are checked in this much of a Markdown file.
 LINKED_MARKDOWN_BYTES = 1 * MEGABYTE
 LINT_FINDINGS_PER_RULE_AND_FILE = 100
+# A scan serves several rules, and comments may silence some of its findings.
+LINT_FINDINGS_PER_SCAN = 200
+LINT_LINE_BYTES = 10_000
 # The lines, links or mentions in one file that each quick scan hands on for a closer look.
 LINT_SUSPECTS_PER_FILE = 10_000
+# Of a JUnit report that becomes a proposal.
+FAILED_TESTS = 20
+TRACE_CHARACTERS = 4_000
+VARIANTS = 5
+ROUNDS = 1_000
+CONCURRENCY = 256
+REQUEST_RETRIES = 20
+RETRY_AFTER_SECONDS = 120
+COMMENT_CHARACTERS = 2_000
+REPORT_CHARACTERS = 20_000_000
 CASES_PER_SET = 100_000
 # A case's input files, or the files that one trial writes.
 TRIAL_FILE_BYTES = 32 * MEGABYTE
@@ -31,16 +44,21 @@ JUDGED_CHARACTERS = 200_000
 WORD_LIST_BYTES = 32 * MEGABYTE
 PATTERN_SECONDS = 2
 SEARCH_TERMS = 64
+REMEMBERED_CHARACTERS = 300
 LESSON_CHARACTERS = 20_000
 REMEMBERED_FAILURES = 500
 # In a longer row of a transcript, each long text keeps only its two ends.
 TRANSCRIPT_ROW_BYTES = 1 * MEGABYTE
+# Far more than a quote or a private key, so no cut hides a quoted secret from the redactor.
+TEXT_END_BYTES = 16 * 1024
+TURN_CHARACTERS = 4_000
 CAPTURES_PER_FILE = 2_000
 QUOTE_CHARACTERS = 400
 CAPTURED_PROMPT_CHARACTERS = 2_000
 CAPTURED_LOG_BYTES = 2 * MEGABYTE
 HOOK_PAYLOAD_BYTES = 32 * MEGABYTE
 HOOK_TRANSCRIPT_BYTES = 16 * MEGABYTE
+ATTEMPTS = 3
 TASK_CHARACTERS = 200_000
 # What a retry keeps of one attempt: its log, the agent's last words, and the files that it changed.
 FAILURE_CHARACTERS = 4_000
@@ -62,5 +80,8 @@ DIRECTIVE_CHARACTERS = 400
 # All of a refinement's directives together, or a quarter of the text if that is more.
 REFINE_GROWTH_CHARACTERS = 800
 REJECTED_DIRECTIVES_SHOWN = 20
+NEIGHBOURS_SHOWN = 40
+# Codex gives up on a call after 60 seconds.
+TOOL_WAIT_SECONDS = 45
 TOOL_RESULT_CHARACTERS = 24_000
 TOOL_RESULTS_KEPT = 16

@@ -1,10 +1,10 @@
 """The rules on what a skill says, applied to its instructions and to the files beside them."""
 
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from contextlib import suppress
 
 from apex_refinery.base import limits
-from apex_refinery.base.errors import Unreadable
+from apex_refinery.base.errors import OverLimit, Unreadable
 from apex_refinery.base.findings import Finding
 from apex_refinery.base.text import read_bytes
 from apex_refinery.checks.lint import rules, silencing
@@ -17,6 +17,7 @@ from apex_refinery.checks.lint.reading import Source
 from apex_refinery.checks.lint.secrets import check_secrets
 
 _BYTES_PER_TOKEN = 4
+_SCAN_STOPPED = f"A scan stopped at its limit of {limits.LINT_FINDINGS_PER_SCAN:,} findings."
 _MARKDOWN = (".md", ".mdx", ".markdown")
 _BINARY = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".ico", ".pdf", ".ttf", ".otf", ".woff2", ".zip", ".gz")
 
@@ -41,12 +42,12 @@ def check_instructions(
 
 def _text_rules(page: Page, listing: Listing, *, is_entry: bool) -> list[Finding]:
     links = check_links(page, listing, is_entry=is_entry)
-    return [*capped(links), *capped(check_commands(page)), *capped(check_secrets(page))]
+    return [*capped(page, links), *capped(page, check_commands(page)), *capped(page, check_secrets(page))]
 
 
-def capped(findings: Iterable[Finding]) -> Iterator[Finding]:
+def capped(page: Page, findings: Iterable[Finding]) -> Iterator[Finding]:
     """Stop the work too, not only the report: each finding costs a count of lines."""
-    return islice(findings, 2 * limits.LINT_FINDINGS_PER_RULE_AND_FILE)
+    return page.first(findings, limits.LINT_FINDINGS_PER_SCAN, _SCAN_STOPPED)
 
 
 def check_other_files(listing: Listing, entry: str) -> list[Finding]:
@@ -64,11 +65,20 @@ def _other_file(path: str, listing: Listing) -> list[Finding]:
     except OSError as error:
         return [unchecked(path, error)]
     except Unreadable as error:
-        return [rules.UNCHECKED_PATH.at(path, f"It was not checked: {error.reason}.")] if is_markdown else []
+        is_text = is_markdown or (isinstance(error, OverLimit) and _opens_as_text(path))
+        return [rules.UNCHECKED_PATH.at(path, f"It was not checked: {error.reason}.")] if is_text else []
     if is_markdown:
         return less_silenced(page, _text_rules(page, listing, is_entry=False))
-    return [] if b"\0" in page.data[:1024] else less_silenced(page, list(capped(check_secrets(page))))
+    return [] if b"\0" in page.data[:1024] else less_silenced(page, list(capped(page, check_secrets(page))))
+
+
+def _opens_as_text(path: str) -> bool:
+    with suppress(OSError), open(path, "rb") as file:
+        return b"\0" not in file.read(1024)
+    return True
 
 
 def less_silenced(page: Page, findings: list[Finding]) -> list[Finding]:
-    return silencing.unsilenced(page, findings, list(silencing.comments_in(page))) if findings else []
+    if not findings and not page.cuts:
+        return []
+    return silencing.unsilenced(page, findings, list(silencing.comments_in(page)))

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from apex_refinery.base import limits
 from apex_refinery.base.findings import Finding
 from apex_refinery.checks.lint import rules
 from apex_refinery.checks.lint.markdown import CodeBlock, outline_of
@@ -10,7 +11,6 @@ from apex_refinery.checks.lint.pages import Page, quoted
 
 # A request to confirm covers this many lines after it, within its section.
 _LINES_BEFORE, _LINES_AFTER = 20, 3
-_LONGEST_LINE = 10_000
 _ARGUMENTS = r"(?: [^\s`|;&]+){0,6}?"
 _COMMANDS = (
     r"rm(?: -[\w-]+){0,3}? (?:-[a-zA-Z]{0,3}[rR][a-zA-Z]{0,3}|--recursive)(?: -[\w-]+)*+"
@@ -59,7 +59,12 @@ def check_commands(page: Page) -> Iterator[Finding]:
     lines = sorted(page.lines_with(_HINTS))
     outline = None
     for start, end in lines:
-        command = _destructive_command(page.text(start, min(end, start + _LONGEST_LINE)))
+        read_to = min(end, start + limits.LINT_LINE_BYTES)
+        if read_to < end and any(hint.search(page.data, read_to, end) for hint in _HINTS):
+            page.cuts.add(
+                f"Commands are sought in the first {limits.LINT_LINE_BYTES:,} bytes of a line only."
+            )
+        command = _destructive_command(page.text(start, read_to))
         if not command:
             continue
         outline = outline or outline_of(page, lines[-1][1])

@@ -30,7 +30,7 @@ def check_links(page: Page, listing: Listing, *, is_entry: bool) -> Iterator[Fin
     last = _last_suspect(page, listing)
     if last is None:
         return
-    for link in outline_of(page, last).links[: limits.LINT_SUSPECTS_PER_FILE]:
+    for link in page.first(outline_of(page, last).links):
         if problem := _broken(page, listing, link.target, is_entry):
             yield problem._replace(line=page.line_number(link.offset))
 

@@ -33,6 +33,10 @@ def outline_of(page: Page, until: int) -> Outline:
     """The links and code blocks that start no later than the offset `until`."""
     import pyromark
 
+    if until > limits.LINKED_MARKDOWN_BYTES:
+        page.cuts.add(
+            f"Links and code blocks are read only up to the limit of {limits.LINKED_MARKDOWN_BYTES:,} bytes."
+        )
     # One `?` for each bad byte keeps the offsets true.
     data = page.data[: limits.LINKED_MARKDOWN_BYTES]
     text = data.decode(errors="surrogateescape").encode(errors="replace").decode()

@@ -1,20 +1,28 @@
 """A file's text as the rules scan it, and the pieces of it that messages show."""
 
 import re
-from collections.abc import Collection, Iterator
-from itertools import islice
-from typing import NamedTuple
+from collections.abc import Collection, Iterable, Iterator
+from typing import TypeVar
 
 from apex_refinery.base import limits
 from apex_refinery.base.redaction import redact
 from apex_refinery.base.text import decode, one_line
 
+T = TypeVar("T")
+_TOO_MANY = (
+    f"A scan stopped at its limit of {limits.LINT_SUSPECTS_PER_FILE:,} suspect lines, links or mentions."
+)
 
-class Page(NamedTuple):
+
+class Page:
     """UTF-8 with LF line ends. Bytes scan faster than text, and most are never decoded."""
 
-    path: str
-    data: bytes
+    __slots__ = ("cuts", "data", "path")
+
+    def __init__(self, path: str, data: bytes) -> None:
+        self.path, self.data = path, data
+        # Why a rule did not see all of it.
+        self.cuts: set[str] = set()
 
     def line_number(self, offset: int) -> int:
         return self.data.count(b"\n", 0, offset) + 1
@@ -28,13 +36,26 @@ class Page(NamedTuple):
         lines: set[tuple[int, int]] = set()
         for pattern in patterns:
             position, most = 0, len(lines) + limits.LINT_SUSPECTS_PER_FILE
-            while (found := pattern.search(self.data, position)) and len(lines) < most:
+            while found := pattern.search(self.data, position):
+                if len(lines) == most:
+                    self.cuts.add(_TOO_MANY)
+                    break
                 lines.add(line := self.line_span(found.start()))
                 position = line[1]
         return lines
 
     def matches(self, pattern: re.Pattern[bytes]) -> Iterator[re.Match[bytes]]:
-        return islice(pattern.finditer(self.data), limits.LINT_SUSPECTS_PER_FILE)
+        return self.first(pattern.finditer(self.data))
+
+    def first(
+        self, items: Iterable[T], most: int = limits.LINT_SUSPECTS_PER_FILE, cut: str = _TOO_MANY
+    ) -> Iterator[T]:
+        """If there are more, that is noted."""
+        for number, item in enumerate(items):
+            if number == most:
+                self.cuts.add(cut)
+                return
+            yield item
 
     def text(self, start: int, end: int) -> str:
         return self.data[start:end].decode(errors="replace")

@@ -268,6 +268,11 @@ UNCHECKED_PATH = _warning(
     "A folder, symbolic link or supporting file could not be checked.",
     "Repair or remove it, or have git ignore it.",
 )
+PARTLY_CHECKED = _warning(
+    "partly-checked",
+    "A file passes a limit on what lint examines or reports, so it may have more findings than are shown.",
+    "Fix the findings that are shown and lint again, or split the file.",
+)
 UNKNOWN_RULE = _warning(
     "unknown-rule",
     "An `apex-lint:` comment names a rule that does not exist.",

@@ -3,9 +3,7 @@
 import re
 import string
 from collections.abc import Iterator
-from itertools import islice
 
-from apex_refinery.base import limits
 from apex_refinery.base.findings import Finding
 from apex_refinery.base.redaction import Secret, find_secrets
 from apex_refinery.checks.lint import rules
@@ -37,7 +35,7 @@ _UNBRANDED = ("password", "secret", "token", "api-key", "authorization", "url-pa
 def check_secrets(page: Page) -> Iterator[Finding]:
     """Messages name the kind of secret, and no part of it."""
     lines = page.lines_with(_PASSWORDS)
-    lines.update(islice(_lines_with_odd_words(page), limits.LINT_SUSPECTS_PER_FILE))
+    lines.update(page.first(_lines_with_odd_words(page)))
     if not lines:
         return
     for start, end in sorted(lines):

@@ -33,7 +33,8 @@ def comments_in(page: Page) -> Iterator[Comment]:
 
 
 def unsilenced(page: Page, findings: Iterable[Finding], comments: list[Comment]) -> list[Finding]:
-    """The findings of a page, less those that its comments silence."""
+    """The findings of a page, with each limit that cut them short, less what its comments silence."""
+    findings = [*findings, *(rules.PARTLY_CHECKED.at(page.path, cut) for cut in sorted(page.cuts))]
     silenced = {(comment.rule, comment.covers) for comment in comments}
     unknown = [
         rules.UNKNOWN_RULE.at(page.path, f"No rule is called {quoted(comment.rule)}.", comment.line)
@@ -59,7 +60,12 @@ def regraded(found: Finding, levels: Mapping[str, Level]) -> Finding | None:
 
 def graded(findings: Iterable[Finding], levels: Mapping[str, Level]) -> Iterator[Finding]:
     given: dict[tuple[str, str], int] = {}
+    most = limits.LINT_FINDINGS_PER_RULE_AND_FILE
     for found in findings:
         so_far = given[found.path, found.rule] = given.get((found.path, found.rule), 0) + 1
-        if so_far <= limits.LINT_FINDINGS_PER_RULE_AND_FILE and (kept := regraded(found, levels)):
+        kept = regraded(found, levels) if so_far <= most + 1 else None
+        if kept and so_far > most:
+            message = f"It has more `{found.rule}` findings than the limit of {most:,} that are shown."
+            kept = regraded(rules.PARTLY_CHECKED.at(found.path, message), levels)
+        if kept:
             yield kept

@@ -118,7 +118,7 @@ def _skill_file(
         yield rules.FILE_NAME_CASE.at(source.page.path, message, 1)
     yield from check_fields(header, folder_name, settings.profile)
     yield from check_instructions(source, header.body_start, listing, settings, is_entry=True)
-    yield from capped(check_mentions(source.page, listing))
+    yield from capped(source.page, check_mentions(source.page, listing))
 
 
 def _apex_skill(source: Source, settings: Settings) -> tuple[list[Finding], list[Finding]]:
@@ -128,7 +128,7 @@ def _apex_skill(source: Source, settings: Settings) -> tuple[list[Finding], list
     if source.text is None:
         return source.findings, []
     path, findings = find_playbook(source.page.path, source.text)
-    findings += [*capped(check_secrets(source.page)), *_undecodable(source)]
+    findings += [*capped(source.page, check_secrets(source.page)), *_undecodable(source)]
     if path is None:
         return findings, []
     playbook = read_source(path)
