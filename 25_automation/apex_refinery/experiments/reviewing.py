@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from apex_refinery.base import limits
 from apex_refinery.base.errors import ApexError, Refusal
 from apex_refinery.base.redaction import redact
 from apex_refinery.base.text import count, one_line
@@ -23,8 +24,6 @@ from apex_refinery.trials.cases.case import Turn, asking
 from apex_refinery.trials.graders.human import Rating, line_ups, shuffled
 from apex_refinery.trials.trial import Trial
 from apex_refinery.trials.values import digest
-
-COMMENT_CHARACTERS = 2_000
 
 
 class Author(NamedTuple):
@@ -197,8 +196,8 @@ def _reviewing(folder: Path, typed: str, notify: Notify) -> Iterator[_Review]:
 
 def _rating(trials: list[Trial], pick: Pick) -> Rating:
     comment = clean_text(pick.comment)
-    if len(comment) > COMMENT_CHARACTERS:
-        raise ApexError(f"The comment is over {COMMENT_CHARACTERS:,} characters.", "Shorten it.")
+    if len(comment) > limits.COMMENT_CHARACTERS:
+        raise ApexError(f"The comment is over {limits.COMMENT_CHARACTERS:,} characters.", "Shorten it.")
     rating = Rating(trials[0].case, trials[0].round, "winner", None, redact(comment) or None)
     if pick.choice in ("tie", "none"):
         return rating._replace(choice="tie" if pick.choice == "tie" else "none")

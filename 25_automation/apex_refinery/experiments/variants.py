@@ -22,7 +22,6 @@ from apex_refinery.trials.runners.interface import Variant
 from apex_refinery.trials.spec import refuse_credentials
 
 BASELINE = "A"
-_MOST = 5
 _TEXTS = ("proposal", "append", "path", "files", "without_skill")
 _TUNING = ("model", "settings", "selector")
 
@@ -41,9 +40,10 @@ def freeze_variants(
 ) -> dict[str, Frozen]:
     """The baseline first. Raises Misfit."""
     stated = {BASELINE: node.get(BASELINE).only(*_TUNING)} | dict(node.pairs())
-    if not 2 <= len(stated) <= _MOST:
+    if not 2 <= len(stated) <= limits.VARIANTS:
         node.fail(
-            f"there must be 1 to {_MOST - 1} beside A, the subject as it stands", "Write `B: {append: TEXT}`."
+            f"there must be 1 to {limits.VARIANTS - 1} beside A, the subject as it stands",
+            "Write `B: {append: TEXT}`.",
         )
     base, frozen = as_it_stands(inspection.inventory, subject), {}
     instructions = inspection.inventory.instructions(subject)[len(subject.prefix) :]

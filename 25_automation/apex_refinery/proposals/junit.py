@@ -3,11 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
+from apex_refinery.base import limits
 from apex_refinery.base.errors import ApexError
 from apex_refinery.capture.junit import FailedTest, failed_tests
-
-_DETAIL_CHARACTERS = 4000
-_MOST_TESTS = 20
 
 
 def with_failed_tests(given: Mapping[str, Any], report: bytes, path: str) -> dict[str, Any]:
@@ -17,7 +15,7 @@ def with_failed_tests(given: Mapping[str, Any], report: bytes, path: str) -> dic
         raise ApexError(
             f"{path} holds no failed test.", "Give the report of a run that failed, or use --failure."
         )
-    first, shown = tests[0], tests[:_MOST_TESTS]
+    first, shown = tests[0], tests[: limits.FAILED_TESTS]
     failure = f"{first.name} failed" + (f": {first.message}" if first.message else "")
     values = {"source": "test", "failure": failure + (f" (and {len(tests) - 1} more)" if tests[1:] else "")}
     if not given.get("no_regression_test"):
@@ -29,6 +27,6 @@ def with_failed_tests(given: Mapping[str, Any], report: bytes, path: str) -> dic
 
 def _as_evidence(test: FailedTest) -> str:
     # The end of a trace says what went wrong.
-    cut = len(test.detail) > _DETAIL_CHARACTERS
-    detail = f"[…]\n{test.detail[-_DETAIL_CHARACTERS:]}" if cut else test.detail
+    cut = len(test.detail) > limits.TRACE_CHARACTERS
+    detail = f"[…]\n{test.detail[-limits.TRACE_CHARACTERS :]}" if cut else test.detail
     return f"{test.name}: {test.message}\n{detail}".strip()

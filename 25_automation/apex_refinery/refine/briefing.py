@@ -13,8 +13,6 @@ from apex_refinery.refine.rejections import Rejected, Tried, note_rejection, tri
 from apex_refinery.refine.setup import Setup
 from apex_refinery.trials.values import digest
 
-_MOST_NEIGHBOURS = 40
-
 
 class Briefing:
     def __init__(self, setup: Setup) -> None:
@@ -69,4 +67,4 @@ class Briefing:
             (str(frontmatter.metadata(it).get("name", path)), description_in(it))
             for path, it in texts.items()
         ]
-        return dict(named[:_MOST_NEIGHBOURS])
+        return dict(named[: limits.NEIGHBOURS_SHOWN])

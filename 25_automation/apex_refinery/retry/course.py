@@ -11,7 +11,7 @@ from apex_refinery.retry import learning, tree, wording
 from apex_refinery.retry.advice import advice_for
 from apex_refinery.retry.project import UNATTENDED_PHASES
 from apex_refinery.retry.state import State
-from apex_refinery.retry.task import MAX_ATTEMPTS, Attempt
+from apex_refinery.retry.task import Attempt
 from apex_refinery.retry.weakening import guards_of, weakenings
 from apex_refinery.store.session import Notify
 
@@ -90,7 +90,7 @@ class Course:
         attempts = self.state.attempts
         if attempts[-1].cause in _BEYOND_THE_AGENT:
             return f"A retry cannot help with {advice_for(attempts[-1]).cause}."
-        return f"{len(attempts)} attempts failed." if len(attempts) >= MAX_ATTEMPTS else None
+        return f"{len(attempts)} attempts failed." if len(attempts) >= limits.ATTEMPTS else None
 
     def _escalated(self, reason: str) -> Outcome:
         report = self._report("escalated", reason)

@@ -12,7 +12,6 @@ from apex_refinery.base.redaction import redact
 from apex_refinery.base.text import one_line, visible
 from apex_refinery.capture.logs.diagnosis import Diagnosis
 
-MAX_ATTEMPTS = 3
 FINGERPRINT = r"[0-9a-f]{16}"
 
 

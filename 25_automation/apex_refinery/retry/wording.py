@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from apex_refinery.base import markdown
+from apex_refinery.base import limits, markdown
 from apex_refinery.base.text import one_line
 from apex_refinery.retry import learning
 from apex_refinery.retry.advice import advice_for, hypothesis, next_approach
 from apex_refinery.retry.project import prompt_template
 from apex_refinery.retry.state import State
-from apex_refinery.retry.task import MAX_ATTEMPTS, Attempt, mark
+from apex_refinery.retry.task import Attempt, mark
 from apex_refinery.store import layout, templates
 from apex_refinery.store.session import Notify
 
@@ -24,7 +24,7 @@ def retry_prompt(state: State, phase: str, notify: Notify) -> str:
     number = len(state.attempts) + 1
     values = _values(state, phase) | {
         "number": number,
-        "limit": max(number, MAX_ATTEMPTS),
+        "limit": max(number, limits.ATTEMPTS),
         "approach": next_approach(state.attempts),
         "warnings": list(learning.warnings(state)),
         "lessons": _lessons(state, notify),

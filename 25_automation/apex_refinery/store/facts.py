@@ -3,9 +3,8 @@
 import re
 from typing import Any, NotRequired, TypedDict, cast
 
+from apex_refinery.base import limits
 from apex_refinery.base.text import one_line
-
-_REMEMBERED_WIDTH = 300
 
 
 class About(TypedDict):
@@ -206,7 +205,7 @@ def of_change(record: dict[str, Any]) -> Change:
         at=record["at"],
         author=record["author"],
         subject=record.get("subject"),
-        summary=one_line(record["summary"], _REMEMBERED_WIDTH),
+        summary=one_line(record["summary"], limits.REMEMBERED_CHARACTERS),
         records=record["records"],
         accepts=record.get("accepts", []),
         adopts=record.get("adopts", []),
@@ -219,7 +218,7 @@ def of_proposal(record: dict[str, Any]) -> Proposal:
         id=record["id"],
         subject=record["subject"],
         fingerprint=record["fingerprint"],
-        failure=one_line(record["failure"], _REMEMBERED_WIDTH),
+        failure=one_line(record["failure"], limits.REMEMBERED_CHARACTERS),
         root_cause=_short(record["root_cause"]),
         patch_summary=_short(record["patch_summary"]),
         regression_test=_short(record["regression_test"]),
@@ -236,7 +235,7 @@ def of_mistake(record: dict[str, Any]) -> Mistake:
     return Mistake(
         id=record["id"],
         subject=record["subject"],
-        failure=one_line(record["failure"], _REMEMBERED_WIDTH),
+        failure=one_line(record["failure"], limits.REMEMBERED_CHARACTERS),
         capture=captured.get("id"),
         kind=captured.get("kind"),
         at=captured.get("at"),
@@ -263,7 +262,7 @@ def of_experiment(record: dict[str, Any]) -> Experiment:
     return Experiment(
         id=record["id"],
         subject=record["subject"],
-        hypothesis=one_line(record["hypothesis"], _REMEMBERED_WIDTH),
+        hypothesis=one_line(record["hypothesis"], limits.REMEMBERED_CHARACTERS),
         verdict=record["verdict"],
         winner=record["winner"],
         proposals=[variant["proposal"] for variant in record["variants"].values() if variant["proposal"]],
@@ -280,7 +279,7 @@ def of_selection(record: dict[str, Any]) -> Selection:
         subject=record["subject"],
         experiment=record["experiment"],
         variant=record["variant"],
-        reason=one_line(record["reason"], _REMEMBERED_WIDTH),
+        reason=one_line(record["reason"], limits.REMEMBERED_CHARACTERS),
         override_reason=_short(record["override_reason"]),
         proposal=record["proposal"],
     )
@@ -333,7 +332,7 @@ def of_document(stem: str, fields: object, text: str = "") -> Document:
         id=first("id", "evidence_packet_id", "slice_id")
         or (numbered[0].upper() if numbered else one_line(stem)),
         title=first("title", "name", "description", "proposal", "summary")
-        or (one_line(redact(heading[1]), _REMEMBERED_WIDTH) if heading else ""),
+        or (one_line(redact(heading[1]), limits.REMEMBERED_CHARACTERS) if heading else ""),
         status=(first("status") or _stated_status(text) or "").lower() or None,
         skill=first("skill_id", "skill"),
         supersedes=re.findall(r"(?m)(?:^\W{0,8}|[.;] )Supersedes\W{1,8}(ADR-\d+)", text),
@@ -356,4 +355,4 @@ def is_active(adr: Document) -> bool:
 
 
 def _short(text: str | None) -> str | None:
-    return one_line(text, _REMEMBERED_WIDTH) if text else None
+    return one_line(text, limits.REMEMBERED_CHARACTERS) if text else None

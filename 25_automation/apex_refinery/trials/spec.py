@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+from apex_refinery.base import limits
 from apex_refinery.base.errors import ApexError
 from apex_refinery.base.redaction import find_secrets, redact
 from apex_refinery.trials.cases.case import Selector
@@ -75,7 +76,7 @@ def parse_spec(document: Any, *, other_keys: Collection[str] = (), path: str = "
             target_cases=tuple(dict.fromkeys(targets.texts())) if targets.present else None,
             rounds=_rounds(root),
             rounds_reason=root.get("rounds_reason").text(""),
-            concurrency=root.get("concurrency").integer(4, least=1, most=256),
+            concurrency=root.get("concurrency").integer(4, least=1, most=limits.CONCURRENCY),
             budget=_budget(root.get("budget")),
             side_effects=read_side_effects(root.get("side_effects")),
             player=_runner(root.get("player")) if root.get("player").present else None,
@@ -136,7 +137,7 @@ def _share(node: Node, most: float = 100) -> float | None:
 
 
 def _rounds(root: Node) -> int:
-    rounds = root.get("rounds").integer(5, least=1, most=1000)
+    rounds = root.get("rounds").integer(5, least=1, most=limits.ROUNDS)
     if rounds not in USUAL_ROUNDS and not root.get("rounds_reason").text("").strip():
         root.get("rounds").fail(f"{rounds} needs a reason", "Use 1, 5, 10 or 20, or add `rounds_reason`.")
     return rounds

@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from apex_refinery.base import limits
 from apex_refinery.base.text import count
 from apex_refinery.experiments import bundles, figures, reporting, reviewing, transcripts
 from apex_refinery.experiments.reporting import Result
@@ -54,7 +55,7 @@ def sheet(visit: Visit) -> Page | Redirect:
     shown = reviewing.sheet(visit.folder, visit.field("id"), number, visit.notify)
     if number is None:
         return visit.redirect("experiments", shown.experiment, "blind", shown.number)
-    return visit.page("blind", sheet=shown, comment_limit=reviewing.COMMENT_CHARACTERS)
+    return visit.page("blind", sheet=shown, comment_limit=limits.COMMENT_CHARACTERS)
 
 
 def pick(visit: Visit) -> Redirect:

@@ -3,19 +3,21 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+from apex_refinery.base import limits
 from apex_refinery.experiments.reporting import Result
 from apex_refinery.experiments.transcripts import Transcript, from_record
 from apex_refinery.store.session import Notify
 from apex_refinery.web.experiment_pages import view_of
 from apex_refinery.web.rendering import render
 
-_TRANSCRIPT_CHARACTERS = 20_000_000
-
 
 def html_report(result: Result, transcripts: Sequence[Transcript], notify: Notify) -> str:
     """ASCII only, so that it survives any console's encoding."""
-    if sum(map(_size, transcripts)) > _TRANSCRIPT_CHARACTERS:
-        notify("The transcripts are too large for one file, so it holds the record's outputs.")
+    if sum(map(_size, transcripts)) > limits.REPORT_CHARACTERS:
+        notify(
+            f"The transcripts are too large for one file (over {limits.REPORT_CHARACTERS:,} characters), "
+            "so it holds the record's outputs."
+        )
         transcripts = [from_record(it.trial) for it in transcripts]
     by_case = defaultdict(list)
     for transcript in transcripts:

@@ -2,6 +2,8 @@
 
 import re
 
+from apex_refinery.base import limits
+
 # Agents write these as if the user had. Their own tags, unlike HTML's, hold a hyphen or an underscore.
 _OPENING_TAG = r"<([a-z]{1,30}[_-][a-z_-]{1,40}|skill|instructions)[ >]"
 _INJECTED = (
@@ -18,7 +20,6 @@ _LOG_STARTS = (
 )
 _LOG_LEVELS = ("ERROR", "WARN", "INFO", "DEBUG", "FAIL", "FATAL")
 _LOG_MARKS = r"^.{0,30}\d\d:\d\d:\d\d|^\S*(?:Error|Exception|:\d+):"
-_READ_CHARACTERS = 4000
 
 
 def typed(turn: str) -> str:
@@ -35,8 +36,8 @@ def typed(turn: str) -> str:
 
 def prose_of(turn: str) -> str:
     text = typed(turn)
-    if len(text) > _READ_CHARACTERS:  # A remark comes before what is pasted, or after it.
-        text = text[: _READ_CHARACTERS // 2] + "\n| " + text[-_READ_CHARACTERS // 2 :]
+    if len(text) > limits.TURN_CHARACTERS:  # A remark comes before what is pasted, or after it.
+        text = text[: limits.TURN_CHARACTERS // 2] + "\n| " + text[-limits.TURN_CHARACTERS // 2 :]
     if any(mark in text for mark in '`"“«「') or " '" in text:
         text = re.sub(_QUOTED, "…", text)
     return "\n".join(line for line in text.split("\n") if not _is_pasted(line))

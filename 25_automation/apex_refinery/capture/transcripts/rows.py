@@ -9,8 +9,6 @@ from apex_refinery.base import limits
 
 Row = dict[str, Any]
 
-# Far more than a quote or a private key, so no cut hides a quoted secret from the redactor.
-_END_BYTES = 16 * 1024
 _DECODER = json.JSONDecoder(strict=False)
 
 
@@ -65,9 +63,9 @@ def _shortened(chunks: Iterator[bytes]) -> bytes:
 
 
 def _ends(text: bytes) -> bytes:
-    if len(text) <= 3 * _END_BYTES:
+    if len(text) <= 3 * limits.TEXT_END_BYTES:
         return text
-    head = text[:_END_BYTES]
+    head = text[: limits.TEXT_END_BYTES]
     # An escape takes up to six bytes, and half of one is invalid.
     escape = head.find(b"\\", -5)
-    return (head if escape < 0 else head[:escape]) + b"\\n[...]\\n" + text[-_END_BYTES:]
+    return (head if escape < 0 else head[:escape]) + b"\\n[...]\\n" + text[-limits.TEXT_END_BYTES :]

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Literal, NamedTuple, TypedDict, Unpack
 
+from apex_refinery.base import limits
 from apex_refinery.base.errors import ApexError, Refusal
 from apex_refinery.delegation import refining
 from apex_refinery.delegation.background import Job
@@ -13,8 +14,9 @@ from apex_refinery.refine.report import Refined
 from apex_refinery.refine.setup import Request
 from apex_refinery.refine.state import Round
 
-# Codex gives up on a call after 60 seconds.
-_Wait = Annotated[float, "Wait this long for it to end or pause.", {"minimum": 0, "maximum": 45}]
+_Wait = Annotated[
+    float, "Wait this long for it to end or pause.", {"minimum": 0, "maximum": limits.TOOL_WAIT_SECONDS}
+]
 _LATEST: dict[Path, Job] = {}
 
 

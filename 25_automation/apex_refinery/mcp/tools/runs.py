@@ -4,6 +4,7 @@ import time
 from collections.abc import Mapping
 from typing import Annotated, NamedTuple, TypedDict, Unpack
 
+from apex_refinery.base import limits
 from apex_refinery.delegation import experiments
 from apex_refinery.experiments import reporting
 from apex_refinery.experiments.reporting import RunStatus
@@ -12,8 +13,6 @@ from apex_refinery.trials.projection import Projection
 from apex_refinery.trials.scheduling.budget import Budget
 from apex_refinery.trials.verdicts.planning import Reach
 
-# Codex gives up on a call after 60 seconds.
-_LONGEST_WAIT = 45
 _SECONDS_BETWEEN_LOOKS = 0.5
 
 
@@ -69,7 +68,7 @@ def get_experiment_run(
     call: Call,
     id: str,
     wait_seconds: Annotated[
-        float, "Wait this long for it to end.", {"minimum": 0, "maximum": _LONGEST_WAIT}
+        float, "Wait this long for it to end.", {"minimum": 0, "maximum": limits.TOOL_WAIT_SECONDS}
     ] = 0,
 ) -> RunStatus:
     """How far a run is. Only the state `finished` has a verdict. `waiting` needs a person's answers."""

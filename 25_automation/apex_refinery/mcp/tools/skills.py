@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
+from apex_refinery.base import limits
 from apex_refinery.delegation import filing
 from apex_refinery.delegation.evaluation import Evaluation
 from apex_refinery.delegation.evaluation_job import Job
 from apex_refinery.mcp.tool import READS, SPENDS, Call, Effects, Skill, Tool
 from apex_refinery.proposals.plan import Plan, PlanOptions
 
-# Codex gives up on a call after 60 seconds.
-_Wait = Annotated[float, "Wait this long for it to end.", {"minimum": 0, "maximum": 45}]
+_Wait = Annotated[float, "Wait this long for it to end.", {"minimum": 0, "maximum": limits.TOOL_WAIT_SECONDS}]
 
 
 def skill_refinement_plan(

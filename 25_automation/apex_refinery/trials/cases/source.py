@@ -14,6 +14,9 @@ from apex_refinery.store.schemas import parse_json
 from apex_refinery.trials.node import Misfit, Node
 
 _REMEDY = "Correct the file. docs/cases.md shows each format."
+_TOO_MUCH_INPUT = (
+    f"these input files pass the limit of {limits.TRIAL_FILES:,} files or {limits.TRIAL_FILE_BYTES:,} bytes"
+)
 
 
 class BadCaseFile(ApexError):
@@ -69,7 +72,7 @@ class Source(NamedTuple):
             for file in sorted(filter(Path.is_file, path.rglob("*"))) if path.is_dir() else [path]:
                 found[Path(name, file.relative_to(path)).as_posix()] = self.content(file, item)
                 if sum(map(len, found.values())) > limits.TRIAL_FILE_BYTES or len(found) > limits.TRIAL_FILES:
-                    item.fail("these input files pass the limit on size or number")
+                    item.fail(_TOO_MUCH_INPUT)
         return found
 
     def _inside(self, path: Path, place: Node) -> Path:

@@ -113,7 +113,10 @@ def _shown_to_judge(part: Selector | str, played: Played) -> str:
         )
     shown = "\n\n".join(parts)
     if len(shown) > limits.JUDGED_CHARACTERS:
-        raise InfrastructureError("the answer is too long to be judged whole: select a part of it")
+        raise InfrastructureError(
+            f"the answer is too long to be judged whole (over {limits.JUDGED_CHARACTERS:,} characters): "
+            "select a part of it"
+        )
     return shown
 
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 from urllib.parse import urlsplit
 
+from apex_refinery.base import limits
 from apex_refinery.trials.cases.case import Turn
 from apex_refinery.trials.node import Node
 from apex_refinery.trials.runners.http import Endpoint
@@ -61,7 +62,7 @@ class ChatRunner(ABC):
         key_names = self._key_names(options.get("api_key_env"))
         key = context.environment.get(key_names[0], "").strip() if key_names else ""
         timeout = options.get("timeout").number(300, least=0.01)
-        retries = options.get("retries").integer(4, most=20)
+        retries = options.get("retries").integer(4, most=limits.REQUEST_RETRIES)
         self._endpoint = Endpoint(self.url(), self.headers(key), timeout, retries)
         models = {variant.model or self._model for variant in context.variants} or {self._model}
         abilities = frozenset({"cost"} if models <= self._prices.keys() else ())
@@ -89,7 +90,7 @@ class ChatRunner(ABC):
         size, sent, calls = _size(system) + _TOKENS_PER_REQUEST, 0, 0
         for index, turn in enumerate(script):
             size += _size(turn.content)
-            if _wants_reply(script, index):
+            if wants_reply(script, index):
                 sent, calls = sent + size, calls + 1
         resent, usual = calls * (calls - 1) // 2, min(longest, _LIKELY_REPLY_TOKENS)
         return Estimate(
@@ -104,7 +105,7 @@ class ChatRunner(ABC):
         try:
             for index, turn in enumerate(script):
                 said.append(turn)
-                if _wants_reply(script, index):
+                if wants_reply(script, index):
                     replies.append(await self._ask(task.variant, system, said))
                     said.append(Turn("assistant", replies[-1].output))
         except (InfrastructureError, Halt) as error:
@@ -168,7 +169,7 @@ class ChatRunner(ABC):
         return urlsplit(self.base_url)[:2] == urlsplit(self.DEFAULT_URL)[:2]
 
 
-def _wants_reply(script: Sequence[Turn], index: int) -> bool:
+def wants_reply(script: Sequence[Turn], index: int) -> bool:
     return script[index].role == "user" and (index + 1 == len(script) or script[index + 1].role == "user")
 
 

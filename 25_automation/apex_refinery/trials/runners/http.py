@@ -16,7 +16,6 @@ from apex_refinery.trials.trial import NOT_REPORTED
 if TYPE_CHECKING:
     import aiohttp
 
-LONGEST_WAIT = 120
 # Both APIs answer 429 or 400 for an empty account, and waiting does not help.
 OUT_OF_CREDIT = ("insufficient_quota", "credit_balance", "credit balance", "spend_limit", "billing_")
 _SET_UP_REMEDIES = {
@@ -131,7 +130,7 @@ def _failure(status: int, headers: Mapping[str, str], text: str, url: str) -> Ex
     if (status < 500 and status not in (408, 409, 429)) or headers.get("x-should-retry") == "false":
         return InfrastructureError(message)
     wait = retry_after(headers)
-    if wait is not None and wait > LONGEST_WAIT:
+    if wait is not None and wait > limits.RETRY_AFTER_SECONDS:
         return Halt(f"{url} asks for a wait of {wait:,.0f} seconds ({message})", "Run again later to resume.")
     return _Retry(InfrastructureError(message), 1.0 if status in (429, 529) else 0.25, wait)
 

@@ -5,9 +5,10 @@ import time
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from apex_refinery.base import limits
 from apex_refinery.base.text import one_line
 from apex_refinery.trials.runners.agents.login import Login
-from apex_refinery.trials.runners.http import LONGEST_WAIT, OUT_OF_CREDIT, error_message, retry_after
+from apex_refinery.trials.runners.http import OUT_OF_CREDIT, error_message, retry_after
 from apex_refinery.trials.runners.interface import Halt
 
 _RESUME = "run the same command again to resume. Every finished trial is kept."
@@ -42,4 +43,4 @@ def _limit(headers: Mapping[str, str], text: str, said: str) -> Refused:
     until = int(reset) if is_used_up and re.fullmatch(r"\d{1,10}", reset) else wait and time.time() + wait
     when = time.strftime("After %Y-%m-%d %H:%M UTC", time.gmtime(until)) if until else "Once it is lifted"
     message = f"The run is paused by a {'usage' if is_used_up else 'rate'} limit. {said}"
-    return Refused(Halt(message, f"{when}, {_RESUME}"), is_used_up or wait > LONGEST_WAIT)
+    return Refused(Halt(message, f"{when}, {_RESUME}"), is_used_up or wait > limits.RETRY_AFTER_SECONDS)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from apex_refinery.base import limits
 from apex_refinery.trials.node import Node
 from apex_refinery.trials.runners.agents.login import LOGIN_OPTIONS
 from apex_refinery.trials.runners.interface import Variant
@@ -62,7 +63,7 @@ def read_settings(options: Node) -> Settings:
         model=options.get("model").text(),
         effort=_effort(options.get("settings")),
         timeout=options.get("timeout").number(600, least=0.01),
-        retries=options.get("retries").integer(4, most=20),
+        retries=options.get("retries").integer(4, most=limits.REQUEST_RETRIES),
         max_turns=options.get("max_turns").optional_integer(least=1),
         allowed_tools=options.get("allowed_tools").texts(),
         grades_truncated=options.get("on_truncation").choice(("error", "grade"), "error") == "grade",
