@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from apex_refinery.base import yaml_io
+from apex_refinery.base import blocks, yaml_io
 from apex_refinery.base.errors import Unreadable
 
 _ENCODE = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
@@ -30,20 +30,22 @@ def load_with_rows(text: str) -> Any:
     first = re.search(r'(?m)^\w+:\n- \{"', text) if '\n- {"' in text else None
     if first:
         with suppress(ValueError, RecursionError, Unreadable):
-            head, tail = yaml_io.load(text[: first.start()]), _blocks(text[first.start() :])
+            head, tail = yaml_io.load(text[: first.start()]), _row_lists(text[first.start() :])
             if isinstance(head, dict) and head.keys().isdisjoint(tail):
                 return head | tail
+    with suppress(blocks.NotSimple):
+        return blocks.load(text)
     return yaml_io.load(text)
 
 
-def _blocks(text: str) -> dict[str, list[Any]]:
-    blocks: dict[str, list[Any]] = {}
+def _row_lists(text: str) -> dict[str, list[Any]]:
+    lists: dict[str, list[Any]] = {}
     block: list[Any] = []
     for line in text.removesuffix("\n").split("\n"):
         if line.startswith('- {"'):
             block.append(json.loads(line[2:]))
-        elif (key := re.fullmatch(r"(\w+):( \[\])?", line)) and key[1] not in blocks:
-            block = blocks[key[1]] = []
+        elif (key := re.fullmatch(r"(\w+):( \[\])?", line)) and key[1] not in lists:
+            block = lists[key[1]] = []
         else:
             raise ValueError("not a block of rows")
-    return blocks
+    return lists

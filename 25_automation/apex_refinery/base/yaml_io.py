@@ -91,6 +91,11 @@ def _plain_value(loader: _Loader, event: Any, events: Iterator[Any], depth: int)
     return mapping
 
 
+def has_a_type(plain: str) -> bool:
+    """Whether these characters, unquoted, mean something other than text."""
+    return any(pattern.match(plain) for _, pattern in _Loader.yaml_implicit_resolvers.get(plain[:1], ()))
+
+
 def compose(text: str) -> yaml.Node | None:
     """The document's nodes, which know their place and spelling."""
     with _as_unreadable(text):
