@@ -73,6 +73,8 @@ def test_an_error_does_not_carry_the_secret_back():
         ),
         (Raw(429, "", {"anthropic-ratelimit-unified-status": "rejected"}), "paused by a usage limit", True),
         (Raw(429, "", {"Retry-After": 3600}), "paused by a rate limit", True),
+        (Raw(429, "", {"Retry-After": "1e30"}), "paused by a rate limit", True),
+        (Raw(400, "You have reached your specified API usage limits."), "raise its limit", True),
         (Raw(429, "Slow down"), "Once it is lifted", False),
         (Raw(404, "No such model"), "Check `base_url` and `model`", False),
         (Raw(307, "", {"Location": "/elsewhere"}), "Check `base_url`", True),
@@ -108,6 +110,7 @@ def saying(block):
     "more",
     [
         {"tools": [{"type": "web_fetch_20250910", "name": "web_fetch"}]},
+        {"tools": [{"type": "shell", "environment": {"type": "container_auto"}}]},
         {"mcp_servers": [{"name": "other"}]},
         {"input": [{"type": "additional_tools", "tools": [{"type": "web_search"}]}]},
         saying({"type": "image", "source": {"type": "url", "url": "http://127.0.0.1:1/a.png"}}),

@@ -5,7 +5,9 @@ import pytest
 
 from apex_refinery.base.errors import ApexError
 from apex_refinery.trials.cases.case import Selector
+from apex_refinery.trials.graders.judge import Question, rulings_in
 from apex_refinery.trials.graders.selection import Sample, preview
+from apex_refinery.trials.runners.interface import InfrastructureError
 
 SCHEMA = {"type": "object", "required": ["a"]}
 # A check, an output that passes it, and one that fails it.
@@ -121,3 +123,11 @@ def test_a_command_check_rules_by_exit_code_and_its_crash_is_no_failure(lab):
         for name in ("check", "crash")
     ]
     assert [trial.status for trial in lab.run(cases).trials] == ["failed", "error", "passed", "error"]
+
+
+def test_a_judges_thoughts_are_passed_over_and_rule_on_nothing():
+    question = Question((), "An answer", ["It is right."])
+    passes, fails = (json.dumps({"rulings": [{"criterion": 1, "pass": it}]}) for it in (True, False))
+    assert not rulings_in(f"<think>It says {passes}</think>\n{fails}", question)[0].holds
+    with pytest.raises(InfrastructureError):
+        rulings_in(f"<think>It says </think>{passes}</think>\n{fails}", question)

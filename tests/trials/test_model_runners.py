@@ -4,11 +4,20 @@ from email.utils import formatdate
 import pytest
 
 from apex_refinery.base.errors import ApexError
-from apex_refinery.trials.runners.http import retry_after
-from apex_refinery.trials.runners.interface import Variant
+from apex_refinery.trials.node import Node
+from apex_refinery.trials.runners.api_errors import retry_after
+from apex_refinery.trials.runners.interface import Context, Variant
+from apex_refinery.trials.runners.openai import OpenAIRunner
 from stand_in import Raw, StandIn, completion
 
 both = pytest.mark.parametrize("kind", ["openai", "anthropic"])
+
+
+def ending(request, finish_reason, stop_reason):
+    body = completion(request, "Fixed").body
+    for choice in body.get("choices", ()):
+        choice["finish_reason"] = finish_reason
+    return Raw(200, body | {"stop_reason": stop_reason})
 
 
 @both
@@ -50,7 +59,10 @@ def test_a_conversation_with_files_and_a_variants_own_model(lab):
         lambda request: Raw(429, {"error": {"message": "slow down"}}),
         lambda request: Raw(529, "overloaded"),
         lambda request: Raw(400, "too long"),
+        lambda request: Raw(403, {"error": {"message": "Your input was flagged"}}),
         lambda request: Raw(200, "<html>"),
+        lambda request: ending(request, "abort", "schema_enforcement_failed"),
+        lambda request: ending(request, "model_length", "model_context_window_exceeded"),
         lambda request: Raw(200, {"error": "upstream"}),
         lambda request: completion(request, "Fixed", cut_off=True),
         lambda request: time.sleep(1) or "late",
@@ -81,6 +93,10 @@ def test_retry_after_is_obeyed(lab):
         Raw(429, {"error": {"code": "insufficient_quota"}}),
         Raw(429, "", {"Retry-After": 3600}),
         Raw(307),
+        Raw(429, {"error": {"code": "organization_usage_limit_exceeded"}}),
+        Raw(400, {"error": {"message": "You have reached your specified API usage limits."}}),
+        Raw(400, {"error": {"code": "unsupported_value", "param": "temperature"}}),
+        Raw(200, {"error": {"code": 402, "message": "Insufficient credits"}}),
     ],
 )
 def test_what_a_person_must_fix_halts_the_run_for_resuming(lab, answer):
@@ -135,3 +151,39 @@ def test_a_cut_off_reply_is_graded_only_when_asked(lab):
     lab.server.answer = lambda request: completion(request, "fix: i", cut_off=True)
     summary = lab.run(runner=lab.model(on_truncation="grade")).verdict().variants["A"]
     assert (summary.passed, summary.truncated) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        Raw(400, "", {"x-should-retry": "true"}),
+        Raw(200, {"error": {"code": 502, "message": "The provider is down"}}),
+        Raw(503, "", {"Retry-After": "0"}),
+        Raw(503, "", {"Retry-After": "inf"}),
+    ],
+)
+def test_what_may_pass_is_retried_after_a_pause(lab, answer):
+    answers = [answer]
+    lab.server.answer = lambda request: answers.pop() if answers else "fix: it"
+    assert [trial.status for trial in lab.run(concurrency=1).trials] == ["passed", "passed"]
+    assert lab.server.requests[1].at - lab.server.requests[0].at >= 0.12
+
+
+def test_reasoning_that_shows_only_in_the_total_is_counted_as_output(lab):
+    usage = {"prompt_tokens": 10, "completion_tokens": 5, "total_tokens": 115}
+    lab.server.answer = lambda request: Raw(200, completion(request, "fix: it").body | {"usage": usage})
+    assert lab.run().trials[0].usage["subject"][:2] == (10, 105)
+
+
+@pytest.mark.parametrize(
+    ("host", "field"),
+    [
+        ("api.openai.com", "max_completion_tokens"),
+        ("eu.api.openai.com", "max_completion_tokens"),
+        ("mine.openai.azure.com", "max_completion_tokens"),
+        ("localhost", "max_tokens"),
+    ],
+)
+def test_the_limit_goes_by_the_name_that_the_host_takes(lab, host, field):
+    runner = OpenAIRunner(Node(lab.model(base_url=f"https://{host}/v1")), Context(lab.project, {}, None))
+    assert runner.body("", [], {"max_tokens": 9}) == {field: 9, "messages": []}

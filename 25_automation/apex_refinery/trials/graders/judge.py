@@ -22,6 +22,8 @@ Reply with one JSON object and nothing else, with one entry for each criterion:
 {"rulings": [{"criterion": 1, "reason": "one short sentence", "pass": true}]}
 """
 _JUDGE = Variant({"judge.md": _INSTRUCTIONS}, "judge.md")
+# A local server with no reasoning parser leaves them at the head of the reply.
+_THOUGHTS = re.compile(r"\A\s*<think>.*?</think>", re.DOTALL)
 
 
 class Question(NamedTuple):
@@ -70,10 +72,11 @@ def task_for(question: Question) -> Task:
 
 def rulings_in(reply: str, question: Question) -> list[Ruling]:
     """In the order of the question's criteria. JSON amid prose is refused: it could be the answer's own."""
-    fenced = re.fullmatch(r"```(?:json)?(.*)```", reply.strip(), re.DOTALL)
+    said = _THOUGHTS.sub("", reply)
+    fenced = re.fullmatch(r"```(?:json)?(.*)```", said.strip(), re.DOTALL)
     order = question.order()
     try:
-        entries = sorted(strict_json(fenced[1] if fenced else reply)["rulings"], key=lambda e: e["criterion"])
+        entries = sorted(strict_json(fenced[1] if fenced else said)["rulings"], key=lambda e: e["criterion"])
         numbers = [entry["criterion"] for entry in entries]
         rulings = [Ruling(entry["pass"], str(entry.get("reason", ""))) for entry in entries]
     except (ValueError, KeyError, TypeError):

@@ -23,7 +23,7 @@ class AnthropicRunner(ChatRunner):
 
     def completion(self, document: Any) -> Completion:
         reason = document.get("stop_reason")
-        if reason in ("refusal", "pause_turn", "tool_use"):
+        if reason in ("refusal", "pause_turn", "tool_use", "schema_enforcement_failed"):
             return Completion("", fault=f"the reply stopped early ({reason})")
         text = "".join(block["text"] for block in document["content"] if block["type"] == "text")
         return Completion(text, reason in ("max_tokens", "model_context_window_exceeded"))

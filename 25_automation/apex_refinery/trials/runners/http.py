@@ -5,25 +5,24 @@ import json
 import random
 import time
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
-from urllib.parse import urlsplit
 
 from apex_refinery.base import limits
+from apex_refinery.trials.runners import api_errors
 from apex_refinery.trials.runners.interface import Halt, InfrastructureError
+from apex_refinery.trials.runners.route import SECONDS_TO_CONNECT, proxy_for, unreachable
 from apex_refinery.trials.trial import NOT_REPORTED
 
 if TYPE_CHECKING:
     import aiohttp
 
-# Both APIs answer 429 or 400 for an empty account, and waiting does not help.
-OUT_OF_CREDIT = ("insufficient_quota", "credit_balance", "credit balance", "spend_limit", "billing_")
 _SET_UP_REMEDIES = {
     401: "Put a valid key in the variable that `api_key_env` names, then run again to resume.",
-    402: "Add credit to the account, then run again to resume.",
+    402: "Add credit to the account or raise its limit, then run again to resume.",
     403: "Use a key that may call this model, then run again to resume.",
     404: "Check `base_url` and `model`.",
     405: "Check `base_url`.",
+    407: "Put a valid login in the proxy's address, then run again to resume.",
 }
 
 
@@ -70,46 +69,36 @@ class Endpoint:
 
         session, started = self._session or self._connect(), time.monotonic()
         try:
-            # A redirect would carry the key to another host.
-            async with session.post(self._url, data=data, allow_redirects=False) as response:
+            # A redirect would carry the key to another host. The session's own headers would go to a proxy.
+            call = session.post(self._url, data=data, headers=self._headers, allow_redirects=False)
+            async with call as response:
                 content = await _content(response)
-        except aiohttp.ClientConnectorError as error:
-            remedy = "Start the server or correct `base_url`, then run again to resume."
-            raise _Retry(Halt(f"Cannot reach {self._url}: {error.os_error}.", remedy)) from None
-        except TimeoutError:
+        except (aiohttp.ClientError, TimeoutError) as error:
+            raise self._without_reply(error) from None
+        document = _parsed(content) if response.status == 200 else None
+        if (status := api_errors.status_within(document) or response.status) == 200:
+            return Answer(document, time.monotonic() - started)
+        raise _failure(status, response.headers, content.decode(errors="replace"), self._url)
+
+    def _without_reply(self, error: Exception) -> Exception:
+        if halt := unreachable(error, self._url):
+            return _Retry(halt)
+        if isinstance(error, TimeoutError):
             # Not retried: the server may still be working, and charging for it.
-            raise InfrastructureError(f"no reply within {self._timeout:g} seconds", NOT_REPORTED) from None
-        except aiohttp.ClientError as error:
-            raise _Retry(InfrastructureError(f"the connection failed ({type(error).__name__})")) from None
-        if response.status != 200:
-            raise _failure(response.status, response.headers, content.decode(errors="replace"), self._url)
-        try:
-            return Answer(json.loads(content), time.monotonic() - started)
-        except (ValueError, RecursionError):
-            raise InfrastructureError("the server's reply is not JSON", NOT_REPORTED) from None
+            return InfrastructureError(f"no reply within {self._timeout:g} seconds", NOT_REPORTED)
+        return _Retry(InfrastructureError(f"the connection failed ({type(error).__name__})"))
 
     def _connect(self) -> "aiohttp.ClientSession":
         import aiohttp
 
         self._session = aiohttp.ClientSession(
-            headers=self._headers,
-            timeout=aiohttp.ClientTimeout(total=self._timeout),
+            timeout=aiohttp.ClientTimeout(total=self._timeout, sock_connect=SECONDS_TO_CONNECT),
             # The scheduler bounds concurrency. A second queue here would count as the model's time.
             connector=aiohttp.TCPConnector(limit=0),
             cookie_jar=aiohttp.DummyCookieJar(),
             proxy=proxy_for(self._url),
         )
         return self._session
-
-
-def proxy_for(url: str) -> str | None:
-    """Looked up once. aiohttp's own `trust_env` does it for every request, and reads `.netrc` too."""
-    parts = urlsplit(url)
-    if parts.hostname in ("localhost", "127.0.0.1", "::1"):
-        return None
-    from urllib.request import getproxies, proxy_bypass
-
-    return None if proxy_bypass(parts.netloc) else getproxies().get(parts.scheme)
 
 
 async def _content(response: "aiohttp.ClientResponse") -> bytes:
@@ -121,33 +110,32 @@ async def _content(response: "aiohttp.ClientResponse") -> bytes:
     return bytes(content)
 
 
+def _parsed(content: bytes) -> Any:
+    try:
+        return json.loads(content)
+    except (ValueError, RecursionError):
+        raise InfrastructureError("the server's reply is not JSON", NOT_REPORTED) from None
+
+
 def _failure(status: int, headers: Mapping[str, str], text: str, url: str) -> Exception:
-    message = f"HTTP {status}: {error_message(text)}"
-    if status in (400, 429) and any(sign in text for sign in OUT_OF_CREDIT):
-        return Halt(f"{url} answered {message}", _SET_UP_REMEDIES[402])
-    if status in _SET_UP_REMEDIES or 300 <= status < 400:
-        return Halt(f"{url} answered {message}", _SET_UP_REMEDIES.get(status, "Check `base_url`."))
-    if (status < 500 and status not in (408, 409, 429)) or headers.get("x-should-retry") == "false":
+    message = f"HTTP {status}: {api_errors.error_message(text)}"
+    if remedy := _remedy(status, text):
+        return Halt(f"{url} answered {message}", remedy)
+    may_pass = status >= 500 or status in (408, 409, 429)
+    if not {"true": True, "false": False}.get(headers.get("x-should-retry", ""), may_pass):
         return InfrastructureError(message)
-    wait = retry_after(headers)
+    wait = api_errors.retry_after(headers)
     if wait is not None and wait > limits.RETRY_AFTER_SECONDS:
         return Halt(f"{url} asks for a wait of {wait:,.0f} seconds ({message})", "Run again later to resume.")
     return _Retry(InfrastructureError(message), 1.0 if status in (429, 529) else 0.25, wait)
 
 
-def error_message(text: str) -> str:
-    with suppress(ValueError, KeyError, TypeError, RecursionError):
-        return str(json.loads(text)["error"]["message"])
-    return text
-
-
-def retry_after(headers: Mapping[str, str]) -> float | None:
-    """Seconds, from OpenAI's `retry-after-ms` or the standard header, which may also be a date."""
-    from email.utils import parsedate_to_datetime
-
-    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
-        with suppress(KeyError, ValueError):
-            return max(0.0, float(headers[name]) * unit)
-    with suppress(KeyError, ValueError):
-        return max(0.0, parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time())
-    return None
+def _remedy(status: int, text: str) -> str | None:
+    """Where no trial can work until a person acts."""
+    if api_errors.is_out_of_credit(status, text):
+        return _SET_UP_REMEDIES[402]
+    if api_errors.is_bad_setting(status, text):
+        return "Remove that setting, or for `max_tokens` set `max_tokens_field`, then start a new run."
+    if 300 <= status < 400:
+        return "Check `base_url`."
+    return None if api_errors.is_flagged(status, text) else _SET_UP_REMEDIES.get(status)

@@ -13,7 +13,8 @@ from urllib.request import HTTPRedirectHandler, ProxyHandler, Request, build_ope
 from apex_refinery.base import limits
 from apex_refinery.base.errors import ApexError, Refusal
 from apex_refinery.base.text import one_line
-from apex_refinery.trials.runners.http import error_message, proxy_for
+from apex_refinery.trials.runners.api_errors import error_message
+from apex_refinery.trials.runners.route import proxy_for
 from apex_refinery.trials.scheduling.secrets import Scrubber
 from apex_refinery.widgets.backends.streams import EVENT_STREAM
 from apex_refinery.widgets.widget import NoReply, Unanswered

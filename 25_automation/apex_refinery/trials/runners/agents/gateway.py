@@ -13,8 +13,7 @@ from apex_refinery.base import limits
 from apex_refinery.trials.runners.agents.hosted_tools import reaches_the_web
 from apex_refinery.trials.runners.agents.login import Login, new_stand_in
 from apex_refinery.trials.runners.agents.refusals import Refused, refusal
-from apex_refinery.trials.runners.http import proxy_for
-from apex_refinery.trials.runners.interface import Halt
+from apex_refinery.trials.runners.route import SECONDS_TO_CONNECT, proxy_for, unreachable
 from apex_refinery.trials.sandbox.relay import MODEL_ADDRESS
 
 # The agent's tools can reach the gateway too, and must get at nothing else that the account may do.
@@ -69,11 +68,9 @@ class Gateway:
             return _stop()
         try:
             return await self._forward(request)
-        except aiohttp.ClientConnectorError as error:
-            remedy = "Start the server or correct `base_url`, then run again to resume."
-            self.refused = Refused(Halt(f"Cannot reach {self._login.url}: {error.os_error}.", remedy), False)
-        except (aiohttp.ClientError, TimeoutError):
-            self.refused = None
+        except (aiohttp.ClientError, TimeoutError) as error:
+            halt = unreachable(error, self._login.url)
+            self.refused = Refused(halt, False) if halt else None
         self._note_outcome(request, "the connection failed")
         return _error(502, "The connection to the model's server failed.")
 
@@ -117,7 +114,7 @@ class Gateway:
 
 
 def _session_for(url: str) -> aiohttp.ClientSession:
-    timeout = aiohttp.ClientTimeout(sock_connect=30)
+    timeout = aiohttp.ClientTimeout(sock_connect=SECONDS_TO_CONNECT)
     return aiohttp.ClientSession(timeout=timeout, cookie_jar=aiohttp.DummyCookieJar(), proxy=proxy_for(url))
 
 

@@ -41,6 +41,13 @@ def _asks_for_it(fields: dict[str, object]) -> bool:
     addresses = (it for it in map(fields.get, _FETCHED_KEYS) if isinstance(it, str))
     return (
         any(map(fields.get, _HOSTED_KEYS))
-        or any(isinstance(it, dict) and _HOSTED_TOOL.match(str(it.get("type"))) for it in tools)
+        or any(isinstance(it, dict) and _is_hosted(it) for it in tools)
         or any(not it.startswith("data:") for it in addresses)
     )
+
+
+def _is_hosted(tool: dict[str, object]) -> bool:
+    """OpenAI's `shell` runs on the agent's side, unless it is given a container."""
+    place = tool.get("environment")
+    has_container = isinstance(place, dict) and place.get("type") != "local"
+    return has_container or bool(_HOSTED_TOOL.match(str(tool.get("type"))))

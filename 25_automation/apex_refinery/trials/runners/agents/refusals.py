@@ -8,7 +8,7 @@ from typing import NamedTuple
 from apex_refinery.base import limits
 from apex_refinery.base.text import one_line
 from apex_refinery.trials.runners.agents.login import Login
-from apex_refinery.trials.runners.http import OUT_OF_CREDIT, error_message, retry_after
+from apex_refinery.trials.runners.api_errors import error_message, is_flagged, is_out_of_credit, retry_after
 from apex_refinery.trials.runners.interface import Halt
 
 _RESUME = "run the same command again to resume. Every finished trial is kept."
@@ -22,11 +22,11 @@ class Refused(NamedTuple):
 
 def refusal(status: int, headers: Mapping[str, str], text: str, login: Login) -> Refused | None:
     said = f"{login.url} answered HTTP {status}: {one_line(error_message(text), 200)}"
-    if status == 402 or (status in (400, 429) and any(sign in text for sign in OUT_OF_CREDIT)):
-        return Refused(Halt(said, f"Add credit to the account, then {_RESUME}"), True)
+    if is_out_of_credit(status, text):
+        return Refused(Halt(said, f"Add credit to the account or raise its limit, then {_RESUME}"), True)
     if status == 429:
         return _limit(headers, text, said)
-    if status in (401, 403):
+    if status in (401, 403) and not is_flagged(status, text):
         source = login.variable or login.file or "the variable that `api_key_env` names"
         secret = "token (they expire)" if login.subscribes else "key"
         return Refused(Halt(said, f"Put a valid {secret} in {source}, then {_RESUME}"), status == 401)
