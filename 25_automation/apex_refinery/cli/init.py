@@ -1,8 +1,10 @@
+import shlex
 from pathlib import Path
 from typing import Any
 
 import click
 
+from apex_refinery import __version__
 from apex_refinery.base.text import count
 from apex_refinery.cli import options, output
 from apex_refinery.governance.first_settings import InitOptions
@@ -22,16 +24,57 @@ from apex_refinery.governance.init import init
 )
 @click.option("--workflow/--no-workflow", default=True, help="Whether to write the GitHub workflow.")
 @click.option("--install-from", metavar="REQUIREMENT", help="What the workflow gives pip to install Apex.")
+@click.option("--upgrade", is_flag=True, help="Take this version's copies, and merge your edits into them.")
+@click.option("--keep", metavar="PATH", multiple=True, help="With --upgrade: this file stays as it is.")
 @options.commit_option
 @options.dry_run_option
 @output.json_option
-def command(as_json: bool, **flags: Any) -> None:
+def command(upgrade: bool, keep: tuple[str, ...], as_json: bool, **flags: Any) -> int:
     """Govern this git repository's skills, or restore missing files.
 
-    It finds the skills where they are and records their digests. It overwrites nothing, and is safe to
-    repeat.
+    It finds the skills where they are and records their digests. Without --upgrade it overwrites nothing,
+    and is safe to repeat.
     """
     chosen = InitOptions(**flags)
+    if upgrade:
+        return _upgrade(chosen, keep, as_json)
+    if keep:
+        raise click.UsageError("--keep goes with --upgrade.")
+    _init(chosen, as_json)
+    return 0
+
+
+def _upgrade(chosen: InitOptions, keep: tuple[str, ...], as_json: bool) -> int:
+    from apex_refinery.governance.upgrading import UpgradeOptions, upgrade
+
+    if chosen.dir is not None or chosen.name or chosen.policy or chosen.views or not chosen.workflow:
+        raise click.UsageError("--upgrade changes no settings. Edit apex.yaml for that.")
+    asked = UpgradeOptions(keep, chosen.install_from, chosen.commit, chosen.dry_run)
+    result = upgrade(Path.cwd(), asked, output.notify)
+    conflicts = [path for path, outcome in result.outcomes.items() if outcome == "conflict"]
+    if as_json:
+        output.print_json({**result._asdict(), "dry_run": chosen.dry_run})
+        return int(bool(conflicts))
+    for path, outcome in result.outcomes.items():
+        aside = f" (new version: {result.new_versions[path]})" if path in result.new_versions else ""
+        output.say(f"  {outcome:8}  {path}{aside}")
+    if conflicts:
+        output.say(f"Nothing was upgraded: {count(len(conflicts), 'file')} cannot be merged.", bold=True)
+        flags = " ".join(f"--keep {shlex.quote(path)}" for path in conflicts)
+        output.next_step(f"apex init --upgrade {flags}", "once you have merged by hand, and committed")
+    elif not result.outcomes:
+        output.say("The copies are those of this version. Nothing was changed.")
+    elif chosen.dry_run:
+        output.say("Dry run: nothing was written.", bold=True)
+    else:
+        output.say(f"Upgraded to Apex {__version__}.", fg="green", bold=True)
+        output.fields({"commit": output.committed(result.commit)})
+        if result.needs_approval:
+            output.next_step("apex approve apex.yaml", "on a branch, changed schemas need an approval")
+    return int(bool(conflicts))
+
+
+def _init(chosen: InitOptions, as_json: bool) -> None:
     result = init(Path.cwd(), chosen, output.notify)
     skills, files = count(result.skills, "skill"), count(len(result.files), "file")
     if as_json:

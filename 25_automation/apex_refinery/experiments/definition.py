@@ -141,6 +141,4 @@ def read_file(inspection: Inspection, source: str, cwd: Path) -> tuple[dict[str,
     except Unreadable as error:
         raise ApexError(f"{source}: {error}", "Correct the file.") from None
     with explained(source, text):
-        if Node(document).get("schema_version").integer(1) > 1:
-            raise ApexError(f"{source} is for a newer version of Apex.", "Upgrade apex-refinery.")
-        return Node(document).mapping(), text
+        return Node(document).of_known_version().mapping(), text

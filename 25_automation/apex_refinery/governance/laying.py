@@ -15,6 +15,7 @@ from apex_refinery.store.catalog import files_under
 from apex_refinery.store.files import require_writable
 from apex_refinery.store.git import Worktree
 from apex_refinery.store.history import History
+from apex_refinery.store.originals import shipped_originals
 from apex_refinery.store.repository import Repository
 from apex_refinery.store.session import Notify
 
@@ -34,7 +35,7 @@ def committed_but_missing(worktree: Worktree, places: list[str]) -> dict[str, by
 
 
 def required_places(repository: Repository) -> list[str]:
-    return [*required_files(repository), *required_folders(repository)]
+    return [*required_files(repository), *required_folders(repository), repository.at(layout.ORIGINALS)]
 
 
 def files_to_lay(
@@ -57,7 +58,11 @@ def files_to_lay(
         path: data for path, data in _command_copies(repository, files | restored).items() if lacks(path)
     }
     if repository.settings.workflow and lacks(layout.WORKFLOW):
-        files |= {path: data for path, data in _workflow(repository, install_from).items() if lacks(path)}
+        files |= {
+            path: data for path, data in workflow_files(repository, install_from).items() if lacks(path)
+        }
+    if is_first and lacks(repository.at(layout.ORIGINALS)):
+        files[repository.at(layout.ORIGINALS)] = shipped_originals(files.get(layout.WORKFLOW)).as_bytes()
     for folder in required_folders(repository):
         is_filled = any(path.startswith(f"{folder}/") for path in (*files, *restored))
         if not is_filled and not any(files_under(repository.root, folder)):
@@ -87,14 +92,17 @@ def _can_lay(repository: Repository, path: str, notify: Notify) -> bool:
     return True
 
 
-def _workflow(repository: Repository, install_from: str | None) -> dict[str, bytes]:
+def workflow_files(
+    repository: Repository, install_from: str | None, *, afresh: bool = False
+) -> dict[str, bytes]:
+    """The workflow and any wheel. It pins a wheel of that name that is already there, unless `afresh`."""
     if install_from and redact(install_from) != install_from:
         raise ApexError("--install-from holds a credential.", "Leave it out, and give CI its own access.")
     requirement, files = (install_from, {}) if install_from else package_source(repository.prefix)
     settings = repository.settings
     # Pinned in the workflow, so that a branch cannot bring its own judge without changing that file.
     wheels = (
-        file.read_bytes() if (file := repository.root / path).exists() else data
+        file.read_bytes() if (file := repository.root / path).exists() and not afresh else data
         for path, data in files.items()
     )
     sha256 = next((hashlib.sha256(data).hexdigest() for data in wheels), None)

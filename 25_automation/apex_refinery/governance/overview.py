@@ -12,6 +12,7 @@ from apex_refinery.checks.inspection import Inspection, inspecting
 from apex_refinery.governance.listing import Row, rows_of
 from apex_refinery.intake.due import Due, due_in
 from apex_refinery.intake.waiting import waiting_in
+from apex_refinery.store.originals import read_originals
 from apex_refinery.store.session import Notify
 
 _RECENT = 5
@@ -71,12 +72,19 @@ def _learning(due: list[Due], waiting: int) -> list[Step]:
     return steps
 
 
+def _upgrading(inspection: Inspection) -> list[Step]:
+    originals = read_originals(inspection.repository)
+    step = Step("apex init --upgrade", "take this version's schemas, templates and commands")
+    return [step] if originals and originals.are_behind else []
+
+
 def _steps(
     inspection: Inspection, findings: list[Finding], drifted: list[str], live: list[Row], learning: list[Step]
 ) -> list[Step]:
     families, steps = {found.rule.partition("-")[0] for found in findings}, []
     if "structure" in families:
         steps.append(Step("apex init", "restore what is missing"))
+    steps += _upgrading(inspection)
     if "registry" in families:
         steps.append(Step("apex sync --write", "bring the views up to date"))
     if drifted:

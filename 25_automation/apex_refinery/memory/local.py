@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from apex_refinery.base import limits
 from apex_refinery.base.errors import ApexError
+from apex_refinery.base.formats import readable_state
 from apex_refinery.base.redaction import redact
 from apex_refinery.store import layout
 from apex_refinery.store.files import write_atomically
@@ -29,7 +30,7 @@ class Place(NamedTuple):
         try:
             worktree = Worktree.containing(folder)
         except ApexError:
-            return cls(folder.resolve(), folder.resolve() / STATE_OUTSIDE_GIT, None)
+            return cls(folder.resolve(), readable_state(folder.resolve() / STATE_OUTSIDE_GIT), None)
         return cls(worktree.root, worktree.state_dir, worktree)
 
     @property

@@ -81,8 +81,13 @@ def parse_catalog(text: str, prefix: str) -> dict[str, Kind]:
         kinds[kind.name] = kind
     if lacking := [name for name in _ESSENTIAL_KINDS if name not in kinds]:
         shipped = parse_catalog(layout.shipped_text(layout.CATALOG), prefix)
-        kinds.update({name: shipped[name] for name in lacking})
+        # So a repository that predates a kind lacks no folder and no registry until it upgrades.
+        kinds.update({name: _unlisted(shipped[name]) for name in lacking})
     return kinds
+
+
+def _unlisted(kind: Kind) -> Kind:
+    return kind if kind.name == "change" else kind._replace(optional=True, registry=None)
 
 
 def _clash(kind: Kind, others: dict[str, Kind]) -> str | None:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from apex_refinery import __version__
 from apex_refinery.base.errors import ApexError, Unreadable
+from apex_refinery.base.formats import SCHEMA_VERSION
 from apex_refinery.base.redaction import redact
 from apex_refinery.base.text import count, one_line, slug
 from apex_refinery.store import layout, templates
@@ -16,7 +17,8 @@ from apex_refinery.store.catalog import RECORD_KINDS
 from apex_refinery.store.facts import Acceptance, Added, Redacted
 from apex_refinery.store.files import content_hash
 from apex_refinery.store.git import nul_split
-from apex_refinery.store.items import SCHEMA_VERSION, Item
+from apex_refinery.store.items import Item
+from apex_refinery.store.originals import read_originals
 from apex_refinery.store.records import Records
 from apex_refinery.store.repository import Repository
 from apex_refinery.store.session import Notify
@@ -73,8 +75,25 @@ class Saved(NamedTuple):
 def render_record(repository: Repository, kind: str, values: Mapping[str, Any]) -> NewRecord:
     template = str(repository.catalog[kind].template)
     values = {"schema_version": SCHEMA_VERSION, **values}
-    text = templates.render_record(template, repository.text_or_shipped(template), values)
+    source = repository.text_or_shipped(template)
+    _require_no_value_lost(repository, template, source, values)
+    text = templates.render_record(template, source, values)
     return NewRecord(kind, values["id"], repository.path_of(kind, values["id"]), text)
+
+
+def _require_no_value_lost(repository: Repository, path: str, source: str, values: Mapping[str, Any]) -> None:
+    """A template from an older Apex would leave a newer field out, and no schema would notice."""
+    shipped = repository.shipped_text(path)
+    originals = read_originals(repository) if shipped not in (None, source) else None
+    original = originals and originals.files.get(path.removeprefix(repository.prefix))
+    if shipped is None or original is None or original == shipped:
+        return
+    new = templates.values_used(shipped) - templates.values_used(original)
+    if lost := sorted(name for name in new if values.get(name) and name not in source):
+        raise ApexError(
+            f"{path} is from an older Apex, and has no place for {', '.join(lost)}. Nothing was written.",
+            "Run `apex init --upgrade`, then rerun.",
+        )
 
 
 def warm_up(repository: Repository, kind: str) -> None:
@@ -107,9 +126,9 @@ def save_change(
     strays = _uncommitted_items(repository) if commit and not dry_run else list
     change, packet = _change_and_packet(repository, draft)
     new = [*draft.records, packet, change]
-    records = _with(repository, new, {**draft.laid, **_redacted_files(draft)})
+    records = _with(repository, new, {**draft.laid, **_rewritten_items(draft)})
     branch = _branch_to_start(repository, draft, change.id) if commit else None
-    keeps_views = draft.action in ("init", "restore", "redact") or (
+    keeps_views = draft.action in ("init", "restore", "upgrade", "redact") or (
         repository.settings.views == "everywhere" if branch else repository.keeps_views_here()
     )
     action = Action(
@@ -138,7 +157,9 @@ def save_change(
     return Saved(change.id, records_commit, branch, action.files, views)
 
 
-def _redacted_files(draft: Draft) -> dict[str, bytes]:
+def _rewritten_items(draft: Draft) -> dict[str, bytes]:
+    if draft.action == "upgrade":
+        return {path: it.data for path, it in draft.edits.items() if it.data is not None}
     return {file["path"]: draft.edits[file["path"]].data or b"" for file in draft.redacts}
 
 

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import IO
 
 from apex_refinery.base.errors import ApexError
+from apex_refinery.base.formats import readable_state
 
 # Inherited from a git hook, these would point our calls at another repository or index.
 _REDIRECTING = frozenset(
@@ -104,10 +105,10 @@ class Worktree:
         root, git_dir = found.rstrip("\n").split("\n")
         return cls(Path(root).resolve(), Path(git_dir))
 
-    @property
+    @cached_property
     def state_dir(self) -> Path:
         """Where locks, the journal and caches live: never tracked, and one per working tree."""
-        return self.git_dir / "apex"
+        return readable_state(self.git_dir / "apex")
 
     def git(
         self, *arguments: str, stdin: bytes | IO[bytes] = b"", env: Mapping[str, str] | None = None

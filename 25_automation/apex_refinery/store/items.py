@@ -8,13 +8,13 @@ from typing import Any, Literal, NamedTuple
 from apex_refinery.base import limits, yaml_io
 from apex_refinery.base.errors import Unreadable
 from apex_refinery.base.flow import load_with_rows
+from apex_refinery.base.formats import SCHEMA_VERSION, is_newer
 from apex_refinery.base.text import decode
 from apex_refinery.store import facts
 from apex_refinery.store.catalog import RECORD_KINDS
 from apex_refinery.store.files import content_hash
 from apex_refinery.store.schemas import Schema, parse_json
 
-SCHEMA_VERSION = 1
 _MOST_PROBLEMS = 5
 
 # A record with no `schema_version` is unversioned: hand-kept if `init` adopted it, else damaged.
@@ -68,7 +68,7 @@ def _record(kind: str, path: str, text: str, schemas: Sequence[Schema]) -> tuple
     version = record.get("schema_version")
     if version is None:
         return "unversioned", facts.of_document(stem_of(path), record), [("it has no schema_version", None)]
-    if isinstance(version, int) and version > SCHEMA_VERSION:
+    if is_newer(record):
         reason = (
             f"a newer version of Apex wrote it (schema_version {version}; this one reads {SCHEMA_VERSION})"
         )

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from apex_refinery.base import yaml_io
 from apex_refinery.base.errors import ApexError, Unreadable
+from apex_refinery.base.formats import refuse_newer
 from apex_refinery.base.text import one_line
 from apex_refinery.store import layout
 
@@ -109,12 +110,7 @@ def load_configuration(text: str, path: str, schema_path: str) -> dict[str, Any]
     """A file that Apex cannot work without, checked against the schema that this version reads."""
     try:
         document = yaml_io.load(text)
-        version = document.get("schema_version") if isinstance(document, dict) else None
-        if isinstance(version, int) and version > 1:
-            raise ApexError(
-                f"{path} was written by a newer version of Apex (schema_version {version}).",
-                "Upgrade apex-refinery.",
-            )
+        refuse_newer(document, path)
         for violation in shipped_schema(schema_path).violations(document):
             raise Unreadable(str(violation), yaml_io.line_of(text, violation.keys))
     except Unreadable as error:

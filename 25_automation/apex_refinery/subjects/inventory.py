@@ -146,7 +146,7 @@ class Inventory:
         places = [kind.folder for kind in kinds if not kind.optional] + [
             it.registry for it in kinds if it.registry
         ]
-        laid = (*layout.required_files(), layout.MEMORY, layout.VENDOR)
+        laid = (*layout.required_files(), layout.MEMORY, layout.VENDOR, layout.ORIGINALS)
         places += map(self.repository.at, (*laid, layout.TRACEABILITY, layout.ADOPTED_VIEWS))
         return (*places, layout.SETTINGS, layout.WORKFLOW, layout.CLAUDE_COMMANDS)
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, NoReturn, TypeVar
 
 from apex_refinery.base import yaml_io
 from apex_refinery.base.errors import Unreadable
+from apex_refinery.base.formats import SCHEMA_VERSION
 
 Keys = tuple[str | int, ...]
 Word = TypeVar("Word", bound=str)
@@ -65,6 +66,13 @@ class Node(NamedTuple):
         for key, item in self.pairs():
             if key not in known:
                 item.fail("this key is unknown", _suggestion(key, known))
+        return self
+
+    def of_known_version(self) -> "Node":
+        """For a whole file, before its keys are looked at: a newer one may have others."""
+        stated = self.get("schema_version")
+        if stated.integer(SCHEMA_VERSION, least=1) > SCHEMA_VERSION:
+            stated.fail("it is for a newer version of Apex", "Upgrade apex-refinery.")
         return self
 
     def items(self) -> list["Node"]:

@@ -8,7 +8,9 @@ from pathlib import Path
 
 from apex_refinery.base import link
 from apex_refinery.base.errors import ApexError
+from apex_refinery.base.text import one_line
 from apex_refinery.store.git import Worktree, run_git
+from apex_refinery.store.originals import read_originals
 from apex_refinery.store.repository import Repository
 from apex_refinery.trials.sandbox.policy import probe
 from apex_refinery.wiring.agent_health import examine_agent
@@ -21,7 +23,7 @@ from apex_refinery.wiring.sites import AGENTS
 def examine(folder: Path) -> list[Diagnosis]:
     project, repository = link.project_root(str(folder)), _repository(folder)
     checkout = link.governed_root(str(folder)) if repository.state == "ok" else None
-    found = [_git(folder), repository, *_link(), _on_path()]
+    found = [_git(folder), repository, *_copies(checkout), *_link(), _on_path()]
     for agent in AGENTS.values():
         found += examine_agent(
             agent, Path(project) if project else None, Path(checkout) if checkout else None
@@ -47,11 +49,24 @@ def _repository(folder: Path) -> Diagnosis:
         )
         return Diagnosis("repository", "broken", "this folder is neither governed nor linked", remedy)
     try:
-        name = Repository(Worktree.containing(Path(root))).settings.name
+        worktree = Worktree.containing(Path(root))
+        name, _ = Repository(worktree).settings.name, worktree.state_dir  # Either may be too new.
     except ApexError as error:
         return Diagnosis("repository", "broken", error.message, error.remedy)
     how = "governed" if link.own_root(str(folder)) else "through the link"
     return Diagnosis("repository", "ok", f"{name}, {how}, at {root}")
+
+
+def _copies(checkout: str | None) -> Iterator[Diagnosis]:
+    try:
+        originals = read_originals(Repository(Worktree.containing(Path(checkout)))) if checkout else None
+    except ApexError as error:
+        yield Diagnosis("copies", "broken", error.message, error.remedy)
+        return
+    if originals and (originals.are_behind or originals.are_newer):
+        detail = f"schemas and templates are from Apex {one_line(originals.apex, 40)}, and differ from these"
+        remedy = "Upgrade apex-refinery." if originals.are_newer else "Run `apex init --upgrade`."
+        yield Diagnosis("copies", "missing", detail, remedy)
 
 
 def _link() -> Iterator[Diagnosis]:

@@ -6,6 +6,7 @@ from pathlib import PureWindowsPath
 from typing import Any, NamedTuple
 
 from apex_refinery.base.errors import ApexError
+from apex_refinery.base.formats import refuse_newer
 from apex_refinery.wiring.pieces import Entry, Keys, Site
 
 RECEIPT = "apex-install.json"
@@ -40,7 +41,9 @@ def read_receipt(site: Site) -> Receipt:
     if not has_receipt(site):
         return Receipt.empty()
     try:
-        return _parsed(json.loads((site.folder / RECEIPT).read_bytes()))
+        document = json.loads((site.folder / RECEIPT).read_bytes())
+        refuse_newer(document, site.folder / RECEIPT)
+        return _parsed(document)
     except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
         raise ApexError(
             f"{site.folder / RECEIPT} does not say what was installed: {error}. Nothing was changed.",
@@ -50,7 +53,7 @@ def read_receipt(site: Site) -> Receipt:
 
 def _parsed(document: Any) -> Receipt:
     if document["schema_version"] != _VERSION:
-        raise ValueError("another version of Apex wrote it")
+        raise ValueError("its schema_version is unknown")
     return Receipt(
         {_inside(path): str(digest) for path, digest in document["files"].items()},
         [Entry(_editable(file), _keys(keys), it, bool(item)) for file, keys, it, item in document["entries"]],

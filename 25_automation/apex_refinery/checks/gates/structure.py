@@ -6,6 +6,7 @@ from apex_refinery.base.findings import Finding
 from apex_refinery.checks import rules
 from apex_refinery.checks.inspection import Inspection
 from apex_refinery.store import layout
+from apex_refinery.store.originals import awaits_upgrade
 from apex_refinery.store.repository import Repository
 
 
@@ -27,7 +28,9 @@ def findings(inspection: Inspection) -> Iterator[Finding]:
     laid = set(required_files(repository))
     named = {path for kind in repository.catalog.values() for path in (kind.schema, kind.template) if path}
     for path in sorted(laid | named):
-        if not (repository.root / path).is_file() and not path.startswith(tuple(f"{it}/" for it in folders)):
+        if (repository.root / path).is_file() or path.startswith(tuple(f"{it}/" for it in folders)):
+            continue
+        if not awaits_upgrade(repository, path):
             yield rules.STRUCTURE_MISSING.at(
                 path, "this required file is missing", remedy=_remedy(path, laid)
             )

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, NoReturn
 
 from apex_refinery.base import limits, yaml_io
 from apex_refinery.base.errors import ApexError, Unreadable
+from apex_refinery.base.formats import refuse_newer
 from apex_refinery.base.text import read_text
 from apex_refinery.checks.lint import profiles
 from apex_refinery.checks.lint.pages import nearest_word, quoted
@@ -65,6 +66,7 @@ def load(path: str) -> Config:
         document = yaml_io.load(read_text(path, limits.INPUT_BYTES))
     except Unreadable as error:
         raise ApexError(f"Cannot read {path}: {error}.", "Correct the file, then rerun.") from None
+    refuse_newer(document, path)
     if not isinstance(document, dict | None):
         raise ApexError(f"{path} is not a mapping.", "Write its settings as `key: value` lines.")
     return parse((document or {}).get("lint"), os.path.abspath(os.path.dirname(path)), path)

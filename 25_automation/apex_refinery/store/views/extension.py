@@ -41,7 +41,7 @@ def _is_ordinary(repository: Repository, before: Views, records: Records, change
     """It is the newest, accepts and lays nothing, and adds only records that no change has named."""
     newest_gone = max((str(row.get("date")) for row in before.ledger.reverted.values()), default="")
     return (
-        change["action"] not in ("init", "restore", "redact")
+        change["action"] not in ("init", "restore", "upgrade", "redact")
         and not change["accepts"]
         and next(reversed(records.changes)) == change["id"]
         and change["at"] > newest_gone

@@ -89,6 +89,7 @@ def _from_file(source: Source, skill: str | None, template: str | None) -> list[
         return skill_creator.read_triggers(document)
     if keys & {"tests", "prompts", "defaultTest"}:
         return promptfoo.read_config(document, source, template)
+    document.of_known_version()
     if "cases" not in keys:
         document.fail("this is no known case format: expected a list, or `cases`, `evals` or `tests`")
     return _from_list(document.only("cases", "schema_version").get("cases"), source, skill, template)

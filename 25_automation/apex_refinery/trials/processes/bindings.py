@@ -69,9 +69,7 @@ class Bindings(NamedTuple):
 
 def read_bindings(root: Node) -> Bindings:
     """Raises Misfit."""
-    root.only(*_ABOUT, "result", "ceiling", "tasks", "people")
-    if root.get("schema_version").integer(1) > 1:
-        root.get("schema_version").fail("it is for a newer version of Apex", "Upgrade apex-refinery.")
+    root.of_known_version().only(*_ABOUT, "result", "ceiling", "tasks", "people")
     ceiling, result = read_ceiling(root.get("ceiling")), root.get("result")
     bindings = Bindings(
         tasks={id: _agent_task(id, node, ceiling) for id, node in root.get("tasks").pairs()},
