@@ -1,7 +1,35 @@
 """Apex turns a failure of an AI agent's skill into a reviewed, proven, reversible change.
 
-The command line is the public interface. The subpackages are internal.
+The names in `__all__` and `apex_refinery.runners` are public. Every other module is internal.
 """
 
 __version__ = "0.1.0"
-__all__ = ["__version__"]
+__all__ = [
+    "ApexError",
+    "Finding",
+    "Proposal",
+    "Refusal",
+    "Report",
+    "__version__",
+    "check",
+    "improve_skill",
+    "lint",
+]
+
+# Every command and hook starts here, so nothing is imported until it is asked for: not even `typing`.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from apex_refinery.api import Finding, Proposal, Report, check, improve_skill, lint
+    from apex_refinery.base.errors import ApexError, Refusal
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from importlib import import_module
+
+        home = "base.errors" if name in ("ApexError", "Refusal") else "api"
+        return getattr(import_module(f"{__name__}.{home}"), name)
+
+    def __dir__() -> list[str]:
+        return __all__

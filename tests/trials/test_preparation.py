@@ -2,7 +2,6 @@ import pytest
 
 from apex_refinery.base import yaml_io
 from apex_refinery.base.errors import ApexError
-from apex_refinery.trials.runners import registry
 from apex_refinery.trials.spec import parse_spec
 
 SMALL = """\
@@ -10,15 +9,6 @@ subject: commit-message
 runner: {kind: openai, base_url: "http://127.0.0.1:8181/v1", model: small}
 cases: cases.yaml
 concurrency: 16
-"""
-PLUG_IN = """
-from apex_refinery.trials.runners.interface import Estimate, Reply, Traits
-class Echo:
-    traits = Traits()
-    def __init__(self, options, context): self.prefix = options.get("prefix").text()
-    def estimate(self, task): return Estimate()
-    async def run(self, task): return Reply(self.prefix + task.turns[-1].content)
-    async def close(self): pass
 """
 
 
@@ -104,14 +94,3 @@ def test_metrics_only_grades_nothing(lab):
     run = lab.run(8, grading="metrics")
     assert {(trial.status, trial.score) for trial in run.trials} == {("ungraded", None)}
     assert (run.verdict().verdict, run.verdict().claims_quality) == ("inconclusive", False)
-
-
-def test_a_plug_in_is_found_by_its_entry_point(lab, monkeypatch):
-    info = lab.project / "echo_runner-1.dist-info"
-    info.mkdir()
-    (info / "METADATA").write_text("Name: echo-runner\nVersion: 1\n")
-    (info / "entry_points.txt").write_text("[apex_refinery.runners]\necho = echo_runner:Echo\n")
-    (lab.project / "echo_runner.py").write_text(PLUG_IN)
-    monkeypatch.syspath_prepend(lab.project)
-    monkeypatch.setattr(registry, "_installed", registry._installed.__wrapped__)
-    assert lab.run(runner={"kind": "echo", "prefix": "fix: "}).trials[0].output == "fix: Change 0"

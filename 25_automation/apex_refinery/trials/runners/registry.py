@@ -2,6 +2,7 @@
 
 from functools import cache
 from pkgutil import resolve_name
+from typing import cast
 
 from apex_refinery.trials.node import Node
 from apex_refinery.trials.runners.interface import Context, Runner, RunnerFactory
@@ -29,11 +30,16 @@ def _installed() -> frozenset[tuple[str, str]]:
 def make_runner(options: Node, context: Context) -> Runner:
     """Raises Misfit."""
     place = options.get("kind")
+    built_in = _BUILT_IN.get(str(place.value))
     try:
-        factory: RunnerFactory = resolve_name(_BUILT_IN.get(str(place.value)) or _plug_in(place))
+        factory = resolve_name(built_in or _plug_in(place))
     except (ImportError, AttributeError) as error:
         place.fail(f"this runner cannot be loaded ({error})", "Reinstall the package that provides it.")
-    return factory(options, context)
+    if built_in:
+        return cast(RunnerFactory, factory)(options, context)
+    from apex_refinery.trials.runners.plug_in import PlugInRunner
+
+    return PlugInRunner(factory, options)
 
 
 def _plug_in(place: Node) -> str:
