@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from apex_refinery.base.errors import ApexError
 from apex_refinery.trials.cases import patterns
 from apex_refinery.trials.cases.case import Case, Selector, asking, set_hash, split
 from apex_refinery.trials.cases.discovery import own_case_files
@@ -172,3 +173,54 @@ def test_lint_and_check_load_nothing_costly():
     code = "import sys, apex_refinery.trials.cases.reading, apex_refinery.trials.verdicts.verdict; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert not set(loaded.split()) & {"aiohttp", "asyncio", "jinja2", "jsonschema", "numpy", "regex", "scipy"}
+
+
+def promptfoo_case(folder, prompt="{{q}}", files=None, **test):
+    test = {"vars": {"q": "Hi"}, "assert": [{"type": "contains", "value": "x"}]} | test
+    config = {"prompts": [prompt], "defaultTest": {"assert": [{"type": "is-json"}]}, "tests": [test]}
+    return read_cases(write(folder, {"promptfooconfig.json": config, **(files or {})}))
+
+
+@pytest.mark.parametrize(
+    ("value", "items"),
+    [
+        ('"a, b" , c,, " d"', ["a, b", "c", " d"]),
+        (r'"say \"hi\"", "x""y", 5" nail', ['say "hi"', 'x"y', '5" nail']),
+        (["file://word.txt", "b"], ["a", "b"]),
+    ],
+)
+def test_promptfoo_lists(tmp_path, value, items):
+    test = {"assert": [{"type": "contains-any", "value": value}], "options": {"disableDefaultAsserts": True}}
+    [case] = promptfoo_case(tmp_path, files={"word.txt": "a\n"}, **test)
+    assert checks(case) == [("contains-any", items)]
+
+
+def test_promptfoo_variables_name_each_other_and_lose_a_last_line_break(tmp_path):
+    variables = {
+        "q": "Greet {{ who }}{{ none }} {{ q }}\n",
+        "who": "{{ name }}",
+        "name": "Ada\n",
+        "none": None,
+    }
+    [case] = promptfoo_case(tmp_path, "<{{q}}>{% if q %}!{% endif %}\n", vars=variables)
+    assert case.prompt == "<Greet Ada {{ q }}>!\n"
+    doubling = {f"v{n}": f"{{{{v{n + 1}}}}}" * 2 for n in range(40)} | {"v40": "x" * 9999, "q": "Hi"}
+    with pytest.raises(ApexError, match="name each other too often"):
+        promptfoo_case(tmp_path, vars=doubling)
+
+
+@pytest.mark.parametrize(
+    "prompt",
+    [
+        "- role: system\n  content: Be brief.\n- role: user\n  content: {{ q }}",
+        '[{% if q %}{"role": "system", "content": "Be brief."},{% endif %} {"role": "user", "content": {{ q | dump }} }]',
+    ],
+)
+def test_promptfoo_chat_prompts(tmp_path, prompt):
+    [case] = promptfoo_case(tmp_path, prompt)
+    assert case.turns == (("system", "Be brief."), ("user", "Hi"))
+
+
+def test_promptfoo_prompts_are_parted_with_any_line_ending(tmp_path):
+    cases = promptfoo_case(tmp_path, "file://p.txt", {"p.txt": "One\r\n--- \r\nTwo\r\n"})
+    assert [case.prompt for case in cases] == ["One", "Two"]

@@ -20,6 +20,7 @@ Parsed = tuple[Any, dict[str, Any]]
 _COMMON_KEYS = ("type", "value", "weight", "select", "metric", "description", "over")
 _NOT_ABOUT_TEXT = ("file-exists", "cost", "latency", "skill-used", "tool-used", "tool-order")
 _DIGEST = "sha256:[0-9a-f]{64}"
+_LIST_ITEM = re.compile(r'"((?:\\.|""|[^"\\])*+)"\s*+(?:,|\Z)|([^,\s][^,]*)', re.DOTALL)
 _SCRIPTS = (".js", ".cjs", ".mjs", ".ts", ".py", ".rb")
 
 
@@ -100,10 +101,20 @@ def _text(node: Node, _: Source) -> Parsed:
 def _texts(node: Node, _: Source) -> Parsed:
     place = node.get("value")
     if isinstance(place.value, str):
-        place = Node([part.strip() for part in place.value.split(",") if part.strip()], place.keys)
+        place = Node(_comma_separated(place), place.keys)
     if not place.texts():
         place.fail("the list is empty")
     return list(place.texts()), {}
+
+
+def _comma_separated(place: Node) -> list[str]:
+    """As promptfoo reads it: quotes keep commas and spaces, and hold a quote as `\\"` or `""`."""
+    parts = []
+    for quoted, bare in _LIST_ITEM.findall(place.text()):
+        if bare.startswith('"'):
+            place.fail("a quoted item must end with a quote, before a comma", "Write the items as a list.")
+        parts.append(bare.strip() or re.sub(r'\\(["\\])|"(")', r"\1\2", quoted))
+    return list(filter(None, parts))
 
 
 def _equals(node: Node, _: Source) -> Parsed:

@@ -2,26 +2,29 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import product
 from math import prod
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from apex_refinery.base import limits
+from apex_refinery.base import limits, yaml_io
+from apex_refinery.base.errors import Unreadable
 from apex_refinery.base.text import slug
 from apex_refinery.trials.cases import promptfoo_csv
 from apex_refinery.trials.cases.case import ROLES, Case, Check, Turn, asking
 from apex_refinery.trials.cases.checks import read_check
 from apex_refinery.trials.cases.native import read_turns
 from apex_refinery.trials.cases.source import BadCaseFile, Source, opened
-from apex_refinery.trials.cases.templates import render, render_all
+from apex_refinery.trials.cases.templates import render, render_all, resolved
 from apex_refinery.trials.node import Misfit, Node
 from apex_refinery.trials.values import digest, strict_json
 
 _PROMPT_NAMES = ("prompt", "input", "query", "question", "message", "request", "task")
 _TEST_KEYS = ("description", "vars", "assert", "threshold", "metadata", "options")
 # `provider` names promptfoo's judge, which the experiment's own replaces.
-_OPTIONS = ("prefix", "suffix", "provider", "disableVarExpansion", "runSerially")
+_OPTIONS = ("prefix", "suffix", "provider", "disableVarExpansion", "disableDefaultAsserts", "runSerially")
+_CHAT = re.compile(r'\s*(?:\[\s*\{.*"role"|- role:)', re.DOTALL)
 _REMEDY = "Apex runs no promptfoo code. Remove it, or use a `command` runner or check."
 
 
@@ -68,7 +71,9 @@ def _prompts(node: Node, source: Source) -> Iterator[str]:
             yield place.text()
         elif place.text().endswith(".txt"):
             yield from (
-                part.strip() for part in re.split(r"(?m)^---$", source.text_of(place)) if part.strip()
+                part.strip()
+                for part in re.split(r"(?m)^[ \t]*---[ \t\r]*$", source.text_of(place))
+                if part.strip()
             )
         else:
             yield source.text_of(place).strip()
@@ -116,12 +121,14 @@ def _cases(test: Node, suite: _Suite) -> Iterator[Case]:
     _refuse_code(test)
     options = Node(suite.default.get("options").mapping() | test.get("options").mapping(), test.keys)
     given = suite.variables | _variables(test.get("vars"), suite.config)
-    assertions = [*suite.default.get("assert").items(), *test.get("assert").items()]
+    shared = Node(None) if test.get("options").get("disableDefaultAsserts").flag(False) else suite.default
+    assertions = [*shared.get("assert").items(), *test.get("assert").items()]
     description = test.get("description").scalar() if test.get("description").value else ""
     threshold = (test if test.get("threshold").present else suite.default).get("threshold")
     label = test.get("metadata").get("role")
     role = label.choice(ROLES) if label.value in ROLES else "normal"
-    for variables in [given] if options.get("disableVarExpansion").flag(False) else _expanded(given, test):
+    for chosen in [given] if options.get("disableVarExpansion").flag(False) else _expanded(given, test):
+        variables = _resolved(chosen, test)
         checks = tuple(_check(item, variables, suite.config) for item in assertions)
         for prompt in suite.prompts or [_implied_prompt(variables, test)]:
             turns = _turns(prompt, variables, options)
@@ -157,12 +164,21 @@ def _expanded(variables: dict[str, Any], test: Node) -> Iterator[dict[str, Any]]
     return (dict(zip(variables, values, strict=True)) for values in product(*choices))
 
 
+def _resolved(variables: dict[str, Any], test: Node) -> dict[str, Any]:
+    try:
+        return resolved(variables)
+    except (OverflowError, RecursionError):
+        test.fail("its variables name each other too often", "Write their texts out.")
+
+
 def _check(node: Node, variables: dict[str, Any], source: Source) -> Check:
     fields = dict(node.mapping())
     if node.get("type").text().endswith("llm-rubric"):
         fields.pop("provider", None)
     if "value" in fields and not node.get("type").text().endswith(("javascript", "python")):
         fields["value"] = render_all(node.get("value"), variables)
+    if isinstance(fields.get("value"), list):
+        fields["value"] = _variable(Node(fields["value"], node.get("value").keys), source)
     if isinstance(fields.get("value"), float) and "contains" in fields["type"]:
         fields["value"] = str(fields["value"]).removesuffix(".0")
     return read_check(Node(fields, node.keys), source)
@@ -179,16 +195,30 @@ def _implied_prompt(variables: dict[str, Any], test: Node) -> str:
 
 def _turns(template: str, variables: dict[str, Any], options: Node) -> tuple[Turn, ...]:
     prefix, suffix = options.get("prefix").text(""), options.get("suffix").text("")
-    try:
-        messages = strict_json(template) if re.match(r"\s*\[\s*\{", template) else None
-    except ValueError:
-        messages = None
+    # In YAML, a bare `{{ name }}` would be read as a mapping.
+    messages = _messages_in(template) if template.lstrip().startswith("[") else None
     if messages and not prefix + suffix:
         return read_turns(Node(render_all(Node(messages, options.keys), variables), options.keys))
     text = render(Node(template, options.keys), variables)
     if not text.strip():
         options.fail("its prompt is empty")
-    return asking(prefix + text + suffix)
+    # A template with loops or conditions is a list of messages only once it is filled in.
+    if not _CHAT.match(template) or prefix + suffix:
+        return asking(prefix + text + suffix)
+    if not (messages := _messages_in(text)):
+        options.fail(
+            "its prompt is no list of messages once filled in", "Write values as `{{ name | dump }}`."
+        )
+    return read_turns(Node(messages, options.keys))
+
+
+def _messages_in(text: str) -> Any:
+    with suppress(ValueError, Unreadable):
+        if text.lstrip().startswith("- role:"):
+            return yaml_io.load(text)
+        if re.match(r"\s*\[\s*\{", text):
+            return strict_json(text)
+    return None
 
 
 def _numbered(cases: Iterator[Case]) -> list[Case]:

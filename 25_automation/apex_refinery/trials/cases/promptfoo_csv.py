@@ -16,7 +16,7 @@ _TYPED = re.compile(
     r"|llm-rubric|grade|cost|latency|skill-used|javascript|fn|eval|python|ruby|webhook|similar|levenshtein"
     r"|rouge-\w|bleu|gleu|meteor|perplexity(?:-score)?|factuality|model-graded-[a-z]+|g-eval|answer-relevance"
     r"|context-[a-z]+|conversation-relevance|classifier|moderation|guardrails|finish-reason|word-count|pi"
-    r"|select-best|max-score|search-rubric|tool-call-f1|trace-[a-z-]+|trajectory))"
+    r"|select-best|max-score|(?:search|agent)-rubric|tool-call-f1|trace-[a-z-]+|trajectory))"
     r"(?:\((\d*\.?\d+)\))?(?::(.*))?",
     re.DOTALL,
 )

@@ -4,10 +4,13 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from apex_refinery.base import limits
 from apex_refinery.trials.node import Node
 from apex_refinery.trials.values import as_text
 
 _PLACEHOLDER = re.compile(r"\{\{\s*([^{}]+?)\s*\}\}")
+# So that names which stand for nothing cannot multiply for long either.
+_COST_OF_A_NAME = 100
 _TAG = re.compile(r"\{[{%#]")
 
 
@@ -15,7 +18,7 @@ def render(template: Node, variables: Mapping[str, Any]) -> str:
     text = template.text("")
     is_simple = not _TAG.search(_PLACEHOLDER.sub("", text))
     if is_simple and all(name in variables for name in _PLACEHOLDER.findall(text)):
-        return _PLACEHOLDER.sub(lambda found: as_text(variables[found[1]]), text)
+        return _PLACEHOLDER.sub(lambda found: as_text(_spelled(variables[found[1]])), text)
     return _render_with_jinja(template, variables)
 
 
@@ -27,6 +30,29 @@ def render_all(node: Node, variables: Mapping[str, Any]) -> Any:
     return render(node, variables) if isinstance(node.value, str) else node.value
 
 
+def resolved(variables: Mapping[str, Any]) -> dict[str, Any]:
+    """A text loses its last line break, and may name other variables. An unknown name in it stays as text.
+
+    Raises OverflowError.
+    """
+    trimmed = {name: it.removesuffix("\n") if isinstance(it, str) else it for name, it in variables.items()}
+
+    def filled(name: str, above: tuple[str, ...]) -> Any:
+        def value_of(found: re.Match[str]) -> str:
+            nonlocal room
+            if found[1] not in trimmed or found[1] in (*above, name):
+                return found[0]
+            text = as_text(_spelled(filled(found[1], (*above, name))))
+            if (room := room - len(text) - _COST_OF_A_NAME) < 0:
+                raise OverflowError
+            return text
+
+        return _PLACEHOLDER.sub(value_of, it) if isinstance(it := trimmed[name], str) else it
+
+    room = limits.TEXT_FILE_BYTES
+    return {name: filled(name, ()) for name in trimmed}
+
+
 def _render_with_jinja(template: Node, variables: Mapping[str, Any]) -> str:
     """Nunjucks follows Jinja closely. An unknown name or filter is refused, never left blank."""
     from jinja2 import StrictUndefined, TemplateError
@@ -36,7 +62,9 @@ def _render_with_jinja(template: Node, variables: Mapping[str, Any]) -> str:
         def __bool__(self) -> bool:  # type: ignore[override]
             return False
 
-    environment = ImmutableSandboxedEnvironment(undefined=Undefined, finalize=_spelled)
+    environment = ImmutableSandboxedEnvironment(
+        undefined=Undefined, finalize=_spelled, keep_trailing_newline=True
+    )
     environment.filters["dump"] = lambda value: as_text([value])[1:-1]
     try:
         return environment.from_string(template.value).render(variables)
@@ -45,4 +73,6 @@ def _render_with_jinja(template: Node, variables: Mapping[str, Any]) -> str:
 
 
 def _spelled(value: Any) -> Any:
+    if value is None:
+        return ""
     return as_text(value) if isinstance(value, bool | dict | list) else value
