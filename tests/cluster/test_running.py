@@ -32,6 +32,7 @@ def answer(request):
 @pytest.fixture
 def impatient():
     import dask.config
+    import distributed  # noqa: F401  (Defaults that it added inside the block would be dropped after it.)
 
     with dask.config.set({"distributed.comm.timeouts.connect": "2s"}):
         yield
