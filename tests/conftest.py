@@ -4,7 +4,7 @@ import tarfile
 
 import pytest
 
-from support import PROJECT, Repo
+from support import PROJECT, Repo, git_version
 
 _GIT_CONFIG = "[user]\nname = Apex tests\nemail = tests@example.com\nuseConfigOnly = true\n[gc]\nauto = 0\n"
 
@@ -15,11 +15,13 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 @pytest.fixture(scope="session", autouse=True)
 def _scratch_git_and_agent_settings(tmp_path_factory):
     folder = tmp_path_factory.mktemp("settings")
-    (folder / "gitconfig").write_text(_GIT_CONFIG)
+    (folder / ".gitconfig").write_text(_GIT_CONFIG)
     with pytest.MonkeyPatch.context() as patch:
         for name in [name for name in os.environ if name.startswith("GIT_") and name != "GIT_SSL_CAINFO"]:
             patch.delenv(name)
-        patch.setenv("GIT_CONFIG_GLOBAL", str(folder / "gitconfig"))
+        patch.setenv("GIT_CONFIG_GLOBAL", str(folder / ".gitconfig"))
+        if git_version() < (2, 32):  # It does not know that variable.
+            patch.setenv("HOME", str(folder))
         patch.setenv("GIT_CONFIG_NOSYSTEM", "1")
         patch.setenv("GIT_EDITOR", "true")
         patch.setenv("PI_CODING_AGENT_DIR", str(folder / "pi"))

@@ -4,11 +4,13 @@ import hashlib
 import io
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
 from contextlib import chdir, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from unittest import mock
 
@@ -34,6 +36,15 @@ GREET = "skills/greet/SKILL.md"
 FAKE_TOKEN = "ghp" + "_" + "aB3dE5fG7hJ9kL1mN3pQ5rS7tU9vW1xY3zA5"
 
 posix_only = pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals, modes or symbolic links")
+
+
+@cache
+def git_version():
+    return tuple(map(int, re.findall(r"\d+", subprocess.check_output(["git", "version"], text=True))[:2]))
+
+
+def needs_git(*version):
+    return pytest.mark.skipif(git_version() < version, reason="needs git {}.{}".format(*version))
 
 
 def skill_text(name, description="Do one small thing well when asked for it."):
@@ -76,7 +87,9 @@ class Repo:
         return Repo(root)
 
     def git(self, *arguments, check=True):
-        done = subprocess.run(["git", *arguments], cwd=self.root, capture_output=True, text=True, check=False)
+        done = subprocess.run(
+            ["git", *arguments], cwd=self.root, capture_output=True, encoding="utf-8", check=False
+        )
         assert not check or done.returncode == 0, done.stdout + done.stderr
         return done.stdout.rstrip("\n") if check else done
 

@@ -1,7 +1,6 @@
 import hashlib
 import json
 import os
-import pty
 import shutil
 import signal
 import subprocess
@@ -169,7 +168,7 @@ def test_nothing_is_spent_without_consent(lab):
 @posix_only
 @pytest.mark.parametrize(("answer", "requests"), [(b"n\n", 0), (b"y\n", 16)])
 def test_at_a_terminal_it_asks(lab, answer, requests):
-    ours, theirs = pty.openpty()
+    ours, theirs = os.openpty()
     process = apex_process(lab, "run", lab.file(), stdin=theirs, stderr=theirs)
     os.write(ours, answer)
     process.communicate()

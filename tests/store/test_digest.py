@@ -86,7 +86,10 @@ def test_linked_skills_are_counted_once_and_a_link_that_leaves_is_named(repo, tm
 def test_a_pipe_or_an_undecodable_name_stops_nothing(repo):
     os.mkfifo(repo.root / "skills/greet/pipe")
     assert repo.findings() == []
-    repo.write(os.fsdecode(b"skills/caf\xe9/SKILL.md"), skill_text("cafe"))
+    try:
+        repo.write(os.fsdecode(b"skills/caf\xe9/SKILL.md"), skill_text("cafe"))
+    except OSError:
+        pytest.skip("this file system refuses such names")
     repo.apex("record", "--all", "--reason", "Added")
     assert repo.findings() == []
 

@@ -1,7 +1,6 @@
 """The one launcher for other people's commands: no shell, a time-out, and a cap on their output."""
 
 import os
-import shutil
 import signal
 import subprocess
 import sys
@@ -13,6 +12,7 @@ from contextlib import suppress
 from typing import IO, NamedTuple
 
 from apex_refinery.base import limits
+from apex_refinery.base.command_lines import startable
 from apex_refinery.base.errors import ApexError
 
 # How long to wait for a pipe that a process outside the tree still holds open.
@@ -79,14 +79,10 @@ def _start(
 ) -> subprocess.Popen[bytes]:
     if not argv:
         raise CannotStart("The command is empty.", "Name a program to run.")
-    program = argv[0]
-    if sys.platform == "win32":
-        # Windows by itself finds only `.exe` files, and npm installs `.cmd` files.
-        program = shutil.which(program, path=(env or os.environ).get("PATH")) or program
     pipe = subprocess.PIPE
     try:
         return subprocess.Popen(
-            [program, *argv[1:]],
+            startable(argv, cwd, env),
             0,
             stdin=pipe,
             stdout=pipe,
@@ -140,7 +136,11 @@ if sys.platform == "win32":
 
     def _end_tree(child: subprocess.Popen[bytes]) -> None:
         if child.returncode is None:
-            subprocess.run(["taskkill", "/T", "/F", "/PID", str(child.pid)], capture_output=True, check=False)
+            taskkill = os.path.join(os.environ.get("SYSTEMROOT", r"C:\Windows"), "System32", "taskkill.exe")
+            with suppress(OSError):
+                subprocess.run(
+                    [taskkill, "/T", "/F", "/PID", str(child.pid)], capture_output=True, check=False
+                )
             child.kill()
 
 else:

@@ -95,6 +95,9 @@ def main() -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
+            # A pipe or file would get the legacy code page and CRLF, which garble a report and break a diff.
+            if sys.platform == "win32" and "PYTHONIOENCODING" not in os.environ:
+                stream.reconfigure(encoding="utf-8", errors="backslashreplace", newline="\n")
     code = run(sys.argv[1:])
     gc.freeze()  # Spares a last pass over them on the way out.
     sys.exit(code)

@@ -43,9 +43,10 @@ def _spawn(start: Start, options: RunOptions, folder: Path) -> "subprocess.Popen
         "--accept-no-sandbox": options.scheduler is not None and options.unconfined,
     }
     command = [sys.executable, "-P", "-m", "apex_refinery", "experiment", "run", start.id, "--yes", "--json"]
-    own_console = getattr(subprocess, "DETACHED_PROCESS", 0) | getattr(
-        subprocess, "CREATE_NEW_PROCESS_GROUP", 0
-    )
+    own_console = 0
+    if sys.platform == "win32":
+        # With no console at all, each command of each trial would open a window.
+        own_console = subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP
     with open(folder / "result.json", "wb") as out, open(folder / "progress.log", "wb") as err:
         return subprocess.Popen(
             [*command, *(flag for flag, is_set in flags.items() if is_set)],

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from apex_refinery.base import process
+from apex_refinery.base.command_lines import startable
 from apex_refinery.base.errors import ApexError
 from apex_refinery.base.text import one_line
 from apex_refinery.store.facts import Approval
@@ -39,7 +40,9 @@ def sign(approval: Mapping[str, Any], key: str) -> str:
         command = ["ssh-keygen", "-Y", "sign", "-n", NAMESPACE, "-f", key]
         try:
             # Not through the launcher: ssh-keygen needs the terminal, to ask for a passphrase or a touch.
-            done = subprocess.run(command, input=statement(approval), capture_output=True, check=False)
+            done = subprocess.run(
+                startable(command), input=statement(approval), capture_output=True, check=False
+            )
         except OSError:
             raise _not_installed() from None
     if done.returncode:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from apex_refinery.base import process
 from apex_refinery.base.errors import ApexError
+from apex_refinery.base.git_variables import unredirected
 from apex_refinery.base.redaction import redact
 from apex_refinery.base.text import one_line
 from apex_refinery.checks.inspection import Inspection
@@ -62,7 +63,7 @@ def _case_files(inspection: Inspection, subject: Subject) -> dict[str, bytes]:
 def _failure(command: list[str], folder: Path, timeout: int) -> str | None:
     shown = f"`{one_line(shlex.join([os.path.basename(command[0]), *command[1:]]) if command else '', 200)}`"
     try:
-        outcome = process.run(command, cwd=folder, env={**os.environ, "NO_COLOR": "1"}, timeout=timeout)
+        outcome = process.run(command, cwd=folder, env={**unredirected(), "NO_COLOR": "1"}, timeout=timeout)
     except process.CannotStart as error:
         return error.message
     if outcome.timed_out:

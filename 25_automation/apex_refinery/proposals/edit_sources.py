@@ -72,6 +72,8 @@ def patched(inventory: Inventory, subject: Subject, patch: str) -> Edit:
         copied = _files_in(folder / lead)
         _apply(folder, data, strip)
         proposed = {name: Proposed(None) for name in copied} | _files_in(folder / lead)
+        for name in {path.removeprefix(lead) for path in _new_scripts(folder, data, strip)} & proposed.keys():
+            proposed[name] = proposed[name]._replace(executable=True)
     return describe_edit("patch", subject, read, proposed)
 
 
@@ -128,6 +130,12 @@ def _touched_paths(folder: Path, patch: bytes, strip: str) -> list[str]:
     return [row.split("\t", 2)[-1] for output in listed for row in nul_split(output)]
 
 
+def _new_scripts(folder: Path, patch: bytes, strip: str) -> list[str]:
+    """Read from the patch, because the scratch copy has no modes on Windows."""
+    summary = _apply(folder, patch, strip, "--summary") if b"\nnew file mode 100755" in patch else ""
+    return re.findall(r"(?m)^ create mode 100755 (.+)$", summary)
+
+
 def _leading_folders(subject: Subject, touched: list[str]) -> str:
     """What comes before a file's name in the patch: the skill's path, the end of it, or nothing."""
     folders = subject.prefix.split("/")[:-1]
@@ -153,5 +161,5 @@ def _files_in(folder: Path) -> dict[str, Proposed]:
                 f"The patch makes {name} a symbolic link.", "An edit can carry only regular files."
             )
         if path.is_file():
-            files[name] = Proposed(path.read_bytes(), bool(path.stat().st_mode & 0o100))
+            files[name] = Proposed(path.read_bytes())
     return files

@@ -123,7 +123,7 @@ def _file(
     missing = [] if options.mistake_only else content.missing
     typed = to_type(inspection, job.target)
     if not records:
-        commit = repository.worktree.ask("log", "-1", "--format=%H", "--no-show-signature", "--", path)
+        commit = repository.worktree.ask("--literal-pathspecs", "rev-list", "-1", "HEAD", "--", path)
         return Filed(id, path, commit or None, False, typed, missing, content.supersedes)
     draft = Draft(
         action="mistake" if options.mistake_only else "propose",

@@ -76,7 +76,9 @@ def _words(command: str) -> list[str]:
     """The user's own line, with nothing put into it."""
     if sys.platform != "win32":
         return ["/bin/sh", "-c", command]
+    words = shlex.shlex(command, posix=True)
+    words.whitespace_split, words.escape, words.commenters = True, "", ""  # A backslash is part of a path.
     try:
-        return [word.strip('"') for word in shlex.split(command, posix=False)]
+        return list(words)
     except ValueError as error:
         raise process.CannotStart(f"The command cannot be read: {error}.", "Check its quotes.") from None

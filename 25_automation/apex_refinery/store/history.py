@@ -1,12 +1,22 @@
-"""Reading git history, through GitPython. Plain `check` never needs it."""
+"""Reading git history. Plain `check` never needs it."""
 
 import os
-from typing import NamedTuple
+from contextlib import suppress
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
 
+from apex_refinery.base.command_lines import in_batches
 from apex_refinery.base.errors import ApexError, Unreadable
+from apex_refinery.base.git_variables import REDIRECTING
 from apex_refinery.base.text import decode
 from apex_refinery.store import cache
-from apex_refinery.store.git import GitFailed, Worktree, nul_split
+from apex_refinery.store.git import Worktree, nul_split
+
+if TYPE_CHECKING:
+    from git import Git
+
+# What every commit hook inherits, and the reader either overrides or never looks at.
+_HARMLESS = {"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX"}
 
 
 class Blob(NamedTuple):
@@ -16,25 +26,21 @@ class Blob(NamedTuple):
 
 class History:
     def __init__(self, worktree: Worktree) -> None:
+        self._worktree = worktree
+
+    @cached_property
+    def _reader(self) -> "Git | None":
+        """GitPython keeps one process for all blobs, but cannot keep an inherited variable from it."""
+        if not REDIRECTING.isdisjoint(os.environ.keys() - _HARMLESS):
+            return None
         from git import Git
 
-        self._worktree = worktree
-        self._git = Git(worktree.root)
-        self._git.update_environment(
-            GIT_DIR=str(worktree.git_dir), GIT_WORK_TREE=str(worktree.root), GIT_LITERAL_PATHSPECS="1"
-        )
+        reader = Git(self._worktree.root)
+        reader.update_environment(GIT_DIR=str(self._worktree.git_dir), GIT_WORK_TREE=str(self._worktree.root))
+        return reader
 
-    def _run(self, command: str, *arguments: str) -> bytes:
-        from git import GitCommandError
-
-        try:
-            call = getattr(self._git, command)
-            return bytes(call(*arguments, stdout_as_string=False, strip_newline_in_stdout=False))
-        except GitCommandError as error:
-            raise GitFailed(command, str(error.stderr).strip()) from None
-
-    def _names(self, command: str, *arguments: str) -> list[str]:
-        return nul_split(self._run(command, *arguments).decode(errors="surrogateescape"))
+    def _run(self, *arguments: str) -> str:
+        return self._worktree.git("--literal-pathspecs", *arguments)
 
     def commit(self, reference: str) -> str | None:
         return self._worktree.ask(
@@ -54,14 +60,17 @@ class History:
 
     def tree(self, commit: str, *paths: str) -> dict[str, Blob]:
         """The files at or below `paths`, by path from the root."""
-        rows = (row.split("\t", 1) for row in self._names("ls_tree", "-r", "-z", commit, "--", *paths))
+        listed = (self._run("ls-tree", "-r", "-z", commit, "--", *some) for some in in_batches(paths))
+        rows = (row.split("\t", 1) for row in nul_split("".join(listed)))
         fields = ((path, description.split()) for description, path in rows)
         return {path: Blob(mode, id) for path, (mode, type, id) in fields if type == "blob"}
 
     def read(self, blob_id: str) -> bytes:
-        if len(blob_id) == 40:  # GitPython's long-lived reader knows SHA-1 names only.
-            return bytes(self._git.get_object_data(blob_id)[3])
-        return self._run("cat_file", "blob", blob_id)
+        if len(blob_id) == 40 and self._reader:  # It knows SHA-1 names only.
+            # A partial clone that cannot reach its remote lacks the blob. git says so below.
+            with suppress(ValueError, OSError):
+                return bytes(self._reader.get_object_data(blob_id)[3])
+        return self._run("cat-file", "blob", blob_id).encode(errors="surrogateescape")
 
     def text(self, commit: str, path: str) -> str | None:
         blob = self.tree(commit, path).get(path)
@@ -74,7 +83,7 @@ class History:
         """The commits behind HEAD that changed these paths, newest first."""
         if self.commit("HEAD") is None:
             return []
-        return self._run("rev_list", "--full-history", "HEAD", "--", *paths).decode().split()
+        return self._run("rev-list", "--full-history", "HEAD", "--", *paths).split()
 
     def deleted(self, folder: str) -> dict[str, str]:
         """The last blob of each file that `folder` once held and the working tree lacks."""
@@ -93,11 +102,12 @@ class History:
         scanned, known = (is_whole and cache.load(self._worktree, "deleted", folder)) or (None, {})
         if scanned and self._worktree.ask("merge-base", "--is-ancestor", scanned, head) is None:
             scanned, known = None, {}
-        fields = self._names(
+        listed = self._run(
             *("log", "--format=", "--raw", "-z", "--no-abbrev", "--no-renames", "--no-show-signature"),
             *("--diff-filter=D", "--full-history", "--diff-merges=separate", "--no-follow"),
             *(f"{scanned}..{head}" if scanned else head, "--", folder),
         )
+        fields = nul_split(listed)
         newest_last = reversed(list(zip(fields[::2], fields[1::2], strict=True)))
         found = {**known, **{path: description.split()[2] for description, path in newest_last}}
         if is_whole and scanned != head:

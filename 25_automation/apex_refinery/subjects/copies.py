@@ -52,7 +52,8 @@ def once_held_by(inventory: Inventory, copy: Copy) -> list[Subject]:
     """The skills that have, or in some commit had, the copy's very text."""
     worktree = inventory.repository.worktree
     blob = worktree.git("hash-object", "--stdin", stdin=copy.data).strip()
-    log = worktree.ask("log", "-z", "-M", "--format=", "--name-only", f"--find-object={blob}")
+    names = ("-z", "-M", "--root", "--no-show-signature", "--format=", "--name-only")
+    log = worktree.ask("log", *names, f"--find-object={blob}")
     entries = {path.strip("\n") for path in nul_split(log or "")}
     return [subject for subject in inventory.subjects.values() if subject.entry in entries]
 

@@ -8,6 +8,7 @@ import base64
 import difflib
 import posixpath
 from collections.abc import Callable, Iterator, Mapping
+from pathlib import PureWindowsPath
 from typing import Literal, NamedTuple, NotRequired, TypedDict
 
 from apex_refinery.base.errors import ApexError
@@ -101,7 +102,9 @@ def as_text(data: bytes) -> tuple[str | None, str]:
 
 
 def require_inside(subject: Subject, name: str, before: bytes | None) -> None:
-    is_plain = posixpath.normpath(name) == name and not name.startswith(("/", "../"))
+    # A record made anywhere may be applied on Windows, where `..\` and `C:` lead outside too.
+    as_on_windows = PureWindowsPath(name)
+    is_plain = posixpath.normpath(name) == name and not (as_on_windows.anchor or ".." in as_on_windows.parts)
     is_linked = f"{name}/" in subject.hashes or any(name.startswith(f"{own}/") for own in subject.hashes)
     may_add = subject.kind == "skill" and counts_in_digest(name) and not name.lower().endswith("/skill.md")
     if not is_plain or is_linked or (before is None and not may_add):

@@ -160,9 +160,15 @@ class WorkingFiles:
         except OSError:
             return Header()
 
+    @cached_property
+    def _executable_by_index(self) -> set[str] | None:
+        """None where a file's own mode can be believed."""
+        has_no_modes = os.name == "nt" or self._worktree.ask("config", "--bool", "core.fileMode") == "false"
+        return self._tagged(".", "100755") if has_no_modes else None
+
     def is_executable(self, path: str) -> bool:
-        if os.name == "nt":
-            return path in self._tagged(".", "100755")
+        if self._executable_by_index is not None:
+            return path in self._executable_by_index
         return bool(os.stat(self._worktree.root / path).st_mode & stat.S_IXUSR)
 
     def save_caches(self) -> None:

@@ -4,13 +4,13 @@ import os
 from collections.abc import Iterable
 
 from apex_refinery.base import limits, process
+from apex_refinery.base.git_variables import unredirected
 from apex_refinery.checks.lint.paths import ancestors, real_path
 
 # The monitor is a command from the repository's own settings, and lint runs none of those.
-_LIST_FILES = ("git", "-c", "core.fsmonitor=false", "ls-files", "-z")
+# Before git 2.36, `false` would be the name of one.
+_LIST_FILES = ("git", "-c", "core.fsmonitor=", "ls-files", "-z")
 _IGNORED = ("--others", "--ignored", "--exclude-standard", "--directory")
-# A git hook inherits these, and they would not hold in another folder.
-_HOOK_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX", "GIT_COMMON_DIR")
 _SECONDS = 120
 
 
@@ -54,7 +54,7 @@ def _one_root_per_repository(folders: Iterable[str]) -> list[str]:
 
 
 def _ask_git(folder: str, options: tuple[str, ...]) -> list[str]:
-    env = {name: value for name, value in os.environ.items() if name not in _HOOK_VARIABLES}
+    env = unredirected()
     try:
         listed = process.run(
             [*_LIST_FILES, *options], cwd=folder, env=env, timeout=_SECONDS, output_limit=limits.RECORD_BYTES

@@ -1,6 +1,5 @@
 """`--run-tests`: the only place where lint runs anything from a skill."""
 
-import os
 import posixpath
 import sys
 from collections.abc import Iterable, Iterator
@@ -9,6 +8,7 @@ from importlib.util import find_spec
 
 from apex_refinery.base import process
 from apex_refinery.base.findings import Finding
+from apex_refinery.base.git_variables import unredirected
 from apex_refinery.base.redaction import redact
 from apex_refinery.base.text import one_line
 from apex_refinery.checks.lint import rules
@@ -43,7 +43,7 @@ def run_skill_tests(listing: Listing, timeout: int) -> Iterator[Finding]:
 def _run(runner: list[str], prefix: str, file: str, timeout: int) -> Iterator[Finding]:
     path, is_pytest = prefix + file, "pytest" in runner
     command = quoted(f"{'pytest' if is_pytest else ' '.join(runner)} {file}")
-    env = {**os.environ, "PYTHONDONTWRITEBYTECODE": "1", "NO_COLOR": "1"}
+    env = {**unredirected(), "PYTHONDONTWRITEBYTECODE": "1", "NO_COLOR": "1"}
     try:
         outcome = process.run([*runner, f"./{file}"], cwd=prefix or ".", env=env, timeout=timeout)
     except process.CannotStart as error:

@@ -1,6 +1,7 @@
 """The one proxy through which isolated commands reach their named destinations."""
 
 import asyncio
+import sys
 from asyncio import StreamReader, StreamWriter
 from contextlib import closing, suppress
 from pathlib import Path
@@ -20,7 +21,7 @@ class Proxy:
         self.refused: set[str] = set()
 
     async def start(self, socket_file: Path | None) -> Path | int:
-        if socket_file:
+        if sys.platform != "win32" and socket_file:
             self._server = await asyncio.start_unix_server(self._accept, socket_file)
             return socket_file
         self._server = await asyncio.start_server(self._accept, "127.0.0.1", 0)

@@ -29,6 +29,8 @@ def _copy(source: socket.socket, target: socket.socket) -> None:
 
 
 def _serve(listener: socket.socket, path: str) -> None:
+    if sys.platform == "win32":
+        raise NotImplementedError("Windows has no sandbox to relay from.")
     while True:
         client, _ = listener.accept()
         outside = socket.socket(socket.AF_UNIX)
