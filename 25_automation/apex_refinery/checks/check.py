@@ -3,14 +3,18 @@
 import importlib
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from apex_refinery.base.errors import ApexError, Refusal
 from apex_refinery.base.findings import Finding, Report, in_reading_order
 from apex_refinery.base.text import count
 from apex_refinery.checks import rules
-from apex_refinery.checks.inspection import Inspection, inspecting
+from apex_refinery.checks.opening import opening
 from apex_refinery.store.files import require_writable
 from apex_refinery.store.session import Notify
+
+if TYPE_CHECKING:
+    from apex_refinery.checks.inspection import Inspection
 
 # Each is a module of `gates` with a `findings` generator, and loads only when it runs.
 GATES = (
@@ -32,11 +36,14 @@ NEED_A_BASE = ("history", "policy")
 
 def check(folder: Path, notify: Notify, gates: Sequence[str] = (), base: str | None = None) -> Report:
     """Run the named gates, or all of them."""
-    with inspecting(folder, notify, base=base, follows_link=False) as inspection:
-        return checked(inspection, gates)
+    with opening(folder, notify, follows_link=False) as opened:
+        from apex_refinery.checks.inspection import inspection_of
+
+        with inspection_of(opened, base) as inspection:
+            return checked(inspection, gates)
 
 
-def checked(inspection: Inspection, gates: Sequence[str]) -> Report:
+def checked(inspection: "Inspection", gates: Sequence[str]) -> Report:
     for gate in () if inspection.base else sorted(set(gates).intersection(NEED_A_BASE)):
         raise ApexError(f"The {gate} gate needs a base to compare with.", "Add `--base origin/main`.")
     return report_of(inspection, run_gates(inspection, gates or GATES))
@@ -45,12 +52,13 @@ def checked(inspection: Inspection, gates: Sequence[str]) -> Report:
 def check_views(folder: Path, notify: Notify) -> Report:
     """`sync --check`: whether a sync has work to do, even where the settings let views lag."""
     from apex_refinery.checks.gates import registry
+    from apex_refinery.checks.inspection import inspecting
 
     with inspecting(folder, notify, follows_link=False) as inspection:
         return report_of(inspection, {"registry": list(registry.findings(inspection, strict=True))})
 
 
-def run_gates(inspection: Inspection, gates: Iterable[str]) -> dict[str, list[Finding]]:
+def run_gates(inspection: "Inspection", gates: Iterable[str]) -> dict[str, list[Finding]]:
     """Each gate's findings, with the severities that the settings choose."""
     severities = inspection.repository.settings.severities
     for name in severities.keys() - rules.RULES.keys():
@@ -71,13 +79,13 @@ def run_gates(inspection: Inspection, gates: Iterable[str]) -> dict[str, list[Fi
     return results
 
 
-def _findings(gate: str, inspection: Inspection) -> Iterable[Finding]:
+def _findings(gate: str, inspection: "Inspection") -> Iterable[Finding]:
     module = importlib.import_module(f"apex_refinery.checks.gates.{gate.replace('-', '_')}")
     findings: Iterable[Finding] = module.findings(inspection)
     return findings
 
 
-def report_of(inspection: Inspection, results: dict[str, list[Finding]]) -> Report:
+def report_of(inspection: "Inspection", results: dict[str, list[Finding]]) -> Report:
     skills = len(inspection.inventory.subjects)
     found = [finding for findings in results.values() for finding in findings]
     # The schema gate has said what is wrong with these, and the other gates only that it hindered them.
@@ -96,7 +104,7 @@ def outcomes(results: dict[str, list[Finding]]) -> list[dict[str, object]]:
     return rows
 
 
-def require_sound_repository(inspection: Inspection, kind: str) -> None:
+def require_sound_repository(inspection: "Inspection", kind: str) -> None:
     """What must hold before a record of this kind is written."""
     repository = inspection.repository
     if errors := [

@@ -1,28 +1,28 @@
 """What the gates look at. Each part is worked out once, when a gate first asks for it."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from apex_refinery.checks.base import Base, open_base
 from apex_refinery.checks.drift import Drift, find_drift
+from apex_refinery.checks.opening import Opened, opening
 from apex_refinery.policy.policies import Policies
 from apex_refinery.store.acceptance import Accepted, accepted_subjects, histories
 from apex_refinery.store.decisions import Decisions
 from apex_refinery.store.facts import Acceptance, Approval, Proposal
 from apex_refinery.store.history import History
-from apex_refinery.store.layout import WIDGET_NOTES
 from apex_refinery.store.records import Records
 from apex_refinery.store.repository import Repository
-from apex_refinery.store.session import Notify, inside_own_commit, locked, settled_worktree
+from apex_refinery.store.session import Notify, inside_own_commit
 from apex_refinery.store.views.ledger import row_of
 from apex_refinery.store.views.plan import Views
 from apex_refinery.store.views.rows import Row
 from apex_refinery.store.views.stamp import present_views
 from apex_refinery.subjects.inventory import Inventory
-from apex_refinery.subjects.sources import WorkingFiles, start_listing
+from apex_refinery.subjects.sources import WorkingFiles
 
 if TYPE_CHECKING:
     from apex_refinery.checks.branch import Branch
@@ -179,15 +179,16 @@ def inspecting(
     follows_link: bool = True,
 ) -> Iterator[Inspection]:
     """Open the repository that holds `folder`, or the linked one. A writer holds the lock throughout."""
-    worktree = settled_worktree(folder, notify, dry_run=dry_run, follows_link=follows_link)
-    notes = worktree.state_dir / WIDGET_NOTES
-    if not dry_run and notes.is_dir() and any(notes.iterdir()) and not inside_own_commit():
-        from apex_refinery.widgets.settling import settle_leftovers
-
-        settle_leftovers(worktree, notify)
-    with locked(worktree, notify) if to_write and not dry_run else nullcontext():
-        listing = start_listing(worktree)
-        repository = Repository(worktree)
-        inspection = Inspection(repository, listing, None if base is None else open_base(repository, base))
+    with (
+        opening(folder, notify, to_write=to_write, dry_run=dry_run, follows_link=follows_link) as opened,
+        inspection_of(opened, base) as inspection,
+    ):
         yield inspection
-        inspection.save_caches()
+
+
+@contextmanager
+def inspection_of(opened: Opened, base: str | None) -> Iterator[Inspection]:
+    repository = Repository(opened.worktree)
+    inspection = Inspection(repository, opened.listing, None if base is None else open_base(repository, base))
+    yield inspection
+    inspection.save_caches()

@@ -137,6 +137,15 @@ class Records:
         return dict(changes)
 
     @cached_property
+    def naming(self) -> dict[str, dict[str, Change]]:
+        """By a record's id, the changes that name it."""
+        changes: dict[str, dict[str, Change]] = {}
+        for id, change in self.changes.items():
+            for record in change["records"]:
+                changes.setdefault(record["id"], {})[id] = change
+        return changes
+
+    @cached_property
     def filed_at(self) -> dict[str, str]:
         """By a record's id, the time of the first change that names it."""
         return {

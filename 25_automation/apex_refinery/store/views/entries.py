@@ -39,9 +39,9 @@ def entries_of(change: Change, records: Records) -> Iterator[tuple[About | Accep
 def entry_of_reverted(row: Row, records: Records, ledger: Ledger) -> Entry:
     """Where a whole chain went in one revert, the ledger's rows are all that is left of it."""
     grounds = row["rests_on"] if isinstance(row.get("rests_on"), list) else []
-    rows = [*ledger.reverted.values(), *map(row_of, records.changes.values())] if grounds else []
     told: dict[str, list[str]] = {"Undone": [row["summary"]]}
     for id in map(str, grounds):
+        rows = [*ledger.reverted.values(), *map(row_of, records.naming.get(id, {}).values())]
         for earlier in (it for it in rows if id in it["records"] and it["action"] in _GROUNDS):
             by = f", by {earlier.get('author')}" if earlier["action"] == "approve" else ""
             told.setdefault(_GROUNDS[earlier["action"]], []).append(f"{earlier['summary']} ({id}{by})")

@@ -15,6 +15,7 @@ from apex_refinery.store.views.ledger import Ledger, row_of
 from apex_refinery.store.views.plan import Views
 from apex_refinery.store.views.registries import item_row
 from apex_refinery.store.views.rows import line_of
+from apex_refinery.store.views.stamp import known_text
 from apex_refinery.store.views.traceability import change_row
 from apex_refinery.store.views.view import View
 
@@ -24,7 +25,7 @@ class _NotOrdinary(Exception):
 
 
 def extended(repository: Repository, before: Views, records: Records, change: Change) -> Views | None:
-    """`before` are the views of `repository.records`. `records` has `change`, and what it names, too."""
+    """`before` is from `known_current`. `records` has `change`, and what it names, too."""
     if before.stale or not _is_ordinary(repository, before, records, change):
         return None
     views = {view.path: view for view in before.all}
@@ -53,7 +54,7 @@ def _changed_texts(
     repository: Repository, views: dict[str, View], records: Records, change: Change, ledger: Ledger
 ) -> Iterator[tuple[str, str]]:
     def with_row(path: str, row: dict[str, object], rows_after: int = 0) -> tuple[str, str]:
-        text = views[path].text
+        text = known_text(repository, views[path])
         if text is None or text.endswith(": []\n"):
             raise _NotOrdinary
         head, *tail = text.rsplit("\n", rows_after + 1)
@@ -80,7 +81,7 @@ def _changed_memories(
             memory.path_of(repository, key, remembered, is_shared=False),
             memory.title_of(key, remembered),
         )
-        is_own = path in views and str(views[path].text).startswith(title)
+        is_own = path in views and str(known_text(repository, views[path])).startswith(title)
         is_free = not any(other.startswith(path.removesuffix(".md")) for other in views)
         if not (is_own or (is_free and not (repository.root / path).exists())):
             raise _NotOrdinary

@@ -1,14 +1,17 @@
-"""Knowing that the views are current without rendering them again.
+"""Knowing that the views are current without rendering them again, or even reading them.
 
 The stamp is a hash of every item and of every view's content, taken when they were seen to agree. It holds
 no times, so it cannot go stale: any other content gives another stamp.
 """
 
 import hashlib
-from collections.abc import Iterable
+import os
+from collections.abc import Mapping
+from operator import attrgetter
 
 from apex_refinery.base.errors import Unreadable
 from apex_refinery.store import cache
+from apex_refinery.store.files import content_hash, file_hash
 from apex_refinery.store.repository import Repository
 from apex_refinery.store.views.ledger import Ledger
 from apex_refinery.store.views.memory import memory_files
@@ -27,32 +30,53 @@ def present_views(repository: Repository) -> Views:
 
 
 def known_current(repository: Repository) -> Views | None:
+    """Each with its hash in place of its text."""
+
+    def hash_of(path: str) -> str | None:
+        file = f"{repository.root}/{path}"
+        return file_hash(file) if os.path.isfile(file) else None
+
+    files = cache.FileCache(repository.worktree, "view-hashes", hash_of)
     paths = [*(table.path for table in tables(repository)), *memory_files(repository)]
     try:
-        texts = {path: present_text(repository, path) for path in paths}
-    except Unreadable:
+        hashes = {path: files.get(path) for path in paths}
+    except OSError:
         return None
-    known = cache.load(repository.worktree, "views", _stamp(repository, texts.items()))
+    files.save()
+    known = cache.load(repository.worktree, "views", _stamp(repository, hashes))
     if known is None:
         return None
-    views = [View(path, texts[path], "current", has_hand_written_rows=mixed) for path, mixed in known[0]]
+    views = [
+        View(path, None, "current", has_hand_written_rows=mixed, sha256=hashes[path])
+        for path, mixed in known[0]
+    ]
     return Views(views, Ledger(views[0], *known[1:]))
 
 
+def known_text(repository: Repository, view: View) -> str | None:
+    """None if the file has changed since `known_current` looked."""
+    try:
+        text = present_text(repository, view.path)
+    except Unreadable:
+        return None
+    return text if text is not None and _hash_of_text(text) == view.sha256 else None
+
+
 def remember_views(repository: Repository, views: Views) -> None:
-    """Note that these texts are what the repository's records yield."""
-    kept = [view for view in views.all if view.text is not None]
-    stamp = _stamp(repository, ((view.path, view.text) for view in kept))
-    rows = [(view.path, view.has_hand_written_rows) for view in kept]
-    cache.save(repository.worktree, "views", stamp, (rows, *views.ledger[1:]))
+    """Note that these are what the repository's records yield."""
+    hashes = {it.path: it.sha256 if it.text is None else _hash_of_text(it.text) for it in views.all}
+    kept = {path: hash for path, hash in hashes.items() if hash}
+    rows = [(view.path, view.has_hand_written_rows) for view in views.all if view.path in kept]
+    cache.save(repository.worktree, "views", _stamp(repository, kept), (rows, *views.ledger[1:]))
 
 
-def _stamp(repository: Repository, texts: Iterable[tuple[str, str | None]]) -> str:
-    items = repository.records.items.values()
-    described = "".join([f"{it.path}\0{it.sha256}\0{it.state}\0" for some in items for it in some])
-    stamp = hashlib.sha256(f"{repository.catalog}\0{described}".encode(errors="surrogateescape"))
-    for path, text in sorted(texts):
-        data = (text or "").encode(errors="surrogateescape")
-        stamp.update(f"{path}\0{text is None}\0{len(data)}\0".encode(errors="surrogateescape"))
-        stamp.update(data)
+def _hash_of_text(text: str) -> str:
+    return content_hash(text.encode(errors="surrogateescape"))
+
+
+def _stamp(repository: Repository, view_hashes: Mapping[str, str | None]) -> str:
+    stamp = hashlib.sha256(ascii((repository.catalog, sorted(view_hashes.items()))).encode())
+    for items in repository.records.items.values():
+        for field in ("path", "sha256", "state"):
+            stamp.update("\0".join(map(attrgetter(field), items)).encode(errors="surrogateescape") + b"\0\0")
     return stamp.hexdigest()

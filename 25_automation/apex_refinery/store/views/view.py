@@ -21,6 +21,8 @@ class View(NamedTuple):
     detail: str = ""
     line: int | None = None
     has_hand_written_rows: bool = False
+    sha256: str | None = None
+    """In place of the text, where the file is known to be current without being read."""
 
 
 class Table(NamedTuple):

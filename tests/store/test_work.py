@@ -1,0 +1,58 @@
+"""What a command reads, parses and imports, counted."""
+
+import subprocess
+import sys
+import time
+
+from apex_refinery.base import yaml_io
+from apex_refinery.store import cache, changes
+from apex_refinery.store.views import stamp
+from support import LEDGER, MEMORY
+
+
+def spy(monkeypatch, module, name):
+    real, calls = getattr(module, name), []
+    monkeypatch.setattr(module, name, lambda *given: calls.append(given) or real(*given))
+    return calls
+
+
+def test_a_check_with_no_cache_gives_no_plain_record_to_the_yaml_parser(repo, monkeypatch):
+    repo.propose()
+    for path in repo.glob(".git/apex/cache/*"):
+        (repo.root / path).unlink()
+    parsed = spy(monkeypatch, yaml_io, "load")
+    assert repo.findings() == []
+    assert parsed
+    assert not [text for (text,) in parsed if text.startswith("schema_version: 1\nid: ")]
+
+
+def test_a_filing_reads_only_the_views_that_it_extends(repo, monkeypatch):
+    repo.propose("First", target="farewell")
+    repo.propose("Second")
+    time.sleep(0.05)
+    monkeypatch.setattr(cache, "_COARSEST_TICK_NS", 30_000_000)
+    repo.apex("check")
+    read, hashed = spy(monkeypatch, stamp, "present_text"), spy(monkeypatch, stamp, "file_hash")
+    repo.apex("check")
+    assert read == hashed == []
+    written = repo.propose("Third")["views"]
+    assert f"{MEMORY}/farewell.md" not in written
+    assert sorted(path for _, path in read) == sorted(written)
+    assert hashed == []
+
+
+def test_a_row_that_is_written_while_the_views_are_extended_is_kept(repo, monkeypatch):
+    repo.propose("First")
+    extend = changes.extended
+    monkeypatch.setattr(
+        changes, "extended", lambda *given: [repo.append(LEDGER, "- {summary: By hand}\n"), extend(*given)][1]
+    )
+    repo.propose("Second")
+    assert "By hand" in (repo.root / LEDGER).read_text()
+    assert repo.findings() == []
+
+
+def test_check_can_start_git_before_it_loads_the_gates():
+    script = "import sys, apex_refinery.cli.check; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
+    assert not {"yaml", "apex_refinery.checks.inspection"}.intersection(loaded.split())
