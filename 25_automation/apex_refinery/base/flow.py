@@ -2,11 +2,12 @@
 
 import json
 import re
+import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from apex_refinery.base import blocks, yaml_io
+from apex_refinery.base import blocks, limits, yaml_io
 from apex_refinery.base.errors import Unreadable
 
 _ENCODE = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
@@ -30,7 +31,7 @@ def load_with_rows(text: str) -> Any:
     first = re.search(r'(?m)^\w+:\n- \{"', text) if '\n- {"' in text else None
     if first:
         with suppress(ValueError, RecursionError, Unreadable):
-            head, tail = yaml_io.load(text[: first.start()]), _row_lists(text[first.start() :])
+            head, tail = yaml_io.load(text[: first.start()]), _row_lists(text, first.start())
             if isinstance(head, dict) and head.keys().isdisjoint(tail):
                 return head | tail
     with suppress(blocks.NotSimple):
@@ -38,14 +39,23 @@ def load_with_rows(text: str) -> Any:
     return yaml_io.load(text)
 
 
-def _row_lists(text: str) -> dict[str, list[Any]]:
+def _row_lists(text: str, start: int) -> dict[str, list[Any]]:
     lists: dict[str, list[Any]] = {}
     block: list[Any] = []
-    for line in text.removesuffix("\n").split("\n"):
-        if line.startswith('- {"'):
-            block.append(json.loads(line[2:]))
+    decode = _DECODE_SHARING if len(text) > limits.MEGABYTE else json.loads
+    for found in re.compile(r"(?m)^(?!\Z).*").finditer(text, start):
+        if (line := found[0]).startswith('- {"'):
+            block.append(decode(line[2:]))
         elif (key := re.fullmatch(r"(\w+):( \[\])?", line)) and key[1] not in lists:
             block = lists[key[1]] = []
         else:
             raise ValueError("not a block of rows")
     return lists
+
+
+def _sharing_texts(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Rows repeat their keys and most of their words. One copy of each halves their memory."""
+    return {sys.intern(key): sys.intern(it) if type(it) is str else it for key, it in pairs}
+
+
+_DECODE_SHARING = json.JSONDecoder(object_pairs_hook=_sharing_texts).decode

@@ -34,6 +34,8 @@ RETRY_AFTER_SECONDS = 120
 COMMENT_CHARACTERS = 2_000
 REPORT_CHARACTERS = 20_000_000
 CASES_PER_SET = 100_000
+# With no outputs or checks, this many still fit in a record.
+TRIALS_PER_EXPERIMENT = 200_000
 # A case's input files, or the files that one trial writes.
 TRIAL_FILE_BYTES = 32 * MEGABYTE
 TRIAL_FILES = 5_000

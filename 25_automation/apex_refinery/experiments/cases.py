@@ -70,7 +70,8 @@ def add_case(folder: Path, skill: str, fields: dict[str, Any], filing: Filing, n
             fields = {**fields, "assert": [{"type": "llm-rubric", "value": test}]}
         case = case_sets.case_from_fields(fields, folder, Path(folder.anchor))
         case = case if "id" in fields else case._replace(id=f"case-{digest(case)[:8]}")
-        return _file(inspection, target, [redacted_case(case, notify)], filing, notify)
+        recorded = list(case_sets.on_record(inspection, target))
+        return _file(inspection, target, recorded, [redacted_case(case, notify)], filing, notify)
 
 
 def import_cases(
@@ -81,7 +82,8 @@ def import_cases(
         read = (read_cases(folder / path, skill=target.name, template=template) for path in paths)
         held = case_sets.distinct(case_sets.Held(case, "") for cases in read for case in cases)
         # Files often number their cases alike, so only a case that asks the same thing replaces one.
-        asked = {it.case.id: it.case.turns for it in case_sets.on_record(inspection, target)}
+        recorded = list(case_sets.on_record(inspection, target))
+        asked = {it.case.id: it.case.turns for it in recorded}
         cases = [redacted_case(each.case, notify) for each in held]
         cases = [
             it
@@ -89,7 +91,7 @@ def import_cases(
             else it._replace(id=f"{it.id}-{digest(it.turns)[:6]}")
             for it in cases
         ]
-        return _file(inspection, target, cases, filing, notify)
+        return _file(inspection, target, recorded, cases, filing, notify)
 
 
 def list_cases(folder: Path, skill: str, notify: Notify) -> CaseList:
@@ -123,19 +125,27 @@ def _row(held: case_sets.Held) -> CaseRow:
     )
 
 
-def _file(inspection: Inspection, target: Target, cases: list[Case], filing: Filing, notify: Notify) -> Added:
+def _file(
+    inspection: Inspection,
+    target: Target,
+    recorded: list[case_sets.Held],
+    cases: list[Case],
+    filing: Filing,
+    notify: Notify,
+) -> Added:
     repository = inspection.repository
     commit = will_commit(repository, filing.commit, dry_run=filing.dry_run)
     require_sound_repository(inspection, "case")
     if filing.proposal:
         record_about(inspection, target, "proposal", filing.proposal)
     role: Role | None = filing.role or ("regression" if filing.proposal else None)
-    present = {(it.case.id, it.proposal): it for it in case_sets.on_record(inspection, target)}
+    present = {(it.case.id, it.proposal): it for it in recorded}
+    protected = [it for it in present.values() if it.is_protected]
     records, replaced = list[NewRecord](), list[str]()
     for case in (case._replace(role=role or case.role) for case in cases):
         earlier = present.get((case.id, filing.proposal))
         if earlier is None or earlier.case != case:
-            _require_unprotected(present.values(), case)
+            _require_unprotected(protected, case)
             records.append(case_record(inspection, target, case, filing.proposal, earlier and earlier.origin))
             replaced += [case.id] if earlier else []
     saved = None
@@ -148,9 +158,9 @@ def _file(inspection: Inspection, target: Target, cases: list[Case], filing: Fil
     return Added(target.name, ids, len(cases) - len(records), replaced, saved.commit if saved else None)
 
 
-def _require_unprotected(present: Iterable[case_sets.Held], case: Case) -> None:
-    for held in present:
-        if held.is_protected and held.case.id == case.id and held.case != case._replace(role=held.case.role):
+def _require_unprotected(protected: Iterable[case_sets.Held], case: Case) -> None:
+    for held in protected:
+        if held.case.id == case.id and held.case != case._replace(role=held.case.role):
             raise Refusal(
                 f"The case {case.id} is protected: a promotion made it permanent.",
                 f"Use another id, or have this one retired: `apex approve {held.origin} --retire`.",

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from apex_refinery.base import limits
 from apex_refinery.base.errors import ApexError, Unreadable
 from apex_refinery.base.redaction import redact
 from apex_refinery.base.text import read_bytes
@@ -82,6 +83,11 @@ def make_plan(inspection: Inspection, definition: Definition) -> Plan:
         venue = venue._replace(surroundings=venue.surroundings._replace(conducted_by=staged.staging.runner))
         blind, notes = staged.variants, [*notes, *staged.warnings]
     experiment = prepare(spec, blind, cases, venue.surroundings)
+    if (trials := experiment.design.trials) > limits.TRIALS_PER_EXPERIMENT:
+        raise ApexError(
+            f"That is {trials:,} trials, and the limit is {limits.TRIALS_PER_EXPERIMENT:,}.",
+            "Use fewer cases, variants or rounds.",
+        )
     held_out = {case.id: digest(case.turns)[:12] for case in split(cases).held_out}
     warnings = [*notes, *strays, *experiment.warnings, *cautions(inspection.records, hypothesis, experiment)]
     uses = held_out_uses(inspection, held_out)

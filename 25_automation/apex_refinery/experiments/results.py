@@ -12,17 +12,18 @@ from apex_refinery.experiments.case_sets import permanent_cases
 from apex_refinery.experiments.planning import Plan, held_out_uses
 from apex_refinery.experiments.reporting import Result, result_of
 from apex_refinery.experiments.run_folders import RunNote, folder_of
+from apex_refinery.experiments.stored_rows import fitted
 from apex_refinery.store.changes import Draft, NewRecord, render_record, save_change, will_commit
 from apex_refinery.store.session import Notify
 from apex_refinery.store.sync import require_views_in_sync
 from apex_refinery.trials.graders.reference import advice_on
 from apex_refinery.trials.scheduling.history import Run, read_transcripts
-from apex_refinery.trials.trial import Trial
 from apex_refinery.trials.values import to_json
 from apex_refinery.trials.verdicts.verdict import Verdict
 
 # Raise this, and keep the old rules for old records, if a change could alter a stored verdict.
 _METHOD = 1
+_BYTES_FOR_A_WARNING = 200
 _STATED = ("rounds", "objective", "grading", "deterministic", "judge_controls", "case_set")
 
 
@@ -45,13 +46,17 @@ def file_result(
     verdict = run.verdict()
     values = {**_values(plan, note, run, verdict), "held_out_uses": held_out_uses(inspection, plan.held_out)}
     values["protected_cases"] = _protected_cases(inspection, plan)
-    head = render_record(repository, "experiment", values)
-    rows = {"cases": _cases(plan), "trials": _trials(run.trials)}
+    head, of_process = render_record(repository, "experiment", values), {}
     if plan.staged:
         from apex_refinery.experiments.processes.recording import blocks
 
-        rows |= blocks(plan.staged, run.trials, folder_of(repository.worktree, note.id))
-    records = [head._replace(text=head.text + "".join(flow.rows(*block) for block in rows.items()))]
+        of_process = blocks(plan.staged, run.trials, folder_of(repository.worktree, note.id))
+    room = limits.RECORD_BYTES - len(head.text.encode()) - _BYTES_FOR_A_WARNING
+    stored = fitted(_cases(plan), run.trials, of_process, room)
+    if stored.warning:
+        values["warnings"].append(stored.warning)
+        head = render_record(repository, "experiment", values)
+    records = [head._replace(text=head.text + stored.text)]
     if transcripts:
         text = "".join(f"{flow.flow(entry)}\n" for entry in read_transcripts(transcripts))
         records.append(
@@ -65,7 +70,7 @@ def file_result(
         records=records,
     )
     save_change(repository, draft, notify, commit=commit)
-    return Result(head.path, yaml_io.load(head.text) | rows, verdict, [])
+    return Result(head.path, yaml_io.load(head.text) | stored.rows, verdict, [])
 
 
 def _advice(run: Run) -> list[str]:
@@ -137,20 +142,4 @@ def _cases(plan: Plan) -> list[dict[str, Any]]:
         {"id": case.id, "role": case.role, "target": case.id in targets}
         | {"held_out": plan.held_out.get(case.id), "prompt": one_line(redact(case.prompt), 200)}
         for case in sorted(plan.experiment.cases, key=lambda case: case.id)
-    ]
-
-
-def _trials(trials: tuple[Trial, ...]) -> list[dict[str, Any]]:
-    # A very large run keeps less of each output, so that its record stays readable.
-    room = min(limits.TRIAL_OUTPUT_CHARACTERS, limits.RECORD_BYTES // 16 // max(len(trials), 1))
-    shortened = (
-        it if len(it.output) <= room else it._replace(output=it.output[:room] + "…") for it in trials
-    )
-    return [
-        {
-            key: to_json(it)
-            for key, it in zip(Trial._fields, trial, strict=True)
-            if not (it is None or it is False)
-        }
-        for trial in shortened
     ]
