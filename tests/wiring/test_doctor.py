@@ -82,3 +82,13 @@ def test_the_key_of_a_runner_for_agents_is_looked_for(repo, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", FAKE_TOKEN)
     repo.append("apex.yaml", "agents: {runners: {own: {kind: command, secret_env: [TEAM_KEY]}}}\n")
     assert "TEAM_KEY, which is unset" in report(repo)["runner keys"]
+
+
+def test_a_git_that_is_too_old_is_broken(repo, programs):
+    real = (programs / "git").resolve()
+    (programs / "git").unlink()
+    (programs / "git").write_text(
+        f'#!/bin/sh\n[ "$1" = version ] && echo "git version 2.30.1 (Apple Git-130)" || exec "{real}" "$@"\n'
+    )
+    (programs / "git").chmod(0o755)
+    assert "Install git 2.31 or later" in report(repo, code=1)["git"]

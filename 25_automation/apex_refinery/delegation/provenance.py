@@ -9,7 +9,7 @@ from apex_refinery.base.text import one_line
 from apex_refinery.checks.inspection import Inspection
 from apex_refinery.experiments import case_sets
 from apex_refinery.proposals.targets import Target
-from apex_refinery.store.git import Worktree, nul_split
+from apex_refinery.store.git import Worktree
 from apex_refinery.store.layout import SETTINGS
 from apex_refinery.trials.cases.case import FIXTURES, PLAYER, Case
 from apex_refinery.trials.cases.discovery import own_case_files
@@ -29,9 +29,7 @@ def require_inside(root: Path, path: Path) -> None:
 def uncommitted(worktree: Worktree, paths: Iterable[Path], *, ignored: bool = False) -> list[str]:
     """The files at or below `paths` that differ from HEAD."""
     places = [os.path.relpath(path.resolve(), worktree.root) for path in paths]
-    flags = ["--porcelain", "-z", "--no-renames", "--untracked-files=all", *["--ignored"] * ignored]
-    listed = worktree.git("--no-optional-locks", "--literal-pathspecs", "status", *flags, "--", *places)
-    return [row[3:] for row in nul_split(listed)]
+    return [row[3:] for row in worktree.status(places, ignored=ignored)]
 
 
 def require_committed_settings(inspection: Inspection) -> None:

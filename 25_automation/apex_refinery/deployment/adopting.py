@@ -114,6 +114,6 @@ def _mention_uncommitted(found: Found, notify: Notify) -> None:
     path, worktree = found.widget.entry.storage_id, found.inspection.repository.worktree
     is_file = isinstance(found.environment.backend, Files)
     if is_file and worktree.ask(
-        "--no-optional-locks", "--literal-pathspecs", "status", "--porcelain", "--", path
+        "--no-optional-locks", "--literal-pathspecs", "status", "--porcelain", "-uall", "--", path
     ):
         notify(f"Commit {path} too: CI sees only commits.")

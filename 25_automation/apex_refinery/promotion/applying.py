@@ -8,7 +8,6 @@ from apex_refinery.checks.inspection import Inspection
 from apex_refinery.store.changes import Draft
 from apex_refinery.store.facts import Raised
 from apex_refinery.store.files import content_hash
-from apex_refinery.store.git import nul_split
 from apex_refinery.store.session import Notify
 from apex_refinery.store.transaction import Rewrite
 from apex_refinery.subjects import manifests
@@ -70,11 +69,7 @@ def require_own_work_safe(
 ) -> None:
     """Our commit must not take in the user's other edits, nor replace what only their index holds."""
     shared = set(manifest_paths)
-    status = inspection.repository.worktree.git(
-        *("--no-optional-locks", "--literal-pathspecs", "status", "--porcelain", "-z", "--no-renames"),
-        *("--untracked-files=all", "--", *paths, *shared),
-    )
-    for row in nul_split(status):
+    for row in inspection.repository.worktree.status([*paths, *shared]):
         if row[3:] in shared or (row[0] not in " ?" and row[1] != " "):
             raise Refusal(
                 f"{row[3:]} has uncommitted edits, and would be rewritten.",

@@ -3,28 +3,24 @@
 These run git directly: importing GitPython would cost more than a warm `check` spends on them.
 """
 
-import os
+import re
 import subprocess
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import IO
 
+from apex_refinery.base.command_lines import in_batches, startable
 from apex_refinery.base.errors import ApexError
 from apex_refinery.base.formats import readable_state
+from apex_refinery.base.git_variables import unredirected
 
-# Inherited from a git hook, these would point our calls at another repository or index.
-_REDIRECTING = frozenset(
-    f"GIT_{name}"
-    for name in (
-        *("DIR", "WORK_TREE", "INDEX_FILE", "COMMON_DIR", "OBJECT_DIRECTORY", "NAMESPACE", "PREFIX"),
-        *("GLOB_PATHSPECS", "NOGLOB_PATHSPECS", "ICASE_PATHSPECS", "LITERAL_PATHSPECS"),
-    )
-)
+OLDEST_VERSION = (2, 31)
 _UNFINISHED = {
     "rebase-merge": "rebase",
+    "rebase-apply/applying": "am",
     "rebase-apply": "rebase",
     "MERGE_HEAD": "merge",
     "CHERRY_PICK_HEAD": "cherry-pick",
@@ -45,12 +41,11 @@ def _start(
     env: Mapping[str, str],
     stdout: IO[bytes] | int = subprocess.PIPE,
 ) -> "subprocess.Popen[bytes]":
-    inherited = {name: value for name, value in os.environ.items() if name not in _REDIRECTING}
     try:
         return subprocess.Popen(
-            ["git", *arguments],
+            startable(["git", *arguments]),
             cwd=folder,
-            env={**inherited, **env},
+            env={**unredirected(), **env},
             stdin=stdin,
             stdout=stdout,
             stderr=subprocess.PIPE,
@@ -74,6 +69,13 @@ def run_git(
     if isinstance(stdin, bytes):
         return _finish(_start(folder, arguments, subprocess.PIPE, env or {}), command, stdin)
     return _finish(_start(folder, arguments, stdin, env or {}), command)
+
+
+def supported_version(folder: Path) -> str:
+    said = run_git(folder, "version").strip()
+    if tuple(map(int, re.findall(r"\d+", said)[:2])) < OLDEST_VERSION:
+        raise ApexError(f"This is {said}.", "Install git {}.{} or later.".format(*OLDEST_VERSION))
+    return said
 
 
 def nul_joined(paths: list[str]) -> bytes:
@@ -155,6 +157,19 @@ class Worktree:
         identity = self.ask("var", "GIT_AUTHOR_IDENT")
         return identity.rsplit(" ", 2)[0] if identity else None
 
+    def status(self, paths: Iterable[str], *, ignored: bool = False) -> list[str]:
+        """Two letters, a space and the path, for each file at or below `paths` that differs from HEAD."""
+        command = (
+            "--no-optional-locks",
+            "--literal-pathspecs",
+            "status",
+            "--porcelain",
+            "-z",
+            "--no-renames",
+        )
+        scope = ("--untracked-files=all", *["--ignored"] * ignored, "--")
+        return nul_split("".join(self.git(*command, *scope, *some) for some in in_batches(paths)))
+
     def ignored(self, paths: list[str]) -> list[str]:
         try:
             return nul_split(self.git("check-ignore", "-z", "--stdin", stdin=nul_joined(paths)))
@@ -162,7 +177,12 @@ class Worktree:
             return []
 
     def unfinished_operation(self) -> str | None:
-        return next((name for marker, name in _UNFINISHED.items() if (self.git_dir / marker).exists()), None)
+        return next((name for marker, name in _UNFINISHED.items() if self._has(marker)), None)
+
+    def _has(self, marker: str) -> bool:
+        if marker in ("CHERRY_PICK_HEAD", "REVERT_HEAD") and (self.git_dir / "reftable").is_dir():
+            return self.ask("rev-parse", "--quiet", "--verify", marker) is not None
+        return (self.git_dir / marker).exists()
 
     def require_ready_to_commit(self) -> None:
         if operation := self.unfinished_operation():

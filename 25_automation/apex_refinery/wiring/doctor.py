@@ -9,7 +9,7 @@ from pathlib import Path
 from apex_refinery.base import link
 from apex_refinery.base.errors import ApexError
 from apex_refinery.base.text import one_line
-from apex_refinery.store.git import Worktree, run_git
+from apex_refinery.store.git import Worktree, supported_version
 from apex_refinery.store.originals import read_originals
 from apex_refinery.store.repository import Repository
 from apex_refinery.trials.sandbox.policy import probe
@@ -33,7 +33,7 @@ def examine(folder: Path) -> list[Diagnosis]:
 
 def _git(folder: Path) -> Diagnosis:
     try:
-        version = run_git(folder, "version").strip()
+        version = supported_version(folder)
         if root := link.governed_root(str(folder)):
             Worktree.containing(Path(root)).require_ready_to_commit()
     except ApexError as error:
