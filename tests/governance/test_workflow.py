@@ -117,3 +117,9 @@ def test_a_branch_cannot_swap_the_wheel_that_judges_it(plain):
         )
         assert done.returncode == expected
         plain.write(workflow["env"]["APEX_PACKAGE"], b"another wheel")
+
+
+def test_the_default_branch_is_matched_by_name_and_not_as_a_pattern(plain):
+    plain.git("branch", "-m", "c++")
+    plain.apex("init", *PIN)
+    assert plain.load(WORKFLOW)[True]["push"]["branches"] == [r"c\+\+"]  # YAML reads the key `on` as true.
