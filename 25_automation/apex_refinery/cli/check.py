@@ -6,6 +6,7 @@ from apex_refinery.checks.check import GATES, check
 from apex_refinery.checks.rules import RULES
 from apex_refinery.cli import output
 from apex_refinery.cli.reports import format_option, print_report
+from apex_refinery.store.files import replace_file
 
 
 @click.command("check", epilog=f"Gates: {', '.join(GATES)}.")
@@ -30,7 +31,7 @@ def command(
         from apex_refinery.promotion.summary import check_and_summarise
 
         report, text = check_and_summarise(Path.cwd(), output.notify, gates, base)
-        summary.write_text(text, encoding="utf-8")
+        replace_file(summary, text.encode())
     else:
         report = check(Path.cwd(), output.notify, gates, base)
     print_report(report, "json" if as_json else report_format, tool="check", rules=RULES)

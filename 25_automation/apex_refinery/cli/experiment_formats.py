@@ -9,6 +9,7 @@ import click
 from apex_refinery.base.errors import ApexError
 from apex_refinery.cli import experiment_report, output
 from apex_refinery.experiments import reporting
+from apex_refinery.store.files import replace_file
 
 _BY_SUFFIX = {".html": "html", ".htm": "html", ".md": "markdown", ".json": "json"}
 
@@ -24,7 +25,7 @@ def chosen(form: str | None, path: Path | None, as_json: bool) -> str:
 def write_as(form: str, id: str | None, case: str | None, path: Path) -> None:
     with redirect_stdout(io.StringIO()) as printed:
         print_as(form, id, case)
-    path.write_bytes(printed.getvalue().encode(errors="backslashreplace"))
+    replace_file(path, printed.getvalue().encode(errors="backslashreplace"))
 
 
 def print_as(form: str, id: str | None, case: str | None) -> None:

@@ -94,10 +94,11 @@ def show(process: str, runs: int, as_json: bool) -> None:
 def artifact(digest: str, path: Path | None, as_json: bool) -> None:
     """Print a version of an artifact, such as one to pin as expected."""
     from apex_refinery.experiments.processes import artifacts
+    from apex_refinery.store.files import replace_file
 
     found = artifacts.artifact(Path.cwd(), digest, output.notify)
     if path:
-        path.write_bytes(found.text.encode())
+        replace_file(path, found.text.encode())
     if as_json:
         output.print_json(found)
     else:

@@ -4,14 +4,14 @@ from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
-from apex_refinery.base.errors import Refusal
+from apex_refinery.base.errors import ApexError, Refusal
 from apex_refinery.deployment.looking import Address, Found, finding, shown
 from apex_refinery.store.changes import will_commit
 from apex_refinery.store.session import Notify
 from apex_refinery.widgets.backends.files import Files
-from apex_refinery.widgets.holds import Hold, patch_row
-from apex_refinery.widgets.patching import patch_and_read_back, require_unchanged, with_line_ends_of
-from apex_refinery.widgets.settling import record_patches
+from apex_refinery.widgets.holds import Hold, Note
+from apex_refinery.widgets.patching import require_unchanged, with_line_ends_of
+from apex_refinery.widgets.settling import record_restoration
 from apex_refinery.widgets.tracked import Tracked
 from apex_refinery.widgets.widget import fingerprint
 
@@ -35,13 +35,16 @@ def restore(folder: Path, address: Address, seen: str, notify: Notify) -> Restor
             if fingerprint(deployed.instructions) == restored.hash:
                 return restored
             require_unchanged(found.binding, deployed, seen)
-            hold.forget()
             text = with_line_ends_of(deployed.instructions, accepted.instructions)
-            patch_and_read_back(found.environment.backend, deployed, text)
-        rows = [patch_row(deployed.instructions, text)]
-        saved = record_patches(
-            worktree, found.binding, "Deployed the accepted instructions over drift.", rows, notify
-        )
+            given = (found.binding._asdict(), found.environment.options, deployed.instructions)
+            note = Note(*given, is_live=False, is_restoring=True)
+            try:
+                hold.put(note, found.environment, deployed, text)
+            except ApexError:
+                hold.forget()
+                raise
+            saved = record_restoration(worktree, note, notify)
+            hold.forget()
         return restored._replace(id=saved.change, commit=saved.commit)
 
 

@@ -70,7 +70,8 @@ def redact(
                 f"The free text of {id} does not hold that.", f"Copy it exactly from `apex show {id}`."
             )
         draft = _draft(inspection, kind, id, reason, files)
-        draft.redacts_rows = rows
+        run = run_folders.folder_of(repository.worktree, id).relative_to(repository.worktree.state_dir)
+        draft.redacts_rows, draft.discards = rows, ["cache", run.as_posix()]
         also_in, stays_in = traces_of(inspection, eraser.erased, draft)
         result = Redaction(None, id, [*files, *rows], also_in, stays_in, sorted(eraser.kept))
         if not (files or rows):
@@ -78,11 +79,8 @@ def redact(
         require_views_in_sync(repository, inspection.views, notify, commit=commit, dry_run=dry_run)
         saved = save_change(repository, draft, notify, commit=commit, dry_run=dry_run)
     if not dry_run:
-        for copies in (
-            repository.worktree.state_dir / "cache",
-            run_folders.folder_of(repository.worktree, id),
-        ):
-            shutil.rmtree(copies, ignore_errors=True)
+        # Again, because the caches are saved as the inspection ends.
+        shutil.rmtree(repository.worktree.state_dir / "cache", ignore_errors=True)
     return result._replace(id=saved.change, commit=saved.commit, branch=saved.branch)
 
 

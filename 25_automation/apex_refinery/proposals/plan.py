@@ -18,7 +18,7 @@ from apex_refinery.proposals.content import Content
 from apex_refinery.proposals.request import parse_request
 from apex_refinery.store import layout, templates
 from apex_refinery.store.facts import About
-from apex_refinery.store.files import write_atomically
+from apex_refinery.store.files import replace_file
 from apex_refinery.subjects.loose import folder_digest, skill_file_in
 
 _PROJECT_SKILLS = (".pi/skills", ".agents/skills", ".claude/skills", ".codex/skills", "skills", ".")
@@ -153,20 +153,21 @@ def _memory_entry(content: Content, output: Path, now: datetime) -> str:
 
 
 def _write(output: Path, text: str, memory: Path | None, title: str, entry: str) -> None:
-    """The memory is opened first and written last: either both files change, or neither does."""
-    temporary = f".{output.name}.{os.getpid()}.tmp"
+    """Either both files change, or neither does. After a kill, the plan may be there without its entry."""
+    output.parent.mkdir(parents=True, exist_ok=True)
     if memory is None:
-        write_atomically(output, text.encode(), name=temporary)
+        replace_file(output, text.encode())
         return
     memory.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(memory.parent / ".apex.lock", timeout=limits.LOCK_WAIT_SECONDS):
-        is_new = not memory.exists()
-        with open(memory, "ab") as file:
-            try:
-                write_atomically(output, text.encode(), name=temporary)
-            except OSError:
-                file.close()
-                if is_new:
-                    memory.unlink()
-                raise
-            file.write(((title if is_new else "") + entry).encode())
+        earlier_plan = output.read_bytes() if output.is_file() else None
+        remembered = memory.read_bytes() if memory.exists() else title.encode()
+        replace_file(output, text.encode())
+        try:
+            replace_file(memory, remembered + entry.encode())
+        except OSError:
+            if earlier_plan is not None:
+                replace_file(output, earlier_plan)
+            elif output.is_file():
+                output.unlink()
+            raise

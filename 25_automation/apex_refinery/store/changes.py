@@ -60,6 +60,8 @@ class Draft:
     idempotency_key: str | None = None
     redacts: Sequence[Redacted] = ()
     redacts_rows: Sequence[str] = ()
+    discards: Sequence[str] = ()
+    """Folders of the untracked state that go with the change."""
     patches: Sequence[Mapping[str, str]] = ()
     rejected_directives: Sequence[Mapping[str, str]] = ()
 
@@ -142,6 +144,7 @@ def save_change(
         change_path=change.path,
         untracked=draft.untracked,
         branch=branch,
+        discards=draft.discards,
         verify=draft.verify,
     )
     views = [view.path for view in action.views.stale] if action.views else []

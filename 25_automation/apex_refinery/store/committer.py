@@ -5,7 +5,9 @@ Commits are made from a private index that starts as HEAD. Meanwhile we hold git
 can be told from any other, and only ours is removed.
 """
 
+import errno
 import os
+import re
 import shutil
 import sys
 import time
@@ -24,6 +26,11 @@ _INDEX_WAIT_SECONDS = 3
 # Housekeeping is left to the user's own next commit: it would outlive us, and hold our input's lock.
 _SETTINGS = ("-c", "core.safecrlf=false", "-c", "maintenance.auto=false")
 _HOOKS = ("pre-commit", "prepare-commit-msg", "commit-msg")
+# git gives no code for a failed write. Where it speaks another language, the free space tells.
+_NO_ROOM = re.compile(
+    r"(?im)^(?:fatal|error): .*"
+    r"(?:no space left|out of diskspace|quota exceeded|file too large|(?:unable to|couldn't) write)"
+).search
 
 
 class Committer:
@@ -109,7 +116,14 @@ class Committer:
             _lock_until_closed(file)
             file.write(stdin)
             file.seek(0)
-            return self._worktree.git(*_SETTINGS, *arguments, stdin=file, env=environment)
+            try:
+                return self._worktree.git(*_SETTINGS, *arguments, stdin=file, env=environment)
+            except GitFailed as error:
+                # Unlike a refusal, this passes, so the action is left for the next command to finish.
+                if _NO_ROOM(error.output) or (error.output and not shutil.disk_usage(self._folder).free):
+                    said = f"git could not write ({' '.join(error.output.split())})"
+                    raise OSError(errno.ENOSPC, said, str(self._worktree.git_dir)) from None
+                raise
 
     def _stage(self, paths: list[str]) -> None:
         self._git("update-index", "--add", "--remove", "-z", "--stdin", stdin=nul_joined(paths))

@@ -10,6 +10,7 @@ from apex_refinery.base import limits
 from apex_refinery.base.errors import ApexError
 
 TEMPORARY_NAME = ".apex.tmp"
+_STREAMS = ("/dev/std", "/dev/fd/", "/proc/")
 _CHUNK = 4 * limits.MEGABYTE
 
 
@@ -61,6 +62,43 @@ def write_atomically(
         error.filename = str(path)
         temporary.unlink(missing_ok=True)
         raise
+
+
+def replace_file(path: Path, data: bytes) -> None:
+    """Write a file that is the user's, whole or not at all. Links to it and its mode stay as they are."""
+    real = Path(os.path.realpath(path))
+    found = path.stat() if path.exists() else None
+    is_stream = os.path.abspath(path).startswith(_STREAMS) or (found and not stat.S_ISREG(found.st_mode))
+    if is_stream or not real.parent.is_dir():  # A missing folder is likely a slip, and fails here.
+        path.write_bytes(data)
+    elif found and (found.st_nlink > 1 or not all(os.access(it, os.W_OK) for it in (real, real.parent))):
+        _overwrite(real, data)
+    else:
+        mode = found.st_mode if found else None
+        write_atomically(real, data, durable=True, name=temporary_name(real), mode=mode)
+
+
+def temporary_name(path: Path) -> str:
+    """This file's alone, and the same each time, so that the next run clears away what a kill left."""
+    return f".{hashlib.sha256(os.fsencode(path.name)).hexdigest()[:8]}{TEMPORARY_NAME}"
+
+
+def _overwrite(path: Path, data: bytes) -> None:
+    """Where a new file cannot take its place. The old bytes keep their room, and return after a failure."""
+    before = path.read_bytes()
+    try:
+        _write_over(path, data)
+    except OSError as error:
+        error.filename = str(path)
+        with suppress(OSError):
+            _write_over(path, before)
+        raise
+
+
+def _write_over(path: Path, data: bytes) -> None:
+    with open(path, "r+b") as file:
+        file.write(data)
+        file.truncate()
 
 
 def remove(root: Path, path: str) -> None:

@@ -27,6 +27,8 @@ class Journal:
     untracked: list[str] = field(default_factory=list)
     branch: str | None = None
     previous_branch: str | None = None
+    discards: list[str] = field(default_factory=list)
+    """Folders of Apex's untracked state that go once the action stands."""
 
     @staticmethod
     def location(worktree: Worktree) -> Path:
@@ -55,8 +57,9 @@ class Journal:
         write_atomically(self.location(worktree), json.dumps(asdict(self)).encode(), durable=True)
 
     def close(self, worktree: Worktree) -> None:
-        self.location(worktree).unlink(missing_ok=True)
+        # The copies go first: they may hold redacted text, and only the journal leads back to them.
         shutil.rmtree(self._copies(worktree), ignore_errors=True)
+        self.location(worktree).unlink(missing_ok=True)
 
     @property
     def tracked(self) -> list[str]:
@@ -81,7 +84,7 @@ class Journal:
                     (worktree.root / path).unlink(missing_ok=True)
         for number, path in enumerate(self.originals):
             copy, file = self._copies(worktree) / str(number), worktree.root / path
-            if path not in kept and _hash_of(file) != file_hash(copy):
+            if path not in kept and copy.exists() and _hash_of(file) != file_hash(copy):
                 _copy(copy, file)
         for folder in sorted(self.new_folders, reverse=True):
             with suppress(OSError):

@@ -6,6 +6,7 @@ action stands, and only derived files are left to write.
 
 import os
 import posixpath
+import shutil
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
@@ -28,7 +29,7 @@ from apex_refinery.store.journal import Journal
 from apex_refinery.store.repository import Repository
 from apex_refinery.store.session import Notify
 from apex_refinery.store.views.memory import memory_files
-from apex_refinery.store.views.plan import Views, plan_views
+from apex_refinery.store.views.plan import Views, ledger_rows_in_history, plan_views
 
 
 class Rewrite(NamedTuple):
@@ -53,6 +54,7 @@ class Action:
     untracked: Sequence[str] = ()
     """Files to write and not to commit, because git ignores them."""
     branch: str | None = None
+    discards: Sequence[str] = ()
     verify: Callable[[], None] = lambda: None
     """Runs between writing and committing. Raising undoes the action."""
 
@@ -77,7 +79,9 @@ def perform(repository: Repository, action: Action, notify: Notify) -> str | Non
             _finish(repository, action.views, journal, committer, notify)
         journal.close(worktree)
     except BaseException as error:
-        if not (is_saved or (journal.files and journal.reached_commit_point(worktree))):
+        # Views alone have nothing to undo, so unless git refused them, the next command finishes.
+        stands = journal.reached_commit_point(worktree) if journal.files else not isinstance(error, ApexError)
+        if not (is_saved or stands):
             journal.undo(worktree, keep_altered=False)
             journal.close(worktree)
         if not (is_saved and isinstance(error, OSError)):
@@ -100,7 +104,8 @@ def recover(worktree: Worktree, notify: Notify) -> None:
     repository, views = Repository(worktree), None
     journal.commit = journal.commit and not worktree.unfinished_operation()
     if journal.views_message is not None and not any(repository.records.unreadable()):
-        views = plan_views(repository, repository.records)
+        from_history = () if journal.files else ledger_rows_in_history(repository)
+        views = plan_views(repository, repository.records, from_history)
         for folder in {posixpath.dirname(view.path) for view in views.all}:
             (worktree.root / folder / TEMPORARY_NAME).unlink(missing_ok=True)
     with committer.holding_the_index() if journal.commit else nullcontext():
@@ -130,6 +135,7 @@ def _prepare(repository: Repository, action: Action) -> Journal:
         change_path=action.change_path,
         new_folders=sorted(folder for folder in parents if not (root / folder).exists()),
         untracked=list(action.untracked),
+        discards=list(action.discards),
         branch=action.branch,
         previous_branch=repository.worktree.branch() if action.branch else None,
     )
@@ -187,6 +193,8 @@ def _finish(
     is_recovery: bool = False,
 ) -> None:
     committed = journal.tracked
+    for folder in journal.discards:
+        shutil.rmtree(repository.worktree.state_dir / folder, ignore_errors=True)
     if views is not None:
         _write_views(repository, views)
     if views is not None and journal.commit:

@@ -12,7 +12,7 @@ SubjectKind = Literal["skill", "apex-skill", "process", "file"]
 GRAPH, BINDINGS = ".bpmn", ".bindings.yaml"
 
 _LEFT_OUT = re.compile(
-    r"(?s)evals/|tests/routing\.json\Z|(?:.*/)?(?:\.DS_Store|Thumbs\.db|desktop\.ini)\Z"
+    r"(?s)evals/|tests/routing\.json\Z|(?:.*/)?(?:\.DS_Store|Thumbs\.db|desktop\.ini|(?:\.[0-9a-f]{8})?\.apex\.tmp)\Z"
 ).match
 
 

@@ -38,6 +38,8 @@ class Note:
     in_flight_until: float = 0
     is_settled: bool = False
     """It is kept only in case a patch that was never answered still arrives."""
+    is_restoring: bool = False
+    """The patch deploys the accepted instructions over drift, and is recorded once it is made."""
 
     @property
     def binding(self) -> Binding:
@@ -105,7 +107,7 @@ class Hold:
         # A call that we have given up on gets as long again to arrive.
         earlier, note.in_flight_until = note.in_flight_until, time.time() + 2 * environment.backend.timeout
         note.ours = sorted({*note.ours, fingerprint(text)})
-        note.patches.append(patch_row(deployed.instructions, text))
+        note.patches.append(_patch_row(deployed.instructions, text))
         self.write(note)
         try:
             deployed = patch_and_read_back(environment.backend, deployed, text)
@@ -123,6 +125,6 @@ def notes_folder(worktree: Worktree) -> Path:
     return worktree.state_dir / layout.WIDGET_NOTES
 
 
-def patch_row(before: str, after: str) -> dict[str, str]:
+def _patch_row(before: str, after: str) -> dict[str, str]:
     at = datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
     return {"at": at, "before": fingerprint(before), "after": fingerprint(after)}

@@ -48,15 +48,31 @@ def settle(hold: Hold, note: Note, notify: Notify) -> bool:
     return patched
 
 
-def record_patches(
+def record_restoration(worktree: Worktree, note: Note, notify: Notify) -> Saved:
+    summary = "Deployed the accepted instructions over drift."
+    return _record_patches(worktree, note.binding, summary, note.patches[-1:], notify)
+
+
+def _record_patches(
     worktree: Worktree, binding: Binding, summary: str, patches: Sequence[Mapping[str, str]], notify: Notify
 ) -> Saved:
     with locked(worktree, notify):
         repository = Repository(worktree)
         commit, path = will_commit(repository, None), binding.path_in(repository)
+        if earlier := _change_holding(repository, path, patches[-1]):
+            return Saved(earlier, None, None, {}, [])
         require_views_in_sync(repository, present_views(repository), notify, commit=commit, dry_run=False)
         draft = Draft("patch", "record the patches of a widget", summary, path, patches=patches)
         return save_change(repository, draft, notify, commit=commit)
+
+
+def _change_holding(repository: Repository, path: str, patch: Mapping[str, str]) -> str | None:
+    """A note outlives its record where a command is killed between the two."""
+    for id, change in repository.records.changes.items():
+        is_alike = change["action"] == "patch" and change["subject"] == path
+        if is_alike and patch["at"] in (repository.text(repository.path_of("change", id)) or ""):
+            return id
+    return None
 
 
 def _deploy_what_stands(hold: Hold, note: Note) -> bool:
@@ -102,7 +118,9 @@ def _last_sent(note: Note) -> str:
 def _finish(hold: Hold, note: Note, notify: Notify, outcome: str) -> None:
     if note.patches and note.is_live:
         summary = f"Played variants live, with {count(len(note.patches), 'patch', 'patches')}. {outcome}"
-        record_patches(hold.worktree, note.binding, summary, note.patches, notify)
+        _record_patches(hold.worktree, note.binding, summary, note.patches, notify)
+    elif note.patches and note.is_restoring:
+        record_restoration(hold.worktree, note, notify)
     note.patches, note.is_settled = [], True
     if time.time() < note.in_flight_until:
         hold.write(note)

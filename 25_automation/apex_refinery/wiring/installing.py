@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from apex_refinery.base import link
 from apex_refinery.base.errors import ApexError
-from apex_refinery.store.files import write_atomically
+from apex_refinery.store.files import replace_file, write_atomically
 from apex_refinery.store.git import Worktree
 from apex_refinery.store.session import Notify
 from apex_refinery.wiring.content import content_of
@@ -111,14 +111,10 @@ def _apply(site: Site, plan: Plan) -> None:
 
 
 def _replace(path: Path, data: bytes) -> None:
-    found = path.stat()
-    if found.st_nlink > 1:  # A new file would leave its other names with the old content.
-        path.write_bytes(data)
-        return
     # The settings may hold keys, and the new file gets its mode only once it is written.
     usual = os.umask(0o077)
     try:
-        write_atomically(path, data, durable=True, mode=found.st_mode)
+        replace_file(path, data)
     finally:
         os.umask(usual)
 

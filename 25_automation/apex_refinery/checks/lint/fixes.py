@@ -1,10 +1,8 @@
 """`--fix`: the repairs whose meaning is certain. Every other byte stays as it is."""
 
-import os
 import re
-import shutil
-import tempfile
 from contextlib import suppress
+from pathlib import Path
 
 from apex_refinery.base import frontmatter, yaml_io
 from apex_refinery.base.errors import Unreadable
@@ -13,6 +11,7 @@ from apex_refinery.base.frontmatter import Entry
 from apex_refinery.base.text import encoding_of, read_bytes
 from apex_refinery.checks.lint import rules
 from apex_refinery.checks.lint.header import is_plain
+from apex_refinery.store.files import temporary_name, write_atomically
 
 _PROSE_KEYS = ("description", "when_to_use", "compatibility", "argument-hint")
 _RECODING = (rules.BYTE_ORDER_MARK.name, rules.ENCODING.name)
@@ -47,7 +46,10 @@ def _repair_file(path: str, findings: list[Finding]) -> list[Finding]:
             text = mended
             repaired.append(found)
     if repaired:
-        _replace(os.path.realpath(path), mark + text.encode(encoding))
+        file = Path(path).resolve()
+        write_atomically(
+            file, mark + text.encode(encoding), name=temporary_name(file), mode=file.stat().st_mode
+        )
     return repaired
 
 
@@ -89,16 +91,3 @@ def _is_read_as_text(raw: str) -> bool:
 
 def _in_quotes(raw: str) -> str:
     return "'" + raw.replace("'", "''") + "'" if '"' in raw or "\\" in raw else f'"{raw}"'
-
-
-def _replace(path: str, data: bytes) -> None:
-    """A reader sees the old file or the new one, never half."""
-    descriptor, temporary = tempfile.mkstemp(dir=os.path.dirname(path), prefix=".apex-fix-")
-    try:
-        with open(descriptor, "wb") as file:
-            file.write(data)
-        shutil.copymode(path, temporary)
-        os.replace(temporary, path)
-    except BaseException:
-        os.unlink(temporary)
-        raise
