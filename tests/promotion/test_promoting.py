@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from store.test_interruptions import with_users_work
+from durability.promises import with_users_work
 from support import GREET, posix_only, skill_text
 
 PLUGIN, MARKETPLACE = "plugins/git/.claude-plugin/plugin.json", ".claude-plugin/marketplace.json"

@@ -1,0 +1,15 @@
+import pytest
+
+from capture.conftest import home  # noqa: F401
+from processes.conftest import _newsroom, model, newsroom  # noqa: F401
+from promotion.conftest import _server, team  # noqa: F401
+from refine.conftest import shop  # noqa: F401
+from retry.conftest import _no_installed_engram  # noqa: F401
+from widgets.conftest import _prepared, adopted, served, site  # noqa: F401
+
+
+@pytest.fixture
+def out(tmp_path):
+    """A folder outside the repository."""
+    (tmp_path / "out").mkdir()
+    return tmp_path / "out"

@@ -1,0 +1,79 @@
+"""The writes at which a fault is hardest to survive. These are tried whatever the stride."""
+
+import os
+import stat
+import threading
+
+import pytest
+
+from durability import faults
+from durability.faults import FULL, KILL, STAYS_FULL
+from durability.jobs import prepared
+from durability.promises import Ordeal
+from durability.world import World
+from support import Repo, posix_only
+
+pytestmark = [posix_only, pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")]
+
+# The last such write, its fault, and whether the next command then finds the job done.
+PLACES = {
+    "improve-skill": [("git commit", FULL, True), ("git update-index", FULL, True)],
+    "status, finishing a killed promotion": [("git commit", FULL, True)],
+    "sync --commit": [("write atlas/18_registry", KILL, True), ("git update-index", STAYS_FULL, True)],
+    "sync --write": [("write atlas/18_registry", FULL, True)],
+    "redact": [("rmtree atlas/.git/apex/originals", KILL, True)],
+    "redact, an experiment": [("rmtree atlas/.git/apex/runs", KILL, True)],
+    "widget restore": [
+        ("write atlas/18_registry/changes", KILL, True),
+        ("remove atlas/.git/apex/widget", KILL, True),
+    ],
+    "lint --fix": [("write", KILL, False)],
+    "plan": [("write home", FULL, False), ("write out", KILL, False)],
+    "check --summary": [("write", FULL, False)],
+    "experiment report --output": [("write", FULL, False)],
+    "process artifact --output": [("write", FULL, False)],
+}
+
+
+@pytest.mark.parametrize("name", PLACES)
+def test_a_fault_there(name, request, tmp_path):
+    ordeal = Ordeal(prepared(name, request), tmp_path)
+    for write, fault, is_done in PLACES[name]:
+        assert ordeal.suffer(ordeal.at(write), fault) == is_done, write
+
+
+def test_settings_with_a_second_name_survive_a_full_disk(repo, home):
+    mine, settings = 'model = "mine"\n', home / ".codex/config.toml"
+    Repo(home).write("dotfile.toml", mine)
+    settings.parent.mkdir()
+    settings.hardlink_to(home / "dotfile.toml")
+
+    def install():
+        return repo.apex("install", "codex", "--user", code=None)
+
+    world = World(home, repo)
+    nth = faults.run(install, home).writes.index("write .codex/config.toml") + 1
+    world.restore()
+    outcome = faults.run(install, home, nth, FULL)
+    assert (outcome.code, outcome.writes[-1], settings.read_text()) == (2, "write .codex/config.toml", mine)
+    assert install().code == 0 and "apex" in (home / "dotfile.toml").read_text()
+
+
+def test_what_a_kill_leaves_in_a_skill_is_no_drift(repo):
+    repo.write("skills/greet/.apex.tmp", "Ha")
+    repo.write("skills/greet/.0123abcd.apex.tmp", "Ha")
+    assert repo.findings() == []
+
+
+def test_an_output_goes_through_a_link_or_a_pipe(repo, out):
+    (out / "kept.md").touch(0o600)
+    (out / "link.md").symlink_to("kept.md")
+    repo.apex("check", "--summary", out / "link.md")
+    assert (out / "link.md").is_symlink() and stat.S_IMODE((out / "kept.md").stat().st_mode) == 0o600
+    os.mkfifo(out / "pipe")
+    piped = []
+    reader = threading.Thread(target=lambda: piped.append((out / "pipe").read_text()), daemon=True)
+    reader.start()
+    repo.apex("check", "--summary", out / "pipe")
+    reader.join(10)
+    assert piped == [(out / "kept.md").read_text()] != [""]
