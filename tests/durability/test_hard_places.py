@@ -6,12 +6,13 @@ import threading
 
 import pytest
 
+from apex_refinery.trials.sandbox.policy import accept_no_sandbox, no_sandbox_accepted
 from durability import faults
 from durability.faults import FULL, KILL, STAYS_FULL
 from durability.jobs import prepared
 from durability.promises import Ordeal
 from durability.world import World
-from support import Repo, posix_only
+from support import Repo, apex_in, posix_only
 
 pytestmark = [posix_only, pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")]
 
@@ -77,3 +78,21 @@ def test_an_output_goes_through_a_link_or_a_pipe(repo, out):
     repo.apex("check", "--summary", out / "pipe")
     reader.join(10)
     assert piped == [(out / "kept.md").read_text()] != [""]
+
+
+def test_state_outside_git_is_ignored_after_a_full_disk(out):
+    def retry():
+        return apex_in(out, "retry", "--task", "Sum", "--prompt-only", "--failure", "AssertionError")
+
+    nth = next(n for n, it in enumerate(faults.run(retry, out).writes, 1) if it.startswith("write"))
+    Repo(out).remove(".apex")
+    assert faults.run(retry, out, nth, FULL).code == 2
+    retry()
+    assert (out / ".apex/.gitignore").read_text() == "*\n"
+
+
+def test_accepting_no_sandbox_after_a_torn_line(out):
+    environment = {"XDG_STATE_HOME": str(out)}
+    accept_no_sandbox(environment).write_text("half-a-na")
+    accept_no_sandbox(environment)
+    assert no_sandbox_accepted(environment)

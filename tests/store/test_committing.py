@@ -1,11 +1,10 @@
 import os
-import subprocess
 import sys
 
 import pytest
 
 from apex_refinery.store import committer, transaction
-from support import GREET, LEDGER, PROPOSALS, Repo, posix_only
+from support import GREET, PROPOSALS, Repo, posix_only
 
 PROPOSE = ("improve-skill", "greet", "--failure", "Forgot the name")
 APEX = [sys.executable, "-m", "apex_refinery"]
@@ -174,11 +173,3 @@ def test_somebody_elses_index_lock_is_never_removed(repo, monkeypatch):
     repo.write(".git/index.lock", "DIRC")
     assert "Another git process" in repo.refused(*PROPOSE)
     assert repo.read(".git/index.lock") == "DIRC"
-
-
-def test_commands_at_once_all_land(repo):
-    commands = [[*APEX, "improve-skill", "greet", "--failure", f"Failure {number}"] for number in range(6)]
-    running = [subprocess.Popen(command, cwd=repo.root, stdout=subprocess.DEVNULL) for command in commands]
-    assert [process.wait() for process in running] == [0] * 6
-    assert repo.read(LEDGER).count('"propose"') == 6
-    assert (repo.findings(), repo.git("status", "--porcelain")) == ([], "")

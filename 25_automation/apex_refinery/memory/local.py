@@ -41,7 +41,7 @@ class Place(NamedTuple):
         """A folder of the state, made on demand. It stays untracked after a later `git init`."""
         (self.state / name).mkdir(parents=True, exist_ok=True)
         if self.worktree is None and not (self.state / ".gitignore").exists():
-            (self.state / ".gitignore").write_bytes(b"*\n")
+            write_atomically(self.state / ".gitignore", b"*\n", name=f".{os.getpid()}.tmp")
         return self.state / name
 
 

@@ -84,7 +84,8 @@ def accept_no_sandbox(environment: Mapping[str, str]) -> Path:
     path = _acceptance_file(environment)
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("a", encoding="utf-8") as file:
-        file.write(platform.node() + "\n")
+        # On a line of its own, even after one that a full disk cut short.
+        file.write(f"\n{platform.node()}\n")
     return path
 
 
