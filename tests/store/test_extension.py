@@ -5,6 +5,19 @@ import random
 from apex_refinery.store import changes
 from support import LEDGER, MEMORY, TRACEABILITY, skill_text
 
+COMPLETE = (
+    "--evidence",
+    "x",
+    "--root-cause",
+    "x",
+    "--patch-summary",
+    "x",
+    "--no-regression-test",
+    "x",
+    "--verify",
+    "x",
+)
+
 
 def test_over_a_seeded_mix_of_actions(repo, monkeypatch):
     extend, outcomes = changes.extended, []
@@ -19,6 +32,10 @@ def test_over_a_seeded_mix_of_actions(repo, monkeypatch):
         if step % 7 == 6:
             repo.git("revert", "--no-edit", commits.pop(draw.randrange(len(commits))))
             repo.apex("sync", "--commit")
+        elif step % 7 == 1:
+            skill = draw.choice(["skills/greet", "other/greet"])
+            repo.append(f"{skill}/SKILL.md", f"Step {step}.\n")
+            repo.apex("record", skill, "--reason", f"Step {step}")
         elif step % 7 == 3:
             repo.apex("cases", "add", "farewell", "--prompt", f"Case {step}", "--assert", "contains:x")
         else:
@@ -31,3 +48,13 @@ def test_over_a_seeded_mix_of_actions(repo, monkeypatch):
         assert repo.apex("sync", "--json").json["written"] == []
     assert 10 < sum(outcome is not None for outcome in outcomes) < len(outcomes)
     assert len(repo.glob(f"{MEMORY}/greet-*.md")) == 2
+
+
+def test_a_promotion_and_its_rollback_render_no_other_row(repo, monkeypatch):
+    repo.propose("Another", target="farewell")
+    id = repo.propose("No name", "--append", "Use the name.", *COMPLETE)["id"]
+    repo.apex("approve", id, "--yes")
+    monkeypatch.setattr(changes, "plan_views", None)
+    for command in (("promote", id), ("rollback", id, "--reason", "Worse")):
+        repo.apex(*command)
+        assert repo.apex("sync", "--json").json["written"] == []

@@ -92,8 +92,9 @@ def report(folder: Path, typed: str | None, notify: Notify) -> Result:
         return result_of(inspection, find_run(inspection, typed, finished=True))
 
 
-def outcome(folder: Path, id: str, notify: Notify) -> Result | RunStatus:
+def outcome(folder: Path, typed: str, notify: Notify) -> Result | RunStatus:
     with inspecting(folder, notify) as inspection:
+        id = find_run(inspection, typed)
         return (result_of if id in inspection.records.experiments else status_of)(inspection, id)
 
 

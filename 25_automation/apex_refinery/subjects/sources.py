@@ -16,6 +16,7 @@ from apex_refinery.store.cache import FileCache
 from apex_refinery.store.files import content_hash, file_hash
 from apex_refinery.store.git import Worktree
 from apex_refinery.store.history import History
+from apex_refinery.subjects.listing import start_listing
 
 Value = TypeVar("Value")
 
@@ -49,13 +50,6 @@ class Source(Protocol):
     def header(self, path: str) -> Header: ...
 
     def is_executable(self, path: str) -> bool: ...
-
-
-def start_listing(worktree: Worktree) -> Callable[[], str]:
-    """Tracked files and those that `git add` would take. git walks while Python does other work."""
-    return worktree.in_background(
-        "ls-files", "-z", "-t", "--stage", "--others", "--exclude-standard", "--exclude=__pycache__/"
-    )
 
 
 class WorkingFiles:

@@ -21,12 +21,12 @@ def listing(visit: Visit) -> Page:
 
 
 def experiment(visit: Visit) -> Page:
-    run = reporting.status(visit.folder, visit.field("id"), visit.notify)
-    if run.state != "finished":
+    run = reporting.outcome(visit.folder, visit.field("id"), visit.notify)
+    if isinstance(run, reporting.RunStatus):
         return visit.page(
             "unfinished", run=run, groups=bundles.open_groups(visit.folder, run.id, visit.notify)
         )
-    return visit.page("experiment", **view_of(reporting.report(visit.folder, run.id, visit.notify)))
+    return visit.page("experiment", **view_of(run))
 
 
 def view_of(result: Result) -> dict[str, object]:

@@ -35,13 +35,14 @@ def findings(inspection: Inspection) -> Iterator[Finding]:
 
 
 def _altered(inspection: Inspection, branch: Branch) -> Iterator[Finding]:
-    for path in branch.before.keys() - branch.removed:
-        at_base = branch.records_at_base
-        is_change = any(it.path == path and it.state == "sound" for it in at_base.items["change"])
-        is_record = is_change or path in at_base.added_by or path in inspection.records.added_by
-        if is_record and not (
-            _is_repair(inspection, branch, path) or _is_redaction(inspection, branch, path)
-        ):
+    if not (altered := branch.before.keys() - branch.removed):
+        return
+    at_base, vouched = branch.records_at_base, _vouched_for(inspection, branch)
+    changes = {it.path for it in at_base.items["change"] if it.state == "sound"}
+    for path in altered:
+        is_record = path in changes or path in at_base.added_by or path in inspection.records.added_by
+        is_repair = (path, inspection.files.fingerprint(path)) in vouched
+        if is_record and not (is_repair or _is_redaction(inspection, branch, path)):
             yield rules.HISTORY_ALTERED.at(path, "this record differs from the one in the base")
 
 
@@ -83,12 +84,15 @@ def _of_the_ledger(inspection: Inspection, base: Base) -> Iterator[Finding]:
             )
 
 
-def _is_repair(inspection: Inspection, branch: Branch, path: str) -> bool:
+def _vouched_for(inspection: Inspection, branch: Branch) -> set[tuple[str, str | None]]:
     """Damage that reached the base may be undone: the file then matches a packet that the base holds too."""
-    actual, packets = inspection.files.fingerprint(path), inspection.records.packets
-    vouching = (id for id, packet in packets.items() if packet["files"].get(path) == actual)
-    held = (id for id in vouching if not branch.is_new("evidence_packet", id))
-    return any(inspection.repository.path_of("evidence_packet", id) not in branch.before for id in held)
+    return {
+        file
+        for id, packet in inspection.records.packets.items()
+        if not branch.is_new("evidence_packet", id)
+        and inspection.repository.path_of("evidence_packet", id) not in branch.before
+        for file in packet["files"].items()
+    }
 
 
 def _is_redaction(inspection: Inspection, branch: Branch, path: str) -> bool:

@@ -13,7 +13,7 @@ from apex_refinery.store.repository import Repository
 from apex_refinery.store.views import memory
 from apex_refinery.store.views.ledger import Ledger, row_of
 from apex_refinery.store.views.plan import Views
-from apex_refinery.store.views.registries import item_row
+from apex_refinery.store.views.registries import build_registry, item_row
 from apex_refinery.store.views.rows import line_of
 from apex_refinery.store.views.stamp import known_text
 from apex_refinery.store.views.traceability import change_row
@@ -39,11 +39,11 @@ def extended(repository: Repository, before: Views, records: Records, change: Ch
 
 
 def _is_ordinary(repository: Repository, before: Views, records: Records, change: Change) -> bool:
-    """It is the newest, accepts and lays nothing, and adds only records that no change has named."""
+    """It is the newest, accepts only its subject, lays nothing, and adds no record that another names."""
     newest_gone = max((str(row.get("date")) for row in before.ledger.reverted.values()), default="")
     return (
         change["action"] not in ("init", "restore", "upgrade", "redact")
-        and not change["accepts"]
+        and all(accepted["path"] == change["subject"] for accepted in change["accepts"])
         and next(reversed(records.changes)) == change["id"]
         and change["at"] > newest_gone
         and not any(added["path"] in repository.records.added_by for added in change["records"])
@@ -70,6 +70,11 @@ def _changed_texts(
             raise _NotOrdinary
         if registry:
             yield with_row(registry, item_row(name, items[places[0]]), len(items) - places[0] - 1)
+    if change["accepts"] and repository.catalog["skill"].registry:
+        skills = build_registry(repository, records, repository.catalog["skill"], ledger)
+        if skills.state != "behind":
+            raise _NotOrdinary
+        yield skills.path, str(skills.text)
     yield from _changed_memories(repository, views, records, change, ledger)
 
 
