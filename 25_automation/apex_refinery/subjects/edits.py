@@ -5,13 +5,13 @@ that it removes. An edit can therefore take a secret out of a skill without stor
 """
 
 import base64
-import difflib
 import posixpath
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import PureWindowsPath
 from typing import Literal, NamedTuple, NotRequired, TypedDict
 
 from apex_refinery.base.errors import ApexError
+from apex_refinery.base.matching import LineMatcher
 from apex_refinery.base.redaction import redact
 from apex_refinery.base.text import encoding_of
 from apex_refinery.store.files import canonical, content_hash
@@ -127,7 +127,7 @@ def _file_edit(name: str, before: bytes | None, after: bytes | None) -> FileEdit
     old, new = lines_of(as_text(before or b"")[0] or ""), lines_of(text)
     file["hunks"] = [
         Hunk(line=start + 1, removes=end - start, inserts=redact("".join(new[new_start:new_end])))
-        for tag, start, end, new_start, new_end in difflib.SequenceMatcher(None, old, new).get_opcodes()
+        for tag, start, end, new_start, new_end in LineMatcher(old, new).get_opcodes()
         if tag != "equal"
     ]
     if encoding != "utf-8":
@@ -143,8 +143,19 @@ def unified_diff(name: str, before: bytes | None, after: bytes | None) -> Iterat
     if old is None or new is None:
         yield f"Binary file, {len(before or b''):,} bytes before and {len(after or b''):,} after\n"
         return
-    for line in list(difflib.unified_diff(lines_of(redact(old)), lines_of(redact(new))))[2:]:
-        yield line.rstrip() + "\n"
+    yield from (line.rstrip() + "\n" for line in _hunk_lines(lines_of(redact(old)), lines_of(redact(new))))
+
+
+def _hunk_lines(old: list[str], new: list[str]) -> Iterator[str]:
+    for steps in LineMatcher(old, new).get_grouped_opcodes():
+        yield f"@@ -{_span(steps[0][1], steps[-1][2])} +{_span(steps[0][3], steps[-1][4])} @@"
+        for tag, start, end, new_start, new_end in steps:
+            yield from ((" " if tag == "equal" else "-") + line for line in old[start:end])
+            yield from ("+" + line for line in new[new_start:new_end] if tag != "equal")
+
+
+def _span(start: int, end: int) -> str:
+    return str(end) if end == start + 1 else f"{start + (end > start)},{end - start}"
 
 
 def lines_of(text: str) -> list[str]:

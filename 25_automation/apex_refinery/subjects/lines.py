@@ -1,8 +1,8 @@
 """Following lines from one version of a file to the next."""
 
 from collections.abc import Sequence
-from difflib import SequenceMatcher
 
+from apex_refinery.base.matching import LineMatcher
 from apex_refinery.store.files import canonical
 from apex_refinery.subjects.edits import as_text, lines_of
 
@@ -10,7 +10,7 @@ from apex_refinery.subjects.edits import as_text, lines_of
 def replaced_runs(before: bytes | None, after: bytes | None) -> list[list[int]]:
     """For each run that differs: its first old line, how many lines went, and how many came."""
     old, new = (lines_of(as_text(data or b"")[0] or "") for data in (before, after))
-    steps = SequenceMatcher(None, old, new).get_opcodes()
+    steps = LineMatcher(old, new).get_opcodes()
     return [[start + 1, end - start, to - at] for tag, start, end, at, to in steps if tag != "equal"]
 
 
@@ -33,9 +33,7 @@ def with_line_ends_of(present: bytes | None, data: bytes) -> bytes:
     raw, new = _split(present), _split(data)
     usual = b"\r\n" if 2 * present.count(b"\r\n") >= present.count(b"\n") else b"\n"
     placed = [line.replace(b"\n", usual) for line in new]
-    for old_start, start, size in SequenceMatcher(
-        None, _split(canonical(present)), new
-    ).get_matching_blocks():
+    for old_start, start, size in LineMatcher(_split(canonical(present)), new).get_matching_blocks():
         placed[start : start + size] = raw[old_start : old_start + size]
     return b"".join(placed)
 

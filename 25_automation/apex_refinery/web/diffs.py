@@ -6,6 +6,7 @@ from difflib import SequenceMatcher
 from itertools import zip_longest
 from typing import NamedTuple
 
+from apex_refinery.base.matching import LineMatcher
 from apex_refinery.subjects.edits import lines_of
 
 _CONTEXT_LINES = 3
@@ -38,7 +39,7 @@ def side_by_side(before: str, after: str) -> Diff:
         before, after = before.replace("\r\n", "\n"), after.replace("\r\n", "\n")
     old, new = lines_of(before), lines_of(after)
     blocks, removed, added = list[Block](), 0, 0
-    for tag, i, i_end, j, j_end in SequenceMatcher(None, old, new).get_opcodes():
+    for tag, i, i_end, j, j_end in LineMatcher(old, new).get_opcodes():
         pairs = zip_longest(_numbered(old, i, i_end), _numbered(new, j, j_end))
         if tag == "equal":
             blocks += _folded(list(pairs), i == j == 0, (i_end, j_end) == (len(old), len(new)))
