@@ -11,6 +11,7 @@ from apex_refinery.trials.runners.interface import InfrastructureError
 
 SCHEMA = {"type": "object", "required": ["a"]}
 # A check, an output that passes it, and one that fails it.
+DRAFT_7 = {"$schema": "https://json-schema.org/draft-07/schema#", "items": [{"type": "string"}]}
 CHECKS = [
     ({"type": "equals", "value": "a"}, "a", "a "),
     ({"type": "equals", "value": {"a": 1}}, '{ "a": 1 }', '{"a": true}'),
@@ -23,6 +24,7 @@ CHECKS = [
     ({"type": "regex", "value": "a", "count": 2}, "aa", "aaa"),
     ({"type": "is-json"}, "[1]", "NaN"),
     ({"type": "json-schema", "value": SCHEMA}, '{"a": 1}', "{}"),
+    ({"type": "json-schema", "value": DRAFT_7}, '["a"]', "[1]"),
     ({"type": "not-contains", "value": "x", "select": {"path": "a.0"}}, '{"a": ["y"]}', '{"a": []}'),
 ]
 

@@ -60,10 +60,13 @@ class Schema:
     def _explained(self, document: Any) -> Iterator[Violation]:
         import re
 
-        from jsonschema.validators import validator_for
+        from jsonschema.validators import Draft202012Validator, validator_for
         from referencing import Registry
 
-        validator = validator_for(self.definition)(self.definition, registry=Registry())
+        # jsonschema-rs also knows the older drafts under https. jsonschema would take them for the latest.
+        draft = self.definition.get("$schema", "") if isinstance(self.definition, dict) else ""
+        named = {"$schema": re.sub(r"^https(?=://json-schema.org/draft-)", "http", draft)}
+        validator = validator_for(named, Draft202012Validator)(self.definition, registry=Registry())
         # A schema may use a pattern that Python cannot compile, or refer to itself without end.
         with suppress(re.error, RecursionError):
             for error in validator.iter_errors(document):
