@@ -11,3 +11,10 @@ def dask(tmp_path_factory):
     cluster = Dask(tmp_path_factory.mktemp("cluster"))
     yield cluster
     cluster.close()
+
+
+@pytest.fixture
+def own_dask(tmp_path_factory):
+    cluster = Dask(tmp_path_factory.mktemp("cluster"))
+    yield cluster
+    cluster.close()

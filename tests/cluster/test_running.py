@@ -1,6 +1,7 @@
 """Runs on a real cluster. The tests share it, and are ordered so that few workers need starting."""
 
 import json
+import logging
 import threading
 from itertools import count
 
@@ -220,3 +221,27 @@ def test_a_worker_with_another_version_is_refused(lab, dask, tmp_path):
     (worker,) = dask.keep(0).start_workers(1, PYTHONPATH=str(tmp_path / "site"))
     assert "has Apex 0.0.1, and this is Apex" in refused(lab, dask)
     dask.kill(worker)
+
+
+@needs_sandbox
+def test_a_worker_that_shares_the_disk_hides_the_repository(lab, dask):
+    lab.write_cases(1)
+    code = f"import os; print(os.path.exists({str(lab.repo.root / 'lab/cases.yaml')!r}))"
+    runner = {"kind": "command", "command": ["{python}", "-c", code], "protocol": "text"}
+    # In the other modes the temporary folder, where this repository lies, is hidden anyway.
+    flags = ("--scheduler", dask.keep(1).address, "--allow-live")
+    result = lab.run(*flags, runner=runner, side_effects="live", code=1)
+    assert [it["output"] for it in record_of(lab, result)["trials"]] == ["False", "False"]
+
+
+def test_a_run_halts_without_its_scheduler_and_logs_no_traceback(lab, own_dask, caplog, impatient):
+    dask = own_dask.keep(1)
+    lab.server.answer = lambda request: dask.scheduler.kill() or "fix: it"
+    logger = logging.getLogger("distributed")
+    logger.addHandler(caplog.handler)
+    try:
+        status = lab.run("--scheduler", dask.address, code=1)
+    finally:
+        logger.removeHandler(caplog.handler)
+    assert status["state"] == "halted" and "no longer answers" in status["reason"]
+    assert "Traceback" not in caplog.text

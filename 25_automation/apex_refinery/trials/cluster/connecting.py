@@ -1,6 +1,7 @@
 """Reaching a Dask scheduler. Time-outs and TLS come from Dask's own configuration."""
 
 import asyncio
+import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from typing import Any, NamedTuple
@@ -22,8 +23,7 @@ class Connection(NamedTuple):
             return dict(await asyncio.wait_for(self.client.nthreads(), self.patience))
         except Exception:
             # A client that has lost its scheduler fails in many ways.
-            remedy = "Bring it back, then run again to resume."
-            raise Halt(f"The scheduler at {self.address} no longer answers.", remedy) from None
+            raise self._no_scheduler() from None
 
     async def await_a_worker(self) -> None:
         clock = asyncio.get_running_loop().time
@@ -34,10 +34,17 @@ class Connection(NamedTuple):
             await asyncio.sleep(0.1)
 
     def no_workers(self) -> Halt:
+        """Workers are reached through the scheduler, so they are all lost with it."""
+        if self.client.status != "running":
+            return self._no_scheduler()
         return Halt(
             f"The cluster at {self.address} has had no workers for {self.patience:g} seconds.",
             f"Start one with `dask worker {self.address}`, then run again.",
         )
+
+    def _no_scheduler(self) -> Halt:
+        remedy = "Bring it back, then run again to resume."
+        return Halt(f"The scheduler at {self.address} no longer answers.", remedy)
 
 
 @asynccontextmanager
@@ -48,11 +55,19 @@ async def connected(address: str) -> AsyncIterator[Connection]:
 
     patience = float(parse_timedelta(dask.config.get("distributed.comm.timeouts.connect")))
     client = await _started(Client, address)
+    log = logging.getLogger("distributed.client")
+    log.addFilter(_has_no_traceback)
     try:
         yield Connection(client, address, patience)
     finally:
         with suppress(OSError):
             await asyncio.wait_for(client.close(), _SECONDS_TO_CLOSE)
+        log.removeFilter(_has_no_traceback)
+
+
+def _has_no_traceback(record: logging.LogRecord) -> bool:
+    """Dask logs one when it gives up on a lost scheduler, which the run reports in its own words."""
+    return not record.exc_info
 
 
 async def _started(client_class: Any, address: str) -> Any:

@@ -47,6 +47,8 @@ class Parcel(NamedTuple):
     # What `identities_of` must give on a worker too.
     identities: Mapping[str, str]
     starts_processes: bool
+    # A worker may share this machine's disk. As text, because it may also run another system.
+    hidden: tuple[str, ...]
 
     def unpacked(self, folder: Path) -> Spec:
         """Lays the scripts in `folder`, and points each command at those copies."""
@@ -78,6 +80,7 @@ def pack(experiment: Experiment) -> Parcel:
         {role: _scripts(it, experiment) for role, it in roles.items() if it.value["kind"] == "command"},
         identities_of(cast, experiment.cases),
         experiment.sandbox is not None,
+        tuple(map(os.path.abspath, surroundings.hidden)),
     )
     _require_no_key(parcel, keys_of(cast, surroundings))
     return parcel

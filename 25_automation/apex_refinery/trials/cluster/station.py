@@ -32,7 +32,8 @@ class Station:
         """Raises ApexError where this machine cannot play the run."""
         parcel = self._parcel
         folder = Path(self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="apex-run-"))).resolve()
-        surroundings = Surroundings(folder / "empty", [folder, *hidden], habitat=parcel.habitat)
+        shared = map(Path, filter(os.path.isabs, parcel.hidden))
+        surroundings = Surroundings(folder / "empty", [folder, *hidden, *shared], habitat=parcel.habitat)
         self._cast = assemble(parcel.unpacked(folder), parcel.variants, surroundings, parcel.design.grading)
         self._scrubber = Scrubber(keys_of(self._cast, surroundings))
         self._cleanup.push_async_callback(self._cast.launcher.close)
