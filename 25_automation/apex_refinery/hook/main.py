@@ -30,7 +30,10 @@ def serve() -> bool:
 
 
 def _input() -> str:
-    return sys.stdin.buffer.read(limits.HOOK_PAYLOAD_BYTES).decode("utf-8-sig", "replace") or "{}"
+    data = sys.stdin.buffer.read(limits.HOOK_PAYLOAD_BYTES + 1)
+    if len(data) > limits.HOOK_PAYLOAD_BYTES:
+        raise ValueError(f"the payload passes the limit of {limits.HOOK_PAYLOAD_BYTES:,} bytes")
+    return data.decode("utf-8-sig", "replace") or "{}"
 
 
 def _answer(payload: Payload) -> str | None:

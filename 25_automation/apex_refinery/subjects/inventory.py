@@ -98,7 +98,7 @@ class Inventory:
 
     def follow(self, path: str) -> str | None:
         """Where a symbolic link leads inside the repository. Reads no link that git does not list."""
-        for _ in range(limits.SYMLINK_HOPS):
+        for _ in range(limits.SYMLINK_HOPS + 1):
             fingerprint = self.source.fingerprint(path)
             if fingerprint is None or not fingerprint.startswith(LINK):
                 return path

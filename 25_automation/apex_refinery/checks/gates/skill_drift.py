@@ -2,7 +2,9 @@
 
 import os
 from collections.abc import Iterator
+from pathlib import Path
 
+from apex_refinery.base import limits
 from apex_refinery.base.findings import Finding
 from apex_refinery.checks import rules
 from apex_refinery.checks.drift import Drift
@@ -42,6 +44,8 @@ def _findings(inspection: Inspection) -> Iterator[tuple[list[str | None], Findin
     for entry in inspection.inventory.unfollowed_links:
         target = os.path.realpath(inspection.repository.root / entry)
         where = "outside the repository" if os.path.exists(target) else "nowhere"
+        if os.path.exists(target) and Path(target).is_relative_to(inspection.repository.root):
+            where = f"to a file that git does not list, or through more than {limits.SYMLINK_HOPS} links"
         yield (
             [None],
             rules.DRIFT_OUTSIDE.at(entry, f"this link leads {where}, so the skill's text is not governed"),
