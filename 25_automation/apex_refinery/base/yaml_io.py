@@ -32,6 +32,16 @@ class _Loader(_FastestLoader):
         return super().construct_mapping(node, deep)
 
 
+def _whole_number(loader: _Loader, node: yaml.ScalarNode) -> int:
+    number = loader.construct_yaml_int(node)
+    try:
+        str(number)  # Python reads a hexadecimal number of any length, and then refuses to print it.
+    except ValueError:
+        raise Unreadable("invalid YAML: a number is too long", node.start_mark.line + 1) from None
+    return number
+
+
+_Loader.add_constructor(_TAG + "int", _whole_number)
 _Loader.yaml_implicit_resolvers = {
     first: [
         (tag, pattern)
@@ -75,7 +85,7 @@ def _plain_value(loader: _Loader, event: Any, events: Iterator[Any], depth: int)
             if pattern.match(event.value):
                 if tag == _TAG + "merge":
                     raise _NotPlain
-                return loader.construct_object(yaml.ScalarNode(tag, event.value))
+                return loader.construct_object(yaml.ScalarNode(tag, event.value, event.start_mark))
         # Shared keys and words make the cached form of a record smaller, and quicker to load.
         return sys.intern(event.value) if len(event.value) < 24 else event.value
     items = []

@@ -1,0 +1,244 @@
+"""One target for each reader. It may raise ApexError or Unreadable; anything else is a crash."""
+
+import json
+import re
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Callable, Iterable
+from contextlib import chdir, suppress
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import seeds
+import yaml
+from bench import Bench
+
+from apex_refinery.base import frontmatter, yaml_io
+from apex_refinery.base.errors import ApexError, Unreadable
+from apex_refinery.base.redaction import redact
+from apex_refinery.base.text import decode
+from apex_refinery.capture.corrections.rules import is_correction
+from apex_refinery.capture.reading import captures_of
+from apex_refinery.checks.inspection import inspecting
+from apex_refinery.checks.lint.run import lint
+from apex_refinery.hook import main as hook
+from apex_refinery.hook.payload import Payload
+from apex_refinery.proposals.edit_sources import patched
+from apex_refinery.store.catalog import RECORD_KINDS
+from apex_refinery.store.files import canonical
+from apex_refinery.subjects import versions
+from apex_refinery.subjects.edits import apply_file_edit
+from apex_refinery.subjects.naming import find_subject
+from apex_refinery.trials.cases.reading import read_cases
+from apex_refinery.trials.processes.conditions import read_condition
+from apex_refinery.trials.processes.process import read_process
+from apex_refinery.widgets.backends import streams
+from apex_refinery.wiring.pieces import MCP_SERVER, Entry
+from apex_refinery.wiring.settings_file import SettingsFile
+from support import LEDGER, PROJECT
+
+_GRAPH = (PROJECT / "examples/processes/briefing.bpmn").read_bytes()
+_BINDINGS = (PROJECT / "examples/processes/briefing.bindings.yaml").read_bytes()
+
+
+class Target(NamedTuple):
+    read: Callable[[Bench, bytes], object]
+    seeds: Callable[[Bench], Iterable[str | bytes]]
+
+    def samples(self, bench: Bench) -> list[bytes]:
+        return [it.encode() if isinstance(it, str) else it for it in self.seeds(bench)]
+
+
+def _given(*samples: str | bytes) -> Callable[[Bench], Iterable[str | bytes]]:
+    return lambda bench: samples
+
+
+def _files(*patterns: str) -> Callable[[Bench], Iterable[bytes]]:
+    return lambda bench: [path.read_bytes() for it in patterns for path in sorted(PROJECT.glob(it))]
+
+
+def _outcome(read: Callable[[str], object], text: str) -> str:
+    try:
+        return ascii(read(text))
+    except (Unreadable, ValueError):
+        return "refused"
+
+
+def _front_matter(bench: Bench, data: bytes) -> None:
+    versions.raised("SKILL.md", {"SKILL.md": data}, {"SKILL.md": data + b"\nMore.\n"}, "A reason")
+    frontmatter.metadata(text := decode(data))
+    if block := frontmatter.locate(text):
+        assert _outcome(frontmatter.parse, block.yaml) == _outcome(yaml_io.load, block.yaml)
+
+
+def _skill(bench: Bench, data: bytes) -> None:
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        Path("probe").mkdir()
+        Path("probe/SKILL.md").write_bytes(data)
+        lint(["probe"], fix=True)
+        assert not lint(["probe"], fix=True).fixed, "a second --fix found more to repair"
+
+
+def _governed_skill(bench: Bench, data: bytes) -> None:
+    with bench.holding("skills/farewell/SKILL.md", data):
+        bench.apex("check", "context farewell", "improve-skill farewell --failure a --append b --dry-run")
+
+
+def _captured(name: str, bench: Bench, data: bytes) -> None:
+    with bench.holding(name, data) as path:
+        for capture in captures_of(path, is_correction, lambda note: None):
+            capture.text.encode()
+
+
+def _cases(name: str, bench: Bench, data: bytes) -> None:
+    with bench.holding(name, data) as path:
+        for case in read_cases(path):
+            (case.id + case.prompt).encode()
+
+
+def _commands(name: str, commands: str, bench: Bench, data: bytes) -> None:
+    with bench.holding(name, data):
+        bench.apex(*commands.format(**bench.story._asdict()).split("; "))
+
+
+def _records(bench: Bench) -> dict[str, str]:
+    """Each one's path, by its id."""
+    paths = (Path(it) for it in bench.repo.glob("[12][38]_*/**/*-*.yaml") if ".registry" not in it)
+    return {path.stem: path.as_posix() for path in paths}
+
+
+def _record_seeds(bench: Bench) -> list[str]:
+    texts = [bench.repo.read(path) for path in _records(bench).values()]
+    assert len({id.partition("-")[0] for id in _records(bench)}) >= len(RECORD_KINDS)
+    return texts
+
+
+def _record(bench: Bench, data: bytes) -> None:
+    named = re.search(rb"(?m)^id: (\S+)", data)
+    if path := named and _records(bench).get(id := named[1].decode(errors="replace")):
+        commands = f"check; status; show {id}; why greet; memory greet; experiment report {{experiment}}"
+        _commands(path, commands, bench, data)
+
+
+def _patch(bench: Bench, data: bytes) -> None:
+    """Where both take the patch, the edit gives the files that `git apply` gives."""
+    with inspecting(bench.root, print) as inspection:
+        subject = find_subject(inspection.inventory, "greet", bench.root)
+        edit = patched(inspection.inventory, subject, text := decode(data))
+    ours = {"SKILL.md": (bench.root / "skills/greet/SKILL.md").read_bytes()}
+    ours |= {file["path"]: apply_file_edit(file, ours.get(file["path"])) for file in edit["files"]}
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = shutil.copytree(bench.root / "skills/greet", Path(scratch, "greet"))
+        git = subprocess.run(
+            ["git", "apply"], cwd=folder, input=text.encode(), capture_output=True, check=False
+        )
+        files = {
+            it.relative_to(folder).as_posix(): it.read_bytes() for it in folder.rglob("*") if it.is_file()
+        }
+    # Apex redacts, and keeps added lines that a miscounted hunk would drop.
+    if git.returncode == 0 and redact(text) == text and _is_counted_right(text):
+        assert {name: it for name, it in ours.items() if it is not None} == {
+            name: canonical(it) for name, it in files.items()
+        }
+
+
+def _is_counted_right(patch: str) -> bool:
+    listing = partial(subprocess.run, input=patch.encode(), capture_output=True, cwd=tempfile.gettempdir())
+    as_stated, recounted = (listing(["git", "apply", "--numstat", *it]).stdout for it in ((), ("--recount",)))
+    return as_stated == recounted
+
+
+def _agent_settings(name: str, bench: Bench, data: bytes) -> None:
+    """What is added is there, and can be taken out again."""
+    entries = [Entry(name, ("mcp_servers" if name.endswith("toml") else "mcpServers", "apex"), MCP_SERVER)]
+    entries += [Entry(name, ("permissions", "ask"), "Bash(apex:*)", True)] if name.endswith("json") else []
+    with bench.holding(name, data) as path:
+        for entry in entries:
+            file = SettingsFile(path)
+            if entry.is_item or entry.keys[-1].encode() not in data:
+                if file.place_of(entry) is None:
+                    file.add(entry)
+                    path.write_bytes(file.edited)
+                file = SettingsFile(path)
+                file.remove(file.place_of(entry))
+                assert file.edited is not None
+
+
+def _hook(bench: Bench, data: bytes) -> None:
+    """`serve` swallows every exception, so this calls what lies below it."""
+    try:
+        fields = json.loads(data, strict=False)
+    except (ValueError, RecursionError):
+        return
+    if isinstance(fields, dict):
+        fields |= {"cwd": str(bench.root), "transcript_path": str(bench.root.parent / "talk.jsonl")}
+    with chdir(bench.root):
+        hook._answer(Payload(fields))
+
+
+def _condition(bench: Bench, data: bytes) -> None:
+    try:
+        condition = read_condition(decode(data))
+    except ValueError:
+        return
+    for value in (None, True, 1, "x", [1], {"b": 1.5}):
+        assert condition.holds(dict.fromkeys("abc", value)) in (True, False)
+
+
+def _widget_reply(bench: Bench, data: bytes) -> None:
+    for media_type in (streams.EVENT_STREAM, "application/x-ndjson", "application/json"):
+        with suppress(ApexError):
+            assert isinstance(streams.reply_in(media_type, decode(data)), str)
+
+
+def _yaml(bench: Bench, data: bytes) -> None:
+    """The quick path builds what the whole loader does."""
+    document = yaml_io.load(text := decode(data))
+    assert _outcome(lambda _: document, text) == _outcome(lambda it: yaml.load(it, yaml_io._Loader), text)
+
+
+def _transcript(agent: str) -> Target:
+    return Target(partial(_captured, "talk.jsonl"), _files(f"tests/capture/transcripts/{agent}.jsonl"))
+
+
+_PLAN = "experiment plan lab/fuzzed.yaml"
+_GOVERN = "check; status; context greet; experiment plan {proposal}; memory greet --search name"
+TARGETS = {
+    "yaml": Target(_yaml, _given(seeds.CASES, seeds.SETTINGS, "a: &x [1, 0x1f, ~]\nb: *x\n")),
+    "front-matter": Target(_front_matter, _given(seeds.SKILL, '---\nname: a\ndescription: "b"\n---\nC\n')),
+    "skill": Target(_skill, _given(seeds.SKILL, "\ufeff---\nname: Probe\ndescription: a: b\n---\nC\n")),
+    "governed-skill": Target(_governed_skill, _given(seeds.SKILL)),
+    "claude-code": _transcript("claude"),
+    "codex": _transcript("codex"),
+    "pi": _transcript("pi"),
+    "junit": Target(partial(_captured, "report.xml"), _given(seeds.JUNIT)),
+    "log": Target(partial(_captured, "test.log"), _files("tests/retry/logs/*.txt")),
+    "cases": Target(partial(_cases, "lab/cases.yaml"), _given(seeds.CASES)),
+    "promptfoo": Target(partial(_cases, "lab/promptfooconfig.yaml"), _given(seeds.PROMPTFOO)),
+    "promptfoo-csv": Target(partial(_cases, "lab/tests.csv"), _given(seeds.CSV)),
+    "skill-creator": Target(
+        partial(_cases, "lab/evals.json"), _given(seeds.EVALS, seeds.TRIGGERS, seeds.ROUTING)
+    ),
+    "plugin-eval": Target(partial(_cases, "lab/first/case.yaml"), _given(seeds.PLUGIN_CASE)),
+    "experiment": Target(partial(_commands, "lab/fuzzed.yaml", _PLAN), _given(seeds.EXPERIMENT)),
+    "request": Target(
+        partial(_commands, "lab/request.json", "improve-skill --input lab/request.json --dry-run"),
+        _given(seeds.REQUEST),
+    ),
+    "patch": Target(_patch, _given(*seeds.PATCHES)),
+    "settings": Target(partial(_commands, "apex.yaml", _GOVERN), _given(seeds.SETTINGS)),
+    "catalog": Target(
+        partial(_commands, "18_registry/catalog.yaml", "check; list"), _files("18_registry/catalog.yaml")
+    ),
+    "record": Target(_record, _record_seeds),
+    "ledger": Target(partial(_commands, LEDGER, "check; sync"), lambda bench: [bench.repo.read(LEDGER)]),
+    "agent-json": Target(partial(_agent_settings, "lab/settings.json"), _given(seeds.AGENT_JSON)),
+    "agent-toml": Target(partial(_agent_settings, "lab/config.toml"), _given(seeds.AGENT_TOML)),
+    "hook": Target(_hook, _given(*map(json.dumps, seeds.PAYLOADS))),
+    "condition": Target(_condition, _given(*seeds.CONDITIONS)),
+    "bpmn": Target(lambda bench, data: read_process.__wrapped__(data, _BINDINGS), _given(_GRAPH)),
+    "bindings": Target(lambda bench, data: read_process.__wrapped__(_GRAPH, data), _given(_BINDINGS)),
+    "widget-reply": Target(_widget_reply, _given(*seeds.STREAMS)),
+}
