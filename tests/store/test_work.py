@@ -5,8 +5,8 @@ import sys
 import time
 
 from apex_refinery.base import yaml_io
-from apex_refinery.store import cache, changes
-from apex_refinery.store.views import stamp
+from apex_refinery.store import cache, changes, transaction
+from apex_refinery.store.views import stamp, storing
 from support import LEDGER, MEMORY
 
 
@@ -49,6 +49,18 @@ def test_a_row_that_is_written_while_the_views_are_extended_is_kept(repo, monkey
     )
     repo.propose("Second")
     assert "By hand" in (repo.root / LEDGER).read_text()
+    assert repo.findings() == []
+
+
+def test_git_holds_a_large_view_before_it_is_written(repo, monkeypatch):
+    monkeypatch.setattr(storing, "_WORTH_A_PROCESS", 1)
+    write, held = transaction._write_views, []
+    listing = ("cat-file", "--batch-all-objects", "--batch-check=%(objectname)")
+    monkeypatch.setattr(
+        transaction, "_write_views", lambda *it: (held.append(repo.git(*listing)), write(*it))
+    )
+    repo.propose()
+    assert repo.git("rev-parse", f"HEAD:{LEDGER}").strip() in held[0]
     assert repo.findings() == []
 
 

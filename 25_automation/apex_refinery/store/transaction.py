@@ -30,6 +30,7 @@ from apex_refinery.store.repository import Repository
 from apex_refinery.store.session import Notify
 from apex_refinery.store.views.memory import memory_files
 from apex_refinery.store.views.plan import Views, ledger_rows_in_history, plan_views
+from apex_refinery.store.views.storing import stored_meanwhile
 
 
 class Rewrite(NamedTuple):
@@ -72,10 +73,12 @@ def perform(repository: Repository, action: Action, notify: Notify) -> str | Non
     worktree = repository.worktree
     journal = _prepare(repository, action)
     committer, commit, is_saved = Committer(worktree), None, False
+    to_commit = action.views.stale if action.views and action.commit and action.files else ()
     journal.open(worktree)
     try:
         with committer.holding_the_index() if action.commit else nullcontext():
-            commit, is_saved = _write_records(worktree, action, journal, committer), bool(action.files)
+            with stored_meanwhile(worktree, to_commit):
+                commit, is_saved = _write_records(worktree, action, journal, committer), bool(action.files)
             _finish(repository, action.views, journal, committer, notify)
         journal.close(worktree)
     except BaseException as error:
