@@ -6,6 +6,7 @@ import time
 
 from apex_refinery.base import yaml_io
 from apex_refinery.store import cache, changes, transaction
+from apex_refinery.store.git import Worktree
 from apex_refinery.store.views import stamp, storing
 from support import LEDGER, MEMORY
 
@@ -62,6 +63,25 @@ def test_git_holds_a_large_view_before_it_is_written(repo, monkeypatch):
     repo.propose()
     assert repo.git("rev-parse", f"HEAD:{LEDGER}").strip() in held[0]
     assert repo.findings() == []
+
+
+def test_one_large_file_among_many_is_read_once(repo, monkeypatch):
+    monkeypatch.setattr(cache, "_COARSEST_TICK_NS", -(10**10))
+    worktree, read, paths = Worktree.containing(repo.root), [], [f"many/{n}" for n in range(600)]
+
+    def read_all():
+        files = cache.FileCache(worktree, "test", read.append)
+        for path in paths:
+            files.get(path)
+        files.save()
+
+    for path in paths:
+        repo.write(path, "")
+    read_all()
+    repo.write(paths[0], "x" * 100_000)
+    read_all()
+    read_all()
+    assert read == [*paths, paths[0]]
 
 
 def test_check_can_start_git_before_it_loads_the_gates():

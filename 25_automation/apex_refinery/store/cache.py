@@ -19,6 +19,7 @@ Value = TypeVar("Value")
 
 # FAT keeps time in steps of two seconds. A file younger than that could change again unnoticed.
 _COARSEST_TICK_NS = 2_100_000_000
+_USUAL_FILE_BYTES = 16 * 1024
 _SIGNATURE = attrgetter("st_size", "st_mtime_ns", "st_ctime_ns", "st_ino")
 
 
@@ -76,7 +77,7 @@ class FileCache(Generic[Value]):
         value = self._compute(path)
         if settled and not stat.S_ISLNK(status.st_mode):
             self._known[path] = (signature, value)
-            self._learned += 1
+            self._learned += 1 + status.st_size // _USUAL_FILE_BYTES
         return value
 
     def unchanged(self) -> dict[str, Value]:
@@ -91,7 +92,7 @@ class FileCache(Generic[Value]):
         return found
 
     def save(self) -> None:
-        # Rewriting a large cache costs more than recomputing a few files.
+        # Rewriting a large cache costs more than recomputing a few small files.
         if self._learned and self._learned * 500 >= len(self._known):
             present = {path: row for path, row in self._known.items() if os.path.lexists(self._prefix + path)}
             save(self._worktree, self._name, self._key, present)

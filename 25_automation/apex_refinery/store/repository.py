@@ -115,7 +115,7 @@ class Repository:
     def _items(self, kind: Kind) -> list[Item]:
         def read(path: str) -> tuple[Any, ...]:
             limit = limits.RECORD_BYTES if kind.name in RECORD_KINDS else limits.TEXT_FILE_BYTES
-            return tuple(self.parse(kind.name, path, read_bytes(self.root / path, limit)))
+            return tuple(self.parse(kind.name, path, read_bytes(f"{self.root}/{path}", limit)))
 
         key = [schema.definition for schema in self.schemas_for(kind)]
         cache, items = FileCache(self.worktree, f"kind-{kind.name}", read, key), []
