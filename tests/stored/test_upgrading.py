@@ -7,6 +7,7 @@ import os
 import shutil
 import subprocess
 import sys
+from unittest import mock
 
 import pytest
 
@@ -182,6 +183,22 @@ def test_a_nested_tree_under_approval_gets_the_new_wheel(plain, later):
     assert {severity for _, severity in later.rules(plain, "--base", "main")} == {"error"}
     later.apex(plain, "approve", "apex.yaml", "--yes")
     assert later.rules(plain, "--base", "main") == set()
+
+
+def test_a_rejected_commit_leaves_everything_and_installed_agents_update_afterwards(repo, later, tmp_path):
+    home = {"HOME": str(tmp_path), "CLAUDE_CONFIG_DIR": str(tmp_path / "claude")}
+    with mock.patch.dict(os.environ, home):
+        repo.apex("install", "claude-code")
+    edit(repo)
+    repo.hook("pre-commit", "exit 1")
+    before, head = repo.snapshot(), repo.head
+    later.upgrade(repo, code=2)
+    assert (repo.snapshot(), repo.head) == (before, head)
+
+    repo.remove(".git/hooks/pre-commit")
+    later.upgrade(repo)
+    later.apex(repo, "install", "claude-code", **home)
+    assert repo.read(COPY) == later.assets.read(COMMAND) and later.rules(repo) == set()
 
 
 def test_the_same_version_has_nothing_to_do(repo):
