@@ -44,6 +44,11 @@ def test_a_second_turn_counts_the_first_once(agent):
     assert account.usage.cost == (pytest.approx(0.0024) if agent == "claude" else None)
 
 
+def test_an_older_claude_code_counts_each_prompt_afresh():
+    first = exchange("claude", "first")
+    assert claude_code.read_events([first] * 3, INSTALLED).usage[:2] == (900, 90)
+
+
 @each_agent
 def test_an_api_error_is_no_answer(agent):
     account = READERS[agent]([exchange(agent, "error")], INSTALLED)

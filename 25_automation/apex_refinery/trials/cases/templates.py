@@ -36,6 +36,7 @@ def resolved(variables: Mapping[str, Any]) -> dict[str, Any]:
     Raises OverflowError.
     """
     trimmed = {name: it.removesuffix("\n") if isinstance(it, str) else it for name, it in variables.items()}
+    room = limits.TEXT_FILE_BYTES
 
     def filled(name: str, above: tuple[str, ...]) -> Any:
         def value_of(found: re.Match[str]) -> str:
@@ -49,7 +50,6 @@ def resolved(variables: Mapping[str, Any]) -> dict[str, Any]:
 
         return _PLACEHOLDER.sub(value_of, it) if isinstance(it := trimmed[name], str) else it
 
-    room = limits.TEXT_FILE_BYTES
     return {name: filled(name, ()) for name in trimmed}
 
 

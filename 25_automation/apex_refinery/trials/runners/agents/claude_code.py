@@ -18,7 +18,7 @@ from apex_refinery.trials.runners.agents.driver import AgentRunner
 from apex_refinery.trials.runners.agents.login import Service
 from apex_refinery.trials.runners.agents.skills import Installation
 from apex_refinery.trials.runners.interface import Context, ToolCall
-from apex_refinery.trials.trial import Usage
+from apex_refinery.trials.trial import Usage, total_usage
 
 _URL = "https://api.anthropic.com"
 _HINT = "With a subscription, `claude setup-token` prints a token: name its variable in `token_env`."
@@ -32,6 +32,7 @@ _SWITCHES = (
     "DISABLE_AUTOUPDATER",
 )
 _READ_TOKENS = ("inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
+_OWN_TOKENS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens")
 
 
 class ClaudeCodeRunner(AgentRunner):
@@ -82,7 +83,7 @@ def read_events(exchanges: Sequence[Exchange], installed: Installation) -> Accou
     ]
     return Account(
         output="" if result["is_error"] else result["result"],
-        usage=_usage(result),
+        usage=_usage_of_all(exchanges),
         actions=tuple(
             Action(ToolCall(use["name"], use["input"]), text_in(got.get("content"))) for use, got in uses
         ),
@@ -109,8 +110,19 @@ def _typed_skills(exchanges: Sequence[Exchange]) -> Iterator[str]:
         yield from (name for name in names if word in (f"/{name}", f"/{name.rpartition(':')[2]}"))
 
 
+def _usage_of_all(exchanges: Sequence[Exchange]) -> Usage:
+    """Newer versions carry `modelUsage` over from earlier prompts. Older ones start it afresh."""
+    first, *later = (exchange.of_type("result")[-1] for exchange in exchanges)
+    used = _usage(first)
+    for result in later:
+        stated, own = _usage(result), result.get("usage", {})
+        least = (used.tokens or 0) + sum(own.get(kind) or 0 for kind in _OWN_TOKENS)
+        used = stated if (stated.tokens or 0) >= least else total_usage([used, stated])
+    return used
+
+
 def _usage(result: Event) -> Usage:
-    """`modelUsage` counts subagents and earlier turns too, which `usage` does not."""
+    """`modelUsage` counts subagents too, which `usage` does not."""
     models = result["modelUsage"].values()
     read = sum(model.get(kind, 0) for model in models for kind in _READ_TOKENS)
     is_guessed = any(model.get("costBasis") == "unknown" for model in models)
