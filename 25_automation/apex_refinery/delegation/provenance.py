@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from apex_refinery.base.errors import Refusal
+from apex_refinery.base.paths import relative
 from apex_refinery.base.text import one_line
 from apex_refinery.checks.inspection import Inspection
 from apex_refinery.experiments import case_sets
@@ -28,7 +29,7 @@ def require_inside(root: Path, path: Path) -> None:
 
 def uncommitted(worktree: Worktree, paths: Iterable[Path], *, ignored: bool = False) -> list[str]:
     """The files at or below `paths` that differ from HEAD."""
-    places = [os.path.relpath(path.resolve(), worktree.root) for path in paths]
+    places = [relative(path.resolve(), worktree.root) for path in paths]
     return [row[3:] for row in worktree.status(places, ignored=ignored)]
 
 

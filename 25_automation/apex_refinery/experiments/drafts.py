@@ -1,6 +1,5 @@
 """Making and changing a draft experiment file. It runs nothing, and is not a record."""
 
-import os
 import re
 import string
 from collections.abc import Mapping, Sequence
@@ -10,6 +9,7 @@ from typing import Any, NamedTuple
 
 from apex_refinery.base import yaml_io
 from apex_refinery.base.errors import ApexError, Unreadable
+from apex_refinery.base.paths import relative
 from apex_refinery.base.redaction import redact
 from apex_refinery.base.text import one_line, read_text, slug
 from apex_refinery.checks.inspection import Inspection, inspecting
@@ -135,7 +135,7 @@ def _words(text: str) -> list[str]:
 
 
 def _from(folder: Path, path: Path) -> str:
-    return Path(os.path.relpath(path.resolve(), folder)).as_posix()
+    return relative(path.resolve(), folder)
 
 
 def _free_path(folder: Path, stem: str) -> Path:

@@ -1,6 +1,5 @@
 """`apex init --upgrade`: take this version's copies, and keep the repository's own edits."""
 
-import os
 import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -8,6 +7,7 @@ from typing import Literal, NamedTuple
 
 from apex_refinery import __version__
 from apex_refinery.base.errors import ApexError, Refusal
+from apex_refinery.base.paths import relative
 from apex_refinery.base.text import one_line
 from apex_refinery.checks.gates.truth import installed_path
 from apex_refinery.checks.inspection import Inspection, inspecting
@@ -98,7 +98,7 @@ def _kept(repository: Repository, cwd: Path, typed: Sequence[str], after: Origin
     known = {_path_of(repository, place) for place in after.files}
     kept = set()
     for path in typed:
-        from_here = Path(os.path.relpath(cwd.resolve() / path, repository.root)).as_posix()
+        from_here = relative(cwd.resolve() / path, repository.root)
         if not (found := known & {path, from_here}):
             raise ApexError(
                 f"--keep {one_line(path)} is not a file that Apex ships.",

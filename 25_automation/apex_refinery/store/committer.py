@@ -11,20 +11,23 @@ import re
 import shutil
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
 from apex_refinery.base import limits
 from apex_refinery.base.errors import ApexError
+from apex_refinery.store.files import move_over
 from apex_refinery.store.git import GitFailed, Worktree, nul_joined, nul_split
 from apex_refinery.store.session import IN_TRANSACTION
 
 _LOCK_CONTENT = b"apex holds this lock. If it was killed, any apex command releases it.\n"
 _INDEX_WAIT_SECONDS = 3
 # Housekeeping is left to the user's own next commit: it would outlive us, and hold our input's lock.
-_SETTINGS = ("-c", "core.safecrlf=false", "-c", "maintenance.auto=false")
+_SETTINGS = ("-c", "core.safecrlf=false", "-c", "maintenance.auto=false", "-c", "i18n.commitEncoding=UTF-8")
+# By the letters that `git ls-files -v` shows for them.
+_MARKS = {"assume-unchanged": "hs", "skip-worktree": "Ss"}
 _HOOKS = ("pre-commit", "prepare-commit-msg", "commit-msg")
 # git gives no code for a failed write. Where it speaks another language, the free space tells.
 _NO_ROOM = re.compile(
@@ -53,11 +56,18 @@ class Committer:
         finally:
             self.release()
 
-    def commit(self, paths: list[str], message: str, *, may_be_unchanged: bool = False) -> str | None:
+    def commit(
+        self,
+        paths: list[str],
+        message: str,
+        *,
+        may_be_unchanged: bool = False,
+        executable: Sequence[str] = (),
+    ) -> str | None:
         """Commit `paths` as the working tree has them. Returns the commit, if there was a difference."""
         if not self._is_prepared:
             self._start_from_head()
-        self._stage(paths)
+        self._stage(paths, executable)
         if may_be_unchanged and not self._git("diff", "--cached", "--name-only", "--no-renames"):
             return None
         try:
@@ -68,12 +78,12 @@ class Committer:
         self._take_out_what_hooks_staged(set(paths))
         return self._worktree.head()
 
-    def update_real_index(self, paths: list[str]) -> None:
+    def update_real_index(self, paths: list[str], executable: Sequence[str]) -> None:
         """Make the user's index agree about the paths that we committed. The rest of it is untouched."""
         if not self._mirrors_real_index:
             self._copy_index()
-            self._stage(paths)
-        os.replace(self._private_index, self._index)
+            self._stage(paths, executable)
+        move_over(self._private_index, self._index)
 
     def release(self) -> None:
         """Remove our locks and scratch files, once any git that we started has ended."""
@@ -125,8 +135,28 @@ class Committer:
                     raise OSError(errno.ENOSPC, said, str(self._worktree.git_dir)) from None
                 raise
 
-    def _stage(self, paths: list[str]) -> None:
-        self._git("update-index", "--add", "--remove", "-z", "--stdin", stdin=nul_joined(paths))
+    def _stage(self, paths: list[str], executable: Sequence[str]) -> None:
+        # git would skip a file that it is told to assume unchanged, and drop one marked skip-worktree.
+        marked = self._marked(set(paths))
+        for mark, those in marked.items():
+            self._update(those, f"--no-{mark}")
+        self._update(paths, "--add", "--remove")
+        # With `core.fileMode` off, as on Windows, git takes no new file for executable.
+        self._update(self._present(executable), "--chmod=+x")
+        for mark, those in marked.items():
+            self._update(self._present(those), f"--{mark}")
+
+    def _marked(self, paths: set[str]) -> dict[str, list[str]]:
+        listing = "\0" + self._git("ls-files", "-v", "-z")
+        found = {mark: re.findall(rf"\0[{tags}] ([^\0]+)", listing) for mark, tags in _MARKS.items()}
+        return {mark: [path for path in those if path in paths] for mark, those in found.items()}
+
+    def _present(self, paths: Sequence[str]) -> list[str]:
+        return [path for path in paths if os.path.lexists(self._worktree.root / path)]
+
+    def _update(self, paths: list[str], *options: str) -> None:
+        if paths:
+            self._git("update-index", *options, "-z", "--stdin", stdin=nul_joined(paths))
 
     def _copy_index(self) -> None:
         # The copy keeps git's record of file times, which spares it from hashing every file.

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import stat
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,6 +12,8 @@ from apex_refinery.base.errors import ApexError
 
 TEMPORARY_NAME = ".apex.tmp"
 _STREAMS = ("/dev/std", "/dev/fd/", "/proc/")
+# Seconds between tries. Windows refuses to replace a file that a reader or a virus scanner has open.
+_WAITS_FOR_READERS = (0.01, 0.05, 0.1, 0.2, 0.4, 0.8, 1.6) if os.name == "nt" else ()
 _CHUNK = 4 * limits.MEGABYTE
 
 
@@ -57,7 +60,7 @@ def write_atomically(
                 os.fsync(file.fileno())
         if mode is not None:
             temporary.chmod(stat.S_IMODE(mode))
-        os.replace(temporary, path)
+        move_over(temporary, path)
     except OSError as error:
         error.filename = str(path)
         temporary.unlink(missing_ok=True)
@@ -99,6 +102,14 @@ def _write_over(path: Path, data: bytes) -> None:
     with open(path, "r+b") as file:
         file.write(data)
         file.truncate()
+
+
+def move_over(source: Path, target: Path) -> None:
+    for seconds in _WAITS_FOR_READERS:
+        with suppress(PermissionError):
+            return os.replace(source, target)
+        time.sleep(seconds)
+    return os.replace(source, target)
 
 
 def remove(root: Path, path: str) -> None:

@@ -25,6 +25,7 @@ class Journal:
     change_path: str | None = None
     new_folders: list[str] = field(default_factory=list)
     untracked: list[str] = field(default_factory=list)
+    executable: list[str] = field(default_factory=list)
     branch: str | None = None
     previous_branch: str | None = None
     discards: list[str] = field(default_factory=list)

@@ -138,6 +138,11 @@ def _prepare(repository: Repository, action: Action) -> Journal:
         change_path=action.change_path,
         new_folders=sorted(folder for folder in parents if not (root / folder).exists()),
         untracked=list(action.untracked),
+        executable=[
+            path
+            for path, it in action.rewrites.items()
+            if it.executable and not it.expected and path not in action.untracked
+        ],
         discards=list(action.discards),
         branch=action.branch,
         previous_branch=repository.worktree.branch() if action.branch else None,
@@ -178,7 +183,7 @@ def _write_records(worktree: Worktree, action: Action, journal: Journal, committ
     if action.branch:
         worktree.git("update-ref", f"refs/heads/{action.branch}", "HEAD", "")
         worktree.git("symbolic-ref", "-m", "apex: start a branch", "HEAD", f"refs/heads/{action.branch}")
-    commit = committer.commit(journal.tracked, action.message)
+    commit = committer.commit(journal.tracked, action.message, executable=journal.executable)
     for path in journal.altered(worktree):
         # A hook or a sync client got in between, so the commit may not hold what the packet hashed.
         worktree.git("update-ref", *(("HEAD", before) if before else ("-d", "HEAD")), str(commit))
@@ -212,7 +217,7 @@ def _finish(
                 f"The views are written, but not committed. {error}\nFix that, then run `apex sync --commit`."
             )
     if journal.commit:
-        committer.update_real_index(committed)
+        committer.update_real_index(committed, journal.executable)
 
 
 def _write_views(repository: Repository, views: Views) -> None:

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from apex_refinery.base.findings import Finding
+from apex_refinery.base.paths import relative
 from apex_refinery.checks.lint import rules
 from apex_refinery.checks.lint.folders import Listing
-from apex_refinery.checks.lint.paths import from_working_directory
 from apex_refinery.trials.cases.discovery import own_case_files
 
 # Few skills have cases, so the readers load only for a skill with a file that starts like one.
@@ -35,6 +35,4 @@ def _problems(paths: Iterable[Path]) -> Iterator[Finding]:
         if problem := case_file_problem(path):
             rule = rules.UNSUPPORTED_CHECK if problem.unsupported else rules.BAD_CASE_FILE
             message = f"It cannot be used: {problem.reason}."
-            yield rule.at(
-                from_working_directory(str(problem.path)), message, problem.line, remedy=problem.remedy
-            )
+            yield rule.at(relative(str(problem.path)), message, problem.line, remedy=problem.remedy)

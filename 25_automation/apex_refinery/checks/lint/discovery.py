@@ -10,12 +10,13 @@ from typing import Literal, NamedTuple
 from apex_refinery.base import frontmatter
 from apex_refinery.base.errors import Unreadable
 from apex_refinery.base.findings import Finding
+from apex_refinery.base.paths import relative
 from apex_refinery.base.text import read_text
 from apex_refinery.checks.lint import config, folders
 from apex_refinery.checks.lint.config import Config
 from apex_refinery.checks.lint.folders import ENTRY, NEVER_ENTERED
 from apex_refinery.checks.lint.ignored import Ignored
-from apex_refinery.checks.lint.paths import ancestors, from_working_directory, prefix_of, real_path
+from apex_refinery.checks.lint.paths import ancestors, prefix_of, real_path
 
 Kind = Literal["folder", "apex", "process", "file"]
 PLAYBOOK_SUFFIX = ".playbook.md"
@@ -104,7 +105,7 @@ class Search:
     def _nearest_config(self, folder: str) -> Config:
         for above in ancestors(folder or "."):
             if os.path.isfile(path := os.path.join(above, config.FILE_NAME)):
-                return self._load(from_working_directory(path))
+                return self._load(relative(path))
         return Config(os.getcwd()).with_profile(self._profile)
 
     def _load(self, path: str) -> Config:
@@ -129,7 +130,7 @@ class Search:
             self.excluded += 1
         else:
             # A search that starts above the working directory may come back down through it.
-            entry = from_working_directory(entry) if entry.startswith("../") else entry
+            entry = relative(entry) if entry.startswith("../") else entry
             self._found.append(Target(entry, kind, real_prefix, settings))
 
     def _follow(self, link: str, settings: Config) -> None:

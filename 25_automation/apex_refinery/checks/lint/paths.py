@@ -22,10 +22,3 @@ def prefix_of(folder: str) -> str:
 
 def real_path(path: str) -> str:
     return os.path.realpath(path).replace(os.sep, "/")
-
-
-def from_working_directory(path: str) -> str:
-    try:
-        return os.path.relpath(path).replace(os.sep, "/")
-    except ValueError:  # On another drive.
-        return os.path.abspath(path).replace(os.sep, "/")

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from apex_refinery.base.errors import ApexError
 from apex_refinery.base.findings import Finding, Report, in_reading_order
+from apex_refinery.base.paths import relative
 from apex_refinery.checks.lint import collection, discovery, silencing
 from apex_refinery.checks.lint.case_files import check_plugin_case_files
 from apex_refinery.checks.lint.discovery import Search, Target
 from apex_refinery.checks.lint.ignored import Ignored
-from apex_refinery.checks.lint.paths import from_working_directory
 from apex_refinery.checks.lint.skill import Result, lint_skill
 from apex_refinery.checks.lint.workers import parallel_map
 
@@ -56,7 +56,7 @@ def _start(path: str) -> str | None:
     if not os.path.lexists(path):
         raise ApexError(f"{path} does not exist.", "Check the path, which counts from the working directory.")
     start = path if os.path.isdir(path) else discovery.entry_for(path)
-    return start and from_working_directory(start)
+    return start and relative(start)
 
 
 def _fix(targets: list[Target], ignored: Ignored) -> list[Finding]:
