@@ -4,7 +4,7 @@ import tarfile
 
 import pytest
 
-from support import PROJECT, Repo, git_version
+from support import PROJECT, Repo
 
 _GIT_CONFIG = "[user]\nname = Apex tests\nemail = tests@example.com\nuseConfigOnly = true\n[gc]\nauto = 0\n"
 
@@ -20,8 +20,6 @@ def _scratch_git_and_agent_settings(tmp_path_factory):
         for name in [name for name in os.environ if name.startswith("GIT_") and name != "GIT_SSL_CAINFO"]:
             patch.delenv(name)
         patch.setenv("GIT_CONFIG_GLOBAL", str(folder / ".gitconfig"))
-        if git_version() < (2, 32):  # It does not know that variable.
-            patch.setenv("HOME", str(folder))
         patch.setenv("GIT_CONFIG_NOSYSTEM", "1")
         patch.setenv("GIT_EDITOR", "true")
         patch.setenv("PI_CODING_AGENT_DIR", str(folder / "pi"))

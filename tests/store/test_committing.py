@@ -81,7 +81,6 @@ def test_default_branch_views_are_left_alone_on_other_branches(repo):
 
 def test_no_identity(repo, monkeypatch):
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
-    monkeypatch.setenv("HOME", str(repo.root))
     repo.git("config", "user.useConfigOnly", "true")
     assert "git config user.name" in repo.refused(*PROPOSE)
     repo.apex(*PROPOSE, "--no-commit")

@@ -91,4 +91,4 @@ def test_a_git_that_is_too_old_is_broken(repo, programs):
         f'#!/bin/sh\n[ "$1" = version ] && echo "git version 2.30.1 (Apple Git-130)" || exec "{real}" "$@"\n'
     )
     (programs / "git").chmod(0o755)
-    assert "Install git 2.31 or later" in report(repo, code=1)["git"]
+    assert "Install git 2.33 or later" in report(repo, code=1)["git"]

@@ -17,7 +17,7 @@ from apex_refinery.base.errors import ApexError
 from apex_refinery.base.formats import readable_state
 from apex_refinery.base.git_variables import unredirected
 
-OLDEST_VERSION = (2, 31)
+OLDEST_VERSION = (2, 33)
 _UNFINISHED = {
     "rebase-merge": "rebase",
     "rebase-apply/applying": "am",
