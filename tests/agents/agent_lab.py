@@ -34,7 +34,7 @@ class AgentLab:
         }
         return {name: value for name, value in (usual | options).items() if value is not None}
 
-    def run(self, runner, cases, **changes):
+    def run(self, runner, cases, *flags, **changes):
         """By default against B, which adds a directive. `cases` is a list, or a path from the experiment file."""
         fields = {
             "subject": "commit-message",
@@ -54,6 +54,7 @@ class AgentLab:
             "lab/experiment.yaml",
             "--yes",
             "--json",
+            *flags,
         ]
         argv += ["--allow-live"] * (changes.get("side_effects") == "live")
         done = subprocess.run(
