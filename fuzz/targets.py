@@ -17,6 +17,7 @@ from bench import Bench
 
 from apex_refinery.base import frontmatter, yaml_io
 from apex_refinery.base.errors import ApexError, Unreadable
+from apex_refinery.base.process import Outcome
 from apex_refinery.base.redaction import redact
 from apex_refinery.base.text import decode
 from apex_refinery.capture.corrections.rules import is_correction
@@ -28,17 +29,30 @@ from apex_refinery.hook.payload import Payload
 from apex_refinery.proposals.edit_sources import patched
 from apex_refinery.store.catalog import RECORD_KINDS
 from apex_refinery.store.files import canonical
+from apex_refinery.store.items import read_item
+from apex_refinery.store.schemas import shipped_schema
 from apex_refinery.subjects import versions
 from apex_refinery.subjects.edits import apply_file_edit
 from apex_refinery.subjects.naming import find_subject
 from apex_refinery.trials.cases.reading import read_cases
 from apex_refinery.trials.processes.conditions import read_condition
 from apex_refinery.trials.processes.process import read_process
+from apex_refinery.trials.runners.agents import claude_code, codex, conversation, pi
+from apex_refinery.trials.runners.agents.agent import Account, Exchange, events_in
+from apex_refinery.trials.runners.agents.skills import installation
+from apex_refinery.trials.runners.interface import Variant
 from apex_refinery.widgets.backends import streams
 from apex_refinery.wiring.pieces import MCP_SERVER, Entry
 from apex_refinery.wiring.settings_file import SettingsFile
-from support import LEDGER, PROJECT
+from support import LEDGER, PROJECT, skill_text
 
+_INSTALLED = installation(
+    Variant({"SKILL.md": skill_text("greet").encode()}, "SKILL.md", skill="greet"), None
+)
+_KINDS = {"CHG": "change", "EP": "evidence_packet", "PROP": "proposal", "MIS": "mistake", "LES": "lesson"}
+_KINDS |= {"CASE": "case", "EXP": "experiment", "SEL": "selection", "REV": "review"}
+_KINDS |= {"APR": "approval", "REJ": "approval"}
+_ENDED = Outcome(0, b"", b"", 0, False, False)
 _GRAPH = (PROJECT / "examples/processes/briefing.bpmn").read_bytes()
 _BINDINGS = (PROJECT / "examples/processes/briefing.bindings.yaml").read_bytes()
 
@@ -105,20 +119,29 @@ def _commands(name: str, commands: str, bench: Bench, data: bytes) -> None:
 
 def _records(bench: Bench) -> dict[str, str]:
     """Each one's path, by its id."""
-    paths = (Path(it) for it in bench.repo.glob("[12][38]_*/**/*-*.yaml") if ".registry" not in it)
+    paths = (Path(it) for it in bench.repo.glob("[12][38]_*/**/[A-Z][A-Z]*-*.yaml"))
     return {path.stem: path.as_posix() for path in paths}
 
 
 def _record_seeds(bench: Bench) -> list[str]:
     texts = [bench.repo.read(path) for path in _records(bench).values()]
-    assert len({id.partition("-")[0] for id in _records(bench)}) >= len(RECORD_KINDS)
+    assert {_KINDS[id.partition("-")[0]] for id in _records(bench)} == set(RECORD_KINDS)
     return texts
 
 
+def _id_in(record: bytes) -> str:
+    named = re.search(rb"(?m)^id: (\S+)", record)
+    return named[1].decode(errors="replace") if named else ""
+
+
 def _record(bench: Bench, data: bytes) -> None:
-    named = re.search(rb"(?m)^id: (\S+)", data)
-    if path := named and _records(bench).get(id := named[1].decode(errors="replace")):
-        commands = f"check; status; show {id}; why greet; memory greet; experiment report {{experiment}}"
+    if kind := _KINDS.get((id := _id_in(data)).partition("-")[0]):
+        read_item(kind, f"{id}.yaml", data, [shipped_schema(f"26_schemas/records/{kind}.schema.json")])
+
+
+def _record_in_use(bench: Bench, data: bytes) -> None:
+    if path := _records(bench).get(id := _id_in(data)):
+        commands = f"check; show {id}; why greet; experiment report {{experiment}}"
         _commands(path, commands, bench, data)
 
 
@@ -199,6 +222,20 @@ def _yaml(bench: Bench, data: bytes) -> None:
     assert _outcome(lambda _: document, text) == _outcome(lambda it: yaml.load(it, yaml_io._Loader), text)
 
 
+def _agent_events(read: Callable[..., Account], bench: Bench, data: bytes) -> None:
+    """What is read has the types that the runner relies on."""
+    said = [Exchange("Greet Ada.", list(events_in(data)))]
+    account = conversation._account(lambda it: read(it, _INSTALLED), said, _ENDED)
+    texts = [account.output, account.error or "", *account.skills, *(it.result for it in account.actions)]
+    assert all(isinstance(it, str) for it in (*texts, *(it.call.name for it in account.actions))), "not text"
+    assert all(isinstance(it, int | float | None) for it in account.usage), "not a number"
+    _INSTALLED.used(account.skills, account.actions)
+
+
+def _events(agent: str, read: Callable[..., Account]) -> Target:
+    return Target(partial(_agent_events, read), _files(f"tests/trials/agent_streams/{agent}-*.jsonl"))
+
+
 def _transcript(agent: str) -> Target:
     return Target(partial(_captured, "talk.jsonl"), _files(f"tests/capture/transcripts/{agent}.jsonl"))
 
@@ -213,6 +250,9 @@ TARGETS = {
     "claude-code": _transcript("claude"),
     "codex": _transcript("codex"),
     "pi": _transcript("pi"),
+    "claude-code-events": _events("claude", claude_code.read_events),
+    "codex-events": _events("codex", codex.read_events),
+    "pi-events": _events("pi", lambda said, installed: pi.read_events(said)),
     "junit": Target(partial(_captured, "report.xml"), _given(seeds.JUNIT)),
     "log": Target(partial(_captured, "test.log"), _files("tests/retry/logs/*.txt")),
     "cases": Target(partial(_cases, "lab/cases.yaml"), _given(seeds.CASES)),
@@ -233,6 +273,7 @@ TARGETS = {
         partial(_commands, "18_registry/catalog.yaml", "check; list"), _files("18_registry/catalog.yaml")
     ),
     "record": Target(_record, _record_seeds),
+    "record-in-use": Target(_record_in_use, _record_seeds),
     "ledger": Target(partial(_commands, LEDGER, "check; sync"), lambda bench: [bench.repo.read(LEDGER)]),
     "agent-json": Target(partial(_agent_settings, "lab/settings.json"), _given(seeds.AGENT_JSON)),
     "agent-toml": Target(partial(_agent_settings, "lab/config.toml"), _given(seeds.AGENT_TOML)),

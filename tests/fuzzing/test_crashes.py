@@ -1,8 +1,15 @@
 """One test for each kind of crash that fuzz/run.py has found."""
 
+import json
+
 import pytest
 
+from apex_refinery.base.process import Outcome
 from apex_refinery.trials.cases.reading import case_file_problem
+from apex_refinery.trials.runners.agents import codex, conversation
+from apex_refinery.trials.runners.agents.agent import Exchange, events_in
+from apex_refinery.trials.runners.agents.skills import installation
+from apex_refinery.trials.runners.interface import Variant
 
 LONG_NUMBER = "0x" + "f" * 4000
 
@@ -19,3 +26,18 @@ def test_a_number_too_long_to_print_is_refused_at_its_line(tmp_path, name, text)
     (tmp_path / name).write_text(text.replace("NUMBER", LONG_NUMBER))
     problem = case_file_problem(tmp_path / name)
     assert (problem.line, problem.reason) == (2, "invalid YAML: a number is too long")
+
+
+def account_of(text, tokens):
+    answer = {"type": "item.completed", "item": {"id": "a", "type": "agent_message", "text": text}}
+    ending = {"type": "turn.completed", "usage": {"input_tokens": tokens, "output_tokens": 1}}
+    said = [Exchange("Go", list(events_in(f"{json.dumps(answer)}\n{json.dumps(ending)}".encode())))]
+    installed = installation(Variant({"a.md": b"Be kind."}, "a.md"), None)
+    ended = Outcome(0, b"", b"", 0, False, False)
+    return conversation._account(lambda it: codex.read_events(it, installed), said, ended)
+
+
+@pytest.mark.parametrize(("text", "tokens"), [(["Hi"], 1), (7, 1), ("Hi", "1"), ("Hi", -1), ("Hi", 1e308)])
+def test_an_agents_event_with_a_field_of_another_type_is_an_error_of_the_trial(text, tokens):
+    assert account_of("Hi", 1)[:1] == ("Hi",) and account_of("Hi", 1).error is None
+    assert "no answer that Apex can read" in account_of(text, tokens).error

@@ -60,11 +60,22 @@ def prompts_of(turns: Sequence[Turn]) -> Iterator[str]:
 
 def _account(read: Reader, exchanges: Sequence[Exchange], outcome: Outcome) -> Account:
     try:
-        account = read(exchanges)
-    except (LookupError, TypeError, AttributeError, ValueError):
+        account = _well_typed(read(exchanges))
+    except (LookupError, TypeError, AttributeError, ValueError, OverflowError):
         account = Account(error=_without_answer(outcome))
     if outcome.exit_code and not (account.error or account.truncated):
         return account._replace(error=_without_answer(outcome))
+    return account
+
+
+def _well_typed(account: Account) -> Account:
+    """Readers hand on an event's fields as they are, and a newer agent may give one another type."""
+    texts = [account.output, account.error or "", *account.skills]
+    texts += [text for action in account.actions for text in (action.call.name, action.result)]
+    if not all(isinstance(it, str) for it in texts):
+        raise TypeError("a text is not text")
+    if not all(it is None or 0 <= it < 1e18 for it in account.usage):
+        raise ValueError("a count is out of range")
     return account
 
 
