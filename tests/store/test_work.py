@@ -1,5 +1,6 @@
 """What a command reads, parses and imports, counted."""
 
+import gc
 import subprocess
 import sys
 import time
@@ -7,7 +8,9 @@ import time
 from apex_refinery.base import yaml_io
 from apex_refinery.store import cache, changes, transaction
 from apex_refinery.store.git import Worktree
+from apex_refinery.store.records import Records
 from apex_refinery.store.views import stamp, storing
+from apex_refinery.subjects.sources import WorkingFiles
 from support import LEDGER, MEMORY
 
 
@@ -82,6 +85,25 @@ def test_one_large_file_among_many_is_read_once(repo, monkeypatch):
     read_all()
     read_all()
     assert read == [*paths, paths[0]]
+
+
+def test_a_command_lets_go_of_the_repository_without_the_collector(repo):
+    """A server would otherwise hold one copy of the records for each of its last requests."""
+    gc.collect()
+    gc.disable()
+    try:
+        before = held()
+        filled = ("--evidence", "--root-cause", "--patch-summary", "--no-regression-test", "--verify")
+        id = repo.propose("No name", "--append", "Use it.", *(f"{flag}=x" for flag in filled))["id"]
+        for command in (f"approve {id} --yes", f"promote {id}", "why greet", "check --base HEAD~2", "status"):
+            repo.apex(*command.split())
+            assert held() == before, command
+    finally:
+        gc.enable()
+
+
+def held():
+    return sum(type(it) in (Records, WorkingFiles) for it in gc.get_objects())
 
 
 def test_check_can_start_git_before_it_loads_the_gates():

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -70,13 +70,8 @@ class Inspection:
     def proof(self) -> "Proof":
         from apex_refinery.checks.proof import Proof
 
-        return Proof(self.repository, self._present_digest)
-
-    def _present_digest(self, path: str) -> str | None:
-        subject = self.inventory.subjects.get(path)
-        if subject is None and self.inventory.lists(path):
-            subject = self.inventory.single_file(path)
-        return subject.digest if subject else None
+        # Not a method: a cycle would keep every record in memory, once for each request to a server.
+        return Proof(self.repository, partial(_present_digest, self.inventory))
 
     @cached_property
     def branch_changes(self) -> "Branch | None":
@@ -166,6 +161,13 @@ class Inspection:
             self.files.save_caches()
         if "proof" in vars(self):
             self.proof.save()
+
+
+def _present_digest(inventory: Inventory, path: str) -> str | None:
+    subject = inventory.subjects.get(path)
+    if subject is None and inventory.lists(path):
+        subject = inventory.single_file(path)
+    return subject.digest if subject else None
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """What the experiments on record say about exactly one change of bytes."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any, NamedTuple
 
 from apex_refinery.store.cache import FileCache
@@ -33,7 +34,7 @@ class Proof:
     def __init__(self, repository: Repository, present_digest: Callable[[str], str | None]) -> None:
         """`present_digest` gives that of the subject at a path, as it stands."""
         self._repository, self._present_digest = repository, present_digest
-        self._cache = FileCache(repository.worktree, "proofs", self._read)
+        self._cache = FileCache(repository.worktree, "proofs", partial(_read, repository))
 
     def evidence(
         self, path: str, baseline: str | None, candidate: str | None, required: Iterable[str] = ()
@@ -72,26 +73,29 @@ class Proof:
         hypothesis = self._repository.records.experiments[id]["hypothesis"]
         return Evidence(id, digest, name, verdict, hypothesis, counts, caveat)
 
-    def _read(self, path: str) -> tuple[str, list[str], list[tuple[Any, ...]], list[tuple[str, ...]]]:
-        """The verdicts are recomputed from the trials. What the record states is never taken."""
-        from apex_refinery.checks.results import recomputed
 
-        record = self._repository.read_record("experiment", stem_of(path))
-        verdict, problem = recomputed(record)
-        (_, baseline), *others = record["variants"].items()
-        variants = [
-            (
-                it["digest"],
-                any(it[key] != baseline[key] for key in ("model", "settings")),
-                name,
-                "invalid" if problem or not verdict else verdict.comparisons[name].verdict,
-                f"{_passed(it)} trials passed, against {_passed(baseline)}",
-            )
-            for name, it in others
-        ]
-        bound = ((graph["variant"], it) for graph in record.get("graphs", ()) for it in graph["skills"])
-        skills: list[tuple[str, ...]] = [(name, it["name"], it["path"], it["digest"]) for name, it in bound]
-        return substance("experiment", record), record.get("protected_cases", []), variants, skills
+def _read(
+    repository: Repository, path: str
+) -> tuple[str, list[str], list[tuple[Any, ...]], list[tuple[str, ...]]]:
+    """The verdicts are recomputed from the trials. What the record states is never taken."""
+    from apex_refinery.checks.results import recomputed
+
+    record = repository.read_record("experiment", stem_of(path))
+    verdict, problem = recomputed(record)
+    (_, baseline), *others = record["variants"].items()
+    variants = [
+        (
+            it["digest"],
+            any(it[key] != baseline[key] for key in ("model", "settings")),
+            name,
+            "invalid" if problem or not verdict else verdict.comparisons[name].verdict,
+            f"{_passed(it)} trials passed, against {_passed(baseline)}",
+        )
+        for name, it in others
+    ]
+    bound = ((graph["variant"], it) for graph in record.get("graphs", ()) for it in graph["skills"])
+    skills: list[tuple[str, ...]] = [(name, it["name"], it["path"], it["digest"]) for name, it in bound]
+    return substance("experiment", record), record.get("protected_cases", []), variants, skills
 
 
 def _passed(variant: dict[str, Any]) -> str:

@@ -35,7 +35,7 @@ class Past:
         prefix = f"{path}/".removeprefix("./") if kind == "skill" else path[: path.rfind("/") + 1]
         self._place = Subject(cast(SubjectKind, kind), path, path, prefix, {}, "")
         self._seen: dict[str, tuple[Subject, Inventory]] = {}
-        self._unseen = self._committed()
+        self._unseen = _commits(History(self._repository.worktree), self._place)
 
     def find(self, digest: str | None) -> Version | None:
         """On disk, or as `kept` finds it."""
@@ -50,8 +50,9 @@ class Past:
         """In a commit; or between two promotions that were squashed into one, and so rebuilt."""
         if digest is None or digest in _rebuilding:
             return None
-        while digest not in self._seen and (found := next(self._unseen, None)):
-            self._seen.setdefault(found[0].digest, found)
+        while digest not in self._seen and (commit := next(self._unseen, None)):
+            if found := self._in(commit):
+                self._seen.setdefault(found[0].digest, found)
         if digest in self._seen:
             subject, inventory = self._seen[digest]
             return Version(subject, as_it_stands(inventory, subject), inventory)
@@ -74,12 +75,6 @@ class Past:
                         if content.digest == digest:
                             yield successor(base, content)
 
-    def _committed(self) -> Iterator[tuple[Subject, Inventory]]:
-        history, place = History(self._repository.worktree), self._place
-        paths = [place.entry] if place.kind == "file" else [place.prefix] if place.prefix else []
-        commits = dict.fromkeys(filter(None, [history.commit("HEAD"), *history.touching(*paths)]))
-        yield from filter(None, map(self._in, commits))
-
     def _in(self, commit: str) -> tuple[Subject, Inventory] | None:
         worktree, place = self._repository.worktree, self._place
         # Listing one folder is quick, and is enough unless something leads out of it.
@@ -91,6 +86,12 @@ class Past:
         )
         subject = inventory.same_subject(place)
         return (subject, inventory) if subject else None
+
+
+def _commits(history: History, place: Subject) -> Iterator[str]:
+    """Newest first. git is asked only when the first is."""
+    paths = [place.entry] if place.kind == "file" else [place.prefix] if place.prefix else []
+    yield from dict.fromkeys(filter(None, [history.commit("HEAD"), *history.touching(*paths)]))
 
 
 def successor(base: Version, content: Candidate) -> Version:

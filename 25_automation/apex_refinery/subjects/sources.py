@@ -5,7 +5,7 @@ import os
 import re
 import stat
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple, Protocol, TypeVar, cast
 
 from apex_refinery.base import limits, yaml_io
@@ -59,7 +59,7 @@ class WorkingFiles:
         """The tracked files in the folders `leave_out` are not listed."""
         self._worktree, self._leave_out = worktree, leave_out
         self._wait_for_listing = listing or start_listing(worktree)
-        self._hashes = FileCache(worktree, "hashes", self._fingerprint)
+        self._hashes = FileCache(worktree, "hashes", partial(_fingerprint, worktree))
         self._unchanged: dict[str, str | None] = {}
 
     @cached_property
@@ -134,19 +134,13 @@ class WorkingFiles:
         except (OSError, Unreadable):
             return UNREADABLE
 
-    def _fingerprint(self, path: str) -> str | None:
-        file = f"{self._worktree.root}/{path}"
-        mode = os.lstat(file).st_mode
-        if stat.S_ISLNK(mode):
-            return LINK + os.readlink(file).replace(os.sep, "/")
-        return file_hash(file) if stat.S_ISREG(mode) else None
-
     def read(self, path: str) -> bytes:
-        return read_bytes(f"{self._worktree.root}/{path}", limits.EDIT_BYTES)
+        return _read(self._worktree, path)
 
     @cached_property
     def _headers(self) -> FileCache[tuple[str, ...]]:
-        return FileCache(self._worktree, "headers", lambda path: tuple(_read_header(self, path)))
+        read = partial(_read, self._worktree)
+        return FileCache(self._worktree, "headers", lambda path: tuple(_read_header(read, path)))
 
     def header(self, path: str) -> Header:
         try:
@@ -188,19 +182,31 @@ class CommittedFiles:
         return self._history.read(self._tree[path].id)
 
     def header(self, path: str) -> Header:
-        return _read_header(self, path)
+        return _read_header(self.read, path)
 
     def is_executable(self, path: str) -> bool:
         return self._tree[path].mode == "100755"
 
 
-def _read_header(source: Source, path: str) -> Header:
+def _fingerprint(worktree: Worktree, path: str) -> str | None:
+    file = f"{worktree.root}/{path}"
+    mode = os.lstat(file).st_mode
+    if stat.S_ISLNK(mode):
+        return LINK + os.readlink(file).replace(os.sep, "/")
+    return file_hash(file) if stat.S_ISREG(mode) else None
+
+
+def _read(worktree: Worktree, path: str) -> bytes:
+    return read_bytes(f"{worktree.root}/{path}", limits.EDIT_BYTES)
+
+
+def _read_header(read: Callable[[str], bytes], path: str) -> Header:
     from apex_refinery.base import frontmatter
     from apex_refinery.base.redaction import redact
 
     is_yaml = path.endswith((".yaml", ".yml"))
     try:
-        text = decode(source.read(path))
+        text = decode(read(path))
         fields = yaml_io.load(text) if is_yaml else frontmatter.metadata(text)
     except (OSError, Unreadable):
         return Header()
