@@ -50,11 +50,18 @@ def test_over_a_seeded_mix_of_actions(repo, monkeypatch):
     assert len(repo.glob(f"{MEMORY}/greet-*.md")) == 2
 
 
-def test_a_promotion_and_its_rollback_render_no_other_row(repo, monkeypatch):
+def test_work_on_one_subject_never_plans_every_view(repo, monkeypatch):
     repo.propose("Another", target="farewell")
     id = repo.propose("No name", "--append", "Use the name.", *COMPLETE)["id"]
-    repo.apex("approve", id, "--yes")
+    repo.write(
+        "cases.yaml", str([{"prompt": it, "assert": [{"type": "contains", "value": "x"}]} for it in "ab"])
+    )
     monkeypatch.setattr(changes, "plan_views", None)
-    for command in (("promote", id), ("rollback", id, "--reason", "Worse")):
+    for command in (
+        ("cases", "import", "farewell", "cases.yaml"),
+        ("approve", id, "--yes"),
+        ("promote", id),
+        ("rollback", id, "--reason", "Worse"),
+    ):
         repo.apex(*command)
         assert repo.apex("sync", "--json").json["written"] == []

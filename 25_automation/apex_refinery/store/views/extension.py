@@ -11,6 +11,7 @@ from apex_refinery.store.facts import Change
 from apex_refinery.store.records import Records
 from apex_refinery.store.repository import Repository
 from apex_refinery.store.views import memory
+from apex_refinery.store.views.entries import entries_of
 from apex_refinery.store.views.ledger import Ledger, row_of
 from apex_refinery.store.views.plan import Views
 from apex_refinery.store.views.registries import build_registry, item_row
@@ -39,11 +40,11 @@ def extended(repository: Repository, before: Views, records: Records, change: Ch
 
 
 def _is_ordinary(repository: Repository, before: Views, records: Records, change: Change) -> bool:
-    """It is the newest, accepts only its subject, lays nothing, and adds no record that another names."""
+    """It is the newest, concerns one subject, lays nothing, and adds no record that another names."""
     newest_gone = max((str(row.get("date")) for row in before.ledger.reverted.values()), default="")
     return (
         change["action"] not in ("init", "restore", "upgrade", "redact")
-        and all(accepted["path"] == change["subject"] for accepted in change["accepts"])
+        and all(memory.memory_key(about) == change["subject"] for about, _ in entries_of(change, records))
         and next(reversed(records.changes)) == change["id"]
         and change["at"] > newest_gone
         and not any(added["path"] in repository.records.added_by for added in change["records"])
@@ -63,18 +64,18 @@ def _changed_texts(
     yield with_row(str(repository.catalog["change"].registry), row_of(change))
     yield with_row(repository.at(layout.TRACEABILITY), change_row(change, records))
     paths = {added["path"] for added in change["records"]}
-    for name in {added["kind"] for added in change["records"]}:
-        items, registry = records.items[name], repository.catalog[name].registry
+    names = {added["kind"] for added in change["records"]} | ({"skill"} if change["accepts"] else set())
+    for kind in (repository.catalog[name] for name in sorted(names) if repository.catalog[name].registry):
+        items = records.items[kind.name]
         places = [place for place, item in enumerate(items) if item.path in paths]
-        if len(places) > 1:
+        if len(places) == 1 < len(items):
+            yield with_row(
+                str(kind.registry), item_row(kind.name, items[places[0]]), len(items) - places[0] - 1
+            )
+        elif (whole := build_registry(repository, records, kind, ledger)).state == "behind":
+            yield whole.path, str(whole.text)
+        else:
             raise _NotOrdinary
-        if registry:
-            yield with_row(registry, item_row(name, items[places[0]]), len(items) - places[0] - 1)
-    if change["accepts"] and repository.catalog["skill"].registry:
-        skills = build_registry(repository, records, repository.catalog["skill"], ledger)
-        if skills.state != "behind":
-            raise _NotOrdinary
-        yield skills.path, str(skills.text)
     yield from _changed_memories(repository, views, records, change, ledger)
 
 
