@@ -134,13 +134,17 @@ def _id_in(record: bytes) -> str:
     return named[1].decode(errors="replace") if named else ""
 
 
-def _record(bench: Bench, data: bytes) -> None:
-    if kind := _KINDS.get((id := _id_in(data)).partition("-")[0]):
-        read_item(kind, f"{id}.yaml", data, [shipped_schema(f"26_schemas/records/{kind}.schema.json")])
+def _record(bench: Bench, data: bytes) -> bool:
+    """Whether it is sound."""
+    if not (kind := _KINDS.get((id := _id_in(data)).partition("-")[0])):
+        return False
+    schema = shipped_schema(f"26_schemas/records/{kind}.schema.json")
+    return read_item(kind, f"{id}.yaml", data, [schema]).state == "sound"
 
 
 def _record_in_use(bench: Bench, data: bytes) -> None:
-    if path := _records(bench).get(id := _id_in(data)):
+    """Commands are slow, and treat all damaged records alike."""
+    if _record(bench, data) and (path := _records(bench).get(id := _id_in(data))):
         commands = f"check; show {id}; why greet; experiment report {{experiment}}"
         _commands(path, commands, bench, data)
 

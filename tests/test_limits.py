@@ -1,7 +1,12 @@
 import json
 import re
+import subprocess
+import sys
+
+import pytest
 
 from apex_refinery.base import limits
+from apex_refinery.trials.cases.reading import read_cases
 from support import PROJECT
 
 CONSTANTS = {name: value for name, value in vars(limits).items() if name.isupper() and name != "MEGABYTE"}
@@ -36,3 +41,19 @@ def test_the_schemas_agree():
 def test_every_limit_is_applied():
     source = "".join(it.read_text(encoding="utf-8") for it in (PROJECT / "25_automation").rglob("*.py"))
     assert set(re.findall(r"\blimits\.([A-Z_]{2,})", source)) - {"MEGABYTE"} == CONSTANTS.keys()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's limits on a process")
+def test_the_quick_ones_hold_in_a_real_process_under_a_cap():
+    """benchmarks/limits.py, with no names, tries the large ones too."""
+    quick = "front-matter yaml-depth yaml-aliases symbolic-links evidence lesson task hook variants condition"
+    command = [sys.executable, PROJECT / "benchmarks/limits.py", *quick.split()]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert re.findall(r"(?m)^\| (\S+) \| \d", done.stdout) == quick.split()
+
+
+def test_prompts_whose_short_hashes_meet_in_a_large_set_stay_two_cases(tmp_path):
+    (tmp_path / "cases.yaml").write_text("".join(f"- prompt: Go {n}\n" for n in (7276, 24232, 1)))
+    first, second, other = (case.id for case in read_cases(tmp_path / "cases.yaml"))
+    assert first != second and first[:13] == second[:13] and len(other) == 13

@@ -85,7 +85,8 @@ def _plain_value(loader: _Loader, event: Any, events: Iterator[Any], depth: int)
             if pattern.match(event.value):
                 if tag == _TAG + "merge":
                     raise _NotPlain
-                return loader.construct_object(yaml.ScalarNode(tag, event.value, event.start_mark))
+                mark: Any = event.start_mark
+                return loader.construct_object(yaml.ScalarNode(tag, event.value, mark))
         # Shared keys and words make the cached form of a record smaller, and quicker to load.
         return sys.intern(event.value) if len(event.value) < 24 else event.value
     items = []

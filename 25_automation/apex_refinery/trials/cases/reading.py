@@ -10,6 +10,7 @@ from apex_refinery.trials.cases import native, plugin_eval, promptfoo, promptfoo
 from apex_refinery.trials.cases.case import Case
 from apex_refinery.trials.cases.source import BadCaseFile, Source, opened
 from apex_refinery.trials.node import Node
+from apex_refinery.trials.values import digest
 
 
 def read_cases(path: Path, *, skill: str | None = None, template: str | None = None) -> list[Case]:
@@ -56,12 +57,24 @@ def _read(path: Path, skill: str | None, template: str | None) -> list[Case]:
             cases = _from_file(source, skill, template)
     if len(cases) > limits.CASES_PER_SET:
         raise BadCaseFile(path, None, f"it holds more than {limits.CASES_PER_SET:,} cases", "Split the set.")
+    cases = _told_apart(cases)
     for name, uses in Counter(case.id for case in cases).items():
         if uses > 1:
             prompt = next(case.prompt for case in cases if case.id == name)
             reason = f"the case {name} ({prompt[:40]!r}) appears {uses} times"
             raise BadCaseFile(path, None, reason, "Give each case its own id, and each query one entry.")
     return cases
+
+
+def _told_apart(cases: list[Case]) -> list[Case]:
+    """An id made from a prompt has eight digits of its hash. In a large set, two prompts may share those."""
+    uses = Counter(case.id for case in cases)
+
+    def longer(case: Case) -> Case:
+        hash = digest(case.turns)
+        return case._replace(id=case.id + hash[8:16]) if case.id.endswith(f"-{hash[:8]}") else case
+
+    return [longer(case) if uses[case.id] > 1 else case for case in cases]
 
 
 def _root_of(path: Path) -> Path:
