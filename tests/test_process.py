@@ -57,7 +57,6 @@ def test_a_time_out_ends_the_grandchildren(tmp_path, apart):
         assert lock.is_locked
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no process group to end")
 def test_what_a_finished_command_left_behind_is_ended(tmp_path):
     outcome = python(PARENT.format(holder=HOLDER, apart=False, linger=0), cwd=tmp_path)
     assert outcome.succeeded

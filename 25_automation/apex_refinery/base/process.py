@@ -48,17 +48,17 @@ def run(
 ) -> Outcome:
     """Run a command to its end, or for `timeout` seconds. `env`, if given, is its whole environment.
 
-    A time-out or an interrupt ends every descendant. After a normal exit on POSIX, whatever the command
-    left running in its process group is ended too. `on_start` is given a function with which another
-    thread can end the command early.
+    A time-out or an interrupt ends every descendant. After a normal exit, whatever the command
+    left running in its process group or job is ended too. `on_start` is given a function with which
+    another thread can end the command early.
     """
     started = time.monotonic()
-    child = _start(argv, cwd, env)
+    child, end_tree = _start(argv, cwd, env)
     assert child.stdin and child.stdout and child.stderr
     stdout, stderr = _Tail(child.stdout, output_limit), _Tail(child.stderr, output_limit)
     try:
         if on_start:
-            on_start(lambda: _end_tree(child))
+            on_start(end_tree)
         pumps = [_in_background(stdout.drain), _in_background(stderr.drain)]
         pumps.append(_in_background(_feed, child.stdin, stdin))
         # `wait(timeout)` polls, which would add up to 50 ms to every command.
@@ -66,7 +66,7 @@ def run(
         waiter.join(timeout)
         timed_out = waiter.is_alive()
     finally:
-        _end_tree(child)
+        end_tree()
     seconds = time.monotonic() - started
     for pump in pumps:
         pump.join(_DRAIN_SECONDS)
@@ -76,12 +76,12 @@ def run(
 
 def _start(
     argv: Sequence[str], cwd: str | os.PathLike[str] | None, env: Mapping[str, str] | None
-) -> subprocess.Popen[bytes]:
+) -> tuple[subprocess.Popen[bytes], Callable[[], None]]:
     if not argv:
         raise CannotStart("The command is empty.", "Name a program to run.")
     pipe = subprocess.PIPE
     try:
-        return subprocess.Popen(
+        child = subprocess.Popen(
             startable(argv, cwd, env),
             0,
             stdin=pipe,
@@ -90,7 +90,9 @@ def _start(
             cwd=cwd,
             env=env,
             start_new_session=True,
+            creationflags=_CREATION_FLAGS,
         )
+        return child, _tree_ender(child)
     except (OSError, ValueError) as error:
         remedy = "Check that it is installed and on PATH, and that its working folder exists."
         raise CannotStart(f"Cannot start `{argv[0]}`: {error}.", remedy) from None
@@ -133,17 +135,18 @@ class _Tail:
 
 
 if sys.platform == "win32":
+    from apex_refinery.base import windows_jobs
 
-    def _end_tree(child: subprocess.Popen[bytes]) -> None:
-        if child.returncode is None:
-            taskkill = os.path.join(os.environ.get("SYSTEMROOT", r"C:\Windows"), "System32", "taskkill.exe")
-            with suppress(OSError):
-                subprocess.run(
-                    [taskkill, "/T", "/F", "/PID", str(child.pid)], capture_output=True, check=False
-                )
-            child.kill()
+    _CREATION_FLAGS = windows_jobs.SUSPENDED
+
+    def _tree_ender(child: subprocess.Popen[bytes]) -> Callable[[], None]:
+        return windows_jobs.Job(child).end
 
 else:
+    _CREATION_FLAGS = 0
+
+    def _tree_ender(child: subprocess.Popen[bytes]) -> Callable[[], None]:
+        return lambda: _end_tree(child)
 
     def _end_tree(child: subprocess.Popen[bytes]) -> None:
         # Agents start their tools in sessions of their own, which the group's signal would miss.
