@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import tarfile
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -33,9 +34,9 @@ class Tree:
 
     def link(self, path, target):
         (self.root / path).parent.mkdir(parents=True, exist_ok=True)
-        try:
+        with suppress(OSError):
             (self.root / path).symlink_to(target)
-        except OSError:
+        if not (self.root / path).is_symlink():
             pytest.skip("symbolic links are not allowed here")
 
     def git(self, *arguments):

@@ -166,7 +166,7 @@ class Search:
 
     def _child(self, entry: os.DirEntry[str], parent: Place, path: str, real: str) -> None:
         if entry.is_dir(follow_symlinks=False):
-            if not _is_regular(f"{path}/{ENTRY}") or os.access(f"{path}/{config.FILE_NAME}", os.F_OK):
+            if not _is_plainly_a_skill(path):
                 self._pending.append(Place(path, real, parent.config))
             elif f"{real}/{ENTRY}" not in self._ignored and self._is_new(f"{real}/{ENTRY}"):
                 self._add(f"{path}/{ENTRY}", "folder", f"{real}/", parent.config)
@@ -185,6 +185,15 @@ class Search:
             self._links.append((path, place.config))
         else:
             self._take(path, place.config)
+
+
+def _is_plainly_a_skill(folder: str) -> bool:
+    """Without listing it. Where case does not count, as on macOS, only a listing shows the file's name."""
+    return (
+        _is_regular(f"{folder}/{ENTRY}")
+        and not os.access(f"{folder}/{config.FILE_NAME}", os.F_OK)
+        and not os.access(f"{folder}/skill.md", os.F_OK)
+    )
 
 
 def _is_regular(path: str) -> bool:
