@@ -5,6 +5,8 @@
   language: python
   files: (?i)(^|/)skill\.md$
   require_serial: true
+  stages: [pre-commit, pre-merge-commit, pre-push, manual]
+  minimum_pre_commit_version: "3.2.0"
 
 - id: apex-check
   name: apex check
@@ -13,3 +15,5 @@
   language: python
   pass_filenames: false
   always_run: true
+  stages: [pre-commit, pre-merge-commit, pre-push, manual]
+  minimum_pre_commit_version: "3.2.0"

@@ -9,7 +9,8 @@ from apex_refinery.cli import output
 
 
 def has_terminal() -> bool:
-    return sys.stdin.isatty() and sys.stderr.isatty()
+    # A stream that was closed at the start is None.
+    return all(stream and stream.isatty() for stream in (sys.stdin, sys.stderr))
 
 
 def agrees(question: str) -> bool:

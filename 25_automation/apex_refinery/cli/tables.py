@@ -1,5 +1,6 @@
 """Rows as a table that fits the terminal. Piped, nothing is cut."""
 
+import sys
 from collections.abc import Mapping, Sequence
 
 from rich.cells import cell_len, set_cell_size
@@ -22,9 +23,8 @@ def print_table(rows: Sequence[Mapping[str, object]], columns: Sequence[str]) ->
     columns = [name for name in columns if any(row.get(name) for row in rows)]
     cells = [[one_line(str(row.get(name) or "")) for name in columns] for row in rows]
     widths = [max(cell_len(text) for text in column) for column in zip(columns, *cells, strict=True)]
-    console = Console()
-    if console.is_terminal:
-        widths[-1] = max(_NARROWEST, console.width - sum(widths[:-1]) - len(_GAP) * (len(widths) - 1) - 1)
+    if sys.stdout.isatty():  # rich takes a pipe for a terminal under FORCE_COLOR.
+        widths[-1] = max(_NARROWEST, Console().width - sum(widths[:-1]) - len(_GAP) * (len(widths) - 1) - 1)
     output.say(_GAP.join(map(_fitted, map(str.upper, columns), widths)).rstrip(), dim=True)
     lines = (
         _GAP.join(_cell(name, text, width) for name, text, width in zip(columns, row, widths, strict=True))

@@ -2,14 +2,14 @@
 
 import json
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from apex_refinery.base import limits
 from apex_refinery.base.errors import ApexError
 from apex_refinery.base.formats import readable_state
+from apex_refinery.base.locks import in_turn
 from apex_refinery.base.redaction import redact
 from apex_refinery.store import layout
 from apex_refinery.store.files import write_atomically
@@ -70,7 +70,7 @@ def notes_of(place: Place) -> list[Note]:
 def remember(place: Place, note: Note) -> None:
     """Lessons stay. Only the newest failures do."""
     note = note._replace(notes={label: redact(text) for label, text in note.notes.items() if text})
-    with _locked(place):
+    with in_turn(place.folder("memory") / "lock"):
         kept = [*(it for it in notes_of(place) if it.id != note.id), note]
         old = {it.id for it in [it for it in kept if it.kind == "failure"][: -limits.REMEMBERED_FAILURES]}
         text = "".join(json.dumps(it._asdict()) + "\n" for it in kept if it.id not in old)
@@ -79,14 +79,6 @@ def remember(place: Place, note: Note) -> None:
 
 def _file(place: Place) -> Path:
     return place.state / "memory" / "notes.jsonl"
-
-
-@contextmanager
-def _locked(place: Place) -> Iterator[None]:
-    from filelock import FileLock
-
-    with FileLock(place.folder("memory") / "lock", timeout=limits.LOCK_WAIT_SECONDS):
-        yield
 
 
 def _parsed(line: bytes) -> Note | None:

@@ -8,10 +8,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from filelock import FileLock
-
-from apex_refinery.base import frontmatter, limits, markdown
+from apex_refinery.base import frontmatter, markdown
 from apex_refinery.base.errors import ApexError, Unreadable
+from apex_refinery.base.locks import in_turn
 from apex_refinery.base.redaction import redact
 from apex_refinery.base.text import one_line, read_text, slug
 from apex_refinery.proposals.content import Content
@@ -159,7 +158,7 @@ def _write(output: Path, text: str, memory: Path | None, title: str, entry: str)
         replace_file(output, text.encode())
         return
     memory.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(memory.parent / ".apex.lock", timeout=limits.LOCK_WAIT_SECONDS):
+    with in_turn(memory.parent / ".apex.lock"):
         earlier_plan = output.read_bytes() if output.is_file() else None
         remembered = memory.read_bytes() if memory.exists() else title.encode()
         replace_file(output, text.encode())

@@ -33,8 +33,10 @@ class History:
         """GitPython keeps one process for all blobs, but cannot keep an inherited variable from it."""
         if not REDIRECTING.isdisjoint(os.environ.keys() - _HARMLESS):
             return None
-        from git import Git
-
+        try:
+            from git import Git
+        except ImportError:  # As when GIT_PYTHON_GIT_EXECUTABLE names no git.
+            return None
         reader = Git(self._worktree.root)
         reader.update_environment(GIT_DIR=str(self._worktree.git_dir), GIT_WORK_TREE=str(self._worktree.root))
         return reader
@@ -69,7 +71,9 @@ class History:
         if len(blob_id) == 40 and self._reader:  # It knows SHA-1 names only.
             # A partial clone that cannot reach its remote lacks the blob. git says so below.
             with suppress(ValueError, OSError):
-                return bytes(self._reader.get_object_data(blob_id)[3])
+                _, _, size, data = self._reader.get_object_data(blob_id)
+                if len(data) == size:  # It hands on whatever git wrote before dying of a damaged object.
+                    return bytes(data)
         return self._run("cat-file", "blob", blob_id).encode(errors="surrogateescape")
 
     def text(self, commit: str, path: str) -> str | None:
