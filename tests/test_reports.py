@@ -6,6 +6,7 @@ import jsonschema
 import pytest
 from defusedxml import ElementTree
 
+from apex_refinery.base import limits
 from apex_refinery.base.findings import Report, Rule
 from apex_refinery.cli.reports import print_findings, print_report
 
@@ -100,3 +101,17 @@ def test_no_format_shows_a_secret(printed, report_format):
     secret = "gh" + "p_" + "q7Zp2LmV9xKd" * 3
     text = printed(Report(1, [LONG.at("a", f"Saw {secret}.", remedy=f"Drop {secret}.")]), report_format)
     assert secret not in text and "[REDACTED:github-token]" in text
+
+
+def test_sarif_keeps_to_what_github_takes(capsys, monkeypatch):
+    monkeypatch.setattr(limits, "SARIF_RESULTS", 2)
+    print_report(REPORT, "sarif", tool="lint", rules={LINK.name: LINK})
+    out, err = capsys.readouterr()
+    (run,) = json.loads(out)["runs"]
+    assert [it["level"] for it in run["results"]] == ["error", "error"] and "2 of 3" in err
+    assert [it["fullDescription"]["text"] for it in run["tool"]["driver"]["rules"]] == [LINK.summary]
+
+
+def test_junit_names_two_findings_on_one_line_apart(printed):
+    suite = ElementTree.fromstring(printed(Report(1, [LINK.at("a", it, 7) for it in "xy"]), "junit"))[0]
+    assert [case.get("name") for case in suite] == ["a:7", "a:7 (2)"]

@@ -9,6 +9,9 @@ INPUT_BYTES = 2 * MEGABYTE
 EDIT_BYTES = 8 * MEGABYTE
 YAML_DEPTH = 100
 YAML_ALIASED_NODES = 100_000
+TEMPLATE_STEPS = 100_000
+# GitHub refuses a whole file that has more.
+SARIF_RESULTS = 25_000
 SYMLINK_HOPS = 16
 LOCK_WAIT_SECONDS = 300
 # For each of a command's two streams. The end is kept, because that is where results and errors are.
@@ -72,6 +75,8 @@ WATCHED_FILE_BYTES = 1 * MEGABYTE
 # A process's elements and flows together, and the tasks that one trial of it may do.
 PROCESS_ELEMENTS = 300
 PROCESS_STEPS = 100
+# SpiffWorkflow recurses along a trial's path, and sees no task that lies more than 1,000 elements down it.
+PROCESS_PATH_ELEMENTS = 500
 PROCESS_BRANCHINGS = 1_000
 PROCESS_VISITS = 20
 PROCESS_VOTERS = 9

@@ -1,5 +1,6 @@
 """A report as JUnit XML. An error is a failed case, and a warning is a passed case with output."""
 
+from collections import Counter
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from apex_refinery.base.findings import Finding, Report
@@ -12,6 +13,7 @@ def as_junit(report: Report, tool: str) -> str:
     suites = Element("testsuites", totals, name=name)
     suite = SubElement(suites, "testsuite", totals, name=name)
     suite.extend([_case(found) for found in report.findings])
+    _tell_apart(suite)
     if not report.findings:
         # CI systems take a report with no cases for a broken run.
         SubElement(suite, "testcase", classname=name, name=f"{count(report.skills, 'skill')} checked")
@@ -19,6 +21,16 @@ def as_junit(report: Report, tool: str) -> str:
     # Character references keep the document valid whatever the encoding of standard output.
     document: bytes = tostring(suites, encoding="us-ascii")
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{document.decode()}'
+
+
+def _tell_apart(suite: Element) -> None:
+    """GitLab shows only one of the cases that share a class and a name."""
+    seen = Counter[tuple[str, str]]()
+    for case in suite:
+        key = case.attrib["classname"], case.attrib["name"]
+        seen[key] += 1
+        if seen[key] > 1:
+            case.set("name", f"{key[1]} ({seen[key]})")
 
 
 def _case(found: Finding) -> Element:

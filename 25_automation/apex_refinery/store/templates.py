@@ -11,21 +11,24 @@ from apex_refinery.store import layout
 from apex_refinery.store.schemas import unusable_file
 
 if TYPE_CHECKING:
-    from jinja2 import Environment, Template
+    from jinja2 import Template
+
+    from apex_refinery.base.bounded_templates import BoundedEnvironment
 
 
 class _Verbatim(str):
     """Text that a filter has already made safe for the file that it goes into."""
 
 
-def _environment(escape: Callable[[Any], str]) -> "Environment":
+def _environment(escape: Callable[[Any], str]) -> "BoundedEnvironment":
     from jinja2 import StrictUndefined, Undefined
-    from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+    from apex_refinery.base.bounded_templates import BoundedEnvironment
 
     def finalize(value: Any) -> str:
         return str(value) if isinstance(value, _Verbatim | Undefined) else escape(value)
 
-    environment = ImmutableSandboxedEnvironment(
+    environment = BoundedEnvironment(
         undefined=StrictUndefined,
         finalize=finalize,
         trim_blocks=True,
@@ -50,10 +53,10 @@ def compile_template(path: str, source: str) -> "Template":
     elif made.endswith(".md"):
         escape = lambda value: markdown.inline(str(value))  # noqa: E731
     try:
-        return _environment(escape).from_string(source)
+        return _environment(escape).bounded(source)
     except TemplateSyntaxError as error:
         raise Unreadable(f"invalid template: {error.message}", error.lineno) from None
-    except RecursionError:
+    except (RecursionError, SyntaxError):  # Python compiles only 20 nested blocks.
         raise Unreadable("invalid template: it is nested too deeply") from None
 
 
@@ -65,10 +68,12 @@ def values_used(source: str) -> set[str]:
 
 def render(path: str, source: str, values: Mapping[str, Any]) -> str:
     """The text, with no trailing spaces and one final newline."""
+    from apex_refinery.base.bounded_templates import rendered
+
     try:
         template = compile_template(path, source)
         try:
-            text = template.render(values)
+            text = rendered(template, values)
         except Exception as error:  # A template is a program, and can fail in any way.
             raise Unreadable(f"the template failed: {error}") from None
     except Unreadable as error:

@@ -55,20 +55,19 @@ def resolved(variables: Mapping[str, Any]) -> dict[str, Any]:
 
 def _render_with_jinja(template: Node, variables: Mapping[str, Any]) -> str:
     """Nunjucks follows Jinja closely. An unknown name or filter is refused, never left blank."""
-    from jinja2 import StrictUndefined, TemplateError
-    from jinja2.sandbox import ImmutableSandboxedEnvironment
+    from jinja2 import StrictUndefined
+
+    from apex_refinery.base.bounded_templates import BoundedEnvironment, rendered
 
     class Undefined(StrictUndefined):
         def __bool__(self) -> bool:  # type: ignore[override]
             return False
 
-    environment = ImmutableSandboxedEnvironment(
-        undefined=Undefined, finalize=_spelled, keep_trailing_newline=True
-    )
+    environment = BoundedEnvironment(undefined=Undefined, finalize=_spelled, keep_trailing_newline=True)
     environment.filters["dump"] = lambda value: as_text([value])[1:-1]
     try:
-        return environment.from_string(template.value).render(variables)
-    except (TemplateError, ArithmeticError, TypeError, ValueError, RecursionError) as error:
+        return rendered(environment.bounded(template.value), variables)
+    except Exception as error:  # A template is a program, and can fail in any way.
         template.refuse(f"a template ({error})", "Give every variable a value, and use plain `{{ name }}`.")
 
 

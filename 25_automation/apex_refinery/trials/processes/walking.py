@@ -9,6 +9,7 @@ from SpiffWorkflow.bpmn.specs.event_definitions.simple import NoneEventDefinitio
 from SpiffWorkflow.bpmn.workflow import BpmnWorkflow
 from SpiffWorkflow.util.task import TaskState
 
+from apex_refinery.base import limits
 from apex_refinery.trials.processes.conditions import read_condition
 from apex_refinery.trials.processes.faults import Stuck
 from apex_refinery.trials.processes.graph import Element, Graph
@@ -29,9 +30,9 @@ class Walk:
     def advance(self) -> list[str]:
         """Takes the last tasks as done, and gives those that may now run side by side. Raises Stuck."""
         for task in self._ready:
-            task.run()
+            _run(task)
         while passing := self._workflow.get_next_task(state=TaskState.READY, manual=False):
-            passing.run()
+            _run(passing)
             self.ends += [passing.task_spec.name[1:]] * isinstance(passing.task_spec, defaults.EndEvent)
         self._ready = self._workflow.get_tasks(state=TaskState.READY)
         if not self._ready and not self._workflow.is_completed():
@@ -58,6 +59,12 @@ class Walk:
         return next(
             (str(it.name[1:]) for it in waiting if isinstance(it, defaults.ParallelGateway)), "a join"
         )
+
+
+def _run(task: Any) -> None:
+    if task.depth > limits.PROCESS_PATH_ELEMENTS:
+        raise Stuck(f"it did not end within a path of {limits.PROCESS_PATH_ELEMENTS} elements")
+    task.run()
 
 
 def _specification(graph: Graph) -> Any:
