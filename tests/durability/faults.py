@@ -9,6 +9,7 @@ import errno
 import io
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -66,6 +67,7 @@ class _Disk:
         self._open, self._fsync, self._popen = io.open, os.fsync, subprocess.Popen.__init__
         io.open = builtins.open = self._opened
         os.fsync = self._synced
+        shutil._USE_CP_SENDFILE = shutil._HAS_FCOPYFILE = False  # Or a copy's writes would go unseen.
         subprocess.Popen.__init__ = lambda process, *given, **named: self._started(process, given, named)
 
     def strikes(self, call, path):

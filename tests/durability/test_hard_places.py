@@ -18,7 +18,11 @@ pytestmark = [posix_only, pytest.mark.filterwarnings("ignore:.*fork.*:Deprecatio
 
 # The last such write, its fault, and whether the next command then finds the job done.
 PLACES = {
-    "improve-skill": [("git commit", FULL, True), ("git update-index", FULL, True)],
+    "improve-skill": [
+        ("git commit", FULL, True),
+        ("git update-index", FULL, True),
+        ("write atlas/.git/apex/commit/next", KILL, True),
+    ],
     "status, finishing a killed promotion": [("git commit", FULL, True)],
     "sync --commit": [("write atlas/18_registry", KILL, True), ("git update-index", STAYS_FULL, True)],
     "sync --write": [("write atlas/18_registry", FULL, True)],
