@@ -211,10 +211,11 @@ def _cases(
     if definition.is_from_proposal and not regression:
         note = f"No regression case is named, so `fixed` needs a pass on all {len(open_):,}."
         return [case._replace(role="regression") for case in cases], [case.id for case in open_], [note]
-    aimed = [it.case for it in own]
+    aimed, chosen = [it.case for it in own], {case.id for case in cases}
     return (
         cases,
-        [it.case.id for it in held if it.case in cases and (it.proposal or it.case in aimed)] or regression,
+        [it.case.id for it in held if it.case.id in chosen and (it.proposal or it.case in aimed)]
+        or regression,
         [],
     )
 
