@@ -35,7 +35,7 @@ class Step(NamedTuple):
 
 
 def _drop_cache(folder: Path) -> None:
-    shutil.rmtree(folder / ".git/apex/cache")
+    shutil.rmtree(folder / ".git/apex/cache", ignore_errors=True)
 
 
 def _edit_skill(folder: Path) -> None:
@@ -141,12 +141,6 @@ STEPS = [
     Step(
         "reject", "reject $proposal --reason 'Too vague' --yes", r"Rejected $proposal", needs="improve-skill"
     ),
-    Step(
-        "redact",
-        "redact $lesson --text Zed --reason 'A name' --json",
-        r'"record": "$lesson"',
-        needs="memory --save",
-    ),
     Step("capture --file", f"capture $inputs/junit.xml --skill {SKILL} --yes --json", r"MIS-"),
     Step(
         "retry",
@@ -205,6 +199,13 @@ STEPS = [
     Step("sync", "sync --write", r"evidence\.registry", before=_delete_a_view),
     Step("record", f"record {SKILL} --reason Shorter --json", r"CHG-", before=_edit_skill),
     Step("install", "install claude-code", r"\.mcp\.json"),
+    # It deletes the caches, which hold the text too, so the next command pays for them.
+    Step(
+        "redact",
+        "redact $lesson --text Zed --reason 'A name' --json",
+        r'"record": "$lesson"',
+        needs="memory --save",
+    ),
     Step("check, no cache", "check --json", _CLEAN.replace(r"\[\]", ""), ALL, before=_drop_cache),
     Step("init", "init", r"Now governing [\d,]+ skills", SKILLS, before=_ungovern),
 ]
