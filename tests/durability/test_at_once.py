@@ -34,7 +34,8 @@ def test_different_commands_at_once_all_land(team, out):
     approved, rejected = team.file(), team.file("Be curt.", target="farewell")
     waiting = team.file("Be exact.", target="commit-message")
     team.approve(approved)
-    team.apex("capture", Talk(out / "talk.jsonl").corrected().path)
+    # Not of the promoted skill: a capture whose digest changes after it is shown is rightly refused.
+    team.apex("capture", Talk(out / "talk.jsonl").corrected(skill="farewell").path)
     status, before = with_users_work(team), len(team.ledger())
     at_once(
         team,

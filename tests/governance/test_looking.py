@@ -46,8 +46,7 @@ def test_status_counts_proposals_by_state(repo):
 
 def test_the_next_step_after_a_draft_completes_it(repo):
     output = repo.apex("improve-skill", "greet", "--failure", "Forgot the name").out
-    for _ in range(5):
-        output = repo.apex(*next_command(output)).out
+    output = repo.apex(*next_command(output)).out
     assert next_command(output)[0] == "show"
     assert "(proposal, open)" in repo.apex(*next_command(output)).out
 
