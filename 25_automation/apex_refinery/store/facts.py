@@ -1,6 +1,5 @@
 """The few fields of each record that views and gates use. They are cached, so they stay small."""
 
-import re
 from typing import Any, NotRequired, TypedDict, cast
 
 from apex_refinery.base import limits
@@ -188,16 +187,6 @@ class Packet(TypedDict):
     files: dict[str, str]
 
 
-class Document(TypedDict):
-    """A file that people write, or a hand-kept record."""
-
-    id: str
-    title: str
-    status: str | None
-    skill: str | None
-    supersedes: list[str]
-
-
 def of_change(record: dict[str, Any]) -> Change:
     change = Change(
         id=record["id"],
@@ -219,9 +208,9 @@ def of_proposal(record: dict[str, Any]) -> Proposal:
         subject=record["subject"],
         fingerprint=record["fingerprint"],
         failure=one_line(record["failure"], limits.REMEMBERED_CHARACTERS),
-        root_cause=_short(record["root_cause"]),
-        patch_summary=_short(record["patch_summary"]),
-        regression_test=_short(record["regression_test"]),
+        root_cause=short(record["root_cause"]),
+        patch_summary=short(record["patch_summary"]),
+        regression_test=short(record["regression_test"]),
         missing=record["missing"],
         edited_digest=record["edit"]["digest"] if record["edit"] else None,
         supersedes=record["supersedes"],
@@ -243,7 +232,7 @@ def of_mistake(record: dict[str, Any]) -> Mistake:
 
 
 def of_lesson(record: dict[str, Any]) -> Lesson:
-    texts = {key: _short(record[key]) for key in ("title", "what", "why", "where", "learned")}
+    texts = {key: short(record[key]) for key in ("title", "what", "why", "where", "learned")}
     return cast(Lesson, {"id": record["id"], "subject": record["subject"], **texts})
 
 
@@ -280,7 +269,7 @@ def of_selection(record: dict[str, Any]) -> Selection:
         experiment=record["experiment"],
         variant=record["variant"],
         reason=one_line(record["reason"], limits.REMEMBERED_CHARACTERS),
-        override_reason=_short(record["override_reason"]),
+        override_reason=short(record["override_reason"]),
         proposal=record["proposal"],
     )
 
@@ -318,41 +307,5 @@ OF_RECORD = {
 }
 
 
-def of_document(stem: str, fields: object, text: str = "") -> Document:
-    """From the document's YAML or front matter, and for Markdown also its text."""
-    from apex_refinery.base.redaction import redact
-
-    def first(*keys: str) -> str | None:
-        values = (fields.get(key) for key in keys) if isinstance(fields, dict) else ()
-        return next((_short(redact(str(value))) for value in values if isinstance(value, str | int)), None)
-
-    numbered = re.match(r"(?i)ADR-\d+", stem)
-    heading = re.search(r"(?m)^# +(.+)", text)
-    return Document(
-        id=first("id", "evidence_packet_id", "slice_id")
-        or (numbered[0].upper() if numbered else one_line(stem)),
-        title=first("title", "name", "description", "proposal", "summary")
-        or (one_line(redact(heading[1]), limits.REMEMBERED_CHARACTERS) if heading else ""),
-        status=(first("status") or _stated_status(text) or "").lower() or None,
-        skill=first("skill_id", "skill"),
-        supersedes=re.findall(r"(?m)(?:^\W{0,8}|[.;] )Supersedes\W{1,8}(ADR-\d+)", text),
-    )
-
-
-def _stated_status(text: str) -> str | None:
-    """The state under a `Status` heading, or after `Status:`."""
-    stated = re.search(r"(?im)^(?:#+ *status *:? *$|[-*#_ ]{0,8}status[*_]{0,2} *:)([^#]{0,400})", text)
-    if stated is None:
-        return None
-    if re.search(r"(?i)\bsuperseded by\W{0,4}(ADR|\d)", stated[1]):
-        return "superseded"
-    word = re.search(r"[^\W\d_]+", stated[1])
-    return word[0] if word else None
-
-
-def is_active(adr: Document) -> bool:
-    return (adr["status"] or "").partition(" ")[0] in ("accepted", "active", "approved", "adopted")
-
-
-def _short(text: str | None) -> str | None:
+def short(text: str | None) -> str | None:
     return one_line(text, limits.REMEMBERED_CHARACTERS) if text else None

@@ -12,6 +12,7 @@ from apex_refinery.base.formats import SCHEMA_VERSION, is_newer
 from apex_refinery.base.text import decode
 from apex_refinery.store import facts
 from apex_refinery.store.catalog import RECORD_KINDS
+from apex_refinery.store.documents import of_document
 from apex_refinery.store.files import content_hash
 from apex_refinery.store.schemas import Schema, parse_json
 
@@ -42,21 +43,21 @@ def unreadable_item(path: str, sha256: str, error: Unreadable) -> Item:
     from apex_refinery.base.redaction import redact
 
     problem = (redact(error.reason), error.line)
-    return Item(path, sha256, "damaged", facts.of_document(stem_of(path), None), [problem])
+    return Item(path, sha256, "damaged", of_document(stem_of(path), None), [problem])
 
 
 def read_item(kind: str, path: str, data: bytes, schemas: Sequence[Schema]) -> Item:
     sha256 = content_hash(data)
     try:
         if kind not in RECORD_KINDS and not path.endswith((".yaml", ".yml", ".json", ".md")):
-            return Item(path, sha256, "sound", facts.of_document(stem_of(path), None), [])
+            return Item(path, sha256, "sound", of_document(stem_of(path), None), [])
         read = _record if kind in RECORD_KINDS else _document
         return Item(path, sha256, *read(kind, path, decode(data), schemas))
     except Unreadable as error:
         if schemas:
             return unreadable_item(path, sha256, error)
         # With no schema to fit, a file may hold what it likes. It is listed by its name.
-        return Item(path, sha256, "sound", facts.of_document(stem_of(path), None), [])
+        return Item(path, sha256, "sound", of_document(stem_of(path), None), [])
 
 
 def _record(kind: str, path: str, text: str, schemas: Sequence[Schema]) -> tuple[State, Any, list[Problem]]:
@@ -67,18 +68,18 @@ def _record(kind: str, path: str, text: str, schemas: Sequence[Schema]) -> tuple
         raise Unreadable("it is empty, or is not a mapping of keys to values")
     version = record.get("schema_version")
     if version is None:
-        return "unversioned", facts.of_document(stem_of(path), record), [("it has no schema_version", None)]
+        return "unversioned", of_document(stem_of(path), record), [("it has no schema_version", None)]
     if is_newer(record):
         reason = (
             f"a newer version of Apex wrote it (schema_version {version}; this one reads {SCHEMA_VERSION})"
         )
         problem = (reason, yaml_io.line_of(text, ["schema_version"]))
-        return "newer", facts.of_document(stem_of(path), None), [problem]
+        return "newer", of_document(stem_of(path), None), [problem]
     problems = _violations(record, text if len(text) < limits.MEGABYTE else None, schemas)
     if not problems and record["id"] != stem_of(path):
         problems = [(f"it holds the record {record['id']}, so it is a copy or was renamed", None)]
     if problems:
-        return "damaged", facts.of_document(stem_of(path), None), problems
+        return "damaged", of_document(stem_of(path), None), problems
     return "sound", facts.OF_RECORD[kind](record), []
 
 
@@ -87,10 +88,10 @@ def _document(kind: str, path: str, text: str, schemas: Sequence[Schema]) -> tup
         from apex_refinery.base import frontmatter
 
         fields = frontmatter.metadata(text)
-        described, source = facts.of_document(stem_of(path), fields, frontmatter.body(text)), None
+        described, source = of_document(stem_of(path), fields, frontmatter.body(text)), None
     else:
         fields = parse_json(text) if path.endswith(".json") else yaml_io.load(text)
-        described, source = facts.of_document(stem_of(path), fields), None if path.endswith(".json") else text
+        described, source = of_document(stem_of(path), fields), None if path.endswith(".json") else text
     problems = _violations(fields, source, schemas)
     return "damaged" if problems else "sound", described, problems
 

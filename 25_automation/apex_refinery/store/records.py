@@ -9,11 +9,11 @@ from typing import Any
 from apex_refinery.base.errors import ApexError
 from apex_refinery.store.catalog import RECORD_KINDS
 from apex_refinery.store.decisions import Decisions
+from apex_refinery.store.documents import Document, is_active
 from apex_refinery.store.facts import (
     Approval,
     Case,
     Change,
-    Document,
     Experiment,
     Lesson,
     Mistake,
@@ -21,7 +21,6 @@ from apex_refinery.store.facts import (
     Proposal,
     Review,
     Selection,
-    is_active,
 )
 from apex_refinery.store.items import Item
 

@@ -8,7 +8,7 @@ from apex_refinery.base.text import one_line
 from apex_refinery.checks import rules
 from apex_refinery.checks.inspection import Inspection
 from apex_refinery.store import layout
-from apex_refinery.store.facts import is_active
+from apex_refinery.store.documents import is_active
 from apex_refinery.store.views.registries import command_name, registry_table
 from apex_refinery.store.views.view import read_table
 
