@@ -1,10 +1,13 @@
 import os
+import subprocess
 import sys
+import time
 
 import pytest
 from filelock import FileLock
 
 from apex_refinery.base import process
+from support import posix_only
 
 # A grandchild that holds a lock for as long as it lives, and a parent that waits until it does.
 HOLDER = "import filelock, time\nwith filelock.FileLock('lock'): print(flush=True); time.sleep(60)"
@@ -53,6 +56,20 @@ def test_a_time_out_ends_the_grandchildren(tmp_path, apart):
     outcomes = (python(code, timeout=seconds, cwd=tmp_path) for seconds in (0.6, 3, 15))
     outcome = next(outcome for outcome in outcomes if b"holding" in outcome.stdout)
     assert outcome.timed_out and not outcome.succeeded
+    with FileLock(tmp_path / "lock", timeout=10) as lock:
+        assert lock.is_locked
+
+
+@posix_only
+def test_a_command_does_not_outlive_a_launcher_that_is_killed(tmp_path):
+    holder = HOLDER.replace("print(", "open('holding', 'w'); print(")
+    command = [sys.executable, "-c", PARENT.format(holder=holder, apart=False, linger=60)]
+    launch = f"from apex_refinery.base import process; process.run({command!r}, timeout=60)"
+    with subprocess.Popen([sys.executable, "-c", launch], cwd=tmp_path) as launcher:
+        while launcher.poll() is None and not (tmp_path / "holding").exists():
+            time.sleep(0.02)
+        launcher.kill()
+    assert (tmp_path / "holding").exists()
     with FileLock(tmp_path / "lock", timeout=10) as lock:
         assert lock.is_locked
 

@@ -157,8 +157,8 @@ def test_a_killed_run_is_taken_up_again(lab, name):
         if name == "SIGTERM":
             assert "another command" in lab.apex(*lab.arguments([lab.FIX]), code=2).out
         running.send_signal(getattr(signal, name))
-    for pid in agent if name == "SIGKILL" else ():
-        os.kill(pid, signal.SIGKILL)
+    if name == "SIGKILL":
+        os.kill(agent[1], signal.SIGKILL)  # It is in a session of its own.
     eventually(lambda: all(map(has_ended, agent)))
     assert types(lab.retry([lab.FIX])) == ["TEST_FAILURE", "AGENT_ERROR", None]
     assert len(set(lab.prompts)) == 3

@@ -7,8 +7,8 @@ import sys
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from typing import IO, NamedTuple
 
 from apex_refinery.base import limits
@@ -57,14 +57,15 @@ def run(
     assert child.stdin and child.stdout and child.stderr
     stdout, stderr = _Tail(child.stdout, output_limit), _Tail(child.stderr, output_limit)
     try:
-        if on_start:
-            on_start(end_tree)
-        pumps = [_in_background(stdout.drain), _in_background(stderr.drain)]
-        pumps.append(_in_background(_feed, child.stdin, stdin))
-        # `wait(timeout)` polls, which would add up to 50 ms to every command.
-        waiter = _in_background(child.wait)
-        waiter.join(timeout)
-        timed_out = waiter.is_alive()
+        with _ended_with_us(child):
+            if on_start:
+                on_start(end_tree)
+            pumps = [_in_background(stdout.drain), _in_background(stderr.drain)]
+            pumps.append(_in_background(_feed, child.stdin, stdin))
+            # `wait(timeout)` polls, which would add up to 50 ms to every command.
+            waiter = _in_background(child.wait)
+            waiter.join(timeout)
+            timed_out = waiter.is_alive()
     finally:
         end_tree()
     seconds = time.monotonic() - started
@@ -96,6 +97,27 @@ def _start(
     except (OSError, ValueError) as error:
         remedy = "Check that it is installed and on PATH, and that its working folder exists."
         raise CannotStart(f"Cannot start `{argv[0]}`: {error}.", remedy) from None
+
+
+@contextmanager
+def _ended_with_us(child: subprocess.Popen[bytes]) -> Iterator[None]:
+    """SIGKILL runs none of our code, but it closes the pipe that this watcher reads."""
+    watcher = None
+    with suppress(OSError):
+        if os.name == "posix":
+            watcher = subprocess.Popen(
+                ["/bin/sh", "-c", f"read spared || kill -s KILL -- -{child.pid}"],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                env={},
+                start_new_session=True,
+            )
+    try:
+        yield
+    finally:
+        if watcher:
+            watcher.communicate(b"\n")
 
 
 def _in_background(work: Callable[..., object], *arguments: object) -> threading.Thread:

@@ -81,7 +81,7 @@ def _payload(inputs: options.Inputs, name: str) -> object:
 
 @contextmanager
 def _termination_as_interrupt() -> Iterator[None]:
-    """The agent has a session of its own, so it would outlive a signal that simply ended us."""
+    """Tools that the agent started in sessions of their own would outlive a signal that simply ended us."""
     is_main = threading.current_thread() is threading.main_thread()
     numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if is_main and hasattr(signal, name)]
     fatal = [number for number in numbers if signal.getsignal(number) == signal.SIG_DFL]
