@@ -11,7 +11,7 @@ from support import apex_in, posix_only
 AGENTS = ("claude-code", "codex", "pi")
 SETTINGS, CONFIG = ".claude/settings.json", ".codex/config.toml"
 OWN_SETTINGS = {
-    SETTINGS: '{\n\t"permissions": {"allow": ["Bash(ls)"], "ask": ["Bash(*apex approve*)"]},\n\t"hooks": {"SubagentStop": [{"hooks": []}]}\n}',
+    SETTINGS: '{\n\t"permissions": {"allow": ["Bash(ls)"], "ask": ["Bash(*apex approve*)"]},\n\t"hooks": {"UserPromptSubmit": [{"hooks": []}]}\n}',
     ".mcp.json": '\ufeff{\r\n  "mcpServers": {\r\n    "docs": {"command": "café", "n": 1.50}\r\n  }\r\n}\r\n',
     CONFIG: '# Mine.\nmodel = "small"  # cheap\n\n[mcp_servers.docs]\ncommand = "docs"\n# The end.',
     ".pi/mcp.json": '{"mcpServers": {}}',
@@ -52,7 +52,7 @@ def test_it_merges_with_what_is_there(configured):
     settings = loaded(configured, SETTINGS)
     assert settings["permissions"]["allow"] == ["Bash(ls)"]
     assert settings["permissions"]["ask"].count("Bash(*apex approve*)") == 1
-    assert [len(group["hooks"]) for group in settings["hooks"]["SubagentStop"]] == [0, 1]
+    assert [len(group["hooks"]) for group in settings["hooks"]["UserPromptSubmit"]] == [0, 1]
     assert settings["hooks"]["PostToolUse"][0]["matcher"] == "Skill|Task|Agent"
     assert list(loaded(configured, ".mcp.json")["mcpServers"]) == ["docs", "apex"]
     assert configured.read(CONFIG).startswith(OWN_SETTINGS[CONFIG])

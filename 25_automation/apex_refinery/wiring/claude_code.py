@@ -13,7 +13,6 @@ _HOOK_MATCHERS = {
     "UserPromptSubmit": None,
     "PostToolUse": "Skill|Task|Agent",
     "PostToolUseFailure": None,
-    "SubagentStop": None,
 }
 _HOOK_SECONDS = 30
 
