@@ -1,10 +1,9 @@
 import os
 import signal
-import tarfile
 
 import pytest
 
-from support import PROJECT, Repo
+from support import Repo, unpack_public
 
 _GIT_CONFIG = "[user]\nname = Apex tests\nemail = tests@example.com\nuseConfigOnly = true\n[gc]\nauto = 0\n"
 
@@ -49,14 +48,8 @@ def plain(tmp_path):
 
 @pytest.fixture
 def shared_data(tmp_path):
-    """Unpacks one of the public archives that are kept beside the checkout."""
-
     def unpack(name):
-        archive = PROJECT.parent / "shared" / "data" / f"{name}.tar.gz"
-        if not archive.exists():
-            pytest.skip(f"{archive.name} is not beside this checkout")
-        with tarfile.open(archive) as tar:
-            tar.extractall(tmp_path / "data", filter="data")
+        unpack_public(f"{name}.tar.gz", tmp_path / "data")
         return tmp_path / "data" / name
 
     return unpack

@@ -8,6 +8,7 @@ import re
 import shutil
 import subprocess
 import sys
+import tarfile
 from contextlib import chdir, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from functools import cache
@@ -20,6 +21,7 @@ import yaml
 from apex_refinery.cli.main import run
 
 PROJECT = Path(__file__).parents[1]
+PUBLIC_DATA = Path(os.environ.get("APEX_TEST_DATA") or PROJECT.parent / "shared" / "data").absolute()
 PROPOSALS = "13_skills/skill_refinery/improvement_proposals"
 MEMORY = "13_skills/skill_refinery/memory"
 CHANGES = "18_registry/changes"
@@ -36,6 +38,14 @@ GREET = "skills/greet/SKILL.md"
 FAKE_TOKEN = "ghp" + "_" + "aB3dE5fG7hJ9kL1mN3pQ5rS7tU9vW1xY3zA5"
 
 posix_only = pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals, modes or symbolic links")
+
+
+def unpack_public(archive, folder):
+    """Other people's files are kept outside the checkout."""
+    if not (PUBLIC_DATA / archive).exists():
+        pytest.skip(f"APEX_TEST_DATA names no folder with {archive}")
+    with tarfile.open(PUBLIC_DATA / archive) as tar:
+        tar.extractall(folder, filter="data")
 
 
 @cache

@@ -1,15 +1,13 @@
 import json
 import os
 import subprocess
-import tarfile
 from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
 from apex_refinery.cli.main import run
-
-SHARED = Path(__file__).resolve().parents[3] / "shared" / "data"
+from support import unpack_public
 
 
 class Tree:
@@ -43,10 +41,7 @@ class Tree:
         subprocess.run(["git", *arguments], cwd=self.root, check=True, capture_output=True)
 
     def unpack(self, archive):
-        if not (SHARED / archive).exists():
-            pytest.skip(f"{archive} is not beside the checkout")
-        with tarfile.open(SHARED / archive) as tar:
-            tar.extractall(self.root, filter="data")
+        unpack_public(archive, self.root)
 
     def run(self, *arguments):
         code = run(["lint", *arguments])
