@@ -39,7 +39,7 @@ def test_what_is_no_address(refused, address):
 
 def test_without_the_extra(refused, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
-    assert "pip install 'apex-refinery[cluster]'" in refused()
+    assert "pip install '.[cluster]'" in refused()
 
 
 def test_a_process(newsroom, nowhere):

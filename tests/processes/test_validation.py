@@ -171,7 +171,7 @@ def test_without_the_extra_validation_works_and_a_run_says_what_to_install(newsr
     done = subprocess.run(
         [sys.executable, "-c", script], cwd=newsroom.root, capture_output=True, text=True, check=True
     )
-    assert done.stdout.endswith("[0, 2]\n") and "apex-refinery[bpmn]" in done.stderr
+    assert done.stdout.endswith("[0, 2]\n") and "install '.[bpmn]'" in done.stderr
 
 
 @pytest.mark.parametrize(

@@ -22,7 +22,7 @@ _PATH = click.Path(path_type=Path)
 def command(words: tuple[str, ...], as_json: bool, **flags: Any) -> None:
     """Write the same proposal as one file, with no governed repository.
 
-    The memory is memory/skills/SKILL.md under $PI_CODING_AGENT_DIR or ~/.pi/agent. No skill is edited.
+    The memory is memory/skills/NAME.md under $PI_CODING_AGENT_DIR or ~/.pi/agent. No skill is edited.
     """
     chosen = PlanOptions(**{name: flags.pop(name) for name in PlanOptions._fields})
     result = plan(Path.cwd(), gather(words, flags), chosen)

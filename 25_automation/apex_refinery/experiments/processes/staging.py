@@ -73,7 +73,7 @@ def _require_engine() -> None:
     if find_spec("SpiffWorkflow") is None:
         raise ApexError(
             "Playing a process needs SpiffWorkflow, which is not installed.",
-            "Install the extra: `pip install 'apex-refinery[bpmn]'`.",
+            "From a clone of Apex, run `pip install '.[bpmn]'`.",
         )
 
 

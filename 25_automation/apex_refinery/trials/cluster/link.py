@@ -92,7 +92,7 @@ class Link:
             has = f"Apex {version}" if isinstance(version, str) else "no Apex"
             raise Halt(
                 f"The worker {self.address} has {has}, and this is Apex {__version__}.",
-                f"Install 'apex-refinery[cluster]=={__version__}' there, and restart the worker.",
+                f"Install Apex {__version__} there with `pip install '.[cluster]'`, and restart the worker.",
             )
 
     async def _call(self, function: Callable[..., Any], *arguments: Any, timeout: float | None) -> Any:

@@ -58,7 +58,7 @@ def cluster_for(
     if find_spec("distributed") is None:
         raise ApexError(
             "--scheduler needs Dask, which is not installed.",
-            "Install the extra: `pip install 'apex-refinery[cluster]'`.",
+            "From a clone of Apex, run `pip install '.[cluster]'`.",
         )
     if not (parts := _ADDRESS.fullmatch(address)) or not 0 < int(parts[1]) < 65536:
         raise ApexError("--scheduler is not an address.", "Write tcp://HOST:PORT or tls://HOST:PORT.")
