@@ -42,6 +42,16 @@ def test_a_record_altered_together_with_its_packet_is_seen_only_against_the_base
     assert [errors(repo), errors(repo)] == [{"history-altered"}] * 2
 
 
+@pytest.mark.parametrize("staged", [False, True])
+def test_an_alteration_is_judged_by_what_is_on_disk(repo, filed, staged):
+    repo.replace(filed["path"], "Forgot", "Forged")
+    if staged:
+        repo.git("add", filed["path"])
+    assert "history-altered" in errors(repo)
+    repo.replace(filed["path"], "Forged", "Forgot")
+    assert not errors(repo)
+
+
 @pytest.mark.parametrize("removed", [[0], [1], [2], [3], [0, 1], [2, 3], [0, 1, 2]])
 def test_part_of_a_change_cannot_go(repo, filed, removed):
     paths = repo.git("show", "--format=", "--name-only", filed["commit"]).split("\n")

@@ -25,14 +25,18 @@ class Branch:
     @cached_property
     def before(self) -> dict[str, bytes]:
         """The base's content of each file in a record folder that is now different or gone."""
-        listing = ("--literal-pathspecs", "diff-index", "--name-only", "-z", "--no-renames")
-        suspects = nul_split(
-            self._repository.worktree.git(*listing, self.base.merge_base, "--", *self._folders)
+        # One `diff-index` against the working tree takes time that is quadratic in a folder's size.
+        suspects = sorted(
+            self._listed("diff-index", "--cached", self.base.merge_base) | self._listed("diff-files")
         )
         contents = (
             (path, self.base.history.read(self._tree[path].id)) for path in suspects if path in self._tree
         )
         return {path: data for path, data in contents if content_hash(data) != self._files.fingerprint(path)}
+
+    def _listed(self, command: str, *sides: str) -> set[str]:
+        listing = ("--literal-pathspecs", command, "--name-only", "-z", "--no-renames", *sides)
+        return set(nul_split(self._repository.worktree.git(*listing, "--", *self._folders)))
 
     @cached_property
     def removed(self) -> set[str]:
