@@ -222,3 +222,20 @@ def test_a_policy_that_names_nothing_warns(team):
         "farewell has no section Safty",
         "no skill's folder or path is gret",
     ]
+
+
+def test_the_approver_is_told_of_a_protected_case_that_breaks(team):
+    team.ship()
+    team.branch()
+    case = "{id: other, prompt: Hello, assert: [{type: not-contains, value: 'fix: '}]}"
+    undoing = team.file_edit(
+        lambda: team.replace(GREET, "Begin with 'fix: ' always.", "Be brief."), test=case
+    )
+    team.trial(undoing, code=1)
+    broken = "INELIGIBLE. The regression case prefix newly fails"
+    assert broken in team.apex("approve", undoing, "--yes").out
+    team.promote(undoing)
+    assert broken in team.apex("why", "greet").out
+    summary = team.root.parent / "summary.md"
+    team.apex("check", "--base", "main", "--summary", summary)
+    assert "case prefix newly fails" in summary.read_text()

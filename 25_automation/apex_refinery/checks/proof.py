@@ -20,6 +20,8 @@ class Evidence(NamedTuple):
     counts: str
     caveat: str | None
     """Why the verdict says nothing about these bytes, if it does not."""
+    ineligible: tuple[str, ...] = ()
+    """Each regression case or guardrail that these bytes broke."""
 
     @property
     def supports(self) -> bool:
@@ -64,14 +66,14 @@ class Proof:
 
     def _of(self, id: str, candidate: str, required: set[str]) -> Evidence:
         digest, cases, variants, _ = self._cache.get(self._repository.path_of("experiment", id))
-        is_tuned, name, verdict, counts = min(it[1:] for it in variants if it[0] == candidate)
+        is_tuned, name, verdict, counts, broke = min(it[1:] for it in variants if it[0] == candidate)
         caveat = None
         if is_tuned:
             caveat = "the variant also differs in its model or settings"
         elif lacking := required.difference(cases):
             caveat = f"it did not run the protected case {min(lacking)}"
         hypothesis = self._repository.records.experiments[id]["hypothesis"]
-        return Evidence(id, digest, name, verdict, hypothesis, counts, caveat)
+        return Evidence(id, digest, name, verdict, hypothesis, counts, caveat, broke)
 
 
 def _read(
@@ -90,6 +92,7 @@ def _read(
             name,
             "invalid" if problem or not verdict else verdict.comparisons[name].verdict,
             f"{_passed(it)} trials passed, against {_passed(baseline)}",
+            () if problem or not verdict else verdict.comparisons[name].ineligible,
         )
         for name, it in others
     ]

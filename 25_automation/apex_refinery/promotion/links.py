@@ -44,7 +44,9 @@ def link_of(inspection: Inspection, change: Change, accepted: Acceptance) -> Lin
         "trials": "\n".join(map(trials_text, evidence))
         or ("" if change["action"] in ("init", "rollback") else "none"),
         "guarded by": ", ".join(
-            records.cases[id]["name"] for id in accepted.get("cases", ()) if id in records.cases
+            records.cases[id]["name"] + " (retired)" * (id in records.decisions.retired_cases)
+            for id in accepted.get("cases", ())
+            if id in records.cases
         ),
         **(_of_approval(step, approval) if approval else {}),
     }
@@ -71,7 +73,8 @@ def reverted_links(inspection: Inspection, paths: set[str]) -> Iterator[Link]:
 
 def trials_text(evidence: Evidence) -> str:
     caveat = f" It does not count: {evidence.caveat}." if evidence.caveat else ""
-    return f"{evidence.verdict} in {evidence.id}: {evidence.counts}.{caveat}"
+    broke = "".join(f"\nINELIGIBLE. {reason}" for reason in evidence.ineligible)
+    return f"{evidence.verdict} in {evidence.id}: {evidence.counts}.{caveat}{broke}"
 
 
 def _of_proposal(inspection: Inspection, accepted: Acceptance) -> dict[str, str]:
