@@ -486,3 +486,21 @@ def test_two_branches_that_raise_a_plugin_to_one_version(team):
     team.commit()
     team.git("switch", "-q", "work")
     assert team.rules("--base", "main") == {"policy-plugin-version"}
+
+
+@pytest.mark.parametrize(
+    "excluded, is_error",
+    [
+        (["**/refund"], True),
+        (["*/payments/refund"], True),
+        (["skills/payments"], True),
+        (["skills/farewell", "skills/payments/refund"], True),
+        (["vendor/*"], False),
+    ],
+)
+def test_an_exclusion_answers_to_each_policy_that_it_could_reach(team, excluded, is_error):
+    team.rule(policies={"skills/payments/*": "evidence"})
+    team.branch()
+    team.settings(skills={"exclude": excluded})
+    team.commit()
+    assert team.errors() == [f"policy-loosened: {excluded[-1]} is excluded"] * is_error

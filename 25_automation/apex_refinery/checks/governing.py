@@ -112,8 +112,8 @@ def _of_subjects(inspection: Inspection, started: Repository) -> Iterator[Loosen
     was, now = (Inventory(it, inspection.files).subjects.keys() for it in (started, inspection.as_written))
     for path in sorted(was - now):
         yield Loosening(layout.SETTINGS, f"{path} is no longer governed", [inspection.policies.of(path)])
-    for glob in () if was - now else sorted(set(after.exclude) - set(before.exclude)):
-        yield Loosening(layout.SETTINGS, f"{glob} is excluded", [inspection.policies.of(glob)])
+    for glob in sorted(set(after.exclude) - set(before.exclude) - (was - now)):
+        yield Loosening(layout.SETTINGS, f"{glob} is excluded", inspection.policies.within(glob))
 
 
 def _of_signers(inspection: Inspection, started: Repository) -> Iterator[Loosening]:

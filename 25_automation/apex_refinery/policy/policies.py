@@ -1,6 +1,7 @@
 """The policy that `apex.yaml` sets for each subject."""
 
 import posixpath
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -8,6 +9,7 @@ from apex_refinery.store.settings import Settings
 from apex_refinery.subjects.inventory import glob_matcher
 
 _LEVELS = ("observe", "record", "approval", "evidence")
+_WILDCARD = re.compile(r"[*?\[]")
 
 
 class Policy(NamedTuple):
@@ -55,6 +57,11 @@ class Policies:
                 stated |= changes
         return self.default._replace(**stated)
 
+    def within(self, glob: str) -> list[Policy]:
+        """Each that a subject yet to come under `glob` might fall under. In doubt it counts."""
+        reached = (key for key in self._entries if _may_overlap(key, glob))
+        return [self.of(glob), *(self.of(key)._replace(**self._entries[key]) for key in reached)]
+
     def named_by(self, key: str, paths: Iterable[str]) -> list[str]:
         return [path for path in paths if self._matches(key, path)]
 
@@ -72,6 +79,13 @@ class Policies:
     def stated(self) -> list[Policy]:
         """The default, and each entry over it."""
         return [self.default, *(self.default._replace(**changes) for changes in self._entries.values())]
+
+
+def _may_overlap(key: str, glob: str) -> bool:
+    if "/" not in key and _WILDCARD.search(key):
+        return True
+    one, other = (_WILDCARD.split(it.removeprefix("./").strip("/"))[0] for it in (key, glob))
+    return one.startswith(other) or other.startswith(one)
 
 
 def weakenings(before: Policy, after: Policy) -> Iterator[str]:
