@@ -93,3 +93,13 @@ def test_the_ledger_row_of_a_reverted_record(team):
     team.apex("redact", filed["id"], "--reason", "Personal")
     team.apex("sync", "--write")
     assert (holders(team), team.findings("--base", "main")) == ([], [])
+
+
+@pytest.mark.parametrize("name", ["ted", "[red"])
+def test_a_tombstone_is_not_redacted_again(team, name):
+    proposal = team.file(failure=f"Sent flat 4b to {name}")
+    team.branch()
+    for text in ("flat 4b", name):
+        team.apex("redact", proposal, "--reason", "Personal", "--text", text)
+    assert team.apex("show", proposal, "--json").json["record"]["failure"] == "Sent [redacted] to [redacted]"
+    assert team.findings("--base", "main") == []

@@ -1,5 +1,6 @@
 """`apex redact`: put a tombstone in place of private text."""
 
+import re
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -100,7 +101,9 @@ class _Eraser:
             self.erased.add(text)
             return TOMBSTONE
         for private in self.texts:
-            text = _without_cut_off(text.replace(private, TOMBSTONE), private)
+            # An earlier tombstone is matched whole, so that nothing is found inside it.
+            either = "|".join(map(re.escape, sorted((TOMBSTONE, private), key=len, reverse=True)))
+            text = _without_cut_off(re.sub(either, TOMBSTONE, text), private)
             self.erased.add(private)
         return text
 
