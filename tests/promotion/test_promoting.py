@@ -244,3 +244,11 @@ def test_a_hook_that_rejects_the_commit_leaves_the_skill_as_it_was(team):
     team.approve(proposal)
     team.hook("pre-commit", "exit 1")
     assert "hook rejected" in team.refused("promote", proposal)
+
+
+@pytest.mark.parametrize("status, code", [("deprecated", 1), ("beta", 0)])
+def test_a_status_under_metadata_counts_where_it_is_plainly_inactive(team, status, code):
+    recorded(team, {GREET: team.read(GREET).replace("\n---", f"\nmetadata:\n  status: {status}\n---", 1)})
+    waking = team.file_edit(lambda: team.replace(GREET, status, "active"))
+    told = team.apex("approve", waking, "--yes", code=code)
+    assert ("would activate it" in told.out + told.err) == bool(code)

@@ -27,6 +27,7 @@ _TOOL = re.compile(r"[^\s,()]+(?:\([^)]*\))?")
 # Claude Code runs these while it loads the skill.
 _INLINE_COMMAND = re.compile(r"!`([^`\n]+)`|```!\n([^`]*)")
 _LIVE_STATES = ("active", "enabled", "live", "published")
+_IDLE_STATES = ("draft", "deprecated", "inactive", "disabled", "archived", "retired")
 
 
 def growth(entry: str, before: Candidate, after: Candidate) -> list[str]:
@@ -53,7 +54,12 @@ def _why_inactive(header: Mapping[str, Any]) -> str | None:
         if header.get(key) is False:
             return f"{key}: false"
     status = header.get("status")
-    return f"status: {status}" if isinstance(status, str) and status.lower() not in _LIVE_STATES else None
+    if isinstance(status, str) and status.lower() not in _LIVE_STATES:
+        return f"status: {status}"
+    # `metadata` is free-form, so only words that plainly mean it count there.
+    metadata = header.get("metadata")
+    status = metadata.get("status") if isinstance(metadata, dict) else None
+    return f"metadata.status: {status}" if str(status).lower() in _IDLE_STATES else None
 
 
 def _header(entry: str, candidate: Candidate) -> dict[str, Any]:
