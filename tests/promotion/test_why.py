@@ -1,3 +1,5 @@
+import pytest
+
 from support import GREET
 
 
@@ -66,3 +68,40 @@ def test_a_deleted_skill_keeps_its_chain(team):
     team.apex("record", "greet", "--reason", "Nobody used it")
     told = team.apex("why", "greet").out
     assert all(it in told for it in ("no longer there", "Nobody used it", proposal))
+
+
+@pytest.mark.parametrize(
+    "typed, said",
+    [("greet:3-4", "no line number"), ("greet:x", "no line number"), ("skills/greet/no.py:1", "has no file")],
+)
+def test_a_mistyped_place_is_not_blamed_on_the_skill(team, typed, said):
+    assert said in team.refused("why", typed)
+
+
+def test_a_retired_case_guards_nothing(team):
+    team.ship()
+    team.approve(
+        team.glob("13_skills/**/CASE-*.yaml")[0].rpartition("/")[2][:-5], "--retire", "--reason", "R"
+    )
+    assert "prefix (retired)" in team.apex("why", "greet").out
+
+
+def test_a_renamed_skill_keeps_its_chain_and_its_protected_cases(team):
+    proposal = team.ship()["proposal"]
+    team.branch()
+    team.git("mv", "skills/greet", "skills/hello")
+    team.replace("skills/hello/SKILL.md", "name: greet", "name: hello")
+    team.apex("record", "--all", "--reason", "Rename")
+    team.commit()
+    assert team.findings("--base", "main") == []
+    assert why(team, "Begin with 'fix: ' always.", "hello", "skills/hello/SKILL.md") == proposal
+    assert "prefix" in team.apex("cases", "list", "hello").out
+
+
+def test_another_skill_in_its_place_is_no_rename(team):
+    team.ship()
+    team.remove("skills/greet")
+    team.write("skills/sum/SKILL.md", "---\nname: sum\ndescription: Add numbers up.\n---\n\nOne.\n")
+    assert "protected cases go with it: prefix" in team.apex("approve", "skills/greet", "--dry-run").out
+    accepted = team.apex("record", "--all", "--reason", "Replace", "--json").json["accepted"]
+    assert [it.get("moved_from") for it in accepted] == [None, None]

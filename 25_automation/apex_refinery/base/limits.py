@@ -72,6 +72,8 @@ LISTED_FILES = 50
 # What a retry watches: the files outside git, and each file that is read for weakened checks.
 WATCHED_FILES = 50_000
 WATCHED_FILE_BYTES = 1 * MEGABYTE
+# Each gone skill is looked up in git's history, to see whether a new one is the same under another name.
+RENAMED_AT_ONCE = 20
 # A process's elements and flows together, and the tasks that one trial of it may do.
 PROCESS_ELEMENTS = 300
 PROCESS_STEPS = 100

@@ -107,7 +107,13 @@ class Step(NamedTuple):
         if policy.frozen:
             needs["frozen"] = f"{name} is frozen"
         if self.locked:
-            needs["locked"] = f"it changes the locked section {', '.join(self.locked)}"
+            section = f"the locked section {', '.join(self.locked)}"
+            is_gone = self.accepted["digest"] is None
+            needs["locked"] = (
+                f"it takes {section} away from {self.accepted['path']}"
+                if is_gone
+                else f"it changes {section}"
+            )
         if (
             policy.level == "evidence"
             and self.covers != "rollback"

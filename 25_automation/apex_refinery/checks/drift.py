@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
+from apex_refinery.base import limits
 from apex_refinery.store.acceptance import Accepted
 from apex_refinery.subjects.inventory import Inventory
 from apex_refinery.subjects.sources import WorkingFiles
@@ -40,6 +41,13 @@ def find_drift(inventory: Inventory, accepted: dict[str, Accepted], files: Worki
         added, gone, lambda it: it.subject.digest if it.subject else accepted[it.path].any_head["digest"]
     )
     _pair_moves(added, gone, lambda it: it.name)
+    arrivals = [it.subject for it in added if it.subject and not it.moved_from]
+    if arrivals and 0 < len(gone) <= limits.RENAMED_AT_ONCE:
+        from apex_refinery.subjects.renames import renames
+
+        departures = (accepted[it.path].any_head for it in gone)
+        origins = renames(inventory, departures, arrivals)
+        _pair_moves(added, gone, lambda it: origins.get(it.path, it.path))
     return sorted([*added, *changed, *gone], key=lambda drift: drift.path)
 
 

@@ -20,6 +20,7 @@ from apex_refinery.policy import capabilities
 from apex_refinery.policy.policies import Policy
 from apex_refinery.promotion import applying, candidates
 from apex_refinery.promotion.undoing import prepare_undoing
+from apex_refinery.store.acceptance import earlier_paths
 from apex_refinery.store.facts import About
 from apex_refinery.store.views.ledger import row_of
 from apex_refinery.store.views.plan import ledger_rows_in_history
@@ -77,8 +78,10 @@ def of_edit(inspection: Inspection, typed: str, folder: Path) -> Matter:
     after = Past(inspection.inventory, last["kind"], last["path"]).present()
     contents = (before.content if before else NOTHING, after.content if after else NOTHING)
     entry = drift.subject.entry_name if drift.subject else ""
+    dropped = [] if drift.subject else _protected_cases(inspection, drift.path)
     notes = {
         f"It moves from {drift.moved_from}.": drift.moved_from,
+        f"Its protected cases go with it: {', '.join(dropped)}.": dropped,
         "It joins two lines of changes. The diff is from one of them.": len(first.parents) > 1,
         "Its accepted text is not in this clone's history, so all of it shows as new.": first.baseline
         and not before,
@@ -87,6 +90,13 @@ def of_edit(inspection: Inspection, typed: str, folder: Path) -> Matter:
     return _of_steps(title, steps, entry, *contents)._replace(
         notes=[it for it, holds in notes.items() if holds]
     )
+
+
+def _protected_cases(inspection: Inspection, path: str) -> list[str]:
+    records = inspection.records
+    paths = earlier_paths(records.changes.values(), path)
+    cases = (records.cases[id] for id in records.decisions.protected_cases if id in records.cases)
+    return sorted(it["name"] for it in cases if it["subject"]["path"] in paths)
 
 
 def of_retirement(inspection: Inspection, id: str) -> Matter:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from apex_refinery.base.errors import ApexError
 from apex_refinery.base.redaction import redact
-from apex_refinery.base.text import count
+from apex_refinery.base.text import count, one_line
 from apex_refinery.checks.inspection import Inspection, inspecting
 from apex_refinery.governance.lookup import once_known
 from apex_refinery.promotion.blame import origin_of
@@ -15,6 +15,7 @@ from apex_refinery.proposals.targets import Target, keys_of, resolve_skill
 from apex_refinery.store.session import Notify
 from apex_refinery.subjects.candidate import as_it_stands
 from apex_refinery.subjects.edits import as_text, lines_of
+from apex_refinery.subjects.naming import find_subject
 from apex_refinery.subjects.subject import Subject
 
 
@@ -37,12 +38,31 @@ def why(folder: Path, typed: str, notify: Notify) -> Why:
         inspection.records.require_readable()
         if gone := once_known(inspection, typed):
             return _of_subject(inspection, gone)
-        target = resolve_skill(inspection, numbered[1] if numbered else typed, folder)
+        target = _target(inspection, numbered[1] if numbered else typed, folder)
         assert target.subject
         if numbered:
             name = _file_named(inspection, target.subject, folder / numbered[1])
             return _of_line(inspection, target, target.subject, name, int(numbered[2]))
         return _of_subject(inspection, target)
+
+
+def _target(inspection: Inspection, typed: str, folder: Path) -> Target:
+    try:
+        return resolve_skill(inspection, typed, folder)
+    except ApexError:
+        skill, _, line = typed.rpartition(":")
+        if skill and find_subject(inspection.inventory, skill, folder):
+            raise ApexError(
+                f"'{one_line(line, 40)}' is no line number.",
+                f"Give one number, as in {one_line(skill, 80)}:12.",
+            ) from None
+        parent, _, name = typed.rpartition("/")
+        if parent and (owner := find_subject(inspection.inventory, parent, folder)):
+            raise ApexError(
+                f"{owner.path} has no file '{one_line(name, 80)}' there.",
+                "Give the path of one of its files.",
+            ) from None
+        raise
 
 
 def _of_subject(inspection: Inspection, target: Target) -> Why:
