@@ -224,3 +224,11 @@ def test_promptfoo_chat_prompts(tmp_path, prompt):
 def test_promptfoo_prompts_are_parted_with_any_line_ending(tmp_path):
     cases = promptfoo_case(tmp_path, "file://p.txt", {"p.txt": "One\r\n--- \r\nTwo\r\n"})
     assert [case.prompt for case in cases] == ["One", "Two"]
+
+
+@pytest.mark.parametrize("spelled", ["12:30", "02134", "007", "+44", "0xFF", "42"])
+@pytest.mark.parametrize("anchor", ["", "&a "])
+def test_an_unquoted_number_keeps_its_spelling(tmp_path, spelled, anchor):
+    text = f"- id: a\n  prompt: p\n  assert:\n  - type: contains\n    value: {anchor}{spelled}\n"
+    [case] = read_cases(write(tmp_path, {"cases.yaml": text}))
+    assert checks(case) == [("contains", spelled)]

@@ -52,22 +52,42 @@ _Loader.yaml_implicit_resolvers = {
 }
 
 
+class _SpellingLoader(_Loader):
+    pass
+
+
+def _number_or_spelling(loader: _Loader, node: yaml.ScalarNode) -> int | str:
+    number = _whole_number(loader, node)
+    return number if str(number) == node.value.replace("_", "") else str(node.value)
+
+
+_SpellingLoader.add_constructor(_TAG + "int", _number_or_spelling)
+
+
 def load(text: str) -> Any:
     """The one document in `text`. Raises Unreadable, with the line."""
+    return _load(text, _Loader)
+
+
+def load_as_spelled(text: str) -> Any:
+    """For cases, where 12:30, 02134 and +44 mean those characters, and not 750, 1116 and 44."""
+    return _load(text, _SpellingLoader)
+
+
+def _load(text: str, kind: type[_Loader]) -> Any:
     with _as_unreadable(text):
         with suppress(_NotPlain):
-            return _load_plain(text)
+            return _load_plain(kind(text))
         _refuse_hostile_shapes(text)
-        return yaml.load(text, _Loader)
+        return yaml.load(text, kind)
 
 
 class _NotPlain(Exception):
     """The document needs the whole loader: it has an anchor, a tag, an odd key, or something to refuse."""
 
 
-def _load_plain(text: str) -> Any:
+def _load_plain(loader: _Loader) -> Any:
     """Straight from the parser's events, which is three times quicker than by way of nodes."""
-    loader = _Loader(text)
     events = iter(loader.get_event, None)
     if next(events) and not isinstance(next(events), yaml.DocumentStartEvent):
         return None

@@ -99,7 +99,7 @@ def distinct(held: Iterable[Held]) -> list[Held]:
 
 def _written_as_a_case(inspection: Inspection, proposal: str, test: str) -> list[Case]:
     try:
-        fields = yaml_io.load(test)
+        fields = yaml_io.load_as_spelled(test)
     except Unreadable:
         return []
     if not (isinstance(fields, dict) and fields.keys() & {"prompt", "conversation"} and "assert" in fields):

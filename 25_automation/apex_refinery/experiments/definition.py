@@ -137,7 +137,7 @@ def read_file(inspection: Inspection, source: str, cwd: Path) -> tuple[dict[str,
         )
     try:
         text = read_text(cwd / source)
-        document = yaml_io.load(text)
+        document = yaml_io.load_as_spelled(text)
     except Unreadable as error:
         raise ApexError(f"{source}: {error}", "Correct the file.") from None
     with explained(source, text):

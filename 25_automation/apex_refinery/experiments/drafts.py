@@ -103,7 +103,7 @@ def _lettered(
 
 
 def _changed(inspection: Inspection, text: str, changes: Mapping[str, Any]) -> str:
-    wanted = {**yaml_io.load(text), **changes}
+    wanted = {**yaml_io.load_as_spelled(text), **changes}
     with explained():
         runners_by_name(inspection, Node(wanted))
     # A draft may still lack its runner.
@@ -111,7 +111,7 @@ def _changed(inspection: Inspection, text: str, changes: Mapping[str, Any]) -> s
     for key, value in changes.items():
         text = _with_key(text, key, value)
     with suppress(Unreadable):
-        if yaml_io.load(text) == wanted:
+        if yaml_io.load_as_spelled(text) == wanted:
             return text
     return yaml_io.dump(wanted)  # The file is not written one key to a block.
 
@@ -124,7 +124,7 @@ def _with_key(text: str, key: str, value: Any) -> str:
 
 def _is_draft_of(path: Path, names: tuple[str, ...], hypothesis: str) -> bool:
     with suppress(OSError, Unreadable):
-        fields = yaml_io.load(read_text(path))
+        fields = yaml_io.load_as_spelled(read_text(path))
         if isinstance(fields, dict) and fields.get("subject") in names:
             return _words(str(fields.get("hypothesis"))) == _words(hypothesis)
     return False

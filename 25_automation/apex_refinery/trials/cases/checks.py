@@ -88,7 +88,11 @@ def _with_file_value(node: Node, source: Source) -> Node:
         place.refuse(f"the computed value {place.value}", "Use a `command` check.")
     text = source.text_of(place)
     try:
-        value = yaml_io.load(text) if place.value.endswith((".json", ".yaml", ".yml")) else text.strip()
+        value = (
+            yaml_io.load_as_spelled(text)
+            if place.value.endswith((".json", ".yaml", ".yml"))
+            else text.strip()
+        )
     except Unreadable as error:
         place.fail(f"{place.value}: {error}")
     return Node({**node.value, "value": value}, node.keys)
@@ -142,7 +146,7 @@ def _schema(node: Node, _: Source) -> Parsed:
     if not place.present and node.get("type").text().endswith("is-json"):
         return None, {}
     try:
-        value = yaml_io.load(place.value) if isinstance(place.value, str) else place.value
+        value = yaml_io.load_as_spelled(place.value) if isinstance(place.value, str) else place.value
         return Schema.parse(as_text(Node(value, place.keys).plain())).definition, {}
     except Unreadable as error:
         place.fail(error.reason)

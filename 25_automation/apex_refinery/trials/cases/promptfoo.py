@@ -215,7 +215,7 @@ def _turns(template: str, variables: dict[str, Any], options: Node) -> tuple[Tur
 def _messages_in(text: str) -> Any:
     with suppress(ValueError, Unreadable):
         if text.lstrip().startswith("- role:"):
-            return yaml_io.load(text)
+            return yaml_io.load_as_spelled(text)
         if re.match(r"\s*\[\s*\{", text):
             return strict_json(text)
     return None

@@ -41,7 +41,7 @@ class Source(NamedTuple):
         if self.path.suffix.lower() == ".jsonl":
             return Node([_json_line(*row) for row in enumerate(self.text.split("\n"), 1) if row[1].strip()])
         is_json = self.path.suffix.lower() == ".json"
-        return Node(parse_json(self.text) if is_json else yaml_io.load(self.text))
+        return Node(parse_json(self.text) if is_json else yaml_io.load_as_spelled(self.text))
 
     def locate(self, name: str, place: Node, *also_under: Path) -> Path:
         name = name.removeprefix("file://").replace("\\", "/")
