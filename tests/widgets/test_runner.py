@@ -73,7 +73,7 @@ def test_live_variants_take_turns_and_every_patch_is_recorded_and_undone(adopted
 
 
 @posix_only
-@pytest.mark.parametrize("ending", ["SIGINT", "SIGKILL"])
+@pytest.mark.parametrize("ending", ["SIGINT", "SIGTERM", "SIGKILL"])
 def test_the_original_comes_back_after_an_interrupt_or_a_kill(adopted, ending):
     proposal = adopted.approved("Other.")
     adopted.store.set(slow=20)
@@ -112,7 +112,9 @@ def test_somebody_elses_edit_during_a_live_run_is_left_alone(adopted):
 
 def test_refine_plays_live_restores_and_ends_in_a_proposal_that_a_person_promotes(adopted):
     design = adopted.design(cases=12, rounds=1, side_effects="live", variants=None, hypothesis=None)
-    refined = adopted.apex("refine", "help", "--experiment", design, *LIVE).json
+    said = adopted.apex("refine", "help", "--experiment", design, *LIVE)
+    assert "Each variant is patched into" in said.err
+    refined = said.json
     assert refined["status"] == "converged"
     assert adopted.store.config()["instructions"] == PROMPT
     assert len(adopted.recorded_patches()) == len(adopted.store.calls("PATCH")) > 0

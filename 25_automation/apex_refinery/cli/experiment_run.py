@@ -17,6 +17,7 @@ from apex_refinery.cli.starting import (
     design_options,
     overrides_from,
 )
+from apex_refinery.cli.termination import termination_as_interrupt
 
 if TYPE_CHECKING:
     from apex_refinery.experiments.planning import Plan
@@ -64,7 +65,7 @@ def command(source: str, yes: bool, detach: bool, as_json: bool, **flags: Any) -
         if detach:
             detaching.detach(start, chosen, output.notify)
         else:
-            with _Meter(start.id) as meter:
+            with termination_as_interrupt(), _Meter(start.id) as meter:
                 result = running.run(start, chosen, output.notify, meter.show)
     return _print_outcome(result or reporting.outcome(Path.cwd(), start.id, output.notify), as_json)
 

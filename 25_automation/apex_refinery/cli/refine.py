@@ -15,6 +15,7 @@ from apex_refinery.cli.starting import (
     design_options,
     overrides_from,
 )
+from apex_refinery.cli.termination import termination_as_interrupt
 
 if TYPE_CHECKING:
     from apex_refinery.refine.directive import Directive
@@ -63,7 +64,8 @@ def command(subject: str, experiment: str | None, yes: bool, as_json: bool, **fl
         chosen = chosen._replace(accept_criteria=True)
     engine = plain_engine(_consent(start, yes, allow_live, unconfined), refine_text.show_progress)
     try:
-        refined = operations.refine(start, chosen, output.notify, refine_text.show_round, engine)
+        with termination_as_interrupt():
+            refined = operations.refine(start, chosen, output.notify, refine_text.show_round, engine)
     except KeyboardInterrupt:
         output.notify("Every finished trial is kept. The same command resumes.")
         raise

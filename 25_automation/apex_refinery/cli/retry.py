@@ -1,8 +1,4 @@
 import json
-import signal
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +8,7 @@ from apex_refinery.base import limits
 from apex_refinery.base.errors import ApexError
 from apex_refinery.base.text import encoding_of
 from apex_refinery.cli import options, output
+from apex_refinery.cli.termination import termination_as_interrupt
 from apex_refinery.retry.attempting import Commands
 from apex_refinery.retry.course import Outcome
 from apex_refinery.retry.operations import Request, retry, step
@@ -42,7 +39,7 @@ def command(run: str | None, timeout: float, prompt_only: bool, as_json: bool, *
     if prompt_only or request.succeeded:
         outcome = step(Path.cwd(), request, output.notify)
     else:
-        with _termination_as_interrupt():
+        with termination_as_interrupt():
             commands = Commands(run or "", request.task.verify, timeout)
             outcome = retry(Path.cwd(), request, commands, output.notify)
     output.print_json(outcome) if as_json else _print(outcome)
@@ -77,21 +74,6 @@ def _payload(inputs: options.Inputs, name: str) -> object:
         return json.loads(inputs.text(name))
     except (ValueError, RecursionError) as error:
         raise ApexError(f"{options.shown(name)} is not JSON: {error}.", "Give a hook's payload.") from None
-
-
-@contextmanager
-def _termination_as_interrupt() -> Iterator[None]:
-    """Tools that the agent started in sessions of their own would outlive a signal that simply ended us."""
-    is_main = threading.current_thread() is threading.main_thread()
-    numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if is_main and hasattr(signal, name)]
-    fatal = [number for number in numbers if signal.getsignal(number) == signal.SIG_DFL]
-    for number in fatal:
-        signal.signal(number, signal.default_int_handler)
-    try:
-        yield
-    finally:
-        for number in fatal:
-            signal.signal(number, signal.SIG_DFL)
 
 
 def _print(outcome: Outcome) -> None:
