@@ -203,15 +203,17 @@ def test_a_person_proposes_one_round_at_a_time(shop):
     second = shop.refine("--directive", "Be nice.", code=1)
     assert shop.outcomes(second) == ["rejected"] and "Be nice." in second["brief"]
 
-    said = shop.repo.apex(*shop.arguments(), "--directive", "-", "--clarifies", "Two.", stdin=GOOD)
+    said = shop.repo.apex(*shop.arguments(), "--directive", "-", "--clarifies", "Tw", stdin=GOOD)
     assert "converged" in said.out and "apex approve PROP-" in said.out and "Round 2: kept" in said.err
     assert f"+Two. {GOOD}" in shop.repo.read(shop.repo.glob("13_skills/**/PROP-*.yaml")[0])
 
 
 def test_a_caller_can_finish_early(shop):
+    assert "is under way" in shop.refused("--finish", code=2)
     shop.refine("--proposer", "caller", code=1)
     result = shop.refine("--finish", code=1)
     assert (result["status"], result["spend"]["trials"]) == ("stalled", 6)
+    assert "on request" in result["summary"] and "Instructions alone" not in result["summary"]
 
 
 def test_errors_are_not_taken_for_failures_or_for_stalling(shop):

@@ -7,6 +7,7 @@ from apex_refinery.refine.bench import Bench
 from apex_refinery.refine.briefing import Briefing
 from apex_refinery.refine.critique import Failure, Play, critique
 from apex_refinery.refine.directive import Directive
+from apex_refinery.refine.proposers.caller import FINISHED, give_up
 from apex_refinery.refine.proposers.interface import NoUsableAnswer, Proposer
 from apex_refinery.refine.setup import Setup
 from apex_refinery.refine.state import PATIENCE, Outcome, Round, State
@@ -82,7 +83,10 @@ class Loop:
         except NoUsableAnswer as problem:
             return "refused", str(problem)
         if directive is None:
-            return "no_directive", "The proposer has nothing more to try."
+            return (
+                "no_directive",
+                FINISHED if self._proposer is give_up else "The proposer has nothing more to try.",
+            )
         state.pending = directive = directive.cleaned()
         self._save()
         if objection := self._briefing.objection(directive, state.kept):

@@ -1,6 +1,7 @@
 """The private copy: a subject's text with directives worked in. The live subject is only read."""
 
 import json
+import re
 from collections.abc import Sequence
 from functools import reduce
 
@@ -20,6 +21,8 @@ from apex_refinery.trials.runners.interface import Variant
 
 _NOT_PROSE = (".yaml", ".yml", ".bpmn")
 _OWN_SECTION = "## Clarifications"
+# After a full stop, or before a line that does not carry the paragraph on.
+_SENTENCE_END = re.compile(r"(?<=[.!?])(?=\s)|(?=\n *(?:[-*+#>|\n]|```|\d+[.)]|\Z))|\Z")
 
 
 class Manuscript:
@@ -73,7 +76,8 @@ class Manuscript:
 
     def _instructed(self, text: str, directive: Directive) -> str:
         if directive.clarifies:
-            end = text.rindex(directive.clarifies) + len(directive.clarifies)
+            passage_end = text.rindex(directive.clarifies) + len(directive.clarifies.rstrip())
+            end = next(_SENTENCE_END.finditer(text, passage_end)).start()
             return f"{text[:end]} {directive.text}{text[end:]}"
         plain = _appended(text, directive.text)
         # Where the last section is locked, the directive gets one of its own.

@@ -66,7 +66,7 @@ class Start(NamedTuple):
         least, limit = 2 * self.trials_per_play + self.final.design.trials, self.setup.spec.budget.max_trials
         if limit is not None and limit < least:
             yield f"`max_trials` is {limit:,}. One directive and its judgement need {least:,}."
-        yield from (it for it in self.tuning.warnings if it.startswith("The judge"))
+        yield from (it for it in self.tuning.warnings if it.startswith(("The judge", "Each variant is")))
 
 
 def plan(folder: Path, request: Request, options: Options, notify: Notify) -> Start:
@@ -85,7 +85,13 @@ def start_of(inspection: Inspection, setup: Setup, options: Options, owner: str 
     folder, proposer = setup.worktree.state_dir / "refinements" / owner / setup.key(), setup.settings.proposer
     question = question_for(setup, proposer, "A brief.") if isinstance(proposer, dict) else None
     experiments = (setup.on_tuning_cases(()), setup.on_held_out_cases(()), question)
-    return Start(setup, folder, *experiments, _unfinished(folder, options))
+    earlier = _unfinished(folder, options)
+    if options.finish and earlier is None:
+        raise ApexError(
+            f"No refinement of {setup.target.name} with these settings is under way.",
+            "Give the same options as when it began, or leave out --finish to begin one.",
+        )
+    return Start(setup, folder, *experiments, earlier)
 
 
 def refine(

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 from apex_refinery.base.text import count
 from apex_refinery.refine.judging import Judgement
+from apex_refinery.refine.proposers.caller import FINISHED
 from apex_refinery.refine.state import PATIENCE, Round, State
 from apex_refinery.trials.scheduling.budget import Spend
 
@@ -54,7 +55,7 @@ def _of_the_rounds(state: State) -> Iterator[str]:
         yield f"All criteria hold on the tuning cases, {change}."
     else:
         yield last.reason if last.outcome == "no_directive" else f"{PATIENCE} rounds made no progress."
-        yield f"{last.failure} {_BEYOND_INSTRUCTIONS}"
+        yield str(last.failure) if last.reason == FINISHED else f"{last.failure} {_BEYOND_INSTRUCTIONS}"
 
 
 def _of_the_judgement(judgement: Judgement) -> Iterator[str]:

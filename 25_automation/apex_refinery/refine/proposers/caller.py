@@ -3,6 +3,8 @@
 from apex_refinery.refine.directive import Directive
 from apex_refinery.refine.proposers.interface import AwaitsDirective, Brief
 
+FINISHED = "It was finished on request."
+
 
 def ask_the_caller(brief: Brief) -> Directive | None:
     raise AwaitsDirective(str(brief))
