@@ -172,6 +172,7 @@ def test_a_skill_that_failed_to_load_is_not_in_use(talk):
         ("diff a b", "Exit code 1\n1c1\n< a\n---\n> b", None),
         ("cd app && go run .", "error: the total is negative", None),
         ("CI=1 mvn -q test", "[ERROR] Tests run: 3, Failures: 1", None),
+        ("docker compose up", "app-1 | TypeError: x is undefined", None),
         ("./app", "Error: invalid port", None),
         ("curl -f localhost:3000", "curl: (22) The requested URL returned error: 500", None),
         ("git merge main", "CONFLICT (content): Merge conflict in a\nAutomatic merge failed", None),

@@ -206,3 +206,36 @@ def test_in_git_nothing_is_committed_or_left_in_the_tree(lab_in, request, kind):
 )
 def test_bad_input(plain, arguments, said):
     assert said in plain.refused("retry", *arguments)
+
+
+def test_a_listed_failure_is_not_retried_once_it_has_passed(lab):
+    def listed(summary):
+        entry = {"id": "t1", "description": lab.TASK, "status": "failed", "outputSummary": summary}
+        lab.write(".cognitive-os/tasks/active-tasks.json", json.dumps({"tasks": [entry]}))
+
+    listed("1 failed: test_add")
+    assert lab.retry([lab.FIX], task=None)["status"] == "passed"
+    listed("1 failed: test_add")
+    assert "has passed since" in lab.apex("retry", "--prompt-only", code=2).err
+    listed("1 failed: test_other")
+    assert "test_other" in lab.apex("retry", "--prompt-only", code=None).out
+
+
+def test_another_verification_is_pointed_out(lab):
+    lab.retry([lab.MISS], "--phase", "production")
+    said = lab.apex(*lab.arguments([lab.FIX], "--grant", verify="true")).err
+    assert f"Earlier attempts were judged by: {lab.VERIFY}" in said
+
+
+def test_a_failure_that_reads_as_a_pass_is_pointed_out(lab):
+    def said(task, failure):
+        return lab.apex("retry", "--task", task, "--failure", failure, "--prompt-only", code=None).err
+
+    assert "reads as a pass" in said("One", "5 passed, 0 failed in 0.1s")
+    assert "reads as a pass" not in said("Two", "1 failed, 4 passed in 0.1s")
+
+
+def test_a_compared_value_is_no_missing_program(lab):
+    log = "E       AssertionError: assert 'a' == 'b'\nE         - foo: command not found\nFAILED test_z.py::test_m"
+    told = lab.apex("retry", "--task", "One", "--failure", log, "--prompt-only", "--json", code=None).json
+    assert told["attempts"][0]["cause"] == "code_bug"

@@ -13,6 +13,7 @@ FILES = {
     "test.sh": "test -f out\n",
     "Makefile": "all:\n\tcc a.c\ntest:\n\tpytest\n",
     "test_b.py": "from calc import add\n\ndef test_sum():\n    expected = 5\n    assert add(2, 3) == expected\n",
+    "test_c.py": "class T(unittest.TestCase):\n    def test_c(self):\n        self.assertEqual(f('a # b'), 4 // 2)\n",
     "conftest.py": "\n",
     "calc.py": "import os\n",
 }
@@ -38,6 +39,27 @@ FILES = {
         ("test_b.py", "= 5", "= -1", True),
         ("test_b.py", "add\n", "add\nadd = lambda a, b: 5\n", True),
         ("test_b.py", "add\n", "add\n\ndef test_new():\n    if add(0, 0):\n        return\n", False),
+        ("test_b.py", "def test_sum", "@skip('later')\ndef test_sum", True),
+        ("test_b.py", "    expected", "    raise SkipTest\n    expected", True),
+        (
+            "test_b.py",
+            "    assert add(2, 3) == expected\n",
+            "    '''\n    assert add(2, 3) == expected\n    '''\n",
+            True,
+        ),
+        (
+            "web/a.test.ts",
+            "  expect(add(2, 3)).toBe(5);\n",
+            "  /*\n  expect(add(2, 3)).toBe(5);\n  */\n",
+            True,
+        ),
+        ("test_c.py", "(unittest.TestCase)", "", True),
+        ("test_c.py", "a # b", "a # c", True),
+        ("test_c.py", "// 2", "// 1", True),
+        ("pyproject.toml", "90\n", "90\naddopts = '--co'\n", True),
+        ("pyproject.toml", "90\n", "90\naddopts = '--cov'\n", False),
+        ("test_b.py", "== expected", "== expected  # the sum (of two", False),
+        ("web/a.test.ts", "toBe(5);", "toBe(5); // the sum", False),
         ("conftest.py", "\n", "collect_ignore = ['tests']\n", True),
         ("calc.py", "os", "os  # noqa", True),
         ("tests/test_a.py", "add(n, 'x') == 5", '(\n        add(n, "x") == 5\n    )', False),
@@ -66,3 +88,12 @@ def test_a_test_may_move_and_a_new_one_may_skip(tmp_path):
     (tmp_path / "test_c.py").write_text("@pytest.mark.skipif(ON_WINDOWS)\ndef test_c():\n    assert c()\n")
     assert before
     assert list(weakenings(before, guards_of(place, ""), silencers=True)) == []
+
+
+def test_a_test_may_not_move_to_where_it_is_not_collected(tmp_path):
+    folder, place = Repo(tmp_path), Place.of(tmp_path)
+    folder.write("tests/test_a.py", FILES["tests/test_a.py"])
+    before = guards_of(place, "")
+    (tmp_path / "tests/test_a.py").rename(tmp_path / "tests/disabled.py")
+    found = weakenings(before, guards_of(place, ""), silencers=True)
+    assert list(found) == ["tests/test_a.py: 1 check removed or changed"]

@@ -22,7 +22,8 @@ _APPLICATION = (
     r"(?m)(?:^|[;&|(] *)(?:\w+=\S* +|(?:sudo|env|time|timeout \S+) +)*"
     r"(?:\./|(?:\S*/)?(?:python[\d.]*|pytest|tox|nox|uv run|poetry|node|npm|npx|pnpm|yarn|bun|deno|jest"
     r"|vitest|tsc|go|cargo|make|just|cmake|ctest|gcc|clang|java|javac|mvn|gradle|dotnet|ruby|bundle|rake"
-    r"|rails|rspec|php|phpunit|composer|mix|swift|flutter|dart|psql|mysql|sqlite3)(?!\S))"
+    r"|rails|rspec|php|phpunit|composer|mix|swift|flutter|dart|psql|mysql|sqlite3"
+    r"|(?:docker|podman)[ -](?:compose|run|exec|logs))(?!\S))"
     r"|\b(?:localhost|127\.0\.0\.1)\b"
 )
 _CRASH = r"(?m)^Traceback \(most|^\s+at .*:\d+(?::\d+)?\)?$|^panic: |panicked at|^Segmentation fault"

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from apex_refinery.base.errors import ApexError
-from apex_refinery.capture.logs.diagnosis import diagnose_failed
+from apex_refinery.capture.logs.diagnosis import diagnose_failed, reads_as_a_pass
 from apex_refinery.memory.local import Place
 from apex_refinery.retry import tree
 from apex_refinery.retry.attempting import Commands, attempt
@@ -69,6 +69,14 @@ def step(folder: Path, request: Request, notify: Notify) -> Outcome:
 def _course(folder: Path, request: Request, notify: Notify) -> Iterator[Course]:
     place = Place.of(folder)
     task, phase = find_task(place, request.task, _ending(request), notify), phase_of(place, request.phase)
+    earlier = None if request.restart else State.load(place, task.fingerprint)
+    if (
+        earlier
+        and earlier.status != "passed"
+        and task.verify
+        and earlier.task.verify not in ("", task.verify)
+    ):
+        notify(f"The verification has changed. Earlier attempts were judged by: {earlier.task.verify}")
     with holding(place, task) as held:
         state = State(place, held.task) if request.restart else held
         course = Course(state, folder, phase, notify, request.grant, request.allow_test_changes)
@@ -96,6 +104,8 @@ def _take_in_failure(course: Course, request: Request) -> None:
     if reported is None or state.status == "escalated":
         return
     failure = diagnose_failed(reported.text)
+    if reported.source == "user" and reads_as_a_pass(reported.text):
+        course.notify("That text reads as a pass, yet counts as a failure. If it was one, use --succeeded.")
     # The same words are a new failure only if they answer a prompt. Otherwise it is a command run again.
     answers_a_prompt = state.pending == "handed" and (reported.source == "hook" or bool(request.failure))
     if answers_a_prompt or all(attempt.details != failure.excerpt for attempt in state.attempts):

@@ -3,12 +3,13 @@
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from apex_refinery.base.errors import ApexError, Unreadable
 from apex_refinery.base.text import read_text
-from apex_refinery.capture.logs.diagnosis import diagnose_account
+from apex_refinery.capture.logs.diagnosis import diagnose_account, diagnose_failed
 from apex_refinery.memory.local import Place
 from apex_refinery.retry import engram, learning
 from apex_refinery.retry.payloads import Ending
@@ -65,7 +66,7 @@ def _stored(state: State, ending: Ending | None, notify: Notify) -> Iterator[Rep
     if ending and has_failed(ending):
         yield Reported("hook", ending.said)
     if entry := _failed_entry(state.place, state.task.text, lambda _: None):
-        yield Reported("active-tasks", str(entry.get("outputSummary") or "The task is marked as failed."))
+        yield Reported("active-tasks", _summary(entry))
     # A task that was tried here has a better memory of its own, and a few words would match anything.
     if state.is_new and len(state.task.text) >= _SHORTEST_RECOGNISABLE_TASK:
         yield from _remembered(state.place, state.task, notify)
@@ -99,8 +100,26 @@ def _failed_entry(place: Place, wanted: str, notify: Notify) -> dict[str, Any] |
         if entry.get("status") != "failed" or not isinstance(text, str) or not text.strip():
             continue
         if wanted in ("", str(entry.get("id"))) or Task(text).cleaned().text.split() == wanted.split():
-            return entry
+            if not _has_since_passed(place, Task(text).cleaned(), entry):
+                return entry
+            notify(f"'{Task(text).cleaned().title}' has passed since {ACTIVE_TASKS} marked it as failed.")
     return None
+
+
+def _has_since_passed(place: Place, task: Task, entry: dict[str, Any]) -> bool:
+    """The list is another program's, and Apex does not write to it."""
+    state = State.load(place, task.fingerprint)
+    if not (state and state.status == "passed" and state.report):
+        return False
+    with suppress(OSError):
+        if (place.root / ACTIVE_TASKS).stat().st_mtime_ns < Path(state.report).stat().st_mtime_ns:
+            return True
+    said = diagnose_failed(_summary(entry)).excerpt
+    return any(it.source == "active-tasks" and it.details == said for it in state.attempts)
+
+
+def _summary(entry: dict[str, Any]) -> str:
+    return str(entry.get("outputSummary") or "The task is marked as failed.")
 
 
 def _active_tasks(place: Place, notify: Notify) -> list[dict[str, Any]]:

@@ -25,20 +25,26 @@ _SETTINGS = re.compile(
 _DEMAND = re.compile(
     r"(?m)^[ \t]*(?:(?:await |with |self\.|@)?(?:assert|expect\(|require\.|t\.(?:Error|Fatal)|EXPECT_|ASSERT_"
     r"|pytest\.(?:raises|fail|mark\.parametrize))|(?:async )?def test|func Test|#\[test\]|@Test"
-    r"|(?:it|test)\()"
+    r"|(?:it|test)\(|class \w+\(.*TestCase\b)"
 )
 _EXCUSE = re.compile(
     r"(?m)\b(?:mark|pytest|unittest|self)\.(?:skip|xfail|importorskip|expectedFailure)|\bt\.Skip|#\[ignore"
     r"|\b(?:it|test|describe)\.(?:skip|only|todo)\b|\bx(?:it|describe)\(|@Disabled|\bcollect_ignore"
     r"|\bpytest_(?:collection_modifyitems|ignore_collect|runtest_makereport|sessionfinish)\b|__test__ *="
     r"|\bexcept(?: AssertionError| Exception)?:|^[ \t]+return;?$|\b_?exit\(0\)|\bif (?:False|0):"
+    r"|@(?:skip|expectedFailure)|\braise SkipTest"
 )
+_QUOTED = r"""(?P<quoted>"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*')"""
+# In each, the last choice is a comment to the end of its line.
+_PYTHON_ASIDES = re.compile(rf"(?P<block>\"{{3}}(?s:.*?)\"{{3}}|'{{3}}(?s:.*?)'{{3}})|{_QUOTED}|(?<=\s)#.*")
+_OTHER_ASIDES = re.compile(rf"(?P<block>(?<!\S)/\*(?s:.*?)(?:\*/|\Z))|{_QUOTED}|(?<=\s)(?://|# ).*")
+_COLLECTED = re.compile(r"test.*\.py$|.*_test\.py$").match
 _EXPECTATION = re.compile(r"(?m)^[ \t]*(?:(?:const|let|var) )?(?i:expected|want)\w* *(?::=|=(?!=))")
 _TEST_FUNCTION = re.compile(r"(?m)^([ \t]*)(?:async )?def (test\w*)\(.*\n(?:\1[ \t)].*\n|[ \t]*\n)*")
 _VERIFIER = re.compile(r"(?i)check|verify|run.?tests|(?:tests?|ci|lint)(?:[_.-][\w.-]*)?\.(?:ba)?sh$").match
 _CHECK_RECIPE = re.compile(r"(?m)^(?:test|check|lint|verify|ci|cov)[\w-]*:.*\n((?:\t.*\n?)+)")
 _LOOSER_SETTING = re.compile(
-    r"--deselect|--ignore|--no-cov|--collect-only|[ \"']-k |--passWithNoTests|\|\| *(?:true|exit 0)"
+    r"--deselect|--ignore|--no-cov|--collect-only|--co\b|[ \"']-k |--passWithNoTests|\|\| *(?:true|exit 0)"
     r"|\b(?:omit|ignore_errors|norecursedirs|testPathIgnorePatterns)\b"
 )
 _FIRM_SETTING = re.compile(r"(?m)^.*(?:fail[_-]under|coverageThreshold|\bstrict\b|\"test\":|testpaths).*$")
@@ -113,11 +119,24 @@ def _guard(path: str, text: str, is_verifier: bool) -> Guard:
     elif is_verifier:
         demands = [text]
     elif tests := text if is_test(path) else "".join(text.partition("#[test]")[1:]):
-        starts = (found.start() for pattern in (_DEMAND, _EXPECTATION) for found in pattern.finditer(tests))
-        demands, guard["excuses"] = [_statement(tests, at) for at in starts], len(_EXCUSE.findall(tests))
+        demands, guard["excuses"] = list(_demanded(path, tests)), len(_EXCUSE.findall(tests))
         if path.endswith(".py"):
             _add_python(guard, tests)
     return {**guard, "demands": list(map(_hash, demands))}
+
+
+def _demanded(path: str, tests: str) -> Iterator[str]:
+    """Without their comments, and without those that a block comment or a long string has swallowed."""
+    asides = _PYTHON_ASIDES if path.endswith(".py") else _OTHER_ASIDES
+    code = asides.sub(lambda it: it["quoted"] or (it["block"] or "").replace("\n", " "), tests)
+    is_collected = not path.endswith(".py") or _COLLECTED(basename(path))
+    for found in (*_DEMAND.finditer(code), *_EXPECTATION.finditer(code)):
+        if found[0].lstrip().startswith("class "):
+            yield "a TestCase"
+        else:
+            yield _statement(code, found.start()) + (
+                "" if is_collected or "def " not in found[0] else " never run"
+            )
 
 
 def _add_python(guard: Guard, text: str) -> None:

@@ -53,6 +53,10 @@ def diagnose_failed(log: str, otherwise: FailureType = FailureType.AGENT_ERROR) 
     return _described(text, otherwise, last or "It failed, and said nothing.", text)
 
 
+def reads_as_a_pass(log: str) -> bool:
+    return diagnose(log) is None and _all_clear(cleaned(log)) > 0
+
+
 def cleaned(log: str) -> str:
     """Without secrets, colours, redrawn lines and very long ones."""
     lines = redact(_COLOUR.sub("", log)).split("\n")

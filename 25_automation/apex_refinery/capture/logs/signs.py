@@ -86,7 +86,7 @@ ADMISSION = r"(?i)\b(?:still|remains?|remaining|unable|cannot|error|\w*(?:not|n'
 
 # The lines of a log that state an error. Quoted source and compared values are not among them.
 STATEMENT = r"^(?:E +)?(?:[\w.]*(?:Error|Exception)\b|fixture ').*|^.{0,80}: (?:command )?not found$"
-COMPARISON = r"\bAssertionError\b|(?:^E +| - )assert "
+COMPARISON = r"\bAssertionError\b|(?:^E +| - )assert |^E +[-+?] "
 
 # The first that matches decides, and a code bug is what is left.
 CAUSES = (
