@@ -115,6 +115,7 @@ def test_a_service_that_replaces_the_config_loses_nothing(served):
         ("application/x-ndjson", '{"delta": "a"}\n{"delta": "b"}\n{"done": true, "reply": "ab"}', "ab"),
         ("application/x-ndjson", '{"delta": "a"}\n{"done": true, "delta": "b"}', "ab"),
         ("text/event-stream", 'data: {"role": "user", "body": "q"}\n\ndata: {"body": "a"}\n\n', "a"),
+        ("text/event-stream", 'data: {"choices": [{"text": "a", "finish_reason": "stop"}]}\n\n', "a"),
         ("text/plain", "a\n", "a\n"),
     ],
 )
@@ -127,6 +128,7 @@ def test_the_forms_of_a_reply(media_type, body, reply):
     [
         ('data: a\n\nevent: error\ndata: {"message": "overloaded"}\n\n', "overloaded"),
         ("data: a\n\ndata: b", "middle"),
+        ('data: {"choices": [{"delta": {"content": "Half a"}}]}\n\n', "broke off"),
     ],
 )
 def test_half_a_reply_is_not_passed_off_as_whole(body, said):

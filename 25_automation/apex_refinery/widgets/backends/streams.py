@@ -23,7 +23,13 @@ class _Event(NamedTuple):
 
 def reply_in(media_type: str, body: str) -> str:
     if media_type == EVENT_STREAM:
-        return _joined(_server_sent(body))
+        events = list(_server_sent(body))
+        text = _joined(events)
+        if _is_unfinished(events):
+            raise NoReply(
+                "The stream broke off before its end.", "Rerun. If it recurs, see the service's log."
+            )
+        return text
     if media_type.endswith(("ndjson", "jsonl", "jsonlines")):
         return _joined(_Event("", line) for line in body.split("\n") if line.strip())
     if media_type.endswith("json") and body.strip():
@@ -48,10 +54,21 @@ def _server_sent(body: str) -> Iterator[_Event]:
             data.append(value.removeprefix(" "))
         elif field == "event":
             name = value.strip()
-    if data and data != [DONE]:
+    if data == [DONE]:
+        yield _Event(name, DONE)
+    elif data:
         raise NoReply(
             "The stream ended in the middle of an event.", "Rerun. If it recurs, see the service's log."
         )
+
+
+def _is_unfinished(events: list[_Event]) -> bool:
+    """Only a stream of `choices` is known to mark its end."""
+    values = (_as_json(it.data) for it in events)
+    lists = (it.get("choices") for it in values if isinstance(it, dict))
+    choices = [choice for it in lists if isinstance(it, list) for choice in it if isinstance(choice, dict)]
+    is_closed = any(it.data == DONE or _CLOSING.search(it.name) for it in events)
+    return bool(choices) and not (is_closed or any(it.get("finish_reason") for it in choices))
 
 
 def _joined(events: Iterable[_Event]) -> str:
