@@ -182,3 +182,9 @@ def test_the_default_run_is_the_newest_not_an_abandoned_one(lab):
 
 def test_a_person_who_grades_needs_no_override_to_select(lab):
     assert lab.ask("select", lab.run(grading="human")["id"], "B", "--reason", "Read them all")["created"]
+
+
+def test_selecting_another_model_says_that_there_is_no_edit(lab):
+    result = lab.run(variants={"B": {"model": "large"}}, code=1)
+    said = lab.repo.apex("experiment", "select", result["id"], "B", "--reason", "R", "--override-reason", "O")
+    assert "there is no edit" in said.err and "cannot be approved without" not in said.out

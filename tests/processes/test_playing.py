@@ -6,6 +6,8 @@ import pytest
 import yaml
 
 from apex_refinery.experiments import reviewing
+from apex_refinery.trials.processes.participants import answer_in
+from apex_refinery.trials.runners.interface import InfrastructureError
 from apex_refinery.trials.sandbox.policy import probe
 from processes.newsroom import FILE, KEY, bpmn, model_answer
 from support import FAKE_TOKEN
@@ -277,3 +279,10 @@ def test_a_spent_budget_keeps_the_calls_of_a_half_done_trial(newsroom, model):
         newsroom.run("--max-tokens", "9000", source=stopped["id"])["usage"]["process"]["input_tokens"] == 80
     )
     assert len(model.requests) == 8
+
+
+@pytest.mark.parametrize("reply", ["approve", " Approve.\n", '{"answer": "APPROVE"}'])
+def test_a_participant_may_answer_with_the_bare_option(reply):
+    assert answer_in(reply, ("approve", "deny")) == answer_in("approve", ("approve",))
+    with pytest.raises(InfrastructureError, match="chose none"):
+        answer_in(f"I would not {reply}", ("approve", "deny"))

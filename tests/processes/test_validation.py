@@ -102,6 +102,7 @@ def test_a_fault_in_the_graph_names_its_element(xml, fault):
         ("You are a writer.", f"Use {FAKE_TOKEN}", ("credential", "draft")),
         ("    output: notes\n", "    output: notes\n    tools: [Bash]\n", ("above-ceiling", "research")),
         ("max_tokens: 300", "max_tokens: 900", ("above-ceiling", "research")),
+        ("max_tokens: 300", "model: big", ("malformed", None)),
         ("max_visits: 3", "max_visit: 3", ("malformed", None)),
     ],
 )

@@ -45,6 +45,16 @@ def test_weights_thresholds_cost_and_latency(lab):
     assert [(trial.status, trial.score) for trial in run.trials[:2]] == [("failed", 0.75), ("passed", 0.75)]
 
 
+def test_a_threshold_of_zero_is_a_threshold(lab):
+    run = lab.run([{"id": "a", "prompt": "p", "assert": [{"type": "equals", "value": "x"}], "threshold": 0}])
+    assert (run.trials[0].status, run.trials[0].score) == ("passed", 0)
+
+
+def test_a_null_is_told_from_a_missing_key():
+    with pytest.raises(ApexError, match="finds null at `a`"):
+        preview(Selector(path="a"), {"A": Sample('{"a": null}')})
+
+
 def test_a_selector_that_finds_nothing_is_no_evidence(lab):
     lab.server.answer = lambda request: json.dumps({"new" if "fix" in request.system else "old": "fix: it"})
     verdict = lab.run(8, selector={"path": "new"}).verdict()

@@ -128,3 +128,8 @@ def test_the_plan_says_exactly_when_a_design_is_too_small(variants, regression, 
 def test_outputs_left_to_people_reach_no_verdict():
     design, trials = experiment(*[("?", "?")] * 12, grading="human")
     assert decide(design, trials)[:5] == ("inconclusive", None, None, True, False)
+
+
+def test_an_objective_that_nothing_measured_gets_no_p_value():
+    reasons = " ".join(verdict(*[(ALL, ALL)] * 8, objective="cost").reasons)
+    assert "B cannot be compared on cost" in reasons and "p = " not in reasons

@@ -13,7 +13,7 @@ from apex_refinery.store.session import Notify
 from apex_refinery.subjects.edits import lines_of
 from apex_refinery.widgets.patching import require_unchanged
 from apex_refinery.widgets.tracked import Tracked, require_storable
-from apex_refinery.widgets.widget import fingerprint
+from apex_refinery.widgets.widget import fingerprint, short
 
 _SHORTEST_HASH = 8
 
@@ -40,7 +40,11 @@ def require_patchable(found: Found, instructions: str, expect: str | None) -> No
     if len(digits) < _SHORTEST_HASH:
         raise ApexError("The expected hash is too short.", "Give the hash that `apex widget show` prints.")
     if not deployed.startswith(f"sha256:{digits}"):
-        require_unchanged(found.binding, found.widget, f"sha256:{digits}")
+        raise Refusal(
+            f"The instructions of {found.binding.label} changed since they were read, or the hash is wrong: "
+            f"they are {short(deployed)}.",
+            f"Read them again with `{found.binding.command('show')}`, and give the hash that it prints.",
+        )
 
 
 def propose(

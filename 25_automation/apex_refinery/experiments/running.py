@@ -200,8 +200,8 @@ def _require_same(id: str, fingerprint: str, note: RunNote) -> None:
     if fingerprint != note.fingerprint:
         raise Refusal(
             f"{id} was started with other variants, cases, rounds or settings.",
-            "Only its budget and concurrency may change. Undo the change, or start a new experiment "
-            "(with a new idempotency key, if you use one).",
+            "Only its budget and concurrency may change, not the subject or a skill that a process binds. "
+            "Undo the change, or start a new experiment (with a new idempotency key, if you use one).",
         )
 
 

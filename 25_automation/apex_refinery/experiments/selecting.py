@@ -72,7 +72,10 @@ def select(
         values |= {"reason": reason, "override_reason": override or None, "proposal": proposal}
         selection = named_by_content(repository, "selection", "SEL", target, values)
         selected = Selected(selection.id, selection.path, record["id"], name, proposal, False, False, None)
-        selected = selected._replace(missing=authored.content.missing if authored else ())
+        if authored and variant["digest"] == record["variants"][BASELINE]["digest"]:
+            notify(f"{name} has the baseline's text, so there is no edit. Set its model where it runs.")
+        elif authored:
+            selected = selected._replace(missing=authored.content.missing)
         if selection.id in inspection.records.selections:
             return selected
         require_views_in_sync(repository, inspection.views, notify, commit=commit, dry_run=False)

@@ -21,6 +21,7 @@ _CREDENTIAL_KEY = re.compile(
     r"(?i)(?:.*[_-])?(?:api[_-]?key|token|secret|password|authorization|credentials?)"
 )
 _KEEP_IT_OUT = "Put it in an environment variable, and name that in `api_key_env` or `secret_env`."
+_WHERE_TO_LOOK = "Correct it. The keys are in docs/experiments.md, docs/cases.md and docs/runners.md."
 
 
 class Spec(NamedTuple):
@@ -55,7 +56,7 @@ def explained(path: str = "", text: str = "") -> Iterator[None]:
     except Misfit as error:
         place = ":".join(str(part) for part in (path, error.line_in(text)) if part)
         message = redact(f"{place}: {error}." if place else f"{error}.")
-        raise ApexError(message, error.remedy or "Correct it. docs/runners.md lists the settings.") from None
+        raise ApexError(message, error.remedy or _WHERE_TO_LOOK) from None
 
 
 def parse_spec(document: Any, *, other_keys: Collection[str] = (), path: str = "", text: str = "") -> Spec:

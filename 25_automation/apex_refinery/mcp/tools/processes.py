@@ -47,7 +47,7 @@ def promote_process_experiment_winner(
     call: Call,
     id: str,
     expected_experiment_hash: Annotated[str, "From get_process_experiment."],
-    expected_process_hash: Annotated[str, "From get_process_template."],
+    expected_process_hash: Annotated[str, "The `hash` from get_process_template."],
     idempotency_key: str,
 ) -> Promoted:
     """Apply the selected variant, and commit. Refused unless a person approved it and nothing has changed.

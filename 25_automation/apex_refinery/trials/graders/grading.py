@@ -101,7 +101,7 @@ def _scored(case: Case, outcomes: Sequence[CheckOutcome]) -> Grade:
         sum(weight for weight, passed in weighed if passed) / sum(weight for weight, _ in weighed), 9
     )
     all_passed = all(passed for weight, passed in weighed if weight)
-    return Grade(score >= case.threshold if case.threshold else all_passed, score, tuple(outcomes))
+    return Grade(all_passed if case.threshold is None else score >= case.threshold, score, tuple(outcomes))
 
 
 def _shown_to_judge(part: Selector | str, played: Played) -> str:

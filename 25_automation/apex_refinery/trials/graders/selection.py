@@ -35,7 +35,7 @@ def select(selector: Selector, sample: Sample) -> Selection:
     if selector.file:
         name = selector.file if selector.file in sample.files else _by_hash(selector.file, sample.files)
         if name is None:
-            return Selection("nothing", f"there is no file {selector.file}")
+            return Selection("nothing", f"there is no file or artifact {selector.file}")
         text = sample.files[name].decode("utf-8-sig", "replace").replace("\r\n", "\n")
     return _at_path(selector.path, text) if selector.path else Selection("text", text)
 
@@ -53,6 +53,8 @@ def _at_path(path: str, text: str) -> Selection:
     except ValueError:
         return Selection("nothing", f"it is not JSON, so it has no {path}")
     for step in path.split("."):
+        if isinstance(value, dict) and value.get(step, "") is None:
+            return Selection("nothing", f"{path} finds null at `{step}`")
         if isinstance(value, list) and step.isdecimal() and int(step) < len(value):
             value = value[int(step)]
         else:

@@ -104,6 +104,11 @@ def _require_maker(bindings: Bindings, selector: Selector, place: Node) -> None:
 def _agent_task(id: str, node: Node, outer: Ceiling) -> AgentTask:
     node.only(*AgentTask._fields)
     node.get("settings").get("max_tokens").integer(1, least=1)
+    for name in ("model", "tools"):
+        if (misplaced := node.get("settings").get(name)).present:
+            misplaced.fail(
+                "it is no setting", f"Give `{name}` beside `settings`, where the ceiling bounds it."
+            )
     return AgentTask(
         *_shared(id, node),
         identity=node.get("identity").text(""),

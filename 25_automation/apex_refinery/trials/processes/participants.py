@@ -33,12 +33,17 @@ def answer_in(reply: str, options: tuple[str, ...]) -> Answer:
     """A reply that makes no decision says nothing about the variant."""
     if not options:
         return Answer(reply.strip())
+    known = {option.casefold(): option for option in options}
+    if bare := known.get(reply.strip().removesuffix(".").casefold()):
+        return Answer(bare)
     try:
         said = json_in(reply)
-        chosen = {option.casefold(): option for option in options}[said["answer"].strip().casefold()]
+        chosen = known[said["answer"].strip().casefold()]
         return Answer(chosen, str(said.get("comment") or ""))
     except (ValueError, KeyError, TypeError, AttributeError):
-        raise InfrastructureError(f"the participant chose none of {', '.join(options)}: {reply}") from None
+        raise InfrastructureError(
+            f"the participant chose none of {', '.join(options)}, bare or as a JSON `answer`: {reply}"
+        ) from None
 
 
 def json_in(reply: str) -> Any:

@@ -123,6 +123,8 @@ def _finding(design: Design, name: str, found: Comparison) -> str:
         )
     if found.verdict == "worse":
         return f"{name} is likely worse than {baseline}."
+    if found.gain is None:
+        return f"{name} cannot be compared on {objective}, which no case has measured for both."
     if found.p_better <= design.levels.better or found.targets_fixed:
         return f"{name} shows a gain, but cannot win."
     return (
