@@ -1,5 +1,6 @@
 import time
 from concurrent.futures import ThreadPoolExecutor
+from threading import Barrier
 
 import pytest
 
@@ -105,3 +106,17 @@ def test_local_notes_survive_parallel_writers_and_damage(tmp_path, monkeypatch):
     with (place.state / "memory/notes.jsonl").open("a") as file:
         file.write('[1]\n{"id": "torn')
     assert sorted(note.kind for note in notes_of(place)) == ["failure"] * 5 + ["lesson"] * 10
+
+
+def test_threads_that_make_the_state_folder_at_once_all_succeed(tmp_path):
+    together = Barrier(4, timeout=30)
+
+    def make(place):
+        together.wait()
+        return place.folder("memory")
+
+    with ThreadPoolExecutor(4) as pool:
+        for number in range(100):
+            place = Place(tmp_path, tmp_path / str(number), None)
+            list(pool.map(make, [place] * 4))
+            assert sorted(it.name for it in place.state.iterdir()) == [".gitignore", "memory"]

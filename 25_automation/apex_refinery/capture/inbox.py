@@ -1,13 +1,12 @@
 """The untracked inbox: one file for each capture, so that parallel hooks need no lock."""
 
 import json
-import os
 import re
 from contextlib import suppress
 from pathlib import Path
 
 from apex_refinery.capture.captures import Capture
-from apex_refinery.store.files import write_atomically
+from apex_refinery.store.files import unshared_name, write_atomically
 
 
 class Inbox:
@@ -28,7 +27,7 @@ class Inbox:
 
     def put(self, capture: Capture) -> None:
         data = json.dumps(capture._asdict(), indent=2).encode()
-        write_atomically(self._folder / f"{capture.id}.json", data, name=f".{os.getpid()}.tmp", mode=0o600)
+        write_atomically(self._folder / f"{capture.id}.json", data, name=unshared_name(), mode=0o600)
 
     def dismiss(self, id: str) -> None:
         """Only the id stays, so that it is not captured again."""

@@ -1,7 +1,6 @@
 """What an agent is told of a skill's past. Only what was filed or learnt: never the unreviewed inbox."""
 
 import json
-import os
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -13,7 +12,7 @@ from apex_refinery.intake.waiting import governed_skill
 from apex_refinery.memory.local import Note, Place, notes_of
 from apex_refinery.proposals.targets import Target, keys_of, target_of
 from apex_refinery.store import layout
-from apex_refinery.store.files import write_atomically
+from apex_refinery.store.files import unshared_name, write_atomically
 from apex_refinery.store.git import Worktree
 from apex_refinery.store.records import Records
 from apex_refinery.store.repository import Repository
@@ -80,4 +79,4 @@ def _cache_names(cache: Path, stamps: dict[str, int], inspection: Inspection, le
     }
     kept = {"stamps": stamps, "names": sorted({it.rpartition(":")[2].casefold() for it in names})}
     with suppress(OSError):
-        write_atomically(cache, json.dumps(kept).encode(), name=f".{os.getpid()}.tmp")
+        write_atomically(cache, json.dumps(kept).encode(), name=unshared_name())

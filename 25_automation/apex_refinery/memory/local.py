@@ -1,7 +1,6 @@
 """The untracked memory of one working tree or plain folder: lessons and failures that `retry` met."""
 
 import json
-import os
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -12,7 +11,7 @@ from apex_refinery.base.formats import readable_state
 from apex_refinery.base.locks import in_turn
 from apex_refinery.base.redaction import redact
 from apex_refinery.store import layout
-from apex_refinery.store.files import write_atomically
+from apex_refinery.store.files import unshared_name, write_atomically
 from apex_refinery.store.git import Worktree
 
 STATE_OUTSIDE_GIT = ".apex"
@@ -41,7 +40,7 @@ class Place(NamedTuple):
         """A folder of the state, made on demand. It stays untracked after a later `git init`."""
         (self.state / name).mkdir(parents=True, exist_ok=True)
         if self.worktree is None and not (self.state / ".gitignore").exists():
-            write_atomically(self.state / ".gitignore", b"*\n", name=f".{os.getpid()}.tmp")
+            write_atomically(self.state / ".gitignore", b"*\n", name=unshared_name())
         return self.state / name
 
 
@@ -74,7 +73,7 @@ def remember(place: Place, note: Note) -> None:
         kept = [*(it for it in notes_of(place) if it.id != note.id), note]
         old = {it.id for it in [it for it in kept if it.kind == "failure"][: -limits.REMEMBERED_FAILURES]}
         text = "".join(json.dumps(it._asdict()) + "\n" for it in kept if it.id not in old)
-        write_atomically(_file(place), text.encode(), name=f".{os.getpid()}.tmp")
+        write_atomically(_file(place), text.encode(), name=unshared_name())
 
 
 def _file(place: Place) -> Path:

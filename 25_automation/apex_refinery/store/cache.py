@@ -12,7 +12,7 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from apex_refinery.store.files import write_atomically
+from apex_refinery.store.files import unshared_name, write_atomically
 from apex_refinery.store.git import Worktree
 
 Value = TypeVar("Value")
@@ -51,7 +51,7 @@ def save(worktree: Worktree, name: str, key: Any, value: Any) -> None:
     data = marshal.dumps((_code_stamp(), key, value))  # type: ignore[arg-type]
     with suppress(OSError):
         path = worktree.state_dir / "cache" / name
-        write_atomically(path, zlib.crc32(data).to_bytes(4) + data, name=f".{os.getpid()}.tmp")
+        write_atomically(path, zlib.crc32(data).to_bytes(4) + data, name=unshared_name())
 
 
 class FileCache(Generic[Value]):

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import stat
+import threading
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -79,6 +80,11 @@ def replace_file(path: Path, data: bytes) -> None:
     else:
         mode = found.st_mode if found else None
         write_atomically(real, data, durable=True, name=temporary_name(real), mode=mode)
+
+
+def unshared_name() -> str:
+    """A temporary name for a writer without the lock. Threads count too: the MCP server has many."""
+    return f".{os.getpid()}-{threading.get_ident()}.tmp"
 
 
 def temporary_name(path: Path) -> str:
