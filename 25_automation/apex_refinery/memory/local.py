@@ -73,7 +73,7 @@ def remember(place: Place, note: Note) -> None:
         kept = [*(it for it in notes_of(place) if it.id != note.id), note]
         old = {it.id for it in [it for it in kept if it.kind == "failure"][: -limits.REMEMBERED_FAILURES]}
         text = "".join(json.dumps(it._asdict()) + "\n" for it in kept if it.id not in old)
-        write_atomically(_file(place), text.encode(), name=unshared_name())
+        write_atomically(_file(place), text.encode())
 
 
 def _file(place: Place) -> Path:
