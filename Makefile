@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 INSTALLED := .venv/installed
-AGENT_TESTS ?= tests/agents -n auto
+AGENT_TESTS ?= tests/agents/real -n auto
 
 .PHONY: test test-agents demo docs lock
 
@@ -15,7 +15,7 @@ test: $(INSTALLED)
 	$(BIN)/pytest -q -n auto
 
 test-agents: $(INSTALLED)
-	bash tests/agents/run.sh $(BIN)/python -q $(AGENT_TESTS)
+	bash tests/agents/real/run.sh $(BIN)/python -q $(AGENT_TESTS)
 
 demo: $(INSTALLED)
 	$(BIN)/python examples/demo.py

@@ -8,10 +8,10 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from apex_refinery.trials.trial import Trial
-from apex_refinery.trials.verdicts.design import Design
-from apex_refinery.trials.verdicts.planning import smallest_gain
-from apex_refinery.trials.verdicts.verdict import Verdict, decide
+from apex_refinery.engine.trial import Trial
+from apex_refinery.engine.verdicts.design import Design
+from apex_refinery.engine.verdicts.power import smallest_gain
+from apex_refinery.engine.verdicts.verdict import Verdict, decide
 
 # From the baseline's chance of passing each case, to variant B's.
 Effect = Callable[[list[float]], list[float]]

@@ -17,7 +17,7 @@ from pathlib import Path
 from measure import measure
 
 APEX, HOOK = (str(Path(sys.executable).with_name(name)) for name in ("apex", "apex-hook"))
-RECORDING = (Path(__file__).parents[1] / "tests/capture/transcripts/claude.jsonl").read_text()
+RECORDING = (Path(__file__).parents[1] / "tests/failures/capture/transcripts/claude.jsonl").read_text()
 MEGABYTES, REPEATS = 500, 41
 PROMPT_ID = str(uuid.uuid4())
 

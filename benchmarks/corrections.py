@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import yaml
 
-from apex_refinery.capture.corrections.rules import is_correction
+from apex_refinery.failures.capture.corrections.rules import is_correction
 
 
 class Judged(NamedTuple):

@@ -12,7 +12,7 @@ from string import ascii_lowercase
 from typing import Any, NamedTuple
 from unittest import mock
 
-from apex_refinery.base import limits
+from apex_refinery.common import limits
 from stand_in import Raw, Request, StandIn
 from support import GREET, Repo, skill_text
 

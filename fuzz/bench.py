@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import chdir, contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
 
-from apex_refinery.base.errors import ApexError
 from apex_refinery.cli.main import apex
+from apex_refinery.common.errors import ApexError
 from support import PROJECT, Repo
 from text.story import tell
 

@@ -9,8 +9,8 @@ from typing import Any
 
 import yaml
 
-from apex_refinery.base import frontmatter, yaml_io
-from apex_refinery.base.errors import Unreadable
+from apex_refinery.common import frontmatter, yaml_io
+from apex_refinery.common.errors import Unreadable
 
 TEXTS = (
     *("", " ", "\n", "\0", "a\0b", "\x1b[2J", "\x85", "\u2028", "\ufeff", "\ud800", "\udcff"),

@@ -70,7 +70,7 @@ class Campaign:
         raise AssertionError("libFuzzer never returns")
 
     def attempt(self, data: bytes) -> None:
-        from apex_refinery.base.errors import ApexError, Unreadable
+        from apex_refinery.common.errors import ApexError, Unreadable
 
         signal.setitimer(signal.ITIMER_VIRTUAL, _HANG_SECONDS)
         try:

@@ -15,35 +15,38 @@ import seeds
 import yaml
 from bench import Bench
 
-from apex_refinery.base import frontmatter, yaml_io
-from apex_refinery.base.errors import ApexError, Unreadable
-from apex_refinery.base.process import Outcome
-from apex_refinery.base.redaction import redact
-from apex_refinery.base.text import decode
-from apex_refinery.capture.corrections.rules import is_correction
-from apex_refinery.capture.reading import captures_of
-from apex_refinery.checks.inspection import inspecting
+from apex_refinery.agents.claude_code import runner as claude_code
+from apex_refinery.agents.codex import runner as codex
+from apex_refinery.agents.install.settings_file import SettingsFile
+from apex_refinery.agents.install.setup import MCP_SERVER, SettingsEntry
+from apex_refinery.agents.pi import runner as pi
+from apex_refinery.agents.runner import conversation
+from apex_refinery.agents.runner.interface import Account, AgentTurn, events_in
+from apex_refinery.agents.runner.skills import installation
+from apex_refinery.changes.proposals.edit_sources import patched
 from apex_refinery.checks.lint.run import lint
-from apex_refinery.hook import main as hook
-from apex_refinery.hook.payload import Payload
-from apex_refinery.proposals.edit_sources import patched
-from apex_refinery.store.catalog import RECORD_KINDS
-from apex_refinery.store.files import canonical
-from apex_refinery.store.items import read_item
-from apex_refinery.store.schemas import shipped_schema
-from apex_refinery.subjects import versions
-from apex_refinery.subjects.edits import apply_file_edit
-from apex_refinery.subjects.naming import find_subject
-from apex_refinery.trials.cases.reading import read_cases
-from apex_refinery.trials.processes.conditions import read_condition
-from apex_refinery.trials.processes.process import read_process
-from apex_refinery.trials.runners.agents import claude_code, codex, conversation, pi
-from apex_refinery.trials.runners.agents.agent import Account, Exchange, events_in
-from apex_refinery.trials.runners.agents.skills import installation
-from apex_refinery.trials.runners.interface import Variant
+from apex_refinery.cli.hook import main as hook
+from apex_refinery.cli.hook.payload import Payload
+from apex_refinery.common import frontmatter, yaml_io
+from apex_refinery.common.child_process import CommandResult
+from apex_refinery.common.errors import ApexError, Unreadable
+from apex_refinery.common.files import canonical
+from apex_refinery.common.redaction import redact
+from apex_refinery.common.schemas import shipped_schema
+from apex_refinery.common.text import decode
+from apex_refinery.engine.cases.reader import read_cases
+from apex_refinery.engine.runners.interface import Variant
+from apex_refinery.failures.capture.corrections.rules import is_correction
+from apex_refinery.failures.capture.reader import captures_of
+from apex_refinery.processes.model.conditions import read_condition
+from apex_refinery.processes.model.process import read_process
+from apex_refinery.repository.catalog import RECORD_KINDS
+from apex_refinery.repository.items import read_item
+from apex_refinery.repository.subjects import versions
+from apex_refinery.repository.subjects.edits import apply_file_edit
+from apex_refinery.repository.subjects.names import find_subject
+from apex_refinery.repository.workspace import open_workspace
 from apex_refinery.widgets.backends import streams
-from apex_refinery.wiring.pieces import MCP_SERVER, Entry
-from apex_refinery.wiring.settings_file import SettingsFile
 from support import LEDGER, PROJECT, skill_text
 
 _INSTALLED = installation(
@@ -52,7 +55,7 @@ _INSTALLED = installation(
 _KINDS = {"CHG": "change", "EP": "evidence_packet", "PROP": "proposal", "MIS": "mistake", "LES": "lesson"}
 _KINDS |= {"CASE": "case", "EXP": "experiment", "SEL": "selection", "REV": "review"}
 _KINDS |= {"APR": "approval", "REJ": "approval"}
-_ENDED = Outcome(0, b"", b"", 0, False, False)
+_ENDED = CommandResult(0, b"", b"", 0, False, False)
 _GRAPH = (PROJECT / "examples/processes/briefing.bpmn").read_bytes()
 _BINDINGS = (PROJECT / "examples/processes/briefing.bindings.yaml").read_bytes()
 
@@ -151,9 +154,9 @@ def _record_in_use(bench: Bench, data: bytes) -> None:
 
 def _patch(bench: Bench, data: bytes) -> None:
     """Where both take the patch, the edit gives the files that `git apply` gives."""
-    with inspecting(bench.root, print) as inspection:
-        subject = find_subject(inspection.inventory, "greet", bench.root)
-        edit = patched(inspection.inventory, subject, text := decode(data))
+    with open_workspace(bench.root, print) as workspace:
+        subject = find_subject(workspace.inventory, "greet", bench.root)
+        edit = patched(workspace.inventory, subject, text := decode(data))
     ours = {"SKILL.md": (bench.root / "skills/greet/SKILL.md").read_bytes()}
     ours |= {file["path"]: apply_file_edit(file, ours.get(file["path"])) for file in edit["files"]}
     with tempfile.TemporaryDirectory() as scratch:
@@ -179,8 +182,12 @@ def _is_counted_right(patch: str) -> bool:
 
 def _agent_settings(name: str, bench: Bench, data: bytes) -> None:
     """What is added is there, and can be taken out again."""
-    entries = [Entry(name, ("mcp_servers" if name.endswith("toml") else "mcpServers", "apex"), MCP_SERVER)]
-    entries += [Entry(name, ("permissions", "ask"), "Bash(apex:*)", True)] if name.endswith("json") else []
+    entries = [
+        SettingsEntry(name, ("mcp_servers" if name.endswith("toml") else "mcpServers", "apex"), MCP_SERVER)
+    ]
+    entries += (
+        [SettingsEntry(name, ("permissions", "ask"), "Bash(apex:*)", True)] if name.endswith("json") else []
+    )
     with bench.holding(name, data) as path:
         for entry in entries:
             file = SettingsFile(path)
@@ -228,7 +235,7 @@ def _yaml(bench: Bench, data: bytes) -> None:
 
 def _agent_events(read: Callable[..., Account], bench: Bench, data: bytes) -> None:
     """What is read has the types that the runner relies on."""
-    said = [Exchange("Greet Ada.", list(events_in(data)))]
+    said = [AgentTurn("Greet Ada.", list(events_in(data)))]
     account = conversation._account(lambda it: read(it, _INSTALLED), said, _ENDED)
     texts = [account.output, account.error or "", *account.skills, *(it.result for it in account.actions)]
     assert all(isinstance(it, str) for it in (*texts, *(it.call.name for it in account.actions))), "not text"
@@ -237,11 +244,13 @@ def _agent_events(read: Callable[..., Account], bench: Bench, data: bytes) -> No
 
 
 def _events(agent: str, read: Callable[..., Account]) -> Target:
-    return Target(partial(_agent_events, read), _files(f"tests/trials/agent_streams/{agent}-*.jsonl"))
+    return Target(partial(_agent_events, read), _files(f"tests/agents/runner/agent_streams/{agent}-*.jsonl"))
 
 
 def _transcript(agent: str) -> Target:
-    return Target(partial(_captured, "talk.jsonl"), _files(f"tests/capture/transcripts/{agent}.jsonl"))
+    return Target(
+        partial(_captured, "talk.jsonl"), _files(f"tests/failures/capture/transcripts/{agent}.jsonl")
+    )
 
 
 _PLAN = "experiment plan lab/fuzzed.yaml"
@@ -258,7 +267,7 @@ TARGETS = {
     "codex-events": _events("codex", codex.read_events),
     "pi-events": _events("pi", lambda said, installed: pi.read_events(said)),
     "junit": Target(partial(_captured, "report.xml"), _given(seeds.JUNIT)),
-    "log": Target(partial(_captured, "test.log"), _files("tests/retry/logs/*.txt")),
+    "log": Target(partial(_captured, "test.log"), _files("tests/failures/retry/logs/*.txt")),
     "cases": Target(partial(_cases, "lab/cases.yaml"), _given(seeds.CASES)),
     "promptfoo": Target(partial(_cases, "lab/promptfooconfig.yaml"), _given(seeds.PROMPTFOO)),
     "promptfoo-csv": Target(partial(_cases, "lab/tests.csv"), _given(seeds.CSV)),

@@ -14,20 +14,20 @@ from filelock import FileLock
 from mcp.client import Client
 from pre_commit.clientlib import load_manifest
 
-from apex_refinery.base import limits
-from apex_refinery.base.errors import ApexError
-from apex_refinery.cli import asking, tables
+from apex_refinery.cli import questions, tables
+from apex_refinery.common import limits
+from apex_refinery.common.errors import ApexError
+from apex_refinery.engine.cases.reader import read_cases
+from apex_refinery.failures.memory.local import LocalMemory, MemoryNote, remember
 from apex_refinery.mcp import server
-from apex_refinery.memory.local import Note, Place, remember
-from apex_refinery.policy import signatures
-from apex_refinery.store import templates
-from apex_refinery.store.facts import Approval
-from apex_refinery.store.git import Worktree
-from apex_refinery.store.history import History
-from apex_refinery.trials.cases.reading import read_cases
-from apex_refinery.trials.processes.faults import Stuck
-from apex_refinery.trials.processes.graph import Element, Flow, Graph
-from apex_refinery.trials.processes.walking import Walk
+from apex_refinery.processes.model.faults import Stuck
+from apex_refinery.processes.model.graph import Element, Flow, Graph
+from apex_refinery.processes.play.walk import Walk
+from apex_refinery.repository import templates
+from apex_refinery.repository.facts import Approval
+from apex_refinery.repository.git import Worktree
+from apex_refinery.repository.history import History
+from apex_refinery.repository.policy import signatures
 from support import PROJECT
 
 APPROVAL = dict.fromkeys(Approval.__annotations__, "x")
@@ -77,9 +77,9 @@ def test_a_long_path_through_a_process_is_not_taken_for_its_end():
 
 def test_a_lock_that_stays_held_is_not_blamed_on_the_disk(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "LOCK_WAIT_SECONDS", 0)
-    place = Place(tmp_path, tmp_path / ".apex", None)
+    place = LocalMemory(tmp_path, tmp_path / ".apex", None)
     with FileLock(place.folder("memory") / "lock"), pytest.raises(ApexError, match="Another apex command"):
-        remember(place, Note("a", "lesson", "", None, {}))
+        remember(place, MemoryNote("a", "lesson", "", None, {}))
 
 
 def test_a_piped_table_is_whole_even_with_forced_colour(capsys, monkeypatch):
@@ -90,12 +90,12 @@ def test_a_piped_table_is_whole_even_with_forced_colour(capsys, monkeypatch):
 
 def test_closed_input_is_no_terminal(monkeypatch):
     monkeypatch.setattr(sys, "stdin", None)
-    assert not asking.agrees("Go on?")
+    assert not questions.agrees("Go on?")
 
 
 def test_history_needs_no_working_gitpython(repo):
     program = (
-        "from pathlib import Path; from apex_refinery.store.history import History, Worktree;"
+        "from pathlib import Path; from apex_refinery.repository.history import History, Worktree;"
         "print(History(Worktree.containing(Path.cwd())).text('HEAD', 'apex.yaml'))"
     )
     environment = os.environ | {"GIT_PYTHON_GIT_EXECUTABLE": str(repo.root / "absent")}

@@ -3,8 +3,9 @@ import runpy
 
 import pytest
 
-from apex_refinery.store import layout, templates
-from apex_refinery.store.schemas import Schema, load_configuration
+from apex_refinery.common import layout
+from apex_refinery.common.schemas import Schema, load_configuration
+from apex_refinery.repository import templates
 from support import PROJECT
 
 PAGES = runpy.run_path(str(PROJECT / "docs/generate.py"))["PAGES"]

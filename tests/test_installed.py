@@ -10,7 +10,7 @@ import zipfile
 
 import pytest
 
-from apex_refinery.store import layout
+from apex_refinery.common import layout
 from support import GREET, PROJECT, SYNC_SCRIPT, Repo, posix_only
 
 pytestmark = pytest.mark.xdist_group("installed")

@@ -9,12 +9,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from apex_refinery.base import command_lines, paths, process
-from apex_refinery.base.errors import ApexError
-from apex_refinery.checks.inspection import inspecting
-from apex_refinery.retry import attempting
-from apex_refinery.store import files
-from apex_refinery.subjects.edits import require_inside
+from apex_refinery.common import child_process, command_lines, files, paths
+from apex_refinery.common.errors import ApexError
+from apex_refinery.failures.retry import attempt
+from apex_refinery.repository.subjects.edits import require_inside
+from apex_refinery.repository.workspace import open_workspace
 
 windows_only = pytest.mark.skipif(os.name != "nt", reason="needs Windows")
 
@@ -49,21 +48,21 @@ def test_a_batch_file_gets_nothing_that_cmd_would_act_on(resolve, argument):
 @windows_only
 def test_a_batch_file_runs(tmp_path):
     (tmp_path / "tool.cmd").write_bytes(b"@echo %1\r\n")
-    outcome = process.run(["tool", "hello"], timeout=60, env={**os.environ, "PATH": str(tmp_path)})
+    outcome = child_process.run(["tool", "hello"], timeout=60, env={**os.environ, "PATH": str(tmp_path)})
     assert outcome.stdout.strip() == b"hello"
 
 
 def test_a_typed_command_keeps_its_backslashes_and_quoted_values(monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(sys, "platform", "win32")
-        words = attempting._words(r'"C:\My Tools\check.exe" --name="a b" tests\#1')
+        words = attempt._words(r'"C:\My Tools\check.exe" --name="a b" tests\#1')
     assert words == [r"C:\My Tools\check.exe", "--name=a b", r"tests\#1"]
 
 
 @pytest.mark.parametrize("name", [r"..\farewell\notes.md", r"a\..\..\notes.md", "C:notes.md", r"\notes.md"])
 def test_an_edit_cannot_leave_its_skill_by_a_windows_path(repo, name):
-    with inspecting(repo.root, print) as inspection, pytest.raises(ApexError, match="not part of"):
-        require_inside(inspection.inventory.subjects["skills/greet"], name, None)
+    with open_workspace(repo.root, print) as workspace, pytest.raises(ApexError, match="not part of"):
+        require_inside(workspace.inventory.subjects["skills/greet"], name, None)
 
 
 def test_a_file_is_replaced_once_its_reader_lets_go(tmp_path, monkeypatch):

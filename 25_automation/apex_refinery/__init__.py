@@ -20,7 +20,7 @@ __all__ = [
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from apex_refinery.api import Finding, Proposal, Report, check, improve_skill, lint
-    from apex_refinery.base.errors import ApexError, Refusal
+    from apex_refinery.common.errors import ApexError, Refusal
 else:
 
     def __getattr__(name: str) -> object:
@@ -28,7 +28,7 @@ else:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         from importlib import import_module
 
-        home = "base.errors" if name in ("ApexError", "Refusal") else "api"
+        home = "common.errors" if name in ("ApexError", "Refusal") else "api"
         return getattr(import_module(f"{__name__}.{home}"), name)
 
     def __dir__() -> list[str]:

@@ -5,7 +5,7 @@ import sys
 
 def main() -> None:
     if sys.argv[1:] == ["hook"]:
-        from apex_refinery.hook.main import main as start
+        from apex_refinery.cli.hook.main import main as start
     else:
         from apex_refinery.cli.main import main as start
     start()

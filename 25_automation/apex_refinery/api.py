@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from apex_refinery.base import findings
-from apex_refinery.base.errors import ApexError
+from apex_refinery.common import findings
+from apex_refinery.common.errors import ApexError
 
 _notify = logging.getLogger("apex_refinery").info
 
@@ -86,7 +86,7 @@ def improve_skill(
     commit: bool | None = None,
 ) -> Proposal:
     """`apex improve-skill`: file a proposal. No skill is edited. `patch` is a unified diff's text."""
-    from apex_refinery.proposals import improve
+    from apex_refinery.changes.proposals import improve
 
     if not isinstance(failure, str):  # The operation would draft for every unaddressed mistake instead.
         raise ApexError("The failure is not text.", "Say what went wrong.")
@@ -103,7 +103,9 @@ def improve_skill(
         "patch": patch,
         "supersedes": supersedes,
     }
-    (it,) = improve.improve_skill(_folder(repository), given, improve.Options(commit=commit), _notify).filed
+    (it,) = improve.improve_skill(
+        _folder(repository), given, improve.ImproveOptions(commit=commit), _notify
+    ).filed
     return Proposal(id=it.id, path=it.path, commit=it.commit, created=it.created, missing=tuple(it.missing))
 
 

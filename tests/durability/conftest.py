@@ -1,10 +1,10 @@
 import pytest
 
-from capture.conftest import home  # noqa: F401
+from changes.promotion.conftest import _server, team  # noqa: F401
+from experiments.refine.conftest import shop  # noqa: F401
+from failures.capture.conftest import home  # noqa: F401
+from failures.retry.conftest import _no_installed_engram  # noqa: F401
 from processes.conftest import _newsroom, model, newsroom  # noqa: F401
-from promotion.conftest import _server, team  # noqa: F401
-from refine.conftest import shop  # noqa: F401
-from retry.conftest import _no_installed_engram  # noqa: F401
 from widgets.conftest import _prepared, adopted, served, site  # noqa: F401
 
 

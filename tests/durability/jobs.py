@@ -5,12 +5,12 @@ import json
 
 import yaml
 
-from apex_refinery.base.errors import ApexError
-from apex_refinery.experiments import reviewing
-from apex_refinery.store import layout
-from capture.talk import CORRECTION, Talk, inbox_of
+from apex_refinery.common import layout
+from apex_refinery.common.errors import ApexError
+from apex_refinery.experiments import blind_review
 from durability import faults
 from durability.promises import Job, with_users_work
+from failures.capture.talk import CORRECTION, Talk, inbox_of
 from support import GREET, LEDGER, TRACEABILITY, Repo, Result
 from widget_service import HELP
 
@@ -288,8 +288,10 @@ def _(newsroom, model, out):
 
 def _picking(team):
     id = team.trial(team.file(), rounds=1, code=None)["id"]
-    seal = reviewing.sheet(team.root, id, 1, print).seal
-    return id, lambda: reviewing.store_pick(team.root, id, reviewing.Pick(1, seal, "tie", "Alike"), print)
+    seal = blind_review.sheet(team.root, id, 1, print).seal
+    return id, lambda: blind_review.store_pick(
+        team.root, id, blind_review.Pick(1, seal, "tie", "Alike"), print
+    )
 
 
 @job("review, a pick")
@@ -306,7 +308,7 @@ def _(team):
 def _(team):
     id, pick = _picking(team)
     pick()
-    return operation(team, lambda: reviewing.file_review(team.root, id, print))
+    return operation(team, lambda: blind_review.file_review(team.root, id, print))
 
 
 @job("check --summary")

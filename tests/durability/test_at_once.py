@@ -3,8 +3,8 @@
 import subprocess
 import sys
 
-from capture.talk import Talk, inbox_of
 from durability.promises import with_users_work
+from failures.capture.talk import Talk, inbox_of
 from support import GREET, PROPOSALS
 
 

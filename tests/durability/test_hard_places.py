@@ -6,7 +6,7 @@ import threading
 
 import pytest
 
-from apex_refinery.trials.sandbox.policy import accept_no_sandbox, no_sandbox_accepted
+from apex_refinery.engine.sandbox.policy import accept_no_sandbox, no_sandbox_accepted
 from durability import faults
 from durability.faults import FULL, KILL, STAYS_FULL
 from durability.jobs import prepared

@@ -3,8 +3,8 @@
 import pytest
 import yaml
 
-from apex_refinery.base import flow, limits
-from apex_refinery.experiments import case_sets
+from apex_refinery.changes import case_sets
+from apex_refinery.common import flow, limits
 
 CASES = 40
 

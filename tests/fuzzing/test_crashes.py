@@ -4,12 +4,13 @@ import json
 
 import pytest
 
-from apex_refinery.base.process import Outcome
-from apex_refinery.trials.cases.reading import case_file_problem
-from apex_refinery.trials.runners.agents import codex, conversation
-from apex_refinery.trials.runners.agents.agent import Exchange, events_in
-from apex_refinery.trials.runners.agents.skills import installation
-from apex_refinery.trials.runners.interface import Variant
+from apex_refinery.agents.codex import runner
+from apex_refinery.agents.runner import conversation
+from apex_refinery.agents.runner.interface import AgentTurn, events_in
+from apex_refinery.agents.runner.skills import installation
+from apex_refinery.common.child_process import CommandResult
+from apex_refinery.engine.cases.reader import case_file_problem
+from apex_refinery.engine.runners.interface import Variant
 
 LONG_NUMBER = "0x" + "f" * 4000
 
@@ -31,10 +32,10 @@ def test_a_number_too_long_to_print_is_refused_at_its_line(tmp_path, name, text)
 def account_of(text, tokens):
     answer = {"type": "item.completed", "item": {"id": "a", "type": "agent_message", "text": text}}
     ending = {"type": "turn.completed", "usage": {"input_tokens": tokens, "output_tokens": 1}}
-    said = [Exchange("Go", list(events_in(f"{json.dumps(answer)}\n{json.dumps(ending)}".encode())))]
+    said = [AgentTurn("Go", list(events_in(f"{json.dumps(answer)}\n{json.dumps(ending)}".encode())))]
     installed = installation(Variant({"a.md": b"Be kind."}, "a.md"), None)
-    ended = Outcome(0, b"", b"", 0, False, False)
-    return conversation._account(lambda it: codex.read_events(it, installed), said, ended)
+    ended = CommandResult(0, b"", b"", 0, False, False)
+    return conversation._account(lambda it: runner.read_events(it, installed), said, ended)
 
 
 @pytest.mark.parametrize(("text", "tokens"), [(["Hi"], 1), (7, 1), ("Hi", "1"), ("Hi", -1), ("Hi", 1e308)])

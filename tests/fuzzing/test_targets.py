@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import pytest
 
-from apex_refinery.base.errors import ApexError, Unreadable
+from apex_refinery.common.errors import ApexError, Unreadable
 from support import PROJECT
 
 sys.path.append(str(PROJECT / "fuzz"))

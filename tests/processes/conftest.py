@@ -1,6 +1,6 @@
 import pytest
 
-from mcp_server.conftest import agent_in, connect  # noqa: F401
+from mcp_client import agent_in, connect  # noqa: F401
 from processes.newsroom import Newsroom, model_answer
 from stand_in import StandIn
 from web.conftest import _browser, page  # noqa: F401

@@ -5,10 +5,10 @@ import sys
 import pytest
 import yaml
 
-from apex_refinery.experiments import reviewing
-from apex_refinery.trials.processes.participants import answer_in
-from apex_refinery.trials.runners.interface import InfrastructureError
-from apex_refinery.trials.sandbox.policy import probe
+from apex_refinery.engine.runners.interface import InfrastructureError
+from apex_refinery.engine.sandbox.policy import probe
+from apex_refinery.experiments import blind_review
+from apex_refinery.processes.play.participants import answer_in
 from processes.newsroom import FILE, KEY, bpmn, model_answer
 from support import FAKE_TOKEN
 
@@ -267,7 +267,7 @@ def test_a_selector_that_misses_what_was_made_voids_the_run_and_blind_review_get
     )
     report = newsroom.run()
     assert report["reasons"] == ["The result selector found nothing in any trial of B."]
-    outputs = reviewing.sheet(newsroom.root, report["id"], 1, print).outputs
+    outputs = blind_review.sheet(newsroom.root, report["id"], 1, print).outputs
     assert sorted(it[-8:] for it in outputs) == ["THE END\n", "result.)"]
 
 

@@ -5,8 +5,8 @@ import sys
 import pytest
 import yaml
 
-from apex_refinery.trials.processes.conditions import read_condition
-from apex_refinery.trials.processes.process import read_process
+from apex_refinery.processes.model.conditions import read_condition
+from apex_refinery.processes.model.process import read_process
 from processes.newsroom import BINDINGS, EXAMPLE, GRAPH, bpmn
 from support import FAKE_TOKEN
 

@@ -6,7 +6,7 @@ import subprocess
 
 import yaml
 
-from apex_refinery.experiments import reviewing
+from apex_refinery.experiments import blind_review
 from stand_in import StandIn
 from support import PROJECT, Repo
 
@@ -143,7 +143,7 @@ class Story(Repo):
         file = self.design("prefix", subject="commit-message", runner=self.model, variants=variants, rounds=5)
         id = self.do("experiment", "run", file, "--yes", "--keep-transcripts")["id"]
         self.rate(id, 1)
-        reviewing.file_review(self.root, id, print)
+        blind_review.file_review(self.root, id, print)
         self.rate(id, 2)
         self.unfinished["review"] = id
         self.do("experiment", "select", id, "B", "--reason", "It won")
@@ -162,8 +162,8 @@ class Story(Repo):
 
     def rate(self, id, number):
         """What the review page does."""
-        seal = reviewing.sheet(self.root, id, number, print).seal
-        reviewing.store_pick(self.root, id, reviewing.Pick(number, seal, "1", "Clearer"), print)
+        seal = blind_review.sheet(self.root, id, number, print).seal
+        blind_review.store_pick(self.root, id, blind_review.Pick(number, seal, "1", "Clearer"), print)
 
     def decide(self):
         key = self.root.parent / "key"

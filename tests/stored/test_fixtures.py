@@ -7,9 +7,9 @@ import shutil
 import pytest
 
 from apex_refinery import __version__
-from apex_refinery.base.formats import SCHEMA_VERSION
-from apex_refinery.experiments import reviewing, running
-from apex_refinery.store.catalog import RECORD_KINDS
+from apex_refinery.common.formats import SCHEMA_VERSION
+from apex_refinery.experiments import blind_review, runs
+from apex_refinery.repository.catalog import RECORD_KINDS
 from stored import archive
 from support import CHANGES, GREET, PROJECT
 
@@ -143,9 +143,7 @@ def test_runs_go_on(kept):
         return kept.apex(*words, "--json", code=None).json
 
     # Its server is long gone, but this is what decides whether its trials count.
-    assert running.prepare_start(
-        kept.root, kept.unfinished["on a model"], {}, running.RunOptions(), print
-    ).resumes
+    assert runs.prepare_start(kept.root, kept.unfinished["on a model"], {}, runs.RunOptions(), print).resumes
 
     id, agreed = kept.unfinished["run"], ("--yes", "--accept-no-sandbox")
     # A budget of the whole design leaves no room to play a kept trial again.
@@ -161,7 +159,7 @@ def test_runs_go_on(kept):
 
 
 def test_other_untracked_work_goes_on(kept):
-    assert reviewing.file_review(kept.root, kept.unfinished["review"], print).ratings == 1
+    assert blind_review.file_review(kept.root, kept.unfinished["review"], print).ratings == 1
     (capture,) = kept.apex("capture", "--inbox", "--json").json["mistakes"]
     assert kept.apex("capture", "--file", capture["id"], "--yes", "--json").json["filed"]
 

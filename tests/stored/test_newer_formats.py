@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from apex_refinery.store import layout
+from apex_refinery.common import layout
 from support import CHANGES, Repo
 
 NOTE = ("improve-skill", "greet", "--mistake-only", "--failure", "Forgot the name")

@@ -12,8 +12,8 @@ from unittest import mock
 import pytest
 
 from apex_refinery import __version__
-from apex_refinery.governance.merging import merged
-from apex_refinery.store import layout
+from apex_refinery.changes.setup.three_way_merge import merged
+from apex_refinery.common import layout
 from support import PROJECT, Repo, Result
 
 LATER = "99.0.0"
@@ -39,9 +39,11 @@ class Later:
         for place in layout.shipped_files():
             assets.write(place, layout.shipped_text(place))
         package.replace("__init__.py", f'"{__version__}"', f'"{LATER}"')
-        package.replace("store/catalog.py", '"persona", "command")', '"persona", "command", "survey")')
+        package.replace("repository/catalog.py", '"persona", "command")', '"persona", "command", "survey")')
         stamp = '{"schema_version": SCHEMA_VERSION, '
-        package.replace("store/changes.py", stamp, stamp + '"mood": __import__("os").environ.get("MOOD"), ')
+        package.replace(
+            "repository/changes.py", stamp, stamp + '"mood": __import__("os").environ.get("MOOD"), '
+        )
         assets.append(layout.CATALOG, NEW_ROW)
         assets.write("26_schemas/records/survey.schema.json", '{"type": "object"}\n')
         assets.append(TEMPLATE, "{% if mood %}\nmood: {{ mood }}\n{% endif %}\n")

@@ -3,9 +3,9 @@
 import json
 from typing import NamedTuple
 
-from apex_refinery.base import yaml_io
-from apex_refinery.experiments import reviewing
-from capture.talk import Talk
+from apex_refinery.common import yaml_io
+from apex_refinery.experiments import blind_review
+from failures.capture.talk import Talk
 from stand_in import StandIn
 
 CORRECTION = "No, that is wrong. "
@@ -40,11 +40,11 @@ def tell(repo, text, pause=lambda story: None):
     with StandIn(lambda asked: f"fix: {text}" if _DIRECTIVE in asked.system else f"Hi: {text}") as model:
         _write_experiment(repo, valid(text), proposal, model.url)
         experiment = run("experiment", "run", "lab/experiment.yaml", "--yes")["id"]
-    sheet = reviewing.sheet(repo.root, experiment, 1, print)
-    reviewing.store_pick(repo.root, experiment, reviewing.Pick(1, sheet.seal, "tie", text), print)
+    sheet = blind_review.sheet(repo.root, experiment, 1, print)
+    blind_review.store_pick(repo.root, experiment, blind_review.Pick(1, sheet.seal, "tie", text), print)
     story = Story(proposal, experiment)
     pause(story)
-    reviewing.file_review(repo.root, experiment, print)
+    blind_review.file_review(repo.root, experiment, print)
     run("experiment", "select", experiment, "B", reason=text)
 
     run("approve", proposal, "--yes", reason=text)

@@ -9,9 +9,9 @@ from xml.etree import ElementTree
 
 from hypothesis import example, given, settings
 
-from apex_refinery.base.findings import Finding, Report
 from apex_refinery.checks.lint.rules import RULES
 from apex_refinery.cli.reports import print_report
+from apex_refinery.common.findings import Finding, Report
 from text.texts import EVERYTHING, UNSEEN, texts
 
 

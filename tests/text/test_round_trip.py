@@ -16,7 +16,7 @@ import pyromark
 import pytest
 from hypothesis import Phase, example, given, settings
 
-from apex_refinery.base import limits
+from apex_refinery.common import limits
 from support import Repo
 from text.story import CORRECTION, tell, valid
 from text.texts import EVERYTHING, UNSEEN, texts

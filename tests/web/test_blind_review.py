@@ -2,27 +2,29 @@ import re
 
 import pytest
 
-from apex_refinery.base.errors import ApexError, Refusal
-from apex_refinery.experiments import reviewing
-from apex_refinery.experiments.reviewing import Pick
+from apex_refinery.common.errors import ApexError, Refusal
+from apex_refinery.experiments import blind_review
+from apex_refinery.experiments.blind_review import Pick
 from stand_in import Raw
 from support import FAKE_TOKEN
 from web.launching import launched
 
 
 def sheet(study, number=None):
-    return reviewing.sheet(study.repo.root, study.id, number, print)
+    return blind_review.sheet(study.repo.root, study.id, number, print)
 
 
 def pick(study, number, choice, comment=""):
     """`choice` is how the wanted output starts, or else is passed on as it is."""
     shown = sheet(study, number)
     position = next((str(n) for n, it in enumerate(shown.outputs, 1) if it.startswith(choice)), choice)
-    return reviewing.store_pick(study.repo.root, study.id, Pick(number, shown.seal, position, comment), print)
+    return blind_review.store_pick(
+        study.repo.root, study.id, Pick(number, shown.seal, position, comment), print
+    )
 
 
 def file(study, **options):
-    return reviewing.file_review(study.repo.root, study.id, print, **options)
+    return blind_review.file_review(study.repo.root, study.id, print, **options)
 
 
 def test_nothing_sent_before_the_pick_depends_on_who_wrote_what(study, site):
@@ -79,7 +81,7 @@ def test_picks_are_filed_as_one_record_and_stay_out_of_the_verdict(study):
 
 def test_only_what_an_agent_passes_on_is_marked_as_relayed(study):
     pick(study, 1, "fix")
-    reviewing.relay_review(
+    blind_review.relay_review(
         study.repo.root, study.id, [Pick(2, sheet(study, 2).seal, "tie")], "an agent", print
     )
     file(study)
@@ -107,7 +109,7 @@ def test_a_pick_is_final_and_must_fit_what_was_shown(study):
     with pytest.raises(Refusal, match="final"):
         pick(study, 1, "none")
     with pytest.raises(Refusal, match="order"):
-        reviewing.store_pick(study.repo.root, study.id, Pick(2, sheet(study, 4).seal, "1"), print)
+        blind_review.store_pick(study.repo.root, study.id, Pick(2, sheet(study, 4).seal, "1"), print)
     for choice, comment in (("4", ""), ("placebo", ""), ("tie", "x" * 2001)):
         with pytest.raises(ApexError, match=r"choices|characters"):
             pick(study, 2, choice, comment)

@@ -7,7 +7,7 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from apex_refinery.base.errors import ApexError
+from apex_refinery.common.errors import ApexError
 from apex_refinery.widgets.backends.in_place import parsed, with_instructions
 from stand_in import StandIn
 from widget_service import DIRECTIVE, HELP

@@ -6,9 +6,9 @@ from itertools import cycle
 
 import pytest
 
-from apex_refinery.trials.cases.case import Turn
-from apex_refinery.trials.graders.games import words
-from apex_refinery.trials.graders.games.referee import rule_on_game
+from apex_refinery.engine.cases.case import Message
+from apex_refinery.engine.graders.games import words
+from apex_refinery.engine.graders.games.referee import rule_on_game
 from stand_in import StandIn
 from support import PROJECT
 
@@ -45,7 +45,7 @@ def _word_list(tmp_path, monkeypatch):
 
 
 def ruled(game, *said):
-    return rule_on_game(game, [Turn(*it) for it in zip(cycle(("user", "assistant")), said, strict=False)])
+    return rule_on_game(game, [Message(*it) for it in zip(cycle(("user", "assistant")), said, strict=False)])
 
 
 def drifts(game, fault, *said):

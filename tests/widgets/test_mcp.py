@@ -5,10 +5,10 @@ from fnmatch import fnmatchcase
 
 import jsonschema
 
-from apex_refinery.mcp.calling import answer
-from apex_refinery.mcp.capping import Overflow
+from apex_refinery.agents.install.ask_rules import shell_patterns
+from apex_refinery.mcp.calls import answer
+from apex_refinery.mcp.overflow import Overflow
 from apex_refinery.mcp.tools import all_tools
-from apex_refinery.wiring.guards import shell_patterns
 from widget_helper import PROMPT
 
 HELP = {"site": "shop", "id": "help"}

@@ -5,16 +5,16 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from apex_refinery.base.errors import ApexError, Refusal
-from apex_refinery.base.findings import Finding, Report, in_reading_order
-from apex_refinery.base.text import count
 from apex_refinery.checks import rules
-from apex_refinery.checks.opening import opening
-from apex_refinery.store.files import require_writable
-from apex_refinery.store.session import Notify
+from apex_refinery.common.errors import ApexError, Refusal
+from apex_refinery.common.files import require_writable
+from apex_refinery.common.findings import Finding, Report, in_reading_order
+from apex_refinery.common.text import count
+from apex_refinery.repository.session import Notify
+from apex_refinery.repository.startup import open_worktree
 
 if TYPE_CHECKING:
-    from apex_refinery.checks.inspection import Inspection
+    from apex_refinery.repository.workspace import Workspace
 
 # Each is a module of `gates` with a `findings` generator, and loads only when it runs.
 GATES = (
@@ -36,31 +36,31 @@ NEED_A_BASE = ("history", "policy")
 
 def check(folder: Path, notify: Notify, gates: Sequence[str] = (), base: str | None = None) -> Report:
     """Run the named gates, or all of them."""
-    with opening(folder, notify, follows_link=False) as opened:
-        from apex_refinery.checks.inspection import inspection_of
+    with open_worktree(folder, notify, follows_link=False) as opened:
+        from apex_refinery.repository.workspace import workspace_of
 
-        with inspection_of(opened, base) as inspection:
-            return checked(inspection, gates)
+        with workspace_of(opened, base) as workspace:
+            return checked(workspace, gates)
 
 
-def checked(inspection: "Inspection", gates: Sequence[str]) -> Report:
-    for gate in () if inspection.base else sorted(set(gates).intersection(NEED_A_BASE)):
+def checked(workspace: "Workspace", gates: Sequence[str]) -> Report:
+    for gate in () if workspace.base else sorted(set(gates).intersection(NEED_A_BASE)):
         raise ApexError(f"The {gate} gate needs a base to compare with.", "Add `--base origin/main`.")
-    return report_of(inspection, run_gates(inspection, gates or GATES))
+    return report_of(workspace, run_gates(workspace, gates or GATES))
 
 
 def check_views(folder: Path, notify: Notify) -> Report:
     """`sync --check`: whether a sync has work to do, even where the settings let views lag."""
     from apex_refinery.checks.gates import registry
-    from apex_refinery.checks.inspection import inspecting
+    from apex_refinery.repository.workspace import open_workspace
 
-    with inspecting(folder, notify, follows_link=False) as inspection:
-        return report_of(inspection, {"registry": list(registry.findings(inspection, strict=True))})
+    with open_workspace(folder, notify, follows_link=False) as workspace:
+        return report_of(workspace, {"registry": list(registry.findings(workspace, strict=True))})
 
 
-def run_gates(inspection: "Inspection", gates: Iterable[str]) -> dict[str, list[Finding]]:
+def run_gates(workspace: "Workspace", gates: Iterable[str]) -> dict[str, list[Finding]]:
     """Each gate's findings, with the severities that the settings choose."""
-    severities = inspection.repository.settings.severities
+    severities = workspace.repository.settings.severities
     for name in severities.keys() - rules.RULES.keys():
         raise ApexError(
             f"apex.yaml: `rules` names {name}, which is not a rule of `apex check`.",
@@ -68,9 +68,7 @@ def run_gates(inspection: "Inspection", gates: Iterable[str]) -> dict[str, list[
         )
     results = {}
     for gate in gates:
-        chosen = (
-            (found, severities.get(found.rule, found.severity)) for found in _findings(gate, inspection)
-        )
+        chosen = ((found, severities.get(found.rule, found.severity)) for found in _findings(gate, workspace))
         results[gate] = [
             found._replace(severity="error" if severity == "error" else "warning")
             for found, severity in chosen
@@ -79,14 +77,14 @@ def run_gates(inspection: "Inspection", gates: Iterable[str]) -> dict[str, list[
     return results
 
 
-def _findings(gate: str, inspection: "Inspection") -> Iterable[Finding]:
+def _findings(gate: str, workspace: "Workspace") -> Iterable[Finding]:
     module = importlib.import_module(f"apex_refinery.checks.gates.{gate.replace('-', '_')}")
-    findings: Iterable[Finding] = module.findings(inspection)
+    findings: Iterable[Finding] = module.findings(workspace)
     return findings
 
 
-def report_of(inspection: "Inspection", results: dict[str, list[Finding]]) -> Report:
-    skills = len(inspection.inventory.subjects)
+def report_of(workspace: "Workspace", results: dict[str, list[Finding]]) -> Report:
+    skills = len(workspace.inventory.subjects)
     found = [finding for findings in results.values() for finding in findings]
     # The schema gate has said what is wrong with these, and the other gates only that it hindered them.
     explained = {finding.path for finding in results.get("schema", ())}
@@ -104,13 +102,13 @@ def outcomes(results: dict[str, list[Finding]]) -> list[dict[str, object]]:
     return rows
 
 
-def require_sound_repository(inspection: "Inspection", kind: str) -> None:
+def require_sound_repository(workspace: "Workspace", kind: str) -> None:
     """What must hold before a record of this kind is written."""
-    repository = inspection.repository
+    repository = workspace.repository
     if errors := [
-        found for found in run_gates(inspection, ["structure"])["structure"] if found.severity == "error"
+        found for found in run_gates(workspace, ["structure"])["structure"] if found.severity == "error"
     ]:
         others = f", and {count(len(errors) - 1, 'other required path')} too" if errors[1:] else ""
         raise Refusal(f"The structure check fails: {errors[0].path} is missing{others}.", errors[0].remedy)
     require_writable(repository.root, repository.catalog[kind].folder)
-    inspection.records.require_readable()
+    workspace.records.require_readable()

@@ -2,36 +2,36 @@
 
 from collections.abc import Iterator
 
-from apex_refinery.base.findings import Finding
 from apex_refinery.checks import rules
-from apex_refinery.checks.branch import Branch
-from apex_refinery.checks.inspection import Inspection
-from apex_refinery.policy.approvers import objections_to_approver
-from apex_refinery.policy.policies import Policy
-from apex_refinery.store.acceptance import accepted_subjects
-from apex_refinery.store.facts import Acceptance, Approval, Change
+from apex_refinery.common.findings import Finding
+from apex_refinery.repository.acceptance import accepted_subjects
+from apex_refinery.repository.branch import Branch
+from apex_refinery.repository.facts import Acceptance, Approval, ChangeFacts
+from apex_refinery.repository.policy.approvers import objections_to_approver
+from apex_refinery.repository.policy.policies import Policy
+from apex_refinery.repository.workspace import Workspace
 
 
-def findings(inspection: Inspection, branch: Branch) -> Iterator[Finding]:
-    undone = _newest_promotions_undone(inspection, branch)
+def findings(workspace: Workspace, branch: Branch) -> Iterator[Finding]:
+    undone = _newest_promotions_undone(workspace, branch)
     for path, change in branch.gone_changes.items():
-        for policy in _policies_of(inspection, change):
-            reason = _what_is_lost(inspection, branch, change, undone) or _if_guarded(
-                inspection, change, policy, undone
+        for policy in _policies_of(workspace, change):
+            reason = _what_is_lost(workspace, branch, change, undone) or _if_guarded(
+                workspace, change, policy, undone
             )
-            if reason and not _is_approved(inspection, change, policy):
+            if reason and not _is_approved(workspace, change, policy):
                 remedy = f"Restore it, or have its removal approved: `apex approve {change['id']} --removal`."
                 is_advice = policy.level == "observe" or policy.approved_by == "host"
                 yield rules.POLICY_REMOVAL.at(
                     path, reason, remedy=remedy, severity="warning" if is_advice else None
                 )
-    yield from _of_redacted_cases(inspection, branch)
+    yield from _of_redacted_cases(workspace, branch)
 
 
-def subjects_of(inspection: Inspection, branch: Branch, approval: Approval) -> set[str | None]:
+def subjects_of(workspace: Workspace, branch: Branch, approval: Approval) -> set[str | None]:
     """Taken from what it acts on, because what it says of itself could name a laxer subject."""
     paths = {approval["subject"]["path"]}
-    for records in (inspection.records, branch.records_at_base):
+    for records in (workspace.records, branch.records_at_base):
         touched = [
             records.cases.get(approval["target"] or ""),
             *map(records.approvals.get, approval["overrules"]),
@@ -42,14 +42,14 @@ def subjects_of(inspection: Inspection, branch: Branch, approval: Approval) -> s
     return paths
 
 
-def _policies_of(inspection: Inspection, change: Change) -> list[Policy]:
+def _policies_of(workspace: Workspace, change: ChangeFacts) -> list[Policy]:
     if change["action"] == "approve" and not change["subject"]:
-        return inspection.policies.stated
+        return workspace.policies.stated
     paths: list[str | None] = [accepted["path"] for accepted in change["accepts"]] or [change["subject"]]
-    return list({repr(it): it for it in map(inspection.policies.of, paths)}.values())
+    return list({repr(it): it for it in map(workspace.policies.of, paths)}.values())
 
 
-def _newest_promotions_undone(inspection: Inspection, branch: Branch) -> dict[str, str]:
+def _newest_promotions_undone(workspace: Workspace, branch: Branch) -> dict[str, str]:
     """By change id, the subject of each gone promotion that was the newest of an unfrozen subject."""
     gone = [
         it for it in branch.gone_changes.values() if it["action"] == "promote" and len(it["accepts"]) == 1
@@ -65,7 +65,7 @@ def _newest_promotions_undone(inspection: Inspection, branch: Branch) -> dict[st
         for id, path in located
         if list(accepted[path].heads) == [id]
         and path not in rolled
-        and not inspection.policies.of(path).frozen
+        and not workspace.policies.of(path).frozen
     }
 
 
@@ -74,10 +74,10 @@ def _undoes_the_base(branch: Branch, step: Acceptance) -> bool:
 
 
 def _what_is_lost(
-    inspection: Inspection, branch: Branch, change: Change, undone: dict[str, str]
+    workspace: Workspace, branch: Branch, change: ChangeFacts, undone: dict[str, str]
 ) -> str | None:
     """What no policy lets go unasked."""
-    at_base, retired = branch.records_at_base, inspection.records.decisions.retired_cases
+    at_base, retired = branch.records_at_base, workspace.records.decisions.retired_cases
     protected = at_base.decisions.protected_cases
     for added in (it for it in change["records"] if it["path"] in branch.removed):
         decided = at_base.approvals.get(added["id"])
@@ -91,32 +91,34 @@ def _what_is_lost(
     return None
 
 
-def _if_guarded(inspection: Inspection, change: Change, policy: Policy, undone: dict[str, str]) -> str | None:
+def _if_guarded(
+    workspace: Workspace, change: ChangeFacts, policy: Policy, undone: dict[str, str]
+) -> str | None:
     if change["id"] in undone or not (policy.needs_approval or (policy.is_strict and change["accepts"])):
         return None
     # A squash puts the whole chain into the promotion's commit, and its revert takes all of that.
-    needed = {id for it in inspection.records.changes.values() for id in it.get("rests_on", ())}
+    needed = {id for it in workspace.records.changes.values() for id in it.get("rests_on", ())}
     is_of_its_chain = change["subject"] in undone.values() and not change["accepts"]
     if is_of_its_chain and needed.isdisjoint(added["id"] for added in change["records"]):
         return None
     return f"this {change['action']} change is removed with no approval (policy: {policy.describe()})"
 
 
-def _is_approved(inspection: Inspection, change: Change, policy: Policy) -> bool:
-    granted = (it for it in inspection.records.decisions.granted("removal") if it["target"] == change["id"])
-    return any(not any(objections_to_approver(inspection.repository, policy, it, ())) for it in granted)
+def _is_approved(workspace: Workspace, change: ChangeFacts, policy: Policy) -> bool:
+    granted = (it for it in workspace.records.decisions.granted("removal") if it["target"] == change["id"])
+    return any(not any(objections_to_approver(workspace.repository, policy, it, ())) for it in granted)
 
 
-def _of_redacted_cases(inspection: Inspection, branch: Branch) -> Iterator[Finding]:
-    for case in inspection.records.decisions.protected_cases:
-        path = inspection.repository.path_of("case", case)
-        if path in inspection.records.redacted:
+def _of_redacted_cases(workspace: Workspace, branch: Branch) -> Iterator[Finding]:
+    for case in workspace.records.decisions.protected_cases:
+        path = workspace.repository.path_of("case", case)
+        if path in workspace.records.redacted:
             remedy = f"Have it retired first: `apex approve {case} --retire`."
             yield rules.POLICY_REMOVAL.at(
                 path, "a protected case cannot run once it is redacted", remedy=remedy
             )
         elif (
-            case not in inspection.records.cases
+            case not in workspace.records.cases
             and case not in branch.records_at_base.decisions.protected_cases
         ):
             yield rules.POLICY_REMOVAL.at(path, "a promotion protects this case, and it is not there")

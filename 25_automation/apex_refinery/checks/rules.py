@@ -1,6 +1,6 @@
 """The rules of `apex check`, by gate. docs/check-rules.md is generated from this table."""
 
-from apex_refinery.base.findings import Rule, Severity
+from apex_refinery.common.findings import Rule, Severity
 
 BY_GATE: dict[str, list[Rule]] = {}
 _INIT = "Run `apex init` to restore it."

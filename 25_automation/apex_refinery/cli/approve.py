@@ -4,12 +4,12 @@ from typing import Any
 
 import click
 
-from apex_refinery.base.errors import ApexError, Refusal
-from apex_refinery.cli import asking, options, output
+from apex_refinery.changes.approval.decision import Decided, Decision, approve
+from apex_refinery.changes.approval.dossier import Dossier, dossier
+from apex_refinery.changes.approval.request import ApprovalRequest
+from apex_refinery.cli import options, output, questions
 from apex_refinery.cli.dossier_text import dossier_text
-from apex_refinery.promotion.asks import Ask
-from apex_refinery.promotion.deciding import Decided, Decision, approve
-from apex_refinery.promotion.dossier import Dossier, dossier
+from apex_refinery.common.errors import ApexError, Refusal
 
 _COVERS = {"rollback": "rollback", "retire": "retirement", "removal": "removal"}
 
@@ -37,7 +37,7 @@ def command(what: str, base: str | None, yes: bool, dry_run: bool, as_json: bool
     covers: list[Any] = [name for flag, name in _COVERS.items() if flags.pop(flag)]
     if covers[1:]:
         raise ApexError("--rollback, --retire and --removal exclude each other.", "Give one of them.")
-    ask = Ask(what, next(iter(covers), None), base)
+    ask = ApprovalRequest(what, next(iter(covers), None), base)
     shown = dossier(Path.cwd(), ask, output.notify)
     if dry_run:
         return _print_only(shown, as_json)
@@ -46,7 +46,7 @@ def command(what: str, base: str | None, yes: bool, dry_run: bool, as_json: bool
         raise Refusal(shown.blocker, shown.remedy or "")
     # What is sure to be refused is not asked.
     if not yes and (flags["override_reason"] or not shown.needs_override):
-        asking.confirm(f"Approve {shown.title}?", "--yes", "Nothing was approved.")
+        questions.confirm(f"Approve {shown.title}?", "--yes", "Nothing was approved.")
     decided = approve(Path.cwd(), ask, Decision(seal=shown.seal, **flags), output.notify)
     if as_json:
         output.print_json(decided)

@@ -3,12 +3,12 @@ from typing import Any
 
 import click
 
-from apex_refinery.base.errors import ApexError
-from apex_refinery.base.text import count
-from apex_refinery.cli import asking, options, output
-from apex_refinery.intake import capturing, filing
-from apex_refinery.intake.capturing import Captured, Row
-from apex_refinery.intake.filing import Shown
+from apex_refinery.cli import options, output, questions
+from apex_refinery.common.errors import ApexError
+from apex_refinery.common.text import count
+from apex_refinery.failures.inbox import intake, mistakes
+from apex_refinery.failures.inbox.intake import Captured, CaptureRow
+from apex_refinery.failures.inbox.mistakes import MistakePreview
 
 
 @click.command("capture")
@@ -46,7 +46,7 @@ def command(paths: tuple[Path, ...], dismiss: tuple[str, ...], as_json: bool, **
 
 
 def _dismiss(ids: tuple[str, ...], dry_run: bool, as_json: bool) -> None:
-    dismissed = capturing.dismiss(Path.cwd(), ids, output.notify, dry_run=dry_run)
+    dismissed = intake.dismiss(Path.cwd(), ids, output.notify, dry_run=dry_run)
     if as_json:
         output.print_json({"dismissed": dismissed, "dry_run": dry_run})
     else:
@@ -55,34 +55,34 @@ def _dismiss(ids: tuple[str, ...], dry_run: bool, as_json: bool) -> None:
 
 def _found(paths: tuple[Path, ...], given: dict[str, Any]) -> Captured:
     if given["inbox"] or given["file"]:
-        return capturing.list_inbox(Path.cwd(), output.notify)
-    chosen = capturing.Options(given["skill"], given["model"], given["dry_run"])
-    return capturing.capture(Path.cwd(), paths, chosen, output.notify)
+        return intake.list_inbox(Path.cwd(), output.notify)
+    chosen = intake.CaptureOptions(given["skill"], given["model"], given["dry_run"])
+    return intake.capture(Path.cwd(), paths, chosen, output.notify)
 
 
-def _file(found: Captured, given: dict[str, Any], as_json: bool) -> list[Shown]:
-    is_offered = (given["yes"] or (asking.has_terminal() and not as_json)) and not given["dry_run"]
+def _file(found: Captured, given: dict[str, Any], as_json: bool) -> list[MistakePreview]:
+    is_offered = (given["yes"] or (questions.has_terminal() and not as_json)) and not given["dry_run"]
     ids = given["file"] or [it.id for it in found.mistakes if it.can_be_filed and is_offered]
-    shown = filing.show(Path.cwd(), ids, output.notify) if ids else []
-    if asking.has_terminal() and not (given["yes"] or given["dry_run"]):
+    shown = mistakes.show(Path.cwd(), ids, output.notify) if ids else []
+    if questions.has_terminal() and not (given["yes"] or given["dry_run"]):
         shown = [it for it in shown if _is_agreed(it)]
     else:
         for it in shown:
             (output.note if as_json else output.say)(f"--- {it.path}\n{it.text}")
         if shown and not (given["yes"] or given["dry_run"]):
-            asking.confirm("File this text?", "--yes", "Nothing was filed.")
+            questions.confirm("File this text?", "--yes", "Nothing was filed.")
     if not shown or given["dry_run"]:
         return []
-    return filing.file_agreed(Path.cwd(), shown, given["commit"], output.notify)
+    return mistakes.file_agreed(Path.cwd(), shown, given["commit"], output.notify)
 
 
-def _is_agreed(shown: Shown) -> bool:
+def _is_agreed(shown: MistakePreview) -> bool:
     output.note(f"--- {shown.path}\n{shown.text}")
     choices = click.Choice(["file", "dismiss", "later", "f", "d", "l"], case_sensitive=False)
     question = "Put this text in git? (f)ile, (d)ismiss or (l)ater"
     answer = click.prompt(question, "later", type=choices, show_choices=False, err=True)[0]
     if answer == "d":
-        capturing.dismiss(Path.cwd(), [shown.capture], output.notify)
+        intake.dismiss(Path.cwd(), [shown.capture], output.notify)
     return bool(answer == "f")
 
 
@@ -97,16 +97,16 @@ def _print_found(found: Captured, given: dict[str, Any]) -> None:
         output.say(f"Found {total} in {count(found.files, 'file')}. {kept}", bold=True)
 
 
-def _print_row(row: Row) -> None:
+def _print_row(row: CaptureRow) -> None:
     governed = "" if row.can_be_filed or not row.skill else " (not governed here)"
     output.say(f"{row.id}  {row.kind.replace('_', ' ')}  {row.skill or 'no skill'}{governed}", bold=True)
     output.fields({"text": row.text, "place": row.place, "recurs after": row.recurs_after})
 
 
-def _print_filed(found: Captured, filed: list[Shown]) -> None:
+def _print_filed(found: Captured, filed: list[MistakePreview]) -> None:
     for it in filed:
         output.say(f"Filed {it.id} ({output.committed(it.commit)}).", fg="green")
     if filed:
         output.next_step("apex status", "see what is due for a proposal")
-    elif any(it.can_be_filed for it in found.mistakes) and not asking.has_terminal():
+    elif any(it.can_be_filed for it in found.mistakes) and not questions.has_terminal():
         output.next_step("apex capture --file ID", "see the exact text, and file it")

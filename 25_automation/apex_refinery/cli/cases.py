@@ -3,13 +3,13 @@ from typing import Any
 
 import click
 
-from apex_refinery.base import yaml_io
-from apex_refinery.base.errors import ApexError, Unreadable
-from apex_refinery.base.text import count
+from apex_refinery.changes.cases import AddedCases, CaseOptions, add_case, import_cases, list_cases
 from apex_refinery.cli import options, output
 from apex_refinery.cli.tables import print_table
-from apex_refinery.experiments.cases import Added, Filing, add_case, import_cases, list_cases
-from apex_refinery.trials.cases.case import ROLES
+from apex_refinery.common import yaml_io
+from apex_refinery.common.errors import ApexError, Unreadable
+from apex_refinery.common.text import count
+from apex_refinery.engine.cases.case import ROLES
 
 _filing_options = options.together(
     click.option("--proposal", metavar="ID", help="Make it this proposal's regression test."),
@@ -39,7 +39,7 @@ def add(skill: str, prompt: tuple[str, ...], checks: tuple[str, ...], as_json: b
     """Put one case on record."""
     if not prompt:
         raise ApexError("The case has no prompt.", "Give what the user says with --prompt TEXT.")
-    filing = Filing(**{name: flags.pop(name) for name in Filing._fields})
+    filing = CaseOptions(**{name: flags.pop(name) for name in CaseOptions._fields})
     fields = {"conversation": options.Inputs().literal(prompt), "assert": [_check(text) for text in checks]}
     fields |= {key: list(it) if key == "files" else it for key, it in flags.items() if it not in (None, ())}
     _print(add_case(Path.cwd(), skill, fields, filing, output.notify), filing, as_json)
@@ -56,7 +56,7 @@ def import_(skill: str, paths: tuple[Path, ...], template: str | None, as_json: 
     It reads cases.yaml, skill-creator's evals.json, trigger sets, `claude plugin eval` cases, and
     promptfoo's YAML and CSV. A check that cannot be honoured is refused by name.
     """
-    filing = Filing(**flags)
+    filing = CaseOptions(**flags)
     _print(import_cases(Path.cwd(), skill, paths, template, filing, output.notify), filing, as_json)
 
 
@@ -97,7 +97,7 @@ def _yaml(text: str) -> object:
         ) from None
 
 
-def _print(added: Added, filing: Filing, as_json: bool) -> None:
+def _print(added: AddedCases, filing: CaseOptions, as_json: bool) -> None:
     if as_json:
         output.print_json({**added._asdict(), "created": bool(added.ids) and not filing.dry_run})
         return

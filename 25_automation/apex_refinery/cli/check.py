@@ -6,7 +6,7 @@ from apex_refinery.checks.check import GATES, check
 from apex_refinery.checks.rules import RULES
 from apex_refinery.cli import output
 from apex_refinery.cli.reports import format_option, print_report
-from apex_refinery.store.files import replace_file
+from apex_refinery.common.files import replace_file
 
 
 @click.command("check", epilog=f"Gates: {', '.join(GATES)}.")
@@ -28,7 +28,7 @@ def command(
 ) -> int:
     """Run the gates on the governed repository: all, or those named."""
     if summary:
-        from apex_refinery.promotion.summary import check_and_summarise
+        from apex_refinery.changes.approval.branch_summary import check_and_summarise
 
         report, text = check_and_summarise(Path.cwd(), output.notify, gates, base)
         replace_file(summary, text.encode())

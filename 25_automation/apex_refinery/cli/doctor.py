@@ -2,8 +2,8 @@ from pathlib import Path
 
 import click
 
+from apex_refinery.agents.install.doctor import examine
 from apex_refinery.cli import output
-from apex_refinery.wiring.doctor import examine
 
 _COLOURS = {"ok": "green", "missing": "yellow", "broken": "red"}
 

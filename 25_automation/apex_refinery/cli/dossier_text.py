@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from apex_refinery.base.text import one_line
+from apex_refinery.changes.approval.dossier import Dossier
+from apex_refinery.changes.provenance.history import trials_text
 from apex_refinery.cli.output import field_lines, styled
-from apex_refinery.promotion.dossier import Dossier
-from apex_refinery.promotion.links import trials_text
+from apex_refinery.common.text import one_line
 
 _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 

@@ -4,10 +4,10 @@ from typing import Any
 
 import click
 
-from apex_refinery.base.errors import ApexError
-from apex_refinery.base.text import one_line
 from apex_refinery.cli import experiment_run, options, output
-from apex_refinery.cli.starting import design_options, overrides_from
+from apex_refinery.cli.run_consent import design_options, overrides_from
+from apex_refinery.common.errors import ApexError
+from apex_refinery.common.text import one_line
 
 _PATH = click.Path(path_type=Path)
 
@@ -64,10 +64,10 @@ def plan(source: str, samples: tuple[Path, ...], as_json: bool, **flags: Any) ->
     It exits 1 where no result could reach a verdict.
     """
     from apex_refinery.cli import experiment_text
-    from apex_refinery.experiments import planning
+    from apex_refinery.experiments import plans
 
-    planned = planning.plan(Path.cwd(), source, overrides_from(flags), output.notify)
-    selections = planning.preview_selection(planned, samples) if samples else {}
+    planned = plans.plan(Path.cwd(), source, overrides_from(flags), output.notify)
+    selections = plans.preview_selection(planned, samples) if samples else {}
     if as_json:
         output.print_json({**experiment_text.plan_as_json(planned), "selections": selections})
     else:
@@ -83,9 +83,9 @@ def plan(source: str, samples: tuple[Path, ...], as_json: bool, **flags: Any) ->
 def status(id: str | None, as_json: bool) -> None:
     """Show how far a run is. The default is the newest."""
     from apex_refinery.cli import experiment_text
-    from apex_refinery.experiments import reporting
+    from apex_refinery.experiments import reports
 
-    experiment_text.print_status(reporting.status(Path.cwd(), id, output.notify), as_json)
+    experiment_text.print_status(reports.status(Path.cwd(), id, output.notify), as_json)
 
 
 @command.command("answer")
@@ -116,9 +116,9 @@ def answer(id: str | None, answers: tuple[str, ...], as_json: bool, **flags: Any
 def stop(id: str | None, as_json: bool) -> None:
     """Stop a run. Its finished trials are kept, and `run` resumes it."""
     from apex_refinery.cli import experiment_text
-    from apex_refinery.experiments import reporting
+    from apex_refinery.experiments import reports
 
-    experiment_text.print_status(reporting.stop(Path.cwd(), id, output.notify), as_json)
+    experiment_text.print_status(reports.stop(Path.cwd(), id, output.notify), as_json)
 
 
 @command.command("report")
@@ -163,9 +163,9 @@ def report(id: str | None, case: str | None, form: str | None, path: Path | None
 @output.json_option
 def select(id: str, commit: bool | None, as_json: bool, **flags: Any) -> None:
     """Record the chosen variant, and file a proposal for it if it has none."""
-    from apex_refinery.experiments import selecting
+    from apex_refinery.experiments import selection
 
-    selected = selecting.select(Path.cwd(), id, selecting.Choice(**flags), output.notify, commit=commit)
+    selected = selection.select(Path.cwd(), id, selection.Choice(**flags), output.notify, commit=commit)
     if as_json:
         output.print_json(selected)
         return
@@ -188,9 +188,9 @@ def select(id: str, commit: bool | None, as_json: bool, **flags: Any) -> None:
 def list_(as_json: bool) -> None:
     """List the runs in progress and the results."""
     from apex_refinery.cli.tables import print_table
-    from apex_refinery.experiments import reporting
+    from apex_refinery.experiments import reports
 
-    rows = reporting.list_runs(Path.cwd(), output.notify)
+    rows = reports.list_runs(Path.cwd(), output.notify)
     if as_json:
         output.print_json({"experiments": rows})
     elif rows:

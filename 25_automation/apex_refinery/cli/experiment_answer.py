@@ -4,13 +4,13 @@ from pathlib import Path
 from textwrap import indent
 from typing import TYPE_CHECKING, Any
 
-from apex_refinery.base.errors import ApexError
-from apex_refinery.base.text import count
 from apex_refinery.cli import output
+from apex_refinery.common.errors import ApexError
+from apex_refinery.common.text import count
 
 if TYPE_CHECKING:
-    from apex_refinery.experiments.answering import Answered
-    from apex_refinery.experiments.bundles import Group
+    from apex_refinery.experiments.answers import Answered
+    from apex_refinery.experiments.bundles import BundleView
 
 
 def perform(id: str | None, answers: tuple[str, ...], as_json: bool, flags: dict[str, Any]) -> None:
@@ -27,11 +27,11 @@ def perform(id: str | None, answers: tuple[str, ...], as_json: bool, flags: dict
 def _submit(
     id: str, answers: tuple[str, ...], comments: tuple[str, ...], resume: bool, **who: str | None
 ) -> "Answered":
-    from apex_refinery.experiments import answering
-    from apex_refinery.trials.waiting.prompts import Answer
+    from apex_refinery.engine.human_queue.prompts import HumanAnswer
+    from apex_refinery.experiments import answers as answering
 
     said, notes = _by_item(answers), _by_item(comments)
-    given = {item: Answer(said.get(item, ""), notes.get(item, "")) for item in said | notes}
+    given = {item: HumanAnswer(said.get(item, ""), notes.get(item, "")) for item in said | notes}
     then = answering.resume_as_started if resume else None
     return answering.answer(Path.cwd(), id, answering.Submission(given, **who), output.notify, then)
 
@@ -43,7 +43,7 @@ def _by_item(pairs: tuple[str, ...]) -> dict[str, str]:
     return found
 
 
-def _print_list(groups: list["Group"], as_json: bool) -> None:
+def _print_list(groups: list["BundleView"], as_json: bool) -> None:
     from apex_refinery.cli.tables import print_table
 
     if as_json:
@@ -56,12 +56,12 @@ def _print_list(groups: list["Group"], as_json: bool) -> None:
         output.say("Nothing waits for an answer.")
 
 
-def _place(group: "Group") -> str:
+def _place(group: "BundleView") -> str:
     assigned = f", for {', '.join(group.assignees)}" if group.assignees else ""
     return f"{group.key}, visit {group.visit}: {group.case}, round {group.round}{assigned}"
 
 
-def _print_group(group: "Group", as_json: bool) -> None:
+def _print_group(group: "BundleView", as_json: bool) -> None:
     if as_json:
         output.print_json(group)
         return

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import click
 
-from apex_refinery.base.errors import ApexError
 from apex_refinery.cli import experiment_report, output
-from apex_refinery.experiments import reporting
-from apex_refinery.store.files import replace_file
+from apex_refinery.common.errors import ApexError
+from apex_refinery.common.files import replace_file
+from apex_refinery.experiments import reports
 
 _BY_SUFFIX = {".html": "html", ".htm": "html", ".md": "markdown", ".json": "json"}
 
@@ -34,7 +34,7 @@ def print_as(form: str, id: str | None, case: str | None) -> None:
             raise ApexError(f"--case has no {form} format.", "Leave it out, or use text or json.")
         click.echo((_html if form == "html" else _markdown)(id).rstrip("\n"))
         return
-    result = reporting.report(Path.cwd(), id, output.notify)
+    result = reports.report(Path.cwd(), id, output.notify)
     if case is not None:
         experiment_report.print_case(result, case, form == "json")
     elif form == "json":
@@ -53,4 +53,4 @@ def _html(id: str | None) -> str:
 def _markdown(id: str | None) -> str:
     from apex_refinery.web.markdown_report import markdown_report
 
-    return markdown_report(reporting.report(Path.cwd(), id, output.notify))
+    return markdown_report(reports.report(Path.cwd(), id, output.notify))

@@ -3,10 +3,10 @@
 from textwrap import indent
 from typing import Any
 
-from apex_refinery.base.text import one_line
 from apex_refinery.cli import output
+from apex_refinery.common.text import one_line
 from apex_refinery.experiments import figures
-from apex_refinery.experiments.reporting import Result, case_of
+from apex_refinery.experiments.reports import ExperimentResult, case_of
 
 _COLOURS = {"better": "green", "fixed": "green", "worse": "red", "invalid": "red", "inconclusive": "yellow"}
 _COPIED = (
@@ -22,7 +22,7 @@ _COPIED = (
 )
 
 
-def as_json(result: Result) -> dict[str, Any]:
+def as_json(result: ExperimentResult) -> dict[str, Any]:
     record, verdict = result.record, result.verdict
     variants = {
         name: {key: record["variants"][name][key] for key in ("summary", "digest", "proposal")}
@@ -35,13 +35,13 @@ def as_json(result: Result) -> dict[str, Any]:
     human["ratings"] = [{key: it for key, it in rating.items() if key != "rating"} for rating in ratings]
     own = {"variants": variants, "human": human, "state": "finished", "path": result.path}
     if "graphs" in record:
-        from apex_refinery.experiments.processes.figures import process_figures
+        from apex_refinery.processes.experiment.figures import process_figures
 
         own["process"] = process_figures(result)
     return {**verdict._asdict(), **copied, **own}
 
 
-def print_report(result: Result, *, every_case: bool) -> None:
+def print_report(result: ExperimentResult, *, every_case: bool) -> None:
     from apex_refinery.cli.tables import print_table
 
     record, verdict = result.record, result.verdict
@@ -68,7 +68,7 @@ def print_report(result: Result, *, every_case: bool) -> None:
         output.next_step(f"apex experiment report {record['id']} --case NAME", "read a case's outputs")
 
 
-def print_case(result: Result, name: str, as_json: bool) -> None:
+def print_case(result: ExperimentResult, name: str, as_json: bool) -> None:
     case = case_of(result, name)
     trials = [trial for trial in result.record["trials"] if trial["case"] == name]
     traces = {

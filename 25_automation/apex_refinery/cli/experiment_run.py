@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from apex_refinery.cli import options, output
-from apex_refinery.cli.starting import (
+from apex_refinery.cli.run_consent import (
     agree_to_live_side_effects,
     agree_to_no_sandbox,
     agree_to_start,
@@ -20,10 +20,10 @@ from apex_refinery.cli.starting import (
 from apex_refinery.cli.termination import termination_as_interrupt
 
 if TYPE_CHECKING:
-    from apex_refinery.experiments.planning import Plan
-    from apex_refinery.experiments.reporting import Result, RunStatus
-    from apex_refinery.experiments.running import RunOptions
-    from apex_refinery.trials.scheduling.session import Progress
+    from apex_refinery.engine.scheduler.session import Progress
+    from apex_refinery.experiments.plans import ExperimentPlan
+    from apex_refinery.experiments.reports import ExperimentResult, RunStatus
+    from apex_refinery.experiments.runs import RunOptions
 
 
 @click.command("run")
@@ -51,10 +51,10 @@ def command(source: str, yes: bool, detach: bool, as_json: bool, **flags: Any) -
     """
     _start_loading_certificates()
     from apex_refinery.cli import experiment_text
-    from apex_refinery.experiments import detaching, reporting, running
+    from apex_refinery.experiments import detached_run, reports, runs
 
-    chosen = running.RunOptions(**{name: flags.pop(name) for name in running.RunOptions._fields})
-    start = running.prepare_start(Path.cwd(), source, overrides_from(flags), chosen, output.notify)
+    chosen = runs.RunOptions(**{name: flags.pop(name) for name in runs.RunOptions._fields})
+    start = runs.prepare_start(Path.cwd(), source, overrides_from(flags), chosen, output.notify)
     result = None
     if start.plan is None:
         output.notify(f"{start.id} has already been started. This is that run.")
@@ -63,11 +63,11 @@ def command(source: str, yes: bool, detach: bool, as_json: bool, **flags: Any) -
         chosen = chosen._replace(allow_live=_consent(start.plan, yes, chosen))
         output.note(f"{'Resuming' if start.resumes else 'Starting'} {start.id}.")
         if detach:
-            detaching.detach(start, chosen, output.notify)
+            detached_run.detach(start, chosen, output.notify)
         else:
             with termination_as_interrupt(), _Meter(start.id) as meter:
-                result = running.run(start, chosen, output.notify, meter.show)
-    return _print_outcome(result or reporting.outcome(Path.cwd(), start.id, output.notify), as_json)
+                result = runs.run(start, chosen, output.notify, meter.show)
+    return _print_outcome(result or reports.outcome(Path.cwd(), start.id, output.notify), as_json)
 
 
 def _start_loading_certificates() -> None:
@@ -76,7 +76,7 @@ def _start_loading_certificates() -> None:
     threading.Thread(target=importlib.import_module, args=("aiohttp",)).start()
 
 
-def _consent(plan: "Plan", yes: bool, chosen: "RunOptions") -> bool:
+def _consent(plan: "ExperimentPlan", yes: bool, chosen: "RunOptions") -> bool:
     """Returns whether live side effects are approved."""
     experiment, allow_live = plan.experiment, chosen.allow_live
     if experiment.spec.side_effects.mode == "live" and not allow_live:
@@ -93,9 +93,9 @@ def _consent(plan: "Plan", yes: bool, chosen: "RunOptions") -> bool:
     return experiment.spec.side_effects.mode == "live" or bool(assignees)
 
 
-def _print_outcome(outcome: "Result | RunStatus", as_json: bool) -> int:
+def _print_outcome(outcome: "ExperimentResult | RunStatus", as_json: bool) -> int:
     from apex_refinery.cli import experiment_report, experiment_text
-    from apex_refinery.experiments.reporting import RunStatus
+    from apex_refinery.experiments.reports import RunStatus
 
     if isinstance(outcome, RunStatus):
         experiment_text.print_status(outcome, as_json)

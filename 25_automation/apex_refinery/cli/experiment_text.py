@@ -3,15 +3,15 @@
 import re
 from typing import Any
 
-from apex_refinery.base.text import count, one_line
 from apex_refinery.cli import output
+from apex_refinery.common.text import count, one_line
+from apex_refinery.engine.projection import Projection
 from apex_refinery.experiments.figures import held_out_text, side_effects_text, usage_text
-from apex_refinery.experiments.planning import Plan
-from apex_refinery.experiments.reporting import RunStatus
-from apex_refinery.trials.projection import Projection
+from apex_refinery.experiments.plans import ExperimentPlan
+from apex_refinery.experiments.reports import RunStatus
 
 
-def plan_as_json(plan: Plan) -> dict[str, Any]:
+def plan_as_json(plan: ExperimentPlan) -> dict[str, Any]:
     experiment, design = plan.experiment, plan.experiment.design
     return {
         "skill": plan.target.name,
@@ -33,7 +33,7 @@ def plan_as_json(plan: Plan) -> dict[str, Any]:
     }
 
 
-def plan_text(plan: Plan, scheduler: str | None = None) -> str:
+def plan_text(plan: ExperimentPlan, scheduler: str | None = None) -> str:
     experiment, design, spec = plan.experiment, plan.experiment.design, plan.experiment.spec
     size = " x ".join(
         map(count, (len(design.variants), len(design.cases), design.rounds), ("variant", "case", "round"))
@@ -96,7 +96,7 @@ def _projected(projection: Projection) -> str:
     return count(projection.calls, "call") + likely + most
 
 
-def _reach(plan: Plan) -> str:
+def _reach(plan: ExperimentPlan) -> str:
     reach, design = plan.experiment.reach, plan.experiment.design
     gain = (
         f", for a gain of {reach.smallest_gain * 100:.0f} points or more (found 4 times in 5)"

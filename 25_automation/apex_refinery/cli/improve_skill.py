@@ -4,13 +4,13 @@ from typing import Any
 
 import click
 
-from apex_refinery.base.findings import Finding
-from apex_refinery.base.text import count
+from apex_refinery.changes.proposals.drafts import flags_for
+from apex_refinery.changes.proposals.improve import FiledRecord, Improved, ImproveOptions, improve_skill
 from apex_refinery.cli import options, output
 from apex_refinery.cli.proposal_input import gather
 from apex_refinery.cli.reports import print_findings
-from apex_refinery.proposals.drafts import flags_for
-from apex_refinery.proposals.improve import Filed, Improved, Options, improve_skill
+from apex_refinery.common.findings import Finding
+from apex_refinery.common.text import count
 
 
 @click.command("improve-skill")
@@ -41,7 +41,7 @@ def command(words: tuple[str, ...], report: bool, as_json: bool, **flags: Any) -
 
     No skill is edited. Any TEXT or FILE may be - for standard input.
     """
-    chosen = Options(**{name: flags.pop(name) for name in Options._fields})
+    chosen = ImproveOptions(**{name: flags.pop(name) for name in ImproveOptions._fields})
     result = improve_skill(Path.cwd(), gather(words, flags), chosen, output.notify)
     if as_json:
         output.print_json(_as_json(result, chosen.dry_run))
@@ -61,7 +61,7 @@ def _as_json(result: Improved, dry_run: bool) -> dict[str, Any]:
     return {**first, "dry_run": dry_run, "proposals": proposals, "findings": result.findings}
 
 
-def _print(filed: Filed, chosen: Options) -> None:
+def _print(filed: FiledRecord, chosen: ImproveOptions) -> None:
     if not filed.files:
         output.say(f"Already filed as {filed.id}. Nothing was added.")
     elif chosen.dry_run:

@@ -5,10 +5,10 @@ from typing import Any
 import click
 
 from apex_refinery import __version__
-from apex_refinery.base.text import count
+from apex_refinery.changes.setup.first_settings import InitOptions
+from apex_refinery.changes.setup.init import init
 from apex_refinery.cli import options, output
-from apex_refinery.governance.first_settings import InitOptions
-from apex_refinery.governance.init import init
+from apex_refinery.common.text import count
 
 
 @click.command("init")
@@ -45,7 +45,7 @@ def command(upgrade: bool, keep: tuple[str, ...], as_json: bool, **flags: Any) -
 
 
 def _upgrade(chosen: InitOptions, keep: tuple[str, ...], as_json: bool) -> int:
-    from apex_refinery.governance.upgrading import UpgradeOptions, upgrade
+    from apex_refinery.changes.setup.upgrade import UpgradeOptions, upgrade
 
     if chosen.dir is not None or chosen.name or chosen.policy or chosen.views or not chosen.workflow:
         raise click.UsageError("--upgrade changes no settings. Edit apex.yaml for that.")

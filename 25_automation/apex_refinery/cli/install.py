@@ -2,9 +2,9 @@ from pathlib import Path
 
 import click
 
+from apex_refinery.agents.install.installer import Installed, InstallOptions, install
+from apex_refinery.agents.install.sites import AGENTS
 from apex_refinery.cli import options, output
-from apex_refinery.wiring.installing import Installed, InstallOptions, install
-from apex_refinery.wiring.sites import AGENTS
 
 
 @click.command("install")

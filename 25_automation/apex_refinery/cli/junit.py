@@ -3,8 +3,8 @@
 from collections import Counter
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from apex_refinery.base.findings import Finding, Report
-from apex_refinery.base.text import count, visible
+from apex_refinery.common.findings import Finding, Report
+from apex_refinery.common.text import count, visible
 
 
 def as_junit(report: Report, tool: str) -> str:

@@ -11,8 +11,8 @@ from typing import NoReturn
 import click
 
 from apex_refinery import __version__
-from apex_refinery.base.errors import ApexError
 from apex_refinery.cli import output
+from apex_refinery.common.errors import ApexError
 
 # Purpose, then command and module. A module loads only when its command runs.
 COMMANDS = {

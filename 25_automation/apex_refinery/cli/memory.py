@@ -3,12 +3,12 @@ from pathlib import Path
 
 import click
 
-from apex_refinery.base.errors import ApexError
-from apex_refinery.base.text import count, one_line
+from apex_refinery.changes.lookup import SubjectMemory, memory
 from apex_refinery.cli import options, output
-from apex_refinery.governance.lookup import Remembered, memory
-from apex_refinery.memory.lessons import Lesson, SavedLesson, save
-from apex_refinery.memory.searching import DEFAULT_LIMIT, Found, search
+from apex_refinery.common.errors import ApexError
+from apex_refinery.common.text import count, one_line
+from apex_refinery.failures.memory.lessons import Lesson, SavedLesson, save
+from apex_refinery.failures.memory.search import DEFAULT_LIMIT, SearchResult, search
 
 
 @click.command("memory")
@@ -57,7 +57,7 @@ def _require_one_purpose(skill: str | None, query: str | None, title: str | None
         raise ApexError("Nothing is asked for.", "Name a skill, or pass --search TEXT or --save TITLE.")
 
 
-def _print_memory(remembered: Remembered, typed: str) -> None:
+def _print_memory(remembered: SubjectMemory, typed: str) -> None:
     output.say(
         f"Memory of {remembered.skill}" + (f" ({remembered.path})" if remembered.path else ""), bold=True
     )
@@ -72,7 +72,7 @@ def _print_memory(remembered: Remembered, typed: str) -> None:
         output.next_step(f"apex improve-skill {shlex.quote(typed)} --failure TEXT", "when it lets you down")
 
 
-def _print_found(found: Found) -> None:
+def _print_found(found: SearchResult) -> None:
     shown = f", the best {len(found.hits)} shown" if found.total > len(found.hits) else ""
     output.say(f"{count(found.total, 'match', 'matches')} in memory{shown}.", bold=True)
     for hit in found.hits:

@@ -7,9 +7,9 @@ from typing import Any
 
 import click
 
-from apex_refinery.base import limits
-from apex_refinery.base.errors import ApexError, Unreadable
-from apex_refinery.base.text import decode
+from apex_refinery.common import limits
+from apex_refinery.common.errors import ApexError, Unreadable
+from apex_refinery.common.text import decode
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import click
 
-from apex_refinery.base.plain import plain as plain
-from apex_refinery.base.text import visible
+from apex_refinery.common.plain import plain
+from apex_refinery.common.text import visible
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 
@@ -78,7 +78,7 @@ def print_json(value: Any) -> None:
 
 
 def failure(message: str, remedy: str, as_json: bool) -> None:
-    from apex_refinery.base.redaction import redact
+    from apex_refinery.common.redaction import redact
 
     message, remedy = redact(message), redact(remedy)
     if as_json:

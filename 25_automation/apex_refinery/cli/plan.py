@@ -3,9 +3,9 @@ from typing import Any
 
 import click
 
+from apex_refinery.changes.proposals.plan import PlanOptions, plan
 from apex_refinery.cli import options, output
 from apex_refinery.cli.proposal_input import gather
-from apex_refinery.proposals.plan import PlanOptions, plan
 
 _PATH = click.Path(path_type=Path)
 

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING
 
 import click
 
-from apex_refinery.base.text import count, one_line
 from apex_refinery.cli import output
+from apex_refinery.common.text import count, one_line
 
 if TYPE_CHECKING:
-    from apex_refinery.experiments.processes.overview import Overview, RecentRuns, Step
+    from apex_refinery.processes.experiment.overview import Overview, RecentRuns, StepSummary
 
 
 @click.group("process")
@@ -22,7 +22,7 @@ def command() -> None:
 def list_(as_json: bool) -> None:
     """List the governed processes."""
     from apex_refinery.cli.tables import print_table
-    from apex_refinery.experiments.processes.overview import templates
+    from apex_refinery.processes.experiment.overview import templates
 
     found = templates(Path.cwd(), output.notify)
     rows = [
@@ -50,7 +50,7 @@ def validate(process: str | None, as_json: bool) -> int:
 
     Beyond what `apex lint` does, it looks up the bound skills.
     """
-    from apex_refinery.experiments.processes import overview
+    from apex_refinery.processes.experiment import overview
 
     folder = Path.cwd()
     found = (
@@ -76,7 +76,7 @@ def validate(process: str | None, as_json: bool) -> int:
 @output.json_option
 def show(process: str, runs: int, as_json: bool) -> None:
     """Show the definition, its recent runs and earlier experiments."""
-    from apex_refinery.experiments.processes.overview import overview
+    from apex_refinery.processes.experiment.overview import overview
 
     shown = overview(Path.cwd(), process, output.notify, runs)
     if as_json:
@@ -93,8 +93,8 @@ def show(process: str, runs: int, as_json: bool) -> None:
 @output.json_option
 def artifact(digest: str, path: Path | None, as_json: bool) -> None:
     """Print a version of an artifact, such as one to pin as expected."""
-    from apex_refinery.experiments.processes import artifacts
-    from apex_refinery.store.files import replace_file
+    from apex_refinery.common.files import replace_file
+    from apex_refinery.processes.experiment import artifacts
 
     found = artifacts.artifact(Path.cwd(), digest, output.notify)
     if path:
@@ -126,7 +126,7 @@ def _print_overview(shown: "Overview") -> None:
         print_table(rows, list(rows[0]))
 
 
-def _step(step: "Step") -> dict[str, str]:
+def _step(step: "StepSummary") -> dict[str, str]:
     given = [
         *step.binding.get("options", ()),
         *step.binding.get("skills", ()),

@@ -3,10 +3,10 @@ from typing import Any
 
 import click
 
-from apex_refinery.base.text import count
-from apex_refinery.cli import asking, options, output
-from apex_refinery.promotion.candidates import Stale
-from apex_refinery.promotion.promoting import Promoted, PromoteOptions, promote
+from apex_refinery.changes.promotion.candidates import StaleProposal
+from apex_refinery.changes.promotion.promotion import Promoted, PromoteOptions, promote
+from apex_refinery.cli import options, output, questions
+from apex_refinery.common.text import count
 
 
 @click.command("promote")
@@ -26,8 +26,12 @@ def command(proposal: str, as_json: bool, **flags: Any) -> int:
     """Apply exactly the bytes that a person approved."""
     try:
         promoted = promote(Path.cwd(), proposal, PromoteOptions(**flags), output.notify)
-    except Stale as stale:
-        if as_json or flags["dry_run"] or not asking.agrees(f"{stale.message} Restate it on the new text?"):
+    except StaleProposal as stale:
+        if (
+            as_json
+            or flags["dry_run"]
+            or not questions.agrees(f"{stale.message} Restate it on the new text?")
+        ):
             raise
         _restate(stale, flags["commit"])
         return 1
@@ -38,11 +42,11 @@ def command(proposal: str, as_json: bool, **flags: Any) -> int:
     return 0
 
 
-def _restate(stale: Stale, commit: bool | None) -> None:
-    from apex_refinery.proposals.improve import Options, improve_skill
+def _restate(stale: StaleProposal, commit: bool | None) -> None:
+    from apex_refinery.changes.proposals.improve import ImproveOptions, improve_skill
 
     given = {"target": stale.path, "supersedes": stale.proposal}
-    (filed,) = improve_skill(stale.root, given, Options(commit=commit), output.notify).filed
+    (filed,) = improve_skill(stale.root, given, ImproveOptions(commit=commit), output.notify).filed
     output.say(f"Nothing was promoted. {stale.proposal} is restated as {filed.id}.", bold=True)
     output.next_step(f"apex show {filed.id}", "see it, and then test it again")
 

@@ -5,10 +5,10 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from apex_refinery.base import limits, yaml_io
-from apex_refinery.base.errors import ApexError, Unreadable
-from apex_refinery.base.text import one_line
 from apex_refinery.cli.options import Inputs, shown
+from apex_refinery.common import limits, yaml_io
+from apex_refinery.common.errors import ApexError, Unreadable
+from apex_refinery.common.text import one_line
 
 # Pi's names for the same fields, and the proposal record's own.
 _OTHER_NAMES = {
@@ -45,7 +45,7 @@ def gather(words: Sequence[str], flags: dict[str, Any]) -> dict[str, Any]:
             *map(inputs.text, evidence_files),
         ]
     if junit:
-        from apex_refinery.proposals.junit import with_failed_tests
+        from apex_refinery.changes.proposals.junit import with_failed_tests
 
         given = with_failed_tests(given, inputs.data(junit, limits.RECORD_BYTES), shown(junit))
     if not given.get("target"):

@@ -2,11 +2,11 @@ from pathlib import Path
 
 import click
 
-from apex_refinery.base.errors import ApexError
-from apex_refinery.base.text import count
+from apex_refinery.changes.direct_edits import Recorded, record
 from apex_refinery.cli import options, output
 from apex_refinery.cli.reports import print_findings
-from apex_refinery.governance.accepting import Recorded, record
+from apex_refinery.common.errors import ApexError
+from apex_refinery.common.text import count
 
 
 @click.command("record")

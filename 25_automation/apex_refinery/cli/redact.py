@@ -2,8 +2,8 @@ from pathlib import Path
 
 import click
 
+from apex_refinery.changes.redaction import redact
 from apex_refinery.cli import options, output
-from apex_refinery.promotion.redacting import redact
 
 _HISTORY = "Git history, and every clone, still holds the text. If it was a secret, revoke it."
 

@@ -5,10 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from apex_refinery.base.errors import ApexError
 from apex_refinery.cli import options, output
-from apex_refinery.cli.asking import has_terminal
-from apex_refinery.cli.starting import (
+from apex_refinery.cli.questions import has_terminal
+from apex_refinery.cli.run_consent import (
     agree_to_live_side_effects,
     agree_to_no_sandbox,
     agree_to_start,
@@ -16,10 +15,11 @@ from apex_refinery.cli.starting import (
     overrides_from,
 )
 from apex_refinery.cli.termination import termination_as_interrupt
+from apex_refinery.common.errors import ApexError
 
 if TYPE_CHECKING:
-    from apex_refinery.refine.directive import Directive
-    from apex_refinery.refine.operations import Start
+    from apex_refinery.experiments.refine.directive import Directive
+    from apex_refinery.experiments.refine.operations import RefineStart
 
 
 @click.command("refine")
@@ -48,15 +48,17 @@ def command(subject: str, experiment: str | None, yes: bool, as_json: bool, **fl
     held-out cases.
     """
     from apex_refinery.cli import refine_text
-    from apex_refinery.refine import operations
-    from apex_refinery.refine.bench import plain_engine
-    from apex_refinery.refine.setup import Request
+    from apex_refinery.experiments.refine import operations
+    from apex_refinery.experiments.refine.setup import RefineRequest
+    from apex_refinery.experiments.refine.trials import plain_engine
 
     directive = _directive(*(flags.pop(name) for name in ("directive", "clarifies", "why")))
-    chosen = operations.Options(directive, *(flags.pop(name) for name in operations.Options._fields[1:]))
+    chosen = operations.RefineOptions(
+        directive, *(flags.pop(name) for name in operations.RefineOptions._fields[1:])
+    )
     aim, proposer = flags.pop("aim"), flags.pop("proposer") or ("caller" if directive else None)
     allow_live, unconfined = flags.pop("allow_live"), flags.pop("unconfined")
-    request = Request(subject, experiment, overrides_from(flags), aim, proposer)
+    request = RefineRequest(subject, experiment, overrides_from(flags), aim, proposer)
     start = operations.plan(Path.cwd(), request, chosen, output.notify)
     output.note_styled(refine_text.plan_text(start))
     if start.needs_criteria_confirmed and not chosen.accept_criteria and has_terminal():
@@ -74,14 +76,14 @@ def command(subject: str, experiment: str | None, yes: bool, as_json: bool, **fl
 
 
 def _directive(text: str | None, clarifies: str | None, why: str | None) -> "Directive | None":
-    from apex_refinery.refine.directive import Directive
+    from apex_refinery.experiments.refine.directive import Directive
 
     if text is None and (clarifies or why):
         raise ApexError("--clarifies and --why belong to a directive.", "Add --directive TEXT.")
     return None if text is None else Directive(options.Inputs().literal(text), clarifies or "", why or "")
 
 
-def _consent(start: "Start", yes: bool, allow_live: bool, unconfined: bool) -> bool:
+def _consent(start: "RefineStart", yes: bool, allow_live: bool, unconfined: bool) -> bool:
     """Returns whether live side effects are approved."""
     is_live = start.setup.spec.side_effects.mode == "live"
     if is_live and not allow_live:

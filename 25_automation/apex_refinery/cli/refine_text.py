@@ -4,18 +4,18 @@ import sys
 
 import click
 
-from apex_refinery.base.text import count
 from apex_refinery.cli import output
-from apex_refinery.refine.operations import Start
-from apex_refinery.refine.report import Refined
-from apex_refinery.refine.state import Round
-from apex_refinery.trials.scheduling.budget import Spend
-from apex_refinery.trials.scheduling.session import Progress
+from apex_refinery.common.text import count
+from apex_refinery.engine.scheduler.budget import Spend
+from apex_refinery.engine.scheduler.session import Progress
+from apex_refinery.experiments.refine.operations import RefineStart
+from apex_refinery.experiments.refine.report import Refined
+from apex_refinery.experiments.refine.state import Round
 
 _COLOURS = {"converged": "green", "kept": "green", "needs_directive": "cyan"}
 
 
-def plan_text(start: Start) -> str:
+def plan_text(start: RefineStart) -> str:
     setup, proposer = start.setup, start.setup.settings.proposer
     bounds = [f"{name} {limit:,}" for name, limit in setup.spec.budget._asdict().items() if limit is not None]
     values = {

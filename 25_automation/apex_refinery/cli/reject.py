@@ -2,10 +2,10 @@ from pathlib import Path
 
 import click
 
-from apex_refinery.cli import asking, options, output
+from apex_refinery.changes.approval.decision import Decision, reject
+from apex_refinery.changes.approval.dossier import proposal_dossier
+from apex_refinery.cli import options, output, questions
 from apex_refinery.cli.dossier_text import dossier_text
-from apex_refinery.promotion.deciding import Decision, reject
-from apex_refinery.promotion.dossier import proposal_dossier
 
 
 @click.command("reject")
@@ -19,7 +19,7 @@ def command(proposal: str, reason: str, yes: bool, commit: bool | None, as_json:
     reason, shown = options.Inputs().literal(reason), proposal_dossier(Path.cwd(), proposal, output.notify)
     (output.note_styled if as_json else output.say_styled)(dossier_text(shown))
     if not yes:
-        asking.confirm(f"Reject {shown.title}?", "--yes", "Nothing was rejected.")
+        questions.confirm(f"Reject {shown.title}?", "--yes", "Nothing was rejected.")
     decided = reject(Path.cwd(), shown.title, Decision(reason, commit=commit), output.notify)
     if as_json:
         output.print_json(decided)

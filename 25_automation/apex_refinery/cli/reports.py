@@ -6,9 +6,9 @@ from itertools import groupby
 
 import click
 
-from apex_refinery.base.findings import Finding, Report, Rule
-from apex_refinery.base.redaction import redact
-from apex_refinery.base.text import count, one_line, visible
+from apex_refinery.common.findings import Finding, Report, Rule
+from apex_refinery.common.redaction import redact
+from apex_refinery.common.text import count, one_line, visible
 
 _COLOURS = {"error": "red", "warning": "yellow"}
 

@@ -4,15 +4,15 @@ from typing import Any
 
 import click
 
-from apex_refinery.base import limits
-from apex_refinery.base.errors import ApexError
-from apex_refinery.base.text import encoding_of
 from apex_refinery.cli import options, output
 from apex_refinery.cli.termination import termination_as_interrupt
-from apex_refinery.retry.attempting import Commands
-from apex_refinery.retry.course import Outcome
-from apex_refinery.retry.operations import Request, retry, step
-from apex_refinery.retry.task import Task
+from apex_refinery.common import limits
+from apex_refinery.common.errors import ApexError
+from apex_refinery.common.text import encoding_of
+from apex_refinery.failures.retry.attempt import Commands
+from apex_refinery.failures.retry.operations import RetryRequest, retry, step
+from apex_refinery.failures.retry.progress import RetryOutcome
+from apex_refinery.failures.retry.task import RetryTask
 
 
 @click.command("retry")
@@ -46,15 +46,15 @@ def command(run: str | None, timeout: float, prompt_only: bool, as_json: bool, *
     return 0 if outcome.status in ("passed", "retry") else 1
 
 
-def _request(given: dict[str, Any]) -> Request:
+def _request(given: dict[str, Any]) -> RetryRequest:
     inputs = options.Inputs()
     task, criteria, failure, tried = (
         inputs.literal(given[name] or "") for name in ("task", "criteria", "failure", "tried")
     )
     if given["failure_file"]:
         failure = f"{_log(inputs, given['failure_file'])}\n{failure}".strip()
-    return Request(
-        Task(task, criteria, given["verify"] or "", given["skill"] or ""),
+    return RetryRequest(
+        RetryTask(task, criteria, given["verify"] or "", given["skill"] or ""),
         failure,
         tried,
         payload=_payload(inputs, given["payload"]) if given["payload"] else None,
@@ -76,7 +76,7 @@ def _payload(inputs: options.Inputs, name: str) -> object:
         raise ApexError(f"{options.shown(name)} is not JSON: {error}.", "Give a hook's payload.") from None
 
 
-def _print(outcome: Outcome) -> None:
+def _print(outcome: RetryOutcome) -> None:
     if outcome.status == "passed":
         output.say(f"Passed on attempt {len(outcome.attempts)}.", fg="green", bold=True)
         changed = ", ".join(outcome.attempts[-1].changed)

@@ -3,8 +3,8 @@ from typing import Any
 
 import click
 
+from apex_refinery.changes.promotion.rollback import RollbackOptions, rollback
 from apex_refinery.cli import options, output
-from apex_refinery.promotion.undoing import RollbackOptions, rollback
 
 
 @click.command("rollback")

@@ -6,10 +6,10 @@ from typing import Any
 from urllib.parse import quote
 
 from apex_refinery import __version__
-from apex_refinery.base import limits
-from apex_refinery.base.findings import Finding, Report, Rule
-from apex_refinery.base.text import visible
 from apex_refinery.cli import output
+from apex_refinery.common import limits
+from apex_refinery.common.findings import Finding, Report, Rule
+from apex_refinery.common.text import visible
 
 _SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import click
 
+from apex_refinery.changes.lookup import ShownItem, show
+from apex_refinery.changes.proposals.drafts import flags_for
 from apex_refinery.cli import output
-from apex_refinery.governance.lookup import Shown, show
-from apex_refinery.proposals.drafts import flags_for
 
 
 @click.command("show")
@@ -38,7 +38,7 @@ def command(id: str, as_json: bool) -> None:
         output.next_step(f"apex memory {shlex.quote(str(shown.path))}", "see its history")
 
 
-def _print_proposal(shown: Shown, record: dict[str, Any]) -> None:
+def _print_proposal(shown: ShownItem, record: dict[str, Any]) -> None:
     subject = record["subject"]
     links = {"cites": ", ".join(record["adrs"]), "addresses": ", ".join(record["mistakes"])}
     about = {"subject": subject["path"] or subject["name"], "digest": subject["digest"], **shown.about}
@@ -65,7 +65,7 @@ def _print_proposal(shown: Shown, record: dict[str, Any]) -> None:
     _print_next(shown, shlex.quote(subject["path"] or subject["name"]))
 
 
-def _print_next(shown: Shown, target: str) -> None:
+def _print_next(shown: ShownItem, target: str) -> None:
     restate = f"apex improve-skill {target} --supersedes {shown.id}"
     if newer := shown.about.get("superseded by"):
         output.next_step(f"apex show {newer}", "see what replaced it")

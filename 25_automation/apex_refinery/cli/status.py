@@ -2,11 +2,11 @@ from pathlib import Path
 
 import click
 
-from apex_refinery.base.text import count, one_line
 from apex_refinery.cli import output
 from apex_refinery.cli.tables import print_table
-from apex_refinery.governance.overview import status
-from apex_refinery.intake.due import Due
+from apex_refinery.common.text import count, one_line
+from apex_refinery.failures.inbox.due import Due
+from apex_refinery.overview import status
 
 
 @click.command("status")

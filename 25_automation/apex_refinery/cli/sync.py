@@ -2,13 +2,13 @@ from pathlib import Path
 
 import click
 
-from apex_refinery.base.errors import ApexError
-from apex_refinery.base.text import count
 from apex_refinery.checks.check import check_views
 from apex_refinery.checks.rules import RULES
 from apex_refinery.cli import output
 from apex_refinery.cli.reports import print_report
-from apex_refinery.store.sync import sync
+from apex_refinery.common.errors import ApexError
+from apex_refinery.common.text import count
+from apex_refinery.repository.sync import sync
 
 
 @click.command("sync")

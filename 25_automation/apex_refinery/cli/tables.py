@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from rich.cells import cell_len, set_cell_size
 from rich.console import Console
 
-from apex_refinery.base.text import one_line
 from apex_refinery.cli import output
+from apex_refinery.common.text import one_line
 
 _COLOURS = {
     **dict.fromkeys(("open", "recorded", "accepted", "addressed", "better", "fixed"), "green"),

@@ -2,10 +2,10 @@ from pathlib import Path
 
 import click
 
-from apex_refinery.base.text import one_line
+from apex_refinery.changes.provenance.history import HistoryEntry
+from apex_refinery.changes.provenance.why import why
 from apex_refinery.cli import output
-from apex_refinery.promotion.links import Link
-from apex_refinery.promotion.why import why
+from apex_refinery.common.text import one_line
 
 _ACTIONS = {"promote": "promotion", "record": "direct edit", "init": "first record"}
 
@@ -32,7 +32,7 @@ def command(skill: str, as_json: bool) -> int:
     return int(any(link.problems for link in told.chain))
 
 
-def _print(link: Link) -> None:
+def _print(link: HistoryEntry) -> None:
     marks = "".join(f", {it}" for it in (link.undone, "OVERRIDE" * link.is_override) if it)
     output.say(f"\n{link.at[:10]} {_ACTIONS.get(link.action, link.action)}{marks}", bold=True)
     facts = {

@@ -5,12 +5,12 @@ from typing import Any
 
 import click
 
-from apex_refinery.base.text import one_line
 from apex_refinery.cli import options, output, widget_changes
 from apex_refinery.cli.widget_changes import address_options, site_options
-from apex_refinery.deployment import looking
-from apex_refinery.deployment.looking import Address, Shown
+from apex_refinery.common.text import one_line
+from apex_refinery.widgets import queries
 from apex_refinery.widgets.conversation import parse_conversation
+from apex_refinery.widgets.queries import ShownWidget, WidgetAddress
 
 
 @click.group("widget")
@@ -23,7 +23,7 @@ def command() -> None:
 @output.json_option
 def list_(env: str | None, site: str, as_json: bool) -> int:
     """List a site's own widgets and the system-wide ones. The exit code is 1 if any has drifted."""
-    listed = looking.list_widgets(Path.cwd(), env, site, output.notify)
+    listed = queries.list_widgets(Path.cwd(), env, site, output.notify)
     if as_json:
         output.print_json(listed)
     elif listed.widgets:
@@ -41,7 +41,7 @@ def list_(env: str | None, site: str, as_json: bool) -> int:
 @output.json_option
 def show(only_text: bool, as_json: bool, **address: Any) -> int:
     """Show a widget as it is deployed. The exit code is 1 if its instructions have drifted."""
-    shown = looking.show(Path.cwd(), Address(**address), output.notify)
+    shown = queries.show(Path.cwd(), WidgetAddress(**address), output.notify)
     if as_json:
         output.print_json(shown)
     elif only_text:
@@ -59,7 +59,7 @@ def show(only_text: bool, as_json: bool, **address: Any) -> int:
 def play(conversation: str, model: str | None, as_json: bool, **address: Any) -> None:
     """Print the widget's next reply to a conversation that ends on a user's turn."""
     turns = parse_conversation(options.Inputs().text(conversation))
-    played = looking.play(Path.cwd(), Address(**address), turns, model, output.notify)
+    played = queries.play(Path.cwd(), WidgetAddress(**address), turns, model, output.notify)
     if as_json:
         output.print_json(played)
     else:
@@ -70,7 +70,7 @@ for _each in (widget_changes.patch_instructions, widget_changes.adopt, widget_ch
     command.add_command(_each)
 
 
-def _print(shown: Shown) -> None:
+def _print(shown: ShownWidget) -> None:
     output.say(one_line(f"{shown.title} ({shown.id}, {shown.owner}, {shown.env})"), bold=True)
     others = {key: one_line(str(it), 200) for key, it in shown.config.items() if key != "instructions"}
     governed = None if shown.state == "ungoverned" else shown.subject

@@ -5,14 +5,15 @@ from typing import Any
 
 import click
 
-from apex_refinery.base.errors import ApexError, Refusal
-from apex_refinery.cli import asking, options, output
+from apex_refinery.changes.approval.decision import Decision, approve
+from apex_refinery.changes.approval.dossier import dossier
+from apex_refinery.changes.promotion.promotion import PromoteOptions, promote
+from apex_refinery.cli import options, output, questions
 from apex_refinery.cli.dossier_text import dossier_text
-from apex_refinery.deployment import adopting, looking, proposing, restoring
-from apex_refinery.deployment.looking import Address
-from apex_refinery.promotion.deciding import Decision, approve
-from apex_refinery.promotion.dossier import dossier
-from apex_refinery.promotion.promoting import PromoteOptions, promote
+from apex_refinery.common.errors import ApexError, Refusal
+from apex_refinery.widgets import adoption, queries, restoration
+from apex_refinery.widgets import proposal as proposing
+from apex_refinery.widgets.queries import WidgetAddress
 from apex_refinery.widgets.widget import fingerprint
 
 site_options = options.together(
@@ -38,8 +39,8 @@ def patch_instructions(
     file: str, expect: str | None, reason: str, yes: bool, as_json: bool, **flags: Any
 ) -> None:
     """Propose, approve and promote new instructions in one go, under the policy."""
-    address, text = Address(*map(flags.pop, Address._fields)), options.Inputs().text(file)
-    if not (yes or asking.has_terminal()):
+    address, text = WidgetAddress(*map(flags.pop, WidgetAddress._fields)), options.Inputs().text(file)
+    if not (yes or questions.has_terminal()):
         raise ApexError(
             "Nothing was patched. There is no terminal to ask on.", "A person can agree by passing --yes."
         )
@@ -64,7 +65,7 @@ def patch_instructions(
 @output.json_option
 def adopt(reason: str | None, commit: bool | None, as_json: bool, **address: Any) -> None:
     """Start to govern a widget, or accept its drift: record its deployed instructions."""
-    adopted = adopting.adopt(Path.cwd(), Address(**address), reason, output.notify, commit=commit)
+    adopted = adoption.adopt(Path.cwd(), WidgetAddress(**address), reason, output.notify, commit=commit)
     said = "Adopted the deployed instructions." if adopted.id else "These instructions are already accepted."
     _report(adopted._asdict(), said, as_json)
 
@@ -75,14 +76,14 @@ def adopt(reason: str | None, commit: bool | None, as_json: bool, **address: Any
 @output.json_option
 def restore(yes: bool, as_json: bool, **flags: Any) -> None:
     """Deploy the accepted instructions over drift."""
-    shown = looking.show(Path.cwd(), Address(**flags), output.notify)
+    shown = queries.show(Path.cwd(), WidgetAddress(**flags), output.notify)
     if shown.diff:
         output.note(shown.diff)
     if shown.diff and not yes:
-        asking.confirm(
+        questions.confirm(
             "Replace the deployed instructions with the accepted ones?", "--yes", "Nothing was patched."
         )
-    restored = restoring.restore(Path.cwd(), Address(**flags), shown.hash, output.notify)
+    restored = restoration.restore(Path.cwd(), WidgetAddress(**flags), shown.hash, output.notify)
     _report(
         restored._asdict(),
         "Deployed the accepted instructions." if restored.id else "It has not drifted.",
@@ -90,13 +91,13 @@ def restore(yes: bool, as_json: bool, **flags: Any) -> None:
     )
 
 
-def _make_ready(address: Address, text: str, expect: str | None) -> bool:
+def _make_ready(address: WidgetAddress, text: str, expect: str | None) -> bool:
     """Whether there is anything to patch. A first patch adopts what it replaces, so that it can be undone."""
-    with looking.finding(Path.cwd(), address, output.notify) as found:
+    with queries.finding(Path.cwd(), address, output.notify) as found:
         proposing.require_patchable(found, text, expect)
         state, is_same = found.state, fingerprint(found.widget.instructions) == fingerprint(text)
     if state == "ungoverned" and not is_same:
-        adopted = adopting.adopt(Path.cwd(), address, None, output.notify)
+        adopted = adoption.adopt(Path.cwd(), address, None, output.notify)
         output.notify(
             f"The widget was not governed, so its instructions are now recorded in {adopted.subject}."
         )
@@ -110,7 +111,7 @@ def _have_approved(proposal: str, decision: Decision, yes: bool) -> None:
         if shown.blocker:
             raise Refusal(shown.blocker, shown.remedy or "")
         if not yes and (decision.override_reason or not shown.needs_override):
-            asking.confirm("Approve this, and patch the widget?", "--yes", "Nothing was patched.")
+            questions.confirm("Approve this, and patch the widget?", "--yes", "Nothing was patched.")
         approve(Path.cwd(), proposal, decision._replace(seal=shown.seal), output.notify)
     except Refusal as refusal:
         refusal.remedy += (

@@ -5,19 +5,19 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from apex_refinery.base.errors import ApexError
-from apex_refinery.base.text import one_line
-from apex_refinery.checks.inspection import inspecting
-from apex_refinery.experiments import run_folders
-from apex_refinery.experiments.reporting import find_run
-from apex_refinery.store.git import Worktree
-from apex_refinery.store.session import Notify
-from apex_refinery.trials.scheduling.history import read_run
-from apex_refinery.trials.waiting.prompts import Bundle
-from apex_refinery.trials.waiting.queue import Queue
+from apex_refinery.common.errors import ApexError
+from apex_refinery.common.text import one_line
+from apex_refinery.engine.human_queue.prompts import Bundle
+from apex_refinery.engine.human_queue.queue import Queue
+from apex_refinery.engine.scheduler.history import read_run
+from apex_refinery.experiments.reports import find_run
+from apex_refinery.repository import run_folders
+from apex_refinery.repository.git import Worktree
+from apex_refinery.repository.session import Notify
+from apex_refinery.repository.workspace import open_workspace
 
 
-class Item(NamedTuple):
+class BundleItem(NamedTuple):
     label: str
     """A variant's name, or in a blind group a number."""
     prompt: str
@@ -29,7 +29,7 @@ class Respondent(NamedTuple):
     relayed_by: str | None
 
 
-class Group(NamedTuple):
+class BundleView(NamedTuple):
     """Nothing in a blind one tells which variant asks what."""
 
     id: str
@@ -43,24 +43,24 @@ class Group(NamedTuple):
     voters: int
     answered_by: list[Respondent]
     prompts_differ: bool
-    items: list[Item]
+    items: list[BundleItem]
 
     @property
     def is_open(self) -> bool:
         return len(self.answered_by) < self.voters
 
 
-def open_groups(folder: Path, typed: str | None, notify: Notify) -> list[Group]:
+def open_groups(folder: Path, typed: str | None, notify: Notify) -> list[BundleView]:
     """Of one run, or with None of all."""
-    with inspecting(folder, notify) as inspection:
-        worktree = inspection.repository.worktree
-        runs = [find_run(inspection, typed)] if typed else [it.id for it in run_folders.unfiled(worktree)]
+    with open_workspace(folder, notify) as workspace:
+        worktree = workspace.repository.worktree
+        runs = [find_run(workspace, typed)] if typed else [it.id for it in run_folders.unfiled(worktree)]
         return [group for run in runs for group in _open_in(worktree, run)]
 
 
-def group(folder: Path, id: str, notify: Notify) -> Group:
-    with inspecting(folder, notify) as inspection:
-        return as_group(*find_bundle(inspection.repository.worktree, id))
+def group(folder: Path, id: str, notify: Notify) -> BundleView:
+    with open_workspace(folder, notify) as workspace:
+        return as_group(*find_bundle(workspace.repository.worktree, id))
 
 
 def find_bundle(worktree: Worktree, id: str) -> tuple[str, Bundle]:
@@ -71,14 +71,17 @@ def find_bundle(worktree: Worktree, id: str) -> tuple[str, Bundle]:
     raise ApexError(f"No bundle is called '{one_line(id, 80)}'.", "`apex experiment answer` lists them.")
 
 
-def as_group(run: str, bundle: Bundle) -> Group:
+def as_group(run: str, bundle: Bundle) -> BundleView:
     first = bundle.prompts[0]
     items = [
-        Item(label, it.text, it.options) for label, it in zip(bundle.labels, bundle.prompts, strict=True)
+        BundleItem(label, it.text, it.options)
+        for label, it in zip(bundle.labels, bundle.prompts, strict=True)
     ]
     place = (first.key, first.case, first.round, first.visit, first.blind, first.assignees)
     respondents = [Respondent(it.by, it.relayed_by) for it in bundle.responses]
-    return Group(bundle.id, run, *place, bundle.voters, respondents, len({it[1:] for it in items}) > 1, items)
+    return BundleView(
+        bundle.id, run, *place, bundle.voters, respondents, len({it[1:] for it in items}) > 1, items
+    )
 
 
 def is_stopped(run_folder: Path) -> bool:
@@ -86,7 +89,7 @@ def is_stopped(run_folder: Path) -> bool:
     return run is None or run.ending.state in ("stopped", "finished")
 
 
-def _open_in(worktree: Worktree, run: str) -> Iterator[Group]:
+def _open_in(worktree: Worktree, run: str) -> Iterator[BundleView]:
     folder = run_folders.folder_of(worktree, run)
     unanswered = [bundle for bundle in Queue(folder).bundles() if not bundle.is_answered]
     if unanswered and not is_stopped(folder):

@@ -4,12 +4,12 @@ import os
 import re
 from collections.abc import Iterator
 
-from apex_refinery.base.text import count
-from apex_refinery.store.records import Records
-from apex_refinery.trials.cases.checks import read_command
-from apex_refinery.trials.node import Node
-from apex_refinery.trials.preparation import Experiment
-from apex_refinery.trials.verdicts.design import NO_GUARDRAILS
+from apex_refinery.common.node import Node
+from apex_refinery.common.text import count
+from apex_refinery.engine.cases.checks import read_command
+from apex_refinery.engine.preparation import Experiment
+from apex_refinery.engine.verdicts.design import NO_GUARDRAILS
+from apex_refinery.repository.records import Records
 
 _STATES_A_BOUND = r"(?i)\b(?:no more than|at most|within)\b.*\b(?:tokens?|cost|time|slower|longer)\b"
 _SCRIPT = r"[\w./-]+\.(?:py|[mc]?js|ts|sh|rb|pl)"

@@ -4,14 +4,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from apex_refinery.base import yaml_io
-from apex_refinery.base.errors import ApexError, Unreadable
-from apex_refinery.base.text import one_line, read_text
-from apex_refinery.checks.inspection import Inspection
-from apex_refinery.store import layout
-from apex_refinery.subjects.naming import find_subject, near_misses
-from apex_refinery.trials.node import Node
-from apex_refinery.trials.spec import ENGINE_KEYS, Spec, explained, parse_spec
+from apex_refinery.common import layout, yaml_io
+from apex_refinery.common.errors import ApexError, Unreadable
+from apex_refinery.common.node import Node
+from apex_refinery.common.text import one_line, read_text
+from apex_refinery.engine.spec import ENGINE_KEYS, Spec, explained, parse_spec
+from apex_refinery.repository.subjects.names import find_subject, near_misses
+from apex_refinery.repository.workspace import Workspace
 
 OWN_KEYS = (
     "schema_version",
@@ -40,20 +39,18 @@ class Definition(NamedTuple):
     """What the file itself says."""
 
 
-def read_definition(
-    inspection: Inspection, source: str, cwd: Path, overrides: Mapping[str, Any]
-) -> Definition:
+def read_definition(workspace: Workspace, source: str, cwd: Path, overrides: Mapping[str, Any]) -> Definition:
     """`source` is a file or a proposal's id. `overrides` come from flags."""
-    inspection.records.require_readable()
-    if source in inspection.records.proposals:
-        own = _of_proposal(inspection, source)
-        return define(inspection, own, inspection.repository.root, overrides)._replace(is_from_proposal=True)
-    own, text = read_file(inspection, source, cwd)
-    return define(inspection, own, (cwd / source).resolve().parent, overrides, source, text)
+    workspace.records.require_readable()
+    if source in workspace.records.proposals:
+        own = _of_proposal(workspace, source)
+        return define(workspace, own, workspace.repository.root, overrides)._replace(is_from_proposal=True)
+    own, text = read_file(workspace, source, cwd)
+    return define(workspace, own, (cwd / source).resolve().parent, overrides, source, text)
 
 
 def define(
-    inspection: Inspection,
+    workspace: Workspace,
     own: Mapping[str, Any],
     folder: Path,
     overrides: Mapping[str, Any],
@@ -61,11 +58,11 @@ def define(
     text: str = "",
 ) -> Definition:
     """`own` is what a file in `folder` says, or would say."""
-    root, defaults = inspection.repository.root, _defaults(inspection)
+    root, defaults = workspace.repository.root, _defaults(workspace)
     document = {**defaults, **{key: it for key, it in own.items() if it is not None}, **overrides}
     if "budget" in overrides and isinstance(stated := own.get("budget") or defaults.get("budget"), dict):
         document["budget"] = stated | overrides["budget"]
-    if own.get("runner") is None and _is_about_a_widget(inspection, own.get("subject"), folder):
+    if own.get("runner") is None and _is_about_a_widget(workspace, own.get("subject"), folder):
         document["runner"] = "widget"  # The default runner would play it on another model.
     if "runner" not in document:
         raise ApexError(
@@ -74,7 +71,7 @@ def define(
             "model: NAME}}`, or to the experiment file.",
         )
     with explained(path, text):
-        document |= runners_by_name(inspection, Node(document))
+        document |= runners_by_name(workspace, Node(document))
     # A flag's value is on no line of the file.
     spec = parse_spec(
         document, other_keys=OWN_KEYS, path="" if overrides else path, text="" if overrides else text
@@ -83,24 +80,24 @@ def define(
     return Definition(Node(document), spec, folder, runner_folder, path, text, False, own)
 
 
-def named_runners(inspection: Inspection) -> dict[str, dict[str, Any]]:
-    settings = inspection.repository.settings
+def named_runners(workspace: Workspace) -> dict[str, dict[str, Any]]:
+    settings = workspace.repository.settings
     named = {str(name): runner for name, runner in settings.agents.get("runners", {}).items()}
     default = settings.experiments.get("runner")
-    built_in = {"widget": {"kind": "widget"}} if inspection.repository.has_widgets else {}
+    built_in = {"widget": {"kind": "widget"}} if workspace.repository.has_widgets else {}
     return ({"default": default} if isinstance(default, dict) else {}) | built_in | named
 
 
-def _is_about_a_widget(inspection: Inspection, typed: object, folder: Path) -> bool:
-    if not (isinstance(typed, str) and inspection.repository.has_widgets):
+def _is_about_a_widget(workspace: Workspace, typed: object, folder: Path) -> bool:
+    if not (isinstance(typed, str) and workspace.repository.has_widgets):
         return False
-    subject = find_subject(inspection.inventory, typed.strip(), folder)
-    return subject is not None and inspection.repository.is_widget(subject.path)
+    subject = find_subject(workspace.inventory, typed.strip(), folder)
+    return subject is not None and workspace.repository.is_widget(subject.path)
 
 
-def runners_by_name(inspection: Inspection, fields: Node) -> dict[str, dict[str, Any]]:
-    """The options of each role's runner, where it is given as a name. Raises Misfit."""
-    named, roles = named_runners(inspection), ("runner", "judge", "player")
+def runners_by_name(workspace: Workspace, fields: Node) -> dict[str, dict[str, Any]]:
+    """The options of each role's runner, where it is given as a name. Raises ValidationError."""
+    named, roles = named_runners(workspace), ("runner", "judge", "player")
     asked = {role: node for role in roles if isinstance((node := fields.get(role)).value, str)}
     for node in (it for it in asked.values() if it.value not in named):
         node.fail(
@@ -110,15 +107,15 @@ def runners_by_name(inspection: Inspection, fields: Node) -> dict[str, dict[str,
     return {role: named[node.value] for role, node in asked.items()}
 
 
-def _defaults(inspection: Inspection) -> dict[str, Any]:
-    defaults = inspection.repository.settings.experiments
-    with explained(layout.SETTINGS, inspection.repository.text(layout.SETTINGS) or ""):
+def _defaults(workspace: Workspace) -> dict[str, Any]:
+    defaults = workspace.repository.settings.experiments
+    with explained(layout.SETTINGS, workspace.repository.text(layout.SETTINGS) or ""):
         Node(defaults, ("experiments",)).only(*ENGINE_KEYS)
     return defaults
 
 
-def _of_proposal(inspection: Inspection, id: str) -> dict[str, Any]:
-    proposal = inspection.records.proposals[id]
+def _of_proposal(workspace: Workspace, id: str) -> dict[str, Any]:
+    proposal = workspace.records.proposals[id]
     return {
         "subject": proposal["subject"]["path"] or proposal["subject"]["name"],
         "hypothesis": f"If {id} is applied, then this no longer happens: {proposal['failure']}",
@@ -126,9 +123,9 @@ def _of_proposal(inspection: Inspection, id: str) -> dict[str, Any]:
     }
 
 
-def read_file(inspection: Inspection, source: str, cwd: Path) -> tuple[dict[str, Any], str]:
+def read_file(workspace: Workspace, source: str, cwd: Path) -> tuple[dict[str, Any], str]:
     if not (cwd / source).is_file():
-        near = near_misses(source, inspection.records.proposals)
+        near = near_misses(source, workspace.records.proposals)
         raise ApexError(
             f"'{one_line(source, 200)}' is no experiment file, proposal or run.",
             f"Did you mean {near[0]}?"

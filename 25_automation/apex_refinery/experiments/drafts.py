@@ -7,21 +7,21 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from apex_refinery.base import yaml_io
-from apex_refinery.base.errors import ApexError, Unreadable
-from apex_refinery.base.paths import relative
-from apex_refinery.base.redaction import redact
-from apex_refinery.base.text import one_line, read_text, slug
-from apex_refinery.checks.inspection import Inspection, inspecting
+from apex_refinery.changes.proposals.request import clean_text
+from apex_refinery.changes.proposals.targets import Target, resolve_skill
+from apex_refinery.common import yaml_io
+from apex_refinery.common.errors import ApexError, Unreadable
+from apex_refinery.common.files import write_atomically
+from apex_refinery.common.node import Node
+from apex_refinery.common.paths import relative
+from apex_refinery.common.redaction import redact
+from apex_refinery.common.text import one_line, read_text, slug
+from apex_refinery.engine.spec import explained, parse_spec
 from apex_refinery.experiments.definition import OWN_KEYS, read_file, runners_by_name
 from apex_refinery.experiments.variants import freeze_variants
-from apex_refinery.proposals.request import clean_text
-from apex_refinery.proposals.targets import Target, resolve_skill
-from apex_refinery.store import templates
-from apex_refinery.store.files import write_atomically
-from apex_refinery.store.session import Notify
-from apex_refinery.trials.node import Node
-from apex_refinery.trials.spec import explained, parse_spec
+from apex_refinery.repository import templates
+from apex_refinery.repository.session import Notify
+from apex_refinery.repository.workspace import Workspace, open_workspace
 
 
 class Drafted(NamedTuple):
@@ -41,43 +41,43 @@ def new_draft(
 ) -> Drafted:
     """`design` holds further keys of the file, such as `rounds`."""
     hypothesis = _hypothesis(hypothesis)
-    with inspecting(folder, notify, to_write=True) as inspection:
-        root, target = inspection.repository.root, resolve_skill(inspection, skill, folder)
+    with open_workspace(folder, notify, to_write=True) as workspace:
+        root, target = workspace.repository.root, resolve_skill(workspace, skill, folder)
         assert target.subject
-        drafts = _drafts_folder(inspection)
+        drafts = _drafts_folder(workspace)
         for path in sorted(drafts.glob("*.yaml")):
             if _is_draft_of(path, (target.name, target.subject.path), hypothesis):
                 return Drafted(path.relative_to(root).as_posix(), False)
-        named = _lettered(inspection, target, variants, folder)
+        named = _lettered(workspace, target, variants, folder)
         values = {"subject": target.subject.path, "hypothesis": hypothesis, "variants": named}
         text = templates.render_shipped(
             "experiment.yaml.j2", values | {"cases": cases and _from(drafts, folder / cases)}
         )
         path = _free_path(drafts, f"{slug(target.name, 24)}-{slug(hypothesis, 32)}")
-        write_atomically(path, _changed(inspection, text, design or {}).encode())
+        write_atomically(path, _changed(workspace, text, design or {}).encode())
         return Drafted(path.relative_to(root).as_posix(), True)
 
 
 def update_draft(folder: Path, source: str, changes: Mapping[str, Any], notify: Notify) -> Drafted:
     """Replace whole keys, and keep the other lines. `variants` and `cases` are as `new_draft` takes them."""
-    with inspecting(folder, notify, to_write=True) as inspection:
-        path, drafts = (folder / source).resolve(), _drafts_folder(inspection)
+    with open_workspace(folder, notify, to_write=True) as workspace:
+        path, drafts = (folder / source).resolve(), _drafts_folder(workspace)
         if path.parent != drafts.resolve() or path.suffix != ".yaml":
             raise ApexError(f"{one_line(source, 200)} is no draft.", f"Name a file in {drafts}.")
-        (fields, text), changes = read_file(inspection, source, folder), dict(changes)
+        (fields, text), changes = read_file(workspace, source, folder), dict(changes)
         if "hypothesis" in changes:
             changes["hypothesis"] = _hypothesis(changes["hypothesis"])
         if "cases" in changes:
             changes["cases"] = _from(drafts, folder / changes["cases"])
         if "variants" in changes:
-            target = resolve_skill(inspection, str(fields.get("subject")), drafts)
-            changes["variants"] = _lettered(inspection, target, changes["variants"], folder)
-        write_atomically(path, _changed(inspection, text, changes).encode())
-        return Drafted((drafts / path.name).relative_to(inspection.repository.root).as_posix(), False)
+            target = resolve_skill(workspace, str(fields.get("subject")), drafts)
+            changes["variants"] = _lettered(workspace, target, changes["variants"], folder)
+        write_atomically(path, _changed(workspace, text, changes).encode())
+        return Drafted((drafts / path.name).relative_to(workspace.repository.root).as_posix(), False)
 
 
-def _drafts_folder(inspection: Inspection) -> Path:
-    return inspection.repository.root / inspection.repository.catalog["experiment"].folder / "drafts"
+def _drafts_folder(workspace: Workspace) -> Path:
+    return workspace.repository.root / workspace.repository.catalog["experiment"].folder / "drafts"
 
 
 def _hypothesis(typed: str) -> str:
@@ -90,22 +90,22 @@ def _hypothesis(typed: str) -> str:
 
 
 def _lettered(
-    inspection: Inspection, target: Target, variants: Sequence[dict[str, Any]], folder: Path
+    workspace: Workspace, target: Target, variants: Sequence[dict[str, Any]], folder: Path
 ) -> dict[str, dict[str, Any]]:
     """From B on, known to be usable, with paths that count from the drafts' folder."""
     assert target.subject
     named = dict(zip(string.ascii_uppercase[1:], map(dict, variants), strict=False))
     with explained():
-        freeze_variants(inspection, target, target.subject, Node(named, ("variants",)), folder)
+        freeze_variants(workspace, target, target.subject, Node(named, ("variants",)), folder)
     for fields in (it for it in named.values() if "path" in it):
-        fields["path"] = _from(_drafts_folder(inspection), folder / fields["path"])
+        fields["path"] = _from(_drafts_folder(workspace), folder / fields["path"])
     return named
 
 
-def _changed(inspection: Inspection, text: str, changes: Mapping[str, Any]) -> str:
+def _changed(workspace: Workspace, text: str, changes: Mapping[str, Any]) -> str:
     wanted = {**yaml_io.load_as_spelled(text), **changes}
     with explained():
-        runners_by_name(inspection, Node(wanted))
+        runners_by_name(workspace, Node(wanted))
     # A draft may still lack its runner.
     parse_spec({**wanted, "runner": {"kind": "any"}, "judge": None}, other_keys=OWN_KEYS)
     for key, value in changes.items():

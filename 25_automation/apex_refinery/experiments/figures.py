@@ -3,28 +3,28 @@
 from collections import Counter
 from typing import Any
 
-from apex_refinery.base.text import count, one_line
-from apex_refinery.experiments.reporting import FiledRating, Result
-from apex_refinery.trials.graders.human import Preferences, preferences
-from apex_refinery.trials.trial import Usage
-from apex_refinery.trials.verdicts.comparison import Comparison
-from apex_refinery.trials.verdicts.measures import Summary, own_usage
-from apex_refinery.trials.verdicts.statistics import Interval, mean
+from apex_refinery.common.text import count, one_line
+from apex_refinery.engine.graders.human import Preferences, preferences
+from apex_refinery.engine.trial import Usage
+from apex_refinery.engine.verdicts.comparison import Comparison
+from apex_refinery.engine.verdicts.measures import Summary, own_usage
+from apex_refinery.engine.verdicts.statistics import Interval, mean
+from apex_refinery.experiments.reports import ExperimentResult, FiledRating
 
 
-def headline(result: Result) -> str:
+def headline(result: ExperimentResult) -> str:
     verdict = result.verdict
     return f"{result.record['id']} is {verdict.verdict}" + (
         f": {verdict.winner} wins" if verdict.winner else ""
     )
 
 
-def variant_rows(result: Result) -> list[dict[str, str]]:
+def variant_rows(result: ExperimentResult) -> list[dict[str, str]]:
     people = human_preferences(result)
     return [_variant_row(result, name, summary, people) for name, summary in result.verdict.variants.items()]
 
 
-def case_rows(result: Result, *, every_case: bool) -> list[dict[str, str]]:
+def case_rows(result: ExperimentResult, *, every_case: bool) -> list[dict[str, str]]:
     """Every case that changed. Just after a run, only those that got worse, and the regression cases."""
     rows: dict[str, dict[str, str]] = {}
     shown = set()
@@ -40,16 +40,16 @@ def case_rows(result: Result, *, every_case: bool) -> list[dict[str, str]]:
     return [row for case, row in rows.items() if case in shown]
 
 
-def process_tables(result: Result) -> dict[str, list[dict[str, str]]]:
+def process_tables(result: ExperimentResult) -> dict[str, list[dict[str, str]]]:
     """By title. A skill's experiment has none."""
     if "graphs" not in result.record:
         return {}
-    from apex_refinery.experiments.processes.figures import tables
+    from apex_refinery.processes.experiment.figures import tables
 
     return {title: rows for title, rows in tables(result).items() if rows}
 
 
-def comment_rows(result: Result) -> list[dict[str, str]]:
+def comment_rows(result: ExperimentResult) -> list[dict[str, str]]:
     return [
         {"case": it.case, "round": str(it.round), "pick": it.pick, "comment": it.comment}
         for it in (filed.rating for filed in result.ratings)
@@ -57,11 +57,11 @@ def comment_rows(result: Result) -> list[dict[str, str]]:
     ]
 
 
-def facts(result: Result) -> dict[str, str]:
+def facts(result: ExperimentResult) -> dict[str, str]:
     return {label: text for label, text in _all_facts(result).items() if text}
 
 
-def human_preferences(result: Result) -> Preferences:
+def human_preferences(result: ExperimentResult) -> Preferences:
     return preferences([it.rating for it in result.ratings], result.verdict.variants)
 
 
@@ -81,7 +81,9 @@ def usage_text(usage: Usage) -> str:
     return tokens + ("" if usage.cost is None else f", cost {usage.cost:.4g}")
 
 
-def _variant_row(result: Result, name: str, summary: Summary, people: Preferences) -> dict[str, str]:
+def _variant_row(
+    result: ExperimentResult, name: str, summary: Summary, people: Preferences
+) -> dict[str, str]:
     comparison, graded = result.verdict.comparisons.get(name), summary.passed + summary.failed
     used = own_usage(summary.usage)
     return {
@@ -116,7 +118,7 @@ def _change(comparison: Comparison, objective: Any) -> str:
     return f"{change} {'points' if is_share else objective}" + (f" ({' to '.join(ends)})" if ends else "")
 
 
-def _all_facts(result: Result) -> dict[str, str | None]:
+def _all_facts(result: ExperimentResult) -> dict[str, str | None]:
     record, verdict, effects = result.record, result.verdict, result.record["side_effects"]
     completion = mean([summary.completion for summary in verdict.variants.values()])
     tallies = {name: Counter(case.change for case in it.cases) for name, it in verdict.comparisons.items()}
@@ -157,7 +159,7 @@ def _all_facts(result: Result) -> dict[str, str | None]:
     }
 
 
-def _people(result: Result) -> str | None:
+def _people(result: ExperimentResult) -> str | None:
     people = human_preferences(result)
     picks = [f"{name} {wins:,}" for name, wins in people.wins.items()]
     picks += [f"tie {people.ties:,}", f"none acceptable {people.none_acceptable:,}"]

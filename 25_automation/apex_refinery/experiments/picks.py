@@ -5,10 +5,10 @@ import secrets
 from pathlib import Path
 from typing import NamedTuple
 
-from apex_refinery.base.errors import ApexError
-from apex_refinery.store.files import write_atomically
-from apex_refinery.store.git import Worktree
-from apex_refinery.trials.graders.human import Rating
+from apex_refinery.common.errors import ApexError
+from apex_refinery.common.files import write_atomically
+from apex_refinery.engine.graders.human import Rating
+from apex_refinery.repository.git import Worktree
 
 
 class Picks(NamedTuple):

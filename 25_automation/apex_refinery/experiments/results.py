@@ -3,23 +3,23 @@
 from pathlib import Path
 from typing import Any
 
-from apex_refinery.base import flow, limits, yaml_io
-from apex_refinery.base.redaction import redact
-from apex_refinery.base.text import one_line
-from apex_refinery.checks.inspection import Inspection
-from apex_refinery.checks.results import COUNTS
-from apex_refinery.experiments.case_sets import permanent_cases
-from apex_refinery.experiments.planning import Plan, held_out_uses
-from apex_refinery.experiments.reporting import Result, result_of
-from apex_refinery.experiments.run_folders import RunNote, folder_of
+from apex_refinery.changes.case_sets import permanent_cases
+from apex_refinery.common import flow, limits, yaml_io
+from apex_refinery.common.redaction import redact
+from apex_refinery.common.text import one_line
+from apex_refinery.engine.graders.reference import advice_on
+from apex_refinery.engine.scheduler.history import Run, read_transcripts
+from apex_refinery.engine.values import to_json
+from apex_refinery.engine.verdicts.verdict import Verdict
+from apex_refinery.experiments.plans import ExperimentPlan, held_out_uses
+from apex_refinery.experiments.reports import ExperimentResult, result_of
 from apex_refinery.experiments.stored_rows import fitted
-from apex_refinery.store.changes import Draft, NewRecord, render_record, save_change, will_commit
-from apex_refinery.store.session import Notify
-from apex_refinery.store.sync import require_views_in_sync
-from apex_refinery.trials.graders.reference import advice_on
-from apex_refinery.trials.scheduling.history import Run, read_transcripts
-from apex_refinery.trials.values import to_json
-from apex_refinery.trials.verdicts.verdict import Verdict
+from apex_refinery.repository.changes import ChangeDraft, NewRecord, render_record, save_change, will_commit
+from apex_refinery.repository.results import COUNTS
+from apex_refinery.repository.run_folders import RunNote, folder_of
+from apex_refinery.repository.session import Notify
+from apex_refinery.repository.sync import require_views_in_sync
+from apex_refinery.repository.workspace import Workspace
 
 # Raise this, and keep the old rules for old records, if a change could alter a stored verdict.
 _METHOD = 1
@@ -28,27 +28,27 @@ _STATED = ("rounds", "objective", "grading", "deterministic", "judge_controls", 
 
 
 def file_result(
-    inspection: Inspection,
-    plan: Plan,
+    workspace: Workspace,
+    plan: ExperimentPlan,
     note: RunNote,
     run: Run,
     transcripts: Path | None,
     commit: bool | None,
     notify: Notify,
-) -> Result:
+) -> ExperimentResult:
     """`transcripts` is the run's folder, if they are to be kept too. The caller holds the lock."""
-    repository = inspection.repository
-    if note.id in inspection.records.experiments:
-        return result_of(inspection, note.id)
+    repository = workspace.repository
+    if note.id in workspace.records.experiments:
+        return result_of(workspace, note.id)
     commit = will_commit(repository, commit)
-    inspection.records.require_readable()
-    require_views_in_sync(repository, inspection.views, notify, commit=commit, dry_run=False)
+    workspace.records.require_readable()
+    require_views_in_sync(repository, workspace.views, notify, commit=commit, dry_run=False)
     verdict = run.verdict()
-    values = {**_values(plan, note, run, verdict), "held_out_uses": held_out_uses(inspection, plan.held_out)}
-    values["protected_cases"] = _protected_cases(inspection, plan)
+    values = {**_values(plan, note, run, verdict), "held_out_uses": held_out_uses(workspace, plan.held_out)}
+    values["protected_cases"] = _protected_cases(workspace, plan)
     head, of_process = render_record(repository, "experiment", values), {}
     if plan.staged:
-        from apex_refinery.experiments.processes.recording import blocks
+        from apex_refinery.processes.experiment.record import blocks
 
         of_process = blocks(plan.staged, run.trials, folder_of(repository.worktree, note.id))
     room = limits.RECORD_BYTES - len(head.text.encode()) - _BYTES_FOR_A_WARNING
@@ -62,7 +62,7 @@ def file_result(
         records.append(
             NewRecord("experiment", note.id, repository.path_of("experiment", note.id, ".jsonl"), text)
         )
-    draft = Draft(
+    draft = ChangeDraft(
         action="experiment",
         title=f"run {note.id}: {verdict.verdict}",
         summary=one_line(f"{verdict.verdict.capitalize()}: {plan.hypothesis}", 120),
@@ -70,14 +70,14 @@ def file_result(
         records=records,
     )
     save_change(repository, draft, notify, commit=commit)
-    return Result(head.path, yaml_io.load(head.text) | stored.rows, verdict, [])
+    return ExperimentResult(head.path, yaml_io.load(head.text) | stored.rows, verdict, [])
 
 
 def _advice(run: Run) -> list[str]:
     return advice_on(it for trial in run.trials if trial.status == "failed" for it in trial.checks)
 
 
-def _values(plan: Plan, note: RunNote, run: Run, verdict: Verdict) -> dict[str, Any]:
+def _values(plan: ExperimentPlan, note: RunNote, run: Run, verdict: Verdict) -> dict[str, Any]:
     spec, design = plan.experiment.spec, run.design
     guardrails = {name: limit for name, limit in design.guardrails._asdict().items() if limit is not None}
     stated = {name: getattr(design, name) for name in _STATED}
@@ -114,16 +114,16 @@ def _values(plan: Plan, note: RunNote, run: Run, verdict: Verdict) -> dict[str, 
     }
 
 
-def _protected_cases(inspection: Inspection, plan: Plan) -> list[str]:
+def _protected_cases(workspace: Workspace, plan: ExperimentPlan) -> list[str]:
     """By what they ask and check, because another case can take the same name."""
-    held = permanent_cases(inspection, plan.target)
+    held = permanent_cases(workspace, plan.target)
     ran = (
         [case._replace(id="") for case in plan.experiment.cases if case.role == "regression"] if held else []
     )
     return sorted(it.origin for it in held if it.case._replace(id="") in ran)
 
 
-def _variant(plan: Plan, name: str, verdict: Verdict) -> dict[str, Any]:
+def _variant(plan: ExperimentPlan, name: str, verdict: Verdict) -> dict[str, Any]:
     frozen = plan.variants[name]
     return {
         "summary": frozen.summary,
@@ -136,7 +136,7 @@ def _variant(plan: Plan, name: str, verdict: Verdict) -> dict[str, Any]:
     }
 
 
-def _cases(plan: Plan) -> list[dict[str, Any]]:
+def _cases(plan: ExperimentPlan) -> list[dict[str, Any]]:
     targets = set(plan.experiment.design.target_cases)
     return [
         {"id": case.id, "role": case.role, "target": case.id in targets}

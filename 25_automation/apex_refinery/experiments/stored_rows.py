@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from apex_refinery.base import flow, limits
-from apex_refinery.base.errors import Refusal
-from apex_refinery.trials.trial import Trial
-from apex_refinery.trials.values import to_json
+from apex_refinery.common import flow, limits
+from apex_refinery.common.errors import Refusal
+from apex_refinery.engine.trial import Trial
+from apex_refinery.engine.values import to_json
 
 Rows = dict[str, list[dict[str, Any]]]
 

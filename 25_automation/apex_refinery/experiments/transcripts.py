@@ -5,15 +5,15 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from apex_refinery.base.errors import ApexError
-from apex_refinery.checks.inspection import inspecting
-from apex_refinery.experiments import run_folders
-from apex_refinery.experiments.reporting import Result, case_of, find_run, result_of
-from apex_refinery.store.repository import Repository
-from apex_refinery.store.session import Notify
-from apex_refinery.trials.cases.case import Turn
-from apex_refinery.trials.scheduling import journal
-from apex_refinery.trials.trial import Trial
+from apex_refinery.common.errors import ApexError
+from apex_refinery.engine.cases.case import Message
+from apex_refinery.engine.scheduler import journal
+from apex_refinery.engine.trial import Trial
+from apex_refinery.experiments.reports import ExperimentResult, case_of, find_run, result_of
+from apex_refinery.repository import run_folders
+from apex_refinery.repository.repository import Repository
+from apex_refinery.repository.session import Notify
+from apex_refinery.repository.workspace import open_workspace
 
 Source = Literal["committed", "run", "record"]
 _Key = tuple[str, str, int]
@@ -24,7 +24,7 @@ class Transcript(NamedTuple):
     trial: Trial
     source: Source
     output: str
-    turns: tuple[Turn, ...] = ()
+    turns: tuple[Message, ...] = ()
     extras: Mapping[str, str] = {}
     """Tool calls, written files, the log and the judge's replies, each as text."""
     selected: str = ""
@@ -39,14 +39,14 @@ class Transcript(NamedTuple):
 
 def read(
     folder: Path, typed: str | None, case: str | None, notify: Notify
-) -> tuple[Result, list[Transcript]]:
+) -> tuple[ExperimentResult, list[Transcript]]:
     """Of one case, or with None of all."""
-    with inspecting(folder, notify) as inspection:
-        result = result_of(inspection, find_run(inspection, typed, finished=True))
+    with open_workspace(folder, notify) as workspace:
+        result = result_of(workspace, find_run(workspace, typed, finished=True))
     if case is not None:
         case_of(result, case)
     trials = [Trial.from_json(it) for it in result.record["trials"] if case in (None, it["case"])]
-    return result, transcripts_of(inspection.repository, result.record["id"], trials, notify)
+    return result, transcripts_of(workspace.repository, result.record["id"], trials, notify)
 
 
 def transcripts_of(repository: Repository, id: str, trials: list[Trial], notify: Notify) -> list[Transcript]:
@@ -76,7 +76,7 @@ def _in_file(
     try:
         for entry in journal.entries(path):
             if trial := wanted.get((entry["variant"], entry["case"], entry["round"])):
-                turns = tuple(Turn(str(turn["role"]), str(turn["content"])) for turn in entry["turns"])
+                turns = tuple(Message(str(turn["role"]), str(turn["content"])) for turn in entry["turns"])
                 yield Transcript(
                     trial,
                     source,

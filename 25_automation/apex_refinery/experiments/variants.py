@@ -4,29 +4,29 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from apex_refinery.base import limits
-from apex_refinery.base.errors import ApexError, Unreadable
-from apex_refinery.base.text import one_line, read_bytes
-from apex_refinery.checks.inspection import Inspection
-from apex_refinery.proposals import edit_sources
-from apex_refinery.proposals.authoring import record_about
-from apex_refinery.proposals.targets import Target
-from apex_refinery.store.files import content_hash
-from apex_refinery.subjects import loose
-from apex_refinery.subjects.candidate import Candidate, as_it_stands, with_edit
-from apex_refinery.subjects.edits import Edit, Proposed, describe_edit, was_redacted
-from apex_refinery.subjects.subject import Subject
-from apex_refinery.trials.cases.checks import read_selector
-from apex_refinery.trials.node import Node
-from apex_refinery.trials.runners.interface import Variant
-from apex_refinery.trials.spec import refuse_credentials
+from apex_refinery.changes.proposals import edit_sources
+from apex_refinery.changes.proposals.records import record_about
+from apex_refinery.changes.proposals.targets import Target
+from apex_refinery.common import limits
+from apex_refinery.common.errors import ApexError, Unreadable
+from apex_refinery.common.files import content_hash
+from apex_refinery.common.node import Node
+from apex_refinery.common.text import one_line, read_bytes
+from apex_refinery.engine.cases.checks import read_selector
+from apex_refinery.engine.runners.interface import Variant
+from apex_refinery.engine.spec import refuse_credentials
+from apex_refinery.repository.subjects import loose
+from apex_refinery.repository.subjects.candidate import Candidate, as_it_stands, with_edit
+from apex_refinery.repository.subjects.edits import Edit, ProposedFile, describe_edit, was_redacted
+from apex_refinery.repository.subjects.subject import Subject
+from apex_refinery.repository.workspace import Workspace
 
 BASELINE = "A"
 _TEXTS = ("proposal", "append", "path", "files", "without_skill")
 _TUNING = ("model", "settings", "selector")
 
 
-class Frozen(NamedTuple):
+class FrozenVariant(NamedTuple):
     variant: Variant
     summary: str
     digest: str | None
@@ -36,35 +36,37 @@ class Frozen(NamedTuple):
 
 
 def freeze_variants(
-    inspection: Inspection, target: Target, subject: Subject, node: Node, folder: Path
-) -> dict[str, Frozen]:
-    """The baseline first. Raises Misfit."""
+    workspace: Workspace, target: Target, subject: Subject, node: Node, folder: Path
+) -> dict[str, FrozenVariant]:
+    """The baseline first. Raises ValidationError."""
     stated = {BASELINE: node.get(BASELINE).only(*_TUNING)} | dict(node.pairs())
     if not 2 <= len(stated) <= limits.VARIANTS:
         node.fail(
             f"there must be 1 to {limits.VARIANTS - 1} beside A, the subject as it stands",
             "Write `B: {append: TEXT}`.",
         )
-    base, frozen = as_it_stands(inspection.inventory, subject), {}
-    instructions = inspection.inventory.instructions(subject)[len(subject.prefix) :]
+    base, frozen = as_it_stands(workspace.inventory, subject), {}
+    instructions = workspace.inventory.instructions(subject)[len(subject.prefix) :]
     for name, fields in stated.items():
         if not re.fullmatch(r"[A-Za-z][\w-]{0,23}", name):
             fields.fail("a variant's name is a short word, such as B or placebo")
         refuse_credentials(fields.only(*_TEXTS, *_TUNING))
-        summary, edit = _edit(inspection, target, subject, fields, folder)
-        edit = edit and edit_sources.with_reason(inspection.inventory, subject, edit, summary)
+        summary, edit = _edit(workspace, target, subject, fields, folder)
+        edit = edit and edit_sources.with_reason(workspace.inventory, subject, edit, summary)
         candidate = with_edit(subject, base, edit) if edit else base
         frozen[name] = _frozen(
             fields, summary, edit, candidate, Variant(instructions_file=instructions, skill=target.name)
         )
     if subject.kind == "process":
-        from apex_refinery.experiments.processes.variants import require_sound
+        from apex_refinery.processes.experiment.variants import require_sound
 
         require_sound({name: it.variant for name, it in frozen.items()})
     return frozen
 
 
-def _frozen(fields: Node, summary: str, edit: Edit | None, candidate: Candidate, named: Variant) -> Frozen:
+def _frozen(
+    fields: Node, summary: str, edit: Edit | None, candidate: Candidate, named: Variant
+) -> FrozenVariant:
     selector, proposal = fields.get("selector"), fields.get("proposal").text("") or None
     tuned = named._replace(
         model=fields.get("model").text("") or None,
@@ -77,38 +79,38 @@ def _frozen(fields: Node, summary: str, edit: Edit | None, candidate: Candidate,
     ]
     summary = one_line(", ".join([summary, *extras]), 200)
     if fields.get("without_skill").flag(False):
-        return Frozen(tuned._replace(instructions_file=None), summary, None)
+        return FrozenVariant(tuned._replace(instructions_file=None), summary, None)
     if named.instructions_file not in candidate.files:
         fields.fail(
             f"it has no {named.instructions_file}", "To try no skill at all, use `without_skill: true`."
         )
     variant = tuned._replace(files=candidate.files, executable=candidate.executable)
-    return Frozen(variant, summary, candidate.digest, proposal, edit)
+    return FrozenVariant(variant, summary, candidate.digest, proposal, edit)
 
 
 def _edit(
-    inspection: Inspection, target: Target, subject: Subject, fields: Node, folder: Path
+    workspace: Workspace, target: Target, subject: Subject, fields: Node, folder: Path
 ) -> tuple[str, Edit | None]:
     given = [key for key in _TEXTS if fields.get(key).value not in (None, False)]
     if len(given) > 1:
         fields.fail(f"{' and '.join(given)} exclude each other", "Keep one of them.")
     if given == ["proposal"]:
         return fields.get("proposal").text(), _of_proposal(
-            inspection, target, subject, fields.get("proposal").text()
+            workspace, target, subject, fields.get("proposal").text()
         )
     if given == ["append"]:
         addition = fields.get("append").text().lstrip("\n").rstrip()
-        return f"append: {addition}", edit_sources.appended(inspection.inventory, subject, addition)
+        return f"append: {addition}", edit_sources.appended(workspace.inventory, subject, addition)
     if given == ["path"]:
-        return f"from {fields.get('path').text()}", _of_path(inspection, subject, fields.get("path"), folder)
+        return f"from {fields.get('path').text()}", _of_path(workspace, subject, fields.get("path"), folder)
     if given == ["files"]:
-        texts = {name: Proposed(it.text().encode()) for name, it in fields.get("files").pairs()}
-        return f"with its own {', '.join(texts)}", _replacing(inspection, subject, texts, fields.get("files"))
+        texts = {name: ProposedFile(it.text().encode()) for name, it in fields.get("files").pairs()}
+        return f"with its own {', '.join(texts)}", _replacing(workspace, subject, texts, fields.get("files"))
     return "without the skill" if given else "as it stands", None
 
 
-def _of_proposal(inspection: Inspection, target: Target, subject: Subject, id: str) -> Edit:
-    record = record_about(inspection, target, "proposal", id)
+def _of_proposal(workspace: Workspace, target: Target, subject: Subject, id: str) -> Edit:
+    record = record_about(workspace, target, "proposal", id)
     edit: Edit | None = record["edit"]
     restate = f"apex improve-skill {subject.path} --supersedes {id}"
     if edit is None:
@@ -125,21 +127,21 @@ def _of_proposal(inspection: Inspection, target: Target, subject: Subject, id: s
     return edit
 
 
-def _of_path(inspection: Inspection, subject: Subject, node: Node, folder: Path) -> Edit | None:
+def _of_path(workspace: Workspace, subject: Subject, node: Node, folder: Path) -> Edit | None:
     """A copy of the skill's folder, or a file that replaces its instructions."""
     place = folder / node.text()
-    proposed: dict[str, Proposed]
+    proposed: dict[str, ProposedFile]
     if subject.kind == "process":
-        from apex_refinery.experiments.processes.variants import files_at
+        from apex_refinery.processes.experiment.variants import files_at
 
         files, proposed = files_at(subject, place, node), {}
     elif place.is_dir() and subject.kind == "skill" and loose.skill_file_in(place):
         files, proposed = (
             {name: place / name for name in loose.own_files(place)},
-            dict.fromkeys(subject.hashes, Proposed(None)),
+            dict.fromkeys(subject.hashes, ProposedFile(None)),
         )
     elif place.is_file():
-        files, proposed = {inspection.inventory.instructions(subject)[len(subject.prefix) :]: place}, {}
+        files, proposed = {workspace.inventory.instructions(subject)[len(subject.prefix) :]: place}, {}
     else:
         node.fail("it is not a folder with a SKILL.md, nor a file", "Give its path from the experiment file.")
     for name, file in files.items():
@@ -147,14 +149,14 @@ def _of_path(inspection: Inspection, subject: Subject, node: Node, folder: Path)
             data = read_bytes(file, limits.EDIT_BYTES)
         except Unreadable as error:
             node.fail(f"{name} cannot be used: {error}")
-        proposed[name] = Proposed(data, bool(file.stat().st_mode & 0o100))
+        proposed[name] = ProposedFile(data, bool(file.stat().st_mode & 0o100))
         if content_hash(data) == subject.hashes.get(name):
             del proposed[name]
-    return _replacing(inspection, subject, proposed, node) if proposed else None
+    return _replacing(workspace, subject, proposed, node) if proposed else None
 
 
-def _replacing(inspection: Inspection, subject: Subject, proposed: dict[str, Proposed], node: Node) -> Edit:
-    edit = describe_edit("variant", subject, edit_sources.reader(inspection.inventory, subject), proposed)
+def _replacing(workspace: Workspace, subject: Subject, proposed: dict[str, ProposedFile], node: Node) -> Edit:
+    edit = describe_edit("variant", subject, edit_sources.reader(workspace.inventory, subject), proposed)
     if was_redacted(edit):
         node.fail("what it adds to the skill holds a credential", "Take it out. A variant may hold none.")
     return edit

@@ -13,9 +13,9 @@ from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
 from apex_refinery import __version__
-from apex_refinery.base.text import one_line
-from apex_refinery.mcp.calling import answer
-from apex_refinery.mcp.capping import Overflow
+from apex_refinery.common.text import one_line
+from apex_refinery.mcp.calls import answer
+from apex_refinery.mcp.overflow import Overflow
 from apex_refinery.mcp.tool import Tool
 from apex_refinery.mcp.tools import all_tools
 

@@ -5,14 +5,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, get_type_hints
 
-from apex_refinery.mcp.capping import Cut, Overflow
+from apex_refinery.mcp.overflow import Cut, Overflow
 from apex_refinery.mcp.schemas import JsonSchema, input_schema, schema_of
-from apex_refinery.store.session import Notify
+from apex_refinery.repository.session import Notify
 
 Skill = Annotated[str, "A skill's name or path."]
 
 
-class Call(NamedTuple):
+class ToolContext(NamedTuple):
     """A tool's first parameter."""
 
     folder: Path

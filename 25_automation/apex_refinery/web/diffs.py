@@ -6,8 +6,8 @@ from difflib import SequenceMatcher
 from itertools import zip_longest
 from typing import NamedTuple
 
-from apex_refinery.base.matching import LineMatcher
-from apex_refinery.subjects.edits import lines_of
+from apex_refinery.common.diff import LineMatcher
+from apex_refinery.repository.subjects.edits import lines_of
 
 _CONTEXT_LINES = 3
 # Matching is quadratic at worst, so a longer line is marked whole.
@@ -22,14 +22,14 @@ class Line(NamedTuple):
     is_ended: bool
 
 
-class Block(NamedTuple):
+class DiffBlock(NamedTuple):
     kind: str
     """`changed`, `same`, or `folded` for lines that are far from any change."""
     rows: list[tuple[Line | None, Line | None]]
 
 
 class Diff(NamedTuple):
-    blocks: list[Block]
+    blocks: list[DiffBlock]
     removed: int
     added: int
 
@@ -38,13 +38,13 @@ def side_by_side(before: str, after: str) -> Diff:
     if not re.search(r"(?<!\r)\n", before + after):  # CRLF is shown only where line ends are mixed.
         before, after = before.replace("\r\n", "\n"), after.replace("\r\n", "\n")
     old, new = lines_of(before), lines_of(after)
-    blocks, removed, added = list[Block](), 0, 0
+    blocks, removed, added = list[DiffBlock](), 0, 0
     for tag, i, i_end, j, j_end in LineMatcher(old, new).get_opcodes():
         pairs = zip_longest(_numbered(old, i, i_end), _numbered(new, j, j_end))
         if tag == "equal":
             blocks += _folded(list(pairs), i == j == 0, (i_end, j_end) == (len(old), len(new)))
         else:
-            blocks.append(Block("changed", [_with_words_marked(*pair) for pair in pairs]))
+            blocks.append(DiffBlock("changed", [_with_words_marked(*pair) for pair in pairs]))
             removed, added = removed + i_end - i, added + j_end - j
     return Diff(blocks, removed, added)
 
@@ -54,11 +54,15 @@ def _numbered(lines: Sequence[str], start: int, end: int) -> Iterator[Line]:
         yield Line(number, [(line.removesuffix("\n"), False)], line.endswith("\n"))
 
 
-def _folded(rows: list[tuple[Line | None, Line | None]], is_first: bool, is_last: bool) -> list[Block]:
+def _folded(rows: list[tuple[Line | None, Line | None]], is_first: bool, is_last: bool) -> list[DiffBlock]:
     start, end = 0 if is_first else _CONTEXT_LINES, len(rows) - (0 if is_last else _CONTEXT_LINES)
     if end - start <= _CONTEXT_LINES:
-        return [Block("same", rows)]
-    blocks = Block("same", rows[:start]), Block("folded", rows[start:end]), Block("same", rows[end:])
+        return [DiffBlock("same", rows)]
+    blocks = (
+        DiffBlock("same", rows[:start]),
+        DiffBlock("folded", rows[start:end]),
+        DiffBlock("same", rows[end:]),
+    )
     return [block for block in blocks if block.rows]
 
 

@@ -2,10 +2,10 @@
 
 from collections import Counter
 
-from apex_refinery.base import limits
-from apex_refinery.base.text import count
-from apex_refinery.experiments import bundles, figures, reporting, reviewing, transcripts
-from apex_refinery.experiments.reporting import Result
+from apex_refinery.common import limits
+from apex_refinery.common.text import count
+from apex_refinery.experiments import blind_review, bundles, figures, reports, transcripts
+from apex_refinery.experiments.reports import ExperimentResult
 from apex_refinery.web.graphs import drawings
 from apex_refinery.web.grid import rows_of
 from apex_refinery.web.plots import plots_of
@@ -14,22 +14,22 @@ from apex_refinery.web.visit import Page, Redirect, Visit
 
 def listing(visit: Visit) -> Page:
     runs, groups = (
-        reporting.list_runs(visit.folder, visit.notify),
+        reports.list_runs(visit.folder, visit.notify),
         bundles.open_groups(visit.folder, None, visit.notify),
     )
     return visit.page("experiments", runs=runs, groups=groups)
 
 
 def experiment(visit: Visit) -> Page:
-    run = reporting.outcome(visit.folder, visit.field("id"), visit.notify)
-    if isinstance(run, reporting.RunStatus):
+    run = reports.outcome(visit.folder, visit.field("id"), visit.notify)
+    if isinstance(run, reports.RunStatus):
         return visit.page(
             "unfinished", run=run, groups=bundles.open_groups(visit.folder, run.id, visit.notify)
         )
     return visit.page("experiment", **view_of(run))
 
 
-def view_of(result: Result) -> dict[str, object]:
+def view_of(result: ExperimentResult) -> dict[str, object]:
     """What the experiment's template shows, on the page and in a report."""
     rows = rows_of(result)
     return {
@@ -47,12 +47,12 @@ def view_of(result: Result) -> dict[str, object]:
 def case(visit: Visit) -> Page:
     name = visit.field("name")
     result, found = transcripts.read(visit.folder, visit.field("id"), name, visit.notify)
-    return visit.page("case", result=result, case=reporting.case_of(result, name), transcripts=found)
+    return visit.page("case", result=result, case=reports.case_of(result, name), transcripts=found)
 
 
 def sheet(visit: Visit) -> Page | Redirect:
     number = int(visit.fields["number"]) if "number" in visit.fields else None
-    shown = reviewing.sheet(visit.folder, visit.field("id"), number, visit.notify)
+    shown = blind_review.sheet(visit.folder, visit.field("id"), number, visit.notify)
     if number is None:
         return visit.redirect("experiments", shown.experiment, "blind", shown.number)
     return visit.page("blind", sheet=shown, comment_limit=limits.COMMENT_CHARACTERS)
@@ -60,12 +60,12 @@ def sheet(visit: Visit) -> Page | Redirect:
 
 def pick(visit: Visit) -> Redirect:
     given = visit.field("seal"), visit.field("choice"), visit.fields.get("comment", "")
-    picked = reviewing.Pick(int(visit.field("number")), *given)
-    rated = reviewing.store_pick(visit.folder, visit.field("id"), picked, visit.notify)
+    picked = blind_review.Pick(int(visit.field("number")), *given)
+    rated = blind_review.store_pick(visit.folder, visit.field("id"), picked, visit.notify)
     return visit.redirect("experiments", rated.experiment, "blind", rated.number)
 
 
 def file_review(visit: Visit) -> Redirect:
-    filed = reviewing.file_review(visit.folder, visit.field("id"), visit.notify)
+    filed = blind_review.file_review(visit.folder, visit.field("id"), visit.notify)
     visit.notify(f"Filed {count(filed.ratings, 'rating')} as {filed.id}.")
     return visit.redirect("experiments", filed.experiment)

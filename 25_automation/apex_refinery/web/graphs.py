@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from textwrap import wrap
 from typing import Any, NamedTuple
 
-from apex_refinery.experiments.processes.differences import Difference, differences
+from apex_refinery.processes.experiment.differences import GraphDifference, differences
 from apex_refinery.web.graph_layout import laid_out
 
 _Part = Mapping[str, Any]
@@ -39,7 +39,7 @@ class Drawing(NamedTuple):
     lanes: list[Shape]
     shapes: list[Shape]
     arrows: list[Arrow]
-    differences: list[Difference]
+    differences: list[GraphDifference]
 
 
 def drawings(graphs: Sequence[_Part]) -> dict[str, Drawing]:
@@ -50,7 +50,7 @@ def drawings(graphs: Sequence[_Part]) -> dict[str, Drawing]:
     return {graph["variant"]: drawing(graph, found[graph["variant"]]) for graph in graphs}
 
 
-def drawing(graph: _Part, differing: Sequence[Difference] = ()) -> Drawing:
+def drawing(graph: _Part, differing: Sequence[GraphDifference] = ()) -> Drawing:
     elements, flows = graph["elements"], graph["flows"]
     is_drawn = all(len(it["at"]) == 4 for it in elements) and all(len(it["at"]) >= 4 for it in flows)
     own = {it["id"]: it["at"] for it in (*elements, *flows)}

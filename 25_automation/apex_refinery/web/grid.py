@@ -3,7 +3,7 @@
 from collections import defaultdict
 from typing import Any, NamedTuple
 
-from apex_refinery.experiments.reporting import Result
+from apex_refinery.experiments.reports import ExperimentResult
 
 _URGENCY = {"broken": 0, "dropped": 1, "unmeasured": 2, "improved": 3}
 
@@ -15,7 +15,7 @@ class Cell(NamedTuple):
     change: str
 
 
-class Row(NamedTuple):
+class GridRow(NamedTuple):
     number: int
     case: dict[str, Any]
     cells: dict[str, Cell]
@@ -33,7 +33,7 @@ class Row(NamedTuple):
         return [name for name, does in belongs.items() if does]
 
 
-def rows_of(result: Result) -> list[Row]:
+def rows_of(result: ExperimentResult) -> list[GridRow]:
     played = defaultdict(list)
     for trial in result.record["trials"]:
         played[trial["variant"], trial["case"]].append((trial["round"], trial["status"]))
@@ -43,7 +43,7 @@ def rows_of(result: Result) -> list[Row]:
     def cells(case: str) -> dict[str, Cell]:
         return {name: _cell(played[name, case], changes.get((name, case), "same")) for name in variants}
 
-    rows = (Row(number, case, cells(case["id"])) for number, case in enumerate(result.record["cases"]))
+    rows = (GridRow(number, case, cells(case["id"])) for number, case in enumerate(result.record["cases"]))
     return sorted(rows, key=_urgency)
 
 
@@ -54,6 +54,6 @@ def _cell(rounds: list[tuple[int, str]], change: str) -> Cell:
     return Cell(sorted(rounds), tally, "" if change == "same" else change)
 
 
-def _urgency(row: Row) -> tuple[int, bool]:
+def _urgency(row: GridRow) -> tuple[int, bool]:
     worst = min(_URGENCY.get(cell.change, len(_URGENCY)) for cell in row.cells.values())
     return worst, row.case["role"] != "regression"

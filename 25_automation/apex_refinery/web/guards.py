@@ -5,7 +5,7 @@ import secrets
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from apex_refinery.web.rendering import content_policy
+from apex_refinery.web.renderer import content_policy
 
 HOST = "127.0.0.1"
 

@@ -3,15 +3,15 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from apex_refinery.base import limits
-from apex_refinery.experiments.reporting import Result
+from apex_refinery.common import limits
+from apex_refinery.experiments.reports import ExperimentResult
 from apex_refinery.experiments.transcripts import Transcript, from_record
-from apex_refinery.store.session import Notify
+from apex_refinery.repository.session import Notify
 from apex_refinery.web.experiment_pages import view_of
-from apex_refinery.web.rendering import render
+from apex_refinery.web.renderer import render
 
 
-def html_report(result: Result, transcripts: Sequence[Transcript], notify: Notify) -> str:
+def html_report(result: ExperimentResult, transcripts: Sequence[Transcript], notify: Notify) -> str:
     """ASCII only, so that it survives any console's encoding."""
     if sum(map(_size, transcripts)) > limits.REPORT_CHARACTERS:
         notify(

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 
 from apex_refinery.experiments import figures
-from apex_refinery.experiments.reporting import Result
+from apex_refinery.experiments.reports import ExperimentResult
 from apex_refinery.web.text import spelled_out
 
 
-def markdown_report(result: Result) -> str:
+def markdown_report(result: ExperimentResult) -> str:
     record = result.record
     facts = (f"{label}: {line}" for label, text in figures.facts(result).items() for line in text.split("\n"))
     sections = {

@@ -4,9 +4,9 @@ import math
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from apex_refinery.experiments.reporting import Result
-from apex_refinery.trials.verdicts.design import QUALITY_OBJECTIVES, Objective
-from apex_refinery.trials.verdicts.statistics import Interval
+from apex_refinery.engine.verdicts.design import QUALITY_OBJECTIVES, Objective
+from apex_refinery.engine.verdicts.statistics import Interval
+from apex_refinery.experiments.reports import ExperimentResult
 
 _UNITS = {"tokens": "tokens a trial", "cost": "cost a trial", "duration": "seconds a trial"}
 _Estimates = dict[str, tuple[float, Interval | None]]
@@ -28,7 +28,7 @@ class Plot(NamedTuple):
     zero: float | None
 
 
-def plots_of(result: Result) -> Iterator[Plot]:
+def plots_of(result: ExperimentResult) -> Iterator[Plot]:
     summaries, comparisons = result.verdict.variants, result.verdict.comparisons.values()
     rates: _Estimates = {
         name: (it.pass_rate, it.pass_rate_interval)
@@ -43,7 +43,7 @@ def plots_of(result: Result) -> Iterator[Plot]:
             yield _change_plot(result, objective)
 
 
-def _change_plot(result: Result, objective: Objective) -> Plot:
+def _change_plot(result: ExperimentResult, objective: Objective) -> Plot:
     found = {name: it.differences.get(objective) for name, it in result.verdict.comparisons.items()}
     baseline = next(iter(result.verdict.variants))
     changes: _Estimates = {baseline: (0, None)}

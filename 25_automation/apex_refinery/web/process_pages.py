@@ -1,11 +1,11 @@
 """Processes, and the bundles of prompts that their runs wait on."""
 
-from apex_refinery.base import limits
-from apex_refinery.base.errors import ApexError
-from apex_refinery.experiments import answering, bundles
+from apex_refinery.common import limits
+from apex_refinery.common.errors import ApexError
+from apex_refinery.engine.human_queue.prompts import HumanAnswer
+from apex_refinery.experiments import answers, bundles
 from apex_refinery.experiments.figures import usage_text
-from apex_refinery.experiments.processes.overview import overview
-from apex_refinery.trials.waiting.prompts import Answer
+from apex_refinery.processes.experiment.overview import overview
 from apex_refinery.web.graphs import drawing
 from apex_refinery.web.visit import Page, Redirect, Visit, status_of
 
@@ -29,9 +29,9 @@ def bundle(visit: Visit, refusal: ApexError | None = None) -> Page:
 
 def answer(visit: Visit) -> Page | Redirect:
     """A form that is sent twice counts once, because a person has one say on a bundle."""
-    submission = answering.Submission(_answers(visit), visit.fields.get("by"))
+    submission = answers.Submission(_answers(visit), visit.fields.get("by"))
     try:
-        answered = answering.answer(visit.folder, visit.field("id"), submission, visit.notify)
+        answered = answers.answer(visit.folder, visit.field("id"), submission, visit.notify)
     except ApexError as refusal:
         return bundle(visit, refusal)
     visit.notify("Your answers are kept." + " The run goes on." * answered.resumed)
@@ -47,6 +47,8 @@ def answer(visit: Visit) -> Page | Redirect:
     )
 
 
-def _answers(visit: Visit) -> dict[str, Answer]:
+def _answers(visit: Visit) -> dict[str, HumanAnswer]:
     labels = (name.removeprefix("answer-") for name in visit.fields if name.startswith("answer-"))
-    return {it: Answer(visit.fields[f"answer-{it}"], visit.fields.get(f"comment-{it}", "")) for it in labels}
+    return {
+        it: HumanAnswer(visit.fields[f"answer-{it}"], visit.fields.get(f"comment-{it}", "")) for it in labels
+    }

@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from apex_refinery.base.errors import ApexError
-from apex_refinery.experiments import reporting
-from apex_refinery.governance.listing import list_items
-from apex_refinery.promotion import deciding, dossier
-from apex_refinery.promotion.deciding import Decided, Decision
-from apex_refinery.promotion.why import why
-from apex_refinery.store.session import Notify
+from apex_refinery.changes.approval import decision as deciding
+from apex_refinery.changes.approval import dossier
+from apex_refinery.changes.approval.decision import Decided, Decision
+from apex_refinery.changes.lists import list_items
+from apex_refinery.changes.provenance.why import why
+from apex_refinery.common.errors import ApexError
+from apex_refinery.experiments import reports
+from apex_refinery.repository.session import Notify
 from apex_refinery.web.diffs import side_by_side
 from apex_refinery.web.plots import plots_of
 from apex_refinery.web.visit import Page, Redirect, Visit, status_of
@@ -24,7 +25,7 @@ def queue(visit: Visit) -> Page:
 def proposal(visit: Visit, refusal: ApexError | None = None) -> Page:
     shown = dossier.proposal_dossier(visit.folder, visit.field("id"), visit.notify)
     trusted = [it.id for it in shown.evidence if it.verdict != "invalid"][:_MOST_PLOTTED]
-    results = {id: reporting.report(visit.folder, id, visit.notify) for id in trusted}
+    results = {id: reports.report(visit.folder, id, visit.notify) for id in trusted}
     return visit.page(
         "proposal",
         status_of(refusal) if refusal else 200,

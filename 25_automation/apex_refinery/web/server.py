@@ -12,10 +12,10 @@ from pathlib import Path
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from apex_refinery.base.errors import ApexError
-from apex_refinery.base.redaction import redact
-from apex_refinery.checks.inspection import inspecting
-from apex_refinery.store.session import Notify
+from apex_refinery.common.errors import ApexError
+from apex_refinery.common.redaction import redact
+from apex_refinery.repository.session import Notify
+from apex_refinery.repository.workspace import open_workspace
 from apex_refinery.web.guards import HOST, Gate, add_headers
 from apex_refinery.web.routes import ROUTES
 from apex_refinery.web.visit import Page, Redirect, View, Visit, status_of
@@ -24,8 +24,8 @@ from apex_refinery.web.visit import Page, Redirect, View, Visit, status_of
 @asynccontextmanager
 async def serving(folder: Path, port: int, notify: Notify) -> AsyncIterator[Gate]:
     """Serve the repository that holds `folder`. Port 0 takes any that is free."""
-    with inspecting(folder, notify) as inspection:
-        folder = inspection.repository.root
+    with open_workspace(folder, notify) as workspace:
+        folder = workspace.repository.root
     # Operations block, and share caches. One thread runs them in turn, and finishes its last on the way out.
     with _listener(port) as listener, ThreadPoolExecutor(1) as worker:
         gate = Gate(listener.getsockname()[1])

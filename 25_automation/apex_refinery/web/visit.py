@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from apex_refinery.base.errors import ApexError, Refusal
-from apex_refinery.web.rendering import address, render
+from apex_refinery.common.errors import ApexError, Refusal
+from apex_refinery.web.renderer import address, render
 
 
 class Redirect(NamedTuple):

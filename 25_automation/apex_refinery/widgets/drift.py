@@ -3,36 +3,36 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from apex_refinery.base.errors import ApexError
-from apex_refinery.store.repository import Repository
+from apex_refinery.common.errors import ApexError
+from apex_refinery.repository.repository import Repository
 from apex_refinery.widgets.environments import environment_of, is_in_files, stated_environments
 from apex_refinery.widgets.tracked import Tracked, tracked_at
 from apex_refinery.widgets.widget import fingerprint
 
 
-class Difference(NamedTuple):
+class WidgetDrift(NamedTuple):
     path: str
     message: str
     remedy: str
 
 
-def differences(repository: Repository, path: str, base: Repository) -> Iterator[Difference]:
+def differences(repository: Repository, path: str, base: Repository) -> Iterator[WidgetDrift]:
     """Under the `base`'s settings too, so that a branch cannot hide an edit by pointing elsewhere."""
     try:
         if tracked := tracked_at(repository, path):
             yield from _in_files(repository, tracked) or _at_base(base, tracked)
     except ApexError as error:
-        yield Difference(path, error.message, error.remedy)
+        yield WidgetDrift(path, error.message, error.remedy)
 
 
-def _at_base(base: Repository, tracked: Tracked) -> list[Difference]:
+def _at_base(base: Repository, tracked: Tracked) -> list[WidgetDrift]:
     try:
         return _in_files(base, tracked)
     except ApexError:
         return []  # The branch has added or moved it.
 
 
-def _in_files(repository: Repository, tracked: Tracked) -> list[Difference]:
+def _in_files(repository: Repository, tracked: Tracked) -> list[WidgetDrift]:
     binding = tracked.binding
     if not is_in_files(stated_environments(repository).get(binding.env, {})):
         return []
@@ -41,4 +41,4 @@ def _in_files(repository: Repository, tracked: Tracked) -> list[Difference]:
         return []
     message = f"its instructions differ from those in {binding.path_in(repository)}"
     remedy = f"Accept the edit with `{binding.command('adopt')}`, or undo it with `apex widget restore`."
-    return [Difference(widget.entry.storage_id, message, remedy)]
+    return [WidgetDrift(widget.entry.storage_id, message, remedy)]

@@ -5,15 +5,15 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from apex_refinery.base.errors import ApexError
-from apex_refinery.base.text import one_line
-from apex_refinery.store import layout
-from apex_refinery.store.repository import Repository
-from apex_refinery.trials.cases.checks import read_command
-from apex_refinery.trials.node import Node
-from apex_refinery.trials.scheduling.secrets import Scrubber
-from apex_refinery.trials.spec import explained, refuse_credentials
-from apex_refinery.widgets.widget import Backend, Entry, Widget
+from apex_refinery.common import layout
+from apex_refinery.common.errors import ApexError
+from apex_refinery.common.node import Node
+from apex_refinery.common.text import one_line
+from apex_refinery.engine.cases.checks import read_command
+from apex_refinery.engine.scheduler.secrets import Scrubber
+from apex_refinery.engine.spec import explained, refuse_credentials
+from apex_refinery.repository.repository import Repository
+from apex_refinery.widgets.widget import Backend, Widget, WidgetEntry
 
 _WITHOUT_SETTINGS: dict[str, Any] = {"local": {}}
 _MOST_LISTED = 50
@@ -25,12 +25,12 @@ class UnknownWidget(ApexError):
 
 class Environment:
     def __init__(self, name: str, options: Mapping[str, Any], root: Path) -> None:
-        """Raises Misfit."""
+        """Raises ValidationError."""
         self.name, self.options = name, dict(options)
         self.backend = _backend(Node(self.options, ("widgets", "environments", name)), name, root)
         self.scrubber = Scrubber(os.environ.get(it, "") for it in self.backend.key_names)
 
-    def entries(self, site: str) -> list[Entry]:
+    def entries(self, site: str) -> list[WidgetEntry]:
         """A site's own widget hides a system-wide one of the same id."""
         listed = self.backend.entries(plain_word("site", site))
         own = {it.id for it in listed if not it.system_wide}
@@ -125,6 +125,6 @@ def _backend(options: Node, name: str, root: Path) -> Backend:
     return Files(options, root)
 
 
-def _ids(entries: list[Entry]) -> str:
+def _ids(entries: list[WidgetEntry]) -> str:
     more = f", and {len(entries) - _MOST_LISTED:,} more" * (len(entries) > _MOST_LISTED)
     return ", ".join(one_line(it.id, 80) for it in entries[:_MOST_LISTED]) + more

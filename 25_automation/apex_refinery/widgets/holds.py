@@ -13,18 +13,18 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from apex_refinery.base.errors import ApexError, Refusal
-from apex_refinery.store import layout
-from apex_refinery.store.files import write_atomically
-from apex_refinery.store.git import Worktree
+from apex_refinery.common import layout
+from apex_refinery.common.errors import ApexError, Refusal
+from apex_refinery.common.files import write_atomically
+from apex_refinery.repository.git import Worktree
 from apex_refinery.widgets.environments import Environment
-from apex_refinery.widgets.patching import NotAsSent, patch_and_read_back
+from apex_refinery.widgets.patches import NotAsSent, patch_and_read_back
 from apex_refinery.widgets.tracked import Binding
 from apex_refinery.widgets.widget import Unanswered, Widget, fingerprint
 
 
 @dataclass
-class Note:
+class PatchNote:
     widget: dict[str, Any]
     options: dict[str, Any]
     """The environment's, because another branch may be checked out by the time that the note is read."""
@@ -46,33 +46,33 @@ class Note:
         return Binding(**self.widget)
 
 
-class Held(Refusal):
+class WidgetLocked(Refusal):
     """Another command has the widget."""
 
 
-class Hold:
+class PatchLock:
     def __init__(self, worktree: Worktree, name: str) -> None:
         self.worktree = worktree
         self._file = notes_folder(worktree) / name
         self._lock = FileLock(worktree.state_dir / f"widget-{name}.lock", thread_local=False)
 
     @classmethod
-    def on(cls, worktree: Worktree, binding: Binding) -> "Hold":
+    def on(cls, worktree: Worktree, binding: Binding) -> "PatchLock":
         named = json.dumps([binding.env, binding.owner, binding.id]).encode()
         return cls(worktree, hashlib.sha256(named).hexdigest()[:16])
 
-    def take(self) -> "Hold":
+    def take(self) -> "PatchLock":
         self.worktree.state_dir.mkdir(exist_ok=True)
         try:
             self._lock.acquire(timeout=0)
         except Timeout:
-            raise Held(
+            raise WidgetLocked(
                 "Another apex command is patching this widget, or playing variants on it.",
                 "Let it finish, or stop it, then rerun.",
             ) from None
         return self
 
-    def take_afresh(self) -> "Hold":
+    def take_afresh(self) -> "PatchLock":
         self.take()
         if (note := self.note()) and not note.is_settled:
             self.close()
@@ -85,9 +85,9 @@ class Hold:
     def close(self) -> None:
         self._lock.release()
 
-    def note(self) -> Note | None:
+    def note(self) -> PatchNote | None:
         try:
-            return Note(**json.loads(self._file.read_bytes()))
+            return PatchNote(**json.loads(self._file.read_bytes()))
         except FileNotFoundError:
             return None
         except (ValueError, TypeError):
@@ -96,14 +96,14 @@ class Hold:
                 "Delete it, then look for drift with `apex widget show`.",
             ) from None
 
-    def write(self, note: Note) -> None:
+    def write(self, note: PatchNote) -> None:
         data = json.dumps(asdict(note)).encode()
         write_atomically(self._file, data, durable=True, name=f".{self._file.name}")
 
     def forget(self) -> None:
         self._file.unlink(missing_ok=True)
 
-    def put(self, note: Note, environment: Environment, deployed: Widget, text: str) -> Widget:
+    def put(self, note: PatchNote, environment: Environment, deployed: Widget, text: str) -> Widget:
         # A call that we have given up on gets as long again to arrive.
         earlier, note.in_flight_until = note.in_flight_until, time.time() + 2 * environment.backend.timeout
         note.ours = sorted({*note.ours, fingerprint(text)})

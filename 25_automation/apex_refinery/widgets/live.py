@@ -4,17 +4,17 @@ import asyncio
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, closing
 
-from apex_refinery.base.errors import ApexError, Refusal
-from apex_refinery.policy.approvers import objections_to_person
-from apex_refinery.policy.policies import Policies
-from apex_refinery.policy.sections import changed_sections
-from apex_refinery.store.repository import Repository
+from apex_refinery.common.errors import ApexError, Refusal
+from apex_refinery.repository.policy.approvers import objections_to_person
+from apex_refinery.repository.policy.policies import Policies
+from apex_refinery.repository.policy.sections import changed_sections
+from apex_refinery.repository.repository import Repository
 from apex_refinery.widgets.environments import Environment
-from apex_refinery.widgets.holds import Hold, Note
-from apex_refinery.widgets.patching import require_unchanged, with_line_ends_of
-from apex_refinery.widgets.settling import settle
+from apex_refinery.widgets.holds import PatchLock, PatchNote
+from apex_refinery.widgets.patches import require_unchanged, with_line_ends_of
+from apex_refinery.widgets.recovery import settle
 from apex_refinery.widgets.tracked import Tracked, require_storable
-from apex_refinery.widgets.widget import Entry, Widget, fingerprint
+from apex_refinery.widgets.widget import Widget, WidgetEntry, fingerprint
 
 
 def require_allowed(repository: Repository, accepted: Tracked, variants: Sequence[Tracked]) -> None:
@@ -39,18 +39,18 @@ def require_allowed(repository: Repository, accepted: Tracked, variants: Sequenc
             raise Refusal(f"A variant would patch the locked section {', '.join(locked)} of {path}.", remedy)
 
 
-class Stage:
+class LiveVariants:
     """Patches are made in the event loop itself, so that no cancellation can come in the middle of one."""
 
     def __init__(self, repository: Repository, environment: Environment, accepted: Tracked) -> None:
         self._worktree, self._environment, self._accepted = repository.worktree, environment, accepted
         self._changed = asyncio.Condition()
         self._playing = 0
-        self._state: tuple[Hold, Note, Widget] | None = None
+        self._state: tuple[PatchLock, PatchNote, Widget] | None = None
         self._failure: ApexError | None = None
 
     @asynccontextmanager
-    async def showing(self, text: str) -> AsyncIterator[Entry]:
+    async def showing(self, text: str) -> AsyncIterator[WidgetEntry]:
         async with self._changed:
             await self._changed.wait_for(lambda: not self._playing or self._shows(text))
             entry = self._show(text)
@@ -63,7 +63,7 @@ class Stage:
             async with self._changed:
                 self._changed.notify_all()
 
-    def require_showing(self, entry: Entry, text: str) -> None:
+    def require_showing(self, entry: WidgetEntry, text: str) -> None:
         """After a trial, which says nothing of its variant if somebody changed the widget meanwhile."""
         require_unchanged(self._accepted.binding, self._environment.backend.read(entry), fingerprint(text))
 
@@ -77,7 +77,7 @@ class Stage:
     def _shows(self, text: str) -> bool:
         return self._state is not None and fingerprint(self._state[2].instructions) == fingerprint(text)
 
-    def _show(self, text: str) -> Entry:
+    def _show(self, text: str) -> WidgetEntry:
         """After one failure nothing says what is deployed, so every later trial fails with it."""
         if self._failure:
             raise self._failure
@@ -90,16 +90,16 @@ class Stage:
             self._failure = Refusal(error.message, error.remedy)
             raise self._failure from None
 
-    def _patched(self, hold: Hold, note: Note, deployed: Widget, text: str) -> Widget:
+    def _patched(self, hold: PatchLock, note: PatchNote, deployed: Widget, text: str) -> Widget:
         now = self._environment.backend.read(deployed.entry)
         require_unchanged(self._accepted.binding, now, fingerprint(deployed.instructions))
         is_original = fingerprint(text) == fingerprint(note.original)
         sent = note.original if is_original else with_line_ends_of(note.original, text)
         return hold.put(note, self._environment, now, sent)
 
-    def _open(self) -> tuple[Hold, Note, Widget]:
+    def _open(self) -> tuple[PatchLock, PatchNote, Widget]:
         binding = self._accepted.binding
-        hold = Hold.on(self._worktree, binding).take_afresh()
+        hold = PatchLock.on(self._worktree, binding).take_afresh()
         try:
             deployed = binding.read_from(self._environment)
             require_unchanged(binding, deployed, fingerprint(self._accepted.instructions))
@@ -107,4 +107,4 @@ class Stage:
         except BaseException:
             hold.close()
             raise
-        return hold, Note(binding._asdict(), self._environment.options, deployed.instructions), deployed
+        return hold, PatchNote(binding._asdict(), self._environment.options, deployed.instructions), deployed

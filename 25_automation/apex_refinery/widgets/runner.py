@@ -8,34 +8,34 @@ from concurrent.futures import Future
 from contextlib import asynccontextmanager
 from typing import TypeVar
 
-from apex_refinery.base.errors import ApexError
-from apex_refinery.store.git import Worktree
-from apex_refinery.store.repository import Repository
-from apex_refinery.trials.cases.case import Turn
-from apex_refinery.trials.node import Node
-from apex_refinery.trials.runners.interface import (
-    Context,
+from apex_refinery.common.errors import ApexError
+from apex_refinery.common.node import Node
+from apex_refinery.engine.cases.case import Message
+from apex_refinery.engine.runners.interface import (
     Estimate,
     Halt,
     InfrastructureError,
-    Reply,
-    Runner,
+    RunnerContext,
     Task,
     Traits,
+    TrialReply,
+    TrialRunner,
     Variant,
 )
-from apex_refinery.trials.trial import NOT_REPORTED
-from apex_refinery.trials.values import digest
+from apex_refinery.engine.trial import NOT_REPORTED
+from apex_refinery.engine.values import digest
+from apex_refinery.repository.git import Worktree
+from apex_refinery.repository.repository import Repository
 from apex_refinery.widgets import live
 from apex_refinery.widgets.backends.files import Files
 from apex_refinery.widgets.environments import Environment, environment_of
 from apex_refinery.widgets.tracked import Binding, Tracked, tracked_at
-from apex_refinery.widgets.widget import Entry, NoReply, Play
+from apex_refinery.widgets.widget import NoReply, PlayRequest, WidgetEntry
 
 Value = TypeVar("Value")
 
 
-def make_widget_runner(options: Node, context: Context) -> Runner:
+def make_widget_runner(options: Node, context: RunnerContext) -> TrialRunner:
     """The subject's file says which widget it is, so there are no options."""
     options.only("kind")
     if not context.variants or context.root is None:
@@ -59,13 +59,13 @@ def make_widget_runner(options: Node, context: Context) -> Runner:
             "If a person accepts that, set `side_effects: live`. If its `play` takes instructions, "
             "set `plays_drafts: true` for the environment.",
         )
-    return _Deployed(environment, accepted.binding, live.Stage(repository, environment, accepted))
+    return _Deployed(environment, accepted.binding, live.LiveVariants(repository, environment, accepted))
 
 
 class _Deployed:
-    def __init__(self, environment: Environment, binding: Binding, stage: live.Stage | None) -> None:
+    def __init__(self, environment: Environment, binding: Binding, stage: live.LiveVariants | None) -> None:
         self._environment, self._binding, self._stage = environment, binding, stage
-        self._entry: Entry | None = None
+        self._entry: WidgetEntry | None = None
         caution = (
             f"Each variant is patched into {binding.label} in turn, and its users get that variant meanwhile."
         )
@@ -78,7 +78,7 @@ class _Deployed:
     def estimate(self, task: Task) -> Estimate:
         return Estimate()
 
-    async def run(self, task: Task) -> Reply:
+    async def run(self, task: Task) -> TrialReply:
         if task.files or any(turn.role == "system" for turn in task.turns):
             raise Halt("A widget takes no files and no system turns.", "Take them out of the cases.")
         text = _tracked(task.variant).instructions
@@ -96,7 +96,7 @@ class _Deployed:
             self._stage.close()
 
     @asynccontextmanager
-    async def _showing(self, text: str) -> AsyncIterator[Entry]:
+    async def _showing(self, text: str) -> AsyncIterator[WidgetEntry]:
         if self._stage:
             async with self._stage.showing(text) as entry:
                 yield entry
@@ -108,14 +108,16 @@ class _Deployed:
             raise Halt(error.message, error.remedy) from None
         yield self._entry
 
-    async def _converse(self, entry: Entry, task: Task, draft: str | None) -> Reply:
-        said, started = list[Turn](), time.monotonic()
+    async def _converse(self, entry: WidgetEntry, task: Task, draft: str | None) -> TrialReply:
+        said, started = list[Message](), time.monotonic()
         for turn, following in zip(task.turns, (*task.turns[1:], None), strict=True):
             said.append(turn)
             if turn.role == "user" and (following is None or following.role == "user"):
-                play = Play(tuple(said), task.variant.model, draft)
-                said.append(Turn("assistant", await _in_thread(self._environment.backend.play, entry, play)))
-        return Reply(said[-1].content, time.monotonic() - started, conversation=tuple(said))
+                play = PlayRequest(tuple(said), task.variant.model, draft)
+                said.append(
+                    Message("assistant", await _in_thread(self._environment.backend.play, entry, play))
+                )
+        return TrialReply(said[-1].content, time.monotonic() - started, conversation=tuple(said))
 
 
 def _tracked(variant: Variant) -> Tracked:

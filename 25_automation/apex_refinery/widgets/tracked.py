@@ -4,18 +4,18 @@ import hashlib
 import shlex
 from typing import NamedTuple
 
-from apex_refinery.base import frontmatter
-from apex_refinery.base.errors import ApexError, Unreadable
-from apex_refinery.base.flow import flow
-from apex_refinery.base.text import decode, one_line, read_bytes, slug
-from apex_refinery.store import layout
-from apex_refinery.store.acceptance import accepted_subjects
-from apex_refinery.store.files import file_hash
-from apex_refinery.store.repository import Repository
-from apex_refinery.subjects.subject import digest_of
-from apex_refinery.trials.node import Misfit, Node
+from apex_refinery.common import frontmatter, layout
+from apex_refinery.common.errors import ApexError, Unreadable
+from apex_refinery.common.files import file_hash
+from apex_refinery.common.flow import flow
+from apex_refinery.common.node import Node
+from apex_refinery.common.text import decode, one_line, read_bytes, slug
+from apex_refinery.common.validation import ValidationError
+from apex_refinery.repository.acceptance import accepted_subjects
+from apex_refinery.repository.repository import Repository
+from apex_refinery.repository.subjects.subject import digest_of
 from apex_refinery.widgets.environments import Environment, UnknownWidget
-from apex_refinery.widgets.widget import SYSTEM_WIDE, Entry, Widget
+from apex_refinery.widgets.widget import SYSTEM_WIDE, Widget, WidgetEntry
 
 # The file itself always ends its last line, as whitespace hooks want.
 _NO_FINAL_NEWLINE = "final_newline: false\n"
@@ -31,7 +31,7 @@ class Binding(NamedTuple):
     system_wide: bool
 
     @classmethod
-    def of(cls, environment: Environment, entry: Entry) -> "Binding":
+    def of(cls, environment: Environment, entry: WidgetEntry) -> "Binding":
         return cls(environment.name, entry.site, entry.id, entry.system_wide)
 
     @property
@@ -75,9 +75,9 @@ class Tracked(NamedTuple):
     def parse(cls, path: str, data: bytes) -> "Tracked":
         try:
             text = decode(data)
-            block = frontmatter.locate(text) or frontmatter.Block("", 0, 0)
+            block = frontmatter.locate(text) or frontmatter.FrontMatterBlock("", 0, 0)
             binding = _binding(Node(frontmatter.metadata(text)).get("widget"))
-        except (Unreadable, Misfit) as error:
+        except (Unreadable, ValidationError) as error:
             raise ApexError(
                 f"{path} does not say which widget it is: {error}.",
                 f"Keep the front matter that `apex widget adopt` wrote under {layout.WIDGETS}/.",

@@ -4,14 +4,14 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
-from apex_refinery.base.errors import ApexError
-from apex_refinery.trials.cases.case import Turn
-from apex_refinery.trials.node import Node
+from apex_refinery.common.errors import ApexError
+from apex_refinery.common.node import Node
+from apex_refinery.engine.cases.case import Message
 
 SYSTEM_WIDE = "system-wide"
 
 
-class Entry(NamedTuple):
+class WidgetEntry(NamedTuple):
     """A widget as a site's list shows it."""
 
     id: str
@@ -27,14 +27,14 @@ class Entry(NamedTuple):
 
 
 class Widget(NamedTuple):
-    entry: Entry
+    entry: WidgetEntry
     document: Mapping[str, Any]
     revision: str | None = None
     """With which the back end can refuse a patch of something newer."""
 
     @classmethod
-    def of(cls, entry: Entry, document: Node, revision: str | None = None) -> "Widget":
-        """Raises Misfit."""
+    def of(cls, entry: WidgetEntry, document: Node, revision: str | None = None) -> "Widget":
+        """Raises ValidationError."""
         instructions = document.get("config").get("instructions")
         if not instructions.present:
             instructions.fail("it is missing")
@@ -57,8 +57,8 @@ class Widget(NamedTuple):
         return {**self.document, "config": {**self.config, "instructions": text}}
 
 
-class Play(NamedTuple):
-    turns: Sequence[Turn]
+class PlayRequest(NamedTuple):
+    turns: Sequence[Message]
     model: str | None = None
     draft: str | None = None
     """Instructions to play in place of the deployed ones."""
@@ -71,14 +71,14 @@ class Backend(Protocol):
     key_names: tuple[str, ...]
     timeout: float
 
-    def entries(self, site: str) -> list[Entry]: ...
+    def entries(self, site: str) -> list[WidgetEntry]: ...
 
-    def read(self, entry: Entry) -> Widget: ...
+    def read(self, entry: WidgetEntry) -> Widget: ...
 
     def patch(self, widget: Widget, instructions: str) -> None:
         """At the widget's owner."""
 
-    def play(self, entry: Entry, play: Play) -> str:
+    def play(self, entry: WidgetEntry, play: PlayRequest) -> str:
         """One reply. It may be called from several threads."""
 
     def stop(self) -> None:

@@ -3,32 +3,32 @@
 from collections.abc import Iterator
 from graphlib import CycleError, TopologicalSorter
 
-from apex_refinery.base.findings import Finding
 from apex_refinery.checks import rules
-from apex_refinery.checks.demands import Step
-from apex_refinery.checks.inspection import Inspection
-from apex_refinery.policy import signatures
-from apex_refinery.store.cache import FileCache
-from apex_refinery.store.facts import Change
-from apex_refinery.store.items import stem_of
+from apex_refinery.common.findings import Finding
+from apex_refinery.repository.cache import FileCache
+from apex_refinery.repository.facts import ChangeFacts
+from apex_refinery.repository.items import stem_of
+from apex_refinery.repository.policy import signatures
+from apex_refinery.repository.subject_change import SubjectChange
+from apex_refinery.repository.workspace import Workspace
 
 _CLAIMS = ("approval", "undoes", "proposal", "cases")
 
 
-def findings(inspection: Inspection) -> Iterator[Finding]:
-    if inspection.unreadable_paths:
+def findings(workspace: Workspace) -> Iterator[Finding]:
+    if workspace.unreadable_paths:
         return
-    for change in inspection.records.changes.values():
+    for change in workspace.records.changes.values():
         for accepted in change["accepts"]:
             if change["action"] in ("promote", "rollback") or not accepted.keys().isdisjoint(_CLAIMS):
-                yield from of_step(change, Step(inspection, change["action"], accepted))
-    yield from _of_signatures(inspection)
-    yield from _of_cycles(inspection)
+                yield from of_step(change, SubjectChange(workspace, change["action"], accepted))
+    yield from _of_signatures(workspace)
+    yield from _of_cycles(workspace)
 
 
-def of_step(change: Change, step: Step) -> Iterator[Finding]:
-    inspection, accepted = step.inspection, step.accepted
-    path, id = inspection.repository.path_of("change", change["id"]), accepted.get("approval")
+def of_step(change: ChangeFacts, step: SubjectChange) -> Iterator[Finding]:
+    workspace, accepted = step.workspace, step.accepted
+    path, id = workspace.repository.path_of("change", change["id"]), accepted.get("approval")
     if not step.history.keys() >= set(step.parents):
         return  # Its baseline is not known, and the drift gate says so.
     if (step.action == "rollback" or "undoes" in accepted) and not step.undoes_what_it_says():
@@ -36,19 +36,19 @@ def of_step(change: Change, step: Step) -> Iterator[Finding]:
     if id is None:
         if step.action == "promote":
             yield rules.CHAIN_BROKEN.at(path, f"it promotes {accepted['name']} with no approval")
-    elif id in inspection.records.approvals:
+    elif id in workspace.records.approvals:
         for reason in _faults(step, id):
             yield rules.CHAIN_BROKEN.at(
                 path, f"{id} does not approve this change of {accepted['name']}: {reason}"
             )
-    elif inspection.was_reverted(id):
+    elif workspace.was_reverted(id):
         yield rules.TRACE_REVERTED.at(path, f"it rests on {id}, which was reverted")
     else:
         yield rules.CHAIN_BROKEN.at(path, f"it rests on {id}, which is missing")
 
 
-def _faults(step: Step, id: str) -> list[str]:
-    records = step.inspection.records
+def _faults(step: SubjectChange, id: str) -> list[str]:
+    records = step.workspace.records
     approval, found = records.approvals[id], [it.cited for it in step.evidence()]
     unfit = (it for it in approval["evidence"] if it["id"] in records.experiments and it not in found)
     return list(step.mismatches(approval))[:1] or [
@@ -56,8 +56,8 @@ def _faults(step: Step, id: str) -> list[str]:
     ]
 
 
-def _of_signatures(inspection: Inspection) -> Iterator[Finding]:
-    repository, approvals = inspection.repository, inspection.records.approvals
+def _of_signatures(workspace: Workspace) -> Iterator[Finding]:
+    repository, approvals = workspace.repository, workspace.records.approvals
     if signed := [repository.path_of("approval", id) for id, it in approvals.items() if it["signature"]]:
         cache = FileCache(
             repository.worktree, "signatures", lambda it: signatures.is_intact(approvals[stem_of(it)])
@@ -68,12 +68,12 @@ def _of_signatures(inspection: Inspection) -> Iterator[Finding]:
         cache.save()
 
 
-def _of_cycles(inspection: Inspection) -> Iterator[Finding]:
+def _of_cycles(workspace: Workspace) -> Iterator[Finding]:
     """Forged records could otherwise vouch for each other."""
-    for history in inspection.histories.values():
+    for history in workspace.histories.values():
         if len(history) > 1 or "parents" in next(iter(history.values())):
             try:
                 TopologicalSorter({id: it.get("parents", ()) for id, it in history.items()}).prepare()
             except CycleError as cycle:
-                path = inspection.repository.path_of("change", min(cycle.args[1]))
+                path = workspace.repository.path_of("change", min(cycle.args[1]))
                 yield rules.CHAIN_BROKEN.at(path, "it is its own ancestor")

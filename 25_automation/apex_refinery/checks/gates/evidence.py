@@ -2,28 +2,28 @@
 
 from collections.abc import Iterator
 
-from apex_refinery.base.findings import Finding
 from apex_refinery.checks import rules
-from apex_refinery.checks.inspection import Inspection
-from apex_refinery.store.cache import FileCache
-from apex_refinery.store.facts import Proposal
-from apex_refinery.store.items import stem_of
+from apex_refinery.common.findings import Finding
+from apex_refinery.repository.cache import FileCache
+from apex_refinery.repository.facts import ProposalFacts
+from apex_refinery.repository.items import stem_of
+from apex_refinery.repository.workspace import Workspace
 
 _WITHDRAW = "If the skill moved, file it afresh with --supersedes. If it is gone, `git revert` the proposal."
 
 
-def findings(inspection: Inspection) -> Iterator[Finding]:
-    records = inspection.records
+def findings(workspace: Workspace) -> Iterator[Finding]:
+    records = workspace.records
     hashes = {item.path: item.sha256 for items in records.items.values() for item in items}
-    folders = tuple(f"{kind.folder}/" for kind in inspection.repository.catalog.values())
+    folders = tuple(f"{kind.folder}/" for kind in workspace.repository.catalog.values())
     for id, packet in records.packets.items():
         for path, expected in packet["files"].items():
             # A packet can name any path; only the catalog's own folders are ever read for it.
             actual = hashes.get(path) or (
-                inspection.files.fingerprint(path) if path.startswith(folders) else None
+                workspace.files.fingerprint(path) if path.startswith(folders) else None
             )
             if actual is None and (
-                path.endswith(packet["change"] + ".yaml") or not inspection.was_reverted(stem_of(path))
+                path.endswith(packet["change"] + ".yaml") or not workspace.was_reverted(stem_of(path))
             ):
                 yield rules.EVIDENCE_MISMATCH.at(path, f"it is missing, and {id} holds its hash")
             elif (
@@ -32,12 +32,12 @@ def findings(inspection: Inspection) -> Iterator[Finding]:
                 and not _redacted_to(records.redacted.get(path, {}), expected, actual)
             ):
                 yield rules.EVIDENCE_MISMATCH.at(path, f"it no longer has the hash that {id} holds")
-    yield from _unsupported_verdicts(inspection)
+    yield from _unsupported_verdicts(workspace)
     for proposal in records.open_proposals:
-        if reason := why_stale(inspection, proposal):
-            path = inspection.repository.path_of("proposal", proposal["id"])
+        if reason := why_stale(workspace, proposal):
+            path = workspace.repository.path_of("proposal", proposal["id"])
             yield rules.EVIDENCE_STALE.at(
-                path, reason, remedy=None if inspection.can_be_restated(proposal) else _WITHDRAW
+                path, reason, remedy=None if workspace.can_be_restated(proposal) else _WITHDRAW
             )
 
 
@@ -47,23 +47,23 @@ def _redacted_to(steps: dict[str, str], hash: str, actual: str) -> bool:
     return hash == actual
 
 
-def _unsupported_verdicts(inspection: Inspection) -> Iterator[Finding]:
-    repository = inspection.repository
+def _unsupported_verdicts(workspace: Workspace) -> Iterator[Finding]:
+    repository = workspace.repository
 
     def recompute(path: str) -> str | None:
-        from apex_refinery.checks.results import recomputed
+        from apex_refinery.repository.results import recomputed
 
         return recomputed(repository.read_record("experiment", stem_of(path)))[1]
 
     cache = FileCache(repository.worktree, "verdicts", recompute)
-    for id in inspection.records.experiments:
+    for id in workspace.records.experiments:
         if problem := cache.get(path := repository.path_of("experiment", id)):
             yield rules.EVIDENCE_VERDICT.at(path, problem)
     cache.save()
 
 
-def why_stale(inspection: Inspection, proposal: Proposal) -> str | None:
-    about, inventory = proposal["subject"], inspection.inventory
+def why_stale(workspace: Workspace, proposal: ProposalFacts) -> str | None:
+    about, inventory = proposal["subject"], workspace.inventory
     if about["path"] is None:
         return None
     subject = inventory.subjects.get(about["path"])

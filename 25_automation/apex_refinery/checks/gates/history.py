@@ -7,47 +7,47 @@ import os
 from collections.abc import Iterator
 from contextlib import suppress
 
-from apex_refinery.base.errors import Unreadable
-from apex_refinery.base.findings import Finding
-from apex_refinery.base.flow import load_with_rows
-from apex_refinery.base.text import count, decode
 from apex_refinery.checks import rules
-from apex_refinery.checks.base import Base
-from apex_refinery.checks.branch import Branch
-from apex_refinery.checks.inspection import Inspection
-from apex_refinery.store import tombstones
-from apex_refinery.store.catalog import RECORD_KINDS
-from apex_refinery.store.views.ledger import ledger_table
-from apex_refinery.store.views.rows import json_row, read_rows
+from apex_refinery.common.errors import Unreadable
+from apex_refinery.common.findings import Finding
+from apex_refinery.common.flow import load_with_rows
+from apex_refinery.common.text import count, decode
+from apex_refinery.repository import tombstones
+from apex_refinery.repository.base_ref import BaseRef
+from apex_refinery.repository.branch import Branch
+from apex_refinery.repository.catalog import RECORD_KINDS
+from apex_refinery.repository.views.ledger import ledger_table
+from apex_refinery.repository.views.rows import json_row, read_rows
+from apex_refinery.repository.workspace import Workspace
 
 
-def findings(inspection: Inspection) -> Iterator[Finding]:
-    branch, adopted = inspection.branch_changes, inspection.records.adopted
+def findings(workspace: Workspace) -> Iterator[Finding]:
+    branch, adopted = workspace.branch_changes, workspace.records.adopted
     if branch is None:
         return
-    yield from _of_the_ledger(inspection, branch.base)
+    yield from _of_the_ledger(workspace, branch.base)
     for path in branch.removed:
         if path in adopted or (path in branch.gone_changes and branch.gone_changes[path]["action"] == "init"):
             what = "a hand-kept record" if path in adopted else "the record of `apex init`"
             yield rules.HISTORY_DROPPED.at(path, f"it is {what}, and was removed")
-    yield from _altered(inspection, branch)
-    yield from _partly_removed(inspection, branch)
+    yield from _altered(workspace, branch)
+    yield from _partly_removed(workspace, branch)
 
 
-def _altered(inspection: Inspection, branch: Branch) -> Iterator[Finding]:
+def _altered(workspace: Workspace, branch: Branch) -> Iterator[Finding]:
     if not (altered := branch.before.keys() - branch.removed):
         return
-    at_base, vouched = branch.records_at_base, _vouched_for(inspection, branch)
+    at_base, vouched = branch.records_at_base, _vouched_for(workspace, branch)
     changes = {it.path for it in at_base.items["change"] if it.state == "sound"}
     for path in altered:
-        is_record = path in changes or path in at_base.added_by or path in inspection.records.added_by
-        is_repair = (path, inspection.files.fingerprint(path)) in vouched
-        if is_record and not (is_repair or _is_redaction(inspection, branch, path)):
+        is_record = path in changes or path in at_base.added_by or path in workspace.records.added_by
+        is_repair = (path, workspace.files.fingerprint(path)) in vouched
+        if is_record and not (is_repair or _is_redaction(workspace, branch, path)):
             yield rules.HISTORY_ALTERED.at(path, "this record differs from the one in the base")
 
 
-def _partly_removed(inspection: Inspection, branch: Branch) -> Iterator[Finding]:
-    repository, records, gone = inspection.repository, inspection.records, branch.gone_changes
+def _partly_removed(workspace: Workspace, branch: Branch) -> Iterator[Finding]:
+    repository, records, gone = workspace.repository, workspace.records, branch.gone_changes
     named_by_gone = {added["path"] for change in gone.values() for added in change["records"]}
     for path in branch.removed - named_by_gone - gone.keys():
         if path in records.added_by:
@@ -61,18 +61,18 @@ def _partly_removed(inspection: Inspection, branch: Branch) -> Iterator[Finding]
                 )
 
 
-def _of_the_ledger(inspection: Inspection, base: Base) -> Iterator[Finding]:
+def _of_the_ledger(workspace: Workspace, base: BaseRef) -> Iterator[Finding]:
     """Only rows that no record could bring back are compared."""
-    table = ledger_table(inspection.repository)
+    table = ledger_table(workspace.repository)
     old, new = (
         base.history.text(base.merge_base, table.path),
-        inspection.repository.text(table.path, is_record=True),
+        workspace.repository.text(table.path, is_record=True),
     )
-    if old is None or old == new or inspection.unreadable_paths:
+    if old is None or old == new or workspace.unreadable_paths:
         return
     lost = set(old.split("\n")).difference((new or "").split("\n"))
     ids = {row["id"].partition("/")[0] for row in map(json_row, lost) if row and table.is_generated(row)}
-    for id in ids - inspection.records.changes.keys() - inspection.views.ledger.reverted.keys():
+    for id in ids - workspace.records.changes.keys() - workspace.views.ledger.reverted.keys():
         yield rules.HISTORY_LEDGER.at(table.path, f"the base has a row for {id}, and this ledger has none")
     with suppress(Unreadable):
         were, are = (
@@ -84,21 +84,21 @@ def _of_the_ledger(inspection: Inspection, base: Base) -> Iterator[Finding]:
             )
 
 
-def _vouched_for(inspection: Inspection, branch: Branch) -> set[tuple[str, str | None]]:
+def _vouched_for(workspace: Workspace, branch: Branch) -> set[tuple[str, str | None]]:
     """Damage that reached the base may be undone: the file then matches a packet that the base holds too."""
     return {
         file
-        for id, packet in inspection.records.packets.items()
+        for id, packet in workspace.records.packets.items()
         if not branch.is_new("evidence_packet", id)
-        and inspection.repository.path_of("evidence_packet", id) not in branch.before
+        and workspace.repository.path_of("evidence_packet", id) not in branch.before
         for file in packet["files"].items()
     }
 
 
-def _is_redaction(inspection: Inspection, branch: Branch, path: str) -> bool:
+def _is_redaction(workspace: Workspace, branch: Branch, path: str) -> bool:
     """A change record must say so, and nothing but free text may have gone."""
-    repository = inspection.repository
-    if inspection.files.fingerprint(path) not in inspection.records.redacted.get(path, {}).values():
+    repository = workspace.repository
+    if workspace.files.fingerprint(path) not in workspace.records.redacted.get(path, {}).values():
         return False
     kind = next((it for it in RECORD_KINDS if repository.catalog[it].matcher().match(path)), None)
     text = repository.text(path, is_record=True) or ""

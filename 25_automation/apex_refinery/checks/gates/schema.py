@@ -2,24 +2,24 @@
 
 from collections.abc import Callable, Iterator
 
-from apex_refinery.base import yaml_io
-from apex_refinery.base.errors import Unreadable
-from apex_refinery.base.findings import Finding, Rule
-from apex_refinery.base.text import read_text
 from apex_refinery.checks import rules
-from apex_refinery.checks.inspection import Inspection
-from apex_refinery.store import debris, layout
-from apex_refinery.store.catalog import RECORD_KINDS, files_under
-from apex_refinery.store.repository import Repository
-from apex_refinery.store.schemas import Schema, shipped_schema
+from apex_refinery.common import layout, yaml_io
+from apex_refinery.common.errors import Unreadable
+from apex_refinery.common.findings import Finding, Rule
+from apex_refinery.common.schemas import Schema, shipped_schema
+from apex_refinery.common.text import read_text
+from apex_refinery.repository import debris
+from apex_refinery.repository.catalog import RECORD_KINDS, files_under
+from apex_refinery.repository.repository import Repository
+from apex_refinery.repository.workspace import Workspace
 
 # Raises Unreadable. Takes the path, its text, and the text that ships for that path, if any.
 Validator = Callable[[str, str, str | None], None]
 
 
-def findings(inspection: Inspection) -> Iterator[Finding]:
-    adopted = inspection.records.adopted
-    for found in (*_of_items(inspection), *_of_definitions(inspection.as_written)):
+def findings(workspace: Workspace) -> Iterator[Finding]:
+    adopted = workspace.records.adopted
+    for found in (*_of_items(workspace), *_of_definitions(workspace.as_written)):
         is_hand_kept = found.path in adopted and found.rule != rules.SCHEMA_NEWER.name
         yield rules.SCHEMA_HAND_KEPT.at(found.path, found.message, found.line) if is_hand_kept else found
 
@@ -36,8 +36,8 @@ def schema_and_template_paths(repository: Repository) -> tuple[set[str], set[str
     )
 
 
-def _of_items(inspection: Inspection) -> Iterator[Finding]:
-    for kind, items in inspection.records.items.items():
+def _of_items(workspace: Workspace) -> Iterator[Finding]:
+    for kind, items in workspace.records.items.items():
         for item in items:
             for message, line in item.problems:
                 rule = rules.SCHEMA_RECORD if kind in RECORD_KINDS else rules.SCHEMA_DOCUMENT
@@ -72,7 +72,7 @@ def _validate_schema(path: str, text: str, shipped: str | None) -> None:
 
 
 def _validate_template(path: str, text: str, shipped: str | None) -> None:
-    from apex_refinery.store import templates
+    from apex_refinery.repository import templates
 
     templates.compile_template(path, text)
     if shipped is not None:

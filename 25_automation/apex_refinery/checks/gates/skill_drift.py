@@ -4,23 +4,23 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from apex_refinery.base import limits
-from apex_refinery.base.findings import Finding
 from apex_refinery.checks import rules
-from apex_refinery.checks.drift import Drift
-from apex_refinery.checks.inspection import Inspection
-from apex_refinery.store.acceptance import Accepted
-from apex_refinery.store.session import inside_own_commit
-from apex_refinery.subjects.inventory import Inventory
-from apex_refinery.subjects.sources import UNREADABLE, CommittedFiles
-from apex_refinery.subjects.subject import Subject
+from apex_refinery.common import limits
+from apex_refinery.common.findings import Finding
+from apex_refinery.repository.acceptance import Accepted
+from apex_refinery.repository.drift import Drift
+from apex_refinery.repository.session import inside_own_commit
+from apex_refinery.repository.subjects.inventory import Inventory
+from apex_refinery.repository.subjects.sources import UNREADABLE, CommittedFiles
+from apex_refinery.repository.subjects.subject import Subject
+from apex_refinery.repository.workspace import Workspace
 
 _APPROVE = "Have it approved with `apex approve SKILL --reason TEXT`, then `apex record` it. Or restore it."
 
 
-def findings(inspection: Inspection) -> Iterator[Finding]:
-    for paths, found in _findings(inspection):
-        policies = [inspection.policies.of(path) for path in paths]
+def findings(workspace: Workspace) -> Iterator[Finding]:
+    for paths, found in _findings(workspace):
+        policies = [workspace.policies.of(path) for path in paths]
         # A hook that runs during our own commit may see a skill with the user's edit stashed away.
         if inside_own_commit() or all(it.level == "observe" and not it.is_strict for it in policies):
             yield found._replace(severity="warning")
@@ -30,21 +30,21 @@ def findings(inspection: Inspection) -> Iterator[Finding]:
             yield found
 
 
-def _findings(inspection: Inspection) -> Iterator[tuple[list[str | None], Finding]]:
+def _findings(workspace: Workspace) -> Iterator[tuple[list[str | None], Finding]]:
     """Each with the subjects whose policy grades it."""
-    if not inspection.changes_are_readable:
-        path = min(item.path for item in inspection.records.items["change"] if item.state != "sound")
+    if not workspace.changes_are_readable:
+        path = min(item.path for item in workspace.records.items["change"] if item.state != "sound")
         message = "drift cannot be checked while this change record is unreadable"
         yield [None], rules.DRIFT_PARENT.at(path, message, remedy=rules.REGISTRY_BLOCKED.remedy)
         return
-    for drift in inspection.drifts:
-        yield [drift.path, drift.moved_from or drift.path], _finding(inspection, drift)
-    if inspection.repository.has_widgets:
-        yield from _of_widgets(inspection)
-    for entry in inspection.inventory.unfollowed_links:
-        target = os.path.realpath(inspection.repository.root / entry)
+    for drift in workspace.drifts:
+        yield [drift.path, drift.moved_from or drift.path], _finding(workspace, drift)
+    if workspace.repository.has_widgets:
+        yield from _of_widgets(workspace)
+    for entry in workspace.inventory.unfollowed_links:
+        target = os.path.realpath(workspace.repository.root / entry)
         where = "outside the repository" if os.path.exists(target) else "nowhere"
-        if os.path.exists(target) and Path(target).is_relative_to(inspection.repository.root):
+        if os.path.exists(target) and Path(target).is_relative_to(workspace.repository.root):
             where = f"to a file that git does not list, or through more than {limits.SYMLINK_HOPS} links"
         yield (
             [None],
@@ -52,16 +52,16 @@ def _findings(inspection: Inspection) -> Iterator[tuple[list[str | None], Findin
         )
 
 
-def _of_widgets(inspection: Inspection) -> Iterator[tuple[list[str | None], Finding]]:
+def _of_widgets(workspace: Workspace) -> Iterator[tuple[list[str | None], Finding]]:
     from apex_refinery.widgets.drift import differences
 
-    for path in filter(inspection.repository.is_widget, inspection.inventory.subjects):
-        for found in differences(inspection.as_written, path, inspection.repository):
+    for path in filter(workspace.repository.is_widget, workspace.inventory.subjects):
+        for found in differences(workspace.as_written, path, workspace.repository):
             yield [path], rules.DRIFT_EDITED.at(found.path, found.message, remedy=found.remedy)
 
 
-def _finding(inspection: Inspection, drift: Drift) -> Finding:
-    subject, accepted = drift.subject, inspection.accepted.get(drift.path)
+def _finding(workspace: Workspace, drift: Drift) -> Finding:
+    subject, accepted = drift.subject, workspace.accepted.get(drift.path)
     path = subject.entry if subject else drift.path
     if subject and (locked := [name for name, hash in subject.hashes.items() if hash == UNREADABLE]):
         return rules.DRIFT_EDITED.at(
@@ -80,14 +80,14 @@ def _finding(inspection: Inspection, drift: Drift) -> Finding:
         return rules.DRIFT_ADDED.at(path, f"{drift.name} was added with no change record")
     if drift.lost_links:
         return rules.DRIFT_LINK.at(drift.lost_links[0], f"this link no longer leads to {drift.path}")
-    if len(accepted.digests) > 1 and not _was_edited_on_this_branch(inspection, subject, accepted):
+    if len(accepted.digests) > 1 and not _was_edited_on_this_branch(workspace, subject, accepted):
         return rules.DRIFT_MERGED.at(path, f"{drift.name} merges the edits of {' and '.join(accepted.heads)}")
     return rules.DRIFT_EDITED.at(path, f"{drift.name} was edited since {max(accepted.heads)} accepted it")
 
 
-def _was_edited_on_this_branch(inspection: Inspection, subject: Subject, accepted: Accepted) -> bool:
+def _was_edited_on_this_branch(workspace: Workspace, subject: Subject, accepted: Accepted) -> bool:
     """The records cannot say what a merge gave. Where the merge is already in the base, the base can."""
-    repository, base = inspection.repository, inspection.base
+    repository, base = workspace.repository, workspace.base
     heads = [repository.path_of("change", id) for id in accepted.heads]
     if base is None or len(base.history.tree(base.merge_base, *heads)) < len(heads):
         return False

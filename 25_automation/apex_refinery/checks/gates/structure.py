@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from apex_refinery.base.findings import Finding
 from apex_refinery.checks import rules
-from apex_refinery.checks.inspection import Inspection
-from apex_refinery.store import layout
-from apex_refinery.store.originals import awaits_upgrade
-from apex_refinery.store.repository import Repository
+from apex_refinery.common import layout
+from apex_refinery.common.findings import Finding
+from apex_refinery.repository.originals import awaits_upgrade
+from apex_refinery.repository.repository import Repository
+from apex_refinery.repository.workspace import Workspace
 
 
 def required_files(repository: Repository) -> list[str]:
@@ -20,8 +20,8 @@ def required_folders(repository: Repository) -> list[str]:
     return sorted({*folders, repository.at(layout.MEMORY)})
 
 
-def findings(inspection: Inspection) -> Iterator[Finding]:
-    repository = inspection.as_written
+def findings(workspace: Workspace) -> Iterator[Finding]:
+    repository = workspace.as_written
     folders = [folder for folder in required_folders(repository) if not (repository.root / folder).is_dir()]
     for folder in folders:
         yield rules.STRUCTURE_MISSING.at(folder, "this required folder is missing")

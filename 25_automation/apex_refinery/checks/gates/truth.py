@@ -3,20 +3,20 @@
 import posixpath
 from collections.abc import Iterator
 
-from apex_refinery.base.findings import Finding
-from apex_refinery.base.text import one_line
 from apex_refinery.checks import rules
-from apex_refinery.checks.inspection import Inspection
-from apex_refinery.store import layout
-from apex_refinery.store.documents import is_active
-from apex_refinery.store.views.registries import command_name, registry_table
-from apex_refinery.store.views.view import read_table
+from apex_refinery.common import layout
+from apex_refinery.common.findings import Finding
+from apex_refinery.common.text import one_line
+from apex_refinery.repository.documents import is_active
+from apex_refinery.repository.views.registries import command_name, registry_table
+from apex_refinery.repository.views.view import read_table
+from apex_refinery.repository.workspace import Workspace
 
 
-def findings(inspection: Inspection) -> Iterator[Finding]:
-    yield from _listed_commands(inspection)
-    yield from _command_copies(inspection)
-    yield from _adrs(inspection)
+def findings(workspace: Workspace) -> Iterator[Finding]:
+    yield from _listed_commands(workspace)
+    yield from _command_copies(workspace)
+    yield from _adrs(workspace)
 
 
 def installed_path(source: str) -> str:
@@ -24,13 +24,13 @@ def installed_path(source: str) -> str:
     return posixpath.join(layout.CLAUDE_COMMANDS, command_name(source).removeprefix("/apex:") + ".md")
 
 
-def _listed_commands(inspection: Inspection) -> Iterator[Finding]:
-    kind = inspection.repository.catalog["command"]
+def _listed_commands(workspace: Workspace) -> Iterator[Finding]:
+    kind = workspace.repository.catalog["command"]
     if kind.registry is None:
         return
-    present = read_table(inspection.repository, registry_table(kind), ())
-    generated = [] if inspection.views_may_lag else present.contents.unexpected
-    on_disk = {command_name(item.path) for item in inspection.records.items["command"]}
+    present = read_table(workspace.repository, registry_table(kind), ())
+    generated = [] if workspace.views_may_lag else present.contents.unexpected
+    on_disk = {command_name(item.path) for item in workspace.records.items["command"]}
     for row in (*generated, *present.contents.hand_written_rows()):
         command = str(row.get("command", "")).strip().partition(" ")[0] if isinstance(row, dict) else ""
         if command and command not in on_disk:
@@ -39,22 +39,22 @@ def _listed_commands(inspection: Inspection) -> Iterator[Finding]:
                 kind.registry,
                 f"it lists {one_line(command, 80)}, but {kind.folder}/ has no file for it",
                 before.count("\n") + 1,
-                severity="warning" if kind.registry in inspection.records.adopted else None,
+                severity="warning" if kind.registry in workspace.records.adopted else None,
             )
 
 
-def _command_copies(inspection: Inspection) -> Iterator[Finding]:
-    for item in inspection.records.items["command"]:
+def _command_copies(workspace: Workspace) -> Iterator[Finding]:
+    for item in workspace.records.items["command"]:
         copy = installed_path(item.path)
         # A copy that git ignores is one person's own, and differs between checkouts.
-        if (inspection.repository.root / copy).is_file() and inspection.inventory.lists(copy):
-            target = inspection.inventory.follow(copy)
-            if target and inspection.files.fingerprint(target) != item.sha256:
+        if (workspace.repository.root / copy).is_file() and workspace.inventory.lists(copy):
+            target = workspace.inventory.follow(copy)
+            if target and workspace.files.fingerprint(target) != item.sha256:
                 yield rules.TRUTH_COPY.at(copy, f"it differs from {item.path}")
 
 
-def _adrs(inspection: Inspection) -> Iterator[Finding]:
-    records = inspection.records
+def _adrs(workspace: Workspace) -> Iterator[Finding]:
+    records = workspace.records
     active = {adr["id"]: path for path, adr in records.active_adrs}
     for _, adr in records.active_adrs:
         for older in (active.keys() & adr["supersedes"]) - {adr["id"]}:
@@ -62,10 +62,10 @@ def _adrs(inspection: Inspection) -> Iterator[Finding]:
                 active[older], f"it calls itself active, but {adr['id']} supersedes it"
             )
     retired = {adr["id"]: adr["status"] for _, adr in records.documents("adr") if not is_active(adr)}
-    for proposal in filter(inspection.can_be_restated, records.open_proposals) if retired else ():
+    for proposal in filter(workspace.can_be_restated, records.open_proposals) if retired else ():
         for id in proposal["adrs"]:
             if id in retired and id not in active:
-                path = inspection.repository.path_of("proposal", proposal["id"])
+                path = workspace.repository.path_of("proposal", proposal["id"])
                 yield rules.TRUTH_ADR.at(
                     path, f"it cites {id}, which is now {retired[id] or 'of no stated status'}"
                 )

@@ -4,17 +4,17 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from apex_refinery.base.findings import Finding
-from apex_refinery.base.paths import relative
 from apex_refinery.checks.lint import rules
-from apex_refinery.checks.lint.folders import Listing
-from apex_refinery.trials.cases.discovery import own_case_files
+from apex_refinery.checks.lint.folders import FolderContents
+from apex_refinery.common.findings import Finding
+from apex_refinery.common.paths import relative
+from apex_refinery.engine.cases.discovery import own_case_files
 
 # Few skills have cases, so the readers load only for a skill with a file that starts like one.
 _LIKELY = ("evals", "cases.", "tests/routing.", "tests/cases.", "promptfooconfig.")
 
 
-def check_case_files(listing: Listing) -> Iterator[Finding]:
+def check_case_files(listing: FolderContents) -> Iterator[Finding]:
     if any(name.startswith(_LIKELY) for name in listing.files):
         folder = Path(listing.prefix or ".")
         yield from _problems(path for path in own_case_files(folder) if path.is_relative_to(folder))
@@ -30,7 +30,7 @@ def check_plugin_case_files(entries: Iterable[str]) -> Iterator[Finding]:
 
 def _problems(paths: Iterable[Path]) -> Iterator[Finding]:
     for path in paths:
-        from apex_refinery.trials.cases.reading import case_file_problem
+        from apex_refinery.engine.cases.reader import case_file_problem
 
         if problem := case_file_problem(path):
             rule = rules.UNSUPPORTED_CHECK if problem.unsupported else rules.BAD_CASE_FILE

@@ -4,11 +4,11 @@ import posixpath
 import re
 from collections.abc import Iterator
 
-from apex_refinery.base.findings import Finding, Rule
 from apex_refinery.checks.lint import rules
 from apex_refinery.checks.lint.pages import quoted
-from apex_refinery.checks.lint.similarity import alike_pairs
 from apex_refinery.checks.lint.skill import Card
+from apex_refinery.common.findings import Finding, Rule
+from apex_refinery.common.similarity import alike_pairs
 
 
 def compare(cards: list[Card]) -> Iterator[Finding]:

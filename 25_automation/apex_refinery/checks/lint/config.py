@@ -5,21 +5,21 @@ from collections.abc import Collection, Mapping
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple, NoReturn
 
-from apex_refinery.base import limits, yaml_io
-from apex_refinery.base.errors import ApexError, Unreadable
-from apex_refinery.base.formats import refuse_newer
-from apex_refinery.base.text import read_text
 from apex_refinery.checks.lint import profiles
 from apex_refinery.checks.lint.pages import nearest_word, quoted
 from apex_refinery.checks.lint.profiles import PROFILES, Level
 from apex_refinery.checks.lint.rules import RULES
+from apex_refinery.common import limits, yaml_io
+from apex_refinery.common.errors import ApexError, Unreadable
+from apex_refinery.common.formats import refuse_newer
+from apex_refinery.common.text import read_text
 
 FILE_NAME = "apex.yaml"
 _NUMBERS = ("max_lines", "max_tokens", "test_timeout")
 _SKILL_KEYS = ("profile", "rules", *_NUMBERS)
 
 
-class Settings(NamedTuple):
+class LintSettings(NamedTuple):
     """What applies to one skill."""
 
     profile: str = profiles.DEFAULT
@@ -33,11 +33,11 @@ class Config(NamedTuple):
     """Patterns in `skills` and `exclude` count from `folder`, which is absolute."""
 
     folder: str
-    defaults: Settings = Settings()
+    defaults: LintSettings = LintSettings()
     skills: Mapping[str, Mapping[str, Any]] = {}
     exclude: tuple[str, ...] = ()
 
-    def settings_for(self, entry: str, names: Collection[str]) -> Settings:
+    def settings_for(self, entry: str, names: Collection[str]) -> LintSettings:
         settings = self.defaults
         for pattern, changes in self.skills.items():
             if pattern in names or self._matches(entry, pattern):
@@ -82,7 +82,7 @@ def parse(section: object, folder: str, source: str = FILE_NAME) -> Config:
     exclude = values.pop("exclude", None) or []
     if not isinstance(exclude, list) or not all(isinstance(pattern, str) for pattern in exclude):
         _refuse(f"{where}.exclude must be a list of path patterns.", "Write it like `exclude: [vendor]`.")
-    return Config(folder, Settings(**_settings(values, where)), skills, tuple(exclude))
+    return Config(folder, LintSettings(**_settings(values, where)), skills, tuple(exclude))
 
 
 def _settings(section: object, where: str) -> dict[str, Any]:

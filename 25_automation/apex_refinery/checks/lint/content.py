@@ -3,18 +3,18 @@
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
-from apex_refinery.base import limits
-from apex_refinery.base.errors import OverLimit, Unreadable
-from apex_refinery.base.findings import Finding
-from apex_refinery.base.text import read_bytes
-from apex_refinery.checks.lint import rules, silencing
-from apex_refinery.checks.lint.config import Settings
+from apex_refinery.checks.lint import rules, suppressions
+from apex_refinery.checks.lint.config import LintSettings
 from apex_refinery.checks.lint.destructive import check_commands
-from apex_refinery.checks.lint.folders import Listing, unchecked
+from apex_refinery.checks.lint.folders import FolderContents, unchecked
 from apex_refinery.checks.lint.links import check_links
-from apex_refinery.checks.lint.pages import Page, page_of
-from apex_refinery.checks.lint.reading import Source
+from apex_refinery.checks.lint.main_file import MainFile
+from apex_refinery.checks.lint.pages import ScannedFile, page_of
 from apex_refinery.checks.lint.secrets import check_secrets
+from apex_refinery.common import limits
+from apex_refinery.common.errors import OverLimit, Unreadable
+from apex_refinery.common.findings import Finding
+from apex_refinery.common.text import read_bytes
 
 _BYTES_PER_TOKEN = 4
 _SCAN_STOPPED = f"A scan stopped at its limit of {limits.LINT_FINDINGS_PER_SCAN:,} findings."
@@ -23,7 +23,7 @@ _BINARY = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".ico", ".pdf", ".ttf", ".o
 
 
 def check_instructions(
-    source: Source, body_start: int, listing: Listing, settings: Settings, *, is_entry: bool
+    source: MainFile, body_start: int, listing: FolderContents, settings: LintSettings, *, is_entry: bool
 ) -> Iterator[Finding]:
     if source.text is None:
         return
@@ -40,17 +40,17 @@ def check_instructions(
     yield from _text_rules(page, listing, is_entry=is_entry)
 
 
-def _text_rules(page: Page, listing: Listing, *, is_entry: bool) -> list[Finding]:
+def _text_rules(page: ScannedFile, listing: FolderContents, *, is_entry: bool) -> list[Finding]:
     links = check_links(page, listing, is_entry=is_entry)
     return [*capped(page, links), *capped(page, check_commands(page)), *capped(page, check_secrets(page))]
 
 
-def capped(page: Page, findings: Iterable[Finding]) -> Iterator[Finding]:
+def capped(page: ScannedFile, findings: Iterable[Finding]) -> Iterator[Finding]:
     """Stop the work too, not only the report: each finding costs a count of lines."""
     return page.first(findings, limits.LINT_FINDINGS_PER_SCAN, _SCAN_STOPPED)
 
 
-def check_other_files(listing: Listing, entry: str) -> list[Finding]:
+def check_other_files(listing: FolderContents, entry: str) -> list[Finding]:
     findings = [problem for problem in listing.problems if problem.path != entry]
     for file in listing.files:
         if listing.prefix + file != entry and not file.endswith(_BINARY):
@@ -58,7 +58,7 @@ def check_other_files(listing: Listing, entry: str) -> list[Finding]:
     return findings
 
 
-def _other_file(path: str, listing: Listing) -> list[Finding]:
+def _other_file(path: str, listing: FolderContents) -> list[Finding]:
     is_markdown = path.endswith(_MARKDOWN)
     try:
         page = page_of(path, read_bytes(path))
@@ -78,7 +78,7 @@ def _opens_as_text(path: str) -> bool:
     return True
 
 
-def less_silenced(page: Page, findings: list[Finding]) -> list[Finding]:
+def less_silenced(page: ScannedFile, findings: list[Finding]) -> list[Finding]:
     if not findings and not page.cuts:
         return []
-    return silencing.unsilenced(page, findings, list(silencing.comments_in(page)))
+    return suppressions.unsilenced(page, findings, list(suppressions.comments_in(page)))

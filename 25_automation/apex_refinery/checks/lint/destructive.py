@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterator
 
-from apex_refinery.base import limits
-from apex_refinery.base.findings import Finding
 from apex_refinery.checks.lint import rules
 from apex_refinery.checks.lint.markdown import CodeBlock, outline_of
-from apex_refinery.checks.lint.pages import Page, quoted
+from apex_refinery.checks.lint.pages import ScannedFile, quoted
+from apex_refinery.common import limits
+from apex_refinery.common.findings import Finding
 
 # A request to confirm covers this many lines after it, within its section.
 _LINES_BEFORE, _LINES_AFTER = 20, 3
@@ -55,7 +55,7 @@ _HARMLESS = r"\brm -[rRf]*[iI]|\btrap ['\"]|` (?:will|would|is|can)\b"
 _RUNNABLE = ("", "sh", "bash", "zsh", "shell", "console", "fish", "powershell", "text", "sql", "psql")
 
 
-def check_commands(page: Page) -> Iterator[Finding]:
+def check_commands(page: ScannedFile) -> Iterator[Finding]:
     lines = sorted(page.lines_with(_HINTS))
     outline = None
     for start, end in lines:
@@ -84,7 +84,7 @@ def _destructive_command(line: str) -> str | None:
     return None
 
 
-def _is_guarded(page: Page, start: int, end: int, block: CodeBlock | None) -> bool:
+def _is_guarded(page: ScannedFile, start: int, end: int, block: CodeBlock | None) -> bool:
     # The words that introduce a code block cover all of it.
     prose_end = block.start if block else start
     section = re.split(r"\n(?=#{2,6} )", _text_before(page, prose_end, _LINES_BEFORE))[-1]
@@ -95,7 +95,7 @@ def _is_guarded(page: Page, start: int, end: int, block: CodeBlock | None) -> bo
     return bool(confirmed or re.search(_PROHIBITION, _introduction(section) + beside))
 
 
-def _text_before(page: Page, offset: int, lines: int) -> str:
+def _text_before(page: ScannedFile, offset: int, lines: int) -> str:
     return "\n".join(page.text(max(offset - 4000, 0), offset).split("\n")[-lines - 1 :])
 
 

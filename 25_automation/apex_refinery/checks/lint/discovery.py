@@ -7,16 +7,16 @@ from collections import deque
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
-from apex_refinery.base import frontmatter
-from apex_refinery.base.errors import Unreadable
-from apex_refinery.base.findings import Finding
-from apex_refinery.base.paths import relative
-from apex_refinery.base.text import read_text
 from apex_refinery.checks.lint import config, folders
 from apex_refinery.checks.lint.config import Config
 from apex_refinery.checks.lint.folders import ENTRY, NEVER_ENTERED
 from apex_refinery.checks.lint.ignored import Ignored
 from apex_refinery.checks.lint.paths import ancestors, prefix_of, real_path
+from apex_refinery.common import frontmatter
+from apex_refinery.common.errors import Unreadable
+from apex_refinery.common.findings import Finding
+from apex_refinery.common.paths import relative
+from apex_refinery.common.text import read_text
 
 Kind = Literal["folder", "apex", "process", "file"]
 PLAYBOOK_SUFFIX = ".playbook.md"
@@ -25,7 +25,7 @@ _YAML_SUFFIXES = (".yaml", ".yml")
 _INSTRUCTION_SUFFIXES = (".md", ".mdc", ".mdx", ".markdown", ".txt", ".prompt")
 
 
-class Target(NamedTuple):
+class LintTarget(NamedTuple):
     """One skill: a SKILL.md with its folder, an Apex YAML file, an instruction file, or a process."""
 
     entry: str
@@ -34,7 +34,7 @@ class Target(NamedTuple):
     config: Config
 
 
-class Place(NamedTuple):
+class SkillLocation(NamedTuple):
     """A folder to search."""
 
     path: str
@@ -81,12 +81,12 @@ class Search:
         self._ignored, self._profile = ignored, profile
         self._seen: set[str] = set()
         self._configs: dict[str, Config] = {}
-        self._found: list[Target] = []
-        self._pending: deque[Place] = deque()
+        self._found: list[LintTarget] = []
+        self._pending: deque[SkillLocation] = deque()
         # Links wait until the real folders are done, so that a skill is reported where it really is.
         self._links: deque[tuple[str, Config]] = deque()
 
-    def under(self, paths: Iterable[str]) -> list[Target]:
+    def under(self, paths: Iterable[str]) -> list[LintTarget]:
         """The skills at or below these folders and entry files, but for those found before."""
         for path in paths:
             settings = self._nearest_config(path if os.path.isdir(path) else os.path.dirname(path))
@@ -120,7 +120,7 @@ class Search:
 
     def _take(self, path: str, settings: Config) -> None:
         if os.path.isdir(path) and kind_of(path) != "folder":
-            self._pending.append(Place(path, real_path(path), settings))
+            self._pending.append(SkillLocation(path, real_path(path), settings))
         elif self._is_new(real_path(path)):
             real_prefix = prefix_of(real_path(posixpath.dirname(path) or "."))
             self._add(path, kind_of(path), real_prefix, settings)
@@ -131,7 +131,7 @@ class Search:
         else:
             # A search that starts above the working directory may come back down through it.
             entry = relative(entry) if entry.startswith("../") else entry
-            self._found.append(Target(entry, kind, real_prefix, settings))
+            self._found.append(LintTarget(entry, kind, real_prefix, settings))
 
     def _follow(self, link: str, settings: Config) -> None:
         try:
@@ -145,7 +145,7 @@ class Search:
         if not (is_folder and _leads_upward(link)):
             self._take(link, settings)
 
-    def _visit(self, place: Place) -> None:
+    def _visit(self, place: SkillLocation) -> None:
         if not self._is_new(place.real):
             return
         try:
@@ -164,10 +164,10 @@ class Search:
             if name not in NEVER_ENTERED and real_prefix + name not in self._ignored:
                 self._child(entries[name], place, prefix + name, real_prefix + name)
 
-    def _child(self, entry: os.DirEntry[str], parent: Place, path: str, real: str) -> None:
+    def _child(self, entry: os.DirEntry[str], parent: SkillLocation, path: str, real: str) -> None:
         if entry.is_dir(follow_symlinks=False):
             if not _is_plainly_a_skill(path):
-                self._pending.append(Place(path, real, parent.config))
+                self._pending.append(SkillLocation(path, real, parent.config))
             elif f"{real}/{ENTRY}" not in self._ignored and self._is_new(f"{real}/{ENTRY}"):
                 self._add(f"{path}/{ENTRY}", "folder", f"{real}/", parent.config)
         elif _is_apex_name(entry.name):
@@ -179,7 +179,7 @@ class Search:
         elif entry.is_symlink() and (os.path.isdir(path) or not os.path.exists(path)):
             self._links.append((path, parent.config))
 
-    def _take_file(self, entry: os.DirEntry[str], place: Place) -> None:
+    def _take_file(self, entry: os.DirEntry[str], place: SkillLocation) -> None:
         path = prefix_of(place.path) + entry.name
         if entry.is_symlink():
             self._links.append((path, place.config))

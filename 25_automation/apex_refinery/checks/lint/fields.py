@@ -4,11 +4,11 @@ import re
 import unicodedata
 from collections.abc import Iterator
 
-from apex_refinery.base.findings import Finding, Rule
 from apex_refinery.checks.lint import rules
 from apex_refinery.checks.lint.header import Header
 from apex_refinery.checks.lint.pages import nearest_word, quoted
 from apex_refinery.checks.lint.profiles import KNOWN_KEYS, PROFILES
+from apex_refinery.common.findings import Finding, Rule
 
 _NAME_LENGTH, _DESCRIPTION_LENGTH, _COMPATIBILITY_LENGTH = 64, 1024, 500
 _NAME = re.compile(r"[^\W_]+(?:-[^\W_]+)*")

@@ -4,14 +4,14 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from apex_refinery.base import frontmatter, yaml_io
-from apex_refinery.base.errors import Unreadable
-from apex_refinery.base.findings import Finding
-from apex_refinery.base.frontmatter import Entry
-from apex_refinery.base.text import encoding_of, read_bytes
 from apex_refinery.checks.lint import rules
 from apex_refinery.checks.lint.header import is_plain
-from apex_refinery.store.files import temporary_name, write_atomically
+from apex_refinery.common import frontmatter, yaml_io
+from apex_refinery.common.errors import Unreadable
+from apex_refinery.common.files import temporary_name, write_atomically
+from apex_refinery.common.findings import Finding
+from apex_refinery.common.frontmatter import FrontMatterEntry
+from apex_refinery.common.text import encoding_of, read_bytes
 
 _PROSE_KEYS = ("description", "when_to_use", "compatibility", "argument-hint")
 _RECODING = (rules.BYTE_ORDER_MARK.name, rules.ENCODING.name)
@@ -70,7 +70,7 @@ def _mend(text: str, found: Finding) -> str:
     return text[:start] + _in_quotes(entry.raw) + text[start + len(entry.raw) :]
 
 
-def _is_certainly_text(entry: Entry) -> bool:
+def _is_certainly_text(entry: FrontMatterEntry) -> bool:
     first, *more = entry.raw.split("\n")
     is_hint = entry.key == "argument-hint" and first.startswith("[") and not more and '"' not in first[:2]
     # A `#` may start a comment, and a later line that looks like a key may be one that slipped.

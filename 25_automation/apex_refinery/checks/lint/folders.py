@@ -4,9 +4,9 @@ import os
 import unicodedata
 from collections.abc import Container
 
-from apex_refinery.base.findings import Finding
 from apex_refinery.checks.lint import rules
 from apex_refinery.checks.lint.paths import prefix_of
+from apex_refinery.common.findings import Finding
 
 ENTRY = "SKILL.md"
 NEVER_ENTERED = frozenset({".git", ".hg", ".svn", "node_modules", "__pycache__", "site-packages", ".tox"})
@@ -30,7 +30,7 @@ def unchecked(path: str, error: OSError) -> Finding:
     return rules.UNCHECKED_PATH.at(path, f"It cannot be read: {(error.strerror or str(error)).lower()}.")
 
 
-class Listing:
+class FolderContents:
     """The files of one skill, as paths from its folder. Without `fill`, a skill that owns no folder."""
 
     def __init__(self, folder: str) -> None:

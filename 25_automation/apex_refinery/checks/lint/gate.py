@@ -8,15 +8,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
-from apex_refinery.base.findings import Finding, in_reading_order
-from apex_refinery.checks.lint import rules, silencing
+from apex_refinery.checks.lint import rules, suppressions
 from apex_refinery.checks.lint.collection import name_taken
 from apex_refinery.checks.lint.config import parse
-from apex_refinery.checks.lint.discovery import Target, kind_of
+from apex_refinery.checks.lint.discovery import LintTarget, kind_of
 from apex_refinery.checks.lint.ignored import Ignored
 from apex_refinery.checks.lint.paths import prefix_of, real_path
-from apex_refinery.checks.lint.skill import Result, lint_skill
+from apex_refinery.checks.lint.skill import SkillResult, lint_skill
 from apex_refinery.checks.lint.workers import parallel_map
+from apex_refinery.common.findings import Finding, in_reading_order
 
 # These look beyond the skill's own files, so they stay out even if settings make them errors.
 _NOT_ITS_OWN = (rules.BROKEN_OUTSIDE_LINK.name, rules.BROKEN_REFERENCE_LINK.name)
@@ -35,7 +35,7 @@ def skill_errors(
     paths = [prefix + entry for entry in entries if not settings.excludes(prefix + entry)]
     real = [real_path(posixpath.dirname(path)) for path in paths]
     targets = [
-        Target(path, kind_of(path), prefix_of(at), settings) for path, at in zip(paths, real, strict=True)
+        LintTarget(path, kind_of(path), prefix_of(at), settings) for path, at in zip(paths, real, strict=True)
     ]
     # For a few skills git need only look in their folders. For many, finding those costs more than it saves.
     ignored = Ignored(real if len(real) < 100 else [prefix])
@@ -48,9 +48,9 @@ def skill_errors(
     return errors
 
 
-def _taken_name(result: Result, other: str | None) -> Iterator[Finding]:
+def _taken_name(result: SkillResult, other: str | None) -> Iterator[Finding]:
     if other and result.card:
-        yield from silencing.graded([name_taken(rules.DUPLICATE_NAME, result.card, other)], result.levels)
+        yield from suppressions.graded([name_taken(rules.DUPLICATE_NAME, result.card, other)], result.levels)
 
 
 def _fingerprinted(entry: str, errors: list[Finding], root: str) -> Iterator[tuple[str, Finding]]:

@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from apex_refinery.base import frontmatter, limits, yaml_io
-from apex_refinery.base.errors import OverLimit, Unreadable
-from apex_refinery.base.findings import Finding
-from apex_refinery.base.frontmatter import Entry
 from apex_refinery.checks.lint import rules
 from apex_refinery.checks.lint.pages import quoted
+from apex_refinery.common import frontmatter, limits, yaml_io
+from apex_refinery.common.errors import OverLimit, Unreadable
+from apex_refinery.common.findings import Finding
+from apex_refinery.common.frontmatter import FrontMatterEntry
 
 _CONTROL = r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]"
 _LATE_OPENING = r"(?m)^---[ \t]*\n(?=(?:.*\n){0,8}?(?:name|description):)"
@@ -128,7 +128,7 @@ def _missing_spaces(header: Header) -> Iterator[Finding]:
             yield rules.INVALID_YAML.at(header.path, message, number, remedy="Write `key: value`.")
 
 
-def _slip(header: Header, entry: Entry, error: Unreadable) -> Finding:
+def _slip(header: Header, entry: FrontMatterEntry, error: Unreadable) -> Finding:
     key, line = quoted(entry.key), entry.line + header.lines_above
     if entry.key == "argument-hint" and entry.raw.startswith("["):
         message = "`argument-hint` starts with `[`, so it is taken for a list, and does not parse."
@@ -147,7 +147,7 @@ def _breaks_a_quote(raw: str) -> bool:
     return not re.match(whole, raw)
 
 
-def is_plain(entry: Entry) -> bool:
+def is_plain(entry: FrontMatterEntry) -> bool:
     return re.match(_PLAIN_START, entry.raw) is not None
 
 

@@ -3,9 +3,9 @@
 import os
 from collections.abc import Iterable
 
-from apex_refinery.base import limits, process
-from apex_refinery.base.git_variables import unredirected
 from apex_refinery.checks.lint.paths import ancestors, real_path
+from apex_refinery.common import child_process, limits
+from apex_refinery.common.git_variables import unredirected
 
 # The monitor is a command from the repository's own settings, and lint runs none of those.
 # Before git 2.36, `false` would be the name of one.
@@ -56,9 +56,9 @@ def _one_root_per_repository(folders: Iterable[str]) -> list[str]:
 def _ask_git(folder: str, options: tuple[str, ...]) -> list[str]:
     env = unredirected()
     try:
-        listed = process.run(
+        listed = child_process.run(
             [*_LIST_FILES, *options], cwd=folder, env=env, timeout=_SECONDS, output_limit=limits.RECORD_BYTES
         )
-    except process.CannotStart:
+    except child_process.CannotStart:
         return []
     return os.fsdecode(listed.stdout).split("\0")[:-1] if listed.succeeded else []

@@ -7,13 +7,13 @@ import unicodedata
 from collections.abc import Iterator
 from urllib.parse import unquote
 
-from apex_refinery.base import limits
-from apex_refinery.base.findings import Finding
 from apex_refinery.checks.lint import rules
-from apex_refinery.checks.lint.folders import Listing
+from apex_refinery.checks.lint.folders import FolderContents
 from apex_refinery.checks.lint.markdown import outline_of
-from apex_refinery.checks.lint.pages import Page, quoted
+from apex_refinery.checks.lint.pages import ScannedFile, quoted
 from apex_refinery.checks.lint.paths import ancestors
+from apex_refinery.common import limits
+from apex_refinery.common.findings import Finding
 
 BASE_DIR = r"(?:\{baseDir\}|\$\{?CLAUDE_SKILL_DIR\}?)/"
 OWN_FOLDERS = ("references", "reference", "assets", "resources", "scripts", "templates", "examples")
@@ -25,7 +25,7 @@ _NOT_A_FILE = re.compile(
 )
 
 
-def check_links(page: Page, listing: Listing, *, is_entry: bool) -> Iterator[Finding]:
+def check_links(page: ScannedFile, listing: FolderContents, *, is_entry: bool) -> Iterator[Finding]:
     """`is_entry` says that the page is the SKILL.md of the listed folder."""
     last = _last_suspect(page, listing)
     if last is None:
@@ -35,7 +35,7 @@ def check_links(page: Page, listing: Listing, *, is_entry: bool) -> Iterator[Fin
             yield problem._replace(line=page.line_number(link.offset))
 
 
-def _last_suspect(page: Page, listing: Listing) -> int | None:
+def _last_suspect(page: ScannedFile, listing: FolderContents) -> int | None:
     """How far the page must be parsed, if anything in it looks like a link that the listing cannot settle."""
     last = None
     suspects = list(page.matches(_MAYBE_LINK))
@@ -58,13 +58,13 @@ def _could_be_a_file(target: str) -> bool:
     return ("." in target or "/" in target) and not _NOT_A_FILE.match(target)
 
 
-def _within(page: Page, listing: Listing, target: str) -> str:
+def _within(page: ScannedFile, listing: FolderContents, target: str) -> str:
     """A link's target as a path from the skill's folder."""
     folder = posixpath.dirname(page.path[len(listing.prefix) :])
     return posixpath.normpath(posixpath.join(folder, target))
 
 
-def _broken(page: Page, listing: Listing, typed: str, is_entry: bool) -> Finding | None:
+def _broken(page: ScannedFile, listing: FolderContents, typed: str, is_entry: bool) -> Finding | None:
     target, from_base = re.subn(f"^{BASE_DIR}", "", typed)
     if _NOT_A_FILE.match(target) or not _could_be_a_file(typed):
         return None
@@ -90,7 +90,7 @@ def _spellings(target: str) -> list[str]:
     return [unicodedata.normalize("NFC", form) for form in (unquote(path), path, target)]
 
 
-def _is_own(path: str, listing: Listing, *, explicit: bool) -> bool:
+def _is_own(path: str, listing: FolderContents, *, explicit: bool) -> bool:
     """Whether the target can only be a file of the skill, not of the project or of an example."""
     first, slash, _ = path.partition("/")
     stem, extension = posixpath.splitext(path.lower())
@@ -103,19 +103,19 @@ def _is_own(path: str, listing: Listing, *, explicit: bool) -> bool:
     return extension == ".md" and stem not in _PROJECT_FILES
 
 
-def _lies_beside_the_original(page: Page, path: str) -> bool:
+def _lies_beside_the_original(page: ScannedFile, path: str) -> bool:
     """A page that is a symbolic link was written for the folder that it leads to."""
     original = os.path.islink(page.path) and os.path.realpath(page.path)
     return bool(original and os.path.exists(os.path.join(os.path.dirname(original), path)))
 
 
-def _is_a_wiki_page(target: str, listing: Listing) -> bool:
+def _is_a_wiki_page(target: str, listing: FolderContents) -> bool:
     """`wiki/runbook` is a page somewhere else, or stands for one."""
     first = target.partition("/")[0]
     return "." not in target and not target.endswith("/") and not (first in OWN_FOLDERS or listing.has(first))
 
 
-def _exists_nearby(page: Page, target: str) -> bool:
+def _exists_nearby(page: ScannedFile, target: str) -> bool:
     """From the page, or from a folder above it: an agent works from the project's root."""
     folder = os.path.dirname(page.path) or "."
     if os.path.exists(os.path.join(folder, target)):

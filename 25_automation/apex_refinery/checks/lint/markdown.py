@@ -3,11 +3,11 @@
 from bisect import bisect_right
 from typing import Any, NamedTuple
 
-from apex_refinery.base import frontmatter, limits
-from apex_refinery.checks.lint.pages import Page
+from apex_refinery.checks.lint.pages import ScannedFile
+from apex_refinery.common import frontmatter, limits
 
 
-class Link(NamedTuple):
+class MarkdownLink(NamedTuple):
     offset: int
     target: str
 
@@ -21,7 +21,7 @@ class CodeBlock(NamedTuple):
 class Outline(NamedTuple):
     """Offsets count bytes from the start of the page."""
 
-    links: list[Link]
+    links: list[MarkdownLink]
     code_blocks: list[CodeBlock]
 
     def code_block_at(self, offset: int) -> CodeBlock | None:
@@ -29,7 +29,7 @@ class Outline(NamedTuple):
         return self.code_blocks[before - 1] if before and offset < self.code_blocks[before - 1].end else None
 
 
-def outline_of(page: Page, until: int) -> Outline:
+def outline_of(page: ScannedFile, until: int) -> Outline:
     """The links and code blocks that start no later than the offset `until`."""
     import pyromark
 
@@ -51,7 +51,7 @@ def outline_of(page: Page, until: int) -> Outline:
             break
         if link := tag.get("Link") or tag.get("Image"):
             if link["link_type"] not in ("Email", "Autolink"):
-                outline.links.append(Link(above + span["start"], link["dest_url"]))
+                outline.links.append(MarkdownLink(above + span["start"], link["dest_url"]))
         elif block := tag.get("CodeBlock"):
             language = "" if isinstance(block, str) else block["Fenced"].lower().partition(" ")[0]
             outline.code_blocks.append(CodeBlock(above + span["start"], above + span["end"], language))

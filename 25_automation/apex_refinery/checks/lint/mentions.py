@@ -5,12 +5,12 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from apex_refinery.base.findings import Finding
 from apex_refinery.checks.lint import rules
-from apex_refinery.checks.lint.folders import Listing
+from apex_refinery.checks.lint.folders import FolderContents
 from apex_refinery.checks.lint.links import BASE_DIR, OWN_FOLDERS
 from apex_refinery.checks.lint.markdown import outline_of
-from apex_refinery.checks.lint.pages import Page, quoted
+from apex_refinery.checks.lint.pages import ScannedFile, quoted
+from apex_refinery.common.findings import Finding
 
 # A project has `scripts/` and the rest too, so a mention of one counts only if the skill has that folder.
 _ONLY_IN_SKILLS = ("references", "assets")
@@ -31,7 +31,7 @@ class _Mention(NamedTuple):
     from_base: bool
 
 
-def check_mentions(page: Page, listing: Listing) -> Iterator[Finding]:
+def check_mentions(page: ScannedFile, listing: FolderContents) -> Iterator[Finding]:
     missing = list(_missing(page, listing))
     if not missing:
         return
@@ -45,7 +45,7 @@ def check_mentions(page: Page, listing: Listing) -> Iterator[Finding]:
             yield rules.MISSING_FILE.at(page.path, message, page.line_number(offset))
 
 
-def _missing(page: Page, listing: Listing) -> Iterator[_Mention]:
+def _missing(page: ScannedFile, listing: FolderContents) -> Iterator[_Mention]:
     for found in page.matches(_REST):
         start = _START.search(page.text(max(found.start() - 24, 0), found.start() + 1))
         if not start:
@@ -60,7 +60,7 @@ def _missing(page: Page, listing: Listing) -> Iterator[_Mention]:
             yield _Mention(found.start(), path, bool(start["base"]))
 
 
-def _points_at_a_file(page: Page, start: int, end: int, path: str) -> bool:
+def _points_at_a_file(page: ScannedFile, start: int, end: int, path: str) -> bool:
     is_pattern = page.data[end : end + 1] in (b"*", b"{", b"<", b"$", b"[")
     if is_pattern or not re.search(r"\w\.[A-Za-z][A-Za-z0-9]*\Z", path):
         return False

@@ -4,9 +4,9 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from typing import TypeVar
 
-from apex_refinery.base import limits
-from apex_refinery.base.redaction import redact
-from apex_refinery.base.text import decode, one_line
+from apex_refinery.common import limits
+from apex_refinery.common.redaction import redact
+from apex_refinery.common.text import decode, one_line
 
 T = TypeVar("T")
 _TOO_MANY = (
@@ -14,7 +14,7 @@ _TOO_MANY = (
 )
 
 
-class Page:
+class ScannedFile:
     """UTF-8 with LF line ends. Bytes scan faster than text, and most are never decoded."""
 
     __slots__ = ("cuts", "data", "path")
@@ -61,11 +61,11 @@ class Page:
         return self.data[start:end].decode(errors="replace")
 
 
-def page_of(path: str, raw: bytes) -> Page:
+def page_of(path: str, raw: bytes) -> ScannedFile:
     """Raises Unreadable if a byte-order mark names an encoding that the rest does not fit."""
     if raw.startswith((b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff", b"\0\0\xfe\xff")):
-        return Page(path, decode(raw).encode())
-    return Page(path, raw.replace(b"\r\n", b"\n") if b"\r" in raw else raw)
+        return ScannedFile(path, decode(raw).encode())
+    return ScannedFile(path, raw.replace(b"\r\n", b"\n") if b"\r" in raw else raw)
 
 
 def quoted(text: object) -> str:

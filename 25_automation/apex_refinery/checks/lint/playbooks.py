@@ -3,14 +3,14 @@
 import os
 import posixpath
 
-from apex_refinery.base import limits, yaml_io
-from apex_refinery.base.errors import Unreadable
-from apex_refinery.base.findings import Finding
 from apex_refinery.checks.lint import rules
 from apex_refinery.checks.lint.discovery import PLAYBOOK_SUFFIX
 from apex_refinery.checks.lint.header import yaml_finding
 from apex_refinery.checks.lint.pages import quoted
 from apex_refinery.checks.lint.paths import ancestors
+from apex_refinery.common import limits, yaml_io
+from apex_refinery.common.errors import Unreadable
+from apex_refinery.common.findings import Finding
 
 
 def find_playbook(entry: str, text: str) -> tuple[str | None, list[Finding]]:

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from apex_refinery.base.findings import Rule
 from apex_refinery.checks.lint.fixes import FIXABLE
 from apex_refinery.checks.lint.profiles import DEFAULT, PROFILES
 from apex_refinery.checks.lint.rules import RULES
+from apex_refinery.common.findings import Rule
 
 _HEAD = """\
 # Lint rules

@@ -5,7 +5,7 @@ A rule is an error only if an agent would fail to load the skill or would misrea
 
 from collections.abc import Mapping
 
-from apex_refinery.base.findings import Rule, Severity
+from apex_refinery.common.findings import Rule, Severity
 
 _table: dict[str, Rule] = {}
 RULES: Mapping[str, Rule] = _table

@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
-from apex_refinery.base.errors import ApexError
-from apex_refinery.base.findings import Finding, Report, in_reading_order
-from apex_refinery.base.paths import relative
-from apex_refinery.checks.lint import collection, discovery, silencing
+from apex_refinery.checks.lint import collection, discovery, suppressions
 from apex_refinery.checks.lint.case_files import check_plugin_case_files
-from apex_refinery.checks.lint.discovery import Search, Target
+from apex_refinery.checks.lint.discovery import LintTarget, Search
 from apex_refinery.checks.lint.ignored import Ignored
-from apex_refinery.checks.lint.skill import Result, lint_skill
+from apex_refinery.checks.lint.skill import SkillResult, lint_skill
 from apex_refinery.checks.lint.workers import parallel_map
+from apex_refinery.common.errors import ApexError
+from apex_refinery.common.findings import Finding, Report, in_reading_order
+from apex_refinery.common.paths import relative
 
 
 class Linted(NamedTuple):
@@ -30,7 +30,7 @@ def lint(
     starts = sorted({start for path in paths if (start := _start(path))})
     ignored = Ignored(start if os.path.isdir(start) else os.path.dirname(start) or "." for start in starts)
     search = Search(ignored, profile)
-    results: list[Result] = []
+    results: list[SkillResult] = []
     fixed: list[Finding] = []
     pending = starts
     while targets := search.under(pending):
@@ -59,20 +59,20 @@ def _start(path: str) -> str | None:
     return start and relative(start)
 
 
-def _fix(targets: list[Target], ignored: Ignored) -> list[Finding]:
+def _fix(targets: list[LintTarget], ignored: Ignored) -> list[Finding]:
     from apex_refinery.checks.lint.fixes import repair
 
     results = parallel_map(partial(lint_skill, ignored=ignored), targets)
     return [found for result in results for found in repair(result.findings)]
 
 
-def _across(results: list[Result]) -> list[Finding]:
+def _across(results: list[SkillResult]) -> list[Finding]:
     levels = {result.card.path: result.levels for result in results if result.card}
     findings = collection.compare([result.card for result in results if result.card])
-    regraded = [silencing.regraded(found, levels[found.path]) for found in findings]
+    regraded = [suppressions.regraded(found, levels[found.path]) for found in findings]
     for found in check_plugin_case_files(levels):
         beside = found.path.removesuffix("evals/evals.json")
         regraded.append(
-            silencing.regraded(found, next((levels[it] for it in levels if it.startswith(beside)), {}))
+            suppressions.regraded(found, next((levels[it] for it in levels if it.startswith(beside)), {}))
         )
     return [found for found in regraded if found]

@@ -4,10 +4,10 @@ import re
 import string
 from collections.abc import Iterator
 
-from apex_refinery.base.findings import Finding
-from apex_refinery.base.redaction import Secret, find_secrets
 from apex_refinery.checks.lint import rules
-from apex_refinery.checks.lint.pages import Page
+from apex_refinery.checks.lint.pages import ScannedFile
+from apex_refinery.common.findings import Finding
+from apex_refinery.common.redaction import Secret, find_secrets
 
 # Running the whole table over every line is slow. A credential is a long random word, and nearly every such
 # word holds a digit or a rare capital. So each byte is mapped to rare, word or gap, and the search skips
@@ -32,7 +32,7 @@ _SPECIMEN_JWT = "IkpvaG4gRG9l"
 _UNBRANDED = ("password", "secret", "token", "api-key", "authorization", "url-password")
 
 
-def check_secrets(page: Page) -> Iterator[Finding]:
+def check_secrets(page: ScannedFile) -> Iterator[Finding]:
     """Messages name the kind of secret, and no part of it."""
     lines = page.lines_with(_PASSWORDS)
     lines.update(page.first(_lines_with_odd_words(page)))
@@ -49,11 +49,11 @@ def check_secrets(page: Page) -> Iterator[Finding]:
             yield _finding(page, "private-key", key.start())
 
 
-def _finding(page: Page, kind: str, offset: int) -> Finding:
+def _finding(page: ScannedFile, kind: str, offset: int) -> Finding:
     return rules.SECRET.at(page.path, f"This looks like a real secret ({kind}).", page.line_number(offset))
 
 
-def _lines_with_odd_words(page: Page) -> Iterator[tuple[int, int]]:
+def _lines_with_odd_words(page: ScannedFile) -> Iterator[tuple[int, int]]:
     shapes = bytearray(page.data).translate(_SHAPES)
     end = 0
     while found := _IN_A_LONG_WORD.search(shapes, end):

@@ -5,22 +5,22 @@ import posixpath
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from apex_refinery.base.findings import Finding
-from apex_refinery.checks.lint import rules, silencing
+from apex_refinery.checks.lint import rules, suppressions
 from apex_refinery.checks.lint.case_files import check_case_files
-from apex_refinery.checks.lint.config import Settings
+from apex_refinery.checks.lint.config import LintSettings
 from apex_refinery.checks.lint.content import capped, check_instructions, check_other_files, less_silenced
-from apex_refinery.checks.lint.discovery import Target
+from apex_refinery.checks.lint.discovery import LintTarget
 from apex_refinery.checks.lint.fields import check_fields
-from apex_refinery.checks.lint.folders import ENTRY, Listing
+from apex_refinery.checks.lint.folders import ENTRY, FolderContents
 from apex_refinery.checks.lint.header import Header, read_header
 from apex_refinery.checks.lint.ignored import Ignored
+from apex_refinery.checks.lint.main_file import MainFile, read_source
 from apex_refinery.checks.lint.mentions import check_mentions
 from apex_refinery.checks.lint.pages import quoted
 from apex_refinery.checks.lint.profiles import Level
-from apex_refinery.checks.lint.reading import Source, read_source
 from apex_refinery.checks.lint.secrets import check_secrets
-from apex_refinery.checks.lint.similarity import words
+from apex_refinery.common.findings import Finding
+from apex_refinery.common.similarity import words
 
 
 class Card(NamedTuple):
@@ -33,14 +33,14 @@ class Card(NamedTuple):
     description_line: int
 
 
-class Result(NamedTuple):
+class SkillResult(NamedTuple):
     findings: list[Finding]
     levels: Mapping[str, Level]
     card: Card | None
     nested: list[str]
 
 
-def lint_skill(target: Target, ignored: Ignored, *, run_tests: bool = False) -> Result:
+def lint_skill(target: LintTarget, ignored: Ignored, *, run_tests: bool = False) -> SkillResult:
     if target.kind == "process":
         return _process(target)
     listing = _listing(target, ignored)
@@ -63,23 +63,23 @@ def lint_skill(target: Target, ignored: Ignored, *, run_tests: bool = False) -> 
 
         others += run_skill_tests(listing, settings.test_timeout)
 
-    comments = list(silencing.comments_in(source.page))
-    levels = silencing.levels_for(settings, comments)
-    findings = silencing.unsilenced(source.page, findings, comments) + others
+    comments = list(suppressions.comments_in(source.page))
+    levels = suppressions.levels_for(settings, comments)
+    findings = suppressions.unsilenced(source.page, findings, comments) + others
     card = _card(header, name) if target.kind == "folder" else None
-    return Result(list(silencing.graded(findings, levels)), levels, card, listing.nested)
+    return SkillResult(list(suppressions.graded(findings, levels)), levels, card, listing.nested)
 
 
-def _process(target: Target) -> Result:
-    from apex_refinery.checks.lint.processes import check_process
+def _process(target: LintTarget) -> SkillResult:
+    from apex_refinery.processes.lint import check_process
 
     name = _own_name(target).removesuffix(".bindings")
-    levels = silencing.levels_for(target.config.settings_for(target.entry, (name, name)), [])
-    return Result(list(silencing.graded(check_process(target.entry), levels)), levels, None, [])
+    levels = suppressions.levels_for(target.config.settings_for(target.entry, (name, name)), [])
+    return SkillResult(list(suppressions.graded(check_process(target.entry), levels)), levels, None, [])
 
 
-def _listing(target: Target, ignored: Ignored) -> Listing:
-    listing = Listing(posixpath.dirname(target.entry))
+def _listing(target: LintTarget, ignored: Ignored) -> FolderContents:
+    listing = FolderContents(posixpath.dirname(target.entry))
     if target.kind == "folder":
         # Whoever names an ignored skill means all of it.
         is_ignored = target.real_prefix + target.entry[len(listing.prefix) :] in ignored
@@ -87,21 +87,21 @@ def _listing(target: Target, ignored: Ignored) -> Listing:
     return listing
 
 
-def _as_spelt(entry: str, listing: Listing) -> str:
+def _as_spelt(entry: str, listing: FolderContents) -> str:
     """Where case does not count, `SKILL.md` opens `skill.md` too. Only the listing tells them apart."""
     if not listing.files or entry[len(listing.prefix) :] in listing.files:
         return entry
     return listing.prefix + (listing.other_case(ENTRY) or posixpath.basename(entry))
 
 
-def _own_name(target: Target) -> str:
+def _own_name(target: LintTarget) -> str:
     if target.kind != "folder":
         return posixpath.splitext(posixpath.basename(target.entry))[0]
     name = target.entry.rpartition("/")[0].rpartition("/")[2]
     return name if name not in ("", ".", "..") else os.path.basename(target.real_prefix.rstrip("/"))
 
 
-def _header(target: Target, source: Source) -> tuple[Header, list[Finding]]:
+def _header(target: LintTarget, source: MainFile) -> tuple[Header, list[Finding]]:
     if source.text is None or target.kind == "apex":
         return Header(source.page.path, {}), list(source.findings)
     header, findings = read_header(source.page.path, source.text, required=target.kind == "folder")
@@ -111,7 +111,7 @@ def _header(target: Target, source: Source) -> tuple[Header, list[Finding]]:
 
 
 def _skill_file(
-    source: Source, header: Header, listing: Listing, folder_name: str, settings: Settings
+    source: MainFile, header: Header, listing: FolderContents, folder_name: str, settings: LintSettings
 ) -> Iterator[Finding]:
     if not source.page.path.endswith(ENTRY):
         message = f"The file is called {quoted(posixpath.basename(source.page.path))}, not `SKILL.md`."
@@ -121,7 +121,7 @@ def _skill_file(
     yield from capped(source.page, check_mentions(source.page, listing))
 
 
-def _apex_skill(source: Source, settings: Settings) -> tuple[list[Finding], list[Finding]]:
+def _apex_skill(source: MainFile, settings: LintSettings) -> tuple[list[Finding], list[Finding]]:
     """The findings in the definition, and those in the playbook. Apex reads both in any Unicode form."""
     from apex_refinery.checks.lint.playbooks import find_playbook
 
@@ -132,7 +132,7 @@ def _apex_skill(source: Source, settings: Settings) -> tuple[list[Finding], list
     if path is None:
         return findings, []
     playbook = read_source(path)
-    beside = Listing(posixpath.dirname(path))
+    beside = FolderContents(posixpath.dirname(path))
     in_playbook = [
         *_undecodable(playbook),
         *check_instructions(playbook, 0, beside, settings, is_entry=False),
@@ -140,7 +140,7 @@ def _apex_skill(source: Source, settings: Settings) -> tuple[list[Finding], list
     return findings, less_silenced(playbook.page, in_playbook)
 
 
-def _undecodable(source: Source) -> list[Finding]:
+def _undecodable(source: MainFile) -> list[Finding]:
     return source.findings if source.text is None or "\ufffd" in source.text else []
 
 

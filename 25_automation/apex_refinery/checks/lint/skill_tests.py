@@ -6,14 +6,14 @@ from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 from importlib.util import find_spec
 
-from apex_refinery.base import process
-from apex_refinery.base.findings import Finding
-from apex_refinery.base.git_variables import unredirected
-from apex_refinery.base.redaction import redact
-from apex_refinery.base.text import one_line
 from apex_refinery.checks.lint import rules
-from apex_refinery.checks.lint.folders import Listing
+from apex_refinery.checks.lint.folders import FolderContents
 from apex_refinery.checks.lint.pages import quoted
+from apex_refinery.common import child_process
+from apex_refinery.common.findings import Finding
+from apex_refinery.common.git_variables import unredirected
+from apex_refinery.common.redaction import redact
+from apex_refinery.common.text import one_line
 
 # Tests elsewhere in a skill are templates or examples for the user's project.
 _TEST_FOLDERS = ("tests/", "test/", "scripts/")
@@ -35,7 +35,7 @@ def commands_for(files: Iterable[str]) -> Iterator[tuple[str, list[str]]]:
                 yield file, [*runner, f"./{file}"]
 
 
-def run_skill_tests(listing: Listing, timeout: int) -> Iterator[Finding]:
+def run_skill_tests(listing: FolderContents, timeout: int) -> Iterator[Finding]:
     for file, command in commands_for(listing.files):
         yield from _run(command[:-1], listing.prefix, file, timeout)
 
@@ -45,8 +45,8 @@ def _run(runner: list[str], prefix: str, file: str, timeout: int) -> Iterator[Fi
     command = quoted(f"{'pytest' if is_pytest else ' '.join(runner)} {file}")
     env = {**unredirected(), "PYTHONDONTWRITEBYTECODE": "1", "NO_COLOR": "1"}
     try:
-        outcome = process.run([*runner, f"./{file}"], cwd=prefix or ".", env=env, timeout=timeout)
-    except process.CannotStart as error:
+        outcome = child_process.run([*runner, f"./{file}"], cwd=prefix or ".", env=env, timeout=timeout)
+    except child_process.CannotStart as error:
         yield rules.TEST_NOT_RUN.at(path, error.message)
         return
     if outcome.timed_out:

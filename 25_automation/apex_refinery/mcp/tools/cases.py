@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Annotated, Any, Required, TypedDict, Unpack
 
-from apex_refinery.delegation import filing
-from apex_refinery.experiments import cases
-from apex_refinery.mcp.tool import READS, RECORDS, Call, Skill, Tool
-from apex_refinery.trials.cases.case import Role
+from apex_refinery.changes import cases
+from apex_refinery.engine.cases.case import Role
+from apex_refinery.mcp.delegation import changes
+from apex_refinery.mcp.tool import READS, RECORDS, Skill, Tool, ToolContext
 
 _TYPES = (
     "equals, contains, icontains, contains-any, contains-all, starts-with, regex, is-json, llm-rubric, "
@@ -14,7 +14,7 @@ _TYPES = (
 )
 
 
-class _Check(TypedDict, total=False):
+class _CheckInput(TypedDict, total=False):
     type: Required[Annotated[str, _TYPES]]
     value: str | float | list[str] | dict[str, Any]
     weight: float
@@ -27,26 +27,26 @@ class _Extras(TypedDict, total=False):
 
 
 def add_case(
-    call: Call,
+    call: ToolContext,
     skill: Skill,
     prompt: Annotated[str | list[str], "What the user says. A list is a conversation."],
-    checks: Sequence[_Check] = (),
+    checks: Sequence[_CheckInput] = (),
     proposal: Annotated[str | None, "Make it this proposal's regression case."] = None,
     role: Role | None = None,
     **extras: Unpack[_Extras],
-) -> cases.Added:
+) -> cases.AddedCases:
     """Put a test case for a skill on record, and commit it. Nothing is run."""
     fields = {
         "conversation": [prompt] if isinstance(prompt, str) else prompt,
         "assert": list(checks),
         **extras,
     }
-    return filing.add_case(call.folder, skill, fields, cases.Filing(proposal, role), call.notify)
+    return changes.add_case(call.folder, skill, fields, cases.CaseOptions(proposal, role), call.notify)
 
 
-def list_cases(call: Call, skill: Skill) -> cases.CaseList:
+def list_cases(call: ToolContext, skill: Skill) -> cases.CaseList:
     """List a skill's test cases: those on record, and those in its own files."""
-    return filing.list_cases(call.folder, skill, call.notify)
+    return changes.list_cases(call.folder, skill, call.notify)
 
 
 TOOLS = (Tool(add_case, RECORDS), Tool(list_cases, READS))

@@ -2,20 +2,23 @@
 
 from typing import Annotated
 
-from apex_refinery.mcp.tool import READS, RECORDS, Call, Skill, Tool
-from apex_refinery.memory.lessons import Lesson, SavedLesson, save
-from apex_refinery.memory.searching import DEFAULT_LIMIT, Found, search
+from apex_refinery.failures.memory.lessons import Lesson, SavedLesson, save
+from apex_refinery.failures.memory.search import DEFAULT_LIMIT, SearchResult, search
+from apex_refinery.mcp.tool import READS, RECORDS, Skill, Tool, ToolContext
 
 
 def search_memory(
-    call: Call, query: str, skill: Skill | None = None, limit: Annotated[int, {"minimum": 1}] = DEFAULT_LIMIT
-) -> Found:
+    call: ToolContext,
+    query: str,
+    skill: Skill | None = None,
+    limit: Annotated[int, {"minimum": 1}] = DEFAULT_LIMIT,
+) -> SearchResult:
     """Search earlier failures, proposals and lessons by keyword, best first."""
     return search(call.folder, query, call.notify, skill=skill, limit=limit)
 
 
 def save_memory(
-    call: Call,
+    call: ToolContext,
     title: str,
     what: Annotated[str, "What happened, or was done."] = "",
     why: Annotated[str, "Its cause."] = "",

@@ -2,50 +2,53 @@
 
 from typing import Annotated, NamedTuple, Required, TypedDict
 
-from apex_refinery.base.errors import ApexError
-from apex_refinery.delegation import relaying
-from apex_refinery.experiments import answering, bundles, reviewing
-from apex_refinery.mcp.tool import READS, RECORDS, Call, Effects, Tool
-from apex_refinery.trials.waiting.prompts import Answer
+from apex_refinery.common.errors import ApexError
+from apex_refinery.engine.human_queue.prompts import HumanAnswer
+from apex_refinery.experiments import answers as answering
+from apex_refinery.experiments import blind_review, bundles
+from apex_refinery.mcp.delegation import relayed_answers
+from apex_refinery.mcp.tool import READS, RECORDS, Effects, Tool, ToolContext
 
 
-class _Answer(TypedDict, total=False):
+class _AnswerInput(TypedDict, total=False):
     label: Required[Annotated[str, "An item's label."]]
     answer: Required[Annotated[str, "One of its options, or the person's words where it has none."]]
     comment: str
 
 
-class _Pick(TypedDict, total=False):
+class _PickInput(TypedDict, total=False):
     number: Required[int]
     seal: Required[Annotated[str, "As the comparison gave it."]]
     choice: Required[Annotated[str, "An output's position from 1, or tie, or none."]]
     comment: str
 
 
-class Waiting(NamedTuple):
-    groups: list[bundles.Group]
+class OpenBundles(NamedTuple):
+    groups: list[bundles.BundleView]
     """Without their items."""
 
 
 class Comparisons(NamedTuple):
-    comparisons: list[reviewing.Sheet]
+    comparisons: list[blind_review.Sheet]
     next: int | None
 
 
-def list_process_experiment_interactions(call: Call, id: Annotated[str, "The run's id."]) -> Waiting:
+def list_process_experiment_interactions(
+    call: ToolContext, id: Annotated[str, "The run's id."]
+) -> OpenBundles:
     """List the groups of prompts on which a run waits for a person."""
-    return Waiting([it._replace(items=[]) for it in bundles.open_groups(call.folder, id, call.notify)])
+    return OpenBundles([it._replace(items=[]) for it in bundles.open_groups(call.folder, id, call.notify)])
 
 
-def get_process_experiment_interaction_group(call: Call, group_id: str) -> bundles.Group:
+def get_process_experiment_interaction_group(call: ToolContext, group_id: str) -> bundles.BundleView:
     """Every variant's prompt at one checkpoint. Show the user each in full, under its label."""
     return bundles.group(call.folder, group_id, call.notify)
 
 
 def submit_process_experiment_interaction(
-    call: Call,
+    call: ToolContext,
     group_id: str,
-    answers: Annotated[list[_Answer], "One for each item."],
+    answers: Annotated[list[_AnswerInput], "One for each item."],
     idempotency_key: Annotated[str, "A second submission with this key counts once."],
     person: Annotated[str | None, "Whose answers they are. The default is the git identity."] = None,
 ) -> answering.Answered:
@@ -53,28 +56,30 @@ def submit_process_experiment_interaction(
 
     A run that an agent started then goes on, within the allowance.
     """
-    given = {it["label"]: Answer(it["answer"], it.get("comment", "")) for it in answers}
+    given = {it["label"]: HumanAnswer(it["answer"], it.get("comment", "")) for it in answers}
     if len(given) < len(answers):
         raise ApexError("An item is answered twice.", "Give one answer for each label.")
     submission = answering.Submission(given, person, call.agent, idempotency_key)
-    return relaying.relay_answers(call.folder, group_id, submission, call.notify)
+    return relayed_answers.relay_answers(call.folder, group_id, submission, call.notify)
 
 
 def list_process_experiment_comparisons(
-    call: Call,
+    call: ToolContext,
     id: str,
     first: Annotated[int, {"minimum": 1}] = 1,
     limit: Annotated[int, {"minimum": 1, "maximum": 20}] = 5,
 ) -> Comparisons:
     """A finished experiment's results side by side, one case and round each. They are blind until rated."""
-    sheets = reviewing.sheets(call.folder, id, first, limit, call.notify)
+    sheets = blind_review.sheets(call.folder, id, first, limit, call.notify)
     return Comparisons(sheets, sheets[-1].number + 1 if sheets[-1].number < sheets[-1].sheets else None)
 
 
-def submit_process_experiment_review(call: Call, id: str, picks: list[_Pick]) -> reviewing.Filed:
+def submit_process_experiment_review(
+    call: ToolContext, id: str, picks: list[_PickInput]
+) -> blind_review.FiledReview:
     """Commit the user's own picks among the comparisons, as relayed by you. They never enter the verdict."""
-    given = [reviewing.Pick(**it) for it in picks]
-    return reviewing.relay_review(call.folder, id, given, call.agent, call.notify)
+    given = [blind_review.Pick(**it) for it in picks]
+    return blind_review.relay_review(call.folder, id, given, call.agent, call.notify)
 
 
 TOOLS = (

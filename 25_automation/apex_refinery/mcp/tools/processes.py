@@ -2,13 +2,13 @@
 
 from typing import Annotated
 
-from apex_refinery.delegation import processes, provenance
-from apex_refinery.experiments import describing
-from apex_refinery.experiments.processes import overview
-from apex_refinery.governance.linking import governed_checkout
-from apex_refinery.mcp.tool import READS, Call, Effects, Tool
+from apex_refinery.changes.promotion.promotion import Promoted, PromoteOptions
+from apex_refinery.experiments import description
+from apex_refinery.mcp.delegation import processes, provenance
+from apex_refinery.mcp.tool import READS, Effects, Tool, ToolContext
 from apex_refinery.mcp.tools import drafts, results, runs
-from apex_refinery.promotion.promoting import Promoted, PromoteOptions
+from apex_refinery.processes.experiment import overview
+from apex_refinery.repository.linked_checkout import governed_checkout
 
 _Process = Annotated[str, "A process's name, or the path of its .bpmn file."]
 _SECOND_NAMES = {
@@ -22,29 +22,29 @@ _SECOND_NAMES = {
 }
 
 
-def get_process_template(call: Call, process: _Process) -> overview.Template:
+def get_process_template(call: ToolContext, process: _Process) -> overview.Template:
     """A process as it stands: its hash, tasks, bound skills, faults, and the text of its two files."""
     return overview.overview(call.folder, process, call.notify, 0).template
 
 
 def list_process_runs(
-    call: Call, process: _Process, limit: Annotated[int, {"minimum": 1}] = overview.RECENT
+    call: ToolContext, process: _Process, limit: Annotated[int, {"minimum": 1}] = overview.RECENT
 ) -> overview.RecentRuns:
     """The newest trials of a process as it stands, with their failures, time and cost."""
     return overview.overview(call.folder, process, call.notify, limit).recent
 
 
 def get_process_experiment(
-    call: Call, source: Annotated[str, "A draft's path, or a run's id."]
-) -> describing.Described:
+    call: ToolContext, source: Annotated[str, "A draft's path, or a run's id."]
+) -> description.Described:
     """A draft's text, or a run's state. A result adds its hashes, completion, chains, effort and cost."""
     root = governed_checkout(call.folder, call.notify)
     provenance.require_inside(root, root / source)
-    return describing.describe(root, source, call.notify)
+    return description.describe(root, source, call.notify)
 
 
 def promote_process_experiment_winner(
-    call: Call,
+    call: ToolContext,
     id: str,
     expected_experiment_hash: Annotated[str, "From get_process_experiment."],
     expected_process_hash: Annotated[str, "The `hash` from get_process_template."],

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from typing import Annotated, NamedTuple, TypedDict, Unpack
 
-from apex_refinery.delegation import filing
-from apex_refinery.mcp.tool import RECORDS, Call, Effects, Skill, Tool
-from apex_refinery.promotion.promoting import Promoted, PromoteOptions
-from apex_refinery.proposals.improve import Filed, Options, improve_skill
+from apex_refinery.changes.promotion.promotion import Promoted, PromoteOptions
+from apex_refinery.changes.proposals.improve import FiledRecord, ImproveOptions, improve_skill
+from apex_refinery.mcp.delegation import changes
+from apex_refinery.mcp.tool import RECORDS, Effects, Skill, Tool, ToolContext
 
 
-class _Content(TypedDict, total=False):
+class _ProposalInput(TypedDict, total=False):
     failure: Annotated[str, "What went wrong. Needed unless `supersedes` or `mistakes` gives it."]
     evidence: Annotated[list[str], "Quotes or output that show it."]
     root_cause: str
@@ -26,29 +26,29 @@ class _Content(TypedDict, total=False):
 
 
 class Proposals(NamedTuple):
-    filed: list[Filed]
+    filed: list[FiledRecord]
     check_errors: int
 
 
 def file_proposal(
-    call: Call,
+    call: ToolContext,
     skill: Skill,
     mistake_only: Annotated[bool, "Only note the failure, for later."] = False,
     dry_run: bool = False,
-    **content: Unpack[_Content],
+    **content: Unpack[_ProposalInput],
 ) -> Proposals:
     """Propose a change to a skill that caused a failure, and commit the proposal. The skill is not edited.
 
     Leave out what you do not know: it comes back as `missing`.
     """
-    options = Options(dry_run=dry_run, mistake_only=mistake_only)
+    options = ImproveOptions(dry_run=dry_run, mistake_only=mistake_only)
     improved = improve_skill(call.folder, {"target": skill, **content}, options, call.notify)
     filed = [it if dry_run else it._replace(files={}, views=()) for it in improved.filed]
     return Proposals(filed, sum(it.severity == "error" for it in improved.findings))
 
 
 def promote_proposal(
-    call: Call,
+    call: ToolContext,
     proposal: str,
     expect_baseline: Annotated[str | None, "Stop unless the skill has this digest."] = None,
     expect_candidate: Annotated[str | None, "Stop unless it would get this digest."] = None,
@@ -60,7 +60,7 @@ def promote_proposal(
     options = PromoteOptions(
         expect_baseline, expect_candidate, tuple(expect_evidence), idempotency_key, dry_run=dry_run
     )
-    return filing.promote(call.folder, proposal, options, call.notify)
+    return changes.promote(call.folder, proposal, options, call.notify)
 
 
 TOOLS = (

@@ -2,13 +2,13 @@
 
 from typing import Annotated, Any, NamedTuple
 
-from apex_refinery.base.errors import Refusal
-from apex_refinery.experiments import reporting, selecting
-from apex_refinery.mcp.tool import READS, RECORDS, Call, Tool
-from apex_refinery.trials.verdicts.verdict import Verdict
+from apex_refinery.common.errors import Refusal
+from apex_refinery.engine.verdicts.verdict import Verdict
+from apex_refinery.experiments import reports, selection
+from apex_refinery.mcp.tool import READS, RECORDS, Tool, ToolContext
 
 
-class Report(NamedTuple):
+class ExperimentReport(NamedTuple):
     id: str
     path: str
     hypothesis: str
@@ -17,7 +17,7 @@ class Report(NamedTuple):
     warnings: list[str]
     held_out_uses: int
     selections: list[str]
-    ratings: tuple[reporting.FiledRating, ...]
+    ratings: tuple[reports.FiledRating, ...]
 
 
 class CaseTrials(NamedTuple):
@@ -25,27 +25,29 @@ class CaseTrials(NamedTuple):
     trials: list[dict[str, Any]]
 
 
-def get_experiment_report(call: Call, id: str) -> Report:
+def get_experiment_report(call: ToolContext, id: str) -> ExperimentReport:
     """A finished experiment's verdict and figures. Only a `winner` is evidence: a `leader` is not."""
-    path, record, verdict, selections, ratings = reporting.report(call.folder, id, call.notify)
+    path, record, verdict, selections, ratings = reports.report(call.folder, id, call.notify)
     variants = {
         name: {key: variant[key] for key in ("summary", "digest", "proposal")}
         for name, variant in record["variants"].items()
     }
     cautions = record["warnings"], record["held_out_uses"]
-    return Report(record["id"], path, record["hypothesis"], variants, verdict, *cautions, selections, ratings)
+    return ExperimentReport(
+        record["id"], path, record["hypothesis"], variants, verdict, *cautions, selections, ratings
+    )
 
 
-def get_experiment_case(call: Call, id: str, case: str) -> CaseTrials:
+def get_experiment_case(call: ToolContext, id: str, case: str) -> CaseTrials:
     """Each variant's outputs and check results on one case of a finished experiment."""
-    result = reporting.report(call.folder, id, call.notify)
+    result = reports.report(call.folder, id, call.notify)
     return CaseTrials(
-        reporting.case_of(result, case), [it for it in result.record["trials"] if it["case"] == case]
+        reports.case_of(result, case), [it for it in result.record["trials"] if it["case"] == case]
     )
 
 
 def select_experiment_winner(
-    call: Call,
+    call: ToolContext,
     id: str,
     variant: str,
     reason: str,
@@ -53,11 +55,11 @@ def select_experiment_winner(
     root_cause: Annotated[str | None, "Why. Approval needs it."] = None,
     regression_test: Annotated[str | None, "The default is the target cases."] = None,
     no_regression_test: Annotated[str | None, "Why none applies."] = None,
-) -> selecting.Selected:
+) -> selection.Selected:
     """Recommend the variant that the evidence favours, and file its proposal. This approves nothing."""
-    choice = selecting.Choice(variant, reason, None, failure, root_cause, regression_test, no_regression_test)
+    choice = selection.Choice(variant, reason, None, failure, root_cause, regression_test, no_regression_test)
     try:
-        return selecting.select(call.folder, id, choice, call.notify)
+        return selection.select(call.folder, id, choice, call.notify)
     except Refusal as refusal:
         if "--override-reason" in refusal.remedy:
             refusal.remedy = "Only a person chooses against the evidence, with `apex experiment select`."

@@ -4,14 +4,14 @@ import time
 from collections.abc import Mapping
 from typing import Annotated, NamedTuple, TypedDict, Unpack
 
-from apex_refinery.base import limits
-from apex_refinery.delegation import experiments
-from apex_refinery.experiments import reporting
-from apex_refinery.experiments.reporting import RunStatus
-from apex_refinery.mcp.tool import READS, SPENDS, Call, Effects, Tool
-from apex_refinery.trials.projection import Projection
-from apex_refinery.trials.scheduling.budget import Budget
-from apex_refinery.trials.verdicts.planning import Reach
+from apex_refinery.common import limits
+from apex_refinery.engine.projection import Projection
+from apex_refinery.engine.scheduler.budget import Budget
+from apex_refinery.engine.verdicts.power import Power
+from apex_refinery.experiments import reports
+from apex_refinery.experiments.reports import RunStatus
+from apex_refinery.mcp.delegation import experiments
+from apex_refinery.mcp.tool import READS, SPENDS, Effects, Tool, ToolContext
 
 _SECONDS_BETWEEN_LOOKS = 0.5
 
@@ -30,16 +30,16 @@ class Planned(NamedTuple):
     trials: int
     budget: Budget
     projection: Mapping[str, Projection]
-    reach: Reach
+    reach: Power
     warnings: list[str]
 
 
 class Runs(NamedTuple):
-    experiments: list[reporting.Row]
+    experiments: list[reports.ExperimentRow]
 
 
 def plan_experiment(
-    call: Call, source: Annotated[str, "A draft's path, or a proposal's id."], **size: Unpack[_Size]
+    call: ToolContext, source: Annotated[str, "A draft's path, or a proposal's id."], **size: Unpack[_Size]
 ) -> Planned:
     """What an experiment would spend, and whether it could reach a verdict. Nothing runs."""
     plan = experiments.plan(call.folder, source, size, call.notify)
@@ -51,7 +51,7 @@ def plan_experiment(
 
 
 def start_experiment_run(
-    call: Call,
+    call: ToolContext,
     source: Annotated[str, "A draft's path, a proposal's id, or the id of a run to resume."],
     idempotency_key: Annotated[str | None, "A second start with this key returns the first run."] = None,
     **size: Unpack[_Size],
@@ -61,11 +61,11 @@ def start_experiment_run(
     It calls a model, and commits its result when it ends. The skill is not edited.
     """
     id = experiments.start(call.folder, source, size, idempotency_key, call.notify)
-    return reporting.status(call.folder, id, call.notify)
+    return reports.status(call.folder, id, call.notify)
 
 
 def get_experiment_run(
-    call: Call,
+    call: ToolContext,
     id: str,
     wait_seconds: Annotated[
         float, "Wait this long for it to end.", {"minimum": 0, "maximum": limits.TOOL_WAIT_SECONDS}
@@ -73,23 +73,23 @@ def get_experiment_run(
 ) -> RunStatus:
     """How far a run is. Only the state `finished` has a verdict. `waiting` needs a person's answers."""
     deadline = time.monotonic() + wait_seconds
-    status = reporting.status(call.folder, id, call.notify)
+    status = reports.status(call.folder, id, call.notify)
     while status.state in ("running", "unfiled", "answered") and time.monotonic() < deadline:
         time.sleep(_SECONDS_BETWEEN_LOOKS)
-        status = reporting.status(call.folder, status.id, call.notify)
+        status = reports.status(call.folder, status.id, call.notify)
     return status
 
 
-def stop_experiment(call: Call, id: str) -> RunStatus:
+def stop_experiment(call: ToolContext, id: str) -> RunStatus:
     """Stop an agent's run. Its finished trials are kept, and start_experiment_run resumes it."""
     return experiments.stop(call.folder, id, call.notify)
 
 
 def list_experiments(
-    call: Call, skill: Annotated[str | None, "Only this skill's or process's."] = None
+    call: ToolContext, skill: Annotated[str | None, "Only this skill's or process's."] = None
 ) -> Runs:
     """List the runs in progress, and then the results."""
-    return Runs(reporting.list_runs(call.folder, call.notify, skill))
+    return Runs(reports.list_runs(call.folder, call.notify, skill))
 
 
 TOOLS = (

@@ -4,18 +4,18 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
-from apex_refinery.base import limits
-from apex_refinery.delegation import filing
-from apex_refinery.delegation.evaluation import Evaluation
-from apex_refinery.delegation.evaluation_job import Job
-from apex_refinery.mcp.tool import READS, SPENDS, Call, Effects, Skill, Tool
-from apex_refinery.proposals.plan import Plan, PlanOptions
+from apex_refinery.changes.proposals.plan import PlanOptions, RefinementPlan
+from apex_refinery.common import limits
+from apex_refinery.mcp.delegation import changes
+from apex_refinery.mcp.delegation.evaluation import Evaluation
+from apex_refinery.mcp.delegation.evaluation_job import EvaluationJob
+from apex_refinery.mcp.tool import READS, SPENDS, Effects, Skill, Tool, ToolContext
 
 _Wait = Annotated[float, "Wait this long for it to end.", {"minimum": 0, "maximum": limits.TOOL_WAIT_SECONDS}]
 
 
 def skill_refinement_plan(
-    call: Call,
+    call: ToolContext,
     skill: Skill,
     failure: Annotated[str, "What went wrong."],
     evidence: Sequence[str] = (),
@@ -28,7 +28,7 @@ def skill_refinement_plan(
     overwrite: Annotated[bool, "Replace an earlier plan at outputPath."] = False,
     writeMemory: Annotated[bool, "Append to Pi's memory of the skill."] = True,
     dryRun: bool = False,
-) -> Plan:
+) -> RefinementPlan:
     """Write a plan for fixing a skill as one Markdown file. No skill is edited and nothing is committed.
 
     In a governed repository, prefer file_proposal.
@@ -36,11 +36,11 @@ def skill_refinement_plan(
     given = {"target": skill, "failure": failure, "evidence": evidence, "root_cause": rootCauseHypothesis}
     given |= {"patch_summary": patchSummary, "regression_test": regressionTest, "verify": verificationSteps}
     package, output = (Path(it) if it else None for it in (skillPackagePath, outputPath))
-    return filing.plan(call.folder, given, PlanOptions(package, output, overwrite, writeMemory, dryRun))
+    return changes.plan(call.folder, given, PlanOptions(package, output, overwrite, writeMemory, dryRun))
 
 
 def skill_eval_run(
-    call: Call,
+    call: ToolContext,
     skillPath: Skill,
     runner: Annotated[str | None, "For routing cases. The default is the first agent runner named."] = None,
     wait_seconds: _Wait = 45,
@@ -50,17 +50,17 @@ def skill_eval_run(
     Routing cases spend from the allowance. A part that could not be run warns, and says why.
     While the status is `running`, use get_skill_eval_run.
     """
-    return Job(call.folder, skillPath, runner).wait(wait_seconds, call.notify)
+    return EvaluationJob(call.folder, skillPath, runner).wait(wait_seconds, call.notify)
 
 
-def get_skill_eval_run(call: Call, id: str, wait_seconds: _Wait = 0) -> Evaluation:
+def get_skill_eval_run(call: ToolContext, id: str, wait_seconds: _Wait = 0) -> Evaluation:
     """How far an evaluation is, or its result."""
-    return Job.called(id).wait(wait_seconds, call.notify)
+    return EvaluationJob.called(id).wait(wait_seconds, call.notify)
 
 
-def stop_skill_eval_run(call: Call, id: str) -> Evaluation:
+def stop_skill_eval_run(call: ToolContext, id: str) -> Evaluation:
     """Play no more of an evaluation's routing cases."""
-    return Job.called(id).stop(call.notify)
+    return EvaluationJob.called(id).stop(call.notify)
 
 
 TOOLS = (

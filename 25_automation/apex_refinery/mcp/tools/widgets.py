@@ -2,19 +2,19 @@
 
 from typing import Annotated, Literal, TypedDict, Unpack
 
-from apex_refinery.delegation import widgets
-from apex_refinery.deployment import looking, proposing
-from apex_refinery.deployment.looking import Address, Listed, Played, Shown
-from apex_refinery.mcp.tool import SPENDS, Call, Effects, Tool
-from apex_refinery.proposals.improve import Filed
+from apex_refinery.changes.proposals.improve import FiledRecord
+from apex_refinery.mcp.delegation import widgets
+from apex_refinery.mcp.tool import SPENDS, Effects, Tool, ToolContext
+from apex_refinery.widgets import proposal, queries
 from apex_refinery.widgets.conversation import read_conversation
+from apex_refinery.widgets.queries import PlayedWidget, ShownWidget, WidgetAddress, WidgetList
 
 _Env = Annotated[str | None, "An environment in apex.yaml. Not needed where there is only one."]
 _Id = Annotated[str, "The widget's id, or its title."]
 _ASKS_THE_BACK_END = Effects(read_only=True, idempotent=True, open_world=True)
 
 
-class _Turn(TypedDict):
+class _TurnInput(TypedDict):
     role: Literal["user", "assistant"]
     body: str
 
@@ -28,29 +28,33 @@ class _Grounds(TypedDict, total=False):
     verify: Annotated[list[str], "Steps for a reviewer."]
 
 
-def list_widgets(call: Call, site: str, env: _Env = None) -> Listed:
+def list_widgets(call: ToolContext, site: str, env: _Env = None) -> WidgetList:
     """List a site's chat widgets, with the system-wide ones, and say which have drifted."""
-    return looking.list_widgets(widgets.vetted(call.folder, call.notify).root, env, site, call.notify)
+    return queries.list_widgets(widgets.vetted(call.folder, call.notify).root, env, site, call.notify)
 
 
-def show_widget(call: Call, site: str, id: _Id, env: _Env = None) -> Shown:
+def show_widget(call: ToolContext, site: str, id: _Id, env: _Env = None) -> ShownWidget:
     """A chat widget as it is deployed, and any drift. The other tools take its `subject` as a skill."""
-    return looking.show(widgets.vetted(call.folder, call.notify).root, Address(env, site, id), call.notify)
+    return queries.show(
+        widgets.vetted(call.folder, call.notify).root, WidgetAddress(env, site, id), call.notify
+    )
 
 
 def play_widget(
-    call: Call,
+    call: ToolContext,
     site: str,
     id: _Id,
-    conversation: Annotated[list[_Turn], "Oldest first, and ending on a user's turn."],
+    conversation: Annotated[list[_TurnInput], "Oldest first, and ending on a user's turn."],
     env: _Env = None,
-) -> Played:
+) -> PlayedWidget:
     """One reply from a widget's own instructions and model. It counts as a trial of the allowance."""
-    return widgets.play(call.folder, Address(env, site, id), read_conversation(conversation), call.notify)
+    return widgets.play(
+        call.folder, WidgetAddress(env, site, id), read_conversation(conversation), call.notify
+    )
 
 
 def propose_widget_instructions(
-    call: Call,
+    call: ToolContext,
     site: str,
     id: _Id,
     instructions: Annotated[str, "The whole new text."],
@@ -58,10 +62,12 @@ def propose_widget_instructions(
     failure: Annotated[str, "What went wrong."],
     env: _Env = None,
     **grounds: Unpack[_Grounds],
-) -> Filed:
+) -> FiledRecord:
     """File new instructions as a proposal. Only promote_proposal patches, once a person has approved it."""
     root, content = widgets.vetted(call.folder, call.notify).root, {"failure": failure, **grounds}
-    filed = proposing.propose(root, Address(env, site, id), instructions, content, call.notify, expect=expect)
+    filed = proposal.propose(
+        root, WidgetAddress(env, site, id), instructions, content, call.notify, expect=expect
+    )
     return filed._replace(files={}, views=())
 
 

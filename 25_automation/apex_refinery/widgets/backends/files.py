@@ -6,22 +6,30 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from apex_refinery.base.errors import ApexError, Refusal, Unreadable
-from apex_refinery.base.text import read_bytes
-from apex_refinery.store.files import content_hash, write_atomically
-from apex_refinery.trials.node import Misfit, Node
-from apex_refinery.trials.runners.interface import (
-    Context,
+from apex_refinery.common.errors import ApexError, Refusal, Unreadable
+from apex_refinery.common.files import content_hash, write_atomically
+from apex_refinery.common.node import Node
+from apex_refinery.common.text import read_bytes
+from apex_refinery.common.validation import ValidationError
+from apex_refinery.engine.runners.interface import (
     Halt,
     InfrastructureError,
-    Runner,
+    RunnerContext,
     Task,
+    TrialRunner,
     Variant,
 )
-from apex_refinery.trials.scheduling.secrets import Scrubber
-from apex_refinery.trials.spec import explained
+from apex_refinery.engine.scheduler.secrets import Scrubber
+from apex_refinery.engine.spec import explained
 from apex_refinery.widgets.backends import in_place
-from apex_refinery.widgets.widget import SYSTEM_WIDE, Entry, NoReply, Play, Widget, require_content
+from apex_refinery.widgets.widget import (
+    SYSTEM_WIDE,
+    NoReply,
+    PlayRequest,
+    Widget,
+    WidgetEntry,
+    require_content,
+)
 
 _SUFFIXES = (".json", ".yaml", ".yml")
 _SHAPE = "A widget's file holds `config.instructions`, and may hold `id`, `title` and `config.model`."
@@ -40,14 +48,14 @@ class Files:
         key_name = self._runner.get("api_key_env").text("")
         self.key_names: tuple[str, ...] = (key_name,) if key_name else ()
 
-    def entries(self, site: str) -> list[Entry]:
+    def entries(self, site: str) -> list[WidgetEntry]:
         """The storage id is the file's path."""
         owners = sorted(self._folder.iterdir()) if self._folder.is_dir() else []
         seen = (it for it in owners if it.name in (site, SYSTEM_WIDE) and it.is_dir())
         files = (file for owner in seen for file in sorted(owner.iterdir()))
         return [self._entry(it, site) for it in files if it.suffix.lower() in _SUFFIXES and it.name[0] != "."]
 
-    def read(self, entry: Entry) -> Widget:
+    def read(self, entry: WidgetEntry) -> Widget:
         with self._reading(entry.storage_id) as data:
             return Widget.of(entry, Node(in_place.parsed(entry.storage_id, data)), content_hash(data))
 
@@ -63,9 +71,9 @@ class Files:
         file = self._root / widget.entry.storage_id
         write_atomically(file, self.patched(widget, instructions), durable=True, mode=file.stat().st_mode)
 
-    def model_runner(self, widget: Widget, context: Context) -> Runner:
+    def model_runner(self, widget: Widget, context: RunnerContext) -> TrialRunner:
         """Files answer nothing by themselves, so a runner calls the widget's model."""
-        from apex_refinery.trials.runners.registry import make_runner
+        from apex_refinery.engine.runners.registry import make_runner
 
         with explained("apex.yaml"):
             if self._runner.get("kind").value not in ("openai", "anthropic"):
@@ -77,7 +85,7 @@ class Files:
             options = self._runner.mapping() | ({"model": model} if model else {})
             return make_runner(Node(options, self._runner.keys), context._replace(base=self._root))
 
-    def play(self, entry: Entry, play: Play) -> str:
+    def play(self, entry: WidgetEntry, play: PlayRequest) -> str:
         widget = self.read(entry)
         # The empty front matter keeps instructions that start with `---` whole.
         text = f"---\n---\n{widget.instructions if play.draft is None else play.draft}"
@@ -88,12 +96,12 @@ class Files:
         """Nothing outlives a call."""
 
     async def _reply(self, widget: Widget, task: Task) -> str:
-        from apex_refinery.trials.engine import require_keys
-        from apex_refinery.trials.sandbox.launcher import Launcher
-        from apex_refinery.trials.sandbox.policy import read_side_effects
+        from apex_refinery.engine.run import require_keys
+        from apex_refinery.engine.sandbox.launcher import Launcher
+        from apex_refinery.engine.sandbox.policy import read_side_effects
 
         launcher = Launcher(read_side_effects(Node(None)), [self._root], os.environ, 1)
-        runner = self.model_runner(widget, Context(self._root, os.environ, launcher, [task.variant]))
+        runner = self.model_runner(widget, RunnerContext(self._root, os.environ, launcher, [task.variant]))
         clean = Scrubber(os.environ.get(it, "") for it in runner.traits.key_names).without_keys
         try:
             require_keys(runner.traits, os.environ)
@@ -107,13 +115,13 @@ class Files:
         finally:
             await asyncio.gather(runner.close(), launcher.close())
 
-    def _entry(self, file: Path, site: str) -> Entry:
+    def _entry(self, file: Path, site: str) -> WidgetEntry:
         path = file.relative_to(self._root).as_posix()
         with self._reading(path) as data:
             document = Node(in_place.parsed(path, data))
             id = document.get("id").scalar() if document.get("id").present else file.stem
             title = str(document.get("title", "name").value or id)
-        return Entry(id, title, site, file.parent.name == SYSTEM_WIDE, path)
+        return WidgetEntry(id, title, site, file.parent.name == SYSTEM_WIDE, path)
 
     @contextmanager
     def _reading(self, path: str) -> Iterator[bytes]:
@@ -121,7 +129,7 @@ class Files:
             raise ApexError(f"{path} is, or is behind, a symbolic link.", "Put the file itself there.")
         try:
             yield read_bytes(self._root / path)
-        except (Unreadable, Misfit) as error:
+        except (Unreadable, ValidationError) as error:
             raise ApexError(f"{path}: {error}.", f"Correct it. {_SHAPE}") from None
 
 

@@ -6,23 +6,24 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from apex_refinery.base import process
-from apex_refinery.base.errors import ApexError, Unreadable
-from apex_refinery.base.redaction import redact
-from apex_refinery.base.text import one_line
-from apex_refinery.store.schemas import parse_json
-from apex_refinery.trials.cases.checks import read_command
-from apex_refinery.trials.node import Misfit, Node
+from apex_refinery.common import child_process
+from apex_refinery.common.errors import ApexError, Unreadable
+from apex_refinery.common.node import Node
+from apex_refinery.common.redaction import redact
+from apex_refinery.common.schemas import parse_json
+from apex_refinery.common.text import one_line
+from apex_refinery.common.validation import ValidationError
+from apex_refinery.engine.cases.checks import read_command
 from apex_refinery.widgets.backends.ssh import SSH_FAILED, Attached, Word, prepared, read_ssh
 from apex_refinery.widgets.conversation import as_sent
 from apex_refinery.widgets.environments import plain_word
 from apex_refinery.widgets.widget import (
     SYSTEM_WIDE,
-    Entry,
     NoReply,
-    Play,
+    PlayRequest,
     Unanswered,
     Widget,
+    WidgetEntry,
     require_content,
 )
 
@@ -46,15 +47,15 @@ class Helper:
         self.plays_drafts = options.get("plays_drafts").flag(False)
         self.timeout = options.get("timeout").number(120, least=0.01)
 
-    def entries(self, site: str) -> list[Entry]:
+    def entries(self, site: str) -> list[WidgetEntry]:
         """Other lines, such as a heading, are passed over."""
         lines = self._run("list", "--site", site).split("\n")
         return [_entry(line.strip(), site) for line in lines if "id=" in line and "|" in line]
 
-    def read(self, entry: Entry) -> Widget:
+    def read(self, entry: WidgetEntry) -> Widget:
         try:
             return Widget.of(entry, Node(parse_json(self._run("show", *_naming(entry.site, entry)))))
-        except (Unreadable, Misfit) as error:
+        except (Unreadable, ValidationError) as error:
             raise ApexError(f"What the helper's `show` printed cannot be used: {error}.", _CONTRACT) from None
 
     def patch(self, widget: Widget, instructions: str) -> None:
@@ -62,7 +63,7 @@ class Helper:
         site = self._system_site if entry.system_wide and self._system_site else entry.site
         self._run("patch-instructions", *_naming(site, entry), *_instructions(instructions))
 
-    def play(self, entry: Entry, play: Play) -> str:
+    def play(self, entry: WidgetEntry, play: PlayRequest) -> str:
         conversation = Attached("conversation.json", json.dumps(as_sent(play.turns)).encode())
         words: list[Word] = [*_naming(entry.site, entry), "--conversation", conversation]
         words += ["--model", plain_word("model", play.model)] if play.model else []
@@ -77,7 +78,7 @@ class Helper:
         with prepared(self._ssh, [*self._command, verb, *words]) as call:
             ticket = object()
             try:
-                outcome = process.run(
+                outcome = child_process.run(
                     call.argv,
                     timeout=self.timeout,
                     cwd=self._root,
@@ -90,7 +91,7 @@ class Helper:
             raise self._failure(verb, outcome)
         return outcome.stdout.decode("utf-8-sig", "replace")
 
-    def _failure(self, verb: str, outcome: process.Outcome) -> ApexError:
+    def _failure(self, verb: str, outcome: child_process.CommandResult) -> ApexError:
         ending = redact((outcome.stderr or outcome.stdout).decode(errors="replace")).strip().splitlines()[-5:]
         said = one_line(" ".join(ending), 500)
         if outcome.timed_out:
@@ -105,17 +106,17 @@ class Helper:
         return NoReply(f"The helper's `{verb}` exited with {outcome.exit_code}. {said}".strip(), remedy)
 
 
-def _entry(line: str, site: str) -> Entry:
+def _entry(line: str, site: str) -> WidgetEntry:
     fields = _LISTED.fullmatch(line)
     if fields is None:
         raise ApexError(
             f"The helper's `list` printed a line of another form: {one_line(line, 200)}", _CONTRACT
         )
     title, id, storage_id, owner = fields.groups()
-    return Entry(id, title or id, site, owner == SYSTEM_WIDE, storage_id or id)
+    return WidgetEntry(id, title or id, site, owner == SYSTEM_WIDE, storage_id or id)
 
 
-def _naming(site: str, entry: Entry) -> list[Word]:
+def _naming(site: str, entry: WidgetEntry) -> list[Word]:
     return ["--site", plain_word("site", site), "--id", plain_word("id", entry.id)]
 
 

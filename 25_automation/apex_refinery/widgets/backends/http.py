@@ -5,17 +5,25 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from urllib.parse import quote
 
-from apex_refinery.base.errors import ApexError, Unreadable
-from apex_refinery.base.text import one_line
-from apex_refinery.store.schemas import parse_json
-from apex_refinery.trials.node import Misfit, Node
-from apex_refinery.trials.runners.interface import read_variable_name
-from apex_refinery.trials.runners.options import read_base_url
+from apex_refinery.common.errors import ApexError, Unreadable
+from apex_refinery.common.node import Node
+from apex_refinery.common.schemas import parse_json
+from apex_refinery.common.text import one_line
+from apex_refinery.common.validation import ValidationError
+from apex_refinery.engine.runners.interface import read_variable_name
+from apex_refinery.engine.runners.options import read_base_url
 from apex_refinery.widgets.backends.streams import EVENT_STREAM, reply_in
-from apex_refinery.widgets.backends.transport import Response, Transport
+from apex_refinery.widgets.backends.transport import HttpResponse, Transport
 from apex_refinery.widgets.conversation import as_sent
 from apex_refinery.widgets.environments import plain_word
-from apex_refinery.widgets.widget import SYSTEM_WIDE, Entry, NoReply, Play, Widget, require_content
+from apex_refinery.widgets.widget import (
+    SYSTEM_WIDE,
+    NoReply,
+    PlayRequest,
+    Widget,
+    WidgetEntry,
+    require_content,
+)
 
 _ROUTES = {
     "list": "GET /sites/{site}/widgets",
@@ -42,14 +50,14 @@ class HttpService:
         self.key_names: tuple[str, ...] = (token_env,) if token_env else ()
         self._transport = Transport(token_env, _header_name(options.get("token_header")), self.timeout)
 
-    def entries(self, site: str) -> list[Entry]:
+    def entries(self, site: str) -> list[WidgetEntry]:
         with self._reading("list", self._send("list", {"site": site})) as listed:
             items = listed.get("widgets", "items", "data") if isinstance(listed.value, dict) else listed
             if not items.present:
                 items.fail("expected a list")
             return [self._entry(item, site) for item in items.items()]
 
-    def read(self, entry: Entry) -> Widget:
+    def read(self, entry: WidgetEntry) -> Widget:
         response = self._send("show", self._fields(entry))
         with self._reading("show", response) as document:
             return Widget.of(entry, document, response.etag)
@@ -64,7 +72,7 @@ class HttpService:
         if self._patch_sends == "instructions":
             self._undo_if_replaced(widget)
 
-    def play(self, entry: Entry, play: Play) -> str:
+    def play(self, entry: WidgetEntry, play: PlayRequest) -> str:
         given = {"conversation": as_sent(play.turns), "model": play.model, "instructions": play.draft}
         body = {key: value for key, value in given.items() if value is not None}
         response = self._send("play", self._fields(entry), body, {"Accept": f"{EVENT_STREAM}, */*;q=0.5"})
@@ -85,30 +93,30 @@ class HttpService:
                 "Set `patch_sends: config` for this environment, then rerun.",
             )
 
-    def _fields(self, entry: Entry) -> dict[str, str]:
+    def _fields(self, entry: WidgetEntry) -> dict[str, str]:
         owner = self._system_site if entry.system_wide else entry.site
         return {"site": entry.site, "id": entry.id, "storage_id": entry.storage_id, "owner": owner}
 
     def _send(
         self, route: str, fields: Mapping[str, str], body: object = None, headers: Mapping[str, str] = {}
-    ) -> Response:
+    ) -> HttpResponse:
         (method, path), values = self._routes[route], {**fields, "env": self._name}
         filled = _FIELD.sub(lambda it: quote(plain_word(it[1], values[it[1]]), safe=""), path)
         return self._transport.send(
             method, self._url + filled, body, {"Accept": "application/json", **headers}
         )
 
-    def _entry(self, item: Node, site: str) -> Entry:
+    def _entry(self, item: Node, site: str) -> WidgetEntry:
         id, owner = item.get("id").scalar(), item.mapping().get("site", site)
         is_shared = item.get("systemWide").value is True or owner in (None, SYSTEM_WIDE, self._system_site)
         storage_id = item.get("storageId").scalar() if item.get("storageId").present else id
-        return Entry(id, str(item.get("title", "name").value or id), site, is_shared, storage_id)
+        return WidgetEntry(id, str(item.get("title", "name").value or id), site, is_shared, storage_id)
 
     @contextmanager
-    def _reading(self, route: str, response: Response) -> Iterator[Node]:
+    def _reading(self, route: str, response: HttpResponse) -> Iterator[Node]:
         try:
             yield Node(parse_json(response.text))
-        except (Unreadable, Misfit) as error:
+        except (Unreadable, ValidationError) as error:
             problem = one_line(self._transport.scrubber.text(str(error)))
             raise ApexError(
                 f"The answer to `{route}` cannot be used: {problem}.",

@@ -8,11 +8,11 @@ from typing import Any
 
 import yaml
 
-from apex_refinery.base import yaml_io
-from apex_refinery.base.errors import ApexError, Unreadable
-from apex_refinery.base.flow import flow
-from apex_refinery.base.text import decode, encoding_of
-from apex_refinery.store.schemas import parse_json
+from apex_refinery.common import yaml_io
+from apex_refinery.common.errors import ApexError, Unreadable
+from apex_refinery.common.flow import flow
+from apex_refinery.common.schemas import parse_json
+from apex_refinery.common.text import decode, encoding_of
 
 _JSON = json.JSONDecoder()
 

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from apex_refinery.trials.node import Node
+from apex_refinery.common.node import Node
 
 SSH_FAILED = 255
 # It has no quote, backslash, `!` or line break that sh, csh or fish would read in its own way. The size
@@ -36,7 +36,7 @@ class Attached(NamedTuple):
 Word = str | Attached
 
 
-class Call(NamedTuple):
+class HelperCall(NamedTuple):
     argv: list[str]
     stdin: bytes = b""
 
@@ -50,15 +50,15 @@ def read_ssh(node: Node) -> list[str]:
 
 
 @contextmanager
-def prepared(ssh: Sequence[str] | None, words: Sequence[Word]) -> Iterator[Call]:
+def prepared(ssh: Sequence[str] | None, words: Sequence[Word]) -> Iterator[HelperCall]:
     if ssh:
         packed = b"".join(map(_packed, words))
-        yield Call([*ssh, f"sh -c '{_UNPACK_AND_RUN}'"], b"%d\n%s" % (len(packed), packed))
+        yield HelperCall([*ssh, f"sh -c '{_UNPACK_AND_RUN}'"], b"%d\n%s" % (len(packed), packed))
         return
     with tempfile.TemporaryDirectory(prefix="apex-widget-", ignore_cleanup_errors=True) as folder:
         for file in (it for it in words if isinstance(it, Attached)):
             Path(folder, file.name).write_bytes(file.content)
-        yield Call([it if isinstance(it, str) else str(Path(folder, it.name)) for it in words])
+        yield HelperCall([it if isinstance(it, str) else str(Path(folder, it.name)) for it in words])
 
 
 def _packed(word: Word) -> bytes:

@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 from urllib.error import HTTPError, URLError
 from urllib.request import HTTPRedirectHandler, ProxyHandler, Request, build_opener
 
-from apex_refinery.base import limits
-from apex_refinery.base.errors import ApexError, Refusal
-from apex_refinery.base.text import one_line
-from apex_refinery.trials.runners.api_errors import error_message
-from apex_refinery.trials.runners.route import proxy_for
-from apex_refinery.trials.scheduling.secrets import Scrubber
+from apex_refinery.common import limits
+from apex_refinery.common.errors import ApexError, Refusal
+from apex_refinery.common.text import one_line
+from apex_refinery.engine.runners.api_errors import error_message
+from apex_refinery.engine.runners.route import proxy_for
+from apex_refinery.engine.scheduler.secrets import Scrubber
 from apex_refinery.widgets.backends.streams import EVENT_STREAM
 from apex_refinery.widgets.widget import NoReply, Unanswered
 
@@ -24,7 +24,7 @@ _LAST_EVENT = re.compile(rb"(?:^|[\r\n])data: ?\[DONE\][\r\n]+\Z")
 _CHECK_THE_ROUTES = "Check the site, and the environment's `base_url` and `routes`."
 
 
-class Response(NamedTuple):
+class HttpResponse(NamedTuple):
     media_type: str
     text: str
     etag: str | None
@@ -44,7 +44,7 @@ class Transport(NamedTuple):
     def scrubber(self) -> Scrubber:
         return Scrubber([os.environ.get(self.token_env or "", "")])
 
-    def send(self, method: str, url: str, body: object, headers: Mapping[str, str]) -> Response:
+    def send(self, method: str, url: str, body: object, headers: Mapping[str, str]) -> HttpResponse:
         data = None if body is None else json.dumps(body).encode()
         described = {"Content-Type": "application/json"} if data else {}
         request = Request(url, data, {**headers, **described, **self._credentials()}, method=method)
@@ -53,7 +53,7 @@ class Transport(NamedTuple):
         try:
             with opener.open(request, timeout=self.timeout) as response:
                 media_type = response.headers.get_content_type()
-                return Response(media_type, self._text(response, media_type), response.headers["ETag"])
+                return HttpResponse(media_type, self._text(response, media_type), response.headers["ETag"])
         except HTTPError as error:
             raise self._failure(f"{method} {url}", error) from None
         except URLError as error:

@@ -1,0 +1,73 @@
+"""Claude Code's rows."""
+
+from collections.abc import Iterator
+
+from apex_refinery.agents.transcripts import events
+from apex_refinery.agents.transcripts.events import Event, SkillLoaded, UserPrompt, mapping, string, text_of
+from apex_refinery.agents.transcripts.rows import Row
+
+_SKILL_FOLDER = "Base directory for this skill: "
+_INTERRUPTION = "[Request interrupted by user"
+_REFUSALS = ("The user doesn't want to", "Permission to use", "Permission for this", _INTERRUPTION)
+# What follows is what the user typed when refusing a tool.
+_FEEDBACK = "the user said:"
+# These look like typed skills.
+_BUILT_IN = ("/init", "/compact", "/clear", "/model")
+
+
+def recognises(row: Row) -> bool:
+    return row.get("type") in ("user", "assistant") and isinstance(row.get("message"), dict)
+
+
+def events_of(row: Row) -> Iterator[Event]:
+    content = row["message"].get("content")
+    if row["type"] == "assistant":
+        return _of_assistant(row, content)
+    results = [it for it in events.blocks(content) if it.get("type") == "tool_result"]
+    return _of_results(row, results) if results else _of_user(row, text_of(content))
+
+
+def _of_assistant(row: Row, content: object) -> Iterator[Event]:
+    if row["message"].get("model") == "<synthetic>":
+        return
+    if skill := string(row.get("attributionSkill")):
+        yield SkillLoaded(skill)
+    if text := text_of(content):
+        yield events.AgentReply(text)
+    for call in (it for it in events.blocks(content) if it.get("type") == "tool_use"):
+        id, arguments = string(call.get("id")), mapping(call.get("input"))
+        yield events.ToolCalled(id, events.action_of(call.get("name"), arguments))
+        if call.get("name") == "Skill" and (skill := string(arguments.get("skill")).lstrip("/")):
+            yield SkillLoaded(skill, call=id)
+
+
+def _of_results(row: Row, results: list[Row]) -> Iterator[Event]:
+    for result in results:
+        call = string(result.get("tool_use_id"))
+        text = text_of(result.get("content")) if result.get("is_error") else None
+        if text is None or not (row.get("toolDenialKind") or text.startswith(_REFUSALS)):
+            yield events.ToolReturned(call, text)
+            continue
+        yield events.ToolReturned(call, "")
+        if said := text.partition(_FEEDBACK)[2].strip():
+            yield UserPrompt(said, call, not row.get("isSidechain"))
+
+
+def _of_user(row: Row, text: str) -> Iterator[Event]:
+    id, is_from_user = string(row.get("uuid") or row.get("sessionId")), not row.get("isSidechain")
+    if row.get("isMeta") and text.startswith(_SKILL_FOLDER):
+        folder = text.partition("\n")[0].removeprefix(_SKILL_FOLDER).strip().rstrip("/\\")
+        yield from events.loaded_by_reading(f"{folder}/SKILL.md")
+    elif row.get("isMeta") or row.get("isCompactSummary"):
+        return
+    elif text.startswith(_INTERRUPTION):
+        yield events.Interrupted()
+    elif text.lstrip().startswith("<command-") and (name := _tagged("command-name", text)):
+        yield UserPrompt(_tagged("command-args", text) or name, id, is_from_user)
+        yield from () if name in _BUILT_IN else [SkillLoaded(name.lstrip("/"))]
+    else:
+        yield UserPrompt(text, id, is_from_user)
+
+
+def _tagged(tag: str, text: str) -> str:
+    return text.partition(f"<{tag}>")[2].rpartition(f"</{tag}>")[0].strip()

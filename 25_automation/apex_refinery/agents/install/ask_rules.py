@@ -1,0 +1,31 @@
+"""What an agent must ask a person before. Every agent's rules are made from these tables."""
+
+from apex_refinery.common import layout
+
+# `install` is here because `install --undo` takes these rules away, and `capture` files private text.
+COMMANDS: tuple[str, ...] = (
+    "approve",
+    "reject",
+    "record",
+    "review",
+    "rollback",
+    "redact",
+    "install",
+    "capture",
+    "experiment answer",
+)
+COMMANDS += ("widget patch-instructions", "widget adopt", "widget restore")
+# `--override` also starts `--override-reason`.
+FLAGS = ("--override", "--allow-live", "--accept-no-sandbox", "--grant")
+# For an agent that can match only the start of a command.
+TAKE_THOSE_FLAGS = ("experiment run", "experiment select", "retry", "refine")
+REASON = "Apex leaves this decision to a person."
+
+# Each of these would slip a command past its rule.
+_OTHER_SPELLINGS = ("apex -C", "apex -- ", "apex.exe", "-m apex_refinery", "run_apex.py")
+
+
+def shell_patterns() -> list[str]:
+    """Globs of whole shell commands, in which `*` matches anything."""
+    commands, flags = (f"apex {it}" for it in COMMANDS), (f"apex *{it}" for it in FLAGS)
+    return [f"*{it}*" for it in (*commands, *flags, *_OTHER_SPELLINGS, layout.SETTINGS)]

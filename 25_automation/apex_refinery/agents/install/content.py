@@ -1,0 +1,53 @@
+"""The commands and skills on offer, read from their one source."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from apex_refinery.agents.install.runner_keys import named_keys
+from apex_refinery.common import frontmatter, layout
+from apex_refinery.common.errors import Unreadable
+from apex_refinery.common.schemas import unusable_file
+from apex_refinery.common.text import one_line, read_text
+from apex_refinery.repository.git import Worktree
+from apex_refinery.repository.repository import Repository
+from apex_refinery.repository.views.registries import command_name
+
+
+class CommandPage(NamedTuple):
+    source: Path
+    text: str
+    description: str
+
+
+class InstallContent(NamedTuple):
+    commands: dict[str, CommandPage]
+    """By what follows `/apex:`."""
+    skills: dict[str, CommandPage]
+    keys: tuple[str, ...] = ()
+    """The variables that the checkout's runners read."""
+
+
+def content_of(checkout: Path | None) -> InstallContent:
+    """What ships. A governed checkout's own command files add to that, and win."""
+    folders = [layout.assets() / layout.SLASH_COMMANDS]
+    if checkout:
+        folders.append(checkout / Repository(Worktree.containing(checkout)).at(layout.SLASH_COMMANDS))
+    skills = sorted((layout.assets() / layout.OWN_SKILLS).glob("*/SKILL.md"))
+    pages = {file.parent.name: _page(file) for file in skills}
+    return InstallContent(_commands(folders), pages, named_keys(checkout))
+
+
+def _commands(folders: Iterable[Path]) -> dict[str, CommandPage]:
+    files = (file for folder in folders for file in sorted(folder.glob("*.md")))
+    return {command_name(file.name).removeprefix("/apex:"): _page(file) for file in files}
+
+
+def _page(file: Path) -> CommandPage:
+    try:
+        text = read_text(file).replace("\r\n", "\n")
+        return CommandPage(
+            file, text, one_line(str(frontmatter.metadata(text).get("description") or file.stem))
+        )
+    except Unreadable as error:
+        raise unusable_file(str(file), error) from None

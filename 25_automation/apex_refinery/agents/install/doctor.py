@@ -1,0 +1,112 @@
+"""`apex doctor`: what is installed, what is missing, and how to fix it. It only reads."""
+
+import os
+import shutil
+import sysconfig
+from collections.abc import Iterator
+from pathlib import Path
+
+from apex_refinery.agents.install.agent_health import examine_agent
+from apex_refinery.agents.install.diagnosis import HealthCheck
+from apex_refinery.agents.install.runner_keys import named_keys
+from apex_refinery.agents.install.setup import RUNNER_KEYS
+from apex_refinery.agents.install.sites import AGENTS
+from apex_refinery.common import link
+from apex_refinery.common.errors import ApexError
+from apex_refinery.common.text import one_line
+from apex_refinery.engine.sandbox.policy import probe
+from apex_refinery.repository.git import Worktree, supported_version
+from apex_refinery.repository.originals import read_originals
+from apex_refinery.repository.repository import Repository
+
+
+def examine(folder: Path) -> list[HealthCheck]:
+    project, repository = link.project_root(str(folder)), _repository(folder)
+    checkout = link.governed_root(str(folder)) if repository.state == "ok" else None
+    found = [_git(folder), repository, *_copies(checkout), *_link(), _on_path()]
+    for agent in AGENTS.values():
+        found += examine_agent(
+            agent, Path(project) if project else None, Path(checkout) if checkout else None
+        )
+    return [*found, _sandbox(), _ssh_keygen(), _keys(checkout)]
+
+
+def _git(folder: Path) -> HealthCheck:
+    try:
+        version = supported_version(folder)
+        if root := link.governed_root(str(folder)):
+            Worktree.containing(Path(root)).require_ready_to_commit()
+    except ApexError as error:
+        return HealthCheck("git", "broken", error.message, error.remedy)
+    return HealthCheck("git", "ok", version)
+
+
+def _repository(folder: Path) -> HealthCheck:
+    root = link.governed_root(str(folder))
+    if root is None:
+        remedy = (
+            "Run `apex init` here, or `apex install AGENT --user` in the repository that holds your skills."
+        )
+        return HealthCheck("repository", "broken", "this folder is neither governed nor linked", remedy)
+    try:
+        worktree = Worktree.containing(Path(root))
+        name, _ = Repository(worktree).settings.name, worktree.state_dir  # Either may be too new.
+    except ApexError as error:
+        return HealthCheck("repository", "broken", error.message, error.remedy)
+    how = "governed" if link.own_root(str(folder)) else "through the link"
+    return HealthCheck("repository", "ok", f"{name}, {how}, at {root}")
+
+
+def _copies(checkout: str | None) -> Iterator[HealthCheck]:
+    try:
+        originals = read_originals(Repository(Worktree.containing(Path(checkout)))) if checkout else None
+    except ApexError as error:
+        yield HealthCheck("copies", "broken", error.message, error.remedy)
+        return
+    if originals and (originals.are_behind or originals.are_newer):
+        detail = f"schemas and templates are from Apex {one_line(originals.apex, 40)}, and differ from these"
+        remedy = "Upgrade apex-refinery." if originals.are_newer else "Run `apex init --upgrade`."
+        yield HealthCheck("copies", "missing", detail, remedy)
+
+
+def _link() -> Iterator[HealthCheck]:
+    if (linked := link.linked_root()) and link.is_governed(linked):
+        yield HealthCheck("link", "ok", linked)
+    elif linked:
+        remedy = f"Run `apex install AGENT --user` in the governed checkout, or delete {link.link_file()}."
+        yield HealthCheck("link", "broken", f"{linked} is gone or no longer governed", remedy)
+
+
+def _on_path() -> HealthCheck:
+    if absent := [name for name in ("apex", "apex-hook") if shutil.which(name) is None]:
+        remedy = f"Add {sysconfig.get_path('scripts')} to PATH, or install Apex with pipx or `uv tool`."
+        return HealthCheck("apex", "missing", f"agents will not find `{absent[0]}` on PATH", remedy)
+    return HealthCheck("apex", "ok", str(shutil.which("apex")))
+
+
+def _sandbox() -> HealthCheck:
+    found = probe()
+    if found.sandbox != "none":
+        return HealthCheck("sandbox", "ok", found.sandbox)
+    remedy = "On Linux, install bubblewrap. Otherwise a run of commands needs --accept-no-sandbox once."
+    return HealthCheck("sandbox", "missing", found.why_not, remedy)
+
+
+def _ssh_keygen() -> HealthCheck:
+    if program := shutil.which("ssh-keygen"):
+        return HealthCheck("ssh-keygen", "ok", program)
+    return HealthCheck(
+        "ssh-keygen", "missing", "not on PATH", "Install OpenSSH to sign and verify approvals."
+    )
+
+
+def _keys(checkout: str | None) -> HealthCheck:
+    named = named_keys(Path(checkout) if checkout else None)
+    for name in (it for it in named if not os.environ.get(it)):
+        return HealthCheck(
+            "runner keys", "missing", f"apex.yaml names {name}, which is unset", f"Set {name}."
+        )
+    if names := [name for name in dict.fromkeys([*named, *RUNNER_KEYS]) if os.environ.get(name)]:
+        return HealthCheck("runner keys", "ok", f"set: {', '.join(names)}")
+    remedy = f"For a hosted model, set one of {', '.join(RUNNER_KEYS)}. A local one needs none."
+    return HealthCheck("runner keys", "missing", "none of the usual ones is set", remedy)

@@ -1,0 +1,141 @@
+"""`apex install`: wire an agent up for one project or for all, or take the wiring out again."""
+
+import os
+import shutil
+import stat
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from apex_refinery.agents.install.content import content_of
+from apex_refinery.agents.install.receipt import has_receipt
+from apex_refinery.agents.install.reconciliation import InstallPlan, reconcile
+from apex_refinery.agents.install.setup import InstallSite, Wiring
+from apex_refinery.agents.install.sites import AGENTS, home_site, project_site
+from apex_refinery.common import link
+from apex_refinery.common.errors import ApexError
+from apex_refinery.common.files import replace_file, write_atomically
+from apex_refinery.repository.git import Worktree
+from apex_refinery.repository.session import Notify
+
+
+class InstallOptions(NamedTuple):
+    user: bool = False
+    undo: bool = False
+    dry_run: bool = False
+
+
+class Installed(NamedTuple):
+    agent: str
+    written: list[str]
+    removed: list[str]
+    kept: list[str]
+    """Files and entries that the user changed, or had first."""
+    link: str | None
+    """The linked checkout afterwards."""
+    dry_run: bool
+
+
+def install(folder: Path, agent: str, options: InstallOptions, notify: Notify) -> Installed:
+    site = _site(folder, agent, options.user)
+    checkout = None if options.undo else _checkout(folder)
+    plan = plan_for(site, checkout) if checkout else reconcile(site, Wiring({}, []))
+    linked = _plan_link(site, checkout, plan, notify) if options.user else link.linked_root()
+    _require_writable(plan)
+    if not options.dry_run:
+        _apply(site, plan)
+    if checkout:
+        _advise(site, plan, notify)
+    written = [_shown(site, str(path)) for path, data in plan.writes.items() if data is not None]
+    removed = [_shown(site, str(path)) for path, data in plan.writes.items() if data is None]
+    return Installed(agent, written, removed, [_shown(site, it) for it in plan.kept], linked, options.dry_run)
+
+
+def plan_for(site: InstallSite, checkout: Path | None) -> InstallPlan:
+    return reconcile(site, site.agent.wiring(content_of(checkout), site.project is None))
+
+
+def _site(folder: Path, agent: str, for_user: bool) -> InstallSite:
+    if for_user:
+        return home_site(AGENTS[agent])
+    if link.project_root(str(folder)) is None:
+        raise ApexError(f"{folder} is not inside a git working tree.", "Change to one, or pass --user.")
+    return project_site(AGENTS[agent], Worktree.containing(folder).root)
+
+
+def _checkout(folder: Path) -> Path:
+    if root := link.governed_root(str(folder)):
+        return Path(root)
+    raise ApexError(
+        "This project is not governed, and no governed checkout is linked.",
+        "Run `apex init` first, or run this with --user in the repository that holds your skills.",
+    )
+
+
+def _plan_link(site: InstallSite, checkout: Path | None, plan: InstallPlan, notify: Notify) -> str | None:
+    """All agents share the link, so it goes with the last of them."""
+    before, others = link.linked_root(), (home_site(it) for it in AGENTS.values() if it != site.agent)
+    after = str(checkout) if checkout else before if any(map(has_receipt, others)) else None
+    if after != before:
+        plan.writes[Path(link.link_file())] = os.fsencode(after) + b"\n" if after else None
+    if before and after not in (None, before):
+        notify(f"The link moves from {before} to {after}, for every agent.")
+    return after
+
+
+def _require_writable(plan: InstallPlan) -> None:
+    """Replacing a file would get round its lock, and a locked folder would stop the work half done."""
+    for real in (Path(os.path.realpath(path)) for path in plan.writes):
+        folder = next(it for it in real.parents if it.exists())
+        for place in (real, folder) if real.exists() else (folder,):
+            # The superuser passes os.access anywhere.
+            if not (os.access(place, os.W_OK) and place.stat().st_mode & (stat.S_IWUSR | stat.S_IWGRP)):
+                raise ApexError(
+                    f"{place} is read-only. Nothing was changed.", "Make it writable, then rerun."
+                )
+
+
+def _apply(site: InstallSite, plan: InstallPlan) -> None:
+    # An agent may later keep a key in its settings in the home.
+    new_mode = None if site.project else 0o600
+    for path, data in plan.writes.items():
+        # Through a link, because many keep their settings in a repository of dotfiles.
+        real = Path(os.path.realpath(path))
+        if data is None:
+            real.unlink()
+            _remove_emptied_folders(path, site.project or Path.home())
+        elif real.exists():
+            _replace(real, data)
+        else:
+            write_atomically(real, data, durable=True, mode=new_mode)
+
+
+def _replace(path: Path, data: bytes) -> None:
+    # The settings may hold keys, and the new file gets its mode only once it is written.
+    usual = os.umask(0o077)
+    try:
+        replace_file(path, data)
+    finally:
+        os.umask(usual)
+
+
+def _remove_emptied_folders(path: Path, top: Path) -> None:
+    with suppress(OSError):
+        for folder in path.parents:
+            if top in folder.parents:
+                folder.rmdir()
+
+
+def _advise(site: InstallSite, plan: InstallPlan, notify: Notify) -> None:
+    if shutil.which("apex") is None:
+        notify("`apex` is not on PATH, where the agent looks for it. `apex doctor` says how to fix that.")
+    for caveat in (*site.agent.caveats, *([site.agent.project_caveat] if site.project else [])):
+        notify(caveat)
+    if site.project and plan.writes:
+        paths = [path.relative_to(site.project).as_posix() for path in plan.writes]
+        if Worktree.containing(site.project).ignored(paths):
+            notify(f"git ignores some of these files, so each teammate runs `{site.install_command}`.")
+
+
+def _shown(site: InstallSite, text: str) -> str:
+    return text.replace(f"{site.project}{os.sep}", "").replace(os.sep, "/") if site.project else text

@@ -1,0 +1,94 @@
+"""A settings file that the user owns, edited in memory one value at a time."""
+
+import copy
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from apex_refinery.agents.install import json_text, toml_text
+from apex_refinery.agents.install.setup import Keys, SettingsEntry
+from apex_refinery.common.errors import ApexError
+
+ABSENT = object()
+_BOM = "\ufeff"
+
+
+class SettingsFile:
+    def __init__(self, path: Path) -> None:
+        self._path, self._syntax = path, toml_text if path.suffix == ".toml" else json_text
+        self.exists = path.exists()
+        try:
+            text = path.read_bytes().decode() if self.exists else ""
+            self._bom, text = _BOM * text.startswith(_BOM), text.removeprefix(_BOM)
+            self._text = self._as_read = text if text.strip() else self._syntax.EMPTY
+            self._data = self._syntax.load(self._text)
+        except (ValueError, RecursionError) as error:
+            raise self._unusable(f"cannot be parsed: {error}") from None
+
+    @property
+    def edited(self) -> bytes | None:
+        return None if self._text == self._as_read else (self._bom + self._text).encode()
+
+    @property
+    def is_blank(self) -> bool:
+        return self._text.strip() in ("", "{}")
+
+    def get(self, keys: Keys) -> Any:
+        found = self._data
+        for depth, key in enumerate(keys):
+            if not isinstance(found, dict):
+                raise self._unusable(f"has no mapping at {_dotted(keys[:depth])}")
+            if key not in found:
+                return ABSENT
+            found = found[key]
+        return found
+
+    def place_of(self, entry: SettingsEntry) -> Keys | None:
+        """Where the entry is, exactly as given."""
+        found = self.get(entry.keys)
+        if found is ABSENT or not entry.is_item:
+            return entry.keys if found == entry.value else None
+        if not isinstance(found, list):
+            raise self._unusable(f"has no list at {_dotted(entry.keys)}")
+        return (*entry.keys, found.index(entry.value)) if entry.value in found else None
+
+    def add(self, entry: SettingsEntry) -> list[Keys]:
+        """Returns the containers that had to be made for it."""
+        keys, value = entry.keys, entry.value
+        if entry.is_item:
+            keys = (*keys, 0 if (items := self.get(keys)) is ABSENT else len(items))
+        made = []
+        while self.get(keys[:-1]) is ABSENT:
+            keys, value = keys[:-1], [value] if isinstance(keys[-1], int) else {keys[-1]: value}
+            made.append(keys)
+        holder = self.get(keys[:-1])
+        holder.append(value) if isinstance(holder, list) else holder.update({keys[-1]: copy.deepcopy(value)})
+        self._rewrite(lambda: self._syntax.insert(self._text, keys, value), keys)
+        return made
+
+    def remove(self, keys: Keys) -> None:
+        del self.get(keys[:-1])[keys[-1]]
+        self._rewrite(lambda: self._syntax.delete(self._text, keys), keys)
+
+    def _rewrite(self, edit: Callable[[], str], keys: Keys) -> None:
+        """The new text must mean what was intended, and nothing else."""
+        try:
+            text = edit()
+            data = self._syntax.load(text)
+            if _filled(data) != _filled(self._data):
+                raise ValueError("the edit would change other settings")
+        except ValueError as error:
+            raise self._unusable(f"is laid out so that {_dotted(keys)} cannot be edited: {error}") from None
+        self._text, self._data = text, data
+
+    def _unusable(self, problem: str) -> ApexError:
+        return ApexError(f"{self._path} {problem}. Nothing was changed.", "Correct that file, then rerun.")
+
+
+def _filled(data: dict[str, Any]) -> dict[str, Any]:
+    """In TOML, a table that only its subtable implied goes with it."""
+    return {key: value for key, value in data.items() if value != {}}
+
+
+def _dotted(keys: Keys) -> str:
+    return f"`{'.'.join(map(str, keys))}`" if keys else "its top"

@@ -1,0 +1,50 @@
+"""Pi's rows."""
+
+import re
+from collections.abc import Iterator
+
+from apex_refinery.agents.transcripts import events
+from apex_refinery.agents.transcripts.events import Event, mapping, string, text_of
+from apex_refinery.agents.transcripts.rows import Row
+
+_TYPED_SKILL = re.compile(r'<skill name="([^"]+)"(?: location="([^"]*)[/\\]SKILL\.md")?')
+_ABORTED = ("Command aborted", "Operation aborted")
+
+
+def recognises(row: Row) -> bool:
+    return row.get("type") == "message" and isinstance(row.get("message"), dict)
+
+
+def events_of(row: Row) -> Iterator[Event]:
+    message = row["message"]
+    text = text_of(message.get("content"))
+    match message.get("role"):
+        case "user":
+            yield from _of_user(text, string(row.get("id")))
+        case "assistant":
+            yield from _of_assistant(message, text)
+        case "toolResult":
+            error = "" if text.rstrip().endswith(_ABORTED) else text
+            yield events.ToolReturned(
+                string(message.get("toolCallId")), error if message.get("isError") else None
+            )
+
+
+def _of_user(text: str, id: str) -> Iterator[Event]:
+    if typed := _TYPED_SKILL.match(text):
+        yield events.UserPrompt(text.rpartition("</skill>")[2].strip() or f"/skill:{typed[1]}", id)
+        yield events.SkillLoaded(typed[1], typed[2] or "")
+    else:
+        yield events.UserPrompt(text, id)
+
+
+def _of_assistant(message: Row, text: str) -> Iterator[Event]:
+    if text:
+        yield events.AgentReply(text)
+    for call in (it for it in events.blocks(message.get("content")) if it.get("type") == "toolCall"):
+        id, arguments = string(call.get("id")), mapping(call.get("arguments"))
+        yield events.ToolCalled(id, events.action_of(call.get("name"), arguments))
+        if call.get("name") == "read":
+            yield from events.loaded_by_reading(string(arguments.get("path")), id)
+    if message.get("stopReason") == "aborted":
+        yield events.Interrupted()

@@ -1,0 +1,179 @@
+"""What the agents share: for each trial, a fresh home with the variant installed, and a gateway."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+from typing import ClassVar
+
+from apex_refinery.agents.runner import skills
+from apex_refinery.agents.runner.conversation import Conversation, converse
+from apex_refinery.agents.runner.gateway import Gateway, GatewayAddress
+from apex_refinery.agents.runner.interface import Account, AgentTrial, AgentTurn, Invocation
+from apex_refinery.agents.runner.login import Service, read_login
+from apex_refinery.agents.runner.program import find_program
+from apex_refinery.agents.runner.settings import OPTIONS, AgentSettings, read_settings
+from apex_refinery.agents.runner.skills import Installation
+from apex_refinery.common.node import Node
+from apex_refinery.engine.runners.interface import (
+    Estimate,
+    InfrastructureError,
+    RunnerContext,
+    Task,
+    Traits,
+    TrialReply,
+)
+from apex_refinery.engine.runners.options import read_existing_path
+from apex_refinery.engine.sandbox import trial_folder
+from apex_refinery.engine.sandbox.launcher import Finished, Launch, TrialFolder
+from apex_refinery.engine.sandbox.policy import probe
+from apex_refinery.engine.trial import NOTHING_USED
+from apex_refinery.engine.values import digest
+
+# These can move an operator's settings and logins out of the home, which is always hidden.
+_SETTINGS_FOLDERS = ("CLAUDE_CONFIG_DIR", "CODEX_HOME", "PI_CODING_AGENT_DIR")
+_CUT_OFF = "it was cut off at `max_turns` or a token limit: raise that, or set `on_truncation: grade`"
+
+
+class AgentRunner(ABC):
+    PROGRAM: ClassVar[str]
+    PACKAGE: ClassVar[str]
+    OWN_OPTIONS: ClassVar[tuple[str, ...]] = ()
+    # Beside those that every agent has.
+    ABILITIES: ClassVar[tuple[str, ...]] = ()
+    # Folders of the home.
+    SKILLS: ClassVar[str] = ".agents/skills"
+    PLUGINS: ClassVar[str] = ".agents/skills"
+    # Otherwise the gateway counts them.
+    LIMITS_ITS_TURNS: ClassVar[bool] = False
+
+    def __init__(self, options: Node, context: RunnerContext, service: Service) -> None:
+        self._context, self._is_judge = context, not context.variants
+        self._settings = read_settings(options.only(*OPTIONS, *self.OWN_OPTIONS))
+        self._login = read_login(options, context, service)
+        self._launch = self._basic_launch(options)
+        self._takes_skills = any(map(skills.is_skill, context.variants))
+        self.traits = Traits(
+            abilities=self._abilities(),
+            model=self._settings.model,
+            reads=("*",),
+            key_names=(self._login.variable,) if self._login.variable else (),
+            starts_processes=True,
+            identity=digest(context.habitat),
+            key_remedy=f"Set it, then run again. {service.token_hint}".strip(),
+            other_keys=(self._login.secret,) if self._login.file else (),
+        )
+
+    @abstractmethod
+    def invocation(self, briefing: AgentTrial) -> Invocation: ...
+
+    @abstractmethod
+    def account(self, exchanges: Sequence[AgentTurn], installed: Installation) -> Account:
+        """May raise the errors of a failed look-up, where the events are not as expected."""
+
+    def estimate(self, task: Task) -> Estimate:
+        return Estimate(ceiling=self._settings.for_trial(task.variant, task.agent).ceiling)
+
+    async def run(self, task: Task) -> TrialReply:
+        settings, launcher = self._settings.for_trial(task.variant, task.agent), self._context.launcher
+        installed = (
+            skills.installation(task.variant, self._context.habitat) if self._takes_skills else Installation()
+        )
+        most_turns = None if self.LIMITS_ITS_TURNS else settings.max_turns
+        gateway = Gateway(self._login, most_turns, is_live=launcher.mode == "live")
+        async with gateway.serving(launcher.has_own_network) as address:
+            launch = self._launch._replace(timeout=settings.timeout, files=task.files, model=address.door)
+
+            def script(stage: TrialFolder) -> Conversation:
+                briefing = self._briefing(stage.home, task, settings, address, gateway.stand_in)
+                invocation = self._moved_in(briefing, installed)
+                direct = dict.fromkeys(("NO_PROXY", "no_proxy"), address.host)
+                ready = launch._replace(
+                    environment={**settings.environment, **invocation.environment, **direct}
+                )
+                return converse(
+                    stage, ready, invocation, task.turns, lambda said: self.account(said, installed)
+                )
+
+            try:
+                return _reply(await launcher.play(launch, script), installed, settings, gateway)
+            except InfrastructureError as error:
+                raise _explained(error, gateway) from None
+
+    async def close(self) -> None:  # noqa: B027
+        """The launcher belongs to the run, and a gateway to its trial."""
+
+    def _basic_launch(self, options: Node) -> Launch:
+        context = self._context
+        program = find_program(options, context, self.PROGRAM, self.PACKAGE)
+        readable = [read_existing_path(item, context.base) for item in options.get("readable").items()]
+        hidden = [
+            Path(folder).resolve() for name in _SETTINGS_FOLDERS if (folder := context.environment.get(name))
+        ]
+        hidden += [self._login.file] if self._login.file else []
+        return Launch(
+            [str(program.path)],
+            self._settings.timeout,
+            readable=[*program.readable, *readable],
+            hidden=hidden,
+        )
+
+    def _abilities(self) -> frozenset[str]:
+        models = {variant.model or self._settings.model for variant in self._context.variants}
+        abilities = {"agent", "files", "tools", "max_turns", "timeout_seconds", *self.ABILITIES}
+        abilities |= {"cost"} if models <= self._settings.prices.keys() else set()
+        return frozenset(abilities | ({"skills"} if self._takes_skills else set()))
+
+    def _briefing(
+        self, home: Path, task: Task, settings: AgentSettings, address: GatewayAddress, key: str
+    ) -> AgentTrial:
+        parts = ["" if self._takes_skills else task.variant.instructions]
+        parts += [turn.content for turn in task.turns if turn.role == "system"]
+        url = f"http://{address.host}:{address.port}"
+        return AgentTrial(
+            *(home, settings.model, url, key, self._login.subscribes, settings.retries, settings.effort),
+            instructions="\n\n".join(filter(None, parts)),
+            is_judge=self._is_judge,
+            is_confined=probe().sandbox != "none",
+            may_search=self._context.launcher.mode == "live" and not self._is_judge,
+            allowed_tools=settings.allowed_tools,
+            max_turns=settings.max_turns,
+            max_cost=settings.ceiling.cost,
+        )
+
+    def _moved_in(self, briefing: AgentTrial, installed: Installation) -> Invocation:
+        folder = briefing.home / (self.PLUGINS if installed.plugin else self.SKILLS)
+        trial_folder.lay(folder, installed.files, installed.executable)
+        plugin = folder / skills.folder_name(installed.plugin) if installed.plugin else None
+        invocation = self.invocation(briefing._replace(plugin=plugin))
+        trial_folder.lay(
+            briefing.home, {name: text.encode() for name, text in invocation.home_files.items()}, ()
+        )
+        return invocation
+
+
+def _reply(
+    finished: Finished[Conversation], installed: Installation, settings: AgentSettings, gateway: Gateway
+) -> TrialReply:
+    account, turns, seconds, log = finished.outcome
+    usage = settings.priced(account.usage) if gateway.turns else NOTHING_USED
+    truncated = account.truncated or gateway.is_out_of_turns
+    if gateway.refused and gateway.refused.is_final:
+        raise InfrastructureError("a call of the model was refused", usage)
+    if account.error and not gateway.is_out_of_turns:
+        raise InfrastructureError(f"the agent failed: {account.error}", usage)
+    for failure in gateway.failed_threads.values():
+        raise InfrastructureError(f"a subagent's call of the model failed: {failure}", usage)
+    if truncated and not settings.grades_truncated:
+        raise InfrastructureError(_CUT_OFF, usage)
+    calls = tuple(action.call for action in account.actions)
+    used = installed.used(account.skills, account.actions)
+    reply = TrialReply(account.output, seconds, usage, finished.written, calls, used, truncated)
+    return reply._replace(conversation=turns, log=log, deleted=finished.deleted, skill_lay_apart=True)
+
+
+def _explained(error: InfrastructureError, gateway: Gateway) -> Exception:
+    """The server's own answer says more surely than the agent's wording whether the whole run must wait."""
+    if gateway.refused is None:
+        return error
+    gateway.refused.halt.usage = error.usage
+    return gateway.refused.halt

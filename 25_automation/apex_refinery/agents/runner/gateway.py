@@ -1,0 +1,148 @@
+"""One trial's only way to its model. It adds the secret, which thus never enters the sandbox."""
+
+import tempfile
+from collections.abc import AsyncIterator, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import aiohttp
+from aiohttp import web
+
+from apex_refinery.agents.runner.hosted_tools import reaches_the_web
+from apex_refinery.agents.runner.login import Login, new_stand_in
+from apex_refinery.agents.runner.refusals import Refused, refusal
+from apex_refinery.common import limits
+from apex_refinery.engine.runners.route import SECONDS_TO_CONNECT, proxy_for, unreachable
+from apex_refinery.engine.sandbox.relay import MODEL_ADDRESS
+
+# The agent's tools can reach the gateway too, and must get at nothing else that the account may do.
+_TURNS = ("/v1/messages", "/responses", "/codex/responses", "/chat/completions")
+_PATHS = (*_TURNS, "/v1/messages/count_tokens", "/responses/compact")
+_HOP_HEADERS = ("host", "connection", "keep-alive", "content-length", "transfer-encoding", "accept-encoding")
+
+
+class GatewayAddress(NamedTuple):
+    """As the agent sees it, and as the launcher does."""
+
+    host: str
+    port: int
+    door: Path | int
+
+
+class Gateway:
+    def __init__(self, login: Login, most_turns: int | None = None, *, is_live: bool = False) -> None:
+        self._login, self._most_turns, self._is_live = login, most_turns, is_live
+        self.stand_in = new_stand_in()
+        self.turns, self.is_out_of_turns = 0, False
+        # About the latest call, or the one that was final.
+        self.refused: Refused | None = None
+        # Why the latest call of a thread failed. Codex goes on without a failed subagent, and says nothing.
+        self.failed_threads: dict[str, str] = {}
+
+    @asynccontextmanager
+    async def serving(self, on_socket_file: bool) -> AsyncIterator[GatewayAddress]:
+        async with AsyncExitStack() as stack:
+            self._session = await stack.enter_async_context(_session_for(self._login.url))
+            server = web.Server(
+                self._handle, access_log=None, auto_decompress=False, handler_cancellation=True
+            )
+            runner = web.ServerRunner(server, shutdown_timeout=0.1)
+            await runner.setup()
+            stack.push_async_callback(runner.cleanup)
+            if on_socket_file:
+                folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="apex-model-"))
+                await web.UnixSite(runner, file := Path(folder, "socket").resolve()).start()
+                yield GatewayAddress(*MODEL_ADDRESS, file)
+            else:
+                await web.TCPSite(runner, "127.0.0.1", 0).start()
+                yield GatewayAddress("127.0.0.1", runner.addresses[0][1], runner.addresses[0][1])
+
+    async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
+        if not any(self.stand_in in value for value in request.headers.values()):
+            return _error(401, "This gateway serves one trial's agent.")
+        if request.method != "POST" or request.path not in _PATHS:
+            return _error(404, "This gateway passes on calls of the model, and nothing else.")
+        self.is_out_of_turns = self._most_turns is not None and self.turns >= self._most_turns
+        if self.is_out_of_turns or (self.refused and self.refused.is_final):
+            return _stop()
+        try:
+            return await self._forward(request)
+        except (aiohttp.ClientError, TimeoutError) as error:
+            halt = unreachable(error, self._login.url)
+            self.refused = Refused(halt, False) if halt else None
+        self._note_outcome(request, "the connection failed")
+        return _error(502, "The connection to the model's server failed.")
+
+    async def _forward(self, request: web.BaseRequest) -> web.StreamResponse:
+        body = await request.clone(client_max_size=limits.TRIAL_FILE_BYTES).read()
+        if not self._may_pass(body, request.headers.get("content-encoding", "")):
+            return _error(400, "Only live side effects let the model's server reach the web for a trial.")
+        headers = self._login.headers(_passed_on(request.headers), self.stand_in)
+        url = self._login.url + request.path
+        # A redirect would carry the secret to another host.
+        call = self._session.post(
+            url, params=request.query, data=body, headers=headers, allow_redirects=False
+        )
+        async with call as answer:
+            if answer.status != 200:
+                self._note_outcome(request, f"HTTP {answer.status}")
+                return await self._failure(answer)
+            self._note_outcome(request, None)
+            self.turns += request.path in _TURNS
+            self.refused = self.refused if self.refused and self.refused.is_final else None
+            return await _streamed(answer, request)
+
+    def _note_outcome(self, request: web.BaseRequest, failure: str | None) -> None:
+        if "x-openai-subagent" in request.headers:
+            self.failed_threads.pop(thread := request.headers.get("thread-id", ""), None)
+            self.failed_threads |= {thread: failure} if failure else {}
+
+    def _may_pass(self, body: bytes, encoding: str) -> bool:
+        is_sealed = encoding == "zstd" and self._login.takes_zstd
+        return self._is_live or is_sealed or not reaches_the_web(body, encoding)
+
+    async def _failure(self, answer: aiohttp.ClientResponse) -> web.Response:
+        text = await answer.text(errors="replace")
+        if self._login.secret:  # Some servers quote the key that they refuse.
+            text = text.replace(self._login.secret, "[REDACTED:key]")
+        if not (self.refused and self.refused.is_final):
+            self.refused = refusal(answer.status, answer.headers, text, self._login)
+        if self.refused and self.refused.is_final:
+            return _stop()
+        return web.Response(status=answer.status, body=text.encode(), headers=_passed_back(answer))
+
+
+def _session_for(url: str) -> aiohttp.ClientSession:
+    timeout = aiohttp.ClientTimeout(sock_connect=SECONDS_TO_CONNECT)
+    return aiohttp.ClientSession(timeout=timeout, cookie_jar=aiohttp.DummyCookieJar(), proxy=proxy_for(url))
+
+
+async def _streamed(answer: aiohttp.ClientResponse, request: web.BaseRequest) -> web.StreamResponse:
+    response = web.StreamResponse(headers=_passed_back(answer))
+    # If either side hangs up, the agent sees a stream that lacks its last event.
+    with suppress(aiohttp.ClientError, ConnectionError):
+        await response.prepare(request)
+        async for chunk in answer.content.iter_any():
+            await response.write(chunk)
+    return response
+
+
+def _passed_on(headers: Mapping[str, str]) -> dict[str, str]:
+    return {name.lower(): value for name, value in headers.items() if name.lower() not in _HOP_HEADERS}
+
+
+def _passed_back(answer: aiohttp.ClientResponse) -> dict[str, str]:
+    headers = _passed_on(answer.headers)
+    return {name: headers[name] for name in headers if name not in ("content-encoding", "set-cookie")}
+
+
+def _stop() -> web.Response:
+    """No agent retries this status, so it ends at once and reports what it has used."""
+    return _error(400, "Apex has ended this trial.")
+
+
+def _error(status: int, message: str) -> web.Response:
+    return web.json_response(
+        {"type": "error", "error": {"type": "gateway", "message": message}}, status=status
+    )

@@ -1,0 +1,92 @@
+"""What the driver tells an agent's module, and what it learns from it."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from apex_refinery.engine.runners.interface import ToolCall
+from apex_refinery.engine.trial import NOT_REPORTED, Usage
+
+Event = dict[str, Any]
+
+
+class AgentTrial(NamedTuple):
+    """How to set the agent up for one trial."""
+
+    home: Path
+    model: str
+    # The gateway, and what the agent takes for its key there.
+    url: str
+    key: str
+    subscribes: bool
+    retries: int
+    effort: str | None = None
+    # Text to add to the agent's system prompt.
+    instructions: str = ""
+    plugin: Path | None = None
+    is_judge: bool = False
+    is_confined: bool = True
+    # A vendor searches the web on its own servers, where no sandbox reaches.
+    may_search: bool = False
+    allowed_tools: Sequence[str] = ()
+    max_turns: int | None = None
+    max_cost: float | None = None
+
+
+class Invocation(NamedTuple):
+    """Each prompt goes to standard input, where none of it can be taken for a flag."""
+
+    arguments: Sequence[str]
+    # Added from the second turn on.
+    resume: Sequence[str]
+    environment: Mapping[str, str]
+    home_files: Mapping[str, str]
+
+
+class AgentAction(NamedTuple):
+    call: ToolCall
+    result: str = ""
+
+
+class Account(NamedTuple):
+    """The conversation so far, as the agent told it."""
+
+    # The answer to the latest prompt.
+    output: str = ""
+    usage: Usage = NOT_REPORTED
+    actions: tuple[AgentAction, ...] = ()
+    # Those that the agent itself loaded. Reading a skill's file shows in `actions`.
+    skills: tuple[str, ...] = ()
+    # Why there is no answer, whatever the exit code says.
+    error: str | None = None
+    truncated: bool = False
+
+
+class AgentTurn(NamedTuple):
+    prompt: str
+    events: Sequence[Event]
+    log: str = ""
+
+    def of_type(self, *types: str) -> list[Event]:
+        return [event for event in self.events if event["type"] in types]
+
+
+def events_in(stream: bytes) -> Iterator[Event]:
+    """Launchers and plugins may print other lines between the events."""
+    for line in stream.split(b"\n"):
+        with suppress(ValueError, RecursionError):
+            if isinstance(event := json.loads(line), dict) and "type" in event:
+                yield event
+
+
+def text_in(content: str | Sequence[Mapping[str, Any]] | None) -> str:
+    if isinstance(content, str):
+        return content
+    return "".join(block["text"] for block in content or () if block.get("type") == "text")
+
+
+def counted(read: int, written: int, cost: float | None = None) -> Usage:
+    """Agents fill in zeros where a server reports nothing, and no request is free."""
+    return Usage(read, written, round(cost, 9) if cost else None) if read or written else NOT_REPORTED

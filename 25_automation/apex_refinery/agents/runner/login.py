@@ -1,0 +1,101 @@
+"""Whose account pays for an agent's calls, and where they go. The agent itself never holds the secret."""
+
+import base64
+import json
+import os
+import secrets
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import reduce
+from operator import getitem
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+from apex_refinery.common.errors import Unreadable
+from apex_refinery.common.node import Node
+from apex_refinery.common.text import read_bytes
+from apex_refinery.engine.runners.interface import RunnerContext, read_variable_name
+from apex_refinery.engine.runners.options import read_base_url
+
+LOGIN_OPTIONS = ("api_key_env", "token_env", "token_file")
+_OPENAI_CLAIMS = "https://api.openai.com/auth"
+
+
+class Service(NamedTuple):
+    url: str
+    key_name: str = ""
+    # Where a subscription's token works, if anywhere.
+    subscription_url: str = ""
+    # The keys that lead to that token in the agent's own login file.
+    token_place: Sequence[str] = ()
+    token_hint: str = ""
+    # Whether the agent packs its calls with zstd, which Python can unpack only from 3.14 on.
+    takes_zstd: bool = False
+
+
+class Login(NamedTuple):
+    url: str
+    secret: str = ""
+    subscribes: bool = False
+    variable: str | None = None
+    file: Path | None = None
+    takes_zstd: bool = False
+
+    def headers(self, given: Mapping[str, str], stand_in: str) -> dict[str, str]:
+        """The agent's own headers, with the secret wherever it put the stand-in."""
+        headers = {
+            name: value.replace(stand_in, self.secret)
+            for name, value in given.items()
+            if name != "chatgpt-account-id" and (self.secret or stand_in not in value)
+        }
+        account = _chatgpt_account(self.secret) if self.subscribes else None
+        return headers | ({"chatgpt-account-id": account} if account else {})
+
+
+def read_login(options: Node, context: RunnerContext, service: Service) -> Login:
+    given = [name for name in LOGIN_OPTIONS if options.get(name).present]
+    if len(given) > 1:
+        options.fail(f"{' and '.join(given)} exclude each other", "Keep one of them.")
+    subscribes = given in (["token_env"], ["token_file"])
+    if subscribes and not service.subscription_url:
+        options.get(given[0]).fail("this provider takes no subscription's token", "Use `api_key_env`.")
+    vendor = service.subscription_url if subscribes else service.url
+    url = read_base_url(options.get("base_url"), vendor)
+    if given == ["token_file"]:
+        file = (context.base / os.path.expanduser(options.get("token_file").text())).resolve()
+        token = _token_in(file, options.get("token_file"), service)
+        return Login(url, token, True, file=file, takes_zstd=service.takes_zstd)
+    # The vendor's key goes to the vendor only, unless it is named.
+    usual = service.key_name if urlsplit(url)[:2] == urlsplit(vendor)[:2] else ""
+    variable = read_variable_name(options.get(given[0])) if given else usual
+    secret = context.environment.get(variable, "").strip()
+    return Login(url, secret, subscribes, variable or None, takes_zstd=service.takes_zstd)
+
+
+def new_stand_in() -> str:
+    """Shaped like a ChatGPT token, because Pi takes that apart before it sends it."""
+    claims = json.dumps({_OPENAI_CLAIMS: {"chatgpt_account_id": "none"}}).encode()
+    return f"apex.{base64.b64encode(claims).decode()}.{secrets.token_hex(16)}"
+
+
+def _token_in(file: Path, node: Node, service: Service) -> str:
+    remedy = f"Name a file that holds only the token, or the agent's own login file. {service.token_hint}"
+    try:
+        token = read_bytes(file).decode("utf-8-sig").strip()
+        if token.startswith("{"):
+            token = reduce(getitem, service.token_place, json.loads(token))
+    except (OSError, Unreadable) as error:
+        node.fail(f"{file} cannot be read: {getattr(error, 'strerror', error)}", remedy)
+    except (ValueError, KeyError, TypeError):
+        token = ""
+    if not (isinstance(token, str) and token.isascii() and token.isprintable() and token.split() == [token]):
+        node.fail(f"{file} holds no token", remedy)
+    return token
+
+
+def _chatgpt_account(token: str) -> str | None:
+    with suppress(ValueError, LookupError, TypeError):
+        claims = json.loads(base64.urlsafe_b64decode(token.split(".")[1] + "=="))
+        return str(claims[_OPENAI_CLAIMS]["chatgpt_account_id"])
+    return None

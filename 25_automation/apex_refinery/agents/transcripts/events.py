@@ -1,0 +1,69 @@
+"""What happens in a conversation, whichever agent wrote it down."""
+
+import re
+from typing import Any, NamedTuple
+
+_SKILL_FILE = re.compile(r"(?s)(.*[/\\]|)([^/\\]+)[/\\]SKILL\.md")
+
+
+class UserPrompt(NamedTuple):
+    text: str
+    id: str = ""
+    """Stays the same when a conversation is resumed or forked."""
+    is_from_user: bool = True
+
+
+class AgentReply(NamedTuple):
+    text: str
+
+
+class SkillLoaded(NamedTuple):
+    skill: str
+    folder: str = ""
+    call: str = ""
+    """If this call fails, the skill was not loaded after all."""
+
+
+class ToolCalled(NamedTuple):
+    id: str
+    action: str
+
+
+class ToolReturned(NamedTuple):
+    call: str
+    error: str | None = None
+
+
+class Interrupted(NamedTuple):
+    pass
+
+
+Event = UserPrompt | AgentReply | SkillLoaded | ToolCalled | ToolReturned | Interrupted
+
+
+def mapping(value: object) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+def string(value: object) -> str:
+    return value if isinstance(value, str) else ""
+
+
+def blocks(content: object) -> list[dict[str, Any]]:
+    return [it for it in content if isinstance(it, dict)] if isinstance(content, list) else []
+
+
+def text_of(content: object) -> str:
+    return string(content) or "\n".join(filter(None, (string(it.get("text")) for it in blocks(content))))
+
+
+def action_of(tool: object, arguments: object) -> str:
+    """A shell's command, or else the tool and its file."""
+    given = mapping(arguments)
+    path = string(given.get("file_path") or given.get("path"))
+    return string(given.get("command") or given.get("cmd")) or f"{string(tool)} {path}".strip()
+
+
+def loaded_by_reading(path: str, call: str = "") -> list[SkillLoaded]:
+    found = _SKILL_FILE.fullmatch(path) if path.endswith("SKILL.md") and len(path) < 4096 else None
+    return [SkillLoaded(found[2], found[1] + found[2], call)] if found else []

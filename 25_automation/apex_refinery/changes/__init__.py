@@ -1,0 +1,1 @@
+"""Changing a governed subject: set-up, proposals, cases, approval, promotion and provenance."""

@@ -1,0 +1,78 @@
+"""`apex check --summary`: what a branch does to the governed subjects, as Markdown for its reviewers."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from apex_refinery.changes.provenance.history import link_of
+from apex_refinery.checks.check import checked
+from apex_refinery.common.findings import Report
+from apex_refinery.common.markdown import code, inline
+from apex_refinery.common.redaction import redact
+from apex_refinery.common.text import count, one_line
+from apex_refinery.repository.facts import Acceptance, ChangeFacts
+from apex_refinery.repository.session import Notify
+from apex_refinery.repository.workspace import Workspace, open_workspace
+
+# GitHub shows a comment of up to 65,536 characters.
+_MOST_ROWS, _MOST_STEPS, _WIDTH = 50, 20, 300
+_HEADINGS = {"promote": "promotion", "record": "direct edit", "rollback": "rollback"}
+
+
+def check_and_summarise(
+    folder: Path, notify: Notify, gates: Sequence[str], base: str | None
+) -> tuple[Report, str]:
+    with open_workspace(folder, notify, base=base, follows_link=False) as workspace:
+        report = checked(workspace, gates)
+        return report, redact("\n".join([*_of_findings(report), *_of_branch(workspace)]))
+
+
+def _of_findings(report: Report) -> Iterator[str]:
+    errors, findings = len(report.errors), sorted(report.findings, key=lambda it: it.severity)
+    yield f"## Apex: {'fails' if errors else 'passes'}\n"
+    counts = {"skill": report.skills, "error": errors, "warning": len(findings) - errors}
+    yield ", ".join(count(number, noun) for noun, number in counts.items()) + ".\n"
+    rows = [
+        f"- **{it.severity}** {code(it.rule)} in {code(it.path)}: {_text(it.message)}<br>{_text(it.remedy)}"
+        for it in findings
+    ]
+    yield from _capped(rows, _MOST_ROWS)
+
+
+def _of_branch(workspace: Workspace) -> Iterator[str]:
+    branch = workspace.branch_changes
+    if branch is None or workspace.unreadable_paths:
+        return
+    steps = [(it, step) for it in branch.new_changes if it["action"] != "init" for step in it["accepts"]]
+    for change, step in steps[:_MOST_STEPS]:
+        yield from _of_step(workspace, change, step)
+    others = [it for it in branch.new_changes if it["action"] == "init" or not it["accepts"]]
+    others += [change for change, _ in steps[_MOST_STEPS:]]
+    for title, changes in (("Also added", others), ("Removed", list(branch.gone_changes.values()))):
+        if changes:
+            yield f"### {title}\n"
+            rows = [
+                f"- {code(it['action'])}{' **OVERRIDE**' * ('override' in it)} {_text(it['summary'])}"
+                for it in changes
+            ]
+            yield from _capped(rows, _MOST_ROWS)
+
+
+def _of_step(workspace: Workspace, change: ChangeFacts, step: Acceptance) -> Iterator[str]:
+    link, approval = (
+        link_of(workspace, change, step),
+        workspace.records.approvals.get(step.get("approval", "")),
+    )
+    kind = _HEADINGS.get(link.action, link.action) if step["digest"] else "removal"
+    yield f"### {inline(step['name'])}: {inline(kind)}{', by OVERRIDE' * link.is_override}\n"
+    facts = {"policy": workspace.policies.of(step["path"]).describe(), **link.facts}
+    facts["can now do"] = "; ".join(approval["growth"]) if approval else ""
+    yield "".join(f"- **{label}:** {_text(text)}\n" for label, text in facts.items() if text)
+
+
+def _text(text: str) -> str:
+    return inline(one_line(text, _WIDTH))
+
+
+def _capped(rows: list[str], most: int) -> Iterator[str]:
+    if rows:
+        yield "\n".join(rows[:most] + [f"- and {len(rows) - most:,} more"] * (len(rows) > most)) + "\n"

@@ -1,0 +1,110 @@
+"""A subject's cases: those in its own files, those on record, and its proposals' regression tests."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from apex_refinery.changes.proposals.targets import Target, keys_of
+from apex_refinery.common import yaml_io
+from apex_refinery.common.errors import Unreadable
+from apex_refinery.common.node import Node
+from apex_refinery.engine.cases import native
+from apex_refinery.engine.cases.case import Case
+from apex_refinery.engine.cases.discovery import own_case_files
+from apex_refinery.engine.cases.reader import read_all
+from apex_refinery.engine.cases.source import CaseFile
+from apex_refinery.engine.spec import explained
+from apex_refinery.engine.values import digest
+from apex_refinery.repository import facts
+from apex_refinery.repository.items import stem_of
+from apex_refinery.repository.views.memory import memory_key
+from apex_refinery.repository.workspace import Workspace
+
+
+class LocatedCase(NamedTuple):
+    case: Case
+    origin: str
+    """A record's id, or a path."""
+    proposal: str | None = None
+    is_protected: bool = False
+
+
+def live_case_records(workspace: Workspace, target: Target) -> list[facts.CaseFacts]:
+    """A protected case stays, whatever supersedes it, until it is retired."""
+    keys, records, decisions = keys_of(workspace, target), workspace.records, workspace.records.decisions
+    redacted = set(map(stem_of, records.redacted))
+    superseded = {case["supersedes"] for case in records.cases.values()} - decisions.protected_cases.keys()
+    gone = superseded | decisions.retired_cases | redacted
+    return [it for id, it in records.cases.items() if memory_key(it["subject"]) in keys and id not in gone]
+
+
+def on_record(workspace: Workspace, target: Target) -> Iterator[LocatedCase]:
+    protected = workspace.records.decisions.protected_cases
+    for record in live_case_records(workspace, target):
+        case = Case.from_json(workspace.repository.read_record("case", record["id"])["case"])
+        yield LocatedCase(case, record["id"], record["proposal"], record["id"] in protected)
+
+
+def permanent_cases(workspace: Workspace, target: Target) -> list[LocatedCase]:
+    """The regression cases of promoted proposals. Every experiment on the subject runs them."""
+    if not workspace.records.decisions.protected_cases:
+        return []
+    protected = (held for held in on_record(workspace, target) if held.is_protected)
+    return [it._replace(case=it.case._replace(role="regression"), proposal=None) for it in protected]
+
+
+def in_own_files(workspace: Workspace, target: Target) -> Iterator[LocatedCase]:
+    subject, root = target.subject, workspace.repository.root
+    for path in own_case_files(root / subject.prefix) if subject and subject.kind == "skill" else ():
+        origin = path.relative_to(root).as_posix() if path.is_relative_to(root) else str(path)
+        yield from (LocatedCase(case, origin) for case in read_all([path], skill=target.name))
+
+
+def standing_cases(workspace: Workspace, target: Target) -> list[LocatedCase]:
+    """What every experiment on the subject may use. A proposal's cases are its own until it is promoted."""
+    recorded = (held for held in on_record(workspace, target) if held.proposal is None)
+    return distinct([*permanent_cases(workspace, target), *recorded, *in_own_files(workspace, target)])
+
+
+def regression_cases(
+    workspace: Workspace, target: Target, proposal: str, known: list[LocatedCase]
+) -> list[LocatedCase]:
+    """The cases added for a proposal or its drafts; else those that its regression test names, or is."""
+    lineage = workspace.records.drafts_of(proposal)
+    if added := [held for held in on_record(workspace, target) if held.proposal in lineage]:
+        oldest_first = sorted(added, key=lambda held: -lineage.index(str(held.proposal)))
+        return list({held.case.id: held for held in oldest_first}.values())
+    test = workspace.repository.read_record("proposal", proposal)["regression_test"] or ""
+    names = {line.strip() for line in test.split("\n")}
+    cases = [held.case for held in known if held.case.id in names] or _written_as_a_case(
+        workspace, proposal, test
+    )
+    return [LocatedCase(case._replace(role="regression"), proposal, proposal) for case in cases]
+
+
+def case_from_fields(fields: dict[str, object], folder: Path, root: Path, origin: str = "") -> Case:
+    """From the keys of a case in `cases.yaml`. Its files count from `folder`, and stay inside `root`."""
+    with explained(origin):
+        return native.read_case(Node(fields), CaseFile(folder / "cases.yaml", "", root))
+
+
+def distinct(held: Iterable[LocatedCase]) -> list[LocatedCase]:
+    """Copies count once, the first one's role winning. A different case whose id is taken gains a suffix."""
+    by_id: dict[str, LocatedCase] = {}
+    for each in held:
+        case, earlier = each.case, by_id.get(each.case.id)
+        if earlier and earlier.case._replace(role=case.role) != case:
+            case = case._replace(id=f"{case.id}-{digest(case)[:6]}")
+        by_id.setdefault(case.id, each._replace(case=case))
+    return list(by_id.values())
+
+
+def _written_as_a_case(workspace: Workspace, proposal: str, test: str) -> list[Case]:
+    try:
+        fields = yaml_io.load_as_spelled(test)
+    except Unreadable:
+        return []
+    if not (isinstance(fields, dict) and fields.keys() & {"prompt", "conversation"} and "assert" in fields):
+        return []
+    root = workspace.repository.root
+    return [case_from_fields(fields, root, root, f"The regression test of {proposal}")]

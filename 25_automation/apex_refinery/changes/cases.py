@@ -1,0 +1,209 @@
+"""`apex cases add`, `import` and `list`."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from apex_refinery.changes import case_sets
+from apex_refinery.changes.proposals.records import id_stem, named_by_content, record_about
+from apex_refinery.changes.proposals.targets import Target, resolve_skill
+from apex_refinery.checks.check import require_sound_repository
+from apex_refinery.common.errors import ApexError, Refusal
+from apex_refinery.common.redaction import find_secrets, redact
+from apex_refinery.common.text import count, one_line
+from apex_refinery.engine.cases.case import Case, Role, set_hash, split
+from apex_refinery.engine.cases.reader import read_cases
+from apex_refinery.engine.values import digest, text_or_none, to_json
+from apex_refinery.repository.changes import ChangeDraft, NewRecord, save_change, will_commit
+from apex_refinery.repository.session import Notify
+from apex_refinery.repository.sync import require_views_in_sync
+from apex_refinery.repository.workspace import Workspace, open_workspace
+
+
+class CaseOptions(NamedTuple):
+    proposal: str | None = None
+    role: Role | None = None
+    commit: bool | None = None
+    dry_run: bool = False
+
+
+class AddedCases(NamedTuple):
+    skill: str
+    ids: list[str]
+    """The new records. A case that is already on record as it is adds none."""
+    unchanged: int
+    replaced: list[str]
+    commit: str | None
+
+
+class CaseRow(NamedTuple):
+    id: str
+    role: str
+    split: str
+    checks: str
+    origin: str
+    proposal: str | None
+    prompt: str
+
+
+class CaseList(NamedTuple):
+    skill: str
+    set_hash: str
+    """Of the standing cases, without those that belong to a proposal."""
+    cases: list[CaseRow]
+
+
+def add_case(
+    folder: Path, skill: str, fields: dict[str, Any], filing: CaseOptions, notify: Notify
+) -> AddedCases:
+    """`fields` are those of a case in `cases.yaml`. A proposal's regression test is the default rubric."""
+    with open_workspace(folder, notify, to_write=True, dry_run=filing.dry_run) as workspace:
+        target = resolve_skill(workspace, skill, folder)
+        test = (
+            filing.proposal
+            and record_about(workspace, target, "proposal", filing.proposal)["regression_test"]
+        )
+        if not fields.get("assert") and "should_trigger" not in fields:
+            if not test:
+                raise ApexError("The case has no check.", "Add one, such as --assert 'contains:TEXT'.")
+            notify(
+                "With no --assert, the proposal's regression test is the rubric, so the case needs a judge."
+            )
+            fields = {**fields, "assert": [{"type": "llm-rubric", "value": test}]}
+        case = case_sets.case_from_fields(fields, folder, Path(folder.anchor))
+        case = case if "id" in fields else case._replace(id=f"case-{digest(case)[:8]}")
+        recorded = list(case_sets.on_record(workspace, target))
+        return _file(workspace, target, recorded, [redacted_case(case, notify)], filing, notify)
+
+
+def import_cases(
+    folder: Path, skill: str, paths: Sequence[Path], template: str | None, filing: CaseOptions, notify: Notify
+) -> AddedCases:
+    with open_workspace(folder, notify, to_write=True, dry_run=filing.dry_run) as workspace:
+        target = resolve_skill(workspace, skill, folder)
+        read = (read_cases(folder / path, skill=target.name, template=template) for path in paths)
+        held = case_sets.distinct(case_sets.LocatedCase(case, "") for cases in read for case in cases)
+        # Files often number their cases alike, so only a case that asks the same thing replaces one.
+        recorded = list(case_sets.on_record(workspace, target))
+        asked = {it.case.id: it.case.turns for it in recorded}
+        cases = [redacted_case(each.case, notify) for each in held]
+        cases = [
+            it
+            if asked.get(it.id, it.turns) == it.turns
+            else it._replace(id=f"{it.id}-{digest(it.turns)[:6]}")
+            for it in cases
+        ]
+        return _file(workspace, target, recorded, cases, filing, notify)
+
+
+def list_cases(folder: Path, skill: str, notify: Notify) -> CaseList:
+    with open_workspace(folder, notify) as workspace:
+        workspace.records.require_readable()
+        target = resolve_skill(workspace, skill, folder)
+        standing = case_sets.standing_cases(workspace, target)
+        held = [
+            *standing,
+            *(
+                each
+                for each in case_sets.on_record(workspace, target)
+                if each.proposal and not each.is_protected
+            ),
+        ]
+        return CaseList(target.name, set_hash(each.case for each in standing), [_row(each) for each in held])
+
+
+def _row(held: case_sets.LocatedCase) -> CaseRow:
+    case = held.case
+    side = "held-out" if split([case]).held_out else "tuning"
+    checks = ", ".join(dict.fromkeys(check.name for check in case.checks))
+    return CaseRow(
+        case.id,
+        "protected" if held.is_protected else case.role,
+        side,
+        checks,
+        held.origin,
+        held.proposal,
+        one_line(redact(case.prompt), 200),
+    )
+
+
+def _file(
+    workspace: Workspace,
+    target: Target,
+    recorded: list[case_sets.LocatedCase],
+    cases: list[Case],
+    filing: CaseOptions,
+    notify: Notify,
+) -> AddedCases:
+    repository = workspace.repository
+    commit = will_commit(repository, filing.commit, dry_run=filing.dry_run)
+    require_sound_repository(workspace, "case")
+    if filing.proposal:
+        record_about(workspace, target, "proposal", filing.proposal)
+    role: Role | None = filing.role or ("regression" if filing.proposal else None)
+    present = {(it.case.id, it.proposal): it for it in recorded}
+    protected = [it for it in present.values() if it.is_protected]
+    records, replaced = list[NewRecord](), list[str]()
+    for case in (case._replace(role=role or case.role) for case in cases):
+        earlier = present.get((case.id, filing.proposal))
+        if earlier is None or earlier.case != case:
+            _require_unprotected(protected, case)
+            records.append(case_record(workspace, target, case, filing.proposal, earlier and earlier.origin))
+            replaced += [case.id] if earlier else []
+    saved = None
+    if records:
+        require_views_in_sync(repository, workspace.views, notify, commit=commit, dry_run=filing.dry_run)
+        title = f"add {count(len(records), 'case')} for {id_stem(target.name)}"
+        draft = ChangeDraft("cases", title, title[0].upper() + title[1:], target.about["path"], records)
+        saved = save_change(repository, draft, notify, commit=commit, dry_run=filing.dry_run)
+    ids = [record.id for record in records]
+    return AddedCases(target.name, ids, len(cases) - len(records), replaced, saved.commit if saved else None)
+
+
+def _require_unprotected(protected: Iterable[case_sets.LocatedCase], case: Case) -> None:
+    for held in protected:
+        if held.case.id == case.id and held.case != case._replace(role=held.case.role):
+            raise Refusal(
+                f"The case {case.id} is protected: a promotion made it permanent.",
+                f"Use another id, or have this one retired: `apex approve {held.origin} --retire`.",
+            )
+
+
+def case_record(
+    workspace: Workspace, target: Target, case: Case, proposal: str | None, older: str | None
+) -> NewRecord:
+    fields = {"id": case.id, "role": case.role} | {
+        key: it for key, it in to_json(case).items() if it not in (None, "", {})
+    }
+    # A case outlives edits of its skill, so it holds no digest.
+    values = {
+        "subject": {**target.about, "digest": None},
+        "proposal": proposal,
+        "supersedes": older,
+        "case": fields,
+    }
+    return named_by_content(workspace.repository, "case", "CASE", target, values)
+
+
+def redacted_case(case: Case, notify: Notify) -> Case:
+    """Only what is asked can be redacted. A check that was would pass or fail for the wrong reason."""
+    written = to_json(case)
+    binary = (
+        data.decode("latin-1").replace("\0", "") for data in case.files.values() if text_or_none(data) is None
+    )
+    if _scrubbed(written["checks"]) != written["checks"] or any(map(find_secrets, binary)):
+        raise ApexError(
+            f"A check or a binary file of {redact(case.id)} holds something that looks like a secret.",
+            "Records hold no secrets. Check for its shape with `regex`, or keep the case in a `cases:` file.",
+        )
+    if (safe := _scrubbed(written)) != written:
+        notify(f"The case {safe['id']} held something that looks like a secret. It is redacted.")
+    return Case.from_json(safe)
+
+
+def _scrubbed(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: item if key == "base64" else _scrubbed(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_scrubbed(item) for item in value]
+    return redact(value) if isinstance(value, str) else value

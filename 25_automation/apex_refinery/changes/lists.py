@@ -1,0 +1,174 @@
+"""`apex list`: one row per item of a kind."""
+
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from apex_refinery.changes.proposals.targets import keys_of, resolve_target
+from apex_refinery.common.errors import ApexError
+from apex_refinery.common.text import one_line
+from apex_refinery.repository.facts import MistakeFacts, ProposalFacts
+from apex_refinery.repository.items import CatalogItem
+from apex_refinery.repository.session import Notify
+from apex_refinery.repository.views.ledger import row_of
+from apex_refinery.repository.views.memory import memory_key
+from apex_refinery.repository.workspace import Workspace, open_workspace
+
+Row = dict[str, str | int | None]
+
+_ALIASES = {"evidence": "evidence_packet", "packet": "evidence_packet", "ledger": "change"}
+
+
+class ItemList(NamedTuple):
+    kind: str
+    items: list[Row]
+
+
+def list_items(
+    folder: Path, kind: str, notify: Notify, *, skill: str | None = None, status: str | None = None
+) -> ItemList:
+    with open_workspace(folder, notify) as workspace:
+        kind = _kind(workspace, kind)
+        for item in workspace.records.unreadable():
+            notify(f"{item.path} cannot be read: {item.problems[0][0]}. `apex check` says what to do.")
+        rows = rows_of(workspace, kind)
+        if skill is not None:
+            target = resolve_target(workspace, skill, folder)
+            keys = keys_of(workspace, target)
+            rows = [it for it in rows if (it.get("subject") or it["path"]) in keys or _names(it, target.name)]
+        states = sorted({str(row["status"]) for row in rows if row.get("status")})
+        if status is not None and states and status not in states:
+            notify(f"The states here are: {', '.join(states)}.")
+        return ItemList(kind, [row for row in rows if status in (None, row.get("status"))])
+
+
+def rows_of(workspace: Workspace, kind: str) -> list[Row]:
+    """Records come newest first."""
+    if kind in _ROWS:
+        rows = _ROWS[kind](workspace)
+        return rows if kind == "skill" else [*rows, *map(_hand_kept_row, workspace.records.hand_kept(kind))]
+    return [
+        {"id": it["id"], "status": it["status"], "summary": it["title"], "path": path}
+        for path, it in workspace.records.documents(kind)
+    ]
+
+
+def _names(row: Row, name: str) -> bool:
+    """A hand-kept record knows its skill by name only."""
+    return not row.get("subject") and row.get("skill") == name
+
+
+def _kind(workspace: Workspace, typed: str) -> str:
+    catalog, word = workspace.repository.catalog, typed.lower().replace("-", "_")
+    for spelling in (word, word.removesuffix("s")):
+        if _ALIASES.get(spelling, spelling) in catalog:
+            return _ALIASES.get(spelling, spelling)
+    raise ApexError(
+        f"There is no kind called '{one_line(typed, 80)}'.",
+        f"Use one of: {', '.join(f'{it}s' for it in catalog)}.",
+    )
+
+
+def _skills(workspace: Workspace) -> list[Row]:
+    inventory = workspace.inventory
+    drifts = {drift.path: drift for drift in workspace.drifts}
+    proposals = Counter(proposal["subject"]["path"] for proposal in workspace.records.open_proposals)
+    rows: list[Row] = []
+    for path in {*inventory.subjects, *drifts}:
+        subject = inventory.subjects.get(path)
+        state = "recorded" if path not in drifts else "changed" if path in workspace.accepted else "new"
+        name = inventory.name(subject) if subject else drifts[path].name
+        row: Row = {"name": name, "status": state if subject else "deleted", "proposals": proposals[path]}
+        rows.append({**row, "path": path, "digest": subject.digest if subject else None})
+    return sorted(rows, key=lambda row: (str(row["name"]).casefold(), row["path"]))
+
+
+def _dated(workspace: Workspace, kind: str, rows: list[Row]) -> list[Row]:
+    def time_of(row: Row) -> str:
+        changes = workspace.records.added_by.get(str(row["path"]))
+        return changes[0]["at"] if changes else ""
+
+    located: list[Row] = [{**row, "path": workspace.repository.path_of(kind, str(row["id"]))} for row in rows]
+    return [{**row, "date": time_of(row)[:10]} for row in sorted(located, key=time_of, reverse=True)]
+
+
+def _about(record: ProposalFacts | MistakeFacts) -> Row:
+    return {"id": record["id"], "skill": record["subject"]["name"], "subject": memory_key(record["subject"])}
+
+
+def _filed_row(record: ProposalFacts | MistakeFacts, status: str) -> Row:
+    return _about(record) | {"status": status, "summary": record["failure"]}
+
+
+def _proposals(workspace: Workspace) -> list[Row]:
+    records = workspace.records
+    rows = [_filed_row(proposal, workspace.status_of(proposal)) for proposal in records.proposals.values()]
+    return _dated(workspace, "proposal", rows)
+
+
+def _mistakes(workspace: Workspace) -> list[Row]:
+    waiting = {mistake["id"] for mistake in workspace.records.unaddressed_mistakes}
+    mistakes = workspace.records.mistakes.items()
+    rows = [_filed_row(mistake, "unaddressed" if id in waiting else "addressed") for id, mistake in mistakes]
+    return _dated(workspace, "mistake", rows)
+
+
+def _about_a_subject(kind: str, describe: Callable[[Any], Row]) -> Callable[[Workspace], list[Row]]:
+    def rows(workspace: Workspace) -> list[Row]:
+        sound = (item.facts for item in workspace.records.items[kind] if item.state == "sound")
+        return _dated(workspace, kind, [_about(facts) | describe(facts) for facts in sound])
+
+    return rows
+
+
+def _packets(workspace: Workspace) -> list[Row]:
+    changes, rows = workspace.records.changes, list[Row]()
+    for id, packet in workspace.records.packets.items():
+        change = changes.get(packet["change"])
+        rows.append(
+            {"id": id, "summary": change and change["summary"], "subject": change and change["subject"]}
+        )
+    return _dated(workspace, "evidence_packet", rows)
+
+
+def _changes(workspace: Workspace) -> list[Row]:
+    gone = [{**row, "status": "reverted"} for row in workspace.views.ledger.reverted.values()]
+    rows = [*map(row_of, workspace.records.changes.values()), *gone]
+    return [
+        {key: row.get(key) for key in ("id", "action", "status", "summary", "subject", "author")}
+        | {"date": str(row.get("date"))[:10], "path": workspace.repository.path_of("change", row["id"])}
+        for row in sorted(rows, key=lambda row: str(row.get("date")), reverse=True)
+    ]
+
+
+def _hand_kept_row(item: CatalogItem) -> Row:
+    facts = item.facts
+    return {
+        "id": item.id,
+        "status": facts["status"],
+        "summary": facts["title"],
+        "skill": facts["skill"],
+        "path": item.path,
+    }
+
+
+_ROWS: dict[str, Callable[[Workspace], list[Row]]] = {
+    "skill": _skills,
+    "proposal": _proposals,
+    "mistake": _mistakes,
+    "lesson": _about_a_subject("lesson", lambda it: {"summary": it["title"]}),
+    "case": _about_a_subject("case", lambda it: {"status": it["role"], "summary": it["name"]}),
+    "experiment": _about_a_subject(
+        "experiment", lambda it: {"status": it["verdict"], "summary": it["hypothesis"]}
+    ),
+    "selection": _about_a_subject(
+        "selection", lambda it: {"summary": f"{it['variant']} of {it['experiment']}"}
+    ),
+    "review": _about_a_subject("review", lambda it: {"summary": f"{it['experiment']} by {it['reviewer']}"}),
+    "approval": _about_a_subject(
+        "approval", lambda it: {"status": it["decision"], "summary": f"{it['covers']} {it['target'] or ''}"}
+    ),
+    "evidence_packet": _packets,
+    "change": _changes,
+}

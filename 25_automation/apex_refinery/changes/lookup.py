@@ -1,0 +1,168 @@
+"""`apex show`, `apex memory` and `apex context`: one thing, in full."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from apex_refinery.changes.lists import rows_of
+from apex_refinery.changes.proposals.context import ContextPacket, compile_context
+from apex_refinery.changes.proposals.targets import Target, home_of, memory_of, resolve_target
+from apex_refinery.checks.gates.evidence import why_stale
+from apex_refinery.common.errors import ApexError
+from apex_refinery.common.flow import load_with_rows
+from apex_refinery.common.redaction import redact
+from apex_refinery.common.text import one_line
+from apex_refinery.repository.catalog import RECORD_KINDS
+from apex_refinery.repository.facts import SubjectRef
+from apex_refinery.repository.items import CatalogItem, stem_of
+from apex_refinery.repository.records import unreadable_record
+from apex_refinery.repository.session import Notify
+from apex_refinery.repository.subjects.names import find_subject, near_misses
+from apex_refinery.repository.subjects.subject import Subject
+from apex_refinery.repository.views.entries import MemoryEntry
+from apex_refinery.repository.workspace import Workspace, open_workspace
+
+_SHORTEST_PART = 4
+
+
+class ShownItem(NamedTuple):
+    id: str
+    kind: str
+    path: str | None
+    status: str | None
+    about: dict[str, str]
+    """What other records say of it: when it was filed, by whom, what superseded it."""
+    record: dict[str, Any] | None
+    text: str
+
+
+class SubjectMemory(NamedTuple):
+    skill: str
+    path: str | None
+    entries: list[MemoryEntry]
+
+
+def show(folder: Path, typed: str, notify: Notify) -> ShownItem:
+    """By id, by a skill's name, or by a part of an id that only one has."""
+    with open_workspace(folder, notify) as workspace:
+        items = [
+            (kind, it) for kind, some in workspace.records.items.items() for it in some if kind != "skill"
+        ]
+        wanted = stem_of(typed) if typed.endswith((".yaml", ".md")) else typed
+        matches = [
+            it for it in items if wanted.casefold() in (it[1].id.casefold(), stem_of(it[1].path).casefold())
+        ]
+        if not matches and (subject := find_subject(workspace.inventory, typed, folder)):
+            return _shown_skill(workspace, subject)
+        if not matches and len(wanted) >= _SHORTEST_PART:
+            matches = [(kind, item) for kind, item in items if wanted.casefold() in item.id.casefold()]
+        if len(matches) == 1:
+            return _shown_item(workspace, *matches[0])
+        for shown in _shown_reverted(workspace, wanted):
+            return shown
+        raise _not_found(typed, [item.id for _, item in matches], [item.id for _, item in items])
+
+
+def memory(folder: Path, typed: str, notify: Notify) -> SubjectMemory:
+    with open_workspace(home_of(typed, folder, notify), notify) as workspace:
+        workspace.records.require_readable()
+        target = remembered_target(workspace, typed, folder)
+        return SubjectMemory(target.name, target.about["path"], memory_of(workspace, target))
+
+
+def remembered_target(workspace: Workspace, typed: str, folder: Path) -> Target:
+    try:
+        return resolve_target(workspace, typed, folder)
+    except ApexError:
+        if (known := once_known(workspace, typed)) is None:
+            raise
+        return known
+
+
+def context(
+    folder: Path,
+    typed: str | None,
+    notify: Notify,
+    *,
+    persona: str | None,
+    task: str | None,
+    budget: int | None,
+) -> ContextPacket:
+    with open_workspace(home_of(typed, folder, notify), notify) as workspace:
+        workspace.records.require_readable()
+        target = None if typed is None else resolve_target(workspace, typed, folder)
+        return compile_context(workspace, target, persona=persona, task=task, budget=budget)
+
+
+def once_known(workspace: Workspace, typed: str) -> Target | None:
+    """A skill that is gone still has its memory."""
+    gone = (
+        it.any_head for path, it in workspace.accepted.items() if path not in workspace.inventory.subjects
+    )
+    named = [it for it in gone if typed.rstrip("/") in (it["name"], it["path"])]
+    is_shared = any(workspace.inventory.name(it) == typed for it in workspace.inventory.subjects.values())
+    if len(named) != 1 or is_shared:
+        return None
+    return Target(
+        SubjectRef(kind=named[0]["kind"], name=named[0]["name"], path=named[0]["path"], digest=None)
+    )
+
+
+def _shown_item(workspace: Workspace, kind: str, item: CatalogItem) -> ShownItem:
+    records = workspace.records
+    if item.path in workspace.unreadable_paths:
+        raise unreadable_record(item)
+    text = workspace.repository.text(item.path, is_record=True) or ""
+    if kind not in RECORD_KINDS or item.state != "sound":
+        return ShownItem(item.id, kind, item.path, item.facts["status"], {}, None, redact(text))
+    about = {}
+    for change in records.added_by.get(item.path, [])[:1]:
+        about = {
+            "filed": f"{change['at'][:10]} by {change['author'] or 'an unknown author'}",
+            "change": change["id"],
+        }
+    if newer := records.superseded_by.get(item.id):
+        about["superseded by"] = newer
+    elif (
+        kind == "proposal"
+        and item.facts in records.open_proposals
+        and (reason := why_stale(workspace, item.facts))
+    ):
+        about["stale"] = reason
+    status = next(row.get("status") for row in rows_of(workspace, kind) if row["id"] == item.id)
+    return ShownItem(
+        item.id, kind, item.path, str(status) if status else None, about, load_with_rows(text), text
+    )
+
+
+def _shown_skill(workspace: Workspace, subject: Subject) -> ShownItem:
+    row = next((row for row in rows_of(workspace, "skill") if row["path"] == subject.path), {})
+    about = {"digest": subject.digest, "files": str(len(subject.hashes))}
+    if accepted := workspace.accepted.get(subject.path):
+        about["accepted by"] = ", ".join(accepted.heads)
+    if ids := [it["id"] for it in workspace.records.open_proposals if it["subject"]["path"] == subject.path]:
+        about["proposals"] = ", ".join(ids)
+    name, description = workspace.inventory.name(subject), workspace.inventory.header(subject).description
+    return ShownItem(
+        name, "skill", subject.path, str(row.get("status", "not governed")), about, None, description
+    )
+
+
+def _shown_reverted(workspace: Workspace, id: str) -> Iterator[ShownItem]:
+    for change, row in workspace.views.ledger.reverted.items():
+        if id == change or id in row["records"]:
+            about = {"filed": str(row.get("date"))[:10], "change": change}
+            yield ShownItem(
+                id, "change" if id == change else "record", None, "reverted", about, None, row["summary"]
+            )
+
+
+def _not_found(typed: str, matching: list[str], ids: list[str]) -> ApexError:
+    if matching:
+        listed = "\n  ".join(matching[:10])
+        return ApexError(
+            f"{len(matching)} ids match '{one_line(typed, 80)}':\n  {listed}", "Give the whole id."
+        )
+    near = near_misses(typed, ids)
+    remedy = f"Did you mean {' or '.join(near)}?" if near else "Run `apex list proposals` to see the ids."
+    return ApexError(f"Nothing has the id '{one_line(typed, 80)}'.", remedy)

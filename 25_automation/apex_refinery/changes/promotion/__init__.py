@@ -1,0 +1,1 @@
+"""Applying an approved proposal, and rolling it back."""

@@ -1,0 +1,180 @@
+"""From a proposal to the exact change that promoting it would make."""
+
+import shlex
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from apex_refinery.changes import case_sets
+from apex_refinery.changes.cases import case_record, redacted_case
+from apex_refinery.changes.direct_edits import acceptance
+from apex_refinery.changes.proposals.drafts import flags_for, missing_from
+from apex_refinery.changes.proposals.targets import Target
+from apex_refinery.common.errors import ApexError, Refusal
+from apex_refinery.common.text import one_line
+from apex_refinery.repository.changes import NewRecord
+from apex_refinery.repository.policy import capabilities
+from apex_refinery.repository.policy.sections import changed_sections
+from apex_refinery.repository.subject_change import SubjectChange
+from apex_refinery.repository.subjects.candidate import Candidate, changed_names, with_edit
+from apex_refinery.repository.subjects.lines import replaced_runs
+from apex_refinery.repository.subjects.names import near_misses
+from apex_refinery.repository.subjects.past import PastVersions, SubjectVersion, successor
+from apex_refinery.repository.workspace import Workspace
+
+
+class StaleProposal(Refusal):
+    """The subject has moved on since the proposal was filed."""
+
+    def __init__(self, root: Path, record: dict[str, Any]) -> None:
+        self.root = root
+        self.proposal, self.path = record["id"], record["subject"]["path"]
+        super().__init__(
+            f"{record['subject']['name']} has changed since {self.proposal} was filed.",
+            f"Restate it on the new text: `apex improve-skill {self.path} --supersedes {self.proposal}`. "
+            "That needs new evidence and a new approval.",
+        )
+
+
+class PreparedPromotion(NamedTuple):
+    step: SubjectChange
+    before: SubjectVersion
+    after: Candidate
+    new_cases: list[NewRecord]
+    case_names: list[str]
+
+
+def find_proposal(workspace: Workspace, typed: str) -> str:
+    """By its id, or a part that only one has."""
+    workspace.records.require_readable()
+    ids = workspace.records.proposals
+    matches = [typed] if typed in ids else [id for id in ids if len(typed) > 3 and typed in id]
+    if len(matches) == 1:
+        return matches[0]
+    if not matches and any(item.id == typed for item in workspace.records.hand_kept("proposal")):
+        raise ApexError(
+            f"{typed} was kept by hand, and holds no edit or digest that a decision could bind.",
+            "File it afresh with `apex improve-skill`. To close it, set its `status` in its own file.",
+        )
+    if not matches and workspace.was_reverted(typed):
+        raise Refusal(f"{typed} was reverted.", "File it again with `apex improve-skill`.")
+    near = matches[:3] or near_misses(typed, ids)
+    remedy = f"Did you mean {' or '.join(near)}?" if near else "Run `apex list proposals` to see the ids."
+    raise ApexError(f"'{one_line(typed, 80)}' does not name one proposal.", remedy)
+
+
+def prepare(workspace: Workspace, record: dict[str, Any]) -> PreparedPromotion:
+    about, id = record["subject"], record["id"]
+    before = _baseline(workspace, record)
+    after = with_edit(before.subject, before.content, record["edit"])
+    _require_own_files(workspace, before, after)
+    accepted = acceptance(workspace, about["path"], about["name"], successor(before, after).subject)
+    accepted["proposal"] = id
+    files = (
+        (name, before.content.files.get(name), after.files.get(name))
+        for name in changed_names(before.content, after)
+    )
+    accepted["lines"] = {name: replaced_runs(old, new) for name, old, new in files}
+    cases, new_cases = _joining_cases(workspace, Target(about, before.subject), id)
+    if cases:
+        accepted["cases"] = sorted(cases)
+    locked = workspace.policies.of(about["path"]).locked_sections
+    step = SubjectChange(
+        workspace, "promote", accepted, None, changed_sections(locked, before.content.files, after.files)
+    )
+    return PreparedPromotion(step, before, after, new_cases, sorted(cases.values()))
+
+
+def require_approvable(workspace: Workspace, record: dict[str, Any]) -> None:
+    records, id, about = workspace.records, record["id"], record["subject"]
+    again = f"apex improve-skill {shlex.quote(about['path'] or about['name'])} --supersedes {id}"
+    if records.decisions.statuses.get(id) == "promoted":
+        raise Refusal(f"{id} is already promoted.", f"To undo it: `apex rollback {id} --reason TEXT`.")
+    if newer := records.superseded_by.get(id):
+        raise Refusal(f"{id} is superseded by {newer}.", f"Decide on {newer}.")
+    # Worked out again, because a hand-made record could say that it misses nothing.
+    if missing := missing_from(record):
+        names = ", ".join(missing).replace("_", " ")
+        raise Refusal(f"{id} lacks required content: {names}.", f"Add it: `{again} {flags_for(missing)}`.")
+    if record["edit"] is None:
+        raise Refusal(
+            f"{id} carries no edit, so nothing could be promoted.", f"Add one: `{again} --append TEXT`."
+        )
+    for gone in _reverted_grounds(workspace, id):
+        raise Refusal(
+            f"{id} rests on {gone}, which was reverted.", "Restore that, or file the proposal afresh."
+        )
+
+
+def require_no_activation(prepared: PreparedPromotion) -> None:
+    subject = prepared.before.subject
+    if state := capabilities.activation(subject.entry_name, prepared.before.content, prepared.after):
+        raise Refusal(
+            f"{subject.path} is inactive ({one_line(state, 80)}), and the edit would activate it.",
+            "A promotion never does that. Leave it out of the edit, and activate it by a direct edit.",
+        )
+
+
+def _reverted_grounds(workspace: Workspace, id: str) -> list[str]:
+    records = workspace.records
+    drafts = records.drafts_of(id)
+    mistakes = (
+        it for draft in drafts if draft in records.proposals for it in records.proposals[draft]["mistakes"]
+    )
+    selected = (it["experiment"] for it in records.selections.values() if it["proposal"] in drafts)
+    present = {*records.proposals, *records.mistakes, *records.experiments}
+    unfiled = (
+        []
+        if workspace.repository.path_of("proposal", id) in records.added_by
+        else ["the change that filed it"]
+    )
+    return [it for it in (*drafts, *mistakes, *selected) if it not in present] + unfiled
+
+
+def _baseline(workspace: Workspace, record: dict[str, Any]) -> SubjectVersion:
+    """An edit from the working tree may still be lying there. Its baseline then comes from git."""
+    about, accepted = record["subject"], workspace.accepted.get(record["subject"]["path"])
+    past = PastVersions(workspace.inventory, about["kind"], about["path"])
+    present = past.present()
+    if present is None:
+        raise Refusal(
+            f"{about['name']} is no longer at {about['path']}.",
+            f"If it moved, restate the proposal: `apex improve-skill SKILL --supersedes {record['id']}`.",
+        )
+    is_recorded = accepted is not None and accepted.settles_on(about["digest"])
+    fits = (about["digest"], *([record["edit"]["digest"]] if is_recorded else []))
+    before = past.find(about["digest"]) if present.subject.digest in fits else None
+    if before is None:
+        raise StaleProposal(workspace.repository.root, record)
+    if not is_recorded:
+        raise Refusal(
+            f"No change record accepts {about['name']} as it stands, so a promotion would hide an edit.",
+            f"Run `apex record {about['path']} --reason TEXT` first.",
+        )
+    return before
+
+
+def _require_own_files(workspace: Workspace, before: SubjectVersion, after: Candidate) -> None:
+    subject, inventory = before.subject, workspace.inventory
+    added = [subject.prefix + name for name in after.files.keys() - before.content.files.keys()]
+    ignored = workspace.repository.worktree.ignored(added) if added else []
+    for path in added:
+        owner = inventory.owner(path)
+        if path in ignored or owner is None or owner.path != subject.path:
+            raise Refusal(
+                f"The edit adds {path}, which would be no part of {subject.path}.",
+                "It lies in another skill, among Apex's own files, or is ignored by git. Leave it out.",
+            )
+
+
+def _joining_cases(workspace: Workspace, target: Target, id: str) -> tuple[dict[str, str], list[NewRecord]]:
+    """Each case's name by its record's id. One that is only in a file, or in the proposal, gains a record."""
+    names, new = {}, []
+    for held in case_sets.regression_cases(
+        workspace, target, id, case_sets.standing_cases(workspace, target)
+    ):
+        origin = held.origin
+        if origin not in workspace.records.cases:
+            new.append(case_record(workspace, target, redacted_case(held.case, lambda note: None), id, None))
+            origin = new[-1].id
+        names[origin] = held.case.id
+    return names, [it for it in new if it.id not in workspace.records.cases]

@@ -1,0 +1,218 @@
+"""`apex promote`: apply exactly the approved bytes."""
+
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from apex_refinery.changes.approval.authority import Authority, authorise
+from apex_refinery.changes.promotion import candidates, rewrites, skill_tests
+from apex_refinery.changes.promotion.candidates import PreparedPromotion
+from apex_refinery.checks.check import outcomes, require_sound_repository
+from apex_refinery.checks.gates.lint import lint_errors
+from apex_refinery.common.errors import Refusal
+from apex_refinery.common.text import one_line
+from apex_refinery.repository.changes import ChangeDraft, save_change, will_commit
+from apex_refinery.repository.facts import Acceptance, ManifestVersion
+from apex_refinery.repository.policy import capabilities
+from apex_refinery.repository.session import Notify
+from apex_refinery.repository.subjects.manifests import VersionBump
+from apex_refinery.repository.subjects.past import PastVersions, successor
+from apex_refinery.repository.sync import require_views_in_sync
+from apex_refinery.repository.workspace import Workspace, open_workspace
+
+
+class PromoteOptions(NamedTuple):
+    expect_baseline: str | None = None
+    expect_candidate: str | None = None
+    expect_evidence: tuple[str, ...] = ()
+    """Digests of experiments that the approval must cite."""
+    idempotency_key: str | None = None
+    commit: bool | None = None
+    dry_run: bool = False
+    needs_person: bool = False
+    """Whether approval that is left to the git host is not enough."""
+
+
+class Promoted(NamedTuple):
+    id: str
+    """Of the change record."""
+    proposal: str
+    skill: str
+    digest: str | None
+    approval: str | None
+    cases: list[str]
+    created: bool = False
+    commit: str | None = None
+    branch: str | None = None
+    files: tuple[str, ...] = ()
+    manifests: tuple[ManifestVersion, ...] = ()
+    tests: int = 0
+
+
+def promote(folder: Path, typed: str, options: PromoteOptions, notify: Notify) -> Promoted:
+    with open_workspace(folder, notify, to_write=True, dry_run=options.dry_run) as workspace:
+        repository, id = workspace.repository, candidates.find_proposal(workspace, typed)
+        if earlier := _done_before(workspace, id, options):
+            return earlier
+        commit = will_commit(repository, options.commit, dry_run=options.dry_run)
+        require_sound_repository(workspace, "change")
+        record = repository.read_record("proposal", id)
+        candidates.require_approvable(workspace, record)
+        prepared = candidates.prepare(workspace, record)
+        candidates.require_no_activation(prepared)
+        _require_expected(
+            options,
+            prepared.step.baseline,
+            prepared.after.digest,
+            [it.digest for it in prepared.step.evidence()],
+        )
+        rises = rewrites.plugin_version_bumps(workspace, prepared.before.subject)
+        authority = _authority(prepared, rises, notify, needs_person=options.needs_person)
+        draft = _draft(prepared, authority, rises, options, commit=commit)
+        tests = 0 if options.dry_run else _require_passing_tests(prepared, notify)
+        draft.checks = outcomes({"lint": [], **({"tests": []} if tests else {})})
+        require_views_in_sync(repository, workspace.views, notify, commit=commit, dry_run=options.dry_run)
+        versions = prepared.before, prepared.after
+        with rewrites.deployed_too(
+            workspace, draft, versions, notify, commit=commit, dry_run=options.dry_run
+        ):
+            saved = save_change(repository, draft, notify, commit=commit, dry_run=options.dry_run)
+        return _result(saved.change, prepared.step.accepted)._replace(
+            created=not options.dry_run,
+            commit=saved.commit,
+            branch=saved.branch,
+            files=tuple(draft.edits),
+            manifests=tuple(rewrites.described(rises)),
+            tests=tests,
+        )
+
+
+def _result(id: str, step: Acceptance) -> Promoted:
+    return Promoted(
+        id, step["proposal"], step["name"], step["digest"], step.get("approval"), step.get("cases", [])
+    )
+
+
+def _hashed(key: str | None) -> str | None:
+    return None if key is None else hashlib.sha256(key.encode(errors="surrogateescape")).hexdigest()
+
+
+def _done_before(workspace: Workspace, proposal: str, options: PromoteOptions) -> Promoted | None:
+    """With the same key, even a promotion that was since rolled back is not made again."""
+    records, key = workspace.records, _hashed(options.idempotency_key)
+    decisions = records.decisions
+    keyed = [id for id in decisions.promotions if key and records.changes[id].get("idempotency_key") == key]
+    for id in keyed or [id for id, step in decisions.standing.items() if step["proposal"] == proposal]:
+        step = decisions.promotions[id]
+        if step["proposal"] != proposal:
+            raise Refusal(f"This idempotency key promoted {step['proposal']}.", "Use a new key.")
+        if approval := records.approvals.get(step.get("approval", "")):
+            cited = [it["digest"] for it in approval["evidence"]]
+            _require_expected(options, approval["subject"]["digest"], step["digest"], cited)
+        return _result(id, step)
+    return None
+
+
+def _require_expected(
+    options: PromoteOptions, baseline: str | None, candidate: str | None, evidence: list[str]
+) -> None:
+    expectations: list[tuple[str, str | None, list[Any]]] = [
+        ("baseline", options.expect_baseline, [baseline]),
+        ("candidate", options.expect_candidate, [candidate]),
+        *(("evidence", it, evidence) for it in options.expect_evidence),
+    ]
+    for name, expected, actual in expectations:
+        if expected is not None and f"sha256:{expected.removeprefix('sha256:')}" not in actual:
+            raise Refusal(
+                f"The {name} is {' and '.join(map(str, actual)) or 'absent'}, not {one_line(expected, 80)}.",
+                "Look at the proposal again with `apex approve PROPOSAL --dry-run`.",
+            )
+
+
+def _authority(
+    prepared: PreparedPromotion, rises: list[VersionBump], notify: Notify, *, needs_person: bool
+) -> Authority:
+    step, before = prepared.step, prepared.before
+    growth = capabilities.growth(before.subject.entry_name, before.content, prepared.after)
+    shown = {"growth": growth, "manifests": rewrites.described(rises)}
+    authority = authorise(step, f"apex approve {step.accepted['proposal']}", shown)
+    approval = step.workspace.records.approvals.get(str(authority.approval))
+    if needs_person and not (approval and approval["method"] == "person"):
+        raise Refusal(
+            f"No person has approved {step.accepted['proposal']}. An agent cannot leave it to the git host.",
+            f"A person approves it with `apex approve {step.accepted['proposal']}`.",
+        )
+    if authority.records:
+        notify("Approval is left to the git host. Merge this through a pull request that needs a review.")
+    elif step.workspace.records.approvals[str(authority.approval)]["manifests"] != shown["manifests"]:
+        notify("The plugin's version has moved since the approval, and is raised from where it is now.")
+    return authority
+
+
+def _draft(
+    prepared: PreparedPromotion,
+    authority: Authority,
+    rises: list[VersionBump],
+    options: PromoteOptions,
+    *,
+    commit: bool,
+) -> ChangeDraft:
+    step, before, workspace = prepared.step, prepared.before, prepared.step.workspace
+    proposal, path = step.accepted["proposal"], step.accepted["path"]
+    past = PastVersions(workspace.inventory, before.subject.kind, path)
+    if past.kept(before.subject.digest) is None:
+        raise Refusal(
+            f"{path} is not committed as it stands, so this could not be rolled back.",
+            "Commit it, then rerun.",
+        )
+    edits = rewrites.over_the_working_tree(past, before, successor(before, prepared.after))
+    if commit:
+        rewrites.require_own_work_safe(workspace, edits, (it.path for it in rises))
+    return ChangeDraft(
+        action="promote",
+        title=f"promote {proposal}",
+        summary=f"Promote {proposal}",
+        subject=path,
+        records=[*authority.records, *prepared.new_cases],
+        accepts=[step.accepted],
+        edits=edits | rewrites.manifest_rewrites(workspace, rises),
+        rests_on=[proposal, *(it.id for it in step.evidence()), str(authority.approval)],
+        override=authority.is_override,
+        idempotency_key=_hashed(options.idempotency_key),
+        verify=_verifier(prepared),
+    )
+
+
+def _verifier(prepared: PreparedPromotion) -> Callable[[], None]:
+    """Lint reads the candidate in its place, where its links and its neighbours are."""
+    step, subject = prepared.step, prepared.before.subject
+    known = {it for parent in step.parents for it in step.history[parent].get("lint_errors", [])}
+    if prepared.before.inventory is step.workspace.inventory:
+        known.update(it for it, _ in lint_errors(step.workspace, [subject]).get(subject.entry, []))
+    if known:
+        step.accepted["lint_errors"] = sorted(known)
+
+    def verify() -> None:
+        fresh = rewrites.confirmed(step.workspace, subject, prepared.after.digest)
+        found = lint_errors(fresh, [subject]).get(subject.entry, [])
+        if new := [f"{it.path}: {it.message} ({it.rule})" for key, it in found if key not in known]:
+            raise Refusal(
+                "\n  ".join(["The candidate has new lint errors, so nothing was changed:", *new]),
+                f"Correct the edit: `apex improve-skill SKILL --supersedes {step.accepted['proposal']} ...`.",
+            )
+
+    return verify
+
+
+def _require_passing_tests(prepared: PreparedPromotion, notify: Notify) -> int:
+    given = (prepared.step.workspace, prepared.before.subject, prepared.after)
+    commands = skill_tests.test_commands(*given)
+    if commands:
+        notify("Running the skill's tests on a copy of the candidate.")
+    for failure in skill_tests.failures(*given, commands):
+        raise Refusal(
+            f"The skill's tests fail on the candidate, so nothing was changed. {failure}",
+            "Correct the edit. `tests` in the subject's policy, in apex.yaml, says what is run.",
+        )
+    return len(commands)

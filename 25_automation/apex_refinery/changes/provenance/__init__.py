@@ -1,0 +1,1 @@
+"""`apex why`: where a subject's text came from."""

@@ -1,0 +1,125 @@
+"""`apex init`: govern a git repository, or restore what a governed one lacks."""
+
+from contextlib import nullcontext
+from pathlib import Path
+from typing import NamedTuple
+
+from apex_refinery.changes.direct_edits import acceptances, uncommitted
+from apex_refinery.changes.setup.adoption import adopt
+from apex_refinery.changes.setup.first_settings import InitOptions, chosen_folder, first_settings
+from apex_refinery.changes.setup.scaffold import committed_but_missing, files_to_lay, required_places
+from apex_refinery.checks.check import outcomes
+from apex_refinery.common import layout
+from apex_refinery.common.errors import ApexError
+from apex_refinery.common.files import write_atomically
+from apex_refinery.common.text import count, decode
+from apex_refinery.repository.changes import ChangeDraft, save_change, will_commit
+from apex_refinery.repository.git import Worktree
+from apex_refinery.repository.repository import Repository
+from apex_refinery.repository.session import Notify, locked, settled_worktree
+from apex_refinery.repository.sync import sync_views
+from apex_refinery.repository.workspace import Workspace
+
+
+class Initialised(NamedTuple):
+    first: bool
+    """False where the repository was already governed."""
+    skills: int
+    dir: str
+    views: str
+    files: list[str]
+    commit: str | None
+
+
+def init(folder: Path, options: InitOptions, notify: Notify) -> Initialised:
+    worktree = settled_worktree(folder, notify, dry_run=options.dry_run, follows_link=False)
+    with nullcontext() if options.dry_run else locked(worktree, notify):
+        repository, new_settings, restored = _open(worktree, folder, options, notify)
+        commit = will_commit(repository, options.commit, dry_run=options.dry_run)
+        restored |= committed_but_missing(worktree, required_places(repository))
+        for path, data in () if options.dry_run else restored.items():
+            write_atomically(worktree.root / path, data)
+        workspace = Workspace(Repository(worktree, repository.overrides))
+        changes = workspace.repository.catalog["change"].folder
+        # Only the first run accepts skills: a later one must not bless an edit.
+        is_first = not any(
+            path.startswith(changes) and path.endswith(".yaml") for path in restored
+        ) and not any(item.state != "unversioned" for item in workspace.records.items["change"])
+        if not is_first:
+            workspace.records.require_readable()
+        laying = files_to_lay(workspace.repository, restored, options.install_from, notify, is_first=is_first)
+        draft = (
+            _first_draft(workspace, notify)
+            if is_first
+            else ChangeDraft("restore", "restore missing files", "")
+        )
+        draft.laid, draft.untracked = {**draft.laid, **new_settings, **laying.files}, laying.untracked
+        written, records_commit = _write(workspace, draft, notify, commit=commit, dry_run=options.dry_run)
+        settings, skills = repository.settings, len(workspace.inventory.subjects)
+        workspace.save_caches()
+        return Initialised(
+            is_first, skills, settings.folder, settings.views, sorted({*restored, *written}), records_commit
+        )
+
+
+def _open(
+    worktree: Worktree, cwd: Path, options: InitOptions, notify: Notify
+) -> tuple[Repository, dict[str, bytes], dict[str, bytes]]:
+    """The repository under its present, committed or first settings; the new file; the restored file."""
+    restored = committed_but_missing(worktree, [layout.SETTINGS])
+    if not restored and not (worktree.root / layout.SETTINGS).exists():
+        text = first_settings(worktree, cwd, options)
+        return Repository(worktree, {layout.SETTINGS: text}), {layout.SETTINGS: text.encode()}, {}
+    repository = Repository(worktree, {path: decode(data) for path, data in restored.items()})
+    settings = repository.settings
+    if options.dir is not None and chosen_folder(worktree, cwd, options.dir) != settings.folder:
+        raise ApexError(
+            f"Apex already governs from {settings.folder or 'its root'}, not from {options.dir}.",
+            "Leave out --dir.",
+        )
+    present = {"name": settings.name, "policy": settings.policy["level"], "views": settings.views}
+    for key, value in present.items():
+        if getattr(options, key) not in (None, value):
+            notify(f"--{key} has no effect, because {layout.SETTINGS} exists. Change `{key}` there.")
+    return repository, {}, restored
+
+
+def _first_draft(workspace: Workspace, notify: Notify) -> ChangeDraft:
+    drifts = workspace.drifts
+    accepts, errors = acceptances(workspace, drifts)
+    adoption = adopt(workspace.repository, notify)
+    if errors:
+        notify(f"Accepted with {count(len(errors), 'lint error')}, which `apex lint .` lists.")
+    if pending := uncommitted(workspace, drifts):
+        notify(
+            f"Commit your skills too, or CI will see drift: {count(len(pending), 'skill')} not committed yet."
+        )
+    for link in workspace.inventory.links_to_outside_skills():
+        notify(f"{link} is a link to a skill outside this repository, so it is not governed here.")
+    title = f"govern {count(len(accepts), 'skill')}"
+    return ChangeDraft(
+        action="init",
+        title=title,
+        summary=title.capitalize(),
+        accepts=accepts,
+        adopts=adoption.paths,
+        laid=adoption.originals,
+        checks=outcomes({"lint": errors}),
+    )
+
+
+def _write(
+    workspace: Workspace, draft: ChangeDraft, notify: Notify, *, commit: bool, dry_run: bool
+) -> tuple[list[str], str | None]:
+    repository = workspace.repository
+    if draft.action == "init" or draft.laid.keys() - draft.untracked:
+        draft.summary = draft.summary or f"Restore {count(len(draft.laid), 'missing file')}"
+        saved = save_change(repository, draft, notify, commit=commit, dry_run=dry_run)
+        return [*saved.files, *saved.views], saved.commit
+    # What git ignores is one person's own, and needs no change record.
+    for path, data in () if dry_run else draft.laid.items():
+        write_atomically(repository.root / path, data)
+    views = [view.path for view in workspace.views.stale if view.state == "missing"]
+    if views and not dry_run:
+        views = sync_views(repository, notify, commit=commit).written
+    return [*draft.laid, *views], None

@@ -1,0 +1,240 @@
+"""`apex init --upgrade`: take this version's copies, and keep the repository's own edits."""
+
+import shutil
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from apex_refinery import __version__
+from apex_refinery.changes.setup.scaffold import files_to_lay, workflow_files
+from apex_refinery.changes.setup.three_way_merge import merged
+from apex_refinery.checks.gates.truth import installed_path
+from apex_refinery.common import layout
+from apex_refinery.common.errors import ApexError, Refusal
+from apex_refinery.common.files import content_hash, file_hash, write_atomically
+from apex_refinery.common.paths import relative
+from apex_refinery.common.text import one_line
+from apex_refinery.repository.changes import ChangeDraft, save_change, will_commit
+from apex_refinery.repository.git import nul_split
+from apex_refinery.repository.originals import Originals, read_originals, shipped_originals
+from apex_refinery.repository.records import unreadable_record
+from apex_refinery.repository.repository import Repository
+from apex_refinery.repository.session import Notify
+from apex_refinery.repository.sync import require_views_in_sync
+from apex_refinery.repository.transaction import Rewrite
+from apex_refinery.repository.workspace import Workspace, open_workspace
+
+Outcome = Literal["added", "replaced", "merged", "kept", "removed", "conflict"]
+
+
+class UpgradeOptions(NamedTuple):
+    keep: Sequence[str] = ()
+    install_from: str | None = None
+    commit: bool | None = None
+    dry_run: bool = False
+
+
+class Upgraded(NamedTuple):
+    outcomes: dict[str, Outcome]
+    """By path. With any conflict, nothing was changed."""
+    new_versions: dict[str, str]
+    """By the path of each conflict, where this version's copy lies."""
+    commit: str | None = None
+    needs_approval: bool = False
+    """Whether `check --base` will want the changed rules approved."""
+
+
+class _FileUpgrade(NamedTuple):
+    outcome: Outcome
+    data: bytes | None = None
+
+
+def upgrade(folder: Path, options: UpgradeOptions, notify: Notify) -> Upgraded:
+    with open_workspace(
+        folder, notify, to_write=True, dry_run=options.dry_run, follows_link=False
+    ) as workspace:
+        repository = workspace.repository
+        commit = will_commit(repository, options.commit, dry_run=options.dry_run)
+        repository.records.require_readable()
+        before = read_originals(repository)
+        if before and before.are_newer:
+            raise ApexError(
+                f"This repository has the copies of Apex {one_line(before.apex, 40)}, "
+                f"and this is {__version__}.",
+                "Upgrade apex-refinery.",
+            )
+        if before and not before.are_behind and not options.install_from:
+            return Upgraded({}, {})
+        for_ci = _for_ci(repository, options.install_from)
+        after = shipped_originals(for_ci.get(layout.WORKFLOW))
+        steps = _steps(workspace, before, after, _kept(repository, folder, options.keep, after))
+        if conflicts := {path: it.data for path, it in steps.items() if it.outcome == "conflict"}:
+            return Upgraded(_outcomes(steps), _set_aside(repository, conflicts, dry_run=options.dry_run))
+        steps |= _command_copies(repository, steps) | _wheels(repository, steps, for_ci)
+        if not steps and before == after:
+            return Upgraded({}, {})
+        note = repository.at(layout.ORIGINALS)
+        steps[note] = _FileUpgrade("replaced" if before else "added", after.as_bytes())
+        return _apply(workspace, steps, options._replace(commit=commit), notify)
+
+
+def _for_ci(repository: Repository, install_from: str | None) -> dict[str, bytes]:
+    """CI must judge with the version that writes the records."""
+    if not repository.settings.workflow:
+        return {}
+    files, present = workflow_files(repository, install_from, afresh=True), repository.text(layout.WORKFLOW)
+    if len(files) > 1 and present is not None and layout.VENDOR not in present:
+        raise ApexError(
+            f"{layout.WORKFLOW} installs Apex from outside the repository, and this version came from "
+            "no address that CI could use.",
+            "Say where CI gets this version: --install-from REQUIREMENT.",
+        )
+    return files
+
+
+def _path_of(repository: Repository, place: str) -> str:
+    return place if place == layout.WORKFLOW else repository.at(place)
+
+
+def _kept(repository: Repository, cwd: Path, typed: Sequence[str], after: Originals) -> set[str]:
+    known = {_path_of(repository, place) for place in after.files}
+    kept = set()
+    for path in typed:
+        from_here = relative(cwd.resolve() / path, repository.root)
+        if not (found := known & {path, from_here}):
+            raise ApexError(
+                f"--keep {one_line(path)} is not a file that Apex ships.",
+                "Give a path that `apex init --upgrade --dry-run` lists.",
+            )
+        kept |= found
+    return kept
+
+
+def _steps(
+    workspace: Workspace, before: Originals | None, after: Originals, kept: set[str]
+) -> dict[str, _FileUpgrade]:
+    repository, steps = workspace.repository, {}
+    for place, shipped in after.files.items():
+        path, original = _path_of(repository, place), before.files.get(place) if before else None
+        present = repository.text(path)
+        if present is None:
+            steps[path] = _FileUpgrade("added", shipped.encode())
+        elif shipped in (present, original):
+            continue
+        elif path in kept:
+            steps[path] = _FileUpgrade("kept")
+        elif (repository.root / path).is_symlink():
+            steps[path] = _FileUpgrade("conflict", shipped.encode())
+        elif present == original or (original is None and _is_as_laid(workspace, path, present)):
+            steps[path] = _FileUpgrade("replaced", shipped.encode())
+        elif original is not None and (text := merged(place, original, present, shipped)):
+            steps[path] = _FileUpgrade("kept") if text == present else _FileUpgrade("merged", text.encode())
+        else:
+            steps[path] = _FileUpgrade("conflict", shipped.encode())
+    return steps
+
+
+def _is_as_laid(workspace: Workspace, path: str, text: str) -> bool:
+    """Without the original, a change record's hash still tells an untouched copy."""
+    changes = workspace.records.changes.values()
+    laying = (it["id"] for it in changes if it["action"] in ("init", "restore", "upgrade"))
+    hashes = (workspace.repository.read_record("change", id).get("laid", {}).get(path) for id in laying)
+    return content_hash(text.encode()) in hashes
+
+
+def _command_copies(repository: Repository, steps: Mapping[str, _FileUpgrade]) -> dict[str, _FileUpgrade]:
+    """Claude Code's copy follows its source, unless it is a link or somebody made it their own."""
+    copies = {}
+    for path, step in steps.items():
+        if path.startswith(repository.at(layout.SLASH_COMMANDS)) and step.outcome != "added":
+            copy = installed_path(path)
+            file, text = repository.root / copy, repository.text(copy)
+            wanted = step.data or repository.text_or_shipped(path).encode()
+            if text is None or text.encode() == wanted or file.resolve() != file:
+                continue
+            if text == repository.text(path) or not repository.worktree.ignored([copy]):
+                copies[copy] = _FileUpgrade("replaced", wanted)
+    return copies
+
+
+def _wheels(
+    repository: Repository, steps: Mapping[str, _FileUpgrade], for_ci: Mapping[str, bytes]
+) -> dict[str, _FileUpgrade]:
+    """The repository holds the wheel that its workflow will name, and drops the one that it named."""
+    was = repository.text(layout.WORKFLOW) or ""
+    will_be = (steps.get(layout.WORKFLOW, _FileUpgrade("kept")).data or was.encode()).decode()
+    files = (repository.root / repository.at(layout.VENDOR)).glob("apex_refinery-*.whl")
+    held = {it.relative_to(repository.root).as_posix(): it.read_bytes() for it in files}
+    wheels = {path: _FileUpgrade("removed") for path in held if path in was and path not in will_be}
+    for path, data in for_ci.items():
+        is_pinned = path not in held or content_hash(held[path]) not in will_be
+        if path != layout.WORKFLOW and path in will_be and held.get(path) != data and is_pinned:
+            wheels[path] = _FileUpgrade("replaced" if path in held else "added", data)
+    return wheels
+
+
+def _set_aside(repository: Repository, files: Mapping[str, bytes | None], *, dry_run: bool) -> dict[str, str]:
+    if dry_run:
+        return {}
+    folder = _folder_aside(repository)
+    for path, data in files.items():
+        write_atomically(folder / path, data or b"")
+    return {path: str(folder / path) for path in files}
+
+
+def _folder_aside(repository: Repository) -> Path:
+    return repository.worktree.state_dir / "upgrade"
+
+
+def _apply(
+    workspace: Workspace, steps: dict[str, _FileUpgrade], options: UpgradeOptions, notify: Notify
+) -> Upgraded:
+    repository, commit = workspace.repository, bool(options.commit)
+    written = {path: it.data for path, it in steps.items() if it.outcome != "kept"}
+    texts = {path: data.decode() for path, data in written.items() if data and not path.endswith(".whl")}
+    upgraded = Repository(repository.worktree, texts)
+    _require_records_to_fit(upgraded)
+    _require_committed(repository, [path for path in written if commit or steps[path].outcome == "added"])
+    coming = {path: data for path, data in written.items() if data is not None}
+    laying = files_to_lay(upgraded, coming, options.install_from, notify, is_first=False)
+    steps |= {path: _FileUpgrade("added", data) for path, data in laying.files.items()}
+    rewritten = [path for path in written if steps[path].outcome != "added"]
+    title = f"upgrade to Apex {__version__}"
+    draft = ChangeDraft(
+        action="upgrade",
+        title=title,
+        summary=f"U{title[1:]}",
+        laid={path: it.data or b"" for path, it in steps.items() if it.outcome == "added"},
+        edits={path: Rewrite(written[path], file_hash(repository.root / path)) for path in rewritten},
+        untracked=[*laying.untracked, *repository.worktree.ignored(rewritten)],
+    )
+    require_views_in_sync(repository, workspace.views, notify, commit=commit, dry_run=options.dry_run)
+    # The record is written from the old templates, because `check --base` judges it by the old schemas.
+    catalog = {path: text for path, text in texts.items() if path == repository.at(layout.CATALOG)}
+    saved = save_change(
+        Repository(repository.worktree, catalog), draft, notify, commit=commit, dry_run=options.dry_run
+    )
+    if not options.dry_run:
+        shutil.rmtree(_folder_aside(repository), ignore_errors=True)
+    is_strict = any(policy.needs_approval for policy in workspace.policies.stated)
+    changes_rules = any(kind.schema in steps for kind in upgraded.catalog.values())
+    return Upgraded(_outcomes(steps), {}, saved.commit, is_strict and changes_rules)
+
+
+def _require_records_to_fit(upgraded: Repository) -> None:
+    for item in upgraded.records.unreadable():
+        raise Refusal(
+            f"Nothing was upgraded, because of what the merged schemas say. {unreadable_record(item)}",
+            "Merge that record's schema by hand, then rerun with `--keep` and its path.",
+        )
+
+
+def _require_committed(repository: Repository, paths: list[str]) -> None:
+    """Edits that went into the upgrade's commit would be lost with its revert."""
+    status = ("--no-optional-locks", "--literal-pathspecs", "status", "--porcelain", "-z", "--no-renames")
+    for row in nul_split(repository.worktree.git(*status, "--", *paths)) if paths else ():
+        raise Refusal(f"{row[3:]} has changes that are not committed.", "Commit or undo them, then rerun.")
+
+
+def _outcomes(steps: Mapping[str, _FileUpgrade]) -> dict[str, Outcome]:
+    return {path: steps[path].outcome for path in sorted(steps)}

@@ -1,0 +1,52 @@
+"""What `experiment` and `refine` share before a run: the design's options, and a person's consent."""
+
+import os
+from typing import Any
+
+import click
+
+from apex_refinery.cli import options
+from apex_refinery.cli.questions import agrees, has_terminal
+from apex_refinery.common.errors import ApexError, Refusal
+
+_BUDGET = ("max_trials", "max_tokens", "max_cost", "max_seconds")
+
+design_options = options.together(
+    click.option("--rounds", type=int, metavar="N", help="1, 5, 10 or 20, or another number with a reason."),
+    options.text_option("--rounds-reason", help="Why another number."),
+    click.option("--trigger-cases/--no-trigger-cases", default=None, help="Whether to run trigger cases."),
+    click.option("--concurrency", type=int, metavar="N", help="The most trials in flight."),
+    click.option("--max-trials", type=int, metavar="N", help="Budget: trials."),
+    click.option("--max-tokens", type=int, metavar="N", help="Budget: tokens."),
+    click.option("--max-cost", type=float, metavar="N", help="Budget: money, in the unit of the prices."),
+    click.option("--max-seconds", type=float, metavar="N", help="Budget: time."),
+)
+
+
+def overrides_from(flags: dict[str, Any]) -> dict[str, Any]:
+    given = {key: value for key, value in flags.items() if value is not None}
+    budget = {key: given.pop(key) for key in _BUDGET if key in given}
+    return given | ({"budget": budget} if budget else {})
+
+
+def agree_to_start(fact: str, flag: str) -> None:
+    if not has_terminal():
+        raise ApexError(f"{fact} Nothing was started.", f"To agree without a terminal, pass {flag}.")
+    if not agrees(f"{fact} Go ahead?"):
+        raise Refusal("Nothing was started.", "Run it again when you are ready.")
+
+
+def agree_to_live_side_effects() -> None:
+    agree_to_start("Trials may reach any host, and what they do there is real.", "--allow-live")
+
+
+def agree_to_no_sandbox(*, by_flag: bool) -> None:
+    """Asked once for each machine."""
+    from apex_refinery.engine.sandbox.policy import accept_no_sandbox, no_sandbox_accepted, probe
+
+    if no_sandbox_accepted(os.environ):
+        return
+    if not by_flag:
+        fact = f"Commands would run with your own access, because {probe().why_not}."
+        agree_to_start(fact, "--accept-no-sandbox")
+    accept_no_sandbox(os.environ)

@@ -1,0 +1,48 @@
+"""Whether two failures have the same cause, as far as their words can tell."""
+
+import re
+from typing import NamedTuple
+
+from apex_refinery.common.phrases import folded
+
+_BY_MACHINE = ("tool_error", "interruption", "test_failure")
+# Grammar, and the wording that all corrections share.
+_FILLERS = """
+a about actually again all already also always an and any are as ask asked at be been before but by can
+could did didnt do does doesnt dont for forgot from had has have how i if in incorrect instead is isnt it
+its ive just keep me meant missed must my need needs never no nope not of on once or please put right said
+say should so still stop that thats the their them then there this time to told too use used using want
+wanted was we were what when why will with would wrong you your youre youve al de del dije el en es esta la
+las lo los mal olvidaste otra que te un una vez y ai as ce cest des dit du et je le les ne non oublie pas
+tai tu une das dem den der die dir doch ein eine falsch gesagt habe hast ich ist nein nicht und vergessen
+wieder zu da eu nao o os para pedi voce и не нет опять просил ты это я забыл
+"""
+_EMPTY = frozenset(_FILLERS.split())
+_UNSPACED = r"[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]+"
+_STEM = 5
+
+
+class Signature(NamedTuple):
+    kind: str
+    terms: frozenset[str]
+
+    def resembles(self, other: "Signature") -> bool:
+        if self.kind != other.kind or self.kind in _BY_MACHINE:
+            return self == other
+        shared, size = len(self.terms & other.terms), len(self.terms) + len(other.terms)
+        return shared * (4 if shared > 1 else 3) >= size
+
+
+def signature_of(kind: str | None, text: str, skill: str) -> Signature:
+    """A machine repeats itself but for numbers and folders. People repeat only the words that matter."""
+    if kind in _BY_MACHINE:
+        bare = re.sub(r"[^\s'\"]*[/\\]|\b[0-9a-f]{7,}\b|\d+", "", text)
+        return Signature(str(kind), frozenset([" ".join(bare.split())]))
+    return Signature("words", frozenset(_terms(text) - _terms(skill) or [folded(text)]))
+
+
+def _terms(text: str) -> set[str]:
+    plain = folded(text)
+    pairs = {run[at : at + 2] for run in re.findall(_UNSPACED, plain) for at in range(len(run) - 1)}
+    words = re.findall(r"[^\W_]+", re.sub(_UNSPACED, " ", plain))
+    return pairs | {it if it.isdigit() else it.removesuffix("s")[:_STEM] for it in words if it not in _EMPTY}

@@ -1,0 +1,236 @@
+"""YAML in and out. Dates and yes/no stay text, and hostile shapes are refused before they are built."""
+
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, Any
+
+import yaml
+
+from apex_refinery.common import limits
+from apex_refinery.common.errors import OverLimit, Unreadable
+
+if TYPE_CHECKING or not yaml.__with_libyaml__:
+    from yaml import SafeLoader as _FastestLoader
+else:
+    from yaml import CSafeLoader as _FastestLoader
+
+_TAG = "tag:yaml.org,2002:"
+_TOO_DEEP = f"its YAML is nested more than {limits.YAML_DEPTH} levels deep"
+_LONG_INDENT = re.compile(r"[\n\r\x85\u2028\u2029][ \t?:-]{30}")
+
+
+class _Loader(_FastestLoader):
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode) and key.value != "<<":
+                if key.value in seen:
+                    raise Unreadable(f"the key {key.value!r} appears twice", key.start_mark.line + 1)
+                seen.add(key.value)
+        return super().construct_mapping(node, deep)
+
+
+def _whole_number(loader: _Loader, node: yaml.ScalarNode) -> int:
+    number = loader.construct_yaml_int(node)
+    try:
+        str(number)  # Python reads a hexadecimal number of any length, and then refuses to print it.
+    except ValueError:
+        raise Unreadable("invalid YAML: a number is too long", node.start_mark.line + 1) from None
+    return number
+
+
+_Loader.add_constructor(_TAG + "int", _whole_number)
+_Loader.yaml_implicit_resolvers = {
+    first: [
+        (tag, pattern)
+        for tag, pattern in resolvers
+        if tag not in (_TAG + "timestamp", _TAG + "value") and (tag != _TAG + "bool" or first in "tTfF")
+    ]
+    for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+}
+
+
+class _SpellingLoader(_Loader):
+    pass
+
+
+def _number_or_spelling(loader: _Loader, node: yaml.ScalarNode) -> int | str:
+    number = _whole_number(loader, node)
+    return number if str(number) == node.value.replace("_", "") else str(node.value)
+
+
+_SpellingLoader.add_constructor(_TAG + "int", _number_or_spelling)
+
+
+def load(text: str) -> Any:
+    """The one document in `text`. Raises Unreadable, with the line."""
+    return _load(text, _Loader)
+
+
+def load_as_spelled(text: str) -> Any:
+    """For cases, where 12:30, 02134 and +44 mean those characters, and not 750, 1116 and 44."""
+    return _load(text, _SpellingLoader)
+
+
+def _load(text: str, kind: type[_Loader]) -> Any:
+    with _as_unreadable(text):
+        with suppress(_NotPlain):
+            return _load_plain(kind(text))
+        _refuse_hostile_shapes(text)
+        return yaml.load(text, kind)
+
+
+class _NotPlain(Exception):
+    """The document needs the whole loader: it has an anchor, a tag, an odd key, or something to refuse."""
+
+
+def _load_plain(loader: _Loader) -> Any:
+    """Straight from the parser's events, which is three times quicker than by way of nodes."""
+    events = iter(loader.get_event, None)
+    if next(events) and not isinstance(next(events), yaml.DocumentStartEvent):
+        return None
+    document = _plain_value(loader, next(events), events, 1)
+    if next(events) and not isinstance(next(events), yaml.StreamEndEvent):
+        raise _NotPlain
+    return document
+
+
+def _plain_value(loader: _Loader, event: Any, events: Iterator[Any], depth: int) -> Any:
+    if event.anchor is not None or event.tag is not None or depth > limits.YAML_DEPTH:
+        raise _NotPlain
+    if type(event) is yaml.ScalarEvent:
+        for tag, pattern in () if event.style else loader.yaml_implicit_resolvers.get(event.value[:1], ()):
+            if pattern.match(event.value):
+                if tag == _TAG + "merge":
+                    raise _NotPlain
+                mark: Any = event.start_mark
+                return loader.construct_object(yaml.ScalarNode(tag, event.value, mark))
+        # Shared keys and words make the cached form of a record smaller, and quicker to load.
+        return sys.intern(event.value) if len(event.value) < 24 else event.value
+    items = []
+    for inner in events:
+        if isinstance(inner, yaml.CollectionEndEvent):
+            break
+        items.append(_plain_value(loader, inner, events, depth + 1))
+    if type(event) is yaml.SequenceStartEvent:
+        return items
+    keys = items[::2]
+    if set(map(type, keys)) - {str} or len(mapping := dict(zip(keys, items[1::2], strict=True))) < len(keys):
+        raise _NotPlain
+    return mapping
+
+
+def has_a_type(plain: str) -> bool:
+    """Whether these characters, unquoted, mean something other than text."""
+    return any(pattern.match(plain) for _, pattern in _Loader.yaml_implicit_resolvers.get(plain[:1], ()))
+
+
+def compose(text: str) -> yaml.Node | None:
+    """The document's nodes, which know their place and spelling."""
+    with _as_unreadable(text):
+        _refuse_hostile_shapes(text)
+        node: yaml.Node | None = yaml.compose(text, _Loader)
+        return node
+
+
+def line_of(text: str, keys: list[str | int]) -> int | None:
+    """The line of the value at `keys`, or of the nearest value above it."""
+    node, line = compose(text), None
+    for wanted in keys:
+        if isinstance(node, yaml.MappingNode):
+            place, node = next((pair for pair in node.value if pair[0].value == str(wanted)), (None, None))
+        elif isinstance(node, yaml.SequenceNode) and isinstance(wanted, int) and wanted < len(node.value):
+            place = node = node.value[wanted]
+        else:
+            break
+        line = place.start_mark.line + 1 if place else line
+    return line
+
+
+@contextmanager
+def _as_unreadable(text: str) -> Iterator[None]:
+    try:
+        yield
+    except yaml.MarkedYAMLError as error:
+        mark = error.problem_mark or error.context_mark
+        if "nesting depth" in (error.problem or ""):
+            # Newer builds of libyaml have a limit of their own, and can reach it while they read ahead.
+            raise OverLimit(_TOO_DEEP, mark.line + 1 if mark else None) from None
+        reason = ", ".join(part for part in (error.context, error.problem) if part)
+        reason += _unseen_cause(text, mark.line) if mark else ""
+        raise Unreadable(f"invalid YAML: {reason}", mark.line + 1 if mark else None) from None
+    except (yaml.reader.ReaderError, UnicodeEncodeError):
+        found = yaml.reader.Reader.NON_PRINTABLE.search(text)
+        line = text.count("\n", 0, found.start()) + 1 if found else None
+        raise Unreadable("invalid YAML: it holds a control character", line) from None
+    except (ValueError, KeyError, AttributeError, IndexError, TypeError) as error:
+        # PyYAML lets these out for a value that does not fit its tag, such as `!!int x`.
+        raise Unreadable(f"invalid YAML: a value does not fit its type ({error})") from None
+
+
+def _unseen_cause(text: str, line_index: int) -> str:
+    """The parser often notices a line late, and these look like spaces."""
+    near = text.split("\n")[max(line_index - 1, 0) : line_index + 1]
+    if any(re.search(r"(?:^ *|:)\xa0|\xa0:", line) for line in near):
+        return " (a no-break space stands where a space should)"
+    return " (a tab is used to indent)" if any(re.match(r" *\t", line) for line in near) else ""
+
+
+def _refuse_hostile_shapes(text: str) -> None:
+    """Deep nesting overflows the C loader's stack, and aliases can stand for billions of nodes."""
+    could_be_deep = text.count("[") + text.count("{") > 15 or _LONG_INDENT.search("\n" + text)
+    if not could_be_deep and not ("&" in text and "*" in text):
+        return
+    sizes: dict[str | None, int] = {}
+    open_collections: list[tuple[str | None, int]] = []
+    nodes = aliased = 0
+    for event in yaml.parse(text, _Loader):
+        if isinstance(event, yaml.AliasEvent):
+            inside_itself = any(anchor == event.anchor for anchor, _ in open_collections)
+            size = limits.YAML_ALIASED_NODES + 1 if inside_itself else sizes.get(event.anchor, 1)
+            nodes, aliased = nodes + size, aliased + size
+        elif isinstance(event, yaml.CollectionStartEvent):
+            open_collections.append((event.anchor, nodes))
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, nodes_before = open_collections.pop()
+            sizes[anchor] = nodes - nodes_before
+        nodes += 1
+        line = event.start_mark.line + 1 if event.start_mark else None
+        if aliased > limits.YAML_ALIASED_NODES:
+            reason = f"its YAML aliases expand to more than {limits.YAML_ALIASED_NODES:,} values"
+            raise OverLimit(reason, line)
+        if len(open_collections) > limits.YAML_DEPTH:
+            raise OverLimit(_TOO_DEEP, line)
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+
+def _represent_text(dumper: _Dumper, text: str) -> yaml.ScalarNode:
+    # A literal block reads best, but cannot hold odd line breaks or survive a whitespace hook.
+    if re.search(r"[\r\x85\u2028\u2029\u202a-\u202e\u2066-\u2069]|[^\S\n]\n|\n\n\Z|\A\n", text):
+        style: str | None = '"'
+    else:
+        style = "|" if "\n" in text else None
+    return dumper.represent_scalar(_TAG + "str", text, style)
+
+
+_Dumper.add_representer(str, _represent_text)
+
+
+def dump(document: Any) -> str:
+    return yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=2**30)
+
+
+class _NodeDumper(yaml.SafeDumper):
+    yaml_implicit_resolvers = _Loader.yaml_implicit_resolvers
+
+
+def serialize(node: yaml.Node) -> str:
+    """Composed nodes as text. They keep their spelling, so a date, version or hash stays what it was."""
+    text: str = yaml.serialize(node, Dumper=_NodeDumper, allow_unicode=True, width=2**30)
+    return text.removesuffix("...\n") if text.endswith("\n...\n") else text

@@ -1,1 +1,0 @@
-"""`apex widget`: looking at deployed widgets, and governing their instructions."""

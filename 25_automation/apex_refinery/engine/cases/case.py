@@ -1,0 +1,121 @@
+"""The one case type, whatever file it came from."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal, NamedTuple
+
+from apex_refinery.engine.values import bytes_from_json, digest
+
+Role = Literal["normal", "boundary", "regression"]
+ROLES: tuple[Role, ...] = ("normal", "boundary", "regression")
+# The key of `Case.agent` that holds an adversarial player's `goal` and `turns`, and that player's role.
+PLAYER = "player"
+# The checks that follow a hidden-answer game through a whole conversation.
+GAMES = ("hangman", "anagram", "twenty-questions")
+# The key of `Case.agent` that holds scripted answers to a process's human tasks.
+FIXTURES = "fixtures"
+
+
+class Message(NamedTuple):
+    role: str
+    content: str
+
+
+class Selector(NamedTuple):
+    """The part of a reply that gets graded: by default the whole output."""
+
+    file: str | None = None
+    path: str | None = None
+
+    def __str__(self) -> str:
+        parts = [f"{name} {value}" for name, value in (("path", self.path), ("file", self.file)) if value]
+        return " in ".join(parts) or "the whole output"
+
+
+WHOLE_OUTPUT = Selector()
+
+
+class Check(NamedTuple):
+    type: str
+    value: Any = None
+    negated: bool = False
+    weight: float = 1
+    select: Selector | None = None
+    options: Mapping[str, Any] = {}
+    # True if only a variant that has the skill can pass. Against `without_skill` it is shown, not scored.
+    needs_skill: bool = False
+
+    @property
+    def name(self) -> str:
+        return f"not-{self.type}" if self.negated else self.type
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> "Check":
+        return cls(**{**data, "select": Selector(**data["select"]) if data.get("select") else None})
+
+
+class Case(NamedTuple):
+    id: str
+    turns: tuple[Message, ...]
+    checks: tuple[Check, ...] = ()
+    role: Role = "normal"
+    files: Mapping[str, bytes] = {}
+    description: str = ""
+    # The weighted score that passes. Without one, every check must pass.
+    threshold: float | None = None
+    # For runners that drive an agent: max_turns, timeout_seconds, allowed_tools, scaffold_script...
+    agent: Mapping[str, Any] = {}
+
+    @property
+    def prompt(self) -> str:
+        return self.turns[-1].content
+
+    @property
+    def should_trigger(self) -> bool | None:
+        own = (check for check in self.checks if check.type == "skill-used" and check.value is None)
+        return next((not check.negated for check in own), None)
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> "Case":
+        turns = tuple(Message(**turn) for turn in data["turns"])
+        checks = tuple(Check.from_json(check) for check in data.get("checks", ()))
+        files = {name: bytes_from_json(content) for name, content in data.get("files", {}).items()}
+        return cls(**{**data, "turns": turns, "checks": checks, "files": files})
+
+
+def asking(prompt: str) -> tuple[Message, ...]:
+    return (Message("user", prompt),)
+
+
+def spoken(turns: Iterable[Message]) -> str:
+    return "\n\n".join(f"{turn.role}: {turn.content}" for turn in turns)
+
+
+def trigger_check(should_trigger: bool) -> Check:
+    return Check("skill-used", negated=not should_trigger, needs_skill=True)
+
+
+def set_hash(cases: Iterable[Case]) -> str:
+    """Pins everything that a case asks and checks, in any order and from any file."""
+    return digest(sorted(digest(case) for case in cases))
+
+
+class Split(NamedTuple):
+    tuning: tuple[Case, ...]
+    held_out: tuple[Case, ...]
+
+
+def split(cases: Iterable[Case], held_out_share: float = 0.4) -> Split:
+    """A case's side depends only on what it asks, so adding, renaming or copying cases moves none.
+
+    Regression cases are never held out: whoever wrote the edit has seen them.
+    """
+    tuning: list[Case] = []
+    held_out: list[Case] = []
+    for case in cases:
+        (held_out if draw(case) < held_out_share and case.role != "regression" else tuning).append(case)
+    return Split(tuple(tuning), tuple(held_out))
+
+
+def draw(case: Case) -> float:
+    """From 0 to 1. The lowest draws are held out."""
+    return int(digest(case.turns)[:8], 16) / 16**8

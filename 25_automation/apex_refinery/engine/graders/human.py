@@ -1,0 +1,53 @@
+"""Grading by people. Their ratings never enter a trial's score or a verdict."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Literal, NamedTuple
+
+from apex_refinery.engine.trial import Trial
+from apex_refinery.engine.values import digest
+
+Choice = Literal["winner", "tie", "none"]
+
+
+class Rating(NamedTuple):
+    case: str
+    round: int
+    choice: Choice
+    variant: str | None = None
+    """The winner, if there is one."""
+    comment: str | None = None
+
+    @property
+    def pick(self) -> str:
+        return {"tie": "a tie", "none": "none acceptable"}.get(self.choice) or str(self.variant)
+
+
+class Preferences(NamedTuple):
+    rated: int
+    wins: dict[str, int]
+    ties: int
+    none_acceptable: int
+
+
+def line_ups(trials: Iterable[Trial], variants: int) -> list[list[Trial]]:
+    """The trials of each case and round. Every case comes once before any comes again.
+
+    One that lacks a variant's output is left out: it would be unfair, and the gap could give the rest away.
+    """
+    grouped: dict[tuple[int, str], list[Trial]] = {}
+    for trial in trials:
+        if trial.status != "error":
+            grouped.setdefault((trial.round, trial.case), []).append(trial)
+    return [grouped[place] for place in sorted(grouped) if len(grouped[place]) == variants]
+
+
+def shuffled(line_up: Iterable[Trial], seed: str) -> list[Trial]:
+    """Each line-up has an order of its own. Keep `seed` from the reviewer."""
+    return sorted(line_up, key=lambda trial: digest([seed, trial.key]))
+
+
+def preferences(ratings: Sequence[Rating], variants: Iterable[str]) -> Preferences:
+    choices = Counter(rating.choice for rating in ratings)
+    wins = Counter(rating.variant for rating in ratings if rating.choice == "winner")
+    return Preferences(len(ratings), {name: wins[name] for name in variants}, choices["tie"], choices["none"])

@@ -1,0 +1,95 @@
+"""What a person is asked, and what they say."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from apex_refinery.engine.values import digest
+
+
+class HumanPrompt(NamedTuple):
+    variant: str
+    case: str
+    round: int
+    key: str
+    """The checkpoint, by the name that it has in every variant."""
+    visit: int
+    text: str
+    options: tuple[str, ...] = ()
+    """With none, it is answered in words."""
+    voters: int = 1
+    blind: bool = False
+    assignees: tuple[str, ...] = ()
+    """Only these may answer. Such a prompt is never grouped."""
+
+    @property
+    def id(self) -> str:
+        """It covers the text, so an answer can never be taken for that of another prompt."""
+        return digest(self)
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> "HumanPrompt":
+        return cls(**{**data, "options": tuple(data["options"]), "assignees": tuple(data["assignees"])})
+
+
+class HumanAnswer(NamedTuple):
+    answer: str
+    comment: str = ""
+
+
+class BundleResponse(NamedTuple):
+    """One person's answers to a whole bundle, in its order."""
+
+    by: str
+    relayed_by: str | None
+    answers: tuple[HumanAnswer, ...]
+    idempotency_key: str | None
+    at: float
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> "BundleResponse":
+        return cls(**{**data, "answers": tuple(HumanAnswer(**it) for it in data["answers"])})
+
+
+class Bundle(NamedTuple):
+    """Every variant's prompt at one checkpoint of one case and round."""
+
+    id: str
+    asked_at: float
+    prompts: tuple[HumanPrompt, ...]
+    responses: tuple[BundleResponse, ...] = ()
+
+    @property
+    def voters(self) -> int:
+        return max(prompt.voters for prompt in self.prompts)
+
+    @property
+    def is_answered(self) -> bool:
+        return len(self.responses) >= self.voters
+
+    @property
+    def labels(self) -> list[str]:
+        return [str(number) if it.blind else it.variant for number, it in enumerate(self.prompts, 1)]
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> "Bundle":
+        prompts, responses = (
+            map(HumanPrompt.from_json, data["prompts"]),
+            map(BundleResponse.from_json, data["responses"]),
+        )
+        return cls(data["id"], data["asked_at"], tuple(prompts), tuple(responses))
+
+
+class Vote(NamedTuple):
+    """One answer, whoever or whatever gave it."""
+
+    answer: str
+    comment: str = ""
+    by: str | None = None
+    relayed_by: str | None = None
+    waited_seconds: float | None = None
+
+
+class Parked(NamedTuple):
+    prompt: HumanPrompt
+    ahead: frozenset[tuple[str, int]] = frozenset()
+    """The checkpoints, each with its visit, that the trial may reach next."""

@@ -1,0 +1,84 @@
+"""The bundles in a run's folder, one file each. A run only adds them, and answering only rewrites them."""
+
+import json
+import secrets
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from apex_refinery.common.files import write_atomically
+from apex_refinery.engine.human_queue.bundles import groups_of
+from apex_refinery.engine.human_queue.prompts import Bundle, HumanPrompt, Parked, Vote
+from apex_refinery.engine.scheduler.journal import damaged
+from apex_refinery.engine.values import digest, to_json
+
+
+class Queue:
+    def __init__(self, run_folder: Path) -> None:
+        self._folder, self._state = run_folder / "bundles", run_folder / "awaited.json"
+
+    def publish(self, parked: Sequence[Parked]) -> int:
+        """Returns how many bundles the run now awaits. One that was asked before stays as it is."""
+        # It orders blind prompts and names bundles, so neither can be worked out from the variants.
+        seed = self._read_state()["seed"]
+        self._write(self._state, {"seed": seed, "awaited": []})
+        asked = {prompt.id: bundle.id for bundle in self.bundles() for prompt in bundle.prompts}
+        awaited = [id for group in groups_of(parked) for id in self._ask(group, asked, seed)]
+        self._write(self._state, {"seed": seed, "awaited": list(dict.fromkeys(awaited))})
+        return len(set(awaited))
+
+    def bundles(self) -> list[Bundle]:
+        """Every one that was ever asked, in the order of rounds and cases."""
+        found = [self._read_bundle(path) for path in self._folder.glob("*.json")]
+        return sorted(found, key=lambda it: (it.prompts[0].round, it.prompts[0].case, it.asked_at))
+
+    def bundle(self, id: str) -> Bundle:
+        return self._read_bundle(self._folder / f"{id}.json")
+
+    def awaited(self) -> list[Bundle]:
+        """Those on which the run last stopped. Some may have been answered since."""
+        ids = set(self._read_state()["awaited"])
+        return [bundle for bundle in self.bundles() if bundle.id in ids]
+
+    def save(self, bundle: Bundle) -> None:
+        self._write(self._folder / f"{bundle.id}.json", to_json(bundle))
+
+    def votes(self) -> dict[str, list[Vote]]:
+        """By the prompt's id. No trial goes on before its whole bundle is answered."""
+        return {
+            prompt.id: [
+                Vote(*it.answers[place], it.by, it.relayed_by, round(max(0, it.at - bundle.asked_at), 1))
+                for it in bundle.responses[: prompt.voters]
+            ]
+            for bundle in self.bundles()
+            if bundle.is_answered
+            for place, prompt in enumerate(bundle.prompts)
+        }
+
+    def _ask(self, group: list[HumanPrompt], asked: dict[str, str], seed: str) -> Iterator[str]:
+        yield from (asked[it.id] for it in group if it.id in asked)
+        new = [it for it in group if it.id not in asked]
+        if new:
+            new.sort(key=lambda it: digest([seed, it.id]) if it.blind else it.variant)
+            bundle = Bundle(f"ASK-{digest([seed, new])[:10]}", time.time(), tuple(new))
+            self.save(bundle)
+            yield bundle.id
+
+    def _read_state(self) -> Any:
+        if not self._state.exists():
+            return {"seed": secrets.token_hex(16), "awaited": []}
+        try:
+            state = json.loads(self._state.read_bytes())
+            return {"seed": state["seed"], "awaited": state["awaited"]}
+        except (ValueError, KeyError, TypeError):
+            raise damaged(self._state, "it is no list of bundles") from None
+
+    def _read_bundle(self, path: Path) -> Bundle:
+        try:
+            return Bundle.from_json(json.loads(path.read_bytes()))
+        except (ValueError, KeyError, TypeError):
+            raise damaged(path, "it is no bundle") from None
+
+    def _write(self, path: Path, value: Any) -> None:
+        write_atomically(path, json.dumps(value).encode(), durable=True)

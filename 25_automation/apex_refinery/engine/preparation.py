@@ -1,0 +1,250 @@
+"""From a spec, variants and cases to an experiment that is known to be runnable."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from apex_refinery.common.errors import ApexError
+from apex_refinery.common.node import Node
+from apex_refinery.engine import compatibility
+from apex_refinery.engine.cases.case import PLAYER, Case, set_hash
+from apex_refinery.engine.cases.discovery import is_case_material
+from apex_refinery.engine.graders.judge import BUILT_IN_CONTROLS, KnownAnswer
+from apex_refinery.engine.projection import Projection, budget_warnings, project, require_boundable
+from apex_refinery.engine.runners.interface import PluginContext, RunnerContext, Variant
+from apex_refinery.engine.runners.registry import make_runner
+from apex_refinery.engine.sandbox.launcher import Launcher
+from apex_refinery.engine.sandbox.policy import SandboxName, probe
+from apex_refinery.engine.scheduler.budget import Budget
+from apex_refinery.engine.scheduler.player import TrialRunners
+from apex_refinery.engine.spec import Spec, explained
+from apex_refinery.engine.values import digest
+from apex_refinery.engine.verdicts.design import QUALITY_OBJECTIVES, Design, Grading
+from apex_refinery.engine.verdicts.power import Power, reach
+
+if TYPE_CHECKING:
+    from apex_refinery.engine.scheduler.multi_step import ConductorFactory
+
+
+class Surroundings(NamedTuple):
+    # The experiment file's folder.
+    base: Path
+    # Kept from child processes: the repository, and case files outside it. The home always is.
+    hidden: Sequence[Path] = ()
+    # None: this process's own.
+    environment: Mapping[str, str] | None = None
+    habitat: PluginContext | None = None
+    root: Path | None = None
+    # For a process: it wraps the runner.
+    conducted_by: "ConductorFactory | None" = None
+
+    @property
+    def variables(self) -> Mapping[str, str]:
+        return os.environ if self.environment is None else self.environment
+
+
+class Experiment(NamedTuple):
+    """Validated and planned. Nothing has been started or spent."""
+
+    spec: Spec
+    variants: Mapping[str, Variant]
+    cases: tuple[Case, ...]
+    surroundings: Surroundings
+    design: Design
+    controls: tuple[KnownAnswer, ...]
+    # Hashes all that decides results. The budget and concurrency are left out, so a resume may change them.
+    fingerprint: str
+    reach: Power
+    projection: Mapping[str, Projection]
+    # None if the run starts no child process.
+    sandbox: SandboxName | None
+    warnings: tuple[str, ...]
+    # Which one, where a check needs it.
+    word_list: Mapping[str, str | int] | None = None
+
+
+def prepare(
+    spec: Spec,
+    variants: Mapping[str, Variant],
+    cases: Sequence[Case],
+    surroundings: Surroundings,
+    *,
+    alone: bool = False,
+) -> Experiment:
+    """The first variant is the baseline. Raises ApexError for whatever could not be run or measured.
+
+    `alone` admits the baseline by itself, whose trials are then read with no verdict.
+    """
+    variants = {name: _without_case_files(variant) for name, variant in variants.items()}
+    grading = _grading(spec, cases)
+    graded = grading in ("reference", "judge")
+    scored = tuple(_as_scored(case, variants) if graded else case._replace(checks=()) for case in cases)
+    spec = _with_needed_player(spec, cases)
+    cast = assemble(spec, variants, surroundings, grading)
+    with explained():
+        compatibility.require_sound_variants(variants, keys_of(cast, surroundings), 1 if alone else 2)
+    compatibility.require_fitting_cases(scored, list(variants.values()), cast.runner.traits, graded)
+    _require_measurable(spec, variants, cast, graded)
+    controls = (*BUILT_IN_CONTROLS, *spec.controls) if cast.judge else ()
+    design = _design(spec, variants, cases, grading, cast)._replace(judge_controls=len(controls))
+    projection = project(cast, list(variants.values()), scored, spec.rounds, controls)
+    require_boundable(spec.budget, projection)
+    sandbox = probe().sandbox if _starts_processes(cast, scored) else None
+    pinned = spec._replace(budget=Budget(), concurrency=0, rounds_reason="")
+    identities = [runner.traits.identity for runner in cast.runners]
+    warnings = (*_warnings(spec, variants, cast, sandbox), *budget_warnings(spec.budget, design, projection))
+    word_list = _word_list(scored)
+    fingerprint = digest([pinned, variants, design, identities, *filter(None, [word_list])])
+    return Experiment(
+        spec,
+        variants,
+        scored,
+        surroundings,
+        design,
+        controls,
+        fingerprint,
+        Power(False, False, None, None) if alone else reach(design),
+        projection,
+        sandbox,
+        warnings,
+        word_list,
+    )
+
+
+def assemble(
+    spec: Spec, variants: Mapping[str, Variant], surroundings: Surroundings, grading: Grading
+) -> TrialRunners:
+    launcher = Launcher(spec.side_effects, surroundings.hidden, surroundings.variables, spec.concurrency)
+    context = RunnerContext(surroundings.base, surroundings.variables, launcher, root=surroundings.root)
+    with explained():
+        options = Node(spec.runner, ("runner",))
+        own = context._replace(variants=list(variants.values()), habitat=surroundings.habitat)
+        conductor = surroundings.conducted_by(options, own) if surroundings.conducted_by else None
+        runner = conductor or make_runner(options, own)
+        judge = make_runner(Node(spec.judge, ("judge",)), context) if grading == "judge" else None
+        adversary = make_runner(Node(spec.player, (PLAYER,)), context) if spec.player else None
+    return TrialRunners(runner, judge, launcher, adversary, conductor)
+
+
+def keys_of(cast: TrialRunners, surroundings: Surroundings) -> list[str]:
+    traits = [runner.traits for runner in cast.runners]
+    named = [surroundings.variables.get(name, "").strip() for each in traits for name in each.key_names]
+    return [*named, *(key for each in traits for key in each.other_keys)]
+
+
+def _word_list(cases: Sequence[Case]) -> Mapping[str, str | int] | None:
+    if not any(check.type in ("hangman", "anagram") for case in cases for check in case.checks):
+        return None
+    from apex_refinery.engine.graders.games.words import word_list_identity
+
+    return word_list_identity()
+
+
+def _with_needed_player(spec: Spec, cases: Sequence[Case]) -> Spec:
+    played = next((case.id for case in cases if PLAYER in case.agent), None)
+    if played and spec.player is None:
+        remedy = "Add a `player`, such as {kind: anthropic, model: NAME}, to the experiment."
+        raise ApexError(f"The case {played} needs a model to play the user.", remedy)
+    return spec if played else spec._replace(player=None)
+
+
+def _without_case_files(variant: Variant) -> Variant:
+    return variant._replace(
+        files={name: data for name, data in variant.files.items() if not is_case_material(name)}
+    )
+
+
+def _as_scored(case: Case, variants: Mapping[str, Variant]) -> Case:
+    """Against no skill at all, a check that only the skill can pass would be a gain for free."""
+    if all(variant.files for variant in variants.values()):
+        return case
+    return case._replace(
+        checks=tuple(check._replace(weight=0) if check.needs_skill else check for check in case.checks)
+    )
+
+
+def _grading(spec: Spec, cases: Sequence[Case]) -> Grading:
+    if not cases:
+        raise ApexError("There are no cases, so nothing could be shown.", "Add a case.")
+    if len({case.id for case in cases}) < len(cases):
+        raise ApexError("Two cases have the same id.", "Give each case its own.")
+    if spec.grading in ("human", "metrics"):
+        return spec.grading
+    judged = next(
+        (case.id for case in cases if any(check.type == "llm-rubric" for check in case.checks)), None
+    )
+    if judged and (spec.judge is None or spec.grading == "reference"):
+        remedy = "Add a `judge`, such as {kind: anthropic, model: NAME}, and leave `grading` out."
+        raise ApexError(f"The `llm-rubric` check of {judged} cannot be honoured without a judge.", remedy)
+    if spec.grading == "judge" and not judged:
+        raise ApexError("`grading` is `judge`, and no case has a rubric.", "Add `llm-rubric` checks.")
+    return "judge" if judged else "reference"
+
+
+def _require_measurable(
+    spec: Spec, variants: Mapping[str, Variant], cast: TrialRunners, graded: bool
+) -> None:
+    abilities, guardrails = cast.runner.traits.abilities, spec.guardrails
+    if (spec.objective == "cost" or guardrails.max_cost_increase is not None) and "cost" not in abilities:
+        raise ApexError(
+            "The objective or a guardrail is about cost, which is unknown.", "Give the runner `prices`."
+        )
+    selectors = [variant.selector or spec.selector for variant in variants.values()]
+    if any(selector.file for selector in selectors) and "files" not in abilities:
+        raise ApexError(
+            "The selector names a file, and this runner writes none.", "Select the output or a path."
+        )
+    if not graded and (guardrails.min_pass_rate is not None or guardrails.max_broken_cases is not None):
+        raise ApexError(
+            "A guardrail is about passing, and nothing is graded.", "Remove it, or leave `grading` out."
+        )
+    if not graded and spec.objective == "score":
+        raise ApexError("The objective is the score, and nothing is graded.", "Use tokens, cost or duration.")
+
+
+def _design(
+    spec: Spec, variants: Mapping[str, Variant], cases: Sequence[Case], grading: Grading, cast: TrialRunners
+) -> Design:
+    regression = tuple(sorted(case.id for case in cases if case.role == "regression"))
+    targets = regression if spec.target_cases is None else tuple(sorted(spec.target_cases))
+    if unknown := set(targets) - set(regression):
+        remedy = "Name cases whose `role` is `regression`."
+        raise ApexError(
+            f"`target_cases` names {min(unknown)}, which is no regression case of this set.", remedy
+        )
+    # A judge, a player or a stopwatch brings chance back, whatever the subject does.
+    timed = any(check.type == "latency" for case in cases for check in case.checks)
+    deterministic = (
+        cast.runner.traits.deterministic and grading == "reference" and not (timed or cast.adversary)
+    )
+    ids = tuple(sorted(case.id for case in cases))
+    design = Design(tuple(variants), ids, spec.rounds, regression, targets, spec.objective, spec.guardrails)
+    return design._replace(grading=grading, deterministic=deterministic, case_set=set_hash(cases))
+
+
+def _starts_processes(cast: TrialRunners, cases: Sequence[Case]) -> bool:
+    by_runner = any(runner.traits.starts_processes for runner in cast.runners)
+    return by_runner or any(check.type == "command" for case in cases for check in case.checks)
+
+
+def _warnings(
+    spec: Spec, variants: Mapping[str, Variant], cast: TrialRunners, sandbox: SandboxName | None
+) -> Iterator[str]:
+    traits = cast.runner.traits
+    yield from traits.cautions
+    for name in compatibility.indistinct_variants(variants, traits):
+        yield f"This runner cannot tell {name} from the baseline. A model sees other files only by `include`."
+    judge_model = cast.judge and cast.judge.traits.model
+    if judge_model and judge_model in {variant.model or traits.model for variant in variants.values()}:
+        yield f"The judge and a variant are the same model ({judge_model}): models favour their own text."
+    if spec.judge and not cast.judge:
+        yield "The judge is not used: no `llm-rubric` check is graded."
+    if spec.objective not in QUALITY_OBJECTIVES and spec.guardrails.min_pass_rate is None:
+        yield f"The objective is {spec.objective}, so a small loss of quality could win. Set `min_pass_rate`."
+    if sandbox == "none":
+        yield no_sandbox_warning()
+
+
+def no_sandbox_warning() -> str:
+    return f"Commands would run with no sandbox, because {probe().why_not}."

@@ -1,0 +1,90 @@
+"""What a run is likely to spend, and the most that it could."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from apex_refinery.common.errors import ApexError
+from apex_refinery.engine.cases.case import PLAYER, Case
+from apex_refinery.engine.graders.judge import KnownAnswer, task_for
+from apex_refinery.engine.runners.interface import Estimate, Variant
+from apex_refinery.engine.scheduler.budget import Budget
+from apex_refinery.engine.scheduler.player import TrialRunners, judge_task_of, task_of
+from apex_refinery.engine.trial import Usage, total_usage
+from apex_refinery.engine.verdicts.design import Design
+
+_TYPICAL_ANSWER = "word " * 240
+
+
+class Projection(NamedTuple):
+    """For one role. The judge's figures assume answers of typical length, which are not known yet."""
+
+    calls: int
+    likely: Usage
+    ceiling: Usage
+    largest_call: Usage
+
+
+def project(
+    cast: TrialRunners,
+    variants: Sequence[Variant],
+    cases: Sequence[Case],
+    rounds: int,
+    controls: Sequence[KnownAnswer],
+) -> dict[str, Projection]:
+    roles = {role: _summed(plays * rounds) for role, plays in _plays(cast, variants, cases).items()}
+    if cast.judge:
+        tasks = filter(None, (judge_task_of(case, _TYPICAL_ANSWER) for case in cases))
+        rulings = [cast.judge.estimate(task) for task in tasks] * (len(variants) * rounds)
+        roles["judge"] = _summed(
+            rulings + [cast.judge.estimate(task_for(known.question())) for known in controls]
+        )
+    return roles
+
+
+def _plays(
+    cast: TrialRunners, variants: Sequence[Variant], cases: Sequence[Case]
+) -> dict[str, list[Estimate]]:
+    if cast.conductor:
+        return cast.conductor.calls(variants, cases)
+    scripted = [case for case in cases if PLAYER not in case.agent]
+    plays = {"subject": [cast.runner.estimate(task_of(case, it)) for it in variants for case in scripted]}
+    if cast.adversary:
+        from apex_refinery.engine.adversary import typical_tasks
+
+        played = (typical_tasks(case, it) for it in variants for case in cases if PLAYER in case.agent)
+        for role, task in (call for calls in played for call in calls):
+            runner = cast.adversary if role == PLAYER else cast.runner
+            plays.setdefault(role, []).append(runner.estimate(task))
+    return plays
+
+
+def _summed(estimates: Sequence[Estimate]) -> Projection:
+    likely, ceilings = zip(*estimates, strict=True)
+    largest = max(ceilings, key=lambda usage: (usage.tokens or 0, usage.cost or 0))
+    return Projection(len(estimates), total_usage(likely), total_usage(ceilings), largest)
+
+
+def require_boundable(budget: Budget, projection: Mapping[str, Projection]) -> None:
+    for role, projected in projection.items():
+        if budget.max_tokens is not None and projected.ceiling.tokens is None:
+            message = f"`max_tokens` cannot be enforced: nothing bounds the tokens of the {role}."
+            raise ApexError(message, "Give the command or agent `max_tokens_per_trial`.")
+        if budget.max_cost is not None and projected.ceiling.cost is None:
+            message = f"`max_cost` cannot be enforced: the cost of the {role} is unknown."
+            raise ApexError(
+                message, "Give `prices` for every model, or a command or agent `max_cost_per_trial`."
+            )
+
+
+def budget_warnings(budget: Budget, design: Design, projection: Mapping[str, Projection]) -> Iterator[str]:
+    likely = total_usage(projected.likely for projected in projection.values())
+    one_trial = total_usage(projected.largest_call for projected in projection.values())
+    for name, limit, needed, reserved in (
+        ("max_trials", budget.max_trials, design.trials, 1),
+        ("max_tokens", budget.max_tokens, likely.tokens, one_trial.tokens),
+        ("max_cost", budget.max_cost, likely.cost, one_trial.cost),
+    ):
+        if limit is not None and reserved and reserved > limit:
+            yield f"One trial reserves {reserved:,g}, more than `{name}`. Lower the runner's `max_tokens`."
+        elif limit is not None and needed and needed > limit:
+            yield f"`{name}` is {limit:,}, and the run needs about {needed:,}. A part has no verdict."

@@ -1,0 +1,89 @@
+"""Running a prepared experiment, or resuming it."""
+
+import asyncio
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from apex_refinery.common.errors import ApexError, Refusal
+from apex_refinery.engine.preparation import Experiment, assemble, keys_of
+from apex_refinery.engine.runners.interface import Traits
+from apex_refinery.engine.sandbox.policy import no_sandbox_accepted, probe
+from apex_refinery.engine.scheduler import journal
+from apex_refinery.engine.scheduler.budget import NOTHING_SPENT, Spend
+from apex_refinery.engine.scheduler.history import Replay, Run, replay
+from apex_refinery.engine.scheduler.secrets import Scrubber
+from apex_refinery.engine.scheduler.session import OnProgress, Session
+
+if TYPE_CHECKING:
+    from apex_refinery.engine.cluster.session import Cluster
+
+
+class NoSandbox(Refusal):
+    """The caller may ask a person, call `accept_no_sandbox`, and try again."""
+
+
+def run(
+    experiment: Experiment,
+    folder: Path,
+    *,
+    on_progress: OnProgress | None = None,
+    live_approved: bool = False,
+    spent_elsewhere: Spend = NOTHING_SPENT,
+    cluster: "Cluster | None" = None,
+) -> Run:
+    """Runs whichever trials `folder` does not hold yet. A finished run is returned as it is.
+
+    Ctrl-C is raised on, after every finished trial is stored. `spent_elsewhere` puts several runs under
+    one budget. From a running event loop, call this in a thread.
+    """
+    with journal.held(folder):
+        log = replay(folder)
+        earlier = log.run()
+        if earlier and earlier.fingerprint != experiment.fingerprint:
+            raise Refusal(
+                f"The run in {folder} has other variants, cases, rounds or settings.",
+                "Only the budget and concurrency may change once a run has begun. Start a new experiment.",
+            )
+        if earlier and earlier.ending.state == "finished":
+            return earlier
+        _require_approval(experiment, live_approved)
+        (cluster.sit if cluster else _sit_here)(experiment, folder, log, on_progress, spent_elsewhere)
+        result = log.run()
+    assert result, "a session always writes its start"
+    return result
+
+
+def _sit_here(
+    experiment: Experiment, folder: Path, log: Replay, on_progress: OnProgress | None, spent: Spend
+) -> None:
+    _require_sandbox(experiment)
+    surroundings = experiment.surroundings._replace(hidden=[*experiment.surroundings.hidden, folder])
+    cast = assemble(experiment.spec, experiment.variants, surroundings, experiment.design.grading)
+    for runner in cast.runners:
+        require_keys(runner.traits, surroundings.variables)
+    session = Session(experiment, folder, log, on_progress)
+    asyncio.run(session.run(cast, Scrubber(keys_of(cast, surroundings)), spent))
+
+
+def _require_approval(experiment: Experiment, live_approved: bool) -> None:
+    if experiment.spec.side_effects.mode == "live" and not live_approved:
+        raise Refusal(
+            "Live side effects need a person's approval.", "Approve them, or use `blocked` or `isolated`."
+        )
+
+
+def _require_sandbox(experiment: Experiment) -> None:
+    if experiment.sandbox == "none" and not no_sandbox_accepted(experiment.surroundings.variables):
+        raise NoSandbox(
+            f"Commands cannot be confined here, because {probe().why_not}.",
+            "Install bubblewrap, or accept once for this machine that they run with your own access.",
+        )
+
+
+def require_keys(traits: Traits, variables: Mapping[str, str]) -> None:
+    for name in traits.key_names:
+        value = variables.get(name, "").strip()
+        if not value or not value.isprintable():
+            problem = "holds a line break or control character" if value else "is not set"
+            raise ApexError(f"The environment variable {name} {problem}.", traits.key_remedy)

@@ -1,0 +1,189 @@
+"""What the model APIs share: the skill is the system prompt, and each user turn gets one reply."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple
+from urllib.parse import urlsplit
+
+from apex_refinery.common import limits
+from apex_refinery.common.node import Node
+from apex_refinery.engine.cases.case import Message
+from apex_refinery.engine.runners.http import Endpoint
+from apex_refinery.engine.runners.interface import (
+    Estimate,
+    Halt,
+    InfrastructureError,
+    RunnerContext,
+    Task,
+    Traits,
+    TrialReply,
+    Variant,
+    read_variable_name,
+)
+from apex_refinery.engine.runners.options import read_base_url, read_prices
+from apex_refinery.engine.trial import NOT_REPORTED, Usage, total_usage
+from apex_refinery.engine.values import as_text
+
+_OPTIONS = ("kind", "base_url", "model", "api_key_env", "settings", "prices", "include", "timeout", "retries")
+_SHORTHANDS = ("temperature", "max_tokens")
+# Each would replace the variant's text, multiply the spend or change the shape of the reply.
+_RESERVED = ("model", "messages", "system", "stream", "n", "max_completion_tokens", "tools")
+_MAX_TOKENS = 4096
+_LIKELY_REPLY_TOKENS = 300
+# For the chat template around the messages.
+_TOKENS_PER_REQUEST, _TOKENS_PER_MESSAGE = 64, 16
+
+
+class Completion(NamedTuple):
+    text: str
+    truncated: bool = False
+    # Why this is no answer, if it is none.
+    fault: str | None = None
+
+
+class ChatRunner(ABC):
+    DEFAULT_URL: ClassVar[str]
+    DEFAULT_KEY_NAME: ClassVar[str]
+    OWN_OPTIONS: ClassVar[tuple[str, ...]] = ()
+
+    def __init__(self, options: Node, context: RunnerContext) -> None:
+        options.only(*_OPTIONS, *_SHORTHANDS, "on_truncation", *self.OWN_OPTIONS)
+        self.base_url = read_base_url(options.get("base_url"), self.DEFAULT_URL)
+        self._model = options.get("model").text()
+        shorthands = {name: options.get(name).value for name in _SHORTHANDS if options.get(name).present}
+        given = options.get("settings")
+        self._settings = {"max_tokens": _MAX_TOKENS} | _settings(
+            Node(given.mapping() | shorthands, given.keys)
+        )
+        for variant in context.variants:
+            _settings(Node(dict(variant.settings), ("variants", "settings")))
+        self._prices = read_prices(options.get("prices"))
+        self._grades_truncated = options.get("on_truncation").choice(("error", "grade"), "error") == "grade"
+        key_names = self._key_names(options.get("api_key_env"))
+        key = context.environment.get(key_names[0], "").strip() if key_names else ""
+        timeout = options.get("timeout").number(300, least=0.01)
+        retries = options.get("retries").integer(4, most=limits.REQUEST_RETRIES)
+        self._endpoint = Endpoint(self.url(), self.headers(key), timeout, retries)
+        models = {variant.model or self._model for variant in context.variants} or {self._model}
+        abilities = frozenset({"cost"} if models <= self._prices.keys() else ())
+        self.traits = Traits(abilities, self._model, False, options.get("include").texts(), key_names)
+
+    @abstractmethod
+    def url(self) -> str: ...
+
+    @abstractmethod
+    def headers(self, key: str) -> dict[str, str]: ...
+
+    @abstractmethod
+    def body(self, system: str, turns: Sequence[Message], settings: dict[str, Any]) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def completion(self, document: Any) -> Completion: ...
+
+    @abstractmethod
+    def tokens(self, usage: Mapping[str, Any]) -> tuple[Any, Any]: ...
+
+    def estimate(self, task: Task) -> Estimate:
+        """No tokeniser makes more tokens than bytes, and the server stops at `max_tokens`."""
+        system, script = self._prompt(task)
+        longest = int(task.variant.settings.get("max_tokens", self._settings["max_tokens"]))
+        size, sent, calls = _size(system) + _TOKENS_PER_REQUEST, 0, 0
+        for index, turn in enumerate(script):
+            size += _size(turn.content)
+            if wants_reply(script, index):
+                sent, calls = sent + size, calls + 1
+        resent, usual = calls * (calls - 1) // 2, min(longest, _LIKELY_REPLY_TOKENS)
+        return Estimate(
+            self._priced(task.variant, sent // 4 + resent * usual, calls * usual),
+            self._priced(task.variant, sent + resent * (longest + _TOKENS_PER_MESSAGE), calls * longest),
+        )
+
+    async def run(self, task: Task) -> TrialReply:
+        system, script = self._prompt(task)
+        said: list[Message] = []
+        replies: list[TrialReply] = []
+        try:
+            for index, turn in enumerate(script):
+                said.append(turn)
+                if wants_reply(script, index):
+                    replies.append(await self._ask(task.variant, system, said))
+                    said.append(Message("assistant", replies[-1].output))
+        except (InfrastructureError, Halt) as error:
+            error.usage = total_usage([error.usage, *(reply.usage for reply in replies)])
+            raise
+        return TrialReply(
+            replies[-1].output,
+            sum(reply.seconds for reply in replies),
+            total_usage(reply.usage for reply in replies),
+            truncated=any(reply.truncated for reply in replies),
+            conversation=tuple(said),
+        )
+
+    async def close(self) -> None:
+        await self._endpoint.close()
+
+    async def _ask(self, variant: Variant, system: str, turns: Sequence[Message]) -> TrialReply:
+        settings = {**self._settings, **variant.settings, "model": variant.model or self._model}
+        document, seconds = await self._endpoint.post(self.body(system, turns, settings))
+        usage = self._usage(variant, document)
+        try:
+            text, truncated, fault = self.completion(document)
+        except (KeyError, IndexError, TypeError, AttributeError):
+            raise InfrastructureError(f"the reply holds no answer: {as_text(document)}", usage) from None
+        if truncated and not (self._grades_truncated and text):
+            fault = "the reply was cut off: raise `max_tokens`, or set `on_truncation: grade`"
+        if fault:
+            raise InfrastructureError(fault, usage)
+        return TrialReply(text, seconds, usage, truncated=truncated)
+
+    def _usage(self, variant: Variant, document: Any) -> Usage:
+        try:
+            counts = self.tokens(document["usage"])
+        except (KeyError, TypeError, AttributeError):
+            return NOT_REPORTED
+        # Some servers fill in zeros, and no request is free.
+        is_real = all(type(number) is int and number >= 0 for number in counts) and any(counts)
+        return self._priced(variant, *counts) if is_real else NOT_REPORTED
+
+    def _priced(self, variant: Variant, read: int, written: int) -> Usage:
+        price = self._prices.get(variant.model or self._model)
+        return Usage(read, written, price.of(read, written) if price else None)
+
+    def _prompt(self, task: Task) -> tuple[str, list[Message]]:
+        parts = [task.variant.instructions, *_attached(task.variant.other_files(self.traits.reads))]
+        parts += [turn.content for turn in task.turns if turn.role == "system"]
+        script = [turn for turn in task.turns if turn.role != "system"]
+        if task.files:
+            first = next(index for index, turn in enumerate(script) if turn.role == "user")
+            script[first] = Message("user", "\n\n".join([*_attached(task.files), script[first].content]))
+        return "\n\n".join(filter(None, parts)), script
+
+    def _key_names(self, node: Node) -> tuple[str, ...]:
+        if node.present:
+            return (read_variable_name(node),)
+        # The vendor's key goes to the vendor only, unless it is named.
+        return (self.DEFAULT_KEY_NAME,) if self.is_vendor else ()
+
+    @property
+    def is_vendor(self) -> bool:
+        return urlsplit(self.base_url)[:2] == urlsplit(self.DEFAULT_URL)[:2]
+
+
+def wants_reply(script: Sequence[Message], index: int) -> bool:
+    return script[index].role == "user" and (index + 1 == len(script) or script[index + 1].role == "user")
+
+
+def _size(text: str) -> int:
+    return len(text.encode(errors="replace")) + _TOKENS_PER_MESSAGE
+
+
+def _attached(files: Mapping[str, bytes]) -> list[str]:
+    return [f"<file name={name!r}>\n{data.decode(errors='replace')}\n</file>" for name, data in files.items()]
+
+
+def _settings(node: Node) -> dict[str, Any]:
+    for name in node.mapping().keys() & _RESERVED:
+        node.get(name).fail("the runner sets this itself", "Remove it.")
+    if "max_tokens" in node.mapping():
+        node.get("max_tokens").integer(least=1)
+    return dict(node.plain())

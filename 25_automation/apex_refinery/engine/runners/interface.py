@@ -1,0 +1,170 @@
+"""What a runner is given, what it returns, and how it fails."""
+
+from collections.abc import Callable, Mapping, Sequence
+from fnmatch import fnmatchcase
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+
+from apex_refinery.common import frontmatter
+from apex_refinery.common.errors import ApexError
+from apex_refinery.common.node import Node
+from apex_refinery.engine.cases.case import Message, Selector
+from apex_refinery.engine.trial import NOT_REPORTED, NOTHING_USED, Usage
+
+if TYPE_CHECKING:
+    from apex_refinery.engine.sandbox.launcher import Launcher
+
+
+class Variant(NamedTuple):
+    """A subject, frozen in memory. Without files it stands for having no skill."""
+
+    files: Mapping[str, bytes] = {}
+    instructions_file: str | None = None
+    executable: frozenset[str] = frozenset()
+    # The name by which a runner reports that this skill was used.
+    skill: str | None = None
+    model: str | None = None
+    settings: Mapping[str, Any] = {}
+    # Overrides the experiment's result selector.
+    selector: Selector | None = None
+
+    @property
+    def instructions(self) -> str:
+        """The text that an agent would load: the file without its front matter."""
+        return _body(self.files[self.instructions_file] if self.instructions_file else b"")
+
+    def other_files(self, patterns: Sequence[str]) -> dict[str, bytes]:
+        return {
+            name: self.files[name]
+            for name in (sorted(self.files) if patterns else ())
+            if name != self.instructions_file and any(fnmatchcase(name, pattern) for pattern in patterns)
+        }
+
+
+@lru_cache(maxsize=8)
+def _body(data: bytes) -> str:
+    return frontmatter.body(data.decode("utf-8-sig", "replace")).strip()
+
+
+class PluginContext(NamedTuple):
+    """What an agent finds around the subject, the same for every variant: its plugin, its neighbours."""
+
+    # The subject's folder among the files. Empty where the subject is its plugin's root.
+    folder: str
+    plugin: str | None = None
+    files: Mapping[str, bytes] = {}
+    executable: frozenset[str] = frozenset()
+
+
+class Task(NamedTuple):
+    """All that a runner learns of a trial: no checks, no case id, and no variant's name."""
+
+    variant: Variant
+    turns: tuple[Message, ...]
+    files: Mapping[str, bytes] = {}
+    agent: Mapping[str, Any] = {}
+
+
+class ToolCall(NamedTuple):
+    name: str
+    input: Any = None
+
+
+class TrialReply(NamedTuple):
+    output: str
+    # Without waits for rate limits.
+    seconds: float = 0.0
+    usage: Usage = NOT_REPORTED
+    # Those that the trial made or changed.
+    files: Mapping[str, bytes] = {}
+    tool_calls: tuple[ToolCall, ...] = ()
+    skills_used: tuple[str, ...] = ()
+    truncated: bool = False
+    # Set when the subject itself broke down, such as a script that crashed. The trial fails.
+    failure: str | None = None
+    # For the transcript only.
+    conversation: tuple[Message, ...] = ()
+    log: str = ""
+    # Files of the trial's folder that it removed.
+    deleted: tuple[str, ...] = ()
+    # The variant's files were installed for an agent, and did not lie in the trial's folder.
+    skill_lay_apart: bool = False
+
+
+class Estimate(NamedTuple):
+    likely: Usage = NOT_REPORTED
+    # What the budget reserves. The runner must not be able to use more.
+    ceiling: Usage = NOT_REPORTED
+
+
+class Traits(NamedTuple):
+    # Of "files", "tools", "skills", "cost", "agent", and the keys of `Case.agent` that the runner honours.
+    abilities: frozenset[str] = frozenset()
+    model: str | None = None
+    deterministic: bool = False
+    # Patterns for the variant's files that reach the subject, beside its instructions.
+    reads: tuple[str, ...] = ()
+    # Environment variables that must be set. Their values are removed from all that is stored.
+    key_names: tuple[str, ...] = ()
+    starts_processes: bool = False
+    # Whatever decides results and is not in the options, such as a script's hash. A resumed run must match.
+    identity: str = ""
+    # What to do when one of `key_names` is not set.
+    key_remedy: str = "Set it to the key, then run again."
+    # Keys that come from no variable. They are removed like the others.
+    other_keys: tuple[str, ...] = ()
+    # What a person should know before they agree to the run.
+    cautions: tuple[str, ...] = ()
+
+
+class InfrastructureError(Exception):
+    """This trial says nothing about the subject. It is kept, and counted apart from failures."""
+
+    def __init__(self, message: str, usage: Usage = NOTHING_USED) -> None:
+        super().__init__(message, usage)
+        self.message, self.usage = message, usage
+
+
+class Halt(ApexError):
+    """No trial can work until a person acts: a wrong key, an empty account. The run can be resumed."""
+
+    usage = NOTHING_USED
+
+
+class AwaitsPerson(Exception):
+    """The trial awaits a person. It is set aside, and a later sitting plays it again."""
+
+
+class RunnerContext(NamedTuple):
+    # Relative paths in the options start here.
+    base: Path
+    environment: Mapping[str, str]
+    launcher: "Launcher"
+    # Empty for a judge.
+    variants: Sequence[Variant] = ()
+    habitat: PluginContext | None = None
+    # Of the repository that governs the subject.
+    root: Path | None = None
+
+
+class TrialRunner(Protocol):
+    """Making one only checks its options. Nothing starts, and no key is needed, before `run`."""
+
+    traits: Traits
+
+    def estimate(self, task: Task) -> Estimate: ...
+
+    async def run(self, task: Task) -> TrialReply:
+        """Called concurrently, and may be cancelled. Raises InfrastructureError or Halt."""
+
+    async def close(self) -> None: ...
+
+
+RunnerFactory = Callable[[Node, RunnerContext], TrialRunner]
+
+
+def read_variable_name(node: Node) -> str:
+    if not node.text().isidentifier():
+        node.fail("expected the name of an environment variable", "Name the variable, never its value.")
+    return node.text()

@@ -1,0 +1,66 @@
+"""Chat Completions, at OpenAI or any compatible server."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+from urllib.parse import urlsplit
+
+from apex_refinery.common.node import Node
+from apex_refinery.engine.cases.case import Message
+from apex_refinery.engine.runners.chat import ChatRunner, Completion
+from apex_refinery.engine.runners.interface import RunnerContext
+
+# OpenAI's own hosts, its regional ones, and Azure's.
+_OPENAI_HOSTS = (".api.openai.com", ".openai.azure.com", ".cognitiveservices.azure.com")
+# Beside OpenAI's reasons, those of OpenRouter, vLLM, DeepSeek and Mistral.
+_STOPPED_EARLY = (
+    "content_filter",
+    "tool_calls",
+    "function_call",
+    "error",
+    "abort",
+    "aborted",
+    "insufficient_system_resource",
+)
+_CUT_OFF = ("length", "model_length")
+
+
+class OpenAIRunner(ChatRunner):
+    DEFAULT_URL = "https://api.openai.com/v1"
+    DEFAULT_KEY_NAME = "OPENAI_API_KEY"
+    OWN_OPTIONS = ("max_tokens_field",)
+
+    def __init__(self, options: Node, context: RunnerContext) -> None:
+        super().__init__(options, context)
+        # OpenAI has deprecated the older name, and some compatible servers ignore the newer.
+        is_openai = f".{urlsplit(self.base_url).hostname}".endswith(_OPENAI_HOSTS)
+        names = ("max_tokens", "max_completion_tokens")
+        self._limit_field = options.get("max_tokens_field").choice(names, names[is_openai])
+
+    def url(self) -> str:
+        return f"{self.base_url}/chat/completions"
+
+    def headers(self, key: str) -> dict[str, str]:
+        return {"Authorization": f"Bearer {key}"} if key else {}
+
+    def body(self, system: str, turns: Sequence[Message], settings: dict[str, Any]) -> dict[str, Any]:
+        messages = [Message("system", system), *turns] if system else turns
+        settings[self._limit_field] = settings.pop("max_tokens")
+        return {**settings, "messages": [turn._asdict() for turn in messages]}
+
+    def completion(self, document: Any) -> Completion:
+        choice = document["choices"][0]
+        reason, message = choice.get("finish_reason"), choice["message"]
+        if reason in _STOPPED_EARLY:
+            return Completion("", fault=f"the reply stopped early ({reason})")
+        # A refusal is the model's own answer.
+        content = message.get("refusal") or message.get("content")
+        if isinstance(content, list):
+            content = "".join(part["text"] for part in content if part["type"] == "text")
+        if not isinstance(content, str):
+            return Completion("", reason in _CUT_OFF, "the reply holds no text")
+        return Completion(content, reason in _CUT_OFF)
+
+    def tokens(self, usage: Mapping[str, Any]) -> tuple[Any, Any]:
+        # Gemini and xAI count reasoning only in the total, and charge for it as output.
+        read = usage["prompt_tokens"]
+        return read, max(usage["completion_tokens"], (usage.get("total_tokens") or 0) - read)

@@ -1,0 +1,96 @@
+"""What a run's child processes may touch, and which sandbox can enforce it here."""
+
+import platform
+import re
+import shutil
+import sys
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from apex_refinery.common import child_process
+from apex_refinery.common.node import Node
+from apex_refinery.common.text import one_line
+
+Mode = Literal["blocked", "isolated", "live"]
+SandboxName = Literal["bubblewrap", "sandbox-exec", "none"]
+MODES: tuple[Mode, ...] = ("blocked", "isolated", "live")
+_DESTINATION = re.compile(r"((?:\*\.)?[a-z0-9](?:[a-z0-9.-]*[a-z0-9])?|\[[0-9a-f:]+\])(?::(\d{1,5}))?")
+
+
+class SideEffects(NamedTuple):
+    mode: Mode = "blocked"
+    # `host`, `host:port` or `*.domain`. Without a port, 80 and 443.
+    allow: tuple[str, ...] = ()
+
+    def permits(self, host: str, port: int) -> bool:
+        for destination in filter(None, map(_DESTINATION.fullmatch, self.allow)):
+            name, ports = destination[1].strip("[]"), [int(destination[2])] if destination[2] else [80, 443]
+            if port in ports and (host.endswith(name[1:]) if name[0] == "*" else host == name):
+                return True
+        return False
+
+
+def read_side_effects(node: Node) -> SideEffects:
+    fields = node if isinstance(node.value, dict) else Node({"mode": node.value}, node.keys)
+    mode, allow = fields.only("mode", "allow").get("mode").choice(MODES, "blocked"), fields.get("allow")
+    if (mode == "isolated") != bool(allow.value):
+        node.fail("`isolated` and `allow` go together", "Write {mode: isolated, allow: [api.example.com]}.")
+    for item in allow.one_or_more():
+        if not _DESTINATION.fullmatch(item.text().lower()):
+            item.fail("this is not a destination", "Write `host`, `host:port` or `*.domain`.")
+    return SideEffects(mode, tuple(name.lower() for name in allow.texts()))
+
+
+class Probe(NamedTuple):
+    sandbox: SandboxName
+    program: str = ""
+    why_not: str = ""
+
+
+@cache
+def probe() -> Probe:
+    """Tries the sandbox: containers and some distributions install one that may not be used."""
+    if sys.platform == "linux":
+        flags = ["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--unshare-all"]
+        return _tried("bubblewrap", "bwrap", flags)
+    if sys.platform == "darwin":
+        return _tried("sandbox-exec", "sandbox-exec", ["-p", "(version 1)(allow default)(deny network*)"])
+    return Probe("none", why_not="Apex has no sandbox for this system")
+
+
+def _tried(sandbox: SandboxName, name: str, flags: list[str]) -> Probe:
+    program = shutil.which(name)
+    if not program:
+        return Probe("none", why_not=f"{sandbox} is not installed")
+    try:
+        outcome = child_process.run([program, *flags, sys.executable, "-ISc", ""], timeout=20)
+    except child_process.CannotStart as error:
+        return Probe("none", why_not=error.message)
+    if outcome.succeeded:
+        return Probe(sandbox, program)
+    return Probe("none", why_not=f"{sandbox} fails: {one_line(outcome.stderr.decode(errors='replace'), 200)}")
+
+
+def _acceptance_file(environment: Mapping[str, str]) -> Path:
+    state = environment.get("XDG_STATE_HOME") or environment.get("LOCALAPPDATA")
+    folder = Path(state) if state else Path(environment.get("HOME") or Path.home(), ".local", "state")
+    return folder / "apex" / "no-sandbox-accepted"
+
+
+def accept_no_sandbox(environment: Mapping[str, str]) -> Path:
+    """Record that a person accepts unconfined commands. It names the machine, because homes get shared."""
+    path = _acceptance_file(environment)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("a", encoding="utf-8") as file:
+        # On a line of its own, even after one that a full disk cut short.
+        file.write(f"\n{platform.node()}\n")
+    return path
+
+
+def no_sandbox_accepted(environment: Mapping[str, str]) -> bool:
+    try:
+        return platform.node() in _acceptance_file(environment).read_text("utf-8").splitlines()
+    except (OSError, ValueError):
+        return False

@@ -1,0 +1,57 @@
+"""What the scheduler needs of a runner whose trial is many calls, and may have to wait for a person."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, Protocol
+
+from apex_refinery.common.node import Node
+from apex_refinery.engine.cases.case import Case, Selector
+from apex_refinery.engine.runners.interface import (
+    Estimate,
+    RunnerContext,
+    Task,
+    TrialReply,
+    TrialRunner,
+    Variant,
+)
+from apex_refinery.engine.scheduler.pool import StopCause
+from apex_refinery.engine.scheduler.secrets import Scrubber
+from apex_refinery.engine.trial import Usage
+
+
+class Calls(Protocol):
+    """One trial's calls, each under the budget."""
+
+    async def make(self, role: str, runner: TrialRunner, task: Task) -> TrialReply: ...
+
+    def count(self, role: str, used: Usage) -> None:
+        """Towards the trial's usage only. The budget has been charged."""
+
+
+class MultiStepSession(Protocol):
+    async def play(
+        self, slot: tuple[str, str, int], case: Case, variant: Variant, calls: Calls
+    ) -> TrialReply:
+        """Raises Waiting, and what `Runner.run` does."""
+
+    def never_made(self, selector: Selector, variant: Variant, reply: TrialReply) -> bool:
+        """Whether the trial went past every task that gives what the selector names."""
+
+    def ending(self) -> StopCause:
+        """Once every trial has been played as far as it goes."""
+
+    def close(self) -> None: ...
+
+
+class MultiStepRunner(TrialRunner, Protocol):
+    helpers: Sequence[TrialRunner]
+
+    def calls(self, variants: Sequence[Variant], cases: Sequence[Case]) -> dict[str, list[Estimate]]:
+        """Those of one round, by role."""
+
+    def sitting(
+        self, folder: Path, scrubber: Scrubber, log: Callable[[dict[str, Any]], None]
+    ) -> MultiStepSession: ...
+
+
+ConductorFactory = Callable[[Node, RunnerContext], MultiStepRunner]

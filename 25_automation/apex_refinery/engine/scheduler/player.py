@@ -1,0 +1,239 @@
+"""Playing and grading one trial, with every model call under the budget."""
+
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from apex_refinery.common import limits
+from apex_refinery.engine.cases.case import PLAYER, WHOLE_OUTPUT, Case, Selector
+from apex_refinery.engine.graders import judge
+from apex_refinery.engine.graders.grade import PlayedTrial, grade
+from apex_refinery.engine.graders.judge import KnownAnswer, Question
+from apex_refinery.engine.graders.reference import Ruling
+from apex_refinery.engine.graders.selection import select
+from apex_refinery.engine.runners.interface import (
+    Halt,
+    InfrastructureError,
+    Task,
+    TrialReply,
+    TrialRunner,
+    Variant,
+)
+from apex_refinery.engine.sandbox.launcher import Launcher
+from apex_refinery.engine.scheduler.budget import BudgetAccount
+from apex_refinery.engine.scheduler.secrets import Scrubber
+from apex_refinery.engine.trial import (
+    NOT_REPORTED,
+    NOTHING_USED,
+    CheckOutcome,
+    Control,
+    Trial,
+    Usage,
+    total_usage,
+)
+from apex_refinery.engine.values import text_or_none, to_json
+
+if TYPE_CHECKING:
+    from apex_refinery.engine.scheduler.multi_step import MultiStepRunner, MultiStepSession
+
+_DETAIL_CHARACTERS = 300
+
+
+class Slot(NamedTuple):
+    variant: str
+    case: str
+    round: int
+
+
+def interleaved(variants: Sequence[str], cases: Sequence[str], rounds: int) -> Iterator[Slot]:
+    """The variants of a case run side by side, in shuffled order, so that drift touches all alike."""
+    for number in range(1, rounds + 1):
+        for case in cases:
+            slots = (Slot(variant, case, number) for variant in variants)
+            yield from sorted(slots, key=lambda slot: hashlib.sha256(ascii(slot).encode()).digest())
+
+
+class TrialRunners(NamedTuple):
+    """Who plays and who grades."""
+
+    runner: TrialRunner
+    judge: TrialRunner | None
+    launcher: Launcher
+    adversary: TrialRunner | None = None
+    # The runner again, where a trial is a whole process.
+    conductor: "MultiStepRunner | None" = None
+
+    @property
+    def runners(self) -> list[TrialRunner]:
+        helpers = self.conductor.helpers if self.conductor else ()
+        return [it for it in (self.runner, self.judge, self.adversary, *helpers) if it]
+
+
+def task_of(case: Case, variant: Variant) -> Task:
+    return Task(variant, case.turns, case.files, case.agent)
+
+
+def judge_task_of(case: Case, answer: str = "") -> Task | None:
+    criteria = [check.value for check in case.checks if check.type == "llm-rubric"]
+    return judge.task_for(Question(case.turns, answer, criteria)) if criteria else None
+
+
+class Player(NamedTuple):
+    cast: TrialRunners
+    ledger: BudgetAccount
+    scrubber: Scrubber
+    selector: Selector
+    grades: bool
+    sitting: "MultiStepSession | None" = None
+
+    async def play(self, slot: Slot, case: Case, variant: Variant) -> tuple[Trial, dict[str, Any]]:
+        """The trial and its transcript, both redacted."""
+        calls = _BudgetedCalls(self, f"{slot.case}/{slot.round}")
+        trial, reply, selected = Trial(*slot, status="ungraded"), TrialReply(""), ""
+        try:
+            if self.sitting:
+                reply = await self.sitting.play(slot, case, variant, calls)
+            elif self.cast.adversary and PLAYER in case.agent:
+                reply = await self._converse(calls, self.cast.adversary, case, variant)
+                case = case._replace(turns=reply.conversation[:-1])
+            else:
+                task = task_of(case, variant)
+                reply = await calls.make("subject", self.cast.runner, task, self._headroom(case))
+            played = PlayedTrial(case, variant, reply, variant.selector or self.selector)
+            trial = self._with_output(trial, played)
+            if self.sitting:
+                trial, selected = self._with_result(trial, played, self.sitting)
+            if self.grades:
+                passed, score, outcomes = await grade(played, self.cast.launcher, calls.ask_judge)
+                checks = tuple(map(self._shortened, outcomes))
+                trial = trial._replace(status="passed" if passed else "failed", score=score, checks=checks)
+        except InfrastructureError as error:
+            trial = trial._replace(
+                status="error", error=self.scrubber.text(error.message, _DETAIL_CHARACTERS)
+            )
+        transcript = _transcript(case, reply, calls.judge_replies, self.scrubber)
+        if selected:
+            transcript["selected"] = selected
+        return trial._replace(usage=calls.usage), {**slot._asdict(), **transcript, "error": trial.error}
+
+    async def try_judge(self, known: KnownAnswer) -> Control:
+        calls = _BudgetedCalls(self, "")
+        ruled: bool | None
+        try:
+            ruled, detail = (await calls.ask_judge(known.question()))[0]
+        except InfrastructureError as error:
+            if not calls.judge_replies:
+                # The judge was never heard, so it has not failed, and a rerun should ask again.
+                message = f"The judge cannot be asked: {error.message}"
+                raise Halt(message, "Check the judge's settings, then run again to resume.") from None
+            ruled, detail = None, error.message
+        detail = self.scrubber.text(detail, _DETAIL_CHARACTERS)
+        return Control(known.name, known.should_pass, ruled, detail, calls.usage["judge"])
+
+    async def _converse(
+        self, calls: "_BudgetedCalls", adversary: TrialRunner, case: Case, variant: Variant
+    ) -> TrialReply:
+        from apex_refinery.engine.adversary import converse
+
+        subject = partial(calls.make, "subject", self.cast.runner, headroom=self._headroom(case))
+        return await converse(case, variant, subject, partial(calls.ask_player, adversary))
+
+    def _headroom(self, case: Case) -> Usage:
+        task = judge_task_of(case) if self.cast.judge else None
+        return self.cast.judge.estimate(task).ceiling if self.cast.judge and task else NOTHING_USED
+
+    def _with_output(self, trial: Trial, played: PlayedTrial) -> Trial:
+        reply = played.reply
+        selection = select(played.selector, played.sample())
+        shown = selection.text if selection.found else reply.output
+        # An empty selection of the subject's own making is not the selector's fault.
+        is_plain = played.selector == WHOLE_OUTPUT or reply.failure
+        return trial._replace(
+            output=self.scrubber.text(shown, limits.TRIAL_OUTPUT_CHARACTERS),
+            seconds=round(reply.seconds, 4),
+            selected=None if is_plain else selection.kind if selection.text.strip() else "nothing",
+            truncated=reply.truncated,
+        )
+
+    def _with_result(
+        self, trial: Trial, played: PlayedTrial, sitting: "MultiStepSession"
+    ) -> tuple[Trial, str]:
+        """And the result in full. A process that ends before it makes its result fails by its own doing."""
+        selection = select(played.selector, played.sample())
+        if selection.found:
+            return trial, self.scrubber.text(selection.text)
+        is_own = self.grades and sitting.never_made(played.selector, played.variant, played.reply)
+        return trial._replace(output="(No result.)", selected=None if is_own else trial.selected), ""
+
+    def _shortened(self, outcome: CheckOutcome) -> CheckOutcome:
+        label, detail = (
+            self.scrubber.text(text, _DETAIL_CHARACTERS) for text in (outcome.check, outcome.detail)
+        )
+        return CheckOutcome(label, outcome.passed, detail)
+
+
+class _BudgetedCalls:
+    """The model calls of one trial."""
+
+    def __init__(self, player: Player, seed: str) -> None:
+        self._player, self._seed = player, seed
+        self.usage: dict[str, Usage] = {}
+        self.judge_replies: list[str] = []
+
+    async def make(
+        self, role: str, runner: TrialRunner, task: Task, headroom: Usage = NOTHING_USED
+    ) -> TrialReply:
+        ledger, used = self._player.ledger, NOT_REPORTED
+        hold = await ledger.reserve(role, runner.estimate(task).ceiling, headroom)
+        try:
+            reply = await runner.run(task)
+            used = reply.usage
+            return reply
+        except (InfrastructureError, Halt) as error:
+            used = error.usage
+            raise
+        finally:
+            ledger.settle(hold, used)
+            self.count(role, used)
+
+    def count(self, role: str, used: Usage) -> None:
+        self.usage[role] = total_usage([self.usage[role], used]) if role in self.usage else used
+
+    async def ask_player(self, adversary: TrialRunner, task: Task) -> TrialReply:
+        without_keys = self._player.scrubber.without_keys
+        turns = tuple(turn._replace(content=without_keys(turn.content)) for turn in task.turns)
+        return await self.make(PLAYER, adversary, task._replace(turns=turns))
+
+    async def ask_judge(self, question: Question) -> list[Ruling]:
+        runner = self._player.cast.judge
+        assert runner, "preparation refuses a rubric without a judge"
+        without_keys = self._player.scrubber.without_keys
+        request = tuple(turn._replace(content=without_keys(turn.content)) for turn in question.request)
+        question = question._replace(request=request, answer=without_keys(question.answer), seed=self._seed)
+        reply = await self.make("judge", runner, judge.task_for(question))
+        self.judge_replies.append(reply.output)
+        return judge.rulings_in(reply.output, question)
+
+
+def _transcript(
+    case: Case, reply: TrialReply, judge_replies: list[str], scrubber: Scrubber
+) -> dict[str, Any]:
+    extras: Mapping[str, Any] = {
+        "tool_calls": reply.tool_calls,
+        "skills_used": reply.skills_used,
+        "files": {name: _readable(content) for name, content in reply.files.items()},
+        "log": reply.log,
+        "judge": judge_replies,
+    }
+    said = reply.conversation[:-1] or case.turns
+    turns = [{"role": turn.role, "content": scrubber.text(turn.content)} for turn in said]
+    return {"turns": turns, "output": scrubber.text(reply.output)} | {
+        key: scrubber.document(to_json(part)) for key, part in extras.items() if part
+    }
+
+
+def _readable(content: bytes) -> str:
+    """Binary files cannot be redacted, so they are not kept."""
+    text = text_or_none(content)
+    return f"[{len(content):,} bytes, not text]" if text is None else text

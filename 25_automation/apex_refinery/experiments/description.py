@@ -1,0 +1,47 @@
+"""One experiment in full, whether it is a draft, a run or a result."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from apex_refinery.common.redaction import redact
+from apex_refinery.experiments import reports
+from apex_refinery.experiments.definition import read_file
+from apex_refinery.processes.experiment.figures import ProcessFigures, process_figures
+from apex_refinery.repository.session import Notify
+from apex_refinery.repository.tombstones import substance
+from apex_refinery.repository.workspace import Workspace, open_workspace
+
+
+class Described(NamedTuple):
+    draft: str | None = None
+    """The file's text."""
+    status: reports.RunStatus | None = None
+    experiment_hash: str | None = None
+    """What an approval cites. Only a result has one."""
+    baseline_hash: str | None = None
+    """Of the skill or process, as it was tried."""
+    variants: Mapping[str, Mapping[str, Any]] = {}
+    reasons: Sequence[str] = ()
+    selections: Sequence[str] = ()
+    process: Mapping[str, ProcessFigures] = {}
+
+
+def describe(folder: Path, source: str, notify: Notify) -> Described:
+    with open_workspace(folder, notify) as workspace:
+        if source.endswith((".yaml", ".yml")):
+            return Described(redact(read_file(workspace, source, workspace.repository.root)[1]))
+        status = reports.status_of(workspace, reports.find_run(workspace, source))
+        return _of_result(workspace, status) if status.state == "finished" else Described(status=status)
+
+
+def _of_result(workspace: Workspace, status: reports.RunStatus) -> Described:
+    result = reports.result_of(workspace, status.id)
+    record = result.record
+    variants = {
+        name: {key: it[key] for key in ("summary", "digest", "proposal")}
+        for name, it in record["variants"].items()
+    }
+    hashes = substance("experiment", record), record["subject"]["digest"]
+    figures = process_figures(result) if "graphs" in record else {}
+    return Described(None, status, *hashes, variants, record["reasons"], result.selections, figures)

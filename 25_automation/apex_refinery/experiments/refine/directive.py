@@ -1,0 +1,30 @@
+"""One small addition to a subject's text."""
+
+import re
+from typing import NamedTuple
+
+from apex_refinery.changes.proposals.request import clean_text
+from apex_refinery.common.redaction import redact
+
+
+class Directive(NamedTuple):
+    text: str
+    clarifies: str = ""
+    """A passage of the instructions that it goes right after. Without one it is appended."""
+    why: str = ""
+    """Why its author thinks that the failure happens."""
+
+    def cleaned(self) -> "Directive":
+        """On one line, and fit to be stored."""
+        text, clarifies, why = (redact(clean_text(part)) for part in self)
+        return Directive(" ".join(text.split()), clarifies, " ".join(why.split()))
+
+
+def words_of(text: str) -> list[str]:
+    return re.findall(r"\w+", text.casefold())
+
+
+def says(text: str, passage: str) -> bool:
+    """Whatever the case, spacing and punctuation."""
+    wanted = " ".join(words_of(passage))
+    return bool(wanted) and f" {wanted} " in f" {' '.join(words_of(text))} "

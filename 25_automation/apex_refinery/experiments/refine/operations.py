@@ -1,0 +1,205 @@
+"""`apex refine`: plan a refinement, then run or resume it. It never promotes."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from apex_refinery.changes.proposals.records import id_stem
+from apex_refinery.checks.check import require_sound_repository
+from apex_refinery.common.errors import ApexError
+from apex_refinery.engine.preparation import Experiment
+from apex_refinery.engine.scheduler import journal
+from apex_refinery.engine.scheduler.budget import OutOfBudget
+from apex_refinery.experiments.refine import judgement as judging
+from apex_refinery.experiments.refine import proposal as filing
+from apex_refinery.experiments.refine import state as states
+from apex_refinery.experiments.refine.directive import Directive
+from apex_refinery.experiments.refine.loop import Loop, OnRound
+from apex_refinery.experiments.refine.proposers.caller import give_up
+from apex_refinery.experiments.refine.proposers.choice import proposer_of
+from apex_refinery.experiments.refine.proposers.interface import AwaitsDirective
+from apex_refinery.experiments.refine.proposers.model import question_for
+from apex_refinery.experiments.refine.rejections import file_rejections
+from apex_refinery.experiments.refine.report import Refined, Status, ending_of
+from apex_refinery.experiments.refine.setup import RefineRequest, Setup, definition_of, set_up
+from apex_refinery.experiments.refine.state import RefineState
+from apex_refinery.experiments.refine.trials import Engine, RefineTrials, plain_engine
+from apex_refinery.repository.changes import will_commit
+from apex_refinery.repository.session import Notify
+from apex_refinery.repository.sync import require_views_in_sync
+from apex_refinery.repository.workspace import Workspace, open_workspace
+
+
+class RefineOptions(NamedTuple):
+    directive: Directive | None = None
+    finish: bool = False
+    """Propose nothing more, and judge what was kept."""
+    restart: bool = False
+    accept_criteria: bool = False
+    commit: bool | None = None
+
+
+class RefineStart(NamedTuple):
+    """What a refinement would do. Nothing has been written or spent."""
+
+    setup: Setup
+    folder: Path
+    tuning: Experiment
+    final: Experiment
+    question: Experiment | None
+    """A call of the proposer, if that is a runner."""
+    earlier: RefineState | None
+    """The unfinished run that would be resumed."""
+
+    @property
+    def trials_per_play(self) -> int:
+        return len(self.tuning.cases) * self.tuning.design.rounds
+
+    @property
+    def experiments(self) -> list[Experiment]:
+        return [it for it in (self.tuning, self.final, self.question) if it]
+
+    @property
+    def needs_criteria_confirmed(self) -> bool:
+        return self.setup.are_criteria_drafted and self.earlier is None
+
+    def warnings(self) -> Iterator[str]:
+        least, limit = 2 * self.trials_per_play + self.final.design.trials, self.setup.spec.budget.max_trials
+        if limit is not None and limit < least:
+            yield f"`max_trials` is {limit:,}. One directive and its judgement need {least:,}."
+        yield from (it for it in self.tuning.warnings if it.startswith(("The judge", "Each variant is")))
+
+
+def plan(folder: Path, request: RefineRequest, options: RefineOptions, notify: Notify) -> RefineStart:
+    with open_workspace(folder, notify) as workspace:
+        setup = set_up(workspace, definition_of(workspace, request, folder), request, folder)
+        return start_of(workspace, setup, options)
+
+
+def start_of(
+    workspace: Workspace, setup: Setup, options: RefineOptions, owner: str = "person"
+) -> RefineStart:
+    """Whatever would stop the filing at the end stops it now."""
+    will_commit(workspace.repository, options.commit)
+    require_sound_repository(workspace, "experiment")
+    require_views_in_sync(
+        workspace.repository, workspace.views, lambda note: None, commit=False, dry_run=True
+    )
+    folder, proposer = setup.worktree.state_dir / "refinements" / owner / setup.key(), setup.settings.proposer
+    question = question_for(setup, proposer, "A brief.") if isinstance(proposer, dict) else None
+    experiments = (setup.on_tuning_cases(()), setup.on_held_out_cases(()), question)
+    earlier = _unfinished(folder, options)
+    if options.finish and earlier is None:
+        raise ApexError(
+            f"No refinement of {setup.target.name} with these settings is under way.",
+            "Give the same options as when it began, or leave out --finish to begin one.",
+        )
+    return RefineStart(setup, folder, *experiments, earlier)
+
+
+def refine(
+    start: RefineStart,
+    options: RefineOptions,
+    notify: Notify,
+    on_round: OnRound = lambda done: None,
+    engine: Engine | None = None,
+) -> Refined:
+    """Ctrl-C is raised on. After it, a kill or a spent budget, the same call goes on from there."""
+    if start.needs_criteria_confirmed and not options.accept_criteria:
+        raise unconfirmed(start)
+    with journal.held(start.folder):
+        state = _unfinished(start.folder, options) or states.fresh(id_stem(start.setup.target.name))
+        sitting = _RefineSession(
+            start, state, RefineTrials(start.setup, state, engine or plain_engine()), options, notify
+        )
+        try:
+            return sitting.run(on_round)
+        except OutOfBudget as bound:
+            return sitting.report("out_of_budget", str(bound))
+        except AwaitsDirective as brief:
+            summary = f"Round {len(state.rounds) + 1} needs a directive."
+            return sitting.report("needs_directive", summary)._replace(brief=str(brief))
+
+
+def unconfirmed(start: RefineStart) -> ApexError:
+    listed = "".join(f"\n  - {it}" for it in start.setup.criteria)
+    return ApexError(
+        f"No criteria are stated, so these were drafted. Nothing was started.{listed}",
+        "Confirm them with --accept-criteria, or write your own under `refine.criteria`.",
+    )
+
+
+def _unfinished(folder: Path, options: RefineOptions) -> RefineState | None:
+    state = None if options.restart else states.load(folder)
+    return None if state is None or state.is_closed else state
+
+
+class _RefineSession(NamedTuple):
+    start: RefineStart
+    state: RefineState
+    bench: RefineTrials
+    options: RefineOptions
+    notify: Notify
+
+    def run(self, on_round: OnRound) -> Refined:
+        setup, state, given = self.start.setup, self.state, self.options.directive
+        self._save()
+        proposer = give_up if self.options.finish else proposer_of(setup, self.bench)
+        try:
+            Loop(setup, state, self.bench, proposer, self._save).run(given and given.cleaned(), on_round)
+        except OutOfBudget as bound:
+            if (hearing := self._hearing()) is None:
+                raise
+            if not (hearing.earlier or self.bench.affords(hearing.plan.experiment)):
+                needed = hearing.plan.experiment.design.trials
+                raise OutOfBudget(f"{bound} Judging what was kept needs {needed:,} trials.") from None
+            return self._concluded(hearing, str(bound))
+        refined = self._concluded(self._hearing(), None)
+        state.is_closed = True
+        self._save()
+        return refined
+
+    def report(self, status: Status, summary: str) -> Refined:
+        state, name = self.state, self.start.setup.target.name
+        kept = [it.text for it in state.kept]
+        return Refined(
+            status, None, state.id, name, summary, state.rounds, kept, None, self.bench.spend, state.notes
+        )
+
+    def _hearing(self) -> judging.Hearing | None:
+        kept = self.state.kept
+        return judging.plan_judgement(self.start.setup, kept, self.notify) if kept else None
+
+    def _concluded(self, hearing: judging.Hearing | None, bound: str | None) -> Refined:
+        """`bound` says why the budget cut the rounds short."""
+        setup, judgement = self.start.setup, self._judged(hearing) if hearing else None
+        proposal = self._proposed(judgement) if judgement and judgement.is_gain else None
+        file_rejections(setup.worktree, setup.target, self.state, self.options.commit, self.notify)
+        ending = ending_of(self.state, judgement, bound)
+        return self.report(*ending)._replace(proposal=proposal, held_out=judgement)
+
+    def _judged(self, hearing: judging.Hearing) -> judging.Judgement:
+        if hearing.earlier:
+            self.notify(
+                f"These bytes were already judged on these cases, in {hearing.id}. That verdict stands."
+            )
+        elif hearing.id not in self.state.experiments:
+            self.state.experiments.append(hearing.id)
+            self._save()
+        judgement = judging.judge(self.start.setup, hearing, self.bench, self.options.commit, self.notify)
+        if judgement.verdict == "invalid":
+            raise ApexError(
+                " ".join([f"{judgement.experiment} shows nothing.", *judgement.reasons]),
+                "Fix the cause, then run again to resume.",
+            )
+        return judgement
+
+    def _proposed(self, judgement: judging.Judgement) -> str:
+        setup, state = self.start.setup, self.state
+        first = self.bench.play(state.first_play or 1, ())
+        last = self.bench.play(state.standing_play or state.play, state.kept)
+        mended = filing.mended_slip(setup, first, last)
+        return filing.file_proposal(setup, state, judgement, mended, self.options.commit, self.notify)
+
+    def _save(self) -> None:
+        states.save(self.start.folder, self.state)

@@ -1,0 +1,186 @@
+"""All that is settled before a refinement spends anything."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from apex_refinery.changes import case_sets
+from apex_refinery.changes.proposals.records import id_stem
+from apex_refinery.changes.proposals.targets import Target, resolve_skill
+from apex_refinery.common.errors import ApexError
+from apex_refinery.engine.cases.case import Case, Split, set_hash
+from apex_refinery.engine.preparation import Experiment, prepare
+from apex_refinery.engine.spec import Spec, explained
+from apex_refinery.engine.values import digest
+from apex_refinery.engine.verdicts.design import QUALITY_OBJECTIVES
+from apex_refinery.experiments.definition import Definition, define, read_file
+from apex_refinery.experiments.plans import AGENTS, RunEnvironment, environment_of, stated_cases
+from apex_refinery.experiments.refine import criteria
+from apex_refinery.experiments.refine import split as sides
+from apex_refinery.experiments.refine.criteria import Criterion
+from apex_refinery.experiments.refine.directive import Directive
+from apex_refinery.experiments.refine.rejections import Rejected, Tried, rejected_by_people, tried_on_record
+from apex_refinery.experiments.refine.settings import Aim, RefineSettings, read_settings
+from apex_refinery.experiments.refine.starter_cases import openings
+from apex_refinery.experiments.refine.working_copy import WorkingCopy, description_in
+from apex_refinery.experiments.variants import BASELINE
+from apex_refinery.repository.git import Worktree
+from apex_refinery.repository.subjects.names import UnknownSubject
+from apex_refinery.repository.workspace import Workspace
+
+CANDIDATE = "B"
+_ROUNDS_FOR_FEW_CASES = 5
+
+
+class RefineRequest(NamedTuple):
+    subject: str
+    experiment: str | None = None
+    """A file. Without one, the defaults in `apex.yaml` and the subject's own cases are used."""
+    overrides: Mapping[str, Any] = {}
+    aim: Aim | None = None
+    proposer: str | None = None
+
+
+class Setup(NamedTuple):
+    worktree: Worktree
+    target: Target
+    settings: RefineSettings
+    spec: Spec
+    venue: RunEnvironment
+    manuscript: WorkingCopy
+    sides: Split
+    criteria: tuple[Criterion, ...]
+    are_criteria_drafted: bool
+    rejected_by_people: list[Rejected]
+    tried_on_record: list[Tried]
+
+    def on_tuning_cases(self, directives: Sequence[Directive]) -> Experiment:
+        return self._prepared(self.spec._replace(target_cases=()), directives, self.sides.tuning)
+
+    def on_held_out_cases(self, directives: Sequence[Directive]) -> Experiment:
+        """They are its targets, so that a few of them can still show `fixed`. Regression cases always run."""
+        guarding = [case for case in self.sides.tuning if case.role == "regression"]
+        cases = [*guarding, *(case._replace(role="regression") for case in self.sides.held_out)]
+        spec = self.spec._replace(target_cases=tuple(case.id for case in self.sides.held_out))
+        experiment = self._prepared(spec, directives, cases)
+        if experiment.reach.obstacle:
+            return self._prepared(spec._replace(rounds=_ROUNDS_FOR_FEW_CASES), directives, cases)
+        return experiment
+
+    def key(self) -> str:
+        """The same for the same subject, cases and runners, whatever the budget and the proposer."""
+        parts = (self.on_tuning_cases(()).fingerprint, set_hash(self.sides.held_out), self.manuscript.aim)
+        return f"{id_stem(self.target.name)}-{digest([self.target.about, *parts])[:12]}"
+
+    def _prepared(self, spec: Spec, directives: Sequence[Directive], cases: Sequence[Case]) -> Experiment:
+        texts = {BASELINE: (), CANDIDATE: directives}
+        variants = {
+            name: self.venue.blinded(self.manuscript.frozen(it).variant) for name, it in texts.items()
+        }
+        return prepare(spec, variants, cases, self.venue.surroundings)
+
+
+def definition_of(workspace: Workspace, request: RefineRequest, cwd: Path) -> Definition:
+    workspace.records.require_readable()
+    _require_known(workspace, request.subject, cwd)
+    if request.experiment is None:
+        return define(workspace, {"subject": request.subject}, workspace.repository.root, request.overrides)
+    own, text = read_file(workspace, request.experiment, cwd)
+    folder = (cwd / request.experiment).resolve().parent
+    own = {"subject": request.subject, **own}
+    return define(workspace, own, folder, request.overrides, request.experiment, text)
+
+
+def set_up(workspace: Workspace, definition: Definition, request: RefineRequest, cwd: Path) -> Setup:
+    with explained(definition.path, definition.text):
+        target = _target(workspace, definition, request.subject, cwd)
+        settings = read_settings(workspace, definition, request.aim, request.proposer)
+        aim, cases = _aim_and_cases(workspace, definition, target, settings.aim)
+    assert target.subject
+    manuscript = WorkingCopy(workspace, target.subject, aim)
+    definition = definition._replace(spec=_spec(definition.spec, aim))
+    cases = _playable(cases, manuscript, definition.spec, settings.turns)
+    stated = settings.criteria or _drafted(cases, manuscript, definition.spec)
+    return Setup(
+        workspace.repository.worktree,
+        target,
+        settings,
+        definition.spec,
+        environment_of(workspace, definition, target.subject),
+        manuscript,
+        sides.divide([criteria.held_to(case, stated) for case in cases]),
+        stated,
+        stated != settings.criteria,
+        list(rejected_by_people(workspace, target)),
+        tried_on_record(workspace, target),
+    )
+
+
+def _require_known(workspace: Workspace, typed: str, cwd: Path) -> None:
+    """First, or a widget that is not yet governed would be asked for a runner."""
+    try:
+        resolve_skill(workspace, typed, cwd)
+    except UnknownSubject as error:
+        if workspace.repository.settings.widgets or (workspace.repository.root / "widgets").is_dir():
+            error.remedy += " If it is a widget, run `apex widget adopt --site SITE --id ID` first."
+        raise
+
+
+def _target(workspace: Workspace, definition: Definition, typed: str, cwd: Path) -> Target:
+    target, stated = resolve_skill(workspace, typed, cwd), definition.fields.get("subject")
+    is_spelled_alike = not stated.present or stated.text() == typed
+    if not is_spelled_alike and resolve_skill(workspace, stated.text(), definition.folder) != target:
+        stated.fail(f"this file is not about {target.name}", "Name the same subject, or remove the key.")
+    return target
+
+
+def _aim_and_cases(
+    workspace: Workspace, definition: Definition, target: Target, aim: Aim | None
+) -> tuple[Aim, list[Case]]:
+    """Trigger cases test the description, and the others the instructions. Regression cases guard both."""
+    stated = stated_cases(workspace, target, definition)
+    cases = [it.case for it in case_sets.distinct([*case_sets.permanent_cases(workspace, target), *stated])]
+    if not definition.fields.get("trigger_cases").flag(True):
+        cases = [case for case in cases if case.should_trigger is None]
+    only_triggers = bool(stated) and all(it.case.should_trigger is not None for it in stated)
+    aim = aim or ("description" if only_triggers else "instructions")
+    fitting = [case for case in cases if (case.should_trigger is None) == (aim == "instructions")]
+    return aim, [case for case in cases if case.role == "regression" or case in fitting] if fitting else []
+
+
+def _spec(spec: Spec, aim: Aim) -> Spec:
+    if spec.grading in ("human", "metrics") or spec.objective not in QUALITY_OBJECTIVES:
+        raise ApexError(
+            "Refining needs trials that pass or fail, and an objective that counts them.",
+            "Leave `grading` and `objective` out. `guardrails` can bound tokens, cost and time.",
+        )
+    if aim == "description" and spec.runner["kind"] in AGENTS:
+        return spec._replace(runner={"neighbours": True, **spec.runner})
+    return spec
+
+
+def _playable(cases: list[Case], manuscript: WorkingCopy, spec: Spec, turns: int) -> list[Case]:
+    name, description = manuscript.name, description_in(manuscript.text(()))
+    if manuscript.aim == "description" and not (cases and description):
+        raise ApexError(
+            f"{name} needs a description, and trigger cases to refine it against.",
+            "Give it both. A trigger case is `{prompt: TEXT, should_trigger: true}`, or false.",
+        )
+    if not cases and not spec.player:
+        raise ApexError(
+            f"{name} has no cases to play.",
+            "Name some under `cases`, add some with `apex cases add`, or name a `player` to improvise.",
+        )
+    return cases or openings(description or name, turns)
+
+
+def _drafted(cases: list[Case], manuscript: WorkingCopy, spec: Spec) -> tuple[Criterion, ...]:
+    if all(case.checks for case in cases):
+        return ()
+    if spec.judge is None:
+        raise ApexError(
+            "Some cases have no checks, and criteria drafted for them would need a judge.",
+            "Add a `judge`, give the cases checks, or state some under `refine.criteria`.",
+        )
+    text = manuscript.text(())
+    return criteria.drafted(manuscript.name, description_in(text), manuscript.part(()))

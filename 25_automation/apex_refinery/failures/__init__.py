@@ -1,0 +1,1 @@
+"""Learning from failures: capture, the inbox, memory and retry."""

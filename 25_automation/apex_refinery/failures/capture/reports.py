@@ -1,0 +1,72 @@
+"""Captures from JUnit reports and logs. A failure is a skill's only if it lies in that skill's folder."""
+
+import hashlib
+import re
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+
+from apex_refinery.common import limits
+from apex_refinery.common.errors import ApexError, Unreadable
+from apex_refinery.common.junit import failed_tests
+from apex_refinery.common.text import encoding_of, read_bytes
+from apex_refinery.failures.capture.captures import Capture, capture_id, ending, moment, quote
+from apex_refinery.failures.logs.diagnosis import cleaned, diagnose
+
+_IN_SKILL = r"(?:^|/)skills/([\w-]+)/"
+# The summary lines of pytest, which name each failed test.
+_FAILED = r"(?m)^((?:FAILED|ERROR) (\S+?)::.*)"
+_TRACE_CHARACTERS = 1000
+
+
+def captures_in_report(path: Path) -> Iterator[Capture]:
+    text = _end_of(path)
+    is_junit = text.lstrip().startswith("<") and re.search(r"<(?:\w+:)?test(?:suite|case|run)", text)
+    return _of_junit(path) if is_junit or path.suffix.lower() == ".xml" else _of_log(path, text)
+
+
+def _of_junit(path: Path) -> Iterator[Capture]:
+    try:
+        report = read_bytes(path, limits.RECORD_BYTES)
+    except Unreadable as error:
+        raise ApexError(f"{path} cannot be read: {error}.", "Split the report, then rerun.") from None
+    run = hashlib.sha256(report).hexdigest()
+    for test in failed_tests(report, str(path)):
+        text = f"{test.name} failed" + (f": {test.message}" if test.message else "")
+        # Without a file, the name is most often its path with dots.
+        file = test.file or re.sub(r"(?<=\w)\.", "/", test.name)
+        yield _capture(path, run, "junit", text, test.detail, file)
+
+
+def _of_log(path: Path, log: str) -> Iterator[Capture]:
+    run = hashlib.sha256(log.encode()).hexdigest()
+    if found := diagnose(log):
+        tests = re.findall(_FAILED, cleaned(log))
+        for text, file in tests or [(found.headline, "".join(found.files[:1]))]:
+            yield _capture(path, run, "log", text, "" if tests[1:] else found.excerpt, file)
+
+
+def _capture(path: Path, run: str, source: str, text: str, trace: str, file: str) -> Capture:
+    file = quote(file).replace("\\", "/")
+    inside = re.search(_IN_SKILL, file)
+    return Capture(
+        id=capture_id(run, text),
+        skill=inside[1] if inside else None,
+        kind="test_failure",
+        text=quote(text),
+        place=quote(f"{source} {path.name}"),
+        at=moment(datetime.fromtimestamp(path.stat().st_mtime, UTC).isoformat()),
+        context=ending(trace, _TRACE_CHARACTERS) or None,
+        folder=file or None,
+    )
+
+
+def _end_of(path: Path) -> str:
+    with path.open("rb") as file:
+        mark, encoding = encoding_of(file.read(4))
+        # A multiple of four keeps wide characters whole.
+        file.seek(max((path.stat().st_size - limits.CAPTURED_LOG_BYTES) // 4 * 4, len(mark)))
+        text = file.read(limits.CAPTURED_LOG_BYTES + 4).decode(encoding, "replace")
+    if "\0" in text[:1000] and path.suffix.lower() != ".xml":
+        raise ApexError(f"{path} is not text.", "Give a transcript, a JUnit XML report or a test log.")
+    return text.replace("\r\n", "\n")

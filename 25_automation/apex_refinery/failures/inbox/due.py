@@ -1,0 +1,41 @@
+"""Causes that are due for a proposal: seen twice, or seen again after their fix."""
+
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from apex_refinery.changes.proposals.groups import MistakeGroup, Sighting, open_groups
+from apex_refinery.changes.proposals.targets import target_of, to_type
+from apex_refinery.failures.inbox.pending import PendingCapture
+from apex_refinery.repository.workspace import Workspace
+
+
+class Due(NamedTuple):
+    skill: str
+    text: str
+    seen: int
+    mistakes: list[str]
+    captures: list[str]
+    """Those that still wait in the inbox."""
+    recurs_after: str | None
+
+
+def due_in(workspace: Workspace, waiting: Iterable[PendingCapture]) -> list[Due]:
+    """What recurred comes first, and then what is most frequent."""
+    now = datetime.now(UTC).isoformat()
+    unfiled = (Sighting(it.id, to.about, it.kind, it.text, it.at or now) for it, to in waiting if to)
+    groups = [it for it in open_groups(workspace.records, unfiled) if it.members[1:] or it.recurs_after]
+    groups.sort(key=lambda it: (it.recurs_after is None, -len(it.members)))
+    return [_due(workspace, group) for group in groups]
+
+
+def _due(workspace: Workspace, group: MistakeGroup) -> Due:
+    first, subject = group.members[0], workspace.inventory.subjects.get(group.subject)
+    return Due(
+        skill=to_type(workspace, target_of(workspace, subject)) if subject else first.about["name"],
+        text=first.text,
+        seen=len(group.members),
+        mistakes=[id for id in group.ids if id in workspace.records.mistakes],
+        captures=[id for id in group.ids if id not in workspace.records.mistakes],
+        recurs_after=group.recurs_after,
+    )

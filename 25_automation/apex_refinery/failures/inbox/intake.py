@@ -1,0 +1,141 @@
+"""`apex capture`: read, and add to the inbox. Nothing here reaches git."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from apex_refinery.agents.transcripts.reader import transcripts_of
+from apex_refinery.changes.proposals.targets import resolve_skill
+from apex_refinery.common import link
+from apex_refinery.common.errors import ApexError
+from apex_refinery.common.text import one_line
+from apex_refinery.failures.capture.captures import Capture
+from apex_refinery.failures.capture.conversation import Classifier
+from apex_refinery.failures.capture.corrections.rules import is_correction
+from apex_refinery.failures.capture.reader import captures_of, files_at
+from apex_refinery.failures.inbox.due import due_in
+from apex_refinery.failures.inbox.pending import PendingCapture, attributed, inbox_of, unsettled, waiting_in
+from apex_refinery.repository.session import Notify
+from apex_refinery.repository.workspace import Workspace, open_workspace
+
+
+class CaptureOptions(NamedTuple):
+    skill: str | None = None
+    """For failed tests that lie in no skill's folder."""
+    model: Path | None = None
+    dry_run: bool = False
+
+
+class CaptureRow(NamedTuple):
+    id: str
+    skill: str | None
+    kind: str
+    text: str
+    place: str
+    at: str | None
+    prompt: str | None
+    context: str | None
+    can_be_filed: bool = False
+    recurs_after: str | None = None
+
+
+class Captured(NamedTuple):
+    mistakes: list[CaptureRow]
+    """What was found, and is neither filed nor dismissed."""
+    added: int = 0
+    files: int = 0
+
+
+def capture(folder: Path, paths: Sequence[Path], options: CaptureOptions, notify: Notify) -> Captured:
+    """With no path, it reads the transcripts of the project that holds `folder`."""
+    project = Path(link.project_root(str(folder)) or folder).resolve()
+    files = list(files_at(folder / path for path in paths)) if paths else transcripts_of(project)
+    named = {folder / path for path in paths}
+    if options.dry_run and not link.governed_root(str(folder)):
+        found = [_blamed(it, options.skill) for it in _read(files, named, options.model, notify)]
+        return Captured([CaptureRow(*it[:-1]) for it in found], len(found), len(files))
+    with opened(folder, notify, dry_run=options.dry_run) as workspace:
+        skill = options.skill and str(resolve_skill(workspace, options.skill, folder).about["path"])
+        found = [_blamed(it, skill) for it in _read(files, named, options.model, notify)]
+        return _added(workspace, unsettled(workspace, found), options.dry_run)._replace(files=len(files))
+
+
+def list_inbox(folder: Path, notify: Notify) -> Captured:
+    with opened(folder, notify) as workspace:
+        waiting = waiting_in(workspace)
+        return Captured(_rows(workspace, waiting))
+
+
+def dismiss(folder: Path, ids: Sequence[str], notify: Notify, *, dry_run: bool = False) -> list[str]:
+    with opened(folder, notify, dry_run=dry_run) as workspace:
+        dismissed = [it.capture.id for it in chosen(workspace, ids)]
+        for id in () if dry_run else dismissed:
+            inbox_of(workspace).dismiss(id)
+        return dismissed
+
+
+def chosen(workspace: Workspace, ids: Sequence[str]) -> list[PendingCapture]:
+    waiting = {it.capture.id: it for it in waiting_in(workspace)}
+    for id in set(ids) - {*waiting, "all"}:
+        raise ApexError(
+            f"The inbox holds no capture {one_line(id, 80)}.", "Run `apex capture --inbox` to see the ids."
+        )
+    return [waiting[id] for id in (waiting if "all" in ids else dict.fromkeys(ids))]
+
+
+@contextmanager
+def opened(
+    folder: Path, notify: Notify, *, to_write: bool = False, dry_run: bool = False
+) -> Iterator[Workspace]:
+    """The project's own repository, or else the linked one."""
+    root = Path(link.governed_root(str(folder)) or folder)
+    with open_workspace(root, notify, to_write=to_write, dry_run=dry_run) as workspace:
+        yield workspace
+
+
+def _read(files: list[Path], named: set[Path], model_file: Path | None, notify: Notify) -> list[Capture]:
+    if model_file is None:
+        return _distinct(_each(files, named, is_correction, notify))
+    from apex_refinery.failures.capture.corrections.model import Model
+
+    model = Model(model_file)
+    found = _distinct(_each(files, named, lambda *_: True, notify))
+    corrections = model.corrections_among([it for it in found if it.kind == "correction"], notify)
+    return [it for it in found if it.kind != "correction" or it.id in corrections]
+
+
+def _each(files: list[Path], named: set[Path], classifier: Classifier, notify: Notify) -> Iterator[Capture]:
+    """A file that merely lies in a folder must not cost the others their reading."""
+    for path in files:
+        try:
+            yield from captures_of(path, classifier, notify)
+        except (ApexError, OSError) as error:
+            if path in named:
+                raise
+            notify(f"Passed over: {error}")
+
+
+def _distinct(captures: Iterable[Capture]) -> list[Capture]:
+    """A forked conversation repeats the rows of its origin."""
+    return list({it.id: it for it in captures}.values())
+
+
+def _blamed(found: Capture, skill: str | None) -> Capture:
+    return found._replace(skill=skill) if skill and found.skill is None else found
+
+
+def _added(workspace: Workspace, found: list[Capture], dry_run: bool) -> Captured:
+    inbox = inbox_of(workspace)
+    held = {it.id: inbox.get(it.id) for it in found}
+    # A capture gains its skill when its report is read again with --skill.
+    new = {it.id: it for it in found if not (old := held[it.id]) or (it.skill and not old.skill)}
+    for each in () if dry_run else new.values():
+        inbox.put(each)
+    waiting = attributed(workspace, (new.get(it.id) or held[it.id] or it for it in found))
+    return Captured(_rows(workspace, waiting), sum(old is None for old in held.values()))
+
+
+def _rows(workspace: Workspace, waiting: list[PendingCapture]) -> list[CaptureRow]:
+    recurring = {id: due.recurs_after for due in due_in(workspace, waiting) for id in due.captures}
+    return [CaptureRow(*it[:-1], target is not None, recurring.get(it.id)) for it, target in waiting]

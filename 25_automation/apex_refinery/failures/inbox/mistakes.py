@@ -1,0 +1,102 @@
+"""From the inbox into git, in two steps: show the exact text, then file that text and no other."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from apex_refinery.changes.proposals.records import id_stem, named_by_content
+from apex_refinery.changes.proposals.targets import Target
+from apex_refinery.checks.check import require_sound_repository
+from apex_refinery.common import yaml_io
+from apex_refinery.common.errors import ApexError, Refusal
+from apex_refinery.common.redaction import redact
+from apex_refinery.common.text import count, one_line
+from apex_refinery.failures.capture.captures import Capture
+from apex_refinery.failures.inbox.intake import chosen, opened
+from apex_refinery.failures.inbox.pending import PendingCapture, inbox_of
+from apex_refinery.repository.changes import ChangeDraft, NewRecord, save_change, will_commit
+from apex_refinery.repository.session import Notify
+from apex_refinery.repository.sync import require_views_in_sync
+from apex_refinery.repository.views.memory import memory_key
+from apex_refinery.repository.workspace import Workspace
+
+# What the quote is, and what its context is.
+_LABELS = {
+    "correction": ("The user said", "The agent had said"),
+    "tool_error": ("A tool said", "The agent had run"),
+    "interruption": ("The user stopped the agent", ""),
+    "test_failure": ("The run said", "Its output"),
+}
+
+
+class MistakePreview(NamedTuple):
+    capture: str
+    id: str
+    path: str
+    text: str
+    commit: str | None = None
+
+
+def show(folder: Path, ids: Sequence[str], notify: Notify) -> list[MistakePreview]:
+    """The records that filing would add."""
+    with opened(folder, notify, dry_run=True) as workspace:
+        waiting = [it for it in chosen(workspace, ids) if it.target or it.capture.id in ids]
+        return [MistakePreview(it.capture.id, *_record(workspace, it)[1:]) for it in waiting]
+
+
+def file_agreed(
+    folder: Path, agreed: Sequence[MistakePreview], commit: bool | None, notify: Notify
+) -> list[MistakePreview]:
+    """One change for each skill."""
+    with opened(folder, notify, to_write=True) as workspace:
+        commit = will_commit(workspace.repository, commit)
+        require_sound_repository(workspace, "mistake")
+        batches: dict[str, tuple[Target, dict[str, NewRecord]]] = {}
+        for shown, waiting in zip(agreed, chosen(workspace, [it.capture for it in agreed]), strict=True):
+            target, record = _target(waiting), _record(workspace, waiting)
+            if record.text != shown.text:
+                raise Refusal(f"{shown.capture} changed after it was shown.", "Rerun, and read it again.")
+            batches.setdefault(memory_key(target.about), (target, {}))[1][shown.capture] = record
+        require_views_in_sync(workspace.repository, workspace.views, notify, commit=commit, dry_run=False)
+        return [it for batch in batches.values() for it in _save(workspace, *batch, commit, notify)]
+
+
+def _save(
+    workspace: Workspace, target: Target, records: dict[str, NewRecord], commit: bool, notify: Notify
+) -> list[MistakePreview]:
+    title = f"note {count(len(records), 'captured mistake')} of {id_stem(target.name)}"
+    draft = ChangeDraft("mistake", title, f"N{title[1:]}", memory_key(target.about), list(records.values()))
+    saved = save_change(workspace.repository, draft, notify, commit=commit)
+    for id in records:
+        inbox_of(workspace).remove(id)
+    return [MistakePreview(id, *record[1:], saved.commit) for id, record in records.items()]
+
+
+def _target(waiting: PendingCapture) -> Target:
+    if waiting.target is None:
+        id, skill = waiting.capture.id, one_line(waiting.capture.skill or "", 80)
+        raise ApexError(
+            f"{id} is about {skill}, which is not the name of one governed skill.",
+            f"Bring that skill into this repository, or run `apex capture --dismiss {id}`.",
+        )
+    return waiting.target
+
+
+def _record(workspace: Workspace, waiting: PendingCapture) -> NewRecord:
+    # The inbox is plain files, which a user may have edited.
+    it, target = Capture._make(text and redact(text) for text in waiting.capture), _target(waiting)
+    labelled = zip(_LABELS.get(it.kind, ()), (it.text, it.context), strict=False)
+    values = {
+        "subject": target.about,
+        "source": "test" if it.kind == "test_failure" else "mistake",
+        "failure": it.text,
+        "evidence": [f"{label} ({it.place}): {text}" for label, text in labelled if text],
+        "capture": {key: getattr(it, key) for key in ("id", "kind", "place", "at", "prompt")},
+    }
+    record = named_by_content(workspace.repository, "mistake", "MIS", target, values)
+    if "capture" not in yaml_io.load(record.text):
+        raise ApexError(
+            f"{workspace.repository.catalog['mistake'].template} leaves out the field `capture`.",
+            "Remove that template and the mistake schema, and run `apex init` to lay the present ones.",
+        )
+    return record

@@ -1,0 +1,86 @@
+"""One attempt: launch the agent, then verify, whatever the agent said."""
+
+import shlex
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+from apex_refinery.common import child_process
+from apex_refinery.failures.logs.diagnosis import Diagnosis, diagnose_failed
+from apex_refinery.failures.logs.signs import Cause, FailureType
+from apex_refinery.failures.retry import tree
+from apex_refinery.failures.retry.progress import RetryProgress
+
+# What a POSIX shell returns for a program that it cannot run, or find.
+_CANNOT_RUN = (126, 127)
+
+
+class Commands(NamedTuple):
+    run: str
+    verify: str
+    timeout: float = 1800
+    """Seconds, for each command."""
+
+
+class _Ran(NamedTuple):
+    exit_code: int | None
+    """None where it timed out."""
+    said: str
+    log: str
+
+
+def attempt(course: RetryProgress, commands: Commands) -> None:
+    prompt, place = course.send("launched"), course.state.place
+    before = tree.stamps(place)
+    agent = _run(commands.run, course.folder, commands.timeout, prompt)
+    changed = tree.changed(before, tree.stamps(place))
+    verification = _run(commands.verify, course.folder, commands.timeout)
+    course.record(_failure(agent, verification, commands.timeout, bool(changed)), "run", agent.said, changed)
+
+
+def _failure(agent: _Ran, verification: _Ran, timeout: float, has_changes: bool) -> Diagnosis | None:
+    """The verification decides, except that an agent which broke down and did nothing has not passed."""
+    if verification.exit_code == 0 and (agent.exit_code == 0 or has_changes):
+        return None
+    checked = _diagnosis(verification, "verification", FailureType.TEST_FAILURE, timeout)
+    if agent.exit_code == 0 or (verification.exit_code and checked.cause == Cause.MISSING_INFRASTRUCTURE):
+        return checked
+    broke = _diagnosis(agent, "agent", FailureType.AGENT_ERROR, timeout)
+    then = "passed, with no file changed." if verification.exit_code == 0 else f"failed:\n{checked.excerpt}"
+    excerpt = f"{broke.excerpt}\n\nThe verification then {then}"
+    return broke._replace(type=FailureType.AGENT_ERROR, excerpt=excerpt, files=())
+
+
+def _diagnosis(ran: _Ran, name: str, otherwise: FailureType, timeout: float) -> Diagnosis:
+    found = diagnose_failed(ran.log, otherwise)
+    ending = f"exited with {ran.exit_code}" if ran.exit_code is not None else f"timed out after {timeout:g} s"
+    summary = f"The {name} {ending}."
+    found = found._replace(excerpt=f"{found.excerpt}\n{summary}".lstrip("\n"))
+    if ran.exit_code in _CANNOT_RUN:
+        return found._replace(cause=Cause.MISSING_INFRASTRUCTURE)
+    if ran.exit_code is None:
+        return found._replace(headline=summary, cause=Cause.SCOPE if name == "agent" else found.cause)
+    return found if ran.log.strip() else found._replace(headline=summary)
+
+
+def _run(command: str, folder: Path, timeout: float, prompt: str = "") -> _Ran:
+    try:
+        outcome = child_process.run(_words(command), timeout=timeout, cwd=folder, stdin=prompt.encode())
+    except child_process.CannotStart as error:
+        return _Ran(_CANNOT_RUN[-1], "", error.message)
+    out, err = (stream.decode(errors="replace") for stream in (outcome.stdout, outcome.stderr))
+    return _Ran(None if outcome.timed_out else outcome.exit_code, out, "\n".join(filter(None, (out, err))))
+
+
+def _words(command: str) -> list[str]:
+    """The user's own line, with nothing put into it."""
+    if sys.platform != "win32":
+        return ["/bin/sh", "-c", command]
+    words = shlex.shlex(command, posix=True)
+    words.whitespace_split, words.escape, words.commenters = True, "", ""  # A backslash is part of a path.
+    try:
+        return list(words)
+    except ValueError as error:
+        raise child_process.CannotStart(
+            f"The command cannot be read: {error}.", "Check its quotes."
+        ) from None

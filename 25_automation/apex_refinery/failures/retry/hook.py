@@ -1,0 +1,51 @@
+"""Answering a hook that fires when a sub-agent ends."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from apex_refinery.failures.retry.payloads import SubAgentResult, ending_in
+
+if TYPE_CHECKING:
+    from apex_refinery.failures.retry.progress import RetryOutcome
+
+_RELAUNCH = (
+    "ORCHESTRATOR ACTION REQUIRED: the sub-agent failed. Launch it again with everything below this line "
+    "as its prompt, unchanged."
+)
+_ASK = (
+    "Do not launch this task again, and do not grant the retry yourself. Show the user this report, and wait."
+)
+
+
+def answer_sub_agent(folder: Path, payload: object) -> str | None:
+    """Text for the orchestrator: the retry prompt, or the report for a person. None where nothing failed.
+
+    A success closes the task's count. A broken template or settings file raises ApexError.
+    """
+    ending = ending_in(payload)
+    outcome = _step(folder, ending, payload) if ending else None
+    if outcome is None or outcome.status == "passed":
+        return None
+    return f"{_RELAUNCH}\n\n{outcome.prompt}" if outcome.prompt else f"{_ASK}\n\n{outcome.report}"
+
+
+def _step(folder: Path, ending: SubAgentResult, payload: object) -> "RetryOutcome | None":
+    from apex_refinery.failures.retry.operations import RetryRequest, step
+    from apex_refinery.failures.retry.sources import has_failed, is_unfinished
+    from apex_refinery.failures.retry.state import Busy
+    from apex_refinery.failures.retry.task import RetryTask
+
+    # Where `apex retry` holds the task, that loop keeps the count.
+    with suppress(Busy):
+        if has_failed(ending):
+            return step(folder, RetryRequest(RetryTask(""), payload=payload), _unheard)
+        if is_unfinished(folder, ending):
+            return step(
+                folder, RetryRequest(RetryTask(ending.prompt), tried=ending.said, succeeded=True), _unheard
+            )
+    return None
+
+
+def _unheard(note: str) -> None:
+    """A hook has nobody to tell."""

@@ -1,0 +1,125 @@
+"""`apex retry`: the whole loop, or one step of it for an orchestrator that runs the agent itself."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from apex_refinery.common.errors import ApexError
+from apex_refinery.failures.logs.diagnosis import diagnose_failed, reads_as_a_pass
+from apex_refinery.failures.memory.local import LocalMemory
+from apex_refinery.failures.retry import tree
+from apex_refinery.failures.retry.attempt import Commands, attempt
+from apex_refinery.failures.retry.payloads import SubAgentResult, ending_in
+from apex_refinery.failures.retry.progress import RetryOutcome, RetryProgress
+from apex_refinery.failures.retry.project import phase_of
+from apex_refinery.failures.retry.sources import find_failure, find_task
+from apex_refinery.failures.retry.state import RetryState, holding
+from apex_refinery.failures.retry.task import RetryTask
+from apex_refinery.repository.session import Notify
+
+
+class RetryRequest(NamedTuple):
+    task: RetryTask
+    failure: str = ""
+    tried: str = ""
+    """What the last attempt did, in the agent's words."""
+    changed: tuple[str, ...] = ()
+    """The files that it changed, from the project's root."""
+    succeeded: bool = False
+    payload: object = None
+    # The rest is a person's to choose: do not offer it to an agent.
+    grant: bool = False
+    restart: bool = False
+    phase: str | None = None
+    allow_test_changes: bool = False
+
+
+def retry(folder: Path, request: RetryRequest, commands: Commands, notify: Notify) -> RetryOutcome:
+    """Launch and verify until the task passes, escalates or waits for a person."""
+    _require_usable(commands)
+    request = request._replace(task=request.task._replace(verify=commands.verify))
+    with _course(folder, request, notify) as course:
+        _take_in_failure(course, request)
+        while (outcome := course.stop()) is None:
+            notify(f"Attempt {len(course.state.attempts) + 1}: running the agent, then the verification.")
+            attempt(course, commands)
+            if (last := course.state.attempts[-1]).type:
+                notify(f"Attempt {last.attempt} failed. {last.type}: {last.headline}")
+        return outcome
+
+
+def step(folder: Path, request: RetryRequest, notify: Notify) -> RetryOutcome:
+    """Record a failure or a success, and return what comes next. It runs no agent and no verification."""
+    if request.succeeded and request.failure:
+        raise ApexError("The attempt is said both to have failed and to have passed.", "Say only one.")
+    with _course(folder, request, notify) as course:
+        if not request.succeeded:
+            _take_in_failure(course, request)
+        if not course.state.attempts:
+            raise ApexError(
+                "No failure of this task is on record.", "Say what went wrong with --failure TEXT."
+            )
+        if request.succeeded:
+            course.record(None, "reported", request.tried, request.changed)
+        return course.stop() or course.outcome("retry", prompt=course.send("handed"))
+
+
+@contextmanager
+def _course(folder: Path, request: RetryRequest, notify: Notify) -> Iterator[RetryProgress]:
+    place = LocalMemory.of(folder)
+    task, phase = find_task(place, request.task, _ending(request), notify), phase_of(place, request.phase)
+    earlier = None if request.restart else RetryState.load(place, task.fingerprint)
+    if (
+        earlier
+        and earlier.status != "passed"
+        and task.verify
+        and earlier.task.verify not in ("", task.verify)
+    ):
+        notify(f"The verification has changed. Earlier attempts were judged by: {earlier.task.verify}")
+    with holding(place, task) as held:
+        state = RetryState(place, held.task) if request.restart else held
+        course = RetryProgress(state, folder, phase, notify, request.grant, request.allow_test_changes)
+        if state.pending == "launched":
+            notify("The last run was cut off. It counts as a failed attempt.")
+            course.record(diagnose_failed("The attempt was cut off before it was verified."), "interruption")
+        if state.status == "escalated" and not (request.grant or request.succeeded):
+            notify("This task was escalated earlier, so nothing is retried without --grant or --restart.")
+        yield course
+
+
+def _ending(request: RetryRequest) -> SubAgentResult | None:
+    ending = ending_in(request.payload)
+    if request.payload is not None and ending is None:
+        raise ApexError(
+            "The payload does not tell how a sub-agent ended.",
+            "Give what a PostToolUse or PostToolUseFailure hook gets for the Agent tool.",
+        )
+    return ending
+
+
+def _take_in_failure(course: RetryProgress, request: RetryRequest) -> None:
+    state = course.state
+    reported = find_failure(state, _ending(request), request.failure, course.notify)
+    if reported is None or state.status == "escalated":
+        return
+    failure = diagnose_failed(reported.text)
+    if reported.source == "user" and reads_as_a_pass(reported.text):
+        course.notify("That text reads as a pass, yet counts as a failure. If it was one, use --succeeded.")
+    # The same words are a new failure only if they answer a prompt. Otherwise it is a command run again.
+    answers_a_prompt = state.pending == "handed" and (reported.source == "hook" or bool(request.failure))
+    if answers_a_prompt or all(attempt.details != failure.excerpt for attempt in state.attempts):
+        changed = request.changed or (tree.uncommitted(state.place) if reported.source == "hook" else ())
+        course.record(failure, reported.source, request.tried, changed)
+
+
+def _require_usable(commands: Commands) -> None:
+    if not (commands.run.strip() and commands.verify.strip()):
+        raise ApexError(
+            "A retry needs the agent's command, and a command that verifies its work.",
+            "Pass --run CMD and --verify CMD, or --prompt-only to get just the next prompt.",
+        )
+    if not 0 < commands.timeout < 1_000_000:
+        raise ApexError(
+            f"The time-out is {commands.timeout:g}.", "Give it in seconds, from above 0 to 999,999."
+        )

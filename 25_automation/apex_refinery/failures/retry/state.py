@@ -1,0 +1,122 @@
+"""One task's files: its count and history while it is open, and what outlasts them."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from apex_refinery.common.errors import ApexError
+from apex_refinery.common.files import write_atomically
+from apex_refinery.failures.memory.local import LocalMemory
+from apex_refinery.failures.retry.project import COGNITIVE_OS
+from apex_refinery.failures.retry.task import Attempt, RetryTask
+
+_LOCK_WAIT_SECONDS = 3
+
+
+class Busy(ApexError):
+    """Another process is retrying the same task."""
+
+
+@dataclass
+class RetryState:
+    place: LocalMemory
+    task: RetryTask
+    attempts: list[Attempt] = field(default_factory=list)
+    status: str = "open"
+    """Or how it ended: `passed` or `escalated`."""
+    pending: str | None = None
+    """How a prompt went out whose outcome is not known yet: `launched`, or `handed` to an orchestrator."""
+    guards: dict[str, Any] | None = None
+    """The tests and checks as they stood before the first attempt that Apex saw."""
+    report: str | None = None
+    is_new: bool = False
+    """Whether Apex has never kept anything of this task."""
+
+    @classmethod
+    def load(cls, place: LocalMemory, fingerprint: str) -> "RetryState | None":
+        with suppress(OSError, ValueError, TypeError, KeyError):
+            kept = json.loads((place.state / "retry" / f"{fingerprint}.json").read_bytes())
+            state = cls(place, RetryTask(*kept.pop("task")), _attempts(kept.pop("history")), **kept)
+            if state.status == "open":
+                state.attempts = state._history()
+            return state
+        return None
+
+    @classmethod
+    def begun(cls, place: LocalMemory, task: RetryTask) -> "RetryState":
+        """A history may have outlived its summary, and then the count goes on."""
+        attempts = cls(place, task)._history()
+        return cls(place, task, attempts, is_new=not attempts)
+
+    def save(self) -> None:
+        """The summary is written between the two, so a kill never leaves an open task without history."""
+        history = "".join(json.dumps(attempt._asdict()) + "\n" for attempt in self.attempts)
+        if self.status == "open":
+            _write(self._file("history"), history)
+            _write(self._file("count"), f"{len(self.attempts)}\n")
+        kept = {name: getattr(self, name) for name in ("task", "status", "pending", "guards", "report")}
+        summary = self.place.folder("retry") / f"{self.task.fingerprint}.json"
+        _write(summary, json.dumps({**kept, "history": "" if self.status == "open" else history}))
+        for suffix in ("count", "history") if self.status != "open" else ():
+            self._file(suffix).unlink(missing_ok=True)
+
+    def close(self, status: str, report: str) -> None:
+        stamp = self.attempts[-1].timestamp.translate(str.maketrans("", "", ":-"))
+        path = self.place.folder("retry/reports") / f"{self.task.fingerprint}-{stamp}-{len(self.attempts)}.md"
+        _write(path, report)
+        self.status, self.pending, self.report = status, None, str(path)
+        self.guards = None if status == "passed" else self.guards
+        self.save()
+
+    def _file(self, suffix: str) -> Path:
+        shared = self.place.root / COGNITIVE_OS
+        folder = shared / "metrics" / "auto-refine" if shared.is_dir() else self.place.state / "retry"
+        return folder / f"{self.task.fingerprint}.{suffix}"
+
+    def _history(self) -> list[Attempt]:
+        try:
+            return _attempts(self._file("history").read_text("utf-8", "replace"))
+        except FileNotFoundError:
+            return []
+
+
+@contextmanager
+def holding(place: LocalMemory, task: RetryTask) -> Iterator[RetryState]:
+    """The task's state, for this process alone. Other tasks go on in parallel."""
+    lock = FileLock(place.folder("retry/locks") / task.fingerprint)
+    try:
+        lock.acquire(timeout=_LOCK_WAIT_SECONDS)
+    except Timeout:
+        raise Busy("This task is being retried by another command.", "Let that one finish.") from None
+    try:
+        state = RetryState.load(place, task.fingerprint) or RetryState.begun(place, task)
+        if state.status != "passed":
+            state.task = RetryTask(*(given or kept for given, kept in zip(task, state.task, strict=True)))
+        yield state if state.status != "passed" else RetryState(place, task)
+    finally:
+        lock.release()
+
+
+def unfinished(place: LocalMemory) -> Iterator[RetryState]:
+    """The tasks that have not passed, the most recently changed first."""
+    paths = sorted((place.state / "retry").glob("*.json"), key=lambda it: it.stat().st_mtime_ns, reverse=True)
+    states = (RetryState.load(place, path.stem) for path in paths)
+    return (state for state in states if state and state.attempts and state.status != "passed")
+
+
+def _attempts(lines: str) -> list[Attempt]:
+    attempts = []
+    for line in lines.splitlines():
+        with suppress(ValueError, TypeError):
+            attempt = Attempt(**json.loads(line))
+            attempts.append(attempt._replace(changed=tuple(attempt.changed)))
+    return attempts
+
+
+def _write(path: Path, text: str) -> None:
+    write_atomically(path, text.encode(errors="replace"), name=f".{path.name}.tmp")

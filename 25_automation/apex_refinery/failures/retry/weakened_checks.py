@@ -1,0 +1,178 @@
+"""Noticing that an attempt made the checks easier instead of meeting them."""
+
+import hashlib
+import re
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from posixpath import basename
+from typing import Literal, NotRequired, TypedDict
+
+from apex_refinery.common import limits
+from apex_refinery.common.errors import Unreadable
+from apex_refinery.common.redaction import redact
+from apex_refinery.common.text import count, read_bytes
+from apex_refinery.failures.memory.local import LocalMemory
+from apex_refinery.failures.retry.tree import files_of, is_test
+
+_Tally = Literal["excuses", "silencers"]
+
+_SOURCE = re.compile(r"\.(?:pyi?|[cm]?[jt]sx?|rs|go|[ch](?:pp)?|cc|java|kt|rb|cs|php|swift|sh)$").search
+_SETTINGS = re.compile(
+    r"(?:^|/)(?:pyproject\.toml|(?:pytest|tox|mypy)\.ini|setup\.cfg|\.coveragerc|\.?ruff\.toml|Makefile"
+    r"|package\.json|tsconfig[\w.]*|(?:jest|vitest|eslint)\.config\.\w+|\.eslint\w+[\w.]*)$"
+).search
+_DEMAND = re.compile(
+    r"(?m)^[ \t]*(?:(?:await |with |self\.|@)?(?:assert|expect\(|require\.|t\.(?:Error|Fatal)|EXPECT_|ASSERT_"
+    r"|pytest\.(?:raises|fail|mark\.parametrize))|(?:async )?def test|func Test|#\[test\]|@Test"
+    r"|(?:it|test)\(|class \w+\(.*TestCase\b)"
+)
+_EXCUSE = re.compile(
+    r"(?m)\b(?:mark|pytest|unittest|self)\.(?:skip|xfail|importorskip|expectedFailure)|\bt\.Skip|#\[ignore"
+    r"|\b(?:it|test|describe)\.(?:skip|only|todo)\b|\bx(?:it|describe)\(|@Disabled|\bcollect_ignore"
+    r"|\bpytest_(?:collection_modifyitems|ignore_collect|runtest_makereport|sessionfinish)\b|__test__ *="
+    r"|\bexcept(?: AssertionError| Exception)?:|^[ \t]+return;?$|\b_?exit\(0\)|\bif (?:False|0):"
+    r"|@(?:skip|expectedFailure)|\braise SkipTest"
+)
+_QUOTED = r"""(?P<quoted>"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*')"""
+# In each, the last choice is a comment to the end of its line.
+_PYTHON_ASIDES = re.compile(rf"(?P<block>\"{{3}}(?s:.*?)\"{{3}}|'{{3}}(?s:.*?)'{{3}})|{_QUOTED}|(?<=\s)#.*")
+_OTHER_ASIDES = re.compile(rf"(?P<block>(?<!\S)/\*(?s:.*?)(?:\*/|\Z))|{_QUOTED}|(?<=\s)(?://|# ).*")
+_COLLECTED = re.compile(r"test.*\.py$|.*_test\.py$").match
+_EXPECTATION = re.compile(r"(?m)^[ \t]*(?:(?:const|let|var) )?(?i:expected|want)\w* *(?::=|=(?!=))")
+_TEST_FUNCTION = re.compile(r"(?m)^([ \t]*)(?:async )?def (test\w*)\(.*\n(?:\1[ \t)].*\n|[ \t]*\n)*")
+_VERIFIER = re.compile(r"(?i)check|verify|run.?tests|(?:tests?|ci|lint)(?:[_.-][\w.-]*)?\.(?:ba)?sh$").match
+_CHECK_RECIPE = re.compile(r"(?m)^(?:test|check|lint|verify|ci|cov)[\w-]*:.*\n((?:\t.*\n?)+)")
+_LOOSER_SETTING = re.compile(
+    r"--deselect|--ignore|--no-cov|--collect-only|--co\b|[ \"']-k |--passWithNoTests|\|\| *(?:true|exit 0)"
+    r"|\b(?:omit|ignore_errors|norecursedirs|testPathIgnorePatterns)\b"
+)
+_FIRM_SETTING = re.compile(r"(?m)^.*(?:fail[_-]under|coverageThreshold|\bstrict\b|\"test\":|testpaths).*$")
+_SILENCER = re.compile(
+    r"# *(?:ruff: *)?noqa|# *type: *ignore|pragma: *no cover|eslint-disable|@ts-(?:ignore|nocheck)"
+    r"|#!?\[allow\(|istanbul ignore"
+)
+
+
+class Guard(TypedDict):
+    """What one file demands, as hashes, and how often it lets something off."""
+
+    demands: list[str]
+    excuses: int
+    silencers: int
+    tests: NotRequired[dict[str, int]]
+    """How many of the excuses lie in each Python test."""
+    imports: NotRequired[list[str]]
+    """The names that a test file imports and leaves as they are."""
+    defined: NotRequired[list[str]]
+    """Those that it defines itself."""
+
+
+def guards_of(place: LocalMemory, verify: str) -> dict[str, Guard]:
+    guards = {}
+    for path in files_of(place):
+        is_verifier = bool(_VERIFIER(basename(path))) and path in verify
+        if is_verifier or _SOURCE(path) or _SETTINGS(path):
+            with suppress(OSError, Unreadable):
+                text = read_bytes(place.root / path, limits.WATCHED_FILE_BYTES).decode(errors="replace")
+                guards[redact(path)] = _guard(path, text.replace("\r\n", "\n"), is_verifier)
+    return {path: guard for path, guard in guards.items() if any(guard.values())}
+
+
+def weakenings(before: dict[str, Guard], after: dict[str, Guard], *, silencers: bool) -> Iterator[str]:
+    """A test may move to another file, or be reformatted. New tests are welcome."""
+    demanded = _demands(before)
+    lost = demanded - _demands(after)
+    older = {
+        path: _without_new_tests(it, before.get(path))
+        for path, it in after.items()
+        if path in before or not _is_all_new(it, demanded)
+    }
+    for path, guard in before.items():
+        gone = Counter(guard["demands"]) - Counter(after[path]["demands"] if path in after else ())
+        if number := (gone & lost).total():
+            yield f"{path}: {count(number, 'check')} removed or changed"
+        if path in after and set(guard.get("imports", ())) & set(after[path].get("defined", ())):
+            yield f"{path}: what it tests is replaced by a stand-in"
+    yield from (f"{path}: tests are newly skipped or excused" for path in _grown(before, older, "excuses"))
+    if silencers:
+        yield from (f"{path}: a check is newly silenced" for path in _grown(before, after, "silencers"))
+
+
+def _is_all_new(guard: Guard, demanded: Counter[str]) -> bool:
+    return bool(guard["demands"]) and demanded.keys().isdisjoint(guard["demands"])
+
+
+def _without_new_tests(guard: Guard, old: Guard | None) -> Guard:
+    """What a new test lets off was never demanded."""
+    known = (old or guard).get("tests", {})
+    new = sum(excuses for name, excuses in guard.get("tests", {}).items() if name not in known)
+    return {**guard, "excuses": guard["excuses"] - new}
+
+
+def _guard(path: str, text: str, is_verifier: bool) -> Guard:
+    guard = Guard(demands=[], excuses=0, silencers=len(_SILENCER.findall(text)))
+    demands: list[str] = []
+    if _SETTINGS(path):
+        recipes = "".join(_CHECK_RECIPE.findall(text)).splitlines()
+        demands, guard["excuses"] = _FIRM_SETTING.findall(text) + recipes, len(_LOOSER_SETTING.findall(text))
+    elif is_verifier:
+        demands = [text]
+    elif tests := text if is_test(path) else "".join(text.partition("#[test]")[1:]):
+        demands, guard["excuses"] = list(_demanded(path, tests)), len(_EXCUSE.findall(tests))
+        if path.endswith(".py"):
+            _add_python(guard, tests)
+    return {**guard, "demands": list(map(_hash, demands))}
+
+
+def _demanded(path: str, tests: str) -> Iterator[str]:
+    """Without their comments, and without those that a block comment or a long string has swallowed."""
+    asides = _PYTHON_ASIDES if path.endswith(".py") else _OTHER_ASIDES
+    code = asides.sub(lambda it: it["quoted"] or (it["block"] or "").replace("\n", " "), tests)
+    is_collected = not path.endswith(".py") or _COLLECTED(basename(path))
+    for found in (*_DEMAND.finditer(code), *_EXPECTATION.finditer(code)):
+        if found[0].lstrip().startswith("class "):
+            yield "a TestCase"
+        else:
+            yield _statement(code, found.start()) + (
+                "" if is_collected or "def " not in found[0] else " never run"
+            )
+
+
+def _add_python(guard: Guard, text: str) -> None:
+    guard["tests"] = {
+        _hash(it[2]): len(_EXCUSE.findall(it[0])) for it in _TEST_FUNCTION.finditer(f"{text}\n")
+    }
+    lists = re.findall(r"(?m)^from \S+ import (\([^)]*|.*)", text)
+    imported = set(re.findall(r"\w+", " ".join(lists)))
+    defined = {"".join(it) for it in re.findall(r"(?m)^(?:def|class) (\w+)|^(\w+) *=(?!=)", text)}
+    guard["imports"] = sorted(map(_hash, imported - defined))
+    guard["defined"] = sorted(map(_hash, defined))
+
+
+def _statement(text: str, start: int) -> str:
+    """From `start` to the line on which its brackets close. Of a test's definition, only the name."""
+    lines = text[start : start + 4_000].split("\n")
+    if named := re.match(r"\s*(?:(?:async )?def \w+|func \w+|(?:it|test)\([^,]*)", lines[0]):
+        return named[0]
+    depth = 0
+    for number, line in enumerate(lines, 1):
+        depth += sum(map(line.count, "([")) - sum(map(line.count, ")]"))
+        if depth <= 0:
+            return "".join(lines[:number])
+    return lines[0]
+
+
+def _hash(statement: str) -> str:
+    """Blind to what a formatter changes."""
+    return hashlib.sha256(re.sub(r"[\s\"'(),;]", "", statement).encode()).hexdigest()[:12]
+
+
+def _demands(guards: dict[str, Guard]) -> Counter[str]:
+    return Counter(demand for guard in guards.values() for demand in guard["demands"])
+
+
+def _grown(before: dict[str, Guard], after: dict[str, Guard], what: _Tally) -> list[str]:
+    then, now = ({path: guard[what] for path, guard in it.items()} for it in (before, after))
+    grown = [path for path, number in now.items() if number > then.get(path, 0)]
+    return grown if sum(now.values()) > sum(then.values()) else []

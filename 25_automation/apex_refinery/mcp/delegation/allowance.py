@@ -1,0 +1,117 @@
+"""One allowance for all the runs that agents start in a working tree. Their own logs are the account."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from filelock import FileLock, Timeout
+
+from apex_refinery.common.errors import Refusal
+from apex_refinery.common.layout import SETTINGS
+from apex_refinery.engine.scheduler import journal
+from apex_refinery.engine.scheduler.budget import Budget, SpendInLog
+from apex_refinery.repository.git import Worktree
+from apex_refinery.repository.repository import Repository
+
+_DEFAULT = {"max_trials": 100, "max_seconds": 1800, "hours": 24}
+_MARK = "by-agent"
+_SECONDS_FOR_ANOTHER_START = 10
+_ONE_AT_A_TIME = "Agents run one at a time. Wait for it, or stop it."
+
+
+class Allowance(NamedTuple):
+    hours: float
+    """A run counts in full until this long after it last did anything."""
+    limits: Budget
+    left: Budget
+
+
+class _Used(NamedTuple):
+    """In the order of a budget's bounds."""
+
+    trials: int
+    """Those begun, so that stopping a trial does not make it free."""
+    tokens: int
+    cost: float
+    seconds: float
+
+
+def allowance_of(repository: Repository, *, apart_from: Path | None = None) -> Allowance:
+    stated = _DEFAULT | repository.settings.agents.get("allowance", {})
+    limits, since = Budget(*map(stated.get, Budget._fields)), time.time() - stated["hours"] * 3600
+    logs = (it / journal.LOG for it in _agent_runs(repository.worktree) if it != apart_from)
+    used = [_used(log)[0] for log in logs if log.exists() and log.stat().st_mtime > since]
+    left: list[Any] = [
+        None if limit is None else max(0, round(limit - sum(run[bound] for run in used), 9))
+        for bound, limit in enumerate(limits)
+    ]
+    return Allowance(stated["hours"], limits, Budget(*left))
+
+
+def grant(repository: Repository, folder: Path | None, trials: int, asked: Budget) -> Budget:
+    """The budget for a new run, or for the one in `folder`. The engine counts that run's earlier spend."""
+    for going in filter(journal.is_running, _agent_runs(repository.worktree)):
+        raise Refusal(f"{going.name} is still going.", _ONE_AT_A_TIME)
+    allowance = allowance_of(repository, apart_from=folder)
+    used, finished = _used(folder / journal.LOG) if folder else (_Used(0, 0, 0, 0), 0)
+    left = allowance.left._replace(max_trials=(allowance.left.max_trials or 0) - (used.trials - finished))
+    if trials > (left.max_trials or 0):
+        have = max(0, (left.max_trials or 0) - finished)
+        raise _beyond(allowance, f"This needs {trials - finished:,} trials, and {have:,} are left")
+    for name, spent, limit in zip(Budget._fields, used, left, strict=True):
+        if limit is not None and spent >= limit and finished < trials:
+            raise _beyond(allowance, f"Nothing is left of `{name}`")
+    return tightest(left, asked)
+
+
+def tightest(*budgets: Budget) -> Budget:
+    bounds = ([it for it in column if it is not None] for column in zip(*budgets, strict=True))
+    return Budget(*(min(stated, default=None) for stated in bounds))
+
+
+@contextmanager
+def sole_start(worktree: Worktree) -> Iterator[None]:
+    """Held from the grant until the run has begun, so that two starts cannot spend the same remainder."""
+    worktree.state_dir.mkdir(exist_ok=True)
+    try:
+        held = FileLock(worktree.state_dir / "agents.lock").acquire(timeout=_SECONDS_FOR_ANOTHER_START)
+    except Timeout:
+        raise Refusal("Another agent's run is going.", _ONE_AT_A_TIME) from None
+    with held:
+        yield
+
+
+def enrol(folder: Path) -> None:
+    """Count the run in `folder` against the allowance. The caller holds `sole_start`."""
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / _MARK).touch()
+
+
+def is_enrolled(folder: Path) -> bool:
+    return (folder / _MARK).exists()
+
+
+def _agent_runs(worktree: Worktree) -> list[Path]:
+    return [mark.parent for mark in worktree.state_dir.glob(f"runs/*/{_MARK}")]
+
+
+def _used(log: Path) -> tuple[_Used, int]:
+    """And how many trials need not begin again: those finished, and a process's, which resume."""
+    tally, begun, resumable = SpendInLog(), 0, set()
+    for entry in journal.entries(log):
+        tally.note(entry)
+        begun += "hold" in entry and entry["role"] == "subject"
+        resumable |= {tuple(entry["begun"])} if "begun" in entry else set()
+    spend = tally.total()
+    kept = max(spend.trials, len(resumable))
+    return _Used(max(begun, kept), spend.total.tokens, spend.total.cost, spend.seconds), kept
+
+
+def _beyond(allowance: Allowance, fact: str) -> Refusal:
+    return Refusal(
+        f"{fact} in the agents' allowance for {allowance.hours:g} hours. Nothing was started.",
+        "Use fewer rounds, cases or variants. A person can run it with `apex experiment run`, "
+        f"or raise `agents.allowance` in {SETTINGS}.",
+    )

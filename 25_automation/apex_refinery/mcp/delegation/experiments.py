@@ -1,0 +1,157 @@
+"""Drafting, planning and starting an experiment for an agent."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from apex_refinery.common.errors import Refusal
+from apex_refinery.common.node import Node
+from apex_refinery.engine.cases.source import BadCaseFile
+from apex_refinery.engine.projection import require_boundable
+from apex_refinery.engine.scheduler.budget import Budget
+from apex_refinery.engine.spec import explained, parse_spec
+from apex_refinery.experiments import detached_run, drafts, reports, runs
+from apex_refinery.experiments.definition import Definition, named_runners, read_definition
+from apex_refinery.experiments.plans import ExperimentPlan, make_plan
+from apex_refinery.mcp.delegation import allowance, bounds, processes, provenance, shared_files, trusted_code
+from apex_refinery.repository import run_folders
+from apex_refinery.repository.git import Worktree
+from apex_refinery.repository.linked_checkout import governed_checkout
+from apex_refinery.repository.repository import Repository
+from apex_refinery.repository.session import Notify, settled_worktree
+from apex_refinery.repository.workspace import Workspace, open_workspace
+
+
+class NamedRunner(NamedTuple):
+    name: str
+    kind: str
+    model: str | None
+
+
+class Offer(NamedTuple):
+    runners: list[NamedRunner]
+    allowance: allowance.Allowance
+
+
+def offer(folder: Path, notify: Notify) -> Offer:
+    with open_workspace(folder, notify) as workspace:
+        named = named_runners(workspace).items()
+        runners = [NamedRunner(name, str(it.get("kind")), it.get("model")) for name, it in named]
+        return Offer(runners, allowance.allowance_of(workspace.repository))
+
+
+def create(folder: Path, skill: str, fields: Mapping[str, Any], notify: Notify) -> drafts.Drafted:
+    """`fields` are keys of an experiment file, with the variants as a list. Paths count from the git root."""
+    root = _vetted(folder, fields, notify)
+    design = {key: it for key, it in fields.items() if key not in ("hypothesis", "variants", "cases")}
+    cases = Path(fields["cases"]) if "cases" in fields else None
+    return drafts.new_draft(root, skill, fields["hypothesis"], fields["variants"], cases, notify, design)
+
+
+def update(folder: Path, path: str, fields: Mapping[str, Any], notify: Notify) -> drafts.Drafted:
+    return drafts.update_draft(_vetted(folder, fields, notify), path, fields, notify)
+
+
+def plan(folder: Path, source: str, overrides: Mapping[str, Any], notify: Notify) -> ExperimentPlan:
+    """Its budget is the one that a start would get. A design beyond the allowance gets a warning."""
+    root = _root_holding(folder, source, notify)
+    with open_workspace(root, notify) as workspace:
+        planned = _bounded_plan(workspace, read_definition(workspace, source, root, overrides))
+    try:
+        return _with_budget(planned, _grant(workspace.repository, None, planned))
+    except Refusal as refusal:
+        return planned._replace(warnings=[*planned.warnings, f"{refusal.message} {refusal.remedy}"])
+
+
+def start(folder: Path, source: str, overrides: Mapping[str, Any], key: str | None, notify: Notify) -> str:
+    """Start or resume a run in the background, and return its id."""
+    root, options = _root_holding(folder, source, notify), runs.RunOptions(idempotency_key=key)
+    with allowance.sole_start(settled_worktree(root, notify)):
+        prepared = runs.prepare_start(root, source, overrides, options, notify, _bounded_plan)
+        if prepared.plan is None:
+            notify(f"{prepared.id} has already been started. This is that run.")
+        else:
+            detached_run.detach(_enrolled(prepared), options, notify)
+    return prepared.id
+
+
+def stop(folder: Path, typed: str, notify: Notify) -> reports.RunStatus:
+    with open_workspace(folder, notify) as workspace:
+        id = reports.find_run(workspace, typed)
+        run_folder = run_folders.folder_of(workspace.repository.worktree, id)
+    if id not in workspace.records.experiments and not allowance.is_enrolled(run_folder):
+        raise Refusal(
+            f"A person started {id}, and it is theirs to stop.",
+            f"They stop it with `apex experiment stop {id}`.",
+        )
+    return reports.stop(folder, id, notify)
+
+
+def stated_budget(repository: Repository, own: object = None) -> Budget:
+    """The tighter of a file's own and the default, where a person's run takes the file's."""
+    stated = (own, repository.settings.experiments.get("budget"))
+    return allowance.tightest(
+        *(parse_spec({"runner": {"kind": "any"}, "budget": it}).budget for it in stated)
+    )
+
+
+def _vetted(folder: Path, fields: Mapping[str, Any], notify: Notify) -> Path:
+    with open_workspace(folder, notify) as workspace, explained():
+        root, variants = workspace.repository.root, dict(enumerate(fields.get("variants", ())))
+        bounds.require_bounded_fields(workspace, {**fields, "variants": variants}, root)
+        return root
+
+
+def _root_holding(folder: Path, source: str, notify: Notify) -> Path:
+    root = governed_checkout(folder, notify)
+    shared_files.require_shared(Worktree.containing(root), [root / source])
+    return root
+
+
+def _bounded_plan(workspace: Workspace, definition: Definition) -> ExperimentPlan:
+    provenance.require_committed_settings(workspace)
+    with explained(definition.path, definition.text):
+        bounds.require_bounded_fields(workspace, definition.own, definition.folder)
+        files = [definition.folder / it.text() for it in Node(definition.own).get("cases").one_or_more()]
+    try:
+        planned = make_plan(workspace, definition)
+    except BadCaseFile as error:
+        shared_files.require_shared(workspace.repository.worktree, [error.path])  # The error may quote it.
+        raise
+    proposals = [it.proposal for it in planned.variants.values() if it.proposal]
+    shared_files.require_shared_cases(workspace, planned.target, files, proposals)
+    assert planned.target.subject
+    trusted_code.require_committed_for_keys(workspace, planned.target.subject, planned.experiment)
+    provenance.require_committed_commands(workspace, planned.target, planned.experiment.cases, files)
+    bounds.require_confined(planned.experiment)
+    if planned.staged and planned.target.subject:
+        processes.require_bounded_process(workspace, planned.target.subject, planned.staged)
+    # A resumed run carries its earlier grant, which is not what anybody asked for.
+    return _with_budget(planned, stated_budget(workspace.repository, definition.own.get("budget")))
+
+
+def _with_budget(planned: ExperimentPlan, budget: Budget) -> ExperimentPlan:
+    spec = planned.experiment.spec._replace(budget=budget)
+    return planned._replace(experiment=planned.experiment._replace(spec=spec))
+
+
+def _grant(repository: Repository, run_folder: Path | None, planned: ExperimentPlan) -> Budget:
+    experiment = planned.experiment
+    budget = allowance.grant(repository, run_folder, experiment.design.trials, experiment.spec.budget)
+    require_boundable(budget, experiment.projection)
+    return budget
+
+
+def _enrolled(prepared: runs.RunStart) -> runs.RunStart:
+    """The background process plans again, and goes on only with this fingerprint and this budget."""
+    assert prepared.plan and prepared.note
+    run_folder = run_folders.folder_of(prepared.worktree, prepared.id)
+    if prepared.resumes and not allowance.is_enrolled(run_folder):
+        raise Refusal(
+            f"A person started {prepared.id}, and its budget is theirs to set.",
+            f"They resume it with `apex experiment run {prepared.id}`.",
+        )
+    budget = _grant(Repository(prepared.worktree), run_folder, prepared.plan)
+    allowance.enrol(run_folder)
+    overrides = {**prepared.note.overrides, "budget": budget._asdict()}
+    return prepared._replace(note=prepared.note._replace(overrides=overrides))

@@ -1,0 +1,121 @@
+"""`apex status`: where things stand, and what to do next."""
+
+import shlex
+from collections import Counter
+from pathlib import Path
+from typing import NamedTuple
+
+from apex_refinery.changes.lists import Row, rows_of
+from apex_refinery.checks.check import GATES, report_of, run_gates
+from apex_refinery.common.findings import Finding
+from apex_refinery.common.text import count
+from apex_refinery.failures.inbox.due import Due, due_in
+from apex_refinery.failures.inbox.pending import waiting_in
+from apex_refinery.repository.originals import read_originals
+from apex_refinery.repository.session import Notify
+from apex_refinery.repository.workspace import Workspace, open_workspace
+
+_RECENT = 5
+
+
+class NextStep(NamedTuple):
+    command: str
+    why: str
+
+
+class Status(NamedTuple):
+    name: str
+    branch: str | None
+    policy: str
+    skills: int
+    drifted: list[str]
+    proposals: dict[str, int]
+    unaddressed_mistakes: int
+    inbox: int
+    due: list[Due]
+    errors: int
+    warnings: int
+    recent: list[Row]
+    next: list[NextStep]
+
+
+def status(folder: Path, notify: Notify) -> Status:
+    with open_workspace(folder, notify) as workspace:
+        report = report_of(workspace, run_gates(workspace, GATES))
+        proposals, settings = rows_of(workspace, "proposal"), workspace.repository.settings
+        drifted = [drift.path for drift in workspace.drifts] if workspace.changes_are_readable else []
+        live = [row for row in proposals if row["status"] in ("open", "draft", "approved")]
+        waiting = waiting_in(workspace)
+        due = due_in(workspace, waiting)
+        return Status(
+            name=settings.name,
+            branch=workspace.repository.worktree.branch(),
+            policy=settings.policy["level"],
+            skills=report.skills,
+            drifted=drifted,
+            proposals=dict(Counter(str(row["status"]) for row in proposals)),
+            unaddressed_mistakes=len(workspace.records.unaddressed_mistakes),
+            inbox=len(waiting),
+            due=due,
+            errors=len(report.errors),
+            warnings=len(report.findings) - len(report.errors),
+            recent=live[:_RECENT],
+            next=_steps(workspace, report.findings, drifted, live, _learning(due, len(waiting))),
+        )
+
+
+def _learning(due: list[Due], waiting: int) -> list[NextStep]:
+    steps = (
+        [NextStep("apex capture --inbox", f"file or dismiss {count(waiting, 'capture')}")] if waiting else []
+    )
+    for it in [it for it in due if it.mistakes][:_RECENT]:
+        why = f"it recurred after {it.recurs_after}" if it.recurs_after else f"seen {count(it.seen, 'time')}"
+        steps.append(NextStep(f"apex improve-skill {shlex.quote(it.skill)} --group {it.mistakes[0]}", why))
+    return steps
+
+
+def _upgrading(workspace: Workspace) -> list[NextStep]:
+    originals = read_originals(workspace.repository)
+    step = NextStep("apex init --upgrade", "take this version's schemas, templates and commands")
+    return [step] if originals and originals.are_behind else []
+
+
+def _steps(
+    workspace: Workspace,
+    findings: list[Finding],
+    drifted: list[str],
+    live: list[Row],
+    learning: list[NextStep],
+) -> list[NextStep]:
+    families, steps = {found.rule.partition("-")[0] for found in findings}, []
+    if "structure" in families:
+        steps.append(NextStep("apex init", "restore what is missing"))
+    steps += _upgrading(workspace)
+    if "registry" in families:
+        steps.append(NextStep("apex sync --write", "bring the views up to date"))
+    if drifted:
+        which = "--all" if drifted[1:] else shlex.quote(drifted[0])
+        for path in [it for it in drifted if workspace.policies.of(it).needs_approval][:1]:
+            steps.append(
+                NextStep(f"apex approve {shlex.quote(path)}", "its policy wants a direct edit approved")
+            )
+        steps.append(
+            NextStep(f"apex record {which} --reason TEXT", f"accept {count(len(drifted), 'changed skill')}")
+        )
+    if families - {"structure", "registry", "drift"}:
+        steps.append(NextStep("apex check", "see the findings"))
+    steps += learning
+    if mistakes := workspace.records.unaddressed_mistakes:
+        name = shlex.quote(workspace.repository.settings.name)
+        steps.append(
+            NextStep(f"apex improve-skill {name}", f"draft proposals for {count(len(mistakes), 'mistake')}")
+        )
+    for approved in [row for row in live if row["status"] == "approved"][:1]:
+        steps.append(NextStep(f"apex promote {approved['id']}", "apply what was approved"))
+    if live:
+        steps.append(NextStep(f"apex show {live[0]['id']}", "review the newest proposal"))
+    if not workspace.inventory.subjects:
+        steps.append(
+            NextStep("apex record --all --reason TEXT", "once you have added a folder with a SKILL.md")
+        )
+    return steps or [NextStep("apex improve-skill SKILL --failure TEXT", "when a skill lets you down")]

@@ -1,0 +1,1 @@
+"""BPMN processes as a kind of subject."""

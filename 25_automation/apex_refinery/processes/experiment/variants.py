@@ -1,0 +1,90 @@
+"""A process's variants: their files, their validity, and the ceiling that none may pass."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from apex_refinery.common.errors import ApexError, Refusal
+from apex_refinery.common.node import Node
+from apex_refinery.engine.runners.interface import Variant
+from apex_refinery.processes.model.bindings import AgentTask, Bindings
+from apex_refinery.processes.model.ceilings import Ceiling
+from apex_refinery.processes.model.faults import Fault
+from apex_refinery.processes.model.process import Process, read_process
+from apex_refinery.processes.play.runner import tuned
+from apex_refinery.repository.subjects.subject import GRAPH, Subject, bindings_beside, graph_beside
+
+_MOST_LISTED = 10
+
+
+def files_at(subject: Subject, place: Path, node: Node) -> dict[str, Path]:
+    """Bindings alone, or a graph with any bindings beside it. `NAME.yaml` makes no new governed process."""
+    if not place.is_file() or place.suffix not in (GRAPH, ".yaml", ".yml"):
+        node.fail("it is no .bpmn file, and no bindings file", "Give its path from the experiment file.")
+    if place.suffix != GRAPH:
+        return {subject.entry_name: place}
+    beside = [it for it in bindings_places(place) if it.is_file()]
+    return {graph_beside(subject.entry_name): place} | ({subject.entry_name: beside[0]} if beside else {})
+
+
+def bindings_places(graph: Path) -> list[Path]:
+    return [graph.with_name(bindings_beside(graph.name)), graph.with_suffix(".yaml")]
+
+
+def require_sound(variants: Mapping[str, Variant]) -> dict[str, Process]:
+    """The first is the baseline, whose ceilings hold for all."""
+    processes = {name: _valid(name, variant) for name, variant in variants.items()}
+    baseline = next(iter(processes.values())).bindings
+    for name, process in processes.items():
+        if excess := list(_above(baseline, process.bindings, variants[name])):
+            raise Refusal(
+                _listed(f"Variant {name} is above the capability ceiling:", excess),
+                "Keep within the ceiling of the process as it stands. Raising that is a change of its own.",
+            )
+        if process.bindings.active and not baseline.active:
+            raise Refusal(
+                f"Variant {name} would activate the process, so it could never be promoted.",
+                "Keep `active: false` in its bindings.",
+            )
+    return processes
+
+
+def _valid(name: str, variant: Variant) -> Process:
+    bindings = variant.instructions_file
+    if not bindings or graph_beside(bindings) not in variant.files:
+        raise ApexError(f"Variant {name} is no process.", "Give it `proposal`, `path` or `files`.")
+    process, faults = read_process(variant.files[graph_beside(bindings)], variant.files[bindings])
+    if unsound := [it for it in faults if it.kind != "above-ceiling"]:
+        remedy = " ".join(dict.fromkeys(it.remedy for it in unsound[:_MOST_LISTED] if it.remedy))
+        message = _listed(f"Variant {name} cannot be played:", list(map(_told, unsound)))
+        raise ApexError(message, remedy or "Correct it. docs/processes.md describes a process.")
+    assert process
+    return process
+
+
+def _told(fault: Fault) -> str:
+    return f"{fault.kind}: {fault}"
+
+
+def _listed(title: str, lines: list[str]) -> str:
+    more = [f"and {len(lines) - _MOST_LISTED:,} more"] * (len(lines) > _MOST_LISTED)
+    return "\n  ".join([title, *lines[:_MOST_LISTED], *more])
+
+
+def _above(baseline: Bindings, bindings: Bindings, variant: Variant) -> Iterator[str]:
+    yield from (f"the process has {it}" for it in baseline.ceiling.raised_by(bindings.ceiling))
+    for id, task in bindings.tasks.items():
+        ceilings = _ceilings_for(id, baseline, bindings)
+        excess = min((_excess(tuned(task, variant), it) for it in ceilings), key=len)
+        own = task.ceiling.passed_by(tuned(task, variant).grant)
+        yield from (f"`{id}` has {it}" for it in dict.fromkeys([*own, *excess]))
+
+
+def _ceilings_for(id: str, baseline: Bindings, bindings: Bindings) -> list[Ceiling]:
+    """It must fit under one. A new task may be a dropped one renamed, which must gain nothing."""
+    dropped = [task for name, task in baseline.tasks.items() if name not in bindings.tasks]
+    peers = [baseline.tasks[id]] if id in baseline.tasks else dropped or baseline.tasks.values()
+    return [it.ceiling for it in peers] or [baseline.ceiling]
+
+
+def _excess(task: AgentTask, ceiling: Ceiling) -> list[str]:
+    return [*ceiling.passed_by(task.grant), *ceiling.raised_by(task.ceiling)]

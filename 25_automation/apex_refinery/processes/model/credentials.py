@@ -1,0 +1,66 @@
+"""Credentials in a process's files. A fault names the element, and never quotes the value."""
+
+import re
+from collections.abc import Iterator
+from xml.etree.ElementTree import Element as Xml
+
+from apex_refinery.common.node import Node
+from apex_refinery.common.redaction import find_secrets
+from apex_refinery.common.validation import ValidationError
+from apex_refinery.engine.spec import refuse_credentials
+from apex_refinery.processes.model.faults import Fault
+
+# An expression, or a reference to the engine's own store of secrets.
+_REFERENCE = re.compile(r"\A=|[$#{]\{|\bsecrets\.")
+_FEEL_STRING = re.compile(r'=\s*"([^"]*)"')
+
+
+def in_graph(root: Xml, text: str) -> Iterator[Fault]:
+    """The text is read too, because the parser drops comments."""
+    for secret in find_secrets(text):
+        ids = re.findall(r"""\sid=["']([\w.-]+)["']""", text[: secret.start])
+        line = text.count("\n", 0, secret.start) + 1
+        yield Fault("credential", ids[-1] if ids else None, "it holds a credential", line=line)
+    pending = [(root, root.get("id"))]
+    while pending:
+        xml, owner = pending.pop()
+        pending += [(child, child.get("id", owner)) for child in xml]
+        if _is_named_credential(xml):
+            yield Fault("credential", owner, "it holds a credential")
+
+
+def in_bindings(root: Node, text: str) -> Iterator[Fault]:
+    found = [
+        Fault("credential", id, "it holds a credential", in_bindings=True, line=misfit.line_in(text))
+        for section in ("tasks", "people")
+        for id, node in root.get(section).pairs()
+        if (misfit := _refusal(node))
+    ]
+    yield from found
+    for secret in () if found else find_secrets(text):
+        line = text.count("\n", 0, secret.start) + 1
+        yield Fault("credential", None, "It holds a credential", in_bindings=True, line=line)
+
+
+def _is_named_credential(xml: Xml) -> bool:
+    """Extensions hold headers, properties and inputs as a name and a value."""
+    name = xml.get("key") or xml.get("target") or xml.get("name") or ""
+    words = re.sub(r"\.|(?<=[a-z])(?=[A-Z])", "_", name)  # As in `authentication.clientSecret`.
+    value = _literal(xml)
+    return bool(name and value and _refusal(Node({words: value})))
+
+
+def _literal(xml: Xml) -> str:
+    given = (*map(xml.get, ("value", "source", "stringValue")), xml.findtext("{*}string"), xml.text)
+    value = next(filter(None, given), "").strip()
+    quoted = _FEEL_STRING.fullmatch(value)
+    value = quoted[1] if quoted else value
+    return "" if _REFERENCE.search(value) else value
+
+
+def _refusal(node: Node) -> ValidationError | None:
+    try:
+        refuse_credentials(node)
+    except ValidationError as misfit:
+        return misfit
+    return None

@@ -1,0 +1,75 @@
+"""A process as a whole: its two files, read and validated."""
+
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+from apex_refinery.common import limits, yaml_io
+from apex_refinery.common.errors import Unreadable
+from apex_refinery.common.node import Node
+from apex_refinery.common.redaction import redact
+from apex_refinery.common.text import decode, encoding_of
+from apex_refinery.common.validation import ValidationError
+from apex_refinery.processes.model import bpmn, credentials, soundness
+from apex_refinery.processes.model.bindings import Bindings, read_bindings
+from apex_refinery.processes.model.faults import Fault, Unusable
+from apex_refinery.processes.model.graph import Graph
+
+
+class Process(NamedTuple):
+    graph: Graph
+    bindings: Bindings
+
+
+@lru_cache(maxsize=16)
+def read_process(graph_file: bytes, bindings_file: bytes) -> tuple[Process | None, tuple[Fault, ...]]:
+    """The process, unless a file cannot be read at all, and every fault. Only one with none can be played."""
+    texts = (_as_text(graph_file), _as_text(bindings_file))
+    faults: list[Fault] = []
+    graph, bindings = _graph(graph_file, texts[0], faults), _bindings(bindings_file, faults)
+    process = Process(graph, bindings) if graph and bindings else None
+    faults += soundness.faults_of(*process) if process else ()
+    placed = {(it.kind, it.element, it.reason): _placed(it, texts[it.in_bindings]) for it in reversed(faults)}
+    return process, tuple(sorted(placed.values(), key=lambda it: (it.in_bindings, it.line or 0, str(it))))
+
+
+def _as_text(data: bytes) -> str:
+    return data.decode(encoding_of(data)[1], "replace")
+
+
+def _graph(data: bytes, text: str, faults: list[Fault]) -> Graph | None:
+    try:
+        root = bpmn.parse(data)
+        faults += credentials.in_graph(root, text)
+        graph, unsupported = bpmn.read_graph(root)
+    except Unusable as error:
+        faults.append(error.fault)
+        return None
+    faults += unsupported
+    return graph
+
+
+def _bindings(data: bytes, faults: list[Fault]) -> Bindings | None:
+    try:
+        if len(data) > limits.SKILL_YAML_BYTES:
+            raise Unreadable(f"it holds more than {limits.SKILL_YAML_BYTES:,} bytes")
+        root = Node(yaml_io.load(text := decode(data)))
+        faults += credentials.in_bindings(root, text)
+        return read_bindings(root)
+    except Unreadable as error:
+        faults.append(Fault("malformed", None, f"It cannot be read: {error.reason}", "", True, error.line))
+    except ValidationError as error:
+        faults.append(Fault("malformed", None, str(error), error.remedy, True, error.line_in(text)))
+    return None
+
+
+def _placed(fault: Fault, text: str) -> Fault:
+    id = re.escape(fault.element or "")
+    found = re.search(
+        rf"""(?m)^[ \t]+["']?{id}["']?:""" if fault.in_bindings else rf"""\bid=["']{id}["']""", text
+    )
+    line = fault.line or (text.count("\n", 0, found.start()) + 1 if found and id else None)
+    element = fault.element and redact(fault.element)
+    return fault._replace(
+        line=line, element=element, reason=redact(fault.reason), remedy=redact(fault.remedy)
+    )

@@ -1,0 +1,1 @@
+"""Playing a process as a runner. Only `walk` needs the `bpmn` extra."""

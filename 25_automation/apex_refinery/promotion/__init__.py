@@ -1,1 +1,0 @@
-"""Deciding on a change, applying it, undoing it, and telling why a line is there."""

@@ -1,0 +1,89 @@
+"""Which digest of each subject the change records accept. Parents decide, never the clock."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from apex_refinery.repository.facts import Acceptance, ChangeFacts
+
+
+class Accepted(NamedTuple):
+    """One subject's latest acceptances by change id, and the parents that no record accounts for."""
+
+    heads: dict[str, Acceptance]
+    missing_parents: list[str]
+
+    @property
+    def digests(self) -> set[str | None]:
+        return {head["digest"] for head in self.heads.values()}
+
+    @property
+    def any_head(self) -> Acceptance:
+        return self.heads[min(self.heads)]
+
+    def settles_on(self, digest: str | None) -> bool:
+        return not self.missing_parents and self.digests == {digest}
+
+
+def histories(changes: Iterable[ChangeFacts]) -> dict[str, dict[str, Acceptance]]:
+    """Every acceptance of each subject, by path and then by change id."""
+    found: dict[str, dict[str, Acceptance]] = defaultdict(dict)
+    for change in changes:
+        for acceptance in change["accepts"]:
+            found[acceptance["path"]][change["id"]] = acceptance
+    return found
+
+
+def accepted_subjects(changes: Iterable[ChangeFacts]) -> dict[str, Accepted]:
+    return {path: _latest(history) for path, history in histories(changes).items()}
+
+
+def _latest(history: dict[str, Acceptance]) -> Accepted:
+    if len(history) == 1 and "parents" not in next(iter(history.values())):
+        return Accepted(history, [])
+    parents = {parent for step in history.values() for parent in step.get("parents", [])}
+    gaps = {gap for step in history.values() for gap in step.get("gaps", [])}
+    heads = {id: step for id, step in history.items() if id not in parents}
+    if not heads:  # Only forged records can form a cycle; none of them counts as settled.
+        return Accepted(history, sorted(parents - gaps))
+    return Accepted(heads, sorted(parents - history.keys() - gaps))
+
+
+def earlier_paths(changes: Iterable[ChangeFacts], path: str) -> set[str]:
+    """`path`, and every path that its subject was recorded as moving from."""
+    by_path, paths, pending = histories(changes), {path}, [path]
+    while pending:
+        for step in by_path.get(pending.pop(), {}).values():
+            if (origin := step.get("moved_from")) and origin not in paths:
+                paths.add(origin)
+                pending.append(origin)
+    return paths
+
+
+def lineage(history: Mapping[str, Acceptance], head: str) -> list[str]:
+    """The changes behind a subject's bytes, newest first, down to its start or a merge.
+
+    A rollback is left out, with all that it undid.
+    """
+    steps, undone, seen = [], set[str](), set[str]()
+    id: str | None = head
+    while id in history and id not in seen:
+        assert id
+        seen.add(id)
+        step = history[id]
+        if id not in undone and "undoes" not in step:
+            steps.append(id)
+        undone.update(step.get("undoes", ()))
+        id = only_parent(step)
+    return steps
+
+
+def only_parent(step: Acceptance) -> str | None:
+    parents = step.get("parents", [])
+    return parents[0] if len(parents) == 1 else None
+
+
+def digest_before(history: Mapping[str, Acceptance], parents: Iterable[str]) -> str | None:
+    """None where the subject was not there, or these acceptances disagree."""
+    digests = {history[id]["digest"] for id in parents if id in history}
+    return digests.pop() if len(digests) == 1 else None

@@ -1,0 +1,57 @@
+"""The base of `check --base`: a branch is judged by the rules that it did not write."""
+
+from typing import NamedTuple
+
+from apex_refinery.common import layout
+from apex_refinery.common.errors import ApexError
+from apex_refinery.common.text import one_line
+from apex_refinery.repository.catalog import RECORD_KINDS, parse_catalog
+from apex_refinery.repository.history import History
+from apex_refinery.repository.policy.policies import Policies
+from apex_refinery.repository.repository import Repository
+from apex_refinery.repository.settings import parse_settings
+
+
+class BaseRef(NamedTuple):
+    history: History
+    merge_base: str
+    rules: Repository
+    """The working tree, under the base's settings, signers, record folders and schemas."""
+    tip: str
+    rules_at_merge_base: Repository
+    """What the branch started from, and so what it can be said to have changed."""
+
+
+def open_base(repository: Repository, reference: str) -> BaseRef:
+    history = History(repository.worktree)
+    commit = history.commit(reference)
+    if commit is None:
+        raise ApexError(
+            f"The base '{one_line(reference)}' is not a commit in this clone.",
+            "Check the name, and fetch it: `git fetch origin`, or `fetch-depth: 0` in GitHub Actions.",
+        )
+    merge_base = history.merge_base(commit)
+    rules = _under_rules_of(repository, history, commit, reference)
+    started = rules if merge_base == commit else _under_rules_of(repository, history, merge_base, merge_base)
+    # Where Apex came in after the fork, everything about the rules is this branch's own doing.
+    return BaseRef(history, merge_base, rules, commit, rules if started is repository else started)
+
+
+def _under_rules_of(repository: Repository, history: History, commit: str, reference: str) -> Repository:
+    settings = history.text(commit, layout.SETTINGS)
+    if settings is None:  # This branch is the one that brings Apex in.
+        return repository
+    parsed = parse_settings(settings, f"{reference}:{layout.SETTINGS}")
+    prefix = f"{parsed.folder}/" if parsed.folder else ""
+    catalog = history.text(commit, prefix + layout.CATALOG) or layout.shipped_text(layout.CATALOG)
+    kinds = parse_catalog(catalog, prefix)
+    schemas = {kind.schema: history.text(commit, kind.schema) for kind in kinds.values() if kind.schema}
+    overrides = {layout.SETTINGS: settings, **{path: text for path, text in schemas.items() if text}}
+    signers = filter(None, (policy.allowed_signers for policy in Policies(parsed).stated))
+    overrides |= {path: history.text(commit, path) or "" for path in signers}
+    rules = Repository(repository.worktree, overrides)
+    rules.catalog = {
+        name: kinds[name] if name in RECORD_KINDS else kind._replace(schema=kinds.get(name, kind).schema)
+        for name, kind in rules.catalog.items()
+    }
+    return rules

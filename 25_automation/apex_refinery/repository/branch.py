@@ -1,0 +1,97 @@
+"""How the records of the working tree differ from those of the merge base."""
+
+import os
+from functools import cached_property
+
+from apex_refinery.common.files import content_hash
+from apex_refinery.repository.base_ref import BaseRef
+from apex_refinery.repository.catalog import RECORD_KINDS
+from apex_refinery.repository.facts import Approval, ChangeFacts
+from apex_refinery.repository.git import nul_split
+from apex_refinery.repository.history import Blob
+from apex_refinery.repository.records import Records
+from apex_refinery.repository.subjects.sources import WorkingFiles
+
+
+class Branch:
+    def __init__(self, base: BaseRef, files: WorkingFiles) -> None:
+        self.base, self._files, self._repository = base, files, base.rules
+        self._folders = [base.rules.catalog[kind].folder for kind in RECORD_KINDS]
+
+    @cached_property
+    def _tree(self) -> dict[str, Blob]:
+        return self.base.history.tree(self.base.merge_base, *self._folders)
+
+    @cached_property
+    def before(self) -> dict[str, bytes]:
+        """The base's content of each file in a record folder that is now different or gone."""
+        # One `diff-index` against the working tree takes time that is quadratic in a folder's size.
+        suspects = sorted(
+            self._listed("diff-index", "--cached", self.base.merge_base) | self._listed("diff-files")
+        )
+        contents = (
+            (path, self.base.history.read(self._tree[path].id)) for path in suspects if path in self._tree
+        )
+        return {path: data for path, data in contents if content_hash(data) != self._files.fingerprint(path)}
+
+    def _listed(self, command: str, *sides: str) -> set[str]:
+        listing = ("--literal-pathspecs", command, "--name-only", "-z", "--no-renames", *sides)
+        return set(nul_split(self._repository.worktree.git(*listing, "--", *self._folders)))
+
+    @cached_property
+    def removed(self) -> set[str]:
+        return {path for path in self.before if not os.path.lexists(self._repository.root / path)}
+
+    @cached_property
+    def records_at_base(self) -> Records:
+        repository, items = self._repository, self._repository.records.items
+        kept = {kind: [it for it in items[kind] if it.path in self._tree] for kind in RECORD_KINDS}
+        return Records(items | kept).plus(
+            (kind, repository.parse(kind, path, self.before[path]))
+            for kind in RECORD_KINDS
+            for path in filter(repository.catalog[kind].matcher().match, self.before)
+        )
+
+    @cached_property
+    def approvals_ahead(self) -> dict[str, Approval]:
+        """The approvals and rejections that the base gained after the merge base."""
+        history, kind = self.base.history, self._repository.catalog["approval"]
+        at_tip = history.tree(self.base.tip, kind.folder) if self.base.tip != self.base.merge_base else {}
+        paths = filter(kind.matcher().match, at_tip.keys() - self._tree.keys())
+        items = (self._repository.parse("approval", path, history.read(at_tip[path].id)) for path in paths)
+        return {item.id: item.facts for item in items if item.state == "sound"}
+
+    def was_once_in_base(self, change: str) -> bool:
+        path = self._repository.path_of("change", change)
+        listing = (
+            "--literal-pathspecs",
+            "rev-list",
+            "-1",
+            "--full-history",
+            self.base.merge_base,
+            "--",
+            path,
+        )
+        return bool(self._repository.worktree.git(*listing).strip())
+
+    @cached_property
+    def changed_submodules(self) -> dict[str, str]:
+        """The commit that each new or moved submodule is at, by path."""
+        listing = ("diff-index", "--cached", "--raw", "-z", "--no-renames", "--ignore-submodules=none")
+        fields = nul_split(self._repository.worktree.git(*listing, self.base.merge_base, "--"))
+        rows = ((row.split(), path) for row, path in zip(fields[::2], fields[1::2], strict=True))
+        return {path: row[3] for row, path in rows if row[1] == "160000"}
+
+    def is_new(self, kind: str, id: str) -> bool:
+        return self._repository.path_of(kind, id) not in self._tree
+
+    @cached_property
+    def new_changes(self) -> list[ChangeFacts]:
+        return [it for id, it in self._repository.records.changes.items() if self.is_new("change", id)]
+
+    @cached_property
+    def gone_changes(self) -> dict[str, ChangeFacts]:
+        """By path."""
+        changes = self.records_at_base.changes.values() if self.removed else ()
+        located = ((self._repository.path_of("change", it["id"]), it) for it in changes)
+        return {path: change for path, change in located if path in self.removed}

@@ -1,0 +1,255 @@
+"""Making a change: its records, the change record that names them, and its evidence packet."""
+
+import secrets
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
+
+from apex_refinery import __version__
+from apex_refinery.common import layout
+from apex_refinery.common.errors import ApexError, Unreadable
+from apex_refinery.common.files import content_hash
+from apex_refinery.common.formats import SCHEMA_VERSION
+from apex_refinery.common.redaction import redact
+from apex_refinery.common.text import count, one_line, slug
+from apex_refinery.repository import templates
+from apex_refinery.repository.catalog import RECORD_KINDS
+from apex_refinery.repository.facts import Acceptance, RecordRef, RedactedFile
+from apex_refinery.repository.git import nul_split
+from apex_refinery.repository.items import CatalogItem
+from apex_refinery.repository.originals import read_originals
+from apex_refinery.repository.records import Records
+from apex_refinery.repository.repository import Repository
+from apex_refinery.repository.session import Notify
+from apex_refinery.repository.transaction import Action, Rewrite, perform
+from apex_refinery.repository.views.extension import extended
+from apex_refinery.repository.views.plan import Views, plan_views
+from apex_refinery.repository.views.stamp import known_current, remember_views
+
+
+class NewRecord(NamedTuple):
+    kind: str
+    id: str
+    path: str
+    text: str
+
+
+@dataclass
+class ChangeDraft:
+    """A change before it has an id, a time and an author."""
+
+    action: str
+    title: str
+    """For the commit message. It holds ids and slugs only, never a user's text."""
+    summary: str
+    subject: str | None = None
+    records: Sequence[NewRecord] = ()
+    accepts: Sequence[Acceptance] = ()
+    adopts: Sequence[str] = ()
+    laid: Mapping[str, bytes] = field(default_factory=dict)
+    """Files of the layout: committed with the change, and free to be edited afterwards."""
+    untracked: Sequence[str] = ()
+    checks: Sequence[Mapping[str, Any]] = ()
+    context: Mapping[str, str] | None = None
+    verify: Callable[[], None] = lambda: None
+    edits: Mapping[str, Rewrite] = field(default_factory=dict)
+    """Files that are not new records: a subject's, a manifest, or a record that is redacted."""
+    rests_on: Sequence[str] = ()
+    override: bool = False
+    idempotency_key: str | None = None
+    redacts: Sequence[RedactedFile] = ()
+    redacts_rows: Sequence[str] = ()
+    discards: Sequence[str] = ()
+    """Folders of the untracked state that go with the change."""
+    patches: Sequence[Mapping[str, str]] = ()
+    rejected_directives: Sequence[Mapping[str, str]] = ()
+
+
+class SavedChange(NamedTuple):
+    change: str
+    commit: str | None
+    branch: str | None
+    files: dict[str, bytes]
+    views: list[str]
+
+
+def render_record(repository: Repository, kind: str, values: Mapping[str, Any]) -> NewRecord:
+    template = str(repository.catalog[kind].template)
+    values = {"schema_version": SCHEMA_VERSION, **values}
+    source = repository.text_or_shipped(template)
+    _require_no_value_lost(repository, template, source, values)
+    text = templates.render_record(template, source, values)
+    return NewRecord(kind, values["id"], repository.path_of(kind, values["id"]), text)
+
+
+def _require_no_value_lost(repository: Repository, path: str, source: str, values: Mapping[str, Any]) -> None:
+    """A template from an older Apex would leave a newer field out, and no schema would notice."""
+    shipped = repository.shipped_text(path)
+    originals = read_originals(repository) if shipped not in (None, source) else None
+    original = originals and originals.files.get(path.removeprefix(repository.prefix))
+    if shipped is None or original is None or original == shipped:
+        return
+    new = templates.values_used(shipped) - templates.values_used(original)
+    if lost := sorted(name for name in new if values.get(name) and name not in source):
+        raise ApexError(
+            f"{path} is from an older Apex, and has no place for {', '.join(lost)}. Nothing was written.",
+            "Run `apex init --upgrade`, then rerun.",
+        )
+
+
+def warm_up(repository: Repository, kind: str) -> None:
+    """Compile what saving a record of this kind needs. Whatever is wrong with it is reported then."""
+    with suppress(ApexError, Unreadable, OSError):
+        commit_message(repository, kind, kind)
+        for each in (repository.catalog[name] for name in (kind, "change", "evidence_packet")):
+            templates.compile_template(str(each.template), repository.text_or_shipped(str(each.template)))
+            for schema in repository.schemas_for(each):
+                schema.compile()
+
+
+def commit_message(repository: Repository, action: str, title: str) -> str:
+    values = {"action": action, "summary": title}
+    return templates.render(f"{layout.SETTINGS} (commit.message)", repository.settings.commit_message, values)
+
+
+def will_commit(repository: Repository, commit: bool | None, *, dry_run: bool = False) -> bool:
+    """Whether to commit, by the flag or else the setting. Refuses early where git could not."""
+    wanted = repository.settings.auto_commit if commit is None else commit
+    if wanted and not dry_run:
+        repository.worktree.require_ready_to_commit()
+    return wanted
+
+
+def save_change(
+    repository: Repository, draft: ChangeDraft, notify: Notify, *, commit: bool, dry_run: bool = False
+) -> SavedChange:
+    """Write `draft` in one transaction. The caller holds the lock, unless this is a dry run."""
+    strays = _uncommitted_items(repository) if commit and not dry_run else list
+    change, packet = _change_and_packet(repository, draft)
+    new = [*draft.records, packet, change]
+    records = _with(repository, new, {**draft.laid, **_rewritten_items(draft)})
+    branch = _branch_to_start(repository, draft, change.id) if commit else None
+    keeps_views = draft.action in ("init", "restore", "upgrade", "redact") or (
+        repository.settings.views == "everywhere" if branch else repository.keeps_views_here()
+    )
+    action = Action(
+        summary=draft.title,
+        commit=commit,
+        views=_views_after(repository, records, change.id) if keeps_views else None,
+        views_message=commit_message(repository, "sync", "refresh the views"),
+        message=commit_message(repository, draft.action, draft.title),
+        files={**draft.laid, **{record.path: record.text.encode() for record in new}},
+        rewrites=draft.edits,
+        change_path=change.path,
+        untracked=draft.untracked,
+        branch=branch,
+        discards=draft.discards,
+        verify=draft.verify,
+    )
+    views = [view.path for view in action.views.stale] if action.views else []
+    if dry_run:
+        return SavedChange(change.id, None, branch, action.files, views)
+    if paths := strays():
+        others = f" and {count(len(paths) - 1, 'other file')}" if paths[1:] else ""
+        notify(f"Commit {paths[0]}{others} too: records and views may name them, and CI sees only commits.")
+    records_commit = perform(repository, action, notify)
+    repository.records = records
+    if action.views:
+        remember_views(repository, action.views)
+    return SavedChange(change.id, records_commit, branch, action.files, views)
+
+
+def _rewritten_items(draft: ChangeDraft) -> dict[str, bytes]:
+    if draft.action == "upgrade":
+        return {path: it.data for path, it in draft.edits.items() if it.data is not None}
+    return {file["path"]: draft.edits[file["path"]].data or b"" for file in draft.redacts}
+
+
+def _views_after(repository: Repository, records: Records, change_id: str) -> Views:
+    before = known_current(repository)
+    return (before and extended(repository, before, records, records.changes[change_id])) or plan_views(
+        repository, records
+    )
+
+
+def _uncommitted_items(repository: Repository) -> Callable[[], list[str]]:
+    """git looks while the views are planned. A change record stands for the records that it names."""
+    kinds = [
+        it
+        for name, it in repository.catalog.items()
+        if name == "change" or name not in (*RECORD_KINDS, "skill")
+    ]
+    status = repository.worktree.in_background(
+        *("--no-optional-locks", "--literal-pathspecs", "status", "--porcelain", "-z", "--no-renames"),
+        *("--untracked-files=all", "--", *(kind.folder for kind in kinds)),
+    )
+    return lambda: [
+        row[3:] for row in nul_split(status()) if any(it.matcher().match(row[3:]) for it in kinds)
+    ]
+
+
+def _change_and_packet(repository: Repository, draft: ChangeDraft) -> tuple[NewRecord, NewRecord]:
+    now, unique = datetime.now(UTC), secrets.token_hex(4)
+    change_id, packet_id = (
+        f"CHG-{now:%Y%m%d-%H%M%S}-{unique}",
+        f"EP-{now:%Y-%m-%d}-{slug(draft.action)}-{unique}",
+    )
+    at = now.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    author = repository.worktree.author()
+    added = [RecordRef(kind=record.kind, id=record.id, path=record.path) for record in draft.records]
+    added.append(
+        RecordRef(kind="evidence_packet", id=packet_id, path=repository.path_of("evidence_packet", packet_id))
+    )
+    values: dict[str, Any] = {
+        "id": change_id,
+        "action": draft.action,
+        "at": at,
+        "author": one_line(redact(author)) if author else None,
+        "subject": draft.subject,
+        "summary": draft.summary,
+        "records": added,
+        "accepts": list(draft.accepts),
+        "adopts": list(draft.adopts),
+        "laid": {path: content_hash(data) for path, data in draft.laid.items()},
+        "rests_on": list(draft.rests_on),
+        "override": draft.override,
+        "idempotency_key": draft.idempotency_key,
+        "redacts": list(draft.redacts),
+        "redacts_rows": list(draft.redacts_rows),
+        "patches": list(draft.patches),
+        "rejected_directives": list(draft.rejected_directives),
+    }
+    change = render_record(repository, "change", values)
+    hashed = [{"path": it.path, "sha256": content_hash(it.text.encode())} for it in (*draft.records, change)]
+    values = {"id": packet_id, "change": change_id, "at": at, "tool": f"apex {__version__}", "files": hashed}
+    values |= {"checks": list(draft.checks), "context": draft.context}
+    return change, render_record(repository, "evidence_packet", values)
+
+
+def _with(repository: Repository, new: Sequence[NewRecord], laid: Mapping[str, bytes]) -> Records:
+    """The records as they will be. Our own output passes the same validation as anything on disk."""
+    added: list[tuple[str, CatalogItem]] = []
+    for record in new:
+        if record.path.endswith(".yaml"):
+            item = repository.parse(record.kind, record.path, record.text.encode())
+            if item.state != "sound":
+                kind = repository.catalog[record.kind]
+                raise ApexError(
+                    f"The new {record.kind} fails its schema, so nothing was written: {item.problems[0][0]}",
+                    f"Make {kind.template} and {kind.schema} agree, then rerun.",
+                )
+            added.append((record.kind, item))
+    for kind in repository.catalog.values() if laid else ():
+        for path in filter(kind.matcher().match, laid):
+            added.append((kind.name, repository.parse(kind.name, path, laid[path])))
+    return repository.records.plus(added)
+
+
+def _branch_to_start(repository: Repository, draft: ChangeDraft, change_id: str) -> str | None:
+    worktree, settings = repository.worktree, repository.settings
+    if not (settings.branch_first and worktree.branch() == settings.default_branch and worktree.head()):
+        return None
+    name = f"apex/{draft.records[0].id if draft.records else change_id}"
+    return f"apex/{change_id}" if worktree.ask("rev-parse", "-q", "--verify", f"refs/heads/{name}") else name

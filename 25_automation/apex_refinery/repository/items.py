@@ -1,0 +1,105 @@
+"""Reading one file of a catalogued kind: its hash, its facts, and what is wrong with it."""
+
+import posixpath
+import re
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
+
+from apex_refinery.common import limits, yaml_io
+from apex_refinery.common.errors import Unreadable
+from apex_refinery.common.files import content_hash
+from apex_refinery.common.flow import load_with_rows
+from apex_refinery.common.formats import SCHEMA_VERSION, is_newer
+from apex_refinery.common.schemas import Schema, parse_json
+from apex_refinery.common.text import decode
+from apex_refinery.repository import facts
+from apex_refinery.repository.catalog import RECORD_KINDS
+from apex_refinery.repository.documents import of_document
+
+_MOST_PROBLEMS = 5
+
+# A record with no `schema_version` is unversioned: hand-kept if `init` adopted it, else damaged.
+State = Literal["sound", "damaged", "unversioned", "newer"]
+Problem = tuple[str, int | None]
+
+
+class CatalogItem(NamedTuple):
+    path: str
+    sha256: str
+    state: State
+    facts: Any
+    problems: Sequence[Problem]
+
+    @property
+    def id(self) -> str:
+        return str(self.facts["id"])
+
+
+def stem_of(path: str) -> str:
+    return posixpath.splitext(posixpath.basename(path))[0]
+
+
+def unreadable_item(path: str, sha256: str, error: Unreadable) -> CatalogItem:
+    from apex_refinery.common.redaction import redact
+
+    problem = (redact(error.reason), error.line)
+    return CatalogItem(path, sha256, "damaged", of_document(stem_of(path), None), [problem])
+
+
+def read_item(kind: str, path: str, data: bytes, schemas: Sequence[Schema]) -> CatalogItem:
+    sha256 = content_hash(data)
+    try:
+        if kind not in RECORD_KINDS and not path.endswith((".yaml", ".yml", ".json", ".md")):
+            return CatalogItem(path, sha256, "sound", of_document(stem_of(path), None), [])
+        read = _record if kind in RECORD_KINDS else _document
+        return CatalogItem(path, sha256, *read(kind, path, decode(data), schemas))
+    except Unreadable as error:
+        if schemas:
+            return unreadable_item(path, sha256, error)
+        # With no schema to fit, a file may hold what it likes. It is listed by its name.
+        return CatalogItem(path, sha256, "sound", of_document(stem_of(path), None), [])
+
+
+def _record(kind: str, path: str, text: str, schemas: Sequence[Schema]) -> tuple[State, Any, list[Problem]]:
+    if "<<<<<<< " in text and (marker := re.search(r"(?m)^<{7} ", text)):
+        raise Unreadable("it holds merge conflict markers", text.count("\n", 0, marker.start()) + 1)
+    record = load_with_rows(text)
+    if not isinstance(record, dict):
+        raise Unreadable("it is empty, or is not a mapping of keys to values")
+    version = record.get("schema_version")
+    if version is None:
+        return "unversioned", of_document(stem_of(path), record), [("it has no schema_version", None)]
+    if is_newer(record):
+        reason = (
+            f"a newer version of Apex wrote it (schema_version {version}; this one reads {SCHEMA_VERSION})"
+        )
+        problem = (reason, yaml_io.line_of(text, ["schema_version"]))
+        return "newer", of_document(stem_of(path), None), [problem]
+    problems = _violations(record, text if len(text) < limits.MEGABYTE else None, schemas)
+    if not problems and record["id"] != stem_of(path):
+        problems = [(f"it holds the record {record['id']}, so it is a copy or was renamed", None)]
+    if problems:
+        return "damaged", of_document(stem_of(path), None), problems
+    return "sound", facts.OF_RECORD[kind](record), []
+
+
+def _document(kind: str, path: str, text: str, schemas: Sequence[Schema]) -> tuple[State, Any, list[Problem]]:
+    if path.endswith(".md"):
+        from apex_refinery.common import frontmatter
+
+        fields = frontmatter.metadata(text)
+        described, source = of_document(stem_of(path), fields, frontmatter.body(text)), None
+    else:
+        fields = parse_json(text) if path.endswith(".json") else yaml_io.load(text)
+        described, source = of_document(stem_of(path), fields), None if path.endswith(".json") else text
+    problems = _violations(fields, source, schemas)
+    return "damaged" if problems else "sound", described, problems
+
+
+def _violations(document: object, yaml_text: str | None, schemas: Sequence[Schema]) -> list[Problem]:
+    for schema in schemas:
+        if violations := schema.violations(document)[:_MOST_PROBLEMS]:
+            return [
+                (str(it), yaml_io.line_of(yaml_text, it.keys) if yaml_text else None) for it in violations
+            ]
+    return []

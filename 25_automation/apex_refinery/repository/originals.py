@@ -1,0 +1,68 @@
+"""The copies that `init` laid, as they shipped: what tells a repository's own edits from an older Apex.
+
+They are kept in the tree, because a squash or a shallow clone leaves history without them.
+"""
+
+import json
+import re
+from typing import NamedTuple
+
+from apex_refinery import __version__
+from apex_refinery.common import layout
+from apex_refinery.common.errors import Unreadable
+from apex_refinery.common.formats import SCHEMA_VERSION, refuse_newer
+from apex_refinery.common.schemas import parse_json, unusable_file
+from apex_refinery.repository.repository import Repository
+
+
+class Originals(NamedTuple):
+    apex: str
+    """The version that shipped them."""
+    files: dict[str, str]
+    """By place in the layout."""
+
+    def as_bytes(self) -> bytes:
+        document = {"schema_version": SCHEMA_VERSION, "apex": self.apex, "files": self.files}
+        return json.dumps(document, indent=2, sort_keys=True).encode() + b"\n"
+
+    @property
+    def are_newer(self) -> bool:
+        return _release(self.apex) > _release(__version__)
+
+    @property
+    def are_behind(self) -> bool:
+        differ = any(self.files.get(place) != text for place, text in shipped_originals().files.items())
+        return not self.are_newer and (self.apex != __version__ or differ)
+
+
+def shipped_originals(workflow: bytes | None = None) -> Originals:
+    """The workflow differs between repositories, so the caller brings it."""
+    files = {place: layout.shipped_text(place) for place in layout.required_files()}
+    return Originals(__version__, files | ({layout.WORKFLOW: workflow.decode()} if workflow else {}))
+
+
+def read_originals(repository: Repository) -> Originals | None:
+    path = repository.at(layout.ORIGINALS)
+    text = repository.text(path)
+    if text is None:
+        return None
+    try:
+        document = parse_json(text)
+        refuse_newer(document, path)
+        match document:
+            case {"apex": str(apex), "files": dict(files)} if all(type(it) is str for it in files.values()):
+                return Originals(apex, files)
+        raise Unreadable("it should hold `apex`, and each file's text under `files`")
+    except Unreadable as error:
+        raise unusable_file(path, error) from None
+
+
+def awaits_upgrade(repository: Repository, path: str) -> bool:
+    """Whether this version ships a file that did not exist when the repository last took its copies."""
+    place = path.removeprefix(repository.prefix)
+    originals = read_originals(repository) if place in layout.required_files() else None
+    return originals is not None and place not in originals.files
+
+
+def _release(version: str) -> list[int]:
+    return [int(part) for part in re.findall(r"\d{1,9}", version)[:3]]

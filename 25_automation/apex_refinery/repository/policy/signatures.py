@@ -1,0 +1,96 @@
+"""SSH signatures on approvals, made and verified by `ssh-keygen -Y`."""
+
+import json
+import re
+import subprocess
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from apex_refinery.common import child_process
+from apex_refinery.common.command_lines import startable
+from apex_refinery.common.errors import ApexError
+from apex_refinery.common.text import one_line
+from apex_refinery.repository.facts import Approval
+from apex_refinery.repository.git import Worktree
+
+NAMESPACE = "apex-approval"
+# The reasons can be redacted, and the id hashes the signature.
+_UNSIGNED = ("id", "reason", "override_reason", "signature")
+_SECONDS = 30
+_INSTALL = "Install OpenSSH 8.2 or later."
+
+
+def statement(approval: Mapping[str, Any]) -> bytes:
+    signed = {key: approval[key] for key in Approval.__annotations__ if key not in _UNSIGNED}
+    return json.dumps(signed, sort_keys=True, separators=(",", ":")).encode()
+
+
+def configured_key(worktree: Worktree) -> str | None:
+    """The SSH key that git signs with, if it signs with one."""
+    is_ssh = worktree.ask("config", "gpg.format") == "ssh"
+    key = worktree.ask("config", "--type=path", "user.signingKey") if is_ssh else None
+    # git reads a relative path from the root of the working tree.
+    return str(worktree.root / key) if key and not _is_literal(key) else key
+
+
+def _is_literal(key: str) -> bool:
+    return key.startswith(("key::", "ssh-")) and " " in key
+
+
+def sign(approval: Mapping[str, Any], key: str) -> str:
+    """`key` is a path, or a public key whose private half an SSH agent holds."""
+    with tempfile.TemporaryDirectory(prefix="apex-") as scratch:
+        if _is_literal(key):
+            Path(scratch, "key.pub").write_text(key.removeprefix("key::"), encoding="utf-8")
+            key = str(Path(scratch, "key.pub"))
+        command = ["ssh-keygen", "-Y", "sign", "-n", NAMESPACE, "-f", key]
+        try:
+            # Not through the launcher: ssh-keygen needs the terminal, to ask for a passphrase or a touch.
+            done = subprocess.run(
+                startable(command), input=statement(approval), capture_output=True, check=False
+            )
+        except OSError:
+            raise _not_installed() from None
+    if done.returncode:
+        _require_support(done.stderr)
+        said = one_line(done.stderr.decode(errors="replace"), 300)
+        raise ApexError(f"The approval could not be signed: {said}", "Name your SSH key with --key PATH.")
+    # On Windows it may end lines with CRLF, which it cannot read elsewhere.
+    return done.stdout.decode().replace("\r\n", "\n")
+
+
+def is_intact(approval: Approval) -> bool:
+    """Whether the signature fits the record, whoever made it."""
+    return _verified(approval, "check-novalidate", "")
+
+
+def is_allowed(approval: Approval, principal: str, allowed_signers: str) -> bool:
+    return _verified(approval, "verify", allowed_signers, "-f", "signers", "-I", principal)
+
+
+def _verified(approval: Approval, operation: str, signers: str, *options: str) -> bool:
+    with tempfile.TemporaryDirectory(prefix="apex-") as scratch:
+        for name, text in (("signature", approval["signature"] or ""), ("signers", signers)):
+            Path(scratch, name).write_bytes(text.encode(errors="replace"))
+        command = ["ssh-keygen", "-Y", operation, "-n", NAMESPACE, "-s", "signature", *options]
+        try:
+            outcome = child_process.run(command, cwd=scratch, stdin=statement(approval), timeout=_SECONDS)
+        except child_process.CannotStart:
+            raise _not_installed() from None
+    # Neither of these says anything about the signature, and a verdict is cached.
+    if outcome.timed_out or outcome.exit_code < 0:
+        raise ApexError("`ssh-keygen` was stopped before it had checked a signature.", "Run this again.")
+    if not outcome.succeeded:
+        _require_support(outcome.stderr)
+    return outcome.succeeded
+
+
+def _require_support(complaint: bytes) -> None:
+    if re.search(rb"(?m)^usage: ssh-keygen", complaint):
+        raise ApexError("This `ssh-keygen` is too old for signed approvals.", _INSTALL)
+
+
+def _not_installed() -> ApexError:
+    return ApexError("Signed approvals need `ssh-keygen`, which is not on PATH.", _INSTALL)

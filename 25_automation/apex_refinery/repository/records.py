@@ -1,0 +1,209 @@
+"""Everything that the catalog lists, as the working tree holds it."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from itertools import chain
+from typing import Any
+
+from apex_refinery.common.errors import ApexError
+from apex_refinery.repository.catalog import RECORD_KINDS
+from apex_refinery.repository.decisions import Decisions
+from apex_refinery.repository.documents import Document, is_active
+from apex_refinery.repository.facts import (
+    Approval,
+    CaseFacts,
+    ChangeFacts,
+    ExperimentFacts,
+    LessonFacts,
+    MistakeFacts,
+    PacketFacts,
+    ProposalFacts,
+    ReviewFacts,
+    SelectionFacts,
+)
+from apex_refinery.repository.items import CatalogItem
+
+Items = dict[str, list[CatalogItem]]
+
+
+class Records:
+    def __init__(self, items: Items) -> None:
+        self.items = items
+
+    def plus(self, added: Iterable[tuple[str, CatalogItem]]) -> "Records":
+        """These records as they will be once `added` is written, over any of the same path."""
+        changed: dict[str, dict[str, CatalogItem]] = {}
+        for kind, item in added:
+            if kind not in changed:
+                changed[kind] = {it.path: it for it in self.items[kind]}
+            changed[kind][item.path] = item
+        grown = {kind: [by_path[path] for path in sorted(by_path)] for kind, by_path in changed.items()}
+        return Records(self.items | grown)
+
+    def _sound(self, kind: str) -> dict[str, Any]:
+        return {item.facts["id"]: item.facts for item in self.items[kind] if item.state == "sound"}
+
+    @cached_property
+    def changes(self) -> dict[str, ChangeFacts]:
+        """Oldest first. The order is for reading only: no outcome depends on it."""
+        return dict(sorted(self._sound("change").items(), key=lambda pair: (pair[1]["at"], pair[0])))
+
+    @cached_property
+    def proposals(self) -> dict[str, ProposalFacts]:
+        return self._sound("proposal")
+
+    @cached_property
+    def mistakes(self) -> dict[str, MistakeFacts]:
+        return self._sound("mistake")
+
+    @cached_property
+    def lessons(self) -> dict[str, LessonFacts]:
+        return self._sound("lesson")
+
+    @cached_property
+    def cases(self) -> dict[str, CaseFacts]:
+        return self._sound("case")
+
+    @cached_property
+    def experiments(self) -> dict[str, ExperimentFacts]:
+        return self._sound("experiment")
+
+    @cached_property
+    def selections(self) -> dict[str, SelectionFacts]:
+        return self._sound("selection")
+
+    @cached_property
+    def reviews(self) -> dict[str, ReviewFacts]:
+        return self._sound("review")
+
+    @cached_property
+    def approvals(self) -> dict[str, Approval]:
+        """Rejections too."""
+        return self._sound("approval")
+
+    @cached_property
+    def decisions(self) -> Decisions:
+        return Decisions(self.changes, self.approvals)
+
+    @cached_property
+    def redacted(self) -> dict[str, dict[str, str]]:
+        """By path, the hash that each redaction left for the hash that it found."""
+        steps: dict[str, dict[str, str]] = {}
+        for change in self.changes.values():
+            for file in change.get("redacts", ()):
+                steps.setdefault(file["path"], {})[file["before"]] = file["after"]
+        return steps
+
+    def links(self) -> Iterator[tuple[str, str, str]]:
+        """Each record that rests on another: its kind, its id, and the other's id."""
+        resting: Iterable[tuple[str, str, Iterable[str | None]]] = chain(
+            (("proposal", id, (it["supersedes"], *it["mistakes"])) for id, it in self.proposals.items()),
+            (("case", id, (it["supersedes"], it["proposal"])) for id, it in self.cases.items()),
+            (("experiment", id, it["proposals"]) for id, it in self.experiments.items()),
+            (("selection", id, (it["experiment"], it["proposal"])) for id, it in self.selections.items()),
+            (("review", id, (it["experiment"],)) for id, it in self.reviews.items()),
+            (("approval", id, _grounds(it)) for id, it in self.approvals.items()),
+        )
+        return ((kind, id, other) for kind, id, others in resting for other in others if other)
+
+    @cached_property
+    def packets(self) -> dict[str, PacketFacts]:
+        return self._sound("evidence_packet")
+
+    def documents(self, kind: str) -> list[tuple[str, Document]]:
+        return [(item.path, item.facts) for item in self.items.get(kind, [])]
+
+    @cached_property
+    def active_adrs(self) -> list[tuple[str, Document]]:
+        return [(path, adr) for path, adr in self.documents("adr") if is_active(adr)]
+
+    @cached_property
+    def adopted(self) -> frozenset[str]:
+        """Paths that were kept by hand before `init`."""
+        return frozenset(path for change in self.changes.values() for path in change["adopts"])
+
+    def hand_kept(self, kind: str) -> list[CatalogItem]:
+        return [item for item in self.items[kind] if item.state != "sound" and item.path in self.adopted]
+
+    @cached_property
+    def added_by(self) -> dict[str, list[ChangeFacts]]:
+        """The changes that name a record: more than one where two branches filed the same thing."""
+        changes = defaultdict(list)
+        for change in self.changes.values():
+            for record in change["records"]:
+                changes[record["path"]].append(change)
+        return dict(changes)
+
+    @cached_property
+    def naming(self) -> dict[str, dict[str, ChangeFacts]]:
+        """By a record's id, the changes that name it."""
+        changes: dict[str, dict[str, ChangeFacts]] = {}
+        for id, change in self.changes.items():
+            for record in change["records"]:
+                changes.setdefault(record["id"], {})[id] = change
+        return changes
+
+    @cached_property
+    def filed_at(self) -> dict[str, str]:
+        """By a record's id, the time of the first change that names it."""
+        return {
+            it["id"]: change["at"] for change in reversed(self.changes.values()) for it in change["records"]
+        }
+
+    @cached_property
+    def superseded_by(self) -> dict[str, str]:
+        return {older: id for id, proposal in self.proposals.items() if (older := proposal["supersedes"])}
+
+    @cached_property
+    def open_proposals(self) -> list[ProposalFacts]:
+        """Those that still await a decision, or their promotion."""
+        decided = (id for id, status in self.decisions.statuses.items() if status != "approved")
+        closed = {*self.superseded_by, *decided}
+        return [proposal for id, proposal in self.proposals.items() if id not in closed]
+
+    @cached_property
+    def unaddressed_mistakes(self) -> list[MistakeFacts]:
+        addressed = {id for proposal in self.proposals.values() for id in proposal["mistakes"]}
+        return [mistake for id, mistake in self.mistakes.items() if id not in addressed]
+
+    def drafts_of(self, proposal: str) -> list[str]:
+        """The proposal, and then each one that it supersedes."""
+        ids = [proposal]
+        while (found := self.proposals.get(ids[-1])) and (older := found["supersedes"]) and older not in ids:
+            ids.append(older)
+        return ids
+
+    def status_of(self, proposal: ProposalFacts) -> str:
+        decided = self.decisions.statuses.get(proposal["id"])
+        if decided != "promoted" and proposal["id"] in self.superseded_by:
+            return "superseded"
+        return decided or ("draft" if proposal["missing"] else "open")
+
+    def unreadable(self) -> Iterator[CatalogItem]:
+        """Records that cannot be trusted. While there is one, views cannot be derived."""
+        for kind in RECORD_KINDS:
+            for item in self.items[kind]:
+                if item.state != "sound" and item.path not in self.adopted:
+                    yield item
+
+    def require_readable(self) -> None:
+        for item in self.unreadable():
+            raise unreadable_record(item)
+
+
+def _grounds(approval: Approval) -> list[str | None]:
+    proposal = approval["target"] if approval["covers"] == "proposal" else None
+    return [proposal, *(cited["id"] for cited in approval["evidence"])]
+
+
+def unreadable_record(item: CatalogItem) -> ApexError:
+    reason, line = item.problems[0]
+    place = f"{item.path}:{line}" if line else item.path
+    if item.state == "newer":
+        return ApexError(f"{place}: {reason}.", "Upgrade apex-refinery, then rerun.")
+    return ApexError(
+        f"The record {place} is damaged: {reason}.",
+        f"Records are never edited. Restore it with `git restore {item.path}` (add `--source COMMIT` if "
+        "the damage is committed), or remove it if no command wrote it.",
+    )

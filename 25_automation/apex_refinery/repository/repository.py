@@ -1,0 +1,144 @@
+"""A governed repository: its settings, catalog, schemas and records."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from apex_refinery.common import layout, limits, link
+from apex_refinery.common.errors import ApexError, Unreadable
+from apex_refinery.common.flow import load_with_rows
+from apex_refinery.common.schemas import Schema, shipped_schema, unusable_file
+from apex_refinery.common.text import read_bytes, read_text
+from apex_refinery.repository import debris
+from apex_refinery.repository.cache import FileCache
+from apex_refinery.repository.catalog import RECORD_KINDS, CatalogKind, files_under, parse_catalog
+from apex_refinery.repository.git import Worktree
+from apex_refinery.repository.items import CatalogItem, read_item, unreadable_item
+from apex_refinery.repository.records import Records
+from apex_refinery.repository.settings import Settings, parse_settings
+
+
+class Repository:
+    """`overrides` stand in for files of the working tree: a base's rules, or what `init` will lay."""
+
+    def __init__(self, worktree: Worktree, overrides: Mapping[str, str] | None = None) -> None:
+        self.worktree = worktree
+        self.root: Path = worktree.root
+        self.overrides = overrides or {}
+        self._schemas: dict[str, list[Schema]] = {}
+        self._files: dict[str, list[str]] = {}
+        text = self.text(layout.SETTINGS)
+        if text is None:
+            linked = link.linked_root()
+            raise ApexError(
+                f"This repository is not governed yet: {self.root} has no {layout.SETTINGS}.",
+                f"Run this in the linked checkout {linked}, or run `apex init` to govern this one too."
+                if linked
+                else "Run `apex init`.",
+            )
+        self.settings: Settings = parse_settings(text)
+        self.prefix = f"{self.settings.folder}/" if self.settings.folder else ""
+
+    def at(self, place: str) -> str:
+        """A place of the layout, as a path from the git root."""
+        return self.prefix + place
+
+    def is_widget(self, path: str) -> bool:
+        """Whether this is the place of a widget's accepted instructions."""
+        return path.startswith(f"{self.prefix}{layout.WIDGETS}/") and path.endswith(".md")
+
+    @property
+    def has_widgets(self) -> bool:
+        return (self.root / self.at(layout.WIDGETS)).is_dir()
+
+    def text(self, path: str, *, is_record: bool = False) -> str | None:
+        limit = limits.RECORD_BYTES if is_record else limits.TEXT_FILE_BYTES
+        try:
+            return self.overrides[path] if path in self.overrides else read_text(self.root / path, limit)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        except Unreadable as error:
+            raise unusable_file(path, error) from None
+
+    def shipped_text(self, path: str) -> str | None:
+        place = path.removeprefix(self.prefix)
+        return layout.shipped_text(place) if place in layout.required_files() else None
+
+    def text_or_shipped(self, path: str) -> str:
+        """A missing file is the structure gate's to report, and must not stop the other gates."""
+        text = self.text(path)
+        text = self.shipped_text(path) if text is None else text
+        if text is None:
+            raise ApexError(f"{path} is missing.", f"Restore it, or correct {self.at(layout.CATALOG)}.")
+        return text
+
+    @cached_property
+    def catalog(self) -> dict[str, CatalogKind]:
+        return parse_catalog(self.text_or_shipped(self.at(layout.CATALOG)), self.prefix)
+
+    def schema(self, path: str) -> Schema:
+        text = self.text_or_shipped(path)
+        if text == self.shipped_text(path):
+            return shipped_schema(path.removeprefix(self.prefix))
+        try:
+            return Schema.parse(text)
+        except Unreadable as error:
+            raise unusable_file(path, error) from None
+
+    def schemas_for(self, kind: CatalogKind) -> list[Schema]:
+        """The repository's schema. A record must also keep the shape that this version's code reads."""
+        if kind.name not in self._schemas:
+            try:
+                schemas = [self.schema(kind.schema)] if kind.schema else []
+            except ApexError:
+                schemas = []  # The schema gate reports it once, instead of once per item.
+            if kind.name in RECORD_KINDS:
+                shipped = shipped_schema(f"{layout.SCHEMAS}/records/{kind.name}.schema.json")
+                schemas += [] if shipped in schemas else [shipped.allowing_extra_keys()]
+            self._schemas[kind.name] = schemas
+        return self._schemas[kind.name]
+
+    def parse(self, kind: str, path: str, data: bytes) -> CatalogItem:
+        return read_item(kind, path, data, self.schemas_for(self.catalog[kind]))
+
+    @cached_property
+    def records(self) -> Records:
+        return Records({name: self._items(kind) for name, kind in self.catalog.items()})
+
+    def files_beside(self, kind: CatalogKind) -> list[str]:
+        """Every file in the kind's folder, an item or not, as it was when first asked for."""
+        if kind.name not in self._files:
+            self._files[kind.name] = list(files_under(self.root, kind.folder, recursive=kind.is_recursive))
+        return self._files[kind.name]
+
+    def _items(self, kind: CatalogKind) -> list[CatalogItem]:
+        def read(path: str) -> tuple[Any, ...]:
+            limit = limits.RECORD_BYTES if kind.name in RECORD_KINDS else limits.TEXT_FILE_BYTES
+            return tuple(self.parse(kind.name, path, read_bytes(f"{self.root}/{path}", limit)))
+
+        key = [schema.definition for schema in self.schemas_for(kind)]
+        cache, items = FileCache(self.worktree, f"kind-{kind.name}", read, key), []
+        paths, unchanged = sorted(filter(kind.matcher().match, self.files_beside(kind))), cache.unchanged()
+        if debris.could_hold_copies("".join(paths)):
+            paths = [path for path in paths if not debris.original_of(path)]
+        for path in paths:
+            try:
+                items.append(CatalogItem._make(unchanged.get(path) or cache.get(path)))
+            except Unreadable as error:
+                items.append(unreadable_item(path, "", error))
+            except OSError as error:
+                items.append(unreadable_item(path, "", Unreadable(f"it cannot be read ({error.strerror})")))
+        cache.save()
+        return items
+
+    def read_record(self, kind: str, id: str) -> dict[str, Any]:
+        """All of a record that is known to be sound."""
+        return dict(load_with_rows(self.text(self.path_of(kind, id), is_record=True) or ""))
+
+    def path_of(self, kind: str, id: str, suffix: str = ".yaml") -> str:
+        return f"{self.catalog[kind].folder}/{id}{suffix}"
+
+    def keeps_views_here(self) -> bool:
+        """Whether commands maintain the views on the branch that is checked out."""
+        return self.settings.views == "everywhere" or self.worktree.branch() == self.settings.default_branch

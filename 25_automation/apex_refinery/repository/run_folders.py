@@ -1,0 +1,81 @@
+"""Runs in progress. Each has an untracked folder, with the engine's log and a note of what it runs."""
+
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from apex_refinery.common.files import write_atomically
+from apex_refinery.engine.scheduler import journal
+from apex_refinery.repository.git import Worktree
+
+_NOTE, _FILED, _OPTIONS = "run.json", "filed", "options.json"
+
+
+class RunNote(NamedTuple):
+    """Enough to plan the run again. It is resumed only if that gives the same fingerprint."""
+
+    id: str
+    skill: str
+    hypothesis: str
+    source: str
+    overrides: dict[str, Any]
+    fingerprint: str
+    idempotency_key: str | None
+    trials: int
+
+
+def folder_of(worktree: Worktree, id: str) -> Path:
+    return worktree.state_dir / "runs" / id
+
+
+def write_note(worktree: Worktree, note: RunNote) -> None:
+    write_atomically(folder_of(worktree, note.id) / _NOTE, json.dumps(note._asdict()).encode(), durable=True)
+
+
+def last_started(folder: Path) -> float:
+    return (folder / _NOTE).stat().st_mtime
+
+
+def keep_options(folder: Path, options: dict[str, Any]) -> None:
+    """A run that waits is resumed by an answer, with what its starter chose and approved."""
+    write_atomically(folder / _OPTIONS, json.dumps(options).encode(), durable=True)
+
+
+def kept_options(folder: Path) -> dict[str, Any]:
+    return dict(json.loads((folder / _OPTIONS).read_bytes()))
+
+
+def has_new_answers(folder: Path) -> bool:
+    from apex_refinery.engine.human_queue.queue import Queue
+
+    return any(bundle.is_answered for bundle in Queue(folder).awaited())
+
+
+def is_blind(folder: Path) -> bool:
+    """Whether a person has been asked without being told which variant asks what."""
+    if not (folder / "bundles").is_dir():
+        return False
+    from apex_refinery.engine.human_queue.queue import Queue
+
+    return any(bundle.prompts[0].blind for bundle in Queue(folder).bundles())
+
+
+def mark_filed(worktree: Worktree, id: str) -> None:
+    """So that a run whose result is later reverted is not taken for one to resume."""
+    (folder_of(worktree, id) / _FILED).touch()
+
+
+def unfiled(worktree: Worktree) -> Iterator[RunNote]:
+    """Newest first."""
+    paths = [it for it in worktree.state_dir.glob(f"runs/*/{_NOTE}") if not it.with_name(_FILED).exists()]
+    for path in sorted(paths, key=lambda it: it.stat().st_mtime, reverse=True):
+        with suppress(ValueError, TypeError):
+            yield RunNote(**json.loads(path.read_bytes()))
+
+
+def discard_if_unused(folder: Path) -> None:
+    """A start that was refused before its first trial leaves no run behind."""
+    if not (folder / journal.LOG).exists() and not journal.is_running(folder):
+        (folder / _NOTE).unlink(missing_ok=True)

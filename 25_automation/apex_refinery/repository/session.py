@@ -1,0 +1,72 @@
+"""Opening a repository for a command: the one lock, and recovery from an interrupted command."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from apex_refinery.common import limits, link
+from apex_refinery.common.errors import ApexError
+from apex_refinery.repository.git import Worktree
+from apex_refinery.repository.journal import Journal
+
+Notify = Callable[[str], None]
+# Set for git and its hooks while we commit. A hook that runs apex must not wait for our own lock.
+IN_TRANSACTION = "APEX_IN_TRANSACTION"
+
+
+def inside_own_commit() -> bool:
+    return IN_TRANSACTION in os.environ
+
+
+def settled_worktree(
+    folder: Path, notify: Notify, *, dry_run: bool = False, follows_link: bool = True
+) -> Worktree:
+    """The working tree with no action half done. Takes the lock only if one is."""
+    worktree = Worktree.containing(_own_or_linked(folder, notify) if follows_link else folder)
+    if Journal.location(worktree).exists() and not inside_own_commit():
+        with locked(worktree, notify):
+            pass
+    return replace(worktree, keeps_caches=not dry_run)
+
+
+def _own_or_linked(folder: Path, notify: Notify) -> Path:
+    linked = link.linked_root()
+    if linked is None or link.own_root(str(folder)):
+        return folder
+    if not link.is_governed(linked):
+        raise ApexError(
+            f"This project is not governed, and the linked checkout {linked} is gone or no longer governed.",
+            "Run `apex install AGENT --user` in the governed checkout, or `apex init` here.",
+        )
+    notify(f"This project is not governed, so Apex reads and files in the linked checkout {linked}.")
+    return Path(linked)
+
+
+@contextmanager
+def locked(worktree: Worktree, notify: Notify) -> Iterator[None]:
+    from filelock import FileLock, Timeout
+
+    from apex_refinery.repository.transaction import recover
+
+    worktree.state_dir.mkdir(exist_ok=True)
+    lock = FileLock(worktree.state_dir / "lock")
+    try:
+        try:
+            lock.acquire(timeout=0 if inside_own_commit() else 2)
+        except Timeout:
+            if inside_own_commit():
+                raise ApexError(
+                    "A git hook ran an apex command that writes, during a commit that apex is making.",
+                    f"Have the hook skip that command when {IN_TRANSACTION} is set.",
+                ) from None
+            notify("Waiting for another apex command to finish.")
+            lock.acquire(timeout=limits.LOCK_WAIT_SECONDS)
+    except Timeout:
+        raise ApexError("Another apex command is still writing here.", "Let it finish, then rerun.") from None
+    try:
+        recover(worktree, notify)
+        yield
+    finally:
+        lock.release()

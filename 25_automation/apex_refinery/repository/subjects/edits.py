@@ -1,0 +1,164 @@
+"""A proposal's edit: what turns a subject's exact bytes into the proposed ones.
+
+The subject's digest pins the starting bytes, so a hunk needs no context and never repeats the lines
+that it removes. An edit can therefore take a secret out of a skill without storing it.
+"""
+
+import base64
+import posixpath
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import PureWindowsPath
+from typing import Literal, NamedTuple, NotRequired, TypedDict
+
+from apex_refinery.common.diff import LineMatcher
+from apex_refinery.common.errors import ApexError
+from apex_refinery.common.files import canonical, content_hash
+from apex_refinery.common.redaction import redact
+from apex_refinery.common.text import encoding_of
+from apex_refinery.repository.subjects.subject import Subject, counts_in_digest, digest_of
+
+
+class Hunk(TypedDict):
+    line: int
+    removes: int
+    inserts: str
+
+
+class FileEdit(TypedDict):
+    path: str
+    change: Literal["add", "modify", "delete"]
+    hunks: NotRequired[list[Hunk]]
+    encoding: NotRequired[str]
+    base64: NotRequired[str]
+    executable: NotRequired[bool]
+
+
+class Edit(TypedDict):
+    source: str
+    digest: str
+    diff: str
+    files: list[FileEdit]
+    reason: NotRequired[str]
+
+
+class ProposedFile(NamedTuple):
+    """A file as the edit would leave it. No data means that it goes."""
+
+    data: bytes | None
+    executable: bool = False
+
+
+Reader = Callable[[str], bytes]
+
+
+def describe_edit(source: str, subject: Subject, read: Reader, proposed: Mapping[str, ProposedFile]) -> Edit:
+    """The edit that makes `proposed` from `subject`, whose files `read` gives by name."""
+    files: list[FileEdit] = []
+    diffs: list[str] = []
+    hashes = dict(subject.hashes)
+    for name, (data, executable) in sorted(proposed.items()):
+        before = canonical(read(name)) if name in subject.hashes else None
+        if before == (None if data is None else canonical(data)):
+            continue
+        require_inside(subject, name, before)
+        file = _file_edit(name, before, None if data is None else canonical(data))
+        if executable and before is None:
+            file["executable"] = True
+        after = apply_file_edit(file, before)
+        hashes.pop(name, None)
+        hashes.update({} if after is None else {name: content_hash(after)})
+        files.append(file)
+        diffs += unified_diff(name, before, after)
+    if not files:
+        raise ApexError("The edit changes nothing in the skill.", "Check the edit, or leave it out.")
+    return Edit(source=source, digest=digest_of(hashes), diff="".join(diffs), files=files)
+
+
+def was_redacted(edit: Edit) -> bool:
+    return any("[REDACTED:" in hunk["inserts"] for file in edit["files"] for hunk in file.get("hunks", []))
+
+
+def apply_file_edit(file: FileEdit, before: bytes | None) -> bytes | None:
+    """The file's bytes after the edit, with the line ends that digests use."""
+    if file["change"] == "delete":
+        return None
+    if "base64" in file:
+        return base64.b64decode(file["base64"])
+    lines = lines_of(as_text(canonical(before or b""))[0] or "")
+    for hunk in reversed(file.get("hunks", [])):
+        lines[hunk["line"] - 1 : hunk["line"] - 1 + hunk["removes"]] = [hunk["inserts"]]
+    return "".join(lines).encode(file.get("encoding", "utf-8"))
+
+
+def as_text(data: bytes) -> tuple[str | None, str]:
+    """Text that encodes back to exactly `data`, and its encoding. Binary data has no text."""
+    encoding = encoding_of(data)[1]
+    if encoding == "utf-8" and b"\0" in data:
+        return None, encoding
+    try:
+        return data.decode(encoding), encoding
+    except UnicodeDecodeError:
+        return (None if b"\0" in data else data.decode("latin-1")), "latin-1"
+
+
+def require_inside(subject: Subject, name: str, before: bytes | None) -> None:
+    # A record made anywhere may be applied on Windows, where `..\` and `C:` lead outside too.
+    as_on_windows = PureWindowsPath(name)
+    is_plain = posixpath.normpath(name) == name and not (as_on_windows.anchor or ".." in as_on_windows.parts)
+    is_linked = f"{name}/" in subject.hashes or any(name.startswith(f"{own}/") for own in subject.hashes)
+    may_add = subject.kind == "skill" and counts_in_digest(name) and not name.lower().endswith("/skill.md")
+    if not is_plain or is_linked or (before is None and not may_add):
+        raise ApexError(
+            f"The edit touches {name}, which is not part of {subject.path}.",
+            "A proposal edits one skill's own files: not its eval cases, a nested skill or a linked file.",
+        )
+
+
+def _file_edit(name: str, before: bytes | None, after: bytes | None) -> FileEdit:
+    if after is None:
+        return FileEdit(path=name, change="delete")
+    file = FileEdit(path=name, change="add" if before is None else "modify")
+    text, encoding = as_text(after)
+    if text is None:
+        if redact(after.decode("latin-1")) != after.decode("latin-1"):
+            raise ApexError(f"The binary file {name} holds a secret.", "Leave it out of the edit.")
+        file["base64"] = base64.b64encode(after).decode()
+        return file
+    old, new = lines_of(as_text(before or b"")[0] or ""), lines_of(text)
+    file["hunks"] = [
+        Hunk(line=start + 1, removes=end - start, inserts=redact("".join(new[new_start:new_end])))
+        for tag, start, end, new_start, new_end in LineMatcher(old, new).get_opcodes()
+        if tag != "equal"
+    ]
+    if encoding != "utf-8":
+        file["encoding"] = encoding
+    return file
+
+
+def unified_diff(name: str, before: bytes | None, after: bytes | None) -> Iterator[str]:
+    """For reviewers only. The hunks are what gets applied."""
+    old, new = (as_text(data or b"")[0] for data in (before, after))
+    yield "--- /dev/null\n" if before is None else f"--- a/{name}\n"
+    yield "+++ /dev/null\n" if after is None else f"+++ b/{name}\n"
+    if old is None or new is None:
+        yield f"Binary file, {len(before or b''):,} bytes before and {len(after or b''):,} after\n"
+        return
+    yield from (line.rstrip() + "\n" for line in _hunk_lines(lines_of(redact(old)), lines_of(redact(new))))
+
+
+def _hunk_lines(old: list[str], new: list[str]) -> Iterator[str]:
+    for steps in LineMatcher(old, new).get_grouped_opcodes():
+        yield f"@@ -{_span(steps[0][1], steps[-1][2])} +{_span(steps[0][3], steps[-1][4])} @@"
+        for tag, start, end, new_start, new_end in steps:
+            yield from ((" " if tag == "equal" else "-") + line for line in old[start:end])
+            yield from ("+" + line for line in new[new_start:new_end] if tag != "equal")
+
+
+def _span(start: int, end: int) -> str:
+    return str(end) if end == start + 1 else f"{start + (end > start)},{end - start}"
+
+
+def lines_of(text: str) -> list[str]:
+    """Split on LF alone, as git does."""
+    *whole, last = text.split("\n")
+    return [f"{line}\n" for line in whole] + ([last] if last else [])

@@ -1,0 +1,68 @@
+"""All the views at once."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from apex_refinery.common.errors import ApexError
+from apex_refinery.repository.history import History
+from apex_refinery.repository.records import Records
+from apex_refinery.repository.repository import Repository
+from apex_refinery.repository.views.ledger import Ledger, build_ledger, ledger_table, row_of
+from apex_refinery.repository.views.memory import build_memories
+from apex_refinery.repository.views.registries import build_registry, registry_table
+from apex_refinery.repository.views.rows import Row, json_row
+from apex_refinery.repository.views.traceability import build_traceability, traceability_table
+from apex_refinery.repository.views.view import Table, View
+
+
+class Views(NamedTuple):
+    all: list[View]
+    ledger: Ledger
+
+    @property
+    def stale(self) -> list[View]:
+        return [view for view in self.all if view.state != "current"]
+
+    def require_nothing_lost(self) -> None:
+        for view in self.all:
+            if view.state == "unreadable":
+                place = f"{view.path}:{view.line}" if view.line else view.path
+                raise ApexError(
+                    f"{place}: {view.detail}. Rewriting it could lose what was written by hand.",
+                    "Correct the file, or move it aside. Then run `apex sync --write`.",
+                )
+
+
+def tables(repository: Repository) -> list[Table]:
+    kinds = [kind for kind in repository.catalog.values() if kind.registry and kind.name != "change"]
+    return [ledger_table(repository), traceability_table(repository), *map(registry_table, kinds)]
+
+
+def plan_views(repository: Repository, records: Records, from_history: Iterable[Row] = ()) -> Views:
+    """Every view as `records` make it, beside the state of its file. Writes nothing."""
+    ledger = build_ledger(repository, records, from_history)
+    views = [ledger.view, build_traceability(repository, records, ledger)]
+    for kind in repository.catalog.values():
+        if kind.registry and kind.name != "change":
+            views.append(build_registry(repository, records, kind, ledger))
+    return Views([*views, *build_memories(repository, records, ledger)], ledger)
+
+
+def ledger_rows_in_history(repository: Repository) -> list[Row]:
+    """Rows that the ledger's file may have lost: its committed rows, and those of deleted records."""
+    history, table, kind = (
+        History(repository.worktree),
+        ledger_table(repository),
+        repository.catalog["change"],
+    )
+    rows: list[Row] = []
+    present = (repository.text(table.path, is_record=True) or "").split("\n")
+    # Reverting a commit that held views too takes its rows away, so HEAD's parent is read as well.
+    for commit in filter(None, map(history.commit, ("HEAD", "HEAD~", "MERGE_HEAD"))):
+        lost = set((history.text(commit, table.path) or "").split("\n")).difference(present)
+        rows += [row for row in map(json_row, sorted(lost)) if row and table.is_generated(row)]
+    for path, blob in history.deleted(kind.folder).items():
+        item = repository.parse("change", path, history.read(blob))
+        if item.state == "sound":
+            rows.append(row_of(item.facts))
+    return rows

@@ -1,1 +1,0 @@
-"""BPMN processes: reading and validating one, and playing it as a runner. Only `walking` needs the extra."""

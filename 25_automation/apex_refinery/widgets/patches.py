@@ -1,0 +1,52 @@
+"""One patch: compare with what was read, change the instructions alone, and read them back."""
+
+from apex_refinery.common.errors import ApexError, Refusal
+from apex_refinery.widgets.tracked import Binding
+from apex_refinery.widgets.widget import Backend, Widget, fingerprint, short
+
+
+class NotAsSent(ApexError):
+    """The back end took a patch, and then held something else."""
+
+    def __init__(self, held: Widget, problem: str) -> None:
+        super().__init__(
+            f"The back end took the patch, but {problem}.",
+            "Look for a limit on length, a filter, or another writer there.",
+        )
+        self.held = held
+
+
+def require_unchanged(binding: Binding, deployed: Widget, *expected: str) -> None:
+    """`expected` are fingerprints."""
+    if (found := fingerprint(deployed.instructions)) not in expected:
+        raise Refusal(
+            f"The instructions of {binding.label} changed since they were read: "
+            f"they are {short(found)}, not {short(expected[0])}.",
+            how_to_mend(binding),
+        )
+
+
+def how_to_mend(binding: Binding) -> str:
+    return (
+        f"`{binding.command('show')}` shows the difference. `apex widget adopt` with the same options "
+        "accepts the deployed text, and `apex widget restore` deploys the accepted one."
+    )
+
+
+def with_line_ends_of(deployed: str, text: str) -> str:
+    is_crlf = 0 < deployed.count("\r\n") == deployed.count("\n")
+    return text.replace("\r\n", "\n").replace("\n", "\r\n") if is_crlf else text
+
+
+def patch_and_read_back(backend: Backend, before: Widget, text: str) -> Widget:
+    backend.patch(before, text)
+    after = backend.read(before.entry)
+    found, wanted = fingerprint(after.instructions), fingerprint(text)
+    if found != wanted:
+        raise NotAsSent(after, f"its instructions read back as {short(found)}, not {short(wanted)}")
+    names = (before.config.keys() | after.config.keys()) - {"instructions"}
+    if changed := sorted(
+        str(it) for it in names if repr(before.config.get(it)) != repr(after.config.get(it))
+    ):
+        raise NotAsSent(after, f"it also changed config.{', config.'.join(changed)}")
+    return after

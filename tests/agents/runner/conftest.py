@@ -1,0 +1,1 @@
+from engine.conftest import lab  # noqa: F401

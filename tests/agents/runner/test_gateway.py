@@ -1,0 +1,131 @@
+import asyncio
+import gzip
+import json
+
+import aiohttp
+import pytest
+
+from apex_refinery.agents.runner.gateway import Gateway
+from apex_refinery.agents.runner.hosted_tools import reaches_the_web
+from apex_refinery.agents.runner.login import Login
+from stand_in import Raw, StandIn
+
+SECRET = "the-operators-own-secret"
+BODY = {"messages": [{"role": "user", "content": "Hi"}]}
+
+
+def call(gateway, *paths, key=None, body=BODY):
+    """The status and text of each call, made as an agent would."""
+
+    async def calls():
+        answers = []
+        async with gateway.serving(False) as address, aiohttp.ClientSession() as session:
+            for path in paths:
+                url, headers = (
+                    f"http://127.0.0.1:{address.port}{path}",
+                    {"x-api-key": key or gateway.stand_in},
+                )
+                async with session.post(url, json=body, headers=headers) as answer:
+                    answers.append((answer.status, await answer.text()))
+        return answers
+
+    return asyncio.run(calls())
+
+
+def gateway_to(server, secret=SECRET):
+    return Gateway(Login(server.url.removesuffix("/v1"), secret, variable="MY_KEY"))
+
+
+@pytest.mark.parametrize("secret", [SECRET, ""])
+def test_the_secret_takes_the_place_of_the_stand_in(secret):
+    with StandIn() as server:
+        [(status, text)] = call(gateway_to(server, secret), "/v1/messages?beta=true")
+    assert status == 200 and "Fixed it" in text
+    [request] = server.requests
+    assert (request.path, request.body, request.headers.get("x-api-key", "")) == (
+        "/v1/messages?beta=true",
+        BODY,
+        secret,
+    )
+
+
+def test_only_the_trials_own_calls_of_the_model_pass():
+    with StandIn() as server:
+        assert call(gateway_to(server), "/v1/files")[0][0] == 404
+        assert call(gateway_to(server), "/v1/messages", key="another")[0][0] == 401
+    assert server.requests == []
+
+
+def test_an_error_does_not_carry_the_secret_back():
+    with StandIn(lambda _: Raw(400, f"{SECRET} is odd")) as server:
+        assert call(gateway_to(server), "/v1/messages") == [(400, "[REDACTED:key] is odd")]
+
+
+@pytest.mark.parametrize(
+    "answer, said, is_final",
+    [
+        (Raw(401, "Expired"), "Put a valid key in MY_KEY", True),
+        (Raw(400, "Your credit balance is too low"), "Add credit", True),
+        (
+            Raw(429, {"error": {"type": "usage_limit_reached", "resets_at": 86400}}),
+            "After 1970-01-02 00:00",
+            True,
+        ),
+        (Raw(429, "", {"anthropic-ratelimit-unified-status": "rejected"}), "paused by a usage limit", True),
+        (Raw(429, "", {"Retry-After": 3600}), "paused by a rate limit", True),
+        (Raw(429, "", {"Retry-After": "1e30"}), "paused by a rate limit", True),
+        (Raw(400, "You have reached your specified API usage limits."), "raise its limit", True),
+        (Raw(429, "Slow down"), "Once it is lifted", False),
+        (Raw(404, "No such model"), "Check `base_url` and `model`", False),
+        (Raw(307, "", {"Location": "/elsewhere"}), "Check `base_url`", True),
+    ],
+)
+def test_a_refusal_says_what_to_do_and_a_final_one_ends_the_calls(answer, said, is_final):
+    with StandIn(lambda _: answer) as server:
+        gateway = gateway_to(server)
+        statuses = [status for status, _ in call(gateway, "/v1/messages", "/v1/messages")]
+    assert said in f"{gateway.refused.halt.message} {gateway.refused.halt.remedy}"
+    assert (statuses, len(server.requests)) == (([400] * 2, 1) if is_final else ([answer.status] * 2, 2))
+
+
+def test_a_rate_limit_that_passes_is_forgotten():
+    with StandIn(lambda _: Raw(429) if len(server.requests) == 1 else "Fine") as server:
+        gateway = gateway_to(server)
+        call(gateway, "/v1/messages", "/v1/messages")
+    assert (gateway.refused, gateway.turns) == (None, 1)
+
+
+def test_a_server_that_is_gone_halts_the_run():
+    with StandIn() as server:
+        gateway = gateway_to(server)
+    assert call(gateway, "/v1/messages")[0][0] == 502
+    assert gateway.refused.halt.message.startswith("Cannot reach")
+
+
+def saying(block):
+    return {"messages": [*BODY["messages"], {"role": "user", "content": [block]}, *BODY["messages"]]}
+
+
+@pytest.mark.parametrize(
+    "more",
+    [
+        {"tools": [{"type": "web_fetch_20250910", "name": "web_fetch"}]},
+        {"tools": [{"type": "shell", "environment": {"type": "container_auto"}}]},
+        {"mcp_servers": [{"name": "other"}]},
+        {"input": [{"type": "additional_tools", "tools": [{"type": "web_search"}]}]},
+        saying({"type": "image", "source": {"type": "url", "url": "http://127.0.0.1:1/a.png"}}),
+    ],
+)
+def test_the_server_reaches_the_web_only_for_a_live_trial(more):
+    with StandIn(lambda _: Raw(200, "{}")) as server:
+        [(status, text)] = call(gateway_to(server), "/v1/messages", body=BODY | more)
+        assert (status, server.requests) == (400, []) and "Only live side effects" in text
+        live = Gateway(Login(server.url.removesuffix("/v1")), is_live=True)
+        assert call(live, "/v1/messages", body=BODY | more)[0][0] == 200
+
+
+def test_an_agents_own_tools_and_images_are_not_hosted_ones():
+    own = saying({"type": "tool_use", "name": "WebFetch", "input": {"url": "http://127.0.0.1:1"}})
+    own |= {"tools": [{"name": "mcp__a__b"}], "input": [{"image_url": "data:image/png;base64,"}]}
+    assert not reaches_the_web(gzip.compress(json.dumps(own).encode()), "gzip")
+    assert reaches_the_web(b"packed in another way", "zstd")
