@@ -117,7 +117,7 @@ def _cases(name: str, bench: Bench, data: bytes) -> None:
 
 def _commands(name: str, commands: str, bench: Bench, data: bytes) -> None:
     with bench.holding(name, data):
-        bench.apex(*commands.format(**bench.story._asdict()).split("; "))
+        bench.apex(*commands.format(**bench.story.as_dict()).split("; "))
 
 
 def _records(bench: Bench) -> dict[str, str]:

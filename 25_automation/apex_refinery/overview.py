@@ -3,11 +3,11 @@
 import shlex
 from collections import Counter
 from pathlib import Path
-from typing import NamedTuple
 
 from apex_refinery.changes.lists import Row, rows_of
 from apex_refinery.checks.check import GATES, report_of, run_gates
 from apex_refinery.common.findings import Finding
+from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import count
 from apex_refinery.failures.inbox.due import Due, due_in
 from apex_refinery.failures.inbox.pending import waiting_in
@@ -18,12 +18,12 @@ from apex_refinery.repository.workspace import Workspace, open_workspace
 _RECENT = 5
 
 
-class NextStep(NamedTuple):
+class NextStep(Struct):
     command: str
     why: str
 
 
-class Status(NamedTuple):
+class Status(Struct):
     name: str
     branch: str | None
     policy: str

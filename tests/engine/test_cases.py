@@ -150,9 +150,9 @@ def test_a_held_out_case_can_never_be_tuned_on():
     tuning, held_out = split(cases)
     assert 60 < len(held_out) < 100
     assert len(tuning) + len(held_out) == 200
-    renamed_and_grown = [case._replace(id=f"x{case.id}") for case in held_out] + list(tuning[:5])
+    renamed_and_grown = [case.replace(id=f"x{case.id}") for case in held_out] + list(tuning[:5])
     assert split(renamed_and_grown).tuning == tuning[:5]
-    assert split([case._replace(role="regression") for case in cases]).held_out == ()
+    assert split([case.replace(role="regression") for case in cases]).held_out == ()
 
 
 @pytest.mark.parametrize(

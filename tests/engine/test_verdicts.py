@@ -15,7 +15,7 @@ ALL, NONE = "+++++", "-----"
 def experiment(*rows, regression=0, tokens=(100, 100, 100, 100, 100), **fields):
     """Each row is a case, with one string of rounds for each variant."""
     cases, names = tuple(f"c{n}" for n in range(len(rows))), tuple("ABCDE"[: len(rows[0])])
-    design = Design(names, cases, len(rows[0][0]), cases[:regression], cases[:regression])._replace(**fields)
+    design = Design(names, cases, len(rows[0][0]), cases[:regression], cases[:regression]).replace(**fields)
     return design, [
         Trial(name, case, number, STATUS[mark], usage={"subject": Usage(used, 0)})
         for case, row in zip(cases, rows, strict=True)
@@ -99,7 +99,7 @@ def test_trials_cannot_be_left_out_repeated_or_added():
     design, trials = experiment(*[(NONE, ALL)] * 8)
     assert decide(design, trials[:-1]).verdict == "inconclusive"
     assert decide(design, [*trials[:-1], trials[0]]).verdict == "invalid"
-    assert decide(design, [*trials, trials[0]._replace(round=6)]).verdict == "invalid"
+    assert decide(design, [*trials, trials[0].replace(round=6)]).verdict == "invalid"
 
 
 def test_the_verdict_is_recomputed_from_json_in_any_order():

@@ -188,7 +188,7 @@ def test_live_side_effects_need_a_person_even_as_the_default(bench, agent):
 
 
 def test_a_person_accepting_no_sandbox_does_not_cover_agents(bench, agent, monkeypatch):
-    monkeypatch.setattr(preparation, "probe", lambda: probe()._replace(sandbox="none"))
+    monkeypatch.setattr(preparation, "probe", lambda: probe().replace(sandbox="none"))
     accept_no_sandbox(os.environ)
     bench.configure({"runner": {"kind": "command", "command": ["cat"], "protocol": "text"}})
     assert "only in a sandbox" in never_starts(bench, agent, bench.file())

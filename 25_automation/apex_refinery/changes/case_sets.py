@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 from apex_refinery.changes.proposals.targets import Target, keys_of
 from apex_refinery.common import yaml_io
 from apex_refinery.common.errors import Unreadable
 from apex_refinery.common.node import Node
+from apex_refinery.common.structs import Struct
 from apex_refinery.engine.cases import native
 from apex_refinery.engine.cases.case import Case
 from apex_refinery.engine.cases.discovery import own_case_files
@@ -21,7 +21,7 @@ from apex_refinery.repository.views.memory import memory_key
 from apex_refinery.repository.workspace import Workspace
 
 
-class LocatedCase(NamedTuple):
+class LocatedCase(Struct):
     case: Case
     origin: str
     """A record's id, or a path."""
@@ -50,7 +50,7 @@ def permanent_cases(workspace: Workspace, target: Target) -> list[LocatedCase]:
     if not workspace.records.decisions.protected_cases:
         return []
     protected = (held for held in on_record(workspace, target) if held.is_protected)
-    return [it._replace(case=it.case._replace(role="regression"), proposal=None) for it in protected]
+    return [it.replace(case=it.case.replace(role="regression"), proposal=None) for it in protected]
 
 
 def in_own_files(workspace: Workspace, target: Target) -> Iterator[LocatedCase]:
@@ -79,7 +79,7 @@ def regression_cases(
     cases = [held.case for held in known if held.case.id in names] or _written_as_a_case(
         workspace, proposal, test
     )
-    return [LocatedCase(case._replace(role="regression"), proposal, proposal) for case in cases]
+    return [LocatedCase(case.replace(role="regression"), proposal, proposal) for case in cases]
 
 
 def case_from_fields(fields: dict[str, object], folder: Path, root: Path, origin: str = "") -> Case:
@@ -93,9 +93,9 @@ def distinct(held: Iterable[LocatedCase]) -> list[LocatedCase]:
     by_id: dict[str, LocatedCase] = {}
     for each in held:
         case, earlier = each.case, by_id.get(each.case.id)
-        if earlier and earlier.case._replace(role=case.role) != case:
-            case = case._replace(id=f"{case.id}-{digest(case)[:6]}")
-        by_id.setdefault(case.id, each._replace(case=case))
+        if earlier and earlier.case.replace(role=case.role) != case:
+            case = case.replace(id=f"{case.id}-{digest(case)[:6]}")
+        by_id.setdefault(case.id, each.replace(case=case))
     return list(by_id.values())
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from apex_refinery.changes import case_sets
 from apex_refinery.changes.proposals.records import id_stem, named_by_content, record_about
@@ -10,6 +10,7 @@ from apex_refinery.changes.proposals.targets import Target, resolve_skill
 from apex_refinery.checks.check import require_sound_repository
 from apex_refinery.common.errors import ApexError, Refusal
 from apex_refinery.common.redaction import find_secrets, redact
+from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import count, one_line
 from apex_refinery.engine.cases.case import Case, Role, set_hash, split
 from apex_refinery.engine.cases.reader import read_cases
@@ -20,14 +21,14 @@ from apex_refinery.repository.sync import require_views_in_sync
 from apex_refinery.repository.workspace import Workspace, open_workspace
 
 
-class CaseOptions(NamedTuple):
+class CaseOptions(Struct):
     proposal: str | None = None
     role: Role | None = None
     commit: bool | None = None
     dry_run: bool = False
 
 
-class AddedCases(NamedTuple):
+class AddedCases(Struct):
     skill: str
     ids: list[str]
     """The new records. A case that is already on record as it is adds none."""
@@ -36,7 +37,7 @@ class AddedCases(NamedTuple):
     commit: str | None
 
 
-class CaseRow(NamedTuple):
+class CaseRow(Struct):
     id: str
     role: str
     split: str
@@ -46,7 +47,7 @@ class CaseRow(NamedTuple):
     prompt: str
 
 
-class CaseList(NamedTuple):
+class CaseList(Struct):
     skill: str
     set_hash: str
     """Of the standing cases, without those that belong to a proposal."""
@@ -71,7 +72,7 @@ def add_case(
             )
             fields = {**fields, "assert": [{"type": "llm-rubric", "value": test}]}
         case = case_sets.case_from_fields(fields, folder, Path(folder.anchor))
-        case = case if "id" in fields else case._replace(id=f"case-{digest(case)[:8]}")
+        case = case if "id" in fields else case.replace(id=f"case-{digest(case)[:8]}")
         recorded = list(case_sets.on_record(workspace, target))
         return _file(workspace, target, recorded, [redacted_case(case, notify)], filing, notify)
 
@@ -88,9 +89,7 @@ def import_cases(
         asked = {it.case.id: it.case.turns for it in recorded}
         cases = [redacted_case(each.case, notify) for each in held]
         cases = [
-            it
-            if asked.get(it.id, it.turns) == it.turns
-            else it._replace(id=f"{it.id}-{digest(it.turns)[:6]}")
+            it if asked.get(it.id, it.turns) == it.turns else it.replace(id=f"{it.id}-{digest(it.turns)[:6]}")
             for it in cases
         ]
         return _file(workspace, target, recorded, cases, filing, notify)
@@ -144,11 +143,13 @@ def _file(
     present = {(it.case.id, it.proposal): it for it in recorded}
     protected = [it for it in present.values() if it.is_protected]
     records, replaced = list[NewRecord](), list[str]()
-    for case in (case._replace(role=role or case.role) for case in cases):
+    for case in (case.replace(role=role or case.role) for case in cases):
         earlier = present.get((case.id, filing.proposal))
         if earlier is None or earlier.case != case:
             _require_unprotected(protected, case)
-            records.append(case_record(workspace, target, case, filing.proposal, earlier and earlier.origin))
+            records.append(
+                case_record(workspace, target, case, filing.proposal, earlier.origin if earlier else None)
+            )
             replaced += [case.id] if earlier else []
     saved = None
     if records:
@@ -162,7 +163,7 @@ def _file(
 
 def _require_unprotected(protected: Iterable[case_sets.LocatedCase], case: Case) -> None:
     for held in protected:
-        if held.case.id == case.id and held.case != case._replace(role=held.case.role):
+        if held.case.id == case.id and held.case != case.replace(role=held.case.role):
             raise Refusal(
                 f"The case {case.id} is protected: a promotion made it permanent.",
                 f"Use another id, or have this one retired: `apex approve {held.origin} --retire`.",

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from apex_refinery.changes.approval.authority import Authority, authorise, with_locks
 from apex_refinery.changes.proposals.records import id_stem
@@ -12,6 +11,7 @@ from apex_refinery.checks.gates.lint import lint_errors
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.findings import Finding
 from apex_refinery.common.redaction import redact
+from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import count
 from apex_refinery.repository.changes import ChangeDraft, save_change, will_commit
 from apex_refinery.repository.drift import Drift
@@ -26,7 +26,7 @@ from apex_refinery.repository.sync import require_views_in_sync
 from apex_refinery.repository.workspace import Workspace, open_workspace
 
 
-class Recorded(NamedTuple):
+class Recorded(Struct):
     id: str | None
     """None where every named skill already matched its record."""
     path: str | None

@@ -3,10 +3,11 @@
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from apex_refinery.changes.proposals.targets import keys_of, resolve_target
 from apex_refinery.common.errors import ApexError
+from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import one_line
 from apex_refinery.repository.facts import MistakeFacts, ProposalFacts
 from apex_refinery.repository.items import CatalogItem
@@ -20,7 +21,7 @@ Row = dict[str, str | int | None]
 _ALIASES = {"evidence": "evidence_packet", "packet": "evidence_packet", "ledger": "change"}
 
 
-class ItemList(NamedTuple):
+class ItemList(Struct):
     kind: str
     items: list[Row]
 

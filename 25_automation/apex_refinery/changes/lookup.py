@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from apex_refinery.changes.lists import rows_of
 from apex_refinery.changes.proposals.context import ContextPacket, compile_context
@@ -11,6 +11,7 @@ from apex_refinery.checks.gates.evidence import why_stale
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.flow import load_with_rows
 from apex_refinery.common.redaction import redact
+from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import one_line
 from apex_refinery.repository.catalog import RECORD_KINDS
 from apex_refinery.repository.facts import SubjectRef
@@ -25,7 +26,7 @@ from apex_refinery.repository.workspace import Workspace, open_workspace
 _SHORTEST_PART = 4
 
 
-class ShownItem(NamedTuple):
+class ShownItem(Struct):
     id: str
     kind: str
     path: str | None
@@ -36,7 +37,7 @@ class ShownItem(NamedTuple):
     text: str
 
 
-class SubjectMemory(NamedTuple):
+class SubjectMemory(Struct):
     skill: str
     path: str | None
     entries: list[MemoryEntry]

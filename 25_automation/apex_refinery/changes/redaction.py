@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from apex_refinery.changes import case_sets
 from apex_refinery.changes.proposals.request import clean_text
@@ -15,6 +15,7 @@ from apex_refinery.common import flow, yaml_io
 from apex_refinery.common.errors import ApexError, Refusal
 from apex_refinery.common.files import content_hash
 from apex_refinery.common.redaction import redact as without_secrets
+from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import one_line
 from apex_refinery.repository import run_folders
 from apex_refinery.repository.catalog import RECORD_KINDS
@@ -30,7 +31,7 @@ from apex_refinery.repository.workspace import Workspace, open_workspace
 _OF_THE_EDIT = ("edit.diff", "hunks.*.inserts")
 
 
-class Redaction(NamedTuple):
+class Redaction(Struct):
     id: str | None
     """None where nothing was left to redact."""
     record: str
@@ -83,7 +84,7 @@ def redact(
     if not dry_run:
         # Again, because the caches are saved as the workspace ends.
         shutil.rmtree(repository.worktree.state_dir / "cache", ignore_errors=True)
-    return result._replace(id=saved.change, commit=saved.commit, branch=saved.branch)
+    return result.replace(id=saved.change, commit=saved.commit, branch=saved.branch)
 
 
 class _Eraser:

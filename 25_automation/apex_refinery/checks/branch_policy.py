@@ -46,7 +46,7 @@ def _of_steps(workspace: Workspace, branch: Branch) -> Iterator[Finding]:
     for steps in by_path.values():
         for change, accepted in steps:
             step = SubjectChange(workspace, change["action"], accepted, change["author"] or "")
-            step = step._replace(locked=_locked(step, branch, [it for _, it in steps]))
+            step = step.replace(locked=_locked(step, branch, [it for _, it in steps]))
             path = workspace.repository.path_of("change", change["id"])
             if step.action in ("promote", "rollback"):
                 yield from _of_plugin(step, branch)
@@ -65,7 +65,10 @@ def _of_plugin(step: SubjectChange, branch: Branch) -> Iterator[Finding]:
     history, folder = branch.base.history, "" if step.accepted["path"] == "." else step.accepted["path"]
 
     def versions(read: Callable[[str], str | None]) -> set[tuple[str, str]]:
-        return {it[:2] for it in manifests.version_bumps(folder, lambda path: (read(path) or "").encode())}
+        return {
+            (it.path, it.before)
+            for it in manifests.version_bumps(folder, lambda path: (read(path) or "").encode())
+        }
 
     here = versions(step.workspace.as_written.text)
     for path, version in here & versions(partial(history.text, branch.base.tip)) if here else ():

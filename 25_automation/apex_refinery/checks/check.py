@@ -70,7 +70,7 @@ def run_gates(workspace: "Workspace", gates: Iterable[str]) -> dict[str, list[Fi
     for gate in gates:
         chosen = ((found, severities.get(found.rule, found.severity)) for found in _findings(gate, workspace))
         results[gate] = [
-            found._replace(severity="error" if severity == "error" else "warning")
+            found.replace(severity="error" if severity == "error" else "warning")
             for found, severity in chosen
             if severity != "off"
         ]

@@ -3,10 +3,10 @@
 import hashlib
 import json
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from apex_refinery.checks.rules import RULES
 from apex_refinery.common import layout
+from apex_refinery.common.structs import Struct
 from apex_refinery.repository.catalog import RECORD_KINDS
 from apex_refinery.repository.policy.policies import Policies, Policy, weakenings
 from apex_refinery.repository.repository import Repository
@@ -16,7 +16,7 @@ from apex_refinery.repository.workspace import Workspace
 _SEVERITIES = ("off", "warning", "error")
 
 
-class LooserRule(NamedTuple):
+class LooserRule(Struct):
     path: str
     what: str
     policies: list[Policy]

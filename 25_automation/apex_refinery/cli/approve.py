@@ -58,7 +58,7 @@ def command(what: str, base: str | None, yes: bool, dry_run: bool, as_json: bool
 def _print_only(shown: Dossier, as_json: bool) -> int:
     if as_json:
         output.print_json(
-            shown._replace(files=tuple(it._replace(before=None, after=None) for it in shown.files))
+            shown.replace(files=tuple(it.replace(before=None, after=None) for it in shown.files))
         )
     else:
         output.say_styled(dossier_text(shown))

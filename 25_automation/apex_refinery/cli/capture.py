@@ -40,7 +40,7 @@ def command(paths: tuple[Path, ...], dismiss: tuple[str, ...], as_json: bool, **
         _print_found(found, given)
     filed = _file(found, given, as_json)
     if as_json:
-        output.print_json({**found._asdict(), "filed": filed, "dry_run": given["dry_run"]})
+        output.print_json({**found.as_dict(), "filed": filed, "dry_run": given["dry_run"]})
     elif not given["dry_run"]:
         _print_filed(found, filed)
 

@@ -39,7 +39,7 @@ def add(skill: str, prompt: tuple[str, ...], checks: tuple[str, ...], as_json: b
     """Put one case on record."""
     if not prompt:
         raise ApexError("The case has no prompt.", "Give what the user says with --prompt TEXT.")
-    filing = CaseOptions(**{name: flags.pop(name) for name in CaseOptions._fields})
+    filing = CaseOptions(**{name: flags.pop(name) for name in CaseOptions.__struct_fields__})
     fields = {"conversation": options.Inputs().literal(prompt), "assert": [_check(text) for text in checks]}
     fields |= {key: list(it) if key == "files" else it for key, it in flags.items() if it not in (None, ())}
     _print(add_case(Path.cwd(), skill, fields, filing, output.notify), filing, as_json)
@@ -70,7 +70,7 @@ def list_(skill: str, as_json: bool) -> None:
         output.print_json(listed)
     elif listed.cases:
         print_table(
-            [row._asdict() for row in listed.cases], ("id", "role", "split", "checks", "proposal", "prompt")
+            [row.as_dict() for row in listed.cases], ("id", "role", "split", "checks", "proposal", "prompt")
         )
         output.say(
             f"\n{count(len(listed.cases), 'case')}. To pin them, write `cases_hash: {listed.set_hash}`."
@@ -99,7 +99,7 @@ def _yaml(text: str) -> object:
 
 def _print(added: AddedCases, filing: CaseOptions, as_json: bool) -> None:
     if as_json:
-        output.print_json({**added._asdict(), "created": bool(added.ids) and not filing.dry_run})
+        output.print_json({**added.as_dict(), "created": bool(added.ids) and not filing.dry_run})
         return
     if not added.ids:
         output.say(f"Nothing was added: {count(added.unchanged, 'case')} already on record.")

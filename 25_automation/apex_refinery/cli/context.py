@@ -1,11 +1,11 @@
 from pathlib import Path
 
 import click
+from msgspec import to_builtins
 
 from apex_refinery.changes.lookup import context
 from apex_refinery.cli import output
 from apex_refinery.common import yaml_io
-from apex_refinery.common.plain import plain
 
 
 @click.command("context")
@@ -28,4 +28,4 @@ def command(
     if as_json:
         output.print_json(packet)
     else:
-        output.say(yaml_io.dump(plain(packet)).rstrip())
+        output.say(yaml_io.dump(to_builtins(packet)).rstrip())

@@ -194,7 +194,7 @@ def list_(as_json: bool) -> None:
     if as_json:
         output.print_json({"experiments": rows})
     elif rows:
-        print_table([row._asdict() for row in rows], ("id", "status", "hypothesis"))
+        print_table([row.as_dict() for row in rows], ("id", "status", "hypothesis"))
         output.next_step("apex experiment report ID", "see one in full")
     else:
         output.say("No experiment has run here yet.")

@@ -26,19 +26,19 @@ def as_json(result: ExperimentResult) -> dict[str, Any]:
     record, verdict = result.record, result.verdict
     variants = {
         name: {key: record["variants"][name][key] for key in ("summary", "digest", "proposal")}
-        | summary._asdict()
+        | summary.as_dict()
         for name, summary in verdict.variants.items()
     }
     copied = {key: record[key] for key in _COPIED}
-    ratings = [{**filed._asdict(), **filed.rating._asdict()} for filed in result.ratings]
-    human = figures.human_preferences(result)._asdict()
+    ratings = [{**filed.as_dict(), **filed.rating.as_dict()} for filed in result.ratings]
+    human = figures.human_preferences(result).as_dict()
     human["ratings"] = [{key: it for key, it in rating.items() if key != "rating"} for rating in ratings]
     own = {"variants": variants, "human": human, "state": "finished", "path": result.path}
     if "graphs" in record:
         from apex_refinery.processes.experiment.figures import process_figures
 
         own["process"] = process_figures(result)
-    return {**verdict._asdict(), **copied, **own}
+    return {**verdict.as_dict(), **copied, **own}
 
 
 def print_report(result: ExperimentResult, *, every_case: bool) -> None:

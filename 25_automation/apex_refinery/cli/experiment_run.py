@@ -53,14 +53,14 @@ def command(source: str, yes: bool, detach: bool, as_json: bool, **flags: Any) -
     from apex_refinery.cli import experiment_text
     from apex_refinery.experiments import detached_run, reports, runs
 
-    chosen = runs.RunOptions(**{name: flags.pop(name) for name in runs.RunOptions._fields})
+    chosen = runs.RunOptions(**{name: flags.pop(name) for name in runs.RunOptions.__struct_fields__})
     start = runs.prepare_start(Path.cwd(), source, overrides_from(flags), chosen, output.notify)
     result = None
     if start.plan is None:
         output.notify(f"{start.id} has already been started. This is that run.")
     else:
         output.note_styled(experiment_text.plan_text(start.plan, chosen.scheduler))
-        chosen = chosen._replace(allow_live=_consent(start.plan, yes, chosen))
+        chosen = chosen.replace(allow_live=_consent(start.plan, yes, chosen))
         output.note(f"{'Resuming' if start.resumes else 'Starting'} {start.id}.")
         if detach:
             detached_run.detach(start, chosen, output.notify)

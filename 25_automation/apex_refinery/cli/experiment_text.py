@@ -46,14 +46,15 @@ def plan_text(plan: ExperimentPlan, scheduler: str | None = None) -> str:
                 f"{name:{width}}  {one_line(it.summary, 80)}" for name, it in plan.variants.items()
             ),
             "design": f"{size} = {count(design.trials, 'trial')}, {spec.concurrency} at a time",
-            "people": plan.staged and "\n".join(plan.staged.people),
+            "people": "\n".join(plan.staged.people) if plan.staged else None,
             "held out": held_out_text(len(plan.held_out), plan.held_out_uses),
             "objective": f"{design.objective.replace('_', ' ')}, with {design.grading} grading",
             "guardrails": _limits(design.guardrails),
             "spend": "\n".join(f"{role}: {_projected(it)}" for role, it in experiment.projection.items()),
             "budget": _limits(spec.budget) or "none beyond the design",
             "cluster": scheduler,
-            "side effects": sandbox and side_effects_text(*spec.side_effects, sandbox),
+            "side effects": sandbox
+            and side_effects_text(spec.side_effects.mode, spec.side_effects.allow, sandbox),
             "can show": _reach(plan),
         }
     )
@@ -87,7 +88,7 @@ def print_status(status: RunStatus, as_json: bool) -> None:
 
 
 def _limits(limits: Any) -> str:
-    return ", ".join(f"{name} {value:,g}" for name, value in limits._asdict().items() if value is not None)
+    return ", ".join(f"{name} {value:,g}" for name, value in limits.as_dict().items() if value is not None)
 
 
 def _projected(projection: Projection) -> str:

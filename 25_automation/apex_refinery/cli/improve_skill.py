@@ -41,7 +41,7 @@ def command(words: tuple[str, ...], report: bool, as_json: bool, **flags: Any) -
 
     No skill is edited. Any TEXT or FILE may be - for standard input.
     """
-    chosen = ImproveOptions(**{name: flags.pop(name) for name in ImproveOptions._fields})
+    chosen = ImproveOptions(**{name: flags.pop(name) for name in ImproveOptions.__struct_fields__})
     result = improve_skill(Path.cwd(), gather(words, flags), chosen, output.notify)
     if as_json:
         output.print_json(_as_json(result, chosen.dry_run))
@@ -54,7 +54,7 @@ def command(words: tuple[str, ...], report: bool, as_json: bool, **flags: Any) -
 
 
 def _as_json(result: Improved, dry_run: bool) -> dict[str, Any]:
-    rows = [it._asdict() | {"files": it.files if dry_run else list(it.files)} for it in result.filed]
+    rows = [it.as_dict() | {"files": it.files if dry_run else list(it.files)} for it in result.filed]
     first = rows[0] if rows else {"id": None, "path": None, "commit": None, "created": False}
     keys = ("id", "path", "commit", "created")
     proposals = [{key: row[key] for key in keys} for row in rows]

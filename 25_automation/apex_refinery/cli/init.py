@@ -53,7 +53,7 @@ def _upgrade(chosen: InitOptions, keep: tuple[str, ...], as_json: bool) -> int:
     result = upgrade(Path.cwd(), asked, output.notify)
     conflicts = [path for path, outcome in result.outcomes.items() if outcome == "conflict"]
     if as_json:
-        output.print_json({**result._asdict(), "dry_run": chosen.dry_run})
+        output.print_json({**result.as_dict(), "dry_run": chosen.dry_run})
         return int(bool(conflicts))
     for path, outcome in result.outcomes.items():
         aside = f" (new version: {result.new_versions[path]})" if path in result.new_versions else ""
@@ -78,7 +78,7 @@ def _init(chosen: InitOptions, as_json: bool) -> None:
     result = init(Path.cwd(), chosen, output.notify)
     skills, files = count(result.skills, "skill"), count(len(result.files), "file")
     if as_json:
-        output.print_json({**result._asdict(), "dry_run": chosen.dry_run})
+        output.print_json({**result.as_dict(), "dry_run": chosen.dry_run})
     elif not result.files:
         output.say(f"Already governing {skills}. Nothing was missing.")
     elif chosen.dry_run:

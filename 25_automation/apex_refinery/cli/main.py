@@ -18,12 +18,12 @@ from apex_refinery.common.errors import ApexError
 COMMANDS = {
     "Set up": {"init": "init", "install": "install", "doctor": "doctor"},
     "Propose": {"improve-skill": "improve_skill", "plan": "plan", "context": "context"},
-    "Look": {"status": "status", "list": "listing", "show": "show", "memory": "memory", "why": "why"},
+    "Look": {"status": "status", "list": "lists", "show": "show", "memory": "memory", "why": "why"},
     "Validate": {"lint": "lint", "check": "check", "sync": "sync", "record": "record", "redact": "redact"},
     "Learn from failure": {"capture": "capture", "retry": "retry", "refine": "refine", "widget": "widget"},
     "Measure": {"cases": "cases", "experiment": "experiment", "review": "review", "process": "process"},
     "Decide": {"approve": "approve", "reject": "reject", "promote": "promote", "rollback": "rollback"},
-    "Serve agents": {"mcp": "mcp", "hook": "hook"},
+    "Serve agents": {"mcp": "mcp", "hook": "hook.command"},
 }
 _MODULES = {name: module for group in COMMANDS.values() for name, module in group.items()}
 _BUG, _INTERRUPTED = 3, 130

@@ -16,7 +16,7 @@ def command(as_json: bool) -> None:
         from apex_refinery.mcp.tools import all_tools
 
         rows = [
-            {"name": it.name, "description": it.description, **it.effects._asdict()}
+            {"name": it.name, "description": it.description, **it.effects.as_dict()}
             for it in all_tools().values()
         ]
         output.print_json({"tools": rows})

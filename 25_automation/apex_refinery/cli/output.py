@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import click
+from msgspec import to_builtins
 
-from apex_refinery.common.plain import plain
 from apex_refinery.common.text import visible
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
@@ -74,7 +74,7 @@ def rewritten(paths: Iterable[str], manifests: Iterable[Mapping[str, object]]) -
 
 
 def print_json(value: Any) -> None:
-    click.echo(json.dumps(plain(value), indent=2 if sys.stdout.isatty() else None))
+    click.echo(json.dumps(to_builtins(value), indent=2 if sys.stdout.isatty() else None))
 
 
 def failure(message: str, remedy: str, as_json: bool) -> None:

@@ -24,7 +24,7 @@ def command(words: tuple[str, ...], as_json: bool, **flags: Any) -> None:
 
     The memory is memory/skills/NAME.md under $PI_CODING_AGENT_DIR or ~/.pi/agent. No skill is edited.
     """
-    chosen = PlanOptions(**{name: flags.pop(name) for name in PlanOptions._fields})
+    chosen = PlanOptions(**{name: flags.pop(name) for name in PlanOptions.__struct_fields__})
     result = plan(Path.cwd(), gather(words, flags), chosen)
     if as_json:
         output.print_json(result)

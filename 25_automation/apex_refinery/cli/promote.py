@@ -36,7 +36,7 @@ def command(proposal: str, as_json: bool, **flags: Any) -> int:
         _restate(stale, flags["commit"])
         return 1
     if as_json:
-        output.print_json({**promoted._asdict(), "dry_run": flags["dry_run"]})
+        output.print_json({**promoted.as_dict(), "dry_run": flags["dry_run"]})
     else:
         _print(promoted, flags["dry_run"])
     return 0

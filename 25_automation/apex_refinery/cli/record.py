@@ -30,7 +30,7 @@ def command(
     result = record(Path.cwd(), skills or None, reason, output.notify, commit=commit, dry_run=dry_run)
     if as_json:
         output.print_json(
-            {**result._asdict(), "created": bool(result.id) and not dry_run, "dry_run": dry_run}
+            {**result.as_dict(), "created": bool(result.id) and not dry_run, "dry_run": dry_run}
         )
     elif result.id is None:
         output.say("Nothing to record: the skills match their accepted digests.")

@@ -24,7 +24,7 @@ def command(
     texts = [it.strip("\n") for it in options.Inputs().literal(text)]
     done = redact(Path.cwd(), id, reason, output.notify, texts=texts, commit=commit, dry_run=dry_run)
     if as_json:
-        output.print_json({**done._asdict(), "dry_run": dry_run, "warning": _HISTORY})
+        output.print_json({**done.as_dict(), "dry_run": dry_run, "warning": _HISTORY})
         return
     if done.id is None:
         output.say(f"{id} has no text left to redact.", bold=True)

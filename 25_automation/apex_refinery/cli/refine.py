@@ -54,7 +54,7 @@ def command(subject: str, experiment: str | None, yes: bool, as_json: bool, **fl
 
     directive = _directive(*(flags.pop(name) for name in ("directive", "clarifies", "why")))
     chosen = operations.RefineOptions(
-        directive, *(flags.pop(name) for name in operations.RefineOptions._fields[1:])
+        directive, *(flags.pop(name) for name in operations.RefineOptions.__struct_fields__[1:])
     )
     aim, proposer = flags.pop("aim"), flags.pop("proposer") or ("caller" if directive else None)
     allow_live, unconfined = flags.pop("allow_live"), flags.pop("unconfined")
@@ -63,7 +63,7 @@ def command(subject: str, experiment: str | None, yes: bool, as_json: bool, **fl
     output.note_styled(refine_text.plan_text(start))
     if start.needs_criteria_confirmed and not chosen.accept_criteria and has_terminal():
         agree_to_start("These criteria were drafted from its text.", "--accept-criteria")
-        chosen = chosen._replace(accept_criteria=True)
+        chosen = chosen.replace(accept_criteria=True)
     engine = plain_engine(_consent(start, yes, allow_live, unconfined), refine_text.show_progress)
     try:
         with termination_as_interrupt():

@@ -17,7 +17,7 @@ _COLOURS = {"converged": "green", "kept": "green", "needs_directive": "cyan"}
 
 def plan_text(start: RefineStart) -> str:
     setup, proposer = start.setup, start.setup.settings.proposer
-    bounds = [f"{name} {limit:,}" for name, limit in setup.spec.budget._asdict().items() if limit is not None]
+    bounds = [f"{name} {limit:,}" for name, limit in setup.spec.budget.as_dict().items() if limit is not None]
     values = {
         "tuning": f"{count(len(setup.sides.tuning), 'case')}, {start.trials_per_play:,} trials for each play",
         "held out": f"{count(len(setup.sides.held_out), 'case')}, {start.final.design.trials:,} trials once",
@@ -41,7 +41,7 @@ def show_round(done: Round) -> None:
     values = {
         "played": f"{count(done.played, 'conversation')}, of which {done.passed:,} passed",
         "worst": done.failure,
-        "change": done.directive and done.directive.text,
+        "change": done.directive.text if done.directive else None,
         "result": f"{done.reason} {'Going on.' if done.goes_on else 'Stopping.'}",
     }
     output.note_styled(

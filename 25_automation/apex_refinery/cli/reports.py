@@ -48,12 +48,12 @@ def print_findings(findings: Iterable[Finding]) -> None:
 def _redacted(findings: Iterable[Finding]) -> list[Finding]:
     findings = list(findings)
     remedies = {remedy: redact(remedy) for remedy in {found.remedy for found in findings}}
-    return [Finding(*found[:4], redact(found.message), remedies[found.remedy]) for found in findings]
+    return [found.replace(message=redact(found.message), remedy=remedies[found.remedy]) for found in findings]
 
 
 def _as_json(report: Report) -> str:
     # One finding to a line: it greps well, and `indent` would give up the C encoder.
-    rows = ",".join(f"\n  {json.dumps(found._asdict())}" for found in report.findings)
+    rows = ",".join(f"\n  {json.dumps(found.as_dict())}" for found in report.findings)
     end = "\n" if rows else ""
     return f'{{"skills": {report.skills}, "findings": [{rows}{end}]}}'
 

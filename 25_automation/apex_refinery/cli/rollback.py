@@ -19,7 +19,7 @@ def command(proposal: str, reason: str, as_json: bool, **flags: Any) -> None:
     reason, dry_run = options.Inputs().literal(reason), flags["dry_run"]
     done = rollback(Path.cwd(), proposal, reason, RollbackOptions(**flags), output.notify)
     if as_json:
-        output.print_json({**done._asdict(), "dry_run": dry_run})
+        output.print_json({**done.as_dict(), "dry_run": dry_run})
         return
     if not (done.created or done.files):
         output.say(f"{done.proposal} was already rolled back, as {done.id}.", bold=True)

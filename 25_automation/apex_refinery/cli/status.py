@@ -36,7 +36,7 @@ def command(as_json: bool) -> None:
         print_table(state.recent, ("id", "status", "summary"))
         output.say()
     for step in state.next:
-        output.next_step(*step)
+        output.next_step(step.command, step.why)
 
 
 def _due_line(due: Due) -> str:

@@ -39,7 +39,10 @@ def patch_instructions(
     file: str, expect: str | None, reason: str, yes: bool, as_json: bool, **flags: Any
 ) -> None:
     """Propose, approve and promote new instructions in one go, under the policy."""
-    address, text = WidgetAddress(*map(flags.pop, WidgetAddress._fields)), options.Inputs().text(file)
+    address, text = (
+        WidgetAddress(*map(flags.pop, WidgetAddress.__struct_fields__)),
+        options.Inputs().text(file),
+    )
     if not (yes or questions.has_terminal()):
         raise ApexError(
             "Nothing was patched. There is no terminal to ask on.", "A person can agree by passing --yes."
@@ -67,7 +70,7 @@ def adopt(reason: str | None, commit: bool | None, as_json: bool, **address: Any
     """Start to govern a widget, or accept its drift: record its deployed instructions."""
     adopted = adoption.adopt(Path.cwd(), WidgetAddress(**address), reason, output.notify, commit=commit)
     said = "Adopted the deployed instructions." if adopted.id else "These instructions are already accepted."
-    _report(adopted._asdict(), said, as_json)
+    _report(adopted.as_dict(), said, as_json)
 
 
 @click.command("restore")
@@ -85,7 +88,7 @@ def restore(yes: bool, as_json: bool, **flags: Any) -> None:
         )
     restored = restoration.restore(Path.cwd(), WidgetAddress(**flags), shown.hash, output.notify)
     _report(
-        restored._asdict(),
+        restored.as_dict(),
         "Deployed the accepted instructions." if restored.id else "It has not drifted.",
         as_json,
     )
@@ -112,7 +115,7 @@ def _have_approved(proposal: str, decision: Decision, yes: bool) -> None:
             raise Refusal(shown.blocker, shown.remedy or "")
         if not yes and (decision.override_reason or not shown.needs_override):
             questions.confirm("Approve this, and patch the widget?", "--yes", "Nothing was patched.")
-        approve(Path.cwd(), proposal, decision._replace(seal=shown.seal), output.notify)
+        approve(Path.cwd(), proposal, decision.replace(seal=shown.seal), output.notify)
     except Refusal as refusal:
         refusal.remedy += (
             f" The change waits as {proposal}: once it is approved, `apex promote` patches the widget."

@@ -9,11 +9,12 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from typing import IO, NamedTuple
+from typing import IO
 
 from apex_refinery.common import limits
 from apex_refinery.common.command_lines import startable
 from apex_refinery.common.errors import ApexError
+from apex_refinery.common.structs import Struct
 
 # How long to wait for a pipe that a process outside the tree still holds open.
 _DRAIN_SECONDS = 1.0
@@ -23,7 +24,7 @@ class CannotStart(ApexError):
     """The program is missing, or may not be run."""
 
 
-class CommandResult(NamedTuple):
+class CommandResult(Struct):
     exit_code: int
     stdout: bytes
     stderr: bytes

@@ -1,12 +1,14 @@
 """What every validator yields."""
 
 from collections.abc import Iterable
-from typing import Literal, NamedTuple
+from typing import Literal
+
+from apex_refinery.common.structs import Struct
 
 Severity = Literal["error", "warning"]
 
 
-class Finding(NamedTuple):
+class Finding(Struct):
     rule: str
     severity: Severity
     path: str
@@ -15,7 +17,7 @@ class Finding(NamedTuple):
     remedy: str
 
 
-class Rule(NamedTuple):
+class Rule(Struct):
     """A row of a rule table. The name is stable: users configure and silence by it."""
 
     name: str
@@ -35,7 +37,7 @@ class Rule(NamedTuple):
         return Finding(self.name, severity or self.severity, path, line, message, remedy or self.remedy)
 
 
-class Report(NamedTuple):
+class Report(Struct):
     """The result of `lint` or `check`."""
 
     skills: int

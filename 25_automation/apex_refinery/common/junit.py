@@ -1,13 +1,12 @@
 """Failed tests from a JUnit XML report."""
 
-from typing import NamedTuple
-
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.redaction import redact
+from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import one_line
 
 
-class FailedTest(NamedTuple):
+class FailedTest(Struct):
     name: str
     message: str
     detail: str

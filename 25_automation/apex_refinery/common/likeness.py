@@ -1,9 +1,9 @@
 """Whether two failures have the same cause, as far as their words can tell."""
 
 import re
-from typing import NamedTuple
 
 from apex_refinery.common.phrases import folded
+from apex_refinery.common.structs import Struct
 
 _BY_MACHINE = ("tool_error", "interruption", "test_failure")
 # Grammar, and the wording that all corrections share.
@@ -22,7 +22,7 @@ _UNSPACED = r"[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]+"
 _STEM = 5
 
 
-class Signature(NamedTuple):
+class Signature(Struct):
     kind: str
     terms: frozenset[str]
 

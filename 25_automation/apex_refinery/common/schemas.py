@@ -4,18 +4,19 @@ import json
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache, cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from apex_refinery.common import layout, yaml_io
 from apex_refinery.common.errors import ApexError, Unreadable
 from apex_refinery.common.formats import refuse_newer
+from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import one_line
 
 if TYPE_CHECKING:
     from jsonschema import ValidationError
 
 
-class Violation(NamedTuple):
+class Violation(Struct):
     keys: list[str | int]
     message: str
 

@@ -17,6 +17,7 @@ from msgspec import Meta
 from apex_refinery.common import yaml_io
 from apex_refinery.common.errors import Unreadable
 from apex_refinery.common.formats import SCHEMA_VERSION
+from apex_refinery.common.structs import Struct
 
 Keys = tuple[str | int, ...]
 Parsed = TypeVar("Parsed")
@@ -50,7 +51,7 @@ class ValidationError(Exception):
         return None
 
 
-class Fields(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class Fields(Struct, forbid_unknown_fields=True):
     """A mapping that people write. Pass `forbid_unknown_fields=False` for another tool's format."""
 
 

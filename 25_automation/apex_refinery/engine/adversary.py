@@ -60,7 +60,7 @@ def _turn_in(reply: TrialReply) -> Message:
 
 
 def _as_one(replies: Sequence[TrialReply], said: Sequence[Message]) -> TrialReply:
-    return replies[-1]._replace(
+    return replies[-1].replace(
         seconds=sum(it.seconds for it in replies),
         usage=total_usage(it.usage for it in replies),
         files={name: data for it in replies for name, data in it.files.items()},

@@ -3,10 +3,11 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.node import Node
+from apex_refinery.common.structs import Struct
 from apex_refinery.engine import compatibility
 from apex_refinery.engine.cases.case import PLAYER, Case, set_hash
 from apex_refinery.engine.cases.discovery import is_case_material
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
     from apex_refinery.engine.scheduler.multi_step import ConductorFactory
 
 
-class Surroundings(NamedTuple):
+class Surroundings(Struct):
     # The experiment file's folder.
     base: Path
     # Kept from child processes: the repository, and case files outside it. The home always is.
@@ -44,7 +45,7 @@ class Surroundings(NamedTuple):
         return os.environ if self.environment is None else self.environment
 
 
-class Experiment(NamedTuple):
+class Experiment(Struct):
     """Validated and planned. Nothing has been started or spent."""
 
     spec: Spec
@@ -79,7 +80,7 @@ def prepare(
     variants = {name: _without_case_files(variant) for name, variant in variants.items()}
     grading = _grading(spec, cases)
     graded = grading in ("reference", "judge")
-    scored = tuple(_as_scored(case, variants) if graded else case._replace(checks=()) for case in cases)
+    scored = tuple(_as_scored(case, variants) if graded else case.replace(checks=()) for case in cases)
     spec = _with_needed_player(spec, cases)
     cast = assemble(spec, variants, surroundings, grading)
     with explained():
@@ -87,11 +88,11 @@ def prepare(
     compatibility.require_fitting_cases(scored, list(variants.values()), cast.runner.traits, graded)
     _require_measurable(spec, variants, cast, graded)
     controls = (*BUILT_IN_CONTROLS, *spec.controls) if cast.judge else ()
-    design = _design(spec, variants, cases, grading, cast)._replace(judge_controls=len(controls))
+    design = _design(spec, variants, cases, grading, cast).replace(judge_controls=len(controls))
     projection = project(cast, list(variants.values()), scored, spec.rounds, controls)
     require_boundable(spec.budget, projection)
     sandbox = probe().sandbox if _starts_processes(cast, scored) else None
-    pinned = spec._replace(budget=Budget(), concurrency=0, rounds_reason="")
+    pinned = spec.replace(budget=Budget(), concurrency=0, rounds_reason="")
     identities = [runner.traits.identity for runner in cast.runners]
     warnings = (*_warnings(spec, variants, cast, sandbox), *budget_warnings(spec.budget, design, projection))
     word_list = _word_list(scored)
@@ -119,7 +120,7 @@ def assemble(
     context = RunnerContext(surroundings.base, surroundings.variables, launcher, root=surroundings.root)
     with explained():
         options = Node(spec.runner, ("runner",))
-        own = context._replace(variants=list(variants.values()), habitat=surroundings.habitat)
+        own = context.replace(variants=list(variants.values()), habitat=surroundings.habitat)
         conductor = surroundings.conducted_by(options, own) if surroundings.conducted_by else None
         runner = conductor or make_runner(options, own)
         judge = make_runner(Node(spec.judge, ("judge",)), context) if grading == "judge" else None
@@ -146,11 +147,11 @@ def _with_needed_player(spec: Spec, cases: Sequence[Case]) -> Spec:
     if played and spec.player is None:
         remedy = "Add a `player`, such as {kind: anthropic, model: NAME}, to the experiment."
         raise ApexError(f"The case {played} needs a model to play the user.", remedy)
-    return spec if played else spec._replace(player=None)
+    return spec if played else spec.replace(player=None)
 
 
 def _without_case_files(variant: Variant) -> Variant:
-    return variant._replace(
+    return variant.replace(
         files={name: data for name, data in variant.files.items() if not is_case_material(name)}
     )
 
@@ -159,8 +160,8 @@ def _as_scored(case: Case, variants: Mapping[str, Variant]) -> Case:
     """Against no skill at all, a check that only the skill can pass would be a gain for free."""
     if all(variant.files for variant in variants.values()):
         return case
-    return case._replace(
-        checks=tuple(check._replace(weight=0) if check.needs_skill else check for check in case.checks)
+    return case.replace(
+        checks=tuple(check.replace(weight=0) if check.needs_skill else check for check in case.checks)
     )
 
 
@@ -220,7 +221,7 @@ def _design(
     )
     ids = tuple(sorted(case.id for case in cases))
     design = Design(tuple(variants), ids, spec.rounds, regression, targets, spec.objective, spec.guardrails)
-    return design._replace(grading=grading, deterministic=deterministic, case_set=set_hash(cases))
+    return design.replace(grading=grading, deterministic=deterministic, case_set=set_hash(cases))
 
 
 def _starts_processes(cast: TrialRunners, cases: Sequence[Case]) -> bool:

@@ -1,9 +1,9 @@
 """What a run is likely to spend, and the most that it could."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
 
 from apex_refinery.common.errors import ApexError
+from apex_refinery.common.structs import Struct
 from apex_refinery.engine.cases.case import PLAYER, Case
 from apex_refinery.engine.graders.judge import KnownAnswer, task_for
 from apex_refinery.engine.runners.interface import Estimate, Variant
@@ -15,7 +15,7 @@ from apex_refinery.engine.verdicts.design import Design
 _TYPICAL_ANSWER = "word " * 240
 
 
-class Projection(NamedTuple):
+class Projection(Struct):
     """For one role. The judge's figures assume answers of typical length, which are not known yet."""
 
     calls: int

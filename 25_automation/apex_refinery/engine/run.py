@@ -58,7 +58,7 @@ def _sit_here(
     experiment: Experiment, folder: Path, log: Replay, on_progress: OnProgress | None, spent: Spend
 ) -> None:
     _require_sandbox(experiment)
-    surroundings = experiment.surroundings._replace(hidden=[*experiment.surroundings.hidden, folder])
+    surroundings = experiment.surroundings.replace(hidden=[*experiment.surroundings.hidden, folder])
     cast = assemble(experiment.spec, experiment.variants, surroundings, experiment.design.grading)
     for runner in cast.runners:
         require_keys(runner.traits, surroundings.variables)

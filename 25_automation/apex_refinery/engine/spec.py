@@ -3,12 +3,13 @@
 import re
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any
 
 from apex_refinery.common import limits
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.node import Node
 from apex_refinery.common.redaction import find_secrets, redact
+from apex_refinery.common.structs import Struct
 from apex_refinery.common.validation import ValidationError
 from apex_refinery.engine.cases.case import Selector
 from apex_refinery.engine.cases.checks import read_selector
@@ -25,7 +26,7 @@ _KEEP_IT_OUT = "Put it in an environment variable, and name that in `api_key_env
 _WHERE_TO_LOOK = "Correct it. The keys are in docs/experiments.md, docs/cases.md and docs/runners.md."
 
 
-class Spec(NamedTuple):
+class Spec(Struct):
     runner: Mapping[str, Any]
     judge: Mapping[str, Any] | None
     # The user's own, beside the built-in ones.
@@ -46,7 +47,7 @@ class Spec(NamedTuple):
     player: Mapping[str, Any] | None = None
 
 
-ENGINE_KEYS = tuple(name for name in Spec._fields if name != "controls")
+ENGINE_KEYS = tuple(name for name in Spec.__struct_fields__ if name != "controls")
 
 
 @contextmanager
@@ -119,7 +120,7 @@ def _controls(node: Node) -> Iterator[KnownAnswer]:
 
 
 def _guardrails(node: Node) -> Guardrails:
-    node.only(*Guardrails._fields)
+    node.only(*Guardrails.__struct_fields__)
     return Guardrails(
         _share(node.get("max_token_increase")),
         _share(node.get("max_cost_increase")),
@@ -146,7 +147,7 @@ def _rounds(root: Node) -> int:
 
 
 def _budget(node: Node) -> Budget:
-    node.only(*Budget._fields)
+    node.only(*Budget.__struct_fields__)
     return Budget(
         node.get("max_trials").optional_integer(least=1),
         node.get("max_tokens").optional_integer(least=1),

@@ -1,12 +1,14 @@
 """What one trial leaves behind. These values are the evidence from which a verdict is computed."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
+
+from apex_refinery.common.structs import Struct
 
 Status = Literal["passed", "failed", "error", "ungraded"]
 
 
-class Usage(NamedTuple):
+class Usage(Struct):
     """None means not reported, which is never the same as zero."""
 
     input_tokens: int | None = None
@@ -26,18 +28,18 @@ NOT_REPORTED = Usage()
 
 def total_usage(usages: Iterable[Usage]) -> Usage:
     """A total is unknown as soon as one of its parts is."""
-    columns: list[Any] = list(zip(NOTHING_USED, *usages, strict=True))
+    columns: list[Any] = list(zip(*map(Usage.as_tuple, (NOTHING_USED, *usages)), strict=True))
     inputs, outputs, cost = (None if None in column else sum(column) for column in columns)
     return Usage(inputs, outputs, None if cost is None else round(cost, 9))
 
 
-class CheckOutcome(NamedTuple):
+class CheckOutcome(Struct):
     check: str
     passed: bool
     detail: str = ""
 
 
-class Trial(NamedTuple):
+class Trial(Struct):
     variant: str
     case: str
     round: int
@@ -64,7 +66,7 @@ class Trial(NamedTuple):
         return cls(**{**data, "checks": checks, "usage": usage})
 
 
-class Control(NamedTuple):
+class Control(Struct):
     """How the judge ruled on an answer whose right ruling is known."""
 
     name: str

@@ -6,21 +6,24 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+from apex_refinery.common.structs import Struct
+
 _SCALARS = (str, int, float, type(None))
 _CANONICAL = json.JSONEncoder(sort_keys=True, check_circular=False).encode
 
 
 def to_json(value: Any) -> Any:
-    """Named tuples become objects, text bytes become strings, and other bytes `{"base64": ...}`."""
+    """Structs become objects, text bytes become strings, and other bytes `{"base64": ...}`."""
     if isinstance(value, _SCALARS):
         return value
     if isinstance(value, bytes):
         text = text_or_none(value)
         return {"base64": base64.b64encode(value).decode()} if text is None else text
-    if hasattr(value, "_fields"):
+    if isinstance(value, Struct):
         # Most fields are scalars, and this runs for every trial.
-        fields = zip(value._fields, value, strict=True)
+        fields = value.as_dict().items()
         return {name: item if isinstance(item, _SCALARS) else to_json(item) for name, item in fields}
+    assert not hasattr(value, "_fields"), value
     if isinstance(value, list | tuple):
         return [to_json(item) for item in value]
     if isinstance(value, Mapping):

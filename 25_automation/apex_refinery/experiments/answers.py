@@ -3,12 +3,12 @@
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import NamedTuple
 
 from apex_refinery.changes.proposals.request import clean_text
 from apex_refinery.common import limits
 from apex_refinery.common.errors import ApexError, Refusal
 from apex_refinery.common.redaction import redact
+from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import one_line
 from apex_refinery.engine.human_queue.prompts import Bundle, BundleResponse, HumanAnswer
 from apex_refinery.engine.human_queue.queue import Queue
@@ -24,7 +24,7 @@ from apex_refinery.repository.workspace import open_workspace
 EVERY_ITEM = "all"
 
 
-class Submission(NamedTuple):
+class Submission(Struct):
     answers: Mapping[str, HumanAnswer]
     """By the items' labels."""
     by: str | None = None
@@ -33,7 +33,7 @@ class Submission(NamedTuple):
     idempotency_key: str | None = None
 
 
-class Answered(NamedTuple):
+class Answered(Struct):
     id: str
     experiment: str
     created: bool
@@ -68,7 +68,7 @@ def answer(
         response = _response(group, submission, worktree.author())
         if created := not _was_counted(response, bundle, Queue(run_folder)):
             _require_open(group, response, run_folder)
-            Queue(run_folder).save(bundle._replace(responses=(*bundle.responses, response)))
+            Queue(run_folder).save(bundle.replace(responses=(*bundle.responses, response)))
     resumed = bool(resume and _is_due(run_folder) and _resumed(resume, run_folder, worktree.root, notify))
     return Answered(id, run, created, group.voters - len(group.answered_by) - created, resumed)
 
@@ -123,7 +123,7 @@ def _each_of(labels: list[str]) -> str:
 
 
 def _checked(item: BundleItem, given: HumanAnswer) -> HumanAnswer:
-    said, comment = map(clean_text, given)
+    said, comment = clean_text(given.answer), clean_text(given.comment)
     if max(len(said), len(comment)) > limits.ANSWER_CHARACTERS:
         raise ApexError(
             f"The answer for {item.label} passes {limits.ANSWER_CHARACTERS:,} characters.", "Shorten it."

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from apex_refinery.changes.proposals.records import named_by_content
 from apex_refinery.changes.proposals.request import clean_text
@@ -12,6 +12,7 @@ from apex_refinery.checks.check import require_sound_repository
 from apex_refinery.common import limits
 from apex_refinery.common.errors import ApexError, Refusal
 from apex_refinery.common.redaction import redact
+from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import count, one_line
 from apex_refinery.engine.cases.case import Message, asking
 from apex_refinery.engine.graders.human import Rating, line_ups, shuffled
@@ -26,14 +27,14 @@ from apex_refinery.repository.sync import require_views_in_sync
 from apex_refinery.repository.workspace import Workspace, open_workspace
 
 
-class Author(NamedTuple):
+class Author(Struct):
     variant: str
     summary: str
     status: str
     """How the trial was graded."""
 
 
-class Sheet(NamedTuple):
+class Sheet(Struct):
     """One case and round. Until it has a `rating`, nothing in it tells which variant wrote which output."""
 
     experiment: str
@@ -55,7 +56,7 @@ class Sheet(NamedTuple):
     authors: tuple[Author, ...] = ()
 
 
-class Pick(NamedTuple):
+class Pick(Struct):
     number: int
     seal: str
     choice: str
@@ -63,7 +64,7 @@ class Pick(NamedTuple):
     comment: str = ""
 
 
-class FiledReview(NamedTuple):
+class FiledReview(Struct):
     id: str
     path: str
     experiment: str
@@ -129,7 +130,7 @@ def _filed(
     require_sound_repository(review.workspace, "review")
     require_views_in_sync(repository, review.workspace.views, notify, commit=commit, dry_run=False)
     values: dict[str, Any] = {"subject": target.about, "experiment": review.id, "reviewer": review.reviewer}
-    values |= {"blind": True, "relayed_by": relayed_by, "ratings": [it._asdict() for it in ratings]}
+    values |= {"blind": True, "relayed_by": relayed_by, "ratings": [it.as_dict() for it in ratings]}
     record = named_by_content(repository, "review", "REV", target, values)
     summary = f"{count(len(ratings), 'blind rating')} of {review.id}"
     draft = ChangeDraft("review", f"review {review.id}", summary, target.about["path"], [record])
@@ -159,7 +160,7 @@ class _BlindReview:
         return tuple(it for it in self._picks.ratings if (it.case, it.round) not in self._filed)
 
     def keep(self, ratings: tuple[Rating, ...]) -> None:
-        self._picks = self._picks._replace(ratings=ratings)
+        self._picks = self._picks.replace(ratings=ratings)
         picks.save(self.repository.worktree, self.id, self._picks)
 
     def line_up(self, number: int) -> list[Trial]:
@@ -185,7 +186,7 @@ class _BlindReview:
             return blind
         variants = self.record["variants"]
         authors = tuple(Author(it.variant, variants[it.variant]["summary"], it.status) for it in trials)
-        return blind._replace(rating=ratings[number - 1], authors=authors)
+        return blind.replace(rating=ratings[number - 1], authors=authors)
 
     def _ratings(self) -> list[Rating | None]:
         given = {(it.case, it.round): it for it in self._picks.ratings} | self._filed
@@ -204,11 +205,11 @@ def _rating(trials: list[Trial], pick: Pick) -> Rating:
         raise ApexError(f"The comment is over {limits.COMMENT_CHARACTERS:,} characters.", "Shorten it.")
     rating = Rating(trials[0].case, trials[0].round, "winner", None, redact(comment) or None)
     if pick.choice in ("tie", "none"):
-        return rating._replace(choice="tie" if pick.choice == "tie" else "none")
+        return rating.replace(choice="tie" if pick.choice == "tie" else "none")
     winners = {str(position): trial.variant for position, trial in enumerate(trials, 1)}
     if pick.choice not in winners:
         raise ApexError("That is not one of the choices.", f"Pick {', '.join(winners)}, tie or none.")
-    return rating._replace(variant=winners[pick.choice])
+    return rating.replace(variant=winners[pick.choice])
 
 
 def _shared_turns(transcripts: list[Transcript]) -> tuple[Message, ...]:

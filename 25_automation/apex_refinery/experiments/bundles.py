@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 from apex_refinery.common.errors import ApexError
+from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import one_line
 from apex_refinery.engine.human_queue.prompts import Bundle
 from apex_refinery.engine.human_queue.queue import Queue
@@ -17,19 +17,19 @@ from apex_refinery.repository.session import Notify
 from apex_refinery.repository.workspace import open_workspace
 
 
-class BundleItem(NamedTuple):
+class BundleItem(Struct):
     label: str
     """A variant's name, or in a blind group a number."""
     prompt: str
     options: tuple[str, ...]
 
 
-class Respondent(NamedTuple):
+class Respondent(Struct):
     by: str
     relayed_by: str | None
 
 
-class BundleView(NamedTuple):
+class BundleView(Struct):
     """Nothing in a blind one tells which variant asks what."""
 
     id: str
@@ -80,7 +80,13 @@ def as_group(run: str, bundle: Bundle) -> BundleView:
     place = (first.key, first.case, first.round, first.visit, first.blind, first.assignees)
     respondents = [Respondent(it.by, it.relayed_by) for it in bundle.responses]
     return BundleView(
-        bundle.id, run, *place, bundle.voters, respondents, len({it[1:] for it in items}) > 1, items
+        bundle.id,
+        run,
+        *place,
+        bundle.voters,
+        respondents,
+        len({(it.prompt, it.options) for it in items}) > 1,
+        items,
     )
 
 

@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from apex_refinery.common import layout, yaml_io
 from apex_refinery.common.errors import ApexError, Unreadable
 from apex_refinery.common.node import Node
+from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import one_line, read_text
 from apex_refinery.engine.spec import ENGINE_KEYS, Spec, explained, parse_spec
 from apex_refinery.repository.subjects.names import find_subject, near_misses
@@ -26,7 +27,7 @@ OWN_KEYS = (
 )
 
 
-class Definition(NamedTuple):
+class Definition(Struct):
     fields: Node
     spec: Spec
     folder: Path
@@ -44,7 +45,7 @@ def read_definition(workspace: Workspace, source: str, cwd: Path, overrides: Map
     workspace.records.require_readable()
     if source in workspace.records.proposals:
         own = _of_proposal(workspace, source)
-        return define(workspace, own, workspace.repository.root, overrides)._replace(is_from_proposal=True)
+        return define(workspace, own, workspace.repository.root, overrides).replace(is_from_proposal=True)
     own, text = read_file(workspace, source, cwd)
     return define(workspace, own, (cwd / source).resolve().parent, overrides, source, text)
 

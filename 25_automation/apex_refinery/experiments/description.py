@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from apex_refinery.common.redaction import redact
+from apex_refinery.common.structs import Struct
 from apex_refinery.experiments import reports
 from apex_refinery.experiments.definition import read_file
 from apex_refinery.processes.experiment.figures import ProcessFigures, process_figures
@@ -13,7 +14,7 @@ from apex_refinery.repository.tombstones import substance
 from apex_refinery.repository.workspace import Workspace, open_workspace
 
 
-class Described(NamedTuple):
+class Described(Struct):
     draft: str | None = None
     """The file's text."""
     status: reports.RunStatus | None = None

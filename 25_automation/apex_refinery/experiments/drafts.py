@@ -5,7 +5,7 @@ import string
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from apex_refinery.changes.proposals.request import clean_text
 from apex_refinery.changes.proposals.targets import Target, resolve_skill
@@ -15,6 +15,7 @@ from apex_refinery.common.files import write_atomically
 from apex_refinery.common.node import Node
 from apex_refinery.common.paths import relative
 from apex_refinery.common.redaction import redact
+from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import one_line, read_text, slug
 from apex_refinery.engine.spec import explained, parse_spec
 from apex_refinery.experiments.definition import OWN_KEYS, read_file, runners_by_name
@@ -24,7 +25,7 @@ from apex_refinery.repository.session import Notify
 from apex_refinery.repository.workspace import Workspace, open_workspace
 
 
-class Drafted(NamedTuple):
+class Drafted(Struct):
     path: str
     created: bool
     """False where a draft with the same hypothesis is offered instead."""

@@ -32,9 +32,15 @@ def case_rows(result: ExperimentResult, *, every_case: bool) -> list[dict[str, s
         for it in comparison.cases:
             row = rows.setdefault(
                 it.case,
-                {"case": it.case, "role": "regression" * it.regression, "A": "{}/{}".format(*it.baseline)},
+                {
+                    "case": it.case,
+                    "role": "regression" * it.regression,
+                    "A": f"{it.baseline.passed}/{it.baseline.graded}",
+                },
             )
-            row[name] = "{}/{}".format(*it.candidate) + ("" if it.change == "same" else f" {it.change}")
+            row[name] = f"{it.candidate.passed}/{it.candidate.graded}" + (
+                "" if it.change == "same" else f" {it.change}"
+            )
             if it.regression or it.change not in (("same",) if every_case else ("same", "improved")):
                 shown.add(it.case)
     return [row for case, row in rows.items() if case in shown]
@@ -102,7 +108,7 @@ def _variant_row(
 
 
 def _share(rate: float | None, interval: Interval | None) -> str:
-    spread = f" ({interval[0] * 100:.0f} to {interval[1] * 100:.0f})" if interval else ""
+    spread = f" ({interval.low * 100:.0f} to {interval.high * 100:.0f})" if interval else ""
     return "" if rate is None else f"{rate:.0%}{spread}"
 
 
@@ -113,7 +119,7 @@ def _change(comparison: Comparison, objective: Any) -> str:
     is_share = objective in ("pass_rate", "score")
     change, *ends = (
         f"{it * 100:+.0f}" if is_share else f"{it:+.3g}"
-        for it in (difference.change, *(difference.interval or ()))
+        for it in (difference.change, *(difference.interval.as_tuple() if difference.interval else ()))
     )
     return f"{change} {'points' if is_share else objective}" + (f" ({' to '.join(ends)})" if ends else "")
 

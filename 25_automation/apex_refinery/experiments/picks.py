@@ -3,15 +3,15 @@
 import json
 import secrets
 from pathlib import Path
-from typing import NamedTuple
 
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.files import write_atomically
+from apex_refinery.common.structs import Struct
 from apex_refinery.engine.graders.human import Rating
 from apex_refinery.repository.git import Worktree
 
 
-class Picks(NamedTuple):
+class Picks(Struct):
     seed: str
     ratings: tuple[Rating, ...] = ()
 
@@ -29,7 +29,7 @@ def load(worktree: Worktree, experiment: str) -> Picks:
 
 
 def save(worktree: Worktree, experiment: str, picks: Picks) -> None:
-    stored = {"seed": picks.seed, "ratings": [rating._asdict() for rating in picks.ratings]}
+    stored = {"seed": picks.seed, "ratings": [rating.as_dict() for rating in picks.ratings]}
     write_atomically(_location(worktree, experiment), json.dumps(stored).encode(), durable=True)
 
 

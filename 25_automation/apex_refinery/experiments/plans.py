@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from apex_refinery.changes import case_sets
 from apex_refinery.changes.case_sets import LocatedCase
@@ -12,6 +12,7 @@ from apex_refinery.changes.proposals.targets import Target, resolve_skill
 from apex_refinery.common import limits
 from apex_refinery.common.errors import ApexError, Unreadable
 from apex_refinery.common.redaction import redact
+from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import read_bytes
 from apex_refinery.engine.cases.case import Case, set_hash, split
 from apex_refinery.engine.cases.reader import read_cases
@@ -33,7 +34,7 @@ if TYPE_CHECKING:
 AGENTS = ("claude-code", "codex", "pi")
 
 
-class ExperimentPlan(NamedTuple):
+class ExperimentPlan(Struct):
     target: Target
     hypothesis: str
     variants: dict[str, FrozenVariant]
@@ -47,7 +48,7 @@ class ExperimentPlan(NamedTuple):
     """For a process."""
 
 
-class RunEnvironment(NamedTuple):
+class RunEnvironment(Struct):
     """Where a subject's variants are played, and what is kept from them."""
 
     surroundings: Surroundings
@@ -75,12 +76,12 @@ def make_plan(workspace: Workspace, definition: Definition) -> ExperimentPlan:
         )
         cases, targets, notes = _cases(workspace, target, definition, variants)
     if spec.target_cases is None and targets:
-        spec = spec._replace(target_cases=tuple(targets))
+        spec = spec.replace(target_cases=tuple(targets))
     venue = environment_of(workspace, definition, target.subject)
     blind = {name: venue.blinded(it.variant) for name, it in variants.items()}
     staged = _staged(workspace, definition, target.subject, blind, cases)
     if staged:
-        venue = venue._replace(surroundings=venue.surroundings._replace(conducted_by=staged.staging.runner))
+        venue = venue.replace(surroundings=venue.surroundings.replace(conducted_by=staged.staging.runner))
         blind, notes = staged.variants, [*notes, *staged.warnings]
     experiment = prepare(spec, blind, cases, venue.surroundings)
     if (trials := experiment.design.trials) > limits.TRIALS_PER_EXPERIMENT:
@@ -122,7 +123,7 @@ def environment_of(workspace: Workspace, definition: Definition, subject: Subjec
         habitat = freeze_plugin_context(
             workspace.inventory, subject, runner.get("neighbours") is True, unseen
         )
-        surroundings = surroundings._replace(habitat=habitat)
+        surroundings = surroundings.replace(habitat=habitat)
     return RunEnvironment(surroundings, worktree.root / subject.prefix, unseen)
 
 
@@ -157,7 +158,7 @@ def preview_selection(plan: ExperimentPlan, samples: Sequence[Path]) -> dict[str
             for name, it in contents.items()
         }
         selections |= preview(selector, made)
-    return {name: it._replace(text=redact(it.text)) for name, it in sorted(selections.items())}
+    return {name: it.replace(text=redact(it.text)) for name, it in sorted(selections.items())}
 
 
 def _sample(path: Path) -> bytes:
@@ -176,7 +177,7 @@ def _without(variant: Variant, skill_folder: Path, unseen: list[Path]) -> Varian
         for name, data in files
         if not any(map((skill_folder / name).resolve().is_relative_to, real))
     }
-    return variant._replace(files=kept)
+    return variant.replace(files=kept)
 
 
 def _set_aside_copies(workspace: Workspace, definition: Definition) -> Iterator[str]:
@@ -212,7 +213,7 @@ def _cases(
     regression = [case.id for case in open_ if case.role == "regression"]
     if definition.is_from_proposal and not regression:
         note = f"No regression case is named, so `fixed` needs a pass on all {len(open_):,}."
-        return [case._replace(role="regression") for case in cases], [case.id for case in open_], [note]
+        return [case.replace(role="regression") for case in cases], [case.id for case in open_], [note]
     aimed, chosen = [it.case for it in own], {case.id for case in cases}
     return (
         cases,

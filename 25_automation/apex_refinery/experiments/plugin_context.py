@@ -4,12 +4,12 @@ import json
 import posixpath
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from apex_refinery.common import limits
 from apex_refinery.common.errors import ApexError, Unreadable
 from apex_refinery.common.files import canonical
 from apex_refinery.common.node import Node
+from apex_refinery.common.structs import Struct
 from apex_refinery.common.validation import ValidationError
 from apex_refinery.engine.cases.discovery import is_case_material
 from apex_refinery.engine.runners.interface import PluginContext
@@ -21,7 +21,7 @@ _MANIFEST = ".claude-plugin/plugin.json"
 _COMPONENTS = ("skills", "commands", "agents", "hooks", "mcpServers")
 
 
-class _Plugin(NamedTuple):
+class _Plugin(Struct):
     name: str
     # Each from the git root, and ending in a slash unless it is that root.
     prefix: str
@@ -29,7 +29,7 @@ class _Plugin(NamedTuple):
     named_places: tuple[str, ...]
 
 
-class _File(NamedTuple):
+class _File(Struct):
     path: str
     content: bytes
     is_executable: bool

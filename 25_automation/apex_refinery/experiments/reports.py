@@ -4,10 +4,11 @@ import time
 from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from apex_refinery.changes.proposals.targets import Target, resolve_skill
 from apex_refinery.common.errors import ApexError, Refusal
+from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import one_line
 from apex_refinery.engine.graders.human import Rating
 from apex_refinery.engine.scheduler import journal
@@ -24,7 +25,7 @@ _SECONDS_TO_STOP = 60
 _STATUS_OF = dict(zip(COUNTS, ("passed", "failed", "error"), strict=True))
 
 
-class RunStatus(NamedTuple):
+class RunStatus(Struct):
     id: str
     skill: str
     hypothesis: str
@@ -40,7 +41,7 @@ class RunStatus(NamedTuple):
     remedy: str = ""
 
 
-class FiledRating(NamedTuple):
+class FiledRating(Struct):
     review: str
     reviewer: str | None
     blind: bool
@@ -48,7 +49,7 @@ class FiledRating(NamedTuple):
     rating: Rating
 
 
-class ExperimentResult(NamedTuple):
+class ExperimentResult(Struct):
     path: str
     record: dict[str, Any]
     verdict: Verdict
@@ -58,7 +59,7 @@ class ExperimentResult(NamedTuple):
     """Shown beside the verdict, and never a part of it."""
 
 
-class ExperimentRow(NamedTuple):
+class ExperimentRow(Struct):
     id: str
     skill: str
     status: str
@@ -188,15 +189,15 @@ def status_of(workspace: Workspace, id: str) -> RunStatus:
     state = "unfiled" if run.ending.state == "finished" else run.ending.state
     progress = RunStatus(id, note.skill, note.hypothesis, state, len(run.trials), note.trials, counts)
     if state == "waiting" and run_folders.has_new_answers(folder):
-        return progress._replace(state="answered", reason="It has answers to go on with.")
-    return progress._replace(reason=run.ending.reason, remedy=run.ending.remedy)
+        return progress.replace(state="answered", reason="It has answers to go on with.")
+    return progress.replace(reason=run.ending.reason, remedy=run.ending.remedy)
 
 
 def _ratings(workspace: Workspace, experiment: str) -> Iterator[FiledRating]:
     for id in (id for id, it in workspace.records.reviews.items() if it["experiment"] == experiment):
         review = workspace.repository.read_record("review", id)
         for given in review["ratings"]:
-            rating = Rating(*(given[key] for key in Rating._fields))
+            rating = Rating(*(given[key] for key in Rating.__struct_fields__))
             yield FiledRating(id, review["reviewer"], review["blind"], review["relayed_by"], rating)
 
 

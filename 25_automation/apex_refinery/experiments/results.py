@@ -56,7 +56,7 @@ def file_result(
     if stored.warning:
         values["warnings"].append(stored.warning)
         head = render_record(repository, "experiment", values)
-    records = [head._replace(text=head.text + stored.text)]
+    records = [head.replace(text=head.text + stored.text)]
     if transcripts:
         text = "".join(f"{flow.flow(entry)}\n" for entry in read_transcripts(transcripts))
         records.append(
@@ -79,7 +79,7 @@ def _advice(run: Run) -> list[str]:
 
 def _values(plan: ExperimentPlan, note: RunNote, run: Run, verdict: Verdict) -> dict[str, Any]:
     spec, design = plan.experiment.spec, run.design
-    guardrails = {name: limit for name, limit in design.guardrails._asdict().items() if limit is not None}
+    guardrails = {name: limit for name, limit in design.guardrails.as_dict().items() if limit is not None}
     stated = {name: getattr(design, name) for name in _STATED}
     return {
         "id": note.id,
@@ -117,10 +117,8 @@ def _values(plan: ExperimentPlan, note: RunNote, run: Run, verdict: Verdict) -> 
 def _protected_cases(workspace: Workspace, plan: ExperimentPlan) -> list[str]:
     """By what they ask and check, because another case can take the same name."""
     held = permanent_cases(workspace, plan.target)
-    ran = (
-        [case._replace(id="") for case in plan.experiment.cases if case.role == "regression"] if held else []
-    )
-    return sorted(it.origin for it in held if it.case._replace(id="") in ran)
+    ran = [case.replace(id="") for case in plan.experiment.cases if case.role == "regression"] if held else []
+    return sorted(it.origin for it in held if it.case.replace(id="") in ran)
 
 
 def _variant(plan: ExperimentPlan, name: str, verdict: Verdict) -> dict[str, Any]:

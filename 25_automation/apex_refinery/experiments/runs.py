@@ -5,11 +5,12 @@ import secrets
 import threading
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from apex_refinery.changes.proposals.records import id_stem
 from apex_refinery.checks.check import require_sound_repository
 from apex_refinery.common.errors import ApexError, Refusal
+from apex_refinery.common.structs import Struct
 from apex_refinery.engine import run as engine
 from apex_refinery.engine.preparation import no_sandbox_warning
 from apex_refinery.engine.scheduler.history import Run
@@ -36,7 +37,7 @@ _FREE_TO_CHANGE = {"budget", "concurrency"}
 _SECONDS_TO_GET_GOING = 0.5
 
 
-class RunOptions(NamedTuple):
+class RunOptions(Struct):
     idempotency_key: str | None = None
     commit: bool | None = None
     allow_live: bool = False
@@ -47,7 +48,7 @@ class RunOptions(NamedTuple):
     """Accepts workers that have no sandbox."""
 
 
-class RunStart(NamedTuple):
+class RunStart(Struct):
     """What a start would do. Nothing has been written or spent."""
 
     id: str
@@ -141,7 +142,7 @@ def _placed(start: RunStart, options: RunOptions, notify: Notify) -> RunStart:
     cluster = cluster_for(start.plan.experiment, options.scheduler, options.unconfined, notify)
     # This machine's sandbox plays no part.
     warnings = [it for it in start.plan.warnings if it != no_sandbox_warning()]
-    return start._replace(plan=start.plan._replace(warnings=warnings), cluster=cluster)
+    return start.replace(plan=start.plan.replace(warnings=warnings), cluster=cluster)
 
 
 def _played(
@@ -153,7 +154,7 @@ def _played(
 ) -> Run:
     """An answer that came while it ran could not resume it, so it looks for one once its lock is free."""
     if plan.staged:
-        run_folders.keep_options(folder, options._replace(idempotency_key=None)._asdict())
+        run_folders.keep_options(folder, options.replace(idempotency_key=None).as_dict())
     while True:
         played = engine.run(
             plan.experiment,
@@ -197,7 +198,7 @@ def _start(
     _require_same(earlier.id, earlier.fingerprint, note)
     if is_running(run_folders.folder_of(worktree, earlier.id)):
         return RunStart(earlier.id, worktree)
-    return RunStart(earlier.id, worktree, plan, earlier._replace(overrides=note.overrides), resumes=True)
+    return RunStart(earlier.id, worktree, plan, earlier.replace(overrides=note.overrides), resumes=True)
 
 
 def _require_same(id: str, fingerprint: str, note: RunNote) -> None:

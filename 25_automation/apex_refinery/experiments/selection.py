@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
 
 from apex_refinery.changes.proposals.content import ProposalContent
 from apex_refinery.changes.proposals.records import Authored, author_content, named_by_content
@@ -12,6 +11,7 @@ from apex_refinery.changes.proposals.targets import Target
 from apex_refinery.checks.check import require_sound_repository
 from apex_refinery.common.errors import ApexError, Refusal
 from apex_refinery.common.redaction import redact
+from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import one_line
 from apex_refinery.experiments.reports import ExperimentResult, find_run, result_of
 from apex_refinery.experiments.variants import BASELINE
@@ -21,7 +21,7 @@ from apex_refinery.repository.sync import require_views_in_sync
 from apex_refinery.repository.workspace import Workspace, open_workspace
 
 
-class Choice(NamedTuple):
+class Choice(Struct):
     variant: str
     reason: str
     override_reason: str | None = None
@@ -32,7 +32,7 @@ class Choice(NamedTuple):
     no_regression_test: str | None = None
 
 
-class Selected(NamedTuple):
+class Selected(Struct):
     id: str
     path: str
     experiment: str
@@ -48,7 +48,9 @@ class Selected(NamedTuple):
 def select(
     folder: Path, typed: str, choice: Choice, notify: Notify, *, commit: bool | None = None
 ) -> Selected:
-    reason, override, failure, cause, test, no_test = (redact(clean_text(it or "")) for it in choice[1:])
+    reason, override, failure, cause, test, no_test = (
+        redact(clean_text(it or "")) for it in choice.as_tuple()[1:]
+    )
     if test and no_test:
         raise ApexError("It gives a regression test, and a reason for having none.", "Keep one of them.")
     if not reason:
@@ -77,7 +79,7 @@ def select(
         if authored and variant["digest"] == record["variants"][BASELINE]["digest"]:
             notify(f"{name} has the baseline's text, so there is no edit. Set its model where it runs.")
         elif authored:
-            selected = selected._replace(missing=authored.content.missing)
+            selected = selected.replace(missing=authored.content.missing)
         if selection.id in workspace.records.selections:
             return selected
         require_views_in_sync(repository, workspace.views, notify, commit=commit, dry_run=False)
@@ -88,7 +90,7 @@ def select(
         )
         draft.override = bool(override)
         saved = save_change(repository, draft, notify, commit=commit)
-        return selected._replace(proposal_created=len(records) > 1, created=True, commit=saved.commit)
+        return selected.replace(proposal_created=len(records) > 1, created=True, commit=saved.commit)
 
 
 def _require_justified(result: ExperimentResult, name: str, override: str) -> None:

@@ -1,17 +1,18 @@
 """The cases and trials of an experiment's record, cut down until they fit in one."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from apex_refinery.common import flow, limits
 from apex_refinery.common.errors import Refusal
+from apex_refinery.common.structs import Struct
 from apex_refinery.engine.trial import Trial
 from apex_refinery.engine.values import to_json
 
 Rows = dict[str, list[dict[str, Any]]]
 
 
-class Stored(NamedTuple):
+class Stored(Struct):
     rows: Rows
     text: str
     warning: str | None
@@ -35,7 +36,7 @@ def _ever_shorter(
 ) -> Iterator[tuple[list[dict[str, Any]], Iterator[Trial], str | None]]:
     # A very large run keeps less of each output, so that its record stays readable.
     width = min(limits.TRIAL_OUTPUT_CHARACTERS, limits.RECORD_BYTES // 16 // max(len(trials), 1))
-    yield cases, (it._replace(output=_cut(it.output, width)) for it in trials), None
+    yield cases, (it.replace(output=_cut(it.output, width)) for it in trials), None
     yield (
         cases,
         (_with_failed_checks(it, width) for it in trials),
@@ -43,15 +44,15 @@ def _ever_shorter(
     )
     yield (
         [case | {"prompt": ""} for case in cases],
-        (it._replace(output="…", checks=(), error=it.error and "…") for it in trials),
+        (it.replace(output="…", checks=(), error=it.error and "…") for it in trials),
         "To fit in a record, it keeps no prompts, outputs or checks.",
     )
 
 
 def _with_failed_checks(trial: Trial, width: int) -> Trial:
-    failed = tuple(it._replace(detail="") for it in trial.checks if not it.passed)
+    failed = tuple(it.replace(detail="") for it in trial.checks if not it.passed)
     error = trial.error and _cut(trial.error, width)
-    return trial._replace(output=_cut(trial.output, width), checks=failed, error=error)
+    return trial.replace(output=_cut(trial.output, width), checks=failed, error=error)
 
 
 def _cut(text: str, width: int) -> str:
@@ -59,5 +60,5 @@ def _cut(text: str, width: int) -> str:
 
 
 def _row(trial: Trial) -> dict[str, Any]:
-    fields = zip(Trial._fields, trial, strict=True)
+    fields = trial.as_dict().items()
     return {key: to_json(it) for key, it in fields if not (it is None or it is False)}

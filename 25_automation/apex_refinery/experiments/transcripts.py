@@ -3,9 +3,10 @@
 import json
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from apex_refinery.common.errors import ApexError
+from apex_refinery.common.structs import Struct
 from apex_refinery.engine.cases.case import Message
 from apex_refinery.engine.scheduler import journal
 from apex_refinery.engine.trial import Trial
@@ -20,7 +21,7 @@ _Key = tuple[str, str, int]
 _EXTRAS = ("tool_calls", "skills_used", "files", "log", "judge")
 
 
-class Transcript(NamedTuple):
+class Transcript(Struct):
     trial: Trial
     source: Source
     output: str

@@ -2,7 +2,6 @@
 
 import re
 from pathlib import Path
-from typing import NamedTuple
 
 from apex_refinery.changes.proposals import edit_sources
 from apex_refinery.changes.proposals.records import record_about
@@ -11,6 +10,7 @@ from apex_refinery.common import limits
 from apex_refinery.common.errors import ApexError, Unreadable
 from apex_refinery.common.files import content_hash
 from apex_refinery.common.node import Node
+from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import one_line, read_bytes
 from apex_refinery.engine.cases.checks import read_selector
 from apex_refinery.engine.runners.interface import Variant
@@ -26,7 +26,7 @@ _TEXTS = ("proposal", "append", "path", "files", "without_skill")
 _TUNING = ("model", "settings", "selector")
 
 
-class FrozenVariant(NamedTuple):
+class FrozenVariant(Struct):
     variant: Variant
     summary: str
     digest: str | None
@@ -68,7 +68,7 @@ def _frozen(
     fields: Node, summary: str, edit: Edit | None, candidate: Candidate, named: Variant
 ) -> FrozenVariant:
     selector, proposal = fields.get("selector"), fields.get("proposal").text("") or None
-    tuned = named._replace(
+    tuned = named.replace(
         model=fields.get("model").text("") or None,
         settings={key: item.plain() for key, item in fields.get("settings").pairs()},
         selector=read_selector(selector) if selector.present else None,
@@ -79,12 +79,12 @@ def _frozen(
     ]
     summary = one_line(", ".join([summary, *extras]), 200)
     if fields.get("without_skill").flag(False):
-        return FrozenVariant(tuned._replace(instructions_file=None), summary, None)
+        return FrozenVariant(tuned.replace(instructions_file=None), summary, None)
     if named.instructions_file not in candidate.files:
         fields.fail(
             f"it has no {named.instructions_file}", "To try no skill at all, use `without_skill: true`."
         )
-    variant = tuned._replace(files=candidate.files, executable=candidate.executable)
+    variant = tuned.replace(files=candidate.files, executable=candidate.executable)
     return FrozenVariant(variant, summary, candidate.digest, proposal, edit)
 
 

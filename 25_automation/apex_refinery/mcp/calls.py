@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 from jsonschema import Draft202012Validator
 from jsonschema.exceptions import best_match
+from msgspec import to_builtins
 
 from apex_refinery.common.errors import ApexError
-from apex_refinery.common.plain import plain
 from apex_refinery.common.redaction import redact
 from apex_refinery.common.text import one_line
 from apex_refinery.mcp.overflow import Overflow, as_text
@@ -35,7 +35,7 @@ def answer(
         folder, notes.append, overflow, f"the agent {one_line(redact(client), 80)}" if client else "an agent"
     )
     try:
-        result = plain(tool.function(call, **_checked(tool, arguments)))
+        result = to_builtins(tool.function(call, **_checked(tool, arguments)))
         text = as_text(overflow.capped(result | ({"notes": [*map(redact, notes)]} if notes else {})))
         return ToolResult(text, json.loads(text))
     except ApexError as error:

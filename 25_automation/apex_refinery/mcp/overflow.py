@@ -3,11 +3,13 @@
 import json
 import secrets
 from collections import deque
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import to_builtins
 
 from apex_refinery.common import limits
 from apex_refinery.common.errors import ApexError
-from apex_refinery.common.plain import plain
+from apex_refinery.common.structs import Struct
 
 _MARK = " [cut]"
 _MOST_PLACES = 10
@@ -17,14 +19,14 @@ _SHORTEST_TEXT = 100
 _CHARACTERS_PER_ITEM = 100
 
 
-class Cut(NamedTuple):
+class Cut(Struct):
     shortened: list[str]
     characters: int
     handle: str
     rest: str
 
 
-class OverflowPage(NamedTuple):
+class OverflowPage(Struct):
     text: str
     next_offset: int | None
 
@@ -43,7 +45,7 @@ class Overflow:
             longest, places = longest * 3 // 4, list[str]()
             short = _shortened(result, longest, "", places)
             rest = f"Call read_whole_result with the handle {handle}, or ask for less."
-            short["cut"] = plain(Cut(places[:_MOST_PLACES], len(whole), handle, rest))
+            short["cut"] = to_builtins(Cut(places[:_MOST_PLACES], len(whole), handle, rest))
             if len(as_text(short)) <= limits.TOOL_RESULT_CHARACTERS or not longest:
                 return dict(short)
 

@@ -49,7 +49,7 @@ def schema_of(hint: Any) -> JsonSchema:
         return {"type": "array", "items": schema_of(arguments[0]) if is_uniform else {}}
     if origin in (dict, Mapping):
         return {"type": "object", "additionalProperties": schema_of(arguments[1]) or True}
-    if is_typeddict(hint) or hasattr(hint, "_fields"):
+    if is_typeddict(hint) or hasattr(hint, "__struct_fields__"):
         fields = {name: schema_of(it) for name, it in get_type_hints(hint, include_extras=True).items()}
         return _closed(
             fields, [name for name in fields if name in getattr(hint, "__required_keys__", fields)]

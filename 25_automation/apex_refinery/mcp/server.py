@@ -78,7 +78,7 @@ def _server(folder: Path) -> Server[Any]:
 
 
 def _described(tool: Tool) -> types.Tool:
-    hints = {f"{name}_hint": holds for name, holds in tool.effects._asdict().items()}
+    hints = {f"{name}_hint": holds for name, holds in tool.effects.as_dict().items()}
     return types.Tool(
         name=tool.name,
         description=tool.description,

@@ -3,8 +3,9 @@
 import inspect
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple, get_type_hints
+from typing import Annotated, Any, get_type_hints
 
+from apex_refinery.common.structs import Struct
 from apex_refinery.mcp.overflow import Cut, Overflow
 from apex_refinery.mcp.schemas import JsonSchema, input_schema, schema_of
 from apex_refinery.repository.session import Notify
@@ -12,7 +13,7 @@ from apex_refinery.repository.session import Notify
 Skill = Annotated[str, "A skill's name or path."]
 
 
-class ToolContext(NamedTuple):
+class ToolContext(Struct):
     """A tool's first parameter."""
 
     folder: Path
@@ -23,7 +24,7 @@ class ToolContext(NamedTuple):
     """What the client calls itself."""
 
 
-class Effects(NamedTuple):
+class Effects(Struct):
     read_only: bool = False
     destructive: bool = False
     idempotent: bool = False
@@ -36,7 +37,7 @@ RECORDS = Effects(idempotent=True)
 SPENDS = Effects(open_world=True)
 
 
-class Tool(NamedTuple):
+class Tool(Struct):
     """`function(call, ...)` runs in a thread, returns a NamedTuple, and fails with an ApexError."""
 
     function: Callable[..., Any]

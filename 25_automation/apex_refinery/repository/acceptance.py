@@ -2,12 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
 
+from apex_refinery.common.structs import Struct
 from apex_refinery.repository.facts import Acceptance, ChangeFacts
 
 
-class Accepted(NamedTuple):
+class Accepted(Struct):
     """One subject's latest acceptances by change id, and the parents that no record accounts for."""
 
     heads: dict[str, Acceptance]

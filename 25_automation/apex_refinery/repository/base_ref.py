@@ -1,9 +1,8 @@
 """The base of `check --base`: a branch is judged by the rules that it did not write."""
 
-from typing import NamedTuple
-
 from apex_refinery.common import layout
 from apex_refinery.common.errors import ApexError
+from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import one_line
 from apex_refinery.repository.catalog import RECORD_KINDS, parse_catalog
 from apex_refinery.repository.history import History
@@ -12,7 +11,7 @@ from apex_refinery.repository.repository import Repository
 from apex_refinery.repository.settings import parse_settings
 
 
-class BaseRef(NamedTuple):
+class BaseRef(Struct):
     history: History
     merge_base: str
     rules: Repository
@@ -51,7 +50,7 @@ def _under_rules_of(repository: Repository, history: History, commit: str, refer
     overrides |= {path: history.text(commit, path) or "" for path in signers}
     rules = Repository(repository.worktree, overrides)
     rules.catalog = {
-        name: kinds[name] if name in RECORD_KINDS else kind._replace(schema=kinds.get(name, kind).schema)
+        name: kinds[name] if name in RECORD_KINDS else kind.replace(schema=kinds.get(name, kind).schema)
         for name, kind in rules.catalog.items()
     }
     return rules

@@ -5,11 +5,12 @@ import re
 from collections.abc import Iterator
 from fnmatch import translate
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from apex_refinery.common import layout, yaml_io
 from apex_refinery.common.errors import Unreadable
 from apex_refinery.common.schemas import load_configuration, unusable_file
+from apex_refinery.common.structs import Struct
 from apex_refinery.repository.settings import folder_name
 
 # Commands write these, and nobody edits them. Every other kind is a document that people write.
@@ -29,7 +30,7 @@ _ESSENTIAL_KINDS = (*RECORD_KINDS, "skill", "adr", "persona", "command")
 _NEVER_AN_ITEM = r"(?!\.|(?i:readme|index)\.md\Z)(?=[^/]*+\Z(?<!\.registry\.yaml))"
 
 
-class CatalogKind(NamedTuple):
+class CatalogKind(Struct):
     """A row of the catalog, its paths relative to the git root."""
 
     name: str
@@ -86,7 +87,7 @@ def parse_catalog(text: str, prefix: str) -> dict[str, CatalogKind]:
 
 
 def _unlisted(kind: CatalogKind) -> CatalogKind:
-    return kind if kind.name == "change" else kind._replace(optional=True, registry=None)
+    return kind if kind.name == "change" else kind.replace(optional=True, registry=None)
 
 
 def _clash(kind: CatalogKind, others: dict[str, CatalogKind]) -> str | None:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Any, NamedTuple
+from typing import Any
 
 from apex_refinery import __version__
 from apex_refinery.common import layout
@@ -13,6 +13,7 @@ from apex_refinery.common.errors import ApexError, Unreadable
 from apex_refinery.common.files import content_hash
 from apex_refinery.common.formats import SCHEMA_VERSION
 from apex_refinery.common.redaction import redact
+from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import count, one_line, slug
 from apex_refinery.repository import templates
 from apex_refinery.repository.catalog import RECORD_KINDS
@@ -29,7 +30,7 @@ from apex_refinery.repository.views.plan import Views, plan_views
 from apex_refinery.repository.views.stamp import known_current, remember_views
 
 
-class NewRecord(NamedTuple):
+class NewRecord(Struct):
     kind: str
     id: str
     path: str
@@ -67,7 +68,7 @@ class ChangeDraft:
     rejected_directives: Sequence[Mapping[str, str]] = ()
 
 
-class SavedChange(NamedTuple):
+class SavedChange(Struct):
     change: str
     commit: str | None
     branch: str | None
@@ -88,7 +89,7 @@ def _require_no_value_lost(repository: Repository, path: str, source: str, value
     """A template from an older Apex would leave a newer field out, and no schema would notice."""
     shipped = repository.shipped_text(path)
     originals = read_originals(repository) if shipped not in (None, source) else None
-    original = originals and originals.files.get(path.removeprefix(repository.prefix))
+    original = originals.files.get(path.removeprefix(repository.prefix)) if originals else None
     if shipped is None or original is None or original == shipped:
         return
     new = templates.values_used(shipped) - templates.values_used(original)

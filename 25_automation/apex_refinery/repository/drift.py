@@ -1,16 +1,16 @@
 """The subjects that differ from what the change records accept."""
 
 from collections.abc import Callable, Hashable, Sequence
-from typing import NamedTuple
 
 from apex_refinery.common import limits
+from apex_refinery.common.structs import Struct
 from apex_refinery.repository.acceptance import Accepted
 from apex_refinery.repository.subjects.inventory import Inventory
 from apex_refinery.repository.subjects.sources import WorkingFiles
 from apex_refinery.repository.subjects.subject import Subject, identity
 
 
-class Drift(NamedTuple):
+class Drift(Struct):
     path: str
     name: str
     subject: Subject | None
@@ -61,6 +61,6 @@ def _pair_moves(added: list[Drift], gone: list[Drift], key: Callable[[Drift], Ha
     origins = {key(drift): drift for drift in gone}
     for index, drift in enumerate(added):
         if not drift.moved_from and (origin := origins.pop(key(drift), None)):
-            added[index] = drift._replace(moved_from=origin.path)
+            added[index] = drift.replace(moved_from=origin.path)
     moved = {drift.moved_from for drift in added}
     gone[:] = [drift for drift in gone if drift.path not in moved]

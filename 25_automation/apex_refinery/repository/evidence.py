@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
+from apex_refinery.common.structs import Struct
 from apex_refinery.repository.cache import FileCache
 from apex_refinery.repository.facts import Citation
 from apex_refinery.repository.items import stem_of
@@ -11,7 +12,7 @@ from apex_refinery.repository.repository import Repository
 from apex_refinery.repository.tombstones import substance
 
 
-class Evidence(NamedTuple):
+class Evidence(Struct):
     id: str
     digest: str
     variant: str
@@ -58,7 +59,7 @@ class EvidenceIndex:
         skills = self._cache.get(self._repository.path_of("experiment", evidence.id))[3]
         for variant, name, path, digest in () if evidence.caveat else skills:
             if variant in ("A", evidence.variant) and self._present_digest(path) != digest:
-                return evidence._replace(caveat=f"the bound skill {name} has changed since")
+                return evidence.replace(caveat=f"the bound skill {name} has changed since")
         return evidence
 
     def save(self) -> None:

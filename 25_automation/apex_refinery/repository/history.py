@@ -3,11 +3,12 @@
 import os
 from contextlib import suppress
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from apex_refinery.common.command_lines import in_batches
 from apex_refinery.common.errors import ApexError, Unreadable
 from apex_refinery.common.git_variables import REDIRECTING
+from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import decode
 from apex_refinery.repository import cache
 from apex_refinery.repository.git import Worktree, nul_split
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 _HARMLESS = {"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX"}
 
 
-class Blob(NamedTuple):
+class Blob(Struct):
     mode: str
     id: str
 

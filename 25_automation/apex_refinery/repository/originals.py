@@ -5,17 +5,17 @@ They are kept in the tree, because a squash or a shallow clone leaves history wi
 
 import json
 import re
-from typing import NamedTuple
 
 from apex_refinery import __version__
 from apex_refinery.common import layout
 from apex_refinery.common.errors import Unreadable
 from apex_refinery.common.formats import SCHEMA_VERSION, refuse_newer
 from apex_refinery.common.schemas import parse_json, unusable_file
+from apex_refinery.common.structs import Struct
 from apex_refinery.repository.repository import Repository
 
 
-class Originals(NamedTuple):
+class Originals(Struct):
     apex: str
     """The version that shipped them."""
     files: dict[str, str]

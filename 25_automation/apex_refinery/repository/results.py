@@ -12,7 +12,7 @@ COUNTS = ("passed", "failed", "errors")
 
 def _design_of(record: Mapping[str, Any]) -> Design:
     cases = record["cases"]
-    stated = {key: value for key, value in record["design"].items() if key in Design._fields}
+    stated = {key: value for key, value in record["design"].items() if key in Design.__struct_fields__}
     derived = {
         "variants": list(record["variants"]),
         "cases": [case["id"] for case in cases],

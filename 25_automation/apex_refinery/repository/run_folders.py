@@ -4,16 +4,17 @@ import json
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from apex_refinery.common.files import write_atomically
+from apex_refinery.common.structs import Struct
 from apex_refinery.engine.scheduler import journal
 from apex_refinery.repository.git import Worktree
 
 _NOTE, _FILED, _OPTIONS = "run.json", "filed", "options.json"
 
 
-class RunNote(NamedTuple):
+class RunNote(Struct):
     """Enough to plan the run again. It is resumed only if that gives the same fingerprint."""
 
     id: str
@@ -31,7 +32,7 @@ def folder_of(worktree: Worktree, id: str) -> Path:
 
 
 def write_note(worktree: Worktree, note: RunNote) -> None:
-    write_atomically(folder_of(worktree, note.id) / _NOTE, json.dumps(note._asdict()).encode(), durable=True)
+    write_atomically(folder_of(worktree, note.id) / _NOTE, json.dumps(note.as_dict()).encode(), durable=True)
 
 
 def last_started(folder: Path) -> float:

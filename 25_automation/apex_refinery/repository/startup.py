@@ -3,15 +3,15 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import NamedTuple
 
 from apex_refinery.common.layout import WIDGET_NOTES
+from apex_refinery.common.structs import Struct
 from apex_refinery.repository.git import Worktree
 from apex_refinery.repository.session import Notify, inside_own_commit, locked, settled_worktree
 from apex_refinery.repository.subjects.file_list import start_listing
 
 
-class OpenWorktree(NamedTuple):
+class OpenWorktree(Struct):
     worktree: Worktree
     listing: Callable[[], str]
 

@@ -1,8 +1,8 @@
 """What the policy demands of one step in a subject's history. Commands and `check` ask the same code."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
+from apex_refinery.common.structs import Struct
 from apex_refinery.repository.acceptance import digest_before, lineage, only_parent
 from apex_refinery.repository.evidence import Evidence
 from apex_refinery.repository.facts import Acceptance, Approval
@@ -13,7 +13,7 @@ from apex_refinery.repository.workspace import Workspace
 _COVERS = {"promote": "proposal", "rollback": "rollback"}
 
 
-class SubjectChange(NamedTuple):
+class SubjectChange(Struct):
     """An acceptance that is on record, or that a command is about to write."""
 
     workspace: Workspace

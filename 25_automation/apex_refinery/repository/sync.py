@@ -1,10 +1,10 @@
 """Bringing the views up to date with the records."""
 
 from pathlib import Path
-from typing import NamedTuple
 
 from apex_refinery.common.errors import Refusal
 from apex_refinery.common.files import write_atomically
+from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import count
 from apex_refinery.repository.changes import commit_message
 from apex_refinery.repository.git import Worktree
@@ -15,7 +15,7 @@ from apex_refinery.repository.transaction import Action, perform
 from apex_refinery.repository.views.plan import Views, ledger_rows_in_history, plan_views, tables
 
 
-class Synced(NamedTuple):
+class Synced(Struct):
     written: list[str]
     commit: str | None
 

@@ -11,7 +11,6 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
-from typing import NamedTuple
 
 from apex_refinery.common import layout
 from apex_refinery.common.errors import ApexError
@@ -23,6 +22,7 @@ from apex_refinery.common.files import (
     require_writable,
     write_atomically,
 )
+from apex_refinery.common.structs import Struct
 from apex_refinery.repository.committer import Committer
 from apex_refinery.repository.git import Worktree, nul_split
 from apex_refinery.repository.journal import Journal
@@ -33,7 +33,7 @@ from apex_refinery.repository.views.memory import memory_files
 from apex_refinery.repository.views.plan import Views, ledger_rows_in_history, plan_views
 
 
-class Rewrite(NamedTuple):
+class Rewrite(Struct):
     """What a file is to hold, or None to remove it; and the hash that it must have now, or None if new."""
 
     data: bytes | None

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 from itertools import zip_longest
-from typing import NamedTuple
 
 from apex_refinery.common.diff import LineMatcher
+from apex_refinery.common.structs import Struct
 from apex_refinery.repository.subjects.edits import lines_of
 
 _CONTEXT_LINES = 3
@@ -15,20 +15,20 @@ _MOST_WORDS = 1_000
 _LEAST_LIKENESS = 0.4
 
 
-class Line(NamedTuple):
+class Line(Struct):
     number: int
     pieces: list[tuple[str, bool]]
     """Its text, and for each piece whether that is what changed."""
     is_ended: bool
 
 
-class DiffBlock(NamedTuple):
+class DiffBlock(Struct):
     kind: str
     """`changed`, `same`, or `folded` for lines that are far from any change."""
     rows: list[tuple[Line | None, Line | None]]
 
 
-class Diff(NamedTuple):
+class Diff(Struct):
     blocks: list[DiffBlock]
     removed: int
     added: int
@@ -78,4 +78,4 @@ def _with_words_marked(old: Line | None, new: Line | None) -> tuple[Line | None,
     steps = matcher.get_opcodes()
     removed = [("".join(before[i:end]), tag != "equal") for tag, i, end, _, _ in steps if i < end]
     added = [("".join(after[j:end]), tag != "equal") for tag, _, _, j, end in steps if j < end]
-    return old._replace(pieces=removed), new._replace(pieces=added)
+    return old.replace(pieces=removed), new.replace(pieces=added)

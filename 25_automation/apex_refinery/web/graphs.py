@@ -3,8 +3,9 @@
 import math
 from collections.abc import Mapping, Sequence
 from textwrap import wrap
-from typing import Any, NamedTuple
+from typing import Any
 
+from apex_refinery.common.structs import Struct
 from apex_refinery.processes.experiment.differences import GraphDifference, differences
 from apex_refinery.web.graph_layout import laid_out
 
@@ -12,7 +13,7 @@ _Part = Mapping[str, Any]
 _MARGIN, _CHARACTER, _ARROW = 30, 7, 9
 
 
-class Shape(NamedTuple):
+class Shape(Struct):
     id: str
     kind: str
     """`agent`, `person`, `lane`, or the type of an event or gateway."""
@@ -24,7 +25,7 @@ class Shape(NamedTuple):
     change: str
 
 
-class Arrow(NamedTuple):
+class Arrow(Struct):
     id: str
     points: str
     head: str
@@ -34,7 +35,7 @@ class Arrow(NamedTuple):
     change: str
 
 
-class Drawing(NamedTuple):
+class Drawing(Struct):
     box: tuple[float, float, float, float]
     lanes: list[Shape]
     shapes: list[Shape]

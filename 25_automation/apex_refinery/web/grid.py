@@ -1,21 +1,22 @@
 """An experiment's cases as rows, with those that most need a look first."""
 
 from collections import defaultdict
-from typing import Any, NamedTuple
+from typing import Any
 
+from apex_refinery.common.structs import Struct
 from apex_refinery.experiments.reports import ExperimentResult
 
 _URGENCY = {"broken": 0, "dropped": 1, "unmeasured": 2, "improved": 3}
 
 
-class Cell(NamedTuple):
+class Cell(Struct):
     rounds: list[tuple[int, str]]
     """Each round's number and status."""
     tally: str
     change: str
 
 
-class GridRow(NamedTuple):
+class GridRow(Struct):
     number: int
     case: dict[str, Any]
     cells: dict[str, Cell]

@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
 
+from apex_refinery.common.structs import Struct
 from apex_refinery.engine.verdicts.design import QUALITY_OBJECTIVES, Objective
 from apex_refinery.engine.verdicts.statistics import Interval
 from apex_refinery.experiments.reports import ExperimentResult
@@ -12,7 +12,7 @@ _UNITS = {"tokens": "tokens a trial", "cost": "cost a trial", "duration": "secon
 _Estimates = dict[str, tuple[float, Interval | None]]
 
 
-class Mark(NamedTuple):
+class Mark(Struct):
     variant: str
     at: float
     span: tuple[float, float] | None
@@ -20,7 +20,7 @@ class Mark(NamedTuple):
     interval: str
 
 
-class Plot(NamedTuple):
+class Plot(Struct):
     title: str
     hint: str
     marks: list[Mark]
@@ -48,7 +48,11 @@ def _change_plot(result: ExperimentResult, objective: Objective) -> Plot:
     baseline = next(iter(result.verdict.variants))
     changes: _Estimates = {baseline: (0, None)}
     changes |= {name: (it.change, it.interval) for name, it in found.items() if it}
-    reach = max(abs(end) for change, interval in changes.values() for end in (change, *(interval or ())))
+    reach = max(
+        abs(end)
+        for change, interval in changes.values()
+        for end in (change, *(interval.as_tuple() if interval else ()))
+    )
     is_share = objective in QUALITY_OBJECTIVES
     step = min(_round_up(reach / 2), 0.5) if is_share else _round_up(reach / 2)
     title = f"Change in {objective.replace('_', ' ')} against {baseline}"
@@ -64,9 +68,9 @@ def _plot(title: str, hint: str, values: _Estimates, ticks: list[float], say: Ca
         Mark(
             name,
             place(it),
-            ends and (place(ends[0]), place(ends[1])),
+            (place(ends.low), place(ends.high)) if ends else None,
             say(it),
-            " to ".join(map(say, ends or ())),
+            f"{say(ends.low)} to {say(ends.high)}" if ends else "",
         )
         for name, (it, ends) in values.items()
     ]

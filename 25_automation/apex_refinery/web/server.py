@@ -61,7 +61,7 @@ class _Site:
 
     def _handler(self, view: View) -> Handler:
         async def handle(request: web.Request) -> web.Response:
-            visit = self._blank._replace(fields=await _fields(request))
+            visit = self._blank.replace(fields=await _fields(request))
             answer = await asyncio.get_running_loop().run_in_executor(self._worker, self._answer, view, visit)
             if isinstance(answer, Redirect):
                 raise web.HTTPSeeOther(answer.location)

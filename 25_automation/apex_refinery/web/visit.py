@@ -2,22 +2,22 @@
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import NamedTuple
 
 from apex_refinery.common.errors import ApexError, Refusal
+from apex_refinery.common.structs import Struct
 from apex_refinery.web.renderer import address, render
 
 
-class Redirect(NamedTuple):
+class Redirect(Struct):
     location: str
 
 
-class Page(NamedTuple):
+class Page(Struct):
     html: str
     status: int = 200
 
 
-class Visit(NamedTuple):
+class Visit(Struct):
     folder: Path
     root: str
     fields: Mapping[str, str]

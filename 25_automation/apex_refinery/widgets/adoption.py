@@ -2,7 +2,6 @@
 
 from contextlib import closing
 from pathlib import Path
-from typing import NamedTuple
 
 from apex_refinery.changes.approval.authority import authorise, with_locks
 from apex_refinery.changes.direct_edits import acceptances
@@ -12,6 +11,7 @@ from apex_refinery.checks.check import outcomes, require_sound_repository
 from apex_refinery.common.errors import Refusal
 from apex_refinery.common.files import content_hash, file_hash, require_writable, write_atomically
 from apex_refinery.common.redaction import redact
+from apex_refinery.common.structs import Struct
 from apex_refinery.repository.changes import ChangeDraft, save_change, will_commit
 from apex_refinery.repository.drift import Drift
 from apex_refinery.repository.session import Notify
@@ -28,7 +28,7 @@ from apex_refinery.widgets.widget import fingerprint
 _USUAL_REASON = "Adopted as it is deployed."
 
 
-class Adopted(NamedTuple):
+class Adopted(Struct):
     subject: str
     hash: str
     id: str | None = None
@@ -54,13 +54,13 @@ def adopt(
         draft = _draft(found, _write(found), redact(clean_text(reason or "")) or _USUAL_REASON)
         saved = save_change(repository, draft, notify, commit=commit)
         _mention_uncommitted(found, notify)
-        return adopted._replace(id=saved.change, commit=saved.commit, branch=saved.branch)
+        return adopted.replace(id=saved.change, commit=saved.commit, branch=saved.branch)
 
 
 def _write(found: FoundWidget) -> bytes:
     """Before it is recorded, because a person can only approve a file that is there."""
     repository, path, widget = found.workspace.repository, found.path, found.widget
-    tracked = (found.accepted or Tracked.first(found.binding, widget))._replace(
+    tracked = (found.accepted or Tracked.first(found.binding, widget)).replace(
         instructions=widget.instructions
     )
     require_storable(found.environment, tracked.text)

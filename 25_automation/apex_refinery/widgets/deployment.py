@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from typing import NamedTuple
 
 from apex_refinery.changes.promotion.rewrites import require_own_work_safe
 from apex_refinery.common.errors import ApexError, Refusal
+from apex_refinery.common.structs import Struct
 from apex_refinery.repository.changes import ChangeDraft
 from apex_refinery.repository.session import Notify
 from apex_refinery.repository.subjects.candidate import Candidate
@@ -21,7 +21,7 @@ from apex_refinery.widgets.tracked import Binding, parse_at
 from apex_refinery.widgets.widget import Widget, fingerprint
 
 
-class Deployment(NamedTuple):
+class Deployment(Struct):
     workspace: Workspace
     environment: Environment
     binding: Binding
@@ -58,7 +58,7 @@ class Deployment(NamedTuple):
             return
         with closing(PatchLock.on(self.workspace.repository.worktree, self.binding).take_afresh()) as hold:
             deployed, text = self.read()
-            given = (self.binding._asdict(), self.environment.options, deployed.instructions)
+            given = (self.binding.as_dict(), self.environment.options, deployed.instructions)
             with _undone_on_failure(hold, note := PatchNote(*given, is_live=False, ours=[fingerprint(text)])):
                 self._add_patch(hold, note, draft)
                 yield

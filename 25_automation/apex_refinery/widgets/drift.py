@@ -1,16 +1,16 @@
 """Widgets in the repository's own files that differ from their accepted instructions. No other is asked."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from apex_refinery.common.errors import ApexError
+from apex_refinery.common.structs import Struct
 from apex_refinery.repository.repository import Repository
 from apex_refinery.widgets.environments import environment_of, is_in_files, stated_environments
 from apex_refinery.widgets.tracked import Tracked, tracked_at
 from apex_refinery.widgets.widget import fingerprint
 
 
-class WidgetDrift(NamedTuple):
+class WidgetDrift(Struct):
     path: str
     message: str
     remedy: str

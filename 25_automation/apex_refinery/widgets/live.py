@@ -107,4 +107,4 @@ class LiveVariants:
         except BaseException:
             hold.close()
             raise
-        return hold, PatchNote(binding._asdict(), self._environment.options, deployed.instructions), deployed
+        return hold, PatchNote(binding.as_dict(), self._environment.options, deployed.instructions), deployed

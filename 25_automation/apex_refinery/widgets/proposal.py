@@ -63,7 +63,7 @@ def propose(
         accepted, root = _require_in_agreement(found), found.workspace.repository.root
     if fingerprint(instructions) == fingerprint(accepted.instructions):
         raise ApexError("The widget already has these instructions.", "There is nothing to propose.")
-    patch = _diff(found.path, (root / found.path).read_bytes(), accepted._replace(instructions=instructions))
+    patch = _diff(found.path, (root / found.path).read_bytes(), accepted.replace(instructions=instructions))
     given = {**content, "target": found.path, "patch": patch}
     return improve_skill(root, given, ImproveOptions(commit=commit), notify).filed[0]
 

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from apex_refinery.common.structs import Struct
 from apex_refinery.engine.cases.case import Message
 from apex_refinery.repository.session import Notify
 from apex_refinery.repository.subjects.edits import unified_diff
@@ -18,7 +19,7 @@ from apex_refinery.widgets.widget import PlayRequest, Widget, WidgetEntry, finge
 State = Literal["ungoverned", "accepted", "drifted", "unrecorded"]
 
 
-class WidgetAddress(NamedTuple):
+class WidgetAddress(Struct):
     """What a user typed."""
 
     env: str | None
@@ -26,7 +27,7 @@ class WidgetAddress(NamedTuple):
     id: str
 
 
-class WidgetRow(NamedTuple):
+class WidgetRow(Struct):
     id: str
     title: str
     storage_id: str
@@ -34,13 +35,13 @@ class WidgetRow(NamedTuple):
     state: State
 
 
-class WidgetList(NamedTuple):
+class WidgetList(Struct):
     env: str
     site: str
     widgets: list[WidgetRow]
 
 
-class ShownWidget(NamedTuple):
+class ShownWidget(Struct):
     env: str
     id: str
     title: str
@@ -57,7 +58,7 @@ class ShownWidget(NamedTuple):
     remedy: str | None
 
 
-class PlayedWidget(NamedTuple):
+class PlayedWidget(Struct):
     id: str
     model: str | None
     reply: str

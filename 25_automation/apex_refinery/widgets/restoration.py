@@ -2,9 +2,9 @@
 
 from contextlib import closing
 from pathlib import Path
-from typing import NamedTuple
 
 from apex_refinery.common.errors import ApexError, Refusal
+from apex_refinery.common.structs import Struct
 from apex_refinery.repository.changes import will_commit
 from apex_refinery.repository.session import Notify
 from apex_refinery.widgets.backends.files import Files
@@ -16,7 +16,7 @@ from apex_refinery.widgets.tracked import Tracked
 from apex_refinery.widgets.widget import fingerprint
 
 
-class Restored(NamedTuple):
+class Restored(Struct):
     subject: str
     hash: str
     id: str | None = None
@@ -36,7 +36,7 @@ def restore(folder: Path, address: WidgetAddress, seen: str, notify: Notify) -> 
                 return restored
             require_unchanged(found.binding, deployed, seen)
             text = with_line_ends_of(deployed.instructions, accepted.instructions)
-            given = (found.binding._asdict(), found.environment.options, deployed.instructions)
+            given = (found.binding.as_dict(), found.environment.options, deployed.instructions)
             note = PatchNote(*given, is_live=False, is_restoring=True)
             try:
                 hold.put(note, found.environment, deployed, text)
@@ -45,7 +45,7 @@ def restore(folder: Path, address: WidgetAddress, seen: str, notify: Notify) -> 
                 raise
             saved = record_restoration(worktree, note, notify)
             hold.forget()
-        return restored._replace(id=saved.change, commit=saved.commit)
+        return restored.replace(id=saved.change, commit=saved.commit)
 
 
 def _require_accepted(found: FoundWidget) -> Tracked:

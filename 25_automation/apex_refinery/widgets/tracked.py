@@ -2,13 +2,13 @@
 
 import hashlib
 import shlex
-from typing import NamedTuple
 
 from apex_refinery.common import frontmatter, layout
 from apex_refinery.common.errors import ApexError, Unreadable
 from apex_refinery.common.files import file_hash
 from apex_refinery.common.flow import flow
 from apex_refinery.common.node import Node
+from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import decode, one_line, read_bytes, slug
 from apex_refinery.common.validation import ValidationError
 from apex_refinery.repository.acceptance import accepted_subjects
@@ -21,7 +21,7 @@ from apex_refinery.widgets.widget import SYSTEM_WIDE, Widget, WidgetEntry
 _NO_FINAL_NEWLINE = "final_newline: false\n"
 
 
-class Binding(NamedTuple):
+class Binding(Struct):
     """Which widget a tracked file is about."""
 
     env: str
@@ -60,14 +60,14 @@ class Binding(NamedTuple):
         return environment.backend.read(found[0])
 
 
-class Tracked(NamedTuple):
+class Tracked(Struct):
     binding: Binding
     header: str
     instructions: str
 
     @classmethod
     def first(cls, binding: Binding, widget: Widget) -> "Tracked":
-        fields = {"name": binding.id, "description": widget.entry.title, "widget": binding._asdict()}
+        fields = {"name": binding.id, "description": widget.entry.title, "widget": binding.as_dict()}
         header = "".join(f"{key}: {flow(value)}\n" for key, value in fields.items())
         return cls(binding, header, widget.instructions)
 

@@ -2,16 +2,17 @@
 
 import hashlib
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.node import Node
+from apex_refinery.common.structs import Struct
 from apex_refinery.engine.cases.case import Message
 
 SYSTEM_WIDE = "system-wide"
 
 
-class WidgetEntry(NamedTuple):
+class WidgetEntry(Struct):
     """A widget as a site's list shows it."""
 
     id: str
@@ -26,7 +27,7 @@ class WidgetEntry(NamedTuple):
         return SYSTEM_WIDE if self.system_wide else self.site
 
 
-class Widget(NamedTuple):
+class Widget(Struct):
     entry: WidgetEntry
     document: Mapping[str, Any]
     revision: str | None = None
@@ -57,7 +58,7 @@ class Widget(NamedTuple):
         return {**self.document, "config": {**self.config, "instructions": text}}
 
 
-class PlayRequest(NamedTuple):
+class PlayRequest(Struct):
     turns: Sequence[Message]
     model: str | None = None
     draft: str | None = None

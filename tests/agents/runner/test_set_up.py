@@ -67,7 +67,7 @@ def test_an_agent_that_cannot_start_halts_the_run(lab):
     ],
 )
 def test_a_limit_that_cannot_be_kept_is_refused(lab, kind, limits, said):
-    cases = [case._replace(agent=limits) for case in lab.cases(1)]
+    cases = [case.replace(agent=limits) for case in lab.cases(1)]
     variants, surroundings = {"A": lab.skill("One"), "B": lab.skill("Two")}, Surroundings(lab.project)
     assert said in refusal(prepare, parse_spec({"runner": agent(kind)}), variants, cases, surroundings)
 

@@ -61,7 +61,7 @@ def test_an_api_error_is_no_answer(agent):
 def test_a_stream_that_breaks_off_is_no_answer(agent):
     whole = exchange(agent, "second")
     with pytest.raises(LookupError):
-        READERS[agent]([whole._replace(events=whole.events[:-1])], INSTALLED)
+        READERS[agent]([whole.replace(events=whole.events[:-1])], INSTALLED)
 
 
 @pytest.mark.parametrize(

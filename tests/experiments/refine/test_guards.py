@@ -57,7 +57,7 @@ def test_what_cases_share_is_a_format_and_no_copy():
         for n in range(6)
     ]
     copying = CopyDetector(
-        [it._replace(checks=(*it.checks, Check("starts-with", "Result"))) for it in cases], ""
+        [it.replace(checks=(*it.checks, Check("starts-with", "Result"))) for it in cases], ""
     )
 
     assert copying.found_in("Please write one line about it, and start with Result.") is None

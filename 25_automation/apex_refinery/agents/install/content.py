@@ -2,25 +2,25 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import NamedTuple
 
 from apex_refinery.agents.install.runner_keys import named_keys
 from apex_refinery.common import frontmatter, layout
 from apex_refinery.common.errors import Unreadable
 from apex_refinery.common.schemas import unusable_file
+from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import one_line, read_text
 from apex_refinery.repository.git import Worktree
 from apex_refinery.repository.repository import Repository
 from apex_refinery.repository.views.registries import command_name
 
 
-class CommandPage(NamedTuple):
+class CommandPage(Struct):
     source: Path
     text: str
     description: str
 
 
-class InstallContent(NamedTuple):
+class InstallContent(Struct):
     commands: dict[str, CommandPage]
     """By what follows `/apex:`."""
     skills: dict[str, CommandPage]

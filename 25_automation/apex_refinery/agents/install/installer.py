@@ -5,7 +5,6 @@ import shutil
 import stat
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
 from apex_refinery.agents.install.content import content_of
 from apex_refinery.agents.install.receipt import has_receipt
@@ -15,17 +14,18 @@ from apex_refinery.agents.install.sites import AGENTS, home_site, project_site
 from apex_refinery.common import link
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.files import replace_file, write_atomically
+from apex_refinery.common.structs import Struct
 from apex_refinery.repository.git import Worktree
 from apex_refinery.repository.session import Notify
 
 
-class InstallOptions(NamedTuple):
+class InstallOptions(Struct):
     user: bool = False
     undo: bool = False
     dry_run: bool = False
 
 
-class Installed(NamedTuple):
+class Installed(Struct):
     agent: str
     written: list[str]
     removed: list[str]

@@ -2,9 +2,10 @@
 
 import json
 import re
-from typing import Any, NamedTuple
+from typing import Any
 
 from apex_refinery.agents.install.setup import Keys
+from apex_refinery.common.structs import Struct
 
 EMPTY = "{}\n"
 _BETWEEN = re.compile(r"[\s,:]*")
@@ -12,7 +13,7 @@ _INDENT = re.compile(r"\n([ \t]+)\S")
 _read_at = json.JSONDecoder().raw_decode
 
 
-class _Member(NamedTuple):
+class _Member(Struct):
     start: int
     value_start: int
     end: int

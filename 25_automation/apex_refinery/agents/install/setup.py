@@ -2,16 +2,17 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from apex_refinery.agents.install.content import InstallContent
+from apex_refinery.common.structs import Struct
 
 Keys = tuple[str | int, ...]
 MCP_SERVER = {"command": "apex", "args": ["mcp"]}
 RUNNER_KEYS = ("ANTHROPIC_API_KEY", "OPENAI_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN")
 
 
-class SettingsEntry(NamedTuple):
+class SettingsEntry(Struct):
     """One value in a settings file that the user owns."""
 
     file: str
@@ -21,14 +22,14 @@ class SettingsEntry(NamedTuple):
     """Whether `keys` lead to a list that holds the value among others."""
 
 
-class Wiring(NamedTuple):
+class Wiring(Struct):
     """Paths start at the agent's folder."""
 
     files: dict[str, str]
     entries: list[SettingsEntry]
 
 
-class Agent(NamedTuple):
+class Agent(Struct):
     name: str
     program: str
     project_folder: str
@@ -42,7 +43,7 @@ class Agent(NamedTuple):
     project_caveat: str
 
 
-class InstallSite(NamedTuple):
+class InstallSite(Struct):
     """Where one agent's wiring goes."""
 
     agent: Agent

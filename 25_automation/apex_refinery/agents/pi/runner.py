@@ -42,7 +42,7 @@ class PiRunner(AgentRunner):
             options.get("base_url").text()
         super().__init__(options, context, _SERVICES[self._provider])
         if self._provider != "compatible":  # Pi has a price list for these.
-            self.traits = self.traits._replace(abilities=self.traits.abilities | {"cost"})
+            self.traits = self.traits.replace(abilities=self.traits.abilities | {"cost"})
 
     def invocation(self, briefing: AgentTrial) -> Invocation:
         provider: dict[str, Any] = {"baseUrl": briefing.url, "apiKey": briefing.key}

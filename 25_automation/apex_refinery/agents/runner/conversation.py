@@ -32,7 +32,7 @@ def converse(
     so_far = Conversation(Account())
     for prompt in prompts_of(turns):
         argv = [*launch.argv, *invocation.arguments, *(invocation.resume if exchanges else ())]
-        outcome = stage.run(launch._replace(argv=argv, stdin=prompt.encode()))
+        outcome = stage.run(launch.replace(argv=argv, stdin=prompt.encode()))
         log = outcome.stderr.decode(errors="replace")
         exchanges.append(AgentTurn(prompt, list(events_in(outcome.stdout)), log))
         if outcome.exit_code and not exchanges[0].events:
@@ -64,7 +64,7 @@ def _account(read: Reader, exchanges: Sequence[AgentTurn], outcome: CommandResul
     except (LookupError, TypeError, AttributeError, ValueError, OverflowError):
         account = Account(error=_without_answer(outcome))
     if outcome.exit_code and not (account.error or account.truncated):
-        return account._replace(error=_without_answer(outcome))
+        return account.replace(error=_without_answer(outcome))
     return account
 
 
@@ -74,7 +74,7 @@ def _well_typed(account: Account) -> Account:
     texts += [text for action in account.actions for text in (action.call.name, action.result)]
     if not all(isinstance(it, str) for it in texts):
         raise TypeError("a text is not text")
-    if not all(it is None or 0 <= it < 1e18 for it in account.usage):
+    if not all(it is None or 0 <= it < 1e18 for it in account.usage.as_tuple()):
         raise ValueError("a count is out of range")
     return account
 

@@ -81,13 +81,13 @@ class AgentRunner(ABC):
         most_turns = None if self.LIMITS_ITS_TURNS else settings.max_turns
         gateway = Gateway(self._login, most_turns, is_live=launcher.mode == "live")
         async with gateway.serving(launcher.has_own_network) as address:
-            launch = self._launch._replace(timeout=settings.timeout, files=task.files, model=address.door)
+            launch = self._launch.replace(timeout=settings.timeout, files=task.files, model=address.door)
 
             def script(stage: TrialFolder) -> Conversation:
                 briefing = self._briefing(stage.home, task, settings, address, gateway.stand_in)
                 invocation = self._moved_in(briefing, installed)
                 direct = dict.fromkeys(("NO_PROXY", "no_proxy"), address.host)
-                ready = launch._replace(
+                ready = launch.replace(
                     environment={**settings.environment, **invocation.environment, **direct}
                 )
                 return converse(
@@ -144,7 +144,7 @@ class AgentRunner(ABC):
         folder = briefing.home / (self.PLUGINS if installed.plugin else self.SKILLS)
         trial_folder.lay(folder, installed.files, installed.executable)
         plugin = folder / skills.folder_name(installed.plugin) if installed.plugin else None
-        invocation = self.invocation(briefing._replace(plugin=plugin))
+        invocation = self.invocation(briefing.replace(plugin=plugin))
         trial_folder.lay(
             briefing.home, {name: text.encode() for name, text in invocation.home_files.items()}, ()
         )
@@ -168,7 +168,7 @@ def _reply(
     calls = tuple(action.call for action in account.actions)
     used = installed.used(account.skills, account.actions)
     reply = TrialReply(account.output, seconds, usage, finished.written, calls, used, truncated)
-    return reply._replace(conversation=turns, log=log, deleted=finished.deleted, skill_lay_apart=True)
+    return reply.replace(conversation=turns, log=log, deleted=finished.deleted, skill_lay_apart=True)
 
 
 def _explained(error: InfrastructureError, gateway: Gateway) -> Exception:

@@ -4,7 +4,6 @@ import tempfile
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
 
 import aiohttp
 from aiohttp import web
@@ -13,6 +12,7 @@ from apex_refinery.agents.runner.hosted_tools import reaches_the_web
 from apex_refinery.agents.runner.login import Login, new_stand_in
 from apex_refinery.agents.runner.refusals import Refused, refusal
 from apex_refinery.common import limits
+from apex_refinery.common.structs import Struct
 from apex_refinery.engine.runners.route import SECONDS_TO_CONNECT, proxy_for, unreachable
 from apex_refinery.engine.sandbox.relay import MODEL_ADDRESS
 
@@ -22,7 +22,7 @@ _PATHS = (*_TURNS, "/v1/messages/count_tokens", "/responses/compact")
 _HOP_HEADERS = ("host", "connection", "keep-alive", "content-length", "transfer-encoding", "accept-encoding")
 
 
-class GatewayAddress(NamedTuple):
+class GatewayAddress(Struct):
     """As the agent sees it, and as the launcher does."""
 
     host: str

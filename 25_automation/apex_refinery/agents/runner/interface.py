@@ -4,15 +4,16 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
+from apex_refinery.common.structs import Struct
 from apex_refinery.engine.runners.interface import ToolCall
 from apex_refinery.engine.trial import NOT_REPORTED, Usage
 
 Event = dict[str, Any]
 
 
-class AgentTrial(NamedTuple):
+class AgentTrial(Struct):
     """How to set the agent up for one trial."""
 
     home: Path
@@ -35,7 +36,7 @@ class AgentTrial(NamedTuple):
     max_cost: float | None = None
 
 
-class Invocation(NamedTuple):
+class Invocation(Struct):
     """Each prompt goes to standard input, where none of it can be taken for a flag."""
 
     arguments: Sequence[str]
@@ -45,12 +46,12 @@ class Invocation(NamedTuple):
     home_files: Mapping[str, str]
 
 
-class AgentAction(NamedTuple):
+class AgentAction(Struct):
     call: ToolCall
     result: str = ""
 
 
-class Account(NamedTuple):
+class Account(Struct):
     """The conversation so far, as the agent told it."""
 
     # The answer to the latest prompt.
@@ -64,7 +65,7 @@ class Account(NamedTuple):
     truncated: bool = False
 
 
-class AgentTurn(NamedTuple):
+class AgentTurn(Struct):
     prompt: str
     events: Sequence[Event]
     log: str = ""

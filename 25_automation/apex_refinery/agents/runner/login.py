@@ -9,11 +9,11 @@ from contextlib import suppress
 from functools import reduce
 from operator import getitem
 from pathlib import Path
-from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from apex_refinery.common.errors import Unreadable
 from apex_refinery.common.node import Node
+from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import read_bytes
 from apex_refinery.engine.runners.interface import RunnerContext, read_variable_name
 from apex_refinery.engine.runners.options import read_base_url
@@ -22,7 +22,7 @@ LOGIN_OPTIONS = ("api_key_env", "token_env", "token_file")
 _OPENAI_CLAIMS = "https://api.openai.com/auth"
 
 
-class Service(NamedTuple):
+class Service(Struct):
     url: str
     key_name: str = ""
     # Where a subscription's token works, if anywhere.
@@ -34,7 +34,7 @@ class Service(NamedTuple):
     takes_zstd: bool = False
 
 
-class Login(NamedTuple):
+class Login(Struct):
     url: str
     secret: str = ""
     subscribes: bool = False

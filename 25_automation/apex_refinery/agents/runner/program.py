@@ -3,14 +3,14 @@
 import os
 import shutil
 from pathlib import Path
-from typing import NamedTuple
 
 from apex_refinery.common.node import Node
+from apex_refinery.common.structs import Struct
 from apex_refinery.engine.runners.interface import RunnerContext
 from apex_refinery.engine.sandbox.confinement import needed_by
 
 
-class Program(NamedTuple):
+class Program(Struct):
     path: Path
     readable: list[Path]
 

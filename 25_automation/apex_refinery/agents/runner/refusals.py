@@ -3,10 +3,10 @@
 import re
 import time
 from collections.abc import Mapping
-from typing import NamedTuple
 
 from apex_refinery.agents.runner.login import Login
 from apex_refinery.common import limits
+from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import one_line
 from apex_refinery.engine.runners.api_errors import error_message, is_flagged, is_out_of_credit, retry_after
 from apex_refinery.engine.runners.interface import Halt
@@ -14,7 +14,7 @@ from apex_refinery.engine.runners.interface import Halt
 _RESUME = "run the same command again to resume. Every finished trial is kept."
 
 
-class Refused(NamedTuple):
+class Refused(Struct):
     halt: Halt
     # Otherwise the agent may try again, and the run halts only if it gives up.
     is_final: bool

@@ -1,11 +1,12 @@
 """The options that every agent runner takes, and the limits that a case may tighten."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from apex_refinery.agents.runner.login import LOGIN_OPTIONS
 from apex_refinery.common import limits
 from apex_refinery.common.node import Node
+from apex_refinery.common.structs import Struct
 from apex_refinery.engine.runners.interface import Variant
 from apex_refinery.engine.runners.options import Price, read_prices
 from apex_refinery.engine.spec import explained
@@ -25,7 +26,7 @@ OPTIONS = (
 )
 
 
-class AgentSettings(NamedTuple):
+class AgentSettings(Struct):
     model: str
     effort: str | None
     timeout: float
@@ -41,7 +42,7 @@ class AgentSettings(NamedTuple):
         """Raises ApexError for a value that cannot be used."""
         with explained():
             limits = Node(dict(case), ("execution",))
-            return self._replace(
+            return self.replace(
                 model=variant.model or self.model,
                 effort=_effort(Node(dict(variant.settings), ("variants", "settings"))) or self.effort,
                 timeout=limits.get("timeout_seconds").number(self.timeout, least=0.01),
@@ -53,7 +54,7 @@ class AgentSettings(NamedTuple):
         price = self.prices.get(self.model)
         if price is None or usage.input_tokens is None or usage.output_tokens is None:
             return usage
-        return usage._replace(cost=price.of(usage.input_tokens, usage.output_tokens))
+        return usage.replace(cost=price.of(usage.input_tokens, usage.output_tokens))
 
 
 def read_settings(options: Node) -> AgentSettings:

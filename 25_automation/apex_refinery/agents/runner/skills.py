@@ -3,15 +3,15 @@
 import posixpath
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
 
 from apex_refinery.agents.runner.interface import AgentAction
 from apex_refinery.common import frontmatter
+from apex_refinery.common.structs import Struct
 from apex_refinery.engine.runners.interface import PluginContext, Variant
 from apex_refinery.engine.values import as_text
 
 
-class Skill(NamedTuple):
+class Skill(Struct):
     name: str
     folder: str
     # The first line of its instructions.
@@ -26,7 +26,7 @@ class Skill(NamedTuple):
         return f"/{self.folder}/" in asked or bool(re.search(heads_it, action.result))
 
 
-class Installation(NamedTuple):
+class Installation(Struct):
     """Files are named from the folder in which the agent looks for skills."""
 
     files: Mapping[str, bytes] = {}

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
 
 from apex_refinery.agents.claude_code import transcript as claude_code
 from apex_refinery.agents.codex import transcript as codex
 from apex_refinery.agents.pi import transcript as pi
 from apex_refinery.agents.transcripts.events import Event, mapping, string
 from apex_refinery.agents.transcripts.rows import Row, rows_of
+from apex_refinery.common.structs import Struct
 
 _READERS = {"claude-code": claude_code, "codex": codex, "pi": pi}
 _OPENING_ROWS = 200
@@ -20,7 +20,7 @@ _OPENING_ROWS = 200
 _NAME_CHARACTERS = 200
 
 
-class TranscriptPosition(NamedTuple):
+class TranscriptPosition(Struct):
     agent: str
     file: str
     line: int | None = None

@@ -1,11 +1,12 @@
 """Finding the approval that lets a command change a subject, and writing approvals."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from apex_refinery.changes.proposals.records import named_by_content
 from apex_refinery.changes.proposals.targets import Target
 from apex_refinery.common.errors import Refusal
+from apex_refinery.common.structs import Struct
 from apex_refinery.repository.changes import NewRecord
 from apex_refinery.repository.facts import SubjectRef
 from apex_refinery.repository.policy.sections import changed_sections
@@ -14,7 +15,7 @@ from apex_refinery.repository.subject_change import SubjectChange
 from apex_refinery.repository.subjects.past import PastVersions
 
 
-class Authority(NamedTuple):
+class Authority(Struct):
     approval: str | None = None
     records: Sequence[NewRecord] = ()
     """The note that approval is left to the git host, where it is."""
@@ -66,7 +67,7 @@ def with_locks(step: SubjectChange) -> SubjectChange:
             if before
             else locked
         )
-    return step._replace(locked=sorted(changed))
+    return step.replace(locked=sorted(changed))
 
 
 def blank_approval(

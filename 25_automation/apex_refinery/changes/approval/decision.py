@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
 from apex_refinery.changes.approval import request
 from apex_refinery.changes.approval.authority import approval_record, blank_approval
@@ -14,6 +14,7 @@ from apex_refinery.changes.proposals.request import clean_text
 from apex_refinery.checks.check import require_sound_repository
 from apex_refinery.common.errors import ApexError, Refusal
 from apex_refinery.common.redaction import redact
+from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import one_line
 from apex_refinery.repository.changes import ChangeDraft, save_change, will_commit
 from apex_refinery.repository.facts import Approval
@@ -25,7 +26,7 @@ from apex_refinery.repository.views.stamp import present_views
 from apex_refinery.repository.workspace import Workspace, open_workspace
 
 
-class Decision(NamedTuple):
+class Decision(Struct):
     reason: str | None = None
     override_reason: str | None = None
     key: str | None = None
@@ -35,7 +36,7 @@ class Decision(NamedTuple):
     commit: bool | None = None
 
 
-class Decided(NamedTuple):
+class Decided(Struct):
     id: str
     path: str
     decision: str
@@ -175,4 +176,4 @@ def _file(
     summary = one_line(f"{action.capitalize()} {what}" + (f". {said}" if said else ""), 200)
     draft = ChangeDraft(action, f"{action} {what}", summary, about["path"], new, override=bool(override))
     saved = save_change(repository, draft, notify, commit=commit)
-    return decided._replace(commit=saved.commit, branch=saved.branch)
+    return decided.replace(commit=saved.commit, branch=saved.branch)

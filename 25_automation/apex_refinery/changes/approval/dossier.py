@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from apex_refinery.changes.approval import targets
 from apex_refinery.changes.approval.request import (
@@ -19,6 +19,7 @@ from apex_refinery.changes.lists import Row, rows_of
 from apex_refinery.changes.promotion.candidates import find_proposal
 from apex_refinery.common.errors import ApexError, Refusal
 from apex_refinery.common.redaction import redact
+from apex_refinery.common.structs import Struct
 from apex_refinery.repository.evidence import Evidence
 from apex_refinery.repository.facts import ManifestVersion, SubjectRef
 from apex_refinery.repository.policy.capabilities import growth
@@ -29,7 +30,7 @@ from apex_refinery.repository.subjects.past import PastVersions
 from apex_refinery.repository.workspace import Workspace, open_workspace
 
 
-class FileChange(NamedTuple):
+class FileChange(Struct):
     name: str
     before: str | None
     """None where the file is absent or binary. Secrets are redacted."""
@@ -37,14 +38,14 @@ class FileChange(NamedTuple):
     diff: str
 
 
-class Given(NamedTuple):
+class Given(Struct):
     id: str
     approver: str | None
     lapses: list[str]
     """Empty while the approval holds."""
 
 
-class Dossier(NamedTuple):
+class Dossier(Struct):
     title: str
     subject: SubjectRef
     """Its digest is the baseline's."""
@@ -98,10 +99,10 @@ def _of_proposal(workspace: Workspace, id: str) -> Dossier:
         shown = Dossier(id, record["subject"], policy, blocker=error.message, remedy=error.remedy)
         shown = _as_it_was_filed(workspace, record, shown)
     rejections = (it for it in workspace.records.decisions.rejections if it["target"] == id)
-    shown = shown._replace(
+    shown = shown.replace(
         notes=(*shown.notes, *(f"Rejected by {it['approver']}: {it['reason']}" for it in rejections))
     )
-    return shown._replace(proposal=record, status=workspace.status_of(workspace.records.proposals[id]))
+    return shown.replace(proposal=record, status=workspace.status_of(workspace.records.proposals[id]))
 
 
 def _as_it_was_filed(workspace: Workspace, record: dict[str, Any], shown: Dossier) -> Dossier:
@@ -112,7 +113,7 @@ def _as_it_was_filed(workspace: Workspace, record: dict[str, Any], shown: Dossie
             base := PastVersions(workspace.inventory, about["kind"], about["path"]).find(about["digest"])
         ):
             before, after = base.content, with_edit(base.subject, base.content, record["edit"])
-            return shown._replace(
+            return shown.replace(
                 candidate=after.digest,
                 files=_file_changes(before, after),
                 evidence=tuple(workspace.proof.evidence(about["path"], about["digest"], after.digest)),
@@ -150,7 +151,7 @@ def _of_matter(workspace: Workspace, matter: ApprovalTarget) -> Dossier:
     try:
         require_fit_person(workspace, matter)
     except Refusal as refusal:
-        return shown._replace(blocker=refusal.message, remedy=refusal.remedy)
+        return shown.replace(blocker=refusal.message, remedy=refusal.remedy)
     return shown
 
 

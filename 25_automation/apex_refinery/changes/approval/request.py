@@ -5,13 +5,14 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from apex_refinery.changes.approval import targets
 from apex_refinery.changes.approval.targets import ApprovalTarget
 from apex_refinery.changes.promotion.candidates import find_proposal
 from apex_refinery.common import layout
 from apex_refinery.common.errors import Refusal
+from apex_refinery.common.structs import Struct
 from apex_refinery.repository.policy.approvers import objections_to_person
 from apex_refinery.repository.repository import Repository
 from apex_refinery.repository.session import Notify, settled_worktree
@@ -19,7 +20,7 @@ from apex_refinery.repository.subjects.names import exactly_named
 from apex_refinery.repository.workspace import Workspace, open_workspace
 
 
-class ApprovalRequest(NamedTuple):
+class ApprovalRequest(Struct):
     what: str
     """A proposal; a skill, for its direct edit; `apex.yaml`; or with `covers`, a case or a change."""
     covers: Literal["rollback", "retirement", "removal"] | None = None

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from apex_refinery.changes.approval.authority import approval_of, blank_approval, with_locks
 from apex_refinery.changes.direct_edits import acceptances, named_drift
@@ -15,6 +15,7 @@ from apex_refinery.checks.rule_changes import (
     rules_digest,
 )
 from apex_refinery.common.errors import ApexError, Refusal
+from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import one_line
 from apex_refinery.repository.acceptance import earlier_paths
 from apex_refinery.repository.facts import SubjectRef
@@ -30,7 +31,7 @@ from apex_refinery.repository.workspace import Workspace
 NOTHING = Candidate({}, frozenset(), "")
 
 
-class ApprovalTarget(NamedTuple):
+class ApprovalTarget(Struct):
     title: str
     bindings: list[dict[str, Any]]
     """An approval's values for each subject that it changes. A move changes two, the new place last."""
@@ -54,7 +55,7 @@ def of_proposal(workspace: Workspace, id: str) -> ApprovalTarget:
     )
     is_prose = record["regression_test"] and not prepared.case_names
     note = f"No case will guard this fix. To add one: `apex cases add SKILL --proposal {id} ...`."
-    return matter._replace(cases=prepared.case_names, notes=[note] if is_prose else [])
+    return matter.replace(cases=prepared.case_names, notes=[note] if is_prose else [])
 
 
 def of_rollback(workspace: Workspace, id: str) -> ApprovalTarget:
@@ -65,7 +66,7 @@ def of_rollback(workspace: Workspace, id: str) -> ApprovalTarget:
     matter.bindings[0]["manifests"] = rewrites.described(
         rewrites.plugin_version_bumps(workspace, present.subject)
     )
-    return matter._replace(notes=[f"It also undoes {it}." for it in later])
+    return matter.replace(notes=[f"It also undoes {it}." for it in later])
 
 
 def of_edit(workspace: Workspace, typed: str, folder: Path) -> ApprovalTarget:
@@ -91,7 +92,7 @@ def of_edit(workspace: Workspace, typed: str, folder: Path) -> ApprovalTarget:
         and not before,
     }
     title = f"the {'direct edit' if drift.subject else 'deletion'} of {drift.name}"
-    return _of_steps(title, steps, entry, *contents)._replace(
+    return _of_steps(title, steps, entry, *contents).replace(
         notes=[it for it, holds in notes.items() if holds]
     )
 

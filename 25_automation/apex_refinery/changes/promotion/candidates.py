@@ -2,7 +2,7 @@
 
 import shlex
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from apex_refinery.changes import case_sets
 from apex_refinery.changes.cases import case_record, redacted_case
@@ -10,6 +10,7 @@ from apex_refinery.changes.direct_edits import acceptance
 from apex_refinery.changes.proposals.drafts import flags_for, missing_from
 from apex_refinery.changes.proposals.targets import Target
 from apex_refinery.common.errors import ApexError, Refusal
+from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import one_line
 from apex_refinery.repository.changes import NewRecord
 from apex_refinery.repository.policy import capabilities
@@ -35,7 +36,7 @@ class StaleProposal(Refusal):
         )
 
 
-class PreparedPromotion(NamedTuple):
+class PreparedPromotion(Struct):
     step: SubjectChange
     before: SubjectVersion
     after: Candidate

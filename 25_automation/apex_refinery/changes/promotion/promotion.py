@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from apex_refinery.changes.approval.authority import Authority, authorise
 from apex_refinery.changes.promotion import candidates, rewrites, skill_tests
@@ -11,6 +11,7 @@ from apex_refinery.changes.promotion.candidates import PreparedPromotion
 from apex_refinery.checks.check import outcomes, require_sound_repository
 from apex_refinery.checks.gates.lint import lint_errors
 from apex_refinery.common.errors import Refusal
+from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import one_line
 from apex_refinery.repository.changes import ChangeDraft, save_change, will_commit
 from apex_refinery.repository.facts import Acceptance, ManifestVersion
@@ -22,7 +23,7 @@ from apex_refinery.repository.sync import require_views_in_sync
 from apex_refinery.repository.workspace import Workspace, open_workspace
 
 
-class PromoteOptions(NamedTuple):
+class PromoteOptions(Struct):
     expect_baseline: str | None = None
     expect_candidate: str | None = None
     expect_evidence: tuple[str, ...] = ()
@@ -34,7 +35,7 @@ class PromoteOptions(NamedTuple):
     """Whether approval that is left to the git host is not enough."""
 
 
-class Promoted(NamedTuple):
+class Promoted(Struct):
     id: str
     """Of the change record."""
     proposal: str
@@ -78,7 +79,7 @@ def promote(folder: Path, typed: str, options: PromoteOptions, notify: Notify) -
             workspace, draft, versions, notify, commit=commit, dry_run=options.dry_run
         ):
             saved = save_change(repository, draft, notify, commit=commit, dry_run=options.dry_run)
-        return _result(saved.change, prepared.step.accepted)._replace(
+        return _result(saved.change, prepared.step.accepted).replace(
             created=not options.dry_run,
             commit=saved.commit,
             branch=saved.branch,

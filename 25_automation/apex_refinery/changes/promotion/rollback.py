@@ -10,6 +10,7 @@ from apex_refinery.changes.promotion.candidates import find_proposal
 from apex_refinery.changes.proposals.request import clean_text
 from apex_refinery.common.errors import ApexError, Refusal
 from apex_refinery.common.redaction import redact
+from apex_refinery.common.structs import Struct
 from apex_refinery.repository.acceptance import digest_before, lineage
 from apex_refinery.repository.changes import ChangeDraft, save_change, will_commit
 from apex_refinery.repository.facts import ManifestVersion
@@ -21,13 +22,13 @@ from apex_refinery.repository.sync import require_views_in_sync
 from apex_refinery.repository.workspace import Workspace, open_workspace
 
 
-class RollbackOptions(NamedTuple):
+class RollbackOptions(Struct):
     with_later: bool = False
     commit: bool | None = None
     dry_run: bool = False
 
 
-class RolledBack(NamedTuple):
+class RolledBack(Struct):
     id: str
     proposal: str
     skill: str
@@ -111,7 +112,7 @@ def prepare_undoing(workspace: Workspace, proposal: str, author: str | None) -> 
     later = [history[id].get("proposal") or f"{id} (a direct edit)" for id in undone[:-1]]
     step = SubjectChange(workspace, "rollback", accepted, author)
     if not step.undoes_the_newest_promotion():
-        step = step._replace(
+        step = step.replace(
             locked=changed_sections(step.policy.locked_sections, present.content.files, earlier.content.files)
         )
     return RollbackPlan(step, present, earlier, later)

@@ -4,7 +4,7 @@ import hashlib
 import math
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 from apex_refinery.changes.proposals.targets import Target, keys_of, memory_of
 from apex_refinery.common import layout, yaml_io
@@ -12,6 +12,7 @@ from apex_refinery.common.errors import ApexError, Unreadable
 from apex_refinery.common.redaction import redact
 from apex_refinery.common.schemas import shipped_schema
 from apex_refinery.common.similarity import words
+from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import decode, one_line, visible
 from apex_refinery.repository.items import stem_of
 from apex_refinery.repository.subjects.subject import Subject
@@ -31,7 +32,7 @@ _MOST_RELATED = 5
 _CUT = "\n[cut to fit the budget]"
 
 
-class Section(NamedTuple):
+class Section(Struct):
     name: str
     source: str
     rank: int | None
@@ -39,7 +40,7 @@ class Section(NamedTuple):
     content: str
 
 
-class ContextPacket(NamedTuple):
+class ContextPacket(Struct):
     id: str
     target_agent: str
     role: str

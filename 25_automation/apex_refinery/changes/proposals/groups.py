@@ -1,9 +1,9 @@
 """Like mistakes, and those that came back after their fix. Both are worked out, and never stored."""
 
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
 
 from apex_refinery.common.likeness import Signature, signature_of
+from apex_refinery.common.structs import Struct
 from apex_refinery.repository.acceptance import earlier_paths
 from apex_refinery.repository.facts import MistakeFacts, SubjectRef
 from apex_refinery.repository.records import Records
@@ -11,7 +11,7 @@ from apex_refinery.repository.tombstones import TOMBSTONE
 from apex_refinery.repository.views.memory import memory_key
 
 
-class Sighting(NamedTuple):
+class Sighting(Struct):
     """A mistake, or a capture that waits to become one."""
 
     id: str
@@ -25,7 +25,7 @@ class Sighting(NamedTuple):
         return signature_of(self.kind, self.id if self.text == TOMBSTONE else self.text, self.about["name"])
 
 
-class MistakeGroup(NamedTuple):
+class MistakeGroup(Struct):
     subject: str
     """Its `memory_key`, after any move."""
     members: list[Sighting]
@@ -38,7 +38,7 @@ class MistakeGroup(NamedTuple):
         return tuple(member.id for member in self.members)
 
 
-class _Fix(NamedTuple):
+class _Fix(Struct):
     proposal: str
     subject: str
     signature: Signature

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from apex_refinery.changes.proposals.context import ContextPacket, compile_context
 from apex_refinery.changes.proposals.records import Authored, author_mistake, author_proposal
@@ -20,6 +20,7 @@ from apex_refinery.checks.check import (
 from apex_refinery.common import layout
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.findings import Finding
+from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import one_line
 from apex_refinery.repository.changes import ChangeDraft, save_change, will_commit
 from apex_refinery.repository.items import stem_of
@@ -31,14 +32,14 @@ from apex_refinery.repository.views.memory import memory_key
 from apex_refinery.repository.workspace import Workspace, open_workspace
 
 
-class ImproveOptions(NamedTuple):
+class ImproveOptions(Struct):
     persona: str | None = None
     commit: bool | None = None
     dry_run: bool = False
     mistake_only: bool = False
 
 
-class FiledRecord(NamedTuple):
+class FiledRecord(Struct):
     id: str
     path: str
     commit: str | None
@@ -52,14 +53,14 @@ class FiledRecord(NamedTuple):
     views: tuple[str, ...] = ()
 
 
-class Improved(NamedTuple):
+class Improved(Struct):
     target: str
     filed: list[FiledRecord]
     """Empty where a scope holds no unaddressed mistake."""
     findings: list[Finding]
 
 
-class _ProposalJob(NamedTuple):
+class _ProposalJob(Struct):
     target: Target
     authored: Authored
     context: ContextPacket
@@ -82,7 +83,7 @@ def improve_skill(
         if require_views_in_sync(repository, workspace.views, notify, commit=commit, dry_run=options.dry_run):
             workspace.forget_views()
         results = run_gates(workspace, [gate for gate in GATES if gate not in NEED_A_BASE])
-        filed = [_file(workspace, job, results, options._replace(commit=commit), notify) for job in jobs]
+        filed = [_file(workspace, job, results, options.replace(commit=commit), notify) for job in jobs]
         return Improved(target.name, filed, _still_true(report_of(workspace, results).findings, filed))
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from apex_refinery.changes.proposals.content import ProposalContent
 from apex_refinery.changes.proposals.request import parse_request
@@ -15,6 +15,7 @@ from apex_refinery.common.errors import ApexError, Unreadable
 from apex_refinery.common.files import replace_file
 from apex_refinery.common.locks import in_turn
 from apex_refinery.common.redaction import redact
+from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import one_line, read_text, slug
 from apex_refinery.repository import templates
 from apex_refinery.repository.facts import SubjectRef
@@ -24,7 +25,7 @@ _PROJECT_SKILLS = (".pi/skills", ".agents/skills", ".claude/skills", ".codex/ski
 _HOME_SKILLS = (".agents/skills", ".claude/skills", ".codex/skills")
 
 
-class PlanOptions(NamedTuple):
+class PlanOptions(Struct):
     skill_package_path: Path | None = None
     output_path: Path | None = None
     overwrite: bool = False
@@ -32,7 +33,7 @@ class PlanOptions(NamedTuple):
     dry_run: bool = False
 
 
-class RefinementPlan(NamedTuple):
+class RefinementPlan(Struct):
     skill: str
     skill_path: str | None
     path: str

@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from apex_refinery.common import frontmatter, link, yaml_io
 from apex_refinery.common.errors import ApexError, Unreadable
+from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import one_line
 from apex_refinery.repository.acceptance import earlier_paths
 from apex_refinery.repository.facts import SubjectRef
@@ -28,7 +29,7 @@ from apex_refinery.repository.views.view import read_table
 from apex_refinery.repository.workspace import Workspace, open_workspace
 
 
-class Target(NamedTuple):
+class Target(Struct):
     about: SubjectRef
     subject: Subject | None = None
 

@@ -5,8 +5,8 @@ crossed by comparing the two texts in git.
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
+from apex_refinery.common.structs import Struct
 from apex_refinery.repository.acceptance import lineage
 from apex_refinery.repository.facts import Acceptance
 from apex_refinery.repository.subjects.candidate import Candidate
@@ -16,14 +16,14 @@ from apex_refinery.repository.subjects.subject import Subject
 from apex_refinery.repository.workspace import Workspace
 
 
-class Origin(NamedTuple):
+class Origin(Struct):
     change: str = ""
     step: Acceptance | None = None
     gap: str | None = None
     """None where a promotion brought the line."""
 
 
-class _LinePosition(NamedTuple):
+class _LinePosition(Struct):
     """A line in the text that one change accepted."""
 
     path: str

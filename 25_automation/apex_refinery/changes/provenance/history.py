@@ -1,9 +1,9 @@
 """One change of a subject, with everything that stands behind it."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from apex_refinery.checks.gates import chain
+from apex_refinery.common.structs import Struct
 from apex_refinery.repository.evidence import Evidence
 from apex_refinery.repository.facts import Acceptance, Approval, ChangeFacts
 from apex_refinery.repository.policy import approvers, signatures
@@ -12,7 +12,7 @@ from apex_refinery.repository.views.entries import entry_of_reverted
 from apex_refinery.repository.workspace import Workspace
 
 
-class HistoryEntry(NamedTuple):
+class HistoryEntry(Struct):
     change: str
     action: str
     at: str
@@ -64,7 +64,7 @@ def link_of(workspace: Workspace, change: ChangeFacts, accepted: Acceptance) -> 
 
 def reverted_links(workspace: Workspace, paths: set[str]) -> Iterator[HistoryEntry]:
     """Promotions that `git revert` took away."""
-    records, ledger = workspace.records, workspace.views.ledger._replace(reverted=workspace.reverted_rows)
+    records, ledger = workspace.records, workspace.views.ledger.replace(reverted=workspace.reverted_rows)
     for row in ledger.reverted.values():
         if row["action"] == "promote" and row.get("subject") in paths:
             notes = {label.lower(): it for label, it in entry_of_reverted(row, records, ledger).notes.items()}

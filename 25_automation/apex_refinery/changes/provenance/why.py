@@ -2,7 +2,6 @@
 
 import re
 from pathlib import Path
-from typing import NamedTuple
 
 from apex_refinery.changes.lookup import once_known
 from apex_refinery.changes.proposals.targets import Target, keys_of, resolve_skill
@@ -10,6 +9,7 @@ from apex_refinery.changes.provenance.blame import origin_of
 from apex_refinery.changes.provenance.history import HistoryEntry, link_of, reverted_links
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.redaction import redact
+from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import count, one_line
 from apex_refinery.repository.session import Notify
 from apex_refinery.repository.subjects.candidate import as_it_stands
@@ -19,7 +19,7 @@ from apex_refinery.repository.subjects.subject import Subject
 from apex_refinery.repository.workspace import Workspace, open_workspace
 
 
-class Why(NamedTuple):
+class Why(Struct):
     skill: str
     path: str
     chain: list[HistoryEntry]

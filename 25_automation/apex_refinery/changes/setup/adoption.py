@@ -1,10 +1,10 @@
 """Taking over a hand-kept Apex tree without losing any of it."""
 
 import posixpath
-from typing import NamedTuple
 
 from apex_refinery.checks.gates.schema import schema_and_template_paths
 from apex_refinery.common import layout
+from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import count
 from apex_refinery.repository.repository import Repository
 from apex_refinery.repository.session import Notify
@@ -12,7 +12,7 @@ from apex_refinery.repository.views.plan import tables
 from apex_refinery.repository.views.rows import GENERATED_MARK
 
 
-class Adoption(NamedTuple):
+class Adoption(Struct):
     paths: list[str]
     originals: dict[str, bytes]
     """A copy of each hand-kept registry, ledger or traceability file that becomes a view."""

@@ -3,15 +3,15 @@
 import os
 import re
 from pathlib import Path
-from typing import NamedTuple
 
 from apex_refinery.common.errors import ApexError
+from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import one_line
 from apex_refinery.repository import templates
 from apex_refinery.repository.git import Worktree, nul_split
 
 
-class InitOptions(NamedTuple):
+class InitOptions(Struct):
     dir: str | None = None
     name: str | None = None
     policy: str | None = None

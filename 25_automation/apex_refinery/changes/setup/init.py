@@ -2,7 +2,6 @@
 
 from contextlib import nullcontext
 from pathlib import Path
-from typing import NamedTuple
 
 from apex_refinery.changes.direct_edits import acceptances, uncommitted
 from apex_refinery.changes.setup.adoption import adopt
@@ -12,6 +11,7 @@ from apex_refinery.checks.check import outcomes
 from apex_refinery.common import layout
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.files import write_atomically
+from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import count, decode
 from apex_refinery.repository.changes import ChangeDraft, save_change, will_commit
 from apex_refinery.repository.git import Worktree
@@ -21,7 +21,7 @@ from apex_refinery.repository.sync import sync_views
 from apex_refinery.repository.workspace import Workspace
 
 
-class Initialised(NamedTuple):
+class Initialised(Struct):
     first: bool
     """False where the repository was already governed."""
     skills: int

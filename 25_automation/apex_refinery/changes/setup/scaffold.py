@@ -3,7 +3,6 @@
 import hashlib
 import os
 import posixpath
-from typing import NamedTuple
 
 from apex_refinery.changes.setup.package_source import package_source
 from apex_refinery.checks.gates.structure import required_files, required_folders
@@ -12,6 +11,7 @@ from apex_refinery.common import layout
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.files import require_writable
 from apex_refinery.common.redaction import redact
+from apex_refinery.common.structs import Struct
 from apex_refinery.repository import templates
 from apex_refinery.repository.catalog import files_under
 from apex_refinery.repository.git import Worktree
@@ -21,7 +21,7 @@ from apex_refinery.repository.repository import Repository
 from apex_refinery.repository.session import Notify
 
 
-class Scaffold(NamedTuple):
+class Scaffold(Struct):
     files: dict[str, bytes]
     untracked: list[str]
 

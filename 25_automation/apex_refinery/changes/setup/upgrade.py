@@ -3,7 +3,7 @@
 import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from apex_refinery import __version__
 from apex_refinery.changes.setup.scaffold import files_to_lay, workflow_files
@@ -13,6 +13,7 @@ from apex_refinery.common import layout
 from apex_refinery.common.errors import ApexError, Refusal
 from apex_refinery.common.files import content_hash, file_hash, write_atomically
 from apex_refinery.common.paths import relative
+from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import one_line
 from apex_refinery.repository.changes import ChangeDraft, save_change, will_commit
 from apex_refinery.repository.git import nul_split
@@ -27,14 +28,14 @@ from apex_refinery.repository.workspace import Workspace, open_workspace
 Outcome = Literal["added", "replaced", "merged", "kept", "removed", "conflict"]
 
 
-class UpgradeOptions(NamedTuple):
+class UpgradeOptions(Struct):
     keep: Sequence[str] = ()
     install_from: str | None = None
     commit: bool | None = None
     dry_run: bool = False
 
 
-class Upgraded(NamedTuple):
+class Upgraded(Struct):
     outcomes: dict[str, Outcome]
     """By path. With any conflict, nothing was changed."""
     new_versions: dict[str, str]
@@ -44,7 +45,7 @@ class Upgraded(NamedTuple):
     """Whether `check --base` will want the changed rules approved."""
 
 
-class _FileUpgrade(NamedTuple):
+class _FileUpgrade(Struct):
     outcome: Outcome
     data: bytes | None = None
 
@@ -75,7 +76,7 @@ def upgrade(folder: Path, options: UpgradeOptions, notify: Notify) -> Upgraded:
             return Upgraded({}, {})
         note = repository.at(layout.ORIGINALS)
         steps[note] = _FileUpgrade("replaced" if before else "added", after.as_bytes())
-        return _apply(workspace, steps, options._replace(commit=commit), notify)
+        return _apply(workspace, steps, options.replace(commit=commit), notify)
 
 
 def _for_ci(repository: Repository, install_from: str | None) -> dict[str, bytes]:

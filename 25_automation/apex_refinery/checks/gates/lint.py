@@ -72,6 +72,6 @@ def _accepted_on_this_branch(workspace: Workspace, drifted: set[str]) -> Iterato
         if path in subjects and path not in drifted and "lint_errors" in accepted.any_head
     ]
     for found in _new_errors(workspace, broken, accepted_subjects(older)) if older else ():
-        yield found._replace(
+        yield found.replace(
             severity="warning", message=f"{found.message} (accepted by a record on this branch)"
         )

@@ -23,9 +23,9 @@ def findings(workspace: Workspace) -> Iterator[Finding]:
         policies = [workspace.policies.of(path) for path in paths]
         # A hook that runs during our own commit may see a skill with the user's edit stashed away.
         if inside_own_commit() or all(it.level == "observe" and not it.is_strict for it in policies):
-            yield found._replace(severity="warning")
+            yield found.replace(severity="warning")
         elif any(it.is_strict for it in policies) and "apex record" in found.remedy:
-            yield found._replace(severity="error", remedy=_APPROVE)
+            yield found.replace(severity="error", remedy=_APPROVE)
         else:
             yield found
 

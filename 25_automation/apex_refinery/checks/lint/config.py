@@ -3,7 +3,7 @@
 import os
 from collections.abc import Collection, Mapping
 from fnmatch import fnmatchcase
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NoReturn
 
 from apex_refinery.checks.lint import profiles
 from apex_refinery.checks.lint.pages import nearest_word, quoted
@@ -12,6 +12,7 @@ from apex_refinery.checks.lint.rules import RULES
 from apex_refinery.common import limits, yaml_io
 from apex_refinery.common.errors import ApexError, Unreadable
 from apex_refinery.common.formats import refuse_newer
+from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import read_text
 
 FILE_NAME = "apex.yaml"
@@ -19,7 +20,7 @@ _NUMBERS = ("max_lines", "max_tokens", "test_timeout")
 _SKILL_KEYS = ("profile", "rules", *_NUMBERS)
 
 
-class LintSettings(NamedTuple):
+class LintSettings(Struct):
     """What applies to one skill."""
 
     profile: str = profiles.DEFAULT
@@ -29,7 +30,7 @@ class LintSettings(NamedTuple):
     test_timeout: int = 300
 
 
-class Config(NamedTuple):
+class Config(Struct):
     """Patterns in `skills` and `exclude` count from `folder`, which is absolute."""
 
     folder: str
@@ -42,7 +43,7 @@ class Config(NamedTuple):
         for pattern, changes in self.skills.items():
             if pattern in names or self._matches(entry, pattern):
                 rules = {**settings.rules, **changes.get("rules", {})}
-                settings = settings._replace(**{**changes, "rules": rules})
+                settings = settings.replace(**{**changes, "rules": rules})
         return settings
 
     def excludes(self, entry: str) -> bool:
@@ -53,7 +54,7 @@ class Config(NamedTuple):
         if profile is None:
             return self
         skills = {pattern: {**changes, "profile": profile} for pattern, changes in self.skills.items()}
-        return self._replace(defaults=self.defaults._replace(profile=profile), skills=skills)
+        return self.replace(defaults=self.defaults.replace(profile=profile), skills=skills)
 
     def _matches(self, entry: str, pattern: str) -> bool:
         path = os.path.abspath(entry).removeprefix(self.folder).replace(os.sep, "/").lstrip("/")

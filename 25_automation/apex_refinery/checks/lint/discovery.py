@@ -5,7 +5,7 @@ import posixpath
 import stat
 from collections import deque
 from collections.abc import Iterable
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from apex_refinery.checks.lint import config, folders
 from apex_refinery.checks.lint.config import Config
@@ -16,6 +16,7 @@ from apex_refinery.common import frontmatter
 from apex_refinery.common.errors import Unreadable
 from apex_refinery.common.findings import Finding
 from apex_refinery.common.paths import relative
+from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import read_text
 
 Kind = Literal["folder", "apex", "process", "file"]
@@ -25,7 +26,7 @@ _YAML_SUFFIXES = (".yaml", ".yml")
 _INSTRUCTION_SUFFIXES = (".md", ".mdc", ".mdx", ".markdown", ".txt", ".prompt")
 
 
-class LintTarget(NamedTuple):
+class LintTarget(Struct):
     """One skill: a SKILL.md with its folder, an Apex YAML file, an instruction file, or a process."""
 
     entry: str
@@ -34,7 +35,7 @@ class LintTarget(NamedTuple):
     config: Config
 
 
-class SkillLocation(NamedTuple):
+class SkillLocation(Struct):
     """A folder to search."""
 
     path: str
@@ -155,7 +156,7 @@ class Search:
             return
         prefix, real_prefix = prefix_of(place.path), prefix_of(place.real)
         if config.FILE_NAME in entries:
-            place = place._replace(config=self._load(prefix + config.FILE_NAME))
+            place = place.replace(config=self._load(prefix + config.FILE_NAME))
         entry = folders.entry_among(entries)
         if entry and _is_a_skill(prefix + entry):
             self._take_file(entries[entry], place)

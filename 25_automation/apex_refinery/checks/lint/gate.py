@@ -62,4 +62,4 @@ def _fingerprinted(entry: str, errors: list[Finding], root: str) -> Iterator[tup
         identity = f"{found.rule}\0{file}\0{gist}"
         repeats[identity] += 1
         digest = hashlib.sha256(f"{identity}\0{repeats[identity]}".encode(errors="replace")).hexdigest()
-        yield f"{found.rule}:{digest[:10]}", found._replace(path=found.path.removeprefix(root))
+        yield f"{found.rule}:{digest[:10]}", found.replace(path=found.path.removeprefix(root))

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 from apex_refinery.checks.lint import rules
 from apex_refinery.checks.lint.pages import quoted
@@ -10,6 +10,7 @@ from apex_refinery.common import frontmatter, limits, yaml_io
 from apex_refinery.common.errors import OverLimit, Unreadable
 from apex_refinery.common.findings import Finding
 from apex_refinery.common.frontmatter import FrontMatterEntry
+from apex_refinery.common.structs import Struct
 
 _CONTROL = r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]"
 _LATE_OPENING = r"(?m)^---[ \t]*\n(?=(?:.*\n){0,8}?(?:name|description):)"
@@ -19,7 +20,7 @@ _NO_SPACE = r"(?m)^([A-Za-z_][\w-]*):(?=\S)(?!//)"
 _PLAIN_START = r"[^\s\"'\[\]{}>|&*!%@`#,]"
 
 
-class Header(NamedTuple):
+class Header(Struct):
     """`complete` says that a key absent from `values` is really absent."""
 
     path: str
@@ -79,7 +80,7 @@ def _parse(header: Header) -> tuple[Header, list[Finding]]:
     if not isinstance(values, dict | None):
         message = "The front matter is not `key: value` lines. A space must follow each colon."
         return header, [rules.INVALID_YAML.at(header.path, message, header.lines_above + 2)]
-    header = Header(header.path, _as_typed(values or {}, header.yaml), True, *header[3:])
+    header = header.replace(values=_as_typed(values or {}, header.yaml), complete=True)
     return header, list(_misread(header))
 
 
@@ -109,7 +110,7 @@ def _diagnose(header: Header, error: Unreadable) -> tuple[Header, list[Finding]]
             # An alias is defined in another entry, so it is no slip of this one.
             if "undefined alias" not in slip.reason or re.match(r"\*[\w-]*(?:\s+\S|[^\w\s-])", entry.raw):
                 findings.append(_slip(header, entry, slip))
-    header = header._replace(values=_as_typed(values, yaml))
+    header = header.replace(values=_as_typed(values, yaml))
     findings = findings or [yaml_finding(header.path, error, header.lines_above + 1)]
     return header, [*findings, *_misread(header)]
 
@@ -139,7 +140,7 @@ def _slip(header: Header, entry: FrontMatterEntry, error: Unreadable) -> Finding
         message = f"{key} holds a colon followed by a space or line end, and is not quoted."
         return rules.UNQUOTED_COLON.at(header.path, message, line + (error.line or 1) - 1)
     found = yaml_finding(header.path, error, line - 1)
-    return found._replace(message=found.message.replace("The YAML", f"The YAML at {key}", 1))
+    return found.replace(message=found.message.replace("The YAML", f"The YAML at {key}", 1))
 
 
 def _breaks_a_quote(raw: str) -> bool:

@@ -32,7 +32,7 @@ def check_links(page: ScannedFile, listing: FolderContents, *, is_entry: bool) -
         return
     for link in page.first(outline_of(page, last).links):
         if problem := _broken(page, listing, link.target, is_entry):
-            yield problem._replace(line=page.line_number(link.offset))
+            yield problem.replace(line=page.line_number(link.offset))
 
 
 def _last_suspect(page: ScannedFile, listing: FolderContents) -> int | None:

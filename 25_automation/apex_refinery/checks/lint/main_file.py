@@ -1,15 +1,14 @@
 """A skill's main file, from bytes to text, with whatever an agent would stumble over on the way."""
 
-from typing import NamedTuple
-
 from apex_refinery.checks.lint import rules
 from apex_refinery.checks.lint.pages import ScannedFile, page_of
 from apex_refinery.common.errors import OverLimit, Unreadable
 from apex_refinery.common.findings import Finding
+from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import decode, encoding_of, read_bytes
 
 
-class MainFile(NamedTuple):
+class MainFile(Struct):
     """`text` is None if the file could not be read as text at all."""
 
     page: ScannedFile

@@ -1,24 +1,25 @@
 """The structure of a Markdown page. Rules ask for it only to confirm what a quick scan suspects."""
 
 from bisect import bisect_right
-from typing import Any, NamedTuple
+from typing import Any
 
 from apex_refinery.checks.lint.pages import ScannedFile
 from apex_refinery.common import frontmatter, limits
+from apex_refinery.common.structs import Struct
 
 
-class MarkdownLink(NamedTuple):
+class MarkdownLink(Struct):
     offset: int
     target: str
 
 
-class CodeBlock(NamedTuple):
+class CodeBlock(Struct):
     start: int
     end: int
     language: str
 
 
-class Outline(NamedTuple):
+class Outline(Struct):
     """Offsets count bytes from the start of the page."""
 
     links: list[MarkdownLink]

@@ -1,12 +1,14 @@
 """Each reader of skills: the keys that it knows, and where it is stricter or laxer than the rule table."""
 
 from collections.abc import Mapping
-from typing import Literal, NamedTuple
+from typing import Literal
+
+from apex_refinery.common.structs import Struct
 
 Level = Literal["error", "warning", "off"]
 
 
-class Profile(NamedTuple):
+class Profile(Struct):
     keys: frozenset[str]
     levels: Mapping[str, Level]
 

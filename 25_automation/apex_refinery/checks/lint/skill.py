@@ -3,7 +3,6 @@
 import os
 import posixpath
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
 
 from apex_refinery.checks.lint import rules, suppressions
 from apex_refinery.checks.lint.case_files import check_case_files
@@ -21,9 +20,10 @@ from apex_refinery.checks.lint.profiles import Level
 from apex_refinery.checks.lint.secrets import check_secrets
 from apex_refinery.common.findings import Finding
 from apex_refinery.common.similarity import words
+from apex_refinery.common.structs import Struct
 
 
-class Card(NamedTuple):
+class Card(Struct):
     """What the rules that compare skills need. `words` is sorted and joined, to travel cheaply."""
 
     path: str
@@ -33,7 +33,7 @@ class Card(NamedTuple):
     description_line: int
 
 
-class SkillResult(NamedTuple):
+class SkillResult(Struct):
     findings: list[Finding]
     levels: Mapping[str, Level]
     card: Card | None

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from typing import NamedTuple
 
 from apex_refinery.checks.lint import rules
 from apex_refinery.checks.lint.config import LintSettings
@@ -10,12 +9,13 @@ from apex_refinery.checks.lint.pages import ScannedFile, quoted
 from apex_refinery.checks.lint.profiles import PROFILES, Level
 from apex_refinery.common import limits
 from apex_refinery.common.findings import Finding
+from apex_refinery.common.structs import Struct
 
 _COMMENT = re.compile(rb"apex-lint: ?disable(-line|-next-line)?[ =]((?:[a-z]+(?:-[a-z]+)*(?:, ?)?){1,50})")
 _OPENER = (b"<!--", b"#", b"//")
 
 
-class Comment(NamedTuple):
+class Comment(Struct):
     """`covers` is the line that it silences, or None for everything."""
 
     line: int
@@ -55,7 +55,7 @@ def levels_for(settings: LintSettings, comments: list[Comment]) -> Mapping[str, 
 
 def regraded(found: Finding, levels: Mapping[str, Level]) -> Finding | None:
     level = levels.get(found.rule, found.severity)
-    return None if level == "off" else found if level == found.severity else found._replace(severity=level)
+    return None if level == "off" else found if level == found.severity else found.replace(severity=level)
 
 
 def graded(findings: Iterable[Finding], levels: Mapping[str, Level]) -> Iterator[Finding]:

@@ -1,8 +1,9 @@
 """The one case type, whatever file it came from."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
+from apex_refinery.common.structs import Struct
 from apex_refinery.engine.values import bytes_from_json, digest
 
 Role = Literal["normal", "boundary", "regression"]
@@ -15,12 +16,12 @@ GAMES = ("hangman", "anagram", "twenty-questions")
 FIXTURES = "fixtures"
 
 
-class Message(NamedTuple):
+class Message(Struct):
     role: str
     content: str
 
 
-class Selector(NamedTuple):
+class Selector(Struct):
     """The part of a reply that gets graded: by default the whole output."""
 
     file: str | None = None
@@ -34,7 +35,7 @@ class Selector(NamedTuple):
 WHOLE_OUTPUT = Selector()
 
 
-class Check(NamedTuple):
+class Check(Struct):
     type: str
     value: Any = None
     negated: bool = False
@@ -53,7 +54,7 @@ class Check(NamedTuple):
         return cls(**{**data, "select": Selector(**data["select"]) if data.get("select") else None})
 
 
-class Case(NamedTuple):
+class Case(Struct):
     id: str
     turns: tuple[Message, ...]
     checks: tuple[Check, ...] = ()
@@ -99,7 +100,7 @@ def set_hash(cases: Iterable[Case]) -> str:
     return digest(sorted(digest(case) for case in cases))
 
 
-class Split(NamedTuple):
+class Split(Struct):
     tuning: tuple[Case, ...]
     held_out: tuple[Case, ...]
 

@@ -53,7 +53,7 @@ def _parts(source: CaseFile) -> tuple[Node, str]:
     header = header_of(source.text)
     if not header and frontmatter.opens(source.text):
         raise Unreadable("the front matter is never closed", 1)
-    return source._replace(text=header).parsed(), frontmatter.body(source.text).strip()
+    return source.replace(text=header).parsed(), frontmatter.body(source.text).strip()
 
 
 def _settings(document: Node, body: str) -> dict[str, Any]:
@@ -77,7 +77,7 @@ def _grader(node: Node, body: str, source: CaseFile) -> Check:
     shared = {"weight": node.get("weight").value, "select": _target(node.get("target", "focus"))}
     check = read_check(Node(_translated(kind, node, body) | shared, node.keys), source)
     arm = node.get("arm").choice(("with-only", "both"), "with-only" if check.needs_skill else "both")
-    return check._replace(needs_skill=arm == "with-only")
+    return check.replace(needs_skill=arm == "with-only")
 
 
 def _translated(kind: str, node: Node, body: str) -> dict[str, Any]:

@@ -6,11 +6,12 @@ from contextlib import suppress
 from itertools import product
 from math import prod
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from apex_refinery.common import limits, yaml_io
 from apex_refinery.common.errors import Unreadable
 from apex_refinery.common.node import Node
+from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import slug
 from apex_refinery.common.validation import ValidationError
 from apex_refinery.engine.cases import promptfoo_csv
@@ -29,7 +30,7 @@ _CHAT = re.compile(r'\s*(?:\[\s*\{.*"role"|- role:)', re.DOTALL)
 _REMEDY = "Apex runs no promptfoo code. Remove it, or use a `command` runner or check."
 
 
-class _Suite(NamedTuple):
+class _Suite(Struct):
     """What a configuration gives to every test."""
 
     config: CaseFile
@@ -228,7 +229,7 @@ def _numbered(cases: Iterator[Case]) -> list[Case]:
     numbered = []
     for case in cases:
         seen[case.id] = seen.get(case.id, 0) + 1
-        numbered.append(case if seen[case.id] == 1 else case._replace(id=f"{case.id}-{seen[case.id]}"))
+        numbered.append(case if seen[case.id] == 1 else case.replace(id=f"{case.id}-{seen[case.id]}"))
         if len(numbered) > limits.CASES_PER_SET:
             break
     return numbered

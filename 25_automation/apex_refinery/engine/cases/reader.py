@@ -32,7 +32,7 @@ def read_all(paths: Iterable[Path], *, skill: str | None = None) -> list[Case]:
             name = case.id
             while found.get(name, case) != case:
                 name = f"{path.stem}-{name}"
-            found[name] = case._replace(id=name)
+            found[name] = case.replace(id=name)
     return list(found.values())
 
 
@@ -72,7 +72,7 @@ def _told_apart(cases: list[Case]) -> list[Case]:
 
     def longer(case: Case) -> Case:
         hash = digest(case.turns)
-        return case._replace(id=case.id + hash[8:16]) if case.id.endswith(f"-{hash[:8]}") else case
+        return case.replace(id=case.id + hash[8:16]) if case.id.endswith(f"-{hash[:8]}") else case
 
     return [longer(case) if uses[case.id] > 1 else case for case in cases]
 

@@ -4,13 +4,13 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
 
 from apex_refinery.common import frontmatter, limits, yaml_io
 from apex_refinery.common.errors import ApexError, Unreadable
 from apex_refinery.common.files import canonical
 from apex_refinery.common.node import Node
 from apex_refinery.common.schemas import parse_json
+from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import decode, read_bytes, read_text
 from apex_refinery.common.validation import ValidationError
 
@@ -32,7 +32,7 @@ class BadCaseFile(ApexError):
         super().__init__(f"{path}{f':{line}' if line else ''}: {self.reason}", remedy or _REMEDY)
 
 
-class CaseFile(NamedTuple):
+class CaseFile(Struct):
     path: Path
     text: str
     # Nothing outside this folder is read: a case file must not be able to send any file to a model.

@@ -4,14 +4,15 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from typing import Any, NamedTuple
+from typing import Any
 
+from apex_refinery.common.structs import Struct
 from apex_refinery.engine.runners.interface import Halt
 
 _SECONDS_TO_CLOSE = 5
 
 
-class Connection(NamedTuple):
+class Connection(Struct):
     client: Any
     address: str
     # Seconds to wait for the scheduler, or for a worker.

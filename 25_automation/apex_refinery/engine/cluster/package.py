@@ -4,11 +4,12 @@ import os
 import pickle
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from apex_refinery.common.errors import ApexError, Unreadable
 from apex_refinery.common.node import Node
 from apex_refinery.common.redaction import find_secrets
+from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import read_bytes
 from apex_refinery.engine.cases.case import PLAYER, Case
 from apex_refinery.engine.cases.checks import read_command
@@ -28,7 +29,7 @@ _ON_EACH_WORKER = "Put it on every worker, outside the repository, and name it b
 _SHORTEST_KEY = 16
 
 
-class Script(NamedTuple):
+class Script(Struct):
     """A file that a command names."""
 
     place: str
@@ -36,7 +37,7 @@ class Script(NamedTuple):
     is_executable: bool
 
 
-class RunPackage(NamedTuple):
+class RunPackage(Struct):
     spec: Spec
     design: Design
     variants: Mapping[str, Variant]
@@ -60,7 +61,7 @@ class RunPackage(NamedTuple):
             words = read_command(Node(options["command"]))
             laid = [str(folder / role / scripts[it].place) if it in scripts else it for it in words]
             commands[role] = {**options, "command": laid}
-        return self.spec._replace(**commands)
+        return self.spec.replace(**commands)
 
 
 def pack(experiment: Experiment) -> RunPackage:

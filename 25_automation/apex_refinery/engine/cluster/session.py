@@ -6,9 +6,9 @@ from collections.abc import Callable
 from contextlib import aclosing
 from importlib.util import find_spec
 from pathlib import Path
-from typing import NamedTuple
 
 from apex_refinery.common.errors import ApexError
+from apex_refinery.common.structs import Struct
 from apex_refinery.engine.cluster.connection import connected
 from apex_refinery.engine.cluster.dispatcher import Dispatcher
 from apex_refinery.engine.cluster.link import WorkerLink
@@ -24,7 +24,7 @@ from apex_refinery.engine.scheduler.session import OnProgress, Session
 _ADDRESS = re.compile(r"(?:(?:tcp|tls)://)?(?:[\w.-]+|\[[0-9a-fA-F:]+\]):(\d{1,5})")
 
 
-class Cluster(NamedTuple):
+class Cluster(Struct):
     address: str
     parcel: RunPackage
     # Whether a person accepts workers that have no sandbox.
@@ -48,7 +48,7 @@ class Cluster(NamedTuple):
             await roster.open()
             cast = assemble(experiment.spec, experiment.variants, surroundings, experiment.design.grading)
             session = _ClusterSession(
-                experiment._replace(sandbox=roster.sandbox), folder, log, on_progress, roster
+                experiment.replace(sandbox=roster.sandbox), folder, log, on_progress, roster
             )
             await session.run(cast, Scrubber(keys_of(cast, surroundings)), spent)
 
@@ -89,5 +89,5 @@ class _ClusterSession(Session):
     def _note_sandbox(self, link: WorkerLink) -> None:
         """A worker with none may join later, and the result must say so."""
         if link.sandbox == "none" and self._experiment.sandbox != "none":
-            self._experiment = self._experiment._replace(sandbox="none")
+            self._experiment = self._experiment.replace(sandbox="none")
             self._write_start()

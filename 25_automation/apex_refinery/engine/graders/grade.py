@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from typing import NamedTuple
 
 from apex_refinery.common import limits
+from apex_refinery.common.structs import Struct
 from apex_refinery.engine.cases.case import GAMES, WHOLE_OUTPUT, Case, Check, Message, Selector, spoken
 from apex_refinery.engine.graders import reference
 from apex_refinery.engine.graders.judge import Question
@@ -18,7 +19,7 @@ from apex_refinery.engine.values import as_text, bytes_from_json, text_or_none, 
 AskJudge = Callable[[Question], Awaitable[list[Ruling]]]
 
 
-class PlayedTrial(NamedTuple):
+class PlayedTrial(Struct):
     case: Case
     variant: Variant
     reply: TrialReply
@@ -49,7 +50,7 @@ class PlayedTrial(NamedTuple):
         if not self.reply.files:
             return self.reply
         given = self.given_files
-        return self.reply._replace(files={n: data for n, data in self.reply.files.items() if n not in given})
+        return self.reply.replace(files={n: data for n, data in self.reply.files.items() if n not in given})
 
 
 class Grade(NamedTuple):

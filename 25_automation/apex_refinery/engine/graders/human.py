@@ -2,15 +2,16 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import Literal, NamedTuple
+from typing import Literal
 
+from apex_refinery.common.structs import Struct
 from apex_refinery.engine.trial import Trial
 from apex_refinery.engine.values import digest
 
 Choice = Literal["winner", "tie", "none"]
 
 
-class Rating(NamedTuple):
+class Rating(Struct):
     case: str
     round: int
     choice: Choice
@@ -23,7 +24,7 @@ class Rating(NamedTuple):
         return {"tie": "a tie", "none": "none acceptable"}.get(self.choice) or str(self.variant)
 
 
-class Preferences(NamedTuple):
+class Preferences(Struct):
     rated: int
     wins: dict[str, int]
     ties: int

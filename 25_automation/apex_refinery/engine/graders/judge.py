@@ -3,8 +3,8 @@
 import json
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
 
+from apex_refinery.common.structs import Struct
 from apex_refinery.engine.cases.case import Message, asking
 from apex_refinery.engine.graders.reference import Ruling
 from apex_refinery.engine.runners.interface import InfrastructureError, Task, Variant
@@ -26,7 +26,7 @@ _JUDGE = Variant({"judge.md": _INSTRUCTIONS}, "judge.md")
 _THOUGHTS = re.compile(r"\A\s*<think>.*?</think>", re.DOTALL)
 
 
-class Question(NamedTuple):
+class Question(Struct):
     request: Sequence[Message]
     answer: str
     criteria: Sequence[str]
@@ -37,7 +37,7 @@ class Question(NamedTuple):
         return sorted(range(len(self.criteria)), key=lambda index: digest([self.seed, index]))
 
 
-class KnownAnswer(NamedTuple):
+class KnownAnswer(Struct):
     name: str
     prompt: str
     rubric: str

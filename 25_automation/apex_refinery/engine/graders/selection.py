@@ -2,16 +2,17 @@
 
 import hashlib
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from apex_refinery.common.errors import ApexError
+from apex_refinery.common.structs import Struct
 from apex_refinery.engine.cases.case import WHOLE_OUTPUT, Selector
 from apex_refinery.engine.values import as_text, strict_json
 
 _KINDS = {str: "text", bool: "boolean", int: "number", float: "number", list: "list", dict: "object"}
 
 
-class Selection(NamedTuple):
+class Selection(Struct):
     # A JSON type, or "nothing". Then `text` says why.
     kind: str
     text: str
@@ -21,7 +22,7 @@ class Selection(NamedTuple):
         return self.kind != "nothing"
 
 
-class Sample(NamedTuple):
+class Sample(Struct):
     """An output, and the files of the trial's folder as it left them."""
 
     output: str

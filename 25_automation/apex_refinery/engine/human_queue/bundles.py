@@ -16,7 +16,7 @@ def groups_of(parked: Sequence[Parked]) -> Iterator[list[HumanPrompt]]:
 def _ready(line_up: list[Parked]) -> list[list[HumanPrompt]]:
     """A group waits for a variant that is still on its way there, unless each would wait for another."""
     groups: dict[tuple[str, int, str], list[HumanPrompt]] = {}
-    for prompt, _ in line_up:
+    for prompt in (it.prompt for it in line_up):
         groups.setdefault((prompt.key, prompt.visit, prompt.variant * bool(prompt.assignees)), []).append(
             prompt
         )

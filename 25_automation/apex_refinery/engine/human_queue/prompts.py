@@ -1,12 +1,13 @@
 """What a person is asked, and what they say."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
+from apex_refinery.common.structs import Struct
 from apex_refinery.engine.values import digest
 
 
-class HumanPrompt(NamedTuple):
+class HumanPrompt(Struct):
     variant: str
     case: str
     round: int
@@ -31,12 +32,12 @@ class HumanPrompt(NamedTuple):
         return cls(**{**data, "options": tuple(data["options"]), "assignees": tuple(data["assignees"])})
 
 
-class HumanAnswer(NamedTuple):
+class HumanAnswer(Struct):
     answer: str
     comment: str = ""
 
 
-class BundleResponse(NamedTuple):
+class BundleResponse(Struct):
     """One person's answers to a whole bundle, in its order."""
 
     by: str
@@ -50,7 +51,7 @@ class BundleResponse(NamedTuple):
         return cls(**{**data, "answers": tuple(HumanAnswer(**it) for it in data["answers"])})
 
 
-class Bundle(NamedTuple):
+class Bundle(Struct):
     """Every variant's prompt at one checkpoint of one case and round."""
 
     id: str
@@ -79,7 +80,7 @@ class Bundle(NamedTuple):
         return cls(data["id"], data["asked_at"], tuple(prompts), tuple(responses))
 
 
-class Vote(NamedTuple):
+class Vote(Struct):
     """One answer, whoever or whatever gave it."""
 
     answer: str
@@ -89,7 +90,7 @@ class Vote(NamedTuple):
     waited_seconds: float | None = None
 
 
-class Parked(NamedTuple):
+class Parked(Struct):
     prompt: HumanPrompt
     ahead: frozenset[tuple[str, int]] = frozenset()
     """The checkpoints, each with its visit, that the trial may reach next."""

@@ -48,7 +48,13 @@ class Queue:
         """By the prompt's id. No trial goes on before its whole bundle is answered."""
         return {
             prompt.id: [
-                Vote(*it.answers[place], it.by, it.relayed_by, round(max(0, it.at - bundle.asked_at), 1))
+                Vote(
+                    it.answers[place].answer,
+                    it.answers[place].comment,
+                    it.by,
+                    it.relayed_by,
+                    round(max(0, it.at - bundle.asked_at), 1),
+                )
                 for it in bundle.responses[: prompt.voters]
             ]
             for bundle in self.bundles()

@@ -18,7 +18,7 @@ class AnthropicRunner(ChatRunner):
         return {"anthropic-version": "2023-06-01"} | ({"x-api-key": key} if key else {})
 
     def body(self, system: str, turns: Sequence[Message], settings: dict[str, Any]) -> dict[str, Any]:
-        body = {**settings, "messages": [turn._asdict() for turn in turns]}
+        body = {**settings, "messages": [turn.as_dict() for turn in turns]}
         return body | ({"system": system} if system else {})
 
     def completion(self, document: Any) -> Completion:

@@ -67,7 +67,7 @@ class CommandRunner:
         files = {**task.variant.files, **task.files}
         launch = Launch(self._argv, self._timeout, stdin.encode(), files, task.variant.executable)
         outcome, written, deleted = await self._launcher.run(
-            launch._replace(environment=self._environment, readable=self._readable)
+            launch.replace(environment=self._environment, readable=self._readable)
         )
         output, log = (stream.decode(errors="replace") for stream in (outcome.stdout, outcome.stderr))
         reply = TrialReply(
@@ -76,8 +76,8 @@ class CommandRunner:
         if self._speaks_json:
             return self._parsed(reply, outcome)
         # The command is the skill's own script, so its crash is the subject's failure.
-        reply = reply._replace(output=reply.output.removesuffix("\n"))  # As a shell's `$(...)` would.
-        return reply._replace(failure=_exit_message(outcome) if outcome.exit_code else None)
+        reply = reply.replace(output=reply.output.removesuffix("\n"))  # As a shell's `$(...)` would.
+        return reply.replace(failure=_exit_message(outcome) if outcome.exit_code else None)
 
     async def close(self) -> None:
         """The launcher belongs to the run."""
@@ -116,7 +116,7 @@ class CommandRunner:
             if not answer.get(key).present:
                 answer.get(key).fail("it is missing")
         calls = answer.get("tool_calls").items()
-        return reply._replace(
+        return reply.replace(
             output=as_text(answer.get("output").value),
             usage=usage,
             tool_calls=tuple(ToolCall(call.get("name").text(), call.get("input").value) for call in calls),

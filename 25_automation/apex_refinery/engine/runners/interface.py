@@ -4,11 +4,12 @@ from collections.abc import Callable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from apex_refinery.common import frontmatter
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.node import Node
+from apex_refinery.common.structs import Struct
 from apex_refinery.engine.cases.case import Message, Selector
 from apex_refinery.engine.trial import NOT_REPORTED, NOTHING_USED, Usage
 
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
     from apex_refinery.engine.sandbox.launcher import Launcher
 
 
-class Variant(NamedTuple):
+class Variant(Struct):
     """A subject, frozen in memory. Without files it stands for having no skill."""
 
     files: Mapping[str, bytes] = {}
@@ -47,7 +48,7 @@ def _body(data: bytes) -> str:
     return frontmatter.body(data.decode("utf-8-sig", "replace")).strip()
 
 
-class PluginContext(NamedTuple):
+class PluginContext(Struct):
     """What an agent finds around the subject, the same for every variant: its plugin, its neighbours."""
 
     # The subject's folder among the files. Empty where the subject is its plugin's root.
@@ -57,7 +58,7 @@ class PluginContext(NamedTuple):
     executable: frozenset[str] = frozenset()
 
 
-class Task(NamedTuple):
+class Task(Struct):
     """All that a runner learns of a trial: no checks, no case id, and no variant's name."""
 
     variant: Variant
@@ -66,12 +67,12 @@ class Task(NamedTuple):
     agent: Mapping[str, Any] = {}
 
 
-class ToolCall(NamedTuple):
+class ToolCall(Struct):
     name: str
     input: Any = None
 
 
-class TrialReply(NamedTuple):
+class TrialReply(Struct):
     output: str
     # Without waits for rate limits.
     seconds: float = 0.0
@@ -92,13 +93,13 @@ class TrialReply(NamedTuple):
     skill_lay_apart: bool = False
 
 
-class Estimate(NamedTuple):
+class Estimate(Struct):
     likely: Usage = NOT_REPORTED
     # What the budget reserves. The runner must not be able to use more.
     ceiling: Usage = NOT_REPORTED
 
 
-class Traits(NamedTuple):
+class Traits(Struct):
     # Of "files", "tools", "skills", "cost", "agent", and the keys of `Case.agent` that the runner honours.
     abilities: frozenset[str] = frozenset()
     model: str | None = None
@@ -136,7 +137,7 @@ class AwaitsPerson(Exception):
     """The trial awaits a person. It is set aside, and a later sitting plays it again."""
 
 
-class RunnerContext(NamedTuple):
+class RunnerContext(Struct):
     # Relative paths in the options start here.
     base: Path
     environment: Mapping[str, str]

@@ -45,7 +45,7 @@ class OpenAIRunner(ChatRunner):
     def body(self, system: str, turns: Sequence[Message], settings: dict[str, Any]) -> dict[str, Any]:
         messages = [Message("system", system), *turns] if system else turns
         settings[self._limit_field] = settings.pop("max_tokens")
-        return {**settings, "messages": [turn._asdict() for turn in messages]}
+        return {**settings, "messages": [turn.as_dict() for turn in messages]}
 
     def completion(self, document: Any) -> Completion:
         choice = document["choices"][0]

@@ -2,13 +2,13 @@
 
 import os
 from pathlib import Path
-from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from apex_refinery.common.node import Node
+from apex_refinery.common.structs import Struct
 
 
-class Price(NamedTuple):
+class Price(Struct):
     """For a million tokens."""
 
     input: float
@@ -20,7 +20,7 @@ class Price(NamedTuple):
 
 def read_prices(node: Node) -> dict[str, Price]:
     return {
-        model: Price(item.only(*Price._fields).get("input").number(), item.get("output").number())
+        model: Price(item.only(*Price.__struct_fields__).get("input").number(), item.get("output").number())
         for model, item in node.pairs()
     }
 

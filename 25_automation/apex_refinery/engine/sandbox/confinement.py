@@ -5,14 +5,14 @@ import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
+from apex_refinery.common.structs import Struct
 from apex_refinery.engine.sandbox.policy import Mode
 
 RELAY = Path(__file__).resolve().with_name("relay.py")
 
 
-class Confinement(NamedTuple):
+class Confinement(Struct):
     """All paths are absolute."""
 
     mode: Mode

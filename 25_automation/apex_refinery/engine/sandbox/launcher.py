@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Generic, NamedTuple, TypeVar
 
 from apex_refinery.common import child_process
+from apex_refinery.common.structs import Struct
 from apex_refinery.engine.runners.interface import Halt, InfrastructureError
 from apex_refinery.engine.sandbox import confinement, relay, trial_folder
 from apex_refinery.engine.sandbox.policy import Mode, SideEffects, probe
@@ -26,7 +27,7 @@ _SHARED_FOLDERS = ("/tmp", "/var/tmp", "/run")
 _REMEDY = "Check that it is installed. If it lies in the home or the repository, list it under `readable`."
 
 
-class Launch(NamedTuple):
+class Launch(Struct):
     argv: Sequence[str]
     timeout: float
     stdin: bytes = b""
@@ -39,7 +40,7 @@ class Launch(NamedTuple):
     model: Path | int | None = None
 
 
-class TrialFolder(NamedTuple):
+class TrialFolder(Struct):
     """A trial's folder and home, which last for several commands."""
 
     home: Path

@@ -7,10 +7,11 @@ import sys
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from apex_refinery.common import child_process
 from apex_refinery.common.node import Node
+from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import one_line
 
 Mode = Literal["blocked", "isolated", "live"]
@@ -19,7 +20,7 @@ MODES: tuple[Mode, ...] = ("blocked", "isolated", "live")
 _DESTINATION = re.compile(r"((?:\*\.)?[a-z0-9](?:[a-z0-9.-]*[a-z0-9])?|\[[0-9a-f:]+\])(?::(\d{1,5}))?")
 
 
-class SideEffects(NamedTuple):
+class SideEffects(Struct):
     mode: Mode = "blocked"
     # `host`, `host:port` or `*.domain`. Without a port, 80 and 443.
     allow: tuple[str, ...] = ()
@@ -43,7 +44,7 @@ def read_side_effects(node: Node) -> SideEffects:
     return SideEffects(mode, tuple(name.lower() for name in allow.texts()))
 
 
-class Probe(NamedTuple):
+class Probe(Struct):
     sandbox: SandboxName
     program: str = ""
     why_not: str = ""

@@ -3,19 +3,20 @@
 import asyncio
 import time
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
+from apex_refinery.common.structs import Struct
 from apex_refinery.engine.trial import NOTHING_USED, Usage
 
 
-class Budget(NamedTuple):
+class Budget(Struct):
     max_trials: int | None = None
     max_tokens: int | None = None
     max_cost: float | None = None
     max_seconds: float | None = None
 
 
-class Charge(NamedTuple):
+class Charge(Struct):
     """What counts against the budget. A call that never reported its use counts at its ceiling."""
 
     tokens: int = 0
@@ -23,10 +24,11 @@ class Charge(NamedTuple):
     calls_at_ceiling: int = 0
 
     def plus(self, other: "Charge") -> "Charge":
-        return Charge(self[0] + other[0], round(self[1] + other[1], 12), self[2] + other[2])
+        calls = self.calls_at_ceiling + other.calls_at_ceiling
+        return Charge(self.tokens + other.tokens, round(self.cost + other.cost, 12), calls)
 
 
-class Spend(NamedTuple):
+class Spend(Struct):
     trials: int = 0
     seconds: float = 0.0
     by_role: Mapping[str, Charge] = {}
@@ -49,7 +51,7 @@ class OutOfBudget(Exception):
     """Its argument names the bound."""
 
 
-class Reservation(NamedTuple):
+class Reservation(Struct):
     number: int
     role: str
     ceiling: Charge

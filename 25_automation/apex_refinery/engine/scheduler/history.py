@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Mapping
 from contextlib import closing
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
+from apex_refinery.common.structs import Struct
 from apex_refinery.engine.sandbox.policy import SandboxName, SideEffects
 from apex_refinery.engine.scheduler import journal
 from apex_refinery.engine.scheduler.budget import Spend, SpendInLog
@@ -17,7 +18,7 @@ LOG_VERSION = 1
 INTERRUPTED = StopCause("interrupted", "It was interrupted.", "Run again to resume.")
 
 
-class Run(NamedTuple):
+class Run(Struct):
     fingerprint: str
     design: Design
     side_effects: SideEffects
@@ -37,7 +38,7 @@ def read_run(folder: Path) -> Run | None:
     """None if nothing was started there."""
     running = journal.is_running(folder)
     run = replay(folder).run()
-    return run._replace(ending=StopCause("running")) if run and running else run
+    return run.replace(ending=StopCause("running")) if run and running else run
 
 
 def stop_waiting(folder: Path) -> bool:
@@ -46,7 +47,7 @@ def stop_waiting(folder: Path) -> bool:
     if run is None or run.ending.state != "waiting":
         return False
     with journal.held(folder), closing(journal.Appender(folder / journal.LOG)) as log:
-        log.write({"end": STOPPED._asdict(), "refused": []})
+        log.write({"end": STOPPED.as_dict(), "refused": []})
     return True
 
 

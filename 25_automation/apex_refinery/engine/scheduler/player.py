@@ -6,6 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from apex_refinery.common import limits
+from apex_refinery.common.structs import Struct
 from apex_refinery.engine.cases.case import PLAYER, WHOLE_OUTPUT, Case, Selector
 from apex_refinery.engine.graders import judge
 from apex_refinery.engine.graders.grade import PlayedTrial, grade
@@ -54,7 +55,7 @@ def interleaved(variants: Sequence[str], cases: Sequence[str], rounds: int) -> I
             yield from sorted(slots, key=lambda slot: hashlib.sha256(ascii(slot).encode()).digest())
 
 
-class TrialRunners(NamedTuple):
+class TrialRunners(Struct):
     """Who plays and who grades."""
 
     runner: TrialRunner
@@ -79,7 +80,7 @@ def judge_task_of(case: Case, answer: str = "") -> Task | None:
     return judge.task_for(Question(case.turns, answer, criteria)) if criteria else None
 
 
-class Player(NamedTuple):
+class Player(Struct):
     cast: TrialRunners
     ledger: BudgetAccount
     scrubber: Scrubber
@@ -96,7 +97,7 @@ class Player(NamedTuple):
                 reply = await self.sitting.play(slot, case, variant, calls)
             elif self.cast.adversary and PLAYER in case.agent:
                 reply = await self._converse(calls, self.cast.adversary, case, variant)
-                case = case._replace(turns=reply.conversation[:-1])
+                case = case.replace(turns=reply.conversation[:-1])
             else:
                 task = task_of(case, variant)
                 reply = await calls.make("subject", self.cast.runner, task, self._headroom(case))
@@ -107,15 +108,13 @@ class Player(NamedTuple):
             if self.grades:
                 passed, score, outcomes = await grade(played, self.cast.launcher, calls.ask_judge)
                 checks = tuple(map(self._shortened, outcomes))
-                trial = trial._replace(status="passed" if passed else "failed", score=score, checks=checks)
+                trial = trial.replace(status="passed" if passed else "failed", score=score, checks=checks)
         except InfrastructureError as error:
-            trial = trial._replace(
-                status="error", error=self.scrubber.text(error.message, _DETAIL_CHARACTERS)
-            )
+            trial = trial.replace(status="error", error=self.scrubber.text(error.message, _DETAIL_CHARACTERS))
         transcript = _transcript(case, reply, calls.judge_replies, self.scrubber)
         if selected:
             transcript["selected"] = selected
-        return trial._replace(usage=calls.usage), {**slot._asdict(), **transcript, "error": trial.error}
+        return trial.replace(usage=calls.usage), {**slot._asdict(), **transcript, "error": trial.error}
 
     async def try_judge(self, known: KnownAnswer) -> Control:
         calls = _BudgetedCalls(self, "")
@@ -149,7 +148,7 @@ class Player(NamedTuple):
         shown = selection.text if selection.found else reply.output
         # An empty selection of the subject's own making is not the selector's fault.
         is_plain = played.selector == WHOLE_OUTPUT or reply.failure
-        return trial._replace(
+        return trial.replace(
             output=self.scrubber.text(shown, limits.TRIAL_OUTPUT_CHARACTERS),
             seconds=round(reply.seconds, 4),
             selected=None if is_plain else selection.kind if selection.text.strip() else "nothing",
@@ -164,7 +163,7 @@ class Player(NamedTuple):
         if selection.found:
             return trial, self.scrubber.text(selection.text)
         is_own = self.grades and sitting.never_made(played.selector, played.variant, played.reply)
-        return trial._replace(output="(No result.)", selected=None if is_own else trial.selected), ""
+        return trial.replace(output="(No result.)", selected=None if is_own else trial.selected), ""
 
     def _shortened(self, outcome: CheckOutcome) -> CheckOutcome:
         label, detail = (
@@ -202,15 +201,15 @@ class _BudgetedCalls:
 
     async def ask_player(self, adversary: TrialRunner, task: Task) -> TrialReply:
         without_keys = self._player.scrubber.without_keys
-        turns = tuple(turn._replace(content=without_keys(turn.content)) for turn in task.turns)
-        return await self.make(PLAYER, adversary, task._replace(turns=turns))
+        turns = tuple(turn.replace(content=without_keys(turn.content)) for turn in task.turns)
+        return await self.make(PLAYER, adversary, task.replace(turns=turns))
 
     async def ask_judge(self, question: Question) -> list[Ruling]:
         runner = self._player.cast.judge
         assert runner, "preparation refuses a rubric without a judge"
         without_keys = self._player.scrubber.without_keys
-        request = tuple(turn._replace(content=without_keys(turn.content)) for turn in question.request)
-        question = question._replace(request=request, answer=without_keys(question.answer), seed=self._seed)
+        request = tuple(turn.replace(content=without_keys(turn.content)) for turn in question.request)
+        question = question.replace(request=request, answer=without_keys(question.answer), seed=self._seed)
         reply = await self.make("judge", runner, judge.task_for(question))
         self.judge_replies.append(reply.output)
         return judge.rulings_in(reply.output, question)

@@ -4,8 +4,9 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from itertools import chain, islice
-from typing import Generic, Literal, NamedTuple, TypeVar
+from typing import Generic, Literal, TypeVar
 
+from apex_refinery.common.structs import Struct
 from apex_refinery.engine.runners.interface import Halt
 from apex_refinery.engine.scheduler.budget import BudgetLedger, OutOfBudget
 
@@ -18,7 +19,7 @@ _STAGGER_SECONDS = 0.003
 GRACE_SECONDS = 3.0
 
 
-class StopCause(NamedTuple):
+class StopCause(Struct):
     state: State
     reason: str = ""
     remedy: str = ""

@@ -4,8 +4,9 @@ import asyncio
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
+from apex_refinery.common.structs import Struct
 from apex_refinery.engine.graders.judge import KnownAnswer
 from apex_refinery.engine.preparation import Experiment
 from apex_refinery.engine.runners.interface import AwaitsPerson
@@ -27,7 +28,7 @@ _ERRORS_BEFORE_GIVING_UP = 100
 _HEARTBEAT_SECONDS = 2
 
 
-class Progress(NamedTuple):
+class Progress(Struct):
     done: int
     planned: int
     errors: int
@@ -67,7 +68,7 @@ class Session:
             finally:
                 if self._player.sitting:
                     self._player.sitting.close()
-                ending = ending._replace(reason=scrubber.text(ending.reason, 500))
+                ending = ending.replace(reason=scrubber.text(ending.reason, 500))
                 refused = sorted(map(scrubber.text, cast.launcher.refused_destinations))
                 self._write({"end": to_json(ending), "seconds": self._ledger.seconds, "refused": refused})
                 await asyncio.gather(*(runner.close() for runner in cast.runners), cast.launcher.close())

@@ -1,8 +1,9 @@
 """One candidate against the baseline."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Literal, NamedTuple
+from typing import Literal
 
+from apex_refinery.common.structs import Struct
 from apex_refinery.engine.verdicts import design as rules
 from apex_refinery.engine.verdicts import statistics
 from apex_refinery.engine.verdicts.design import OBJECTIVES, QUALITY_OBJECTIVES, Design, Objective
@@ -13,7 +14,7 @@ Label = Literal["better", "fixed", "worse", "inconclusive", "invalid"]
 Change = Literal["improved", "same", "dropped", "broken", "unmeasured"]
 
 
-class CaseChange(NamedTuple):
+class CaseChange(Struct):
     """`broken` is worse by an exact test, or any flip of a deterministic subject. `dropped` is less."""
 
     case: str
@@ -23,7 +24,7 @@ class CaseChange(NamedTuple):
     change: Change
 
 
-class Difference(NamedTuple):
+class Difference(Struct):
     """Means over the cases that both variants completed. `change` is the candidate minus the baseline."""
 
     cases: int
@@ -33,7 +34,7 @@ class Difference(NamedTuple):
     interval: Interval | None
 
 
-class Comparison(NamedTuple):
+class Comparison(Struct):
     verdict: Label
     # On the primary objective, signed so that more is better.
     gain: float | None
@@ -71,7 +72,7 @@ def compare(design: Design, baseline: ByCase, candidate: ByCase) -> Comparison:
         differences=differences,
         cases=changes,
     )
-    return comparison._replace(verdict=_label(design, comparison)) if design.claims_quality else comparison
+    return comparison.replace(verdict=_label(design, comparison)) if design.claims_quality else comparison
 
 
 def _label(design: Design, found: Comparison) -> Label:

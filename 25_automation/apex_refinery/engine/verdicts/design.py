@@ -1,7 +1,9 @@
 """Everything that is settled before a run, and the error rates that follow from it."""
 
 from collections.abc import Mapping
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
+
+from apex_refinery.common.structs import Struct
 
 Objective = Literal["pass_rate", "score", "tokens", "cost", "duration"]
 Grading = Literal["reference", "judge", "human", "metrics"]
@@ -18,7 +20,7 @@ REGRESSION_DROP_LEVEL = 0.05
 OTHER_DROP_LEVEL = 0.005
 
 
-class Guardrails(NamedTuple):
+class Guardrails(Struct):
     """Increases are shares of the baseline's mean: 0.2 allows 20% more."""
 
     max_token_increase: float | None = None
@@ -31,7 +33,7 @@ class Guardrails(NamedTuple):
 NO_GUARDRAILS = Guardrails()
 
 
-class Levels(NamedTuple):
+class Levels(Struct):
     """The p-value that one candidate must reach. Zero where the design rules that verdict out."""
 
     better: float
@@ -39,7 +41,7 @@ class Levels(NamedTuple):
     worse: float
 
 
-class Design(NamedTuple):
+class Design(Struct):
     # The first is the baseline.
     variants: tuple[str, ...]
     cases: tuple[str, ...]

@@ -3,8 +3,8 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import NamedTuple
 
+from apex_refinery.common.structs import Struct
 from apex_refinery.engine.trial import NOT_REPORTED, Trial, Usage, total_usage
 from apex_refinery.engine.verdicts.design import Design, Objective
 from apex_refinery.engine.verdicts.statistics import Interval, Tally, bounded_interval, mean
@@ -21,7 +21,7 @@ _MEASURES: dict[Objective, Callable[[Trial], float | None]] = {
 }
 
 
-class Summary(NamedTuple):
+class Summary(Struct):
     planned: int
     passed: int
     failed: int

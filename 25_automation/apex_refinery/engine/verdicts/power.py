@@ -1,8 +1,8 @@
 """What a design can show, before anything is spent."""
 
 import math
-from typing import NamedTuple
 
+from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import count
 from apex_refinery.engine.verdicts.design import QUALITY_OBJECTIVES, Design
 from apex_refinery.engine.verdicts.statistics import Tally, exact_gain_p, t_quantile
@@ -10,7 +10,7 @@ from apex_refinery.engine.verdicts.statistics import Tally, exact_gain_p, t_quan
 POWER = 0.8
 
 
-class Power(NamedTuple):
+class Power(Struct):
     better: bool
     fixed: bool
     # The gain in pass rate that `better` finds four times in five; None if there is no such gain.

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from typing import NamedTuple
+
+from apex_refinery.common.structs import Struct
 
 # Divisible by every count of rounds up to 20, so that differences in pass rate are whole numbers.
 _GRID = 232_792_560
@@ -12,12 +13,12 @@ _MOST_EXACT_PAIRS = 300
 _MOST_EXACT_OUTCOMES = 1_000
 
 
-class Interval(NamedTuple):
+class Interval(Struct):
     low: float
     high: float
 
 
-class Tally(NamedTuple):
+class Tally(Struct):
     passed: int
     graded: int
 

@@ -52,16 +52,17 @@ def _errors(trials: Sequence[Trial], variants: ByVariant) -> Iterator[str]:
         for name, own in variants.items()
         if own
     }
-    total = sum(count for count, _ in errors.values())
+    total = sum(tally.passed for tally in errors.values())
     if total > rules.MOST_ERRORS * len(trials):
         yield f"{total} of {len(trials)} trials ended in an infrastructure error."
     else:
-        for name, (count, ran) in errors.items():
+        for name, tally in errors.items():
+            count, ran = tally.passed, tally.graded
             if count > rules.MOST_ERRORS_IN_A_VARIANT * ran:
                 yield f"{count} of {name}'s {ran} trials ended in an infrastructure error."
     for (first, one), (second, other) in combinations(errors.items(), 2):
         if min(exact_gain_p([(one, other)]), exact_gain_p([(other, one)])) <= rules.IMBALANCE_LEVEL:
-            yield f"Infrastructure errors are imbalanced: {one[0]} in {first} and {other[0]} in {second}."
+            yield f"Infrastructure errors are imbalanced: {one.passed} in {first} and {other.passed} in {second}."
 
 
 def _incomparable(variants: ByVariant) -> Iterator[str]:

@@ -1,8 +1,8 @@
 """The verdict of a run: the same on every machine, for the same design and trials in any order."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple
 
+from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import count
 from apex_refinery.engine.trial import Control, Trial, Usage, total_usage
 from apex_refinery.engine.verdicts.comparison import Comparison, Label, compare
@@ -12,7 +12,7 @@ from apex_refinery.engine.verdicts.power import why_out_of_reach
 from apex_refinery.engine.verdicts.validity import reasons_invalid
 
 
-class Verdict(NamedTuple):
+class Verdict(Struct):
     verdict: Label
     # Set only for `better` and `fixed`.
     winner: str | None
@@ -38,7 +38,7 @@ def decide(design: Design, trials: Iterable[Trial], controls: Sequence[Control] 
         # Stopping when the numbers look good would void the error rate, so only a whole run counts.
         withheld: Label = "invalid" if invalid else "inconclusive"
         comparisons = {
-            name: found._replace(verdict=withheld, targets_fixed=False) for name, found in comparisons.items()
+            name: found.replace(verdict=withheld, targets_fixed=False) for name, found in comparisons.items()
         }
     winner = _winner(comparisons)
     return Verdict(

@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 from apex_refinery.common.node import Node
 from apex_refinery.common.redaction import redact
+from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import one_line
 from apex_refinery.engine.cases.case import Case, Check
 from apex_refinery.engine.cases.checks import read_check
@@ -16,7 +16,7 @@ _RULE = re.compile(r"(?i)\b(?:always|never|must|only|do not|don't|exactly|at mos
 _MOST_RULES = 6
 
 
-class Criterion(NamedTuple):
+class Criterion(Struct):
     check: Check
     note: str = ""
     """For the final report, if the check ever failed."""
@@ -47,7 +47,7 @@ def held_to(case: Case, criteria: Sequence[Criterion]) -> Case:
     if case.should_trigger is not None:
         return case
     added = (it.check for it in criteria if it.check not in case.checks)
-    return case._replace(checks=(*case.checks, *added))
+    return case.replace(checks=(*case.checks, *added))
 
 
 def drafted(title: str, description: str, instructions: str) -> tuple[Criterion, ...]:

@@ -1,14 +1,15 @@
 """What went wrong in one play of a text, worst first."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
+from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import count, one_line
 from apex_refinery.engine.cases.case import Case, Check, Message
 from apex_refinery.engine.trial import CheckOutcome, Control, Trial
 
 
-class Playthrough(NamedTuple):
+class Playthrough(Struct):
     trials: tuple[Trial, ...]
     controls: tuple[Control, ...]
     transcripts: Mapping[tuple[str, int], Mapping[str, Any]]
@@ -19,7 +20,7 @@ class Playthrough(NamedTuple):
         return sum(trial.status == "passed" for trial in self.trials)
 
 
-class Slip(NamedTuple):
+class Slip(Struct):
     """One conversation that failed one check. Its text is redacted."""
 
     case: Case
@@ -27,7 +28,7 @@ class Slip(NamedTuple):
     detail: str
 
 
-class Failure(NamedTuple):
+class Failure(Struct):
     label: str
     check: Check | None
     """None where the subject broke down."""

@@ -1,13 +1,13 @@
 """One small addition to a subject's text."""
 
 import re
-from typing import NamedTuple
 
 from apex_refinery.changes.proposals.request import clean_text
 from apex_refinery.common.redaction import redact
+from apex_refinery.common.structs import Struct
 
 
-class Directive(NamedTuple):
+class Directive(Struct):
     text: str
     clarifies: str = ""
     """A passage of the instructions that it goes right after. Without one it is appended."""
@@ -16,7 +16,7 @@ class Directive(NamedTuple):
 
     def cleaned(self) -> "Directive":
         """On one line, and fit to be stored."""
-        text, clarifies, why = (redact(clean_text(part)) for part in self)
+        text, clarifies, why = (redact(clean_text(part)) for part in self.as_tuple())
         return Directive(" ".join(text.split()), clarifies, " ".join(why.split()))
 
 

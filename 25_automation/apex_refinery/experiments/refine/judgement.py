@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from apex_refinery.changes.proposals.records import id_stem
 from apex_refinery.common.errors import Refusal
+from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import one_line
 from apex_refinery.engine.values import digest
 from apex_refinery.experiments.plans import ExperimentPlan, held_out_uses
@@ -19,7 +20,7 @@ from apex_refinery.repository.session import Notify
 from apex_refinery.repository.workspace import Workspace, open_workspace
 
 
-class Judgement(NamedTuple):
+class Judgement(Struct):
     experiment: str
     verdict: str
     reasons: tuple[str, ...]

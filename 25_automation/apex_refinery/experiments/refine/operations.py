@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 from apex_refinery.changes.proposals.records import id_stem
 from apex_refinery.checks.check import require_sound_repository
 from apex_refinery.common.errors import ApexError
+from apex_refinery.common.structs import Struct
 from apex_refinery.engine.preparation import Experiment
 from apex_refinery.engine.scheduler import journal
 from apex_refinery.engine.scheduler.budget import OutOfBudget
@@ -30,7 +30,7 @@ from apex_refinery.repository.sync import require_views_in_sync
 from apex_refinery.repository.workspace import Workspace, open_workspace
 
 
-class RefineOptions(NamedTuple):
+class RefineOptions(Struct):
     directive: Directive | None = None
     finish: bool = False
     """Propose nothing more, and judge what was kept."""
@@ -39,7 +39,7 @@ class RefineOptions(NamedTuple):
     commit: bool | None = None
 
 
-class RefineStart(NamedTuple):
+class RefineStart(Struct):
     """What a refinement would do. Nothing has been written or spent."""
 
     setup: Setup
@@ -118,7 +118,7 @@ def refine(
             return sitting.report("out_of_budget", str(bound))
         except AwaitsDirective as brief:
             summary = f"Round {len(state.rounds) + 1} needs a directive."
-            return sitting.report("needs_directive", summary)._replace(brief=str(brief))
+            return sitting.report("needs_directive", summary).replace(brief=str(brief))
 
 
 def unconfirmed(start: RefineStart) -> ApexError:
@@ -134,7 +134,7 @@ def _unfinished(folder: Path, options: RefineOptions) -> RefineState | None:
     return None if state is None or state.is_closed else state
 
 
-class _RefineSession(NamedTuple):
+class _RefineSession(Struct):
     start: RefineStart
     state: RefineState
     bench: RefineTrials
@@ -176,7 +176,7 @@ class _RefineSession(NamedTuple):
         proposal = self._proposed(judgement) if judgement and judgement.is_gain else None
         file_rejections(setup.worktree, setup.target, self.state, self.options.commit, self.notify)
         ending = ending_of(self.state, judgement, bound)
-        return self.report(*ending)._replace(proposal=proposal, held_out=judgement)
+        return self.report(*ending).replace(proposal=proposal, held_out=judgement)
 
     def _judged(self, hearing: judging.Hearing) -> judging.Judgement:
         if hearing.earlier:

@@ -55,7 +55,7 @@ def _file(
     repository, (id, _, records) = workspace.repository, author_content(workspace, setup.target, content)
     if records:
         if mended:
-            case = redacted_case(mended.case._replace(role="regression"), notify)
+            case = redacted_case(mended.case.replace(role="regression"), notify)
             records.append(case_record(workspace, setup.target, case, id, None))
         commit = will_commit(repository, commit)
         require_views_in_sync(repository, workspace.views, notify, commit=commit, dry_run=False)

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
-from typing import NamedTuple
 
 from apex_refinery.changes.proposals.targets import Target, keys_of
+from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import count, one_line
 from apex_refinery.engine.values import digest
 from apex_refinery.experiments.refine.state import RefineState
@@ -19,7 +19,7 @@ from apex_refinery.repository.workspace import Workspace, open_workspace
 _DIRECTIVE, _UNPLAYED, _REASON = "Rejected directive", "Refused directive", "Why"
 
 
-class Rejected(NamedTuple):
+class Rejected(Struct):
     text: str
     reason: str
     binds: bool
@@ -28,7 +28,7 @@ class Rejected(NamedTuple):
     """The text is a proposal's summary, which may hold several directives."""
 
 
-class Tried(NamedTuple):
+class Tried(Struct):
     text: str
     reason: str
     basis: str
@@ -81,7 +81,7 @@ def file_rejections(
     with open_workspace(worktree.root, notify, to_write=True) as workspace:
         repository = workspace.repository
         known = {it.basis + it.text for it in tried_on_record(workspace, target)}
-        if new := [it._asdict() for it in played if it.basis + it.text not in known]:
+        if new := [it.as_dict() for it in played if it.basis + it.text not in known]:
             commit = will_commit(repository, commit)
             require_views_in_sync(repository, workspace.views, notify, commit=commit, dry_run=False)
             summary = f"Refining rejected {count(len(new), 'directive')}."

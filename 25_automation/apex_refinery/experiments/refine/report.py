@@ -1,8 +1,9 @@
 """How a refinement ended, or where it paused."""
 
 from collections.abc import Iterator
-from typing import Literal, NamedTuple
+from typing import Literal
 
+from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import count
 from apex_refinery.engine.scheduler.budget import Spend
 from apex_refinery.experiments.refine.judgement import Judgement
@@ -15,7 +16,7 @@ _BEYOND_INSTRUCTIONS = (
 )
 
 
-class Refined(NamedTuple):
+class Refined(Struct):
     status: Status
     proposal: str | None
     id: str

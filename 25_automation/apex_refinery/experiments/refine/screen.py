@@ -26,11 +26,11 @@ def why_unusable(design: Design, play: Playthrough) -> str:
 
 def weigh(design: Design, original: Playthrough, before: Playthrough, after: Playthrough) -> Weighed:
     """Any gain will do here, because the held-out cases decide. Guardrails count from the original."""
-    step = _compared(design._replace(guardrails=NO_GUARDRAILS), before, after)
+    step = _compared(design.replace(guardrails=NO_GUARDRAILS), before, after)
     if broken := [case.case for case in step.cases if _broke(case)]:
         return Weighed(False, f"It broke what passed: {', '.join(broken)}.")
-    ceilings = design.guardrails._replace(min_pass_rate=None)
-    if objections := _compared(design._replace(guardrails=ceilings), original, after).ineligible:
+    ceilings = design.guardrails.replace(min_pass_rate=None)
+    if objections := _compared(design.replace(guardrails=ceilings), original, after).ineligible:
         return Weighed(False, " ".join(objections))
     gains = tuple(step.differences[it].change for it in ("pass_rate", "score") if it in step.differences)
     counts = f"{after.passed:,} of {len(after.trials):,} passed, against {before.passed:,} without it."

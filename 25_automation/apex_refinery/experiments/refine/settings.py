@@ -1,9 +1,10 @@
 """The `refine` key of an experiment file."""
 
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from apex_refinery.common.node import Node
+from apex_refinery.common.structs import Struct
 from apex_refinery.engine.cases.native import read_player_turns
 from apex_refinery.engine.cases.source import CaseFile
 from apex_refinery.engine.spec import refuse_credentials
@@ -16,7 +17,7 @@ AIMS: tuple[Aim, ...] = ("instructions", "description")
 DEFAULT, CALLER = "checks", "caller"
 
 
-class RefineSettings(NamedTuple):
+class RefineSettings(Struct):
     aim: Aim | None
     """None leaves it to the cases."""
     proposer: str | dict[str, Any]

@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from apex_refinery.changes import case_sets
 from apex_refinery.changes.proposals.records import id_stem
 from apex_refinery.changes.proposals.targets import Target, resolve_skill
 from apex_refinery.common.errors import ApexError
+from apex_refinery.common.structs import Struct
 from apex_refinery.engine.cases.case import Case, Split, set_hash
 from apex_refinery.engine.preparation import Experiment, prepare
 from apex_refinery.engine.spec import Spec, explained
@@ -32,7 +33,7 @@ CANDIDATE = "B"
 _ROUNDS_FOR_FEW_CASES = 5
 
 
-class RefineRequest(NamedTuple):
+class RefineRequest(Struct):
     subject: str
     experiment: str | None = None
     """A file. Without one, the defaults in `apex.yaml` and the subject's own cases are used."""
@@ -41,7 +42,7 @@ class RefineRequest(NamedTuple):
     proposer: str | None = None
 
 
-class Setup(NamedTuple):
+class Setup(Struct):
     worktree: Worktree
     target: Target
     settings: RefineSettings
@@ -55,16 +56,16 @@ class Setup(NamedTuple):
     tried_on_record: list[Tried]
 
     def on_tuning_cases(self, directives: Sequence[Directive]) -> Experiment:
-        return self._prepared(self.spec._replace(target_cases=()), directives, self.sides.tuning)
+        return self._prepared(self.spec.replace(target_cases=()), directives, self.sides.tuning)
 
     def on_held_out_cases(self, directives: Sequence[Directive]) -> Experiment:
         """They are its targets, so that a few of them can still show `fixed`. Regression cases always run."""
         guarding = [case for case in self.sides.tuning if case.role == "regression"]
-        cases = [*guarding, *(case._replace(role="regression") for case in self.sides.held_out)]
-        spec = self.spec._replace(target_cases=tuple(case.id for case in self.sides.held_out))
+        cases = [*guarding, *(case.replace(role="regression") for case in self.sides.held_out)]
+        spec = self.spec.replace(target_cases=tuple(case.id for case in self.sides.held_out))
         experiment = self._prepared(spec, directives, cases)
         if experiment.reach.obstacle:
-            return self._prepared(spec._replace(rounds=_ROUNDS_FOR_FEW_CASES), directives, cases)
+            return self._prepared(spec.replace(rounds=_ROUNDS_FOR_FEW_CASES), directives, cases)
         return experiment
 
     def key(self) -> str:
@@ -98,7 +99,7 @@ def set_up(workspace: Workspace, definition: Definition, request: RefineRequest,
         aim, cases = _aim_and_cases(workspace, definition, target, settings.aim)
     assert target.subject
     manuscript = WorkingCopy(workspace, target.subject, aim)
-    definition = definition._replace(spec=_spec(definition.spec, aim))
+    definition = definition.replace(spec=_spec(definition.spec, aim))
     cases = _playable(cases, manuscript, definition.spec, settings.turns)
     stated = settings.criteria or _drafted(cases, manuscript, definition.spec)
     return Setup(
@@ -155,7 +156,7 @@ def _spec(spec: Spec, aim: Aim) -> Spec:
             "Leave `grading` and `objective` out. `guardrails` can bound tokens, cost and time.",
         )
     if aim == "description" and spec.runner["kind"] in AGENTS:
-        return spec._replace(runner={"neighbours": True, **spec.runner})
+        return spec.replace(runner={"neighbours": True, **spec.runner})
     return spec
 
 

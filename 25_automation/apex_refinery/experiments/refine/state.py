@@ -4,10 +4,11 @@ import json
 import secrets
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.files import write_atomically
+from apex_refinery.common.structs import Struct
 from apex_refinery.experiments.refine.directive import Directive
 
 Outcome = Literal["converged", "kept", "rejected", "refused", "no_directive"]
@@ -15,7 +16,7 @@ PATIENCE = 3
 _FILE = "state.json"
 
 
-class Round(NamedTuple):
+class Round(Struct):
     number: int
     played: int
     passed: int
@@ -65,7 +66,7 @@ def fresh(stem: str) -> RefineState:
 def load(folder: Path) -> RefineState | None:
     try:
         data = json.loads((folder / _FILE).read_bytes())
-        rounds = [Round(*it)._replace(directive=_directive(Round(*it).directive)) for it in data["rounds"]]
+        rounds = [Round(*it).replace(directive=_directive(Round(*it).directive)) for it in data["rounds"]]
         return RefineState(**data | {"rounds": rounds, "pending": _directive(data["pending"])})
     except FileNotFoundError:
         return None

@@ -87,8 +87,8 @@ class RefineTrials:
 
     def _alone(self, experiment: Experiment, part: str) -> Playthrough:
         """An experiment is planned with a baseline. Only its candidate is played here."""
-        name, design = f"{self._state.id}.{part}", experiment.design._replace(variants=(CANDIDATE,))
-        run = self.run(experiment._replace(design=design), name, is_final=False)
+        name, design = f"{self._state.id}.{part}", experiment.design.replace(variants=(CANDIDATE,))
+        run = self.run(experiment.replace(design=design), name, is_final=False)
         transcripts = read_transcripts(folder_of(self._setup.worktree, name))
         return Playthrough(run.trials, run.controls, {(it["case"], it["round"]): it for it in transcripts})
 
@@ -104,5 +104,5 @@ class RefineTrials:
 def _spent_in(folder: Path) -> Spend:
     run = replay(folder).run()
     if run and folder.suffix.startswith(f".{_ASKED}"):
-        return run.spend._replace(by_role={"proposer": run.spend.total})
+        return run.spend.replace(by_role={"proposer": run.spend.total})
     return run.spend if run else NOTHING_SPENT

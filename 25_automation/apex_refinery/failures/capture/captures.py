@@ -5,17 +5,17 @@ import json
 import os
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import NamedTuple
 
 from apex_refinery.common import limits
 from apex_refinery.common.redaction import redact
+from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import one_line, visible
 
 # Redaction sees this far past a cut, so a secret that straddles it is still known for one.
 _MARGIN = 8_000
 
 
-class Capture(NamedTuple):
+class Capture(Struct):
     """Every text in it is redacted."""
 
     id: str

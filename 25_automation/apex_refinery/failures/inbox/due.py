@@ -2,15 +2,15 @@
 
 from collections.abc import Iterable
 from datetime import UTC, datetime
-from typing import NamedTuple
 
 from apex_refinery.changes.proposals.groups import MistakeGroup, Sighting, open_groups
 from apex_refinery.changes.proposals.targets import target_of, to_type
+from apex_refinery.common.structs import Struct
 from apex_refinery.failures.inbox.pending import PendingCapture
 from apex_refinery.repository.workspace import Workspace
 
 
-class Due(NamedTuple):
+class Due(Struct):
     skill: str
     text: str
     seen: int

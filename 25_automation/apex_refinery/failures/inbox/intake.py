@@ -3,12 +3,14 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+
+import msgspec
 
 from apex_refinery.agents.transcripts.reader import transcripts_of
 from apex_refinery.changes.proposals.targets import resolve_skill
 from apex_refinery.common import link
 from apex_refinery.common.errors import ApexError
+from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import one_line
 from apex_refinery.failures.capture.captures import Capture
 from apex_refinery.failures.capture.conversation import Classifier
@@ -20,14 +22,14 @@ from apex_refinery.repository.session import Notify
 from apex_refinery.repository.workspace import Workspace, open_workspace
 
 
-class CaptureOptions(NamedTuple):
+class CaptureOptions(Struct):
     skill: str | None = None
     """For failed tests that lie in no skill's folder."""
     model: Path | None = None
     dry_run: bool = False
 
 
-class CaptureRow(NamedTuple):
+class CaptureRow(Struct):
     id: str
     skill: str | None
     kind: str
@@ -40,7 +42,7 @@ class CaptureRow(NamedTuple):
     recurs_after: str | None = None
 
 
-class Captured(NamedTuple):
+class Captured(Struct):
     mistakes: list[CaptureRow]
     """What was found, and is neither filed nor dismissed."""
     added: int = 0
@@ -54,11 +56,11 @@ def capture(folder: Path, paths: Sequence[Path], options: CaptureOptions, notify
     named = {folder / path for path in paths}
     if options.dry_run and not link.governed_root(str(folder)):
         found = [_blamed(it, options.skill) for it in _read(files, named, options.model, notify)]
-        return Captured([CaptureRow(*it[:-1]) for it in found], len(found), len(files))
+        return Captured([_row(it) for it in found], len(found), len(files))
     with opened(folder, notify, dry_run=options.dry_run) as workspace:
         skill = options.skill and str(resolve_skill(workspace, options.skill, folder).about["path"])
         found = [_blamed(it, skill) for it in _read(files, named, options.model, notify)]
-        return _added(workspace, unsettled(workspace, found), options.dry_run)._replace(files=len(files))
+        return _added(workspace, unsettled(workspace, found), options.dry_run).replace(files=len(files))
 
 
 def list_inbox(folder: Path, notify: Notify) -> Captured:
@@ -122,7 +124,7 @@ def _distinct(captures: Iterable[Capture]) -> list[Capture]:
 
 
 def _blamed(found: Capture, skill: str | None) -> Capture:
-    return found._replace(skill=skill) if skill and found.skill is None else found
+    return found.replace(skill=skill) if skill and found.skill is None else found
 
 
 def _added(workspace: Workspace, found: list[Capture], dry_run: bool) -> Captured:
@@ -138,4 +140,11 @@ def _added(workspace: Workspace, found: list[Capture], dry_run: bool) -> Capture
 
 def _rows(workspace: Workspace, waiting: list[PendingCapture]) -> list[CaptureRow]:
     recurring = {id: due.recurs_after for due in due_in(workspace, waiting) for id in due.captures}
-    return [CaptureRow(*it[:-1], target is not None, recurring.get(it.id)) for it, target in waiting]
+    return [
+        _row(it).replace(can_be_filed=target is not None, recurs_after=recurring.get(it.id))
+        for it, target in waiting
+    ]
+
+
+def _row(capture: Capture) -> CaptureRow:
+    return msgspec.convert(capture, CaptureRow, from_attributes=True)

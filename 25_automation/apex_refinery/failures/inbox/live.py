@@ -42,7 +42,7 @@ def _with_event(
     place = TranscriptPosition("", transcript.name)
     for place, event in _last_turns(transcript):
         yield place, event
-    now = place._replace(at=datetime.now(UTC).isoformat())
+    now = place.replace(at=datetime.now(UTC).isoformat())
     if payload.get("hook_event_name") == "UserPromptSubmit":
         yield now, events.UserPrompt(string(payload.get("prompt")))
     else:

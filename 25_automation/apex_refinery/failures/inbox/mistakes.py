@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from apex_refinery.changes.proposals.records import id_stem, named_by_content
 from apex_refinery.changes.proposals.targets import Target
@@ -10,6 +9,7 @@ from apex_refinery.checks.check import require_sound_repository
 from apex_refinery.common import yaml_io
 from apex_refinery.common.errors import ApexError, Refusal
 from apex_refinery.common.redaction import redact
+from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import count, one_line
 from apex_refinery.failures.capture.captures import Capture
 from apex_refinery.failures.inbox.intake import chosen, opened
@@ -29,7 +29,7 @@ _LABELS = {
 }
 
 
-class MistakePreview(NamedTuple):
+class MistakePreview(Struct):
     capture: str
     id: str
     path: str
@@ -41,7 +41,7 @@ def show(folder: Path, ids: Sequence[str], notify: Notify) -> list[MistakePrevie
     """The records that filing would add."""
     with opened(folder, notify, dry_run=True) as workspace:
         waiting = [it for it in chosen(workspace, ids) if it.target or it.capture.id in ids]
-        return [MistakePreview(it.capture.id, *_record(workspace, it)[1:]) for it in waiting]
+        return [_preview(it.capture.id, _record(workspace, it)) for it in waiting]
 
 
 def file_agreed(
@@ -69,7 +69,7 @@ def _save(
     saved = save_change(workspace.repository, draft, notify, commit=commit)
     for id in records:
         inbox_of(workspace).remove(id)
-    return [MistakePreview(id, *record[1:], saved.commit) for id, record in records.items()]
+    return [_preview(id, record, saved.commit) for id, record in records.items()]
 
 
 def _target(waiting: PendingCapture) -> Target:
@@ -82,9 +82,13 @@ def _target(waiting: PendingCapture) -> Target:
     return waiting.target
 
 
+def _preview(capture: str, record: NewRecord, commit: str | None = None) -> MistakePreview:
+    return MistakePreview(capture, record.id, record.path, record.text, commit)
+
+
 def _record(workspace: Workspace, waiting: PendingCapture) -> NewRecord:
     # The inbox is plain files, which a user may have edited.
-    it, target = Capture._make(text and redact(text) for text in waiting.capture), _target(waiting)
+    it, target = Capture(*(text and redact(text) for text in waiting.capture.as_tuple())), _target(waiting)
     labelled = zip(_LABELS.get(it.kind, ()), (it.text, it.context), strict=False)
     values = {
         "subject": target.about,

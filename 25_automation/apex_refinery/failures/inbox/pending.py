@@ -62,4 +62,4 @@ def governed_skill(workspace: Workspace, name: str | None, folder: str | None = 
 
 
 def _named(capture: Capture, target: Target | None) -> Capture:
-    return capture._replace(skill=target.name if target.subject else None) if target else capture
+    return capture.replace(skill=target.name if target.subject else None) if target else capture

@@ -26,7 +26,7 @@ class Inbox:
         return (self._folder / f"{id}.dismissed").exists()
 
     def put(self, capture: Capture) -> None:
-        data = json.dumps(capture._asdict(), indent=2).encode()
+        data = json.dumps(capture.as_dict(), indent=2).encode()
         write_atomically(self._folder / f"{capture.id}.json", data, name=unshared_name(), mode=0o600)
 
     def dismiss(self, id: str) -> None:
@@ -41,7 +41,9 @@ class Inbox:
 def _read(path: Path) -> Capture | None:
     with suppress(OSError, ValueError, TypeError, RecursionError):
         it = Capture(**json.loads(path.read_bytes()))
-        is_text = all(isinstance(value, str | None) for value in it) and it.kind and it.text and it.place
+        is_text = (
+            all(isinstance(value, str | None) for value in it.as_tuple()) and it.kind and it.text and it.place
+        )
         if is_text and it.id == path.stem and re.fullmatch(r"CAP-[0-9a-f]{12}", it.id):
             return it
     return None

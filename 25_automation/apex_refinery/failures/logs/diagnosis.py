@@ -1,10 +1,10 @@
 """From a log to the failure's type, its likely cause, and the files that it points at."""
 
 import re
-from typing import NamedTuple
 
 from apex_refinery.common import limits
 from apex_refinery.common.redaction import redact
+from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import one_line, visible
 from apex_refinery.failures.logs import signs
 from apex_refinery.failures.logs.signs import Cause, FailureType
@@ -13,7 +13,7 @@ _COLOUR = re.compile(r"\x1b\[[0-9;?]{0,40}[A-Za-z]")
 _LINE_WIDTH, _HEADLINE_WIDTH = 500, 200
 
 
-class Diagnosis(NamedTuple):
+class Diagnosis(Struct):
     """Its texts are redacted."""
 
     type: FailureType
@@ -23,7 +23,7 @@ class Diagnosis(NamedTuple):
     files: tuple[str, ...] = ()
 
 
-class _Sign(NamedTuple):
+class _Sign(Struct):
     type: FailureType
     found: re.Match[str]
 

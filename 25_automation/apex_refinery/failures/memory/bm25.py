@@ -4,9 +4,9 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 from apex_refinery.common import limits
+from apex_refinery.common.structs import Struct
 
 # Thai, Lao, Myanmar, Khmer, kana, Han and Hangul: spaces do not part their words, so pairs of letters do.
 _UNSPACED = re.compile(
@@ -22,7 +22,7 @@ _SHORTEST_STEM, _LONGEST_ENDING, _STEM_WEIGHT = 4, 3, 0.4
 _SATURATION, _LENGTH_WEIGHT = 1.2, 0.75
 
 
-class _Term(NamedTuple):
+class _Term(Struct):
     whole: str
     stem: str
     """What another form of the word would start with."""
@@ -32,7 +32,7 @@ class _Term(NamedTuple):
         return exact + _STEM_WEIGHT * max(words.count(self.stem) - exact, 0)
 
 
-class Match(NamedTuple):
+class Match(Struct):
     position: int
     score: float
     share: float

@@ -4,7 +4,6 @@ import hashlib
 import json
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import NamedTuple
 
 from apex_refinery.changes.proposals.records import named_by_content
 from apex_refinery.changes.proposals.targets import Target, resolve_target
@@ -12,6 +11,7 @@ from apex_refinery.checks.check import require_sound_repository
 from apex_refinery.common import limits, link
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.redaction import redact
+from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import one_line, visible
 from apex_refinery.failures.memory.local import LocalMemory, MemoryNote, notes_of, remember
 from apex_refinery.repository.changes import ChangeDraft, save_change, will_commit
@@ -21,7 +21,7 @@ from apex_refinery.repository.views.memory import memory_key
 from apex_refinery.repository.workspace import Workspace, open_workspace
 
 
-class Lesson(NamedTuple):
+class Lesson(Struct):
     title: str
     what: str = ""
     why: str = ""
@@ -29,10 +29,10 @@ class Lesson(NamedTuple):
     learned: str = ""
 
     def labelled(self) -> dict[str, str]:
-        return {name.capitalize(): text for name, text in self._asdict().items() if text}
+        return {name.capitalize(): text for name, text in self.as_dict().items() if text}
 
 
-class SavedLesson(NamedTuple):
+class SavedLesson(Struct):
     id: str
     created: bool
     local: bool
@@ -62,7 +62,7 @@ def save(
 
 
 def save_locally(place: LocalMemory, lesson: Lesson, skill: str | None, task: str = "") -> SavedLesson:
-    id = "LOCAL-" + hashlib.sha256(json.dumps([skill, *lesson]).encode()).hexdigest()[:8]
+    id = "LOCAL-" + hashlib.sha256(json.dumps([skill, *lesson.as_tuple()]).encode()).hexdigest()[:8]
     is_new = all(note.id != id for note in notes_of(place))
     at = datetime.now(UTC).isoformat(timespec="seconds")
     remember(place, MemoryNote(id, "lesson", at, skill and redact(skill), lesson.labelled(), task))
@@ -71,7 +71,7 @@ def save_locally(place: LocalMemory, lesson: Lesson, skill: str | None, task: st
 
 def _file(workspace: Workspace, target: Target, lesson: Lesson, notify: Notify, commit: bool) -> SavedLesson:
     repository = workspace.repository
-    values = {"subject": target.about, **{name: text or None for name, text in lesson._asdict().items()}}
+    values = {"subject": target.about, **{name: text or None for name, text in lesson.as_dict().items()}}
     record = named_by_content(repository, "lesson", "LES", target, values)
     if record.id in workspace.records.lessons:
         return SavedLesson(record.id, False, False, record.path)
@@ -83,16 +83,16 @@ def _file(workspace: Workspace, target: Target, lesson: Lesson, notify: Notify, 
 
 
 def _cleaned(lesson: Lesson, notify: Notify) -> Lesson:
-    given = Lesson(*(text.replace("\r\n", "\n").strip() for text in lesson))
-    if not given.title or not any(given[1:]):
+    given = Lesson(*(text.replace("\r\n", "\n").strip() for text in lesson.as_tuple()))
+    if not given.title or not any(given.as_tuple()[1:]):
         raise ApexError(
             "A lesson needs a title and something to say.",
             "Give a title, and at least one of what, why, where and learned.",
         )
-    if sum(map(len, given)) > limits.LESSON_CHARACTERS:
+    if sum(map(len, given.as_tuple())) > limits.LESSON_CHARACTERS:
         raise ApexError(
             f"The lesson is longer than {limits.LESSON_CHARACTERS:,} characters.", "Keep what matters."
         )
-    if (redacted := Lesson(*map(redact, given))) != given:
+    if (redacted := Lesson(*map(redact, given.as_tuple()))) != given:
         notify("The lesson held something that looks like a secret. It is redacted.")
-    return Lesson(one_line(redacted.title), *map(visible, redacted[1:]))
+    return Lesson(one_line(redacted.title), *map(visible, redacted.as_tuple()[1:]))

@@ -3,7 +3,6 @@
 import json
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
 from apex_refinery.common import layout, limits
 from apex_refinery.common.errors import ApexError
@@ -11,12 +10,13 @@ from apex_refinery.common.files import unshared_name, write_atomically
 from apex_refinery.common.formats import readable_state
 from apex_refinery.common.locks import in_turn
 from apex_refinery.common.redaction import redact
+from apex_refinery.common.structs import Struct
 from apex_refinery.repository.git import Worktree
 
 STATE_OUTSIDE_GIT = ".apex"
 
 
-class LocalMemory(NamedTuple):
+class LocalMemory(Struct):
     """A project: a git working tree, governed or not, or else just a folder."""
 
     root: Path
@@ -43,7 +43,7 @@ class LocalMemory(NamedTuple):
         return self.state / name
 
 
-class MemoryNote(NamedTuple):
+class MemoryNote(Struct):
     id: str
     kind: str
     """`lesson` or `failure`."""
@@ -67,11 +67,11 @@ def notes_of(place: LocalMemory) -> list[MemoryNote]:
 
 def remember(place: LocalMemory, note: MemoryNote) -> None:
     """Lessons stay. Only the newest failures do."""
-    note = note._replace(notes={label: redact(text) for label, text in note.notes.items() if text})
+    note = note.replace(notes={label: redact(text) for label, text in note.notes.items() if text})
     with in_turn(place.folder("memory") / "lock"):
         kept = [*(it for it in notes_of(place) if it.id != note.id), note]
         old = {it.id for it in [it for it in kept if it.kind == "failure"][: -limits.REMEMBERED_FAILURES]}
-        text = "".join(json.dumps(it._asdict()) + "\n" for it in kept if it.id not in old)
+        text = "".join(json.dumps(it.as_dict()) + "\n" for it in kept if it.id not in old)
         write_atomically(_file(place), text.encode())
 
 

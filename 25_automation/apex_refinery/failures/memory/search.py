@@ -2,12 +2,12 @@
 
 from collections.abc import Collection, Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 from apex_refinery.changes.lookup import remembered_target
 from apex_refinery.changes.proposals.targets import keys_of
 from apex_refinery.common import link
 from apex_refinery.common.errors import ApexError
+from apex_refinery.common.structs import Struct
 from apex_refinery.failures.memory.bm25 import has_words, rank
 from apex_refinery.failures.memory.local import LocalMemory, MemoryNote, notes_of
 from apex_refinery.repository.session import Notify
@@ -17,7 +17,7 @@ from apex_refinery.repository.workspace import Workspace, open_workspace
 DEFAULT_LIMIT = 10
 
 
-class Hit(NamedTuple):
+class Hit(Struct):
     id: str
     kind: str
     date: str
@@ -30,7 +30,7 @@ class Hit(NamedTuple):
     """How much of the query's words it holds, from 0 to 1."""
 
 
-class SearchResult(NamedTuple):
+class SearchResult(Struct):
     query: str
     total: int
     hits: list[Hit]
@@ -54,7 +54,7 @@ def search(
     entries = sorted(wanted, key=lambda it: it.date)[::-1]
     matches = rank(query, [" ".join([it.id, it.kind, it.skill or "", *it.notes.values()]) for it in entries])
     best = [
-        entries[it.position]._replace(score=round(it.score, 3), share=round(it.share, 2))
+        entries[it.position].replace(score=round(it.score, 3), share=round(it.share, 2))
         for it in matches[:limit]
     ]
     return SearchResult(query, len(matches), best)

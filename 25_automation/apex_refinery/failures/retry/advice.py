@@ -1,13 +1,13 @@
 """For each cause: what it is, what the agent should do about it, and what a person should."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
+from apex_refinery.common.structs import Struct
 from apex_refinery.failures.logs.signs import Cause, FailureType
 from apex_refinery.failures.retry.task import Attempt
 
 
-class Advice(NamedTuple):
+class Advice(Struct):
     cause: str
     response: str
     approach: str
@@ -79,12 +79,12 @@ _BY_CAUSE: dict[str | None, Advice] = {
 }
 # Where a log names no cause, these types say more than "a bug".
 _BY_TYPE: dict[str | None, Advice] = {
-    FailureType.LINT_ERROR: _BY_CAUSE[Cause.CODE_BUG]._replace(
+    FailureType.LINT_ERROR: _BY_CAUSE[Cause.CODE_BUG].replace(
         cause="code that breaks a lint rule",
         response="Change the code, and leave the rule switched on.",
         approach="Read what the rule asks for, and fix every place that it reports.",
     ),
-    FailureType.COVERAGE_FAILURE: _BY_CAUSE[Cause.CODE_BUG]._replace(
+    FailureType.COVERAGE_FAILURE: _BY_CAUSE[Cause.CODE_BUG].replace(
         cause="code that no test runs",
         response="Add tests that assert its behaviour, and leave the threshold as it is.",
         approach="List the uncovered lines, and write a test for each branch among them.",

@@ -3,9 +3,9 @@
 import shlex
 import sys
 from pathlib import Path
-from typing import NamedTuple
 
 from apex_refinery.common import child_process
+from apex_refinery.common.structs import Struct
 from apex_refinery.failures.logs.diagnosis import Diagnosis, diagnose_failed
 from apex_refinery.failures.logs.signs import Cause, FailureType
 from apex_refinery.failures.retry import tree
@@ -15,14 +15,14 @@ from apex_refinery.failures.retry.progress import RetryProgress
 _CANNOT_RUN = (126, 127)
 
 
-class Commands(NamedTuple):
+class Commands(Struct):
     run: str
     verify: str
     timeout: float = 1800
     """Seconds, for each command."""
 
 
-class _Ran(NamedTuple):
+class _Ran(Struct):
     exit_code: int | None
     """None where it timed out."""
     said: str
@@ -48,19 +48,19 @@ def _failure(agent: _Ran, verification: _Ran, timeout: float, has_changes: bool)
     broke = _diagnosis(agent, "agent", FailureType.AGENT_ERROR, timeout)
     then = "passed, with no file changed." if verification.exit_code == 0 else f"failed:\n{checked.excerpt}"
     excerpt = f"{broke.excerpt}\n\nThe verification then {then}"
-    return broke._replace(type=FailureType.AGENT_ERROR, excerpt=excerpt, files=())
+    return broke.replace(type=FailureType.AGENT_ERROR, excerpt=excerpt, files=())
 
 
 def _diagnosis(ran: _Ran, name: str, otherwise: FailureType, timeout: float) -> Diagnosis:
     found = diagnose_failed(ran.log, otherwise)
     ending = f"exited with {ran.exit_code}" if ran.exit_code is not None else f"timed out after {timeout:g} s"
     summary = f"The {name} {ending}."
-    found = found._replace(excerpt=f"{found.excerpt}\n{summary}".lstrip("\n"))
+    found = found.replace(excerpt=f"{found.excerpt}\n{summary}".lstrip("\n"))
     if ran.exit_code in _CANNOT_RUN:
-        return found._replace(cause=Cause.MISSING_INFRASTRUCTURE)
+        return found.replace(cause=Cause.MISSING_INFRASTRUCTURE)
     if ran.exit_code is None:
-        return found._replace(headline=summary, cause=Cause.SCOPE if name == "agent" else found.cause)
-    return found if ran.log.strip() else found._replace(headline=summary)
+        return found.replace(headline=summary, cause=Cause.SCOPE if name == "agent" else found.cause)
+    return found if ran.log.strip() else found.replace(headline=summary)
 
 
 def _run(command: str, folder: Path, timeout: float, prompt: str = "") -> _Ran:

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
 
 from apex_refinery.common.errors import ApexError
+from apex_refinery.common.structs import Struct
 from apex_refinery.failures.logs.diagnosis import diagnose_failed, reads_as_a_pass
 from apex_refinery.failures.memory.local import LocalMemory
 from apex_refinery.failures.retry import tree
@@ -19,7 +19,7 @@ from apex_refinery.failures.retry.task import RetryTask
 from apex_refinery.repository.session import Notify
 
 
-class RetryRequest(NamedTuple):
+class RetryRequest(Struct):
     task: RetryTask
     failure: str = ""
     tried: str = ""
@@ -38,7 +38,7 @@ class RetryRequest(NamedTuple):
 def retry(folder: Path, request: RetryRequest, commands: Commands, notify: Notify) -> RetryOutcome:
     """Launch and verify until the task passes, escalates or waits for a person."""
     _require_usable(commands)
-    request = request._replace(task=request.task._replace(verify=commands.verify))
+    request = request.replace(task=request.task.replace(verify=commands.verify))
     with _course(folder, request, notify) as course:
         _take_in_failure(course, request)
         while (outcome := course.stop()) is None:

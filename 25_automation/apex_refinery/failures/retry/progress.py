@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from apex_refinery.common import limits
+from apex_refinery.common.structs import Struct
 from apex_refinery.failures.logs.diagnosis import Diagnosis, cleaned
 from apex_refinery.failures.logs.signs import Cause, FailureType
 from apex_refinery.failures.retry import lessons, prompts, tree
@@ -21,7 +22,7 @@ _BEYOND_THE_AGENT = (Cause.MISSING_INFRASTRUCTURE, Cause.UNTOUCHED_CODE)
 _SILENCEABLE = (FailureType.LINT_ERROR, FailureType.BUILD_ERROR, FailureType.COVERAGE_FAILURE)
 
 
-class RetryOutcome(NamedTuple):
+class RetryOutcome(Struct):
     status: Status
     fingerprint: str
     phase: str
@@ -101,7 +102,7 @@ class RetryProgress:
         report = self._report("passed", f"Attempt {len(self.state.attempts)} passed.")
         self.state.close("passed", report)
         lesson = lessons.note_success(self.state, self.notify) if self.state.attempts[1:] else None
-        return self.outcome("passed", report=report)._replace(lesson=lesson)
+        return self.outcome("passed", report=report).replace(lesson=lesson)
 
     def _report(self, status: Status, reason: str) -> str:
         return prompts.report(self.state, self.phase, status, reason)

@@ -54,7 +54,7 @@ def _values(state: RetryState, phase: str) -> dict[str, Any]:
 
 
 def _shown(attempt: Attempt) -> dict[str, Any]:
-    return advice_for(attempt)._asdict() | {
+    return advice_for(attempt).as_dict() | {
         "number": attempt.attempt,
         "type": attempt.type,
         "headline": markdown.code(attempt.headline),

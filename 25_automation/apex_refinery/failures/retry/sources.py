@@ -5,9 +5,10 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from apex_refinery.common.errors import ApexError, Unreadable
+from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import read_text
 from apex_refinery.failures.logs.diagnosis import diagnose_account, diagnose_failed
 from apex_refinery.failures.memory.local import LocalMemory
@@ -22,7 +23,7 @@ ACTIVE_TASKS = f"{COGNITIVE_OS}/tasks/active-tasks.json"
 _SAME_TASK_SHARE, _SHORTEST_RECOGNISABLE_TASK = 0.8, 16
 
 
-class Reported(NamedTuple):
+class Reported(Struct):
     source: str
     text: str
 
@@ -32,15 +33,15 @@ def find_task(
 ) -> RetryTask:
     """The task as first stated, whether its text, its id, its fingerprint or a retry prompt names it."""
     if ending:
-        given = given._replace(text=given.text or ending.prompt, skill=given.skill or ending.skill)
+        given = given.replace(text=given.text or ending.prompt, skill=given.skill or ending.skill)
     given = given.cleaned()
     if known := _known(place, given.text):
-        return given._replace(text=known.task.text)
+        return given.replace(text=known.task.text)
     if entry := _failed_entry(place, given.text, notify):
         verify = given.verify or str(entry.get("checkCommand") or "")
-        return given._replace(text=entry["description"], verify=verify).cleaned()
+        return given.replace(text=entry["description"], verify=verify).cleaned()
     if not given.text and (newest := next(unfinished(place), None)):
-        return given._replace(text=newest.task.text)
+        return given.replace(text=newest.task.text)
     if not given.text:
         raise ApexError("No task is given, and no failed one is on record.", "State it with --task TEXT.")
     return given
@@ -53,7 +54,7 @@ def find_failure(
     first = next(_stored(state, ending, notify), None)
     if first is None:
         return Reported("user", told) if told.strip() else None
-    return first._replace(text=f"{first.text}\n{told}".strip())
+    return first.replace(text=f"{first.text}\n{told}".strip())
 
 
 def has_failed(ending: SubAgentResult) -> bool:

@@ -55,7 +55,7 @@ class RetryState:
 
     def save(self) -> None:
         """The summary is written between the two, so a kill never leaves an open task without history."""
-        history = "".join(json.dumps(attempt._asdict()) + "\n" for attempt in self.attempts)
+        history = "".join(json.dumps(attempt.as_dict()) + "\n" for attempt in self.attempts)
         if self.status == "open":
             _write(self._file("history"), history)
             _write(self._file("count"), f"{len(self.attempts)}\n")
@@ -96,7 +96,9 @@ def holding(place: LocalMemory, task: RetryTask) -> Iterator[RetryState]:
     try:
         state = RetryState.load(place, task.fingerprint) or RetryState.begun(place, task)
         if state.status != "passed":
-            state.task = RetryTask(*(given or kept for given, kept in zip(task, state.task, strict=True)))
+            state.task = RetryTask(
+                *(given or kept for given, kept in zip(task.as_tuple(), state.task.as_tuple(), strict=True))
+            )
         yield state if state.status != "passed" else RetryState(place, task)
     finally:
         lock.release()
@@ -114,7 +116,7 @@ def _attempts(lines: str) -> list[Attempt]:
     for line in lines.splitlines():
         with suppress(ValueError, TypeError):
             attempt = Attempt(**json.loads(line))
-            attempts.append(attempt._replace(changed=tuple(attempt.changed)))
+            attempts.append(attempt.replace(changed=tuple(attempt.changed)))
     return attempts
 
 

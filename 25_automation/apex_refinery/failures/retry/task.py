@@ -4,18 +4,18 @@ import hashlib
 import re
 import unicodedata
 from datetime import UTC, datetime
-from typing import NamedTuple
 
 from apex_refinery.common import limits
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.redaction import redact
+from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import one_line, visible
 from apex_refinery.failures.logs.diagnosis import Diagnosis
 
 FINGERPRINT = r"[0-9a-f]{16}"
 
 
-class RetryTask(NamedTuple):
+class RetryTask(Struct):
     text: str
     criteria: str = ""
     verify: str = ""
@@ -23,12 +23,12 @@ class RetryTask(NamedTuple):
     skill: str = ""
 
     def cleaned(self) -> "RetryTask":
-        if sum(map(len, self)) > limits.TASK_CHARACTERS:
+        if sum(map(len, self.as_tuple())) > limits.TASK_CHARACTERS:
             raise ApexError(
                 f"The task is longer than {limits.TASK_CHARACTERS:,} characters.",
                 "Put the details in a file, and name the file in the task.",
             )
-        return RetryTask(*(visible(redact(part.replace("\r\n", "\n"))).strip() for part in self))
+        return RetryTask(*(visible(redact(part.replace("\r\n", "\n"))).strip() for part in self.as_tuple()))
 
     @property
     def title(self) -> str:
@@ -41,7 +41,7 @@ class RetryTask(NamedTuple):
         return hashlib.sha256(words.encode()).hexdigest()[:16]
 
 
-class Attempt(NamedTuple):
+class Attempt(Struct):
     """A line of `<fingerprint>.history`. One that passed has no type."""
 
     attempt: int
@@ -64,7 +64,7 @@ class Attempt(NamedTuple):
         made = cls(number, None, now, source=source, tried=tried, changed=changed)
         if failure is None:
             return made
-        return made._replace(
+        return made.replace(
             type=failure.type, details=failure.excerpt, cause=failure.cause, headline=failure.headline
         )
 

@@ -63,7 +63,7 @@ def blamed(place: LocalMemory, folder: Path, failure: Diagnosis, touched: set[st
     named = (re.search(rf"(?i)(?<!\w){re.escape(Path(path).stem)}(?!\w)", task) for path in places)
     if all(map(is_test, places)) or places & touched or any(named):
         return failure
-    return failure._replace(cause=Cause.UNTOUCHED_CODE)
+    return failure.replace(cause=Cause.UNTOUCHED_CODE)
 
 
 def _from_root(place: LocalMemory, folder: Path, path: str) -> str:

@@ -10,6 +10,7 @@ from filelock import FileLock, Timeout
 
 from apex_refinery.common.errors import Refusal
 from apex_refinery.common.layout import SETTINGS
+from apex_refinery.common.structs import Struct
 from apex_refinery.engine.scheduler import journal
 from apex_refinery.engine.scheduler.budget import Budget, SpendInLog
 from apex_refinery.repository.git import Worktree
@@ -21,7 +22,7 @@ _SECONDS_FOR_ANOTHER_START = 10
 _ONE_AT_A_TIME = "Agents run one at a time. Wait for it, or stop it."
 
 
-class Allowance(NamedTuple):
+class Allowance(Struct):
     hours: float
     """A run counts in full until this long after it last did anything."""
     limits: Budget
@@ -40,12 +41,12 @@ class _Used(NamedTuple):
 
 def allowance_of(repository: Repository, *, apart_from: Path | None = None) -> Allowance:
     stated = _DEFAULT | repository.settings.agents.get("allowance", {})
-    limits, since = Budget(*map(stated.get, Budget._fields)), time.time() - stated["hours"] * 3600
+    limits, since = Budget(*map(stated.get, Budget.__struct_fields__)), time.time() - stated["hours"] * 3600
     logs = (it / journal.LOG for it in _agent_runs(repository.worktree) if it != apart_from)
     used = [_used(log)[0] for log in logs if log.exists() and log.stat().st_mtime > since]
     left: list[Any] = [
         None if limit is None else max(0, round(limit - sum(run[bound] for run in used), 9))
-        for bound, limit in enumerate(limits)
+        for bound, limit in enumerate(limits.as_tuple())
     ]
     return Allowance(stated["hours"], limits, Budget(*left))
 
@@ -56,18 +57,20 @@ def grant(repository: Repository, folder: Path | None, trials: int, asked: Budge
         raise Refusal(f"{going.name} is still going.", _ONE_AT_A_TIME)
     allowance = allowance_of(repository, apart_from=folder)
     used, finished = _used(folder / journal.LOG) if folder else (_Used(0, 0, 0, 0), 0)
-    left = allowance.left._replace(max_trials=(allowance.left.max_trials or 0) - (used.trials - finished))
+    left = allowance.left.replace(max_trials=(allowance.left.max_trials or 0) - (used.trials - finished))
     if trials > (left.max_trials or 0):
         have = max(0, (left.max_trials or 0) - finished)
         raise _beyond(allowance, f"This needs {trials - finished:,} trials, and {have:,} are left")
-    for name, spent, limit in zip(Budget._fields, used, left, strict=True):
+    for name, spent, limit in zip(Budget.__struct_fields__, used, left.as_tuple(), strict=True):
         if limit is not None and spent >= limit and finished < trials:
             raise _beyond(allowance, f"Nothing is left of `{name}`")
     return tightest(left, asked)
 
 
 def tightest(*budgets: Budget) -> Budget:
-    bounds = ([it for it in column if it is not None] for column in zip(*budgets, strict=True))
+    bounds = (
+        [it for it in column if it is not None] for column in zip(*map(Budget.as_tuple, budgets), strict=True)
+    )
     return Budget(*(min(stated, default=None) for stated in bounds))
 
 

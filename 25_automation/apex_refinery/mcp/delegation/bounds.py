@@ -24,7 +24,7 @@ BY_A_PERSON = "A person can run it with `apex experiment run`."
 
 
 def require_bounded_fields(workspace: Workspace, own: Mapping[str, Any], folder: Path) -> None:
-    """`own` is what an experiment file says. None of its paths has been read yet. Raises ValidationError too."""
+    """`own` is what an experiment file says. None of its paths has been read yet."""
     fields = Node(own)
     for role in ("runner", "judge", "player"):
         if not isinstance(own.get(role), str | None):

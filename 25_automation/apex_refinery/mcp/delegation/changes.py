@@ -51,7 +51,7 @@ def promote(
     with open_workspace(folder, notify) as workspace:
         require_committed_settings(workspace)  # It names the approvers, and the tests that are run.
         _require_committed_decisions(workspace)
-    return promotion.promote(folder, proposal, options._replace(needs_person=True), notify)
+    return promotion.promote(folder, proposal, options.replace(needs_person=True), notify)
 
 
 def _require_committed_decisions(workspace: Workspace) -> None:
@@ -71,7 +71,7 @@ def plan(folder: Path, given: Mapping[str, Any], options: plans.PlanOptions) -> 
     if options.output_path is not None:
         output = Path(os.path.realpath(folder / os.path.expanduser(options.output_path)))
         _require_plain_document(folder.resolve(), output)
-        options = options._replace(output_path=output)
+        options = options.replace(output_path=output)
     return plans.plan(folder, given, options)
 
 

@@ -3,13 +3,13 @@
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 from apex_refinery.changes.promotion import skill_tests
 from apex_refinery.changes.proposals.targets import resolve_skill
 from apex_refinery.checks.lint.run import lint
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.findings import Finding
+from apex_refinery.common.structs import Struct
 from apex_refinery.mcp.delegation import provenance, trusted_code
 from apex_refinery.mcp.delegation.trigger_cases import Grade, Part, check_routing
 from apex_refinery.repository.session import Notify
@@ -22,7 +22,7 @@ _WORST_FIRST: tuple[Grade, ...] = ("fail", "warn", "pass")
 _RUNNING = Part("running", "Not finished. Follow it with get_skill_eval_run.")
 
 
-class Evaluation(NamedTuple):
+class Evaluation(Struct):
     id: str
     skill: str
     status: Grade
@@ -43,8 +43,8 @@ def evaluate(id: str, folder: Path, skill: str, runner: str | None, notify: Noti
         return
     assert target.subject
     yield (so_far := _linted(id, target.name, workspace.repository.root / target.subject.entry))
-    yield (so_far := so_far._replace(tests=_tests(workspace, target.subject)))
-    yield summed(so_far._replace(routing=check_routing(workspace, target, runner, id)))
+    yield (so_far := so_far.replace(tests=_tests(workspace, target.subject)))
+    yield summed(so_far.replace(routing=check_routing(workspace, target, runner, id)))
 
 
 def _lint_only(id: str, folder: Path, typed: str, why: ApexError) -> Evaluation:
@@ -55,7 +55,7 @@ def _lint_only(id: str, folder: Path, typed: str, why: ApexError) -> Evaluation:
         raise why
     provenance.require_inside(folder.resolve(), entry)
     skipped = Part.not_run(why)
-    return summed(_linted(id, entry.resolve().parent.name, entry)._replace(routing=skipped, tests=skipped))
+    return summed(_linted(id, entry.resolve().parent.name, entry).replace(routing=skipped, tests=skipped))
 
 
 def _linted(id: str, name: str, entry: Path) -> Evaluation:
@@ -69,7 +69,7 @@ def _linted(id: str, name: str, entry: Path) -> Evaluation:
 
 def summed(done: Evaluation) -> Evaluation:
     grades = (done.lint.status, done.routing.status, done.tests.status)
-    return done._replace(status=min(grades, key=_WORST_FIRST.index))
+    return done.replace(status=min(grades, key=_WORST_FIRST.index))
 
 
 def _tests(workspace: Workspace, subject: Subject) -> Part:

@@ -60,7 +60,7 @@ class EvaluationJob:
                 self._latest = so_far
                 self._has_news.set()
                 if self._is_stopping and _is_routing(so_far):
-                    self._latest = summed(so_far._replace(routing=Part("warn", "Not run. It was stopped.")))
+                    self._latest = summed(so_far.replace(routing=Part("warn", "Not run. It was stopped.")))
                     return
         except Exception as error:  # It is raised again in the call that waits.
             self._latest = error

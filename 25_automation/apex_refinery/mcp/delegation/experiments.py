@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from apex_refinery.common.errors import Refusal
 from apex_refinery.common.node import Node
+from apex_refinery.common.structs import Struct
 from apex_refinery.engine.cases.source import BadCaseFile
 from apex_refinery.engine.projection import require_boundable
 from apex_refinery.engine.scheduler.budget import Budget
@@ -22,13 +23,13 @@ from apex_refinery.repository.session import Notify, settled_worktree
 from apex_refinery.repository.workspace import Workspace, open_workspace
 
 
-class NamedRunner(NamedTuple):
+class NamedRunner(Struct):
     name: str
     kind: str
     model: str | None
 
 
-class Offer(NamedTuple):
+class Offer(Struct):
     runners: list[NamedRunner]
     allowance: allowance.Allowance
 
@@ -60,7 +61,7 @@ def plan(folder: Path, source: str, overrides: Mapping[str, Any], notify: Notify
     try:
         return _with_budget(planned, _grant(workspace.repository, None, planned))
     except Refusal as refusal:
-        return planned._replace(warnings=[*planned.warnings, f"{refusal.message} {refusal.remedy}"])
+        return planned.replace(warnings=[*planned.warnings, f"{refusal.message} {refusal.remedy}"])
 
 
 def start(folder: Path, source: str, overrides: Mapping[str, Any], key: str | None, notify: Notify) -> str:
@@ -131,8 +132,8 @@ def _bounded_plan(workspace: Workspace, definition: Definition) -> ExperimentPla
 
 
 def _with_budget(planned: ExperimentPlan, budget: Budget) -> ExperimentPlan:
-    spec = planned.experiment.spec._replace(budget=budget)
-    return planned._replace(experiment=planned.experiment._replace(spec=spec))
+    spec = planned.experiment.spec.replace(budget=budget)
+    return planned.replace(experiment=planned.experiment.replace(spec=spec))
 
 
 def _grant(repository: Repository, run_folder: Path | None, planned: ExperimentPlan) -> Budget:
@@ -153,5 +154,5 @@ def _enrolled(prepared: runs.RunStart) -> runs.RunStart:
         )
     budget = _grant(Repository(prepared.worktree), run_folder, prepared.plan)
     allowance.enrol(run_folder)
-    overrides = {**prepared.note.overrides, "budget": budget._asdict()}
-    return prepared._replace(note=prepared.note._replace(overrides=overrides))
+    overrides = {**prepared.note.overrides, "budget": budget.as_dict()}
+    return prepared.replace(note=prepared.note.replace(overrides=overrides))

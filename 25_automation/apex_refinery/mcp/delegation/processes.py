@@ -40,7 +40,7 @@ def promote_winner(folder: Path, typed: str, options: PromoteOptions, notify: No
     with open_workspace(folder, notify) as workspace:
         result = result_of(workspace, find_run(workspace, typed))
         winner, proposal = _selected(workspace, result)
-        options = options._replace(expect_candidate=result.record["variants"][winner]["digest"])
+        options = options.replace(expect_candidate=result.record["variants"][winner]["digest"])
         _require_fresh(workspace, result, proposal, options)
     return changes.promote(folder, proposal, options, notify)
 

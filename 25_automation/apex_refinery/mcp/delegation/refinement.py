@@ -51,7 +51,7 @@ def _bounded(workspace: Workspace, definition: Definition) -> Definition:
                 f"Use one of: {', '.join(['caller', 'checks', *named_runners(workspace)])}.",
             )
     budget = stated_budget(workspace.repository, own.get("budget"))
-    return definition._replace(spec=definition.spec._replace(budget=budget))
+    return definition.replace(spec=definition.spec.replace(budget=budget))
 
 
 def _require_harmless(workspace: Workspace, definition: Definition, start: RefineStart) -> None:
@@ -70,11 +70,13 @@ def _run_within_allowance(repository: Repository, experiment: Experiment, folder
         granted = _granted(repository, experiment, folder)
         # The engine takes what was spent elsewhere off the budget, and the grant has already done so.
         used = (spent.trials, spent.total.tokens, spent.total.cost, spent.seconds)
-        whole: list[Any] = [it if it is None else it + more for it, more in zip(granted, used, strict=True)]
+        whole: list[Any] = [
+            it if it is None else it + more for it, more in zip(granted.as_tuple(), used, strict=True)
+        ]
         budget = allowance.tightest(Budget(*whole), experiment.spec.budget)
         require_boundable(budget, experiment.projection)
         allowance.enrol(folder)
-        bounded = experiment._replace(spec=experiment.spec._replace(budget=budget))
+        bounded = experiment.replace(spec=experiment.spec.replace(budget=budget))
         return run.run(bounded, folder, spent_elsewhere=spent)
 
 

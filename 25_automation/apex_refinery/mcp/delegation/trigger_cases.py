@@ -1,13 +1,14 @@
 """Playing a skill's trigger cases once each, within the agents' allowance."""
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from apex_refinery.changes import case_sets
 from apex_refinery.changes.proposals.targets import Target
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.layout import SETTINGS
 from apex_refinery.common.redaction import redact
+from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import one_line
 from apex_refinery.engine import run as engine
 from apex_refinery.engine.cases.case import Case, trigger_check
@@ -28,7 +29,7 @@ Grade = Literal["pass", "warn", "fail", "running"]
 _AGENTS = ("claude-code", "codex", "pi")
 
 
-class Part(NamedTuple):
+class Part(Struct):
     status: Grade
     summary: str
     problems: tuple[str, ...] = ()
@@ -52,7 +53,7 @@ def check_routing(workspace: Workspace, target: Target, runner: str | None, id: 
 
 
 def _routing_only(case: Case) -> Case:
-    return case._replace(checks=(trigger_check(bool(case.should_trigger)),), threshold=None)
+    return case.replace(checks=(trigger_check(bool(case.should_trigger)),), threshold=None)
 
 
 def _runner(workspace: Workspace, name: str | None) -> dict[str, object]:
@@ -75,7 +76,7 @@ def _prepared(workspace: Workspace, target: Target, cases: list[Case], runner: s
     provenance.require_committed_commands(workspace, target, cases)
     skill, instructions = as_it_stands(inventory, subject), inventory.instructions(subject)
     variant = Variant(instructions_file=instructions.removeprefix(subject.prefix), skill=target.name)
-    variant = variant._replace(files=skill.files, executable=skill.executable)
+    variant = variant.replace(files=skill.files, executable=skill.executable)
     habitat = freeze_plugin_context(inventory, subject, spec.runner.get("neighbours") is True, ())
     surroundings = Surroundings(worktree.root, [worktree.root, worktree.git_dir], habitat=habitat)
     experiment = prepare(spec, {"A": variant}, cases, surroundings, alone=True)
@@ -91,7 +92,7 @@ def _played(workspace: Workspace, experiment: Experiment, id: str) -> Run:
         budget = allowance.grant(repository, None, experiment.design.trials, stated_budget(repository))
         require_boundable(budget, experiment.projection)
         allowance.enrol(folder)
-        return engine.run(experiment._replace(spec=experiment.spec._replace(budget=budget)), folder)
+        return engine.run(experiment.replace(spec=experiment.spec.replace(budget=budget)), folder)
 
 
 def _graded(run: Run, cases: Sequence[Case]) -> Part:

@@ -5,7 +5,7 @@ from importlib import import_module
 from apex_refinery.mcp.tool import Tool
 
 MODULES = (
-    "looking",
+    "overview",
     "proposals",
     "skills",
     "memory",
@@ -14,7 +14,7 @@ MODULES = (
     "drafts",
     "runs",
     "results",
-    "refining",
+    "refinement",
     "widgets",
     "processes",
     "people",

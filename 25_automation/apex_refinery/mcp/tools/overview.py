@@ -1,7 +1,7 @@
 """Where things stand, and why."""
 
 from collections.abc import Sequence
-from typing import Annotated, NamedTuple
+from typing import Annotated
 
 from apex_refinery import overview
 from apex_refinery.changes import lists, lookup
@@ -9,6 +9,7 @@ from apex_refinery.changes.proposals.context import ContextPacket
 from apex_refinery.changes.provenance.why import Why, why
 from apex_refinery.checks.check import GATES, check
 from apex_refinery.common.findings import Finding
+from apex_refinery.common.structs import Struct
 from apex_refinery.mcp.overflow import OverflowPage
 from apex_refinery.mcp.tool import READS, Skill, Tool, ToolContext
 from apex_refinery.repository.linked_checkout import governed_checkout
@@ -16,7 +17,7 @@ from apex_refinery.repository.linked_checkout import governed_checkout
 _DEFAULT_CONTEXT_CHARACTERS = 16_000
 
 
-class Checked(NamedTuple):
+class Checked(Struct):
     passed: bool
     skills: int
     errors: int

@@ -1,8 +1,9 @@
 """What only a person can say, relayed: answers to the human tasks of a run, and blind picks."""
 
-from typing import Annotated, NamedTuple, Required, TypedDict
+from typing import Annotated, Required, TypedDict
 
 from apex_refinery.common.errors import ApexError
+from apex_refinery.common.structs import Struct
 from apex_refinery.engine.human_queue.prompts import HumanAnswer
 from apex_refinery.experiments import answers as answering
 from apex_refinery.experiments import blind_review, bundles
@@ -23,12 +24,12 @@ class _PickInput(TypedDict, total=False):
     comment: str
 
 
-class OpenBundles(NamedTuple):
+class OpenBundles(Struct):
     groups: list[bundles.BundleView]
     """Without their items."""
 
 
-class Comparisons(NamedTuple):
+class Comparisons(Struct):
     comparisons: list[blind_review.Sheet]
     next: int | None
 
@@ -37,7 +38,7 @@ def list_process_experiment_interactions(
     call: ToolContext, id: Annotated[str, "The run's id."]
 ) -> OpenBundles:
     """List the groups of prompts on which a run waits for a person."""
-    return OpenBundles([it._replace(items=[]) for it in bundles.open_groups(call.folder, id, call.notify)])
+    return OpenBundles([it.replace(items=[]) for it in bundles.open_groups(call.folder, id, call.notify)])
 
 
 def get_process_experiment_interaction_group(call: ToolContext, group_id: str) -> bundles.BundleView:

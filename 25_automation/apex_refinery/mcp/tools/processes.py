@@ -64,7 +64,7 @@ TOOLS = (
     Tool(get_process_experiment, READS),
     Tool(promote_process_experiment_winner, Effects(destructive=True, idempotent=True, open_world=True)),
     *(
-        tool._replace(alias=_SECOND_NAMES[tool.name])
+        tool.replace(alias=_SECOND_NAMES[tool.name])
         for tool in (*drafts.TOOLS, *runs.TOOLS, *results.TOOLS)
         if tool.name in _SECOND_NAMES
     ),

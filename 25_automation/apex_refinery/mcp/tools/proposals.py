@@ -1,10 +1,11 @@
 """Filing a proposal, and applying one that a person approved."""
 
 from collections.abc import Sequence
-from typing import Annotated, NamedTuple, TypedDict, Unpack
+from typing import Annotated, TypedDict, Unpack
 
 from apex_refinery.changes.promotion.promotion import Promoted, PromoteOptions
 from apex_refinery.changes.proposals.improve import FiledRecord, ImproveOptions, improve_skill
+from apex_refinery.common.structs import Struct
 from apex_refinery.mcp.delegation import changes
 from apex_refinery.mcp.tool import RECORDS, Effects, Skill, Tool, ToolContext
 
@@ -25,7 +26,7 @@ class _ProposalInput(TypedDict, total=False):
     group: Annotated[str, "A mistake's id, standing for every unaddressed one like it."]
 
 
-class Proposals(NamedTuple):
+class Proposals(Struct):
     filed: list[FiledRecord]
     check_errors: int
 
@@ -43,7 +44,7 @@ def file_proposal(
     """
     options = ImproveOptions(dry_run=dry_run, mistake_only=mistake_only)
     improved = improve_skill(call.folder, {"target": skill, **content}, options, call.notify)
-    filed = [it if dry_run else it._replace(files={}, views=()) for it in improved.filed]
+    filed = [it if dry_run else it.replace(files={}, views=()) for it in improved.filed]
     return Proposals(filed, sum(it.severity == "error" for it in improved.findings))
 
 

@@ -1,10 +1,11 @@
 """Refining a subject, with the calling agent as the proposer unless it names another."""
 
 from pathlib import Path
-from typing import Annotated, Literal, NamedTuple, TypedDict, Unpack
+from typing import Annotated, Literal, TypedDict, Unpack
 
 from apex_refinery.common import limits
 from apex_refinery.common.errors import ApexError, Refusal
+from apex_refinery.common.structs import Struct
 from apex_refinery.experiments.refine.directive import Directive
 from apex_refinery.experiments.refine.operations import RefineOptions
 from apex_refinery.experiments.refine.report import Refined
@@ -28,7 +29,7 @@ class _Next(TypedDict, total=False):
     accept_criteria: Annotated[bool, "Only once the user has confirmed the drafted criteria."]
 
 
-class Refinement(NamedTuple):
+class Refinement(Struct):
     running: bool
     rounds_done: int
     latest_round: Round | None

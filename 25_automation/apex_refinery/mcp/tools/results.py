@@ -1,14 +1,15 @@
 """Reading a finished experiment, and choosing from it."""
 
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any
 
 from apex_refinery.common.errors import Refusal
+from apex_refinery.common.structs import Struct
 from apex_refinery.engine.verdicts.verdict import Verdict
 from apex_refinery.experiments import reports, selection
 from apex_refinery.mcp.tool import READS, RECORDS, Tool, ToolContext
 
 
-class ExperimentReport(NamedTuple):
+class ExperimentReport(Struct):
     id: str
     path: str
     hypothesis: str
@@ -20,14 +21,14 @@ class ExperimentReport(NamedTuple):
     ratings: tuple[reports.FiledRating, ...]
 
 
-class CaseTrials(NamedTuple):
+class CaseTrials(Struct):
     case: dict[str, Any]
     trials: list[dict[str, Any]]
 
 
 def get_experiment_report(call: ToolContext, id: str) -> ExperimentReport:
     """A finished experiment's verdict and figures. Only a `winner` is evidence: a `leader` is not."""
-    path, record, verdict, selections, ratings = reports.report(call.folder, id, call.notify)
+    path, record, verdict, selections, ratings = reports.report(call.folder, id, call.notify).as_tuple()
     variants = {
         name: {key: variant[key] for key in ("summary", "digest", "proposal")}
         for name, variant in record["variants"].items()

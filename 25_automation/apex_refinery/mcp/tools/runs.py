@@ -2,9 +2,10 @@
 
 import time
 from collections.abc import Mapping
-from typing import Annotated, NamedTuple, TypedDict, Unpack
+from typing import Annotated, TypedDict, Unpack
 
 from apex_refinery.common import limits
+from apex_refinery.common.structs import Struct
 from apex_refinery.engine.projection import Projection
 from apex_refinery.engine.scheduler.budget import Budget
 from apex_refinery.engine.verdicts.power import Power
@@ -21,7 +22,7 @@ class _Size(TypedDict, total=False):
     trigger_cases: Annotated[bool, "False leaves them out, for a runner that is no agent."]
 
 
-class Planned(NamedTuple):
+class Planned(Struct):
     skill: str
     hypothesis: str
     variants: dict[str, str]
@@ -34,7 +35,7 @@ class Planned(NamedTuple):
     warnings: list[str]
 
 
-class Runs(NamedTuple):
+class Runs(Struct):
     experiments: list[reports.ExperimentRow]
 
 

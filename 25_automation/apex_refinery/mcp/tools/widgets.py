@@ -68,7 +68,7 @@ def propose_widget_instructions(
     filed = proposal.propose(
         root, WidgetAddress(env, site, id), instructions, content, call.notify, expect=expect
     )
-    return filed._replace(files={}, views=())
+    return filed.replace(files={}, views=())
 
 
 TOOLS = (

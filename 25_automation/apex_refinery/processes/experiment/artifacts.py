@@ -3,15 +3,15 @@
 import hashlib
 import re
 from pathlib import Path
-from typing import NamedTuple
 
 from apex_refinery.common.errors import ApexError
+from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import one_line
 from apex_refinery.repository.session import Notify
 from apex_refinery.repository.workspace import open_workspace
 
 
-class Artifact(NamedTuple):
+class Artifact(Struct):
     digest: str
     text: str
 

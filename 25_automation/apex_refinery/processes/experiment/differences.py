@@ -1,12 +1,14 @@
 """How one recorded graph differs from another. Elements are matched by id, and moving one is no change."""
 
 from collections.abc import Mapping
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
+
+from apex_refinery.common.structs import Struct
 
 _Part = Mapping[str, Any]
 
 
-class GraphDifference(NamedTuple):
+class GraphDifference(Struct):
     id: str
     change: Literal["added", "changed", "removed"]
     parts: tuple[str, ...] = ()

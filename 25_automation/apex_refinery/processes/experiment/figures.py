@@ -3,8 +3,9 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import Any
 
+from apex_refinery.common.structs import Struct
 from apex_refinery.engine.trial import Usage
 from apex_refinery.experiments.figures import usage_text
 from apex_refinery.experiments.reports import ExperimentResult
@@ -14,7 +15,7 @@ _Traces = Sequence[Mapping[str, Any]]
 _ROLES = ("process", "participant", "judge")
 
 
-class Effort(NamedTuple):
+class Effort(Struct):
     checkpoints: int
     """The human tasks that trials got an answer to, whoever gave it."""
     answers: dict[str, int]
@@ -24,7 +25,7 @@ class Effort(NamedTuple):
     """From when a person was asked until they answered."""
 
 
-class ProcessFigures(NamedTuple):
+class ProcessFigures(Struct):
     trials: int
     completed: int
     ends: dict[str, int]

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import Any
 
 from apex_refinery.changes.proposals.targets import Target, resolve_skill
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.findings import Finding
 from apex_refinery.common.redaction import redact
+from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import one_line
 from apex_refinery.engine.trial import Trial, Usage, total_usage
 from apex_refinery.engine.verdicts.measures import own_usage
@@ -29,14 +30,14 @@ from apex_refinery.repository.workspace import Workspace, open_workspace
 RECENT = 20
 
 
-class StepSummary(NamedTuple):
+class StepSummary(Struct):
     id: str
     name: str
     done_by: str
     binding: dict[str, Any]
 
 
-class Template(NamedTuple):
+class Template(Struct):
     name: str
     path: str
     hash: str
@@ -49,7 +50,7 @@ class Template(NamedTuple):
     files: dict[str, str]
 
 
-class ProcessRun(NamedTuple):
+class ProcessRun(Struct):
     experiment: str
     variant: str
     case: str
@@ -60,7 +61,7 @@ class ProcessRun(NamedTuple):
     usage: Usage
 
 
-class RecentRuns(NamedTuple):
+class RecentRuns(Struct):
     """The newest trials of the process as it stands."""
 
     failed: int
@@ -69,7 +70,7 @@ class RecentRuns(NamedTuple):
     runs: list[ProcessRun]
 
 
-class Overview(NamedTuple):
+class Overview(Struct):
     template: Template
     recent: RecentRuns
     experiments: list[reports.ExperimentRow]
@@ -136,7 +137,7 @@ def _steps(process: Process) -> Iterator[StepSummary]:
     bindings = process.bindings
     for id, element in process.graph.elements.items():
         if id in bindings.steps:
-            stated = {key: it for key, it in bindings.steps[id]._asdict().items() if it}
+            stated = {key: it for key, it in bindings.steps[id].as_dict().items() if it}
             yield StepSummary(id, element.name, "person" if id in bindings.people else "agent", stated)
 
 

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from importlib.util import find_spec
-from typing import Any, NamedTuple
+from typing import Any
 
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.node import Node
+from apex_refinery.common.structs import Struct
 from apex_refinery.engine.cases.case import PLAYER, WHOLE_OUTPUT, Case, Selector
 from apex_refinery.engine.cases.discovery import is_case_material
 from apex_refinery.engine.runners.interface import Variant
@@ -23,7 +24,7 @@ from apex_refinery.repository.subjects.subject import Subject
 from apex_refinery.repository.workspace import Workspace
 
 
-class Staged(NamedTuple):
+class Staged(Struct):
     staging: Staging
     variants: dict[str, Variant]
     processes: dict[str, Process]
@@ -102,7 +103,7 @@ def _frozen(inventory: Inventory, skill: Subject) -> Variant:
 
 def _selecting(variant: Variant, process: Process, spec: Spec) -> Variant:
     is_unsaid = variant.selector is None and spec.selector == WHOLE_OUTPUT
-    return variant._replace(selector=process.bindings.result) if is_unsaid else variant
+    return variant.replace(selector=process.bindings.result) if is_unsaid else variant
 
 
 def _require_selectable(name: str, selector: Selector, process: Process, spec: Spec) -> None:

@@ -19,7 +19,9 @@ def blocks(staged: Staged, trials: Sequence[Trial], run_folder: Path) -> dict[st
     return {
         "interactions": [{"key": key, **to_json(it)} for key, it in interactions],
         "graphs": [_graph(name, process, staged) for name, process in staged.processes.items()],
-        "traces": [dict(zip(Trial._fields, it.key, strict=False)) | traces[it.key] for it in trials],
+        "traces": [
+            dict(zip(Trial.__struct_fields__, it.key, strict=False)) | traces[it.key] for it in trials
+        ],
     }
 
 
@@ -28,10 +30,10 @@ def drawing(process: Process) -> dict[str, Any]:
     graph, steps = process.graph, process.bindings.steps
     elements = [
         {"id": id, "type": it.type, "name": it.name, "person": id in process.bindings.people}
-        | {"bound": _hashed(steps[id]._asdict() if id in steps else {})}
+        | {"bound": _hashed(steps[id].as_dict() if id in steps else {})}
         for id, it in graph.elements.items()
     ]
-    flows = [it._asdict() | {"default": graph.elements[it.source].default == it.id} for it in graph.flows]
+    flows = [it.as_dict() | {"default": graph.elements[it.source].default == it.id} for it in graph.flows]
     parts = {"elements": elements, "flows": flows, "lanes": to_json(graph.lanes)}
     return {
         kind: [it | {"at": graph.places.get(it["id"], [])} for it in items] for kind, items in parts.items()
@@ -42,7 +44,7 @@ def _graph(name: str, process: Process, staged: Staged) -> dict[str, Any]:
     skills = ((it, staged.skills[it]) for it in process.bindings.skills)
     bound = [{"name": name, "path": it.path, "digest": it.digest} for name, it in skills]
     tasks = {id: tuned(it, staged.variants[name]) for id, it in process.bindings.tasks.items()}
-    as_played = process._replace(bindings=process.bindings._replace(tasks=tasks))
+    as_played = process._replace(bindings=process.bindings.replace(tasks=tasks))
     return {"variant": name, "skills": bound, **drawing(as_played)}
 
 

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from apex_refinery.common import limits
 from apex_refinery.common.node import Node
+from apex_refinery.common.structs import Struct
 from apex_refinery.engine.cases.case import Selector
 from apex_refinery.engine.cases.checks import read_selector
 from apex_refinery.processes.model.ceilings import Ceiling, Grant, read_ceiling
@@ -16,7 +17,7 @@ _SHARED = ("prompt", "output", "max_visits")
 _NAME = re.compile(r"[^\W\d][\w-]{0,99}")
 
 
-class AgentTask(NamedTuple):
+class AgentTask(Struct):
     prompt: str
     output: str
     """Its name in the process's data."""
@@ -36,7 +37,7 @@ class AgentTask(NamedTuple):
         return Grant(self.tools, self.skills, self.model, self.settings)
 
 
-class HumanTask(NamedTuple):
+class HumanTask(Struct):
     prompt: str
     output: str
     max_visits: int | None
@@ -50,7 +51,7 @@ class HumanTask(NamedTuple):
     """The decision where they do not."""
 
 
-class Bindings(NamedTuple):
+class Bindings(Struct):
     tasks: Mapping[str, AgentTask]
     people: Mapping[str, HumanTask]
     ceiling: Ceiling
@@ -102,7 +103,7 @@ def _require_maker(bindings: Bindings, selector: Selector, place: Node) -> None:
 
 
 def _agent_task(id: str, node: Node, outer: Ceiling) -> AgentTask:
-    node.only(*AgentTask._fields)
+    node.only(*AgentTask.__struct_fields__)
     node.get("settings").get("max_tokens").integer(1, least=1)
     for name in ("model", "tools"):
         if (misplaced := node.get("settings").get(name)).present:

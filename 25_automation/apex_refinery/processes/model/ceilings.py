@@ -1,9 +1,10 @@
 """Capability ceilings: the most that an agent task may be given."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from apex_refinery.common.node import Node
+from apex_refinery.common.structs import Struct
 
 _LISTS = ("tools", "skills", "models")
 # Some servers let another name override `max_tokens`.
@@ -13,7 +14,7 @@ _TOKEN_LIMITS = (
 )
 
 
-class Grant(NamedTuple):
+class Grant(Struct):
     """What one task is given. Its model and token limit are None where the runner's are not known."""
 
     tools: Sequence[str]
@@ -22,7 +23,7 @@ class Grant(NamedTuple):
     settings: Mapping[str, Any]
 
 
-class Ceiling(NamedTuple):
+class Ceiling(Struct):
     """None sets no bound, except on tools: a task gets only those that a ceiling names."""
 
     tools: tuple[str, ...] | None = None
@@ -33,7 +34,9 @@ class Ceiling(NamedTuple):
     def under(self, outer: "Ceiling") -> "Ceiling":
         """A task's ceiling can only lower the process's."""
         lists = [_common(getattr(self, name), getattr(outer, name)) for name in _LISTS]
-        return Ceiling(lists[0], lists[1], lists[2], min(filter(None, (self[3], outer[3])), default=None))
+        return Ceiling(
+            lists[0], lists[1], lists[2], min(filter(None, (self.max_tokens, outer.max_tokens)), default=None)
+        )
 
     def passed_by(self, grant: Grant) -> Iterator[str]:
         yield from (f"the tool {it}" for it in grant.tools if it not in (self.tools or ()))
@@ -58,7 +61,7 @@ class Ceiling(NamedTuple):
 
 
 def read_ceiling(node: Node) -> Ceiling:
-    node.only(*Ceiling._fields)
+    node.only(*Ceiling.__struct_fields__)
     lists = [it.texts() if it.present else None for it in map(node.get, _LISTS)]
     return Ceiling(lists[0], lists[1], lists[2], node.get("max_tokens").optional_integer(least=1))
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from apex_refinery.common import limits
+from apex_refinery.common.structs import Struct
 from apex_refinery.processes.model.data import PATH, value_at
 
 _Value = Callable[[Mapping[str, Any]], Any]
@@ -43,7 +44,7 @@ class _Constant:
         return self.value
 
 
-class Condition(NamedTuple):
+class Condition(Struct):
     value: _Value
     paths: tuple[str, ...]
     comparisons: tuple[ConditionComparison, ...]

@@ -1,13 +1,15 @@
 """What can be wrong with a process."""
 
-from typing import Literal, NamedTuple
+from typing import Literal
+
+from apex_refinery.common.structs import Struct
 
 FaultKind = Literal[
     "malformed", "unreachable", "unbound", "unsupported", "unbounded", "credential", "above-ceiling"
 ]
 
 
-class Fault(NamedTuple):
+class Fault(Struct):
     kind: FaultKind
     element: str | None
     """The id of the element at fault. None where the file as a whole is."""

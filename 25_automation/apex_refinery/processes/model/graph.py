@@ -1,13 +1,14 @@
 """A process's elements, and the flows between them."""
 
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+
+from apex_refinery.common.structs import Struct
 
 AGENT_TASKS = ("task", "serviceTask", "sendTask", "businessRuleTask")
 HUMAN_TASKS = ("task", "userTask", "manualTask")
 
 
-class Element(NamedTuple):
+class Element(Struct):
     id: str
     type: str
     """Its BPMN tag, such as `userTask`."""
@@ -16,7 +17,7 @@ class Element(NamedTuple):
     """The id of a gateway's default flow."""
 
 
-class Flow(NamedTuple):
+class Flow(Struct):
     id: str
     source: str
     target: str
@@ -24,12 +25,12 @@ class Flow(NamedTuple):
     condition: str = ""
 
 
-class Lane(NamedTuple):
+class Lane(Struct):
     id: str
     name: str
 
 
-class Graph(NamedTuple):
+class Graph(Struct):
     elements: Mapping[str, Element]
     flows: tuple[Flow, ...]
     lanes: tuple[Lane, ...] = ()

@@ -70,6 +70,4 @@ def _placed(fault: Fault, text: str) -> Fault:
     )
     line = fault.line or (text.count("\n", 0, found.start()) + 1 if found and id else None)
     element = fault.element and redact(fault.element)
-    return fault._replace(
-        line=line, element=element, reason=redact(fault.reason), remedy=redact(fault.remedy)
-    )
+    return fault.replace(line=line, element=element, reason=redact(fault.reason), remedy=redact(fault.remedy))

@@ -24,7 +24,7 @@ def faults_of(graph: Graph, bindings: Bindings) -> Iterator[Fault]:
         yield from _of_flow(flow, graph, bindings)
     for id, step in bindings.steps.items():
         unknown = _unknown_paths(id, paths_quoted(step.prompt), bindings)
-        yield from (fault._replace(in_bindings=True) for fault in unknown)
+        yield from (fault.replace(in_bindings=True) for fault in unknown)
     for id, task in bindings.tasks.items():
         for excess in task.ceiling.passed_by(task.grant):
             yield Fault("above-ceiling", id, f"{excess} is above its ceiling", in_bindings=True)

@@ -2,10 +2,11 @@
 
 import hashlib
 from collections.abc import Sequence
-from typing import NamedTuple
+
+from apex_refinery.common.structs import Struct
 
 
-class ArtifactVersion(NamedTuple):
+class ArtifactVersion(Struct):
     name: str
     number: int
     text: str

@@ -1,10 +1,11 @@
 """Who answers each human task in an experiment. There is no default: each is mapped, or nothing runs."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.node import Node
+from apex_refinery.common.structs import Struct
 from apex_refinery.engine.cases.case import FIXTURES, Case
 from apex_refinery.engine.spec import refuse_credentials
 from apex_refinery.processes.model.bindings import HumanTask
@@ -19,7 +20,7 @@ _OWN_KEYS: dict[Mode, tuple[str, ...]] = {
 }
 
 
-class Interaction(NamedTuple):
+class Interaction(Struct):
     mode: Mode
     blind: bool = False
     runner: Mapping[str, Any] | None = None

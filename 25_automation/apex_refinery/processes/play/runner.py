@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.node import Node
+from apex_refinery.common.structs import Struct
 from apex_refinery.engine.cases.case import FIXTURES, Case, asking
 from apex_refinery.engine.runners.interface import (
     Estimate,
@@ -30,7 +31,7 @@ from apex_refinery.repository.subjects.subject import graph_beside
 _TYPICAL_ANSWER = "word " * 240
 
 
-class Staging(NamedTuple):
+class Staging(Struct):
     """What a process is played with, beside its own two files."""
 
     skills: Mapping[str, Variant]
@@ -49,7 +50,7 @@ def process_of(variant: Variant) -> Process:
 
 def tuned(task: AgentTask, variant: Variant) -> AgentTask:
     """A variant's own `model` and `settings` hold for every task."""
-    return task._replace(model=variant.model or task.model, settings={**task.settings, **variant.settings})
+    return task.replace(model=variant.model or task.model, settings={**task.settings, **variant.settings})
 
 
 class ProcessRunner:
@@ -62,9 +63,9 @@ class ProcessRunner:
         tasks = [
             tuned(it, each) for each in context.variants for it in process_of(each).bindings.tasks.values()
         ]
-        self._agents = make_runner(options, context._replace(variants=[*map(self._agent, tasks)]))
+        self._agents = make_runner(options, context.replace(variants=[*map(self._agent, tasks)]))
         self.by_key = {
-            key: make_runner(Node(it.runner, ("interactions", key, "runner")), context._replace(variants=()))
+            key: make_runner(Node(it.runner, ("interactions", key, "runner")), context.replace(variants=()))
             for key, it in staging.interactions.items()
             if it.runner
         }
@@ -141,7 +142,7 @@ class ProcessRunner:
 
     def _traits(self) -> Traits:
         own, modes = self._agents.traits, {it.mode for it in self.staging.interactions.values()}
-        return own._replace(
+        return own.replace(
             abilities=own.abilities & {"cost", "tools"} | {"files", FIXTURES},
             deterministic=own.deterministic and modes <= {"scripted"},
             identity=digest([own.identity, self.staging]),

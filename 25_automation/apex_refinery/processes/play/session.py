@@ -107,9 +107,9 @@ class ProcessSession:
     def _answer(self, task: HumanTask, visit: int, vote: Vote) -> dict[str, Any]:
         said = {
             name: self.scrubber.text(getattr(vote, name), limits.QUOTE_CHARACTERS)
-            for name in vote._fields[:2]
+            for name in vote.__struct_fields__[:2]
         }
-        return {"key": task.key, "visit": visit, "decides": bool(task.options), **vote._asdict(), **said}
+        return {"key": task.key, "visit": visit, "decides": bool(task.options), **vote.as_dict(), **said}
 
 
 class _TrialHandlers:
@@ -131,7 +131,9 @@ class _TrialHandlers:
         task = self._runner.task_for(
             tuned(bound, self._variant), step.prompt, {**self._case.files, **written}
         )
-        return await self._sitting.call((*self._slot, *step[:2]), "process", self._runner, task, self._calls)
+        return await self._sitting.call(
+            (*self._slot, step.element, step.visit), "process", self._runner, task, self._calls
+        )
 
     async def _people(self, step: ProcessStep, task: HumanTask) -> list[Vote] | None:
         interaction = self._runner.staging.interactions[task.key]
@@ -141,7 +143,7 @@ class _TrialHandlers:
             return [await self._participant(step, task, number) for number in range(task.voters)]
         prompt = HumanPrompt(
             *self._slot, task.key, step.visit, self._sitting.scrubber.text(step.prompt)
-        )._replace(
+        ).replace(
             options=task.options, voters=task.voters, blind=interaction.blind, assignees=interaction.assignees
         )
         if prompt.id not in self._sitting.votes:
@@ -157,9 +159,10 @@ class _TrialHandlers:
     async def _participant(self, step: ProcessStep, task: HumanTask, number: int) -> Vote:
         persona = self._runner.staging.interactions[task.key].personas[number]
         asked = participants.task_for(persona, step.prompt, task.options)
-        place, runner = (*self._slot, *step[:2], number), self._runner.by_key[task.key]
+        place, runner = (*self._slot, step.element, step.visit, number), self._runner.by_key[task.key]
         reply = await self._sitting.call(place, "participant", runner, asked, self._calls)
-        return Vote(*participants.answer_in(reply.output, task.options), by=f"persona {number + 1}")
+        given = participants.answer_in(reply.output, task.options)
+        return Vote(given.answer, given.comment, by=f"persona {number + 1}")
 
     def _ahead_of(self, element: str) -> frozenset[tuple[str, int]]:
         people = self._process.bindings.people

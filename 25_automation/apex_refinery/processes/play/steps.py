@@ -19,7 +19,7 @@ def kept(reply: TrialReply, scrubber: Scrubber) -> dict[str, Any]:
     return {
         "output": scrubber.text(reply.output),
         "seconds": reply.seconds,
-        "usage": list(reply.usage),
+        "usage": list(reply.usage.as_tuple()),
         "files": {scrubber.text(name): scrubber.text(it) for name, it in texts.items() if it is not None},
         "tool_calls": scrubber.document(to_json(reply.tool_calls)),
         "truncated": reply.truncated,

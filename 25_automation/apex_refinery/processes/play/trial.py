@@ -3,9 +3,10 @@
 import json
 from collections import Counter
 from collections.abc import Awaitable, Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 from apex_refinery.common import limits
+from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import count
 from apex_refinery.engine.human_queue.prompts import Vote
 from apex_refinery.engine.runners.interface import TrialReply
@@ -19,14 +20,14 @@ from apex_refinery.processes.play.participants import json_in
 from apex_refinery.processes.play.walk import Walk
 
 
-class ProcessStep(NamedTuple):
+class ProcessStep(Struct):
     element: str
     visit: int
     """A human task's visits are counted by its key."""
     prompt: str
 
 
-class TaskHandlers(NamedTuple):
+class TaskHandlers(Struct):
     agent: Callable[[ProcessStep, AgentTask, dict[str, bytes]], Awaitable[TrialReply]]
     people: Callable[[ProcessStep, HumanTask], Awaitable[list[Vote] | None]]
     """None where they have yet to answer."""

@@ -3,8 +3,9 @@
 import posixpath
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
+from apex_refinery.common.structs import Struct
 from apex_refinery.repository.settings import Settings
 from apex_refinery.repository.subjects.inventory import glob_matcher
 
@@ -12,7 +13,7 @@ _LEVELS = ("observe", "record", "approval", "evidence")
 _WILDCARD = re.compile(r"[*?\[]")
 
 
-class Policy(NamedTuple):
+class Policy(Struct):
     level: str
     frozen: bool = False
     locked_sections: Sequence[str] = ()
@@ -55,12 +56,12 @@ class Policies:
         for key, changes in self._entries.items():
             if path and self._matches(key, path):
                 stated |= changes
-        return self.default._replace(**stated)
+        return self.default.replace(**stated)
 
     def within(self, glob: str) -> list[Policy]:
         """Each that a subject yet to come under `glob` might fall under. In doubt it counts."""
         reached = (key for key in self._entries if _may_overlap(key, glob))
-        return [self.of(glob), *(self.of(key)._replace(**self._entries[key]) for key in reached)]
+        return [self.of(glob), *(self.of(key).replace(**self._entries[key]) for key in reached)]
 
     def named_by(self, key: str, paths: Iterable[str]) -> list[str]:
         return [path for path in paths if self._matches(key, path)]
@@ -78,7 +79,7 @@ class Policies:
     @property
     def stated(self) -> list[Policy]:
         """The default, and each entry over it."""
-        return [self.default, *(self.default._replace(**changes) for changes in self._entries.values())]
+        return [self.default, *(self.default.replace(**changes) for changes in self._entries.values())]
 
 
 def _may_overlap(key: str, glob: str) -> bool:

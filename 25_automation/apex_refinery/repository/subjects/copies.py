@@ -5,11 +5,11 @@ import os
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
 from apex_refinery.common import frontmatter
 from apex_refinery.common.errors import ApexError, Unreadable
 from apex_refinery.common.files import canonical
+from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import decode, read_bytes
 from apex_refinery.repository.git import nul_split
 from apex_refinery.repository.subjects.inventory import Inventory
@@ -21,7 +21,7 @@ _PLUGIN_CACHE = ".claude/plugins/cache/*/*/*/skills"
 _LEAST_SHARE_OF_WORDS = 0.5
 
 
-class InstalledCopy(NamedTuple):
+class InstalledCopy(Struct):
     entry: Path
     data: bytes
     name: str

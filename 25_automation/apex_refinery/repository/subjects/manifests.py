@@ -4,7 +4,9 @@ import json
 import posixpath
 import re
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
+
+from apex_refinery.common.structs import Struct
 
 PLUGIN, _MARKETPLACE = ".claude-plugin/plugin.json", ".claude-plugin/marketplace.json"
 
@@ -12,7 +14,7 @@ PLUGIN, _MARKETPLACE = ".claude-plugin/plugin.json", ".claude-plugin/marketplace
 Lookup = Callable[[str], bytes | None]
 
 
-class VersionBump(NamedTuple):
+class VersionBump(Struct):
     path: str
     before: str
     after: str

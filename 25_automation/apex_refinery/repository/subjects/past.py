@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from typing import NamedTuple, cast
+from typing import cast
 
 from apex_refinery.common.errors import ApexError
+from apex_refinery.common.structs import Struct
 from apex_refinery.repository.history import History
 from apex_refinery.repository.subjects.candidate import Candidate, as_it_stands, hashes_after, with_edit
 from apex_refinery.repository.subjects.inventory import Inventory
@@ -12,7 +13,7 @@ from apex_refinery.repository.subjects.sources import CommittedFiles
 from apex_refinery.repository.subjects.subject import Subject, SubjectKind
 
 
-class SubjectVersion(NamedTuple):
+class SubjectVersion(Struct):
     subject: Subject
     content: Candidate
     inventory: Inventory | None = None

@@ -1,8 +1,8 @@
 """What each change adds to a subject's memory."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
+from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import count, one_line
 from apex_refinery.repository.facts import Acceptance, Approval, ChangeFacts, SubjectRef
 from apex_refinery.repository.records import Records
@@ -16,7 +16,7 @@ NEVER_FORGOTTEN = {"promote": "promotion", "reject": "rejection"}
 _GROUNDS = {"propose": "Failure", "select": "Chosen", "experiment": "Trials", "approve": "Approval"}
 
 
-class MemoryEntry(NamedTuple):
+class MemoryEntry(Struct):
     id: str
     kind: str
     date: str

@@ -32,11 +32,11 @@ def extended(repository: Repository, before: Views, records: Records, change: Ch
     views = {view.path: view for view in before.all}
     try:
         for path, text in _changed_texts(repository, views, records, change, before.ledger):
-            views[path] = views.get(path, View(path, None, "behind"))._replace(text=text, state="behind")
+            views[path] = views.get(path, View(path, None, "behind")).replace(text=text, state="behind")
     except _NotOrdinary:
         return None
     everything = list(views.values())
-    return Views(everything, before.ledger._replace(view=everything[0]))
+    return Views(everything, before.ledger.replace(view=everything[0]))
 
 
 def _is_ordinary(repository: Repository, before: Views, records: Records, change: ChangeFacts) -> bool:

@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Iterable
-from typing import NamedTuple
 
+from apex_refinery.common.structs import Struct
 from apex_refinery.repository.facts import ChangeFacts
 from apex_refinery.repository.records import Records
 from apex_refinery.repository.repository import Repository
@@ -14,7 +14,7 @@ from apex_refinery.repository.views.view import Table, View, compare_table, read
 _ROW_ID = re.compile(r"CHG-\d{8}-\d{6}-[0-9a-f]{8}(/[1-9]\d{0,2})?")
 
 
-class Ledger(NamedTuple):
+class Ledger(Struct):
     view: View
     reverted: dict[str, Row]
     """The row of each change whose record is gone."""

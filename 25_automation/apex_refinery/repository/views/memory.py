@@ -5,10 +5,10 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from posixpath import basename
-from typing import NamedTuple
 
 from apex_refinery.common import layout, markdown
 from apex_refinery.common.errors import Unreadable
+from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import slug
 from apex_refinery.repository.catalog import files_under
 from apex_refinery.repository.facts import Acceptance, SubjectRef
@@ -22,7 +22,7 @@ from apex_refinery.repository.views.view import View, present_text
 _HEADER = f"<!-- {GENERATED_MARK}: do not edit. -->"
 
 
-class Memory(NamedTuple):
+class Memory(Struct):
     name: str
     entries: list[MemoryEntry]
 

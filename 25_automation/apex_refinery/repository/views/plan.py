@@ -1,9 +1,9 @@
 """All the views at once."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
 
 from apex_refinery.common.errors import ApexError
+from apex_refinery.common.structs import Struct
 from apex_refinery.repository.history import History
 from apex_refinery.repository.records import Records
 from apex_refinery.repository.repository import Repository
@@ -15,7 +15,7 @@ from apex_refinery.repository.views.traceability import build_traceability, trac
 from apex_refinery.repository.views.view import Table, View
 
 
-class Views(NamedTuple):
+class Views(Struct):
     all: list[View]
     ledger: Ledger
 

@@ -67,7 +67,12 @@ def remember_views(repository: Repository, views: Views) -> None:
     hashes = {it.path: it.sha256 if it.text is None else _hash_of_text(it.text) for it in views.all}
     kept = {path: hash for path, hash in hashes.items() if hash}
     rows = [(view.path, view.has_hand_written_rows) for view in views.all if view.path in kept]
-    cache.save(repository.worktree, "views", _stamp(repository, kept), (rows, *views.ledger[1:]))
+    cache.save(
+        repository.worktree,
+        "views",
+        _stamp(repository, kept),
+        (rows, views.ledger.reverted, views.ledger.once_reverted_records),
+    )
 
 
 def _hash_of_text(text: str) -> str:

@@ -1,11 +1,12 @@
 """A view as it should be, and how its file compares."""
 
 from collections.abc import Callable, Sequence
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from apex_refinery.common import limits
 from apex_refinery.common.errors import Unreadable
 from apex_refinery.common.flow import flow
+from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import one_line, read_text
 from apex_refinery.repository.repository import Repository
 from apex_refinery.repository.views.rows import Contents, Row, line_of, read_rows, render_rows
@@ -14,7 +15,7 @@ from apex_refinery.repository.views.rows import Contents, Row, line_of, read_row
 State = Literal["current", "behind", "missing", "edited", "conflicted", "unreadable"]
 
 
-class View(NamedTuple):
+class View(Struct):
     path: str
     text: str | None
     state: State
@@ -25,7 +26,7 @@ class View(NamedTuple):
     """In place of the text, where the file is known to be current without being read."""
 
 
-class Table(NamedTuple):
+class Table(Struct):
     """A YAML view: where it is, what it is for, and how to tell its generated rows."""
 
     path: str
@@ -35,7 +36,7 @@ class Table(NamedTuple):
     keeps_hand_written: bool = False
 
 
-class Present(NamedTuple):
+class Present(Struct):
     text: str | None
     contents: Contents
     error: Unreadable | None = None
@@ -66,7 +67,7 @@ def compare_table(
     text = render_rows(table.about, kept, lines)
     view = View(table.path, text, "current", has_hand_written_rows=bool(kept.hand_written))
     state, detail = _state(table, present, text, lines, was_once_true)
-    return view._replace(state=state, detail=detail, line=present.error.line if present.error else None)
+    return view.replace(state=state, detail=detail, line=present.error.line if present.error else None)
 
 
 def _state(

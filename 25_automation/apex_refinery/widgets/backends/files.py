@@ -83,7 +83,7 @@ class Files:
                 )
             model = widget.model or self._runner.get("model").value or _overriding(context.variants)
             options = self._runner.mapping() | ({"model": model} if model else {})
-            return make_runner(Node(options, self._runner.keys), context._replace(base=self._root))
+            return make_runner(Node(options, self._runner.keys), context.replace(base=self._root))
 
     def play(self, entry: WidgetEntry, play: PlayRequest) -> str:
         widget = self.read(entry)

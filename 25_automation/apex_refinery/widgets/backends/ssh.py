@@ -8,9 +8,9 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
 
 from apex_refinery.common.node import Node
+from apex_refinery.common.structs import Struct
 
 SSH_FAILED = 255
 # It has no quote, backslash, `!` or line break that sh, csh or fish would read in its own way. The size
@@ -26,7 +26,7 @@ _UNPACK_AND_RUN = (
 )
 
 
-class Attached(NamedTuple):
+class Attached(Struct):
     """A word that stands for the path of a file with this content."""
 
     name: str
@@ -36,7 +36,7 @@ class Attached(NamedTuple):
 Word = str | Attached
 
 
-class HelperCall(NamedTuple):
+class HelperCall(Struct):
     argv: list[str]
     stdin: bytes = b""
 

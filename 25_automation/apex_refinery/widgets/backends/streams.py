@@ -4,8 +4,9 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
 
+from apex_refinery.common.structs import Struct
 from apex_refinery.widgets.widget import NoReply
 
 EVENT_STREAM = "text/event-stream"
@@ -16,7 +17,7 @@ _ASIDE = re.compile(r"reason|think|tool|ping|status|usage|meta|heartbeat|keep.?a
 _CLOSING = re.compile(r"(?:^|[._-])(?:done|complete|completed|final|finish|end|stop)$")
 
 
-class _Event(NamedTuple):
+class _Event(Struct):
     name: str
     data: str
 

@@ -6,12 +6,13 @@ import re
 import time
 from collections.abc import Mapping
 from http.client import HTTPException, HTTPResponse, IncompleteRead
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.error import HTTPError, URLError
 from urllib.request import HTTPRedirectHandler, ProxyHandler, Request, build_opener
 
 from apex_refinery.common import limits
 from apex_refinery.common.errors import ApexError, Refusal
+from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import one_line
 from apex_refinery.engine.runners.api_errors import error_message
 from apex_refinery.engine.runners.route import proxy_for
@@ -24,7 +25,7 @@ _LAST_EVENT = re.compile(rb"(?:^|[\r\n])data: ?\[DONE\][\r\n]+\Z")
 _CHECK_THE_ROUTES = "Check the site, and the environment's `base_url` and `routes`."
 
 
-class HttpResponse(NamedTuple):
+class HttpResponse(Struct):
     media_type: str
     text: str
     etag: str | None
@@ -35,7 +36,7 @@ class _NoRedirects(HTTPRedirectHandler):
         """A redirect would carry the token to another host."""
 
 
-class Transport(NamedTuple):
+class Transport(Struct):
     token_env: str | None
     token_header: str
     timeout: float

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
+
+from apex_refinery.common.structs import Struct
 
 BLANK = "_"
 _BOXES = dict.fromkeys(map(ord, "□▢☐◻⬜▁●•"), BLANK)
@@ -16,7 +17,7 @@ _NOT_A_BOARD = re.compile(
 _GALLOWS = re.compile(r"(?m)^\s*[|│]|[|│]\s*$")
 
 
-class Board(NamedTuple):
+class Board(Struct):
     at: int
     cells: str
 

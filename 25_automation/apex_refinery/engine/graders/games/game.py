@@ -3,8 +3,8 @@
 import re
 import unicodedata
 from collections.abc import Sequence
-from typing import NamedTuple
 
+from apex_refinery.common.structs import Struct
 from apex_refinery.engine.cases.case import Message
 
 _NAMES_THE_ANSWER = re.compile(
@@ -66,7 +66,7 @@ class NotPlayed(Exception):
     """The conversation holds nothing that could be checked, which must not count as a pass."""
 
 
-class Exchange(NamedTuple):
+class Exchange(Struct):
     number: int
     asked: str
     reply: str

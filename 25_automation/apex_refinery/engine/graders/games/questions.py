@@ -1,8 +1,8 @@
 """20 Questions: no answer contradicts another, as far as wording and a few categories can tell."""
 
 import re
-from typing import NamedTuple
 
+from apex_refinery.common.structs import Struct
 from apex_refinery.engine.graders.games.game import Exchange, NotPlayed
 
 _SAME = {
@@ -55,7 +55,7 @@ _REVEAL = re.compile(
 )
 
 
-class _Claim(NamedTuple):
+class _Claim(Struct):
     topic: str
     holds: bool
     reply: int

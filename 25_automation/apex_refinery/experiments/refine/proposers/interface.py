@@ -2,10 +2,10 @@
 
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import NamedTuple
 
 from apex_refinery.common import markdown
 from apex_refinery.common.redaction import redact
+from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import one_line
 from apex_refinery.engine.cases.case import Case, Check, spoken
 from apex_refinery.experiments.refine.critique import Failure, Slip
@@ -16,7 +16,7 @@ from apex_refinery.experiments.refine.settings import Aim
 _EXAMPLES, _OTHER_FAILURES, _TURN_CHARACTERS = 3, 5, 1200
 
 
-class Brief(NamedTuple):
+class Brief(Struct):
     """All that a proposer learns. It holds nothing of the held-out cases."""
 
     aim: Aim
@@ -78,7 +78,7 @@ def _exactly(check: Check | None) -> str:
 
 
 def _told(slip: Slip) -> str:
-    turns = (turn._replace(content=_shortened(turn.content)) for turn in slip.conversation)
+    turns = (turn.replace(content=_shortened(turn.content)) for turn in slip.conversation)
     return spoken(turns) + (f"\n\nThe check said: {slip.detail}" if slip.detail else "")
 
 

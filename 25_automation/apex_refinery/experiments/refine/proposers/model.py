@@ -29,10 +29,8 @@ _PROPOSER = Variant({"proposer.md": _INSTRUCTIONS}, "proposer.md")
 
 def question_for(setup: Setup, runner: dict[str, Any], prompt: str) -> Experiment:
     """Side effects stay blocked and the repository hidden, so an agent cannot look up the held-out cases."""
-    spec = parse_spec({"runner": runner, "grading": "metrics", "rounds": 1})._replace(
-        budget=setup.spec.budget
-    )
-    surroundings = setup.venue.surroundings._replace(base=setup.settings.proposer_folder, habitat=None)
+    spec = parse_spec({"runner": runner, "grading": "metrics", "rounds": 1}).replace(budget=setup.spec.budget)
+    surroundings = setup.venue.surroundings.replace(base=setup.settings.proposer_folder, habitat=None)
     return prepare(
         spec, {"A": _PROPOSER, CANDIDATE: _PROPOSER}, [Case("brief", asking(prompt))], surroundings
     )
