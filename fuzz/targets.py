@@ -117,7 +117,7 @@ def _cases(name: str, bench: Bench, data: bytes) -> None:
 
 def _commands(name: str, commands: str, bench: Bench, data: bytes) -> None:
     with bench.holding(name, data):
-        bench.apex(*commands.format(**bench.story.as_dict()).split("; "))
+        bench.apex(*commands.format(**bench.story._asdict()).split("; "))
 
 
 def _records(bench: Bench) -> dict[str, str]:
@@ -239,7 +239,7 @@ def _agent_events(read: Callable[..., Account], bench: Bench, data: bytes) -> No
     account = conversation._account(lambda it: read(it, _INSTALLED), said, _ENDED)
     texts = [account.output, account.error or "", *account.skills, *(it.result for it in account.actions)]
     assert all(isinstance(it, str) for it in (*texts, *(it.call.name for it in account.actions))), "not text"
-    assert all(isinstance(it, int | float | None) for it in account.usage), "not a number"
+    assert all(isinstance(it, int | float | None) for it in account.usage.as_tuple()), "not a number"
     _INSTALLED.used(account.skills, account.actions)
 
 

@@ -54,7 +54,7 @@ def test_findings_alone_have_no_summary(capsys):
 @pytest.mark.parametrize("report", [REPORT, HOSTILE, Report(0, [])])
 def test_json_has_the_pinned_shape(printed, report):
     keys = ("rule", "severity", "path", "line", "message", "remedy")
-    findings = [dict(zip(keys, found, strict=True)) for found in report.findings]
+    findings = [dict(zip(keys, found.as_tuple(), strict=True)) for found in report.findings]
     assert json.loads(printed(report, "json")) == {"skills": report.skills, "findings": findings}
 
 

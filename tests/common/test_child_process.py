@@ -64,7 +64,7 @@ def test_a_time_out_ends_the_grandchildren(tmp_path, apart):
 def test_a_command_does_not_outlive_a_launcher_that_is_killed(tmp_path):
     holder = HOLDER.replace("print(", "open('holding', 'w'); print(")
     command = [sys.executable, "-c", PARENT.format(holder=holder, apart=False, linger=60)]
-    launch = f"from apex_refinery.common import process; process.run({command!r}, timeout=60)"
+    launch = f"from apex_refinery.common import child_process; child_process.run({command!r}, timeout=60)"
     with subprocess.Popen([sys.executable, "-c", launch], cwd=tmp_path) as launcher:
         while launcher.poll() is None and not (tmp_path / "holding").exists():
             time.sleep(0.02)

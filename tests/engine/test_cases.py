@@ -218,7 +218,7 @@ def test_promptfoo_variables_name_each_other_and_lose_a_last_line_break(tmp_path
 )
 def test_promptfoo_chat_prompts(tmp_path, prompt):
     [case] = promptfoo_case(tmp_path, prompt)
-    assert case.turns == (("system", "Be brief."), ("user", "Hi"))
+    assert [it.as_tuple() for it in case.turns] == [("system", "Be brief."), ("user", "Hi")]
 
 
 def test_promptfoo_prompts_are_parted_with_any_line_ending(tmp_path):

@@ -6,7 +6,7 @@ import pytest
 from apex_refinery.common.errors import ApexError
 from apex_refinery.engine.cases.case import Selector
 from apex_refinery.engine.graders.judge import Question, rulings_in
-from apex_refinery.engine.graders.selection import Sample, preview
+from apex_refinery.engine.graders.selection import Sample, Selection, preview
 from apex_refinery.engine.runners.interface import InfrastructureError
 
 SCHEMA = {"type": "object", "required": ["a"]}
@@ -63,7 +63,7 @@ def test_a_selector_that_finds_nothing_is_no_evidence(lab):
 
 def test_preview():
     selector, samples = Selector("r.json", "n"), {"A": Sample("", {"r.json": b'{"n": 1}'})}
-    assert preview(selector, samples) == {"A": ("number", "1")}
+    assert preview(selector, samples) == {"A": Selection("number", "1")}
     with pytest.raises(ApexError, match="empty for B"):
         preview(selector, samples | {"B": Sample("")})
     with pytest.raises(ApexError, match="cannot be compared"):

@@ -34,7 +34,7 @@ def test_a_real_directive_is_better_and_a_placebo_is_not(lab, kind):
         "B",
         "inconclusive",
     )
-    assert verdict.variants["B"].usage["subject"] == (80, 40, 0.00016)
+    assert verdict.variants["B"].usage["subject"].as_tuple() == (80, 40, 0.00016)
     assert {request.system for request in lab.server.requests} == {"", "Say fix: first", "Be good"}
 
 
@@ -172,7 +172,7 @@ def test_what_may_pass_is_retried_after_a_pause(lab, answer):
 def test_reasoning_that_shows_only_in_the_total_is_counted_as_output(lab):
     usage = {"prompt_tokens": 10, "completion_tokens": 5, "total_tokens": 115}
     lab.server.answer = lambda request: Raw(200, completion(request, "fix: it").body | {"usage": usage})
-    assert lab.run().trials[0].usage["subject"][:2] == (10, 105)
+    assert lab.run().trials[0].usage["subject"].as_tuple()[:2] == (10, 105)
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ from stand_in import Raw, completion
 
 RUN_IT = """
 import pickle, signal, sys
-from apex_refinery.trials import engine
+from apex_refinery.engine import run as engine
 signal.signal(signal.SIGINT, signal.default_int_handler)
 engine.run(*pickle.load(sys.stdin.buffer))
 """

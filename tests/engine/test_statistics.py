@@ -51,7 +51,7 @@ def test_t_quantiles(freedom):
 
 def test_intervals():
     values = [0.2, 0.4, 0.0, 0.6, 0.2]
-    assert statistics.mean_interval(values) == pytest.approx(
+    assert statistics.mean_interval(values).as_tuple() == pytest.approx(
         stats.ttest_1samp(values, 0).confidence_interval()
     )
     assert statistics.bounded_interval([1.0] * 12, 0, 1) == pytest.approx(

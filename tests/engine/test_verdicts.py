@@ -127,7 +127,7 @@ def test_the_plan_says_exactly_when_a_design_is_too_small(variants, regression, 
 
 def test_outputs_left_to_people_reach_no_verdict():
     design, trials = experiment(*[("?", "?")] * 12, grading="human")
-    assert decide(design, trials)[:5] == ("inconclusive", None, None, True, False)
+    assert decide(design, trials).as_tuple()[:5] == ("inconclusive", None, None, True, False)
 
 
 def test_an_objective_that_nothing_measured_gets_no_p_value():

@@ -58,7 +58,7 @@ def actions_in_the_source():
     for file in (PROJECT / "25_automation/apex_refinery").rglob("*.py"):
         text = file.read_text("utf-8")
         for node in ast.walk(ast.parse(text)) if "Draft(" in text else ():
-            if isinstance(node, ast.Call) and getattr(node.func, "id", "") == "Draft":
+            if isinstance(node, ast.Call) and getattr(node.func, "id", "") == "ChangeDraft":
                 given = (
                     node.args[0]
                     if node.args

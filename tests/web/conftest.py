@@ -53,7 +53,7 @@ class Study(NamedTuple):
             )
         assert "id" in ran.json, ran.out + ran.err
         self.repo.commit()
-        return self.replace(id=ran.json["id"])
+        return self._replace(id=ran.json["id"])
 
 
 @pytest.fixture(scope="session")
@@ -74,7 +74,7 @@ def _study(_governed, tmp_path_factory):
 @pytest.fixture
 def study(_study, tmp_path):
     """A proposal, and an experiment that it won against the baseline and a placebo."""
-    return _study.replace(repo=_study.repo.copy(tmp_path / "atlas"))
+    return _study._replace(repo=_study.repo.copy(tmp_path / "atlas"))
 
 
 @pytest.fixture

@@ -97,7 +97,7 @@ def test_a_rating_is_filed_once_and_a_clone_goes_on_from_there(study, tmp_path):
     study.repo.write(f".git/apex/reviews/{study.id}.json", kept)  # As a kill after the commit leaves it.
     with pytest.raises(Refusal, match="No pick"):
         file(study)
-    clone = study.replace(repo=study.repo.clone(tmp_path / "clone"))
+    clone = study._replace(repo=study.repo.clone(tmp_path / "clone"))
     assert (sheet(clone).number, sheet(clone).turns[0].content) == (2, "Fix bug 1")
     assert sheet(clone).is_abridged and not sheet(study).is_abridged
     pick(clone, 2, "fix")

@@ -59,7 +59,7 @@ def _plays(
 
 
 def _summed(estimates: Sequence[Estimate]) -> Projection:
-    likely, ceilings = zip(*estimates, strict=True)
+    likely, ceilings = [it.likely for it in estimates], [it.ceiling for it in estimates]
     largest = max(ceilings, key=lambda usage: (usage.tokens or 0, usage.cost or 0))
     return Projection(len(estimates), total_usage(likely), total_usage(ceilings), largest)
 

@@ -33,7 +33,7 @@ def exchange(agent, label, prompt="Greet Ada."):
 @each_agent
 def test_a_skill_counts_after_another_tool_and_listing_its_file_does_not(agent):
     account = READERS[agent]([exchange(agent, "first")], INSTALLED)
-    assert (account.output, account.error, account.usage[:2]) == ("Hello, Ada.", None, (300, 30))
+    assert (account.output, account.error, account.usage.as_tuple()[:2]) == ("Hello, Ada.", None, (300, 30))
     assert [action.call.name for action in account.actions] == TOOLS[agent]
     assert INSTALLED.used(account.skills, account.actions) == ("greet",)
     assert "greet/SKILL.md" in account.actions[0].result and INSTALLED.used((), account.actions[:1]) == ()
@@ -42,13 +42,13 @@ def test_a_skill_counts_after_another_tool_and_listing_its_file_does_not(agent):
 @each_agent
 def test_a_second_turn_counts_the_first_once(agent):
     account = READERS[agent]([exchange(agent, "first"), exchange(agent, "second")], INSTALLED)
-    assert (account.output, account.usage[:2], len(account.actions)) == ("Hi.", (400, 40), 2)
+    assert (account.output, account.usage.as_tuple()[:2], len(account.actions)) == ("Hi.", (400, 40), 2)
     assert account.usage.cost == (pytest.approx(0.0024) if agent == "claude" else None)
 
 
 def test_an_older_claude_code_counts_each_prompt_afresh():
     first = exchange("claude", "first")
-    assert claude_code.read_events([first] * 3, INSTALLED).usage[:2] == (900, 90)
+    assert claude_code.read_events([first] * 3, INSTALLED).usage.as_tuple()[:2] == (900, 90)
 
 
 @each_agent

@@ -80,5 +80,5 @@ def test_a_local_run_loads_nothing_of_the_cluster(lab):
         "--yes",
     ]
     imported = subprocess.run(command, cwd=lab.repo.root, capture_output=True, text=True, check=True).stderr
-    assert "trials.engine" in imported
-    assert "trials.cluster" not in imported and " distributed" not in imported
+    assert "engine.run" in imported
+    assert "engine.cluster" not in imported and " distributed" not in imported

@@ -27,7 +27,10 @@ class Receipt(NamedTuple):
         return cls({}, [], [])
 
     def as_bytes(self) -> bytes:
-        rows: dict[str, list[Any]] = {"entries": self.entries, "containers": sorted(self.containers)}
+        rows: dict[str, list[Any]] = {
+            "entries": [it.as_tuple() for it in self.entries],
+            "containers": sorted(self.containers),
+        }
         lists = (f'"{name}": [\n' + ",\n".join(map(json.dumps, it)) + "\n]" for name, it in rows.items())
         files = json.dumps(self.files, indent=0, sort_keys=True)
         return (f'{{"schema_version": {_VERSION},\n"files": {files},\n' + ",\n".join(lists) + "}\n").encode()

@@ -45,7 +45,7 @@ def remote_requirement(origin: dict[str, Any]) -> str | None:
     url = urlsplit(origin.get("url", ""))
     if url.scheme != "https" or url.query or "subdirectory" in origin:
         return None
-    address = url.replace(netloc=url.netloc.rpartition("@")[2], fragment="").geturl()
+    address = url._replace(netloc=url.netloc.rpartition("@")[2], fragment="").geturl()
     if version_control := origin.get("vcs_info"):
         return f"{_NAME} @ {version_control['vcs']}+{address}@{version_control['commit_id']}"
     sha256 = origin.get("archive_info", {}).get("hashes", {}).get("sha256")

@@ -1,7 +1,7 @@
 """The one case type, whatever file it came from."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from apex_refinery.common.structs import Struct
 from apex_refinery.engine.values import bytes_from_json, digest
@@ -100,7 +100,7 @@ def set_hash(cases: Iterable[Case]) -> str:
     return digest(sorted(digest(case) for case in cases))
 
 
-class Split(Struct):
+class Split(NamedTuple):
     tuning: tuple[Case, ...]
     held_out: tuple[Case, ...]
 

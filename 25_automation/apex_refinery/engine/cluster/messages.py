@@ -25,13 +25,13 @@ class RelayedLedger:
 
     async def reserve(self, role: str, ceiling: Usage, headroom: Usage = NOTHING_USED) -> Reservation:
         self._granted.clear()
-        self.say({"reserve": [role, ceiling, headroom]})
+        self.say({"reserve": [role, ceiling.as_tuple(), headroom.as_tuple()]})
         await self._granted.wait()
         # The real hold stays with the run.
         return Reservation(0, role, Charge())
 
     def settle(self, hold: Reservation, used: Usage) -> None:
-        self.say({"settle": used})
+        self.say({"settle": used.as_tuple()})
 
     def say(self, message: Message) -> None:
         self._unsent.append(message)

@@ -123,7 +123,7 @@ class BudgetLedger:
         hold = Reservation(self._last_number, role, _at_ceiling(ceiling))
         self._holds[hold.number] = wanted
         # Written first, so that a call lost to a kill still counts.
-        self._write({"hold": hold.number, "role": role, "charge": hold.ceiling})
+        self._write({"hold": hold.number, "role": role, "charge": hold.ceiling.as_tuple()})
         return hold
 
     def settle(self, hold: Reservation, used: Usage) -> None:
@@ -135,7 +135,8 @@ class BudgetLedger:
         self._total = self._total.plus(charge)
         del self._holds[hold.number]
         self._released.set()
-        self._write({"settle": hold.number, "role": hold.role, "charge": charge, "seconds": self.seconds})
+        settled = {"settle": hold.number, "role": hold.role, "charge": charge.as_tuple()}
+        self._write({**settled, "seconds": self.seconds})
 
     def _passed_by(self, wanted: Charge) -> str | None:
         budget = self._budget

@@ -62,7 +62,8 @@ def _errors(trials: Sequence[Trial], variants: ByVariant) -> Iterator[str]:
                 yield f"{count} of {name}'s {ran} trials ended in an infrastructure error."
     for (first, one), (second, other) in combinations(errors.items(), 2):
         if min(exact_gain_p([(one, other)]), exact_gain_p([(other, one)])) <= rules.IMBALANCE_LEVEL:
-            yield f"Infrastructure errors are imbalanced: {one.passed} in {first} and {other.passed} in {second}."
+            counts = f"{one.passed} in {first} and {other.passed} in {second}"
+            yield f"Infrastructure errors are imbalanced: {counts}."
 
 
 def _incomparable(variants: ByVariant) -> Iterator[str]:

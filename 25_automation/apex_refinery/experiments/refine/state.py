@@ -75,7 +75,7 @@ def load(folder: Path) -> RefineState | None:
 
 
 def save(folder: Path, state: RefineState) -> None:
-    write_atomically(folder / _FILE, json.dumps(vars(state)).encode(), durable=True)
+    write_atomically(folder / _FILE, json.dumps(vars(state), default=Struct.as_tuple).encode(), durable=True)
 
 
 def _directive(parts: Any) -> Directive | None:

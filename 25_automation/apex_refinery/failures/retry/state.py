@@ -60,8 +60,9 @@ class RetryState:
             _write(self._file("history"), history)
             _write(self._file("count"), f"{len(self.attempts)}\n")
         kept = {name: getattr(self, name) for name in ("task", "status", "pending", "guards", "report")}
+        kept["history"] = "" if self.status == "open" else history
         summary = self.place.folder("retry") / f"{self.task.fingerprint}.json"
-        _write(summary, json.dumps({**kept, "history": "" if self.status == "open" else history}))
+        _write(summary, json.dumps(kept, default=RetryTask.as_tuple))
         for suffix in ("count", "history") if self.status != "open" else ():
             self._file(suffix).unlink(missing_ok=True)
 
