@@ -109,7 +109,7 @@ class Ordeal:
 
     def _without_repeats(self, seen):
         repeats = self._job.may_repeat
-        return seen.replace(
+        return seen._replace(
             files=[
                 (name, set(text.split("\n")) if name.endswith(repeats) else text) for name, text in seen.files
             ]

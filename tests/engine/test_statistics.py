@@ -54,6 +54,6 @@ def test_intervals():
     assert statistics.mean_interval(values).as_tuple() == pytest.approx(
         stats.ttest_1samp(values, 0).confidence_interval()
     )
-    assert statistics.bounded_interval([1.0] * 12, 0, 1) == pytest.approx(
+    assert statistics.bounded_interval([1.0] * 12, 0, 1).as_tuple() == pytest.approx(
         stats.binomtest(12, 12).proportion_ci()
     )

@@ -40,5 +40,5 @@ def account_of(text, tokens):
 
 @pytest.mark.parametrize(("text", "tokens"), [(["Hi"], 1), (7, 1), ("Hi", "1"), ("Hi", -1), ("Hi", 1e308)])
 def test_an_agents_event_with_a_field_of_another_type_is_an_error_of_the_trial(text, tokens):
-    assert account_of("Hi", 1)[:1] == ("Hi",) and account_of("Hi", 1).error is None
+    assert account_of("Hi", 1).output == "Hi" and account_of("Hi", 1).error is None
     assert "no answer that Apex can read" in account_of(text, tokens).error

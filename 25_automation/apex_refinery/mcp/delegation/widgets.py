@@ -39,7 +39,7 @@ def play(
             )
         allowance.enrol(account := folder_of(repository.worktree, f"play-{secrets.token_hex(4)}"))
         log, started = journal.Appender(account / journal.LOG), time.monotonic()
-        log.write({"hold": 1, "role": "subject", "charge": Charge()})
+        log.write({"hold": 1, "role": "subject", "charge": Charge().as_tuple()})
     with closing(log):
         try:
             return queries.play(repository.root, address, turns, None, notify)
