@@ -3,7 +3,6 @@
 import hashlib
 import os
 import re
-import shlex
 from collections.abc import Callable
 from typing import Any
 
@@ -11,9 +10,9 @@ from apex_refinery.common import yaml_io
 from apex_refinery.common.errors import Unreadable
 from apex_refinery.common.node import Node
 from apex_refinery.common.schemas import Schema
-from apex_refinery.engine.cases import patterns
-from apex_refinery.engine.cases.case import GAMES, WHOLE_OUTPUT, Check, Selector
-from apex_refinery.engine.cases.source import CaseFile, inner_name, is_inner_name
+from apex_refinery.engine.cases import fields, patterns
+from apex_refinery.engine.cases.case import GAMES, Check, Selector
+from apex_refinery.engine.cases.source import CaseFile, is_inner_name
 from apex_refinery.engine.values import as_text, to_json
 
 Parsed = tuple[Any, dict[str, Any]]
@@ -47,37 +46,12 @@ def _over(node: Node, kind: str) -> str:
     return node.get("over").choice(("conversation", "replies"))
 
 
-def read_selector(node: Node) -> Selector:
-    if node.value in (None, "output"):
-        return WHOLE_OUTPUT
-    if not isinstance(node.value, dict) or not node.value:
-        node.fail("this selects nothing", "Write `output`, `{path: a.b}` or `{file: NAME}`.")
-    file, path = node.only("file", "path", "artifact", "version").get("file"), node.get("path")
-    if "path" in node.value and not all(path.scalar().split(".")):
-        path.fail("a step of this path is empty", "Write it as `answer.items.0.title`.")
-    name = inner_name(file.text(), file) if "file" in node.value else None
-    name = _artifact_version(node) if node.value.keys() & {"artifact", "version"} else name
-    return Selector(name, path.scalar() if path.present else None)
+def read_selector(node: Node) -> Selector:  # TRANSITIONAL
+    return fields.read_selector(node.value, *node.keys)
 
 
-def _artifact_version(node: Node) -> str:
-    """The name under which a process hands it over."""
-    name, version = node.only("artifact", "version", "path").get("artifact").text(), node.get("version")
-    pin = version.scalar() if version.present else "last"
-    if not re.fullmatch(rf"last|[1-9]\d*|{_DIGEST}", pin):
-        version.fail("it pins no version", "Write `last`, a number from 1, or `sha256:` and the whole hash.")
-    return name if pin == "last" else f"{name}@{pin}"
-
-
-def read_command(node: Node) -> list[str]:
-    """A list of words, or one line that is split as a shell would. No shell ever runs it."""
-    try:
-        words = shlex.split(node.value) if isinstance(node.value, str) else list(node.texts())
-    except ValueError as error:
-        node.fail(f"it cannot be split into words ({error})", "Write the command as a list.")
-    if not words:
-        node.fail("the command is empty", "Write it as a list, such as [python3, run.py].")
-    return words
+def read_command(node: Node) -> list[str]:  # TRANSITIONAL
+    return fields.read_command(node.value, *node.keys)
 
 
 def _with_file_value(node: Node, source: CaseFile) -> Node:

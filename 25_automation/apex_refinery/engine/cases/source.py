@@ -66,10 +66,10 @@ class CaseFile(Struct):
     def files(self, place: Node, *also_under: Path) -> dict[str, bytes]:
         """A mapping of names to content, or a list of files and folders to read."""
         if isinstance(place.value, dict):
-            return {inner_name(name, item): item.text("").encode() for name, item in place.pairs()}
+            return {inner_name(name, *item.keys): item.text("").encode() for name, item in place.pairs()}
         found = {}
         for item in place.one_or_more():
-            name, path = inner_name(item.text(), item), self.locate(item.text(), item, *also_under)
+            name, path = inner_name(item.text(), *item.keys), self.locate(item.text(), item, *also_under)
             for file in sorted(filter(Path.is_file, path.rglob("*"))) if path.is_dir() else [path]:
                 found[Path(name, file.relative_to(path)).as_posix()] = self.content(file, item)
                 if sum(map(len, found.values())) > limits.TRIAL_FILE_BYTES or len(found) > limits.TRIAL_FILES:
@@ -94,11 +94,12 @@ def is_inner_name(name: str) -> bool:
     return not ({"", ".", ".."} & set(parts) or parts[0][1:2] == ":" or "\0" in name)
 
 
-def inner_name(name: str, place: Node) -> str:
+def inner_name(name: str, *keys: str | int) -> str:
     """A file's name inside a trial's folder."""
     name = name.replace("\\", "/").removeprefix("./").rstrip("/")
     if not is_inner_name(name):
-        place.fail(f"{name!r} would lie outside the trial's folder", "Use a relative path without `..`.")
+        reason = f"{name!r} would lie outside the trial's folder"
+        raise ValidationError(keys, reason, "Use a relative path without `..`.")
     return name
 
 
