@@ -3,6 +3,7 @@
 import errno
 import os
 import re
+import shlex
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
@@ -13,6 +14,13 @@ _READ_BY_CMD = re.compile(r'[%!^&|<>"\r\n]')
 _BATCH_CHARACTERS = 24_000
 
 Folder = str | os.PathLike[str] | None
+
+
+def split_command(line: str, *, keep_backslashes: bool = False) -> list[str]:
+    """The words of a command line, by a POSIX shell's quoting rules. Raises ValueError for an open quote."""
+    words = shlex.shlex(line, posix=True)
+    words.whitespace_split, words.commenters, words.escape = True, "", "" if keep_backslashes else "\\"
+    return list(words)
 
 
 def in_batches(arguments: Iterable[str]) -> Iterator[list[str]]:

@@ -1,4 +1,4 @@
-"""Matching the lines of two versions of a file, in time that grows with their length and not its square."""
+"""Comparing two versions of a text. Stored edits hold these hunks, so the matching must never change."""
 
 from bisect import bisect_left
 from collections import Counter
@@ -9,8 +9,27 @@ from difflib import Match, SequenceMatcher
 _MOST_FOR_DIFFLIB = 2_000
 
 
+def lines_of(text: str) -> list[str]:
+    """Split on LF alone, as git does. Each line keeps its end."""
+    *whole, last = text.split("\n")
+    return [f"{line}\n" for line in whole] + ([last] if last else [])
+
+
+def unified_hunks(old: Sequence[str], new: Sequence[str]) -> Iterator[str]:
+    """The lines of a unified diff, below its two file names."""
+    for steps in LineMatcher(old, new).get_grouped_opcodes():
+        yield f"@@ -{_span(steps[0][1], steps[-1][2])} +{_span(steps[0][3], steps[-1][4])} @@\n"
+        for tag, start, end, new_start, new_end in steps:
+            yield from ((" " if tag == "equal" else "-") + line for line in old[start:end])
+            yield from ("+" + line for line in new[new_start:new_end] if tag != "equal")
+
+
+def _span(start: int, end: int) -> str:
+    return str(end) if end == start + 1 else f"{start + (end > start)},{end - start}"
+
+
 class LineMatcher(SequenceMatcher[Hashable]):
-    """A long file is first cut at the lines that each version has once, as a patience diff does."""
+    """difflib, but a long file is first cut at its unique lines, as in a patience diff, to stay fast."""
 
     def __init__(self, old: Sequence[Hashable], new: Sequence[Hashable]) -> None:
         self._old, self._new = old, new
@@ -39,7 +58,7 @@ def _runs(old: Sequence[Hashable], new: Sequence[Hashable]) -> Iterator[tuple[in
 
 
 def _between(old: Sequence[Hashable], new: Sequence[Hashable]) -> Iterator[tuple[int, int, int]]:
-    """What is still long between the common ends counts as replaced."""
+    """Match the common start and end. If the middle is still too long, it counts as replaced."""
     shorter = min(len(old), len(new))
     head = next((n for n in range(shorter) if old[n] != new[n]), shorter)
     tail = next((n for n in range(shorter - head) if old[-1 - n] != new[-1 - n]), shorter - head)
@@ -51,7 +70,7 @@ def _between(old: Sequence[Hashable], new: Sequence[Hashable]) -> Iterator[tuple
 
 
 def _anchors(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[tuple[int, int]]:
-    """The most lines, of those that each has once, that come in the same order in both."""
+    """The longest sequence of lines that occur once in each version, in the same order in both."""
     in_old, in_new = Counter(old), Counter(new)
     places = {line: j for j, line in enumerate(new) if in_new[line] == 1 == in_old[line]}
     pairs = [(i, places[line]) for i, line in enumerate(old) if line in places]

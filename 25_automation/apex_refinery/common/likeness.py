@@ -4,6 +4,7 @@ import re
 
 from apex_refinery.common.phrases import folded
 from apex_refinery.common.structs import Struct
+from apex_refinery.common.words import split_terms
 
 _BY_MACHINE = ("tool_error", "interruption", "test_failure")
 # Grammar, and the wording that all corrections share.
@@ -17,9 +18,8 @@ las lo los mal olvidaste otra que te un una vez y ai as ce cest des dit du et je
 tai tu une das dem den der die dir doch ein eine falsch gesagt habe hast ich ist nein nicht und vergessen
 wieder zu da eu nao o os para pedi voce и не нет опять просил ты это я забыл
 """
-_EMPTY = frozenset(_FILLERS.split())
-_UNSPACED = r"[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]+"
-_STEM = 5
+_FILLER_WORDS = frozenset(_FILLERS.split())
+_STEM_LENGTH = 5
 
 
 class Signature(Struct):
@@ -42,7 +42,5 @@ def signature_of(kind: str | None, text: str, skill: str) -> Signature:
 
 
 def _terms(text: str) -> set[str]:
-    plain = folded(text)
-    pairs = {run[at : at + 2] for run in re.findall(_UNSPACED, plain) for at in range(len(run) - 1)}
-    words = re.findall(r"[^\W_]+", re.sub(_UNSPACED, " ", plain))
-    return pairs | {it if it.isdigit() else it.removesuffix("s")[:_STEM] for it in words if it not in _EMPTY}
+    words = set(split_terms(folded(text))) - _FILLER_WORDS
+    return {word if word.isdigit() else word.removesuffix("s")[:_STEM_LENGTH] for word in words}

@@ -5,18 +5,13 @@ import os
 import re
 import stat
 import unicodedata
+from typing import NamedTuple
+
+import webencodings
 
 from apex_refinery.common import limits
 from apex_refinery.common.errors import OverLimit, Unreadable
 
-# UTF-32 comes first because its little-endian mark starts with UTF-16's.
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF8, "utf-8"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-)
 # Control characters, line separators, direction overrides, and halves of surrogate pairs.
 _INVISIBLE = (
     r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069"
@@ -44,23 +39,55 @@ def read_bytes(path: str | os.PathLike[str], limit: int = limits.TEXT_FILE_BYTES
         os.close(descriptor)
 
 
-def encoding_of(data: bytes) -> tuple[bytes, str]:
-    """The byte-order mark, if any, and the encoding that it names."""
-    if data[:1] not in b"\xef\xfe\xff\0":
-        return b"", "utf-8"
-    return next((known for known in _BYTE_ORDER_MARKS if data.startswith(known[0])), (b"", "utf-8"))
+class DecodedFile(NamedTuple):
+    text: str
+    """With its own line ends, and without the byte-order mark."""
+    encoding: str
+    mark: str
+    """The byte-order mark as a character, or empty if the file has none."""
+
+    def encode(self, text: str) -> bytes:
+        """`text` in this file's encoding, with its byte-order mark."""
+        return (self.mark + text).encode(self.encoding)
 
 
-def decode(data: bytes) -> str:
-    """Text with LF line ends, from UTF-8 or whatever a byte-order mark names."""
-    mark, encoding = encoding_of(data)
-    body = data[len(mark) :]
+class Utf32Text(Unreadable):
+    """Refused, because its byte-order mark would be taken for UTF-16's."""
+
+
+def decode_file(data: bytes, errors: str = "strict") -> DecodedFile:
+    """UTF-8, or the UTF-16 that a byte-order mark names. Raises Unreadable."""
+    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        raise Utf32Text("it is UTF-32 text, and only UTF-8 and UTF-16 can be read", 1)
     try:
-        text = body.decode(encoding)
+        text, encoding = _decode(data, errors)
     except UnicodeDecodeError as error:
-        line = body.count(b"\n", 0, error.start) + 1
-        raise Unreadable(f"it is not {encoding.upper()} text (byte {body[error.start]:#04x})", line) from None
+        reason = f"it is not {error.encoding.upper()} text (byte {error.object[error.start]:#04x})"
+        raise Unreadable(reason, error.object.count(b"\n", 0, error.start) + 1) from None
+    return DecodedFile(text, encoding, "\ufeff" if data.startswith("\ufeff".encode(encoding)) else "")
+
+
+def decode(data: bytes, errors: str = "strict") -> str:
+    """A file's text, with LF line ends. Raises Unreadable."""
+    text = decode_file(data, errors).text
     return text.replace("\r\n", "\n") if "\r" in text else text
+
+
+def decode_output(data: bytes) -> str:
+    """For logs and a program's output: a bad byte becomes U+FFFD, and line ends stay. Never raises."""
+    return _decode(data, "replace")[0]
+
+
+def _decode(data: bytes, errors: str) -> tuple[str, str]:
+    text, encoding = webencodings.decode(data, webencodings.UTF8, errors)
+    return text, encoding.codec_info.name
+
+
+def encoding_of(data: bytes) -> tuple[bytes, str]:  # TRANSITIONAL
+    for encoding in ("utf-32-le", "utf-32-be", "utf-8", "utf-16-le", "utf-16-be"):
+        if data.startswith(mark := "\ufeff".encode(encoding)):
+            return mark, encoding
+    return b"", "utf-8"
 
 
 def read_text(path: str | os.PathLike[str], limit: int = limits.TEXT_FILE_BYTES) -> str:

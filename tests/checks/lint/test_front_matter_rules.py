@@ -60,13 +60,18 @@ def test_a_valid_form_passes(tree, parts, line_end):
     [
         (lambda text: text.encode("utf-8-sig"), "byte-order-mark"),
         (lambda text: text.encode("utf-16"), "encoding"),
-        (lambda text: text.encode("utf-32"), "encoding"),
         (lambda text: text.replace("\n", "\r"), "encoding"),
     ],
 )
 def test_an_encoding_is_named_and_hides_nothing(tree, damage, rule):
     tree.write("demo/SKILL.md", damage(tree.text(description="Use when: asked", body="[a](gone.md)\n")))
     assert tree.found() == [(rule, 1), ("unquoted-colon", 3), ("broken-link", 5)]
+
+
+@pytest.mark.parametrize("encoding", ["utf-32-le", "utf-32-be"])
+def test_utf_32_is_named_and_not_misread(tree, encoding):
+    tree.write("pdf/SKILL.md", "\ufeff---\nname: pdf\n---\n".encode(encoding))
+    assert tree.found() == [("encoding", 1)]
 
 
 @pytest.mark.parametrize(

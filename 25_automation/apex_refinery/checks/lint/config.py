@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Collection, Mapping
-from fnmatch import fnmatchcase
 from typing import Any, NoReturn
 
 from apex_refinery.checks.lint import profiles
@@ -12,6 +11,7 @@ from apex_refinery.checks.lint.rules import RULES
 from apex_refinery.common import limits, yaml_io
 from apex_refinery.common.errors import ApexError, Unreadable
 from apex_refinery.common.formats import refuse_newer
+from apex_refinery.common.globs import glob_matcher
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import read_text
 
@@ -58,8 +58,7 @@ class Config(Struct):
 
     def _matches(self, entry: str, pattern: str) -> bool:
         path = os.path.abspath(entry).removeprefix(self.folder).replace(os.sep, "/").lstrip("/")
-        pattern = pattern.removeprefix("./").rstrip("/")
-        return fnmatchcase(path, pattern) or fnmatchcase(path, f"{pattern}/*")
+        return glob_matcher([pattern]).match(path) is not None
 
 
 def load(path: str) -> Config:

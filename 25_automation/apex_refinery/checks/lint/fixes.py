@@ -11,7 +11,7 @@ from apex_refinery.common.errors import Unreadable
 from apex_refinery.common.files import temporary_name, write_atomically
 from apex_refinery.common.findings import Finding
 from apex_refinery.common.frontmatter import FrontMatterEntry
-from apex_refinery.common.text import encoding_of, read_bytes
+from apex_refinery.common.text import decode_file, read_bytes
 
 _PROSE_KEYS = ("description", "when_to_use", "compatibility", "argument-hint")
 _RECODING = (rules.BYTE_ORDER_MARK.name, rules.ENCODING.name)
@@ -31,15 +31,10 @@ def repair(findings: list[Finding]) -> list[Finding]:
 
 
 def _repair_file(path: str, findings: list[Finding]) -> list[Finding]:
-    raw = read_bytes(path)
-    mark, encoding = encoding_of(raw)
-    try:
-        text = raw[len(mark) :].decode(encoding)
-    except UnicodeDecodeError:
-        return []
-    repaired = [found for found in findings if mark and found.rule in _RECODING]
-    if repaired:
-        mark, encoding = b"", "utf-8"
+    source = decode_file(read_bytes(path))
+    text = source.text
+    repaired = [found for found in findings if source.mark and found.rule in _RECODING]
+    encode = str.encode if repaired else source.encode
     # Quoting keeps the lines where they are, so it goes before the removal of blank ones.
     for found in sorted(findings, key=lambda found: found.rule not in _QUOTING):
         if found.rule not in _RECODING and (mended := _mend(text, found)) != text:
@@ -47,9 +42,7 @@ def _repair_file(path: str, findings: list[Finding]) -> list[Finding]:
             repaired.append(found)
     if repaired:
         file = Path(path).resolve()
-        write_atomically(
-            file, mark + text.encode(encoding), name=temporary_name(file), mode=file.stat().st_mode
-        )
+        write_atomically(file, encode(text), name=temporary_name(file), mode=file.stat().st_mode)
     return repaired
 
 
