@@ -18,7 +18,7 @@ from bench import Bench
 from apex_refinery.agents.claude_code import runner as claude_code
 from apex_refinery.agents.codex import runner as codex
 from apex_refinery.agents.install.settings_file import SettingsFile
-from apex_refinery.agents.install.setup import MCP_SERVER, SettingsEntry
+from apex_refinery.agents.interface import MCP_SERVER, SettingsEntry
 from apex_refinery.agents.pi import runner as pi
 from apex_refinery.agents.runner import conversation
 from apex_refinery.agents.runner.interface import Account, AgentTurn, events_in

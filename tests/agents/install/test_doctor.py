@@ -1,6 +1,6 @@
 import pytest
 
-from apex_refinery.agents.install.setup import RUNNER_KEYS
+from apex_refinery.agents.install.runner_keys import USUAL_KEYS
 from apex_refinery.engine.sandbox.policy import probe
 from support import FAKE_TOKEN, posix_only
 
@@ -9,7 +9,7 @@ pytestmark = posix_only
 
 @pytest.fixture(autouse=True)
 def _scratch_machine(repo, programs, monkeypatch):
-    for name in RUNNER_KEYS:
+    for name in USUAL_KEYS:
         monkeypatch.delenv(name, raising=False)
     probe.cache_clear()
     yield

@@ -38,7 +38,7 @@ def test_every_guard_is_real_and_codex_asks_wherever_a_guarded_flag_is_taken():
         for flag in ask_rules.FLAGS
     }
     assert all(taking.values()) and set(ask_rules.COMMANDS) <= commands.keys()
-    assert set().union(*taking.values()) <= {*ask_rules.COMMANDS, *ask_rules.TAKE_THOSE_FLAGS}
+    assert set().union(*taking.values()) <= {*ask_rules.COMMANDS, *ask_rules.COMMANDS_WITH_FLAGS}
 
 
 @pytest.mark.parametrize("name", [*CONTENT.commands, *CONTENT.skills])

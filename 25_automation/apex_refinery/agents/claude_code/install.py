@@ -3,11 +3,18 @@
 import os
 from typing import Any
 
+from apex_refinery.agents.claude_code.hook_copies import HOOK_COMMAND
 from apex_refinery.agents.install import ask_rules
-from apex_refinery.agents.install.content import InstallContent
-from apex_refinery.agents.install.setup import MCP_SERVER, Agent, SettingsEntry, Wiring
+from apex_refinery.agents.install.settings_file import SettingsFile
+from apex_refinery.agents.interface import (
+    MCP_SERVER,
+    AgentSetup,
+    InstallContent,
+    Installer,
+    InstallSite,
+    SettingsEntry,
+)
 from apex_refinery.common import layout
-from apex_refinery.common.hook_copies import HOOK_COMMAND
 
 _HOOK_MATCHERS = {
     "UserPromptSubmit": None,
@@ -18,7 +25,7 @@ _HOOK_SECONDS = 30
 
 
 def hook_groups() -> dict[str, dict[str, Any]]:
-    """By event, for the settings and the plugin alike."""
+    """The hooks by event. The settings and the plugin have the same ones."""
     hooks = [{"type": "command", "command": HOOK_COMMAND, "timeout": _HOOK_SECONDS}]
     return {
         event: ({"matcher": matcher} if matcher else {}) | {"hooks": hooks}
@@ -32,16 +39,16 @@ def _ask_rules() -> list[str]:
     return [*shells, f"Edit(//**/{layout.SETTINGS})"]
 
 
-def _servers_file(for_user: bool) -> str:
-    if not for_user:
+def _servers_file(site: InstallSite) -> str:
+    if site.project:
         return "../.mcp.json"
-    return ".claude.json" if os.environ.get(AGENT.home_variable) else "../.claude.json"
+    return ".claude.json" if os.environ.get(site.agent.home_variable) else "../.claude.json"
 
 
-def _wiring(content: InstallContent, for_user: bool) -> Wiring:
+def _setup(content: InstallContent, site: InstallSite) -> AgentSetup:
     # Claude Code offers these files to the model as skills, under the same names as the plugin's.
     pages = content.skills | content.commands
-    return Wiring(
+    return AgentSetup(
         {f"commands/apex/{name}.md": page.text for name, page in pages.items()},
         [
             *(SettingsEntry("settings.json", ("permissions", "ask"), rule, True) for rule in _ask_rules()),
@@ -49,19 +56,20 @@ def _wiring(content: InstallContent, for_user: bool) -> Wiring:
                 SettingsEntry("settings.json", ("hooks", event), it, True)
                 for event, it in hook_groups().items()
             ),
-            SettingsEntry(_servers_file(for_user), ("mcpServers", "apex"), MCP_SERVER),
+            SettingsEntry(_servers_file(site), ("mcpServers", "apex"), MCP_SERVER),
         ],
     )
 
 
-AGENT = Agent(
-    name="claude-code",
+def _has_plugin(site: InstallSite) -> bool:
+    plugins = SettingsFile(site.folder / "settings.json").get(("enabledPlugins",))
+    return isinstance(plugins, dict) and any(on and name.startswith("apex@") for name, on in plugins.items())
+
+
+INSTALLER = Installer(
     program="claude",
-    project_folder=".claude",
-    home_folder=".claude",
-    home_variable="CLAUDE_CONFIG_DIR",
-    wiring=_wiring,
+    setup=_setup,
     first_command="/apex:improve_skill",
-    caveats=(),
-    project_caveat="Claude Code asks once whether to use the project's MCP server.",
+    project_caveats=("Claude Code asks once whether to use the project's MCP server.",),
+    has_plugin=_has_plugin,
 )

@@ -5,12 +5,12 @@ from pathlib import Path
 
 from apex_refinery.agents.claude_code.install import hook_groups
 from apex_refinery.agents.install.content import content_of
-from apex_refinery.agents.install.setup import MCP_SERVER
+from apex_refinery.agents.interface import MCP_SERVER
 from apex_refinery.common import layout
 
 
 def refreshed_manifest(manifest: Path) -> str:
-    """With the same parts as `install` gives. The rest, such as the version, is kept."""
+    """The manifest's text, with the parts that `install` sets up. Other keys, such as the version, stay."""
     # Each is named, because a folder would offer `apex_experiment.md` as `/apex:apex_experiment`.
     commands = {
         name: {"source": f"./{layout.SLASH_COMMANDS}/{page.source.name}"}

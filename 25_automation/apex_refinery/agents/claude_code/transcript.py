@@ -1,10 +1,20 @@
-"""Claude Code's rows."""
+"""Claude Code's transcripts."""
 
+import re
 from collections.abc import Iterator
+from pathlib import Path
 
+from apex_refinery.agents.interface import TranscriptFormat
 from apex_refinery.agents.transcripts import events
-from apex_refinery.agents.transcripts.events import Event, SkillLoaded, UserPrompt, mapping, string, text_of
-from apex_refinery.agents.transcripts.rows import Row
+from apex_refinery.agents.transcripts.events import (
+    Event,
+    Row,
+    SkillLoaded,
+    UserPrompt,
+    mapping,
+    string,
+    text_of,
+)
 
 _SKILL_FOLDER = "Base directory for this skill: "
 _INTERRUPTION = "[Request interrupted by user"
@@ -13,13 +23,15 @@ _REFUSALS = ("The user doesn't want to", "Permission to use", "Permission for th
 _FEEDBACK = "the user said:"
 # These look like typed skills.
 _BUILT_IN = ("/init", "/compact", "/clear", "/model")
+# Claude Code shortens a longer folder name.
+_NAME_CHARACTERS = 200
 
 
-def recognises(row: Row) -> bool:
+def _recognises(row: Row) -> bool:
     return row.get("type") in ("user", "assistant") and isinstance(row.get("message"), dict)
 
 
-def events_of(row: Row) -> Iterator[Event]:
+def _events_of(row: Row) -> Iterator[Event]:
     content = row["message"].get("content")
     if row["type"] == "assistant":
         return _of_assistant(row, content)
@@ -71,3 +83,13 @@ def _of_user(row: Row, text: str) -> Iterator[Event]:
 
 def _tagged(tag: str, text: str) -> str:
     return text.partition(f"<{tag}>")[2].rpartition(f"</{tag}>")[0].strip()
+
+
+def _glob(project: Path) -> str:
+    dashed = re.sub(r"[^A-Za-z0-9]", "-", str(project))[:_NAME_CHARACTERS]
+    return f"projects/{dashed}*/**/*.jsonl"
+
+
+FORMAT = TranscriptFormat(
+    _glob, _recognises, _events_of, is_from_sub_agent=lambda row: row.get("isSidechain")
+)

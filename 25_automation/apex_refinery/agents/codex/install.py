@@ -3,19 +3,26 @@
 import json
 
 from apex_refinery.agents.install import ask_rules
-from apex_refinery.agents.install.content import CommandPage, InstallContent
-from apex_refinery.agents.install.setup import MCP_SERVER, RUNNER_KEYS, Agent, SettingsEntry, Wiring
-from apex_refinery.common import frontmatter, layout
+from apex_refinery.agents.install.settings_file import SettingsFile
+from apex_refinery.agents.interface import (
+    MCP_SERVER,
+    AgentSetup,
+    CommandPage,
+    InstallContent,
+    Installer,
+    InstallSite,
+    SettingsEntry,
+)
+from apex_refinery.common import frontmatter
 
-_SKILLS = layout.CODEX_SKILLS.removeprefix(".codex/")
 _SERVER = MCP_SERVER | {
-    # No tool decides anything for a person, and a headless run could call none without this.
+    # A headless run can call no tool without this. It is safe: no tool makes a person's decision.
     "default_tools_approval_mode": "approve",
 }
 
 
 def _rules() -> str:
-    guarded = (*ask_rules.COMMANDS, *ask_rules.TAKE_THOSE_FLAGS, "-C", "--")
+    guarded = (*ask_rules.COMMANDS, *ask_rules.COMMANDS_WITH_FLAGS, "-C", "--")
     patterns = [[["apex", "apex.exe"], *words.split()] for words in guarded]
     patterns.append([["python", "python3", "py"], "-m", "apex_refinery"])
     rest = f'decision = "prompt", justification = {json.dumps(ask_rules.REASON)}'
@@ -24,34 +31,39 @@ def _rules() -> str:
 
 
 def _command_as_skill(name: str, page: CommandPage) -> str:
-    """Codex has no commands of the user's own. It puts a skill in the prompt that says `$apex:NAME`."""
+    """Codex has no custom commands, but it loads a skill when the prompt says `$apex:NAME`."""
     header = f"name: {json.dumps(f'apex:{name}')}\ndescription: {json.dumps(page.description)}\n"
     header += "# apex-lint: disable name-format, name-mismatch\n"
     body = frontmatter.body(page.text).replace("$ARGUMENTS", "the rest of their message.")
     return f"---\n{header}---\n\n{body.lstrip()}"
 
 
-def _wiring(content: InstallContent, for_user: bool) -> Wiring:
+def _setup(content: InstallContent, site: InstallSite) -> AgentSetup:
     skills = {f"skills/{name}": page.text for name, page in content.skills.items()}
     skills |= {f"commands/{name}": _command_as_skill(name, page) for name, page in content.commands.items()}
-    files = {f"{_SKILLS}/{folder}/SKILL.md": text for folder, text in skills.items()}
+    files = {f"skills/apex-refinery/{folder}/SKILL.md": text for folder, text in skills.items()}
     # Codex hands a server only the variables that it names: here the link's place and the runners' keys.
-    variables = list(dict.fromkeys(["XDG_STATE_HOME", *RUNNER_KEYS, *content.keys]))
+    variables = list(dict.fromkeys(["XDG_STATE_HOME", *content.key_variables]))
     server = SettingsEntry("config.toml", ("mcp_servers", "apex"), _SERVER | {"env_vars": variables})
-    return Wiring(files | {"rules/apex.rules": _rules()}, [server])
+    return AgentSetup(files | {"rules/apex.rules": _rules()}, [server])
 
 
-AGENT = Agent(
-    name="codex",
+def _why_ignored(site: InstallSite) -> tuple[str, str] | None:
+    keys = ("projects", str(site.project), "trust_level")
+    if site.project and SettingsFile(site.agent.home() / "config.toml").get(keys) != "trusted":
+        reason = "which Codex does not trust, so it ignores the rules and the MCP server"
+        return reason, "Start `codex` here, and trust the project."
+    return None
+
+
+INSTALLER = Installer(
     program="codex",
-    project_folder=".codex",
-    home_folder=".codex",
-    home_variable="CODEX_HOME",
-    wiring=_wiring,
+    setup=_setup,
     first_command="$apex:improve_skill",
     caveats=(
         "Codex's rules see only how a command starts, so it asks before every `apex experiment run`, "
         "and cannot ask before an edit of apex.yaml.",
     ),
-    project_caveat="Codex loads the rules and the MCP server only once you trust this project.",
+    project_caveats=("Codex loads the rules and the MCP server only once you trust this project.",),
+    why_ignored=_why_ignored,
 )

@@ -1,12 +1,12 @@
-"""Codex's rows. What it injects has the user's role too, so a turn is only what its events call one."""
+"""Codex's transcripts. Text that Codex injects has the user's role too, so prompts are read from events."""
 
 import json
 import re
 from collections.abc import Iterator
 
+from apex_refinery.agents.interface import TranscriptFormat
 from apex_refinery.agents.transcripts import events
-from apex_refinery.agents.transcripts.events import Event, mapping, string, text_of
-from apex_refinery.agents.transcripts.rows import Row
+from apex_refinery.agents.transcripts.events import Event, Row, mapping, string, text_of
 
 _TYPED_SKILL = re.compile(r"<skill>\s*<name>([^<]+)</name>(?:\s*<path>([^<]*)[/\\]SKILL\.md</path>)?")
 _READING = re.compile(
@@ -14,12 +14,12 @@ _READING = re.compile(
 )
 
 
-def recognises(row: Row) -> bool:
+def _recognises(row: Row) -> bool:
     kinds = ("session_meta", "event_msg", "response_item")
     return row.get("type") in kinds and isinstance(row.get("payload"), dict)
 
 
-def events_of(row: Row) -> Iterator[Event]:
+def _events_of(row: Row) -> Iterator[Event]:
     payload = row["payload"]
     match payload.get("type"):
         case "item_completed":
@@ -71,3 +71,11 @@ def _action_of(call: Row) -> str:
         return events.action_of(call.get("name"), json.loads(string(call.get("arguments"))))
     except (ValueError, RecursionError):
         return string(call.get("name"))
+
+
+FORMAT = TranscriptFormat(
+    lambda project: "sessions/**/rollout-*.jsonl",
+    _recognises,
+    _events_of,
+    working_folder=lambda row: row.get("cwd") or mapping(row.get("payload")).get("cwd"),
+)

@@ -1,1 +1,1 @@
-"""Wiring agents up: `install`, the Claude Code plugin, and `doctor`."""
+"""`apex install` and `apex doctor`, for any agent."""

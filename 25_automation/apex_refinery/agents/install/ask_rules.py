@@ -1,4 +1,4 @@
-"""What an agent must ask a person before. Every agent's rules are made from these tables."""
+"""The commands that an agent may run only after asking a person. Each agent's rules come from here."""
 
 from apex_refinery.common import layout
 
@@ -17,8 +17,8 @@ COMMANDS: tuple[str, ...] = (
 COMMANDS += ("widget patch-instructions", "widget adopt", "widget restore")
 # `--override` also starts `--override-reason`.
 FLAGS = ("--override", "--allow-live", "--accept-no-sandbox", "--grant")
-# For an agent that can match only the start of a command.
-TAKE_THOSE_FLAGS = ("experiment run", "experiment select", "retry", "refine")
+# The commands that take FLAGS, for an agent whose rules match only the start of a command.
+COMMANDS_WITH_FLAGS = ("experiment run", "experiment select", "retry", "refine")
 REASON = "Apex leaves this decision to a person."
 
 # Each of these would slip a command past its rule.

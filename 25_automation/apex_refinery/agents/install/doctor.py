@@ -5,19 +5,28 @@ import shutil
 import sysconfig
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Literal
 
-from apex_refinery.agents.install.agent_health import examine_agent
-from apex_refinery.agents.install.diagnosis import HealthCheck
-from apex_refinery.agents.install.runner_keys import named_keys
-from apex_refinery.agents.install.setup import RUNNER_KEYS
-from apex_refinery.agents.install.sites import AGENTS
+from apex_refinery.agents.install.installer import plan_for
+from apex_refinery.agents.install.receipt import has_receipt
+from apex_refinery.agents.install.runner_keys import USUAL_KEYS, named_keys
+from apex_refinery.agents.interface import AGENTS, Agent, InstallSite
 from apex_refinery.common import link
 from apex_refinery.common.errors import ApexError
-from apex_refinery.common.text import one_line
+from apex_refinery.common.structs import Struct
+from apex_refinery.common.text import count, one_line
 from apex_refinery.engine.sandbox.policy import probe
 from apex_refinery.repository.git import Worktree, supported_version
 from apex_refinery.repository.originals import read_originals
 from apex_refinery.repository.repository import Repository
+
+
+class HealthCheck(Struct):
+    name: str
+    state: Literal["ok", "missing", "broken"]
+    """What is missing limits some commands. What is broken needs fixing."""
+    detail: str
+    remedy: str | None = None
 
 
 def examine(folder: Path) -> list[HealthCheck]:
@@ -25,9 +34,7 @@ def examine(folder: Path) -> list[HealthCheck]:
     checkout = link.governed_root(str(folder)) if repository.state == "ok" else None
     found = [_git(folder), repository, *_copies(checkout), *_link(), _on_path()]
     for agent in AGENTS.values():
-        found += examine_agent(
-            agent, Path(project) if project else None, Path(checkout) if checkout else None
-        )
+        found += _agent(agent, Path(project) if project else None, Path(checkout) if checkout else None)
     return [*found, _sandbox(), _ssh_keygen(), _keys(checkout)]
 
 
@@ -84,6 +91,39 @@ def _on_path() -> HealthCheck:
     return HealthCheck("apex", "ok", str(shutil.which("apex")))
 
 
+def _agent(agent: Agent, project: Path | None, checkout: Path | None) -> Iterator[HealthCheck]:
+    """Only reads the agent's files, and never starts it."""
+    installer, name = agent.installer(), f"{agent.name} wiring"
+    if program := shutil.which(installer.program):
+        yield HealthCheck(agent.name, "ok", program)
+    else:
+        yield HealthCheck(
+            agent.name, "missing", f"no `{installer.program}` on PATH", "Install it, if you use it."
+        )
+    sites = [*([InstallSite(agent, project)] if project else []), InstallSite(agent, None)]
+    try:
+        if installed := [_installation(name, site, checkout) for site in sites if has_receipt(site)]:
+            yield from installed
+        elif program:
+            has_plugin = any(map(installer.has_plugin, sites))
+            detail = "only the plugin, which cannot carry the ask rules" if has_plugin else "not wired up"
+            remedy = f"Run `apex install {agent.name}`, with --user for every project."
+            yield HealthCheck(name, "missing", detail, remedy)
+    except ApexError as error:
+        yield HealthCheck(name, "broken", error.message, error.remedy)
+
+
+def _installation(name: str, site: InstallSite, checkout: Path | None) -> HealthCheck:
+    where, plan = "for this project" if site.project else "for every project", plan_for(site, checkout)
+    if plan.writes:
+        detail = f"{where}, but incomplete or out of date in {count(len(plan.writes), 'file')}"
+        return HealthCheck(name, "broken", detail, f"Run `{site.install_command}`.")
+    if ignored := site.agent.installer().why_ignored(site):
+        reason, remedy = ignored
+        return HealthCheck(name, "broken", f"{where}, {reason}", remedy)
+    return HealthCheck(name, "ok", where + "".join(f"; you changed {it}" for it in plan.kept))
+
+
 def _sandbox() -> HealthCheck:
     found = probe()
     if found.sandbox != "none":
@@ -106,7 +146,7 @@ def _keys(checkout: str | None) -> HealthCheck:
         return HealthCheck(
             "runner keys", "missing", f"apex.yaml names {name}, which is unset", f"Set {name}."
         )
-    if names := [name for name in dict.fromkeys([*named, *RUNNER_KEYS]) if os.environ.get(name)]:
+    if names := [name for name in dict.fromkeys([*named, *USUAL_KEYS]) if os.environ.get(name)]:
         return HealthCheck("runner keys", "ok", f"set: {', '.join(names)}")
-    remedy = f"For a hosted model, set one of {', '.join(RUNNER_KEYS)}. A local one needs none."
+    remedy = f"For a hosted model, set one of {', '.join(USUAL_KEYS)}. A local one needs none."
     return HealthCheck("runner keys", "missing", "none of the usual ones is set", remedy)

@@ -1,4 +1,4 @@
-"""`apex install`: wire an agent up for one project or for all, or take the wiring out again."""
+"""`apex install`: set an agent up for one project or for all, or undo that."""
 
 import os
 import shutil
@@ -9,8 +9,7 @@ from pathlib import Path
 from apex_refinery.agents.install.content import content_of
 from apex_refinery.agents.install.receipt import has_receipt
 from apex_refinery.agents.install.reconciliation import InstallPlan, reconcile
-from apex_refinery.agents.install.setup import InstallSite, Wiring
-from apex_refinery.agents.install.sites import AGENTS, home_site, project_site
+from apex_refinery.agents.interface import AGENTS, AgentSetup, InstallSite
 from apex_refinery.common import link
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.files import replace_file, write_atomically
@@ -39,7 +38,7 @@ class Installed(Struct):
 def install(folder: Path, agent: str, options: InstallOptions, notify: Notify) -> Installed:
     site = _site(folder, agent, options.user)
     checkout = None if options.undo else _checkout(folder)
-    plan = plan_for(site, checkout) if checkout else reconcile(site, Wiring({}, []))
+    plan = plan_for(site, checkout) if checkout else reconcile(site, AgentSetup({}, []))
     linked = _plan_link(site, checkout, plan, notify) if options.user else link.linked_root()
     _require_writable(plan)
     if not options.dry_run:
@@ -52,15 +51,15 @@ def install(folder: Path, agent: str, options: InstallOptions, notify: Notify) -
 
 
 def plan_for(site: InstallSite, checkout: Path | None) -> InstallPlan:
-    return reconcile(site, site.agent.wiring(content_of(checkout), site.project is None))
+    return reconcile(site, site.agent.installer().setup(content_of(checkout), site))
 
 
 def _site(folder: Path, agent: str, for_user: bool) -> InstallSite:
     if for_user:
-        return home_site(AGENTS[agent])
+        return InstallSite(AGENTS[agent], None)
     if link.project_root(str(folder)) is None:
         raise ApexError(f"{folder} is not inside a git working tree.", "Change to one, or pass --user.")
-    return project_site(AGENTS[agent], Worktree.containing(folder).root)
+    return InstallSite(AGENTS[agent], Worktree.containing(folder).root)
 
 
 def _checkout(folder: Path) -> Path:
@@ -73,8 +72,8 @@ def _checkout(folder: Path) -> Path:
 
 
 def _plan_link(site: InstallSite, checkout: Path | None, plan: InstallPlan, notify: Notify) -> str | None:
-    """All agents share the link, so it goes with the last of them."""
-    before, others = link.linked_root(), (home_site(it) for it in AGENTS.values() if it != site.agent)
+    """All agents share the link, so it is removed with the last of them."""
+    before, others = link.linked_root(), (InstallSite(it, None) for it in AGENTS.values() if it != site.agent)
     after = str(checkout) if checkout else before if any(map(has_receipt, others)) else None
     if after != before:
         plan.writes[Path(link.link_file())] = os.fsencode(after) + b"\n" if after else None
@@ -84,7 +83,7 @@ def _plan_link(site: InstallSite, checkout: Path | None, plan: InstallPlan, noti
 
 
 def _require_writable(plan: InstallPlan) -> None:
-    """Replacing a file would get round its lock, and a locked folder would stop the work half done."""
+    """Renaming would overwrite a read-only file, and a read-only folder would stop the work halfway."""
     for real in (Path(os.path.realpath(path)) for path in plan.writes):
         folder = next(it for it in real.parents if it.exists())
         for place in (real, folder) if real.exists() else (folder,):
@@ -129,7 +128,8 @@ def _remove_emptied_folders(path: Path, top: Path) -> None:
 def _advise(site: InstallSite, plan: InstallPlan, notify: Notify) -> None:
     if shutil.which("apex") is None:
         notify("`apex` is not on PATH, where the agent looks for it. `apex doctor` says how to fix that.")
-    for caveat in (*site.agent.caveats, *([site.agent.project_caveat] if site.project else [])):
+    installer = site.agent.installer()
+    for caveat in (*installer.caveats, *(installer.project_caveats if site.project else ())):
         notify(caveat)
     if site.project and plan.writes:
         paths = [path.relative_to(site.project).as_posix() for path in plan.writes]

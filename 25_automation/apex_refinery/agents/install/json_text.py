@@ -4,8 +4,8 @@ import json
 import re
 from typing import Any
 
-from apex_refinery.agents.install.setup import Keys
 from apex_refinery.common.structs import Struct
+from apex_refinery.common.validation import Keys
 
 EMPTY = "{}\n"
 _BETWEEN = re.compile(r"[\s,:]*")

@@ -1,13 +1,14 @@
-"""What `install` added at a site. It lies beside the wiring, so that a teammate can update or undo it."""
+"""A list of what `install` added, kept in the same folder so that a teammate can update or undo it."""
 
 import json
 import posixpath
 from pathlib import PureWindowsPath
 from typing import Any, NamedTuple
 
-from apex_refinery.agents.install.setup import InstallSite, Keys, SettingsEntry
+from apex_refinery.agents.interface import InstallSite, SettingsEntry
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.formats import refuse_newer
+from apex_refinery.common.validation import Keys
 
 RECEIPT = "apex-install.json"
 _VERSION = 1

@@ -1,4 +1,4 @@
-"""From what is on disk and what was added before, to the writes that give the wanted wiring."""
+"""Planning an install: compares the wanted setup with the files on disk and the last receipt."""
 
 import os
 from pathlib import Path
@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from apex_refinery.agents.install.receipt import RECEIPT, Receipt, read_receipt
 from apex_refinery.agents.install.settings_file import ABSENT, SettingsFile
-from apex_refinery.agents.install.setup import InstallSite, SettingsEntry, Wiring
+from apex_refinery.agents.interface import AgentSetup, InstallSite, SettingsEntry
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.files import content_hash
 
@@ -15,16 +15,16 @@ class InstallPlan(NamedTuple):
     writes: dict[Path, bytes | None]
     """In a safe order. None removes the file."""
     kept: list[str]
-    """What differs from Apex's own, and so is the user's."""
+    """Files and entries that the user changed, and that are left alone."""
 
 
-def reconcile(site: InstallSite, wanted: Wiring) -> InstallPlan:
-    """Reads only. To undo is to want nothing."""
+def reconcile(site: InstallSite, wanted: AgentSetup) -> InstallPlan:
+    """Writes nothing. An empty `wanted` plans an undo."""
     work = _Reconciliation(site)
     for name in sorted({*wanted.files, *work.before.files}):
-        work.settle_file(name, wanted.files.get(name))
+        work.plan_file(name, wanted.files.get(name))
     for name in sorted({entry.file for entry in (*wanted.entries, *work.before.entries)}):
-        work.settle_settings(name, [entry for entry in wanted.entries if entry.file == name])
+        work.plan_settings(name, [entry for entry in wanted.entries if entry.file == name])
     return work.finish()
 
 
@@ -33,7 +33,7 @@ class _Reconciliation:
         self._site, self._plan = site, InstallPlan({}, [])
         self.before, self._after = read_receipt(site), Receipt.empty()
 
-    def settle_file(self, name: str, text: str | None) -> None:
+    def plan_file(self, name: str, text: str | None) -> None:
         path, data = self._path(name), None if text is None else text.encode()
         present = content_hash(path.read_bytes()) if path.exists() else None
         wanted, written = None if data is None else content_hash(data), self.before.files.get(name)
@@ -47,7 +47,7 @@ class _Reconciliation:
         if wanted:
             self._after.files[name] = wanted
 
-    def settle_settings(self, name: str, wanted: list[SettingsEntry]) -> None:
+    def plan_settings(self, name: str, wanted: list[SettingsEntry]) -> None:
         settings = SettingsFile(path := self._path(name))
         made = {keys for file, keys in self.before.containers if file == name}
         for entry in self.before.entries:

@@ -7,7 +7,8 @@ from pathlib import Path
 from apex_refinery.repository.git import Worktree
 from apex_refinery.repository.repository import Repository
 
-_NAMING_A_KEY = ("api_key_env", "token_env", "secret_env")
+USUAL_KEYS = ("ANTHROPIC_API_KEY", "OPENAI_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN")
+_KEY_OPTIONS = ("api_key_env", "token_env", "secret_env")
 
 
 def named_keys(checkout: Path | None) -> tuple[str, ...]:
@@ -19,7 +20,7 @@ def named_keys(checkout: Path | None) -> tuple[str, ...]:
 
 def _key_names(settings: object) -> Iterator[str]:
     for key, value in settings.items() if isinstance(settings, dict) else ():
-        if key in _NAMING_A_KEY:
+        if key in _KEY_OPTIONS:
             names = map(str, value if isinstance(value, list) else [value])
             # Anything but a plain name may be a key that was pasted there.
             yield from (name for name in names if re.fullmatch(r"[A-Z_][A-Z0-9_]*", name))

@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from apex_refinery.agents.install import json_text, toml_text
-from apex_refinery.agents.install.setup import Keys, SettingsEntry
+from apex_refinery.agents.interface import SettingsEntry
 from apex_refinery.common.errors import ApexError
+from apex_refinery.common.validation import Keys
 
 ABSENT = object()
 _BOM = "\ufeff"

@@ -8,7 +8,7 @@ import re
 import tomllib
 from typing import Any
 
-from apex_refinery.agents.install.setup import Keys
+from apex_refinery.common.validation import Keys
 
 EMPTY = ""
 _COMMENT = re.compile(r"#[^\"'\r\n]*$|^\s*#.*")

@@ -4,8 +4,14 @@ import json
 from pathlib import Path
 
 from apex_refinery.agents.install import ask_rules
-from apex_refinery.agents.install.content import InstallContent
-from apex_refinery.agents.install.setup import MCP_SERVER, Agent, SettingsEntry, Wiring
+from apex_refinery.agents.interface import (
+    MCP_SERVER,
+    AgentSetup,
+    InstallContent,
+    Installer,
+    InstallSite,
+    SettingsEntry,
+)
 from apex_refinery.common import layout
 from apex_refinery.common.text import read_text
 
@@ -16,22 +22,18 @@ def _extension() -> str:
     return f"// Written by `apex install pi`.\nconst RULES = {json.dumps(rules, indent=2)};\n\n{source}"
 
 
-def _wiring(content: InstallContent, for_user: bool) -> Wiring:
+def _setup(content: InstallContent, site: InstallSite) -> AgentSetup:
     files = {f"prompts/apex-{name}.md": page.text for name, page in content.commands.items()}
     files |= {f"skills/apex-{name}.md": page.text for name, page in content.skills.items()}
     # By default Pi shows a server's tools only to scripts.
     server = SettingsEntry("mcp.json", ("mcpServers", "apex"), MCP_SERVER | {"exposure": "direct"})
-    return Wiring(files | {"extensions/apex.js": _extension()}, [server])
+    return AgentSetup(files | {"extensions/apex.js": _extension()}, [server])
 
 
-AGENT = Agent(
-    name="pi",
+INSTALLER = Installer(
     program="pi",
-    project_folder=".pi",
-    home_folder=".pi/agent",
-    home_variable="PI_CODING_AGENT_DIR",
-    wiring=_wiring,
+    setup=_setup,
     first_command="/apex:improve_skill",
     caveats=("Pi has no rules of its own. An extension does the asking, so `--no-extensions` turns it off.",),
-    project_caveat="Pi loads all this only once you trust this project.",
+    project_caveats=("Pi loads all this only once you trust this project.",),
 )

@@ -1,21 +1,21 @@
-"""Pi's rows."""
+"""Pi's transcripts."""
 
 import re
 from collections.abc import Iterator
 
+from apex_refinery.agents.interface import TranscriptFormat
 from apex_refinery.agents.transcripts import events
-from apex_refinery.agents.transcripts.events import Event, mapping, string, text_of
-from apex_refinery.agents.transcripts.rows import Row
+from apex_refinery.agents.transcripts.events import Event, Row, mapping, string, text_of
 
 _TYPED_SKILL = re.compile(r'<skill name="([^"]+)"(?: location="([^"]*)[/\\]SKILL\.md")?')
 _ABORTED = ("Command aborted", "Operation aborted")
 
 
-def recognises(row: Row) -> bool:
+def _recognises(row: Row) -> bool:
     return row.get("type") == "message" and isinstance(row.get("message"), dict)
 
 
-def events_of(row: Row) -> Iterator[Event]:
+def _events_of(row: Row) -> Iterator[Event]:
     message = row["message"]
     text = text_of(message.get("content"))
     match message.get("role"):
@@ -48,3 +48,6 @@ def _of_assistant(message: Row, text: str) -> Iterator[Event]:
             yield from events.loaded_by_reading(string(arguments.get("path")), id)
     if message.get("stopReason") == "aborted":
         yield events.Interrupted()
+
+
+FORMAT = TranscriptFormat(lambda project: "sessions/*/*.jsonl", _recognises, _events_of)

@@ -13,6 +13,7 @@ from apex_refinery.agents.runner.login import Service, read_login
 from apex_refinery.agents.runner.program import find_program
 from apex_refinery.agents.runner.settings import OPTIONS, AgentSettings, read_settings
 from apex_refinery.agents.runner.skills import Installation
+from apex_refinery.common.agent_table import AGENTS
 from apex_refinery.common.node import Node
 from apex_refinery.engine.runners.interface import (
     Estimate,
@@ -29,8 +30,6 @@ from apex_refinery.engine.sandbox.policy import probe
 from apex_refinery.engine.trial import NOTHING_USED
 from apex_refinery.engine.values import digest
 
-# These can move an operator's settings and logins out of the home, which is always hidden.
-_SETTINGS_FOLDERS = ("CLAUDE_CONFIG_DIR", "CODEX_HOME", "PI_CODING_AGENT_DIR")
 _CUT_OFF = "it was cut off at `max_turns` or a token limit: raise that, or set `on_truncation: grade`"
 
 
@@ -106,9 +105,9 @@ class AgentRunner(ABC):
         context = self._context
         program = find_program(options, context, self.PROGRAM, self.PACKAGE)
         readable = [read_existing_path(item, context.base) for item in options.get("readable").items()]
-        hidden = [
-            Path(folder).resolve() for name in _SETTINGS_FOLDERS if (folder := context.environment.get(name))
-        ]
+        # The home is always hidden, but these variables can move an agent's settings and logins out of it.
+        moved = (context.environment.get(agent.home_variable) for agent in AGENTS.values())
+        hidden = [Path(folder).resolve() for folder in moved if folder]
         hidden += [self._login.file] if self._login.file else []
         return Launch(
             [str(program.path)],

@@ -1,1 +1,1 @@
-"""Reading the transcripts of Claude Code, Codex and Pi as one kind of event."""
+"""Reading any agent's transcript as one stream of events."""

@@ -3,6 +3,9 @@
 import re
 from typing import Any, NamedTuple
 
+Row = dict[str, Any]
+"""One line of a transcript, in the agent's own format."""
+
 _SKILL_FILE = re.compile(r"(?s)(.*[/\\]|)([^/\\]+)[/\\]SKILL\.md")
 
 

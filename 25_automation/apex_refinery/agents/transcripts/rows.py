@@ -3,11 +3,10 @@
 import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
+from apex_refinery.agents.transcripts.events import Row
 from apex_refinery.common import limits
-
-Row = dict[str, Any]
 
 _DECODER = json.JSONDecoder(strict=False)
 

@@ -4,9 +4,9 @@ import json
 import os
 import sys
 
+from apex_refinery.agents.claude_code.hook_copies import is_spare_copy
 from apex_refinery.cli.hook.payload import Payload
 from apex_refinery.common import limits
-from apex_refinery.common.hook_copies import is_spare_copy
 
 
 def main() -> None:

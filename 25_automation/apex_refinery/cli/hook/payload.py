@@ -48,3 +48,7 @@ def state_dir(root: str) -> str:
         with open(git, "rb") as file:
             git = os.path.join(root, os.fsdecode(file.readline().removeprefix(b"gitdir:").strip()))
     return os.path.join(git, "apex")
+
+
+def stamp_of(path: str) -> int:
+    return os.stat(path).st_mtime_ns if os.path.exists(path) else 0

@@ -1,4 +1,4 @@
-"""Claude Code runs a plugin's hook as well as the same one in its settings. The plugin's gives way."""
+"""Claude Code runs the hook twice if both the plugin and its settings have it. The plugin's is skipped."""
 
 import os
 
@@ -7,15 +7,15 @@ HOOK_COMMAND = "apex-hook; exit 0"
 
 
 def is_spare_copy() -> bool:
-    """Whether the plugin started this process, and `apex install` has wired the hook too."""
+    """Whether the plugin started this process, and `apex install` has added the hook too."""
     if not os.environ.get("CLAUDE_PLUGIN_ROOT"):
         return False
     project = os.path.join(os.environ.get("CLAUDE_PROJECT_DIR", ""), ".claude")
     home = os.environ.get("CLAUDE_CONFIG_DIR") or os.path.join(os.path.expanduser("~"), ".claude")
-    return any(_wires_the_hook(os.path.join(folder, "settings.json")) for folder in (project, home))
+    return any(_has_the_hook(os.path.join(folder, "settings.json")) for folder in (project, home))
 
 
-def _wires_the_hook(settings: str) -> bool:
+def _has_the_hook(settings: str) -> bool:
     try:
         with open(settings, "rb") as file:
             return f'"{HOOK_COMMAND}"'.encode() in file.read()

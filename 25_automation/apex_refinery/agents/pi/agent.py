@@ -1,0 +1,39 @@
+"""Pi's row in the table of agents."""
+
+from collections.abc import Callable
+
+from apex_refinery.agents.interface import SPEC_KEYS, Agent, Installer, LintProfile, TranscriptFormat, levels
+
+
+class Pi(Agent):
+    name = "pi"
+    project_folder, home_folder = ".pi", ".pi/agent"
+    home_variable = "PI_CODING_AGENT_DIR"
+    project_skills = (".pi/skills", ".agents/skills")
+    home_skills = (".pi/agent/skills", ".agents/skills")
+    lint_profile = LintProfile(
+        SPEC_KEYS | {"disable-model-invocation"},
+        levels(
+            warning="argument-hint-list description-too-long name-too-long file-name-case",
+            off="dashes-in-value",
+        ),
+        reads_metadata=False,
+    )
+
+    def runner(self) -> Callable[..., object]:
+        from apex_refinery.agents.pi.runner import PiRunner
+
+        return PiRunner
+
+    def installer(self) -> Installer:
+        from apex_refinery.agents.pi.install import INSTALLER
+
+        return INSTALLER
+
+    def transcripts(self) -> TranscriptFormat:
+        from apex_refinery.agents.pi.transcript import FORMAT
+
+        return FORMAT
+
+
+AGENT = Pi()
