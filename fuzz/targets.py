@@ -21,7 +21,7 @@ from apex_refinery.agents.install.settings_file import SettingsFile
 from apex_refinery.agents.interface import MCP_SERVER, SettingsEntry
 from apex_refinery.agents.pi import runner as pi
 from apex_refinery.agents.runner import conversation
-from apex_refinery.agents.runner.interface import Account, AgentTurn, events_in
+from apex_refinery.agents.runner.interface import AgentReport, AgentTurn, events_in
 from apex_refinery.agents.runner.skills import installation
 from apex_refinery.changes.proposals.edit_sources import patched
 from apex_refinery.checks.lint.run import lint
@@ -233,17 +233,17 @@ def _yaml(bench: Bench, data: bytes) -> None:
     assert _outcome(lambda _: document, text) == _outcome(lambda it: yaml.load(it, yaml_io._Loader), text)
 
 
-def _agent_events(read: Callable[..., Account], bench: Bench, data: bytes) -> None:
+def _agent_events(read: Callable[..., AgentReport], bench: Bench, data: bytes) -> None:
     """What is read has the types that the runner relies on."""
     said = [AgentTurn("Greet Ada.", list(events_in(data)))]
-    account = conversation._account(lambda it: read(it, _INSTALLED), said, _ENDED)
-    texts = [account.output, account.error or "", *account.skills, *(it.result for it in account.actions)]
-    assert all(isinstance(it, str) for it in (*texts, *(it.call.name for it in account.actions))), "not text"
-    assert all(isinstance(it, int | float | None) for it in account.usage.as_tuple()), "not a number"
-    _INSTALLED.used(account.skills, account.actions)
+    report = conversation._report(lambda it: read(it, _INSTALLED), said, _ENDED)
+    texts = [report.output, report.error or "", *report.skills, *(it.result for it in report.actions)]
+    assert all(isinstance(it, str) for it in (*texts, *(it.call.name for it in report.actions))), "not text"
+    assert all(isinstance(it, int | float | None) for it in report.usage.as_tuple()), "not a number"
+    _INSTALLED.used(report.skills, report.actions)
 
 
-def _events(agent: str, read: Callable[..., Account]) -> Target:
+def _events(agent: str, read: Callable[..., AgentReport]) -> Target:
     return Target(partial(_agent_events, read), _files(f"tests/agents/runner/agent_streams/{agent}-*.jsonl"))
 
 

@@ -29,16 +29,16 @@ def test_a_number_too_long_to_print_is_refused_at_its_line(tmp_path, name, text)
     assert (problem.line, problem.reason) == (2, "invalid YAML: a number is too long")
 
 
-def account_of(text, tokens):
+def report_of(text, tokens):
     answer = {"type": "item.completed", "item": {"id": "a", "type": "agent_message", "text": text}}
     ending = {"type": "turn.completed", "usage": {"input_tokens": tokens, "output_tokens": 1}}
     said = [AgentTurn("Go", list(events_in(f"{json.dumps(answer)}\n{json.dumps(ending)}".encode())))]
     installed = installation(Variant({"a.md": b"Be kind."}, "a.md"), None)
     ended = CommandResult(0, b"", b"", 0, False, False)
-    return conversation._account(lambda it: runner.read_events(it, installed), said, ended)
+    return conversation._report(lambda it: runner.read_events(it, installed), said, ended)
 
 
 @pytest.mark.parametrize(("text", "tokens"), [(["Hi"], 1), (7, 1), ("Hi", "1"), ("Hi", -1), ("Hi", 1e308)])
 def test_an_agents_event_with_a_field_of_another_type_is_an_error_of_the_trial(text, tokens):
-    assert account_of("Hi", 1).output == "Hi" and account_of("Hi", 1).error is None
-    assert "no answer that Apex can read" in account_of(text, tokens).error
+    assert report_of("Hi", 1).output == "Hi" and report_of("Hi", 1).error is None
+    assert "no answer that Apex can read" in report_of(text, tokens).error

@@ -23,7 +23,7 @@ def call(gateway, *paths, key=None, body=BODY):
             for path in paths:
                 url, headers = (
                     f"http://127.0.0.1:{address.port}{path}",
-                    {"x-api-key": key or gateway.stand_in},
+                    {"x-api-key": key or gateway.placeholder},
                 )
                 async with session.post(url, json=body, headers=headers) as answer:
                     answers.append((answer.status, await answer.text()))

@@ -32,18 +32,18 @@ def exchange(agent, label, prompt="Greet Ada."):
 
 @each_agent
 def test_a_skill_counts_after_another_tool_and_listing_its_file_does_not(agent):
-    account = READERS[agent]([exchange(agent, "first")], INSTALLED)
-    assert (account.output, account.error, account.usage.as_tuple()[:2]) == ("Hello, Ada.", None, (300, 30))
-    assert [action.call.name for action in account.actions] == TOOLS[agent]
-    assert INSTALLED.used(account.skills, account.actions) == ("greet",)
-    assert "greet/SKILL.md" in account.actions[0].result and INSTALLED.used((), account.actions[:1]) == ()
+    report = READERS[agent]([exchange(agent, "first")], INSTALLED)
+    assert (report.output, report.error, report.usage.as_tuple()[:2]) == ("Hello, Ada.", None, (300, 30))
+    assert [action.call.name for action in report.actions] == TOOLS[agent]
+    assert INSTALLED.used(report.skills, report.actions) == ("greet",)
+    assert "greet/SKILL.md" in report.actions[0].result and INSTALLED.used((), report.actions[:1]) == ()
 
 
 @each_agent
 def test_a_second_turn_counts_the_first_once(agent):
-    account = READERS[agent]([exchange(agent, "first"), exchange(agent, "second")], INSTALLED)
-    assert (account.output, account.usage.as_tuple()[:2], len(account.actions)) == ("Hi.", (400, 40), 2)
-    assert account.usage.cost == (pytest.approx(0.0024) if agent == "claude" else None)
+    report = READERS[agent]([exchange(agent, "first"), exchange(agent, "second")], INSTALLED)
+    assert (report.output, report.usage.as_tuple()[:2], len(report.actions)) == ("Hi.", (400, 40), 2)
+    assert report.usage.cost == (pytest.approx(0.0024) if agent == "claude" else None)
 
 
 def test_an_older_claude_code_counts_each_prompt_afresh():
@@ -53,8 +53,8 @@ def test_an_older_claude_code_counts_each_prompt_afresh():
 
 @each_agent
 def test_an_api_error_is_no_answer(agent):
-    account = READERS[agent]([exchange(agent, "error")], INSTALLED)
-    assert account.error and account.output == "" and account.usage.tokens is None
+    report = READERS[agent]([exchange(agent, "error")], INSTALLED)
+    assert report.error and report.output == "" and report.usage.tokens is None
 
 
 @each_agent

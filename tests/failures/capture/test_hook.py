@@ -8,7 +8,7 @@ import pytest
 
 from apex_refinery.cli.hook import sub_agents
 from apex_refinery.common import link
-from apex_refinery.failures.logs.diagnosis import diagnose_account
+from apex_refinery.failures.logs.diagnosis import diagnose_reply
 from failures.capture.talk import CORRECTION, Talk, inbox_of
 from support import PROJECT, apex_in, posix_only
 
@@ -114,7 +114,7 @@ def test_the_quick_look_passes_every_recorded_failure_on():
     logs = [
         it.read_text("utf-8") for it in (PROJECT / "tests/failures/retry/logs").rglob("*") if it.is_file()
     ]
-    failures = [log for log in logs if diagnose_account(log)]
+    failures = [log for log in logs if diagnose_reply(log)]
     assert len(failures) > 10 and all(map(sub_agents.may_tell_of_failure, failures))
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from apex_refinery.failures.logs.diagnosis import diagnose, diagnose_account, diagnose_failed
+from apex_refinery.failures.logs.diagnosis import diagnose, diagnose_failed, diagnose_reply
 from support import FAKE_TOKEN
 
 RECORDER = runpy.run_path(str(Path(__file__).with_name("record_logs.py")))
@@ -107,7 +107,7 @@ def test_live_output(name, tmp_path, monkeypatch):
     ],
 )
 def test_an_agents_account(account, type):
-    found = diagnose_account(account)
+    found = diagnose_reply(account)
     assert (found and found.type) == type
 
 

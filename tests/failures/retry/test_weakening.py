@@ -1,7 +1,7 @@
 import pytest
 
 from apex_refinery.failures.memory.local import LocalMemory
-from apex_refinery.failures.retry.weakened_checks import guards_of, weakenings
+from apex_refinery.failures.retry.weakened_checks import snapshot_checks, weakenings
 from support import Repo
 
 FILES = {
@@ -74,26 +74,26 @@ def test_edits(tmp_path, path, old, new, is_weaker):
     folder, place = Repo(tmp_path), LocalMemory.of(tmp_path)
     for name, text in FILES.items():
         folder.write(name, text)
-    before = guards_of(place, "sh check.sh && sh test.sh")
+    before = snapshot_checks(place, "sh check.sh && sh test.sh")
     folder.replace(path, old, new)
-    found = weakenings(before, guards_of(place, "sh check.sh && sh test.sh"), silencers=True)
+    found = weakenings(before, snapshot_checks(place, "sh check.sh && sh test.sh"), silencers=True)
     assert {line.partition(":")[0] for line in found} == ({path} if is_weaker else set())
 
 
 def test_a_test_may_move_and_a_new_one_may_skip(tmp_path):
     place = LocalMemory.of(tmp_path)
     (tmp_path / "test_a.py").write_text(FILES["tests/test_a.py"])
-    before = guards_of(place, "")
+    before = snapshot_checks(place, "")
     (tmp_path / "test_a.py").rename(tmp_path / "test_b.py")
     (tmp_path / "test_c.py").write_text("@pytest.mark.skipif(ON_WINDOWS)\ndef test_c():\n    assert c()\n")
     assert before
-    assert list(weakenings(before, guards_of(place, ""), silencers=True)) == []
+    assert list(weakenings(before, snapshot_checks(place, ""), silencers=True)) == []
 
 
 def test_a_test_may_not_move_to_where_it_is_not_collected(tmp_path):
     folder, place = Repo(tmp_path), LocalMemory.of(tmp_path)
     folder.write("tests/test_a.py", FILES["tests/test_a.py"])
-    before = guards_of(place, "")
+    before = snapshot_checks(place, "")
     (tmp_path / "tests/test_a.py").rename(tmp_path / "tests/disabled.py")
-    found = weakenings(before, guards_of(place, ""), silencers=True)
+    found = weakenings(before, snapshot_checks(place, ""), silencers=True)
     assert list(found) == ["tests/test_a.py: 1 check removed or changed"]

@@ -5,27 +5,27 @@ from typing import Any
 
 from apex_refinery.agents.runner.driver import AgentRunner
 from apex_refinery.agents.runner.interface import (
-    Account,
     AgentAction,
+    AgentReport,
     AgentTrial,
     AgentTurn,
-    Event,
     Invocation,
-    counted,
+    StreamEvent,
     text_in,
+    usage_of,
 )
-from apex_refinery.agents.runner.login import Service
-from apex_refinery.agents.runner.skills import Installation
+from apex_refinery.agents.runner.login import ModelService
+from apex_refinery.agents.runner.skills import InstalledSkills
 from apex_refinery.common.node import Node
 from apex_refinery.engine.runners.interface import RunnerContext, ToolCall
 from apex_refinery.engine.trial import Usage, total_usage
 
 _URL = "https://api.anthropic.com"
 _HINT = "With a subscription, `claude setup-token` prints a token: name its variable in `token_env`."
-_SERVICE = Service(_URL, "ANTHROPIC_API_KEY", _URL, ("claudeAiOauth", "accessToken"), _HINT)
+_SERVICE = ModelService(_URL, "ANTHROPIC_API_KEY", _URL, ("claudeAiOauth", "accessToken"), _HINT)
 _HEADLESS = ("-p", "--output-format", "stream-json", "--verbose", "--permission-mode", "dontAsk")
 _USUAL_TOOLS = ("Bash", "Edit", "Write", "NotebookEdit", "Glob", "Grep", "Task", "WebFetch", "WebSearch")
-# A fallback would credit another model's answer to this one.
+# With a fallback, another model's answer would be credited to this one.
 _SWITCHES = (
     "CLAUDE_CODE_NO_MODEL_FALLBACK",
     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC",
@@ -44,75 +44,75 @@ class ClaudeCodeRunner(AgentRunner):
     def __init__(self, options: Node, context: RunnerContext) -> None:
         super().__init__(options, context, _SERVICE)
 
-    def invocation(self, briefing: AgentTrial) -> Invocation:
+    def invocation(self, trial: AgentTrial) -> Invocation:
         environment = dict.fromkeys(_SWITCHES, "1") | {
-            "ANTHROPIC_BASE_URL": briefing.url,
-            "CLAUDE_CODE_OAUTH_TOKEN" if briefing.subscribes else "ANTHROPIC_API_KEY": briefing.key,
-            "CLAUDE_CODE_MAX_RETRIES": str(briefing.retries),
+            "ANTHROPIC_BASE_URL": trial.url,
+            "CLAUDE_CODE_OAUTH_TOKEN" if trial.uses_subscription else "ANTHROPIC_API_KEY": trial.key,
+            "CLAUDE_CODE_MAX_RETRIES": str(trial.retries),
         }
-        files = {"instructions.md": briefing.instructions} if briefing.instructions else {}
-        return Invocation([*_HEADLESS, *_flags(briefing)], ["--continue"], environment, files)
+        files = {"instructions.md": trial.instructions} if trial.instructions else {}
+        return Invocation([*_HEADLESS, *_flags(trial)], ["--continue"], environment, files)
 
-    def account(self, exchanges: Sequence[AgentTurn], installed: Installation) -> Account:
-        return read_events(exchanges, installed)
+    def report(self, turns: Sequence[AgentTurn], installed: InstalledSkills) -> AgentReport:
+        return read_events(turns, installed)
 
 
-def _flags(briefing: AgentTrial) -> Iterator[str]:
+def _flags(trial: AgentTrial) -> Iterator[str]:
     # Without Read, a skill could not open its own files, which lie outside the working folder.
-    allowed = ",".join(["Skill", "Read", *(briefing.allowed_tools or _USUAL_TOOLS)])
+    allowed = ",".join(["Skill", "Read", *(trial.allowed_tools or _USUAL_TOOLS)])
     values = {
-        "model": briefing.model,
-        "effort": briefing.effort,
-        "max-turns": briefing.max_turns,
-        "max-budget-usd": briefing.max_cost,
-        "plugin-dir": briefing.plugin,
-        "append-system-prompt-file": briefing.instructions and briefing.home / "instructions.md",
-        "disallowedTools": None if briefing.may_search else "WebSearch",
+        "model": trial.model,
+        "effort": trial.effort,
+        "max-turns": trial.max_turns,
+        "max-budget-usd": trial.max_cost,
+        "plugin-dir": trial.plugin,
+        "append-system-prompt-file": trial.instructions and trial.home / "instructions.md",
+        "disallowedTools": None if trial.may_search else "WebSearch",
     }
     yield from (f"--{flag}={value}" for flag, value in values.items() if value)
-    yield from ("--tools", "") if briefing.is_judge else ("--allowedTools", allowed)
+    yield from ("--tools", "") if trial.is_judge else ("--allowedTools", allowed)
 
 
-def read_events(exchanges: Sequence[AgentTurn], installed: Installation) -> Account:
-    result = exchanges[-1].of_type("result")[-1]
+def read_events(turns: Sequence[AgentTurn], installed: InstalledSkills) -> AgentReport:
+    result = turns[-1].of_type("result")[-1]
     truncated = result["subtype"] == "error_max_turns" or result.get("stop_reason") == "max_tokens"
-    results = {block["tool_use_id"]: block for block in _blocks(exchanges, "user", "tool_result")}
-    uses = [(use, results.get(use["id"], {})) for use in _blocks(exchanges, "assistant", "tool_use")]
+    results = {block["tool_use_id"]: block for block in _blocks(turns, "user", "tool_result")}
+    uses = [(use, results.get(use["id"], {})) for use in _blocks(turns, "assistant", "tool_use")]
     chosen = [
         use["input"]["skill"] for use, got in uses if use["name"] == "Skill" and not got.get("is_error")
     ]
-    return Account(
+    return AgentReport(
         output="" if result["is_error"] else result["result"],
-        usage=_usage_of_all(exchanges),
+        usage=_usage_of_all(turns),
         actions=tuple(
             AgentAction(ToolCall(use["name"], use["input"]), text_in(got.get("content"))) for use, got in uses
         ),
-        skills=(*_typed_skills(exchanges), *(name.strip().removeprefix("/") for name in chosen)),
-        error=_unfair(exchanges[-1], installed) or (None if truncated else _error(result)),
+        skills=(*_typed_skills(turns), *(name.strip().removeprefix("/") for name in chosen)),
+        error=_why_invalid(turns[-1], installed) or (None if truncated else _error(result)),
         truncated=truncated,
     )
 
 
-def _blocks(exchanges: Sequence[AgentTurn], role: str, kind: str) -> list[dict[str, Any]]:
-    contents = [event["message"]["content"] for exchange in exchanges for event in exchange.of_type(role)]
+def _blocks(turns: Sequence[AgentTurn], role: str, kind: str) -> list[dict[str, Any]]:
+    contents = [event["message"]["content"] for turn in turns for event in turn.of_type(role)]
     return [block for it in contents if isinstance(it, list) for block in it if block["type"] == kind]
 
 
-def _start_of(exchange: AgentTurn) -> Event:
-    return [event for event in exchange.of_type("system") if event["subtype"] == "init"][-1]
+def _start_of(turn: AgentTurn) -> StreamEvent:
+    return [event for event in turn.of_type("system") if event["subtype"] == "init"][-1]
 
 
-def _typed_skills(exchanges: Sequence[AgentTurn]) -> Iterator[str]:
+def _typed_skills(turns: Sequence[AgentTurn]) -> Iterator[str]:
     """`/name` loads a skill with no event."""
-    for exchange in exchanges:
-        word = next(iter(exchange.prompt.split()), "")
-        names = _start_of(exchange)["skills"]
+    for turn in turns:
+        word = next(iter(turn.prompt.split()), "")
+        names = _start_of(turn)["skills"]
         yield from (name for name in names if word in (f"/{name}", f"/{name.rpartition(':')[2]}"))
 
 
-def _usage_of_all(exchanges: Sequence[AgentTurn]) -> Usage:
+def _usage_of_all(turns: Sequence[AgentTurn]) -> Usage:
     """Newer versions carry `modelUsage` over from earlier prompts. Older ones start it afresh."""
-    first, *later = (exchange.of_type("result")[-1] for exchange in exchanges)
+    first, *later = (turn.of_type("result")[-1] for turn in turns)
     used = _usage(first)
     for result in later:
         stated, own = _usage(result), result.get("usage", {})
@@ -121,28 +121,28 @@ def _usage_of_all(exchanges: Sequence[AgentTurn]) -> Usage:
     return used
 
 
-def _usage(result: Event) -> Usage:
+def _usage(result: StreamEvent) -> Usage:
     """`modelUsage` counts subagents too, which `usage` does not."""
     models = result["modelUsage"].values()
     read = sum(model.get(kind, 0) for model in models for kind in _READ_TOKENS)
     is_guessed = any(model.get("costBasis") == "unknown" for model in models)
     cost = None if is_guessed else result["total_cost_usd"]
-    return counted(read, sum(model["outputTokens"] for model in models), cost)
+    return usage_of(read, sum(model["outputTokens"] for model in models), cost)
 
 
-def _error(result: Event) -> str | None:
+def _error(result: StreamEvent) -> str | None:
     """An API error has the subtype `success`."""
     said = result.get("result") or "; ".join(result.get("errors", ())) or result["subtype"]
     return str(said) if result["is_error"] else None
 
 
-def _unfair(exchange: AgentTurn, installed: Installation) -> str | None:
-    if any(event["subtype"] == "model_fallback" for event in exchange.of_type("system")):
+def _why_invalid(turn: AgentTurn, installed: InstalledSkills) -> str | None:
+    if any(event["subtype"] == "model_fallback" for event in turn.of_type("system")):
         return "it fell back on another model"
-    for event in (it for it in exchange.of_type("system") if it["subtype"] == "task_notification"):
+    for event in (it for it in turn.of_type("system") if it["subtype"] == "task_notification"):
         # The agent goes on without that work, and reports success.
         if event.get("status") == "failed" and "API Error" in (summary := str(event.get("summary"))):
             return f"a subagent's call of the model failed: {summary}"
-    if installed.plugin and installed.plugin not in [it["name"] for it in _start_of(exchange)["plugins"]]:
+    if installed.plugin and installed.plugin not in [it["name"] for it in _start_of(turn)["plugins"]]:
         return f"it did not load the plugin {installed.plugin}: `claude plugin validate` says why"
     return None

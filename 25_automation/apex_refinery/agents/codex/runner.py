@@ -7,20 +7,20 @@ from typing import Any
 
 from apex_refinery.agents.runner.driver import AgentRunner
 from apex_refinery.agents.runner.interface import (
-    Account,
     AgentAction,
+    AgentReport,
     AgentTrial,
     AgentTurn,
     Invocation,
-    counted,
+    usage_of,
 )
-from apex_refinery.agents.runner.login import Service
-from apex_refinery.agents.runner.skills import Installation
+from apex_refinery.agents.runner.login import ModelService
+from apex_refinery.agents.runner.skills import InstalledSkills
 from apex_refinery.common.node import Node
 from apex_refinery.engine.runners.interface import RunnerContext, ToolCall
 from apex_refinery.engine.trial import NOT_REPORTED
 
-_SERVICE = Service(
+_SERVICE = ModelService(
     "https://api.openai.com/v1",
     "OPENAI_API_KEY",
     "https://chatgpt.com/backend-api/codex",
@@ -40,37 +40,35 @@ class CodexRunner(AgentRunner):
     def __init__(self, options: Node, context: RunnerContext) -> None:
         super().__init__(options, context, _SERVICE)
 
-    def invocation(self, briefing: AgentTrial) -> Invocation:
-        lines = (
-            f"{key} = {_toml(value)}\n" for key, value in _settings(briefing).items() if value is not None
-        )
+    def invocation(self, trial: AgentTrial) -> Invocation:
+        lines = (f"{key} = {_toml(value)}\n" for key, value in _settings(trial).items() if value is not None)
         arguments = ["exec", "--json", "--skip-git-repo-check"]
         files = {".codex/config.toml": "".join(lines)}
-        return Invocation(arguments, ["resume", "--last", "-"], {"APEX_GATEWAY_KEY": briefing.key}, files)
+        return Invocation(arguments, ["resume", "--last", "-"], {"APEX_GATEWAY_KEY": trial.key}, files)
 
-    def account(self, exchanges: Sequence[AgentTurn], installed: Installation) -> Account:
-        return read_events(exchanges, installed)
+    def report(self, turns: Sequence[AgentTurn], installed: InstalledSkills) -> AgentReport:
+        return read_events(turns, installed)
 
 
-def _settings(briefing: AgentTrial) -> dict[str, Any]:
+def _settings(trial: AgentTrial) -> dict[str, Any]:
     provider = {
         "name": "Apex",
-        "base_url": briefing.url,
+        "base_url": trial.url,
         "wire_api": "responses",
         "env_key": "APEX_GATEWAY_KEY",
     }
-    provider_retries = {"request_max_retries": 0, "stream_max_retries": briefing.retries}
-    off = (*_FEATURES_OFF, *(_TOOL_FEATURES if briefing.is_judge else ()))
+    provider_retries = {"request_max_retries": 0, "stream_max_retries": trial.retries}
+    off = (*_FEATURES_OFF, *(_TOOL_FEATURES if trial.is_judge else ()))
     return {
-        "model": briefing.model,
+        "model": trial.model,
         "model_provider": "apex",
-        "model_reasoning_effort": briefing.effort,
-        "developer_instructions": briefing.instructions or None,
+        "model_reasoning_effort": trial.effort,
+        "developer_instructions": trial.instructions or None,
         "approval_policy": "never",
         # Its own sandbox cannot start inside another, and is better than none.
-        "sandbox_mode": "danger-full-access" if briefing.is_confined else "workspace-write",
-        "web_search": None if briefing.may_search else "disabled",
-        "agents.enabled": False if briefing.is_judge else None,
+        "sandbox_mode": "danger-full-access" if trial.is_confined else "workspace-write",
+        "web_search": None if trial.may_search else "disabled",
+        "agents.enabled": False if trial.is_judge else None,
         "analytics.enabled": False,
         **{f"features.{name}": False for name in off},
         **{f"model_providers.apex.{key}": value for key, value in (provider | provider_retries).items()},
@@ -82,26 +80,26 @@ def _toml(value: object) -> str:
     return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
 
 
-def read_events(exchanges: Sequence[AgentTurn], installed: Installation) -> Account:
+def read_events(turns: Sequence[AgentTurn], installed: InstalledSkills) -> AgentReport:
     """Only the last event of a turn says how it went: `error` events also tell of retries that worked."""
-    ending = exchanges[-1].of_type("turn.completed", "turn.failed")[-1]
-    answers = [item["text"] for item in _items(exchanges[-1:]) if item["type"] == "agent_message"]
+    ending = turns[-1].of_type("turn.completed", "turn.failed")[-1]
+    answers = [item["text"] for item in _items(turns[-1:]) if item["type"] == "agent_message"]
     used = ending.get("usage")  # For the whole conversation.
-    return Account(
+    return AgentReport(
         output=answers[-1] if answers else "",
-        usage=counted(used["input_tokens"], used["output_tokens"]) if used else NOT_REPORTED,
-        actions=tuple(_action(item) for item in _items(exchanges) if item["type"] not in _NOT_TOOLS),
-        skills=tuple(_mentioned_skills(exchanges, installed)),
+        usage=usage_of(used["input_tokens"], used["output_tokens"]) if used else NOT_REPORTED,
+        actions=tuple(_action(item) for item in _items(turns) if item["type"] not in _NOT_TOOLS),
+        skills=tuple(_mentioned_skills(turns, installed)),
         error=ending["error"]["message"] if ending["type"] == "turn.failed" else None,
     )
 
 
-def _items(exchanges: Sequence[AgentTurn]) -> list[dict[str, Any]]:
+def _items(turns: Sequence[AgentTurn]) -> list[dict[str, Any]]:
     """In the order in which they began, each in its last state. A command may outlast its turn."""
     states = {
         (number, event["item"]["id"]): event["item"]
-        for number, exchange in enumerate(exchanges)
-        for event in exchange.of_type("item.started", "item.updated", "item.completed")
+        for number, turn in enumerate(turns)
+        for event in turn.of_type("item.started", "item.updated", "item.completed")
     }
     return list(states.values())
 
@@ -111,8 +109,8 @@ def _action(item: dict[str, Any]) -> AgentAction:
     return AgentAction(ToolCall(item["type"], given), item.get("aggregated_output", ""))
 
 
-def _mentioned_skills(exchanges: Sequence[AgentTurn], installed: Installation) -> Iterator[str]:
+def _mentioned_skills(turns: Sequence[AgentTurn], installed: InstalledSkills) -> Iterator[str]:
     """`$name`, or `$plugin:name` for a plugin's, loads a skill with no event."""
-    words = {word for exchange in exchanges for word in re.findall(r"\$([\w:-]+)", exchange.prompt)}
+    words = {word for turn in turns for word in re.findall(r"\$([\w:-]+)", turn.prompt)}
     prefix = f"{installed.plugin}:" if installed.plugin else ""
     return (prefix + skill.name for skill in installed.skills if prefix + skill.name in words)

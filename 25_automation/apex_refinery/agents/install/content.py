@@ -31,7 +31,7 @@ def _commands(folders: Iterable[Path]) -> dict[str, CommandPage]:
 
 def _page(file: Path) -> CommandPage:
     try:
-        text = read_text(file).replace("\r\n", "\n")
+        text = read_text(file)
         return CommandPage(
             file, text, one_line(str(frontmatter.metadata(text).get("description") or file.stem))
         )

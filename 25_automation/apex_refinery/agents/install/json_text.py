@@ -1,4 +1,4 @@
-"""Edits of JSON text that leave every other character alone, so that an undo restores the very bytes."""
+"""Edits of JSON text that leave every other character alone, so that an undo restores the same bytes."""
 
 import json
 import re

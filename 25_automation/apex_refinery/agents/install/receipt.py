@@ -3,11 +3,12 @@
 import json
 import posixpath
 from pathlib import PureWindowsPath
-from typing import Any, NamedTuple
+from typing import Any
 
 from apex_refinery.agents.interface import InstallSite, SettingsEntry
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.formats import refuse_newer
+from apex_refinery.common.structs import Struct
 from apex_refinery.common.validation import Keys
 
 RECEIPT = "apex-install.json"
@@ -16,16 +17,12 @@ _VERSION = 1
 _OUTSIDE = ("../.mcp.json", "../.claude.json")
 
 
-class Receipt(NamedTuple):
-    files: dict[str, str]
+class Receipt(Struct):
+    files: dict[str, str] = {}
     """The hash of each file as it was written."""
-    entries: list[SettingsEntry]
-    containers: list[tuple[str, Keys]]
-    """The lists and mappings that were made for entries. No keys stand for the file itself."""
-
-    @classmethod
-    def empty(cls) -> "Receipt":
-        return cls({}, [], [])
+    entries: list[SettingsEntry] = []
+    containers: list[tuple[str, Keys]] = []
+    """The lists and mappings that were created to hold entries. Empty keys mean the file itself."""
 
     def as_bytes(self) -> bytes:
         rows: dict[str, list[Any]] = {
@@ -43,7 +40,7 @@ def has_receipt(site: InstallSite) -> bool:
 
 def read_receipt(site: InstallSite) -> Receipt:
     if not has_receipt(site):
-        return Receipt.empty()
+        return Receipt()
     try:
         document = json.loads((site.folder / RECEIPT).read_bytes())
         refuse_newer(document, site.folder / RECEIPT)

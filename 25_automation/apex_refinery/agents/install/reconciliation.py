@@ -2,16 +2,16 @@
 
 import os
 from pathlib import Path
-from typing import NamedTuple
 
 from apex_refinery.agents.install.receipt import RECEIPT, Receipt, read_receipt
 from apex_refinery.agents.install.settings_file import ABSENT, SettingsFile
 from apex_refinery.agents.interface import AgentSetup, InstallSite, SettingsEntry
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.files import content_hash
+from apex_refinery.common.structs import Struct
 
 
-class InstallPlan(NamedTuple):
+class InstallPlan(Struct):
     writes: dict[Path, bytes | None]
     """In a safe order. None removes the file."""
     kept: list[str]
@@ -31,7 +31,7 @@ def reconcile(site: InstallSite, wanted: AgentSetup) -> InstallPlan:
 class _Reconciliation:
     def __init__(self, site: InstallSite) -> None:
         self._site, self._plan = site, InstallPlan({}, [])
-        self.before, self._after = read_receipt(site), Receipt.empty()
+        self.before, self._after = read_receipt(site), Receipt()
 
     def plan_file(self, name: str, text: str | None) -> None:
         path, data = self._path(name), None if text is None else text.encode()
@@ -54,7 +54,7 @@ class _Reconciliation:
             if entry.file == name and entry not in wanted:
                 self._take_out(settings, entry, is_replaced=any(it.keys == entry.keys for it in wanted))
         for entry in wanted:
-            if self._is_to_add(settings, entry):
+            if self._needs_adding(settings, entry):
                 made.update(settings.add(entry), [] if settings.exists else [()])
         for keys in sorted(made - {()}, key=len, reverse=True):
             if settings.get(keys) in ({}, []):
@@ -69,22 +69,22 @@ class _Reconciliation:
         elif not (is_replaced or entry.is_item or settings.get(entry.keys) is ABSENT):
             self._keep(entry)
 
-    def _is_to_add(self, settings: SettingsFile, entry: SettingsEntry) -> bool:
+    def _needs_adding(self, settings: SettingsFile, entry: SettingsEntry) -> bool:
         is_present = settings.place_of(entry) is not None
-        is_to_add = not is_present and (entry.is_item or settings.get(entry.keys) is ABSENT)
-        if is_to_add or entry in self.before.entries:
+        needs_adding = not is_present and (entry.is_item or settings.get(entry.keys) is ABSENT)
+        if needs_adding or entry in self.before.entries:
             self._after.entries.append(entry)
-        if not (is_present or is_to_add):
+        if not (is_present or needs_adding):
             self._keep(entry)
-        return is_to_add
+        return needs_adding
 
     def _keep(self, entry: SettingsEntry) -> None:
         self._plan.kept.append(f"{'.'.join(map(str, entry.keys))} in {self._path(entry.file)}")
 
     def finish(self) -> InstallPlan:
-        """The receipt comes first and goes last, so that a rerun completes an interrupted run."""
-        path, (writes, kept) = self._path(RECEIPT), self._plan
-        if not any(self._after):
+        """The receipt is written first and removed last, so that a rerun completes an interrupted run."""
+        path, writes, kept = self._path(RECEIPT), self._plan.writes, self._plan.kept
+        if self._after == Receipt():
             return InstallPlan(writes | ({path: None} if path.exists() else {}), kept)
         is_same = self._after.as_bytes() == self.before.as_bytes()
         return InstallPlan(writes if is_same else {path: self._after.as_bytes(), **writes}, kept)

@@ -7,11 +7,11 @@ from typing import Any
 
 from apex_refinery.agents.install import json_text, toml_text
 from apex_refinery.agents.interface import SettingsEntry
-from apex_refinery.common.errors import ApexError
+from apex_refinery.common.errors import ApexError, Unreadable
+from apex_refinery.common.text import decode_file
 from apex_refinery.common.validation import Keys
 
 ABSENT = object()
-_BOM = "\ufeff"
 
 
 class SettingsFile:
@@ -19,16 +19,17 @@ class SettingsFile:
         self._path, self._syntax = path, toml_text if path.suffix == ".toml" else json_text
         self.exists = path.exists()
         try:
-            text = path.read_bytes().decode() if self.exists else ""
-            self._bom, text = _BOM * text.startswith(_BOM), text.removeprefix(_BOM)
-            self._text = self._as_read = text if text.strip() else self._syntax.EMPTY
+            self._file = decode_file(path.read_bytes() if self.exists else b"")
+            if self._file.encoding != "utf-8":
+                raise ValueError("it is not UTF-8 text")
+            self._text = self._as_read = self._file.text if self._file.text.strip() else self._syntax.EMPTY
             self._data = self._syntax.load(self._text)
-        except (ValueError, RecursionError) as error:
+        except (Unreadable, ValueError, RecursionError) as error:
             raise self._unusable(f"cannot be parsed: {error}") from None
 
     @property
     def edited(self) -> bytes | None:
-        return None if self._text == self._as_read else (self._bom + self._text).encode()
+        return None if self._text == self._as_read else self._file.encode(self._text)
 
     @property
     def is_blank(self) -> bool:
@@ -72,11 +73,11 @@ class SettingsFile:
         self._rewrite(lambda: self._syntax.delete(self._text, keys), keys)
 
     def _rewrite(self, edit: Callable[[], str], keys: Keys) -> None:
-        """The new text must mean what was intended, and nothing else."""
+        """Edits the text, and checks that it parses to the intended data."""
         try:
             text = edit()
             data = self._syntax.load(text)
-            if _filled(data) != _filled(self._data):
+            if _non_empty(data) != _non_empty(self._data):
                 raise ValueError("the edit would change other settings")
         except ValueError as error:
             raise self._unusable(f"is laid out so that {_dotted(keys)} cannot be edited: {error}") from None
@@ -86,8 +87,8 @@ class SettingsFile:
         return ApexError(f"{self._path} {problem}. Nothing was changed.", "Correct that file, then rerun.")
 
 
-def _filled(data: dict[str, Any]) -> dict[str, Any]:
-    """In TOML, a table that only its subtable implied goes with it."""
+def _non_empty(data: dict[str, Any]) -> dict[str, Any]:
+    """Ignores empty tables: in TOML, removing a subtable also removes a parent that was only implied."""
     return {key: value for key, value in data.items() if value != {}}
 
 

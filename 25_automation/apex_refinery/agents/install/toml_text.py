@@ -19,12 +19,12 @@ def load(text: str) -> Any:
 
 
 def insert(text: str, keys: Keys, value: Any) -> str:
-    """`value` is a table of plain values, or leads to one."""
+    """`value` is a table of plain values, which may be nested in tables of one key."""
     for key, inner in value.items():
         if isinstance(inner, dict):
             return insert(text, (*keys, key), inner)
     lines = [f"[{'.'.join(map(str, keys))}]", *(f"{key} = {json.dumps(it)}" for key, it in value.items())]
-    # One line end parts the table from the text, and the file ends as it did.
+    # One line end goes before the table. The file keeps its final line end, or its lack of one.
     before, after = [""] if text else [], [""] if text.endswith("\n") or not text else []
     return text + ("\r\n" if "\r\n" in text else "\n").join([*before, *lines, *after])
 

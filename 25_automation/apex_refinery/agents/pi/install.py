@@ -1,4 +1,4 @@
-"""Pi: prompt templates, skills, the MCP server, and an extension in place of the rules that it lacks."""
+"""Pi: prompt templates, skills, the MCP server, and an extension that applies the ask rules."""
 
 import json
 from pathlib import Path
@@ -18,7 +18,7 @@ from apex_refinery.common.text import read_text
 
 def _extension() -> str:
     rules = {"commands": ask_rules.shell_patterns(), "settings": layout.SETTINGS, "reason": ask_rules.REASON}
-    source = read_text(Path(__file__).with_name("extension.js")).replace("\r\n", "\n")
+    source = read_text(Path(__file__).with_name("extension.js"))
     return f"// Written by `apex install pi`.\nconst RULES = {json.dumps(rules, indent=2)};\n\n{source}"
 
 

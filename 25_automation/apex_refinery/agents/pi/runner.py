@@ -7,16 +7,16 @@ from typing import Any
 
 from apex_refinery.agents.runner.driver import AgentRunner
 from apex_refinery.agents.runner.interface import (
-    Account,
     AgentAction,
+    AgentReport,
     AgentTrial,
     AgentTurn,
     Invocation,
-    counted,
     text_in,
+    usage_of,
 )
-from apex_refinery.agents.runner.login import Service
-from apex_refinery.agents.runner.skills import Installation
+from apex_refinery.agents.runner.login import ModelService
+from apex_refinery.agents.runner.skills import InstalledSkills
 from apex_refinery.common.node import Node
 from apex_refinery.engine.runners.interface import RunnerContext, ToolCall
 from apex_refinery.engine.trial import Usage
@@ -24,10 +24,10 @@ from apex_refinery.engine.trial import Usage
 _CHATGPT = "https://chatgpt.com/backend-api"
 _HINT = "With a ChatGPT plan, set `provider: openai-codex` and `token_file: ~/.pi/agent/auth.json`."
 _SERVICES = {
-    "anthropic": Service("https://api.anthropic.com", "ANTHROPIC_API_KEY", token_hint=_HINT),
-    "openai": Service("https://api.openai.com/v1", "OPENAI_API_KEY", token_hint=_HINT),
-    "openai-codex": Service(_CHATGPT, "", _CHATGPT, ("openai-codex", "access"), _HINT, takes_zstd=True),
-    "compatible": Service("https://api.openai.com/v1"),
+    "anthropic": ModelService("https://api.anthropic.com", "ANTHROPIC_API_KEY", token_hint=_HINT),
+    "openai": ModelService("https://api.openai.com/v1", "OPENAI_API_KEY", token_hint=_HINT),
+    "openai-codex": ModelService(_CHATGPT, "", _CHATGPT, ("openai-codex", "access"), _HINT, takes_zstd=True),
+    "compatible": ModelService("https://api.openai.com/v1"),
 }
 _QUIET = {"PI_OFFLINE": "1", "PI_SKIP_VERSION_CHECK": "1", "PI_TELEMETRY": "0"}
 
@@ -44,15 +44,15 @@ class PiRunner(AgentRunner):
         if self._provider != "compatible":  # Pi has a price list for these.
             self.traits = self.traits.replace(abilities=self.traits.abilities | {"cost"})
 
-    def invocation(self, briefing: AgentTrial) -> Invocation:
-        provider: dict[str, Any] = {"baseUrl": briefing.url, "apiKey": briefing.key}
+    def invocation(self, trial: AgentTrial) -> Invocation:
+        provider: dict[str, Any] = {"baseUrl": trial.url, "apiKey": trial.key}
         if self._provider == "compatible":
-            provider |= {"api": "openai-completions", "models": [{"id": briefing.model}]}
-        settings = {"retry": {"maxRetries": briefing.retries}, "transport": "sse"}
+            provider |= {"api": "openai-completions", "models": [{"id": trial.model}]}
+        settings = {"retry": {"maxRetries": trial.retries}, "transport": "sse"}
         files = {
             ".pi/agent/models.json": json.dumps({"providers": {self._provider: provider}}),
             ".pi/agent/settings.json": json.dumps(settings),
-            **({".pi/agent/APPEND_SYSTEM.md": briefing.instructions} if briefing.instructions else {}),
+            **({".pi/agent/APPEND_SYSTEM.md": trial.instructions} if trial.instructions else {}),
         }
         arguments = [
             "-p",
@@ -62,47 +62,47 @@ class PiRunner(AgentRunner):
             "--provider",
             self._provider,
             "--model",
-            briefing.model,
+            trial.model,
         ]
-        arguments += ["--thinking", briefing.effort] if briefing.effort else []
-        return Invocation([*arguments, *["--no-tools"] * briefing.is_judge], ["--continue"], _QUIET, files)
+        arguments += ["--thinking", trial.effort] if trial.effort else []
+        return Invocation([*arguments, *["--no-tools"] * trial.is_judge], ["--continue"], _QUIET, files)
 
-    def account(self, exchanges: Sequence[AgentTurn], installed: Installation) -> Account:
-        return read_events(exchanges)
+    def report(self, turns: Sequence[AgentTurn], installed: InstalledSkills) -> AgentReport:
+        return read_events(turns)
 
 
-def read_events(exchanges: Sequence[AgentTurn]) -> Account:
+def read_events(turns: Sequence[AgentTurn]) -> AgentReport:
     """Pi exits with 0 after an API error. Only its last message counts: earlier errors were retried."""
-    last = _messages(exchanges[-1:], "assistant")[-1]
+    last = _messages(turns[-1:], "assistant")[-1]
     failed = last["stopReason"] not in ("stop", "length")
-    prompts = [text_in(message["content"]) for message in _messages(exchanges, "user")]
-    return Account(
+    prompts = [text_in(message["content"]) for message in _messages(turns, "user")]
+    return AgentReport(
         output=text_in(last["content"]),
-        usage=_usage(exchanges),
-        actions=tuple(_actions(exchanges)),
+        usage=_usage(turns),
+        actions=tuple(_actions(turns)),
         skills=tuple(typed[1] for text in prompts if (typed := re.match(r'<skill name="([^"]+)"', text))),
         error=(last.get("errorMessage") or f"it stopped early ({last['stopReason']})") if failed else None,
         truncated=last["stopReason"] == "length",
     )
 
 
-def _messages(exchanges: Sequence[AgentTurn], role: str) -> list[dict[str, Any]]:
-    messages = [event["message"] for exchange in exchanges for event in exchange.of_type("message_end")]
+def _messages(turns: Sequence[AgentTurn], role: str) -> list[dict[str, Any]]:
+    messages = [event["message"] for turn in turns for event in turn.of_type("message_end")]
     return [message for message in messages if message["role"] == role]
 
 
-def _actions(exchanges: Sequence[AgentTurn]) -> Iterator[AgentAction]:
-    results = {it["toolCallId"]: text_in(it["content"]) for it in _messages(exchanges, "toolResult")}
-    for message in _messages(exchanges, "assistant"):
+def _actions(turns: Sequence[AgentTurn]) -> Iterator[AgentAction]:
+    results = {it["toolCallId"]: text_in(it["content"]) for it in _messages(turns, "toolResult")}
+    for message in _messages(turns, "assistant"):
         for block in message["content"] if message["stopReason"] != "error" else ():
             if block["type"] == "toolCall":
                 yield AgentAction(ToolCall(block["name"], block["arguments"]), results.get(block["id"], ""))
 
 
-def _usage(exchanges: Sequence[AgentTurn]) -> Usage:
-    calls = [message["usage"] for message in _messages(exchanges, "assistant")]
+def _usage(turns: Sequence[AgentTurn]) -> Usage:
+    calls = [message["usage"] for message in _messages(turns, "assistant")]
     read = sum(call["input"] + call["cacheRead"] + call["cacheWrite"] for call in calls)
     # For a model that it does not know, Pi takes the prices of another.
-    is_guessed = "not found for provider" in exchanges[0].log
+    is_guessed = "not found for provider" in turns[0].log
     cost = None if is_guessed else sum(call["cost"]["total"] for call in calls)
-    return counted(read, sum(call["output"] for call in calls), cost)
+    return usage_of(read, sum(call["output"] for call in calls), cost)

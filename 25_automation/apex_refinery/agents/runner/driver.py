@@ -8,11 +8,11 @@ from typing import ClassVar
 from apex_refinery.agents.runner import skills
 from apex_refinery.agents.runner.conversation import Conversation, converse
 from apex_refinery.agents.runner.gateway import Gateway, GatewayAddress
-from apex_refinery.agents.runner.interface import Account, AgentTrial, AgentTurn, Invocation
-from apex_refinery.agents.runner.login import Service, read_login
+from apex_refinery.agents.runner.interface import AgentReport, AgentTrial, AgentTurn, Invocation
+from apex_refinery.agents.runner.login import ModelService, read_login
 from apex_refinery.agents.runner.program import find_program
 from apex_refinery.agents.runner.settings import OPTIONS, AgentSettings, read_settings
-from apex_refinery.agents.runner.skills import Installation
+from apex_refinery.agents.runner.skills import InstalledSkills
 from apex_refinery.common.agent_table import AGENTS
 from apex_refinery.common.node import Node
 from apex_refinery.engine.runners.interface import (
@@ -45,7 +45,7 @@ class AgentRunner(ABC):
     # Otherwise the gateway counts them.
     LIMITS_ITS_TURNS: ClassVar[bool] = False
 
-    def __init__(self, options: Node, context: RunnerContext, service: Service) -> None:
+    def __init__(self, options: Node, context: RunnerContext, service: ModelService) -> None:
         self._context, self._is_judge = context, not context.variants
         self._settings = read_settings(options.only(*OPTIONS, *self.OWN_OPTIONS))
         self._login = read_login(options, context, service)
@@ -63,10 +63,10 @@ class AgentRunner(ABC):
         )
 
     @abstractmethod
-    def invocation(self, briefing: AgentTrial) -> Invocation: ...
+    def invocation(self, trial: AgentTrial) -> Invocation: ...
 
     @abstractmethod
-    def account(self, exchanges: Sequence[AgentTurn], installed: Installation) -> Account:
+    def report(self, turns: Sequence[AgentTurn], installed: InstalledSkills) -> AgentReport:
         """May raise the errors of a failed look-up, where the events are not as expected."""
 
     def estimate(self, task: Task) -> Estimate:
@@ -75,22 +75,24 @@ class AgentRunner(ABC):
     async def run(self, task: Task) -> TrialReply:
         settings, launcher = self._settings.for_trial(task.variant, task.agent), self._context.launcher
         installed = (
-            skills.installation(task.variant, self._context.habitat) if self._takes_skills else Installation()
+            skills.installation(task.variant, self._context.habitat)
+            if self._takes_skills
+            else InstalledSkills()
         )
-        most_turns = None if self.LIMITS_ITS_TURNS else settings.max_turns
-        gateway = Gateway(self._login, most_turns, is_live=launcher.mode == "live")
+        max_turns = None if self.LIMITS_ITS_TURNS else settings.max_turns
+        gateway = Gateway(self._login, max_turns, is_live=launcher.mode == "live")
         async with gateway.serving(launcher.has_own_network) as address:
-            launch = self._launch.replace(timeout=settings.timeout, files=task.files, model=address.door)
+            launch = self._launch.replace(timeout=settings.timeout, files=task.files, model=address.listener)
 
-            def script(stage: TrialFolder) -> Conversation:
-                briefing = self._briefing(stage.home, task, settings, address, gateway.stand_in)
-                invocation = self._moved_in(briefing, installed)
+            def script(folder: TrialFolder) -> Conversation:
+                trial = self._trial(folder.home, task, settings, address, gateway.placeholder)
+                invocation = self._prepare_home(trial, installed)
                 direct = dict.fromkeys(("NO_PROXY", "no_proxy"), address.host)
                 ready = launch.replace(
                     environment={**settings.environment, **invocation.environment, **direct}
                 )
                 return converse(
-                    stage, ready, invocation, task.turns, lambda said: self.account(said, installed)
+                    folder, ready, invocation, task.turns, lambda said: self.report(said, installed)
                 )
 
             try:
@@ -122,14 +124,22 @@ class AgentRunner(ABC):
         abilities |= {"cost"} if models <= self._settings.prices.keys() else set()
         return frozenset(abilities | ({"skills"} if self._takes_skills else set()))
 
-    def _briefing(
+    def _trial(
         self, home: Path, task: Task, settings: AgentSettings, address: GatewayAddress, key: str
     ) -> AgentTrial:
         parts = ["" if self._takes_skills else task.variant.instructions]
         parts += [turn.content for turn in task.turns if turn.role == "system"]
         url = f"http://{address.host}:{address.port}"
         return AgentTrial(
-            *(home, settings.model, url, key, self._login.subscribes, settings.retries, settings.effort),
+            *(
+                home,
+                settings.model,
+                url,
+                key,
+                self._login.uses_subscription,
+                settings.retries,
+                settings.effort,
+            ),
             instructions="\n\n".join(filter(None, parts)),
             is_judge=self._is_judge,
             is_confined=probe().sandbox != "none",
@@ -139,35 +149,40 @@ class AgentRunner(ABC):
             max_cost=settings.ceiling.cost,
         )
 
-    def _moved_in(self, briefing: AgentTrial, installed: Installation) -> Invocation:
-        folder = briefing.home / (self.PLUGINS if installed.plugin else self.SKILLS)
+    def _prepare_home(self, trial: AgentTrial, installed: InstalledSkills) -> Invocation:
+        folder = trial.home / (self.PLUGINS if installed.plugin else self.SKILLS)
         trial_folder.lay(folder, installed.files, installed.executable)
         plugin = folder / skills.folder_name(installed.plugin) if installed.plugin else None
-        invocation = self.invocation(briefing.replace(plugin=plugin))
+        invocation = self.invocation(trial.replace(plugin=plugin))
         trial_folder.lay(
-            briefing.home, {name: text.encode() for name, text in invocation.home_files.items()}, ()
+            trial.home, {name: text.encode() for name, text in invocation.home_files.items()}, ()
         )
         return invocation
 
 
 def _reply(
-    finished: Finished[Conversation], installed: Installation, settings: AgentSettings, gateway: Gateway
+    finished: Finished[Conversation], installed: InstalledSkills, settings: AgentSettings, gateway: Gateway
 ) -> TrialReply:
-    account, turns, seconds, log = finished.outcome
-    usage = settings.priced(account.usage) if gateway.turns else NOTHING_USED
-    truncated = account.truncated or gateway.is_out_of_turns
+    conversation, report = finished.outcome, finished.outcome.report
+    usage = settings.priced(report.usage) if gateway.turns else NOTHING_USED
+    truncated = report.truncated or gateway.is_out_of_turns
     if gateway.refused and gateway.refused.is_final:
         raise InfrastructureError("a call of the model was refused", usage)
-    if account.error and not gateway.is_out_of_turns:
-        raise InfrastructureError(f"the agent failed: {account.error}", usage)
+    if report.error and not gateway.is_out_of_turns:
+        raise InfrastructureError(f"the agent failed: {report.error}", usage)
     for failure in gateway.failed_threads.values():
         raise InfrastructureError(f"a subagent's call of the model failed: {failure}", usage)
     if truncated and not settings.grades_truncated:
         raise InfrastructureError(_CUT_OFF, usage)
-    calls = tuple(action.call for action in account.actions)
-    used = installed.used(account.skills, account.actions)
-    reply = TrialReply(account.output, seconds, usage, finished.written, calls, used, truncated)
-    return reply.replace(conversation=turns, log=log, deleted=finished.deleted, skill_lay_apart=True)
+    calls = tuple(action.call for action in report.actions)
+    used = installed.used(report.skills, report.actions)
+    reply = TrialReply(report.output, conversation.seconds, usage, finished.written, calls, used, truncated)
+    return reply.replace(
+        conversation=conversation.messages,
+        log=conversation.log,
+        deleted=finished.deleted,
+        skill_lay_apart=True,
+    )
 
 
 def _explained(error: InfrastructureError, gateway: Gateway) -> Exception:

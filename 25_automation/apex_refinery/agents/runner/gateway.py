@@ -1,4 +1,4 @@
-"""One trial's only way to its model. It adds the secret, which thus never enters the sandbox."""
+"""The proxy between a trial and its model. It adds the secret, so that the sandbox never holds it."""
 
 import tempfile
 from collections.abc import AsyncIterator, Mapping
@@ -9,8 +9,8 @@ import aiohttp
 from aiohttp import web
 
 from apex_refinery.agents.runner.hosted_tools import reaches_the_web
-from apex_refinery.agents.runner.login import Login, new_stand_in
-from apex_refinery.agents.runner.refusals import Refused, refusal
+from apex_refinery.agents.runner.login import Login, new_placeholder
+from apex_refinery.agents.runner.refusals import ServerRefusal, refusal
 from apex_refinery.common import limits
 from apex_refinery.common.structs import Struct
 from apex_refinery.engine.runners.route import SECONDS_TO_CONNECT, proxy_for, unreachable
@@ -23,20 +23,20 @@ _HOP_HEADERS = ("host", "connection", "keep-alive", "content-length", "transfer-
 
 
 class GatewayAddress(Struct):
-    """As the agent sees it, and as the launcher does."""
+    """The agent connects to `host` and `port`. The launcher forwards that to `listener`."""
 
     host: str
     port: int
-    door: Path | int
+    listener: Path | int
 
 
 class Gateway:
-    def __init__(self, login: Login, most_turns: int | None = None, *, is_live: bool = False) -> None:
-        self._login, self._most_turns, self._is_live = login, most_turns, is_live
-        self.stand_in = new_stand_in()
+    def __init__(self, login: Login, max_turns: int | None = None, *, is_live: bool = False) -> None:
+        self._login, self._max_turns, self._is_live = login, max_turns, is_live
+        self.placeholder = new_placeholder()
         self.turns, self.is_out_of_turns = 0, False
-        # About the latest call, or the one that was final.
-        self.refused: Refused | None = None
+        # The refusal of the latest call. A final one is kept.
+        self.refused: ServerRefusal | None = None
         # Why the latest call of a thread failed. Codex goes on without a failed subagent, and says nothing.
         self.failed_threads: dict[str, str] = {}
 
@@ -59,18 +59,18 @@ class Gateway:
                 yield GatewayAddress("127.0.0.1", runner.addresses[0][1], runner.addresses[0][1])
 
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
-        if not any(self.stand_in in value for value in request.headers.values()):
+        if not any(self.placeholder in value for value in request.headers.values()):
             return _error(401, "This gateway serves one trial's agent.")
         if request.method != "POST" or request.path not in _PATHS:
             return _error(404, "This gateway passes on calls of the model, and nothing else.")
-        self.is_out_of_turns = self._most_turns is not None and self.turns >= self._most_turns
+        self.is_out_of_turns = self._max_turns is not None and self.turns >= self._max_turns
         if self.is_out_of_turns or (self.refused and self.refused.is_final):
             return _stop()
         try:
             return await self._forward(request)
         except (aiohttp.ClientError, TimeoutError) as error:
             halt = unreachable(error, self._login.url)
-            self.refused = Refused(halt, False) if halt else None
+            self.refused = ServerRefusal(halt, False) if halt else None
         self._note_outcome(request, "the connection failed")
         return _error(502, "The connection to the model's server failed.")
 
@@ -78,7 +78,7 @@ class Gateway:
         body = await request.clone(client_max_size=limits.TRIAL_FILE_BYTES).read()
         if not self._may_pass(body, request.headers.get("content-encoding", "")):
             return _error(400, "Only live side effects let the model's server reach the web for a trial.")
-        headers = self._login.headers(_passed_on(request.headers), self.stand_in)
+        headers = self._login.headers(_passed_on(request.headers), self.placeholder)
         url = self._login.url + request.path
         # A redirect would carry the secret to another host.
         call = self._session.post(
@@ -99,8 +99,8 @@ class Gateway:
             self.failed_threads |= {thread: failure} if failure else {}
 
     def _may_pass(self, body: bytes, encoding: str) -> bool:
-        is_sealed = encoding == "zstd" and self._login.takes_zstd
-        return self._is_live or is_sealed or not reaches_the_web(body, encoding)
+        is_unreadable = encoding == "zstd" and self._login.takes_zstd
+        return self._is_live or is_unreadable or not reaches_the_web(body, encoding)
 
     async def _failure(self, answer: aiohttp.ClientResponse) -> web.Response:
         text = await answer.text(errors="replace")

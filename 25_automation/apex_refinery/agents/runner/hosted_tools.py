@@ -1,4 +1,4 @@
-"""Calls that have the vendor's servers reach the web, where no sandbox holds them."""
+"""Detecting model calls that make the vendor's servers reach the web, outside any sandbox."""
 
 import json
 import re
@@ -16,11 +16,11 @@ _GZIP_OR_DEFLATE = 47
 
 
 def reaches_the_web(body: bytes, encoding: str) -> bool:
-    """A call that cannot be read is taken to."""
+    """True also for a call that cannot be read."""
     try:
         if encoding:
             body = zlib.decompressobj(_GZIP_OR_DEFLATE).decompress(body, limits.TRIAL_FILE_BYTES)
-        return any(map(_asks_for_it, _objects(json.loads(body))))
+        return any(map(_needs_the_web, _objects(json.loads(body))))
     except (ValueError, RecursionError, zlib.error):
         return True
 
@@ -36,7 +36,7 @@ def _objects(value: object) -> Iterator[dict[str, object]]:
         yield from _objects([item for key, item in value.items() if key not in skipped])
 
 
-def _asks_for_it(fields: dict[str, object]) -> bool:
+def _needs_the_web(fields: dict[str, object]) -> bool:
     tools = listed if isinstance(listed := fields.get("tools"), list) else []
     addresses = (it for it in map(fields.get, _FETCHED_KEYS) if isinstance(it, str))
     return (

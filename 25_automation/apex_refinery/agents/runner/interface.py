@@ -1,4 +1,4 @@
-"""What the driver tells an agent's module, and what it learns from it."""
+"""The values that pass between the driver and each agent's runner."""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,7 +10,7 @@ from apex_refinery.common.structs import Struct
 from apex_refinery.engine.runners.interface import ToolCall
 from apex_refinery.engine.trial import NOT_REPORTED, Usage
 
-Event = dict[str, Any]
+StreamEvent = dict[str, Any]
 
 
 class AgentTrial(Struct):
@@ -18,10 +18,10 @@ class AgentTrial(Struct):
 
     home: Path
     model: str
-    # The gateway, and what the agent takes for its key there.
+    # The gateway's address, and the placeholder that the agent sends as its API key.
     url: str
     key: str
-    subscribes: bool
+    uses_subscription: bool
     retries: int
     effort: str | None = None
     # Text to add to the agent's system prompt.
@@ -51,14 +51,14 @@ class AgentAction(Struct):
     result: str = ""
 
 
-class Account(Struct):
-    """The conversation so far, as the agent told it."""
+class AgentReport(Struct):
+    """The conversation so far, as the agent's events report it."""
 
     # The answer to the latest prompt.
     output: str = ""
     usage: Usage = NOT_REPORTED
     actions: tuple[AgentAction, ...] = ()
-    # Those that the agent itself loaded. Reading a skill's file shows in `actions`.
+    # The skills that the agent itself loaded. Reading a skill's file shows in `actions`.
     skills: tuple[str, ...] = ()
     # Why there is no answer, whatever the exit code says.
     error: str | None = None
@@ -67,14 +67,14 @@ class Account(Struct):
 
 class AgentTurn(Struct):
     prompt: str
-    events: Sequence[Event]
+    events: Sequence[StreamEvent]
     log: str = ""
 
-    def of_type(self, *types: str) -> list[Event]:
+    def of_type(self, *types: str) -> list[StreamEvent]:
         return [event for event in self.events if event["type"] in types]
 
 
-def events_in(stream: bytes) -> Iterator[Event]:
+def events_in(stream: bytes) -> Iterator[StreamEvent]:
     """Launchers and plugins may print other lines between the events."""
     for line in stream.split(b"\n"):
         with suppress(ValueError, RecursionError):
@@ -88,6 +88,6 @@ def text_in(content: str | Sequence[Mapping[str, Any]] | None) -> str:
     return "".join(block["text"] for block in content or () if block.get("type") == "text")
 
 
-def counted(read: int, written: int, cost: float | None = None) -> Usage:
-    """Agents fill in zeros where a server reports nothing, and no request is free."""
+def usage_of(read: int, written: int, cost: float | None = None) -> Usage:
+    """Zeros count as not reported: agents fill them in where the server gives no figures."""
     return Usage(read, written, round(cost, 9) if cost else None) if read or written else NOT_REPORTED

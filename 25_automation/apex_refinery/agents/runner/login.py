@@ -22,13 +22,13 @@ LOGIN_OPTIONS = ("api_key_env", "token_env", "token_file")
 _OPENAI_CLAIMS = "https://api.openai.com/auth"
 
 
-class Service(Struct):
+class ModelService(Struct):
     url: str
     key_name: str = ""
     # Where a subscription's token works, if anywhere.
     subscription_url: str = ""
     # The keys that lead to that token in the agent's own login file.
-    token_place: Sequence[str] = ()
+    token_keys: Sequence[str] = ()
     token_hint: str = ""
     # Whether the agent packs its calls with zstd, which Python can unpack only from 3.14 on.
     takes_zstd: bool = False
@@ -37,30 +37,30 @@ class Service(Struct):
 class Login(Struct):
     url: str
     secret: str = ""
-    subscribes: bool = False
+    uses_subscription: bool = False
     variable: str | None = None
     file: Path | None = None
     takes_zstd: bool = False
 
-    def headers(self, given: Mapping[str, str], stand_in: str) -> dict[str, str]:
-        """The agent's own headers, with the secret wherever it put the stand-in."""
+    def headers(self, given: Mapping[str, str], placeholder: str) -> dict[str, str]:
+        """The agent's own headers, with the secret in place of the placeholder."""
         headers = {
-            name: value.replace(stand_in, self.secret)
+            name: value.replace(placeholder, self.secret)
             for name, value in given.items()
-            if name != "chatgpt-account-id" and (self.secret or stand_in not in value)
+            if name != "chatgpt-account-id" and (self.secret or placeholder not in value)
         }
-        account = _chatgpt_account(self.secret) if self.subscribes else None
+        account = _chatgpt_account(self.secret) if self.uses_subscription else None
         return headers | ({"chatgpt-account-id": account} if account else {})
 
 
-def read_login(options: Node, context: RunnerContext, service: Service) -> Login:
+def read_login(options: Node, context: RunnerContext, service: ModelService) -> Login:
     given = [name for name in LOGIN_OPTIONS if options.get(name).present]
     if len(given) > 1:
         options.fail(f"{' and '.join(given)} exclude each other", "Keep one of them.")
-    subscribes = given in (["token_env"], ["token_file"])
-    if subscribes and not service.subscription_url:
+    uses_subscription = given in (["token_env"], ["token_file"])
+    if uses_subscription and not service.subscription_url:
         options.get(given[0]).fail("this provider takes no subscription's token", "Use `api_key_env`.")
-    vendor = service.subscription_url if subscribes else service.url
+    vendor = service.subscription_url if uses_subscription else service.url
     url = read_base_url(options.get("base_url"), vendor)
     if given == ["token_file"]:
         file = (context.base / os.path.expanduser(options.get("token_file").text())).resolve()
@@ -70,21 +70,21 @@ def read_login(options: Node, context: RunnerContext, service: Service) -> Login
     usual = service.key_name if urlsplit(url)[:2] == urlsplit(vendor)[:2] else ""
     variable = read_variable_name(options.get(given[0])) if given else usual
     secret = context.environment.get(variable, "").strip()
-    return Login(url, secret, subscribes, variable or None, takes_zstd=service.takes_zstd)
+    return Login(url, secret, uses_subscription, variable or None, takes_zstd=service.takes_zstd)
 
 
-def new_stand_in() -> str:
+def new_placeholder() -> str:
     """Shaped like a ChatGPT token, because Pi takes that apart before it sends it."""
     claims = json.dumps({_OPENAI_CLAIMS: {"chatgpt_account_id": "none"}}).encode()
     return f"apex.{base64.b64encode(claims).decode()}.{secrets.token_hex(16)}"
 
 
-def _token_in(file: Path, node: Node, service: Service) -> str:
+def _token_in(file: Path, node: Node, service: ModelService) -> str:
     remedy = f"Name a file that holds only the token, or the agent's own login file. {service.token_hint}"
     try:
         token = read_bytes(file).decode("utf-8-sig").strip()
         if token.startswith("{"):
-            token = reduce(getitem, service.token_place, json.loads(token))
+            token = reduce(getitem, service.token_keys, json.loads(token))
     except (OSError, Unreadable) as error:
         node.fail(f"{file} cannot be read: {getattr(error, 'strerror', error)}", remedy)
     except (ValueError, KeyError, TypeError):

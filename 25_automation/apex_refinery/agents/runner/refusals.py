@@ -1,4 +1,4 @@
-"""The answers of a model's server after which no trial can work."""
+"""Recognising the responses of a model's server that halt the whole run."""
 
 import re
 import time
@@ -14,28 +14,30 @@ from apex_refinery.engine.runners.interface import Halt
 _RESUME = "run the same command again to resume. Every finished trial is kept."
 
 
-class Refused(Struct):
+class ServerRefusal(Struct):
     halt: Halt
-    # Otherwise the agent may try again, and the run halts only if it gives up.
+    # If false, the agent may try again, and the run halts only if it gives up.
     is_final: bool
 
 
-def refusal(status: int, headers: Mapping[str, str], text: str, login: Login) -> Refused | None:
+def refusal(status: int, headers: Mapping[str, str], text: str, login: Login) -> ServerRefusal | None:
     said = f"{login.url} answered HTTP {status}: {one_line(error_message(text), 200)}"
     if is_out_of_credit(status, text):
-        return Refused(Halt(said, f"Add credit to the account or raise its limit, then {_RESUME}"), True)
+        return ServerRefusal(
+            Halt(said, f"Add credit to the account or raise its limit, then {_RESUME}"), True
+        )
     if status == 429:
         return _limit(headers, text, said)
     if status in (401, 403) and not is_flagged(status, text):
         source = login.variable or login.file or "the variable that `api_key_env` names"
-        secret = "token (they expire)" if login.subscribes else "key"
-        return Refused(Halt(said, f"Put a valid {secret} in {source}, then {_RESUME}"), status == 401)
+        secret = "token (they expire)" if login.uses_subscription else "key"
+        return ServerRefusal(Halt(said, f"Put a valid {secret} in {source}, then {_RESUME}"), status == 401)
     if status in (404, 405) or 300 <= status < 400:
-        return Refused(Halt(said, "Check `base_url` and `model`."), status != 404)
+        return ServerRefusal(Halt(said, "Check `base_url` and `model`."), status != 404)
     return None
 
 
-def _limit(headers: Mapping[str, str], text: str, said: str) -> Refused:
+def _limit(headers: Mapping[str, str], text: str, said: str) -> ServerRefusal:
     is_used_up = headers.get("anthropic-ratelimit-unified-status") == "rejected" or "usage_limit" in text
     wait = retry_after(headers) or 0
     stated = re.search(r'"resets_at":\s*(\d{1,10})\b', text)
@@ -43,4 +45,4 @@ def _limit(headers: Mapping[str, str], text: str, said: str) -> Refused:
     until = int(reset) if is_used_up and re.fullmatch(r"\d{1,10}", reset) else wait and time.time() + wait
     when = time.strftime("After %Y-%m-%d %H:%M UTC", time.gmtime(until)) if until else "Once it is lifted"
     message = f"The run is paused by a {'usage' if is_used_up else 'rate'} limit. {said}"
-    return Refused(Halt(message, f"{when}, {_RESUME}"), is_used_up or wait > limits.RETRY_AFTER_SECONDS)
+    return ServerRefusal(Halt(message, f"{when}, {_RESUME}"), is_used_up or wait > limits.RETRY_AFTER_SECONDS)

@@ -1,7 +1,9 @@
-"""What happens in a conversation, whichever agent wrote it down."""
+"""The events of a conversation, in the same form for every agent, and helpers to read them from rows."""
 
 import re
-from typing import Any, NamedTuple
+from typing import Any
+
+from apex_refinery.common.structs import Struct
 
 Row = dict[str, Any]
 """One line of a transcript, in the agent's own format."""
@@ -9,35 +11,35 @@ Row = dict[str, Any]
 _SKILL_FILE = re.compile(r"(?s)(.*[/\\]|)([^/\\]+)[/\\]SKILL\.md")
 
 
-class UserPrompt(NamedTuple):
+class UserPrompt(Struct):
     text: str
     id: str = ""
     """Stays the same when a conversation is resumed or forked."""
     is_from_user: bool = True
 
 
-class AgentReply(NamedTuple):
+class AgentReply(Struct):
     text: str
 
 
-class SkillLoaded(NamedTuple):
+class SkillLoaded(Struct):
     skill: str
     folder: str = ""
     call: str = ""
     """If this call fails, the skill was not loaded after all."""
 
 
-class ToolCalled(NamedTuple):
+class ToolCalled(Struct):
     id: str
     action: str
 
 
-class ToolReturned(NamedTuple):
+class ToolReturned(Struct):
     call: str
     error: str | None = None
 
 
-class Interrupted(NamedTuple):
+class Interrupted(Struct):
     pass
 
 
@@ -61,7 +63,7 @@ def text_of(content: object) -> str:
 
 
 def action_of(tool: object, arguments: object) -> str:
-    """A shell's command, or else the tool and its file."""
+    """The shell command, or else the tool's name and its file."""
     given = mapping(arguments)
     path = string(given.get("file_path") or given.get("path"))
     return string(given.get("command") or given.get("cmd")) or f"{string(tool)} {path}".strip()

@@ -1,4 +1,4 @@
-"""Telling the agents apart by their rows, and finding where they keep a project's transcripts."""
+"""Reading a transcript of any agent, and finding the transcripts of a project."""
 
 from collections.abc import Iterator
 from contextlib import suppress

@@ -7,12 +7,13 @@ from typing import BinaryIO
 
 from apex_refinery.agents.transcripts.events import Row
 from apex_refinery.common import limits
+from apex_refinery.common.text import decode_output
 
 _DECODER = json.JSONDecoder(strict=False)
 
 
 def rows_of(path: Path, last_bytes: int | None = None) -> Iterator[tuple[int, Row]]:
-    """Each with its line number. A line that is no JSON object, such as a half-written one, is skipped."""
+    """Each row with its line number. Skips lines that are not JSON objects, such as a half-written one."""
     with path.open("rb") as file:
         number = _skip(file, path.stat().st_size - last_bytes) if last_bytes else 0
         while line := file.readline(limits.TRANSCRIPT_ROW_BYTES):
@@ -31,7 +32,7 @@ def _skip(file: BinaryIO, size: int) -> int:
 
 def _parsed(line: bytes) -> Row | None:
     try:
-        row = _DECODER.decode(line.decode(errors="replace").removeprefix("\ufeff"))
+        row = _DECODER.decode(decode_output(line))
     except (ValueError, RecursionError):
         return None
     return row if isinstance(row, dict) else None

@@ -10,13 +10,13 @@ _SIGNS_OF_A_SKILL = (b'"attributionSkill"', b"Base directory for this", b"Launch
 
 def watch(payload: Payload) -> None:
     root, transcript = payload.governed_root, payload.transcript
-    if root and transcript and _is_suspect(payload, transcript):
+    if root and transcript and _is_candidate(payload, transcript):
         from apex_refinery.failures.inbox.live import capture_live
 
         capture_live(root, transcript, payload.fields)
 
 
-def _is_suspect(payload: Payload, transcript: str) -> bool:
+def _is_candidate(payload: Payload, transcript: str) -> bool:
     if payload.event == "UserPromptSubmit":
         from apex_refinery.failures.capture.corrections.rules import is_correction
 
@@ -26,7 +26,7 @@ def _is_suspect(payload: Payload, transcript: str) -> bool:
 
 
 def _turn_so_far(transcript: str, prompt_id: str) -> bytes:
-    """Or, where its start cannot be told, the transcript's end."""
+    """The transcript from this prompt on, or its last megabyte if the prompt is not found."""
     with open(transcript, "rb") as file:
         file.seek(max(os.path.getsize(transcript) - _TAIL_BYTES, 0))
         tail = file.read(_TAIL_BYTES)

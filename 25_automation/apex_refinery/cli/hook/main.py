@@ -1,4 +1,4 @@
-"""Reading a hook's payload, and answering it. Whatever happens, the agent goes on."""
+"""Reading a hook's payload, and answering it. No error here may stop the agent."""
 
 import json
 import os
@@ -30,6 +30,7 @@ def serve() -> bool:
 
 
 def _input() -> str:
+    """Does not use `common.text`, whose imports an idle hook cannot afford."""
     data = sys.stdin.buffer.read(limits.HOOK_PAYLOAD_BYTES + 1)
     if len(data) > limits.HOOK_PAYLOAD_BYTES:
         raise ValueError(f"the payload passes the limit of {limits.HOOK_PAYLOAD_BYTES:,} bytes")
@@ -37,7 +38,7 @@ def _input() -> str:
 
 
 def _answer(payload: Payload) -> str | None:
-    """Stop and SubagentStop get none: any text would make the agent that stops take another turn."""
+    """Stop and SubagentStop get no answer: any text would make the agent take another turn."""
     is_prompt = payload.event == "UserPromptSubmit"
     if not is_prompt and payload.event not in ("PostToolUse", "PostToolUseFailure"):
         return None
@@ -59,7 +60,7 @@ def _watch(payload: Payload) -> None:
 
     try:
         watch(payload)
-    except Exception as error:  # A full disk must not cost the skill its memory too.
+    except Exception as error:  # A full disk must not also suppress the skill's reminder.
         _report(error)
 
 

@@ -21,7 +21,7 @@ class Payload:
 
     @property
     def transcript(self) -> str | None:
-        """A sub-agent has one of its own. A pipe would block, so only a file will do."""
+        """A sub-agent has its own transcript. Only a regular file counts, as reading a pipe would block."""
         path = os.path.expanduser(self.text("transcript_path"))
         if agent := self.text("agent_id"):
             path = os.path.join(path.removesuffix(".jsonl"), "subagents", f"agent-{agent}.jsonl")
@@ -29,7 +29,7 @@ class Payload:
 
     @property
     def loaded_skill(self) -> str | None:
-        """One that the agent chose, or that the user typed."""
+        """The skill that the agent has just loaded, or that the user typed."""
         if self.event == "UserPromptSubmit" and self.prompt.startswith("/"):
             return self.prompt.split(maxsplit=1)[0][1:]
         name = mapping(self.fields.get("tool_input")).get("skill")

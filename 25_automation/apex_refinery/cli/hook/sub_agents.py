@@ -1,11 +1,11 @@
-"""A sub-agent's end. One that ran in the background reports it in a prompt, not as its tool's result."""
+"""Handling a sub-agent's result. A background sub-agent's arrives as a prompt, not as a tool's result."""
 
 import os
 
 from apex_refinery.cli.hook.payload import Payload, mapping, state_dir
 from apex_refinery.common import limits, link
 
-# Whatever `capture.logs` takes for a failure holds one of these, or a place such as `a.py:1:2`.
+# Every text that `failures.logs` counts as a failure holds one of these. `:1` is for `a.py:1:2`.
 _HINTS = (
     *("fail", "error", "exception", "unable", "could not", "couldn't", "cannot", "compile", "coverage"),
     *("escalation", "timed out", "traceback", "not ok", "reformat", "not allowed", "broken", "undefined"),
@@ -42,7 +42,7 @@ def _as_tool_result(payload: Payload) -> dict[str, object]:
 
 
 def _launch(payload: Payload) -> dict[str, object]:
-    """The call that a notification answers, which holds the task."""
+    """The tool call that launched the background sub-agent. It holds the task."""
     from pathlib import Path
 
     from apex_refinery.agents.transcripts.events import blocks
@@ -61,7 +61,7 @@ def _tagged(tag: str, text: str) -> str:
 
 
 def _has_open_task(folder: str) -> bool:
-    """If so, a success may close it."""
+    """Whether a retry is open, which a success could close."""
     root = link.project_root(folder)
     tasks = os.path.join(state_dir(root) if root else os.path.join(folder, ".apex"), "retry")
     for name in os.listdir(tasks) if os.path.isdir(tasks) else ():

@@ -1,4 +1,4 @@
-"""Whether a tool's error is a skill's doing, and the line that states it."""
+"""Deciding which skill, if any, caused a tool's error, and finding the line that states the error."""
 
 import re
 from collections.abc import Sequence
@@ -34,7 +34,7 @@ _INCIDENTAL = (
     r"|sibling tool call|cancelled: parallel|requires approval|PreToolUse:"
     r"|exceeds maximum allowed|EISDIR|InputValidationError|CONFLICT \("
 )
-_STATING = (
+_ERROR_WORDS = (
     r"(?i)error|fatal|not found|no such|denied|invalid|cannot|can't|failed|missing"
     r"|not exist|could not|unable to|unknown|usage:|rejected|required"
 )
@@ -49,23 +49,23 @@ def culprit(skills: Sequence[SkillLoaded], action: str, output: str) -> SkillLoa
     """A skill whose own files are involved. Else the last one loaded, unless the application is at fault."""
     if not skills or not output or re.search(_INCIDENTAL, output):
         return None
-    if skill := _whose_files(skills, output):
+    if skill := _skill_named_in(skills, output):
         return skill
     # A skill's script may only have launched the application's tests.
     if (found := diagnose(output)) and found.type != FailureType.AGENT_ERROR:
         return None
-    return _whose_files(skills, action) or (skills[-1] if _is_of_instructions(action, output) else None)
+    return _skill_named_in(skills, action) or (skills[-1] if _is_instruction_error(action, output) else None)
 
 
 def headline(output: str) -> str:
     lines = [line.strip() for line in output.split("\n") if line.strip()]
     # A traceback ends on its cause, and other tools begin with theirs.
     ordered = lines[::-1] if "Traceback (most" in output else lines
-    stating = (line for pattern in (_MISUSE, _STATING) for line in ordered if re.search(pattern, line))
+    stating = (line for pattern in (_MISUSE, _ERROR_WORDS) for line in ordered if re.search(pattern, line))
     return re.sub(_SHELL, "", next(stating, lines[-1]))
 
 
-def _whose_files(skills: Sequence[SkillLoaded], text: str) -> SkillLoaded | None:
+def _skill_named_in(skills: Sequence[SkillLoaded], text: str) -> SkillLoaded | None:
     text = text.replace("\\", "/")
     for skill in skills:
         folders = (f"skills/{skill.skill.rpartition(':')[2]}", skill.folder.replace("\\", "/"))
@@ -74,10 +74,10 @@ def _whose_files(skills: Sequence[SkillLoaded], text: str) -> SkillLoaded | None
     return None
 
 
-def _is_of_instructions(action: str, output: str) -> bool:
-    """`diff` and `grep` exit with 1 and state no error: that is an answer."""
+def _is_instruction_error(action: str, output: str) -> bool:
+    """Output that states no error does not count: `diff` and `grep` also exit with 1 when they work."""
     if re.search(_CRASH, output):
         return False
     if re.search(_MISUSE, output, re.M):
         return True
-    return bool(re.search(_STATING, output)) and not re.search(_APPLICATION, action[:_COMMAND_CHARACTERS])
+    return bool(re.search(_ERROR_WORDS, output)) and not re.search(_APPLICATION, action[:_COMMAND_CHARACTERS])

@@ -11,7 +11,7 @@ from apex_refinery.common.redaction import redact
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import one_line, visible
 
-# Redaction sees this far past a cut, so a secret that straddles it is still known for one.
+# Redaction sees this far past a cut, so it still recognises a secret that the cut would split.
 _MARGIN = 8_000
 
 
@@ -58,8 +58,8 @@ def quote(text: str) -> str:
     return one_line(opening(text, limits.QUOTE_CHARACTERS))
 
 
-def moment(timestamp: str) -> str | None:
-    """In the spelling of change records, which sorts as text."""
+def utc_timestamp(timestamp: str) -> str | None:
+    """In the format of change records, which sorts as text."""
     with suppress(ValueError, OverflowError, OSError):
         utc = datetime.fromisoformat(timestamp).astimezone(UTC)
         return utc.isoformat(timespec="milliseconds").replace("+00:00", "Z")

@@ -9,9 +9,17 @@ from apex_refinery.agents.transcripts.reader import TranscriptPosition
 from apex_refinery.common import limits
 from apex_refinery.common.text import one_line
 from apex_refinery.failures.capture import blame
-from apex_refinery.failures.capture.captures import Capture, capture_id, ending, moment, opening, quote, safe
+from apex_refinery.failures.capture.captures import (
+    Capture,
+    capture_id,
+    ending,
+    opening,
+    quote,
+    safe,
+    utc_timestamp,
+)
 from apex_refinery.failures.capture.corrections.own_words import typed, without_pastes
-from apex_refinery.failures.capture.corrections.rules import carries_on
+from apex_refinery.failures.capture.corrections.rules import continues_the_work
 
 # Takes a user's turn and the reply before it.
 Classifier = Callable[[str, str], bool]
@@ -22,7 +30,7 @@ _OPEN_CALLS, _SKILLS, _ACTION_CHARACTERS = 100, 20, 10_000
 @dataclass
 class _ConversationTurn:
     anchor: str = ""
-    """The same for a hook and for a later reading, so that nothing is captured twice."""
+    """The turn's id. The hook and `apex capture` compute the same one, so nothing is captured twice."""
     prompt: str = ""
     requests: dict[str, str] = field(default_factory=dict)
     """For each skill, the prompt of the turn that loaded it."""
@@ -46,20 +54,22 @@ def captures_in(
             answered = turn if turn.has_acted else answered
             if answered.skills and event.is_from_user and is_correction(text, answered.reply):
                 reply = ending(answered.reply, limits.QUOTE_CHARACTERS)
-                yield _capture(answered, answered.skills[-1], place, "correction", _remark(text), reply)
+                yield _capture(
+                    answered, answered.skills[-1], place, "correction", _without_long_pastes(text), reply
+                )
             turn = _ConversationTurn(_anchor(place, event, text), text)
-            if answered.skills and event.is_from_user and carries_on(text, answered.reply):
-                turn.skills = [it._replace(call="") for it in answered.skills]
+            if answered.skills and event.is_from_user and continues_the_work(text, answered.reply):
+                turn.skills = [it.replace(call="") for it in answered.skills]
                 turn.requests = answered.requests
 
 
 def _anchor(place: TranscriptPosition, prompt: UserPrompt, text: str) -> str:
-    """Where rows have neither id nor time, only their place tells two like prompts apart."""
+    """If a row has neither id nor time, its position tells two equal prompts apart."""
     return capture_id(prompt.id, place.at or ("" if prompt.id else str(place)), text[:200])
 
 
-def _remark(turn: str) -> str:
-    """A pasted log must not crowd it out of the quote. Redaction comes first, as a key spans lines."""
+def _without_long_pastes(turn: str) -> str:
+    """A pasted log must not push the user's words out. Redaction comes first, as a key may span lines."""
     return turn if len(turn) <= limits.QUOTE_CHARACTERS else without_pastes(safe(turn)) or turn
 
 
@@ -122,7 +132,7 @@ def _capture(
         kind=kind,
         text=shown,
         place=quote(str(place)),
-        at=moment(place.at),
+        at=utc_timestamp(place.at),
         prompt=opening(turn.requests[skill.skill], limits.CAPTURED_PROMPT_CHARACTERS) or None,
         context=context or None,
         folder=quote(skill.folder) or None,

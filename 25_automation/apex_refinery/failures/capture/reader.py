@@ -1,4 +1,4 @@
-"""From paths to captures."""
+"""Finding the captures in transcripts, reports and logs."""
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import dropwhile
@@ -7,6 +7,7 @@ from pathlib import Path
 from apex_refinery.agents.transcripts.events import Event, UserPrompt
 from apex_refinery.agents.transcripts.reader import events_in, is_transcript
 from apex_refinery.common import limits
+from apex_refinery.common.agent_table import AGENTS
 from apex_refinery.common.errors import ApexError
 from apex_refinery.failures.capture.captures import Capture
 from apex_refinery.failures.capture.conversation import Classifier, captures_in
@@ -33,7 +34,7 @@ def captures_of(path: Path, is_correction: Classifier, notify: Callable[[str], N
     if is_transcript(path):
         kept, has_more = _of_transcript(path, is_correction)
     elif path.suffix.lower() in (".jsonl", ".json"):
-        notify(f"{path.name} is passed over: no line of it is a row of Claude Code, Codex or Pi.")
+        notify(f"{path.name} is skipped: it is not a transcript of a known agent ({', '.join(AGENTS)}).")
         return []
     else:
         kept, has_more = _newest(captures_in_report(path))
@@ -43,7 +44,7 @@ def captures_of(path: Path, is_correction: Classifier, notify: Callable[[str], N
 
 
 def _of_transcript(path: Path, is_correction: Classifier) -> tuple[list[Capture], bool]:
-    """Only the newest are kept, so it reads no further back than they are likely to lie."""
+    """Only the newest captures are kept, so this reads a growing window at the end of the file."""
     window = _FIRST_WINDOW_BYTES
     while 2 * window < path.stat().st_size:
         whole_turns = dropwhile(lambda it: not _opens_turn(it[1]), events_in(path, window))
@@ -59,7 +60,7 @@ def _opens_turn(event: Event) -> bool:
 
 
 def _newest(found: Iterable[Capture]) -> tuple[list[Capture], bool]:
-    """And whether there were more."""
+    """The newest captures, and whether there were more."""
     kept: dict[str, Capture] = {}
     has_more = False
     for capture in found:

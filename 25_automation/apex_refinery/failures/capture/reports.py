@@ -9,8 +9,8 @@ from pathlib import Path
 from apex_refinery.common import limits
 from apex_refinery.common.errors import ApexError, Unreadable
 from apex_refinery.common.junit import failed_tests
-from apex_refinery.common.text import encoding_of, read_bytes
-from apex_refinery.failures.capture.captures import Capture, capture_id, ending, moment, quote
+from apex_refinery.common.text import decode_file, decode_output, read_bytes
+from apex_refinery.failures.capture.captures import Capture, capture_id, ending, quote, utc_timestamp
 from apex_refinery.failures.logs.diagnosis import cleaned, diagnose
 
 _IN_SKILL = r"(?:^|/)skills/([\w-]+)/"
@@ -55,7 +55,7 @@ def _capture(path: Path, run: str, source: str, text: str, trace: str, file: str
         kind="test_failure",
         text=quote(text),
         place=quote(f"{source} {path.name}"),
-        at=moment(datetime.fromtimestamp(path.stat().st_mtime, UTC).isoformat()),
+        at=utc_timestamp(datetime.fromtimestamp(path.stat().st_mtime, UTC).isoformat()),
         context=ending(trace, _TRACE_CHARACTERS) or None,
         folder=file or None,
     )
@@ -63,10 +63,13 @@ def _capture(path: Path, run: str, source: str, text: str, trace: str, file: str
 
 def _end_of(path: Path) -> str:
     with path.open("rb") as file:
-        mark, encoding = encoding_of(file.read(4))
+        try:
+            mark = decode_file(file.read(4), "replace").encode("")
+        except Unreadable as error:
+            raise ApexError(f"{path} cannot be read: {error}.", "Convert it to UTF-8.") from None
         # A multiple of four keeps wide characters whole.
         file.seek(max((path.stat().st_size - limits.CAPTURED_LOG_BYTES) // 4 * 4, len(mark)))
-        text = file.read(limits.CAPTURED_LOG_BYTES + 4).decode(encoding, "replace")
+        text = decode_output(mark + file.read(limits.CAPTURED_LOG_BYTES + 4))
     if "\0" in text[:1000] and path.suffix.lower() != ".xml":
         raise ApexError(f"{path} is not text.", "Give a transcript, a JUnit XML report or a test log.")
     return text.replace("\r\n", "\n")

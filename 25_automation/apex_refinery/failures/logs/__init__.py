@@ -1,1 +1,1 @@
-"""Typing a failure from the output of a test runner, compiler, linter or agent."""
+"""Classifying a failure from the output of a test runner, compiler, linter or agent."""

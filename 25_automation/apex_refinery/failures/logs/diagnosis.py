@@ -23,7 +23,7 @@ class Diagnosis(Struct):
     files: tuple[str, ...] = ()
 
 
-class _Sign(Struct):
+class _SignMatch(Struct):
     type: FailureType
     found: re.Match[str]
 
@@ -31,22 +31,24 @@ class _Sign(Struct):
 def diagnose(log: str) -> Diagnosis | None:
     """The failure that a log shows, if it shows one."""
     text = cleaned(log)
-    sign = _first(signs.OF_TOOLS, text) or _first(signs.IN_WORDS, text, _all_clear(text))
+    sign = _first(signs.IN_TOOL_OUTPUT, text) or _first(signs.IN_PROSE, text, _all_clear(text))
     return _diagnosis(text, sign) if sign else None
 
 
-def diagnose_account(account: str) -> Diagnosis | None:
-    """The same for an agent's last words, which may quote a failure that it went on to fix."""
-    text = cleaned(account)
+def diagnose_reply(reply: str) -> Diagnosis | None:
+    """Like `diagnose`, for an agent's last reply, which may quote a failure that it then fixed."""
+    text = cleaned(reply)
     start = _all_clear(text)
-    sign = _first(signs.OF_TOOLS, text, start) or _first(signs.IN_WORDS, _as_happened(text), start)
+    sign = _first(signs.IN_TOOL_OUTPUT, text, start) or _first(
+        signs.IN_PROSE, _current_failures_only(text), start
+    )
     return _diagnosis(text, sign) if sign else None
 
 
 def diagnose_failed(log: str, otherwise: FailureType = FailureType.AGENT_ERROR) -> Diagnosis:
-    """For what is known to have failed, by its exit code or because somebody says so."""
+    """For a run that is known to have failed, from its exit code or a report."""
     text = cleaned(log)
-    sign = _first((*signs.OF_TOOLS, *signs.IN_WORDS), text)
+    sign = _first((*signs.IN_TOOL_OUTPUT, *signs.IN_PROSE), text)
     if sign and sign.type != FailureType.AGENT_ERROR:
         return _diagnosis(text, sign)
     last = (re.findall(signs.STATEMENT, text, re.M) or text.split("\n"))[-1]
@@ -63,28 +65,28 @@ def cleaned(log: str) -> str:
     return visible("\n".join(it.rstrip().rpartition("\r")[2][:_LINE_WIDTH] for it in lines)).strip("\n")
 
 
-def _first(table: tuple[tuple[FailureType, str], ...], text: str, start: int = 0) -> _Sign | None:
+def _first(table: tuple[tuple[FailureType, str], ...], text: str, start: int = 0) -> _SignMatch | None:
     matches = ((type, re.compile(pattern, re.M).search(text, start)) for type, pattern in table)
-    return next((_Sign(type, found) for type, found in matches if found), None)
+    return next((_SignMatch(type, found) for type, found in matches if found), None)
 
 
-def _as_happened(account: str) -> str:
-    """With blanks for each clause about a failure that is meant, imagined or mended."""
+def _current_failures_only(reply: str) -> str:
+    """Blanks out each clause about a failure that is intended, hypothetical or already fixed."""
 
     def kept(clause: re.Match[str]) -> str:
-        is_other = re.search(signs.NOT_NOW, clause[0]) and not re.search(signs.ADMISSION, clause[0])
+        is_other = re.search(signs.NOT_CURRENT, clause[0]) and not re.search(signs.ADMISSION, clause[0])
         return " " * len(clause[0]) if is_other else clause[0]
 
-    return re.sub(signs.CLAUSE, kept, account)
+    return re.sub(signs.CLAUSE, kept, reply)
 
 
 def _all_clear(text: str) -> int:
     return max((found.end() for found in re.finditer(signs.ALL_CLEAR, text)), default=0)
 
 
-def _diagnosis(text: str, sign: _Sign) -> Diagnosis:
+def _diagnosis(text: str, sign: _SignMatch) -> Diagnosis:
     line = text[text.rfind("\n", 0, sign.found.start()) + 1 :].partition("\n")[0]
-    if (sign.type, sign.found.re.pattern) in signs.IN_WORDS:
+    if (sign.type, sign.found.re.pattern) in signs.IN_PROSE:
         stated = re.findall(signs.STATEMENT, text, re.M) if line.startswith("Traceback") else []
         return _described(text, sign.type, (stated or [line])[-1], text)
     return _described(text, sign.type, line, "\n".join([line, *re.findall(signs.STATEMENT, text, re.M)]))
@@ -99,7 +101,7 @@ def _described(text: str, type: FailureType, headline: str, evidence: str) -> Di
 
 
 def _excerpt(text: str, at: int) -> str:
-    """What surrounds the headline, and the end, where tools sum up."""
+    """The text around the headline, and the log's end, where tools print their summary."""
     half = limits.FAILURE_CHARACTERS // 2
     start = max(at - half // 2, 0)
     if len(text) - start <= 2 * half:

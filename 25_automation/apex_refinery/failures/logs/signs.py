@@ -20,7 +20,7 @@ class Cause(StrEnum):
     SCOPE = "scope"
     FLAKY_TEST = "flaky_test"
     MISSING_INFRASTRUCTURE = "missing_infrastructure"
-    # These two take a look at the files, so no log yields them.
+    # These two are found by comparing files, never from a log.
     UNTOUCHED_CODE = "untouched_code"
     WEAKENED_CHECKS = "weakened_checks"
 
@@ -28,8 +28,8 @@ class Cause(StrEnum):
 _TEST, _BUILD, _LINT, _COVERAGE, _AGENT = FailureType
 _FILE = r"(?:[A-Za-z]:)?[^\s:()\"]{1,300}\.\w{1,6}"
 
-# The first that matches decides. What stops a build comes before what stops a test, and so on.
-OF_TOOLS = (
+# The first that matches decides. Build errors come before test failures, and so on.
+IN_TOOL_OUTPUT = (
     (_LINT, r"^error: .*(?=(?:\n.*){1,30}?\n *= note: `(?:-D |#\[deny\()clippy::)"),
     (_BUILD, rf"^(?:{_FILE}(?:\(\d+,\d+\):|:\d+:\d+ -) )?error TS\d+: .*"),
     (_BUILD, r"^error\[E\d+\]: .*|^error: .*(?=\n *--> \S+\.rs:)|^error: could not compile .*"),
@@ -51,7 +51,7 @@ OF_TOOLS = (
 _NOT_DENIED = r"(?<!\bno )(?<!\b0 )(?<!\bzero )(?<!\bif )(?<!\bif the )(?<!\bnone of the )(?<!\bwhen the )"
 _FAILS = r"(?:(?:has|have|is|are|still|keeps?) ){0,2}(?:failed|failing|fails|fail)\b"
 # How people and agents say it.
-IN_WORDS = (
+IN_PROSE = (
     (_BUILD, rf"(?i){_NOT_DENIED}\b(?:build|compilation) {_FAILS}|\b(?:failed to|does not) compile\b"),
     (_COVERAGE, r"(?i)\bcoverage\b.{0,40}\b(?:is below|below the|less than|too low)\b"),
     (_TEST, rf"(?i){_NOT_DENIED}\b(?:tests?|test_\w+|test suite) {_FAILS}|^FAIL(?:ED)?: .*\btest"),
@@ -67,7 +67,7 @@ IN_WORDS = (
     ),
     (_AGENT, r"^Traceback \(most recent call last\):"),
 )
-# What says, further on, that the failure is past.
+# Text that shows that an earlier failure was fixed.
 ALL_CLEAR = (
     r"(?im)^(?!.*\b[1-9]\d* (?:failed|failing|errors?)\b).*"
     r"(?:\b[1-9]\d* passed\b|(?<!not )\ball (?:\d+ |the )?(?:tests|checks) (?:now |are )?pass"
@@ -77,7 +77,7 @@ ALL_CLEAR = (
     r"|\b(?:after|now):? 0 (?:failed|failing|failures)\b"
 )
 CLAUSE = r"(?:(?![.;!?] |,? (?:but|however|yet)\b).)+"
-NOT_NOW = (
+NOT_CURRENT = (
     r"(?i)\b(?:as (?:expected|intended)|on purpose|if|unless|whenever|would|might|previously|used to"
     r"|before (?:the|my|this) (?:fix|change)|without (?:the|my|this) (?:fix|change)|fails? when|so that"
     r"|fixed|repaired|resolved|(?:added|wrote) (?:\w+ ){0,2}failing)\b"
@@ -88,7 +88,7 @@ ADMISSION = r"(?i)\b(?:still|remains?|remaining|unable|cannot|error|\w*(?:not|n'
 STATEMENT = r"^(?:E +)?(?:[\w.]*(?:Error|Exception)\b|fixture ').*|^.{0,80}: (?:command )?not found$"
 COMPARISON = r"\bAssertionError\b|(?:^E +| - )assert |^E +[-+?] "
 
-# The first that matches decides, and a code bug is what is left.
+# The first that matches decides, and the default is CODE_BUG.
 CAUSES = (
     (
         Cause.MISSING_INFRASTRUCTURE,

@@ -96,7 +96,7 @@ _BY_TYPE: dict[str | None, Advice] = {
         "Run the agent's command by hand, and see why it stops.",
     ),
 }
-# For a cause that comes back, in turn.
+# Used in turn when the same cause recurs.
 _FURTHER_APPROACHES = (
     "The last fix missed the cause. Undo it, list the assumptions behind it, and test each before you edit.",
     "Start again from the smallest example that fails, and solve it by a design that you have not tried.",

@@ -1,11 +1,12 @@
 """One attempt: launch the agent, then verify, whatever the agent said."""
 
-import shlex
 import sys
 from pathlib import Path
 
 from apex_refinery.common import child_process
+from apex_refinery.common.command_lines import split_command
 from apex_refinery.common.structs import Struct
+from apex_refinery.common.text import decode_output
 from apex_refinery.failures.logs.diagnosis import Diagnosis, diagnose_failed
 from apex_refinery.failures.logs.signs import Cause, FailureType
 from apex_refinery.failures.retry import tree
@@ -22,23 +23,27 @@ class Commands(Struct):
     """Seconds, for each command."""
 
 
-class _Ran(Struct):
+class _CommandRun(Struct):
     exit_code: int | None
     """None where it timed out."""
-    said: str
+    output: str
     log: str
 
 
-def attempt(course: RetryProgress, commands: Commands) -> None:
-    prompt, place = course.send("launched"), course.state.place
+def attempt(progress: RetryProgress, commands: Commands) -> None:
+    prompt, place = progress.start_attempt("launched"), progress.state.place
     before = tree.stamps(place)
-    agent = _run(commands.run, course.folder, commands.timeout, prompt)
+    agent = _run(commands.run, progress.folder, commands.timeout, prompt)
     changed = tree.changed(before, tree.stamps(place))
-    verification = _run(commands.verify, course.folder, commands.timeout)
-    course.record(_failure(agent, verification, commands.timeout, bool(changed)), "run", agent.said, changed)
+    verification = _run(commands.verify, progress.folder, commands.timeout)
+    progress.record(
+        _failure(agent, verification, commands.timeout, bool(changed)), "run", agent.output, changed
+    )
 
 
-def _failure(agent: _Ran, verification: _Ran, timeout: float, has_changes: bool) -> Diagnosis | None:
+def _failure(
+    agent: _CommandRun, verification: _CommandRun, timeout: float, has_changes: bool
+) -> Diagnosis | None:
     """The verification decides, except that an agent which broke down and did nothing has not passed."""
     if verification.exit_code == 0 and (agent.exit_code == 0 or has_changes):
         return None
@@ -51,7 +56,7 @@ def _failure(agent: _Ran, verification: _Ran, timeout: float, has_changes: bool)
     return broke.replace(type=FailureType.AGENT_ERROR, excerpt=excerpt, files=())
 
 
-def _diagnosis(ran: _Ran, name: str, otherwise: FailureType, timeout: float) -> Diagnosis:
+def _diagnosis(ran: _CommandRun, name: str, otherwise: FailureType, timeout: float) -> Diagnosis:
     found = diagnose_failed(ran.log, otherwise)
     ending = f"exited with {ran.exit_code}" if ran.exit_code is not None else f"timed out after {timeout:g} s"
     summary = f"The {name} {ending}."
@@ -63,23 +68,23 @@ def _diagnosis(ran: _Ran, name: str, otherwise: FailureType, timeout: float) -> 
     return found if ran.log.strip() else found.replace(headline=summary)
 
 
-def _run(command: str, folder: Path, timeout: float, prompt: str = "") -> _Ran:
+def _run(command: str, folder: Path, timeout: float, prompt: str = "") -> _CommandRun:
     try:
         outcome = child_process.run(_words(command), timeout=timeout, cwd=folder, stdin=prompt.encode())
     except child_process.CannotStart as error:
-        return _Ran(_CANNOT_RUN[-1], "", error.message)
-    out, err = (stream.decode(errors="replace") for stream in (outcome.stdout, outcome.stderr))
-    return _Ran(None if outcome.timed_out else outcome.exit_code, out, "\n".join(filter(None, (out, err))))
+        return _CommandRun(_CANNOT_RUN[-1], "", error.message)
+    out, err = decode_output(outcome.stdout), decode_output(outcome.stderr)
+    return _CommandRun(
+        None if outcome.timed_out else outcome.exit_code, out, "\n".join(filter(None, (out, err)))
+    )
 
 
 def _words(command: str) -> list[str]:
-    """The user's own line, with nothing put into it."""
+    """The user's command line as arguments. Nothing is interpolated into it."""
     if sys.platform != "win32":
         return ["/bin/sh", "-c", command]
-    words = shlex.shlex(command, posix=True)
-    words.whitespace_split, words.escape, words.commenters = True, "", ""  # A backslash is part of a path.
     try:
-        return list(words)
+        return split_command(command, keep_backslashes=True)
     except ValueError as error:
         raise child_process.CannotStart(
             f"The command cannot be read: {error}.", "Check its quotes."

@@ -1,11 +1,12 @@
-"""Engram, where its command is installed. A retry never depends on it."""
+"""Saving to and searching Engram, a memory tool, if it is installed. A retry works without it."""
 
 import re
 import shutil
 from pathlib import PurePosixPath
 
 from apex_refinery.common import child_process
-from apex_refinery.common.text import slug
+from apex_refinery.common.text import decode_output, slug
+from apex_refinery.common.words import split_words
 from apex_refinery.failures.memory.lessons import Lesson
 from apex_refinery.failures.memory.local import LocalMemory
 from apex_refinery.repository.session import Notify
@@ -19,7 +20,7 @@ def save(place: LocalMemory, lesson: Lesson, changed: tuple[str, ...], notify: N
     content = "\n".join(
         f"**{label}**: {text}" for label, text in lesson.labelled().items() if label != "Title"
     )
-    # Engram keeps one entry for each topic, so the component is as narrow as is known.
+    # Engram keeps one entry for each topic, so the topic names a changed file if one is known.
     component = slug(str(PurePosixPath(changed[0]).with_suffix("")) if changed else place.root.name, 80)
     topic = f"auto-refine/{component}"
     _run(place, ["save", lesson.title, content, "--type", "bugfix", "--topic", topic], notify)
@@ -27,7 +28,7 @@ def save(place: LocalMemory, lesson: Lesson, changed: tuple[str, ...], notify: N
 
 def entries_about(place: LocalMemory, task: str, since: str, notify: Notify) -> list[str]:
     """The entries that hold the task's first words, other than lessons of retries that passed."""
-    query = " ".join(re.findall(r"\w+", task)[:_QUERY_WORDS])
+    query = " ".join(split_words(task)[:_QUERY_WORDS])
     found = re.findall(_RESULT, _run(place, ["search", query, "--limit", "5"], notify) if query else "")
     recent = [(title, content) for title, content, date in found if date >= since]
     return [f"{title}\n{content.strip()}" for title, content in recent if not title.startswith(LESSON_PREFIX)]
@@ -43,6 +44,6 @@ def _run(place: LocalMemory, arguments: list[str], notify: Notify) -> str:
     except child_process.CannotStart:
         outcome = None
     if outcome and outcome.succeeded:
-        return outcome.stdout.decode(errors="replace")
+        return decode_output(outcome.stdout)
     notify(f"`engram {arguments[0]}` failed. The retry goes on without it.")
     return ""

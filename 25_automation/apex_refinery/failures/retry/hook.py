@@ -4,7 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from apex_refinery.failures.retry.payloads import SubAgentResult, ending_in
+from apex_refinery.failures.retry.payloads import SubAgentResult, sub_agent_result
 
 if TYPE_CHECKING:
     from apex_refinery.failures.retry.progress import RetryOutcome
@@ -23,29 +23,29 @@ def answer_sub_agent(folder: Path, payload: object) -> str | None:
 
     A success closes the task's count. A broken template or settings file raises ApexError.
     """
-    ending = ending_in(payload)
-    outcome = _step(folder, ending, payload) if ending else None
+    result = sub_agent_result(payload)
+    outcome = _step(folder, result, payload) if result else None
     if outcome is None or outcome.status == "passed":
         return None
     return f"{_RELAUNCH}\n\n{outcome.prompt}" if outcome.prompt else f"{_ASK}\n\n{outcome.report}"
 
 
-def _step(folder: Path, ending: SubAgentResult, payload: object) -> "RetryOutcome | None":
+def _step(folder: Path, result: SubAgentResult, payload: object) -> "RetryOutcome | None":
     from apex_refinery.failures.retry.operations import RetryRequest, step
     from apex_refinery.failures.retry.sources import has_failed, is_unfinished
-    from apex_refinery.failures.retry.state import Busy
+    from apex_refinery.failures.retry.state import TaskBusy
     from apex_refinery.failures.retry.task import RetryTask
 
-    # Where `apex retry` holds the task, that loop keeps the count.
-    with suppress(Busy):
-        if has_failed(ending):
-            return step(folder, RetryRequest(RetryTask(""), payload=payload), _unheard)
-        if is_unfinished(folder, ending):
+    # If `apex retry` is running this task, it counts the attempts itself.
+    with suppress(TaskBusy):
+        if has_failed(result):
+            return step(folder, RetryRequest(RetryTask(""), payload=payload), _ignore)
+        if is_unfinished(folder, result):
             return step(
-                folder, RetryRequest(RetryTask(ending.prompt), tried=ending.said, succeeded=True), _unheard
+                folder, RetryRequest(RetryTask(result.prompt), tried=result.output, succeeded=True), _ignore
             )
     return None
 
 
-def _unheard(note: str) -> None:
-    """A hook has nobody to tell."""
+def _ignore(note: str) -> None:
+    """A hook has nowhere to show progress."""

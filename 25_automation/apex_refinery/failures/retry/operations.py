@@ -10,11 +10,11 @@ from apex_refinery.failures.logs.diagnosis import diagnose_failed, reads_as_a_pa
 from apex_refinery.failures.memory.local import LocalMemory
 from apex_refinery.failures.retry import tree
 from apex_refinery.failures.retry.attempt import Commands, attempt
-from apex_refinery.failures.retry.payloads import SubAgentResult, ending_in
+from apex_refinery.failures.retry.payloads import SubAgentResult, sub_agent_result
 from apex_refinery.failures.retry.progress import RetryOutcome, RetryProgress
 from apex_refinery.failures.retry.project import phase_of
 from apex_refinery.failures.retry.sources import find_failure, find_task
-from apex_refinery.failures.retry.state import RetryState, holding
+from apex_refinery.failures.retry.state import RetryState, locked_state
 from apex_refinery.failures.retry.task import RetryTask
 from apex_refinery.repository.session import Notify
 
@@ -28,7 +28,7 @@ class RetryRequest(Struct):
     """The files that it changed, from the project's root."""
     succeeded: bool = False
     payload: object = None
-    # The rest is a person's to choose: do not offer it to an agent.
+    # Only a person may set the rest: do not offer it to an agent.
     grant: bool = False
     restart: bool = False
     phase: str | None = None
@@ -39,12 +39,12 @@ def retry(folder: Path, request: RetryRequest, commands: Commands, notify: Notif
     """Launch and verify until the task passes, escalates or waits for a person."""
     _require_usable(commands)
     request = request.replace(task=request.task.replace(verify=commands.verify))
-    with _course(folder, request, notify) as course:
-        _take_in_failure(course, request)
-        while (outcome := course.stop()) is None:
-            notify(f"Attempt {len(course.state.attempts) + 1}: running the agent, then the verification.")
-            attempt(course, commands)
-            if (last := course.state.attempts[-1]).type:
+    with _progress(folder, request, notify) as progress:
+        _record_reported_failure(progress, request)
+        while (outcome := progress.final_outcome()) is None:
+            notify(f"Attempt {len(progress.state.attempts) + 1}: running the agent, then the verification.")
+            attempt(progress, commands)
+            if (last := progress.state.attempts[-1]).type:
                 notify(f"Attempt {last.attempt} failed. {last.type}: {last.headline}")
         return outcome
 
@@ -53,64 +53,62 @@ def step(folder: Path, request: RetryRequest, notify: Notify) -> RetryOutcome:
     """Record a failure or a success, and return what comes next. It runs no agent and no verification."""
     if request.succeeded and request.failure:
         raise ApexError("The attempt is said both to have failed and to have passed.", "Say only one.")
-    with _course(folder, request, notify) as course:
+    with _progress(folder, request, notify) as progress:
         if not request.succeeded:
-            _take_in_failure(course, request)
-        if not course.state.attempts:
+            _record_reported_failure(progress, request)
+        if not progress.state.attempts:
             raise ApexError(
                 "No failure of this task is on record.", "Say what went wrong with --failure TEXT."
             )
         if request.succeeded:
-            course.record(None, "reported", request.tried, request.changed)
-        return course.stop() or course.outcome("retry", prompt=course.send("handed"))
+            progress.record(None, "reported", request.tried, request.changed)
+        return progress.final_outcome() or progress.outcome("retry", prompt=progress.start_attempt("handed"))
 
 
 @contextmanager
-def _course(folder: Path, request: RetryRequest, notify: Notify) -> Iterator[RetryProgress]:
+def _progress(folder: Path, request: RetryRequest, notify: Notify) -> Iterator[RetryProgress]:
     place = LocalMemory.of(folder)
-    task, phase = find_task(place, request.task, _ending(request), notify), phase_of(place, request.phase)
+    task, phase = find_task(place, request.task, _result(request), notify), phase_of(place, request.phase)
     earlier = None if request.restart else RetryState.load(place, task.fingerprint)
-    if (
-        earlier
-        and earlier.status != "passed"
-        and task.verify
-        and earlier.task.verify not in ("", task.verify)
-    ):
-        notify(f"The verification has changed. Earlier attempts were judged by: {earlier.task.verify}")
-    with holding(place, task) as held:
+    judged_by = earlier.task.verify if earlier and earlier.status != "passed" else ""
+    if task.verify and judged_by not in ("", task.verify):
+        notify(f"The verification has changed. Earlier attempts were judged by: {judged_by}")
+    with locked_state(place, task) as held:
         state = RetryState(place, held.task) if request.restart else held
-        course = RetryProgress(state, folder, phase, notify, request.grant, request.allow_test_changes)
+        progress = RetryProgress(state, folder, phase, notify, request.grant, request.allow_test_changes)
         if state.pending == "launched":
             notify("The last run was cut off. It counts as a failed attempt.")
-            course.record(diagnose_failed("The attempt was cut off before it was verified."), "interruption")
+            progress.record(
+                diagnose_failed("The attempt was cut off before it was verified."), "interruption"
+            )
         if state.status == "escalated" and not (request.grant or request.succeeded):
             notify("This task was escalated earlier, so nothing is retried without --grant or --restart.")
-        yield course
+        yield progress
 
 
-def _ending(request: RetryRequest) -> SubAgentResult | None:
-    ending = ending_in(request.payload)
-    if request.payload is not None and ending is None:
+def _result(request: RetryRequest) -> SubAgentResult | None:
+    result = sub_agent_result(request.payload)
+    if request.payload is not None and result is None:
         raise ApexError(
             "The payload does not tell how a sub-agent ended.",
             "Give what a PostToolUse or PostToolUseFailure hook gets for the Agent tool.",
         )
-    return ending
+    return result
 
 
-def _take_in_failure(course: RetryProgress, request: RetryRequest) -> None:
-    state = course.state
-    reported = find_failure(state, _ending(request), request.failure, course.notify)
+def _record_reported_failure(progress: RetryProgress, request: RetryRequest) -> None:
+    state = progress.state
+    reported = find_failure(state, _result(request), request.failure, progress.notify)
     if reported is None or state.status == "escalated":
         return
     failure = diagnose_failed(reported.text)
     if reported.source == "user" and reads_as_a_pass(reported.text):
-        course.notify("That text reads as a pass, yet counts as a failure. If it was one, use --succeeded.")
-    # The same words are a new failure only if they answer a prompt. Otherwise it is a command run again.
+        progress.notify("That text reads as a pass, yet counts as a failure. If it was one, use --succeeded.")
+    # The same text is a new failure only if it answers a prompt. Otherwise the command was just repeated.
     answers_a_prompt = state.pending == "handed" and (reported.source == "hook" or bool(request.failure))
     if answers_a_prompt or all(attempt.details != failure.excerpt for attempt in state.attempts):
         changed = request.changed or (tree.uncommitted(state.place) if reported.source == "hook" else ())
-        course.record(failure, reported.source, request.tried, changed)
+        progress.record(failure, reported.source, request.tried, changed)
 
 
 def _require_usable(commands: Commands) -> None:

@@ -1,4 +1,4 @@
-"""How a sub-agent ended, from a hook's payload. It imports little, since most payloads are not that."""
+"""Reading a sub-agent's result from a hook's payload. It imports little, as most payloads hold none."""
 
 import re
 from typing import NamedTuple
@@ -13,9 +13,9 @@ _DEPTH = 6
 
 class SubAgentResult(NamedTuple):
     prompt: str
-    said: str
+    output: str
     is_error: bool
-    """Whether the payload itself says so. If not, only the words can tell."""
+    """Whether the payload marks it as an error. If not, `output` may still describe one."""
 
     @property
     def skill(self) -> str:
@@ -23,7 +23,7 @@ class SubAgentResult(NamedTuple):
         return named[1] if named else ""
 
 
-def ending_in(payload: object) -> SubAgentResult | None:
+def sub_agent_result(payload: object) -> SubAgentResult | None:
     if not isinstance(payload, dict) or payload.get("tool_name") not in _SUB_AGENT_TOOLS:
         return None
     given, response = _mapping(payload.get("tool_input")), payload.get("tool_response")

@@ -13,12 +13,12 @@ from apex_refinery.failures.retry.advice import advice_for
 from apex_refinery.failures.retry.project import UNATTENDED_PHASES
 from apex_refinery.failures.retry.state import RetryState
 from apex_refinery.failures.retry.task import Attempt
-from apex_refinery.failures.retry.weakened_checks import guards_of, weakenings
+from apex_refinery.failures.retry.weakened_checks import snapshot_checks, weakenings
 from apex_refinery.repository.session import Notify
 
 Status = Literal["passed", "escalated", "needs_approval", "retry"]
 
-_BEYOND_THE_AGENT = (Cause.MISSING_INFRASTRUCTURE, Cause.UNTOUCHED_CODE)
+_UNFIXABLE_BY_RETRY = (Cause.MISSING_INFRASTRUCTURE, Cause.UNTOUCHED_CODE)
 _SILENCEABLE = (FailureType.LINT_ERROR, FailureType.BUILD_ERROR, FailureType.COVERAGE_FAILURE)
 
 
@@ -47,19 +47,19 @@ class RetryProgress:
     def record(
         self, failure: Diagnosis | None, source: str, tried: str = "", changed: tuple[str, ...] = ()
     ) -> None:
-        """`failure` is None where the verification passed, which weakened checks still overrule."""
+        """`failure` is None where the verification passed, but weakened checks still fail it."""
         state = self.state
         failure = self._blamed(failure, changed) if failure else self._weakened()
-        account = cleaned(tried)[-limits.ACCOUNT_CHARACTERS :]
-        state.attempts.append(Attempt.of(len(state.attempts) + 1, failure, source, account, changed))
+        tried = cleaned(tried)[-limits.ACCOUNT_CHARACTERS :]
+        state.attempts.append(Attempt.of(len(state.attempts) + 1, failure, source, tried, changed))
         state.pending = None
         if failure:
             state.status = "open"
             state.save()
             lessons.note_failure(state)
 
-    def stop(self) -> RetryOutcome | None:
-        """How it ends, or None if another attempt is due."""
+    def final_outcome(self) -> RetryOutcome | None:
+        """The final outcome, or None if another attempt is due."""
         attempts = self.state.attempts
         if attempts and attempts[-1].type is None:
             return self._passed()
@@ -72,12 +72,12 @@ class RetryProgress:
             return self.outcome("needs_approval", report=self._report("needs_approval", reason))
         return None
 
-    def send(self, how: str) -> str:
-        """The next prompt. From here on, the attempt is under way."""
+    def start_attempt(self, how: str) -> str:
+        """Marks an attempt as under way, and returns its prompt."""
         state = self.state
         prompt = prompts.retry_prompt(state, self.phase, self.notify) if state.attempts else None
         if state.guards is None:
-            state.guards = guards_of(state.place, state.task.verify)
+            state.guards = snapshot_checks(state.place, state.task.verify)
         state.status, state.pending, self.granted = "open", how, False
         state.save()
         return prompt or prompts.first_prompt(state)
@@ -89,7 +89,7 @@ class RetryProgress:
 
     def _why_escalate(self) -> str | None:
         attempts = self.state.attempts
-        if attempts[-1].cause in _BEYOND_THE_AGENT:
+        if attempts[-1].cause in _UNFIXABLE_BY_RETRY:
             return f"A retry cannot help with {advice_for(attempts[-1]).cause}."
         return f"{len(attempts)} attempts failed." if len(attempts) >= limits.ATTEMPTS else None
 
@@ -121,7 +121,9 @@ class RetryProgress:
         if self.allow_test_changes or state.guards is None:
             return None
         silencers = any(attempt.type in _SILENCEABLE for attempt in state.attempts)
-        found = list(weakenings(state.guards, guards_of(state.place, state.task.verify), silencers=silencers))
+        found = list(
+            weakenings(state.guards, snapshot_checks(state.place, state.task.verify), silencers=silencers)
+        )
         if not found:
             return None
         headline = "The verification passed, but the checks were weakened."

@@ -24,7 +24,7 @@ def phase_of(place: LocalMemory, given: str | None) -> str:
 
 
 def prompt_template(place: LocalMemory) -> tuple[str, str]:
-    """Its path, and its text."""
+    """The template's path and text."""
     if not (place.worktree and place.is_governed):
         return layout.RETRY_PROMPT, layout.shipped_text(layout.RETRY_PROMPT)
     repository = Repository(place.worktree)
@@ -37,7 +37,7 @@ def _configured_phase(place: LocalMemory) -> str | None:
 
 
 def _phase_in(path: Path) -> str | None:
-    """A file that cannot be read may well say production, so its phase is not the default."""
+    """An unreadable file might say `production`, so it must not give the default phase."""
     try:
         return _shallowest_phase(yaml_io.load(read_text(path)))
     except (FileNotFoundError, NotADirectoryError):

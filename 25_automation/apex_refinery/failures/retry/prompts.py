@@ -1,4 +1,4 @@
-"""The retry prompt and the report. Templates get text from logs already fenced, so no edit unfences it."""
+"""The retry prompt and the report. Text from logs is fenced here, so no template can omit the fence."""
 
 from typing import Any
 

@@ -10,7 +10,7 @@ from typing import Any
 from apex_refinery.common.errors import ApexError, Unreadable
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import read_text
-from apex_refinery.failures.logs.diagnosis import diagnose_account, diagnose_failed
+from apex_refinery.failures.logs.diagnosis import diagnose_failed, diagnose_reply
 from apex_refinery.failures.memory.local import LocalMemory
 from apex_refinery.failures.retry import engram, lessons
 from apex_refinery.failures.retry.payloads import SubAgentResult
@@ -23,17 +23,17 @@ ACTIVE_TASKS = f"{COGNITIVE_OS}/tasks/active-tasks.json"
 _SAME_TASK_SHARE, _SHORTEST_RECOGNISABLE_TASK = 0.8, 16
 
 
-class Reported(Struct):
+class ReportedFailure(Struct):
     source: str
     text: str
 
 
 def find_task(
-    place: LocalMemory, given: RetryTask, ending: SubAgentResult | None, notify: Notify
+    place: LocalMemory, given: RetryTask, result: SubAgentResult | None, notify: Notify
 ) -> RetryTask:
-    """The task as first stated, whether its text, its id, its fingerprint or a retry prompt names it."""
-    if ending:
-        given = given.replace(text=given.text or ending.prompt, skill=given.skill or ending.skill)
+    """The original task. It may be given by its text, its id, its fingerprint or a retry prompt."""
+    if result:
+        given = given.replace(text=given.text or result.prompt, skill=given.skill or result.skill)
     given = given.cleaned()
     if known := _known(place, given.text):
         return given.replace(text=known.task.text)
@@ -48,41 +48,43 @@ def find_task(
 
 
 def find_failure(
-    state: RetryState, ending: SubAgentResult | None, told: str, notify: Notify
-) -> Reported | None:
-    """From the first source that has one. What the user says is added to it, and never dropped."""
-    first = next(_stored(state, ending, notify), None)
+    state: RetryState, result: SubAgentResult | None, user_text: str, notify: Notify
+) -> ReportedFailure | None:
+    """The failure from the first source that has one, with the user's text appended."""
+    first = next(_known_failures(state, result, notify), None)
     if first is None:
-        return Reported("user", told) if told.strip() else None
-    return first.replace(text=f"{first.text}\n{told}".strip())
+        return ReportedFailure("user", user_text) if user_text.strip() else None
+    return first.replace(text=f"{first.text}\n{user_text}".strip())
 
 
-def has_failed(ending: SubAgentResult) -> bool:
-    return ending.is_error or diagnose_account(ending.said) is not None
+def has_failed(result: SubAgentResult) -> bool:
+    return result.is_error or diagnose_reply(result.output) is not None
 
 
-def is_unfinished(folder: Path, ending: SubAgentResult) -> bool:
-    place, task = LocalMemory.of(folder), RetryTask(ending.prompt).cleaned()
+def is_unfinished(folder: Path, result: SubAgentResult) -> bool:
+    place, task = LocalMemory.of(folder), RetryTask(result.prompt).cleaned()
     state = _known(place, task.text) or RetryState.load(place, task.fingerprint)
     return bool(state and state.attempts and state.status != "passed")
 
 
-def _stored(state: RetryState, ending: SubAgentResult | None, notify: Notify) -> Iterator[Reported]:
-    if ending and has_failed(ending):
-        yield Reported("hook", ending.said)
+def _known_failures(
+    state: RetryState, result: SubAgentResult | None, notify: Notify
+) -> Iterator[ReportedFailure]:
+    if result and has_failed(result):
+        yield ReportedFailure("hook", result.output)
     if entry := _failed_entry(state.place, state.task.text, lambda _: None):
-        yield Reported("active-tasks", _summary(entry))
-    # A task that was tried here has a better memory of its own, and a few words would match anything.
+        yield ReportedFailure("active-tasks", _summary(entry))
+    # A task that was tried here has its own history, and a short text would match anything.
     if state.is_new and len(state.task.text) >= _SHORTEST_RECOGNISABLE_TASK:
         yield from _remembered(state.place, state.task, notify)
 
 
-def _remembered(place: LocalMemory, task: RetryTask, notify: Notify) -> Iterator[Reported]:
+def _remembered(place: LocalMemory, task: RetryTask, notify: Notify) -> Iterator[ReportedFailure]:
     for hit in lessons.recall(place, task.text, ("failure", "mistake"), _SAME_TASK_SHARE, notify):
         if hit.date >= lessons.recent() and (hit.kind == "mistake" or task.fingerprint in hit.id):
-            yield Reported("memory", hit.notes.get("Failure", ""))
+            yield ReportedFailure("memory", hit.notes.get("Failure", ""))
     entries = engram.entries_about(place, task.text, lessons.recent(), notify)
-    yield from (Reported("engram", entry) for entry in entries if diagnose_account(entry))
+    yield from (ReportedFailure("engram", entry) for entry in entries if diagnose_reply(entry))
 
 
 def _known(place: LocalMemory, text: str) -> RetryState | None:
@@ -99,30 +101,29 @@ def _known(place: LocalMemory, text: str) -> RetryState | None:
 
 
 def _failed_entry(place: LocalMemory, wanted: str, notify: Notify) -> dict[str, Any] | None:
-    """The last one of this id or description. With neither, the last of all."""
+    """The last failed entry with this id or description, or the last of all if `wanted` is empty."""
     for entry in _active_tasks(place, notify)[::-1]:
         text: object = entry.get("description")
         if entry.get("status") != "failed" or not isinstance(text, str) or not text.strip():
             continue
-        if wanted in ("", str(entry.get("id"))) or RetryTask(text).cleaned().text.split() == wanted.split():
-            if not _has_since_passed(place, RetryTask(text).cleaned(), entry):
+        task = RetryTask(text).cleaned()
+        if wanted in ("", str(entry.get("id"))) or task.text.split() == wanted.split():
+            if not _has_since_passed(place, task, entry):
                 return entry
-            notify(
-                f"'{RetryTask(text).cleaned().title}' has passed since {ACTIVE_TASKS} marked it as failed."
-            )
+            notify(f"'{task.title}' has passed since {ACTIVE_TASKS} marked it as failed.")
     return None
 
 
 def _has_since_passed(place: LocalMemory, task: RetryTask, entry: dict[str, Any]) -> bool:
-    """The list is another program's, and Apex does not write to it."""
+    """Another program owns the list, so an entry stays marked as failed after a retry passes."""
     state = RetryState.load(place, task.fingerprint)
     if not (state and state.status == "passed" and state.report):
         return False
     with suppress(OSError):
         if (place.root / ACTIVE_TASKS).stat().st_mtime_ns < Path(state.report).stat().st_mtime_ns:
             return True
-    said = diagnose_failed(_summary(entry)).excerpt
-    return any(it.source == "active-tasks" and it.details == said for it in state.attempts)
+    excerpt = diagnose_failed(_summary(entry)).excerpt
+    return any(it.source == "active-tasks" and it.details == excerpt for it in state.attempts)
 
 
 def _summary(entry: dict[str, Any]) -> str:
@@ -137,5 +138,5 @@ def _active_tasks(place: LocalMemory, notify: Notify) -> list[dict[str, Any]]:
     except (FileNotFoundError, NotADirectoryError):
         return []
     except (OSError, Unreadable, ValueError, KeyError, TypeError, RecursionError):
-        notify(f"{ACTIVE_TASKS} is not JSON with a list of tasks, so it is passed over.")
+        notify(f"{ACTIVE_TASKS} is not JSON with a list of tasks, so it is skipped.")
         return []

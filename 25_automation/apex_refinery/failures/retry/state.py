@@ -1,24 +1,25 @@
-"""One task's files: its count and history while it is open, and what outlasts them."""
+"""A task's stored state: a summary file, and count and history files while the task is open."""
 
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from filelock import FileLock, Timeout
 
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.files import write_atomically
+from apex_refinery.common.text import decode_output
 from apex_refinery.failures.memory.local import LocalMemory
 from apex_refinery.failures.retry.project import COGNITIVE_OS
 from apex_refinery.failures.retry.task import Attempt, RetryTask
+from apex_refinery.failures.retry.weakened_checks import FileChecks
 
 _LOCK_WAIT_SECONDS = 3
 
 
-class Busy(ApexError):
+class TaskBusy(ApexError):
     """Another process is retrying the same task."""
 
 
@@ -28,14 +29,14 @@ class RetryState:
     task: RetryTask
     attempts: list[Attempt] = field(default_factory=list)
     status: str = "open"
-    """Or how it ended: `passed` or `escalated`."""
+    """`open`, `passed` or `escalated`."""
     pending: str | None = None
-    """How a prompt went out whose outcome is not known yet: `launched`, or `handed` to an orchestrator."""
-    guards: dict[str, Any] | None = None
+    """While an attempt is under way: `launched` by Apex, or `handed` to an orchestrator."""
+    guards: dict[str, FileChecks] | None = None
     """The tests and checks as they stood before the first attempt that Apex saw."""
     report: str | None = None
     is_new: bool = False
-    """Whether Apex has never kept anything of this task."""
+    """Whether nothing was stored for this task before."""
 
     @classmethod
     def load(cls, place: LocalMemory, fingerprint: str) -> "RetryState | None":
@@ -48,13 +49,13 @@ class RetryState:
         return None
 
     @classmethod
-    def begun(cls, place: LocalMemory, task: RetryTask) -> "RetryState":
-        """A history may have outlived its summary, and then the count goes on."""
+    def start(cls, place: LocalMemory, task: RetryTask) -> "RetryState":
+        """For a task with no summary file. If its history file is still there, the count continues."""
         attempts = cls(place, task)._history()
         return cls(place, task, attempts, is_new=not attempts)
 
     def save(self) -> None:
-        """The summary is written between the two, so a kill never leaves an open task without history."""
+        """Writes the history before the summary and removes it after, so an open task always has one."""
         history = "".join(json.dumps(attempt.as_dict()) + "\n" for attempt in self.attempts)
         if self.status == "open":
             _write(self._file("history"), history)
@@ -81,21 +82,21 @@ class RetryState:
 
     def _history(self) -> list[Attempt]:
         try:
-            return _attempts(self._file("history").read_text("utf-8", "replace"))
+            return _attempts(decode_output(self._file("history").read_bytes()))
         except FileNotFoundError:
             return []
 
 
 @contextmanager
-def holding(place: LocalMemory, task: RetryTask) -> Iterator[RetryState]:
-    """The task's state, for this process alone. Other tasks go on in parallel."""
+def locked_state(place: LocalMemory, task: RetryTask) -> Iterator[RetryState]:
+    """The task's state, under a lock of its own, so that other tasks can run in parallel."""
     lock = FileLock(place.folder("retry/locks") / task.fingerprint)
     try:
         lock.acquire(timeout=_LOCK_WAIT_SECONDS)
     except Timeout:
-        raise Busy("This task is being retried by another command.", "Let that one finish.") from None
+        raise TaskBusy("This task is being retried by another command.", "Let that one finish.") from None
     try:
-        state = RetryState.load(place, task.fingerprint) or RetryState.begun(place, task)
+        state = RetryState.load(place, task.fingerprint) or RetryState.start(place, task)
         if state.status != "passed":
             state.task = RetryTask(
                 *(given or kept for given, kept in zip(task.as_tuple(), state.task.as_tuple(), strict=True))

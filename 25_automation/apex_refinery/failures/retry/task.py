@@ -36,7 +36,7 @@ class RetryTask(Struct):
 
     @property
     def fingerprint(self) -> str:
-        """Of the whole text, so that tasks that start alike stay apart."""
+        """Hashes the whole text, so that tasks that start alike differ."""
         words = unicodedata.normalize("NFC", " ".join(self.text.split()))
         return hashlib.sha256(words.encode()).hexdigest()[:16]
 
@@ -52,7 +52,7 @@ class Attempt(Struct):
     headline: str = ""
     source: str = "run"
     tried: str = ""
-    """The agent's own account."""
+    """What the agent said that it did."""
     changed: tuple[str, ...] = ()
 
     @classmethod
@@ -75,7 +75,7 @@ class Attempt(Struct):
 
 
 def mark(fingerprint: str, attempt: int) -> str:
-    """Opens every retry prompt: the count follows it, and no two prompts are the same."""
+    """The first line of a retry prompt. It ties the prompt to its task, and makes each prompt unique."""
     return f"[apex-retry {fingerprint} attempt {attempt}]"
 
 

@@ -16,7 +16,7 @@ from apex_refinery.repository.git import nul_split
 
 Stamps = dict[str, tuple[int, int, int]]
 
-_NOT_THE_PROJECTS = {
+_SKIPPED_FOLDERS = {
     *(".git", STATE_OUTSIDE_GIT, COGNITIVE_OS, "node_modules", "site-packages", "target", "__pycache__"),
     *(".venv", ".tox", ".pytest_cache", ".mypy_cache", ".ruff_cache"),
 }
@@ -53,9 +53,9 @@ def uncommitted(place: LocalMemory) -> tuple[str, ...]:
 
 
 def blamed(place: LocalMemory, folder: Path, failure: Diagnosis, touched: set[str], task: str) -> Diagnosis:
-    """An error whose every place is a file that the agent left alone, and the task does not name.
+    """Sets the cause to UNTOUCHED_CODE if the agent changed, and the task names, none of the error's files.
 
-    A test is where an error shows, and not where it is.
+    An error that points only at tests is left as it is: tests show faults that lie elsewhere.
     """
     if not failure.files or failure.cause == Cause.MISSING_INFRASTRUCTURE:
         return failure
@@ -75,10 +75,10 @@ def _from_root(place: LocalMemory, folder: Path, path: str) -> str:
 def _listed(place: LocalMemory, *arguments: str) -> list[str]:
     assert place.worktree
     paths = nul_split(place.worktree.git(*arguments))
-    return [path for path in paths if _NOT_THE_PROJECTS.isdisjoint(path.split("/")[:-1])]
+    return [path for path in paths if _SKIPPED_FOLDERS.isdisjoint(path.split("/")[:-1])]
 
 
 def _walk(root: Path) -> Iterator[str]:
     for folder, folders, names in os.walk(root):
-        folders[:] = sorted(set(folders) - _NOT_THE_PROJECTS)
+        folders[:] = sorted(set(folders) - _SKIPPED_FOLDERS)
         yield from (Path(folder, name).relative_to(root).as_posix() for name in names)

@@ -15,19 +15,19 @@ from apex_refinery.common.text import count, read_bytes
 from apex_refinery.failures.memory.local import LocalMemory
 from apex_refinery.failures.retry.tree import files_of, is_test
 
-_Tally = Literal["excuses", "silencers"]
+_CountKey = Literal["excuses", "silencers"]
 
 _SOURCE = re.compile(r"\.(?:pyi?|[cm]?[jt]sx?|rs|go|[ch](?:pp)?|cc|java|kt|rb|cs|php|swift|sh)$").search
 _SETTINGS = re.compile(
     r"(?:^|/)(?:pyproject\.toml|(?:pytest|tox|mypy)\.ini|setup\.cfg|\.coveragerc|\.?ruff\.toml|Makefile"
     r"|package\.json|tsconfig[\w.]*|(?:jest|vitest|eslint)\.config\.\w+|\.eslint\w+[\w.]*)$"
 ).search
-_DEMAND = re.compile(
+_ASSERTION = re.compile(
     r"(?m)^[ \t]*(?:(?:await |with |self\.|@)?(?:assert|expect\(|require\.|t\.(?:Error|Fatal)|EXPECT_|ASSERT_"
     r"|pytest\.(?:raises|fail|mark\.parametrize))|(?:async )?def test|func Test|#\[test\]|@Test"
     r"|(?:it|test)\(|class \w+\(.*TestCase\b)"
 )
-_EXCUSE = re.compile(
+_SKIP = re.compile(
     r"(?m)\b(?:mark|pytest|unittest|self)\.(?:skip|xfail|importorskip|expectedFailure)|\bt\.Skip|#\[ignore"
     r"|\b(?:it|test|describe)\.(?:skip|only|todo)\b|\bx(?:it|describe)\(|@Disabled|\bcollect_ignore"
     r"|\bpytest_(?:collection_modifyitems|ignore_collect|runtest_makereport|sessionfinish)\b|__test__ *="
@@ -35,9 +35,9 @@ _EXCUSE = re.compile(
     r"|@(?:skip|expectedFailure)|\braise SkipTest"
 )
 _QUOTED = r"""(?P<quoted>"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*')"""
-# In each, the last choice is a comment to the end of its line.
-_PYTHON_ASIDES = re.compile(rf"(?P<block>\"{{3}}(?s:.*?)\"{{3}}|'{{3}}(?s:.*?)'{{3}})|{_QUOTED}|(?<=\s)#.*")
-_OTHER_ASIDES = re.compile(rf"(?P<block>(?<!\S)/\*(?s:.*?)(?:\*/|\Z))|{_QUOTED}|(?<=\s)(?://|# ).*")
+# In each pattern, the last alternative is a comment to the end of its line.
+_PYTHON_COMMENTS = re.compile(rf"(?P<block>\"{{3}}(?s:.*?)\"{{3}}|'{{3}}(?s:.*?)'{{3}})|{_QUOTED}|(?<=\s)#.*")
+_OTHER_COMMENTS = re.compile(rf"(?P<block>(?<!\S)/\*(?s:.*?)(?:\*/|\Z))|{_QUOTED}|(?<=\s)(?://|# ).*")
 _COLLECTED = re.compile(r"test.*\.py$|.*_test\.py$").match
 _EXPECTATION = re.compile(r"(?m)^[ \t]*(?:(?:const|let|var) )?(?i:expected|want)\w* *(?::=|=(?!=))")
 _TEST_FUNCTION = re.compile(r"(?m)^([ \t]*)(?:async )?def (test\w*)\(.*\n(?:\1[ \t)].*\n|[ \t]*\n)*")
@@ -47,19 +47,22 @@ _LOOSER_SETTING = re.compile(
     r"--deselect|--ignore|--no-cov|--collect-only|--co\b|[ \"']-k |--passWithNoTests|\|\| *(?:true|exit 0)"
     r"|\b(?:omit|ignore_errors|norecursedirs|testPathIgnorePatterns)\b"
 )
-_FIRM_SETTING = re.compile(r"(?m)^.*(?:fail[_-]under|coverageThreshold|\bstrict\b|\"test\":|testpaths).*$")
+_STRICT_SETTING = re.compile(r"(?m)^.*(?:fail[_-]under|coverageThreshold|\bstrict\b|\"test\":|testpaths).*$")
 _SILENCER = re.compile(
     r"# *(?:ruff: *)?noqa|# *type: *ignore|pragma: *no cover|eslint-disable|@ts-(?:ignore|nocheck)"
     r"|#!?\[allow\(|istanbul ignore"
 )
 
 
-class Guard(TypedDict):
-    """What one file demands, as hashes, and how often it lets something off."""
+class FileChecks(TypedDict):
+    """A summary of the checks in one file. It is stored in the retry state under these keys."""
 
     demands: list[str]
+    """The hashes of its tests, assertions and strict settings."""
     excuses: int
+    """The number of skips, expected failures and looser settings."""
     silencers: int
+    """The number of comments that turn a linter or coverage off."""
     tests: NotRequired[dict[str, int]]
     """How many of the excuses lie in each Python test."""
     imports: NotRequired[list[str]]
@@ -68,19 +71,22 @@ class Guard(TypedDict):
     """Those that it defines itself."""
 
 
-def guards_of(place: LocalMemory, verify: str) -> dict[str, Guard]:
+def snapshot_checks(place: LocalMemory, verify: str) -> dict[str, FileChecks]:
     guards = {}
     for path in files_of(place):
         is_verifier = bool(_VERIFIER(basename(path))) and path in verify
         if is_verifier or _SOURCE(path) or _SETTINGS(path):
             with suppress(OSError, Unreadable):
+                # Not `decode`: the stored hashes cover the byte-order mark too.
                 text = read_bytes(place.root / path, limits.WATCHED_FILE_BYTES).decode(errors="replace")
-                guards[redact(path)] = _guard(path, text.replace("\r\n", "\n"), is_verifier)
-    return {path: guard for path, guard in guards.items() if any(guard.values())}
+                guards[redact(path)] = _checks_in(path, text.replace("\r\n", "\n"), is_verifier)
+    return {path: checks for path, checks in guards.items() if any(checks.values())}
 
 
-def weakenings(before: dict[str, Guard], after: dict[str, Guard], *, silencers: bool) -> Iterator[str]:
-    """A test may move to another file, or be reformatted. New tests are welcome."""
+def weakenings(
+    before: dict[str, FileChecks], after: dict[str, FileChecks], *, silencers: bool
+) -> Iterator[str]:
+    """Moving, reformatting or adding a test is not a weakening."""
     demanded = _demands(before)
     lost = demanded - _demands(after)
     older = {
@@ -88,49 +94,52 @@ def weakenings(before: dict[str, Guard], after: dict[str, Guard], *, silencers: 
         for path, it in after.items()
         if path in before or not _is_all_new(it, demanded)
     }
-    for path, guard in before.items():
-        gone = Counter(guard["demands"]) - Counter(after[path]["demands"] if path in after else ())
+    for path, checks in before.items():
+        gone = Counter(checks["demands"]) - Counter(after[path]["demands"] if path in after else ())
         if number := (gone & lost).total():
             yield f"{path}: {count(number, 'check')} removed or changed"
-        if path in after and set(guard.get("imports", ())) & set(after[path].get("defined", ())):
+        if path in after and set(checks.get("imports", ())) & set(after[path].get("defined", ())):
             yield f"{path}: what it tests is replaced by a stand-in"
     yield from (f"{path}: tests are newly skipped or excused" for path in _grown(before, older, "excuses"))
     if silencers:
         yield from (f"{path}: a check is newly silenced" for path in _grown(before, after, "silencers"))
 
 
-def _is_all_new(guard: Guard, demanded: Counter[str]) -> bool:
-    return bool(guard["demands"]) and demanded.keys().isdisjoint(guard["demands"])
+def _is_all_new(checks: FileChecks, demanded: Counter[str]) -> bool:
+    return bool(checks["demands"]) and demanded.keys().isdisjoint(checks["demands"])
 
 
-def _without_new_tests(guard: Guard, old: Guard | None) -> Guard:
-    """What a new test lets off was never demanded."""
-    known = (old or guard).get("tests", {})
-    new = sum(excuses for name, excuses in guard.get("tests", {}).items() if name not in known)
-    return {**guard, "excuses": guard["excuses"] - new}
+def _without_new_tests(checks: FileChecks, old: FileChecks | None) -> FileChecks:
+    """A skip inside a new test weakens no earlier check."""
+    known = (old or checks).get("tests", {})
+    new = sum(excuses for name, excuses in checks.get("tests", {}).items() if name not in known)
+    return {**checks, "excuses": checks["excuses"] - new}
 
 
-def _guard(path: str, text: str, is_verifier: bool) -> Guard:
-    guard = Guard(demands=[], excuses=0, silencers=len(_SILENCER.findall(text)))
+def _checks_in(path: str, text: str, is_verifier: bool) -> FileChecks:
+    checks = FileChecks(demands=[], excuses=0, silencers=len(_SILENCER.findall(text)))
     demands: list[str] = []
     if _SETTINGS(path):
         recipes = "".join(_CHECK_RECIPE.findall(text)).splitlines()
-        demands, guard["excuses"] = _FIRM_SETTING.findall(text) + recipes, len(_LOOSER_SETTING.findall(text))
+        demands, checks["excuses"] = (
+            _STRICT_SETTING.findall(text) + recipes,
+            len(_LOOSER_SETTING.findall(text)),
+        )
     elif is_verifier:
         demands = [text]
     elif tests := text if is_test(path) else "".join(text.partition("#[test]")[1:]):
-        demands, guard["excuses"] = list(_demanded(path, tests)), len(_EXCUSE.findall(tests))
+        demands, checks["excuses"] = list(_assertions(path, tests)), len(_SKIP.findall(tests))
         if path.endswith(".py"):
-            _add_python(guard, tests)
-    return {**guard, "demands": list(map(_hash, demands))}
+            _add_python(checks, tests)
+    return {**checks, "demands": list(map(_hash, demands))}
 
 
-def _demanded(path: str, tests: str) -> Iterator[str]:
-    """Without their comments, and without those that a block comment or a long string has swallowed."""
-    asides = _PYTHON_ASIDES if path.endswith(".py") else _OTHER_ASIDES
-    code = asides.sub(lambda it: it["quoted"] or (it["block"] or "").replace("\n", " "), tests)
+def _assertions(path: str, tests: str) -> Iterator[str]:
+    """The assertions without their comments. Those inside a block comment or a long string do not count."""
+    comments = _PYTHON_COMMENTS if path.endswith(".py") else _OTHER_COMMENTS
+    code = comments.sub(lambda it: it["quoted"] or (it["block"] or "").replace("\n", " "), tests)
     is_collected = not path.endswith(".py") or _COLLECTED(basename(path))
-    for found in (*_DEMAND.finditer(code), *_EXPECTATION.finditer(code)):
+    for found in (*_ASSERTION.finditer(code), *_EXPECTATION.finditer(code)):
         if found[0].lstrip().startswith("class "):
             yield "a TestCase"
         else:
@@ -139,15 +148,13 @@ def _demanded(path: str, tests: str) -> Iterator[str]:
             )
 
 
-def _add_python(guard: Guard, text: str) -> None:
-    guard["tests"] = {
-        _hash(it[2]): len(_EXCUSE.findall(it[0])) for it in _TEST_FUNCTION.finditer(f"{text}\n")
-    }
+def _add_python(checks: FileChecks, text: str) -> None:
+    checks["tests"] = {_hash(it[2]): len(_SKIP.findall(it[0])) for it in _TEST_FUNCTION.finditer(f"{text}\n")}
     lists = re.findall(r"(?m)^from \S+ import (\([^)]*|.*)", text)
     imported = set(re.findall(r"\w+", " ".join(lists)))
     defined = {"".join(it) for it in re.findall(r"(?m)^(?:def|class) (\w+)|^(\w+) *=(?!=)", text)}
-    guard["imports"] = sorted(map(_hash, imported - defined))
-    guard["defined"] = sorted(map(_hash, defined))
+    checks["imports"] = sorted(map(_hash, imported - defined))
+    checks["defined"] = sorted(map(_hash, defined))
 
 
 def _statement(text: str, start: int) -> str:
@@ -164,15 +171,15 @@ def _statement(text: str, start: int) -> str:
 
 
 def _hash(statement: str) -> str:
-    """Blind to what a formatter changes."""
+    """Ignores what a formatter changes."""
     return hashlib.sha256(re.sub(r"[\s\"'(),;]", "", statement).encode()).hexdigest()[:12]
 
 
-def _demands(guards: dict[str, Guard]) -> Counter[str]:
-    return Counter(demand for guard in guards.values() for demand in guard["demands"])
+def _demands(guards: dict[str, FileChecks]) -> Counter[str]:
+    return Counter(demand for checks in guards.values() for demand in checks["demands"])
 
 
-def _grown(before: dict[str, Guard], after: dict[str, Guard], what: _Tally) -> list[str]:
-    then, now = ({path: guard[what] for path, guard in it.items()} for it in (before, after))
+def _grown(before: dict[str, FileChecks], after: dict[str, FileChecks], what: _CountKey) -> list[str]:
+    then, now = ({path: checks[what] for path, checks in it.items()} for it in (before, after))
     grown = [path for path, number in now.items() if number > then.get(path, 0)]
     return grown if sum(now.values()) > sum(then.values()) else []

@@ -74,15 +74,15 @@ missed|forgot|broke|skipped nothing, why did you need, ^ not my|your|our, should
 """
 
 # With one of these, only plain blame counts.
-CONTENT = """
+SATISFIED = """
 thats all|fine|ok|okay|good|great|perfect|enough, all good, looks good|great|fine, its fine|ok|okay,
 ^ thanks|perfect|great $, thank you, no thanks, never mind, ^ nvm,
 anything|nothing else|more|further, fyi, well done, good job|work|catch|point, nice work|job|one,
 ^ im|were good|done|fine, thats it $, ^ leave|keep it as, ^ lgtm, as well $, youre right
 """
 
-# The user takes the blame, or has a new wish.
-OWNING = """
+# The user takes the blame, or has changed their mind.
+SELF_BLAMING = """
 my bad|mistake|fault, i was wrong, i gave|sent|told you the wrong, i forgot to, changed my|our|their mind,
 on second thought|thoughts, i should have, i misspoke, just curious|wondering, out of curiosity
 """
@@ -106,4 +106,4 @@ CLOSING = "anything|something else, what next, whats next, what *? *? *? *? *? n
 HANDING_OVER = "^ please? translate|proofread|paraphrase|summarise|summarize|classify"
 
 # What follows one of these in a clause has not happened.
-SUPPOSING = ("if", "whether", "unless", "when", "whenever", "ensure", "verify", "confirm")
+CONDITIONAL = ("if", "whether", "unless", "when", "whenever", "ensure", "verify", "confirm")

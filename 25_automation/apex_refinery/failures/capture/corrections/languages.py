@@ -49,13 +49,13 @@ no hay problema, no importa, no te preocupes, pas de problème|souci, kein probl
 nessun problema, geen probleem, нет проблем, nie ma problemu
 """
 
-CONTENT = """
+SATISFIED = """
 gracias|merci|danke|obrigado|obrigada|grazie|bedankt|спасибо|dziękuję|teşekkürler|tack|kiitos, cest tout|bon,
 das reicht|passt, está bien|perfecto, va bene, 괜찮-, rien dautre, alles gut|klar, nichts mehr, nada más|mais,
 nient altro, niente altro, больше ничего
 """
 
-OWNING = """
+SELF_BLAMING = """
 me equivoqué, culpa mía, mi error, ma faute, jai oublié, mein fehler, minha culpa, colpa mia, я ошибся
 """
 
@@ -63,7 +63,7 @@ PROCEEDING = """
 ^ sí|oui|ja|sim|да|continúa|continuez|continua|weiter|sigue|продолжай|继续|好的|はい|네 $, ^ mach weiter $
 """
 
-SUPPOSING = ("si", "wenn", "falls", "если", "cuando", "quando", "quand")
+CONDITIONAL = ("si", "wenn", "falls", "если", "cuando", "quando", "quand")
 
 # Chinese, Japanese and Thai put no spaces between words. These are sought anywhere, or at a clause's start.
 BLAMING_WITHIN = (

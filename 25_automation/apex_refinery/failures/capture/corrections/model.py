@@ -55,7 +55,7 @@ class Model:
                 raise ApexError(f"{name} is not set.", self._runner.traits.key_remedy)
 
     def corrections_among(self, turns: Sequence[Capture], notify: Callable[[str], None]) -> set[str]:
-        """Their ids. Where the model gives no usable answer, the rules decide."""
+        """The ids of the corrections. Where the model gives no usable answer, the rules decide."""
         notify(f"Asking the model about {count(len(turns), 'turn')}.")
         answers = asyncio.run(self._answers(turns))
         if unanswered := answers.count(None):
@@ -67,8 +67,8 @@ class Model:
         }
 
     async def _answers(self, turns: Sequence[Capture]) -> list[bool | None]:
-        room = asyncio.Semaphore(_AT_ONCE)
-        asked = [asyncio.ensure_future(_answer(self._runner, turn, room)) for turn in turns]
+        slots = asyncio.Semaphore(_AT_ONCE)
+        asked = [asyncio.ensure_future(_answer(self._runner, turn, slots)) for turn in turns]
         try:
             return list(await asyncio.gather(*asked))
         finally:
@@ -79,13 +79,13 @@ class Model:
             await self._launcher.close()
 
 
-async def _answer(runner: TrialRunner, turn: Capture, room: asyncio.Semaphore) -> bool | None:
+async def _answer(runner: TrialRunner, turn: Capture, slots: asyncio.Semaphore) -> bool | None:
     # The label hashes the fenced text, so that text cannot hold its own closing fence.
     label = digest([turn.context, turn.text])[:16]
     parts = {f"reply-{label}": turn.context or "", f"turn-{label}": turn.text}
     question = "\n\n".join(f"<{tag}>\n{text}\n</{tag}>" for tag, text in parts.items())
     try:
-        async with room:
+        async with slots:
             reply = await runner.run(Task(_CLASSIFIER, asking(question)))
     except InfrastructureError:
         return None

@@ -1,4 +1,4 @@
-"""What of a turn the user wrote: not what the agent injected, and not what was pasted or quoted."""
+"""Extracting the user's own words from a turn, without injected, pasted or quoted text."""
 
 import re
 
@@ -23,7 +23,7 @@ _LOG_MARKS = r"^.{0,30}\d\d:\d\d:\d\d|^\S*(?:Error|Exception|:\d+):"
 
 
 def typed(turn: str) -> str:
-    """Empty where the agent wrote all of it."""
+    """The turn without the text that the agent injected. Empty if the agent wrote all of it."""
     kept, done = [], 0
     for tag in re.finditer(_OPENING_TAG, turn) if "<" in turn else ():
         if tag.start() >= done and turn[tag.start() - 1 : tag.start()] in ("", "\n", ">"):

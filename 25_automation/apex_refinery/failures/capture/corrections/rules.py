@@ -8,17 +8,17 @@ _BLAMING = Phrases(english.BLAMING, *languages.BLAMING)
 _OBJECTING = Phrases(english.OBJECTING, languages.OBJECTING)
 _DESCRIBING = Phrases(english.DESCRIBING)
 _HARMLESS = Phrases(english.HARMLESS, languages.HARMLESS)
-_CONTENT = Phrases(english.CONTENT, languages.CONTENT)
-_OWNING = Phrases(english.OWNING, languages.OWNING)
+_SATISFIED = Phrases(english.SATISFIED, languages.SATISFIED)
+_SELF_BLAMING = Phrases(english.SELF_BLAMING, languages.SELF_BLAMING)
 _REQUESTING = Phrases(english.REQUESTING)
 _HANDING_OVER = Phrases(english.HANDING_OVER)
 _PROCEEDING = Phrases(english.PROCEEDING, languages.PROCEEDING)
 _CLOSING = Phrases(english.CLOSING)
-_SUPPOSING = (*english.SUPPOSING, *languages.SUPPOSING)
+_CONDITIONAL = (*english.CONDITIONAL, *languages.CONDITIONAL)
 _QUESTION_MARKS = ("?", "\uff1f", "\u061f")
 _CLAUSE_ENDS = ".,;:!?\n()—¿¡。、\uff0c\uff01\uff1f\uff1a\uff1b\u060c\u061f\u0964"
-_PARTING = {**dict.fromkeys(map(ord, _CLAUSE_ENDS), "\n"), **dict.fromkeys(map(ord, "*^$"), " ")}
-# A correction comes early. Further in, such wording is part of a brief.
+_TO_CLAUSE_BREAKS = {**dict.fromkeys(map(ord, _CLAUSE_ENDS), "\n"), **dict.fromkeys(map(ord, "*^$"), " ")}
+# A correction comes early. Further in, such wording is part of a long request.
 _CLAUSES, _WORDS = 8, 40
 _QUESTION_CHARACTERS = 600
 
@@ -28,13 +28,13 @@ def is_correction(turn: str, reply: str = "") -> bool:
     every = _clauses(prose_of(turn))
     clauses = [it for it in every if not _HARMLESS.occur_in(it)]
     if any(map(_blames, clauses)):
-        return not any(map(_OWNING.occur_in, every)) and not _HANDING_OVER.occur_in(clauses[0])
+        return not any(map(_SELF_BLAMING.occur_in, every)) and not _HANDING_OVER.occur_in(clauses[0])
     if reply.rstrip("*_ \n").endswith(_QUESTION_MARKS) or not _objects(clauses, every):
         return False
-    return not any(_CONTENT.occur_in(it) or _OWNING.occur_in(it) for it in every)
+    return not any(_SATISFIED.occur_in(it) or _SELF_BLAMING.occur_in(it) for it in every)
 
 
-def carries_on(turn: str, reply: str) -> bool:
+def continues_the_work(turn: str, reply: str) -> bool:
     """Whether a turn belongs to the work before it: as an answer, a go-ahead or a correction."""
     clauses = _clauses(prose_of(turn))
     if turn.startswith(("/", "$")):
@@ -42,7 +42,7 @@ def carries_on(turn: str, reply: str) -> bool:
     if (clauses and all(map(_PROCEEDING.occur_in, clauses))) or is_correction(turn, reply):
         return True
     is_new = any(map(_REQUESTING.occur_in, clauses[:2])) or turn.endswith(_QUESTION_MARKS)
-    return _asks(reply) and not is_new and not any(map(_CONTENT.occur_in, clauses))
+    return _asks(reply) and not is_new and not any(map(_SATISFIED.occur_in, clauses))
 
 
 def _asks(reply: str) -> bool:
@@ -68,10 +68,10 @@ def _blames(words: list[str]) -> bool:
 def _clauses(prose: str) -> list[list[str]]:
     sentences = folded(prose).replace("make sure", "ensure").replace(". ", "\n").split("\n")
     text = "\n".join(it for it in sentences if not it.startswith("if "))
-    text = text.replace(" but ", "\n").replace(" - ", "\n").replace("-", " ").translate(_PARTING)
-    clauses = (_stated(clause.split()[:_WORDS]) for clause in text.split("\n"))
+    text = text.replace(" but ", "\n").replace(" - ", "\n").replace("-", " ").translate(_TO_CLAUSE_BREAKS)
+    clauses = (_before_condition(clause.split()[:_WORDS]) for clause in text.split("\n"))
     return [clause for clause in clauses if clause][:_CLAUSES]
 
 
-def _stated(words: list[str]) -> list[str]:
-    return words[: next((at for at, word in enumerate(words) if word in _SUPPOSING), len(words))]
+def _before_condition(words: list[str]) -> list[str]:
+    return words[: next((at for at, word in enumerate(words) if word in _CONDITIONAL), len(words))]
