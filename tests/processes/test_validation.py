@@ -139,7 +139,7 @@ def test_a_loop_that_avoids_the_bounded_task_is_unbounded():
     ],
 )
 def test_conditions(text, holds):
-    assert read_condition(text).holds(DATA) is holds
+    assert read_condition(text).is_true(DATA) is holds
 
 
 @pytest.mark.parametrize("text", ["=", "a.b()", "a + 1 > 2", "a == ", "a == 'open", "(" * 500, "1 < a < 3"])

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from apex_refinery.common.errors import ApexError
-from apex_refinery.widgets.backends.in_place import parsed, with_instructions
+from apex_refinery.widgets.backends.in_place import parse_file, with_instructions
 from stand_in import StandIn
 from widget_service import DIRECTIVE, HELP
 
@@ -49,7 +49,7 @@ def local(site):
 def test_only_the_instructions_bytes_change(name, text):
     head, old, tail = SPELLINGS[name]
     written = with_instructions(name, (head + old + tail).encode(), text)
-    assert parsed(name, written)["config"]["instructions"] == text
+    assert parse_file(name, written)["config"]["instructions"] == text
     assert written.startswith(head.encode()) and written.endswith(tail.encode())
 
 

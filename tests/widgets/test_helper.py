@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 import widget_helper
-from apex_refinery.widgets.backends.ssh import Attached, prepared
+from apex_refinery.widgets.backends.ssh import FileArgument, prepare_call
 from widget_helper import PROMPT
 from widget_service import wait_until
 
@@ -103,8 +103,8 @@ def test_a_live_run_through_the_helper_restores_the_original(helped):
 
 
 def test_input_that_is_cut_short_starts_nothing(sshd):
-    words = ["cat", Attached("a", b"one\n"), Attached("empty", b""), Attached("b", b"two")]
-    with prepared(["ssh", *sshd["options"], sshd["host"]], words) as call:
+    words = ["cat", FileArgument("a", b"one\n"), FileArgument("empty", b""), FileArgument("b", b"two")]
+    with prepare_call(["ssh", *sshd["options"], sshd["host"]], words) as call:
         whole, cut = (
             subprocess.run(call.argv, input=it, capture_output=True, check=False)
             for it in (call.stdin, call.stdin[:-1])

@@ -9,25 +9,29 @@ from apex_refinery.common import layout
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.node import Node
 from apex_refinery.common.text import one_line
+from apex_refinery.common.validation import Texts, one_of, parse, under
 from apex_refinery.engine.cases.checks import read_command
 from apex_refinery.engine.scheduler.secrets import Scrubber
 from apex_refinery.engine.spec import explained, refuse_credentials
 from apex_refinery.repository.repository import Repository
+from apex_refinery.widgets.backends.files import FileOptions, Files
+from apex_refinery.widgets.backends.helper import HelperBackend, HelperOptions
 from apex_refinery.widgets.widget import Backend, Widget, WidgetEntry
+from apex_refinery.widgets.widget import plain_word as plain_word  # TRANSITIONAL
 
-_WITHOUT_SETTINGS: dict[str, Any] = {"local": {}}
+_DEFAULT_ENVIRONMENTS: dict[str, Any] = {"local": {}}
 _MOST_LISTED = 50
 
 
 class UnknownWidget(ApexError):
-    """The back end answered, and nothing there is what was asked for."""
+    """The back end answered, and has no such widget."""
 
 
 class Environment:
     def __init__(self, name: str, options: Mapping[str, Any], root: Path) -> None:
         """Raises ValidationError."""
         self.name, self.options = name, dict(options)
-        self.backend = _backend(Node(self.options, ("widgets", "environments", name)), name, root)
+        self.backend = _backend(self.options, name, root)
         self.scrubber = Scrubber(os.environ.get(it, "") for it in self.backend.key_names)
 
     def entries(self, site: str) -> list[WidgetEntry]:
@@ -39,14 +43,11 @@ class Environment:
     def find(self, site: str, typed: str) -> Widget:
         """By id, storage id or title."""
         entries, wanted = self.entries(site), typed.strip()
+        folded = wanted.casefold()
         matches = (
             [it for it in entries if it.id == wanted]
             or [it for it in entries if it.storage_id == wanted]
-            or [
-                it
-                for it in entries
-                if wanted.casefold() in (it.id.strip().casefold(), it.title.strip().casefold())
-            ]
+            or [it for it in entries if folded in (it.id.strip().casefold(), it.title.strip().casefold())]
         )
         if len(matches) == 1:
             return self.backend.read(matches[0])
@@ -58,16 +59,14 @@ class Environment:
 
 
 def environment_of(repository: Repository, name: str | None) -> Environment:
-    """With no name, the only one."""
+    """`name` may be None if there is only one environment."""
     stated = stated_environments(repository)
     name = next(iter(stated)) if name is None and len(stated) == 1 else name
     if name is None or name not in stated:
-        raise ApexError(
-            f"{layout.SETTINGS} names no environment '{one_line(name, 80)}'."
-            if name
-            else "--env is missing.",
-            f"Use one of: {', '.join(stated)}. Others go under `widgets.environments`.",
+        problem = (
+            f"{layout.SETTINGS} names no environment '{one_line(name, 80)}'." if name else "--env is missing."
         )
+        raise ApexError(problem, f"Use one of: {', '.join(stated)}. Others go under `widgets.environments`.")
     options = stated[name]
     if is_in_files(options) and "runner" not in options:
         options = {**options, "runner": repository.settings.experiments.get("runner")}
@@ -76,7 +75,7 @@ def environment_of(repository: Repository, name: str | None) -> Environment:
 
 
 def stated_environments(repository: Repository) -> dict[str, dict[str, Any]]:
-    stated = repository.settings.widgets.get("environments") or _WITHOUT_SETTINGS
+    stated = repository.settings.widgets.get("environments") or _DEFAULT_ENVIRONMENTS
     return {str(name): options or {} for name, options in stated.items()}
 
 
@@ -84,12 +83,11 @@ def helper_files(repository: Repository) -> list[Path]:
     """The repository's files that a helper's command or its ssh options name."""
     root, words = repository.root, list[str]()
     with explained(layout.SETTINGS):
-        for options in map(Node, stated_environments(repository).values()):
-            ssh = options.get("ssh")
-            if ssh.present:
-                words += ssh.get("options").texts() if isinstance(ssh.value, dict) else ()
-            elif options.get("command").present:
-                words += read_command(options.get("command"))
+        for options in stated_environments(repository).values():
+            if isinstance(ssh := options.get("ssh"), dict) and ssh.get("options") is not None:
+                words += parse(ssh["options"], Texts, "ssh", "options")
+            elif ssh is None and options.get("command") is not None:
+                words += read_command(Node(options["command"], ("command",)))
     return [
         root / it for it in words if os.path.isfile(root / it) and (root / it).resolve().is_relative_to(root)
     ]
@@ -99,30 +97,20 @@ def is_in_files(options: Mapping[str, Any]) -> bool:
     return options.get("kind") in (None, "files")
 
 
-def plain_word(what: str, value: str) -> str:
-    """A helper would take a leading dash for an option, and a server would resolve dots in a route."""
-    if not value.strip(". ") or value.startswith("-") or not value.isprintable():
-        raise ApexError(
-            f"The {what} '{one_line(value, 80)}' cannot be used.",
-            "It must be one line, be more than dots, and not start with a dash.",
+def _backend(options: dict[str, Any], name: str, root: Path) -> Backend:
+    keys = ("widgets", "environments", name)
+    with under(*keys):
+        refuse_credentials(Node(options))
+        kind = (
+            "files" if is_in_files(options) else one_of(options["kind"], ("files", "http", "helper"), "kind")
         )
-    return value
+        if kind == "http":
+            from apex_refinery.widgets.backends.http import HttpService
 
-
-def _backend(options: Node, name: str, root: Path) -> Backend:
-    refuse_credentials(options)
-    kind = options.get("kind").choice(("files", "http", "helper"), "files")
-    if kind == "http":
-        from apex_refinery.widgets.backends.http import HttpService
-
-        return HttpService(options, name)
-    if kind == "helper":
-        from apex_refinery.widgets.backends.helper import Helper
-
-        return Helper(options, name, root)
-    from apex_refinery.widgets.backends.files import Files
-
-    return Files(options, root)
+            return HttpService(Node(options), name)
+        if kind == "helper":
+            return HelperBackend(parse(options, HelperOptions), name, root)
+        return Files(parse(options, FileOptions), keys, root)
 
 
 def _ids(entries: list[WidgetEntry]) -> str:

@@ -1,16 +1,16 @@
-"""The sole right to patch one deployed widget, and the note from which any command can put it right.
+"""The lock on patching one deployed widget, and the note from which any command can undo a patch.
 
-The note is written before each patch. The lock dies with its process, so a note without one is a leftover.
+The note is written before each patch. The lock ends with its process, so an unlocked note was interrupted.
 """
 
 import hashlib
 import json
 import time
-from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import msgspec
 from filelock import FileLock, Timeout
 
 from apex_refinery.common import layout
@@ -18,36 +18,38 @@ from apex_refinery.common.errors import ApexError, Refusal
 from apex_refinery.common.files import write_atomically
 from apex_refinery.repository.git import Worktree
 from apex_refinery.widgets.environments import Environment
-from apex_refinery.widgets.patches import NotAsSent, patch_and_read_back
+from apex_refinery.widgets.patches import ReadBackMismatch, patch_and_read_back
 from apex_refinery.widgets.tracked import Binding
 from apex_refinery.widgets.widget import Unanswered, Widget, fingerprint
 
 
-@dataclass
-class PatchNote:
-    widget: dict[str, Any]
+class PatchNote(msgspec.Struct, forbid_unknown_fields=True):
+    binding: Binding = msgspec.field(name="widget")
     options: dict[str, Any]
-    """The environment's, because another branch may be checked out by the time that the note is read."""
+    """The environment's options, because another branch may be checked out when the note is read."""
     original: str
     is_live: bool = True
-    """False for a promotion or a rollback, whose own change record tells of its patch."""
-    ours: list[str] = field(default_factory=list)
-    """The fingerprints that our own patches can have left."""
-    patches: list[dict[str, str]] = field(default_factory=list)
-    """Those that no change record holds yet."""
-    in_flight_until: float = 0
+    """False for a promotion or a rollback, whose own change record describes its patch."""
+    ours: list[str] = []
+    """The fingerprints that our own patches may have left deployed."""
+    patches: list[dict[str, str]] = []
+    """The patches that are in no change record yet."""
+    in_flight_until: int | float = 0
     is_settled: bool = False
-    """It is kept only in case a patch that was never answered still arrives."""
+    """Recovery is done. The note is kept only in case an unanswered patch still arrives."""
     is_restoring: bool = False
     """The patch deploys the accepted instructions over drift, and is recorded once it is made."""
 
-    @property
-    def binding(self) -> Binding:
-        return Binding(**self.widget)
+    if TYPE_CHECKING:  # TRANSITIONAL
+
+        def __init__(self, *given: Any, **named: Any) -> None: ...
+
+    def __post_init__(self) -> None:  # TRANSITIONAL
+        self.binding = msgspec.convert(self.binding, Binding)
 
 
 class WidgetLocked(Refusal):
-    """Another command has the widget."""
+    """Another command holds the widget's lock."""
 
 
 class PatchLock:
@@ -72,13 +74,13 @@ class PatchLock:
             ) from None
         return self
 
-    def take_afresh(self) -> "PatchLock":
+    def take_if_recovered(self) -> "PatchLock":
         self.take()
         if (note := self.note()) and not note.is_settled:
             self.close()
             raise Refusal(
-                f"An interrupted command has left {note.binding.label} unsettled.",
-                "Run `apex status`, which puts it right or says what stands in the way.",
+                f"An interrupted command may have left {note.binding.label} patched.",
+                "Run `apex status`, which restores it or says why it cannot.",
             )
         return self
 
@@ -87,24 +89,24 @@ class PatchLock:
 
     def note(self) -> PatchNote | None:
         try:
-            return PatchNote(**json.loads(self._file.read_bytes()))
+            return msgspec.convert(json.loads(self._file.read_bytes()), PatchNote)
         except FileNotFoundError:
             return None
-        except (ValueError, TypeError):
+        except (ValueError, msgspec.ValidationError):
             raise ApexError(
                 f"The note of an interrupted patch is damaged: {self._file}",
                 "Delete it, then look for drift with `apex widget show`.",
             ) from None
 
     def write(self, note: PatchNote) -> None:
-        data = json.dumps(asdict(note)).encode()
+        data = json.dumps(msgspec.to_builtins(note)).encode()
         write_atomically(self._file, data, durable=True, name=f".{self._file.name}")
 
-    def forget(self) -> None:
+    def delete_note(self) -> None:
         self._file.unlink(missing_ok=True)
 
-    def put(self, note: PatchNote, environment: Environment, deployed: Widget, text: str) -> Widget:
-        # A call that we have given up on gets as long again to arrive.
+    def patch(self, note: PatchNote, environment: Environment, deployed: Widget, text: str) -> Widget:
+        # A call that timed out may still arrive, so allow it one more timeout.
         earlier, note.in_flight_until = note.in_flight_until, time.time() + 2 * environment.backend.timeout
         note.ours = sorted({*note.ours, fingerprint(text)})
         note.patches.append(_patch_row(deployed.instructions, text))
@@ -115,10 +117,14 @@ class PatchLock:
             return deployed
         except ApexError as error:
             note.in_flight_until = note.in_flight_until if isinstance(error, Unanswered) else earlier
-            note.ours += [fingerprint(error.held.instructions)] if isinstance(error, NotAsSent) else []
+            note.ours += (
+                [fingerprint(error.stored.instructions)] if isinstance(error, ReadBackMismatch) else []
+            )
             raise
         finally:
             self.write(note)
+
+    take_afresh, forget, put = take_if_recovered, delete_note, patch  # TRANSITIONAL
 
 
 def notes_folder(worktree: Worktree) -> Path:

@@ -5,15 +5,15 @@ from apex_refinery.widgets.tracked import Binding
 from apex_refinery.widgets.widget import Backend, Widget, fingerprint, short
 
 
-class NotAsSent(ApexError):
-    """The back end took a patch, and then held something else."""
+class ReadBackMismatch(ApexError):
+    """The back end accepted a patch, but stored something else."""
 
-    def __init__(self, held: Widget, problem: str) -> None:
+    def __init__(self, stored: Widget, problem: str) -> None:
         super().__init__(
             f"The back end took the patch, but {problem}.",
             "Look for a limit on length, a filter, or another writer there.",
         )
-        self.held = held
+        self.stored = stored
 
 
 def require_unchanged(binding: Binding, deployed: Widget, *expected: str) -> None:
@@ -43,10 +43,9 @@ def patch_and_read_back(backend: Backend, before: Widget, text: str) -> Widget:
     after = backend.read(before.entry)
     found, wanted = fingerprint(after.instructions), fingerprint(text)
     if found != wanted:
-        raise NotAsSent(after, f"its instructions read back as {short(found)}, not {short(wanted)}")
+        raise ReadBackMismatch(after, f"its instructions read back as {short(found)}, not {short(wanted)}")
     names = (before.config.keys() | after.config.keys()) - {"instructions"}
-    if changed := sorted(
-        str(it) for it in names if repr(before.config.get(it)) != repr(after.config.get(it))
-    ):
-        raise NotAsSent(after, f"it also changed config.{', config.'.join(changed)}")
+    changed = sorted(str(it) for it in names if repr(before.config.get(it)) != repr(after.config.get(it)))
+    if changed:
+        raise ReadBackMismatch(after, f"it also changed config.{', config.'.join(changed)}")
     return after

@@ -6,10 +6,12 @@ import time
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import Future
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import TypeVar
 
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.node import Node
+from apex_refinery.common.validation import Fields, ValidationError, parse
 from apex_refinery.engine.cases.case import Message
 from apex_refinery.engine.runners.interface import (
     Estimate,
@@ -35,36 +37,44 @@ from apex_refinery.widgets.widget import NoReply, PlayRequest, WidgetEntry
 Value = TypeVar("Value")
 
 
+class _WidgetOptions(Fields):
+    """There are none, because the subject's file says which widget it is."""
+
+    kind: str
+
+
 def make_widget_runner(options: Node, context: RunnerContext) -> TrialRunner:
-    """The subject's file says which widget it is, so there are no options."""
-    options.only("kind")
+    parse(options.value, _WidgetOptions, *options.keys)
+    unusable = partial(ValidationError, options.keys)
     if not context.variants or context.root is None:
-        options.fail("a widget can only be the subject", "Use a model or an agent here.")
+        raise unusable("a widget can only be the subject", "Use a model or an agent here.")
     repository = Repository(Worktree.containing(context.root))
     variants = [_tracked(it) for it in context.variants]
     accepted = tracked_at(repository, variants[0].binding.path_in(repository))
     if accepted is None or any(it.binding != accepted.binding for it in variants):
-        options.fail("a variant names another widget", "Leave `widget` in its front matter as it was.")
+        raise unusable("a variant names another widget", "Leave `widget` in its front matter as it was.")
     environment = environment_of(repository, accepted.binding.env)
     if isinstance(environment.backend, Files):
         return environment.backend.model_runner(accepted.binding.read_from(environment), context)
     if any(it.settings for it in context.variants):
-        options.fail("this back end takes no `settings`", "Vary only the instructions or the model.")
+        raise unusable("this back end takes no `settings`", "Vary only the instructions or the model.")
     if environment.backend.plays_drafts:
-        return _Deployed(environment, accepted.binding, None)
+        return _WidgetRunner(environment, accepted.binding, None)
     live.require_allowed(repository, accepted, variants)
     if context.launcher.mode != "live":
-        options.fail(
+        raise unusable(
             f"{environment.name} can only play what is deployed, so each variant would be patched into it",
             "If a person accepts that, set `side_effects: live`. If its `play` takes instructions, "
             "set `plays_drafts: true` for the environment.",
         )
-    return _Deployed(environment, accepted.binding, live.LiveVariants(repository, environment, accepted))
+    return _WidgetRunner(environment, accepted.binding, live.LiveVariants(repository, environment, accepted))
 
 
-class _Deployed:
-    def __init__(self, environment: Environment, binding: Binding, stage: live.LiveVariants | None) -> None:
-        self._environment, self._binding, self._stage = environment, binding, stage
+class _WidgetRunner:
+    def __init__(
+        self, environment: Environment, binding: Binding, live_variants: live.LiveVariants | None
+    ) -> None:
+        self._environment, self._binding, self._live = environment, binding, live_variants
         self._entry: WidgetEntry | None = None
         caution = (
             f"Each variant is patched into {binding.label} in turn, and its users get that variant meanwhile."
@@ -72,7 +82,7 @@ class _Deployed:
         self.traits = Traits(
             key_names=environment.backend.key_names,
             identity=digest(environment.options),
-            cautions=(caution,) if stage else (),
+            cautions=(caution,) if live_variants else (),
         )
 
     def estimate(self, task: Task) -> Estimate:
@@ -83,8 +93,8 @@ class _Deployed:
             raise Halt("A widget takes no files and no system turns.", "Take them out of the cases.")
         text = _tracked(task.variant).instructions
         try:
-            async with self._showing(text) as entry:
-                return await self._converse(entry, task, None if self._stage else text)
+            async with self._entry_for(text) as entry:
+                return await self._converse(entry, task, None if self._live else text)
         except NoReply as error:
             raise InfrastructureError(f"{error.message} {error.remedy}", NOT_REPORTED) from None
         except ApexError as error:
@@ -92,15 +102,15 @@ class _Deployed:
 
     async def close(self) -> None:
         self._environment.backend.stop()
-        if self._stage:
-            self._stage.close()
+        if self._live:
+            self._live.close()
 
     @asynccontextmanager
-    async def _showing(self, text: str) -> AsyncIterator[WidgetEntry]:
-        if self._stage:
-            async with self._stage.showing(text) as entry:
+    async def _entry_for(self, text: str) -> AsyncIterator[WidgetEntry]:
+        if self._live:
+            async with self._live.deployed(text) as entry:
                 yield entry
-                await _in_thread(self._stage.require_showing, entry, text)
+                await _in_thread(self._live.require_still_deployed, entry, text)
             return
         try:
             self._entry = self._entry or self._binding.read_from(self._environment).entry
@@ -109,15 +119,14 @@ class _Deployed:
         yield self._entry
 
     async def _converse(self, entry: WidgetEntry, task: Task, draft: str | None) -> TrialReply:
-        said, started = list[Message](), time.monotonic()
+        turns, started = list[Message](), time.monotonic()
         for turn, following in zip(task.turns, (*task.turns[1:], None), strict=True):
-            said.append(turn)
+            turns.append(turn)
             if turn.role == "user" and (following is None or following.role == "user"):
-                play = PlayRequest(tuple(said), task.variant.model, draft)
-                said.append(
-                    Message("assistant", await _in_thread(self._environment.backend.play, entry, play))
-                )
-        return TrialReply(said[-1].content, time.monotonic() - started, conversation=tuple(said))
+                request = PlayRequest(tuple(turns), task.variant.model, draft)
+                reply = await _in_thread(self._environment.backend.play, entry, request)
+                turns.append(Message("assistant", reply))
+        return TrialReply(turns[-1].content, time.monotonic() - started, conversation=tuple(turns))
 
 
 def _tracked(variant: Variant) -> Tracked:
@@ -129,7 +138,7 @@ def _tracked(variant: Variant) -> Tracked:
 
 
 async def _in_thread(call: Callable[..., Value], *arguments: object) -> Value:
-    """An executor's thread would be waited for, and Ctrl-C must not wait for a slow reply."""
+    """Uses a daemon thread. An executor's would make Ctrl-C wait for a slow reply."""
     future: Future[Value] = Future()
     future.set_running_or_notify_cancel()
 

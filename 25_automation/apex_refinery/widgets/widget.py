@@ -7,6 +7,8 @@ from typing import Any, Protocol
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.node import Node
 from apex_refinery.common.structs import Struct
+from apex_refinery.common.text import one_line
+from apex_refinery.common.validation import MaybeBlank, parse
 from apex_refinery.engine.cases.case import Message
 
 SYSTEM_WIDE = "system-wide"
@@ -18,7 +20,7 @@ class WidgetEntry(Struct):
     id: str
     title: str
     site: str
-    """The site that it is seen from."""
+    """The site whose list it came from."""
     system_wide: bool
     storage_id: str
 
@@ -31,16 +33,18 @@ class Widget(Struct):
     entry: WidgetEntry
     document: Mapping[str, Any]
     revision: str | None = None
-    """With which the back end can refuse a patch of something newer."""
+    """Sent with a patch, so that the back end can refuse it if the widget has changed."""
 
     @classmethod
-    def of(cls, entry: WidgetEntry, document: Node, revision: str | None = None) -> "Widget":
-        """Raises ValidationError."""
-        instructions = document.get("config").get("instructions")
-        if not instructions.present:
-            instructions.fail("it is missing")
-        instructions.text("")
-        return cls(entry, document.mapping(), revision)
+    def parse(cls, entry: WidgetEntry, document: Any, revision: str | None = None) -> "Widget":
+        """The document is kept as it came, because a patch may send it back. Raises ValidationError."""
+        config = parse(parse(document, dict[str, Any]).get("config"), dict[str, Any], "config")
+        parse(config.get("instructions"), MaybeBlank, "config", "instructions")
+        return cls(entry, document, revision)
+
+    @classmethod
+    def of(cls, entry: WidgetEntry, document: Node, revision: str | None = None) -> "Widget":  # TRANSITIONAL
+        return cls.parse(entry, document.value, revision)
 
     @property
     def config(self) -> Mapping[str, Any]:
@@ -66,7 +70,7 @@ class PlayRequest(Struct):
 
 
 class Backend(Protocol):
-    """Making one only checks its options. Every method fails with an ApexError."""
+    """Constructing one only checks its options. Its methods raise ApexError."""
 
     plays_drafts: bool
     key_names: tuple[str, ...]
@@ -77,30 +81,40 @@ class Backend(Protocol):
     def read(self, entry: WidgetEntry) -> Widget: ...
 
     def patch(self, widget: Widget, instructions: str) -> None:
-        """At the widget's owner."""
+        """Patches the owner's copy: the site's own, or the system-wide one."""
 
     def play(self, entry: WidgetEntry, play: PlayRequest) -> str:
         """One reply. It may be called from several threads."""
 
     def stop(self) -> None:
-        """Ends what other threads have in flight, where that would outlive this process."""
+        """Ends other threads' calls that would outlive this process."""
 
 
 class NoReply(ApexError):
-    """This call failed, and another might not."""
+    """The call failed, and a retry might succeed."""
 
 
 class Unanswered(NoReply):
-    """Nothing says whether the call was carried out, or still will be."""
+    """No answer came, so the call may have been carried out, or may still be."""
 
 
 def fingerprint(instructions: str) -> str:
-    """Services trim text and browsers change its line ends, so neither makes a difference."""
+    """Services trim text and browsers change its line ends, so the hash ignores both."""
     return "sha256:" + hashlib.sha256(instructions.replace("\r\n", "\n").strip().encode()).hexdigest()
 
 
 def short(hash: str) -> str:
     return hash[: len("sha256:") + 12]
+
+
+def plain_word(what: str, value: str) -> str:
+    """Refuses what a helper would take for an option (`-x`), or a server for a relative path (`..`)."""
+    if not value.strip(". ") or value.startswith("-") or not value.isprintable():
+        raise ApexError(
+            f"The {what} '{one_line(value, 80)}' cannot be used.",
+            "It must be one line, be more than dots, and not start with a dash.",
+        )
+    return value
 
 
 def require_content(reply: str) -> str:

@@ -2,62 +2,96 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta
 
 from apex_refinery.common import limits
 from apex_refinery.common.node import Node
 from apex_refinery.common.structs import Struct
+from apex_refinery.common.validation import (
+    Fields,
+    MaybeBlank,
+    Positive,
+    Text,
+    Texts,
+    ValidationError,
+    json_value,
+    one_of,
+    parse,
+    require_known_version,
+    under,
+)
 from apex_refinery.engine.cases.case import Selector
 from apex_refinery.engine.cases.checks import read_selector
-from apex_refinery.processes.model.ceilings import Ceiling, Grant, read_ceiling
+from apex_refinery.engine.runners.interface import Variant
+from apex_refinery.processes.model.ceilings import Ceiling, Grant
 from apex_refinery.processes.model.data import BUILT_IN
 
-_ABOUT = ("schema_version", "description", "version", "active", "improvement_history")
-_SHARED = ("prompt", "output", "max_visits")
 _NAME = re.compile(r"[^\W\d][\w-]{0,99}")
 
 
-class AgentTask(Struct):
-    prompt: str
-    output: str
-    """Its name in the process's data."""
-    max_visits: int | None
-    identity: str
-    model: str | None
-    settings: Mapping[str, Any]
-    skills: tuple[str, ...]
-    tools: tuple[str, ...]
-    ceiling: Ceiling
-    """Its own, within the process's."""
-    format: str
-    artifact: str | None
+class _Task(Fields):
+    """Experiment results store a hash of each field of a task, under the field's name."""
+
+    prompt: Text
+    output: MaybeBlank
+    """The name of its result in the process's data."""
+    max_visits: Annotated[int, Meta(ge=1, le=limits.PROCESS_VISITS)] | None = None
+
+
+class AgentTask(_Task):
+    identity: MaybeBlank = ""
+    model: MaybeBlank | None = None
+    settings: dict[str, Any] = {}
+    skills: Texts = Texts()
+    tools: Texts = Texts()
+    ceiling: Ceiling = Ceiling()
+    format: Literal["text", "json"] = "text"
+    artifact: MaybeBlank | None = None
 
     @property
     def grant(self) -> Grant:
         return Grant(self.tools, self.skills, self.model, self.settings)
 
 
-class HumanTask(Struct):
-    prompt: str
-    output: str
-    max_visits: int | None
-    key: str
-    """What it is called in every variant."""
-    options: tuple[str, ...]
-    """A decision has these. Any other task is answered in words."""
-    voters: int
-    """More than one must all agree."""
-    otherwise: str | None
-    """The decision where they do not."""
+class HumanTask(_Task):
+    key: str = ""
+    """Its name in every variant."""
+    options: tuple[str, ...] = ()
+    """The choices of a decision. A task with none is answered in free text."""
+    voters: int = 1
+    otherwise: str | None = None
+    """The decision if the voters do not all agree."""
+
+
+class _HumanTaskFields(_Task):
+    key: MaybeBlank = ""
+    options: Texts | None = None
+    by: Literal["any", "consensus"] = "any"
+    voters: Annotated[int, Meta(ge=2, le=limits.PROCESS_VOTERS)] | None = None
+    otherwise: MaybeBlank | None = None
+
+
+class _BindingsFile(Fields):
+    schema_version: Any = None
+    description: MaybeBlank = ""
+    version: Any = None
+    active: bool = True
+    improvement_history: Any = None
+    result: Any = None
+    ceiling: Ceiling = Ceiling()
+    tasks: dict[str, dict[str, Any]] = {}
+    people: dict[str, dict[str, Any]] = {}
 
 
 class Bindings(Struct):
     tasks: Mapping[str, AgentTask]
     people: Mapping[str, HumanTask]
     ceiling: Ceiling
-    result: Selector | None = None
-    description: str = ""
-    active: bool = True
+    result: Selector | None
+    description: str
+    active: bool
 
     @property
     def steps(self) -> dict[str, AgentTask | HumanTask]:
@@ -67,90 +101,81 @@ class Bindings(Struct):
     def skills(self) -> list[str]:
         return sorted({name for task in self.tasks.values() for name in task.skills})
 
+    @property
+    def data_names(self) -> set[str]:
+        """The top-level names in the process's data."""
+        return {*BUILT_IN, *(it.output for it in self.steps.values())}
 
-def read_bindings(root: Node) -> Bindings:
+
+def tuned(task: AgentTask, variant: Variant) -> AgentTask:
+    """A variant's own `model` and `settings` override every task's."""
+    return task.replace(model=variant.model or task.model, settings={**task.settings, **variant.settings})
+
+
+def read_bindings(document: object) -> Bindings:
     """Raises ValidationError."""
-    root.of_known_version().only(*_ABOUT, "result", "ceiling", "tasks", "people")
-    ceiling, result = read_ceiling(root.get("ceiling")), root.get("result")
-    bindings = Bindings(
-        tasks={id: _agent_task(id, node, ceiling) for id, node in root.get("tasks").pairs()},
-        people={id: _human_task(id, node) for id, node in root.get("people").pairs()},
-        ceiling=ceiling,
-        result=read_selector(result) if result.present else None,
-        description=root.get("description").text(""),
-        active=root.get("active").flag(True),
-    )
-    if bindings.result:
-        _require_maker(bindings, bindings.result, result)
+    require_known_version(document)
+    file = parse(document, _BindingsFile)
+    tasks, people = {}, {}
+    for id, fields in file.tasks.items():
+        with under("tasks", id):
+            tasks[id] = _agent_task(parse(_named_by_default(fields, id, "output"), AgentTask), file.ceiling)
+    for id, fields in file.people.items():
+        with under("people", id):
+            people[id] = _human_task(parse(_named_by_default(fields, id, "output", "key"), _HumanTaskFields))
+    with under("result"):
+        result = None if file.result is None else read_selector(Node(file.result))
+        bindings = Bindings(tasks, people, file.ceiling, result, file.description, file.active)
+        if result and (result.file or result.path):
+            _require_produced(result, bindings)
     return bindings
 
 
-def _require_maker(bindings: Bindings, selector: Selector, place: Node) -> None:
-    if selector.file:
-        wanted, made = selector.file.partition("@")[0], {it.artifact for it in bindings.tasks.values()}
-    elif selector.path:
-        wanted, made = (
-            selector.path.partition(".")[0],
-            {*BUILT_IN, *(it.output for it in bindings.steps.values())},
-        )
-    else:
-        return
-    if wanted not in made:
-        known = ", ".join(sorted(filter(None, made)))
-        place.fail(
-            f"no task makes `{wanted}`", f"Name one of: {known}." if known else "Give a task that `artifact`."
-        )
+def _named_by_default(fields: dict[str, Any], id: str, *keys: str) -> dict[str, Any]:
+    return fields | {key: id for key in keys if fields.get(key) is None}
 
 
-def _agent_task(id: str, node: Node, outer: Ceiling) -> AgentTask:
-    node.only(*AgentTask.__struct_fields__)
-    node.get("settings").get("max_tokens").integer(1, least=1)
-    for name in ("model", "tools"):
-        if (misplaced := node.get("settings").get(name)).present:
-            misplaced.fail(
-                "it is no setting", f"Give `{name}` beside `settings`, where the ceiling bounds it."
-            )
-    return AgentTask(
-        *_shared(id, node),
-        identity=node.get("identity").text(""),
-        model=node.get("model").text("") or None,
-        settings={name: it.plain() for name, it in node.get("settings").pairs() if it.present},
-        skills=node.get("skills").texts(),
-        tools=node.get("tools").texts(),
-        ceiling=read_ceiling(node.get("ceiling")).under(outer),
-        format=node.get("format").choice(("text", "json"), "text"),
-        artifact=_name(node.get("artifact"), "") if node.get("artifact").present else None,
+def _require_produced(result: Selector, bindings: Bindings) -> None:
+    wanted = result.file.partition("@")[0] if result.file else str(result.path).partition(".")[0]
+    made = (
+        {it.artifact for it in bindings.tasks.values() if it.artifact} if result.file else bindings.data_names
     )
+    if wanted not in made:
+        remedy = f"Name one of: {', '.join(sorted(made))}." if made else "Give a task that `artifact`."
+        raise ValidationError((), f"no task makes `{wanted}`", remedy)
 
 
-def _human_task(id: str, node: Node) -> HumanTask:
-    node.only(*_SHARED, "key", "options", "by", "voters", "otherwise")
-    options = tuple(dict.fromkeys(node.get("options").texts()))
-    if node.get("options").present and len(options) < 2:
-        node.get("options").fail("a decision needs two or more", "Write [approve, deny, refine].")
-    return HumanTask(*_shared(id, node), _name(node.get("key"), id), options, *_voting(node, options))
+def _agent_task(task: AgentTask, outer: Ceiling) -> AgentTask:
+    settings = {name: it for name, it in task.settings.items() if it is not None}
+    parse(settings.get("max_tokens", 1), Positive, "settings", "max_tokens")
+    for name in (it for it in ("model", "tools") if it in settings):
+        remedy = f"Put `{name}` beside `settings`, where the ceiling applies to it."
+        raise ValidationError(("settings", name), "it is no setting", remedy)
+    _check_names(task.output, artifact=task.artifact)
+    settings = json_value(settings, "settings")
+    return task.replace(model=task.model or None, settings=settings, ceiling=task.ceiling.within(outer))
 
 
-def _voting(node: Node, options: tuple[str, ...]) -> tuple[int, str | None]:
-    if node.get("by").choice(("any", "consensus"), "any") == "any":
-        for stray in (it for it in map(node.get, ("voters", "otherwise")) if it.present):
-            stray.fail("it is only for consensus", "Add `by: consensus`, or remove it.")
-        return 1, None
+def _human_task(given: _HumanTaskFields) -> HumanTask:
+    options = tuple(dict.fromkeys(given.options or ()))
+    if given.options is not None and len(options) < 2:
+        raise ValidationError(("options",), "a decision needs two or more", "Write [approve, deny, refine].")
+    _check_names(given.output, key=given.key)
+    task = HumanTask(given.prompt, given.output, given.max_visits, given.key, options)
+    if given.by == "any":
+        for key in (it for it in ("voters", "otherwise") if getattr(given, it) is not None):
+            raise ValidationError((key,), "it is only for consensus", "Add `by: consensus`, or remove it.")
+        return task
     if not options:
-        node.get("by").fail("consensus needs a decision", "Add `options`.")
-    otherwise = node.get("otherwise").choice(options, "deny" if "deny" in options else None)
-    return node.get("voters").integer(2, least=2, most=limits.PROCESS_VOTERS), otherwise
+        raise ValidationError(("by",), "consensus needs a decision", "Add `options`.")
+    otherwise = "deny" if given.otherwise is None and "deny" in options else given.otherwise
+    return task.replace(voters=given.voters or 2, otherwise=one_of(otherwise, options, "otherwise"))
 
 
-def _shared(id: str, node: Node) -> tuple[str, str, int | None]:
-    output, visits = _name(node.get("output"), id), node.get("max_visits")
+def _check_names(output: str, **others: str | None) -> None:
     if output in BUILT_IN:
-        node.get("output").fail(f"`{output}` is taken", "Give the task another `output`.")
-    most = visits.integer(least=1, most=limits.PROCESS_VISITS) if visits.present else None
-    return node.get("prompt").text(), output, most
-
-
-def _name(node: Node, default: str) -> str:
-    if not _NAME.fullmatch(name := node.text(default)):
-        node.fail("expected a name of letters, digits, `_` and `-`", "Give it one, such as `draft`.")
-    return name
+        raise ValidationError(("output",), f"`{output}` is taken", "Give the task another `output`.")
+    for key, name in {"output": output, **others}.items():
+        if name is not None and not _NAME.fullmatch(name):
+            reason = "expected a name of letters, digits, `_` and `-`"
+            raise ValidationError((key,), reason, "Give it one, such as `draft`.")

@@ -10,19 +10,19 @@ from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import ParseError, fromstring
 
 from apex_refinery.common import limits
-from apex_refinery.processes.model.faults import Fault, Unusable
+from apex_refinery.processes.model.faults import Fault, UnusableFile
 from apex_refinery.processes.model.graph import AGENT_TASKS, HUMAN_TASKS, Element, Flow, Graph, Lane
 
 _MODEL = "{http://www.omg.org/spec/BPMN/20100524/MODEL}"
-_PLAYED = {*AGENT_TASKS, *HUMAN_TASKS, "startEvent", "endEvent", "exclusiveGateway", "parallelGateway"}
-# These say nothing about what runs next.
-_NOTES = {
+_SUPPORTED = {*AGENT_TASKS, *HUMAN_TASKS, "startEvent", "endEvent", "exclusiveGateway", "parallelGateway"}
+# These do not affect what runs next.
+_IGNORED = {
     *("documentation", "extensionElements", "laneSet", "textAnnotation", "association", "group"),
     *("dataObject", "dataObjectReference", "dataStoreReference", "property", "ioSpecification"),
 }
 _CHANGES_BEHAVIOUR = re.compile(r"\w+EventDefinition|\w+LoopCharacteristics|\w+Listener|(pre|post)?[sS]cript")
 _COORDINATES = ("x", "y", "width", "height")
-_AS_SAVED = "Save it again from bpmn.io or Camunda Modeler."
+_SAVE_AGAIN = "Save it again from bpmn.io or Camunda Modeler."
 
 
 def parse(data: bytes) -> Xml:
@@ -30,25 +30,27 @@ def parse(data: bytes) -> Xml:
         root = fromstring(data, forbid_dtd=True)
     except DefusedXmlException:
         reason = "It declares a DOCTYPE or XML entities, which are refused"
-        raise Unusable(Fault("unsupported", None, reason, "Remove the declaration.")) from None
+        raise UnusableFile(Fault("unsupported", None, reason, "Remove the declaration.")) from None
     except (ParseError, ValueError, LookupError) as error:
         line = getattr(error, "position", (None,))[0]
-        raise Unusable(Fault("malformed", None, f"It is not XML: {error}", _AS_SAVED, line=line)) from None
+        raise UnusableFile(
+            Fault("malformed", None, f"It is not XML: {error}", _SAVE_AGAIN, line=line)
+        ) from None
     if root.tag != f"{_MODEL}definitions":
-        raise Unusable(Fault("malformed", None, "It is not a BPMN 2.0 file", _AS_SAVED))
+        raise UnusableFile(Fault("malformed", None, "It is not a BPMN 2.0 file", _SAVE_AGAIN))
     return root
 
 
 def read_graph(root: Xml) -> tuple[Graph, list[Fault]]:
     """Unsupported elements stay in the graph, so that what follows them is not called unreachable."""
     process = _only_process(root)
-    parts = [it for it in process if it.tag.startswith(_MODEL) and local_name(it) not in _NOTES]
+    parts = [it for it in process if it.tag.startswith(_MODEL) and local_name(it) not in _IGNORED]
     _require_ids(parts)
     flows = tuple(_flow(it) for it in parts if local_name(it) == "sequenceFlow")
     elements = [_element(it) for it in parts if local_name(it) != "sequenceFlow"]
     lanes = (it for tag in ("participant", "lane") for it in root.iter(_MODEL + tag))
     drawn = tuple(Lane(it.get("id", ""), _name(it)) for it in lanes)
-    graph = Graph({it.id: it for it in elements}, flows, drawn, dict(_places(root)))
+    graph = Graph({it.id: it for it in elements}, flows, drawn, dict(_coordinates(root)))
     return graph, [fault for part in (*parts, _own_extensions(process)) for fault in _unsupported(part)]
 
 
@@ -57,26 +59,28 @@ def local_name(xml: Xml) -> str:
 
 
 def _only_process(root: Xml) -> Xml:
-    """A pool that only stands for another party has no flows."""
+    """Ignores a process with no flows: that is an empty pool, drawn for another party."""
     found = [it for it in root.findall(f"{_MODEL}process") if it.find(f"{_MODEL}sequenceFlow") is not None]
     if not found:
-        raise Unusable(Fault("malformed", None, "It holds no process with a flow", "Draw one."))
+        raise UnusableFile(Fault("malformed", None, "It holds no process with a flow", "Draw one."))
     if len(found) > 1:
         remedy = "Keep one process to a file. Use lanes for the parties."
-        raise Unusable(Fault("unsupported", found[1].get("id"), "it is a second process", remedy))
+        raise UnusableFile(Fault("unsupported", found[1].get("id"), "it is a second process", remedy))
     return found[0]
 
 
 def _require_ids(parts: list[Xml]) -> None:
     if len(parts) > limits.PROCESS_ELEMENTS:
         reason = f"It has more than {limits.PROCESS_ELEMENTS} elements and flows"
-        raise Unusable(Fault("unsupported", None, reason, "Split the process."))
+        raise UnusableFile(Fault("unsupported", None, reason, "Split the process."))
     seen = set()
     for part in parts:
         if not re.fullmatch(r"[^\W\d][\w.-]{0,99}", id := part.get("id", "")):
-            raise Unusable(Fault("malformed", None, f"A {local_name(part)} has no usable id", _AS_SAVED))
+            raise UnusableFile(
+                Fault("malformed", None, f"A {local_name(part)} has no usable id", _SAVE_AGAIN)
+            )
         if id in seen:
-            raise Unusable(Fault("malformed", id, "two elements have this id", "Give each its own."))
+            raise UnusableFile(Fault("malformed", id, "two elements have this id", "Give each its own."))
         seen.add(id)
 
 
@@ -94,7 +98,7 @@ def _flow(xml: Xml) -> Flow:
 
 
 def _own_extensions(process: Xml) -> Xml:
-    """The process without its elements, which answer for themselves."""
+    """The process without its elements, which are checked separately."""
     bare = Xml(process.tag, process.attrib)
     bare.extend(process.findall(f"{_MODEL}extensionElements"))
     return bare
@@ -102,7 +106,7 @@ def _own_extensions(process: Xml) -> Xml:
 
 def _unsupported(part: Xml) -> Iterator[Fault]:
     id, tag = part.get("id"), local_name(part)
-    if tag not in (*_PLAYED, "sequenceFlow", "process"):
+    if tag not in (*_SUPPORTED, "sequenceFlow", "process"):
         remedy = "No code in the file is run. Use a service task." if tag == "scriptTask" else ""
         yield Fault("unsupported", id, f"a {tag} cannot be played", remedy)
         return
@@ -117,10 +121,10 @@ def _is_an_expression(condition: Xml) -> bool:
     return bool(re.search(r"(?i)\A\Z|feel|juel", condition.get("language", "")))
 
 
-def _places(root: Xml) -> Iterator[tuple[str, list[float]]]:
+def _coordinates(root: Xml) -> Iterator[tuple[str, list[float]]]:
     for drawn in (it for it in root.iter() if local_name(it) in ("BPMNShape", "BPMNEdge")):
         points = [it for it in drawn if local_name(it) in ("Bounds", "waypoint")]
-        with suppress(ValueError):  # A shape that cannot be placed is laid out like one that never was.
+        with suppress(ValueError):  # A shape with bad coordinates is laid out automatically.
             numbers = [float(it.attrib[key]) for it in points for key in _COORDINATES if key in it.attrib]
             if len(numbers) >= 4 and len(numbers) % 2 == 0 and all(map(math.isfinite, numbers)):
                 yield drawn.get("bpmnElement", ""), numbers

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from apex_refinery.common.node import Node
 from apex_refinery.common.structs import Struct
+from apex_refinery.common.validation import Fields, Positive, Texts
 
 _LISTS = ("tools", "skills", "models")
 # Some servers let another name override `max_tokens`.
@@ -15,7 +15,7 @@ _TOKEN_LIMITS = (
 
 
 class Grant(Struct):
-    """What one task is given. Its model and token limit are None where the runner's are not known."""
+    """What one task is given. `model` is None if the task uses the runner's."""
 
     tools: Sequence[str]
     skills: Sequence[str]
@@ -23,22 +23,21 @@ class Grant(Struct):
     settings: Mapping[str, Any]
 
 
-class Ceiling(Struct):
-    """None sets no bound, except on tools: a task gets only those that a ceiling names."""
+class Ceiling(Fields):
+    """None means no limit, except for tools: a task may use only the tools that a ceiling lists."""
 
-    tools: tuple[str, ...] | None = None
-    skills: tuple[str, ...] | None = None
-    models: tuple[str, ...] | None = None
-    max_tokens: int | None = None
+    tools: Texts | None = None
+    skills: Texts | None = None
+    models: Texts | None = None
+    max_tokens: Positive | None = None
 
-    def under(self, outer: "Ceiling") -> "Ceiling":
+    def within(self, outer: "Ceiling") -> "Ceiling":
         """A task's ceiling can only lower the process's."""
-        lists = [_common(getattr(self, name), getattr(outer, name)) for name in _LISTS]
-        return Ceiling(
-            lists[0], lists[1], lists[2], min(filter(None, (self.max_tokens, outer.max_tokens)), default=None)
-        )
+        lists = {name: _intersection(getattr(self, name), getattr(outer, name)) for name in _LISTS}
+        max_tokens = min(filter(None, (self.max_tokens, outer.max_tokens)), default=None)
+        return self.replace(**lists, max_tokens=max_tokens)
 
-    def passed_by(self, grant: Grant) -> Iterator[str]:
+    def exceeded_by(self, grant: Grant) -> Iterator[str]:
         yield from (f"the tool {it}" for it in grant.tools if it not in (self.tools or ()))
         if self.skills is not None:
             yield from (f"the skill {it}" for it in grant.skills if it not in self.skills)
@@ -46,9 +45,11 @@ class Ceiling(Struct):
             yield f"the model {grant.model}"
         for name in (it for it in _TOKEN_LIMITS if it in grant.settings):
             asked = grant.settings[name]
-            is_bound = isinstance(asked, int | float) and asked > 0
-            if self.max_tokens and not (is_bound and asked <= self.max_tokens):
-                yield f"{asked:,} tokens" if is_bound else f"a `{name}` that is no positive number"
+            is_limit = isinstance(asked, int | float) and asked > 0
+            if self.max_tokens and not (is_limit and asked <= self.max_tokens):
+                yield f"{asked:,} tokens" if is_limit else f"a `{name}` that is no positive number"
+
+    passed_by = exceeded_by  # TRANSITIONAL
 
     def raised_by(self, other: "Ceiling") -> Iterator[str]:
         for name in _LISTS:
@@ -60,13 +61,7 @@ class Ceiling(Struct):
             yield "a higher ceiling on max_tokens"
 
 
-def read_ceiling(node: Node) -> Ceiling:
-    node.only(*Ceiling.__struct_fields__)
-    lists = [it.texts() if it.present else None for it in map(node.get, _LISTS)]
-    return Ceiling(lists[0], lists[1], lists[2], node.get("max_tokens").optional_integer(least=1))
-
-
-def _common(one: tuple[str, ...] | None, other: tuple[str, ...] | None) -> tuple[str, ...] | None:
+def _intersection(one: Texts | None, other: Texts | None) -> Texts | None:
     if one is None or other is None:
         return other if one is None else one
-    return tuple(it for it in one if it in other)
+    return Texts(it for it in one if it in other)

@@ -3,8 +3,7 @@
 import operator
 import re
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 from apex_refinery.common import limits
 from apex_refinery.common.structs import Struct
@@ -20,24 +19,22 @@ _CONSTANTS = {"true": True, "false": False, "null": None}
 ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
 
-class ConditionComparison(NamedTuple):
-    """A path against a constant. One that stands alone is compared with true."""
+class ConditionComparison(Struct):
+    """A path compared with a constant. A bare path is compared with true."""
 
     path: str
     sign: str
     constant: Any
 
 
-@dataclass
-class _Path:
+class _Path(Struct):
     path: str
 
     def __call__(self, data: Mapping[str, Any]) -> Any:
         return value_at(data, self.path)
 
 
-@dataclass
-class _Constant:
+class _Constant(Struct):
     value: Any
 
     def __call__(self, data: Mapping[str, Any]) -> Any:
@@ -49,7 +46,7 @@ class Condition(Struct):
     paths: tuple[str, ...]
     comparisons: tuple[ConditionComparison, ...]
 
-    def holds(self, data: Mapping[str, Any]) -> bool:
+    def is_true(self, data: Mapping[str, Any]) -> bool:
         return self.value(data) is True
 
 
@@ -59,31 +56,31 @@ def read_condition(text: str) -> Condition:
     tokens = _TOKEN.findall((wrapped[1] or wrapped[2] or "").rstrip() if wrapped else text.strip())
     if len(tokens) > limits.CONDITION_TOKENS:
         raise ValueError(f"it has more than {limits.CONDITION_TOKENS} words and signs")
-    parser = _Parser([_SPELLINGS.get(it, it) for it in tokens])
-    value = parser.as_truth(parser.either())
+    parser = _ConditionParser([_SPELLINGS.get(it, it) for it in tokens])
+    value = parser.as_truth(parser.expression())
     parser.expect("")
     return Condition(value, tuple(parser.paths), tuple(parser.comparisons))
 
 
-class _Parser:
+class _ConditionParser:
     def __init__(self, tokens: list[str]) -> None:
         self._rest = ["", *reversed(tokens)]
         self.paths: list[str] = []
         self.comparisons: list[ConditionComparison] = []
 
     def as_truth(self, value: _Value) -> _Value:
-        self._note(value, "==", _Constant(True))
+        self._record_comparison(value, "==", _Constant(True))
         return value
 
-    def either(self) -> _Value:
-        return self._logic(any, self._joined("or", self._both))
+    def expression(self) -> _Value:
+        return self._logic(any, self._separated_by("or", self._conjunction))
 
     def expect(self, token: str) -> None:
         if not self._take(token):
             raise self._unexpected()
 
-    def _both(self) -> _Value:
-        return self._logic(all, self._joined("and", self._negation))
+    def _conjunction(self) -> _Value:
+        return self._logic(all, self._separated_by("and", self._negation))
 
     def _logic(self, combined: Callable[[Iterable[bool]], bool], parts: list[_Value]) -> _Value:
         if len(parts) == 1:
@@ -104,10 +101,10 @@ class _Parser:
             return left
         self._rest.pop()
         right = self._list("(", ")") if sign == "in" and self._rest[-1] == "(" else self._operand()
-        self._note(left, sign, right)
-        return lambda data: _compared(sign, left(data), right(data)) != is_negated
+        self._record_comparison(left, sign, right)
+        return lambda data: _compare(sign, left(data), right(data)) != is_negated
 
-    def _note(self, left: _Value, sign: str, right: _Value) -> None:
+    def _record_comparison(self, left: _Value, sign: str, right: _Value) -> None:
         path, other = (right, left) if isinstance(right, _Path) and sign != "in" else (left, right)
         if isinstance(path, _Path) and isinstance(other, _Constant):
             listed = other.value if isinstance(other.value, list) else []
@@ -116,7 +113,7 @@ class _Parser:
 
     def _operand(self) -> _Value:
         if self._take("("):
-            inner = self.either()
+            inner = self.expression()
             self.expect(")")
             return inner
         if self._rest[-1] == "[":
@@ -126,11 +123,11 @@ class _Parser:
     def _contains(self) -> _Value:
         self.expect("contains")
         self.expect("(")
-        whole = self.either()
+        whole = self.expression()
         self.expect(",")
-        part = self.either()
+        part = self.expression()
         self.expect(")")
-        return lambda data: _compared("in", part(data), whole(data))
+        return lambda data: _compare("in", part(data), whole(data))
 
     def _word(self) -> _Value:
         token = self._rest[-1]
@@ -152,13 +149,13 @@ class _Parser:
 
     def _list(self, opening: str, closing: str) -> _Value:
         self.expect(opening)
-        items = self._joined(",", self._operand)
+        items = self._separated_by(",", self._operand)
         self.expect(closing)
         if all(isinstance(item, _Constant) for item in items):
             return _Constant([item({}) for item in items])
         return lambda data: [item(data) for item in items]
 
-    def _joined(self, separator: str, part: Callable[[], _Value]) -> list[_Value]:
+    def _separated_by(self, separator: str, part: Callable[[], _Value]) -> list[_Value]:
         parts = [part()]
         while self._take(separator):
             parts.append(part())
@@ -171,12 +168,11 @@ class _Parser:
         return is_next
 
     def _unexpected(self) -> ValueError:
-        return ValueError(
-            f"`{self._rest[-1][:40]}` is not expected" if self._rest[-1] else "it ends too soon"
-        )
+        token = self._rest[-1]
+        return ValueError(f"`{token[:40]}` is not expected" if token else "it ends too soon")
 
 
-def _compared(sign: str, left: Any, right: Any) -> bool:
+def _compare(sign: str, left: Any, right: Any) -> bool:
     """Values of different types are unequal, and only numbers have an order."""
     if sign == "in":
         return (isinstance(right, list) or {type(left), type(right)} == {str}) and left in right

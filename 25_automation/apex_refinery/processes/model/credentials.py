@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterator
+from typing import Any
 from xml.etree.ElementTree import Element as Xml
 
 from apex_refinery.common.node import Node
 from apex_refinery.common.redaction import find_secrets
-from apex_refinery.common.validation import ValidationError
+from apex_refinery.common.validation import ValidationError, parse
 from apex_refinery.engine.spec import refuse_credentials
 from apex_refinery.processes.model.faults import Fault
 
@@ -29,12 +30,13 @@ def in_graph(root: Xml, text: str) -> Iterator[Fault]:
             yield Fault("credential", owner, "it holds a credential")
 
 
-def in_bindings(root: Node, text: str) -> Iterator[Fault]:
+def in_bindings(document: object, text: str) -> Iterator[Fault]:
+    root = parse(document, dict[str, Any])
     found = [
-        Fault("credential", id, "it holds a credential", in_bindings=True, line=misfit.line_in(text))
+        Fault("credential", id, "it holds a credential", in_bindings=True, line=error.line_in(text))
         for section in ("tasks", "people")
-        for id, node in root.get(section).pairs()
-        if (misfit := _refusal(node))
+        for id, task in parse(root.get(section), dict[str, Any], section).items()
+        if (error := _credential_error(task, section, id))
     ]
     yield from found
     for secret in () if found else find_secrets(text):
@@ -47,7 +49,7 @@ def _is_named_credential(xml: Xml) -> bool:
     name = xml.get("key") or xml.get("target") or xml.get("name") or ""
     words = re.sub(r"\.|(?<=[a-z])(?=[A-Z])", "_", name)  # As in `authentication.clientSecret`.
     value = _literal(xml)
-    return bool(name and value and _refusal(Node({words: value})))
+    return bool(name and value and _credential_error({words: value}))
 
 
 def _literal(xml: Xml) -> str:
@@ -58,9 +60,9 @@ def _literal(xml: Xml) -> str:
     return "" if _REFERENCE.search(value) else value
 
 
-def _refusal(node: Node) -> ValidationError | None:
+def _credential_error(value: object, *keys: str) -> ValidationError | None:
     try:
-        refuse_credentials(node)
-    except ValidationError as misfit:
-        return misfit
+        refuse_credentials(Node(value, keys))
+    except ValidationError as error:
+        return error
     return None

@@ -1,4 +1,4 @@
-"""A process's data: dot paths into it, and prompts that quote it."""
+"""A process's data: dot paths into it, and the `{{ placeholders }}` of prompts."""
 
 import re
 from collections.abc import Mapping
@@ -13,7 +13,7 @@ _PLACEHOLDER = re.compile(rf"\{{\{{\s*({PATH})\s*\}}\}}")
 
 
 def value_at(data: Mapping[str, Any], path: str) -> Any:
-    """None where the path finds nothing."""
+    """None if the path finds nothing."""
     value: Any = data
     for step in path.split("."):
         if isinstance(value, list) and step.isdecimal() and int(step) < len(value):
@@ -23,20 +23,20 @@ def value_at(data: Mapping[str, Any], path: str) -> Any:
     return value
 
 
-def paths_quoted(prompt: str) -> list[str]:
+def placeholder_paths(prompt: str) -> list[str]:
     return _PLACEHOLDER.findall(prompt)
 
 
-def expressions_quoted(prompt: str) -> list[str]:
-    """The first word of each `{{ ... }}` that holds more than a path, and so would stay as it is."""
+def placeholder_expressions(prompt: str) -> list[str]:
+    """The first word of each `{{ ... }}` that holds more than a path, and so is never filled in."""
     return re.findall(r"\{\{\s*([^\W\d][\w-]*+)[^{}]*\}\}", _PLACEHOLDER.sub("", prompt))
 
 
-def filled(prompt: str, data: Mapping[str, Any]) -> str:
-    """In one pass, so that a model's text is never itself filled in. What is not there yet is blank."""
+def fill_prompt(prompt: str, data: Mapping[str, Any]) -> str:
+    """One pass, so that placeholders in a model's text stay text. A missing value becomes blank."""
 
-    def quoted(found: re.Match[str]) -> str:
+    def value_of(found: re.Match[str]) -> str:
         value = value_at(data, found[1])
         return "" if value is None else as_text(value)
 
-    return _PLACEHOLDER.sub(quoted, prompt).strip()
+    return _PLACEHOLDER.sub(value_of, prompt).strip()

@@ -1,4 +1,4 @@
-"""What can be wrong with a process."""
+"""What can be wrong with a process. Change records hold a hash of a fault's reason, so do not reword one."""
 
 from typing import Literal
 
@@ -12,7 +12,7 @@ FaultKind = Literal[
 class Fault(Struct):
     kind: FaultKind
     element: str | None
-    """The id of the element at fault. None where the file as a whole is."""
+    """The id of the element at fault. None if the fault is in the whole file."""
     reason: str
     remedy: str = ""
     in_bindings: bool = False
@@ -22,7 +22,7 @@ class Fault(Struct):
         return f"`{self.element}`: {self.reason}." if self.element else f"{self.reason}."
 
 
-class Unusable(Exception):
+class UnusableFile(Exception):
     """A file that cannot be read any further."""
 
     def __init__(self, fault: Fault) -> None:
@@ -31,4 +31,4 @@ class Unusable(Exception):
 
 
 class Stuck(Exception):
-    """A trial's process cannot reach its end. That is the variant's own failure."""
+    """A running process cannot reach an end event. The trial fails: this is no infrastructure error."""

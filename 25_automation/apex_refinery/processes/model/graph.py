@@ -34,7 +34,7 @@ class Graph(Struct):
     elements: Mapping[str, Element]
     flows: tuple[Flow, ...]
     lanes: tuple[Lane, ...] = ()
-    """Pools too. They are only drawn."""
+    """Lanes and pools. They affect only the drawing."""
     places: Mapping[str, list[float]] = {}
     """From the file's diagram: a shape's x, y, width and height, or each x and y along a flow."""
 
@@ -45,10 +45,10 @@ class Graph(Struct):
         return [flow for flow in self.flows if flow.source == id]
 
     def after(self, ids: Iterable[str], *, avoiding: Iterable[str] = ()) -> set[str]:
-        """Every element that one or more flows lead to from `ids`."""
-        found, pending, barred = set[str](), list(ids), set(avoiding)
+        """Every element that can be reached from `ids` along at least one flow."""
+        found, pending, avoided = set[str](), list(ids), set(avoiding)
         while pending:
-            targets = {flow.target for flow in self.leaving(pending.pop())} - found - barred
+            targets = {flow.target for flow in self.leaving(pending.pop())} - found - avoided
             found |= targets
             pending += targets
         return found

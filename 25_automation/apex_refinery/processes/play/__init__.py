@@ -1,1 +1,1 @@
-"""Playing a process as a runner. Only `walk` needs the `bpmn` extra."""
+"""Running a process as the runner of an experiment. Only `walk` needs the `bpmn` extra."""

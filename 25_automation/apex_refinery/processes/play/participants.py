@@ -1,4 +1,4 @@
-"""A model in a person's place. It is told its persona and the prompt, and nothing of the checks."""
+"""A model that answers in place of a person. It sees its persona and the prompt, never the checks."""
 
 import json
 import re
@@ -30,16 +30,16 @@ def task_for(persona: str, text: str, options: tuple[str, ...]) -> Task:
 
 
 def answer_in(reply: str, options: tuple[str, ...]) -> HumanAnswer:
-    """A reply that makes no decision says nothing about the variant."""
+    """A reply with no decision is an infrastructure error, because the variant is not to blame."""
     if not options:
         return HumanAnswer(reply.strip())
     known = {option.casefold(): option for option in options}
     if bare := known.get(reply.strip().removesuffix(".").casefold()):
         return HumanAnswer(bare)
     try:
-        said = json_in(reply)
-        chosen = known[said["answer"].strip().casefold()]
-        return HumanAnswer(chosen, str(said.get("comment") or ""))
+        fields = json_in(reply)
+        chosen = known[fields["answer"].strip().casefold()]
+        return HumanAnswer(chosen, str(fields.get("comment") or ""))
     except (ValueError, KeyError, TypeError, AttributeError):
         raise InfrastructureError(
             f"the participant chose none of {', '.join(options)}, bare or as a JSON `answer`: {reply}"

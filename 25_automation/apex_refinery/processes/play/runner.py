@@ -1,4 +1,4 @@
-"""A process as a runner: the experiment's runner does each agent task, and others play the participants."""
+"""A process as a runner: the experiment's runner does each agent task, and others answer for people."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -7,6 +7,7 @@ from typing import Any
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.node import Node
 from apex_refinery.common.structs import Struct
+from apex_refinery.common.validation import Fields, ValidationError, parse, under
 from apex_refinery.engine.cases.case import FIXTURES, Case, asking
 from apex_refinery.engine.runners.interface import (
     Estimate,
@@ -22,17 +23,17 @@ from apex_refinery.engine.scheduler.multi_step import MultiStepSession
 from apex_refinery.engine.scheduler.secrets import Scrubber
 from apex_refinery.engine.values import digest
 from apex_refinery.processes.model.bindings import AgentTask
-from apex_refinery.processes.model.data import filled, paths_quoted
-from apex_refinery.processes.model.process import Process, read_process
+from apex_refinery.processes.model.bindings import tuned as tuned  # TRANSITIONAL
+from apex_refinery.processes.model.data import fill_prompt, placeholder_paths
+from apex_refinery.processes.model.process import Process, process_of
 from apex_refinery.processes.play import participants
 from apex_refinery.processes.play.interactions import Interaction
-from apex_refinery.repository.subjects.subject import graph_beside
 
 _TYPICAL_ANSWER = "word " * 240
 
 
 class Staging(Struct):
-    """What a process is played with, beside its own two files."""
+    """What a process needs besides its two files. Its hash is part of the runner's identity."""
 
     skills: Mapping[str, Variant]
     interactions: Mapping[str, Interaction]
@@ -41,37 +42,34 @@ class Staging(Struct):
         return ProcessRunner(options, context, self)
 
 
-def process_of(variant: Variant) -> Process:
-    name = str(variant.instructions_file)
-    process, faults = read_process(variant.files[graph_beside(name)], variant.files[name])
-    assert process and not faults, "planning refuses a variant with a fault"
-    return process
+class _AgentOptions(Fields, forbid_unknown_fields=False):
+    """The options that matter for ceilings. The agents' runner checks them all."""
 
-
-def tuned(task: AgentTask, variant: Variant) -> AgentTask:
-    """A variant's own `model` and `settings` hold for every task."""
-    return task.replace(model=variant.model or task.model, settings={**task.settings, **variant.settings})
+    kind: Any = None
+    max_tokens: Any = None
+    settings: dict[str, Any] = {}
+    allowed_tools: Any = None
 
 
 class ProcessRunner:
     def __init__(self, options: Node, context: RunnerContext, staging: Staging) -> None:
-        self.staging = staging
-        self._default_limit = (
-            options.get("max_tokens").value or options.get("settings").get("max_tokens").value
-        )
-        self._limits_tokens = options.get("kind").value in ("openai", "anthropic", "command")
+        stated = parse(options.value, _AgentOptions, *options.keys)
+        self._skills, self.interactions = staging.skills, staging.interactions
+        self._default_limit = stated.max_tokens or stated.settings.get("max_tokens")
+        self._limits_tokens = stated.kind in ("openai", "anthropic", "command")
         tasks = [
             tuned(it, each) for each in context.variants for it in process_of(each).bindings.tasks.values()
         ]
         self._agents = make_runner(options, context.replace(variants=[*map(self._agent, tasks)]))
-        self.by_key = {
+        self.participant_runners: Mapping[str, TrialRunner] = {
             key: make_runner(Node(it.runner, ("interactions", key, "runner")), context.replace(variants=()))
             for key, it in staging.interactions.items()
             if it.runner
         }
-        self.helpers: Sequence[TrialRunner] = list(self.by_key.values())
-        self.traits = self._traits()
-        self._require_honoured(options, tasks)
+        self.helpers: Sequence[TrialRunner] = list(self.participant_runners.values())
+        self.traits = self._traits(staging)
+        with under(*options.keys):
+            self._require_tools_supported(stated, tasks)
 
     def estimate(self, task: Task) -> Estimate:
         return self._agents.estimate(task)
@@ -85,14 +83,14 @@ class ProcessRunner:
 
     def task_for(self, task: AgentTask, prompt: str, files: Mapping[str, bytes]) -> Task:
         agent = self._agent(task)
-        if "agent" in self._agents.traits.abilities:  # It is handed no file but those in its working folder.
+        if "agent" in self._agents.traits.abilities:  # An agent sees only the files in its working folder.
             files = {**agent.other_files(["*"]), **files}
         # With no list Claude Code would get its usual tools. It may always read.
         tools = task.tools or ["Read"] * ("allowed_tools" in self._agents.traits.abilities)
         return Task(agent, asking(prompt), files, {"allowed_tools": list(tools)} if tools else {})
 
     def calls(self, variants: Sequence[Variant], cases: Sequence[Case]) -> dict[str, list[Estimate]]:
-        """As if every task were done, and every loop went to its bound."""
+        """The worst case: every task runs, and every loop reaches its `max_visits`."""
         found: dict[str, list[Estimate]] = {}
         for role, estimate in (call for it in variants for case in cases for call in self._calls(it, case)):
             found.setdefault(role, []).append(estimate)
@@ -101,6 +99,7 @@ class ProcessRunner:
     def sitting(
         self, folder: Path, scrubber: Scrubber, log: Callable[[dict[str, Any]], None]
     ) -> MultiStepSession:
+        # Late, because it loads SpiffWorkflow, which is slow and optional.
         from apex_refinery.processes.play.session import ProcessSession
 
         return ProcessSession(self, folder, scrubber, log)
@@ -108,19 +107,19 @@ class ProcessRunner:
     def _calls(self, variant: Variant, case: Case) -> Iterator[tuple[str, Estimate]]:
         process = process_of(variant)
         for id, step in process.bindings.steps.items():
-            prompt = filled(step.prompt, {"input": case.prompt})
-            prompt += _TYPICAL_ANSWER * sum(path != "input" for path in paths_quoted(step.prompt))
+            prompt = fill_prompt(step.prompt, {"input": case.prompt})
+            prompt += _TYPICAL_ANSWER * sum(path != "input" for path in placeholder_paths(step.prompt))
             if isinstance(step, AgentTask):
                 made = [("process", self.estimate(self.task_for(tuned(step, variant), prompt, case.files)))]
             else:
-                personas = self.staging.interactions[step.key].personas[: step.voters]
+                personas = self.interactions[step.key].personas[: step.voters]
                 asked = (participants.task_for(it, prompt, step.options) for it in personas)
-                made = [("participant", self.by_key[step.key].estimate(it)) for it in asked]
+                made = [("participant", self.participant_runners[step.key].estimate(it)) for it in asked]
             yield from made * _most_visits(process, id)
 
     def _agent(self, task: AgentTask) -> Variant:
         """Its instructions are its identity, then each of its skills."""
-        skills = {name: self.staging.skills[name] for name in task.skills}
+        skills = {name: self._skills[name] for name in task.skills}
         text = "\n\n".join(
             filter(None, [task.identity.strip(), *(it.instructions for it in skills.values())])
         )
@@ -129,32 +128,31 @@ class ProcessRunner:
             place + name: data for place, it in own.items() for name, data in it.other_files(["*"]).items()
         }
         executable = frozenset(place + name for place, it in own.items() for name in it.executable)
-        # The empty front matter keeps an identity that begins with dashes from being taken for some.
+        # The empty front matter keeps an identity that starts with `---` from being read as front matter.
         files["agent.md"] = f"---\n---\n{text}".encode()
-        return Variant(files, "agent.md", executable, model=task.model, settings=self._bounded(task))
+        return Variant(files, "agent.md", executable, model=task.model, settings=self._capped_settings(task))
 
-    def _bounded(self, task: AgentTask) -> Mapping[str, Any]:
-        """Where a task states no limit on tokens, the runner's own must not pass the ceiling."""
+    def _capped_settings(self, task: AgentTask) -> Mapping[str, Any]:
+        """If the task sets no token limit, the runner's own is capped at the ceiling."""
         most = task.ceiling.max_tokens
         if not (most and self._limits_tokens) or "max_tokens" in task.settings:
             return task.settings
         return {**task.settings, "max_tokens": min(most, self._default_limit or most)}
 
-    def _traits(self) -> Traits:
-        own, modes = self._agents.traits, {it.mode for it in self.staging.interactions.values()}
+    def _traits(self, staging: Staging) -> Traits:
+        own, modes = self._agents.traits, {it.mode for it in self.interactions.values()}
         return own.replace(
             abilities=own.abilities & {"cost", "tools"} | {"files", FIXTURES},
             deterministic=own.deterministic and modes <= {"scripted"},
-            identity=digest([own.identity, self.staging]),
+            identity=digest([own.identity, staging]),
         )
 
-    def _require_honoured(self, options: Node, tasks: Sequence[AgentTask]) -> None:
+    def _require_tools_supported(self, options: _AgentOptions, tasks: Sequence[AgentTask]) -> None:
         abilities = self._agents.traits.abilities
-        if options.get("allowed_tools").present:
-            options.get("allowed_tools").fail(
-                "it would pass the tasks' ceilings", "Give each task its `tools`."
-            )
-        takes_tools = "allowed_tools" in abilities or options.get("kind").value == "command"
+        if options.allowed_tools is not None:
+            reason = "it would bypass the tasks' ceilings"
+            raise ValidationError(("allowed_tools",), reason, "Give each task its `tools`.")
+        takes_tools = "allowed_tools" in abilities or options.kind == "command"
         for task in (it for it in tasks if it.tools and not takes_tools):
             remedy = "Use the `claude-code` or `command` runner, or take `tools` from the task."
             raise ApexError(f"This runner cannot give a task the tool {task.tools[0]}.", remedy)

@@ -1,4 +1,4 @@
-"""One way through a graph, on SpiffWorkflow. That is given the validated graph, and never the file."""
+"""Steps through a graph with SpiffWorkflow, which is given the validated graph and never the file."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -23,38 +23,35 @@ class Walk:
 
     def __init__(self, graph: Graph, data: Mapping[str, Any]) -> None:
         self._graph, self._data = graph, data
-        self._workflow = BpmnWorkflow(_specification(graph), script_engine=self)
+        self._workflow = BpmnWorkflow(_process_spec(graph), script_engine=self)
         self._ready: list[Any] = []
         self.ends: list[str] = []
 
     def advance(self) -> list[str]:
-        """Takes the last tasks as done, and gives those that may now run side by side. Raises Stuck."""
+        """Marks the last tasks as done, and returns those that may now run in parallel. Raises Stuck."""
         for task in self._ready:
             _run(task)
-        while passing := self._workflow.get_next_task(state=TaskState.READY, manual=False):
-            _run(passing)
-            self.ends += [passing.task_spec.name[1:]] * isinstance(passing.task_spec, defaults.EndEvent)
+        while automatic := self._workflow.get_next_task(state=TaskState.READY, manual=False):
+            _run(automatic)
+            self.ends += [automatic.task_spec.name[1:]] * isinstance(automatic.task_spec, defaults.EndEvent)
         self._ready = self._workflow.get_tasks(state=TaskState.READY)
         if not self._ready and not self._workflow.is_completed():
-            raise Stuck(f"`{self._starved()}` waits for a branch that was never taken")
+            raise Stuck(f"`{self._waiting_join()}` waits for a branch that was never taken")
         return sorted(task.task_spec.name[1:] for task in self._ready)
 
     def evaluate(self, task: Any, flow: str, external_context: object = None) -> bool:
-        """All that the engine asks of its script engine: whether a gateway takes this flow."""
+        """SpiffWorkflow calls this on its script engine, to ask whether a gateway takes a flow."""
         return flow == self._chosen(self._graph.elements[task.task_spec.name[1:]])
 
     def _chosen(self, gateway: Element) -> str:
         flows = sorted(self._graph.leaving(gateway.id), key=lambda flow: flow.id == gateway.default)
         for flow in flows:
-            if (
-                flow.id == gateway.default
-                or not flow.condition
-                or read_condition(flow.condition).holds(self._data)
-            ):
+            is_fallback = flow.id == gateway.default or not flow.condition
+            if is_fallback or read_condition(flow.condition).is_true(self._data):
                 return flow.id
         raise Stuck(f"no condition of `{gateway.id}` holds, and it has no default flow")
 
-    def _starved(self) -> str:
+    def _waiting_join(self) -> str:
         waiting = (task.task_spec for task in self._workflow.get_tasks(state=TaskState.WAITING))
         return next(
             (str(it.name[1:]) for it in waiting if isinstance(it, defaults.ParallelGateway)), "a join"
@@ -67,20 +64,20 @@ def _run(task: Any) -> None:
     task.run()
 
 
-def _specification(graph: Graph) -> Any:
-    whole = BpmnProcessSpec("process")
-    parts = {id: _part(whole, element) for id, element in graph.elements.items()}
-    whole.start.connect(parts[graph.of_type("startEvent")[0]])
+def _process_spec(graph: Graph) -> Any:
+    spec = BpmnProcessSpec("process")
+    parts = {id: _task_spec(spec, element) for id, element in graph.elements.items()}
+    spec.start.connect(parts[graph.of_type("startEvent")[0]])
     for flow in graph.flows:
         is_choice = graph.elements[flow.source].type == "exclusiveGateway"
         parts[flow.source].connect_outgoing_if(flow.id if is_choice else None, parts[flow.target])
     for id in graph.of_type("endEvent"):
-        parts[id].connect(whole.end)
-    return whole
+        parts[id].connect(spec.end)
+    return spec
 
 
-def _part(whole: Any, element: Element) -> Any:
-    """The engine has parts of its own called Start and End, so each name is marked."""
+def _task_spec(spec: Any, element: Element) -> Any:
+    """Names get a `#`, because SpiffWorkflow has its own tasks called Start and End."""
     if element.type in _EVENTS:
-        return _EVENTS[element.type](whole, f"#{element.id}", event_definition=NoneEventDefinition())
-    return _GATEWAYS.get(element.type, defaults.ManualTask)(whole, f"#{element.id}")
+        return _EVENTS[element.type](spec, f"#{element.id}", event_definition=NoneEventDefinition())
+    return _GATEWAYS.get(element.type, defaults.ManualTask)(spec, f"#{element.id}")

@@ -5,12 +5,13 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from apex_refinery.common.errors import ApexError, Refusal, Unreadable
 from apex_refinery.common.files import content_hash, write_atomically
 from apex_refinery.common.node import Node
 from apex_refinery.common.text import read_bytes
-from apex_refinery.common.validation import ValidationError
+from apex_refinery.common.validation import Fields, Keys, MaybeBlank, Scalar, ValidationError, parse, under
 from apex_refinery.engine.runners.interface import (
     Halt,
     InfrastructureError,
@@ -35,17 +36,31 @@ _SUFFIXES = (".json", ".yaml", ".yml")
 _SHAPE = "A widget's file holds `config.instructions`, and may hold `id`, `title` and `config.model`."
 
 
+class FileOptions(Fields):
+    kind: str = "files"
+    folder: MaybeBlank = "widgets"
+    runner: dict[str, Any] = {}
+
+
+class _WidgetNames(Fields, forbid_unknown_fields=False):
+    id: Scalar | None = None
+    title: Any = None
+    name: Any = None
+
+
 class Files:
     plays_drafts = True
     timeout = 0.0
 
-    def __init__(self, options: Node, root: Path) -> None:
-        options.only("kind", "folder", "runner")
-        self._root, self._runner = root, options.get("runner")
-        self._folder = root / options.get("folder").text("widgets")
+    def __init__(self, options: FileOptions, keys: Keys, root: Path) -> None:
+        """`keys` lead to the options in apex.yaml."""
+        self._root, self._folder = root, root / options.folder
+        self._runner, self._runner_keys = options.runner, (*keys, "runner")
         if not self._folder.resolve().is_relative_to(root):
-            options.get("folder").fail("it lies outside the repository", "Give a path from the git root.")
-        key_name = self._runner.get("api_key_env").text("")
+            raise ValidationError(
+                ("folder",), "it lies outside the repository", "Give a path from the git root."
+            )
+        key_name = parse(self._runner.get("api_key_env"), MaybeBlank | None, "runner", "api_key_env")
         self.key_names: tuple[str, ...] = (key_name,) if key_name else ()
 
     def entries(self, site: str) -> list[WidgetEntry]:
@@ -57,7 +72,7 @@ class Files:
 
     def read(self, entry: WidgetEntry) -> Widget:
         with self._reading(entry.storage_id) as data:
-            return Widget.of(entry, Node(in_place.parsed(entry.storage_id, data)), content_hash(data))
+            return Widget.parse(entry, in_place.parse_file(entry.storage_id, data), content_hash(data))
 
     def patched(self, widget: Widget, instructions: str) -> bytes:
         """The widget's file with other instructions, and every other byte as it is."""
@@ -72,18 +87,16 @@ class Files:
         write_atomically(file, self.patched(widget, instructions), durable=True, mode=file.stat().st_mode)
 
     def model_runner(self, widget: Widget, context: RunnerContext) -> TrialRunner:
-        """Files answer nothing by themselves, so a runner calls the widget's model."""
+        """A file cannot reply, so a runner calls the widget's model."""
         from apex_refinery.engine.runners.registry import make_runner
 
-        with explained("apex.yaml"):
-            if self._runner.get("kind").value not in ("openai", "anthropic"):
-                self._runner.fail(
-                    "nothing says where this widget's model is served",
-                    "Add `runner: {kind: openai, base_url: URL}` to the environment.",
-                )
-            model = widget.model or self._runner.get("model").value or _overriding(context.variants)
-            options = self._runner.mapping() | ({"model": model} if model else {})
-            return make_runner(Node(options, self._runner.keys), context.replace(base=self._root))
+        with explained("apex.yaml"), under(*self._runner_keys):
+            if self._runner.get("kind") not in ("openai", "anthropic"):
+                remedy = "Add `runner: {kind: openai, base_url: URL}` to the environment."
+                raise ValidationError((), "nothing says where this widget's model is served", remedy)
+            model = widget.model or self._runner.get("model") or _variants_model(context.variants)
+            options = self._runner | ({"model": model} if model else {})
+            return make_runner(Node(options), context.replace(base=self._root))
 
     def play(self, entry: WidgetEntry, play: PlayRequest) -> str:
         widget = self.read(entry)
@@ -118,9 +131,9 @@ class Files:
     def _entry(self, file: Path, site: str) -> WidgetEntry:
         path = file.relative_to(self._root).as_posix()
         with self._reading(path) as data:
-            document = Node(in_place.parsed(path, data))
-            id = document.get("id").scalar() if document.get("id").present else file.stem
-            title = str(document.get("title", "name").value or id)
+            names = parse(in_place.parse_file(path, data), _WidgetNames)
+        id = str(names.id or file.stem)
+        title = str((names.name if names.title is None else names.title) or id)
         return WidgetEntry(id, title, site, file.parent.name == SYSTEM_WIDE, path)
 
     @contextmanager
@@ -133,5 +146,6 @@ class Files:
             raise ApexError(f"{path}: {error}.", f"Correct it. {_SHAPE}") from None
 
 
-def _overriding(variants: Sequence[Variant]) -> str | None:
+def _variants_model(variants: Sequence[Variant]) -> str | None:
+    """If every variant names a model, the runner needs no default of its own."""
     return variants[0].model if variants and all(it.model for it in variants) else None

@@ -17,20 +17,20 @@ from apex_refinery.common.text import decode, encoding_of
 _JSON = json.JSONDecoder()
 
 
-def parsed(path: str, data: bytes) -> Any:
+def parse_file(path: str, data: bytes) -> Any:
     """Raises Unreadable."""
     return parse_json(decode(data)) if _is_json(path) else yaml_io.load(decode(data))
 
 
 def with_instructions(path: str, data: bytes, instructions: str) -> bytes:
-    """A spelling counts only if the file then reads as before, but for the instructions."""
-    document, (mark, encoding) = parsed(path, data), encoding_of(data)
+    """Tries several spellings, and takes the first that changes nothing else in the parsed file."""
+    document, (mark, encoding) = parse_file(path, data), encoding_of(data)
     wanted = {**document, "config": {**document["config"], "instructions": instructions}}
     spellings = _in_json if _is_json(path) else _in_yaml
     for text in spellings(data[len(mark) :].decode(encoding), instructions):
         with suppress(Unreadable):
             # By `repr`, because a NaN elsewhere in the file equals nothing.
-            if repr(parsed(path, written := mark + text.encode(encoding))) == repr(wanted):
+            if repr(parse_file(path, written := mark + text.encode(encoding))) == repr(wanted):
                 return written
     raise ApexError(
         f"The instructions in {path} cannot be replaced without changing something else.",
@@ -49,7 +49,7 @@ def _in_json(text: str, instructions: str) -> Iterator[str]:
 
 
 def _member(text: str, at: int, name: str) -> tuple[int, int]:
-    """Where a key's value lies, in the object at `at`, which is known to have it."""
+    """The start and end of a key's value in the object at `at`. The key must exist."""
     key = None
     while key != name:
         key, at = _JSON.raw_decode(text, text.index('"', at))
@@ -68,7 +68,7 @@ def _in_yaml(text: str, instructions: str) -> Iterator[str]:
     spelled = re.sub(r"(\r?\n[ \t]*)+\Z", "", old) if is_block else old
     comment = re.sub(r"^\S+", "", spelled.splitlines()[0]) if is_block else ""
     line_end = "\r\n" if "\r\n" in text else "\n"
-    quoted = [*_as_before(value.style, instructions), flow(instructions)]
+    quoted = [*_in_same_style(value.style, instructions), flow(instructions)]
     block = _block(instructions, _margin(spelled, key, is_block), comment).replace("\n", line_end)
     wants_block = is_block or ("\n" in instructions and value.style != '"')
     for new in [block] * wants_block + [it + comment for it in quoted]:
@@ -80,7 +80,7 @@ def _pair(mapping: yaml.Node | None, name: str) -> tuple[yaml.Node | None, yaml.
     return next((pair for pair in pairs if pair[0].value == name), (None, None))
 
 
-def _as_before(style: str | None, instructions: str) -> list[str]:
+def _in_same_style(style: str | None, instructions: str) -> list[str]:
     if "\n" in instructions or style not in (None, "", "'"):
         return []
     return ["'" + instructions.replace("'", "''") + "'"] if style else [instructions]

@@ -9,8 +9,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from apex_refinery.common.node import Node
 from apex_refinery.common.structs import Struct
+from apex_refinery.common.validation import Fields, Text, Texts
 
 SSH_FAILED = 255
 # It has no quote, backslash, `!` or line break that sh, csh or fish would read in its own way. The size
@@ -26,14 +26,19 @@ _UNPACK_AND_RUN = (
 )
 
 
-class Attached(Struct):
-    """A word that stands for the path of a file with this content."""
+class SshOptions(Fields):
+    host: Text
+    options: Texts = Texts()
+
+
+class FileArgument(Struct):
+    """An argument that is replaced by the path of a temporary file with this content."""
 
     name: str
     content: bytes
 
 
-Word = str | Attached
+Argument = str | FileArgument
 
 
 class HelperCall(Struct):
@@ -41,27 +46,25 @@ class HelperCall(Struct):
     stdin: bytes = b""
 
 
-def read_ssh(node: Node) -> list[str]:
-    """The start of the command. ssh keeps an option's first value, so the user's come first."""
-    fields = Node({"host": node.value}, node.keys) if isinstance(node.value, str) else node
-    host = fields.only("host", "options").get("host").text()
-    unattended = ("-T", "-o", "BatchMode=yes", "-o", "ConnectTimeout=15")
-    return ["ssh", *fields.get("options").texts(), *unattended, "--", host]
+def ssh_command(given: SshOptions | str) -> list[str]:
+    """ssh keeps an option's first value, so the user's options come first."""
+    ssh = SshOptions(given) if isinstance(given, str) else given
+    return ["ssh", *ssh.options, "-T", "-o", "BatchMode=yes", "-o", "ConnectTimeout=15", "--", ssh.host]
 
 
 @contextmanager
-def prepared(ssh: Sequence[str] | None, words: Sequence[Word]) -> Iterator[HelperCall]:
+def prepare_call(ssh: Sequence[str] | None, words: Sequence[Argument]) -> Iterator[HelperCall]:
     if ssh:
         packed = b"".join(map(_packed, words))
         yield HelperCall([*ssh, f"sh -c '{_UNPACK_AND_RUN}'"], b"%d\n%s" % (len(packed), packed))
         return
     with tempfile.TemporaryDirectory(prefix="apex-widget-", ignore_cleanup_errors=True) as folder:
-        for file in (it for it in words if isinstance(it, Attached)):
+        for file in (it for it in words if isinstance(it, FileArgument)):
             Path(folder, file.name).write_bytes(file.content)
         yield HelperCall([it if isinstance(it, str) else str(Path(folder, it.name)) for it in words])
 
 
-def _packed(word: Word) -> bytes:
+def _packed(word: Argument) -> bytes:
     if isinstance(word, str):
         return f"word\n{word}\n".encode()
     return f"{len(word.content)}\n{word.name}\n".encode() + word.content
