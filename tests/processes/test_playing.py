@@ -191,7 +191,7 @@ def test_each_variant_selects_its_own_result_and_is_compared_with_a_pinned_one(n
                 "interactions": {KEY: {"mode": "ai", "personas": ["An editor"]}},
                 "judge": {"kind": "openai", "model": "j"},
             },
-            "The judge never stands in",
+            "The judge is never used",
         ),
     ],
 )

@@ -3,14 +3,14 @@
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from apex_refinery.common import layout
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.node import Node
 from apex_refinery.common.text import one_line
-from apex_refinery.common.validation import Texts, one_of, parse, under
-from apex_refinery.engine.cases.checks import read_command
+from apex_refinery.common.validation import Texts, parse, under
+from apex_refinery.engine.cases.fields import read_command
 from apex_refinery.engine.scheduler.secrets import Scrubber
 from apex_refinery.engine.spec import explained, refuse_credentials
 from apex_refinery.repository.repository import Repository
@@ -63,9 +63,8 @@ def environment_of(repository: Repository, name: str | None) -> Environment:
     stated = stated_environments(repository)
     name = next(iter(stated)) if name is None and len(stated) == 1 else name
     if name is None or name not in stated:
-        problem = (
-            f"{layout.SETTINGS} names no environment '{one_line(name, 80)}'." if name else "--env is missing."
-        )
+        unknown = f"{layout.SETTINGS} names no environment '{one_line(name or '', 80)}'."
+        problem = unknown if name else "--env is missing."
         raise ApexError(problem, f"Use one of: {', '.join(stated)}. Others go under `widgets.environments`.")
     options = stated[name]
     if is_in_files(options) and "runner" not in options:
@@ -87,7 +86,7 @@ def helper_files(repository: Repository) -> list[Path]:
             if isinstance(ssh := options.get("ssh"), dict) and ssh.get("options") is not None:
                 words += parse(ssh["options"], Texts, "ssh", "options")
             elif ssh is None and options.get("command") is not None:
-                words += read_command(Node(options["command"], ("command",)))
+                words += read_command(options["command"], "command")
     return [
         root / it for it in words if os.path.isfile(root / it) and (root / it).resolve().is_relative_to(root)
     ]
@@ -101,9 +100,7 @@ def _backend(options: dict[str, Any], name: str, root: Path) -> Backend:
     keys = ("widgets", "environments", name)
     with under(*keys):
         refuse_credentials(Node(options))
-        kind = (
-            "files" if is_in_files(options) else one_of(options["kind"], ("files", "http", "helper"), "kind")
-        )
+        kind = parse(options.get("kind"), Literal["files", "http", "helper"] | None, "kind")
         if kind == "http":
             from apex_refinery.widgets.backends.http import HttpService
 

@@ -117,9 +117,8 @@ class PatchLock:
             return deployed
         except ApexError as error:
             note.in_flight_until = note.in_flight_until if isinstance(error, Unanswered) else earlier
-            note.ours += (
-                [fingerprint(error.stored.instructions)] if isinstance(error, ReadBackMismatch) else []
-            )
+            if isinstance(error, ReadBackMismatch):
+                note.ours.append(fingerprint(error.stored.instructions))
             raise
         finally:
             self.write(note)

@@ -72,9 +72,9 @@ def make_widget_runner(options: Node, context: RunnerContext) -> TrialRunner:
 
 class _WidgetRunner:
     def __init__(
-        self, environment: Environment, binding: Binding, live_variants: live.LiveVariants | None
+        self, environment: Environment, binding: Binding, variants: live.LiveVariants | None
     ) -> None:
-        self._environment, self._binding, self._live = environment, binding, live_variants
+        self._environment, self._binding, self._live = environment, binding, variants
         self._entry: WidgetEntry | None = None
         caution = (
             f"Each variant is patched into {binding.label} in turn, and its users get that variant meanwhile."
@@ -82,7 +82,7 @@ class _WidgetRunner:
         self.traits = Traits(
             key_names=environment.backend.key_names,
             identity=digest(environment.options),
-            cautions=(caution,) if live_variants else (),
+            cautions=(caution,) if variants else (),
         )
 
     def estimate(self, task: Task) -> Estimate:

@@ -7,7 +7,6 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta
 
 from apex_refinery.common import limits
-from apex_refinery.common.node import Node
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.validation import (
     Fields,
@@ -23,12 +22,13 @@ from apex_refinery.common.validation import (
     under,
 )
 from apex_refinery.engine.cases.case import Selector
-from apex_refinery.engine.cases.checks import read_selector
+from apex_refinery.engine.cases.fields import read_selector
 from apex_refinery.engine.runners.interface import Variant
 from apex_refinery.processes.model.ceilings import Ceiling, Grant
 from apex_refinery.processes.model.data import BUILT_IN
 
 _NAME = re.compile(r"[^\W\d][\w-]{0,99}")
+_Voters = Annotated[int, Meta(ge=2, le=limits.PROCESS_VOTERS)]
 
 
 class _Task(Fields):
@@ -69,8 +69,8 @@ class _HumanTaskFields(_Task):
     key: MaybeBlank = ""
     options: Texts | None = None
     by: Literal["any", "consensus"] = "any"
-    voters: Annotated[int, Meta(ge=2, le=limits.PROCESS_VOTERS)] | None = None
-    otherwise: MaybeBlank | None = None
+    voters: Any = None
+    otherwise: Any = None
 
 
 class _BindingsFile(Fields):
@@ -124,7 +124,7 @@ def read_bindings(document: object) -> Bindings:
         with under("people", id):
             people[id] = _human_task(parse(_named_by_default(fields, id, "output", "key"), _HumanTaskFields))
     with under("result"):
-        result = None if file.result is None else read_selector(Node(file.result))
+        result = None if file.result is None else read_selector(file.result)
         bindings = Bindings(tasks, people, file.ceiling, result, file.description, file.active)
         if result and (result.file or result.path):
             _require_produced(result, bindings)
@@ -136,10 +136,11 @@ def _named_by_default(fields: dict[str, Any], id: str, *keys: str) -> dict[str, 
 
 
 def _require_produced(result: Selector, bindings: Bindings) -> None:
-    wanted = result.file.partition("@")[0] if result.file else str(result.path).partition(".")[0]
-    made = (
-        {it.artifact for it in bindings.tasks.values() if it.artifact} if result.file else bindings.data_names
-    )
+    if result.file:
+        wanted = result.file.partition("@")[0]
+        made = {it.artifact for it in bindings.tasks.values() if it.artifact}
+    else:
+        wanted, made = str(result.path).partition(".")[0], bindings.data_names
     if wanted not in made:
         remedy = f"Name one of: {', '.join(sorted(made))}." if made else "Give a task that `artifact`."
         raise ValidationError((), f"no task makes `{wanted}`", remedy)
@@ -169,7 +170,8 @@ def _human_task(given: _HumanTaskFields) -> HumanTask:
     if not options:
         raise ValidationError(("by",), "consensus needs a decision", "Add `options`.")
     otherwise = "deny" if given.otherwise is None and "deny" in options else given.otherwise
-    return task.replace(voters=given.voters or 2, otherwise=one_of(otherwise, options, "otherwise"))
+    voters = 2 if given.voters is None else parse(given.voters, _Voters, "voters")
+    return task.replace(voters=voters, otherwise=one_of(otherwise, options, "otherwise"))
 
 
 def _check_names(output: str, **others: str | None) -> None:

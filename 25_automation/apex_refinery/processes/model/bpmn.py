@@ -22,7 +22,7 @@ _IGNORED = {
 }
 _CHANGES_BEHAVIOUR = re.compile(r"\w+EventDefinition|\w+LoopCharacteristics|\w+Listener|(pre|post)?[sS]cript")
 _COORDINATES = ("x", "y", "width", "height")
-_SAVE_AGAIN = "Save it again from bpmn.io or Camunda Modeler."
+_RESAVE = "Save it again from bpmn.io or Camunda Modeler."
 
 
 def parse(data: bytes) -> Xml:
@@ -33,11 +33,9 @@ def parse(data: bytes) -> Xml:
         raise UnusableFile(Fault("unsupported", None, reason, "Remove the declaration.")) from None
     except (ParseError, ValueError, LookupError) as error:
         line = getattr(error, "position", (None,))[0]
-        raise UnusableFile(
-            Fault("malformed", None, f"It is not XML: {error}", _SAVE_AGAIN, line=line)
-        ) from None
+        raise UnusableFile(Fault("malformed", None, f"It is not XML: {error}", _RESAVE, line=line)) from None
     if root.tag != f"{_MODEL}definitions":
-        raise UnusableFile(Fault("malformed", None, "It is not a BPMN 2.0 file", _SAVE_AGAIN))
+        raise UnusableFile(Fault("malformed", None, "It is not a BPMN 2.0 file", _RESAVE))
     return root
 
 
@@ -76,9 +74,7 @@ def _require_ids(parts: list[Xml]) -> None:
     seen = set()
     for part in parts:
         if not re.fullmatch(r"[^\W\d][\w.-]{0,99}", id := part.get("id", "")):
-            raise UnusableFile(
-                Fault("malformed", None, f"A {local_name(part)} has no usable id", _SAVE_AGAIN)
-            )
+            raise UnusableFile(Fault("malformed", None, f"A {local_name(part)} has no usable id", _RESAVE))
         if id in seen:
             raise UnusableFile(Fault("malformed", id, "two elements have this id", "Give each its own."))
         seen.add(id)

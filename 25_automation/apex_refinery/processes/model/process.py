@@ -7,7 +7,7 @@ from apex_refinery.common import limits, yaml_io
 from apex_refinery.common.errors import Unreadable
 from apex_refinery.common.redaction import redact
 from apex_refinery.common.structs import Struct
-from apex_refinery.common.text import decode, encoding_of
+from apex_refinery.common.text import decode, decode_output
 from apex_refinery.common.validation import ValidationError
 from apex_refinery.engine.runners.interface import Variant
 from apex_refinery.processes.model import bpmn, credentials, soundness
@@ -27,7 +27,7 @@ class Process(Struct):
 @lru_cache(maxsize=16)
 def read_process(graph_file: bytes, bindings_file: bytes) -> tuple[Process | None, tuple[Fault, ...]]:
     """The process (None if a file is unreadable) and its faults. It can run only if there are none."""
-    texts = (_as_text(graph_file), _as_text(bindings_file))
+    texts = (decode_output(graph_file), decode_output(bindings_file))
     faults: list[Fault] = []
     graph, bindings = _graph(graph_file, texts[0], faults), _bindings(bindings_file, faults)
     process = Process(graph, bindings) if graph and bindings else None
@@ -41,10 +41,6 @@ def process_of(variant: Variant) -> Process:
     process, faults = read_process(variant.files[graph_beside(name)], variant.files[name])
     assert process and not faults, "planning refuses a variant with a fault"
     return process
-
-
-def _as_text(data: bytes) -> str:
-    return data.decode(encoding_of(data)[1], "replace")
 
 
 def _graph(data: bytes, text: str, faults: list[Fault]) -> Graph | None:

@@ -130,7 +130,7 @@ def _condition_faults(flow: Flow, bindings: Bindings) -> Iterator[Fault]:
         yield Fault("unsupported", flow.id, f"its condition cannot be evaluated: {error}", _CONDITIONS)
     else:
         yield from _unknown_paths(flow.id, condition.paths, bindings)
-        yield from _impossible_comparisons(flow.id, condition.comparisons, bindings)
+        yield from _never_true(flow.id, condition.comparisons, bindings)
 
 
 def _unknown_paths(id: str, paths: Iterable[str], bindings: Bindings) -> Iterator[Fault]:
@@ -190,17 +190,13 @@ def _diverge_at_a_split(one: dict[str, set[str]], other: dict[str, set[str]]) ->
     return any(len(one[split] | other[split]) > 1 for split in one.keys() & other.keys())
 
 
-def _impossible_comparisons(
-    flow: str, comparisons: Iterable[ConditionComparison], bindings: Bindings
-) -> Iterator[Fault]:
+def _never_true(flow: str, comparisons: Iterable[ConditionComparison], bindings: Bindings) -> Iterator[Fault]:
     """No data could satisfy these, so every trial would silently take the same flow."""
     for it in comparisons:
         kinds = list(_kinds(it.path, bindings))
         if kinds and not any(_fits(it, kind) for kind in kinds):
             wanted = "a number" if it.sign in ORDERS and kinds[0] is not float else _spelling(it.constant)
-            yield Fault(
-                "unbound", flow, f"`{it.path}` is never {wanted}", _comparison_remedy(it.path, kinds[0])
-            )
+            yield Fault("unbound", flow, f"`{it.path}` is never {wanted}", _remedy_for(it.path, kinds[0]))
 
 
 def _kinds(path: str, bindings: Bindings) -> Iterator[_Kind]:
@@ -230,7 +226,7 @@ def _spelling(constant: Any) -> str:
     return f"{constant:g}" if isinstance(constant, float) else json.dumps(constant, ensure_ascii=False)[:60]
 
 
-def _comparison_remedy(path: str, kind: _Kind) -> str:
+def _remedy_for(path: str, kind: _Kind) -> str:
     if isinstance(kind, tuple):
         return f"Compare it with one of: {', '.join(map(_spelling, kind))}."
     if kind is str:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from apex_refinery.common.agent_table import AGENTS
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.node import Node
 from apex_refinery.common.structs import Struct
@@ -61,12 +62,12 @@ class ProcessRunner:
             tuned(it, each) for each in context.variants for it in process_of(each).bindings.tasks.values()
         ]
         self._agents = make_runner(options, context.replace(variants=[*map(self._agent, tasks)]))
-        self.participant_runners: Mapping[str, TrialRunner] = {
+        self.participants: Mapping[str, TrialRunner] = {
             key: make_runner(Node(it.runner, ("interactions", key, "runner")), context.replace(variants=()))
             for key, it in staging.interactions.items()
             if it.runner
         }
-        self.helpers: Sequence[TrialRunner] = list(self.participant_runners.values())
+        self.helpers: Sequence[TrialRunner] = list(self.participants.values())
         self.traits = self._traits(staging)
         with under(*options.keys):
             self._require_tools_supported(stated, tasks)
@@ -114,7 +115,7 @@ class ProcessRunner:
             else:
                 personas = self.interactions[step.key].personas[: step.voters]
                 asked = (participants.task_for(it, prompt, step.options) for it in personas)
-                made = [("participant", self.participant_runners[step.key].estimate(it)) for it in asked]
+                made = [("participant", self.participants[step.key].estimate(it)) for it in asked]
             yield from made * _most_visits(process, id)
 
     def _agent(self, task: AgentTask) -> Variant:
@@ -154,7 +155,8 @@ class ProcessRunner:
             raise ValidationError(("allowed_tools",), reason, "Give each task its `tools`.")
         takes_tools = "allowed_tools" in abilities or options.kind == "command"
         for task in (it for it in tasks if it.tools and not takes_tools):
-            remedy = "Use the `claude-code` or `command` runner, or take `tools` from the task."
+            able = " or ".join(f"`{name}`" for name, it in AGENTS.items() if it.takes_tool_list)
+            remedy = f"Use the {able} or `command` runner, or take `tools` from the task."
             raise ApexError(f"This runner cannot give a task the tool {task.tools[0]}.", remedy)
 
 

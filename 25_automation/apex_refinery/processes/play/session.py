@@ -34,7 +34,7 @@ _Slot = tuple[str, str, int]
 
 class TaskRunner(TrialRunner, Protocol):
     interactions: Mapping[str, Interaction]
-    participant_runners: Mapping[str, TrialRunner]
+    participants: Mapping[str, TrialRunner]
 
     def task_for(self, task: AgentTask, prompt: str, files: Mapping[str, bytes]) -> Task: ...
 
@@ -155,10 +155,7 @@ class _TrialHandlers:
     async def _participant(self, step: ProcessStep, task: HumanTask, number: int) -> Vote:
         persona = self._runner.interactions[task.key].personas[number]
         asked = participants.task_for(persona, step.prompt, task.options)
-        place, runner = (
-            (*self._slot, step.element, step.visit, number),
-            self._runner.participant_runners[task.key],
-        )
+        place, runner = ((*self._slot, step.element, step.visit, number), self._runner.participants[task.key])
         reply = await self._session.call(place, "participant", runner, asked, self._calls)
         given = participants.answer_in(reply.output, task.options)
         return Vote(given.answer, given.comment, by=f"persona {number + 1}")

@@ -41,9 +41,8 @@ class StoredReply(Struct):
     def as_reply(self) -> TrialReply:
         files = {name: text.encode() for name, text in self.files.items()}
         calls = tuple(ToolCall(**call) for call in self.tool_calls)
-        return TrialReply(
-            **self.as_dict() | {"usage": Usage(*self.usage), "files": files, "tool_calls": calls}
-        )
+        reply = TrialReply(self.output, self.seconds, Usage(*self.usage), files, calls)
+        return reply.replace(truncated=self.truncated, failure=self.failure)
 
 
 def read_entries(folder: Path, kind: str) -> dict[tuple[Any, ...], Any]:

@@ -5,8 +5,6 @@ import json
 from collections import Counter
 from typing import Any, Protocol
 
-import json_in
-
 from apex_refinery.common import limits
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import count
@@ -17,7 +15,7 @@ from apex_refinery.processes.model.bindings import AgentTask, HumanTask
 from apex_refinery.processes.model.data import fill_prompt
 from apex_refinery.processes.model.faults import Stuck
 from apex_refinery.processes.model.process import Process
-from apex_refinery.processes.play.participants import hashlib
+from apex_refinery.processes.play.participants import json_in
 from apex_refinery.processes.play.walk import Walk
 
 

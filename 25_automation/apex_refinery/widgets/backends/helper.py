@@ -11,12 +11,11 @@ from msgspec import Meta
 
 from apex_refinery.common import child_process
 from apex_refinery.common.errors import ApexError, Unreadable
-from apex_refinery.common.node import Node
 from apex_refinery.common.redaction import redact
 from apex_refinery.common.schemas import parse_json
-from apex_refinery.common.text import one_line
+from apex_refinery.common.text import decode_output, one_line
 from apex_refinery.common.validation import Fields, MaybeBlank, Text, ValidationError
-from apex_refinery.engine.cases.checks import read_command
+from apex_refinery.engine.cases.fields import read_command
 from apex_refinery.widgets.backends.ssh import (
     SSH_FAILED,
     Argument,
@@ -57,7 +56,7 @@ class HelperBackend:
     def __init__(self, options: HelperOptions, name: str, root: Path) -> None:
         self._ssh = ssh_command(options.ssh) if options.ssh else None
         env = name if options.env is None else options.env
-        self._command = [*read_command(Node(options.command, ("command",))), "--env", env]
+        self._command = [*read_command(options.command, "command"), "--env", env]
         if not "".join(self._command).isprintable():
             reason = "it holds a line break or control character"
             raise ValidationError(("command",), reason, "Put it in a script.")
@@ -109,13 +108,11 @@ class HelperBackend:
                 self._running.pop(call_id, None)
         if not outcome.succeeded or outcome.truncated:
             raise self._failure(verb, outcome)
-        return outcome.stdout.decode("utf-8-sig", "replace")
+        return decode_output(outcome.stdout)
 
     def _failure(self, verb: str, outcome: child_process.CommandResult) -> ApexError:
-        last_lines = (
-            redact((outcome.stderr or outcome.stdout).decode(errors="replace")).strip().splitlines()[-5:]
-        )
-        output = one_line(" ".join(last_lines), 500)
+        lines = redact(decode_output(outcome.stderr or outcome.stdout)).strip().splitlines()
+        output = one_line(" ".join(lines[-5:]), 500)
         if outcome.timed_out:
             remedy = "Rerun, or raise the environment's `timeout`."
             return Unanswered(f"The helper's `{verb}` took over {self.timeout:g} seconds.", remedy)

@@ -12,7 +12,7 @@ from apex_refinery.common import yaml_io
 from apex_refinery.common.errors import ApexError, Unreadable
 from apex_refinery.common.flow import flow
 from apex_refinery.common.schemas import parse_json
-from apex_refinery.common.text import decode, encoding_of
+from apex_refinery.common.text import decode, decode_file
 
 _JSON = json.JSONDecoder()
 
@@ -24,13 +24,13 @@ def parse_file(path: str, data: bytes) -> Any:
 
 def with_instructions(path: str, data: bytes, instructions: str) -> bytes:
     """Tries several spellings, and takes the first that changes nothing else in the parsed file."""
-    document, (mark, encoding) = parse_file(path, data), encoding_of(data)
+    document, file = parse_file(path, data), decode_file(data)
     wanted = {**document, "config": {**document["config"], "instructions": instructions}}
     spellings = _in_json if _is_json(path) else _in_yaml
-    for text in spellings(data[len(mark) :].decode(encoding), instructions):
+    for text in spellings(file.text, instructions):
         with suppress(Unreadable):
             # By `repr`, because a NaN elsewhere in the file equals nothing.
-            if repr(parse_file(path, written := mark + text.encode(encoding))) == repr(wanted):
+            if repr(parse_file(path, written := file.encode(text))) == repr(wanted):
                 return written
     raise ApexError(
         f"The instructions in {path} cannot be replaced without changing something else.",
