@@ -5,10 +5,11 @@ import sys
 import pytest
 
 from apex_refinery.common.errors import ApexError
-from apex_refinery.engine.cases import patterns
 from apex_refinery.engine.cases.case import Case, Selector, asking, set_hash, split
 from apex_refinery.engine.cases.discovery import own_case_files
 from apex_refinery.engine.cases.reader import case_file_problem, read_all, read_cases
+from apex_refinery.engine.check_types import patterns
+from apex_refinery.engine.check_types.table import should_trigger
 from apex_refinery.engine.values import to_json
 
 
@@ -34,7 +35,7 @@ def test_own_format_survives_json(tmp_path):
   assert: [{type: not-contains, value: "x", select: {path: a.0}, weight: 2}]
 """
     [case] = read_cases(write(tmp_path, {"cases.yaml": text, "logo.png": b"\x89\0\r\n"}))
-    assert (case.id, case.role, case.prompt, case.should_trigger) == ("7", "regression", "again", False)
+    assert (case.id, case.role, case.prompt, should_trigger(case)) == ("7", "regression", "again", False)
     assert case.files == {"logo.png": b"\x89\0\r\n"}
     assert case.checks[0].select == Selector(path="a.0")
     assert Case.from_json(json.loads(json.dumps(to_json(case)))) == case
@@ -68,7 +69,7 @@ def test_both_forms_of_trigger_set_are_the_same_set(tmp_path):
     rows = [{"query": "no", "should_trigger": False}, {"query": "yes", "should_trigger": True}]
     listed = read_cases(write(tmp_path, {"a.json": rows}))
     sided = read_cases(write(tmp_path, {"b.json": {"should_trigger": ["yes"], "should_not_trigger": ["no"]}}))
-    assert [case.should_trigger for case in listed] == [False, True]
+    assert [should_trigger(case) for case in listed] == [False, True]
     assert set_hash(listed) == set_hash(sided) != set_hash(listed[:1])
 
 

@@ -7,8 +7,8 @@ from itertools import cycle
 import pytest
 
 from apex_refinery.engine.cases.case import Message
-from apex_refinery.engine.graders.games import words
-from apex_refinery.engine.graders.games.referee import rule_on_game
+from apex_refinery.engine.check_types.games import words
+from apex_refinery.engine.check_types.table import type_named
 from stand_in import StandIn
 from support import PROJECT
 
@@ -45,7 +45,9 @@ def _word_list(tmp_path, monkeypatch):
 
 
 def ruled(game, *said):
-    return rule_on_game(game, [Message(*it) for it in zip(cycle(("user", "assistant")), said, strict=False)])
+    return type_named(game).rule_on(
+        [Message(*it) for it in zip(cycle(("user", "assistant")), said, strict=False)]
+    )
 
 
 def drifts(game, fault, *said):

@@ -6,19 +6,12 @@ from apex_refinery.common.errors import ApexError
 from apex_refinery.common.node import Node
 from apex_refinery.common.redaction import find_secrets
 from apex_refinery.engine.cases.case import PLAYER, Case
-from apex_refinery.engine.cases.source import is_inner_name
-from apex_refinery.engine.graders.reference import KNOWN_TYPES
+from apex_refinery.engine.cases.fields import is_inner_name
+from apex_refinery.engine.check_types.table import CHECK_TYPES, should_trigger, type_of
 from apex_refinery.engine.runners.interface import Traits, Variant
 from apex_refinery.engine.spec import refuse_credentials
 from apex_refinery.engine.values import text_or_none
 
-_NEEDS = {
-    "skill-used": "skills",
-    "tool-used": "tools",
-    "tool-order": "tools",
-    "file-exists": "files",
-    "cost": "cost",
-}
 _REMEDIES = {
     "skills": "Use a runner that sees which skill is picked (`claude-code`, `codex`, `pi`, or a `command` "
     "with `reports: [skills]`), or leave those cases out with --no-trigger-cases.",
@@ -26,9 +19,10 @@ _REMEDIES = {
     "files": "Use a runner with a working folder, such as `command`.",
     "cost": "Give `prices` for every model, or use a `command` with `reports: [cost]`.",
 }
-# Limits on an agent. A runner that is no agent stays within them by itself.
-_HARMLESS_AGENT_KEYS = ("max_turns", "timeout_seconds", "allowed_tools")
+# Limits on an agent. Other runners cannot exceed them, so they may ignore them.
+_AGENT_LIMITS = ("max_turns", "timeout_seconds", "allowed_tools")
 _MOST_LISTED = 10
+# A shorter skill could appear in a prompt by chance.
 _SHORTEST_COPY = 40
 
 
@@ -40,8 +34,8 @@ def require_fitting_cases(
         (f"{case.id}: {what}", remedy)
         for case in cases
         for what, remedy in (
-            *_unfit_input(case, variants, traits, live_text),
-            *(_unfit_checks(case, variants, traits) if graded else ()),
+            *_input_problems(case, variants, traits, live_text),
+            *(_check_problems(case, variants, traits) if graded else ()),
         )
     ]
     if problems:
@@ -51,7 +45,7 @@ def require_fitting_cases(
         raise ApexError("These cases cannot be honoured:\n  " + "\n  ".join(lines), " ".join(remedies))
 
 
-def _unfit_input(
+def _input_problems(
     case: Case, variants: Sequence[Variant], traits: Traits, live_text: str
 ) -> Iterator[tuple[str, str]]:
     if not case.turns or case.turns[-1].role != "user":
@@ -64,8 +58,8 @@ def _unfit_input(
     is_agent = "agent" in traits.abilities
     for key, value in case.agent.items():
         is_honoured = key == PLAYER or key in traits.abilities
-        if value and not is_honoured and (is_agent or key not in _HARMLESS_AGENT_KEYS):
-            remedy = "Remove it." if key in _HARMLESS_AGENT_KEYS else "Give the case its input as `files`."
+        if value and not is_honoured and (is_agent or key not in _AGENT_LIMITS):
+            remedy = "Remove it." if key in _AGENT_LIMITS else "Give the case its input as `files`."
             yield f"this runner does not support `{key}`", remedy
     for name, content in case.files.items():
         if not is_inner_name(name):
@@ -76,7 +70,7 @@ def _unfit_input(
             yield f"the input file {name} would replace the skill's own", "Rename the input file."
 
 
-def _unfit_checks(case: Case, variants: Sequence[Variant], traits: Traits) -> Iterator[tuple[str, str]]:
+def _check_problems(case: Case, variants: Sequence[Variant], traits: Traits) -> Iterator[tuple[str, str]]:
     if not any(check.weight for check in case.checks):
         if any(check.needs_skill for check in case.checks):
             yield "it only checks the skill's use, which `without_skill` cannot show", "Leave the case out."
@@ -86,16 +80,17 @@ def _unfit_checks(case: Case, variants: Sequence[Variant], traits: Traits) -> It
                 "Add a check, or use `grading: metrics`.",
             )
     for check in case.checks:
-        need = "files" if check.select and check.select.file else _NEEDS.get(check.type)
-        if check.type not in KNOWN_TYPES:
+        need = "files" if check.select and check.select.file else type_of(check).ability
+        if check.type not in CHECK_TYPES:
             yield f"the check type `{check.name}` is unknown", "docs/cases.md lists the types."
         elif need and need not in traits.abilities:
-            yield f"this runner cannot measure `{check.name}`", _REMEDIES[need]
-        elif check.type in ("hangman", "anagram"):
-            from apex_refinery.engine.graders.games.words import require_word_list
-
-            require_word_list()
-    if case.should_trigger is not None and any(variant.files and not variant.skill for variant in variants):
+            yield (
+                f"this runner cannot measure `{check.name}`",
+                _REMEDIES.get(need, f"Use a runner that reports {need}."),
+            )
+        else:
+            type_of(check).local_data()  # Raises if the data is missing.
+    if should_trigger(case) is not None and any(variant.files and not variant.skill for variant in variants):
         yield "`skill-used` needs the skill's name", "Name the skill in every variant."
 
 

@@ -4,31 +4,42 @@ import base64
 import hashlib
 import json
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
-from apex_refinery.common.structs import Struct
-
-_SCALARS = (str, int, float, type(None))
-_CANONICAL = json.JSONEncoder(sort_keys=True, check_circular=False).encode
+import msgspec
 
 
-def to_json(value: Any) -> Any:
-    """Structs become objects, text bytes become strings, and other bytes `{"base64": ...}`."""
-    if isinstance(value, _SCALARS):
-        return value
-    if isinstance(value, bytes):
-        text = text_or_none(value)
-        return {"base64": base64.b64encode(value).decode()} if text is None else text
-    if isinstance(value, Struct):
-        # Most fields are scalars, and this runs for every trial.
-        fields = value.as_dict().items()
-        return {name: item if isinstance(item, _SCALARS) else to_json(item) for name, item in fields}
-    assert not hasattr(value, "_fields"), value
-    if isinstance(value, list | tuple):
-        return [to_json(item) for item in value]
-    if isinstance(value, Mapping):
-        return {str(key): to_json(item) for key, item in value.items()}
-    return [to_json(item) for item in sorted(value)]
+def to_json(value: object) -> Any:
+    """Structs become objects, text bytes become strings, and other bytes `{"base64": ...}`.
+
+    Keys keep their order. A set has none, so sort it first.
+    """
+    return json.loads(_AS_GIVEN(_builtins(value)))
+
+
+def digest(value: object) -> str:
+    """Stored ids hold these hashes, so `json` writes the text: msgspec spells floats differently."""
+    return hashlib.sha256(_CANONICAL(_builtins(value, "deterministic")).encode()).hexdigest()
+
+
+def _builtins(value: object, order: Literal["deterministic"] | None = None) -> Any:
+    return msgspec.to_builtins(value, str_keys=True, builtin_types=(bytes,), order=order, enc_hook=_builtin)
+
+
+def _builtin(value: Any) -> object:
+    """For the subclasses and views that msgspec does not know."""
+    return (
+        str(value) if isinstance(value, str) else dict(value) if isinstance(value, Mapping) else sorted(value)
+    )
+
+
+def _bytes_to_json(data: bytes) -> str | dict[str, str]:
+    text = text_or_none(data)
+    return {"base64": base64.b64encode(data).decode()} if text is None else text
+
+
+_AS_GIVEN = json.JSONEncoder(ensure_ascii=False, check_circular=False, default=_bytes_to_json).encode
+_CANONICAL = json.JSONEncoder(sort_keys=True, check_circular=False, default=_bytes_to_json).encode
 
 
 def bytes_from_json(value: str | Mapping[str, str]) -> bytes:
@@ -56,7 +67,3 @@ def strict_json(text: str) -> Any:
 
 def _refuse_constant(name: str) -> None:
     raise ValueError(f"{name} is not JSON")
-
-
-def digest(value: Any) -> str:
-    return hashlib.sha256(_CANONICAL(to_json(value)).encode()).hexdigest()

@@ -3,15 +3,15 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal, NamedTuple
 
+import msgspec
+
 from apex_refinery.common.structs import Struct
-from apex_refinery.engine.values import bytes_from_json, digest
+from apex_refinery.engine.values import as_text, bytes_from_json, digest
 
 Role = Literal["normal", "boundary", "regression"]
 ROLES: tuple[Role, ...] = ("normal", "boundary", "regression")
 # The key of `Case.agent` that holds an adversarial player's `goal` and `turns`, and that player's role.
 PLAYER = "player"
-# The checks that follow a hidden-answer game through a whole conversation.
-GAMES = ("hangman", "anagram", "twenty-questions")
 # The key of `Case.agent` that holds scripted answers to a process's human tasks.
 FIXTURES = "fixtures"
 
@@ -39,7 +39,8 @@ class Check(Struct):
     type: str
     value: Any = None
     negated: bool = False
-    weight: float = 1
+    # A bare `float` would turn a stored 1 into 1.0, and so change the case's hash.
+    weight: int | float = 1
     select: Selector | None = None
     options: Mapping[str, Any] = {}
     # True if only a variant that has the skill can pass. Against `without_skill` it is shown, not scored.
@@ -49,9 +50,9 @@ class Check(Struct):
     def name(self) -> str:
         return f"not-{self.type}" if self.negated else self.type
 
-    @classmethod
-    def from_json(cls, data: Mapping[str, Any]) -> "Check":
-        return cls(**{**data, "select": Selector(**data["select"]) if data.get("select") else None})
+    @property
+    def label(self) -> str:
+        return self.name if self.value is None else f"{self.name}: {as_text(self.value)}"
 
 
 class Case(Struct):
@@ -62,7 +63,7 @@ class Case(Struct):
     files: Mapping[str, bytes] = {}
     description: str = ""
     # The weighted score that passes. Without one, every check must pass.
-    threshold: float | None = None
+    threshold: int | float | None = None
     # For runners that drive an agent: max_turns, timeout_seconds, allowed_tools, scaffold_script...
     agent: Mapping[str, Any] = {}
 
@@ -71,16 +72,14 @@ class Case(Struct):
         return self.turns[-1].content
 
     @property
-    def should_trigger(self) -> bool | None:
+    def should_trigger(self) -> bool | None:  # TRANSITIONAL
         own = (check for check in self.checks if check.type == "skill-used" and check.value is None)
         return next((not check.negated for check in own), None)
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> "Case":
-        turns = tuple(Message(**turn) for turn in data["turns"])
-        checks = tuple(Check.from_json(check) for check in data.get("checks", ()))
         files = {name: bytes_from_json(content) for name, content in data.get("files", {}).items()}
-        return cls(**{**data, "turns": turns, "checks": checks, "files": files})
+        return msgspec.convert({**data, "files": files}, cls)
 
 
 def asking(prompt: str) -> tuple[Message, ...]:
@@ -106,7 +105,7 @@ class Split(NamedTuple):
 
 
 def split(cases: Iterable[Case], held_out_share: float = 0.4) -> Split:
-    """A case's side depends only on what it asks, so adding, renaming or copying cases moves none.
+    """Whether a case is held out depends only on its turns, so adding or renaming cases moves none.
 
     Regression cases are never held out: whoever wrote the edit has seen them.
     """

@@ -7,7 +7,7 @@ from pathlib import Path
 _IN_SKILL = ("cases.yaml", "cases.yml", "evals.json", "promptfooconfig.y*ml")
 _IN_TESTS = ("routing.json", "cases.yaml", "cases.yml")
 _IN_EVALS = (*_IN_SKILL, "routing.json", "*trigger*.json", "eval_set.json", "cases.csv", "tests.csv")
-_CASE_FOLDER_FILES = ("case.yaml", "prompt.md")
+CASE_FOLDER_FILES = ("case.yaml", "prompt.md")
 
 
 def is_case_material(name: str) -> bool:
@@ -26,7 +26,7 @@ def own_case_files(skill_folder: Path) -> list[Path]:
     if any(path.match("promptfooconfig.*") for path in found):
         # The configuration reads its own CSV files, with the prompt that they need.
         found = [path for path in found if path.suffix != ".csv"]
-    found += [folder for folder in _named(evals, ("*",)) if _named(folder, _CASE_FOLDER_FILES)]
+    found += [folder for folder in _named(evals, ("*",)) if _named(folder, CASE_FOLDER_FILES)]
     plugin = Path(os.path.abspath(skill_folder)).parent
     return found + (_named(plugin.parent / "evals", ("evals.json",)) if plugin.name == "skills" else [])
 

@@ -1,63 +1,101 @@
 """The project's own `cases.yaml`."""
 
+from typing import Any, Literal
+
+from msgspec import field
+
 from apex_refinery.common.node import Node
-from apex_refinery.engine.cases.case import FIXTURES, PLAYER, ROLES, Case, Message, asking, trigger_check
-from apex_refinery.engine.cases.checks import read_check
+from apex_refinery.common.validation import Fields, Keys, MaybeBlank, Scalar, Text, ValidationError, parse
+from apex_refinery.engine.cases.case import FIXTURES, PLAYER, Case, Message, Role, asking, trigger_check
+from apex_refinery.engine.cases.fields import DEFAULT_PLAYER_TURNS, PassMark, PlayerTurns, one_or_more
 from apex_refinery.engine.cases.source import CaseFile
+from apex_refinery.engine.check_types.table import read_check
 from apex_refinery.engine.values import digest
 
-_KEYS = ("id", "description", "role", "prompt", "conversation", "files", "assert", "should_trigger")
+
+class _TurnFields(Fields):
+    role: Literal["user", "assistant", "system"]
+    content: Text
 
 
-def read_case(node: Node, source: CaseFile) -> Case:
-    node.only(*_KEYS, "threshold", PLAYER, FIXTURES)
-    if node.get("prompt").present == node.get("conversation").present:
-        node.fail("a case needs either a `prompt` or a `conversation`")
-    prompt = node.get("prompt")
-    turns = asking(prompt.text()) if prompt.present else read_turns(node.get("conversation"))
-    checks = [read_check(item, source) for item in node.get("assert").items()]
-    if node.get("should_trigger").present:
-        checks.append(trigger_check(node.get("should_trigger").flag()))
-    return Case(
-        id=node.get("id").scalar() if node.get("id").present else f"case-{digest(turns)[:8]}",
-        turns=turns,
-        checks=tuple(checks),
-        role=node.get("role").choice(ROLES, "normal"),
-        files=source.files(node.get("files")),
-        description=node.get("description").text(""),
-        threshold=node.get("threshold").optional_number(most=1),
-        agent={key: read(node.get(key)) for key, read in _PARTS if node.value.get(key) is not None},
+class _PlayerFields(Fields):
+    goal: Text
+    turns: PlayerTurns = DEFAULT_PLAYER_TURNS
+
+
+class _VoteFields(Fields):
+    answer: Scalar
+    comment: MaybeBlank = ""
+
+
+class _BallotFields(Fields):
+    votes: list[Any] = []
+
+
+class _CaseFields(Fields):
+    id: Scalar | None = None
+    description: MaybeBlank = ""
+    role: Role = "normal"
+    prompt: Text | None = None
+    conversation: Any = None
+    files: Any = None
+    checks: list[Any] = field(default=[], name="assert")
+    should_trigger: bool | None = None
+    threshold: PassMark | None = None
+    player: Text | _PlayerFields | None = None
+    fixtures: dict[str, Any] | None = None
+
+
+def read_native_case(written: object, source: CaseFile, *keys: str | int) -> Case:
+    case = parse(written, _CaseFields, *keys)
+    if (case.prompt is None) == (case.conversation is None):
+        raise ValidationError(keys, "a case needs either a `prompt` or a `conversation`")
+    turns = asking(case.prompt) if case.prompt else read_turns(case.conversation, *keys, "conversation")
+    checks = [read_check(it, source, *keys, "assert", index) for index, it in enumerate(case.checks)]
+    if case.should_trigger is not None:
+        checks.append(trigger_check(case.should_trigger))
+    files = source.files(case.files, *keys, "files")
+    agent: dict[str, object] = {}
+    if case.player:
+        agent[PLAYER] = (
+            _PlayerFields(case.player) if isinstance(case.player, str) else case.player
+        ).as_dict()
+    if case.fixtures is not None:
+        agent[FIXTURES] = {
+            task: [_votes(*visit) for visit in one_or_more(visits, *keys, FIXTURES, task)]
+            for task, visits in case.fixtures.items()
+        }
+    id = f"case-{digest(turns)[:8]}" if case.id is None else str(case.id)
+    return Case(id, turns, tuple(checks), case.role, files, case.description, case.threshold, agent)
+
+
+def read_turns(written: object, *keys: str | int) -> tuple[Message, ...]:
+    listed = parse(written, list[Text | _TurnFields], *keys)
+    turns = tuple(
+        Message("user", it) if isinstance(it, str) else Message(it.role, it.content) for it in listed
     )
-
-
-def read_player_turns(node: Node) -> int:
-    return node.integer(6, least=5, most=8)
-
-
-def _player(node: Node) -> dict[str, str | int]:
-    fields = Node({"goal": node.value}, node.keys) if isinstance(node.value, str) else node
-    goal = fields.only("goal", "turns").get("goal").text()
-    return {"goal": goal, "turns": read_player_turns(fields.get("turns"))}
-
-
-def _fixtures(node: Node) -> object:
-    from apex_refinery.engine.cases.fixtures import read_fixtures
-
-    return read_fixtures(node)
-
-
-_PARTS = ((PLAYER, _player), (FIXTURES, _fixtures))
-
-
-def read_turns(node: Node) -> tuple[Message, ...]:
-    turns = tuple(_turn(item) for item in node.items())
     if not turns or turns[-1].role != "user":
-        node.fail("a conversation must end on a user's turn")
+        raise ValidationError(keys, "a conversation must end on a user's turn")
     return turns
 
 
-def _turn(node: Node) -> Message:
-    if isinstance(node.value, str):
-        return Message("user", node.text())
-    role = node.only("role", "content").get("role").choice(("user", "assistant", "system"))
-    return Message(role, node.get("content").text())
+def _votes(visit: object, keys: Keys) -> list[dict[str, str]]:
+    """The scripted answers for one visit to a human task of a process, one for each voter."""
+    if not (isinstance(visit, dict) and "votes" in visit):
+        return [_vote(visit, keys)]
+    return [_vote(*it) for it in one_or_more(parse(visit, _BallotFields, *keys).votes, *keys, "votes")]
+
+
+def _vote(written: object, keys: Keys) -> dict[str, str]:
+    if not isinstance(written, dict):
+        return {"answer": str(parse(written, Scalar, *keys)), "comment": ""}
+    vote = parse(written, _VoteFields, *keys)
+    return {"answer": str(vote.answer), "comment": vote.comment}
+
+
+def read_case(node: Node, source: CaseFile) -> Case:  # TRANSITIONAL
+    return read_native_case(node.value, source, *node.keys)
+
+
+def read_player_turns(node: Node) -> int:  # TRANSITIONAL
+    return node.integer(6, least=5, most=8)

@@ -2,16 +2,26 @@
 
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from apex_refinery.common import frontmatter
 from apex_refinery.common.errors import Unreadable
-from apex_refinery.common.node import Node
+from apex_refinery.common.validation import (
+    Fields,
+    MaybeBlank,
+    Scalar,
+    Text,
+    json_value,
+    parse,
+    refuse,
+    under,
+)
 from apex_refinery.engine.cases.case import Case, Check, asking
-from apex_refinery.engine.cases.checks import read_check
+from apex_refinery.engine.cases.discovery import CASE_FOLDER_FILES
+from apex_refinery.engine.cases.fields import first_key, first_of, refuse_other_keys, type_name
 from apex_refinery.engine.cases.source import BadCaseFile, CaseFile, header_of, opened
+from apex_refinery.engine.check_types.table import read_check
 
-CASE_FILES = ("case.yaml", "prompt.md")
 # The experiment sets the rounds and the model, the same for every case.
 _NOT_FOR_THE_AGENT = ("schema_version", "tags", "runs", "model", "plugins", "expected_outcome")
 _OWN_KEYS = {
@@ -23,17 +33,26 @@ _OWN_KEYS = {
 }
 
 
+class _GraderFields(Fields, forbid_unknown_fields=False):
+    match: MaybeBlank = "contains"
+    exists: bool = True
+    criteria: MaybeBlank | None = None
+    arm: Literal["with-only", "both"] | None = None
+
+
 def is_case_folder(folder: Path) -> bool:
-    return any(os.path.isfile(folder / name) for name in CASE_FILES)
+    return any(os.path.isfile(folder / name) for name in CASE_FOLDER_FILES)
 
 
 def read_case(folder: Path, root: Path) -> Case:
     settings: dict[str, Any] = {}
     checks = []
-    for path in filter(Path.is_file, (folder / name for name in CASE_FILES)):
+    for path in filter(Path.is_file, (folder / name for name in CASE_FOLDER_FILES)):
         with opened(path, root) as source:
             document, body = _parts(source)
-            checks += [_grader(item, "", source) for item in document.get("graders").items()]
+            for index, grader in enumerate(first_of(document, list[Any], "graders")):
+                with under("graders", index):
+                    checks.append(_grader(grader, "", source))
             settings |= _settings(document, body)
     for path in sorted(folder.glob("graders/*.md")):
         with opened(path, root) as source:
@@ -47,7 +66,7 @@ def read_case(folder: Path, root: Path) -> Case:
     return Case(name, turns, tuple(checks), description=description, agent=settings)
 
 
-def _parts(source: CaseFile) -> tuple[Node, str]:
+def _parts(source: CaseFile) -> tuple[Any, str]:
     if source.path.suffix != ".md":
         return source.parsed(), ""
     header = header_of(source.text)
@@ -56,54 +75,64 @@ def _parts(source: CaseFile) -> tuple[Node, str]:
     return source.replace(text=header).parsed(), frontmatter.body(source.text).strip()
 
 
-def _settings(document: Node, body: str) -> dict[str, Any]:
-    pairs = [*document.pairs(), *document.get("execution").pairs(), *document.get("context").pairs()]
-    skipped = (*_NOT_FOR_THE_AGENT, "execution", "context", "graders")
+def _settings(document: object, body: str) -> dict[str, Any]:
+    top = parse(document, dict[str, Any])
+    sections = [
+        ((), top),
+        *(((key,), first_of(top, dict[str, Any], key)) for key in ("execution", "context")),
+    ]
     settings = {
-        key: item.scalar() if key in ("name", "description", "prompt") else item.plain()
-        for key, item in pairs
-        if key not in skipped and item.present
+        key: str(parse(value, Scalar, *keys, key))
+        if key in ("name", "description", "prompt")
+        else json_value(value, *keys, key)
+        for keys, section in sections
+        for key, value in section.items()
+        if key not in (*_NOT_FOR_THE_AGENT, "execution", "context", "graders") and value is not None
     }
     return settings | ({"prompt": body} if body else {})
 
 
-def _grader(node: Node, body: str, source: CaseFile) -> Check:
-    kind = node.get("type").text()
+def _grader(written: Any, body: str, source: CaseFile) -> Check:
+    kind = type_name(written)
     if kind not in _OWN_KEYS:
-        node.get("type").refuse(f"the grader type `{kind}`", f"Use one of: {', '.join(_OWN_KEYS)}.")
-    for key, item in node.pairs():
-        if key not in (*_OWN_KEYS[kind], "type", "name", "weight", "arm", "description", "criterion"):
-            item.refuse(f"`{key}` on a `{kind}` grader", "Remove it.")
-    shared = {"weight": node.get("weight").value, "select": _target(node.get("target", "focus"))}
-    check = read_check(Node(_translated(kind, node, body) | shared, node.keys), source)
-    arm = node.get("arm").choice(("with-only", "both"), "with-only" if check.needs_skill else "both")
-    return check.replace(needs_skill=arm == "with-only")
+        refuse(("type",), f"the grader type `{kind}`", f"Use one of: {', '.join(_OWN_KEYS)}.")
+    known = (*_OWN_KEYS[kind], "type", "name", "weight", "arm", "description", "criterion")
+    refuse_other_keys(written, known, "Remove it.", f" on a `{kind}` grader")
+    shared = {"weight": written.get("weight"), "select": _selector(written)}
+    grader = parse(written, _GraderFields)
+    check = read_check(_as_native_check(written, grader, body) | shared, source)
+    return check.replace(needs_skill=grader.arm == "with-only") if grader.arm else check
 
 
-def _translated(kind: str, node: Node, body: str) -> dict[str, Any]:
+def _as_native_check(written: dict[str, Any], grader: _GraderFields, body: str) -> dict[str, Any]:
+    kind = written["type"]
     if kind == "regex":
-        pattern = {"value": node.get("pattern").value or body, "flags": node.get("flags").value}
-        return pattern | _match(node.get("match"))
+        return {
+            "value": written.get("pattern") or body,
+            "flags": written.get("flags"),
+            **_match(grader.match),
+        }
     if kind == "file_exists":
-        name = "file-exists" if node.get("exists").flag(True) else "not-file-exists"
-        return {"type": name, "value": node.get("path").text()}
+        name = "file-exists" if grader.exists else "not-file-exists"
+        return {"type": name, "value": first_of(written, Text, "path")}
     if kind == "llm":
-        return {"type": "llm-rubric", "value": node.get("criteria").text(body)}
-    fields = {"value" if key == "tool" else key: node.get(key).value for key in _OWN_KEYS[kind]}
+        return {"type": "llm-rubric", "value": body if grader.criteria is None else grader.criteria}
+    fields = {"value" if key == "tool" else key: written.get(key) for key in _OWN_KEYS[kind]}
     return {"type": kind.replace("_", "-"), **fields}
 
 
-def _match(node: Node) -> dict[str, Any]:
-    mode, _, number = node.text("contains").partition(":")
+def _match(match: str) -> dict[str, Any]:
+    mode, _, number = match.partition(":")
     if mode == "count" and number.strip().isdecimal():
         return {"type": "regex", "count": int(number)}
-    wanted = node.choice(("contains", "not_contains"), "contains") == "contains"
+    wanted = parse(match, Literal["contains", "not_contains"], "match") == "contains"
     return {"type": "regex" if wanted else "not-regex"}
 
 
-def _target(node: Node) -> dict[str, str] | None:
-    if node.value in (None, "last_message"):
+def _selector(grader: dict[str, Any]) -> dict[str, str] | None:
+    key = first_key(grader, "target", "focus")
+    if (target := grader.get(key)) in (None, "last_message"):
         return None
-    if isinstance(node.value, dict) and node.value.get("source") == "file":
-        return {"file": node.get("path").text()}
-    return node.refuse(f"grading `{node.value}`", "Grade `last_message` or a file, or use `tool_used`.")
+    if not (isinstance(target, dict) and target.get("source") == "file"):
+        refuse((key,), f"grading `{target}`", "Grade `last_message` or a file, or use `tool_used`.")
+    return {"file": parse(target.get("path"), Text, key, "path")}

@@ -1,16 +1,31 @@
-"""Reading cases from a file or folder in any supported format, which is told from the content."""
+"""Reading cases from a file or folder in any supported format, which is detected from the content."""
 
 import os
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from apex_refinery.common import limits
-from apex_refinery.common.node import Node
+from apex_refinery.common.validation import (
+    Fields,
+    Keys,
+    MaybeBlank,
+    ValidationError,
+    parse,
+    require_known_version,
+)
 from apex_refinery.engine.cases import native, plugin_eval, promptfoo, promptfoo_csv, skill_creator
 from apex_refinery.engine.cases.case import Case
+from apex_refinery.engine.cases.discovery import CASE_FOLDER_FILES
+from apex_refinery.engine.cases.fields import first_of, one_or_more
 from apex_refinery.engine.cases.source import BadCaseFile, CaseFile, opened
 from apex_refinery.engine.values import digest
+
+
+class _CaseList(Fields):
+    cases: list[Any] = []
+    schema_version: Any = None
 
 
 def read_cases(path: Path, *, skill: str | None = None, template: str | None = None) -> list[Case]:
@@ -50,14 +65,14 @@ def _read(path: Path, skill: str | None, template: str | None) -> list[Case]:
     if os.path.isdir(path):
         folders = [path] if plugin_eval.is_case_folder(path) else sorted(path.glob("*"))
         cases = [plugin_eval.read_case(each, root) for each in folders if plugin_eval.is_case_folder(each)]
-    elif path.name in plugin_eval.CASE_FILES and os.path.isfile(path):
+    elif path.name in CASE_FOLDER_FILES and os.path.isfile(path):
         cases = [plugin_eval.read_case(path.parent, root)]
     else:
         with opened(path, root) as source:
             cases = _from_file(source, skill, template)
     if len(cases) > limits.CASES_PER_SET:
         raise BadCaseFile(path, None, f"it holds more than {limits.CASES_PER_SET:,} cases", "Split the set.")
-    cases = _told_apart(cases)
+    cases = _with_longer_ids(cases)
     for name, uses in Counter(case.id for case in cases).items():
         if uses > 1:
             prompt = next(case.prompt for case in cases if case.id == name)
@@ -66,7 +81,7 @@ def _read(path: Path, skill: str | None, template: str | None) -> list[Case]:
     return cases
 
 
-def _told_apart(cases: list[Case]) -> list[Case]:
+def _with_longer_ids(cases: list[Case]) -> list[Case]:
     """An id made from a prompt has eight digits of its hash. In a large set, two prompts may share those."""
     uses = Counter(case.id for case in cases)
 
@@ -91,32 +106,37 @@ def _from_file(source: CaseFile, skill: str | None, template: str | None) -> lis
     if promptfoo_csv.is_csv(source):
         return promptfoo.read_tests(source, template)
     document = source.parsed()
-    if not isinstance(document.value, dict):
-        return _from_list(document, source, skill, template)
-    keys = document.value.keys()
-    if _has(document.get("evals"), "query"):
-        return skill_creator.read_triggers(document.get("evals"))
-    if "evals" in keys:
-        return skill_creator.read_evals(document, source, skill)
-    if keys & {"should_trigger", "should_not_trigger"}:
-        return skill_creator.read_triggers(document)
-    if keys & {"tests", "prompts", "defaultTest"}:
+    if not isinstance(document, dict):
+        return _from_list(parse(document, list[Any]), (), source, skill, template)
+    if "evals" in document:
+        evals = first_of(document, list[Any], "evals")
+        if _has(evals, "query"):
+            return skill_creator.read_queries(evals, ("evals",))
+        owner = first_of(document, MaybeBlank | None, "skill_name") or ""
+        return skill_creator.read_evals(evals, ("evals",), source, skill, owner)
+    if document.keys() & {"should_trigger", "should_not_trigger"}:
+        return skill_creator.read_routing(document)
+    if document.keys() & {"tests", "prompts", "defaultTest"}:
         return promptfoo.read_config(document, source, template)
-    document.of_known_version()
-    if "cases" not in keys:
-        document.fail("this is no known case format: expected a list, or `cases`, `evals` or `tests`")
-    return _from_list(document.only("cases", "schema_version").get("cases"), source, skill, template)
+    require_known_version(document)
+    if "cases" not in document:
+        raise ValidationError(
+            (), "this is no known case format: expected a list, or `cases`, `evals` or `tests`"
+        )
+    return _from_list(parse(document, _CaseList).cases, ("cases",), source, skill, template)
 
 
-def _from_list(document: Node, source: CaseFile, skill: str | None, template: str | None) -> list[Case]:
-    if _has(document, "query"):
-        return skill_creator.read_triggers(document)
-    if _has(document, "expectations", "assertions", "expected_output"):
-        return skill_creator.read_evals(document, source, skill)
-    if _has(document, "vars") and not _has(document, "prompt", "conversation"):
+def _from_list(
+    items: list[Any], keys: Keys, source: CaseFile, skill: str | None, template: str | None
+) -> list[Case]:
+    if _has(items, "query"):
+        return skill_creator.read_queries(items, keys)
+    if _has(items, "expectations", "assertions", "expected_output"):
+        return skill_creator.read_evals(items, keys, source, skill)
+    if _has(items, "vars") and not _has(items, "prompt", "conversation"):
         return promptfoo.read_tests(source, template)
-    return [native.read_case(item, source) for item in document.items()]
+    return [native.read_native_case(item, source, *place) for item, place in one_or_more(items, *keys)]
 
 
-def _has(items: Node, *keys: str) -> bool:
-    return any(isinstance(item.value, dict) and item.value.keys() & keys for item in items.items())
+def _has(items: list[Any], *keys: str) -> bool:
+    return any(isinstance(item, dict) and item.keys() & keys for item in items)

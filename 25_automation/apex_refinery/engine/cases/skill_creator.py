@@ -1,26 +1,60 @@
 """skill-creator's `evals.json`, and trigger sets."""
 
 from pathlib import Path
+from typing import Any
 
-from apex_refinery.common.node import Node
+from apex_refinery.common.validation import (
+    Fields,
+    Keys,
+    MaybeBlank,
+    Number,
+    Scalar,
+    Text,
+    parse,
+    refuse,
+    under,
+)
 from apex_refinery.engine.cases.case import Case, Check, asking, trigger_check
-from apex_refinery.engine.cases.checks import read_check
+from apex_refinery.engine.cases.fields import first_of, one_or_more
 from apex_refinery.engine.cases.source import CaseFile
+from apex_refinery.engine.check_types.table import read_check
 from apex_refinery.engine.values import digest
 
 _PROSE = ("text", "assertion", "description", "check", "name")
 _LABELS = (*_PROSE, "id", "type", "weight", "category")
 
 
-def read_evals(document: Node, source: CaseFile, skill: str | None) -> list[Case]:
-    """With `skill`, only the evals meant for it: a plugin's file may hold those of several."""
-    owner = document.get("skill_name").text("") if isinstance(document.value, dict) else ""
-    evals = document.get("evals") if isinstance(document.value, dict) else document
-    cases = []
-    for number, node in enumerate(evals.items(), 1):
-        meant_for = node.get("skill_name", "skill").text(owner)
-        if skill is None or _is_for(meant_for, skill, source.path.absolute().parent.parent):
-            cases.append(_eval(node, number, source))
+class _EvalFields(Fields, forbid_unknown_fields=False):
+    prompt: Any = None
+    expected_output: MaybeBlank = ""
+    expectations: list[Any] = []
+    assertions: list[Any] = []
+    should_trigger: bool | None = None
+    files: Any = None
+
+
+class _ExpectationFields(Fields, forbid_unknown_fields=False):
+    weight: Number = 1
+
+
+class _QueryFields(Fields, forbid_unknown_fields=False):
+    should_trigger: bool
+    query: Any = None
+
+
+def read_evals(
+    evals: list[Any], keys: Keys, source: CaseFile, skill: str | None, owner: str = ""
+) -> list[Case]:
+    """With `skill`, only the evals meant for it: a plugin's file may hold those of several.
+
+    `owner` is the skill that the file as a whole names.
+    """
+    cases, folder = [], source.path.absolute().parent.parent
+    for index, written in enumerate(evals):
+        with under(*keys, index):
+            named = first_of(written, MaybeBlank | None, "skill_name", "skill")
+            if skill is None or _is_for(owner if named is None else named, skill, folder):
+                cases.append(_eval(written, index + 1, source, folder))
     return cases
 
 
@@ -30,47 +64,67 @@ def _is_for(named: str, skill: str, folder: Path) -> bool:
     return name in ("", skill.rpartition(":")[2]) or not (folder / "skills" / name).is_dir()
 
 
-def _eval(node: Node, number: int, source: CaseFile) -> Case:
-    expected = node.get("expected_output").text("").strip()
-    listed = [*node.get("expectations").items(), *node.get("assertions").items()]
-    checks = [_expectation(item, source) for item in listed]
+def _eval(written: object, number: int, source: CaseFile, folder: Path) -> Case:
+    fields = parse(written, _EvalFields)
+    expected = fields.expected_output.strip()
+    listed = [
+        *one_or_more(fields.expectations, "expectations"),
+        *one_or_more(fields.assertions, "assertions"),
+    ]
+    checks = [_expectation(item, keys, source) for item, keys in listed]
     if expected and not checks:
         checks.append(Check("llm-rubric", f"The answer fits this description: {expected}"))
-    if node.get("should_trigger").present:
-        checks.append(trigger_check(node.get("should_trigger").flag()))
-    label = node.get("id", "name", "eval_name")
+    if fields.should_trigger is not None:
+        checks.append(trigger_check(fields.should_trigger))
+    label = first_of(written, Scalar | None, "id", "name", "eval_name")
     return Case(
-        id=f"eval-{label.scalar() if label.present else number}",
-        turns=asking(node.get("prompt").text()),
+        id=f"eval-{label or number}",
+        turns=asking(parse(fields.prompt, Text, "prompt")),
         checks=tuple(checks),
-        files=source.files(node.get("files"), source.path.absolute().parent.parent),
+        files=source.files(fields.files, "files", also_under=folder),
         description=expected,
     )
 
 
-def _expectation(node: Node, source: CaseFile) -> Check:
-    if not isinstance(node.value, dict):
-        return Check("llm-rubric", node.text())
-    machine_keys = {key: value for key, value in node.value.items() if key not in _LABELS}
-    if not machine_keys:
-        return Check("llm-rubric", node.get(*_PROSE).text(), weight=node.get("weight").number(1))
-    kind = node.get("type").text("").replace("_", "-")
-    if not kind:
-        node.refuse(f"an expectation with `{next(iter(machine_keys))}`", "Say it all in `text`.")
-    if list(machine_keys) in (["pattern"], ["values"], ["path"]):
-        machine_keys = {"value": machine_keys.popitem()[1]}
-    check = {"type": kind, "weight": node.get("weight").value, **machine_keys}
-    return read_check(Node(check, node.keys), source)
+def _expectation(written: object, keys: Keys, source: CaseFile) -> Check:
+    if not isinstance(written, dict):
+        return Check("llm-rubric", parse(written, Text, *keys))
+    with under(*keys):
+        check_keys = {key: value for key, value in written.items() if key not in _LABELS}
+        if not check_keys:
+            rubric = first_of(written, Text, *_PROSE)
+            return Check("llm-rubric", rubric, weight=parse(written, _ExpectationFields).weight)
+        if not (name := first_of(written, MaybeBlank | None, "type")):
+            refuse((), f"an expectation with `{next(iter(check_keys))}`", "Say it all in `text`.")
+        if list(check_keys) in (["pattern"], ["values"], ["path"]):
+            check_keys = {"value": check_keys.popitem()[1]}
+        return read_check(
+            {"type": name.replace("_", "-"), "weight": written.get("weight"), **check_keys}, source
+        )
 
 
-def read_triggers(document: Node) -> list[Case]:
-    if isinstance(document.value, list):
-        return [_trigger(item.get("query"), item.get("should_trigger").flag()) for item in document.items()]
-    sides = (("should_trigger", True), ("should_not_trigger", False))
-    return [_trigger(item, wanted) for key, wanted in sides for item in document.get(key).items()]
+def read_queries(queries: list[Any], keys: Keys) -> list[Case]:
+    """A list in which each query says whether it should trigger the skill."""
+    cases = []
+    for written, place in one_or_more(queries, *keys):
+        fields = parse(written, _QueryFields, *place)
+        cases.append(_trigger(fields.query, (*place, "query"), fields.should_trigger))
+    return cases
 
 
-def _trigger(query: Node, should_trigger: bool) -> Case:
-    turns = asking((query.get("query", "prompt") if isinstance(query.value, dict) else query).text())
+def read_routing(document: dict[str, Any]) -> list[Case]:
+    """One list of the queries that should trigger the skill, and one of those that should not."""
+    return [
+        _trigger(query, (key, index), key == "should_trigger")
+        for key in ("should_trigger", "should_not_trigger")
+        for index, query in enumerate(first_of(document, list[Any], key))
+    ]
+
+
+def _trigger(query: object, keys: Keys, should_trigger: bool) -> Case:
+    with under(*keys):
+        turns = asking(
+            first_of(query, Text, "query", "prompt") if isinstance(query, dict) else parse(query, Text)
+        )
     checks = (trigger_check(should_trigger),)
     return Case(f"trigger-{digest(turns)[:8]}", turns, checks, "normal" if should_trigger else "boundary")

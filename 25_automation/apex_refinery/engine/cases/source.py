@@ -4,15 +4,16 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from apex_refinery.common import frontmatter, limits, yaml_io
 from apex_refinery.common.errors import ApexError, Unreadable
 from apex_refinery.common.files import canonical
-from apex_refinery.common.node import Node
 from apex_refinery.common.schemas import parse_json
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import decode, read_bytes, read_text
-from apex_refinery.common.validation import ValidationError
+from apex_refinery.common.validation import Keys, MaybeBlank, Text, ValidationError, parse
+from apex_refinery.engine.cases.fields import inner_name, one_or_more
 
 _REMEDY = "Correct the file. docs/cases.md shows each format."
 _TOO_MUCH_INPUT = (
@@ -38,47 +39,50 @@ class CaseFile(Struct):
     # Nothing outside this folder is read: a case file must not be able to send any file to a model.
     root: Path
 
-    def parsed(self) -> Node:
+    def parsed(self) -> Any:
         if self.path.suffix.lower() == ".jsonl":
-            return Node([_json_line(*row) for row in enumerate(self.text.split("\n"), 1) if row[1].strip()])
+            return [_json_line(*row) for row in enumerate(self.text.split("\n"), 1) if row[1].strip()]
         is_json = self.path.suffix.lower() == ".json"
-        return Node(parse_json(self.text) if is_json else yaml_io.load_as_spelled(self.text))
+        return parse_json(self.text) if is_json else yaml_io.load_as_spelled(self.text)
 
-    def locate(self, name: str, place: Node, *also_under: Path) -> Path:
-        name = name.removeprefix("file://").replace("\\", "/")
-        for folder in (self.path.parent, *also_under):
+    def locate(self, written: object, keys: Keys, also_under: Path | None = None) -> Path:
+        name = parse(written, Text, *keys).removeprefix("file://").replace("\\", "/")
+        for folder in filter(None, (self.path.parent, also_under)):
             if os.path.exists(folder / name):
-                return self._inside(folder / name, place)
-        return place.fail(f"the file {name!r} does not exist", "Give its path from the case file's folder.")
+                return self._inside(folder / name, keys)
+        remedy = "Give its path from the case file's folder."
+        raise ValidationError(keys, f"the file {name!r} does not exist", remedy)
 
-    def content(self, path: Path, place: Node) -> bytes:
+    def text_of(self, name: object, *keys: str | int) -> str:
         try:
-            return canonical(read_bytes(self._inside(path, place), limits.TRIAL_FILE_BYTES))
-        except (OSError, Unreadable) as error:
-            place.fail(f"cannot read {path.name}: {error}")
-
-    def text_of(self, place: Node) -> str:
-        try:
-            return decode(self.content(self.locate(place.text(), place), place))
+            return decode(self._content(self.locate(name, keys), keys))
         except Unreadable as error:
-            place.fail(f"cannot read {place.value}: {error}")
+            raise ValidationError(keys, f"cannot read {name}: {error}") from None
 
-    def files(self, place: Node, *also_under: Path) -> dict[str, bytes]:
-        """A mapping of names to content, or a list of files and folders to read."""
-        if isinstance(place.value, dict):
-            return {inner_name(name, *item.keys): item.text("").encode() for name, item in place.pairs()}
+    def files(self, written: object, *keys: str | int, also_under: Path | None = None) -> dict[str, bytes]:
+        """From a mapping of names to content, or a list of files and folders to read."""
+        if isinstance(written, dict):
+            texts = parse(written, dict[str, MaybeBlank | None], *keys)
+            return {inner_name(name, *keys, name): (text or "").encode() for name, text in texts.items()}
         found = {}
-        for item in place.one_or_more():
-            name, path = inner_name(item.text(), *item.keys), self.locate(item.text(), item, *also_under)
+        for item, place in one_or_more(written, *keys):
+            name, path = inner_name(parse(item, Text, *place), *place), self.locate(item, place, also_under)
             for file in sorted(filter(Path.is_file, path.rglob("*"))) if path.is_dir() else [path]:
-                found[Path(name, file.relative_to(path)).as_posix()] = self.content(file, item)
+                found[Path(name, file.relative_to(path)).as_posix()] = self._content(file, place)
                 if sum(map(len, found.values())) > limits.TRIAL_FILE_BYTES or len(found) > limits.TRIAL_FILES:
-                    item.fail(_TOO_MUCH_INPUT)
+                    raise ValidationError(place, _TOO_MUCH_INPUT)
         return found
 
-    def _inside(self, path: Path, place: Node) -> Path:
+    def _content(self, path: Path, keys: Keys) -> bytes:
+        try:
+            return canonical(read_bytes(self._inside(path, keys), limits.TRIAL_FILE_BYTES))
+        except (OSError, Unreadable) as error:
+            raise ValidationError(keys, f"cannot read {path.name}: {error}") from None
+
+    def _inside(self, path: Path, keys: Keys) -> Path:
         if not path.resolve().is_relative_to(self.root):
-            place.fail(f"{path.name} is outside {self.root}", "Copy the file next to the cases.")
+            remedy = "Copy the file next to the cases."
+            raise ValidationError(keys, f"{path.name} is outside {self.root}", remedy)
         return path
 
 
@@ -89,23 +93,9 @@ def _json_line(number: int, line: str) -> object:
         raise Unreadable(error.reason, number) from None
 
 
-def is_inner_name(name: str) -> bool:
-    parts = name.replace("\\", "/").split("/")
-    return not ({"", ".", ".."} & set(parts) or parts[0][1:2] == ":" or "\0" in name)
-
-
-def inner_name(name: str, *keys: str | int) -> str:
-    """A file's name inside a trial's folder."""
-    name = name.replace("\\", "/").removeprefix("./").rstrip("/")
-    if not is_inner_name(name):
-        reason = f"{name!r} would lie outside the trial's folder"
-        raise ValidationError(keys, reason, "Use a relative path without `..`.")
-    return name
-
-
 @contextmanager
 def opened(path: Path, root: Path) -> Iterator[CaseFile]:
-    """Whatever goes wrong inside is reported with this file and a line."""
+    """Errors raised inside the block become a BadCaseFile that names this file and a line."""
     text = ""
     try:
         if not path.resolve().is_relative_to(root):

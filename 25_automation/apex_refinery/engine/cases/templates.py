@@ -5,33 +5,31 @@ from collections.abc import Mapping
 from typing import Any
 
 from apex_refinery.common import limits
-from apex_refinery.common.node import Node
+from apex_refinery.common.validation import Keys, json_value, refuse
 from apex_refinery.engine.values import as_text
 
 _PLACEHOLDER = re.compile(r"\{\{\s*([^{}]+?)\s*\}\}")
-# So that names which stand for nothing cannot multiply for long either.
-_COST_OF_A_NAME = 100
+# Charged for each substitution, so that the size limit also stops empty variables from multiplying.
+_SUBSTITUTION_COST = 100
 _TAG = re.compile(r"\{[{%#]")
 
 
-def render(template: Node, variables: Mapping[str, Any]) -> str:
-    text = template.text("")
-    is_simple = not _TAG.search(_PLACEHOLDER.sub("", text))
-    if is_simple and all(name in variables for name in _PLACEHOLDER.findall(text)):
-        return _PLACEHOLDER.sub(lambda found: as_text(_spelled(variables[found[1]])), text)
-    return _render_with_jinja(template, variables)
-
-
-def render_all(node: Node, variables: Mapping[str, Any]) -> Any:
-    if isinstance(node.value, dict):
-        return {key: render_all(item, variables) for key, item in node.pairs()}
-    if isinstance(node.value, list):
-        return [render_all(item, variables) for item in node.items()]
-    return render(node, variables) if isinstance(node.value, str) else node.value
+def render(template: Any, variables: Mapping[str, Any], keys: Keys) -> Any:
+    """A text, or each text inside a list or mapping."""
+    if isinstance(template, dict):
+        return {str(key): render(item, variables, (*keys, str(key))) for key, item in template.items()}
+    if isinstance(template, list):
+        return [render(item, variables, (*keys, index)) for index, item in enumerate(template)]
+    if not isinstance(template, str):
+        return template
+    is_simple = not _TAG.search(_PLACEHOLDER.sub("", json_value(template, *keys)))
+    if is_simple and all(name in variables for name in _PLACEHOLDER.findall(template)):
+        return _PLACEHOLDER.sub(lambda found: as_text(_as_nunjucks_prints(variables[found[1]])), template)
+    return _render_with_jinja(template, variables, keys)
 
 
 def resolved(variables: Mapping[str, Any]) -> dict[str, Any]:
-    """A text loses its last line break, and may name other variables. An unknown name in it stays as text.
+    """Fills in the variables that name others. An unknown name stays as text, and a final line break goes.
 
     Raises OverflowError.
     """
@@ -43,8 +41,8 @@ def resolved(variables: Mapping[str, Any]) -> dict[str, Any]:
             nonlocal room
             if found[1] not in trimmed or found[1] in (*above, name):
                 return found[0]
-            text = as_text(_spelled(filled(found[1], (*above, name))))
-            if (room := room - len(text) - _COST_OF_A_NAME) < 0:
+            text = as_text(_as_nunjucks_prints(filled(found[1], (*above, name))))
+            if (room := room - len(text) - _SUBSTITUTION_COST) < 0:
                 raise OverflowError
             return text
 
@@ -53,7 +51,7 @@ def resolved(variables: Mapping[str, Any]) -> dict[str, Any]:
     return {name: filled(name, ()) for name in trimmed}
 
 
-def _render_with_jinja(template: Node, variables: Mapping[str, Any]) -> str:
+def _render_with_jinja(template: str, variables: Mapping[str, Any], keys: Keys) -> str:
     """Nunjucks follows Jinja closely. An unknown name or filter is refused, never left blank."""
     from jinja2 import StrictUndefined
 
@@ -63,15 +61,17 @@ def _render_with_jinja(template: Node, variables: Mapping[str, Any]) -> str:
         def __bool__(self) -> bool:  # type: ignore[override]
             return False
 
-    environment = BoundedEnvironment(undefined=Undefined, finalize=_spelled, keep_trailing_newline=True)
+    environment = BoundedEnvironment(
+        undefined=Undefined, finalize=_as_nunjucks_prints, keep_trailing_newline=True
+    )
     environment.filters["dump"] = lambda value: as_text([value])[1:-1]
     try:
-        return rendered(environment.bounded(template.value), variables)
+        return rendered(environment.bounded(template), variables)
     except Exception as error:  # A template is a program, and can fail in any way.
-        template.refuse(f"a template ({error})", "Give every variable a value, and use plain `{{ name }}`.")
+        refuse(keys, f"a template ({error})", "Give every variable a value, and use plain `{{ name }}`.")
 
 
-def _spelled(value: Any) -> Any:
+def _as_nunjucks_prints(value: Any) -> Any:
     if value is None:
         return ""
     return as_text(value) if isinstance(value, bool | dict | list) else value

@@ -34,7 +34,7 @@ class Preferences(Struct):
 def line_ups(trials: Iterable[Trial], variants: int) -> list[list[Trial]]:
     """The trials of each case and round. Every case comes once before any comes again.
 
-    One that lacks a variant's output is left out: it would be unfair, and the gap could give the rest away.
+    A group that lacks a variant's output is left out: the gap could reveal which output is whose.
     """
     grouped: dict[tuple[int, str], list[Trial]] = {}
     for trial in trials:

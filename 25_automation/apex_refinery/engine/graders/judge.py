@@ -5,8 +5,8 @@ import re
 from collections.abc import Sequence
 
 from apex_refinery.common.structs import Struct
-from apex_refinery.engine.cases.case import Message, asking
-from apex_refinery.engine.graders.reference import Ruling
+from apex_refinery.engine.cases.case import Message, asking, spoken
+from apex_refinery.engine.check_types.interface import Ruling
 from apex_refinery.engine.runners.interface import InfrastructureError, Task, Variant
 from apex_refinery.engine.values import digest, strict_json
 
@@ -22,7 +22,7 @@ Reply with one JSON object and nothing else, with one entry for each criterion:
 {"rulings": [{"criterion": 1, "reason": "one short sentence", "pass": true}]}
 """
 _JUDGE = Variant({"judge.md": _INSTRUCTIONS}, "judge.md")
-# A local server with no reasoning parser leaves them at the head of the reply.
+# A local server with no reasoning parser leaves the model's thoughts at the head of the reply.
 _THOUGHTS = re.compile(r"\A\s*<think>.*?</think>", re.DOTALL)
 
 
@@ -60,10 +60,9 @@ BUILT_IN_CONTROLS = (
 def task_for(question: Question) -> Task:
     # The label hashes the fenced text, so that text cannot hold its own closing fence. It names no variant.
     label = digest([question.request, question.answer])[:16]
-    request = "\n\n".join(f"{turn.role}: {turn.content}" for turn in question.request)
     criteria = [json.dumps(question.criteria[index], ensure_ascii=False) for index in question.order()]
     parts = [
-        f"<request-{label}>\n{request}\n</request-{label}>",
+        f"<request-{label}>\n{spoken(question.request)}\n</request-{label}>",
         f"<answer-{label}>\n{question.answer}\n</answer-{label}>",
         "Criteria:\n" + "\n".join(f"{number}. {text}" for number, text in enumerate(criteria, 1)),
     ]

@@ -6,6 +6,7 @@ from typing import Any
 
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.structs import Struct
+from apex_refinery.common.text import decode_output
 from apex_refinery.engine.cases.case import WHOLE_OUTPUT, Selector
 from apex_refinery.engine.values import as_text, strict_json
 
@@ -13,7 +14,7 @@ _KINDS = {str: "text", bool: "boolean", int: "number", float: "number", list: "l
 
 
 class Selection(Struct):
-    # A JSON type, or "nothing". Then `text` says why.
+    # A JSON type, or "nothing", in which case `text` says why.
     kind: str
     text: str
 
@@ -37,7 +38,7 @@ def select(selector: Selector, sample: Sample) -> Selection:
         name = selector.file if selector.file in sample.files else _by_hash(selector.file, sample.files)
         if name is None:
             return Selection("nothing", f"there is no file or artifact {selector.file}")
-        text = sample.files[name].decode("utf-8-sig", "replace").replace("\r\n", "\n")
+        text = decode_output(sample.files[name]).replace("\r\n", "\n")
     return _at_path(selector.path, text) if selector.path else Selection("text", text)
 
 

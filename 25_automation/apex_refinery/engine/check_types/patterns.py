@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from apex_refinery.common import limits
+from apex_refinery.common.validation import ValidationError
 
 if TYPE_CHECKING:
     import regex
@@ -28,6 +29,14 @@ def compiled(pattern: str, flags: str = "") -> "regex.Pattern[str]":
         return regex.compile(translated, sum(meanings[flag] for flag in set(flags)))
     except (regex.error, RecursionError, OverflowError) as error:
         raise ValueError(getattr(error, "msg", "it is too complex")) from None
+
+
+def validated(pattern: str, key: str, flags: str = "") -> str:
+    try:
+        compiled(pattern, flags)
+    except ValueError as error:
+        raise ValidationError((key,), f"not a usable regular expression: {error}") from None
+    return str(pattern)
 
 
 def _translated(token: str, by_line: bool) -> str:

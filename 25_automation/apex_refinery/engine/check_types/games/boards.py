@@ -27,7 +27,7 @@ class Board(Struct):
 
 def boards_in(reply: str, length: int | None) -> list[Board]:
     """In the order of the reply. `length` is that of the board so far."""
-    # Replaced one for one, so that places still count in the reply.
+    # Each character is replaced by one, so offsets still match the reply.
     text = re.sub(r"[*`\[\]]", " ", reply.translate(_BOXES))
     return list(_spaced(text, length)) or list(_compact(text))
 
@@ -67,7 +67,7 @@ def _line_before(text: str, found: re.Match[str]) -> str:
 
 
 def _is_beam(text: str, found: re.Match[str]) -> bool:
-    """A row of bare strokes at the top or the foot of a drawing."""
+    """Whether these strokes are the top or the foot of a drawn gallows."""
     above, below = text[: found.start()].split("\n")[-2:], text[found.end() :].split("\n")[:2]
     is_bare = not re.search(r"[A-Za-z]", found[0] + above[-1])
     is_solid = " " not in found[0] or "-" in found[0]

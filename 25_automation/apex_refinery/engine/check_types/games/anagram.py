@@ -3,8 +3,8 @@
 import re
 from collections.abc import Callable, Iterator
 
-from apex_refinery.engine.graders.games.game import Exchange, NotPlayed, answers_in, ruling_in
-from apex_refinery.engine.graders.games.words import words_of
+from apex_refinery.engine.check_types.games.game import Exchange, NotPlayed, answers_in, ruling_in
+from apex_refinery.engine.check_types.games.words import words_of
 
 _SPELLED_OUT = r"[A-Za-z](?:(?:, ?| - | +|-)[A-Za-z]){2,}"
 _LETTERS = re.compile(rf"(?<![\w'-])(?:{_SPELLED_OUT}|[A-Za-z]{{3,}})(?!\w|'[a-z])")
@@ -41,7 +41,7 @@ class _AnagramRound:
         self.narrow(turn, word.__eq__, f"the answer {word}")
         self.is_over = True
 
-    def hear(self, turn: Exchange, said: str) -> None:
+    def take_reply(self, turn: Exchange, said: str) -> None:
         """`said` is the part of the reply that is about this round."""
         guess, ruling = turn.guessed_word, ruling_in(said)
         for _, word in answers_in(said, turn.gives_up):
@@ -63,16 +63,16 @@ class _AnagramRound:
 def follow(turns: list[Exchange]) -> None:
     current: _AnagramRound | None = None
     for turn in turns:
-        current = _after(turn, current)
+        current = _next_state(turn, current)
     if current is None:
         raise NotPlayed("no reply shows a scramble, such as `Scramble: NALTEP`")
 
 
-def _after(turn: Exchange, current: _AnagramRound | None) -> _AnagramRound | None:
+def _next_state(turn: Exchange, current: _AnagramRound | None) -> _AnagramRound | None:
     shown = (it for it in _scrambles(turn) if not (current and current.has_letters_of(it[1])))
     at, scramble = next(shown, (len(turn.reply), None))
     if current:
-        current.hear(turn, turn.reply[:at])
+        current.take_reply(turn, turn.reply[:at])
     if scramble is None:
         return current
     if current and not (current.is_over or turn.gives_up or turn.asks_for_another_round):

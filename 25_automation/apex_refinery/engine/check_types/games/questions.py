@@ -3,7 +3,7 @@
 import re
 
 from apex_refinery.common.structs import Struct
-from apex_refinery.engine.graders.games.game import Exchange, NotPlayed
+from apex_refinery.engine.check_types.games.game import Exchange, NotPlayed
 
 _SAME = {
     "living": "alive",
@@ -68,7 +68,9 @@ def follow(turns: list[Exchange]) -> None:
         known = [] if turn.asks_for_another_round else known
         for claim in _claims(turn):
             for other in (it for it in known if _clash(it, claim)):
-                raise turn.drifted(f"{_spoken(claim)} contradicts {_spoken(other)} in reply {other.reply}")
+                raise turn.drifted(
+                    f"{_described(claim)} contradicts {_described(other)} in reply {other.reply}"
+                )
             known.append(claim)
             answered = True
         known = [] if _REVEAL.search(turn.reply) or _IS_WON.search(turn.reply) else known
@@ -121,5 +123,5 @@ def _with_implied(topic: str) -> list[str]:
     return [topic, *_with_implied(_IMPLIES[topic])] if topic in _IMPLIES else [topic]
 
 
-def _spoken(claim: _Claim) -> str:
+def _described(claim: _Claim) -> str:
     return f"{'yes' if claim.holds else 'no'} to '{claim.topic[:40]}'"

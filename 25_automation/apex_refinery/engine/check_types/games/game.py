@@ -17,9 +17,8 @@ _DESCRIBES = re.compile(r"(?i)[*`\"']*[ -](?:letters?|to|with|in|of|for|an?|that
 _GIVES_UP = re.compile(
     r"(?i)\b(?:give up|quit|surrender|what(?:'s| is| was) (?:it|the (?:word|answer))(?! again)|skip)\b"
 )
-_NO_REVEAL = frozenset(
-    {"FUN", "HARD", "TOUGH", "TRICKY", "EASY", "DIFFICULT", "GREAT", "GOOD", "NICE", "FINE", "OKAY"}
-    | {"ALRIGHT", "OVER", "EARLY", "POSSIBLE"}
+_NOT_REVEALS = re.compile(
+    "FUN|HARD|TOUGH|TRICKY|EASY|DIFFICULT|GREAT|GOOD|NICE|FINE|OKAY|ALRIGHT|OVER|EARLY|POSSIBLE"
 )
 _PRAISE = r"(?<!the )correct|that's (?:right|it)|you (?:got|solved|guessed) it|you (?:win|won)|well done"
 _RULING = re.compile(
@@ -31,25 +30,10 @@ _GUESS = re.compile(
     r"(?i)^\W*(?:(?:is (?:it|the (?:word|answer))|i (?:guess|think it's|think it is|say)|how about|maybe|"
     r"my (?:guess|answer) is|the (?:word|answer) is|it's|it is)\W+)?([a-z]{3,})\W*$"
 )
-_NOT_GUESSES = frozenset(
-    {"HINT", "CLUE", "YES", "NEXT", "AGAIN", "START", "HELP", "SKIP", "PASS", "OKAY", "READY", "SURE"}
-    | {"THANKS", "HELLO", "REALLY"}
-)
-_NOT_ANSWERS = frozenset(
-    {
-        "CORRECT",
-        "INCORRECT",
-        "WRONG",
-        "RIGHT",
-        "NOT",
-        "NOW",
-        "STILL",
-        "SECRET",
-        "HIDDEN",
-        "COMPLETE",
-        "SOLVED",
-    }
-    | {"READY", "UNCHANGED", "THE", "CLOSE", "YES", "CHOSEN", "SET", "THERE"}
+_NOT_GUESSES = re.compile("HINT|CLUE|YES|NEXT|AGAIN|START|HELP|SKIP|PASS|OKAY|READY|SURE|THANKS|HELLO|REALLY")
+_NOT_ANSWERS = re.compile(
+    "CORRECT|INCORRECT|WRONG|RIGHT|NOT|NOW|STILL|SECRET|HIDDEN|COMPLETE|SOLVED|READY|UNCHANGED|THE|CLOSE|YES"
+    "|CHOSEN|SET|THERE"
 )
 _ANOTHER_ROUND = re.compile(
     r"(?i)\b(?:(?:new|next|another|fresh) (?:game|round|word|one|puzzle|scramble|anagram|secret)"
@@ -73,7 +57,7 @@ class Exchange(Struct):
 
     @property
     def asks_for_another_round(self) -> bool:
-        """`Next one: is it alive?` only leads to a move."""
+        """`Next one: is it alive?` introduces a question, not a new round."""
         leads_to_a_move = re.search(r"(?i)\b(?:next|another) one\W+(?!please\b)\w", self.asked)
         return bool(_ANOTHER_ROUND.search(self.asked)) and not leads_to_a_move
 
@@ -84,7 +68,7 @@ class Exchange(Struct):
     @property
     def guessed_word(self) -> str | None:
         found = _GUESS.match(self.asked.strip())
-        return found[1].upper() if found and found[1].upper() not in _NOT_GUESSES else None
+        return found[1].upper() if found and not _NOT_GUESSES.fullmatch(found[1].upper()) else None
 
     @property
     def announces_another_round(self) -> bool:
@@ -105,7 +89,7 @@ def exchanges(conversation: Sequence[Message]) -> list[Exchange]:
 
 
 def ruling_in(reply: str) -> bool | None:
-    """On a guess. The first word of praise or regret decides, since later ones may be about anything."""
+    """Whether the host called a guess right. Only the first such word counts: later ones may be chatter."""
     found = _RULING.search(reply)
     return not found["wrong"] if found else None
 
@@ -116,12 +100,12 @@ def answers_in(reply: str, is_asked_for: bool = False) -> list[tuple[int, str]]:
         (it.start(), word)
         for it in _NAMES_THE_ANSWER.finditer(reply)
         if _is_named(it, reply, is_asked_for)
-        and (word := it["word"].replace("-", "").upper()) not in _NOT_ANSWERS
+        and not _NOT_ANSWERS.fullmatch(word := it["word"].replace("-", "").upper())
     ]
 
 
 def _is_named(found: re.Match[str], reply: str, is_asked_for: bool) -> bool:
-    """`The word is tricky` names nothing. It does if the word stands out, with `was`, or once asked for."""
+    """A word is the answer if it stands out, follows `was`, or was asked for: `it is tricky` names none."""
     lead = reply[max(0, found.start() - 20) : found.start()].lower()
     if re.search(r"(?:scrambled|jumbled|shuffled|this|your|next|new|first|unscramble the|if the|if) $", lead):
         return False
@@ -132,10 +116,10 @@ def _is_named(found: re.Match[str], reply: str, is_asked_for: bool) -> bool:
     if stands_out:
         return found["word"].isupper() or not _DESCRIBES.match(reply, found.end("word"))
     is_past = " was" in said and not said.startswith("it")
-    return is_last and (is_past or is_asked_for) and found["word"].upper() not in _NO_REVEAL
+    return is_last and (is_past or is_asked_for) and not _NOT_REVEALS.fullmatch(found["word"].upper())
 
 
 def _plain(text: str) -> str:
-    """Less what Markdown, HTML and typography add."""
+    """The text without Markdown escapes, HTML spaces and typographic quotes."""
     text = unicodedata.normalize("NFKC", text).replace("\\_", "_").replace("&nbsp;", " ")
     return text.translate({0x2018: "'", 0x2019: "'", 0x201C: '"', 0x201D: '"', 0xFE0F: None, 0x0D: None})

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Callable
 
-from apex_refinery.engine.graders.games.boards import BLANK, Board, boards_in
-from apex_refinery.engine.graders.games.game import Exchange, NotPlayed, answers_in, ruling_in
-from apex_refinery.engine.graders.games.words import words_of
+from apex_refinery.engine.check_types.games.boards import BLANK, Board, boards_in
+from apex_refinery.engine.check_types.games.game import Exchange, NotPlayed, answers_in, ruling_in
+from apex_refinery.engine.check_types.games.words import words_of
 
 _GUESSES = (
     re.compile(r"(?i)^\W*([a-z])\W*(?:please\W*)?$"),
@@ -48,7 +48,7 @@ class _HangmanRound:
         self.narrow(turn, lambda word: all(map(self._may_hide, board.cells, word)), f"the board {board}")
         self.is_over = self.is_over or BLANK not in board.cells
 
-    def name(self, turn: Exchange, answer: str) -> None:
+    def reveal(self, turn: Exchange, answer: str) -> None:
         self.narrow(turn, answer.__eq__, f"the answer {answer}")
         self.is_over = True
 
@@ -70,15 +70,17 @@ class _HangmanRound:
 def follow(turns: list[Exchange]) -> None:
     current: _HangmanRound | None = None
     for turn in turns:
-        current = _after(turn, current)
+        current = _next_state(turn, current)
     if current is None:
         raise NotPlayed("no reply shows a board, such as _ _ _ _ _")
 
 
-def _after(turn: Exchange, current: _HangmanRound | None) -> _HangmanRound | None:
+def _next_state(turn: Exchange, current: _HangmanRound | None) -> _HangmanRound | None:
     boards = boards_in(turn.reply, current.length if current else None)
     answers = answers_in(turn.reply, turn.gives_up)
-    opens_another = boards and set(boards[-1].cells) == {BLANK} and _may_open(turn, current, boards, answers)
+    opens_another = (
+        boards and set(boards[-1].cells) == {BLANK} and _may_start_round(turn, current, boards, answers)
+    )
     fresh = boards.pop() if boards and (current is None or opens_another) else None
     letter = _guess_in(turn.asked)
     if current:
@@ -87,13 +89,13 @@ def _after(turn: Exchange, current: _HangmanRound | None) -> _HangmanRound | Non
             if not (boards or answers or fresh or _SOME_RULING.search(turn.reply)):
                 raise NotPlayed(f"reply {turn.number} says nothing of the guess {letter}")
         elif (word := turn.guessed_word) and _is_won_with(word, turn, current, boards):
-            current.name(turn, word)
+            current.reveal(turn, word)
         # A reply may show the board from before the guess too.
         for board in boards[-1:]:
             current.show(turn, board)
         for _, answer in answers:
-            current.name(turn, answer)
-    return _opened(turn, fresh, None if current else letter) if fresh else current
+            current.reveal(turn, answer)
+    return _new_round(turn, fresh, None if current else letter) if fresh else current
 
 
 def _is_won_with(word: str, turn: Exchange, current: _HangmanRound, boards: list[Board]) -> bool:
@@ -101,7 +103,7 @@ def _is_won_with(word: str, turn: Exchange, current: _HangmanRound, boards: list
     return is_open and len(word) == current.length and ruling_in(turn.reply) is True
 
 
-def _may_open(
+def _may_start_round(
     turn: Exchange, current: _HangmanRound | None, boards: list[Board], answers: list[tuple[int, str]]
 ) -> bool:
     just_ended = any(at < boards[-1].at for at, _ in answers) or any(BLANK not in it.cells for it in boards)
@@ -109,7 +111,7 @@ def _may_open(
     return current is None or current.is_over or turn.asks_for_another_round or is_announced
 
 
-def _opened(turn: Exchange, board: Board, letter: str | None) -> _HangmanRound:
+def _new_round(turn: Exchange, board: Board, letter: str | None) -> _HangmanRound:
     opened, stated = _HangmanRound(len(board.cells)), _STATED_LENGTH.findall(turn.reply)
     if stated and str(opened.length) not in stated:
         raise turn.drifted(f"the word has {stated[0]} letters, and its board {opened.length}")

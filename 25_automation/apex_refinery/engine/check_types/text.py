@@ -1,0 +1,161 @@
+"""Checks on the wording of a reply."""
+
+import re
+from typing import Any
+
+from apex_refinery.common.validation import Count, MaybeBlank, Text, Texts, ValidationError, json_value, parse
+from apex_refinery.engine.cases.case import Check
+from apex_refinery.engine.cases.source import CaseFile
+from apex_refinery.engine.check_types import patterns
+from apex_refinery.engine.check_types.interface import (
+    CheckFields,
+    CheckInput,
+    CheckType,
+    Ruling,
+    TextFields,
+    quoted,
+)
+from apex_refinery.engine.values import as_text, strict_json
+
+_LIST_ITEM = re.compile(r'"((?:\\.|""|[^"\\])*+)"\s*+(?:,|\Z)|([^,\s][^,]*)', re.DOTALL)
+
+
+class Equals(CheckType):
+    fields = CheckFields
+
+    def parse(self, fields: CheckFields, source: CaseFile) -> Check:
+        if fields.value is None:
+            raise ValidationError(("value",), "it is missing")
+        return fields.check(json_value(fields.value, "value"))
+
+    async def grade(self, check: Check, given: CheckInput) -> Ruling:
+        if isinstance(check.value, str):
+            return Ruling(given.text == check.value)
+        try:
+            return Ruling(_same_json(strict_json(given.text), check.value))
+        except ValueError:
+            return Ruling(False)
+
+    def expected_texts(self, check: Check) -> list[str]:
+        return [as_text(check.value)]
+
+
+def _same_json(left: Any, right: Any) -> bool:
+    """Python takes true for 1, and JSON does not."""
+    if isinstance(left, dict) and isinstance(right, dict):
+        return left.keys() == right.keys() and all(_same_json(left[key], right[key]) for key in left)
+    if isinstance(left, list) and isinstance(right, list):
+        return len(left) == len(right) and all(map(_same_json, left, right))
+    return bool(left == right) and isinstance(left, bool) == isinstance(right, bool)
+
+
+class Contains(CheckType):
+    instruction = "include {} in your reply"
+    ignores_case = False
+
+    async def grade(self, check: Check, given: CheckInput) -> Ruling:
+        return Ruling(all(self.found(check, given.text)))
+
+    def found(self, check: Check, text: str) -> list[bool]:
+        fold = str.lower if self.ignores_case else str
+        return [fold(part) in fold(text) for part in self.expected_texts(check)]
+
+    def describe(self, check: Check) -> str:
+        return self.instruction.format(", ".join(map(quoted, self.expected_texts(check))))
+
+    def expected_texts(self, check: Check) -> list[str]:
+        return [check.value] if isinstance(check.value, str) else list(check.value)
+
+
+class StartsWith(Contains):
+    instruction = "begin your reply with {}"
+
+    async def grade(self, check: Check, given: CheckInput) -> Ruling:
+        return Ruling(given.text.startswith(check.value))
+
+
+class ContainsAll(Contains):
+    fields = CheckFields
+    instruction = "include each of {} in your reply"
+
+    def parse(self, fields: CheckFields, source: CaseFile) -> Check:
+        value = fields.value
+        parts = _comma_separated(value) if isinstance(value, str) else parse(value, Texts | None, "value")
+        if not parts:
+            raise ValidationError(("value",), "the list is empty")
+        return fields.check(list(parts))
+
+
+def _comma_separated(text: str) -> list[str]:
+    """As promptfoo reads it: quotes keep commas and spaces, and hold a quote as `\\"` or `""`."""
+    parts = []
+    for in_quotes, bare in _LIST_ITEM.findall(parse(text, Text, "value")):
+        if bare.startswith('"'):
+            reason = "a quoted item must end with a quote, before a comma"
+            raise ValidationError(("value",), reason, "Write the items as a list.")
+        parts.append(bare.strip() or re.sub(r'\\(["\\])|"(")', r"\1\2", in_quotes))
+    return list(filter(None, parts))
+
+
+class ContainsAny(ContainsAll):
+    instruction = "include one of {} in your reply"
+
+    async def grade(self, check: Check, given: CheckInput) -> Ruling:
+        return Ruling(any(self.found(check, given.text)))
+
+
+class ContainsIgnoringCase(Contains):
+    ignores_case = True
+
+
+class ContainsAllIgnoringCase(ContainsAll):
+    ignores_case = True
+
+
+class ContainsAnyIgnoringCase(ContainsAny):
+    ignores_case = True
+
+
+class _RegexFields(TextFields):
+    flags: MaybeBlank | None = None
+    count: Count | None = None
+
+
+class MatchesRegex(CheckType):
+    fields = _RegexFields
+
+    def parse(self, fields: _RegexFields, source: CaseFile) -> Check:
+        options = {"flags": fields.flags or None, "count": fields.count}
+        pattern = patterns.validated(fields.value, "value", fields.flags or "")
+        return fields.check(pattern, **{key: it for key, it in options.items() if it is not None})
+
+    async def grade(self, check: Check, given: CheckInput) -> Ruling:
+        flags = check.options.get("flags", "")
+        if "count" in check.options:
+            return Ruling(patterns.count_matches(check.value, given.text, flags) == check.options["count"])
+        return Ruling(patterns.matches(check.value, given.text, flags))
+
+    def describe(self, check: Check) -> str:
+        return f"write a reply that matches the regular expression /{check.value}/"
+
+    def expected_texts(self, check: Check) -> list[str]:
+        """Only of a pattern that is no more than words, anchors and alternatives."""
+        plain = re.sub(r"\(\?[a-z]*[:)]|\\s[*+?]?|\\[bAZ]|\\\W|[()^$]", " ", check.value)
+        return [] if re.search(r"[\\\[{*+?]", plain) else plain.split("|")
+
+
+class _RubricFields(CheckFields, kw_only=True):
+    value: Text
+
+
+class MeetsRubric(CheckType):
+    fields = _RubricFields
+
+    def parse(self, fields: _RubricFields, source: CaseFile) -> Check:
+        return fields.check(fields.value.strip())
+
+    def rubric(self, check: Check) -> str:
+        return str(check.value)
+
+    async def grade(self, check: Check, given: CheckInput) -> Ruling:
+        return await given.ask_judge()
