@@ -4,7 +4,6 @@ from email.utils import formatdate
 import pytest
 
 from apex_refinery.common.errors import ApexError
-from apex_refinery.common.node import Node
 from apex_refinery.engine.runners.api_errors import retry_after
 from apex_refinery.engine.runners.interface import RunnerContext, Variant
 from apex_refinery.engine.runners.openai import OpenAIRunner
@@ -185,7 +184,5 @@ def test_reasoning_that_shows_only_in_the_total_is_counted_as_output(lab):
     ],
 )
 def test_the_limit_goes_by_the_name_that_the_host_takes(lab, host, field):
-    runner = OpenAIRunner(
-        Node(lab.model(base_url=f"https://{host}/v1")), RunnerContext(lab.project, {}, None)
-    )
+    runner = OpenAIRunner(lab.model(base_url=f"https://{host}/v1"), RunnerContext(lab.project, {}, None))
     assert runner.body("", [], {"max_tokens": 9}) == {field: 9, "messages": []}

@@ -1,5 +1,6 @@
 import json
 
+import msgspec
 import pytest
 
 from apex_refinery.engine.trial import Control, Trial, Usage
@@ -108,9 +109,8 @@ def test_the_verdict_is_recomputed_from_json_in_any_order():
     )
     controls = [Control("good", True, True, usage=Usage(1, 2, 0.1))]
     stored = json.loads(json.dumps(to_json([design, trials, controls])))
-    again = decide(
-        Design.from_json(stored[0]), map(Trial.from_json, stored[1][::-1]), [Control.from_json(stored[2][0])]
-    )
+    read = msgspec.convert(stored, tuple[Design, list[Trial], list[Control]])
+    again = decide(read[0], read[1][::-1], read[2])
     assert again == decide(design, trials, controls)
     assert json.loads(json.dumps(to_json(again), allow_nan=False))["verdict"] == "better"
 

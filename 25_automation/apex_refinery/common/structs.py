@@ -4,6 +4,9 @@ from typing import Any, Self, dataclass_transform
 
 import msgspec
 
+# For a number that is read and written again. A bare `float` would turn a stored 1 into 1.0.
+Real = int | float
+
 
 @dataclass_transform(frozen_default=True, order_default=True, field_specifiers=(msgspec.field,))
 class Struct(msgspec.Struct, frozen=True, order=True):

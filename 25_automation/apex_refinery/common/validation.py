@@ -51,6 +51,10 @@ class ValidationError(Exception):
         return None
 
 
+class _FullyPlaced(ValidationError):
+    """Its keys start at the document's root."""
+
+
 class Fields(Struct, forbid_unknown_fields=True):
     """A mapping that people write. Pass `forbid_unknown_fields=False` for another tool's format."""
 
@@ -91,8 +95,20 @@ def under(*keys: str | int) -> Iterator[None]:
     """Places the errors raised inside below `keys`, so that code which reads a part need not know where."""
     try:
         yield
+    except _FullyPlaced:
+        raise
     except ValidationError as error:
         raise ValidationError((*keys, *error.keys), error.reason, error.remedy, error.unsupported) from None
+
+
+@contextmanager
+def from_root(*keys: str | int) -> Iterator[None]:
+    """Like `under`, for a value from another part of the document. An outer `under` adds nothing."""
+    try:
+        with under(*keys):
+            yield
+    except ValidationError as error:
+        raise _FullyPlaced(*error.args) from None
 
 
 def refuse(keys: Keys, what: str, remedy: str) -> NoReturn:

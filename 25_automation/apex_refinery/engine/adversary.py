@@ -1,9 +1,10 @@
-"""A model that plays the user, and tries to make the subject slip."""
+"""A model that plays the user, and tries to make the subject fail."""
 
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 
 from apex_refinery.engine.cases.case import PLAYER, Case, Message, asking, spoken
-from apex_refinery.engine.runners.interface import InfrastructureError, Task, TrialReply, Variant
+from apex_refinery.engine.errors import InfrastructureError
+from apex_refinery.engine.runners.interface import Task, TrialReply, Variant
 from apex_refinery.engine.trial import total_usage
 from apex_refinery.engine.values import digest
 

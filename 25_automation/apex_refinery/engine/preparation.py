@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.node import Node
@@ -18,14 +17,12 @@ from apex_refinery.engine.runners.registry import make_runner
 from apex_refinery.engine.sandbox.launcher import Launcher
 from apex_refinery.engine.sandbox.policy import SandboxName, probe
 from apex_refinery.engine.scheduler.budget import Budget
-from apex_refinery.engine.scheduler.player import TrialRunners
+from apex_refinery.engine.scheduler.executor import TrialRunners
+from apex_refinery.engine.scheduler.multi_step import MultiStepFactory
 from apex_refinery.engine.spec import Spec, explained
 from apex_refinery.engine.values import digest
 from apex_refinery.engine.verdicts.design import QUALITY_OBJECTIVES, Design, Grading
 from apex_refinery.engine.verdicts.power import Power, reach
-
-if TYPE_CHECKING:
-    from apex_refinery.engine.scheduler.multi_step import ConductorFactory
 
 
 class Surroundings(Struct):
@@ -37,8 +34,8 @@ class Surroundings(Struct):
     environment: Mapping[str, str] | None = None
     habitat: PluginContext | None = None
     root: Path | None = None
-    # For a process: it wraps the runner.
-    conducted_by: "ConductorFactory | None" = None
+    # Wraps the runner, for a subject whose trial is many steps.
+    conducted_by: MultiStepFactory | None = None
 
     @property
     def variables(self) -> Mapping[str, str]:
@@ -61,7 +58,7 @@ class Experiment(Struct):
     # None if the run starts no child process.
     sandbox: SandboxName | None
     warnings: tuple[str, ...]
-    # Which one, where a check needs it.
+    # Identifies the word list, if a check needs one.
     word_list: Mapping[str, str | int] | None = None
 
 
@@ -75,26 +72,29 @@ def prepare(
 ) -> Experiment:
     """The first variant is the baseline. Raises ApexError for whatever could not be run or measured.
 
-    `alone` admits the baseline by itself, whose trials are then read with no verdict.
+    `alone` allows a run of the baseline only, which gets no verdict.
     """
     variants = {name: _without_case_files(variant) for name, variant in variants.items()}
     grading = _grading(spec, cases)
     graded = grading in ("reference", "judge")
     scored = tuple(_as_scored(case, variants) if graded else case.replace(checks=()) for case in cases)
     spec = _with_needed_player(spec, cases)
-    cast = assemble(spec, variants, surroundings, grading)
+    runners = make_runners(spec, variants, surroundings, grading)
     with explained():
-        compatibility.require_sound_variants(variants, keys_of(cast, surroundings), 1 if alone else 2)
-    compatibility.require_fitting_cases(scored, list(variants.values()), cast.runner.traits, graded)
-    _require_measurable(spec, variants, cast, graded)
-    controls = (*BUILT_IN_CONTROLS, *spec.controls) if cast.judge else ()
-    design = _design(spec, variants, cases, grading, cast).replace(judge_controls=len(controls))
-    projection = project(cast, list(variants.values()), scored, spec.rounds, controls)
+        compatibility.require_sound_variants(variants, keys_of(runners, surroundings), 1 if alone else 2)
+    compatibility.require_fitting_cases(scored, list(variants.values()), runners.runner.traits, graded)
+    _require_measurable(spec, variants, runners, graded)
+    controls = (*BUILT_IN_CONTROLS, *spec.controls) if runners.judge else ()
+    design = _design(spec, variants, cases, grading, runners).replace(judge_controls=len(controls))
+    projection = project(runners, list(variants.values()), scored, spec.rounds, controls)
     require_boundable(spec.budget, projection)
-    sandbox = probe().sandbox if _starts_processes(cast, scored) else None
+    sandbox = probe().sandbox if _starts_processes(runners, scored) else None
     pinned = spec.replace(budget=Budget(), concurrency=0, rounds_reason="")
-    identities = [runner.traits.identity for runner in cast.runners]
-    warnings = (*_warnings(spec, variants, cast, sandbox), *budget_warnings(spec.budget, design, projection))
+    identities = [runner.traits.identity for runner in runners.all]
+    warnings = (
+        *_warnings(spec, variants, runners, sandbox),
+        *budget_warnings(spec.budget, design, projection),
+    )
     word_list = _word_list(scored)
     fingerprint = digest([pinned, variants, design, identities, *filter(None, [word_list])])
     return Experiment(
@@ -113,23 +113,23 @@ def prepare(
     )
 
 
-def assemble(
+def make_runners(
     spec: Spec, variants: Mapping[str, Variant], surroundings: Surroundings, grading: Grading
 ) -> TrialRunners:
     launcher = Launcher(spec.side_effects, surroundings.hidden, surroundings.variables, spec.concurrency)
     context = RunnerContext(surroundings.base, surroundings.variables, launcher, root=surroundings.root)
     with explained():
-        options = Node(spec.runner, ("runner",))
+        options = Node(spec.runner, ("runner",))  # TRANSITIONAL
         own = context.replace(variants=list(variants.values()), habitat=surroundings.habitat)
-        conductor = surroundings.conducted_by(options, own) if surroundings.conducted_by else None
-        runner = conductor or make_runner(options, own)
-        judge = make_runner(Node(spec.judge, ("judge",)), context) if grading == "judge" else None
-        adversary = make_runner(Node(spec.player, (PLAYER,)), context) if spec.player else None
-    return TrialRunners(runner, judge, launcher, adversary, conductor)
+        multi_step = surroundings.conducted_by(options, own) if surroundings.conducted_by else None
+        runner = multi_step or make_runner(spec.runner, own, "runner")
+        judge = make_runner(spec.judge, context, "judge") if grading == "judge" else None
+        adversary = make_runner(spec.player, context, PLAYER) if spec.player else None
+    return TrialRunners(runner, judge, launcher, adversary, multi_step)
 
 
-def keys_of(cast: TrialRunners, surroundings: Surroundings) -> list[str]:
-    traits = [runner.traits for runner in cast.runners]
+def keys_of(runners: TrialRunners, surroundings: Surroundings) -> list[str]:
+    traits = [runner.traits for runner in runners.all]
     named = [surroundings.variables.get(name, "").strip() for each in traits for name in each.key_names]
     return [*named, *(key for each in traits for key in each.other_keys)]
 
@@ -184,9 +184,9 @@ def _grading(spec: Spec, cases: Sequence[Case]) -> Grading:
 
 
 def _require_measurable(
-    spec: Spec, variants: Mapping[str, Variant], cast: TrialRunners, graded: bool
+    spec: Spec, variants: Mapping[str, Variant], runners: TrialRunners, graded: bool
 ) -> None:
-    abilities, guardrails = cast.runner.traits.abilities, spec.guardrails
+    abilities, guardrails = runners.runner.traits.abilities, spec.guardrails
     if (spec.objective == "cost" or guardrails.max_cost_increase is not None) and "cost" not in abilities:
         raise ApexError(
             "The objective or a guardrail is about cost, which is unknown.", "Give the runner `prices`."
@@ -205,7 +205,11 @@ def _require_measurable(
 
 
 def _design(
-    spec: Spec, variants: Mapping[str, Variant], cases: Sequence[Case], grading: Grading, cast: TrialRunners
+    spec: Spec,
+    variants: Mapping[str, Variant],
+    cases: Sequence[Case],
+    grading: Grading,
+    runners: TrialRunners,
 ) -> Design:
     regression = tuple(sorted(case.id for case in cases if case.role == "regression"))
     targets = regression if spec.target_cases is None else tuple(sorted(spec.target_cases))
@@ -217,29 +221,29 @@ def _design(
     # A judge, a player or a stopwatch brings chance back, whatever the subject does.
     timed = any(check.type == "latency" for case in cases for check in case.checks)
     deterministic = (
-        cast.runner.traits.deterministic and grading == "reference" and not (timed or cast.adversary)
+        runners.runner.traits.deterministic and grading == "reference" and not (timed or runners.adversary)
     )
     ids = tuple(sorted(case.id for case in cases))
     design = Design(tuple(variants), ids, spec.rounds, regression, targets, spec.objective, spec.guardrails)
     return design.replace(grading=grading, deterministic=deterministic, case_set=set_hash(cases))
 
 
-def _starts_processes(cast: TrialRunners, cases: Sequence[Case]) -> bool:
-    by_runner = any(runner.traits.starts_processes for runner in cast.runners)
+def _starts_processes(runners: TrialRunners, cases: Sequence[Case]) -> bool:
+    by_runner = any(runner.traits.starts_processes for runner in runners.all)
     return by_runner or any(check.type == "command" for case in cases for check in case.checks)
 
 
 def _warnings(
-    spec: Spec, variants: Mapping[str, Variant], cast: TrialRunners, sandbox: SandboxName | None
+    spec: Spec, variants: Mapping[str, Variant], runners: TrialRunners, sandbox: SandboxName | None
 ) -> Iterator[str]:
-    traits = cast.runner.traits
+    traits = runners.runner.traits
     yield from traits.cautions
     for name in compatibility.indistinct_variants(variants, traits):
         yield f"This runner cannot tell {name} from the baseline. A model sees other files only by `include`."
-    judge_model = cast.judge and cast.judge.traits.model
+    judge_model = runners.judge and runners.judge.traits.model
     if judge_model and judge_model in {variant.model or traits.model for variant in variants.values()}:
         yield f"The judge and a variant are the same model ({judge_model}): models favour their own text."
-    if spec.judge and not cast.judge:
+    if spec.judge and not runners.judge:
         yield "The judge is not used: no `llm-rubric` check is graded."
     if spec.objective not in QUALITY_OBJECTIVES and spec.guardrails.min_pass_rate is None:
         yield f"The objective is {spec.objective}, so a small loss of quality could win. Set `min_pass_rate`."

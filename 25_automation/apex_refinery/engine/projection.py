@@ -8,7 +8,7 @@ from apex_refinery.engine.cases.case import PLAYER, Case
 from apex_refinery.engine.graders.judge import KnownAnswer, task_for
 from apex_refinery.engine.runners.interface import Estimate, Variant
 from apex_refinery.engine.scheduler.budget import Budget
-from apex_refinery.engine.scheduler.player import TrialRunners, judge_task_of, task_of
+from apex_refinery.engine.scheduler.executor import TrialRunners, judge_task_of, task_of
 from apex_refinery.engine.trial import Usage, total_usage
 from apex_refinery.engine.verdicts.design import Design
 
@@ -25,35 +25,35 @@ class Projection(Struct):
 
 
 def project(
-    cast: TrialRunners,
+    runners: TrialRunners,
     variants: Sequence[Variant],
     cases: Sequence[Case],
     rounds: int,
     controls: Sequence[KnownAnswer],
 ) -> dict[str, Projection]:
-    roles = {role: _summed(plays * rounds) for role, plays in _plays(cast, variants, cases).items()}
-    if cast.judge:
+    roles = {role: _summed(plays * rounds) for role, plays in _plays(runners, variants, cases).items()}
+    if runners.judge:
         tasks = filter(None, (judge_task_of(case, _TYPICAL_ANSWER) for case in cases))
-        rulings = [cast.judge.estimate(task) for task in tasks] * (len(variants) * rounds)
+        rulings = [runners.judge.estimate(task) for task in tasks] * (len(variants) * rounds)
         roles["judge"] = _summed(
-            rulings + [cast.judge.estimate(task_for(known.question())) for known in controls]
+            rulings + [runners.judge.estimate(task_for(known.question())) for known in controls]
         )
     return roles
 
 
 def _plays(
-    cast: TrialRunners, variants: Sequence[Variant], cases: Sequence[Case]
+    runners: TrialRunners, variants: Sequence[Variant], cases: Sequence[Case]
 ) -> dict[str, list[Estimate]]:
-    if cast.conductor:
-        return cast.conductor.calls(variants, cases)
+    if runners.multi_step:
+        return runners.multi_step.calls(variants, cases)
     scripted = [case for case in cases if PLAYER not in case.agent]
-    plays = {"subject": [cast.runner.estimate(task_of(case, it)) for it in variants for case in scripted]}
-    if cast.adversary:
+    plays = {"subject": [runners.runner.estimate(task_of(case, it)) for it in variants for case in scripted]}
+    if runners.adversary:
         from apex_refinery.engine.adversary import typical_tasks
 
         played = (typical_tasks(case, it) for it in variants for case in cases if PLAYER in case.agent)
         for role, task in (call for calls in played for call in calls):
-            runner = cast.adversary if role == PLAYER else cast.runner
+            runner = runners.adversary if role == PLAYER else runners.runner
             plays.setdefault(role, []).append(runner.estimate(task))
     return plays
 

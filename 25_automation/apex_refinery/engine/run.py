@@ -3,20 +3,23 @@
 import asyncio
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from apex_refinery.common.errors import ApexError, Refusal
-from apex_refinery.engine.preparation import Experiment, assemble, keys_of
+from apex_refinery.engine.preparation import Experiment, keys_of, make_runners
 from apex_refinery.engine.runners.interface import Traits
 from apex_refinery.engine.sandbox.policy import no_sandbox_accepted, probe
 from apex_refinery.engine.scheduler import journal
 from apex_refinery.engine.scheduler.budget import NOTHING_SPENT, Spend
 from apex_refinery.engine.scheduler.history import Replay, Run, replay
 from apex_refinery.engine.scheduler.secrets import Scrubber
-from apex_refinery.engine.scheduler.session import OnProgress, Session
+from apex_refinery.engine.scheduler.session import OnProgress, RunSession
 
-if TYPE_CHECKING:
-    from apex_refinery.engine.cluster.session import Cluster
+
+class RemoteWorkers(Protocol):
+    def run_session(
+        self, experiment: Experiment, folder: Path, log: Replay, on_progress: OnProgress | None, spent: Spend
+    ) -> None: ...
 
 
 class NoSandbox(Refusal):
@@ -30,7 +33,7 @@ def run(
     on_progress: OnProgress | None = None,
     live_approved: bool = False,
     spent_elsewhere: Spend = NOTHING_SPENT,
-    cluster: "Cluster | None" = None,
+    cluster: RemoteWorkers | None = None,
 ) -> Run:
     """Runs whichever trials `folder` does not hold yet. A finished run is returned as it is.
 
@@ -48,22 +51,22 @@ def run(
         if earlier and earlier.ending.state == "finished":
             return earlier
         _require_approval(experiment, live_approved)
-        (cluster.sit if cluster else _sit_here)(experiment, folder, log, on_progress, spent_elsewhere)
+        (cluster.run_session if cluster else _run_here)(experiment, folder, log, on_progress, spent_elsewhere)
         result = log.run()
     assert result, "a session always writes its start"
     return result
 
 
-def _sit_here(
+def _run_here(
     experiment: Experiment, folder: Path, log: Replay, on_progress: OnProgress | None, spent: Spend
 ) -> None:
     _require_sandbox(experiment)
     surroundings = experiment.surroundings.replace(hidden=[*experiment.surroundings.hidden, folder])
-    cast = assemble(experiment.spec, experiment.variants, surroundings, experiment.design.grading)
-    for runner in cast.runners:
+    runners = make_runners(experiment.spec, experiment.variants, surroundings, experiment.design.grading)
+    for runner in runners.all:
         require_keys(runner.traits, surroundings.variables)
-    session = Session(experiment, folder, log, on_progress)
-    asyncio.run(session.run(cast, Scrubber(keys_of(cast, surroundings)), spent))
+    session = RunSession(experiment, folder, log, on_progress)
+    asyncio.run(session.run(runners, Scrubber(keys_of(runners, surroundings)), spent))
 
 
 def _require_approval(experiment: Experiment, live_approved: bool) -> None:

@@ -3,22 +3,41 @@
 import re
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import Annotated, Any
+
+from msgspec import Meta
 
 from apex_refinery.common import limits
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.node import Node
 from apex_refinery.common.redaction import find_secrets, redact
 from apex_refinery.common.structs import Struct
-from apex_refinery.common.validation import ValidationError
+from apex_refinery.common.validation import (
+    Fields,
+    MaybeBlank,
+    Number,
+    Positive,
+    Text,
+    Texts,
+    ValidationError,
+    json_value,
+    parse,
+    suggestion,
+    under,
+)
 from apex_refinery.engine.cases.case import Selector
-from apex_refinery.engine.cases.checks import read_selector
+from apex_refinery.engine.cases.fields import read_selector
 from apex_refinery.engine.graders.judge import KnownAnswer
 from apex_refinery.engine.sandbox.policy import SideEffects, read_side_effects
 from apex_refinery.engine.scheduler.budget import Budget
-from apex_refinery.engine.verdicts.design import GRADINGS, OBJECTIVES, Grading, Guardrails, Objective
+from apex_refinery.engine.verdicts.design import Grading, Guardrails, Objective
 
-USUAL_ROUNDS = (1, 5, 10, 20)
+_LARGEST_SHARES = {
+    "max_token_increase": 100,
+    "max_cost_increase": 100,
+    "max_duration_increase": 100,
+    "min_pass_rate": 1,
+}
 _CREDENTIAL_KEY = re.compile(
     r"(?i)(?:.*[_-])?(?:api[_-]?key|token|secret|password|authorization|credentials?)"
 )
@@ -27,9 +46,11 @@ _WHERE_TO_LOOK = "Correct it. The keys are in docs/experiments.md, docs/cases.md
 
 
 class Spec(Struct):
+    """A run's fingerprint hashes these fields by name."""
+
     runner: Mapping[str, Any]
     judge: Mapping[str, Any] | None
-    # The user's own, beside the built-in ones.
+    # The judge's controls that the user added to the built-in ones.
     controls: tuple[KnownAnswer, ...]
     # None: `judge` if a case has a rubric, and else `reference`.
     grading: Grading | None
@@ -47,7 +68,42 @@ class Spec(Struct):
     player: Mapping[str, Any] | None = None
 
 
-ENGINE_KEYS = tuple(name for name in Spec.__struct_fields__ if name != "controls")
+class _WrittenControl(Fields):
+    prompt: Text
+    rubric: Text
+    good: Text
+    bad: Text
+
+
+class _WrittenBudget(Fields):
+    max_trials: Positive | None = None
+    max_tokens: Positive | None = None
+    max_cost: Number | None = None
+    max_seconds: Number | None = None
+
+
+class _WrittenSpec(Fields):
+    runner: dict[str, Any] | None = None
+    judge: dict[str, Any] | None = None
+    grading: Grading | None = None
+    selector: Any = None
+    objective: Objective = "pass_rate"
+    guardrails: dict[str, Any] = {}
+    target_cases: Texts | None = None
+    rounds: Annotated[int, Meta(ge=1, le=limits.ROUNDS)] = 5
+    rounds_reason: MaybeBlank = ""
+    concurrency: Annotated[int, Meta(ge=1, le=limits.CONCURRENCY)] = 4
+    budget: _WrittenBudget = _WrittenBudget()
+    side_effects: Any = None
+    player: dict[str, Any] | None = None
+
+    def __post_init__(self) -> None:
+        if self.rounds not in (1, 5, 10, 20) and not self.rounds_reason.strip():
+            remedy = "Use 1, 5, 10 or 20, or add `rounds_reason`."
+            raise ValidationError(("rounds",), f"{self.rounds} needs a reason", remedy)
+
+
+ENGINE_KEYS = _WrittenSpec.__struct_fields__
 
 
 @contextmanager
@@ -64,93 +120,73 @@ def explained(path: str = "", text: str = "") -> Iterator[None]:
 def parse_spec(document: Any, *, other_keys: Collection[str] = (), path: str = "", text: str = "") -> Spec:
     """`other_keys` are the caller's own, such as `subject`. `path` and `text` give errors their line."""
     with explained(path, text):
-        root = Node(document).only(*ENGINE_KEYS, *other_keys)
-        for key in ENGINE_KEYS:
-            refuse_credentials(root.get(key))
-        judge, grading, targets = root.get("judge"), root.get("grading"), root.get("target_cases")
+        fields, known = parse(document, dict[str, Any]), (*ENGINE_KEYS, *other_keys)
+        for key in (it for it in fields if it not in known):
+            raise ValidationError((key,), "this key is unknown", suggestion(key, known))
+        own = {key: fields[key] for key in ENGINE_KEYS if key in fields}
+        refuse_credentials(own)
+        written = parse(own, _WrittenSpec)
+        judge = None if written.judge is None else _runner(written.judge, "judge")
+        controls = parse(judge and judge.pop("controls", None), list[_WrittenControl], "judge", "controls")
         return Spec(
-            runner=_runner(root.get("runner")),
-            judge=_runner(judge, without="controls") if judge.present else None,
-            controls=tuple(_controls(judge.get("controls"))),
-            grading=grading.choice(GRADINGS) if grading.present else None,
-            selector=read_selector(root.get("selector")),
-            objective=root.get("objective").choice(OBJECTIVES, "pass_rate"),
-            guardrails=_guardrails(root.get("guardrails")),
-            target_cases=tuple(dict.fromkeys(targets.texts())) if targets.present else None,
-            rounds=_rounds(root),
-            rounds_reason=root.get("rounds_reason").text(""),
-            concurrency=root.get("concurrency").integer(4, least=1, most=limits.CONCURRENCY),
-            budget=_budget(root.get("budget")),
-            side_effects=read_side_effects(root.get("side_effects")),
-            player=_runner(root.get("player")) if root.get("player").present else None,
+            runner=_runner(written.runner, "runner"),
+            judge=judge,
+            controls=tuple(_known_answers(controls)),
+            grading=written.grading,
+            selector=read_selector(written.selector, "selector"),
+            objective=written.objective,
+            guardrails=_guardrails(written.guardrails),
+            target_cases=None if written.target_cases is None else tuple(dict.fromkeys(written.target_cases)),
+            rounds=written.rounds,
+            rounds_reason=written.rounds_reason,
+            concurrency=written.concurrency,
+            budget=Budget(**written.budget.as_dict()),
+            side_effects=read_side_effects(written.side_effects, "side_effects"),
+            player=None if written.player is None else _runner(written.player, "player"),
         )
 
 
-def refuse_credentials(node: Node) -> None:
+def refuse_credentials(value: object, *keys: str | int) -> None:
     """Raises ValidationError, which never quotes the value."""
-    if isinstance(node.value, dict):
-        for key, item in node.pairs():
-            if _CREDENTIAL_KEY.fullmatch(key) and isinstance(item.value, str):
-                item.fail("a credential may not be written here", _KEEP_IT_OUT)
-            refuse_credentials(item)
-    elif isinstance(node.value, list):
-        for item in node.items():
-            refuse_credentials(item)
+    value, keys = value if isinstance(value, Node) else (value, keys)  # TRANSITIONAL
+    if isinstance(value, dict):
+        for key, item in value.items():
+            if _CREDENTIAL_KEY.fullmatch(str(key)) and isinstance(item, str):
+                raise ValidationError((*keys, key), "a credential may not be written here", _KEEP_IT_OUT)
+            refuse_credentials(item, *keys, str(key))
+    elif isinstance(value, list):
+        for index, item in enumerate(value):
+            refuse_credentials(item, *keys, index)
         # A flag and its value are separate words of a command.
-        refuse_credentials(Node(" ".join(word for word in node.value if isinstance(word, str)), node.keys))
-    elif isinstance(node.value, str) and (secrets := find_secrets(node.value)):
-        node.fail(f"it holds a credential ({secrets[0].kind})", _KEEP_IT_OUT)
+        refuse_credentials(" ".join(word for word in value if isinstance(word, str)), *keys)
+    elif isinstance(value, str) and (secrets := find_secrets(value)):
+        raise ValidationError(keys, f"it holds a credential ({secrets[0].kind})", _KEEP_IT_OUT)
 
 
-def _runner(node: Node, without: str = "") -> dict[str, Any]:
-    if not node.present:
-        node.fail("it is missing", "Add one, such as {kind: openai, base_url: URL, model: NAME}.")
-    node.get("kind").text()
-    return {key: item.plain() for key, item in node.pairs() if key != without}
+def _runner(options: dict[str, Any] | None, key: str) -> dict[str, Any]:
+    if options is None:
+        remedy = "Add one, such as {kind: openai, base_url: URL, model: NAME}."
+        raise ValidationError((key,), "it is missing", remedy)
+    parse(options.get("kind"), Text, key, "kind")
+    return dict(json_value(options, key))
 
 
-def _controls(node: Node) -> Iterator[KnownAnswer]:
-    for number, item in enumerate(node.items(), 1):
-        item.only("prompt", "rubric", "good", "bad")
-        prompt, rubric = item.get("prompt").text(), item.get("rubric").text()
-        for side in ("good", "bad"):
-            yield KnownAnswer(
-                f"{side} answer {number}", prompt, rubric, item.get(side).text(), side == "good"
-            )
+def _known_answers(controls: list[_WrittenControl]) -> Iterator[KnownAnswer]:
+    for number, it in enumerate(controls, 1):
+        yield KnownAnswer(f"good answer {number}", it.prompt, it.rubric, it.good, True)
+        yield KnownAnswer(f"bad answer {number}", it.prompt, it.rubric, it.bad, False)
 
 
-def _guardrails(node: Node) -> Guardrails:
-    node.only(*Guardrails.__struct_fields__)
-    return Guardrails(
-        _share(node.get("max_token_increase")),
-        _share(node.get("max_cost_increase")),
-        _share(node.get("max_duration_increase")),
-        _share(node.get("min_pass_rate"), most=1),
-        node.get("max_broken_cases").optional_integer(),
-    )
+def _guardrails(written: dict[str, Any]) -> Guardrails:
+    with under("guardrails"):
+        shares = {key: _share(written.get(key), key, most) for key, most in _LARGEST_SHARES.items()}
+        return parse(written | shares, Guardrails)
 
 
-def _share(node: Node, most: float = 100) -> float | None:
-    percent = isinstance(node.value, str) and re.fullmatch(r"(\d+(?:\.\d+)?) ?%", node.value)
-    if percent:
-        return Node(float(percent[1]) / 100, node.keys).number(most=most)
-    if node.present and node.number() > 1:
-        node.fail(f"{node.value} could be a share or a percentage", f"Write {node.value}%, if that is meant.")
-    return node.optional_number()
-
-
-def _rounds(root: Node) -> int:
-    rounds = root.get("rounds").integer(5, least=1, most=limits.ROUNDS)
-    if rounds not in USUAL_ROUNDS and not root.get("rounds_reason").text("").strip():
-        root.get("rounds").fail(f"{rounds} needs a reason", "Use 1, 5, 10 or 20, or add `rounds_reason`.")
-    return rounds
-
-
-def _budget(node: Node) -> Budget:
-    node.only(*Budget.__struct_fields__)
-    return Budget(
-        node.get("max_trials").optional_integer(least=1),
-        node.get("max_tokens").optional_integer(least=1),
-        node.get("max_cost").optional_number(),
-        node.get("max_seconds").optional_number(),
-    )
+def _share(value: object, key: str, most: int) -> object:
+    if isinstance(value, str) and (percent := re.fullmatch(r"(\d+(?:\.\d+)?) ?%", value)):
+        return parse(float(percent[1]) / 100, Annotated[float, Meta(le=most)], key)
+    if value is not None and parse(value, Number, key) > 1:
+        remedy = f"Write {value}%, if that is meant."
+        raise ValidationError((key,), f"{value} could be a share or a percentage", remedy)
+    return value

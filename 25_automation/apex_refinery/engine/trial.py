@@ -3,17 +3,21 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
-from apex_refinery.common.structs import Struct
+import msgspec
+
+from apex_refinery.common.structs import Real, Struct
 
 Status = Literal["passed", "failed", "error", "ungraded"]
+# The roles under which a variant's own usage is stored: by a trial of one call, and by one of many steps.
+OWN_ROLES = ("subject", "process")
 
 
-class Usage(Struct):
+class Usage(Struct, forbid_unknown_fields=True):
     """None means not reported, which is never the same as zero."""
 
     input_tokens: int | None = None
     output_tokens: int | None = None
-    cost: float | None = None
+    cost: Real | None = None
 
     @property
     def tokens(self) -> int | None:
@@ -33,22 +37,22 @@ def total_usage(usages: Iterable[Usage]) -> Usage:
     return Usage(inputs, outputs, None if cost is None else round(cost, 9))
 
 
-class CheckOutcome(Struct):
+class CheckOutcome(Struct, forbid_unknown_fields=True):
     check: str
     passed: bool
     detail: str = ""
 
 
-class Trial(Struct):
+class Trial(Struct, forbid_unknown_fields=True):
     variant: str
     case: str
     round: int
     status: Status
-    score: float | None = None
+    score: Real | None = None
     checks: tuple[CheckOutcome, ...] = ()
     output: str = ""
-    seconds: float = 0.0
-    # By role: "subject", "judge".
+    seconds: Real = 0.0
+    # By role, such as "subject" or "judge".
     usage: Mapping[str, Usage] = {}
     error: str | None = None
     # The JSON type of what the result selector found, or "nothing".
@@ -60,13 +64,11 @@ class Trial(Struct):
         return self.variant, self.case, self.round
 
     @classmethod
-    def from_json(cls, data: Mapping[str, Any]) -> "Trial":
-        checks = tuple(CheckOutcome(**outcome) for outcome in data.get("checks", ()))
-        usage = {role: Usage(**used) for role, used in data.get("usage", {}).items()}
-        return cls(**{**data, "checks": checks, "usage": usage})
+    def from_json(cls, data: object) -> "Trial":  # TRANSITIONAL
+        return msgspec.convert(data, cls)
 
 
-class Control(Struct):
+class Control(Struct, forbid_unknown_fields=True):
     """How the judge ruled on an answer whose right ruling is known."""
 
     name: str
@@ -80,5 +82,5 @@ class Control(Struct):
         return self.ruled is self.expected
 
     @classmethod
-    def from_json(cls, data: Mapping[str, Any]) -> "Control":
-        return cls(**{**data, "usage": Usage(**data.get("usage", {}))})
+    def from_json(cls, data: object) -> "Control":  # TRANSITIONAL
+        return msgspec.convert(data, cls)

@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 from apex_refinery.common.structs import Struct
-from apex_refinery.engine.runners.interface import Halt
+from apex_refinery.engine.errors import Halt
 
 _SECONDS_TO_CLOSE = 5
 
@@ -16,19 +16,19 @@ class Connection(Struct):
     client: Any
     address: str
     # Seconds to wait for the scheduler, or for a worker.
-    patience: float
+    timeout: float
 
     async def workers(self) -> dict[str, int]:
         """Threads by address. Raises Halt."""
         try:
-            return dict(await asyncio.wait_for(self.client.nthreads(), self.patience))
+            return dict(await asyncio.wait_for(self.client.nthreads(), self.timeout))
         except Exception:
             # A client that has lost its scheduler fails in many ways.
             raise self._no_scheduler() from None
 
     async def await_a_worker(self) -> None:
         clock = asyncio.get_running_loop().time
-        deadline = clock() + self.patience
+        deadline = clock() + self.timeout
         while not await self.workers():
             if clock() > deadline:
                 raise self.no_workers()
@@ -39,7 +39,7 @@ class Connection(Struct):
         if self.client.status != "running":
             return self._no_scheduler()
         return Halt(
-            f"The cluster at {self.address} has had no workers for {self.patience:g} seconds.",
+            f"The cluster at {self.address} has had no workers for {self.timeout:g} seconds.",
             f"Start one with `dask worker {self.address}`, then run again.",
         )
 
@@ -54,12 +54,12 @@ async def connected(address: str) -> AsyncIterator[Connection]:
     from dask.utils import parse_timedelta
     from distributed import Client
 
-    patience = float(parse_timedelta(dask.config.get("distributed.comm.timeouts.connect")))
+    timeout = float(parse_timedelta(dask.config.get("distributed.comm.timeouts.connect")))
     client = await _started(Client, address)
     log = logging.getLogger("distributed.client")
     log.addFilter(_has_no_traceback)
     try:
-        yield Connection(client, address, patience)
+        yield Connection(client, address, timeout)
     finally:
         with suppress(OSError):
             await asyncio.wait_for(client.close(), _SECONDS_TO_CLOSE)

@@ -1,6 +1,6 @@
-"""The run's line to one worker.
+"""The run's connection to one worker.
 
-A trial is no Dask task: Dask plays a task again when its worker or its result is lost, whatever `retries`
+A trial is not a Dask task: Dask runs a task again when its worker or its result is lost, whatever `retries`
 says. `Client.run` calls a function on one worker at most once, so only the run decides to repeat a trial.
 """
 
@@ -10,14 +10,22 @@ import secrets
 from collections.abc import Callable
 from contextlib import suppress
 from importlib import metadata
-from typing import Any
+from typing import Any, cast
+
+import msgspec
 
 from apex_refinery import __version__
 from apex_refinery.common.errors import Refusal
 from apex_refinery.engine.cluster import worker
-from apex_refinery.engine.cluster.messages import GONE, LEASE_SECONDS, Message
+from apex_refinery.engine.cluster.messages import (
+    LEASE_SECONDS,
+    JobFailed,
+    RunClosed,
+    RunOpened,
+    WorkerMessage,
+)
 from apex_refinery.engine.cluster.package import RunPackage
-from apex_refinery.engine.runners.interface import Halt
+from apex_refinery.engine.errors import Halt
 from apex_refinery.engine.sandbox.policy import SandboxName
 
 _SECONDS_TO_OPEN = 100
@@ -44,15 +52,15 @@ class WorkerLink:
         if not self.is_lost:
             self._lost.set_result(None)
 
-    async def open(self, parcel: RunPackage, unconfined: bool) -> None:
-        """Raises Lost, or ApexError where the worker cannot play the run."""
+    async def open(self, package: RunPackage, unconfined: bool) -> None:
+        """Raises WorkerLost, or ApexError where the worker cannot play the run."""
         await self._require_same_version()
-        (answer,) = await self.ask(worker.open_station, parcel, unconfined, timeout=_SECONDS_TO_OPEN)
+        (answer,) = await self.ask(worker.open_run, package, unconfined, timeout=_SECONDS_TO_OPEN)
         self.raise_failure(answer)
-        self.sandbox = answer["result"]
+        self.sandbox = cast(RunOpened, answer).sandbox
 
     async def keep_alive(self) -> None:
-        """Until the worker is lost."""
+        """Renews the lease, and returns when the worker is lost."""
         with suppress(WorkerLost):
             while not (await asyncio.wait([self._lost], timeout=LEASE_SECONDS / 6))[0]:
                 await self.ask(worker.renew, timeout=LEASE_SECONDS)
@@ -60,33 +68,33 @@ class WorkerLink:
     async def close(self) -> None:
         """Also tried on a lost worker, which may be alive and still playing."""
         with suppress(Exception):
-            closing = self._client.run(worker.close_station, self._id, workers=[self.address])
+            closing = self._client.run(worker.close_run, self._id, workers=[self.address])
             await asyncio.wait_for(closing, _SECONDS_TO_CLOSE)
 
     async def ask(
         self, function: Callable[..., Any], *arguments: Any, timeout: float | None = None
-    ) -> list[Message]:
+    ) -> list[WorkerMessage]:
         answer = await self._call(function, self._id, *arguments, timeout=timeout)
         if isinstance(answer, Exception):
             raise Halt(
                 f"The worker {self.address} cannot run Apex: {answer!r}.",
                 f"Install apex-refinery {__version__} there afresh, and restart the worker.",
             )
-        messages: list[Message] = json.loads(answer)
-        if GONE in messages:
+        messages = msgspec.convert(json.loads(answer), list[WorkerMessage])
+        if RunClosed() in messages:
             self.lose()
             raise WorkerLost
         return messages
 
-    def raise_failure(self, message: Message) -> None:
-        for kind, error in (("halt", Halt), ("refusal", Refusal)):
-            if kind in message:
-                raise error(f"On the worker {self.address}: {message[kind][0]}", message[kind][1])
-        if "bug" in message:
-            raise RuntimeError(f"on the worker {self.address}:\n{message['bug']}")
+    def raise_failure(self, message: WorkerMessage) -> None:
+        if isinstance(message, JobFailed):
+            if message.kind == "bug":
+                raise RuntimeError(f"on the worker {self.address}:\n{message.message}")
+            error = Halt if message.kind == "halt" else Refusal
+            raise error(f"On the worker {self.address}: {message.message}", message.remedy)
 
     async def _require_same_version(self) -> None:
-        """Asked of the standard library, because the worker's Apex may have none of this code."""
+        """Calls only the standard library, because the worker may have another Apex, or none."""
         version = await self._call(metadata.version, "apex-refinery", timeout=_SECONDS_TO_OPEN)
         if version != __version__:
             has = f"Apex {version}" if isinstance(version, str) else "no Apex"

@@ -7,29 +7,29 @@ from pathlib import Path
 from typing import Any
 
 from apex_refinery.common.errors import ApexError, Unreadable
-from apex_refinery.common.node import Node
 from apex_refinery.common.redaction import find_secrets
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import read_bytes
+from apex_refinery.common.validation import Texts, parse
 from apex_refinery.engine.cases.case import PLAYER, Case
-from apex_refinery.engine.cases.checks import read_command
+from apex_refinery.engine.cases.fields import read_command
 from apex_refinery.engine.graders.games.words import require_word_list
-from apex_refinery.engine.preparation import Experiment, assemble, keys_of
+from apex_refinery.engine.preparation import Experiment, keys_of, make_runners
 from apex_refinery.engine.runners.interface import PluginContext, Variant
 from apex_refinery.engine.sandbox import trial_folder
-from apex_refinery.engine.scheduler.player import TrialRunners
+from apex_refinery.engine.scheduler.executor import TrialRunners
 from apex_refinery.engine.spec import Spec
 from apex_refinery.engine.values import digest, text_or_none
 from apex_refinery.engine.verdicts.design import Design
 
 _ROLES = ("runner", "judge", PLAYER)
-_LOCALLY = "Run it without --scheduler."
+_PATH_OPTIONS = ("readable", "token_file", "program")
 _ON_EACH_WORKER = "Put it on every worker, outside the repository, and name it by its absolute path."
-# A shorter one is a dummy for a local server, and can occur in any text.
+# A shorter key is a dummy for a local server, and can occur in any text.
 _SHORTEST_KEY = 16
 
 
-class Script(Struct):
+class PackedScript(Struct):
     """A file that a command names."""
 
     place: str
@@ -44,7 +44,7 @@ class RunPackage(Struct):
     cases: tuple[Case, ...]
     habitat: PluginContext | None
     # By role, then by the command's word.
-    scripts: Mapping[str, Mapping[str, Script]]
+    scripts: Mapping[str, Mapping[str, PackedScript]]
     # What `identities_of` must give on a worker too.
     identities: Mapping[str, str]
     starts_processes: bool
@@ -52,98 +52,100 @@ class RunPackage(Struct):
     hidden: tuple[str, ...]
 
     def unpacked(self, folder: Path) -> Spec:
-        """Lays the scripts in `folder`, and points each command at those copies."""
+        """Writes the scripts into `folder`, and points each command at those copies."""
         commands: dict[str, Any] = {}
         for role, scripts in self.scripts.items():
             files = {it.place: it.content for it in scripts.values()}
             trial_folder.lay(folder / role, files, [it.place for it in scripts.values() if it.is_executable])
             options = getattr(self.spec, role)
-            words = read_command(Node(options["command"]))
-            laid = [str(folder / role / scripts[it].place) if it in scripts else it for it in words]
-            commands[role] = {**options, "command": laid}
+            words = read_command(options["command"])
+            argv = [str(folder / role / scripts[it].place) if it in scripts else it for it in words]
+            commands[role] = {**options, "command": argv}
         return self.spec.replace(**commands)
 
 
 def pack(experiment: Experiment) -> RunPackage:
     """Raises ApexError for an experiment that a worker could not play."""
-    _require_no_repository(experiment)
     spec, variants, surroundings = experiment.spec, experiment.variants, experiment.surroundings
-    cast = assemble(spec, variants, surroundings, experiment.design.grading)
-    roles = {role: Node(getattr(spec, role), (role,)) for role in _runner_identities(cast)}
-    for options in roles.values():
-        _require_no_local_paths(options, experiment)
-    parcel = RunPackage(
+    runners = make_runners(spec, variants, surroundings, experiment.design.grading)
+    _require_portable(runners, experiment)
+    roles = {role: getattr(spec, role) for role in _runner_identities(runners)}
+    for role, options in roles.items():
+        _require_no_local_paths(role, options, experiment)
+    package = RunPackage(
         spec,
         experiment.design,
         variants,
         experiment.cases,
         surroundings.habitat,
-        {role: _scripts(it, experiment) for role, it in roles.items() if it.value["kind"] == "command"},
-        identities_of(cast, experiment.cases),
+        {role: _scripts(role, experiment) for role, it in roles.items() if it["kind"] == "command"},
+        identities_of(runners, experiment.cases),
         experiment.sandbox is not None,
         tuple(map(os.path.abspath, surroundings.hidden)),
     )
-    _require_no_key(parcel, keys_of(cast, surroundings))
-    return parcel
+    _require_no_key(package, keys_of(runners, surroundings))
+    return package
 
 
-def identities_of(cast: TrialRunners, cases: Sequence[Case]) -> dict[str, str]:
-    """Hashes of what decides results and is found on each machine, by a name for a person."""
-    found = {f"a file that `{role}` names": identity for role, identity in _runner_identities(cast).items()}
+def identities_of(runners: TrialRunners, cases: Sequence[Case]) -> dict[str, str]:
+    """Hashes of what decides results and is found on each machine, each under a name for messages."""
+    found = {
+        f"a file that `{role}` names": identity for role, identity in _runner_identities(runners).items()
+    }
     if any(check.type in ("hangman", "anagram") for case in cases for check in case.checks):
         found["the word list"] = digest(require_word_list())
     return found
 
 
-def _runner_identities(cast: TrialRunners) -> dict[str, str]:
-    runners = zip(_ROLES, (cast.runner, cast.judge, cast.adversary), strict=True)
+def _runner_identities(runners: TrialRunners) -> dict[str, str]:
+    runners = zip(_ROLES, (runners.runner, runners.judge, runners.adversary), strict=True)
     return {role: runner.traits.identity for role, runner in runners if runner}
 
 
-def _require_no_repository(experiment: Experiment) -> None:
-    if experiment.surroundings.conducted_by:
-        raise ApexError(
+def _require_portable(runners: TrialRunners, experiment: Experiment) -> None:
+    reason = runners.runner.traits.why_not_on_cluster
+    if runners.multi_step:  # TRANSITIONAL
+        reason = (
             "A process cannot run on a cluster: its trials keep their state in the run's folder, "
-            "where they can wait for a person.",
-            _LOCALLY,
+            "where they can wait for a person."
         )
-    if experiment.spec.runner["kind"] == "widget":
-        raise ApexError(
+    if experiment.spec.runner["kind"] == "widget":  # TRANSITIONAL
+        reason = (
             "A widget cannot run on a cluster: its back end is set up in the repository, "
-            "and a live widget shows one variant at a time.",
-            _LOCALLY,
+            "and a live widget shows one variant at a time."
         )
+    if reason:
+        raise ApexError(reason, "Run it without --scheduler.")
 
 
-def _require_no_local_paths(options: Node, experiment: Experiment) -> None:
-    program = options.get("program")
-    paths = [*options.get("readable").one_or_more(), *options.get("token_file").one_or_more()]
-    for node in (*paths, *([program] if os.path.dirname(program.text("")) else [])):
-        if _is_local(os.path.expanduser(node.text()), experiment):
-            name = f"{node.keys[0]}.{node.keys[1]}"
-            raise ApexError(f"`{name}` names {node.text()}, which cannot go to a worker.", _ON_EACH_WORKER)
+def _require_no_local_paths(role: str, options: Mapping[str, Any], experiment: Experiment) -> None:
+    for key in _PATH_OPTIONS:
+        for path in parse(options.get(key), Texts | None, role, key) or ():
+            is_on_path = key == "program" and not os.path.dirname(path)
+            if not is_on_path and _is_local(os.path.expanduser(path), experiment):
+                raise ApexError(f"`{role}.{key}` names {path}, which cannot go to a worker.", _ON_EACH_WORKER)
 
 
 def _is_local(path: str, experiment: Experiment) -> bool:
-    """Any other path is looked for on the worker."""
+    """Whether only this machine has it. Any other path is looked for on the worker."""
     root = experiment.surroundings.root
     return not os.path.isabs(path) or bool(root and Path(os.path.normpath(path)).is_relative_to(root))
 
 
-def _scripts(options: Node, experiment: Experiment) -> dict[str, Script]:
-    """They keep their places relative to each other, so that one can import another."""
-    paths = dict(_local_files(options, experiment))
+def _scripts(role: str, experiment: Experiment) -> dict[str, PackedScript]:
+    """Scripts keep their places relative to each other, so that one can import another."""
+    paths = dict(_local_files(role, experiment))
     top = os.path.commonpath([path.parent for path in paths.values()]) if paths else ""
     return {
-        word: Script(path.relative_to(top).as_posix(), _content(word, path), os.access(path, os.X_OK))
+        word: PackedScript(path.relative_to(top).as_posix(), _content(word, path), os.access(path, os.X_OK))
         for word, path in paths.items()
     }
 
 
-def _local_files(options: Node, experiment: Experiment) -> Iterator[tuple[str, Path]]:
-    variants = experiment.variants.values() if options.keys == ("runner",) else ()
+def _local_files(role: str, experiment: Experiment) -> Iterator[tuple[str, Path]]:
+    variants = experiment.variants.values() if role == "runner" else ()
     own = {name for variant in variants for name in variant.files}
-    for word in read_command(options.get("command")):
+    for word in read_command(getattr(experiment.spec, role)["command"]):
         path = Path(os.path.abspath(experiment.surroundings.base / word))
         if word.removeprefix("./") not in own and os.path.isfile(path) and _is_local(word, experiment):
             yield word, path
@@ -162,11 +164,11 @@ def _content(word: str, path: Path) -> bytes:
     return content
 
 
-def _require_no_key(parcel: RunPackage, keys: Sequence[str]) -> None:
+def _require_no_key(package: RunPackage, keys: Sequence[str]) -> None:
     secrets = [key.encode(errors="replace") for key in keys if len(key) >= _SHORTEST_KEY]
-    parts: dict[str, Any] = {f"The case {case.id}": case for case in parcel.cases}
-    parts |= {word: it for scripts in parcel.scripts.values() for word, it in scripts.items()}
-    parts |= {"The skill's plugin or a neighbour": parcel.habitat, "The experiment file": parcel.spec}
+    parts: dict[str, Any] = {f"The case {case.id}": case for case in package.cases}
+    parts |= {word: it for scripts in package.scripts.values() for word, it in scripts.items()}
+    parts |= {"The skill's plugin or a neighbour": package.habitat, "The experiment file": package.spec}
     for name, part in parts.items() if secrets else ():
         if any(secret in pickle.dumps(part) for secret in secrets):
             raise ApexError(f"{name} holds one of the run's keys, so it cannot go to a worker.", "Remove it.")

@@ -1,4 +1,4 @@
-"""A sitting of a run whose trials are played by a cluster's workers."""
+"""Running an experiment's trials on a cluster's workers."""
 
 import asyncio
 import re
@@ -14,43 +14,45 @@ from apex_refinery.engine.cluster.dispatcher import Dispatcher
 from apex_refinery.engine.cluster.link import WorkerLink
 from apex_refinery.engine.cluster.package import RunPackage, pack
 from apex_refinery.engine.cluster.worker_pool import WorkerPool
-from apex_refinery.engine.preparation import Experiment, assemble, keys_of
+from apex_refinery.engine.preparation import Experiment, keys_of, make_runners
 from apex_refinery.engine.scheduler.budget import Spend
+from apex_refinery.engine.scheduler.executor import TrialRunners
 from apex_refinery.engine.scheduler.history import Replay
-from apex_refinery.engine.scheduler.player import TrialRunners
 from apex_refinery.engine.scheduler.secrets import Scrubber
-from apex_refinery.engine.scheduler.session import OnProgress, Session
+from apex_refinery.engine.scheduler.session import OnProgress, RunSession
 
 _ADDRESS = re.compile(r"(?:(?:tcp|tls)://)?(?:[\w.-]+|\[[0-9a-fA-F:]+\]):(\d{1,5})")
 
 
 class Cluster(Struct):
     address: str
-    parcel: RunPackage
+    package: RunPackage
     # Whether a person accepts workers that have no sandbox.
     unconfined: bool
     notify: Callable[[str], None]
 
-    def sit(
+    def run_session(
         self, experiment: Experiment, folder: Path, log: Replay, on_progress: OnProgress | None, spent: Spend
     ) -> None:
-        asyncio.run(self._sit(experiment, folder, log, on_progress, spent))
+        asyncio.run(self._run(experiment, folder, log, on_progress, spent))
 
-    async def _sit(
+    async def _run(
         self, experiment: Experiment, folder: Path, log: Replay, on_progress: OnProgress | None, spent: Spend
     ) -> None:
-        """Nothing is logged before the workers have been found fit."""
+        """Nothing is logged until every worker is known to be able to run the trials."""
         surroundings = experiment.surroundings
         async with (
             connected(self.address) as connection,
-            aclosing(WorkerPool(connection, self.parcel, self.unconfined, self.notify)) as roster,
+            aclosing(WorkerPool(connection, self.package, self.unconfined, self.notify)) as pool,
         ):
-            await roster.open()
-            cast = assemble(experiment.spec, experiment.variants, surroundings, experiment.design.grading)
-            session = _ClusterSession(
-                experiment.replace(sandbox=roster.sandbox), folder, log, on_progress, roster
+            await pool.open()
+            runners = make_runners(
+                experiment.spec, experiment.variants, surroundings, experiment.design.grading
             )
-            await session.run(cast, Scrubber(keys_of(cast, surroundings)), spent)
+            session = _ClusterSession(
+                experiment.replace(sandbox=pool.sandbox), folder, log, on_progress, pool
+            )
+            await session.run(runners, Scrubber(keys_of(runners, surroundings)), spent)
 
 
 def cluster_for(
@@ -67,27 +69,25 @@ def cluster_for(
     return Cluster(address, pack(experiment), unconfined, notify)
 
 
-class _ClusterSession(Session):
+class _ClusterSession(RunSession):
     def __init__(
         self,
         experiment: Experiment,
         folder: Path,
         log: Replay,
         on_progress: OnProgress | None,
-        roster: WorkerPool,
+        pool: WorkerPool,
     ) -> None:
         super().__init__(experiment, folder, log, on_progress)
-        self._roster = roster
+        self._pool = pool
 
-    def _new_player(self, cast: TrialRunners, scrubber: Scrubber) -> Dispatcher:
-        is_live, refused = (
-            self._experiment.spec.side_effects.mode == "live",
-            cast.launcher.refused_destinations,
-        )
-        return Dispatcher(self._roster, self._ledger, is_live, self._note_sandbox, refused)
+    def _new_executor(self, runners: TrialRunners, scrubber: Scrubber) -> Dispatcher:
+        is_live = self._experiment.spec.side_effects.mode == "live"
+        refused = runners.launcher.refused_destinations
+        return Dispatcher(self._pool, self._ledger, is_live, self._note_sandbox, refused)
 
     def _note_sandbox(self, link: WorkerLink) -> None:
-        """A worker with none may join later, and the result must say so."""
+        """A worker with no sandbox may join later, and the result must say so."""
         if link.sandbox == "none" and self._experiment.sandbox != "none":
             self._experiment = self._experiment.replace(sandbox="none")
             self._write_start()

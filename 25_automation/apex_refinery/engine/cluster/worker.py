@@ -8,41 +8,43 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from apex_refinery.engine.cluster.messages import GONE, LEASE_SECONDS, Job, Message
+import msgspec
+
+from apex_refinery.engine.cluster.messages import LEASE_SECONDS, Job, RunClosed, RunOpened, WorkerMessage
 from apex_refinery.engine.cluster.package import RunPackage
 from apex_refinery.engine.cluster.worker_run import WorkerRun
 
-Action = Callable[[WorkerRun], Awaitable[list[Message]]]
-_stations: dict[str, WorkerRun] = {}
+Action = Callable[[WorkerRun], Awaitable[list[WorkerMessage]]]
+_runs: dict[str, WorkerRun] = {}
 _leases: dict[str, asyncio.TimerHandle] = {}
 
 
-async def open_station(id: str, parcel: RunPackage, unconfined: bool, dask_worker: Any) -> str:
-    # With these a command could join the cluster. They can also be the keys themselves, as text.
+async def open_run(id: str, package: RunPackage, unconfined: bool, dask_worker: Any) -> str:
+    # A command that read these files could join the cluster. Dask also takes a key's text in their place.
     keys = (getattr(dask_worker.security, f"tls_{role}_key") for role in ("worker", "client", "scheduler"))
     hidden = [Path(key) for key in keys if key and "\n" not in key]
 
-    async def opened(station: WorkerRun) -> list[Message]:
-        return [{"result": station.open(unconfined, hidden)}]
+    async def opened(run: WorkerRun) -> list[WorkerMessage]:
+        return [RunOpened(run.open(unconfined, hidden))]
 
-    _stations[id] = WorkerRun(parcel)
-    return await _at(id, opened)
+    _runs[id] = WorkerRun(package)
+    return await _call(id, opened)
 
 
 async def begin(id: str, number: int, job: Job) -> str:
-    return await _at(id, lambda station: station.begin(number, job))
+    return await _call(id, lambda run: run.begin(number, job))
 
 
 async def listen(id: str, number: int, grants: bool) -> str:
-    return await _at(id, lambda station: station.listen(number, grants))
+    return await _call(id, lambda run: run.listen(number, grants))
 
 
 async def renew(id: str) -> str:
-    return await _at(id, lambda _: asyncio.sleep(0, []))
+    return await _call(id, lambda _: asyncio.sleep(0, []))
 
 
-async def close_station(id: str) -> str:
-    return await _at(id, lambda _: _close(id))
+async def close_run(id: str) -> str:
+    return await _call(id, lambda _: _close(id))
 
 
 @cache
@@ -53,31 +55,30 @@ def _own_loop() -> asyncio.AbstractEventLoop:
     return loop
 
 
-async def _at(id: str, action: Action) -> str:
-    return json.dumps(
-        await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(_leased(id, action), _own_loop()))
-    )
+async def _call(id: str, action: Action) -> str:
+    messages = await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(_leased(id, action), _own_loop()))
+    return json.dumps(msgspec.to_builtins(messages))
 
 
-async def _leased(id: str, action: Action) -> list[Message]:
-    station = _stations.get(id)
-    if station is None:
-        return [GONE]
+async def _leased(id: str, action: Action) -> list[WorkerMessage]:
+    run = _runs.get(id)
+    if run is None:
+        return [RunClosed()]
     if id in _leases:
         _leases[id].cancel()
     _leases[id] = asyncio.get_running_loop().call_later(LEASE_SECONDS, _expire, id)
     try:
-        return await action(station)
+        return await action(run)
     except Exception as error:
-        return [station.failure(error)]
+        return [run.failure(error)]
 
 
 def _expire(id: str) -> None:
     asyncio.run_coroutine_threadsafe(_close(id), _own_loop())
 
 
-async def _close(id: str) -> list[Message]:
-    if station := _stations.pop(id, None):
+async def _close(id: str) -> list[WorkerMessage]:
+    if run := _runs.pop(id, None):
         _leases.pop(id).cancel()
-        await station.close()
+        await run.close()
     return []

@@ -8,34 +8,34 @@ from apex_refinery.common.errors import ApexError
 from apex_refinery.engine.cluster.connection import Connection
 from apex_refinery.engine.cluster.link import WorkerLink, WorkerLost
 from apex_refinery.engine.cluster.package import RunPackage
-from apex_refinery.engine.runners.interface import Halt
+from apex_refinery.engine.errors import Halt
 from apex_refinery.engine.sandbox.policy import SandboxName
 
-_SECONDS_BETWEEN_LOOKS = 0.5
+_POLL_SECONDS = 0.5
 
 
 class WorkerPool:
     def __init__(
-        self, connection: Connection, parcel: RunPackage, unconfined: bool, notify: Callable[[str], None]
+        self, connection: Connection, package: RunPackage, unconfined: bool, notify: Callable[[str], None]
     ) -> None:
-        self._connection, self._parcel = connection, parcel
+        self._connection, self._package = connection, package
         self._unconfined, self._notify = unconfined, notify
         # Every listed worker, by address. One that was left out stays here, so that it is not asked again.
         self._known: dict[str, WorkerLink] = {}
-        self._fit: list[WorkerLink] = []
-        self._chores: set[asyncio.Task[None]] = set()
+        self._usable: list[WorkerLink] = []
+        self._tasks: set[asyncio.Task[None]] = set()
         self._failure: BaseException | None = None
 
     @property
     def sandbox(self) -> SandboxName | None:
-        """The weakest."""
-        sandboxes = [link.sandbox for link in self._fit]
+        """The weakest of the workers' sandboxes."""
+        sandboxes = [link.sandbox for link in self._usable]
         return "none" if "none" in sandboxes else next(iter(sandboxes), None)
 
     async def open(self) -> None:
         """Raises ApexError unless there are workers, and each of them can play the run."""
         await self._connection.await_a_worker()
-        first = [self._admit(link, strictly=True) for link in await self._newcomers()]
+        first = [self._admit(link, strictly=True) for link in await self._new_workers()]
         for outcome in await asyncio.gather(*first, return_exceptions=True):
             if outcome:
                 raise outcome
@@ -45,9 +45,9 @@ class WorkerPool:
     async def least_busy(self) -> WorkerLink:
         """Waits a while if there is no worker. Raises Halt."""
         clock = asyncio.get_running_loop().time
-        deadline = clock() + self._connection.patience
+        deadline = clock() + self._connection.timeout
         while self._failure is None:
-            if alive := [link for link in self._fit if not link.is_lost]:
+            if alive := [link for link in self._usable if not link.is_lost]:
                 return min(alive, key=lambda link: (link.jobs + 1) / link.threads)
             if clock() > deadline:
                 raise self._connection.no_workers()
@@ -55,18 +55,18 @@ class WorkerPool:
         raise self._failure
 
     async def aclose(self) -> None:
-        for chore in self._chores:
-            chore.cancel()
-        await asyncio.gather(*self._chores, return_exceptions=True)
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
         await asyncio.gather(*(link.close() for link in self._known.values() if not link.is_lost))
 
     async def _watch(self) -> None:
         while True:
-            await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
-            for link in await self._newcomers():
+            await asyncio.sleep(_POLL_SECONDS)
+            for link in await self._new_workers():
                 self._start(self._admit(link, strictly=False))
 
-    async def _newcomers(self) -> list[WorkerLink]:
+    async def _new_workers(self) -> list[WorkerLink]:
         """A worker that was lost, and is still listed, starts afresh."""
         try:
             listed = await self._connection.workers()
@@ -86,9 +86,9 @@ class WorkerPool:
                 del self._known[address]
 
     async def _admit(self, link: WorkerLink, strictly: bool) -> None:
-        """A run that is under way does not stop for a newcomer that cannot play it."""
+        """A run that is under way does not stop for a new worker that cannot play it."""
         try:
-            await link.open(self._parcel, self._unconfined)
+            await link.open(self._package, self._unconfined)
         except WorkerLost:
             return
         except ApexError as error:
@@ -96,21 +96,21 @@ class WorkerPool:
                 raise
             self._notify(f"{error.message} It gets no trials. {error.remedy}")
         else:
-            self._fit.append(link)
-            self._start(self._attend(link))
+            self._usable.append(link)
+            self._start(self._keep_until_lost(link))
 
-    async def _attend(self, link: WorkerLink) -> None:
+    async def _keep_until_lost(self, link: WorkerLink) -> None:
         await link.keep_alive()
-        self._fit.remove(link)
+        self._usable.remove(link)
         self._notify(f"The worker {link.address} was lost.")
         await link.close()
 
     def _start(self, work: Coroutine[Any, Any, None]) -> None:
-        chore = asyncio.create_task(work)
-        self._chores.add(chore)
-        chore.add_done_callback(self._note_end)
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._note_end)
 
-    def _note_end(self, chore: asyncio.Task[None]) -> None:
-        self._chores.discard(chore)
-        if not chore.cancelled():
-            self._failure = self._failure or chore.exception()
+    def _note_end(self, task: asyncio.Task[None]) -> None:
+        self._tasks.discard(task)
+        if not task.cancelled():
+            self._failure = self._failure or task.exception()

@@ -10,46 +10,54 @@ from pathlib import Path
 from typing import Any
 
 from apex_refinery.common.errors import ApexError
-from apex_refinery.engine.cluster.messages import GONE, Job, Message, RelayedLedger
+from apex_refinery.engine.cluster.messages import (
+    Job,
+    JobDone,
+    JobFailed,
+    RelayedLedger,
+    RunClosed,
+    WorkerMessage,
+)
 from apex_refinery.engine.cluster.package import RunPackage, identities_of
 from apex_refinery.engine.graders.judge import KnownAnswer
-from apex_refinery.engine.preparation import Surroundings, assemble, keys_of
+from apex_refinery.engine.preparation import Surroundings, keys_of, make_runners
 from apex_refinery.engine.run import NoSandbox, require_keys
 from apex_refinery.engine.sandbox.policy import SandboxName, no_sandbox_accepted, probe
-from apex_refinery.engine.scheduler.player import Player
+from apex_refinery.engine.scheduler.executor import LocalExecutor
 from apex_refinery.engine.scheduler.secrets import Scrubber
-from apex_refinery.engine.values import to_json
 
 
 class WorkerRun:
-    def __init__(self, parcel: RunPackage) -> None:
-        self._parcel, self._cases = parcel, {case.id: case for case in parcel.cases}
+    def __init__(self, package: RunPackage) -> None:
+        self._package, self._cases = package, {case.id: case for case in package.cases}
         self._scrubber = Scrubber(())
         self._jobs: dict[int, tuple[asyncio.Task[None], RelayedLedger]] = {}
         self._cleanup = AsyncExitStack()
 
     def open(self, unconfined: bool, hidden: Sequence[Path]) -> SandboxName | None:
         """Raises ApexError where this machine cannot play the run."""
-        parcel = self._parcel
+        package = self._package
         folder = Path(self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="apex-run-"))).resolve()
-        shared = map(Path, filter(os.path.isabs, parcel.hidden))
-        surroundings = Surroundings(folder / "empty", [folder, *hidden, *shared], habitat=parcel.habitat)
-        self._cast = assemble(parcel.unpacked(folder), parcel.variants, surroundings, parcel.design.grading)
-        self._scrubber = Scrubber(keys_of(self._cast, surroundings))
-        self._cleanup.push_async_callback(self._cast.launcher.close)
-        for runner in self._cast.runners:
+        shared = map(Path, filter(os.path.isabs, package.hidden))
+        surroundings = Surroundings(folder / "empty", [folder, *hidden, *shared], habitat=package.habitat)
+        self._runners = make_runners(
+            package.unpacked(folder), package.variants, surroundings, package.design.grading
+        )
+        self._scrubber = Scrubber(keys_of(self._runners, surroundings))
+        self._cleanup.push_async_callback(self._runners.launcher.close)
+        for runner in self._runners.all:
             self._cleanup.push_async_callback(runner.close)
             require_keys(runner.traits, os.environ)
         self._require_same_files()
-        return _accepted_sandbox(unconfined) if parcel.starts_processes else None
+        return _accepted_sandbox(unconfined) if package.starts_processes else None
 
-    async def begin(self, number: int, job: Job) -> list[Message]:
+    async def begin(self, number: int, job: Job) -> list[WorkerMessage]:
         ledger = RelayedLedger()
         self._jobs[number] = asyncio.create_task(self._perform(job, ledger)), ledger
         return await self.listen(number, False)
 
-    async def listen(self, number: int, grants: bool) -> list[Message]:
-        """What the job has to say next. `grants` answers its request to spend."""
+    async def listen(self, number: int, grants: bool) -> list[WorkerMessage]:
+        """The job's next messages. `grants` grants the reservation that it asked for."""
         task, ledger = self._jobs[number]
         messages = await ledger.exchange(grants)
         if task.done():
@@ -59,36 +67,36 @@ class WorkerRun:
     async def close(self) -> None:
         for task, ledger in self._jobs.values():
             task.cancel()
-            ledger.say(GONE)
+            ledger.send(RunClosed())
         await asyncio.gather(*(task for task, _ in self._jobs.values()), return_exceptions=True)
         await self._cleanup.aclose()
 
-    def failure(self, error: Exception) -> Message:
-        """Never raised to Dask, which would log it and send it on with no key removed."""
+    def failure(self, error: Exception) -> JobFailed:
+        """Errors travel as messages, because Dask would log an exception with any key that it holds."""
         if isinstance(error, ApexError):
-            texts = map(self._scrubber.text, (error.message, error.remedy))
-            return {"refusal" if isinstance(error, NoSandbox) else "halt": list(texts)}
-        return {"bug": self._scrubber.text("".join(traceback.format_exception(error)))}
+            message, remedy = map(self._scrubber.text, (error.message, error.remedy))
+            return JobFailed("refusal" if isinstance(error, NoSandbox) else "halt", message, remedy)
+        return JobFailed("bug", self._scrubber.text("".join(traceback.format_exception(error))))
 
     async def _perform(self, job: Job, ledger: RelayedLedger) -> None:
-        spec, design = self._parcel.spec, self._parcel.design
-        player = Player(self._cast, ledger, self._scrubber, spec.selector, design.claims_quality)
+        spec, design = self._package.spec, self._package.design
+        executor = LocalExecutor(self._runners, ledger, self._scrubber, spec.selector, design.claims_quality)
         try:
-            result = await self._result(job, player)
+            result = await self._result(job, executor)
         except Exception as error:
-            ledger.say(self.failure(error))
+            ledger.send(self.failure(error))
         else:
-            refused = sorted(map(self._scrubber.text, self._cast.launcher.refused_destinations))
-            ledger.say({"result": to_json(result), "refused": refused})
+            refused = sorted(map(self._scrubber.text, self._runners.launcher.refused_destinations))
+            ledger.send(JobDone(result, refused))
 
-    async def _result(self, job: Job, player: Player) -> Any:
+    async def _result(self, job: Job, executor: LocalExecutor) -> Any:
         if isinstance(job, KnownAnswer):
-            return await player.try_judge(job)
-        return await player.play(job, self._cases[job.case], self._parcel.variants[job.variant])
+            return await executor.try_judge(job)
+        return await executor.play(job, self._cases[job.case], self._package.variants[job.variant])
 
     def _require_same_files(self) -> None:
-        for name, identity in identities_of(self._cast, self._parcel.cases).items():
-            if identity != self._parcel.identities[name]:
+        for name, identity in identities_of(self._runners, self._package.cases).items():
+            if identity != self._package.identities[name]:
                 raise ApexError(
                     f"{name.capitalize()} is missing there, or differs.",
                     "Put the same file on every worker. Name an installed program without its folder.",

@@ -1,8 +1,5 @@
 """What a person is asked, and what they say."""
 
-from collections.abc import Mapping
-from typing import Any
-
 from apex_refinery.common.structs import Struct
 from apex_refinery.engine.values import digest
 
@@ -27,10 +24,6 @@ class HumanPrompt(Struct):
         """It covers the text, so an answer can never be taken for that of another prompt."""
         return digest(self)
 
-    @classmethod
-    def from_json(cls, data: Mapping[str, Any]) -> "HumanPrompt":
-        return cls(**{**data, "options": tuple(data["options"]), "assignees": tuple(data["assignees"])})
-
 
 class HumanAnswer(Struct):
     answer: str
@@ -45,10 +38,6 @@ class BundleResponse(Struct):
     answers: tuple[HumanAnswer, ...]
     idempotency_key: str | None
     at: float
-
-    @classmethod
-    def from_json(cls, data: Mapping[str, Any]) -> "BundleResponse":
-        return cls(**{**data, "answers": tuple(HumanAnswer(**it) for it in data["answers"])})
 
 
 class Bundle(Struct):
@@ -70,14 +59,6 @@ class Bundle(Struct):
     @property
     def labels(self) -> list[str]:
         return [str(number) if it.blind else it.variant for number, it in enumerate(self.prompts, 1)]
-
-    @classmethod
-    def from_json(cls, data: Mapping[str, Any]) -> "Bundle":
-        prompts, responses = (
-            map(HumanPrompt.from_json, data["prompts"]),
-            map(BundleResponse.from_json, data["responses"]),
-        )
-        return cls(data["id"], data["asked_at"], tuple(prompts), tuple(responses))
 
 
 class Vote(Struct):

@@ -5,13 +5,24 @@ import secrets
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
+
+import msgspec
 
 from apex_refinery.common.files import write_atomically
+from apex_refinery.common.structs import Struct
 from apex_refinery.engine.human_queue.bundles import groups_of
 from apex_refinery.engine.human_queue.prompts import Bundle, HumanPrompt, Parked, Vote
 from apex_refinery.engine.scheduler.journal import damaged
-from apex_refinery.engine.values import digest, to_json
+from apex_refinery.engine.values import digest
+
+Stored = TypeVar("Stored")
+
+
+class _QueueState(Struct):
+    # It orders blind prompts and names bundles, so neither can be worked out from the variants.
+    seed: str
+    awaited: list[str]
 
 
 class Queue:
@@ -20,29 +31,28 @@ class Queue:
 
     def publish(self, parked: Sequence[Parked]) -> int:
         """Returns how many bundles the run now awaits. One that was asked before stays as it is."""
-        # It orders blind prompts and names bundles, so neither can be worked out from the variants.
-        seed = self._read_state()["seed"]
-        self._write(self._state, {"seed": seed, "awaited": []})
+        seed = self._read_state().seed
+        _write(self._state, _QueueState(seed, []))
         asked = {prompt.id: bundle.id for bundle in self.bundles() for prompt in bundle.prompts}
         awaited = [id for group in groups_of(parked) for id in self._ask(group, asked, seed)]
-        self._write(self._state, {"seed": seed, "awaited": list(dict.fromkeys(awaited))})
+        _write(self._state, _QueueState(seed, list(dict.fromkeys(awaited))))
         return len(set(awaited))
 
     def bundles(self) -> list[Bundle]:
-        """Every one that was ever asked, in the order of rounds and cases."""
-        found = [self._read_bundle(path) for path in self._folder.glob("*.json")]
+        """Every bundle that was ever asked, in the order of rounds and cases."""
+        found = [_read(path, Bundle) for path in self._folder.glob("*.json")]
         return sorted(found, key=lambda it: (it.prompts[0].round, it.prompts[0].case, it.asked_at))
 
     def bundle(self, id: str) -> Bundle:
-        return self._read_bundle(self._folder / f"{id}.json")
+        return _read(self._folder / f"{id}.json", Bundle)
 
     def awaited(self) -> list[Bundle]:
-        """Those on which the run last stopped. Some may have been answered since."""
-        ids = set(self._read_state()["awaited"])
+        """The bundles on which the run last stopped. Some may have been answered since."""
+        ids = set(self._read_state().awaited)
         return [bundle for bundle in self.bundles() if bundle.id in ids]
 
     def save(self, bundle: Bundle) -> None:
-        self._write(self._folder / f"{bundle.id}.json", to_json(bundle))
+        _write(self._folder / f"{bundle.id}.json", bundle)
 
     def votes(self) -> dict[str, list[Vote]]:
         """By the prompt's id. No trial goes on before its whole bundle is answered."""
@@ -71,20 +81,18 @@ class Queue:
             self.save(bundle)
             yield bundle.id
 
-    def _read_state(self) -> Any:
+    def _read_state(self) -> _QueueState:
         if not self._state.exists():
-            return {"seed": secrets.token_hex(16), "awaited": []}
-        try:
-            state = json.loads(self._state.read_bytes())
-            return {"seed": state["seed"], "awaited": state["awaited"]}
-        except (ValueError, KeyError, TypeError):
-            raise damaged(self._state, "it is no list of bundles") from None
+            return _QueueState(secrets.token_hex(16), [])
+        return _read(self._state, _QueueState)
 
-    def _read_bundle(self, path: Path) -> Bundle:
-        try:
-            return Bundle.from_json(json.loads(path.read_bytes()))
-        except (ValueError, KeyError, TypeError):
-            raise damaged(path, "it is no bundle") from None
 
-    def _write(self, path: Path, value: Any) -> None:
-        write_atomically(path, json.dumps(value).encode(), durable=True)
+def _read(path: Path, kind: type[Stored]) -> Stored:
+    try:
+        return msgspec.convert(json.loads(path.read_bytes()), kind)
+    except ValueError as error:
+        raise damaged(path, str(error)) from None
+
+
+def _write(path: Path, value: Struct) -> None:
+    write_atomically(path, json.dumps(msgspec.to_builtins(value)).encode(), durable=True)

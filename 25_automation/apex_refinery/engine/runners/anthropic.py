@@ -3,13 +3,18 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from apex_refinery.common.validation import parse
 from apex_refinery.engine.cases.case import Message
-from apex_refinery.engine.runners.chat import ChatRunner, Completion
+from apex_refinery.engine.runners.chat import ChatOptions, ChatRunner, Completion
+from apex_refinery.engine.runners.interface import RunnerContext
 
 
 class AnthropicRunner(ChatRunner):
     DEFAULT_URL = "https://api.anthropic.com"
     DEFAULT_KEY_NAME = "ANTHROPIC_API_KEY"
+
+    def __init__(self, options: Mapping[str, Any], context: RunnerContext) -> None:
+        super().__init__(parse(options, ChatOptions), context)
 
     def url(self) -> str:
         return f"{self.base_url.removesuffix('/v1')}/v1/messages"

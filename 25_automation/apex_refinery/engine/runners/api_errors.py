@@ -1,4 +1,4 @@
-"""What an error from a model's API means. Servers agree on statuses only roughly, so its words count too."""
+"""What an error from a model's API means. Servers agree on statuses only roughly, so the text is read too."""
 
 import json
 import math

@@ -2,30 +2,31 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 from urllib.parse import urlsplit
 
+from msgspec import Meta
+
 from apex_refinery.common import limits
-from apex_refinery.common.node import Node
-from apex_refinery.engine.cases.case import Message
-from apex_refinery.engine.runners.http import Endpoint
-from apex_refinery.engine.runners.interface import (
-    Estimate,
-    Halt,
-    InfrastructureError,
-    RunnerContext,
-    Task,
-    Traits,
-    TrialReply,
-    Variant,
-    read_variable_name,
+from apex_refinery.common.validation import (
+    Fields,
+    Positive,
+    Text,
+    Texts,
+    ValidationError,
+    from_root,
+    json_value,
+    parse,
+    under,
 )
-from apex_refinery.engine.runners.options import read_base_url, read_prices
+from apex_refinery.engine.cases.case import Message
+from apex_refinery.engine.errors import Halt, InfrastructureError
+from apex_refinery.engine.runners.http import Endpoint
+from apex_refinery.engine.runners.interface import Estimate, RunnerContext, Task, Traits, TrialReply, Variant
+from apex_refinery.engine.runners.options import Price, Seconds, VariableName, read_base_url
 from apex_refinery.engine.trial import NOT_REPORTED, Usage, total_usage
 from apex_refinery.engine.values import as_text
 
-_OPTIONS = ("kind", "base_url", "model", "api_key_env", "settings", "prices", "include", "timeout", "retries")
-_SHORTHANDS = ("temperature", "max_tokens")
 # Each would replace the variant's text, multiply the spend or change the shape of the reply.
 _RESERVED = ("model", "messages", "system", "stream", "n", "max_completion_tokens", "tools")
 _MAX_TOKENS = 4096
@@ -37,36 +38,49 @@ _TOKENS_PER_REQUEST, _TOKENS_PER_MESSAGE = 64, 16
 class Completion(NamedTuple):
     text: str
     truncated: bool = False
-    # Why this is no answer, if it is none.
+    # Why the reply cannot be graded.
     fault: str | None = None
+
+
+class ChatOptions(Fields):
+    kind: str
+    model: Text
+    base_url: Any = None
+    api_key_env: VariableName | None = None
+    settings: dict[str, Any] = {}
+    # These two are short for the same keys under `settings`.
+    temperature: Any = None
+    max_tokens: Any = None
+    prices: dict[str, Price] = {}
+    include: Texts = Texts()
+    timeout: Seconds = 300
+    retries: Annotated[int, Meta(ge=0, le=limits.REQUEST_RETRIES)] = 4
+    on_truncation: Literal["error", "grade"] = "error"
 
 
 class ChatRunner(ABC):
     DEFAULT_URL: ClassVar[str]
     DEFAULT_KEY_NAME: ClassVar[str]
-    OWN_OPTIONS: ClassVar[tuple[str, ...]] = ()
 
-    def __init__(self, options: Node, context: RunnerContext) -> None:
-        options.only(*_OPTIONS, *_SHORTHANDS, "on_truncation", *self.OWN_OPTIONS)
-        self.base_url = read_base_url(options.get("base_url"), self.DEFAULT_URL)
-        self._model = options.get("model").text()
-        shorthands = {name: options.get(name).value for name in _SHORTHANDS if options.get(name).present}
-        given = options.get("settings")
-        self._settings = {"max_tokens": _MAX_TOKENS} | _settings(
-            Node(given.mapping() | shorthands, given.keys)
-        )
-        for variant in context.variants:
-            _settings(Node(dict(variant.settings), ("variants", "settings")))
-        self._prices = read_prices(options.get("prices"))
-        self._grades_truncated = options.get("on_truncation").choice(("error", "grade"), "error") == "grade"
-        key_names = self._key_names(options.get("api_key_env"))
-        key = context.environment.get(key_names[0], "").strip() if key_names else ""
-        timeout = options.get("timeout").number(300, least=0.01)
-        retries = options.get("retries").integer(4, most=limits.REQUEST_RETRIES)
-        self._endpoint = Endpoint(self.url(), self.headers(key), timeout, retries)
+    def __init__(self, options: ChatOptions, context: RunnerContext) -> None:
+        self.base_url = read_base_url(options.base_url, self.DEFAULT_URL, "base_url")
+        self._model, self._prices = options.model, options.prices
+        self._grades_truncated = options.on_truncation == "grade"
+        shorthands = {"temperature": options.temperature, "max_tokens": options.max_tokens}
+        settings = options.settings | {name: it for name, it in shorthands.items() if it is not None}
+        with under("settings"):
+            self._settings = {"max_tokens": _MAX_TOKENS} | _checked(settings)
+        with from_root("variants", "settings"):
+            for variant in context.variants:
+                _checked(variant.settings)
+        # The vendor's key goes to another server only if `api_key_env` names it.
+        is_vendor = urlsplit(self.base_url)[:2] == urlsplit(self.DEFAULT_URL)[:2]
+        key_name = str(options.api_key_env or (self.DEFAULT_KEY_NAME if is_vendor else ""))
+        headers = self.headers(context.environment.get(key_name, "").strip())
+        self._endpoint = Endpoint(self.url(), headers, options.timeout, options.retries)
         models = {variant.model or self._model for variant in context.variants} or {self._model}
         abilities = frozenset({"cost"} if models <= self._prices.keys() else ())
-        self.traits = Traits(abilities, self._model, False, options.get("include").texts(), key_names)
+        self.traits = Traits(abilities, self._model, False, options.include, (key_name,) if key_name else ())
 
     @abstractmethod
     def url(self) -> str: ...
@@ -158,16 +172,6 @@ class ChatRunner(ABC):
             script[first] = Message("user", "\n\n".join([*_attached(task.files), script[first].content]))
         return "\n\n".join(filter(None, parts)), script
 
-    def _key_names(self, node: Node) -> tuple[str, ...]:
-        if node.present:
-            return (read_variable_name(node),)
-        # The vendor's key goes to the vendor only, unless it is named.
-        return (self.DEFAULT_KEY_NAME,) if self.is_vendor else ()
-
-    @property
-    def is_vendor(self) -> bool:
-        return urlsplit(self.base_url)[:2] == urlsplit(self.DEFAULT_URL)[:2]
-
 
 def wants_reply(script: Sequence[Message], index: int) -> bool:
     return script[index].role == "user" and (index + 1 == len(script) or script[index + 1].role == "user")
@@ -181,9 +185,8 @@ def _attached(files: Mapping[str, bytes]) -> list[str]:
     return [f"<file name={name!r}>\n{data.decode(errors='replace')}\n</file>" for name, data in files.items()]
 
 
-def _settings(node: Node) -> dict[str, Any]:
-    for name in node.mapping().keys() & _RESERVED:
-        node.get(name).fail("the runner sets this itself", "Remove it.")
-    if "max_tokens" in node.mapping():
-        node.get("max_tokens").integer(least=1)
-    return dict(node.plain())
+def _checked(settings: Mapping[str, Any]) -> dict[str, Any]:
+    for name in settings.keys() & _RESERVED:
+        raise ValidationError((name,), "the runner sets this itself", "Remove it.")
+    parse(settings.get("max_tokens", 1), Positive, "max_tokens")
+    return dict(json_value(dict(settings)))

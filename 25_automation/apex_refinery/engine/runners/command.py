@@ -2,57 +2,91 @@
 
 import json
 import os
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any, Literal
 
 from apex_refinery.common.child_process import CommandResult
 from apex_refinery.common.files import file_hash
-from apex_refinery.common.node import Node
-from apex_refinery.common.validation import ValidationError
-from apex_refinery.engine.cases.checks import read_command
-from apex_refinery.engine.runners.interface import (
-    Estimate,
-    InfrastructureError,
-    RunnerContext,
-    Task,
-    ToolCall,
-    Traits,
-    TrialReply,
-    read_variable_name,
+from apex_refinery.common.structs import Struct
+from apex_refinery.common.validation import (
+    Count,
+    Fields,
+    MaybeBlank,
+    Number,
+    Scalar,
+    Text,
+    Texts,
+    ValidationError,
+    parse,
 )
-from apex_refinery.engine.runners.options import read_existing_path
+from apex_refinery.engine.cases.fields import read_command
+from apex_refinery.engine.errors import InfrastructureError
+from apex_refinery.engine.runners.interface import Estimate, RunnerContext, Task, ToolCall, Traits, TrialReply
+from apex_refinery.engine.runners.options import Seconds, VariableName, read_existing_path
 from apex_refinery.engine.sandbox.launcher import Launch
 from apex_refinery.engine.trial import NOT_REPORTED, Usage
 from apex_refinery.engine.values import as_text, digest, strict_json, to_json
 
-_OPTIONS = ("kind", "command", "protocol", "deterministic", "timeout", "model", "settings", "reports")
-_ACCESS = ("env", "secret_env", "readable", "max_tokens_per_trial", "max_cost_per_trial")
+# What a command can report, and the key of its answer that holds it.
 _REPORTS = {"skills": "skills_used", "tools": "tool_calls", "cost": "cost"}
 
 
+class _CommandOptions(Fields):
+    kind: str
+    command: Any = None
+    protocol: Literal["json", "text"] = "json"
+    deterministic: bool = False
+    timeout: Seconds = 300
+    model: MaybeBlank = ""
+    settings: dict[str, Any] = {}
+    reports: list[Literal["skills", "tools", "cost"]] = []
+    env: dict[str, Scalar] = {}
+    secret_env: list[VariableName] = []
+    readable: list[Text] = []
+    max_tokens_per_trial: Count | None = None
+    max_cost_per_trial: Number | None = None
+
+    def __post_init__(self) -> None:
+        if self.reports and self.protocol == "text":
+            raise ValidationError(("reports",), "plain text cannot report these", "Use `protocol: json`.")
+
+
+class _ReportedTokens(Struct):
+    input_tokens: Count | None = None
+    output_tokens: Count | None = None
+
+
+class _ReportedCall(Struct):
+    name: Text
+    input: Any = None
+
+
+class _CommandAnswer(Struct):
+    output: Any = None
+    error: Any = None
+    usage: _ReportedTokens = _ReportedTokens()
+    cost: Number | None = None
+    tool_calls: list[_ReportedCall] | None = None
+    skills_used: Texts | None = None
+
+
 class CommandRunner:
-    def __init__(self, options: Node, context: RunnerContext) -> None:
-        options.only(*_OPTIONS, *_ACCESS)
+    def __init__(self, options: Mapping[str, Any], context: RunnerContext) -> None:
+        self._options = parsed = parse(options, _CommandOptions)
         self._launcher = context.launcher
-        self._argv, scripts = _resolved(options.get("command"), context)
-        self._readable = (
-            *scripts,
-            *(read_existing_path(item, context.base) for item in options.get("readable").items()),
-        )
-        self._speaks_json = options.get("protocol").choice(("json", "text"), "json") == "json"
-        self._timeout = options.get("timeout").number(300, least=0.01)
-        self._settings = options.get("settings").mapping()
-        self._reports = [item.choice(_REPORTS) for item in options.get("reports").items()]
-        if self._reports and not self._speaks_json:
-            options.get("reports").fail("plain text cannot report these", "Use `protocol: json`.")
-        key_names = tuple(map(read_variable_name, options.get("secret_env").items()))
-        self._environment = {name: item.scalar() for name, item in options.get("env").pairs()}
-        self._environment |= {name: context.environment.get(name, "") for name in key_names}
-        tokens = options.get("max_tokens_per_trial").optional_integer()
-        self._ceiling = Usage(tokens, 0, options.get("max_cost_per_trial").optional_number())
+        argv, scripts = _resolved(read_command(parsed.command, "command"), context)
+        readable = [
+            read_existing_path(it, context.base, "readable", n) for n, it in enumerate(parsed.readable)
+        ]
+        key_names = tuple(map(str, parsed.secret_env))
+        environment = {name: str(value) for name, value in parsed.env.items()}
+        environment |= {name: context.environment.get(name, "") for name in key_names}
+        self._launch = Launch(argv, parsed.timeout, environment=environment, readable=scripts + readable)
         self.traits = Traits(
-            abilities=frozenset({"files", *self._reports}),
-            model=options.get("model").text("") or None,
-            deterministic=options.get("deterministic").flag(False),
+            abilities=frozenset({"files", *parsed.reports}),
+            model=parsed.model or None,
+            deterministic=parsed.deterministic,
             reads=("*",),
             key_names=key_names,
             starts_processes=True,
@@ -60,20 +94,21 @@ class CommandRunner:
         )
 
     def estimate(self, task: Task) -> Estimate:
-        return Estimate(ceiling=self._ceiling)
+        return Estimate(
+            ceiling=Usage(self._options.max_tokens_per_trial, 0, self._options.max_cost_per_trial)
+        )
 
     async def run(self, task: Task) -> TrialReply:
-        stdin = self._request(task) if self._speaks_json else task.turns[-1].content
+        speaks_json = self._options.protocol == "json"
+        stdin = self._request(task) if speaks_json else task.turns[-1].content
         files = {**task.variant.files, **task.files}
-        launch = Launch(self._argv, self._timeout, stdin.encode(), files, task.variant.executable)
-        outcome, written, deleted = await self._launcher.run(
-            launch.replace(environment=self._environment, readable=self._readable)
-        )
+        launch = self._launch.replace(stdin=stdin.encode(), files=files, executable=task.variant.executable)
+        outcome, written, deleted = await self._launcher.run(launch)
         output, log = (stream.decode(errors="replace") for stream in (outcome.stdout, outcome.stderr))
         reply = TrialReply(
             output.replace("\r\n", "\n"), outcome.seconds, files=written, log=log, deleted=deleted
         )
-        if self._speaks_json:
+        if speaks_json:
             return self._parsed(reply, outcome)
         # The command is the skill's own script, so its crash is the subject's failure.
         reply = reply.replace(output=reply.output.removesuffix("\n"))  # As a shell's `$(...)` would.
@@ -91,7 +126,7 @@ class CommandRunner:
             "skill": task.variant.skill if task.variant.files else None,
             "files": sorted(task.files),
             "model": task.variant.model or self.traits.model,
-            "settings": {**self._settings, **task.variant.settings},
+            "settings": {**self._options.settings, **task.variant.settings},
             "agent": dict(task.agent),
         }
         return json.dumps(request) + "\n"
@@ -100,27 +135,23 @@ class CommandRunner:
         if outcome.exit_code:
             raise InfrastructureError(_exit_message(outcome), NOT_REPORTED)
         try:
-            return self._with_answer(reply, Node(strict_json(reply.output)))
+            return self._with_answer(reply, parse(strict_json(reply.output), _CommandAnswer))
         except (ValueError, ValidationError) as error:
             reason = f'the command must print one JSON object such as {{"output": "..."}} ({error})'
             raise InfrastructureError(reason, NOT_REPORTED) from None
 
-    def _with_answer(self, reply: TrialReply, answer: Node) -> TrialReply:
-        counts = (
-            answer.get("usage").get(f"{side}_tokens").optional_integer() for side in ("input", "output")
-        )
-        usage = Usage(next(counts), next(counts), answer.get("cost").optional_number())
-        if answer.get("error").value:
-            raise InfrastructureError(f"the command reported: {as_text(answer.get('error').value)}", usage)
-        for key in ("output", *(_REPORTS[name] for name in self._reports)):
-            if not answer.get(key).present:
-                answer.get(key).fail("it is missing")
-        calls = answer.get("tool_calls").items()
+    def _with_answer(self, reply: TrialReply, answer: _CommandAnswer) -> TrialReply:
+        usage = Usage(answer.usage.input_tokens, answer.usage.output_tokens, answer.cost)
+        if answer.error:
+            raise InfrastructureError(f"the command reported: {as_text(answer.error)}", usage)
+        for key in ("output", *(_REPORTS[name] for name in self._options.reports)):
+            if getattr(answer, key) is None:
+                raise ValidationError((key,), "it is missing")
         return reply.replace(
-            output=as_text(answer.get("output").value),
+            output=as_text(answer.output),
             usage=usage,
-            tool_calls=tuple(ToolCall(call.get("name").text(), call.get("input").value) for call in calls),
-            skills_used=answer.get("skills_used").texts(),
+            tool_calls=tuple(ToolCall(call.name, call.input) for call in answer.tool_calls or ()),
+            skills_used=tuple(answer.skills_used or ()),
         )
 
 
@@ -129,20 +160,19 @@ def _exit_message(outcome: CommandResult) -> str:
     return f"the command exited with {outcome.exit_code}: {last_line}".removesuffix(": ")
 
 
-def _resolved(node: Node, context: RunnerContext) -> tuple[list[str], list[Path]]:
+def _resolved(words: list[str], context: RunnerContext) -> tuple[list[str], list[Path]]:
     """A word that names a variant's file means that copy. Other files are found from the experiment file."""
     own = {name for variant in context.variants for name in variant.files}
     argv, scripts = [], []
-    for word in read_command(node):
+    for word in words:
         path = Path(os.path.abspath(context.base / word))
         if word.removeprefix("./") in own or not os.path.isfile(path):
             argv.append(word)
             continue
         for name in own:
             if path.as_posix().endswith(f"/{name}") and _is_copy(path, name, context):
-                node.fail(
-                    f"{word} is the live skill's file, which would shadow every variant", f"Write {name}."
-                )
+                reason = f"{word} is the live skill's file, which would shadow every variant"
+                raise ValidationError(("command",), reason, f"Write {name}.")
         argv.append(str(path))
         scripts.append(path)
     return argv, scripts

@@ -5,16 +5,13 @@ import json
 import random
 import time
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from apex_refinery.common import limits
+from apex_refinery.common.http import DeadlinePassed, HttpClient, HttpError, ResponseTooLarge, Unreachable
+from apex_refinery.engine.errors import Halt, InfrastructureError
 from apex_refinery.engine.runners import api_errors
-from apex_refinery.engine.runners.interface import Halt, InfrastructureError
-from apex_refinery.engine.runners.route import SECONDS_TO_CONNECT, proxy_for, unreachable
 from apex_refinery.engine.trial import NOT_REPORTED
-
-if TYPE_CHECKING:
-    import aiohttp
 
 _SET_UP_REMEDIES = {
     401: "Put a valid key in the variable that `api_key_env` names, then run again to resume.",
@@ -38,9 +35,8 @@ class _Retry(Exception):
 
 class Endpoint:
     def __init__(self, url: str, headers: Mapping[str, str], timeout: float, retries: int) -> None:
-        self._url, self._timeout, self._retries = url, timeout, retries
+        self._url, self._retries, self._client = url, retries, HttpClient(url, timeout)
         self._headers = {**headers, "Content-Type": "application/json"}
-        self._session: aiohttp.ClientSession | None = None
         self._not_before = 0.0
 
     async def post(self, body: Mapping[str, Any]) -> JsonResponse:
@@ -60,54 +56,34 @@ class Endpoint:
             attempt += 1
 
     async def close(self) -> None:
-        session, self._session = self._session, None
-        if session:
-            await session.close()
+        await self._client.aclose()
+
+    def _open(self) -> None:
+        try:
+            self._client.open()
+        except Unreachable as error:
+            raise halt_for(error) from None
 
     async def _attempt(self, data: bytes) -> JsonResponse:
-        import aiohttp
-
-        session, started = self._session or self._connect(), time.monotonic()
+        self._open()
+        started = time.monotonic()
         try:
-            # A redirect would carry the key to another host. The session's own headers would go to a proxy.
-            call = session.post(self._url, data=data, headers=self._headers, allow_redirects=False)
-            async with call as response:
-                content = await _content(response)
-        except (aiohttp.ClientError, TimeoutError) as error:
-            raise self._without_reply(error) from None
-        document = _parsed(content) if response.status == 200 else None
+            response = await self._client.send("POST", self._url, data=data, headers=self._headers)
+        except Unreachable as error:
+            raise _Retry(halt_for(error)) from None
+        except (DeadlinePassed, ResponseTooLarge) as error:
+            # Not retried: the server may still be working, and charging for it.
+            raise InfrastructureError(str(error), NOT_REPORTED) from None
+        except HttpError as error:
+            raise _Retry(InfrastructureError(str(error))) from None
+        document = _parsed(response.content) if response.status == 200 else None
         if (status := api_errors.status_within(document) or response.status) == 200:
             return JsonResponse(document, time.monotonic() - started)
-        raise _failure(status, response.headers, content.decode(errors="replace"), self._url)
-
-    def _without_reply(self, error: Exception) -> Exception:
-        if halt := unreachable(error, self._url):
-            return _Retry(halt)
-        if isinstance(error, TimeoutError):
-            # Not retried: the server may still be working, and charging for it.
-            return InfrastructureError(f"no reply within {self._timeout:g} seconds", NOT_REPORTED)
-        return _Retry(InfrastructureError(f"the connection failed ({type(error).__name__})"))
-
-    def _connect(self) -> "aiohttp.ClientSession":
-        import aiohttp
-
-        self._session = aiohttp.ClientSession(
-            timeout=aiohttp.ClientTimeout(total=self._timeout, sock_connect=SECONDS_TO_CONNECT),
-            # The scheduler bounds concurrency. A second queue here would count as the model's time.
-            connector=aiohttp.TCPConnector(limit=0),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            proxy=proxy_for(self._url),
-        )
-        return self._session
+        raise _failure(status, response.headers, response.text, self._url)
 
 
-async def _content(response: "aiohttp.ClientResponse") -> bytes:
-    content = bytearray()
-    while chunk := await response.content.readany():
-        content += chunk
-        if len(content) > limits.MODEL_REPLY_BYTES:
-            raise InfrastructureError(f"the reply passes {limits.MODEL_REPLY_BYTES:,} bytes", NOT_REPORTED)
-    return bytes(content)
+def halt_for(error: Unreachable) -> Halt:
+    return Halt(str(error), f"{error.remedy}, then run again to resume.")
 
 
 def _parsed(content: bytes) -> Any:
@@ -121,8 +97,8 @@ def _failure(status: int, headers: Mapping[str, str], text: str, url: str) -> Ex
     message = f"HTTP {status}: {api_errors.error_message(text)}"
     if remedy := _remedy(status, text):
         return Halt(f"{url} answered {message}", remedy)
-    may_pass = status >= 500 or status in (408, 409, 429)
-    if not {"true": True, "false": False}.get(headers.get("x-should-retry", ""), may_pass):
+    is_temporary = status >= 500 or status in (408, 409, 429)
+    if not {"true": True, "false": False}.get(headers.get("x-should-retry", ""), is_temporary):
         return InfrastructureError(message)
     wait = api_errors.retry_after(headers)
     if wait is not None and wait > limits.RETRY_AFTER_SECONDS:
@@ -131,7 +107,7 @@ def _failure(status: int, headers: Mapping[str, str], text: str, url: str) -> Ex
 
 
 def _remedy(status: int, text: str) -> str | None:
-    """Where no trial can work until a person acts."""
+    """None unless the error means that no trial can work until a person acts."""
     if api_errors.is_out_of_credit(status, text):
         return _SET_UP_REMEDIES[402]
     if api_errors.is_bad_setting(status, text):

@@ -1,24 +1,28 @@
 """What a runner is given, what it returns, and how it fails."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 from apex_refinery.common import frontmatter
-from apex_refinery.common.errors import ApexError
 from apex_refinery.common.node import Node
 from apex_refinery.common.structs import Struct
+from apex_refinery.common.validation import parse
 from apex_refinery.engine.cases.case import Message, Selector
-from apex_refinery.engine.trial import NOT_REPORTED, NOTHING_USED, Usage
+from apex_refinery.engine.errors import AwaitsPerson as AwaitsPerson  # TRANSITIONAL
+from apex_refinery.engine.errors import Halt as Halt  # TRANSITIONAL
+from apex_refinery.engine.errors import InfrastructureError as InfrastructureError  # TRANSITIONAL
+from apex_refinery.engine.runners.options import VariableName
+from apex_refinery.engine.trial import NOT_REPORTED, Usage
 
 if TYPE_CHECKING:
     from apex_refinery.engine.sandbox.launcher import Launcher
 
 
 class Variant(Struct):
-    """A subject, frozen in memory. Without files it stands for having no skill."""
+    """One version of a subject, held in memory. With no files it means "no skill"."""
 
     files: Mapping[str, bytes] = {}
     instructions_file: str | None = None
@@ -77,7 +81,7 @@ class TrialReply(Struct):
     # Without waits for rate limits.
     seconds: float = 0.0
     usage: Usage = NOT_REPORTED
-    # Those that the trial made or changed.
+    # The files that the trial made or changed.
     files: Mapping[str, bytes] = {}
     tool_calls: tuple[ToolCall, ...] = ()
     skills_used: tuple[str, ...] = ()
@@ -89,7 +93,7 @@ class TrialReply(Struct):
     log: str = ""
     # Files of the trial's folder that it removed.
     deleted: tuple[str, ...] = ()
-    # The variant's files were installed for an agent, and did not lie in the trial's folder.
+    # The variant's files were installed elsewhere, and not in the trial's folder.
     skill_lay_apart: bool = False
 
 
@@ -117,24 +121,8 @@ class Traits(Struct):
     other_keys: tuple[str, ...] = ()
     # What a person should know before they agree to the run.
     cautions: tuple[str, ...] = ()
-
-
-class InfrastructureError(Exception):
-    """This trial says nothing about the subject. It is kept, and counted apart from failures."""
-
-    def __init__(self, message: str, usage: Usage = NOTHING_USED) -> None:
-        super().__init__(message, usage)
-        self.message, self.usage = message, usage
-
-
-class Halt(ApexError):
-    """No trial can work until a person acts: a wrong key, an empty account. The run can be resumed."""
-
-    usage = NOTHING_USED
-
-
-class AwaitsPerson(Exception):
-    """The trial awaits a person. It is set aside, and a later sitting plays it again."""
+    # A sentence for the user, if a cluster's workers cannot run these trials.
+    why_not_on_cluster: str = ""
 
 
 class RunnerContext(Struct):
@@ -150,7 +138,10 @@ class RunnerContext(Struct):
 
 
 class TrialRunner(Protocol):
-    """Making one only checks its options. Nothing starts, and no key is needed, before `run`."""
+    """A factory makes one from a mapping of options and a `RunnerContext`, or raises ValidationError.
+
+    Nothing starts, and no key is needed, before `run`.
+    """
 
     traits: Traits
 
@@ -162,10 +153,5 @@ class TrialRunner(Protocol):
     async def close(self) -> None: ...
 
 
-RunnerFactory = Callable[[Node, RunnerContext], TrialRunner]
-
-
-def read_variable_name(node: Node) -> str:
-    if not node.text().isidentifier():
-        node.fail("expected the name of an environment variable", "Name the variable, never its value.")
-    return node.text()
+def read_variable_name(node: Node) -> str:  # TRANSITIONAL
+    return str(parse(node.value, VariableName, *node.keys))

@@ -1,12 +1,12 @@
 """Chat Completions, at OpenAI or any compatible server."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 from urllib.parse import urlsplit
 
-from apex_refinery.common.node import Node
+from apex_refinery.common.validation import parse
 from apex_refinery.engine.cases.case import Message
-from apex_refinery.engine.runners.chat import ChatRunner, Completion
+from apex_refinery.engine.runners.chat import ChatOptions, ChatRunner, Completion
 from apex_refinery.engine.runners.interface import RunnerContext
 
 # OpenAI's own hosts, its regional ones, and Azure's.
@@ -24,17 +24,22 @@ _STOPPED_EARLY = (
 _CUT_OFF = ("length", "model_length")
 
 
+class _OpenAIOptions(ChatOptions):
+    max_tokens_field: Literal["max_tokens", "max_completion_tokens"] | None = None
+
+
 class OpenAIRunner(ChatRunner):
     DEFAULT_URL = "https://api.openai.com/v1"
     DEFAULT_KEY_NAME = "OPENAI_API_KEY"
-    OWN_OPTIONS = ("max_tokens_field",)
 
-    def __init__(self, options: Node, context: RunnerContext) -> None:
-        super().__init__(options, context)
+    def __init__(self, options: Mapping[str, Any], context: RunnerContext) -> None:
+        parsed = parse(options, _OpenAIOptions)
+        super().__init__(parsed, context)
         # OpenAI has deprecated the older name, and some compatible servers ignore the newer.
         is_openai = f".{urlsplit(self.base_url).hostname}".endswith(_OPENAI_HOSTS)
-        names = ("max_tokens", "max_completion_tokens")
-        self._limit_field = options.get("max_tokens_field").choice(names, names[is_openai])
+        self._limit_field = parsed.max_tokens_field or (
+            "max_completion_tokens" if is_openai else "max_tokens"
+        )
 
     def url(self) -> str:
         return f"{self.base_url}/chat/completions"

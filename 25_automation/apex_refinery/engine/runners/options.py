@@ -2,43 +2,57 @@
 
 import os
 from pathlib import Path
+from typing import Annotated, Self
 from urllib.parse import urlsplit
 
+from msgspec import Meta
+
 from apex_refinery.common.node import Node
-from apex_refinery.common.structs import Struct
+from apex_refinery.common.validation import Fields, MaybeBlank, Number, Text, ValidationError, parse
+
+Seconds = Annotated[float, Meta(ge=0.01, lt=1e18)]
 
 
-class Price(Struct):
+class VariableName(str):
+    @classmethod
+    def parse(cls, value: object) -> Self:
+        if not parse(value, Text).isidentifier():
+            reason = "expected the name of an environment variable"
+            raise ValidationError((), reason, "Name the variable, never its value.")
+        return cls(value)
+
+
+class Price(Fields):
     """For a million tokens."""
 
-    input: float
-    output: float
+    input: Number
+    output: Number
 
     def of(self, read: int, written: int) -> float:
         return (read * self.input + written * self.output) / 1e6
 
 
-def read_prices(node: Node) -> dict[str, Price]:
-    return {
-        model: Price(item.only(*Price.__struct_fields__).get("input").number(), item.get("output").number())
-        for model, item in node.pairs()
-    }
+def read_prices(node: Node) -> dict[str, Price]:  # TRANSITIONAL
+    return parse(node.value, dict[str, Price], *node.keys)
 
 
-def read_base_url(node: Node, default: str) -> str:
-    url = node.text(default).rstrip("/")
+def read_base_url(value: object, default: str, *keys: str | int) -> str:
+    value, keys = value if isinstance(value, Node) else (value, keys)  # TRANSITIONAL
+    url: str = parse(default if value is None else value, MaybeBlank, *keys).rstrip("/")
     try:
         parts = urlsplit(url)
         usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
     except ValueError:
         usable = False
     if not usable or parts.username or parts.query or parts.fragment:
-        node.fail("expected an http or https address with no login and no query", f"Write it like {default}.")
+        reason = "expected an http or https address with no login and no query"
+        raise ValidationError(keys, reason, f"Write it like {default}.")
     return url
 
 
-def read_existing_path(node: Node, base: Path) -> Path:
-    path = base / os.path.expanduser(node.text())
+def read_existing_path(value: object, base: Path, *keys: str | int) -> Path:
+    value, keys = value if isinstance(value, Node) else (value, keys)  # TRANSITIONAL
+    path = Path(base, os.path.expanduser(parse(value, Text, *keys)))
     if not os.path.exists(path):
-        node.fail(f"{path} does not exist")
+        raise ValidationError(keys, f"{path} does not exist")
     return path.resolve()

@@ -3,41 +3,45 @@
 import copy
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from apex_refinery import runners
 from apex_refinery.common.errors import ApexError
-from apex_refinery.common.node import Node
+from apex_refinery.common.structs import Struct
+from apex_refinery.common.validation import Count, MaybeBlank, Number, ValidationError, json_value, parse
 from apex_refinery.engine.cases.case import Message
+from apex_refinery.engine.errors import Halt, InfrastructureError
 from apex_refinery.engine.runners.chat import wants_reply
-from apex_refinery.engine.runners.interface import (
-    Estimate,
-    Halt,
-    InfrastructureError,
-    Task,
-    Traits,
-    TrialReply,
-)
+from apex_refinery.engine.runners.interface import Estimate, Task, Traits, TrialReply
 from apex_refinery.engine.trial import NOT_REPORTED, Usage, total_usage
 
-_BOUNDS = ("max_tokens_per_trial", "max_cost_per_trial")
+_NOT_PASSED_ON = ("kind", "max_tokens_per_trial", "max_cost_per_trial")
+
+
+class _KnownOptions(Struct):
+    model: MaybeBlank = ""
+    max_tokens_per_trial: Count | None = None
+    max_cost_per_trial: Number | None = None
 
 
 class PlugInRunner:
-    def __init__(self, factory: Callable[[dict[str, Any]], runners.Runner], options: Node) -> None:
-        own = {key: it.plain() for key, it in options.pairs() if key not in ("kind", *_BOUNDS)}
-        tokens, cost = options.get(_BOUNDS[0]).optional_integer(), options.get(_BOUNDS[1]).optional_number()
+    def __init__(
+        self, factory: Callable[[dict[str, Any]], runners.Runner], options: Mapping[str, Any]
+    ) -> None:
+        own = json_value({key: it for key, it in options.items() if key not in _NOT_PASSED_ON})
+        known = parse(options, _KnownOptions)
+        tokens, cost = known.max_tokens_per_trial, known.max_cost_per_trial
         self._ceiling = Usage(tokens, None if tokens is None else 0, cost)
         try:
             self._runner = factory(own)
         except ApexError as error:
-            options.fail(error.message, error.remedy)
+            raise ValidationError((), error.message, error.remedy) from None
         except Exception as error:  # It is another package's code, and can fail in any way.
-            options.fail(f"the runner cannot start: {error!r}", "Check its options.")
+            raise ValidationError((), f"the runner cannot start: {error!r}", "Check its options.") from None
         self.traits = Traits(
             abilities=frozenset(() if cost is None else {"cost"}),
-            model=options.get("model").text("") or None,
+            model=known.model or None,
             deterministic=bool(getattr(self._runner, "deterministic", False)),
             key_names=tuple(getattr(self._runner, "key_names", ())),
         )
@@ -76,12 +80,12 @@ class PlugInRunner:
             raise Halt(error.message, error.remedy) from None
         except Exception as error:
             raise InfrastructureError(f"the runner failed: {error!r}", NOT_REPORTED) from None
-        if not _is_sound(reply):
+        if not _is_valid(reply):
             raise Halt("The runner returned no usable `Reply`.", "Report it to the package that provides it.")
         return reply
 
 
-def _is_sound(reply: object) -> bool:
+def _is_valid(reply: object) -> bool:
     if not isinstance(reply, runners.Reply) or not isinstance(reply.output, str):
         return False
     counts = (it for it in (reply.input_tokens, reply.output_tokens) if it is not None)

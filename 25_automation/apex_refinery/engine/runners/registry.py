@@ -1,11 +1,13 @@
 """Runners by name: the built-in ones, and those that other packages register as entry points."""
 
+from collections.abc import Callable
 from functools import cache
 from pkgutil import resolve_name
-from typing import cast
+from typing import Any, cast
 
 from apex_refinery.common.node import Node
-from apex_refinery.engine.runners.interface import RunnerContext, RunnerFactory, TrialRunner
+from apex_refinery.common.validation import ValidationError, from_root, one_of, parse, under
+from apex_refinery.engine.runners.interface import RunnerContext, TrialRunner
 
 GROUP = "apex_refinery.runners"
 # Not entry points, because finding those reads the metadata of every installed package.
@@ -27,24 +29,31 @@ def _installed() -> frozenset[tuple[str, str]]:
     return frozenset((it.name, f"{it.module}:{it.attr or ''}") for it in entry_points(group=GROUP))
 
 
-def make_runner(options: Node, context: RunnerContext) -> TrialRunner:
-    """Raises ValidationError."""
-    place = options.get("kind")
-    built_in = _BUILT_IN.get(str(place.value))
-    try:
-        factory = resolve_name(built_in or _plug_in(place))
-    except (ImportError, AttributeError) as error:
-        place.fail(f"this runner cannot be loaded ({error})", "Reinstall the package that provides it.")
-    if built_in:
-        return cast(RunnerFactory, factory)(options, context)
-    from apex_refinery.engine.runners.plug_in import PlugInRunner
+def make_runner(options: Any, context: RunnerContext, *keys: str | int) -> TrialRunner:
+    """Raises ValidationError. `keys` lead to `options` in their document."""
+    options, keys = options if isinstance(options, Node) else (options, keys)  # TRANSITIONAL
+    with under(*keys):
+        options = parse(options, dict[str, Any])
+        built_in = _BUILT_IN.get(str(options.get("kind")))
+        try:
+            factory: Callable[..., Any] = resolve_name(built_in or _plug_in(options.get("kind")))
+        except (ImportError, AttributeError) as error:
+            reason = f"this runner cannot be loaded ({error})"
+            raise ValidationError(("kind",), reason, "Reinstall the package that provides it.") from None
+        if not built_in:
+            from apex_refinery.engine.runners.plug_in import PlugInRunner
 
-    return PlugInRunner(factory, options)
+            return PlugInRunner(factory, options)
+        if not built_in.startswith("apex_refinery.engine."):  # TRANSITIONAL
+            with from_root():
+                return cast(TrialRunner, factory(Node(options, keys), context))
+        return cast(TrialRunner, factory(options, context))
 
 
-def _plug_in(place: Node) -> str:
-    kind = place.choice(sorted({*_BUILT_IN, *(name for name, _ in _installed())}))
+def _plug_in(kind: object) -> str:
+    one_of(kind, sorted({*_BUILT_IN, *(name for name, _ in _installed())}), "kind")
     first, *others = sorted(factory for name, factory in _installed() if name == kind)
     if others:
-        place.fail(f"{' and '.join([first, *others])} both claim this name", "Uninstall one of them.")
+        reason = f"{' and '.join([first, *others])} both claim this name"
+        raise ValidationError(("kind",), reason, "Uninstall one of them.")
     return first

@@ -21,11 +21,11 @@ class Confinement(Struct):
     readable: Sequence[Path]
     # The proxy: a socket file on Linux, and a loopback port elsewhere.
     proxy: Path | int | None = None
-    # An agent's way to its model, in the same two forms.
+    # The gateway to an agent's model, in the same two forms.
     model: Path | int | None = None
 
     def layers(self) -> list[tuple[Path, bool]]:
-        """Paths with whether each is visible. The nearer to a file, the later; hiding wins a tie."""
+        """Each path and whether it is visible, outer folders first. A path listed as both is hidden."""
         hidden = [path for path in self.hidden if path.parent != path and os.path.exists(path)]
         wanted = dict.fromkeys(filter(os.path.exists, self.readable), True) | dict.fromkeys(hidden, False)
         layers: list[tuple[Path, bool]] = []
@@ -47,7 +47,7 @@ def bubblewrap(program: str, argv: Sequence[str], cwd: Path, limits: Confinement
     flags += ["--bind", str(limits.writable), str(limits.writable), "--chdir", str(cwd)]
     flags += ["--unshare-all", *(["--share-net"] if is_live else [])]
     flags += ["--cap-drop", "ALL", "--die-with-parent", "--new-session"]
-    sockets = [str(door) if isinstance(door, Path) else "" for door in (limits.proxy, limits.model)]
+    sockets = [str(it) if isinstance(it, Path) else "" for it in (limits.proxy, limits.model)]
     if any(sockets):
         flags += [word for path in filter(None, sockets) for word in ("--ro-bind", path, path)]
         argv = [sys.executable, "-I", "-S", str(RELAY), *sockets, *argv]

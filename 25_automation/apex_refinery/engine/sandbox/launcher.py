@@ -15,7 +15,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 from apex_refinery.common import child_process
 from apex_refinery.common.structs import Struct
-from apex_refinery.engine.runners.interface import Halt, InfrastructureError
+from apex_refinery.engine.errors import Halt, InfrastructureError
 from apex_refinery.engine.sandbox import confinement, relay, trial_folder
 from apex_refinery.engine.sandbox.policy import Mode, SideEffects, probe
 from apex_refinery.engine.sandbox.proxy import Proxy
@@ -87,10 +87,10 @@ class Launcher:
 
     async def run(self, launch: Launch) -> Finished[child_process.CommandResult]:
         """Cancelling ends the command. Raises InfrastructureError or Halt."""
-        return await self.play(launch, lambda stage: stage.run(launch))
+        return await self.play(launch, lambda folder: folder.run(launch))
 
     async def play(self, launch: Launch, script: Script[Result]) -> Finished[Result]:
-        """Lays the launch's files, and calls `script` in a thread to run commands among them."""
+        """Writes the launch's files into a fresh folder, and calls `script` in a thread to run commands."""
         proxy = await self._started_proxy() if self._policy.mode == "isolated" else None
         switch = _KillSwitch()
         try:
@@ -142,7 +142,7 @@ class Launcher:
             stdin=launch.stdin,
             on_start=switch.arm,
         )
-        _require_a_fair_run(outcome, launch)
+        _require_complete_run(outcome, launch)
         return outcome
 
     def _environment(self, launch: Launch, root: Path, proxy: Path | int | None) -> dict[str, str]:
@@ -176,7 +176,7 @@ class Launcher:
         return Path(os.path.abspath(found)) if found else None
 
 
-def _require_a_fair_run(outcome: child_process.CommandResult, launch: Launch) -> None:
+def _require_complete_run(outcome: child_process.CommandResult, launch: Launch) -> None:
     if outcome.timed_out:
         raise InfrastructureError(f"the command did not end within {launch.timeout:g} seconds", NOT_REPORTED)
     if outcome.truncated:

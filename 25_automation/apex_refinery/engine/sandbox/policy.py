@@ -13,10 +13,10 @@ from apex_refinery.common import child_process
 from apex_refinery.common.node import Node
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import one_line
+from apex_refinery.common.validation import Fields, Text, ValidationError, parse
 
 Mode = Literal["blocked", "isolated", "live"]
 SandboxName = Literal["bubblewrap", "sandbox-exec", "none"]
-MODES: tuple[Mode, ...] = ("blocked", "isolated", "live")
 _DESTINATION = re.compile(r"((?:\*\.)?[a-z0-9](?:[a-z0-9.-]*[a-z0-9])?|\[[0-9a-f:]+\])(?::(\d{1,5}))?")
 
 
@@ -33,15 +33,26 @@ class SideEffects(Struct):
         return False
 
 
-def read_side_effects(node: Node) -> SideEffects:
-    fields = node if isinstance(node.value, dict) else Node({"mode": node.value}, node.keys)
-    mode, allow = fields.only("mode", "allow").get("mode").choice(MODES, "blocked"), fields.get("allow")
-    if (mode == "isolated") != bool(allow.value):
-        node.fail("`isolated` and `allow` go together", "Write {mode: isolated, allow: [api.example.com]}.")
-    for item in allow.one_or_more():
-        if not _DESTINATION.fullmatch(item.text().lower()):
-            item.fail("this is not a destination", "Write `host`, `host:port` or `*.domain`.")
-    return SideEffects(mode, tuple(name.lower() for name in allow.texts()))
+class _WrittenSideEffects(Fields):
+    mode: Mode = "blocked"
+    allow: Text | list[Text] = []
+
+
+def read_side_effects(value: object, *keys: str | int) -> SideEffects:
+    """From a mapping, or from the mode alone."""
+    value, keys = value if isinstance(value, Node) else (value, keys)  # TRANSITIONAL
+    written = parse(value if isinstance(value, dict) else {"mode": value}, _WrittenSideEffects, *keys)
+    allow = [written.allow] if isinstance(written.allow, str) else written.allow
+    if (written.mode == "isolated") != bool(allow):
+        remedy = "Write {mode: isolated, allow: [api.example.com]}."
+        raise ValidationError(keys, "`isolated` and `allow` go together", remedy)
+    for index, name in enumerate(allow):
+        if not _DESTINATION.fullmatch(name.lower()):
+            place = (*keys, "allow", index) if allow is written.allow else (*keys, "allow")
+            raise ValidationError(
+                place, "this is not a destination", "Write `host`, `host:port` or `*.domain`."
+            )
+    return SideEffects(written.mode, tuple(name.lower() for name in allow))
 
 
 class Probe(Struct):

@@ -1,4 +1,4 @@
-"""A trial's folder: laying files in it, and finding what changed."""
+"""A trial's folder: writing files into it, and finding what changed."""
 
 import os
 from collections.abc import Collection, Mapping
@@ -7,7 +7,7 @@ from pathlib import Path
 from apex_refinery.common import limits
 from apex_refinery.common.errors import Unreadable
 from apex_refinery.common.text import read_bytes
-from apex_refinery.engine.runners.interface import InfrastructureError
+from apex_refinery.engine.errors import InfrastructureError
 from apex_refinery.engine.trial import NOT_REPORTED
 
 _TOOL_FOLDERS = ("__pycache__", "node_modules", ".venv")
@@ -22,7 +22,7 @@ def lay(folder: Path, files: Mapping[str, bytes], executable: Collection[str]) -
             path.chmod(0o755)
 
 
-def changes(folder: Path, laid: Mapping[str, bytes]) -> tuple[dict[str, bytes], tuple[str, ...]]:
+def changes(folder: Path, given: Mapping[str, bytes]) -> tuple[dict[str, bytes], tuple[str, ...]]:
     """The files made or changed, and those removed. Links are not followed: this runs outside the sandbox."""
     written, room = {}, limits.TRIAL_FILE_BYTES
     for parent, folders, names in () if folder.is_symlink() else os.walk(folder):
@@ -31,12 +31,12 @@ def changes(folder: Path, laid: Mapping[str, bytes]) -> tuple[dict[str, bytes], 
             if path.is_symlink() or not path.is_file():
                 continue
             name = path.relative_to(folder).as_posix()
-            content = _content(path, room + len(laid.get(name, b"")))
-            if content != laid.get(name):
+            content = _content(path, room + len(given.get(name, b"")))
+            if content != given.get(name):
                 written[name], room = content, room - len(content)
             if len(written) > limits.TRIAL_FILES:
                 raise InfrastructureError(f"it wrote more than {limits.TRIAL_FILES:,} files", NOT_REPORTED)
-    return dict(sorted(written.items())), tuple(name for name in laid if not os.path.isfile(folder / name))
+    return dict(sorted(written.items())), tuple(name for name in given if not os.path.isfile(folder / name))
 
 
 def _content(path: Path, limit: int) -> bytes:

@@ -3,9 +3,13 @@
 import asyncio
 import time
 from collections.abc import Callable, Iterable, Mapping
+from functools import reduce
 from typing import Any, Protocol
 
+import msgspec
+
 from apex_refinery.common.structs import Struct
+from apex_refinery.engine.scheduler.log_entries import LogEntry
 from apex_refinery.engine.trial import NOTHING_USED, Usage
 
 
@@ -58,10 +62,7 @@ class Reservation(Struct):
 
 
 def _sum(charges: Iterable[Charge]) -> Charge:
-    total = _FREE
-    for charge in charges:
-        total = total.plus(charge)
-    return total
+    return reduce(Charge.plus, charges, _FREE)
 
 
 def _at_ceiling(usage: Usage) -> Charge:
@@ -73,20 +74,20 @@ class BudgetAccount(Protocol):
 
     async def reserve(self, role: str, ceiling: Usage, headroom: Usage = NOTHING_USED) -> Reservation: ...
 
-    def settle(self, hold: Reservation, used: Usage) -> None: ...
+    def settle(self, reservation: Reservation, used: Usage) -> None: ...
 
 
 class BudgetLedger:
     """`own` is this run's earlier spend. `elsewhere` is that of other runs under the same budget."""
 
     def __init__(
-        self, budget: Budget, write: Callable[[dict[str, Any]], None], own: Spend, elsewhere: Spend
+        self, budget: Budget, write: Callable[[LogEntry], None], own: Spend, elsewhere: Spend
     ) -> None:
         self._budget, self._write, self._elsewhere = budget, write, elsewhere
         self._by_role, self._total = dict(own.by_role), own.total.plus(elsewhere.total)
         self._started = time.monotonic() - own.seconds
         self._trials_begun = self._trials_finished = own.trials
-        self._holds: dict[int, Charge] = {}
+        self._reserved: dict[int, Charge] = {}
         self._last_number = 0
         self._released = asyncio.Event()
 
@@ -114,59 +115,72 @@ class BudgetLedger:
     async def reserve(self, role: str, ceiling: Usage, headroom: Usage = NOTHING_USED) -> Reservation:
         """Waits while calls in flight may still free enough. `headroom` is for a call that must follow."""
         wanted = _at_ceiling(ceiling).plus(_at_ceiling(headroom))
-        while bound := self._passed_by(wanted):
-            if not self._holds:
+        while bound := self._exceeded_bound(wanted):
+            if not self._reserved:
                 raise OutOfBudget(bound)
             self._released.clear()
             await self._released.wait()
         self._last_number += 1
-        hold = Reservation(self._last_number, role, _at_ceiling(ceiling))
-        self._holds[hold.number] = wanted
+        reservation = Reservation(self._last_number, role, _at_ceiling(ceiling))
+        self._reserved[reservation.number] = wanted
         # Written first, so that a call lost to a kill still counts.
-        self._write({"hold": hold.number, "role": role, "charge": hold.ceiling.as_tuple()})
-        return hold
+        self._write(LogEntry(hold=reservation.number, role=role, charge=reservation.ceiling.as_tuple()))
+        return reservation
 
-    def settle(self, hold: Reservation, used: Usage) -> None:
-        tokens = hold.ceiling.tokens if used.tokens is None else used.tokens
-        cost = hold.ceiling.cost if used.cost is None else used.cost
+    def settle(self, reservation: Reservation, used: Usage) -> None:
+        tokens = reservation.ceiling.tokens if used.tokens is None else used.tokens
+        cost = reservation.ceiling.cost if used.cost is None else used.cost
         assumed = (used.tokens is None and tokens > 0) or (used.cost is None and cost > 0)
         charge = Charge(tokens, cost, int(assumed))
-        self._by_role[hold.role] = self._by_role.get(hold.role, _FREE).plus(charge)
+        self._by_role[reservation.role] = self._by_role.get(reservation.role, _FREE).plus(charge)
         self._total = self._total.plus(charge)
-        del self._holds[hold.number]
+        del self._reserved[reservation.number]
         self._released.set()
-        settled = {"settle": hold.number, "role": hold.role, "charge": charge.as_tuple()}
-        self._write({**settled, "seconds": self.seconds})
+        self._write(
+            LogEntry(
+                settle=reservation.number,
+                role=reservation.role,
+                charge=charge.as_tuple(),
+                seconds=self.seconds,
+            )
+        )
 
-    def _passed_by(self, wanted: Charge) -> str | None:
+    def _exceeded_bound(self, wanted: Charge) -> str | None:
         budget = self._budget
         if budget.max_tokens is None and budget.max_cost is None:
             return None
-        worst = _sum([self._total, wanted, *self._holds.values()])
+        worst = _sum([self._total, wanted, *self._reserved.values()])
         if budget.max_tokens is not None and worst.tokens > budget.max_tokens:
             return "max_tokens"
         return "max_cost" if budget.max_cost is not None and worst.cost > budget.max_cost else None
 
 
 class SpendInLog:
-    """The spend in a run's log. Holds that were never settled count in full."""
+    """The spend in a run's log. A reservation that was never settled counts in full."""
 
     def __init__(self) -> None:
-        self._charges: dict[str, list[Charge]] = {}
-        self._open_holds: dict[int, Mapping[str, Any]] = {}
+        self._settled: list[tuple[str, Charge]] = []
+        self._reserved: dict[int, tuple[str, Charge]] = {}
         self._trials, self._seconds = 0, 0.0
 
-    def note(self, entry: Mapping[str, Any]) -> None:
-        self._trials, self._seconds = self._trials + ("trial" in entry), entry.get("seconds", self._seconds)
-        # Numbers start again with each resume, so a number that is still open was lost.
-        closed = self._open_holds.pop(entry.get("hold") or entry.get("settle") or 0, None)
-        if "hold" in entry:
-            self._open_holds[entry["hold"]] = entry
-        if final := entry if "settle" in entry else closed:
-            self._charges.setdefault(final["role"], []).append(Charge(*final["charge"]))
+    def note(self, entry: LogEntry | dict[str, Any]) -> None:
+        entry = msgspec.convert(entry, LogEntry) if isinstance(entry, dict) else entry  # TRANSITIONAL
+        self._trials += entry.trial is not None
+        self._seconds = self._seconds if entry.seconds is None else entry.seconds
+        if not (number := entry.hold or entry.settle):
+            return
+        if entry.role is None or entry.charge is None:
+            raise ValueError("a reservation has no role or no charge")
+        earlier, charged = self._reserved.pop(number, None), (entry.role, Charge(*entry.charge))
+        if entry.settle:
+            self._settled.append(charged)
+        else:
+            self._reserved[number] = charged
+            # Numbers start again with each resume, so the earlier call was lost to a kill.
+            self._settled += [earlier] if earlier else []
 
     def total(self) -> Spend:
-        by_role = {role: _sum(own) for role, own in self._charges.items()}
-        for lost in self._open_holds.values():
-            by_role[lost["role"]] = by_role.get(lost["role"], _FREE).plus(Charge(*lost["charge"]))
+        by_role: dict[str, Charge] = {}
+        for role, charge in (*self._settled, *self._reserved.values()):
+            by_role[role] = by_role.get(role, _FREE).plus(charge)
         return Spend(self._trials, self._seconds, dict(sorted(by_role.items())))

@@ -1,21 +1,20 @@
-"""A run as its folder tells it, to any process at any time."""
+"""Reading a run from its folder. Any process may do so, even while the run is going."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 from typing import Any
+
+import msgspec
 
 from apex_refinery.common.structs import Struct
 from apex_refinery.engine.sandbox.policy import SandboxName, SideEffects
 from apex_refinery.engine.scheduler import journal
 from apex_refinery.engine.scheduler.budget import Spend, SpendInLog
-from apex_refinery.engine.scheduler.pool import STOPPED, StopCause
+from apex_refinery.engine.scheduler.log_entries import INTERRUPTED, STOPPED, LogEntry, RunStart, StopCause
 from apex_refinery.engine.trial import Control, Trial
 from apex_refinery.engine.verdicts.design import Design
 from apex_refinery.engine.verdicts.verdict import Verdict, decide
-
-LOG_VERSION = 1
-INTERRUPTED = StopCause("interrupted", "It was interrupted.", "Run again to resume.")
 
 
 class Run(Struct):
@@ -42,12 +41,12 @@ def read_run(folder: Path) -> Run | None:
 
 
 def stop_waiting(folder: Path) -> bool:
-    """A run that waits has no process to stop. False if it was not waiting."""
+    """Marks a run that waits for a person as stopped. False if it was not waiting."""
     run = read_run(folder)
     if run is None or run.ending.state != "waiting":
         return False
     with journal.held(folder), closing(journal.Appender(folder / journal.LOG)) as log:
-        log.write({"end": STOPPED.as_dict(), "refused": []})
+        log.write(LogEntry(end=STOPPED, refused=[]))
     return True
 
 
@@ -57,44 +56,38 @@ def read_transcripts(folder: Path) -> Iterator[dict[str, Any]]:
 
 
 class Replay:
-    """What a log holds, entry by entry: parsed whole, a log would be large."""
+    """Builds a `Run` from a log, one entry at a time."""
 
     def __init__(self) -> None:
-        self._starts: list[tuple[str, Design, SideEffects, SandboxName | None]] = []
+        self._starts: list[RunStart] = []
         self._trials: list[Trial] = []
         self._controls: list[Control] = []
         self._refused: set[str] = set()
         self._ending = INTERRUPTED
         self._spend = SpendInLog()
 
-    def note(self, entry: Mapping[str, Any]) -> None:
+    def note(self, entry: LogEntry) -> None:
         self._spend.note(entry)
-        if "trial" in entry:
-            self._trials.append(Trial.from_json(entry["trial"]))
-        elif "control" in entry:
-            self._controls.append(Control.from_json(entry["control"]))
-        elif "start" in entry:
-            self._note_start(entry["start"])
-        elif "end" in entry:
-            self._ending = StopCause(**entry["end"])
-            self._refused.update(entry["refused"])
-
-    def _note_start(self, start: Mapping[str, Any]) -> None:
-        if start["version"] != LOG_VERSION:
-            raise ValueError("another version of Apex wrote it")
-        effects = SideEffects(start["side_effects"]["mode"], tuple(start["side_effects"]["allow"]))
-        self._starts.append(
-            (start["fingerprint"], Design.from_json(start["design"]), effects, start["sandbox"])
-        )
-        self._ending = INTERRUPTED
+        if entry.trial:
+            self._trials.append(entry.trial)
+        elif entry.control:
+            self._controls.append(entry.control)
+        elif entry.start:
+            self._starts.append(entry.start)
+            self._ending = INTERRUPTED
+        elif entry.end:
+            self._ending = entry.end
+            self._refused.update(entry.refused or ())
 
     def run(self) -> Run | None:
         """None if nothing was started."""
         if not self._starts:
             return None
-        sandboxes = [sandbox for *_, sandbox in self._starts]
+        first, sandboxes = self._starts[0], [start.sandbox for start in self._starts]
         return Run(
-            *self._starts[0][:3],
+            first.fingerprint,
+            first.design,
+            first.side_effects,
             ending=self._ending,
             trials=tuple(sorted(self._trials, key=lambda trial: trial.key)),
             controls=tuple(self._controls),
@@ -108,7 +101,7 @@ def replay(folder: Path) -> Replay:
     replayed = Replay()
     try:
         for entry in journal.entries(folder / journal.LOG):
-            replayed.note(entry)
-    except (KeyError, TypeError, IndexError, ValueError) as error:
-        raise journal.damaged(folder / journal.LOG, f"an entry does not fit ({error!r})") from None
+            replayed.note(msgspec.convert(entry, LogEntry))
+    except ValueError as error:
+        raise journal.damaged(folder / journal.LOG, f"an entry does not fit ({error})") from None
     return replayed

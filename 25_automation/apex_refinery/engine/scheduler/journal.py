@@ -2,10 +2,12 @@
 
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+import msgspec
 
 from apex_refinery.common.errors import ApexError, Refusal
 
@@ -13,7 +15,7 @@ if TYPE_CHECKING:
     from filelock import BaseFileLock
 
 LOG, TRANSCRIPTS, STOP = "log.jsonl", "transcripts.jsonl", "stop"
-_ENCODE = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+_ENCODE = json.JSONEncoder(separators=(",", ":"), check_circular=False, default=msgspec.to_builtins).encode
 
 
 class Appender:
@@ -24,9 +26,9 @@ class Appender:
         self._file = open(path, "a+b", buffering=0)  # noqa: SIM115 - closed in `close`
         self._file.truncate(self._end_of_whole_lines())
 
-    def write(self, entry: Mapping[str, Any]) -> None:
+    def write(self, entry: object) -> None:
         rest = (_ENCODE(entry) + "\n").encode()
-        if not self.usable:
+        if self._file.closed:
             return
         try:
             while rest:
@@ -37,12 +39,8 @@ class Appender:
             remedy = "Free some space, then run again to resume."
             raise ApexError(f"Cannot write {self._path}: {error.strerror}.", remedy) from None
 
-    @property
-    def usable(self) -> bool:
-        return not self._file.closed
-
     def close(self) -> None:
-        if self.usable:
+        if not self._file.closed:
             with self._file:
                 os.fsync(self._file.fileno())
 

@@ -14,7 +14,7 @@ from apex_refinery.engine.runners.interface import (
     TrialRunner,
     Variant,
 )
-from apex_refinery.engine.scheduler.pool import StopCause
+from apex_refinery.engine.scheduler.log_entries import StopCause
 from apex_refinery.engine.scheduler.secrets import Scrubber
 from apex_refinery.engine.trial import Usage
 
@@ -25,20 +25,20 @@ class Calls(Protocol):
     async def make(self, role: str, runner: TrialRunner, task: Task) -> TrialReply: ...
 
     def count(self, role: str, used: Usage) -> None:
-        """Towards the trial's usage only. The budget has been charged."""
+        """Adds to the trial's usage a call that the budget was already charged for."""
 
 
 class MultiStepSession(Protocol):
     async def play(
         self, slot: tuple[str, str, int], case: Case, variant: Variant, calls: Calls
     ) -> TrialReply:
-        """Raises Waiting, and what `Runner.run` does."""
+        """Raises AwaitsPerson, and whatever `TrialRunner.run` raises."""
 
     def never_made(self, selector: Selector, variant: Variant, reply: TrialReply) -> bool:
-        """Whether the trial went past every task that gives what the selector names."""
+        """Whether the trial skipped every step that produces what the selector names."""
 
     def ending(self) -> StopCause:
-        """Once every trial has been played as far as it goes."""
+        """Why the run stops, when every trial has finished or waits for a person."""
 
     def close(self) -> None: ...
 
@@ -47,11 +47,11 @@ class MultiStepRunner(TrialRunner, Protocol):
     helpers: Sequence[TrialRunner]
 
     def calls(self, variants: Sequence[Variant], cases: Sequence[Case]) -> dict[str, list[Estimate]]:
-        """Those of one round, by role."""
+        """The calls of one round, by role."""
 
     def sitting(
         self, folder: Path, scrubber: Scrubber, log: Callable[[dict[str, Any]], None]
     ) -> MultiStepSession: ...
 
 
-ConductorFactory = Callable[[Node, RunnerContext], MultiStepRunner]
+MultiStepFactory = Callable[[Node, RunnerContext], MultiStepRunner]  # TRANSITIONAL: Node

@@ -1,32 +1,23 @@
-"""Doing jobs in order, a bounded number at once, until they are done or something says stop."""
+"""Doing jobs in order, a bounded number at once, until they are done or the run must stop."""
 
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from itertools import chain, islice
-from typing import Generic, Literal, TypeVar
+from typing import Generic, TypeVar
 
-from apex_refinery.common.structs import Struct
-from apex_refinery.engine.runners.interface import Halt
+from apex_refinery.engine.errors import Halt
 from apex_refinery.engine.scheduler.budget import BudgetLedger, OutOfBudget
+from apex_refinery.engine.scheduler.log_entries import FINISHED as FINISHED  # TRANSITIONAL
+from apex_refinery.engine.scheduler.log_entries import STOPPED
+from apex_refinery.engine.scheduler.log_entries import StopCause as StopCause  # TRANSITIONAL
 
 Job = TypeVar("Job")
-State = Literal["finished", "stopped", "out_of_budget", "halted", "interrupted", "running", "waiting"]
 _WATCH_SECONDS = 0.1
 # Workers that start together get their replies together, and each then waits for all to be handled.
 _STAGGER_SECONDS = 0.003
 # After a stop request, trials in flight have been paid for, and get this long to finish.
 GRACE_SECONDS = 3.0
-
-
-class StopCause(Struct):
-    state: State
-    reason: str = ""
-    remedy: str = ""
-
-
-FINISHED = StopCause("finished")
-STOPPED = StopCause("stopped", "It was asked to stop.", "Run again to resume.")
 
 
 def _out_of(bound: str) -> StopCause:

@@ -36,7 +36,7 @@ class Scrubber:
         return self.text(value) if isinstance(value, str) else value
 
     def _field(self, key: str, value: Any) -> Any:
-        """Only its key gives away the value of `{"password": ...}`."""
+        """The value in `{"password": ...}` can be recognised as a secret only by its key."""
         if isinstance(value, str) and value and self.text(f'{key}: "a1b2c3d4"') != f'{key}: "a1b2c3d4"':
             return "[REDACTED:secret]"
         return self.document(value)

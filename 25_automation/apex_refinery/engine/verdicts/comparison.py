@@ -15,7 +15,7 @@ Change = Literal["improved", "same", "dropped", "broken", "unmeasured"]
 
 
 class CaseChange(Struct):
-    """`broken` is worse by an exact test, or any flip of a deterministic subject. `dropped` is less."""
+    """`broken`: worse by an exact test, or at all if deterministic. `dropped`: worse, perhaps by chance."""
 
     case: str
     regression: bool

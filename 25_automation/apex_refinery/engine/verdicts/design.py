@@ -1,33 +1,34 @@
 """Everything that is settled before a run, and the error rates that follow from it."""
 
-from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Literal, get_args
+
+import msgspec
 
 from apex_refinery.common.structs import Struct
+from apex_refinery.common.validation import Count, Fields, Number
 
 Objective = Literal["pass_rate", "score", "tokens", "cost", "duration"]
 Grading = Literal["reference", "judge", "human", "metrics"]
-OBJECTIVES: tuple[Objective, ...] = ("pass_rate", "score", "tokens", "cost", "duration")
-GRADINGS: tuple[Grading, ...] = ("reference", "judge", "human", "metrics")
+OBJECTIVES: tuple[Objective, ...] = get_args(Objective)
 QUALITY_OBJECTIVES = ("pass_rate", "score")
 
 ERROR_RATE = 0.05
 MOST_ERRORS = 0.10
 MOST_ERRORS_IN_A_VARIANT = 0.20
 IMBALANCE_LEVEL = 0.01
-# A drop in one case. Regression cases are few and matter most. The others give chance more tries.
+# The p-value at which one case counts as broken. Ordinary cases are many, so they need a stricter level.
 REGRESSION_DROP_LEVEL = 0.05
 OTHER_DROP_LEVEL = 0.005
 
 
-class Guardrails(Struct):
+class Guardrails(Fields):
     """Increases are shares of the baseline's mean: 0.2 allows 20% more."""
 
-    max_token_increase: float | None = None
-    max_cost_increase: float | None = None
-    max_duration_increase: float | None = None
-    min_pass_rate: float | None = None
-    max_broken_cases: int | None = None
+    max_token_increase: Number | None = None
+    max_cost_increase: Number | None = None
+    max_duration_increase: Number | None = None
+    min_pass_rate: Number | None = None
+    max_broken_cases: Count | None = None
 
 
 NO_GUARDRAILS = Guardrails()
@@ -41,7 +42,7 @@ class Levels(Struct):
     worse: float
 
 
-class Design(Struct):
+class Design(Struct, forbid_unknown_fields=True):
     # The first is the baseline.
     variants: tuple[str, ...]
     cases: tuple[str, ...]
@@ -77,6 +78,5 @@ class Design(Struct):
         return Levels(whole / 2, whole / 2, alone)
 
     @classmethod
-    def from_json(cls, data: Mapping[str, Any]) -> "Design":
-        fields: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in data.items()}
-        return cls(**{**fields, "guardrails": Guardrails(**data.get("guardrails", {}))})
+    def from_json(cls, data: object) -> "Design":  # TRANSITIONAL
+        return msgspec.convert(data, cls)

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from apex_refinery.common.structs import Struct
-from apex_refinery.engine.trial import NOT_REPORTED, Trial, Usage, total_usage
+from apex_refinery.engine.trial import NOT_REPORTED, OWN_ROLES, Trial, Usage, total_usage
 from apex_refinery.engine.verdicts.design import Design, Objective
 from apex_refinery.engine.verdicts.statistics import Interval, Tally, bounded_interval, mean
 
@@ -39,8 +39,8 @@ class Summary(Struct):
 
 
 def own_usage(by_role: Mapping[str, Usage]) -> Usage:
-    """The variant's own, apart from whoever judged it or played its user."""
-    return by_role.get("subject") or by_role.get("process", NOT_REPORTED)
+    """The variant's usage, without the judge's or the simulated user's."""
+    return next((by_role[role] for role in OWN_ROLES if role in by_role), NOT_REPORTED)
 
 
 def by_case(trials: Iterable[Trial]) -> ByCase:

@@ -1,4 +1,4 @@
-"""The reasons for which a run shows nothing at all."""
+"""The reasons for which a run is invalid."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations
@@ -17,7 +17,7 @@ def reasons_invalid(
 ) -> list[str]:
     if not design.cases or design.rounds < 1 or len(design.variants) < 2:
         return ["The design has no cases, no rounds or no candidate, so nothing was compared."]
-    reasons = [*_failed_controls(design, controls), *_strays(design, trials), *_errors(trials, variants)]
+    reasons = [*_failed_controls(design, controls), *_unplanned(design, trials), *_errors(trials, variants)]
     reasons += [*_incomparable(variants), *_not_deterministic(design, variants)]
     return reasons or ([] if trials else ["No trial finished."])
 
@@ -31,7 +31,7 @@ def _failed_controls(design: Design, controls: Sequence[Control]) -> Iterator[st
         yield "The judge's controls were not all run."
 
 
-def _strays(design: Design, trials: Sequence[Trial]) -> Iterator[str]:
+def _unplanned(design: Design, trials: Sequence[Trial]) -> Iterator[str]:
     cases = set(design.cases)
     planned = {
         trial.key

@@ -16,7 +16,7 @@ class Verdict(Struct):
     verdict: Label
     # Set only for `better` and `fixed`.
     winner: str | None
-    # The winner, or else the eligible variant with the best mean. Leading is no evidence.
+    # The winner, or else the eligible variant with the best mean. A lead alone proves nothing.
     leader: str | None
     complete: bool
     claims_quality: bool

@@ -3,17 +3,19 @@
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from typing import Any, Literal
 from urllib.parse import quote
 
 from apex_refinery.common.errors import ApexError, Unreadable
+from apex_refinery.common.http import HttpResponse
 from apex_refinery.common.node import Node
 from apex_refinery.common.schemas import parse_json
+from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import one_line
-from apex_refinery.common.validation import ValidationError
-from apex_refinery.engine.runners.interface import read_variable_name
-from apex_refinery.engine.runners.options import read_base_url
+from apex_refinery.common.validation import Fields, MaybeBlank, Scalar, Text, ValidationError, parse, under
+from apex_refinery.engine.runners.options import Seconds, VariableName, read_base_url
 from apex_refinery.widgets.backends.streams import EVENT_STREAM, reply_in
-from apex_refinery.widgets.backends.transport import HttpResponse, Transport
+from apex_refinery.widgets.backends.transport import Transport
 from apex_refinery.widgets.conversation import as_sent
 from apex_refinery.widgets.environments import plain_word
 from apex_refinery.widgets.widget import (
@@ -25,42 +27,71 @@ from apex_refinery.widgets.widget import (
     require_content,
 )
 
-_ROUTES = {
-    "list": "GET /sites/{site}/widgets",
-    "show": "GET /sites/{site}/widgets/{id}",
-    "play": "POST /sites/{site}/widgets/{id}/play",
-    "patch": "PATCH /sites/{owner}/widgets/{storage_id}",
-}
+_LIST_KEYS = ("widgets", "items", "data")
 _FIELD = re.compile(r"\{([^{}]*)\}")
-_OPTIONS = ("base_url", "token_env", "token_header", "routes", "system_site", "patch_sends", "plays_drafts")
+
+
+class _Routes(Fields):
+    list: str = "GET /sites/{site}/widgets"
+    show: str = "GET /sites/{site}/widgets/{id}"
+    play: str = "POST /sites/{site}/widgets/{id}/play"
+    patch: str = "PATCH /sites/{owner}/widgets/{storage_id}"
+
+
+class _HttpOptions(Fields):
+    kind: str
+    base_url: Text
+    timeout: Seconds = 120
+    token_env: VariableName | None = None
+    token_header: MaybeBlank = "Authorization"
+    routes: _Routes = _Routes()
+    system_site: MaybeBlank = SYSTEM_WIDE
+    patch_sends: Literal["instructions", "config", "widget"] | None = None
+    plays_drafts: bool = False
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"[A-Za-z0-9-]+", self.token_header):
+            raise ValidationError(
+                ("token_header",), "expected the name of a header", "Write it like X-Api-Key."
+            )
+
+
+class _ListedWidget(Struct, rename="camel"):
+    id: Scalar
+    storage_id: Scalar | None = None
+    system_wide: Any = None
+    title: Any = None
+    name: Any = None
 
 
 class HttpService:
     def __init__(self, options: Node, name: str) -> None:
-        options.only("kind", "timeout", *_OPTIONS)
-        options.get("base_url").text()
-        self._name, self._url = name, read_base_url(options.get("base_url"), "https://HOST/api")
-        self._routes = {key: _route(options.get("routes").only(*_ROUTES), key) for key in _ROUTES}
-        self._system_site = options.get("system_site").text(SYSTEM_WIDE)
+        with under(*options.keys):  # TRANSITIONAL
+            parsed = parse(options.value, _HttpOptions)
+            self._url = read_base_url(parsed.base_url, "https://HOST/api", "base_url")
+            self._routes = {key: _route(key, route) for key, route in parsed.routes.as_dict().items()}
+        self._name, self._system_site = name, parsed.system_site
         usual = "widget" if self._routes["patch"][0] == "PUT" else "instructions"
-        self._patch_sends = options.get("patch_sends").choice(("instructions", "config", "widget"), usual)
-        self.plays_drafts = options.get("plays_drafts").flag(False)
-        self.timeout = options.get("timeout").number(120, least=0.01)
-        token_env = read_variable_name(options.get("token_env")) if options.get("token_env").present else None
-        self.key_names: tuple[str, ...] = (token_env,) if token_env else ()
-        self._transport = Transport(token_env, _header_name(options.get("token_header")), self.timeout)
+        self._patch_sends = parsed.patch_sends or usual
+        self.plays_drafts, self.timeout = parsed.plays_drafts, parsed.timeout
+        self.key_names: tuple[str, ...] = (str(parsed.token_env),) if parsed.token_env else ()
+        self._transport = Transport(parsed.token_env, parsed.token_header.title(), parsed.timeout)
 
     def entries(self, site: str) -> list[WidgetEntry]:
         with self._reading("list", self._send("list", {"site": site})) as listed:
-            items = listed.get("widgets", "items", "data") if isinstance(listed.value, dict) else listed
-            if not items.present:
-                items.fail("expected a list")
-            return [self._entry(item, site) for item in items.items()]
+            keys = []
+            if isinstance(listed, dict):
+                keys = [next((it for it in _LIST_KEYS if listed.get(it) is not None), _LIST_KEYS[0])]
+                listed = listed.get(keys[0])
+            with under(*keys):
+                if not isinstance(listed, list):
+                    raise ValidationError((), "expected a list")
+                return [self._entry(item, site, index) for index, item in enumerate(listed)]
 
     def read(self, entry: WidgetEntry) -> Widget:
         response = self._send("show", self._fields(entry))
         with self._reading("show", response) as document:
-            return Widget.of(entry, document, response.etag)
+            return Widget.of(entry, Node(document), response.headers.get("ETag"))  # TRANSITIONAL: Node
 
     def patch(self, widget: Widget, instructions: str) -> None:
         whole = widget.with_instructions(instructions)
@@ -106,16 +137,16 @@ class HttpService:
             method, self._url + filled, body, {"Accept": "application/json", **headers}
         )
 
-    def _entry(self, item: Node, site: str) -> WidgetEntry:
-        id, owner = item.get("id").scalar(), item.mapping().get("site", site)
-        is_shared = item.get("systemWide").value is True or owner in (None, SYSTEM_WIDE, self._system_site)
-        storage_id = item.get("storageId").scalar() if item.get("storageId").present else id
-        return WidgetEntry(id, str(item.get("title", "name").value or id), site, is_shared, storage_id)
+    def _entry(self, item: Any, site: str, index: int) -> WidgetEntry:
+        it = parse(item, _ListedWidget, index)
+        is_shared = it.system_wide is True or item.get("site", site) in (None, SYSTEM_WIDE, self._system_site)
+        title = (it.name if it.title is None else it.title) or it.id
+        return WidgetEntry(str(it.id), str(title), site, is_shared, str(it.storage_id or it.id))
 
     @contextmanager
-    def _reading(self, route: str, response: HttpResponse) -> Iterator[Node]:
+    def _reading(self, route: str, response: HttpResponse) -> Iterator[Any]:
         try:
-            yield Node(parse_json(response.text))
+            yield parse_json(response.text)
         except (Unreadable, ValidationError) as error:
             problem = one_line(self._transport.scrubber.text(str(error)))
             raise ApexError(
@@ -124,18 +155,13 @@ class HttpService:
             ) from None
 
 
-def _route(routes: Node, key: str) -> tuple[str, str]:
-    node, usual = routes.get(key), _ROUTES[key]
-    parts = re.fullmatch(r"(?:(GET|POST|PUT|PATCH) +)?(/[!-~]*)", node.text(usual))
+def _route(key: str, route: str) -> tuple[str, str]:
+    """The method and the path."""
+    place, usual = ("routes", key), getattr(_Routes(), key)
+    parts = re.fullmatch(r"(?:(GET|POST|PUT|PATCH) +)?(/[!-~]*)", route)
     if parts is None:
-        node.fail("expected a path, after an optional method", f"Write it like `{usual}`.")
+        raise ValidationError(place, "expected a path, after an optional method", f"Write it like `{usual}`.")
     known = ("env", "site") if key == "list" else ("env", "site", "id", "storage_id", "owner")
     for name in set(_FIELD.findall(parts[2])).difference(known):
-        node.fail(f"{{{name}}} is unknown here", f"Use: {', '.join(known)}.")
+        raise ValidationError(place, f"{{{name}}} is unknown here", f"Use: {', '.join(known)}.")
     return parts[1] or usual.split()[0], parts[2]
-
-
-def _header_name(node: Node) -> str:
-    if not re.fullmatch(r"[A-Za-z0-9-]+", name := node.text("Authorization")):
-        node.fail("expected the name of a header", "Write it like X-Api-Key.")
-    return name.title()

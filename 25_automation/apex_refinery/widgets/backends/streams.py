@@ -13,7 +13,7 @@ EVENT_STREAM = "text/event-stream"
 DONE = "[DONE]"
 _TEXT_KEYS = ("choices", "delta", "message", "reply", "body", "content", "text", "token")
 _LAST_FLAGS = ("done", "final", "finished")
-_ASIDE = re.compile(r"reason|think|tool|ping|status|usage|meta|heartbeat|keep.?alive")
+_NOT_THE_REPLY = re.compile(r"reason|think|tool|ping|status|usage|meta|heartbeat|keep.?alive")
 _CLOSING = re.compile(r"(?:^|[._-])(?:done|complete|completed|final|finish|end|stop)$")
 
 
@@ -86,7 +86,7 @@ def _joined(events: Iterable[_Event]) -> str:
             problem = _text_of(fields.get("error") or value) or event.data
             raise NoReply(f"The reply ended in an error: {problem}", "Rerun, or try another --model.")
         # A closing event may repeat the whole reply.
-        if _ASIDE.search(kind) or (_CLOSING.search(kind) and (any(parts) or value is None)):
+        if _NOT_THE_REPLY.search(kind) or (_CLOSING.search(kind) and (any(parts) or value is None)):
             continue
         text = event.data if value is None or (is_bare and not fields) else _text_of(value)
         if not (any(fields.get(it) is True for it in _LAST_FLAGS) and text == "".join(parts)):

@@ -1,21 +1,15 @@
-"""One HTTP request to a widget service: no redirect, a deadline, and no token in any error."""
+"""Requests to a widget service: its token, and what its failures mean. No error holds the token."""
 
 import json
 import os
 import re
-import time
 from collections.abc import Mapping
-from http.client import HTTPException, HTTPResponse, IncompleteRead
-from typing import Any
-from urllib.error import HTTPError, URLError
-from urllib.request import HTTPRedirectHandler, ProxyHandler, Request, build_opener
 
-from apex_refinery.common import limits
+from apex_refinery.common import http
 from apex_refinery.common.errors import ApexError, Refusal
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import one_line
 from apex_refinery.engine.runners.api_errors import error_message
-from apex_refinery.engine.runners.route import proxy_for
 from apex_refinery.engine.scheduler.secrets import Scrubber
 from apex_refinery.widgets.backends.streams import EVENT_STREAM
 from apex_refinery.widgets.widget import NoReply, Unanswered
@@ -23,17 +17,6 @@ from apex_refinery.widgets.widget import NoReply, Unanswered
 # Some services keep a stream open after this.
 _LAST_EVENT = re.compile(rb"(?:^|[\r\n])data: ?\[DONE\][\r\n]+\Z")
 _CHECK_THE_ROUTES = "Check the site, and the environment's `base_url` and `routes`."
-
-
-class HttpResponse(Struct):
-    media_type: str
-    text: str
-    etag: str | None
-
-
-class _NoRedirects(HTTPRedirectHandler):
-    def redirect_request(self, *arguments: Any, **named: Any) -> None:
-        """A redirect would carry the token to another host."""
 
 
 class Transport(Struct):
@@ -45,26 +28,25 @@ class Transport(Struct):
     def scrubber(self) -> Scrubber:
         return Scrubber([os.environ.get(self.token_env or "", "")])
 
-    def send(self, method: str, url: str, body: object, headers: Mapping[str, str]) -> HttpResponse:
+    def send(self, method: str, url: str, body: object, headers: Mapping[str, str]) -> http.HttpResponse:
         data = None if body is None else json.dumps(body).encode()
         described = {"Content-Type": "application/json"} if data else {}
-        request = Request(url, data, {**headers, **described, **self._credentials()}, method=method)
-        proxy = proxy_for(url)
-        opener = build_opener(_NoRedirects, ProxyHandler({request.type: proxy} if proxy else {}))
+        # A compressed stream could hold back its last event.
+        headers = {**headers, **described, **self._credentials(), "Accept-Encoding": "identity"}
         try:
-            with opener.open(request, timeout=self.timeout) as response:
-                media_type = response.headers.get_content_type()
-                return HttpResponse(media_type, self._text(response, media_type), response.headers["ETag"])
-        except HTTPError as error:
-            raise self._failure(f"{method} {url}", error) from None
-        except URLError as error:
-            remedy = "Start the service, or correct the environment's `base_url`."
-            raise ApexError(f"Cannot reach {url}: {error.reason}.", remedy) from None
-        except TimeoutError:
+            response = http.send_and_wait(method, url, self.timeout, _has_ended, data=data, headers=headers)
+        except http.Unreachable as error:
+            raise ApexError(str(error), f"{error.remedy}.") from None
+        except http.ResponseTooLarge as error:
+            raise NoReply(f"{method} {url}: {error}.", _CHECK_THE_ROUTES) from None
+        except http.DeadlinePassed:
             remedy = "Rerun, or raise the environment's `timeout`."
             raise Unanswered(f"{method} {url} took over {self.timeout:g} seconds.", remedy) from None
-        except (HTTPException, OSError) as error:
-            raise Unanswered(f"{method} {url} broke off ({type(error).__name__}).", "Rerun.") from None
+        except http.HttpError as error:
+            raise Unanswered(f"{method} {url}: {error}.", "Rerun.") from None
+        if not 200 <= response.status < 300:
+            raise self._failure(f"{method} {url}", response.status, response.text)
+        return response
 
     def _credentials(self) -> dict[str, str]:
         if self.token_env is None:
@@ -75,34 +57,19 @@ class Transport(Struct):
             raise ApexError(f"The environment variable {self.token_env} {problem}.", "Set it to the token.")
         return {self.token_header: f"Bearer {token}" if self.token_header == "Authorization" else token}
 
-    def _text(self, response: HTTPResponse, media_type: str) -> str:
-        content, deadline = bytearray(), time.monotonic() + self.timeout
-        while chunk := response.read1(1 << 16):
-            content += chunk
-            if len(content) > limits.MODEL_REPLY_BYTES:
-                raise NoReply(f"The answer passes {limits.MODEL_REPLY_BYTES:,} bytes.", _CHECK_THE_ROUTES)
-            if media_type == EVENT_STREAM and _LAST_EVENT.search(content[-32:]):
-                break
-            if time.monotonic() > deadline:
-                raise TimeoutError
-        if response.length and not chunk:
-            raise IncompleteRead(b"")
-        return content.decode("utf-8-sig", "replace")
-
-    def _failure(self, what: str, error: HTTPError) -> ApexError:
-        try:
-            with error:
-                said = error_message(error.read(1 << 16).decode(errors="replace"))
-        except (HTTPException, OSError):
-            said = ""
-        message = f"{what} answered HTTP {error.code}. {one_line(self.scrubber.text(said), 300)}".strip()
-        if error.code in (401, 403):
+    def _failure(self, request: str, status: int, text: str) -> ApexError:
+        said = one_line(self.scrubber.text(error_message(text[: 1 << 16])), 300)
+        message = f"{request} answered HTTP {status}. {said}".strip()
+        if status in (401, 403):
             return ApexError(message, "Put a token that may do this in the variable that `token_env` names.")
-        if error.code in (409, 412):
+        if status in (409, 412):
             return Refusal(message, "The widget changed since it was read. Look at it again, then rerun.")
-        if error.code in (404, 405) or error.code < 400:
+        if status in (404, 405) or status < 400:
             return ApexError(message, _CHECK_THE_ROUTES)
         # A gateway that gave up does not know what the service behind it did.
-        return (Unanswered if error.code in (502, 504) else NoReply)(
-            message, "See the service's log, then rerun."
-        )
+        error = Unanswered if status in (502, 504) else NoReply
+        return error(message, "See the service's log, then rerun.")
+
+
+def _has_ended(media_type: str, content: bytearray) -> bool:
+    return media_type == EVENT_STREAM and bool(_LAST_EVENT.search(content[-32:]))

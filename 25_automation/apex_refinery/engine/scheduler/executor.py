@@ -3,26 +3,21 @@
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from apex_refinery.common import limits
 from apex_refinery.common.structs import Struct
 from apex_refinery.engine.cases.case import PLAYER, WHOLE_OUTPUT, Case, Selector
+from apex_refinery.engine.errors import Halt, InfrastructureError
 from apex_refinery.engine.graders import judge
 from apex_refinery.engine.graders.grade import PlayedTrial, grade
 from apex_refinery.engine.graders.judge import KnownAnswer, Question
 from apex_refinery.engine.graders.reference import Ruling
 from apex_refinery.engine.graders.selection import select
-from apex_refinery.engine.runners.interface import (
-    Halt,
-    InfrastructureError,
-    Task,
-    TrialReply,
-    TrialRunner,
-    Variant,
-)
+from apex_refinery.engine.runners.interface import Task, TrialReply, TrialRunner, Variant
 from apex_refinery.engine.sandbox.launcher import Launcher
 from apex_refinery.engine.scheduler.budget import BudgetAccount
+from apex_refinery.engine.scheduler.multi_step import MultiStepRunner, MultiStepSession
 from apex_refinery.engine.scheduler.secrets import Scrubber
 from apex_refinery.engine.trial import (
     NOT_REPORTED,
@@ -35,13 +30,12 @@ from apex_refinery.engine.trial import (
 )
 from apex_refinery.engine.values import text_or_none, to_json
 
-if TYPE_CHECKING:
-    from apex_refinery.engine.scheduler.multi_step import MultiStepRunner, MultiStepSession
-
 _DETAIL_CHARACTERS = 300
 
 
 class Slot(NamedTuple):
+    """One planned trial. Its `repr` is hashed to order the variants."""
+
     variant: str
     case: str
     round: int
@@ -56,18 +50,16 @@ def interleaved(variants: Sequence[str], cases: Sequence[str], rounds: int) -> I
 
 
 class TrialRunners(Struct):
-    """Who plays and who grades."""
-
     runner: TrialRunner
     judge: TrialRunner | None
     launcher: Launcher
     adversary: TrialRunner | None = None
-    # The runner again, where a trial is a whole process.
-    conductor: "MultiStepRunner | None" = None
+    # The same as `runner`, if a trial is many steps.
+    multi_step: MultiStepRunner | None = None
 
     @property
-    def runners(self) -> list[TrialRunner]:
-        helpers = self.conductor.helpers if self.conductor else ()
+    def all(self) -> list[TrialRunner]:
+        helpers = self.multi_step.helpers if self.multi_step else ()
         return [it for it in (self.runner, self.judge, self.adversary, *helpers) if it]
 
 
@@ -80,33 +72,41 @@ def judge_task_of(case: Case, answer: str = "") -> Task | None:
     return judge.task_for(Question(case.turns, answer, criteria)) if criteria else None
 
 
-class Player(Struct):
-    cast: TrialRunners
+class TrialExecutor(Protocol):
+    """Runs trials on this machine, or on a cluster."""
+
+    async def play(self, slot: Slot, case: Case, variant: Variant) -> tuple[Trial, dict[str, Any]]:
+        """The trial and its transcript, both redacted."""
+
+    async def try_judge(self, known: KnownAnswer) -> Control: ...
+
+
+class LocalExecutor(Struct):
+    runners: TrialRunners
     ledger: BudgetAccount
     scrubber: Scrubber
     selector: Selector
     grades: bool
-    sitting: "MultiStepSession | None" = None
+    steps: MultiStepSession | None = None
 
     async def play(self, slot: Slot, case: Case, variant: Variant) -> tuple[Trial, dict[str, Any]]:
-        """The trial and its transcript, both redacted."""
         calls = _BudgetedCalls(self, f"{slot.case}/{slot.round}")
         trial, reply, selected = Trial(*slot, status="ungraded"), TrialReply(""), ""
         try:
-            if self.sitting:
-                reply = await self.sitting.play(slot, case, variant, calls)
-            elif self.cast.adversary and PLAYER in case.agent:
-                reply = await self._converse(calls, self.cast.adversary, case, variant)
+            if self.steps:
+                reply = await self.steps.play(slot, case, variant, calls)
+            elif self.runners.adversary and PLAYER in case.agent:
+                reply = await self._converse(calls, self.runners.adversary, case, variant)
                 case = case.replace(turns=reply.conversation[:-1])
             else:
                 task = task_of(case, variant)
-                reply = await calls.make("subject", self.cast.runner, task, self._headroom(case))
+                reply = await calls.make("subject", self.runners.runner, task, self._headroom(case))
             played = PlayedTrial(case, variant, reply, variant.selector or self.selector)
             trial = self._with_output(trial, played)
-            if self.sitting:
-                trial, selected = self._with_result(trial, played, self.sitting)
+            if self.steps:
+                trial, selected = self._with_result(trial, played, self.steps)
             if self.grades:
-                passed, score, outcomes = await grade(played, self.cast.launcher, calls.ask_judge)
+                passed, score, outcomes = await grade(played, self.runners.launcher, calls.ask_judge)
                 checks = tuple(map(self._shortened, outcomes))
                 trial = trial.replace(status="passed" if passed else "failed", score=score, checks=checks)
         except InfrastructureError as error:
@@ -123,7 +123,7 @@ class Player(Struct):
             ruled, detail = (await calls.ask_judge(known.question()))[0]
         except InfrastructureError as error:
             if not calls.judge_replies:
-                # The judge was never heard, so it has not failed, and a rerun should ask again.
+                # The judge never replied, so it has not failed, and a rerun should ask again.
                 message = f"The judge cannot be asked: {error.message}"
                 raise Halt(message, "Check the judge's settings, then run again to resume.") from None
             ruled, detail = None, error.message
@@ -135,18 +135,18 @@ class Player(Struct):
     ) -> TrialReply:
         from apex_refinery.engine.adversary import converse
 
-        subject = partial(calls.make, "subject", self.cast.runner, headroom=self._headroom(case))
+        subject = partial(calls.make, "subject", self.runners.runner, headroom=self._headroom(case))
         return await converse(case, variant, subject, partial(calls.ask_player, adversary))
 
     def _headroom(self, case: Case) -> Usage:
-        task = judge_task_of(case) if self.cast.judge else None
-        return self.cast.judge.estimate(task).ceiling if self.cast.judge and task else NOTHING_USED
+        task = judge_task_of(case) if self.runners.judge else None
+        return self.runners.judge.estimate(task).ceiling if self.runners.judge and task else NOTHING_USED
 
     def _with_output(self, trial: Trial, played: PlayedTrial) -> Trial:
         reply = played.reply
         selection = select(played.selector, played.sample())
         shown = selection.text if selection.found else reply.output
-        # An empty selection of the subject's own making is not the selector's fault.
+        # If the subject crashed, an empty selection says nothing about the selector.
         is_plain = played.selector == WHOLE_OUTPUT or reply.failure
         return trial.replace(
             output=self.scrubber.text(shown, limits.TRIAL_OUTPUT_CHARACTERS),
@@ -155,14 +155,12 @@ class Player(Struct):
             truncated=reply.truncated,
         )
 
-    def _with_result(
-        self, trial: Trial, played: PlayedTrial, sitting: "MultiStepSession"
-    ) -> tuple[Trial, str]:
-        """And the result in full. A process that ends before it makes its result fails by its own doing."""
+    def _with_result(self, trial: Trial, played: PlayedTrial, steps: MultiStepSession) -> tuple[Trial, str]:
+        """Also returns the whole result. Steps that never produce it are the variant's failure."""
         selection = select(played.selector, played.sample())
         if selection.found:
             return trial, self.scrubber.text(selection.text)
-        is_own = self.grades and sitting.never_made(played.selector, played.variant, played.reply)
+        is_own = self.grades and steps.never_made(played.selector, played.variant, played.reply)
         return trial.replace(output="(No result.)", selected=None if is_own else trial.selected), ""
 
     def _shortened(self, outcome: CheckOutcome) -> CheckOutcome:
@@ -175,16 +173,16 @@ class Player(Struct):
 class _BudgetedCalls:
     """The model calls of one trial."""
 
-    def __init__(self, player: Player, seed: str) -> None:
-        self._player, self._seed = player, seed
+    def __init__(self, executor: LocalExecutor, seed: str) -> None:
+        self._executor, self._seed = executor, seed
         self.usage: dict[str, Usage] = {}
         self.judge_replies: list[str] = []
 
     async def make(
         self, role: str, runner: TrialRunner, task: Task, headroom: Usage = NOTHING_USED
     ) -> TrialReply:
-        ledger, used = self._player.ledger, NOT_REPORTED
-        hold = await ledger.reserve(role, runner.estimate(task).ceiling, headroom)
+        ledger, used = self._executor.ledger, NOT_REPORTED
+        reservation = await ledger.reserve(role, runner.estimate(task).ceiling, headroom)
         try:
             reply = await runner.run(task)
             used = reply.usage
@@ -193,21 +191,21 @@ class _BudgetedCalls:
             used = error.usage
             raise
         finally:
-            ledger.settle(hold, used)
+            ledger.settle(reservation, used)
             self.count(role, used)
 
     def count(self, role: str, used: Usage) -> None:
         self.usage[role] = total_usage([self.usage[role], used]) if role in self.usage else used
 
     async def ask_player(self, adversary: TrialRunner, task: Task) -> TrialReply:
-        without_keys = self._player.scrubber.without_keys
+        without_keys = self._executor.scrubber.without_keys
         turns = tuple(turn.replace(content=without_keys(turn.content)) for turn in task.turns)
         return await self.make(PLAYER, adversary, task.replace(turns=turns))
 
     async def ask_judge(self, question: Question) -> list[Ruling]:
-        runner = self._player.cast.judge
+        runner = self._executor.runners.judge
         assert runner, "preparation refuses a rubric without a judge"
-        without_keys = self._player.scrubber.without_keys
+        without_keys = self._executor.scrubber.without_keys
         request = tuple(turn.replace(content=without_keys(turn.content)) for turn in question.request)
         question = question.replace(request=request, answer=without_keys(question.answer), seed=self._seed)
         reply = await self.make("judge", runner, judge.task_for(question))
