@@ -183,3 +183,12 @@ def test_having_no_sandbox_is_refused_until_accepted_and_then_recorded(lab, monk
     accept_no_sandbox(lab.environment)
     run = lab.run(runner=runner)
     assert (run.sandbox, outputs(run)) == ("none", [1, 1])
+
+
+def test_a_command_gets_the_text_of_a_utf_16_skill(lab):
+    runner = lab.script("print(json.dumps({'output': json.load(sys.stdin)['instructions']}))")
+    skill = Variant({"SKILL.md": "---\nname: x\n---\nfix: 世界".encode("utf-16")}, "SKILL.md")
+    assert [it.output for it in lab.run(1, {"A": Variant(), "B": skill}, runner=runner).trials] == [
+        "",
+        "fix: 世界",
+    ]

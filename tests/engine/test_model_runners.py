@@ -186,3 +186,38 @@ def test_reasoning_that_shows_only_in_the_total_is_counted_as_output(lab):
 def test_the_limit_goes_by_the_name_that_the_host_takes(lab, host, field):
     runner = OpenAIRunner(lab.model(base_url=f"https://{host}/v1"), RunnerContext(lab.project, {}, None))
     assert runner.body("", [], {"max_tokens": 9}) == {field: 9, "messages": []}
+
+
+@both
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+def test_a_skill_with_a_byte_order_mark_reaches_the_model_as_its_text(lab, kind, encoding):
+    texts = {"SKILL.md": "---\nname: x\n---\nSay fix: first, 世界", "notes.md": "Café"}
+    files = {name: f"\ufeff{text}".encode(encoding) for name, text in texts.items()}
+    lab.run(
+        1, {"A": Variant(), "B": Variant(files, "SKILL.md")}, runner=lab.model(kind=kind, include="**/*.md")
+    )
+    expected = "Say fix: first, 世界\n\n<file name='notes.md'>\nCafé\n</file>"
+    assert {request.system for request in lab.server.requests} == {"", expected}
+
+
+@pytest.mark.parametrize(
+    "data", [b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "Hi".encode("utf-16-le"), "Hi".encode("utf-32")]
+)
+@pytest.mark.parametrize("label", ["A", "B"])
+def test_instructions_that_are_not_text_are_refused_before_any_request(lab, label, data):
+    variants = {"A": lab.skill("x"), "B": lab.skill("y")} | {label: Variant({"SKILL.md": data}, "SKILL.md")}
+    with pytest.raises(ApexError, match=r"SKILL\.md cannot be given to a model"):
+        lab.run(1, variants)
+    assert lab.server.requests == [] and not lab.folder.exists()
+
+
+def test_a_stray_byte_in_the_instructions_is_warned_of(lab):
+    plan = lab.prepare(1, {"A": lab.skill("Café"), "B": Variant({"SKILL.md": b"Caf\xe9"}, "SKILL.md")})
+    assert [it for it in plan.warnings if "UTF-8" in it] == [
+        "The instructions of B hold characters that cannot be decoded. Save them as UTF-8."
+    ]
+
+
+def test_a_variants_bad_setting_is_not_blamed_on_the_runner(lab):
+    with pytest.raises(ApexError, match=r"^variants\.settings\.stream: "):
+        lab.prepare(1, {"A": Variant(), "B": Variant(settings={"stream": True})})

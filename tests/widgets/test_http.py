@@ -1,11 +1,15 @@
 """The HTTP back end, against a server on loopback."""
 
+import asyncio
 import json
 
 import pytest
 
+from apex_refinery.common import limits
 from apex_refinery.widgets.backends.streams import reply_in
-from apex_refinery.widgets.widget import NoReply
+from apex_refinery.widgets.backends.transport import Transport
+from apex_refinery.widgets.widget import NoReply, Unanswered
+from loopback import Handler, Loopback
 from widget_helper import PROMPT
 from widget_service import TOKEN
 
@@ -134,3 +138,52 @@ def test_the_forms_of_a_reply(media_type, body, reply):
 def test_half_a_reply_is_not_passed_off_as_whole(body, said):
     with pytest.raises(NoReply, match=said):
         reply_in("text/event-stream", body)
+
+
+class _Unreliable(Handler):
+    def do_PUT(self):
+        self.server.owner.requests += 1
+        self.close_connection = True
+
+    def do_GET(self):
+        """A stream that stays open until the client hangs up."""
+        self.send_response(200)
+        self.send_header("Content-Type", "text/event-stream")
+        self.end_headers()
+        self.wfile.write(b"data: a\n\n" + b"data: [DONE]\n\n" * (self.path == "/done"))
+        self.rfile.read()
+
+
+@pytest.fixture
+def unreliable():
+    with Loopback(_Unreliable) as server:
+        server.requests = 0
+        server.send = lambda method, path, timeout=30: Transport(None, "Authorization", timeout).send(
+            method, f"http://127.0.0.1:{server.port}{path}", None, {}
+        )
+        yield server
+
+
+def test_a_write_whose_connection_drops_is_not_sent_again(unreliable):
+    with pytest.raises(Unanswered, match="broke off"):
+        unreliable.send("PUT", "/")
+    assert unreliable.requests == 1
+
+
+def test_a_stream_that_stays_open_ends_at_its_last_event_or_the_deadline(unreliable):
+    assert unreliable.send("GET", "/done").text == "data: a\n\ndata: [DONE]\n\n"
+    with pytest.raises(Unanswered, match=r"took over 0\.2 seconds"):
+        unreliable.send("GET", "/", 0.2)
+
+
+def test_a_request_can_be_made_inside_a_running_loop(unreliable):
+    async def inside():
+        return unreliable.send("GET", "/done").status
+
+    assert asyncio.run(inside()) == 200
+
+
+def test_a_reply_that_is_too_large_is_refused(unreliable, monkeypatch):
+    monkeypatch.setattr(limits, "MODEL_REPLY_BYTES", 5)
+    with pytest.raises(NoReply, match="passes 5 bytes"):
+        unreliable.send("GET", "/done")

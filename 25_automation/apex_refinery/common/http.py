@@ -14,6 +14,7 @@ from urllib.parse import urlsplit
 
 from apex_refinery.common import limits
 from apex_refinery.common.structs import Struct
+from apex_refinery.common.text import decode_output
 
 if TYPE_CHECKING:
     from aiohttp import ClientResponse, ClientSession
@@ -51,7 +52,7 @@ class HttpResponse(Struct):
 
     @property
     def text(self) -> str:
-        return self.content.decode("utf-8-sig", "replace")
+        return decode_output(self.content)
 
 
 class HttpClient:

@@ -238,6 +238,9 @@ def _warnings(
 ) -> Iterator[str]:
     traits = runners.runner.traits
     yield from traits.cautions
+    # Reading each variant's instructions here also refuses those that are not text, before any spend.
+    for name in (name for name, variant in variants.items() if "\ufffd" in variant.instructions):
+        yield f"The instructions of {name} hold characters that cannot be decoded. Save them as UTF-8."
     for name in compatibility.indistinct_variants(variants, traits):
         yield f"This runner cannot tell {name} from the baseline. A model sees other files only by `include`."
     judge_model = runners.judge and runners.judge.traits.model

@@ -98,8 +98,8 @@ def identities_of(runners: TrialRunners, cases: Sequence[Case]) -> dict[str, str
 
 
 def _runner_identities(runners: TrialRunners) -> dict[str, str]:
-    runners = zip(_ROLES, (runners.runner, runners.judge, runners.adversary), strict=True)
-    return {role: runner.traits.identity for role, runner in runners if runner}
+    by_role = zip(_ROLES, (runners.runner, runners.judge, runners.adversary), strict=True)
+    return {role: runner.traits.identity for role, runner in by_role if runner}
 
 
 def _require_portable(runners: TrialRunners, experiment: Experiment) -> None:

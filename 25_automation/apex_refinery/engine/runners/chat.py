@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 from msgspec import Meta
 
 from apex_refinery.common import limits
+from apex_refinery.common.text import decode_output
 from apex_refinery.common.validation import (
     Fields,
     Positive,
@@ -182,7 +183,7 @@ def _size(text: str) -> int:
 
 
 def _attached(files: Mapping[str, bytes]) -> list[str]:
-    return [f"<file name={name!r}>\n{data.decode(errors='replace')}\n</file>" for name, data in files.items()]
+    return [f"<file name={name!r}>\n{decode_output(data)}\n</file>" for name, data in files.items()]
 
 
 def _checked(settings: Mapping[str, Any]) -> dict[str, Any]:

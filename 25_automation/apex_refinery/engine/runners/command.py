@@ -9,6 +9,7 @@ from typing import Any, Literal
 from apex_refinery.common.child_process import CommandResult
 from apex_refinery.common.files import file_hash
 from apex_refinery.common.structs import Struct
+from apex_refinery.common.text import decode_output
 from apex_refinery.common.validation import (
     Count,
     Fields,
@@ -76,9 +77,8 @@ class CommandRunner:
         self._options = parsed = parse(options, _CommandOptions)
         self._launcher = context.launcher
         argv, scripts = _resolved(read_command(parsed.command, "command"), context)
-        readable = [
-            read_existing_path(it, context.base, "readable", n) for n, it in enumerate(parsed.readable)
-        ]
+        listed = enumerate(parsed.readable)
+        readable = [read_existing_path(path, context.base, "readable", index) for index, path in listed]
         key_names = tuple(map(str, parsed.secret_env))
         environment = {name: str(value) for name, value in parsed.env.items()}
         environment |= {name: context.environment.get(name, "") for name in key_names}
@@ -104,7 +104,7 @@ class CommandRunner:
         files = {**task.variant.files, **task.files}
         launch = self._launch.replace(stdin=stdin.encode(), files=files, executable=task.variant.executable)
         outcome, written, deleted = await self._launcher.run(launch)
-        output, log = (stream.decode(errors="replace") for stream in (outcome.stdout, outcome.stderr))
+        output, log = decode_output(outcome.stdout), decode_output(outcome.stderr)
         reply = TrialReply(
             output.replace("\r\n", "\n"), outcome.seconds, files=written, log=log, deleted=deleted
         )
@@ -156,7 +156,7 @@ class CommandRunner:
 
 
 def _exit_message(outcome: CommandResult) -> str:
-    last_line = outcome.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+    last_line = decode_output(outcome.stderr).strip().rpartition("\n")[2]
     return f"the command exited with {outcome.exit_code}: {last_line}".removesuffix(": ")
 
 

@@ -1,14 +1,16 @@
 """What a runner is given, what it returns, and how it fails."""
 
 from collections.abc import Mapping, Sequence
-from fnmatch import fnmatchcase
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 from apex_refinery.common import frontmatter
+from apex_refinery.common.errors import ApexError, Unreadable
+from apex_refinery.common.globs import glob_matcher
 from apex_refinery.common.node import Node
 from apex_refinery.common.structs import Struct
+from apex_refinery.common.text import decode_file
 from apex_refinery.common.validation import parse
 from apex_refinery.engine.cases.case import Message, Selector
 from apex_refinery.engine.errors import AwaitsPerson as AwaitsPerson  # TRANSITIONAL
@@ -36,20 +38,27 @@ class Variant(Struct):
 
     @property
     def instructions(self) -> str:
-        """The text that an agent would load: the file without its front matter."""
-        return _body(self.files[self.instructions_file] if self.instructions_file else b"")
+        """The file's text without its front matter. Raises ApexError if it is not text."""
+        return (
+            _body(self.instructions_file, self.files[self.instructions_file])
+            if self.instructions_file
+            else ""
+        )
 
     def other_files(self, patterns: Sequence[str]) -> dict[str, bytes]:
-        return {
-            name: self.files[name]
-            for name in (sorted(self.files) if patterns else ())
-            if name != self.instructions_file and any(fnmatchcase(name, pattern) for pattern in patterns)
-        }
+        names = filter(glob_matcher(patterns).match, sorted(self.files)) if patterns else ()
+        return {name: self.files[name] for name in names if name != self.instructions_file}
 
 
 @lru_cache(maxsize=8)
-def _body(data: bytes) -> str:
-    return frontmatter.body(data.decode("utf-8-sig", "replace")).strip()
+def _body(name: str, data: bytes) -> str:
+    try:
+        text = decode_file(data, "replace").text
+        if "\0" in text:
+            raise Unreadable("it holds NUL bytes, so it is not text")
+    except Unreadable as error:
+        raise ApexError(f"{name} cannot be given to a model: {error}.", "Save it as UTF-8.") from None
+    return frontmatter.body(text).strip()
 
 
 class PluginContext(Struct):

@@ -1,10 +1,10 @@
-"""Runners by name: the built-in ones, and those that other packages register as entry points."""
+"""Runners by name: the built-in ones, one for each agent, and those of other packages."""
 
-from collections.abc import Callable
 from functools import cache
 from pkgutil import resolve_name
 from typing import Any, cast
 
+from apex_refinery.common.agent_table import AGENTS
 from apex_refinery.common.node import Node
 from apex_refinery.common.validation import ValidationError, from_root, one_of, parse, under
 from apex_refinery.engine.runners.interface import RunnerContext, TrialRunner
@@ -13,11 +13,8 @@ GROUP = "apex_refinery.runners"
 # Not entry points, because finding those reads the metadata of every installed package.
 _BUILT_IN = {
     "anthropic": "apex_refinery.engine.runners.anthropic:AnthropicRunner",
-    "claude-code": "apex_refinery.agents.claude_code.runner:ClaudeCodeRunner",
-    "codex": "apex_refinery.agents.codex.runner:CodexRunner",
     "command": "apex_refinery.engine.runners.command:CommandRunner",
     "openai": "apex_refinery.engine.runners.openai:OpenAIRunner",
-    "pi": "apex_refinery.agents.pi.runner:PiRunner",
     "widget": "apex_refinery.widgets.runner:make_widget_runner",
 }
 
@@ -34,24 +31,29 @@ def make_runner(options: Any, context: RunnerContext, *keys: str | int) -> Trial
     options, keys = options if isinstance(options, Node) else (options, keys)  # TRANSITIONAL
     with under(*keys):
         options = parse(options, dict[str, Any])
-        built_in = _BUILT_IN.get(str(options.get("kind")))
+        kind = options.get("kind")
+        is_built_in = str(kind) in (*_BUILT_IN, *AGENTS)
         try:
-            factory: Callable[..., Any] = resolve_name(built_in or _plug_in(options.get("kind")))
+            factory = _built_in(kind) if is_built_in else resolve_name(_plug_in(kind))
         except (ImportError, AttributeError) as error:
             reason = f"this runner cannot be loaded ({error})"
             raise ValidationError(("kind",), reason, "Reinstall the package that provides it.") from None
-        if not built_in:
+        if not is_built_in:
             from apex_refinery.engine.runners.plug_in import PlugInRunner
 
             return PlugInRunner(factory, options)
-        if not built_in.startswith("apex_refinery.engine."):  # TRANSITIONAL
+        if kind == "widget" or kind in AGENTS:  # TRANSITIONAL
             with from_root():
                 return cast(TrialRunner, factory(Node(options, keys), context))
         return cast(TrialRunner, factory(options, context))
 
 
+def _built_in(kind: str) -> Any:
+    return resolve_name(_BUILT_IN[kind]) if kind in _BUILT_IN else AGENTS[kind].runner()
+
+
 def _plug_in(kind: object) -> str:
-    one_of(kind, sorted({*_BUILT_IN, *(name for name, _ in _installed())}), "kind")
+    one_of(kind, sorted({*_BUILT_IN, *AGENTS, *(name for name, _ in _installed())}), "kind")
     first, *others = sorted(factory for name, factory in _installed() if name == kind)
     if others:
         reason = f"{' and '.join([first, *others])} both claim this name"

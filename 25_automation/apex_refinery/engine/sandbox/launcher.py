@@ -15,6 +15,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 from apex_refinery.common import child_process
 from apex_refinery.common.structs import Struct
+from apex_refinery.common.text import decode_output
 from apex_refinery.engine.errors import Halt, InfrastructureError
 from apex_refinery.engine.sandbox import confinement, relay, trial_folder
 from apex_refinery.engine.sandbox.policy import Mode, SideEffects, probe
@@ -182,7 +183,7 @@ def _require_complete_run(outcome: child_process.CommandResult, launch: Launch) 
     if outcome.truncated:
         raise InfrastructureError("the command printed more than can be kept", NOT_REPORTED)
     if outcome.exit_code and outcome.stderr.startswith((b"bwrap: ", b"sandbox-exec: ")):
-        reason = outcome.stderr.decode(errors="replace").strip()
+        reason = decode_output(outcome.stderr).strip()
         raise Halt(f"Cannot start `{launch.argv[0]}` in the sandbox: {reason}.", _REMEDY)
 
 

@@ -12,7 +12,7 @@ from typing import Literal
 from apex_refinery.common import child_process
 from apex_refinery.common.node import Node
 from apex_refinery.common.structs import Struct
-from apex_refinery.common.text import one_line
+from apex_refinery.common.text import decode_output, one_line
 from apex_refinery.common.validation import Fields, Text, ValidationError, parse
 
 Mode = Literal["blocked", "isolated", "live"]
@@ -82,7 +82,7 @@ def _tried(sandbox: SandboxName, name: str, flags: list[str]) -> Probe:
         return Probe("none", why_not=error.message)
     if outcome.succeeded:
         return Probe(sandbox, program)
-    return Probe("none", why_not=f"{sandbox} fails: {one_line(outcome.stderr.decode(errors='replace'), 200)}")
+    return Probe("none", why_not=f"{sandbox} fails: {one_line(decode_output(outcome.stderr), 200)}")
 
 
 def _acceptance_file(environment: Mapping[str, str]) -> Path:

@@ -1,4 +1,4 @@
-"""A run from its start or resume until it stops: the judge's controls, then whichever trials the log does not yet hold."""
+"""Starting or resuming a run: the judge's controls, then the trials that the log does not yet hold."""
 
 import asyncio
 from collections.abc import Callable, Iterator

@@ -78,15 +78,15 @@ class HttpService:
         self._transport = Transport(parsed.token_env, parsed.token_header.title(), parsed.timeout)
 
     def entries(self, site: str) -> list[WidgetEntry]:
-        with self._reading("list", self._send("list", {"site": site})) as listed:
-            keys = []
-            if isinstance(listed, dict):
-                keys = [next((it for it in _LIST_KEYS if listed.get(it) is not None), _LIST_KEYS[0])]
-                listed = listed.get(keys[0])
+        with self._reading("list", self._send("list", {"site": site})) as document:
+            items, keys = document, []
+            if isinstance(document, dict):
+                keys = [next((it for it in _LIST_KEYS if document.get(it) is not None), _LIST_KEYS[0])]
+                items = document.get(keys[0])
             with under(*keys):
-                if not isinstance(listed, list):
+                if not isinstance(items, list):
                     raise ValidationError((), "expected a list")
-                return [self._entry(item, site, index) for index, item in enumerate(listed)]
+                return [self._entry(item, site, index) for index, item in enumerate(items)]
 
     def read(self, entry: WidgetEntry) -> Widget:
         response = self._send("show", self._fields(entry))
