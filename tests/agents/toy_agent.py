@@ -16,6 +16,7 @@ from apex_refinery.agents.interface import (
 from apex_refinery.agents.runner.driver import AgentRunner
 from apex_refinery.agents.runner.interface import AgentReport, Invocation
 from apex_refinery.agents.runner.login import ModelService
+from apex_refinery.agents.runner.options import AgentOptions
 from apex_refinery.agents.transcripts.events import AgentReply, SkillLoaded, UserPrompt
 from apex_refinery.common.agent_table import AGENTS
 
@@ -30,9 +31,10 @@ _EVENTS = {"human": UserPrompt, "toy": AgentReply, "lore": SkillLoaded}
 class ToyRunner(AgentRunner):
     PROGRAM, PACKAGE = "sh", "toy"
     SKILLS = PLUGINS = ".toy/lore"
+    OPTIONS = AgentOptions
 
-    def __init__(self, options, context):
-        super().__init__(options, context, ModelService("http://127.0.0.1:9"))
+    def service(self):
+        return ModelService("http://127.0.0.1:9")
 
     def invocation(self, trial):
         return Invocation(["-c", _SCRIPT], [], {}, {})

@@ -15,14 +15,17 @@ from apex_refinery.agents.runner.interface import (
     usage_of,
 )
 from apex_refinery.agents.runner.login import ModelService
+from apex_refinery.agents.runner.options import AgentOptions
 from apex_refinery.agents.runner.skills import InstalledSkills
-from apex_refinery.common.node import Node
-from apex_refinery.engine.runners.interface import RunnerContext, ToolCall
+from apex_refinery.common.validation import Texts
+from apex_refinery.engine.runners.interface import ToolCall
 from apex_refinery.engine.trial import Usage, total_usage
 
 _URL = "https://api.anthropic.com"
 _HINT = "With a subscription, `claude setup-token` prints a token: name its variable in `token_env`."
-_SERVICE = ModelService(_URL, "ANTHROPIC_API_KEY", _URL, ("claudeAiOauth", "accessToken"), _HINT)
+_SERVICE = ModelService(
+    _URL, "ANTHROPIC_API_KEY", _URL, ("claudeAiOauth", "accessToken"), _HINT, has_prices=True
+)
 _HEADLESS = ("-p", "--output-format", "stream-json", "--verbose", "--permission-mode", "dontAsk")
 _USUAL_TOOLS = ("Bash", "Edit", "Write", "NotebookEdit", "Glob", "Grep", "Task", "WebFetch", "WebSearch")
 # With a fallback, another model's answer would be credited to this one.
@@ -35,14 +38,18 @@ _READ_TOKENS = ("inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens
 _OWN_TOKENS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens")
 
 
-class ClaudeCodeRunner(AgentRunner):
+class _ClaudeCodeOptions(AgentOptions):
+    allowed_tools: Texts = Texts()
+
+
+class ClaudeCodeRunner(AgentRunner[_ClaudeCodeOptions]):
     PROGRAM, PACKAGE = "claude", "@anthropic-ai/claude-code"
-    OWN_OPTIONS, ABILITIES = ("allowed_tools",), ("allowed_tools", "cost")
+    OPTIONS, ABILITIES = _ClaudeCodeOptions, ("allowed_tools",)
     SKILLS, PLUGINS = ".claude/skills", "plugins"
     LIMITS_ITS_TURNS = True
 
-    def __init__(self, options: Node, context: RunnerContext) -> None:
-        super().__init__(options, context, _SERVICE)
+    def service(self) -> ModelService:
+        return _SERVICE
 
     def invocation(self, trial: AgentTrial) -> Invocation:
         environment = dict.fromkeys(_SWITCHES, "1") | {
@@ -51,15 +58,16 @@ class ClaudeCodeRunner(AgentRunner):
             "CLAUDE_CODE_MAX_RETRIES": str(trial.retries),
         }
         files = {"instructions.md": trial.instructions} if trial.instructions else {}
-        return Invocation([*_HEADLESS, *_flags(trial)], ["--continue"], environment, files)
+        flags = _flags(trial, trial.allowed_tools or self.options.allowed_tools or _USUAL_TOOLS)
+        return Invocation([*_HEADLESS, *flags], ["--continue"], environment, files)
 
     def report(self, turns: Sequence[AgentTurn], installed: InstalledSkills) -> AgentReport:
         return read_events(turns, installed)
 
 
-def _flags(trial: AgentTrial) -> Iterator[str]:
+def _flags(trial: AgentTrial, tools: Sequence[str]) -> Iterator[str]:
     # Without Read, a skill could not open its own files, which lie outside the working folder.
-    allowed = ",".join(["Skill", "Read", *(trial.allowed_tools or _USUAL_TOOLS)])
+    allowed = ",".join(["Skill", "Read", *tools])
     values = {
         "model": trial.model,
         "effort": trial.effort,

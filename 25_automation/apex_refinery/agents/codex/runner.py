@@ -15,9 +15,9 @@ from apex_refinery.agents.runner.interface import (
     usage_of,
 )
 from apex_refinery.agents.runner.login import ModelService
+from apex_refinery.agents.runner.options import AgentOptions
 from apex_refinery.agents.runner.skills import InstalledSkills
-from apex_refinery.common.node import Node
-from apex_refinery.engine.runners.interface import RunnerContext, ToolCall
+from apex_refinery.engine.runners.interface import ToolCall
 from apex_refinery.engine.trial import NOT_REPORTED
 
 _SERVICE = ModelService(
@@ -34,11 +34,12 @@ _NOT_TOOLS = ("agent_message", "reasoning", "error")
 _NOT_INPUT = ("id", "type", "status", "aggregated_output", "exit_code", "result", "error")
 
 
-class CodexRunner(AgentRunner):
+class CodexRunner(AgentRunner[AgentOptions]):
     PROGRAM, PACKAGE = "codex", "@openai/codex"
+    OPTIONS = AgentOptions
 
-    def __init__(self, options: Node, context: RunnerContext) -> None:
-        super().__init__(options, context, _SERVICE)
+    def service(self) -> ModelService:
+        return _SERVICE
 
     def invocation(self, trial: AgentTrial) -> Invocation:
         lines = (f"{key} = {_toml(value)}\n" for key, value in _settings(trial).items() if value is not None)

@@ -16,9 +16,10 @@ from apex_refinery.agents.runner.interface import (
     usage_of,
 )
 from apex_refinery.agents.runner.login import ModelService
+from apex_refinery.agents.runner.options import AgentOptions
 from apex_refinery.agents.runner.skills import InstalledSkills
-from apex_refinery.common.node import Node
-from apex_refinery.engine.runners.interface import RunnerContext, ToolCall
+from apex_refinery.common.validation import Text, one_of, parse
+from apex_refinery.engine.runners.interface import ToolCall
 from apex_refinery.engine.trial import Usage
 
 _CHATGPT = "https://chatgpt.com/backend-api"
@@ -32,38 +33,33 @@ _SERVICES = {
 _QUIET = {"PI_OFFLINE": "1", "PI_SKIP_VERSION_CHECK": "1", "PI_TELEMETRY": "0"}
 
 
-class PiRunner(AgentRunner):
-    PROGRAM, PACKAGE = "pi", "@earendil-works/pi-coding-agent"
-    OWN_OPTIONS = ("provider",)
+class _PiOptions(AgentOptions):
+    provider: str = "anthropic"
 
-    def __init__(self, options: Node, context: RunnerContext) -> None:
-        self._provider = options.get("provider").choice(_SERVICES, "anthropic")
-        if self._provider == "compatible":
-            options.get("base_url").text()
-        super().__init__(options, context, _SERVICES[self._provider])
-        if self._provider != "compatible":  # Pi has a price list for these.
-            self.traits = self.traits.replace(abilities=self.traits.abilities | {"cost"})
+    def __post_init__(self) -> None:
+        if one_of(self.provider, _SERVICES, "provider") == "compatible":
+            parse(self.base_url, Text, "base_url")
+
+
+class PiRunner(AgentRunner[_PiOptions]):
+    PROGRAM, PACKAGE = "pi", "@earendil-works/pi-coding-agent"
+    OPTIONS = _PiOptions
+
+    def service(self) -> ModelService:
+        return _SERVICES[self.options.provider].replace(has_prices=self.options.provider != "compatible")
 
     def invocation(self, trial: AgentTrial) -> Invocation:
+        name = self.options.provider
         provider: dict[str, Any] = {"baseUrl": trial.url, "apiKey": trial.key}
-        if self._provider == "compatible":
+        if name == "compatible":
             provider |= {"api": "openai-completions", "models": [{"id": trial.model}]}
         settings = {"retry": {"maxRetries": trial.retries}, "transport": "sse"}
         files = {
-            ".pi/agent/models.json": json.dumps({"providers": {self._provider: provider}}),
+            ".pi/agent/models.json": json.dumps({"providers": {name: provider}}),
             ".pi/agent/settings.json": json.dumps(settings),
             **({".pi/agent/APPEND_SYSTEM.md": trial.instructions} if trial.instructions else {}),
         }
-        arguments = [
-            "-p",
-            "--mode",
-            "json",
-            "--approve",
-            "--provider",
-            self._provider,
-            "--model",
-            trial.model,
-        ]
+        arguments = ["-p", "--mode", "json", "--approve", "--provider", name, "--model", trial.model]
         arguments += ["--thinking", trial.effort] if trial.effort else []
         return Invocation([*arguments, *["--no-tools"] * trial.is_judge], ["--continue"], _QUIET, files)
 

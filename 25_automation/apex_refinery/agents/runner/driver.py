@@ -1,20 +1,21 @@
-"""What the agents share: for each trial, a fresh home with the variant installed, and a gateway."""
+"""The base of every agent runner. A trial gets a fresh home with the variant installed, and a gateway."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, Generic, TypeVar
 
 from apex_refinery.agents.runner import skills
 from apex_refinery.agents.runner.conversation import Conversation, converse
 from apex_refinery.agents.runner.gateway import Gateway, GatewayAddress
 from apex_refinery.agents.runner.interface import AgentReport, AgentTrial, AgentTurn, Invocation
 from apex_refinery.agents.runner.login import ModelService, read_login
+from apex_refinery.agents.runner.options import AgentOptions, CaseLimits
 from apex_refinery.agents.runner.program import find_program
-from apex_refinery.agents.runner.settings import OPTIONS, AgentSettings, read_settings
 from apex_refinery.agents.runner.skills import InstalledSkills
 from apex_refinery.common.agent_table import AGENTS
 from apex_refinery.common.node import Node
+from apex_refinery.common.validation import parse, under
 from apex_refinery.engine.runners.interface import (
     Estimate,
     InfrastructureError,
@@ -27,33 +28,35 @@ from apex_refinery.engine.runners.options import read_existing_path
 from apex_refinery.engine.sandbox import trial_folder
 from apex_refinery.engine.sandbox.launcher import Finished, Launch, TrialFolder
 from apex_refinery.engine.sandbox.policy import probe
-from apex_refinery.engine.trial import NOTHING_USED
+from apex_refinery.engine.trial import NOTHING_USED, Usage
 from apex_refinery.engine.values import digest
 
+Options = TypeVar("Options", bound=AgentOptions)
 _CUT_OFF = "it was cut off at `max_turns` or a token limit: raise that, or set `on_truncation: grade`"
 
 
-class AgentRunner(ABC):
+class AgentRunner(ABC, Generic[Options]):
     PROGRAM: ClassVar[str]
     PACKAGE: ClassVar[str]
-    OWN_OPTIONS: ClassVar[tuple[str, ...]] = ()
-    # Beside those that every agent has.
+    OPTIONS: type[Options]
+    # In addition to those that every agent has.
     ABILITIES: ClassVar[tuple[str, ...]] = ()
-    # Folders of the home.
+    # Where skills and plugins are installed, in the trial's home.
     SKILLS: ClassVar[str] = ".agents/skills"
     PLUGINS: ClassVar[str] = ".agents/skills"
-    # Otherwise the gateway counts them.
+    # If false, the gateway enforces `max_turns`.
     LIMITS_ITS_TURNS: ClassVar[bool] = False
 
-    def __init__(self, options: Node, context: RunnerContext, service: ModelService) -> None:
+    def __init__(self, options: Node, context: RunnerContext) -> None:
         self._context, self._is_judge = context, not context.variants
-        self._settings = read_settings(options.only(*OPTIONS, *self.OWN_OPTIONS))
-        self._login = read_login(options, context, service)
-        self._launch = self._basic_launch(options)
+        with under(*options.keys):
+            self.options = parse(options.value, self.OPTIONS)
+            self._login = read_login(self.options, context, service := self.service())
+            self._launch = self._basic_launch()
         self._takes_skills = any(map(skills.is_skill, context.variants))
         self.traits = Traits(
-            abilities=self._abilities(),
-            model=self._settings.model,
+            abilities=self._abilities(service),
+            model=self.options.model,
             reads=("*",),
             key_names=(self._login.variable,) if self._login.variable else (),
             starts_processes=True,
@@ -63,90 +66,87 @@ class AgentRunner(ABC):
         )
 
     @abstractmethod
+    def service(self) -> ModelService: ...
+
+    @abstractmethod
     def invocation(self, trial: AgentTrial) -> Invocation: ...
 
     @abstractmethod
     def report(self, turns: Sequence[AgentTurn], installed: InstalledSkills) -> AgentReport:
-        """May raise the errors of a failed look-up, where the events are not as expected."""
+        """May raise LookupError or TypeError if the events are not as expected."""
 
     def estimate(self, task: Task) -> Estimate:
-        return Estimate(ceiling=self._settings.for_trial(task.variant, task.agent).ceiling)
+        options = self.options.for_trial(task)
+        return Estimate(ceiling=Usage(options.max_tokens_per_trial, 0, options.max_cost_per_trial))
 
     async def run(self, task: Task) -> TrialReply:
-        settings, launcher = self._settings.for_trial(task.variant, task.agent), self._context.launcher
+        options, launcher = self.options.for_trial(task), self._context.launcher
         installed = (
             skills.installation(task.variant, self._context.habitat)
             if self._takes_skills
             else InstalledSkills()
         )
-        max_turns = None if self.LIMITS_ITS_TURNS else settings.max_turns
+        max_turns = None if self.LIMITS_ITS_TURNS else options.max_turns
         gateway = Gateway(self._login, max_turns, is_live=launcher.mode == "live")
         async with gateway.serving(launcher.has_own_network) as address:
-            launch = self._launch.replace(timeout=settings.timeout, files=task.files, model=address.listener)
+            launch = self._launch.replace(timeout=options.timeout, files=task.files, model=address.listener)
 
             def script(folder: TrialFolder) -> Conversation:
-                trial = self._trial(folder.home, task, settings, address, gateway.placeholder)
+                trial = self._trial(folder.home, task, options, address, gateway.placeholder)
                 invocation = self._prepare_home(trial, installed)
                 direct = dict.fromkeys(("NO_PROXY", "no_proxy"), address.host)
-                ready = launch.replace(
-                    environment={**settings.environment, **invocation.environment, **direct}
-                )
+                ready = launch.replace(environment={**options.env, **invocation.environment, **direct})
                 return converse(
                     folder, ready, invocation, task.turns, lambda said: self.report(said, installed)
                 )
 
             try:
-                return _reply(await launcher.play(launch, script), installed, settings, gateway)
+                return _reply(await launcher.play(launch, script), installed, options, gateway)
             except InfrastructureError as error:
                 raise _explained(error, gateway) from None
 
-    async def close(self) -> None:  # noqa: B027
+    async def close(self) -> None:
         """The launcher belongs to the run, and a gateway to its trial."""
 
-    def _basic_launch(self, options: Node) -> Launch:
-        context = self._context
+    def _basic_launch(self) -> Launch:
+        options, context = self.options, self._context
         program = find_program(options, context, self.PROGRAM, self.PACKAGE)
-        readable = [read_existing_path(item, context.base) for item in options.get("readable").items()]
+        readable = [
+            read_existing_path(it, context.base, "readable", n) for n, it in enumerate(options.readable)
+        ]
         # The home is always hidden, but these variables can move an agent's settings and logins out of it.
         moved = (context.environment.get(agent.home_variable) for agent in AGENTS.values())
         hidden = [Path(folder).resolve() for folder in moved if folder]
         hidden += [self._login.file] if self._login.file else []
         return Launch(
             [str(program.path)],
-            self._settings.timeout,
+            self.options.timeout,
             readable=[*program.readable, *readable],
             hidden=hidden,
         )
 
-    def _abilities(self) -> frozenset[str]:
-        models = {variant.model or self._settings.model for variant in self._context.variants}
+    def _abilities(self, service: ModelService) -> frozenset[str]:
+        models = {variant.model or self.options.model for variant in self._context.variants}
         abilities = {"agent", "files", "tools", "max_turns", "timeout_seconds", *self.ABILITIES}
-        abilities |= {"cost"} if models <= self._settings.prices.keys() else set()
+        abilities |= {"cost"} if service.has_prices or models <= self.options.prices.keys() else set()
         return frozenset(abilities | ({"skills"} if self._takes_skills else set()))
 
     def _trial(
-        self, home: Path, task: Task, settings: AgentSettings, address: GatewayAddress, key: str
+        self, home: Path, task: Task, options: AgentOptions, address: GatewayAddress, key: str
     ) -> AgentTrial:
         parts = ["" if self._takes_skills else task.variant.instructions]
         parts += [turn.content for turn in task.turns if turn.role == "system"]
         url = f"http://{address.host}:{address.port}"
         return AgentTrial(
-            *(
-                home,
-                settings.model,
-                url,
-                key,
-                self._login.uses_subscription,
-                settings.retries,
-                settings.effort,
-            ),
+            *(home, options.model, url, key, self._login.uses_subscription, options.retries),
+            effort=options.settings.effort or None,
             instructions="\n\n".join(filter(None, parts)),
             is_judge=self._is_judge,
             is_confined=probe().sandbox != "none",
             may_search=self._context.launcher.mode == "live" and not self._is_judge,
-            allowed_tools=settings.allowed_tools,
-            max_turns=settings.max_turns,
-            max_cost=settings.ceiling.cost,
+            allowed_tools=CaseLimits.of(task).allowed_tools,
+            max_turns=options.max_turns,
+            max_cost=options.max_cost_per_trial,
         )
 
     def _prepare_home(self, trial: AgentTrial, installed: InstalledSkills) -> Invocation:
@@ -161,10 +161,10 @@ class AgentRunner(ABC):
 
 
 def _reply(
-    finished: Finished[Conversation], installed: InstalledSkills, settings: AgentSettings, gateway: Gateway
+    finished: Finished[Conversation], installed: InstalledSkills, options: AgentOptions, gateway: Gateway
 ) -> TrialReply:
     conversation, report = finished.outcome, finished.outcome.report
-    usage = settings.priced(report.usage) if gateway.turns else NOTHING_USED
+    usage = options.priced(report.usage) if gateway.turns else NOTHING_USED
     truncated = report.truncated or gateway.is_out_of_turns
     if gateway.refused and gateway.refused.is_final:
         raise InfrastructureError("a call of the model was refused", usage)
@@ -172,7 +172,7 @@ def _reply(
         raise InfrastructureError(f"the agent failed: {report.error}", usage)
     for failure in gateway.failed_threads.values():
         raise InfrastructureError(f"a subagent's call of the model failed: {failure}", usage)
-    if truncated and not settings.grades_truncated:
+    if truncated and options.on_truncation == "error":
         raise InfrastructureError(_CUT_OFF, usage)
     calls = tuple(action.call for action in report.actions)
     used = installed.used(report.skills, report.actions)

@@ -11,14 +11,15 @@ from operator import getitem
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from apex_refinery.agents.runner.options import AgentOptions
 from apex_refinery.common.errors import Unreadable
-from apex_refinery.common.node import Node
 from apex_refinery.common.structs import Struct
-from apex_refinery.common.text import read_bytes
-from apex_refinery.engine.runners.interface import RunnerContext, read_variable_name
+from apex_refinery.common.text import read_text
+from apex_refinery.common.validation import ValidationError
+from apex_refinery.engine.runners.interface import RunnerContext
 from apex_refinery.engine.runners.options import read_base_url
 
-LOGIN_OPTIONS = ("api_key_env", "token_env", "token_file")
+_LOGIN_OPTIONS = ("api_key_env", "token_env", "token_file")
 _OPENAI_CLAIMS = "https://api.openai.com/auth"
 
 
@@ -32,6 +33,8 @@ class ModelService(Struct):
     token_hint: str = ""
     # Whether the agent packs its calls with zstd, which Python can unpack only from 3.14 on.
     takes_zstd: bool = False
+    # Whether the agent knows its prices, and so reports a cost.
+    has_prices: bool = False
 
 
 class Login(Struct):
@@ -53,22 +56,23 @@ class Login(Struct):
         return headers | ({"chatgpt-account-id": account} if account else {})
 
 
-def read_login(options: Node, context: RunnerContext, service: ModelService) -> Login:
-    given = [name for name in LOGIN_OPTIONS if options.get(name).present]
+def read_login(options: AgentOptions, context: RunnerContext, service: ModelService) -> Login:
+    given = [name for name in _LOGIN_OPTIONS if getattr(options, name)]
     if len(given) > 1:
-        options.fail(f"{' and '.join(given)} exclude each other", "Keep one of them.")
-    uses_subscription = given in (["token_env"], ["token_file"])
+        raise ValidationError((), f"{' and '.join(given)} exclude each other", "Keep one of them.")
+    uses_subscription = bool(options.token_env or options.token_file)
     if uses_subscription and not service.subscription_url:
-        options.get(given[0]).fail("this provider takes no subscription's token", "Use `api_key_env`.")
+        raise ValidationError(
+            (given[0],), "this provider takes no subscription's token", "Use `api_key_env`."
+        )
     vendor = service.subscription_url if uses_subscription else service.url
-    url = read_base_url(options.get("base_url"), vendor)
-    if given == ["token_file"]:
-        file = (context.base / os.path.expanduser(options.get("token_file").text())).resolve()
-        token = _token_in(file, options.get("token_file"), service)
-        return Login(url, token, True, file=file, takes_zstd=service.takes_zstd)
-    # The vendor's key goes to the vendor only, unless it is named.
+    url = read_base_url(options.base_url, vendor, "base_url")
+    if options.token_file:
+        file = (context.base / os.path.expanduser(options.token_file)).resolve()
+        return Login(url, _token_in(file, service), True, file=file, takes_zstd=service.takes_zstd)
+    # The vendor's usual key is sent to another host only if the options name it.
     usual = service.key_name if urlsplit(url)[:2] == urlsplit(vendor)[:2] else ""
-    variable = read_variable_name(options.get(given[0])) if given else usual
+    variable = str(options.api_key_env or options.token_env or usual)
     secret = context.environment.get(variable, "").strip()
     return Login(url, secret, uses_subscription, variable or None, takes_zstd=service.takes_zstd)
 
@@ -79,18 +83,19 @@ def new_placeholder() -> str:
     return f"apex.{base64.b64encode(claims).decode()}.{secrets.token_hex(16)}"
 
 
-def _token_in(file: Path, node: Node, service: ModelService) -> str:
+def _token_in(file: Path, service: ModelService) -> str:
     remedy = f"Name a file that holds only the token, or the agent's own login file. {service.token_hint}"
     try:
-        token = read_bytes(file).decode("utf-8-sig").strip()
+        token = read_text(file).strip()
         if token.startswith("{"):
             token = reduce(getitem, service.token_keys, json.loads(token))
     except (OSError, Unreadable) as error:
-        node.fail(f"{file} cannot be read: {getattr(error, 'strerror', error)}", remedy)
+        reason = f"{file} cannot be read: {getattr(error, 'strerror', error)}"
+        raise ValidationError(("token_file",), reason, remedy) from None
     except (ValueError, KeyError, TypeError):
         token = ""
     if not (isinstance(token, str) and token.isascii() and token.isprintable() and token.split() == [token]):
-        node.fail(f"{file} holds no token", remedy)
+        raise ValidationError(("token_file",), f"{file} holds no token", remedy)
     return token
 
 

@@ -4,8 +4,9 @@ import os
 import shutil
 from pathlib import Path
 
-from apex_refinery.common.node import Node
+from apex_refinery.agents.runner.options import AgentOptions
 from apex_refinery.common.structs import Struct
+from apex_refinery.common.validation import ValidationError
 from apex_refinery.engine.runners.interface import RunnerContext
 from apex_refinery.engine.sandbox.confinement import needed_by
 
@@ -15,12 +16,13 @@ class Program(Struct):
     readable: list[Path]
 
 
-def find_program(options: Node, context: RunnerContext, name: str, package: str) -> Program:
+def find_program(options: AgentOptions, context: RunnerContext, name: str, package: str) -> Program:
     search = context.environment.get("PATH", os.defpath)
-    wanted = os.path.expanduser(options.get("program").text(name))
+    wanted = os.path.expanduser(name if options.program is None else options.program)
     found = shutil.which(context.base / wanted if os.path.dirname(wanted) else wanted, path=search)
     if not found:
-        options.get("program" if options.get("program").present else "kind").fail(
+        raise ValidationError(
+            ("kind" if options.program is None else "program",),
             f"`{wanted}` is not installed, or not on PATH",
             f"Install it with `npm install --global {package}`, or give its path as `program`.",
         )
