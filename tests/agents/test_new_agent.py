@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import pytest
+import yaml
 
 from agents.install.conftest import home  # noqa: F401
 from support import GREET, PROJECT, posix_only
@@ -49,3 +50,22 @@ def test_lint_has_its_profile(repo, apex):
     repo.replace(GREET, "name: greet\n", "name: greet\ncolour: red\nmodel: small\n")
     [finding] = apex("lint", GREET, "--profile", "toy", code=1)["findings"]
     assert (finding["rule"], finding["severity"], finding["line"]) == ("unknown-key", "error", 4)
+
+
+def test_an_experiment_runs_on_it(repo, apex):
+    experiment = {
+        "subject": "greet",
+        "hypothesis": "If the skill ends on a greeting, more replies hold it.",
+        "runner": {"kind": "toy", "model": "small"},
+        "variants": {"B": {"append": "Hello there."}},
+        "cases": "cases.yaml",
+        "rounds": 1,
+    }
+    cases = [
+        {"id": "hello", "prompt": "Greet Ada.", "assert": [{"type": "contains", "value": "Hello there"}]}
+    ]
+    repo.write("lab/cases.yaml", yaml.safe_dump(cases))
+    repo.write("lab/experiment.yaml", yaml.safe_dump(experiment))
+    result = apex("experiment", "run", "lab/experiment.yaml", "--yes", "--accept-no-sandbox", code=1)
+    variants = result["variants"]
+    assert [(variants[it]["passed"], variants[it]["failed"]) for it in "AB"] == [(0, 1), (1, 0)]

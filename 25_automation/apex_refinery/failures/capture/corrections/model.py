@@ -5,11 +5,12 @@ import os
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 from apex_refinery.common import yaml_io
 from apex_refinery.common.errors import ApexError, Unreadable
-from apex_refinery.common.node import Node
 from apex_refinery.common.text import count, read_text
+from apex_refinery.common.validation import parse
 from apex_refinery.engine.cases.case import asking
 from apex_refinery.engine.runners.interface import (
     InfrastructureError,
@@ -45,11 +46,11 @@ class Model:
 
     def __init__(self, path: Path) -> None:
         with explained(str(path)):
-            document = Node(_load(path))
-            policy = read_side_effects(document.get("side_effects"))
+            document = parse(_load(path), dict[str, Any])
+            policy = read_side_effects(document.get("side_effects"), "side_effects")
             self._launcher = Launcher(policy, [Path.cwd()], os.environ, _AT_ONCE)
             context = RunnerContext(path.resolve().parent, os.environ, self._launcher)
-            self._runner = make_runner(document.get("runner"), context)
+            self._runner = make_runner(document.get("runner"), context, "runner")
         for name in self._runner.traits.key_names:
             if not os.environ.get(name):
                 raise ApexError(f"{name} is not set.", self._runner.traits.key_remedy)
