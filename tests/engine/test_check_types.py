@@ -4,7 +4,7 @@ from apex_refinery.common.errors import ApexError
 from apex_refinery.common.validation import Positive
 from apex_refinery.engine.cases.case import Case, Check, asking
 from apex_refinery.engine.check_types.interface import CheckFields, CheckType, Ruling
-from apex_refinery.engine.check_types.table import CHECK_TYPES, should_trigger, type_of
+from apex_refinery.engine.check_types.table import CHECK_TYPES, rubrics_of, should_trigger, type_of
 from apex_refinery.engine.values import digest, to_json
 
 
@@ -105,3 +105,29 @@ def test_storing_a_case_keeps_its_hash():
 def test_a_digest_spells_values_as_stored_ids_expect():
     value = {"set": frozenset("cab"), 10: b"\xff", 9: b"\xc3\xa9", "floats": (1, 1.0, 1e-07, 1e22)}
     assert digest(value) == "dc54f3148e9762124dff6ed2fd80dce414f4ef15e08c5c95c609b523e45a3679"
+
+
+@pytest.mark.parametrize(
+    ("check", "instruction", "texts"),
+    [
+        (Check("equals", {"a": 1}), None, ['{"a":1}']),
+        (Check("starts-with", "fix:\n"), "begin your reply with 'fix:\\n'", ["fix:\n"]),
+        (Check("icontains-any", ["a", "b"]), "include one of 'a', 'b' in your reply", ["a", "b"]),
+        (
+            Check("regex", "yes|no"),
+            "write a reply that matches the regular expression /yes|no/",
+            ["yes", "no"],
+        ),
+        (Check("is-json"), "reply with valid JSON and nothing else, with no code fence", []),
+        (Check("llm-rubric", "It is kind."), None, []),
+    ],
+)
+def test_a_check_describes_itself(check, instruction, texts):
+    assert (type_of(check).describe(check), type_of(check).expected_texts(check)) == (instruction, texts)
+
+
+def test_a_new_type_can_ask_the_judge():
+    case = Case(
+        "c", asking("p"), (Check("polite", "Ann"), Check("max-words", 3), Check("llm-rubric", "Short."))
+    )
+    assert rubrics_of(case) == ["The answer is polite to Ann.", "Short."]

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Mapping
 from typing import Annotated, Any
 
-from msgspec import Meta
+from msgspec import UNSET, Meta
 
 from apex_refinery.common.command_lines import split_command
 from apex_refinery.common.validation import (
@@ -41,15 +41,26 @@ def type_name(written: object, *keys: str | int) -> str:
     return parse(written, _TypeField, *keys).type
 
 
+def as_mapping(value: object, *keys: str | int) -> dict[str, Any]:
+    return value if isinstance(value, dict) else parse(value, dict[str, Any], *keys)
+
+
 def first_key(fields: Mapping[str, object], *names: str) -> str:
-    return next((name for name in names if fields.get(name) is not None), names[0])
+    for name in names:
+        if fields.get(name) is not None:
+            return name
+    return names[0]
 
 
-def first_of(written: object, kind: Any, *names: str) -> Any:
-    """The value under the first of these keys that has one. The others are not looked at."""
-    fields = written if isinstance(written, dict) else parse(written, dict[str, Any])
+def first_of(written: object, kind: Any, *names: str, at: Keys = (), default: object = UNSET) -> Any:
+    """The value under the first of these keys that has one. `at` leads to `written` in its document."""
+    fields = as_mapping(written, *at)
     name = first_key(fields, *names)
-    return parse(fields.get(name), kind, name)
+    return (
+        default
+        if fields.get(name) is None and default is not UNSET
+        else parse(fields.get(name), kind, *at, name)
+    )
 
 
 def one_or_more(value: object, *keys: str | int) -> list[tuple[Any, Keys]]:
@@ -60,12 +71,12 @@ def one_or_more(value: object, *keys: str | int) -> list[tuple[Any, Keys]]:
 
 
 def refuse_other_keys(
-    written: Collection[object], known: Collection[str], remedy: str, where: str = ""
+    written: Collection[object], known: Collection[str], remedy: str, where: str = "", at: Keys = ()
 ) -> None:
     """For keys that may mean something to another tool. They are unsupported, not malformed."""
     for key in written:
         if key not in known:
-            refuse((str(key),), f"`{key}`{where}", remedy)
+            refuse((*at, str(key)), f"`{key}`{where}", remedy)
 
 
 def is_inner_name(name: str) -> bool:

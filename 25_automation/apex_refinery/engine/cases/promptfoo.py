@@ -25,11 +25,17 @@ from apex_refinery.common.validation import (
     json_value,
     parse,
     refuse,
-    under,
 )
 from apex_refinery.engine.cases import promptfoo_csv
 from apex_refinery.engine.cases.case import ROLES, Case, Check, Message, asking
-from apex_refinery.engine.cases.fields import first_key, first_of, one_or_more, refuse_other_keys, type_name
+from apex_refinery.engine.cases.fields import (
+    as_mapping,
+    first_key,
+    first_of,
+    one_or_more,
+    refuse_other_keys,
+    type_name,
+)
 from apex_refinery.engine.cases.native import read_turns
 from apex_refinery.engine.cases.source import BadCaseFile, CaseFile, opened
 from apex_refinery.engine.cases.templates import render, resolved
@@ -130,12 +136,10 @@ def _test_file(source: CaseFile, suite: _Suite) -> Iterator[Case]:
 
 def _without_code(written: object, keys: Keys) -> dict[str, Any]:
     """The test as a mapping. It is refused if it has a key that only promptfoo could run."""
-    with under(*keys):
-        test: dict[str, Any] = parse(written, dict[str, Any])
-        refuse_other_keys(test, _TestFields.__struct_encode_fields__, _REMEDY)
-    if test.get("options") is not None:
-        with under(*keys, "options"):
-            refuse_other_keys(parse(test["options"], dict[str, Any]), _OPTIONS, _REMEDY)
+    test = as_mapping(written, *keys)
+    refuse_other_keys(test, _TestFields.__struct_encode_fields__, _REMEDY, at=keys)
+    if (options := test.get("options")) is not None:
+        refuse_other_keys(as_mapping(options, *keys, "options"), _OPTIONS, _REMEDY, at=(*keys, "options"))
     return test
 
 
@@ -143,17 +147,12 @@ def _cases(written: object, keys: Keys, suite: _Suite) -> Iterator[Case]:
     test, default = parse(_without_code(written, keys), _TestFields, *keys), suite.default
     options = parse((default.get("options") or {}) | test.options, _PromptOptions, *keys)
     given = suite.variables | _variables(test.vars, (*keys, "vars"), suite.config)
-    with under(*keys, "options"):
-        skips_default = test.options and first_of(test.options, bool | None, "disableDefaultAsserts")
-    with under("defaultTest"):
-        shared = first_of(default, list[Any], "assert") if "assert" in default and not skips_default else []
-        threshold = (
-            first_of(default, Number | None, "threshold") if test.threshold is None else test.threshold
-        )
-    assertions = [
-        *one_or_more(shared, "defaultTest", "assert"),
-        *one_or_more(test.assertions, *keys, "assert"),
-    ]
+    assertions, threshold = one_or_more(test.assertions, *keys, "assert"), test.threshold
+    if not first_of(test.options, bool, "disableDefaultAsserts", at=(*keys, "options"), default=False):
+        shared = first_of(default, list[Any], "assert", at=("defaultTest",), default=[])
+        assertions = one_or_more(shared, "defaultTest", "assert") + assertions
+    if threshold is None:
+        threshold = first_of(default, Number, "threshold", at=("defaultTest",), default=None)
     description = str(parse(test.description, Scalar, *keys, "description")) if test.description else ""
     role = next((it for it in ROLES if it == test.metadata.get("role")), ROLES[0])
     for chosen in [given] if options.disable_var_expansion else _expanded(given, keys):
@@ -168,9 +167,9 @@ def _cases(written: object, keys: Keys, suite: _Suite) -> Iterator[Case]:
 def _variables(written: object, keys: Keys, source: CaseFile) -> dict[str, Any]:
     if isinstance(written, str):
         with opened(source.locate(written, keys), source.root) as other:
-            written = parse(other.parsed(), dict[str, Any])
-    named = parse(written, dict[str, Any] | None, *keys) or {}
-    return {name: _variable(item, (*keys, name), source) for name, item in named.items()}
+            written = as_mapping(other.parsed())
+    named = as_mapping(written, *keys).items()
+    return {str(name): _variable(item, (*keys, str(name)), source) for name, item in named}
 
 
 def _variable(value: object, keys: Keys, source: CaseFile) -> Any:

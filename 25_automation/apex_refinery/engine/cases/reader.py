@@ -112,7 +112,7 @@ def _from_file(source: CaseFile, skill: str | None, template: str | None) -> lis
         evals = first_of(document, list[Any], "evals")
         if _has(evals, "query"):
             return skill_creator.read_queries(evals, ("evals",))
-        owner = first_of(document, MaybeBlank | None, "skill_name") or ""
+        owner = first_of(document, MaybeBlank, "skill_name", default="")
         return skill_creator.read_evals(evals, ("evals",), source, skill, owner)
     if document.keys() & {"should_trigger", "should_not_trigger"}:
         return skill_creator.read_routing(document)

@@ -25,21 +25,17 @@ _LABELS = (*_PROSE, "id", "type", "weight", "category")
 
 
 class _EvalFields(Fields, forbid_unknown_fields=False):
-    prompt: Any = None
+    prompt: Text
     expected_output: MaybeBlank = ""
-    expectations: list[Any] = []
-    assertions: list[Any] = []
+    expectations: list[Text | dict[str, Any]] = []
+    assertions: list[Text | dict[str, Any]] = []
     should_trigger: bool | None = None
     files: Any = None
 
 
-class _ExpectationFields(Fields, forbid_unknown_fields=False):
-    weight: Number = 1
-
-
 class _QueryFields(Fields, forbid_unknown_fields=False):
     should_trigger: bool
-    query: Any = None
+    query: Text | dict[str, Any]
 
 
 def read_evals(
@@ -52,8 +48,8 @@ def read_evals(
     cases, folder = [], source.path.absolute().parent.parent
     for index, written in enumerate(evals):
         with under(*keys, index):
-            named = first_of(written, MaybeBlank | None, "skill_name", "skill")
-            if skill is None or _is_for(owner if named is None else named, skill, folder):
+            named = first_of(written, MaybeBlank, "skill_name", "skill", default=owner)
+            if skill is None or _is_for(named, skill, folder):
                 cases.append(_eval(written, index + 1, source, folder))
     return cases
 
@@ -76,25 +72,25 @@ def _eval(written: object, number: int, source: CaseFile, folder: Path) -> Case:
         checks.append(Check("llm-rubric", f"The answer fits this description: {expected}"))
     if fields.should_trigger is not None:
         checks.append(trigger_check(fields.should_trigger))
-    label = first_of(written, Scalar | None, "id", "name", "eval_name")
+    label = first_of(written, Scalar, "id", "name", "eval_name", default=number)
     return Case(
-        id=f"eval-{label or number}",
-        turns=asking(parse(fields.prompt, Text, "prompt")),
+        id=f"eval-{label}",
+        turns=asking(fields.prompt),
         checks=tuple(checks),
         files=source.files(fields.files, "files", also_under=folder),
         description=expected,
     )
 
 
-def _expectation(written: object, keys: Keys, source: CaseFile) -> Check:
-    if not isinstance(written, dict):
-        return Check("llm-rubric", parse(written, Text, *keys))
+def _expectation(written: str | dict[str, Any], keys: Keys, source: CaseFile) -> Check:
+    if isinstance(written, str):
+        return Check("llm-rubric", written)
     with under(*keys):
         check_keys = {key: value for key, value in written.items() if key not in _LABELS}
         if not check_keys:
             rubric = first_of(written, Text, *_PROSE)
-            return Check("llm-rubric", rubric, weight=parse(written, _ExpectationFields).weight)
-        if not (name := first_of(written, MaybeBlank | None, "type")):
+            return Check("llm-rubric", rubric, weight=first_of(written, Number, "weight", default=1))
+        if not (name := first_of(written, MaybeBlank, "type", default="")):
             refuse((), f"an expectation with `{next(iter(check_keys))}`", "Say it all in `text`.")
         if list(check_keys) in (["pattern"], ["values"], ["path"]):
             check_keys = {"value": check_keys.popitem()[1]}
@@ -117,14 +113,11 @@ def read_routing(document: dict[str, Any]) -> list[Case]:
     return [
         _trigger(query, (key, index), key == "should_trigger")
         for key in ("should_trigger", "should_not_trigger")
-        for index, query in enumerate(first_of(document, list[Any], key))
+        for index, query in enumerate(first_of(document, list[Text | dict[str, Any]], key))
     ]
 
 
 def _trigger(query: object, keys: Keys, should_trigger: bool) -> Case:
-    with under(*keys):
-        turns = asking(
-            first_of(query, Text, "query", "prompt") if isinstance(query, dict) else parse(query, Text)
-        )
+    turns = asking(query if isinstance(query, str) else first_of(query, Text, "query", "prompt", at=keys))
     checks = (trigger_check(should_trigger),)
     return Case(f"trigger-{digest(turns)[:8]}", turns, checks, "normal" if should_trigger else "boundary")

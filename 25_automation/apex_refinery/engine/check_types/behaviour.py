@@ -137,7 +137,7 @@ def _read_call(call: str | dict[str, Any], key: str) -> dict[str, str]:
         return {"tool": call}
     with under(key):
         tool = first_of(call, Text, "tool", "value")
-        return {"tool": tool, **_input_match(first_of(call, Scalar | None, "input_match"))}
+        return {"tool": tool, **_input_match(first_of(call, Scalar, "input_match", default=None))}
 
 
 def _input_match(pattern: str | None) -> dict[str, str]:
