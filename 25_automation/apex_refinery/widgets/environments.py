@@ -99,7 +99,7 @@ def is_in_files(options: Mapping[str, Any]) -> bool:
 def _backend(options: dict[str, Any], name: str, root: Path) -> Backend:
     keys = ("widgets", "environments", name)
     with under(*keys):
-        refuse_credentials(Node(options))
+        refuse_credentials(options)
         kind = parse(options.get("kind"), Literal["files", "http", "helper"] | None, "kind")
         if kind == "http":
             from apex_refinery.widgets.backends.http import HttpService

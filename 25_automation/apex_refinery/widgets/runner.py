@@ -35,6 +35,10 @@ from apex_refinery.widgets.tracked import Binding, Tracked, tracked_at
 from apex_refinery.widgets.widget import NoReply, PlayRequest, WidgetEntry
 
 Value = TypeVar("Value")
+_NOT_ON_CLUSTER = (
+    "A widget cannot run on a cluster: its back end is set up in the repository, "
+    "and a live widget shows one variant at a time."
+)
 
 
 class _WidgetOptions(Fields):
@@ -55,7 +59,9 @@ def make_widget_runner(options: Node, context: RunnerContext) -> TrialRunner:
         raise unusable("a variant names another widget", "Leave `widget` in its front matter as it was.")
     environment = environment_of(repository, accepted.binding.env)
     if isinstance(environment.backend, Files):
-        return environment.backend.model_runner(accepted.binding.read_from(environment), context)
+        runner = environment.backend.model_runner(accepted.binding.read_from(environment), context)
+        runner.traits = runner.traits.replace(why_not_on_cluster=_NOT_ON_CLUSTER)
+        return runner
     if any(it.settings for it in context.variants):
         raise unusable("this back end takes no `settings`", "Vary only the instructions or the model.")
     if environment.backend.plays_drafts:
@@ -81,6 +87,7 @@ class _WidgetRunner:
         )
         self.traits = Traits(
             key_names=environment.backend.key_names,
+            why_not_on_cluster=_NOT_ON_CLUSTER,
             identity=digest(environment.options),
             cautions=(caution,) if variants else (),
         )

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from typing import Any
 from xml.etree.ElementTree import Element as Xml
 
-from apex_refinery.common.node import Node
 from apex_refinery.common.redaction import find_secrets
 from apex_refinery.common.validation import ValidationError, parse
 from apex_refinery.engine.spec import refuse_credentials
@@ -62,7 +61,7 @@ def _literal(xml: Xml) -> str:
 
 def _credential_error(value: object, *keys: str) -> ValidationError | None:
     try:
-        refuse_credentials(Node(value, keys))
+        refuse_credentials(value, *keys)
     except ValidationError as error:
         return error
     return None

@@ -54,7 +54,7 @@ def read_interactions(node: Node, processes: Mapping[str, Process]) -> dict[str,
 
 def parse_interactions(document: object, processes: Mapping[str, Process]) -> dict[str, Interaction]:
     """`processes` are by variant. Raises ValidationError."""
-    refuse_credentials(Node(document))
+    refuse_credentials(document)
     given, voters = parse(document, dict[str, Any]), dict[str, int]()
     for name, id, task in _human_tasks(processes):
         if given.get(task.key) is None:

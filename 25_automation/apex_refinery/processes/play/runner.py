@@ -31,6 +31,10 @@ from apex_refinery.processes.play import participants
 from apex_refinery.processes.play.interactions import Interaction
 
 _TYPICAL_ANSWER = "word " * 240
+_NOT_ON_CLUSTER = (
+    "A process cannot run on a cluster: its trials keep their state in the run's folder, "
+    "where they can wait for a person."
+)
 
 
 class Staging(Struct):
@@ -61,9 +65,10 @@ class ProcessRunner:
         tasks = [
             tuned(it, each) for each in context.variants for it in process_of(each).bindings.tasks.values()
         ]
-        self._agents = make_runner(options, context.replace(variants=[*map(self._agent, tasks)]))
+        agents = [*map(self._agent, tasks)]
+        self._agents = make_runner(options.value, context.replace(variants=agents), *options.keys)
         self.participants: Mapping[str, TrialRunner] = {
-            key: make_runner(Node(it.runner, ("interactions", key, "runner")), context.replace(variants=()))
+            key: make_runner(it.runner, context.replace(variants=()), "interactions", key, "runner")
             for key, it in staging.interactions.items()
             if it.runner
         }
@@ -145,6 +150,7 @@ class ProcessRunner:
         return own.replace(
             abilities=own.abilities & {"cost", "tools"} | {"files", FIXTURES},
             deterministic=own.deterministic and modes <= {"scripted"},
+            why_not_on_cluster=_NOT_ON_CLUSTER,
             identity=digest([own.identity, staging]),
         )
 

@@ -9,7 +9,6 @@ from typing import Any
 
 from apex_refinery.common.errors import ApexError, Refusal, Unreadable
 from apex_refinery.common.files import content_hash, write_atomically
-from apex_refinery.common.node import Node
 from apex_refinery.common.text import read_bytes
 from apex_refinery.common.validation import Fields, Keys, MaybeBlank, Scalar, ValidationError, parse, under
 from apex_refinery.engine.runners.interface import (
@@ -96,7 +95,7 @@ class Files:
                 raise ValidationError((), "nothing says where this widget's model is served", remedy)
             model = widget.model or self._runner.get("model") or _variants_model(context.variants)
             options = self._runner | ({"model": model} if model else {})
-            return make_runner(Node(options), context.replace(base=self._root))
+            return make_runner(options, context.replace(base=self._root))
 
     def play(self, entry: WidgetEntry, play: PlayRequest) -> str:
         widget = self.read(entry)
@@ -113,7 +112,7 @@ class Files:
         from apex_refinery.engine.sandbox.launcher import Launcher
         from apex_refinery.engine.sandbox.policy import read_side_effects
 
-        launcher = Launcher(read_side_effects(Node(None)), [self._root], os.environ, 1)
+        launcher = Launcher(read_side_effects(None), [self._root], os.environ, 1)
         runner = self.model_runner(widget, RunnerContext(self._root, os.environ, launcher, [task.variant]))
         clean = Scrubber(os.environ.get(it, "") for it in runner.traits.key_names).without_keys
         try:

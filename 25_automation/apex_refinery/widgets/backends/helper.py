@@ -5,9 +5,7 @@ import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
-
-from msgspec import Meta
+from typing import Any
 
 from apex_refinery.common import child_process
 from apex_refinery.common.errors import ApexError, Unreadable
@@ -16,6 +14,7 @@ from apex_refinery.common.schemas import parse_json
 from apex_refinery.common.text import decode_output, one_line
 from apex_refinery.common.validation import Fields, MaybeBlank, Text, ValidationError
 from apex_refinery.engine.cases.fields import read_command
+from apex_refinery.engine.runners.options import Seconds
 from apex_refinery.widgets.backends.ssh import (
     SSH_FAILED,
     Argument,
@@ -47,7 +46,7 @@ class HelperOptions(Fields):
     env: MaybeBlank | None = None
     system_site: MaybeBlank = ""
     plays_drafts: bool = False
-    timeout: Annotated[float, Meta(ge=0.01, lt=1e18)] = 120
+    timeout: Seconds = 120
 
 
 class HelperBackend:
