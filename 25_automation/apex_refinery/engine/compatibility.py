@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from apex_refinery.common.errors import ApexError
-from apex_refinery.common.node import Node
 from apex_refinery.common.redaction import find_secrets
 from apex_refinery.engine.cases.case import PLAYER, Case
 from apex_refinery.engine.cases.fields import is_inner_name
@@ -100,9 +99,7 @@ def require_sound_variants(variants: Mapping[str, Variant], keys: Sequence[str],
         raise ApexError(f"There are {len(variants)} variants.", "Compare two to five, the baseline first.")
     baseline = next(iter(variants.values()))
     for label, variant in variants.items():
-        refuse_credentials(
-            Node({"model": variant.model, "settings": dict(variant.settings)}, ("variants", label))
-        )
+        refuse_credentials({"model": variant.model, "settings": dict(variant.settings)}, "variants", label)
         if variant.instructions_file and variant.instructions_file not in variant.files:
             raise ApexError(f"Variant {label} has no {variant.instructions_file}.", "Check its folder.")
         for name, content in variant.files.items():

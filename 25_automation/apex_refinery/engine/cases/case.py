@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 import msgspec
 
-from apex_refinery.common.structs import Struct
+from apex_refinery.common.structs import Real, Struct
 from apex_refinery.engine.values import as_text, bytes_from_json, digest
 
 Role = Literal["normal", "boundary", "regression"]
@@ -39,8 +39,7 @@ class Check(Struct):
     type: str
     value: Any = None
     negated: bool = False
-    # A bare `float` would turn a stored 1 into 1.0, and so change the case's hash.
-    weight: int | float = 1
+    weight: Real = 1
     select: Selector | None = None
     options: Mapping[str, Any] = {}
     # True if only a variant that has the skill can pass. Against `without_skill` it is shown, not scored.
@@ -63,7 +62,7 @@ class Case(Struct):
     files: Mapping[str, bytes] = {}
     description: str = ""
     # The weighted score that passes. Without one, every check must pass.
-    threshold: int | float | None = None
+    threshold: Real | None = None
     # For runners that drive an agent: max_turns, timeout_seconds, allowed_tools, scaffold_script...
     agent: Mapping[str, Any] = {}
 

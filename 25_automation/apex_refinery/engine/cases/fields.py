@@ -56,11 +56,8 @@ def first_of(written: object, kind: Any, *names: str, at: Keys = (), default: ob
     """The value under the first of these keys that has one. `at` leads to `written` in its document."""
     fields = as_mapping(written, *at)
     name = first_key(fields, *names)
-    return (
-        default
-        if fields.get(name) is None and default is not UNSET
-        else parse(fields.get(name), kind, *at, name)
-    )
+    value = fields.get(name)
+    return default if value is None and default is not UNSET else parse(value, kind, *at, name)
 
 
 def one_or_more(value: object, *keys: str | int) -> list[tuple[Any, Keys]]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from apex_refinery.common import limits
 from apex_refinery.common.structs import Struct
-from apex_refinery.engine.cases.case import WHOLE_OUTPUT, Case, Message, Selector, spoken
+from apex_refinery.engine.cases.case import WHOLE_OUTPUT, Case, Check, Message, Selector, spoken
 from apex_refinery.engine.check_types.interface import CheckInput, Ruling
 from apex_refinery.engine.check_types.table import type_of
 from apex_refinery.engine.graders.judge import Question
@@ -64,44 +64,40 @@ class Grade(NamedTuple):
 async def grade(played: PlayedTrial, launcher: Launcher, ask_judge: AskJudge) -> Grade:
     if played.reply.failure:
         return Grade(False, 0.0, (CheckOutcome("runs to its end", False, played.reply.failure),))
-    checks, sample = played.case.checks, played.sample()
-    kinds = list(map(type_of, checks))
+    case, checks, sample = played.case, played.case.checks, played.sample()
     parts = [check.options.get("over") or check.select or played.selector for check in checks]
-    rubrics = {n: it for n, check in enumerate(checks) if (it := kinds[n].rubric(check)) is not None}
+    rubrics = {n: it for n, check in enumerate(checks) if (it := type_of(check).rubric(check)) is not None}
     judged: dict[int, Ruling] = {}
 
     async def judge(index: int) -> Ruling:
         """All the rubrics on one part of the reply go to the judge as one question."""
         if index not in judged:
             asked = {n: rubric for n, rubric in rubrics.items() if parts[n] == parts[index]}
-            question = Question(
-                played.case.turns, _shown_to_judge(parts[index], played), list(asked.values())
-            )
+            question = Question(case.turns, _shown_to_judge(parts[index], played), list(asked.values()))
             judged.update(zip(asked, await ask_judge(question), strict=True))
         return judged[index]
 
-    trial = (
-        played.with_new_files_only(),
-        played.case.prompt,
-        played.conversation,
-        sample.files,
-        played.variant,
-    )
-    outcomes = {}
+    reply, conversation, outcomes = played.with_new_files_only(), played.conversation, {}
     # The judge comes last, so that nothing is spent on a trial that another check cannot grade.
     for index in sorted(range(len(checks)), key=rubrics.__contains__):
-        check, selection = checks[index], played.select(parts[index], sample)
+        selection, ask = played.select(parts[index], sample), partial(judge, index)
+        given = CheckInput(
+            selection.text, reply, case.prompt, conversation, sample.files, played.variant, launcher, ask
+        )
+        outcomes[index] = await _outcome(checks[index], given, selection.found)
+    return _scored(case, [outcomes[index] for index in range(len(checks))])
+
+
+async def _outcome(check: Check, given: CheckInput, is_selected: bool) -> CheckOutcome:
+    kind = type_of(check)
+    if kind.reads_text and not is_selected:
         # With nothing to look at, `not-contains` must fail too.
-        ruling = Ruling(check.negated, selection.text)
-        if selection.found or not kinds[index].reads_text:
-            try:
-                ruling = await kinds[index].grade(
-                    check, CheckInput(selection.text, *trial, launcher, partial(judge, index))
-                )
-            except TimeoutError:
-                raise InfrastructureError(f"the pattern of a `{check.name}` check took too long") from None
-        outcomes[index] = CheckOutcome(check.label, ruling.holds != check.negated, ruling.detail)
-    return _scored(played.case, [outcomes[index] for index in range(len(checks))])
+        return CheckOutcome(check.label, False, given.text)
+    try:
+        ruling = await kind.grade(check, given)
+    except TimeoutError:
+        raise InfrastructureError(f"the pattern of a `{check.name}` check took too long") from None
+    return CheckOutcome(check.label, ruling.holds != check.negated, ruling.detail)
 
 
 def _scored(case: Case, outcomes: Sequence[CheckOutcome]) -> Grade:
