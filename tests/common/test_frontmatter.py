@@ -2,8 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from apex_refinery.common import frontmatter, yaml_io
-from apex_refinery.common.errors import Unreadable
+from apex_refinery.common import frontmatter
 
 
 @pytest.mark.parametrize(
@@ -64,36 +63,3 @@ def test_hostile_yaml_still_gives_the_name():
 )
 def test_it_never_raises(pieces):
     assert isinstance(frontmatter.metadata(f"---\n{''.join(pieces)}\n---\n"), dict)
-
-
-KEYS = ["name", "a-b", "true", "null", "on", "y"]
-WORDS = [
-    "a",
-    "B",
-    "é",
-    "1",
-    "true",
-    "NULL",
-    "no",
-    "\t",
-    "\x85",
-    "\xa0",
-    "\ufeff",
-    *" :#\"'\\,[]{}&*!|>%@`-~.",
-]
-VALUES = st.lists(st.sampled_from(WORDS), max_size=5).map("".join)
-LINES = st.builds(
-    "{}: {}\n".format, st.sampled_from(KEYS), VALUES.map("a{}".format) | VALUES.map('"{}"'.format) | VALUES
-)
-
-
-@settings(max_examples=600, deadline=None, database=None)
-@given(st.lists(LINES, max_size=2).map("".join))
-def test_the_short_cut_for_simple_lines_agrees_with_the_parser(yaml):
-    def outcome(read):
-        try:
-            return read(yaml)
-        except Unreadable as error:
-            return str(error)
-
-    assert outcome(frontmatter.parse) == outcome(yaml_io.load)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from apex_refinery.common import blocks, limits, yaml_io
+from apex_refinery.common import limits, yaml_io
 from apex_refinery.common.errors import Unreadable
 
 _ENCODE = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
@@ -27,27 +27,30 @@ def rows(key: str, values: Sequence[object]) -> str:
 
 
 def load_with_rows(text: str) -> Any:
-    """A YAML document that may end in blocks of `rows`. Those are read as JSON, many times faster."""
+    """A YAML document that may end in blocks of `rows`.
+
+    Those are read as the JSON that they were written as: YAML is many times slower, and takes 1e-05 for text.
+    """
     first = re.search(r'(?m)^\w+:\n- \{"', text) if '\n- {"' in text else None
     if first:
         with suppress(ValueError, RecursionError, Unreadable):
-            head, tail = yaml_io.load(text[: first.start()]), _row_lists(text, first.start())
-            if isinstance(head, dict) and head.keys().isdisjoint(tail):
-                return head | tail
-    with suppress(blocks.NotSimple):
-        return blocks.load(text)
+            lists = _row_lists(text, first.start())
+            head = yaml_io.load(text[: first.start()] + "".join(f"{key}: []\n" for key in lists))
+            if isinstance(head, dict) and lists.keys() <= head.keys():
+                return head | lists
     return yaml_io.load(text)
 
 
-def _row_lists(text: str, start: int) -> dict[str, list[Any]]:
-    lists: dict[str, list[Any]] = {}
-    block: list[Any] = []
+def _row_lists(text: str, start: int) -> dict[str, list[Any] | None]:
+    lists: dict[str, Any] = {}
+    key = ""
     decode = _DECODE_SHARING if len(text) > limits.MEGABYTE else json.loads
     for found in re.compile(r"(?m)^(?!\Z).*").finditer(text, start):
-        if (line := found[0]).startswith('- {"'):
-            block.append(decode(line[2:]))
-        elif (key := re.fullmatch(r"(\w+):( \[\])?", line)) and key[1] not in lists:
-            block = lists[key[1]] = []
+        if (line := found[0]).startswith('- {"') and key:
+            lists[key] = lists[key] or []
+            lists[key].append(decode(line[2:]))
+        elif (opening := re.fullmatch(r"(\w+):( \[\])?", line)) and opening[1] not in lists:
+            key, lists[opening[1]] = ("", []) if opening[2] else (opening[1], None)
         else:
             raise ValueError("not a block of rows")
     return lists

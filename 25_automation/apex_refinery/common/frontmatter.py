@@ -9,9 +9,6 @@ from apex_refinery.common.errors import Unreadable
 _OPENING = re.compile(r"\ufeff?---[ \t]*\r?\n")
 _CLOSING = re.compile(r"\n---[ \t]*\r?(?:\n|\Z)")
 _KEY = re.compile(r"^([A-Za-z_][\w-]*):(?:[ \t]+|$)", re.MULTILINE)
-# A line that every YAML parser reads the same way: a word, and text with nothing in it to interpret.
-_SIMPLE_LINE = re.compile(r'([a-z][a-z_-]{0,40}): (?:"([^"\\]*)"|([A-Za-z][^:#]*+(?::[^ :#][^:#]*+)*+))')
-_NOT_TEXT = ("true", "false", "null")
 
 
 class FrontMatterBlock(NamedTuple):
@@ -44,7 +41,7 @@ def locate(text: str) -> FrontMatterBlock | None:
 
 
 def entries(yaml: str) -> list[FrontMatterEntry]:
-    """The entries by their spelling alone, so that this works on YAML that does not parse."""
+    """Found by pattern, so that lint can point at an entry in YAML that does not parse."""
     keys = list(_KEY.finditer(yaml))
     ends = [key.start() for key in keys[1:]] + [len(yaml)]
     found, line, counted = [], 2, 0
@@ -55,28 +52,15 @@ def entries(yaml: str) -> list[FrontMatterEntry]:
     return found
 
 
-def parse(yaml: str) -> Any:
-    """What `yaml_io.load` gives. Most front matter is a few simple lines, which need no parser."""
-    values: dict[str, str] = {}
-    for line in yaml.removesuffix("\n").split("\n"):
-        simple = _SIMPLE_LINE.fullmatch(line) if line.isprintable() else None
-        if not simple or simple[1] in values or simple[1] in _NOT_TEXT:
-            return yaml_io.load(yaml)
-        value = values[simple[1]] = simple[3].rstrip(" ") if simple[3] else simple[2]
-        if len(value) <= 5 and value.lower() in _NOT_TEXT:
-            return yaml_io.load(yaml)
-    return values
-
-
 def metadata(text: str) -> dict[str, Any]:
-    """The front matter's values, or as many as can be saved. Never raises."""
+    """The front matter's values, or what `salvage` gets from broken YAML. Never raises."""
     block = locate(text)
     if block is None:
         return {}
     if len(block.yaml) > limits.SKILL_YAML_BYTES:
         return salvage(block.yaml[: limits.SKILL_YAML_BYTES])
     try:
-        values = parse(block.yaml)
+        values = yaml_io.load(block.yaml)
     except Unreadable:
         return salvage(block.yaml)
     pairs = values.items() if isinstance(values, dict) else ()

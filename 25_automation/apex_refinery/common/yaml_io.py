@@ -3,7 +3,8 @@
 import re
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import yaml
@@ -17,11 +18,21 @@ else:
     from yaml import CSafeLoader as _FastestLoader
 
 _TAG = "tag:yaml.org,2002:"
+_TEXT = _TAG + "str"
 _TOO_DEEP = f"its YAML is nested more than {limits.YAML_DEPTH} levels deep"
 _LONG_INDENT = re.compile(r"[\n\r\x85\u2028\u2029][ \t?:-]{30}")
+_LINE = re.compile(r"(?a)((?:  ){0,20})(- )?(?:([\w.][\w./-]{0,200}+):(?: (?=.)|\Z))?(.*)").fullmatch
+_QUOTED = re.compile(r"'((?:[^']++|'')*+)'" r'|"([^"\\]*+)"').fullmatch
+_EMPTY = {"[]": list, "{}": dict}
+# The value of a key whose content follows on the next lines.
+_NESTED = object()
 
 
 class _Loader(_FastestLoader):
+    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
+        is_text = node.tag == _TEXT and type(node) is yaml.ScalarNode  # Most nodes are, and need no work.
+        return node.value if is_text else super().construct_object(node, deep)
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
         for key, _ in node.value:
@@ -66,60 +77,93 @@ _SpellingLoader.add_constructor(_TAG + "int", _number_or_spelling)
 
 def load(text: str) -> Any:
     """The one document in `text`. Raises Unreadable, with the line."""
-    return _load(text, _Loader)
+    try:
+        return _load_simple(text)
+    except _NotSimple:
+        pass
+    return _load_with_pyyaml(text)
 
 
 def load_as_spelled(text: str) -> Any:
     """For cases, where 12:30, 02134 and +44 mean those characters, and not 750, 1116 and 44."""
-    return _load(text, _SpellingLoader)
+    return _load_with_pyyaml(text, _SpellingLoader)
 
 
-def _load(text: str, kind: type[_Loader]) -> Any:
+def _load_with_pyyaml(text: str, loader: type[_Loader] = _Loader) -> Any:
     with _as_unreadable(text):
-        with suppress(_NotPlain):
-            return _load_plain(kind(text))
         _refuse_hostile_shapes(text)
-        return yaml.load(text, kind)
+        return yaml.load(text, loader)
 
 
-class _NotPlain(Exception):
-    """The document needs the whole loader: it has an anchor, a tag, an odd key, or something to refuse."""
+class _NotSimple(Exception):
+    """The document needs PyYAML."""
 
 
-def _load_plain(loader: _Loader) -> Any:
-    """Straight from the parser's events, which is three times quicker than by way of nodes."""
-    events = iter(loader.get_event, None)
-    if next(events) and not isinstance(next(events), yaml.DocumentStartEvent):
-        return None
-    document = _plain_value(loader, next(events), events, 1)
-    if next(events) and not isinstance(next(events), yaml.StreamEndEvent):
-        raise _NotPlain
+def _load_simple(text: str) -> dict[str, Any]:
+    """The fast path: a block mapping, indented by two, with each scalar on one line.
+
+    Nearly all records and front matter are like that, and with PyYAML alone a check with no cache takes more
+    than twice as long. The result is always PyYAML's: anything in doubt raises _NotSimple.
+    """
+    document: dict[str, Any] = {}
+    # A mapping's depth is its column. A list's is odd: one more than the column of its dashes.
+    depth, opened = 0, None
+    current: Any = document
+    enclosing: list[tuple[int, Any]] = []
+    for level, key, value in map(_read_line, text.removesuffix("\n").split("\n")):
+        if opened is not None:
+            if not depth < level <= depth + 2:
+                raise _NotSimple
+            enclosing.append((depth, current))
+            current[opened] = [] if level % 2 else {}
+            depth, current, opened = level, current[opened], None
+        while level < depth:
+            depth, current = enclosing.pop()
+        if level != depth or (level % 2 == 0 and key in current):
+            raise _NotSimple
+        if value is _NESTED:
+            opened = key
+        content = value() if value is list or value is dict else value
+        if key is None:
+            current.append(content)
+        elif level % 2:
+            enclosing.append((depth, current))
+            current.append({key: content})
+            depth, current = level + 1, current[-1]
+        else:
+            current[key] = content
+    if opened is not None:
+        raise _NotSimple
     return document
 
 
-def _plain_value(loader: _Loader, event: Any, events: Iterator[Any], depth: int) -> Any:
-    if event.anchor is not None or event.tag is not None or depth > limits.YAML_DEPTH:
-        raise _NotPlain
-    if type(event) is yaml.ScalarEvent:
-        for tag, pattern in () if event.style else loader.yaml_implicit_resolvers.get(event.value[:1], ()):
-            if pattern.match(event.value):
-                if tag == _TAG + "merge":
-                    raise _NotPlain
-                mark: Any = event.start_mark
-                return loader.construct_object(yaml.ScalarNode(tag, event.value, mark))
-        # Shared keys and words make the cached form of a record smaller, and quicker to load.
-        return sys.intern(event.value) if len(event.value) < 24 else event.value
-    items = []
-    for inner in events:
-        if isinstance(inner, yaml.CollectionEndEvent):
-            break
-        items.append(_plain_value(loader, inner, events, depth + 1))
-    if type(event) is yaml.SequenceStartEvent:
-        return items
-    keys = items[::2]
-    if set(map(type, keys)) - {str} or len(mapping := dict(zip(keys, items[1::2], strict=True))) < len(keys):
-        raise _NotPlain
-    return mapping
+@lru_cache(maxsize=4096)
+def _read_line(line: str) -> tuple[int, str | None, Any]:
+    """Its depth, its key if any, and its value. Cached, because records share most of their lines."""
+    parts = _LINE(line) if line.isprintable() else None
+    if parts is None:
+        raise _NotSimple
+    indent, dash, key, written = parts.groups()
+    if not (key or (dash and written)) or (key and has_a_type(key)):
+        raise _NotSimple
+    return len(indent) + bool(dash), key and sys.intern(key), _read_scalar(written) if written else _NESTED
+
+
+def _read_scalar(written: str) -> Any:
+    if not (written[0].isalnum() or written[0] in "./_("):
+        if quoted := _QUOTED(written):
+            return quoted[2] or (quoted[1] or "").replace("''", "'")
+        if written not in _EMPTY:
+            raise _NotSimple
+        return _EMPTY[written]
+    if ": " in written or " #" in written or written[-1] in ": ":
+        raise _NotSimple
+    if not has_a_type(written):
+        return written
+    try:
+        return _load_with_pyyaml(written)
+    except Unreadable:
+        raise _NotSimple from None
 
 
 def has_a_type(plain: str) -> bool:
@@ -171,7 +215,7 @@ def _as_unreadable(text: str) -> Iterator[None]:
 
 
 def _unseen_cause(text: str, line_index: int) -> str:
-    """The parser often notices a line late, and these look like spaces."""
+    """Name a cause that looks like a space. The parser often reports it one line late."""
     near = text.split("\n")[max(line_index - 1, 0) : line_index + 1]
     if any(re.search(r"(?:^ *|:)\xa0|\xa0:", line) for line in near):
         return " (a no-break space stands where a space should)"
@@ -216,7 +260,7 @@ def _represent_text(dumper: _Dumper, text: str) -> yaml.ScalarNode:
         style: str | None = '"'
     else:
         style = "|" if "\n" in text else None
-    return dumper.represent_scalar(_TAG + "str", text, style)
+    return dumper.represent_scalar(_TEXT, text, style)
 
 
 _Dumper.add_representer(str, _represent_text)

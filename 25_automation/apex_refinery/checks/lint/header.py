@@ -72,7 +72,7 @@ def _absent(path: str, text: str, required: bool) -> Iterator[Finding]:
 
 def _parse(header: Header) -> tuple[Header, list[Finding]]:
     try:
-        values = frontmatter.parse(header.yaml)
+        values = yaml_io.load(header.yaml)
     except OverLimit as error:
         return header, [yaml_finding(header.path, error, header.lines_above + 1)]
     except Unreadable as error:
