@@ -1,4 +1,4 @@
-"""The one launcher for other people's commands: no shell, a time-out, and a cap on their output."""
+"""The one launcher for external commands: no shell, a time-out, and a cap on their output."""
 
 import os
 import signal
@@ -58,7 +58,7 @@ def run(
     assert child.stdin and child.stdout and child.stderr
     stdout, stderr = _Tail(child.stdout, output_limit), _Tail(child.stderr, output_limit)
     try:
-        with _ended_with_us(child):
+        with _killed_if_we_die(child):
             if on_start:
                 on_start(end_tree)
             pumps = [_in_background(stdout.drain), _in_background(stderr.drain)]
@@ -94,14 +94,14 @@ def _start(
             start_new_session=True,
             creationflags=_CREATION_FLAGS,
         )
-        return child, _tree_ender(child)
+        return child, _tree_killer(child)
     except (OSError, ValueError) as error:
         remedy = "Check that it is installed and on PATH, and that its working folder exists."
         raise CannotStart(f"Cannot start `{argv[0]}`: {error}.", remedy) from None
 
 
 @contextmanager
-def _ended_with_us(child: subprocess.Popen[bytes]) -> Iterator[None]:
+def _killed_if_we_die(child: subprocess.Popen[bytes]) -> Iterator[None]:
     """SIGKILL runs none of our code, but it closes the pipe that this watcher reads."""
     watcher = None
     with suppress(OSError):
@@ -162,19 +162,19 @@ if sys.platform == "win32":
 
     _CREATION_FLAGS = windows_jobs.SUSPENDED
 
-    def _tree_ender(child: subprocess.Popen[bytes]) -> Callable[[], None]:
+    def _tree_killer(child: subprocess.Popen[bytes]) -> Callable[[], None]:
         return windows_jobs.Job(child).end
 
 else:
     _CREATION_FLAGS = 0
 
-    def _tree_ender(child: subprocess.Popen[bytes]) -> Callable[[], None]:
+    def _tree_killer(child: subprocess.Popen[bytes]) -> Callable[[], None]:
         return lambda: _end_tree(child)
 
     def _end_tree(child: subprocess.Popen[bytes]) -> None:
         # Agents start their tools in sessions of their own, which the group's signal would miss.
-        strays = _descendants(child.pid) if child.returncode is None else []
-        for target in (-child.pid, *strays):
+        descendants = _descendants(child.pid) if child.returncode is None else []
+        for target in (-child.pid, *descendants):
             with suppress(ProcessLookupError, PermissionError):
                 os.kill(target, signal.SIGKILL)
 

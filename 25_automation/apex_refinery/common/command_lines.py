@@ -1,4 +1,4 @@
-"""Command lines that mean on Windows what they mean elsewhere."""
+"""Splitting command lines, and making them work the same on Windows as elsewhere."""
 
 import errno
 import os

@@ -69,11 +69,11 @@ def write_atomically(
 
 
 def replace_file(path: Path, data: bytes) -> None:
-    """Write a file that is the user's, whole or not at all. Links to it and its mode stay as they are."""
+    """Write a user's file, whole or not at all. Links to it and its mode stay as they are."""
     real = Path(os.path.realpath(path))
     found = path.stat() if path.exists() else None
     is_stream = os.path.abspath(path).startswith(_STREAMS) or (found and not stat.S_ISREG(found.st_mode))
-    if is_stream or not real.parent.is_dir():  # A missing folder is likely a slip, and fails here.
+    if is_stream or not real.parent.is_dir():  # A missing folder is likely a typo, and fails here.
         path.write_bytes(data)
     elif found and (found.st_nlink > 1 or not all(os.access(it, os.W_OK) for it in (real, real.parent))):
         _overwrite(real, data)
@@ -88,12 +88,12 @@ def unshared_name() -> str:
 
 
 def temporary_name(path: Path) -> str:
-    """This file's alone, and the same each time, so that the next run clears away what a kill left."""
+    """Unique to `path` and stable, so that the next run removes a file that a killed one left."""
     return f".{hashlib.sha256(os.fsencode(path.name)).hexdigest()[:8]}{TEMPORARY_NAME}"
 
 
 def _overwrite(path: Path, data: bytes) -> None:
-    """Where a new file cannot take its place. The old bytes keep their room, and return after a failure."""
+    """Write in place, for a file that cannot be replaced. After a failure the old bytes are restored."""
     before = path.read_bytes()
     try:
         _write_over(path, data)
@@ -119,7 +119,7 @@ def move_over(source: Path, target: Path) -> None:
 
 
 def remove(root: Path, path: str) -> None:
-    """As git does, it takes away the folders that this empties."""
+    """Remove a file, and as git does, the folders that this leaves empty."""
     (root / path).unlink(missing_ok=True)
     with suppress(OSError):
         for folder in Path(path).parents[:-1]:

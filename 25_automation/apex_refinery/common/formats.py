@@ -24,7 +24,7 @@ def refuse_newer(document: object, source: object) -> None:
 
 
 def readable_state(folder: Path) -> Path:
-    """One number speaks for every untracked file, because their readers drop what they cannot parse."""
+    """Refuse a newer version's state folder. Its readers would silently drop what they cannot parse."""
     try:
         stated = (folder / _STATE_VERSION).read_bytes()
     except (FileNotFoundError, NotADirectoryError):

@@ -2,7 +2,7 @@
 
 import os
 
-# Those of `git rev-parse --local-env-vars` less the user's `-c` settings, and those that change pathspecs.
+# Those of `git rev-parse --local-env-vars` except the user's `-c` settings, and those that change pathspecs.
 REDIRECTING = frozenset(
     f"GIT_{name}"
     for name in (
@@ -16,5 +16,5 @@ REDIRECTING = frozenset(
 
 
 def unredirected() -> dict[str, str]:
-    """Our environment, for a program that is to find its repository by its own folder."""
+    """The environment without them, so that a program finds its repository from its working folder."""
     return {name: value for name, value in os.environ.items() if name not in REDIRECTING}

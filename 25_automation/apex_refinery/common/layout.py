@@ -1,4 +1,4 @@
-"""The fixed places of a governed repository, and the copies of them that ship with the package."""
+"""The fixed paths of a governed repository, and the copies of them that ship with the package."""
 
 from functools import cache
 from pathlib import Path
@@ -25,7 +25,7 @@ RETRY_REPORT = f"{TEMPLATES}/retry/report.txt.j2"
 SETUP_TEMPLATES = f"{TEMPLATES}/setup"
 SLASH_COMMANDS = "37_command_protocol/slash_commands"
 WIDGETS = "13_skills/widgets"
-# In the state folder: the notes of patches that may need to be taken back.
+# In the state folder: a note for each widget patch that may need to be undone.
 WIDGET_NOTES = "widgets"
 OWN_SKILLS = "13_skills/active"
 FIRST_ADR = "04_architecture/adrs/ADR-0001-skills-change-through-proposals.md"
@@ -36,7 +36,7 @@ WORKFLOW = ".github/workflows/apex_structure_check.yml"
 CLAUDE_COMMANDS = ".claude/commands/apex"
 CODEX_SKILLS = ".codex/skills/apex-refinery"
 
-_LAID_AS_SHIPPED = (
+_COPIED_BY_INIT = (
     PROTOCOL,
     CATALOG,
     RANKING,
@@ -66,7 +66,7 @@ def shipped_text(path: str) -> str:
 @cache
 def required_files() -> tuple[str, ...]:
     """What `init` copies in and the structure gate expects, relative to the governance folder."""
-    found = (path for pattern in _LAID_AS_SHIPPED for path in assets().glob(pattern))
+    found = (path for pattern in _COPIED_BY_INIT for path in assets().glob(pattern))
     return tuple(sorted(path.relative_to(assets()).as_posix() for path in found))
 
 

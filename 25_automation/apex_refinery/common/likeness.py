@@ -1,4 +1,4 @@
-"""Whether two failures have the same cause, as far as their words can tell."""
+"""Whether two failures have the same cause, judged by their wording."""
 
 import re
 
@@ -6,7 +6,7 @@ from apex_refinery.common.phrases import folded
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.words import split_terms
 
-_BY_MACHINE = ("tool_error", "interruption", "test_failure")
+_FROM_A_PROGRAM = ("tool_error", "interruption", "test_failure")
 # Grammar, and the wording that all corrections share.
 _FILLERS = """
 a about actually again all already also always an and any are as ask asked at be been before but by can
@@ -27,15 +27,15 @@ class Signature(Struct):
     terms: frozenset[str]
 
     def resembles(self, other: "Signature") -> bool:
-        if self.kind != other.kind or self.kind in _BY_MACHINE:
+        if self.kind != other.kind or self.kind in _FROM_A_PROGRAM:
             return self == other
         shared, size = len(self.terms & other.terms), len(self.terms) + len(other.terms)
         return shared * (4 if shared > 1 else 3) >= size
 
 
 def signature_of(kind: str | None, text: str, skill: str) -> Signature:
-    """A machine repeats itself but for numbers and folders. People repeat only the words that matter."""
-    if kind in _BY_MACHINE:
+    """A program's message is compared whole, without numbers and folders. A person's, by its key words."""
+    if kind in _FROM_A_PROGRAM:
         bare = re.sub(r"[^\s'\"]*[/\\]|\b[0-9a-f]{7,}\b|\d+", "", text)
         return Signature(str(kind), frozenset([" ".join(bare.split())]))
     return Signature("words", frozenset(_terms(text) - _terms(skill) or [folded(text)]))

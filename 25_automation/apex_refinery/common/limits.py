@@ -1,4 +1,4 @@
-"""Every limit on size, nesting and counts. docs/limits.md states each, and a test holds it to that."""
+"""Every limit on size, nesting and counts. docs/limits.md states each, and a test checks that it does."""
 
 MEGABYTE = 1024 * 1024
 
@@ -74,7 +74,7 @@ WATCHED_FILES = 50_000
 WATCHED_FILE_BYTES = 1 * MEGABYTE
 # Each gone skill is looked up in git's history, to see whether a new one is the same under another name.
 RENAMED_AT_ONCE = 20
-# A process's elements and flows together, and the tasks that one trial of it may do.
+# A process's elements and flows together, and the tasks that one trial of it may run.
 PROCESS_ELEMENTS = 300
 PROCESS_STEPS = 100
 # SpiffWorkflow recurses along a trial's path, and sees no task that lies more than 1,000 elements down it.

@@ -12,7 +12,7 @@ def link_file() -> str:
 
 
 def linked_root() -> str | None:
-    """What the link names, which may since have gone."""
+    """The linked path, which may no longer exist."""
     try:
         with open(link_file(), "rb") as file:
             return os.fsdecode(file.read().rstrip(b"\r\n")) or None
@@ -41,6 +41,6 @@ def own_root(folder: str) -> str | None:
 
 
 def governed_root(folder: str) -> str | None:
-    """The project's own root if it is governed, and else the linked checkout, if that still is."""
+    """The project's own root if it is governed, or else the linked checkout, if that is governed."""
     root = own_root(folder) or linked_root()
     return root if root and is_governed(root) else None

@@ -1,4 +1,4 @@
-"""Waiting for a turn at a file that several commands rewrite."""
+"""Locking a file that several commands rewrite."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

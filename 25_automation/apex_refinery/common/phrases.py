@@ -1,8 +1,8 @@
 """Finding phrases in a clause. Regular expressions this long would take longer to compile than a hook may.
 
-Phrases are parted by commas. In one, `a|b` is either word, `a?` may be absent, `*` is any word, `stem-` is
-any word that starts so, `~ing` any that ends so, and `^` and `$` are the clause's ends. Case, accents and
-apostrophes do not count.
+Phrases are separated by commas. In one, `a|b` is either word, `a?` may be absent, `*` is any word, `stem-` is
+any word with that start, `~ing` any with that ending, and `^` and `$` are the clause's ends. Case, accents
+and apostrophes are ignored.
 """
 
 _DROPPED = dict.fromkeys([*range(0x300, 0x370), ord("'"), 0x2019])

@@ -77,7 +77,7 @@ _ASSIGNMENT = (
     r"(?=(?P<quote>\\?[\"'`])?"
     r"(?P<secret>(?(quote)(?:(?!(?P=quote))(?:\\.|[^\n\\])){1,4096}+|[^\s\"'`\\]{1,4096}+)))"
 )
-# "The password is ..." goes on in words more often than not, so only a value with a digit counts.
+# "The password is ..." is usually followed by prose, so only a value with a digit counts.
 _TOLD_PASSWORD = (
     r"(?i)\bpass(?:word|phrase) (?:is|was):? [\"'`]?(?!base64|sha-?\d|utf-?\d|argon2|\d++-)"
     r"(?=[^\s\d]{0,64}+\d)(?P<secret>[^\s\"'`]{5,256}[^\s\"'`.,;)])"
@@ -164,7 +164,7 @@ def _in_urls(text: str) -> Iterator[Secret]:
 
 
 def _labelled(text: str) -> Iterator[Secret]:
-    """Values that only the words before them give away."""
+    """Secrets that can be recognised only by the label before them."""
     lowered = text.lower()
     if "bearer" in lowered or "basic" in lowered or "authorization" in lowered:
         for found in _compiled(_HEADER).finditer(text):

@@ -1,4 +1,4 @@
-"""JSON Schema validation: jsonschema-rs screens, and jsonschema explains what it turns away."""
+"""JSON Schema validation: jsonschema-rs decides quickly, and jsonschema explains each violation."""
 
 import json
 from collections.abc import Iterator
@@ -38,10 +38,10 @@ class Schema:
 
     def compile(self) -> None:
         """Checks it against its metaschema, and resolves its references. Raises Unreadable."""
-        self._screen  # noqa: B018
+        self._fast_validator  # noqa: B018
 
     @cached_property
-    def _screen(self) -> Any:
+    def _fast_validator(self) -> Any:
         import jsonschema_rs
 
         try:
@@ -51,7 +51,7 @@ class Schema:
 
     def violations(self, document: Any) -> list[Violation]:
         try:
-            if self._screen.is_valid(document):
+            if self._fast_validator.is_valid(document):
                 return []
         except (ValueError, TypeError) as error:
             return [Violation([], f"it holds a value that JSON cannot ({error})")]

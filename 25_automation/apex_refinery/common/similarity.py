@@ -7,9 +7,9 @@ from itertools import chain
 
 from apex_refinery.common.words import split_terms
 
-# Shared words as a part of all the words in two texts.
+# Shared words as a fraction of all the words in two texts.
 THRESHOLD = 0.8
-# Each text meets at most this many others for each of its rare words, which keeps the search linear.
+# Each text is compared with at most this many others per rare word, which keeps the search linear.
 _CANDIDATES_PER_WORD = 16
 
 _STOP_WORDS = frozenset(
@@ -28,8 +28,8 @@ def words(text: str) -> frozenset[str]:
 def alike_pairs(texts: Sequence[frozenset[str]]) -> Iterator[tuple[int, int, float]]:
     """(later, earlier, share of words in common), once for each text that is like an earlier one.
 
-    If two texts are alike, the few rarest words of one must meet the few rarest of the other. So only
-    those are indexed, and only texts that meet there are compared.
+    If two texts are alike, they share one of their few rarest words. So only those words are indexed, and
+    only texts that share one are compared.
     """
     frequency = Counter(chain.from_iterable(texts))
     rank = {word: place for place, (_, word) in enumerate(sorted((n, word) for word, n in frequency.items()))}

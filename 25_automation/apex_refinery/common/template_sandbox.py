@@ -24,11 +24,11 @@ class BoundedEnvironment(ImmutableSandboxedEnvironment):
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
-        self.filters.update({"(turns)": _turns, "(sized)": _sized})
+        self.filters.update({"(counted)": _counted, "(sized)": _sized})
 
     def bounded(self, source: str) -> Template:
         """To be rendered by `rendered`."""
-        return self.from_string(_Metering().visit(self.parse(source)).set_environment(self))
+        return self.from_string(_LimitInserter().visit(self.parse(source)).set_environment(self))
 
     def call(self, context: Context, function: Any, /, *arguments: Any, **named: Any) -> Any:
         _step()
@@ -59,12 +59,12 @@ def rendered(template: Template, values: Mapping[str, Any]) -> str:
     return template.render(values)
 
 
-class _Metering(NodeTransformer):
+class _LimitInserter(NodeTransformer):
     """The sandbox has no hook for a loop, or for `~`."""
 
     def visit_For(self, loop: nodes.For) -> nodes.Node:
         self.generic_visit(loop)
-        loop.iter = _filtered(loop.iter, "(turns)")
+        loop.iter = _filtered(loop.iter, "(counted)")
         return loop
 
     def visit_Concat(self, joined: nodes.Concat) -> nodes.Node:
@@ -76,7 +76,7 @@ def _filtered(node: nodes.Node, name: str) -> nodes.Filter:
 
 
 @pass_context
-def _turns(_: Context, items: Iterable[Any]) -> Iterator[Any]:
+def _counted(_: Context, items: Iterable[Any]) -> Iterator[Any]:
     for item in items:
         _step()
         yield item

@@ -1,4 +1,4 @@
-"""YAML in and out. Dates and yes/no stay text, and hostile shapes are refused before they are built."""
+"""YAML in and out. Dates and yes/no stay text, and deep nesting and alias bombs are refused."""
 
 import re
 import sys
@@ -91,7 +91,7 @@ def load_as_spelled(text: str) -> Any:
 
 def _load_with_pyyaml(text: str, loader: type[_Loader] = _Loader) -> Any:
     with _as_unreadable(text):
-        _refuse_hostile_shapes(text)
+        _refuse_over_limit(text)
         return yaml.load(text, loader)
 
 
@@ -174,7 +174,7 @@ def has_a_type(plain: str) -> bool:
 def compose(text: str) -> yaml.Node | None:
     """The document's nodes, which know their place and spelling."""
     with _as_unreadable(text):
-        _refuse_hostile_shapes(text)
+        _refuse_over_limit(text)
         node: yaml.Node | None = yaml.compose(text, _Loader)
         return node
 
@@ -222,7 +222,7 @@ def _unseen_cause(text: str, line_index: int) -> str:
     return " (a tab is used to indent)" if any(re.match(r" *\t", line) for line in near) else ""
 
 
-def _refuse_hostile_shapes(text: str) -> None:
+def _refuse_over_limit(text: str) -> None:
     """Deep nesting overflows the C loader's stack, and aliases can stand for billions of nodes."""
     could_be_deep = text.count("[") + text.count("{") > 15 or _LONG_INDENT.search("\n" + text)
     if not could_be_deep and not ("&" in text and "*" in text):

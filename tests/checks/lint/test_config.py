@@ -20,6 +20,13 @@ def test_rules_can_be_regraded_for_all_skills_or_some(tree):
     assert tree.run("vendor/d/SKILL.md") == (0, "0 skills checked: no findings.\n")
 
 
+def test_two_stars_match_no_folder_too(tree):
+    for folder in ("drafts/a", "team/drafts/b", "skills/c"):
+        tree.skill(folder, body=RESET)
+    tree.write("apex.yaml", "lint: {exclude: ['**/drafts']}\n")
+    assert tree.found(show=("path",)) == ["skills/c/SKILL.md"]
+
+
 def test_the_nearest_file_applies_and_the_command_line_beats_it(tree):
     tree.write("apex.yaml", "lint: {profile: spec}\n")
     tree.write("inner/apex.yaml", "policy: other\n")
@@ -43,12 +50,16 @@ def test_a_skill_may_have_a_file_of_its_own(tree):
     ("settings", "said"),
     [
         ("lint: {rules: {long-skil: off}}", "Did you mean `long-skill`?"),
-        ("lint: {rules: {secret: loud}}", "lint.rules.secret is `loud`"),
+        ("lint: {rules: {secret: loud}}", "lint.rules.secret: 'loud' is not one of the choices"),
         ("lint: {profile: [pi]}", "lint.profile"),
         ("lint: {max-lines: 3}", "Did you mean `max_lines`?"),
         ("lint: {skills: {a: {max_lines: true}}}", "lint.skills.a.max_lines"),
-        ("lint: {exclude: vendor}", "lint.exclude must be a list"),
-        ("lint: [a]", "lint must be a mapping"),
+        ("lint: {exclude: vendor}", "lint.exclude: expected a list"),
+        ("lint: {max_lines: }", "lint.max_lines: expected a whole number"),
+        ("lint: {max_lines: 5.0}", "lint.max_lines: expected a whole number"),
+        ("lint: {max_lines: 0}", "lint.max_lines: 0 is below 1"),
+        ("lint: {skills: {a: {exclude: []}}}", "lint.skills.a.exclude: this key is unknown"),
+        ("lint: [a]", "lint: expected a mapping"),
         ("a: 1\nlint: {", "line 3"),
         ("- a", "not a mapping"),
     ],

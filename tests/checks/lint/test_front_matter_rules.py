@@ -71,7 +71,8 @@ def test_an_encoding_is_named_and_hides_nothing(tree, damage, rule):
 @pytest.mark.parametrize("encoding", ["utf-32-le", "utf-32-be"])
 def test_utf_32_is_named_and_not_misread(tree, encoding):
     tree.write("pdf/SKILL.md", "\ufeff---\nname: pdf\n---\n".encode(encoding))
-    assert tree.found() == [("encoding", 1)]
+    tree.write("pdf/run.ps1", "\ufeffecho 1\n".encode(encoding))
+    assert tree.found() == [("encoding", 1), ("unchecked-path", None)]
 
 
 @pytest.mark.parametrize(

@@ -1,1 +1,1 @@
-"""`apex lint`: would an agent load this skill, and read it as its author meant?"""
+"""`apex lint`: would an agent load this skill, and read it as its author intended?"""

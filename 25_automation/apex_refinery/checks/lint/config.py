@@ -2,22 +2,26 @@
 
 import os
 from collections.abc import Collection, Mapping
-from typing import Any, NoReturn
+from functools import cache
+from typing import Annotated, Any, TypeVar
+
+from msgspec import Meta
 
 from apex_refinery.checks.lint import profiles
-from apex_refinery.checks.lint.pages import nearest_word, quoted
 from apex_refinery.checks.lint.profiles import PROFILES, Level
 from apex_refinery.checks.lint.rules import RULES
-from apex_refinery.common import limits, yaml_io
+from apex_refinery.common import limits, validation, yaml_io
 from apex_refinery.common.errors import ApexError, Unreadable
 from apex_refinery.common.formats import refuse_newer
 from apex_refinery.common.globs import glob_matcher
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import read_text
+from apex_refinery.common.validation import Fields, ValidationError
 
 FILE_NAME = "apex.yaml"
-_NUMBERS = ("max_lines", "max_tokens", "test_timeout")
-_SKILL_KEYS = ("profile", "rules", *_NUMBERS)
+_Limit = Annotated[int, Meta(ge=1, le=1_000_000)]
+_Written = TypeVar("_Written", bound="LintOverrides")
+_matcher = cache(glob_matcher)
 
 
 class LintSettings(Struct):
@@ -30,38 +34,61 @@ class LintSettings(Struct):
     test_timeout: int = 300
 
 
-class Config(Struct):
-    """Patterns in `skills` and `exclude` count from `folder`, which is absolute."""
+class LintOverrides(Fields):
+    """The settings as they are written, for all skills or under a key of `skills`."""
+
+    profile: str | None = None
+    rules: dict[str, Level] = {}
+    max_lines: _Limit | None = None
+    max_tokens: _Limit | None = None
+    test_timeout: _Limit | None = None
+
+    def applied_to(self, settings: LintSettings) -> LintSettings:
+        return LintSettings(
+            self.profile or settings.profile,
+            {**settings.rules, **self.rules},
+            self.max_lines or settings.max_lines,
+            self.max_tokens or settings.max_tokens,
+            self.test_timeout or settings.test_timeout,
+        )
+
+
+class _LintSection(LintOverrides):
+    skills: dict[str, Any] = {}
+    exclude: Any = None
+
+
+class LintConfig(Struct):
+    """Patterns in `skills` and `exclude` are relative to `folder`, which is absolute."""
 
     folder: str
     defaults: LintSettings = LintSettings()
-    skills: Mapping[str, Mapping[str, Any]] = {}
+    skills: Mapping[str, LintOverrides] = {}
     exclude: tuple[str, ...] = ()
 
     def settings_for(self, entry: str, names: Collection[str]) -> LintSettings:
         settings = self.defaults
         for pattern, changes in self.skills.items():
-            if pattern in names or self._matches(entry, pattern):
-                rules = {**settings.rules, **changes.get("rules", {})}
-                settings = settings.replace(**{**changes, "rules": rules})
+            if pattern in names or self._matches(entry, (pattern,)):
+                settings = changes.applied_to(settings)
         return settings
 
     def excludes(self, entry: str) -> bool:
-        return bool(self.exclude) and any(self._matches(entry, pattern) for pattern in self.exclude)
+        return bool(self.exclude) and self._matches(entry, self.exclude)
 
-    def with_profile(self, profile: str | None) -> "Config":
-        """The command line's profile beats every one in the file."""
+    def with_profile(self, profile: str | None) -> "LintConfig":
+        """The command line's profile overrides every one in the file."""
         if profile is None:
             return self
-        skills = {pattern: {**changes, "profile": profile} for pattern, changes in self.skills.items()}
+        skills = {pattern: changes.replace(profile=profile) for pattern, changes in self.skills.items()}
         return self.replace(defaults=self.defaults.replace(profile=profile), skills=skills)
 
-    def _matches(self, entry: str, pattern: str) -> bool:
+    def _matches(self, entry: str, patterns: tuple[str, ...]) -> bool:
         path = os.path.abspath(entry).removeprefix(self.folder).replace(os.sep, "/").lstrip("/")
-        return glob_matcher([pattern]).match(path) is not None
+        return _matcher(patterns).match(path) is not None
 
 
-def load(path: str) -> Config:
+def load(path: str) -> LintConfig:
     try:
         document = yaml_io.load(read_text(path, limits.INPUT_BYTES))
     except Unreadable as error:
@@ -72,62 +99,29 @@ def load(path: str) -> Config:
     return parse((document or {}).get("lint"), os.path.abspath(os.path.dirname(path)), path)
 
 
-def parse(section: object, folder: str, source: str = FILE_NAME) -> Config:
-    where = f"{source}: lint"
-    values = _mapping(section, where, (*_SKILL_KEYS, "skills", "exclude"))
-    skills = {
-        pattern: _settings(changes, f"{where}.skills.{pattern}")
-        for pattern, changes in _mapping(values.pop("skills", None), f"{where}.skills").items()
-    }
-    exclude = values.pop("exclude", None) or []
-    if not isinstance(exclude, list) or not all(isinstance(pattern, str) for pattern in exclude):
-        _refuse(f"{where}.exclude must be a list of path patterns.", "Write it like `exclude: [vendor]`.")
-    return Config(folder, LintSettings(**_settings(values, where)), skills, tuple(exclude))
+def parse(section: object, folder: str, source: str = FILE_NAME) -> LintConfig:
+    try:
+        with validation.under("lint"):
+            written = _overrides(section, _LintSection)
+            exclude = validation.parse(written.exclude or [], tuple[str, ...], "exclude")
+            skills = {key: _overrides(it, LintOverrides, "skills", key) for key, it in written.skills.items()}
+    except ValidationError as error:
+        raise ApexError(f"{source}: {error}.", error.remedy or "Correct the file, then rerun.") from None
+    return LintConfig(folder, written.applied_to(LintSettings()), skills, exclude)
 
 
-def _settings(section: object, where: str) -> dict[str, Any]:
-    values = _mapping(section, where, _SKILL_KEYS)
-    if "profile" in values:
-        _choice(values["profile"], f"{where}.profile", PROFILES)
-    for key in _NUMBERS:
-        if key in values and (type(values[key]) is not int or not 0 < values[key] <= 1_000_000):
-            _refuse(
-                f"{where}.{key} is {_shown(values[key])}.",
-                "Give a whole number from 1 to 1000000, without quotes.",
-            )
-    levels = _mapping(values.get("rules"), f"{where}.rules", RULES)
-    # A YAML 1.1 tool that rewrites the file turns `off` into `false`.
-    levels = {name: "off" if level is False else level for name, level in levels.items()}
-    for name, level in levels.items():
-        _choice(level, f"{where}.rules.{name}", ("error", "warning", "off"))
-    return {**values, "rules": levels}
-
-
-def _mapping(section: object, where: str, keys: Collection[str] | None = None) -> dict[str, Any]:
-    if not isinstance(section, dict | None):
-        _refuse(f"{where} must be a mapping.", "Write indented `key: value` lines below it.")
-    values = {str(key): value for key, value in (section or {}).items()}
-    for key in values:
-        if keys is not None and key not in keys:
-            _refuse(f"{where} has the unknown key `{key}`.", _suggestion(key, keys))
-    return values
-
-
-def _choice(value: object, where: str, choices: Collection[str]) -> None:
-    if not isinstance(value, str) or value not in choices:
-        _refuse(f"{where} is {_shown(value)}.", _suggestion(_shown(value), choices))
-
-
-def _shown(value: object) -> str:
-    if isinstance(value, list | dict | None):
-        return "empty" if value is None else "not a single value"
-    return quoted(value)
-
-
-def _suggestion(word: str, choices: Collection[str]) -> str:
-    near = nearest_word(word.strip("`"), choices)
-    return f"Did you mean `{near}`?" if near else f"Use one of: {', '.join(choices)}."
-
-
-def _refuse(message: str, remedy: str) -> NoReturn:
-    raise ApexError(message, remedy)
+def _overrides(section: object, kind: type[_Written], *keys: str) -> _Written:
+    with validation.under(*keys):
+        values = validation.parse(section, dict[str, Any])
+        levels = validation.parse(values.get("rules"), dict[str, Any], "rules")
+        # A YAML 1.1 tool that rewrites the file turns `off` into `false`.
+        levels = {name: "off" if level is False else level for name, level in levels.items()}
+        written = validation.parse(values | {"rules": levels}, kind)
+        for name in levels:
+            validation.one_of(name, RULES, "rules", name)
+        if "profile" in values:
+            validation.one_of(values["profile"], PROFILES, "profile")
+        for key in ("max_lines", "max_tokens", "test_timeout"):
+            if isinstance(values.get(key, 1), float | None):
+                raise ValidationError((key,), "expected a whole number")
+        return written

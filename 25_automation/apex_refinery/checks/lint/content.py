@@ -8,13 +8,12 @@ from apex_refinery.checks.lint.config import LintSettings
 from apex_refinery.checks.lint.destructive import check_commands
 from apex_refinery.checks.lint.folders import FolderContents, unchecked
 from apex_refinery.checks.lint.links import check_links
-from apex_refinery.checks.lint.main_file import MainFile
-from apex_refinery.checks.lint.pages import ScannedFile, page_of
+from apex_refinery.checks.lint.scanned_file import MainFile, ScannedFile, scanned_file
 from apex_refinery.checks.lint.secrets import check_secrets
 from apex_refinery.common import limits
 from apex_refinery.common.errors import OverLimit, Unreadable
 from apex_refinery.common.findings import Finding
-from apex_refinery.common.text import read_bytes
+from apex_refinery.common.text import Utf32Text, read_bytes
 
 _BYTES_PER_TOKEN = 4
 _SCAN_STOPPED = f"A scan stopped at its limit of {limits.LINT_FINDINGS_PER_SCAN:,} findings."
@@ -46,7 +45,7 @@ def _text_rules(page: ScannedFile, listing: FolderContents, *, is_entry: bool) -
 
 
 def capped(page: ScannedFile, findings: Iterable[Finding]) -> Iterator[Finding]:
-    """Stop the work too, not only the report: each finding costs a count of lines."""
+    """Stop scanning at the limit, because finding each line number takes time."""
     return page.first(findings, limits.LINT_FINDINGS_PER_SCAN, _SCAN_STOPPED)
 
 
@@ -61,15 +60,16 @@ def check_other_files(listing: FolderContents, entry: str) -> list[Finding]:
 def _other_file(path: str, listing: FolderContents) -> list[Finding]:
     is_markdown = path.endswith(_MARKDOWN)
     try:
-        page = page_of(path, read_bytes(path))
+        page = scanned_file(path, read_bytes(path))
     except OSError as error:
         return [unchecked(path, error)]
     except Unreadable as error:
-        is_text = is_markdown or (isinstance(error, OverLimit) and _opens_as_text(path))
+        is_large_text = isinstance(error, OverLimit) and _opens_as_text(path)
+        is_text = is_markdown or is_large_text or isinstance(error, Utf32Text)
         return [rules.UNCHECKED_PATH.at(path, f"It was not checked: {error.reason}.")] if is_text else []
     if is_markdown:
-        return less_silenced(page, _text_rules(page, listing, is_entry=False))
-    return [] if b"\0" in page.data[:1024] else less_silenced(page, list(capped(page, check_secrets(page))))
+        return apply_comments(page, _text_rules(page, listing, is_entry=False))
+    return [] if b"\0" in page.data[:1024] else apply_comments(page, list(capped(page, check_secrets(page))))
 
 
 def _opens_as_text(path: str) -> bool:
@@ -78,7 +78,7 @@ def _opens_as_text(path: str) -> bool:
     return True
 
 
-def less_silenced(page: ScannedFile, findings: list[Finding]) -> list[Finding]:
-    if not findings and not page.cuts:
+def apply_comments(page: ScannedFile, findings: list[Finding]) -> list[Finding]:
+    if not findings and not page.limits_reached:
         return []
-    return suppressions.unsilenced(page, findings, list(suppressions.comments_in(page)))
+    return suppressions.without_silenced(page, findings, list(suppressions.comments_in(page)))

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 
 from apex_refinery.checks.lint import rules
 from apex_refinery.checks.lint.markdown import CodeBlock, outline_of
-from apex_refinery.checks.lint.pages import ScannedFile, quoted
+from apex_refinery.checks.lint.scanned_file import ScannedFile, quoted
 from apex_refinery.common import limits
 from apex_refinery.common.findings import Finding
 
-# A request to confirm covers this many lines after it, within its section.
+# How far from a command, within its section, a request to confirm still counts.
 _LINES_BEFORE, _LINES_AFTER = 20, 3
 _ARGUMENTS = r"(?: [^\s`|;&]+){0,6}?"
 _COMMANDS = (
@@ -49,7 +49,7 @@ _PROHIBITION = (
     r"(?i)\b(?:never|do not|don.t|must not|avoid|den(?:y|ied)|forbid\w*|block(?:s|ed)"
     r"|refuse|instead of)\b"
 )
-# The command asks by itself, cleans up after a script, or is being talked about.
+# The command prompts by itself, cleans up after a script, or is only being described.
 _HARMLESS = r"\brm -[rRf]*[iI]|\btrap ['\"]|` (?:will|would|is|can)\b"
 # In any other language a block is a program to write, not a command to run.
 _RUNNABLE = ("", "sh", "bash", "zsh", "shell", "console", "fish", "powershell", "text", "sql", "psql")
@@ -61,7 +61,7 @@ def check_commands(page: ScannedFile) -> Iterator[Finding]:
     for start, end in lines:
         read_to = min(end, start + limits.LINT_LINE_BYTES)
         if read_to < end and any(hint.search(page.data, read_to, end) for hint in _HINTS):
-            page.cuts.add(
+            page.limits_reached.add(
                 f"Commands are sought in the first {limits.LINT_LINE_BYTES:,} bytes of a line only."
             )
         command = _destructive_command(page.text(start, read_to))
@@ -100,6 +100,6 @@ def _text_before(page: ScannedFile, offset: int, lines: int) -> str:
 
 
 def _introduction(section: str) -> str:
-    """A heading, and a line ending in a colon, speak for the list or block below them."""
+    """The heading, and the last line that ends in a colon: both apply to the list or block below."""
     heading = section.partition("\n")[0] if section.startswith("#") else ""
     return "\n".join([heading, *re.findall(r"(?m)^.*:\**$", section)[-1:], ""])

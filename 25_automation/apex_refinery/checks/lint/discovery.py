@@ -1,4 +1,4 @@
-"""From the paths that a user names to the skills that they stand for, each counted once."""
+"""Finding the skills at or below the paths that a user names. Each is counted once."""
 
 import os
 import posixpath
@@ -8,14 +8,13 @@ from collections.abc import Iterable
 from typing import Literal
 
 from apex_refinery.checks.lint import config, folders
-from apex_refinery.checks.lint.config import Config
+from apex_refinery.checks.lint.config import LintConfig
 from apex_refinery.checks.lint.folders import ENTRY, NEVER_ENTERED
-from apex_refinery.checks.lint.ignored import Ignored
-from apex_refinery.checks.lint.paths import ancestors, prefix_of, real_path
+from apex_refinery.checks.lint.ignored import IgnoredPaths
 from apex_refinery.common import frontmatter
 from apex_refinery.common.errors import Unreadable
 from apex_refinery.common.findings import Finding
-from apex_refinery.common.paths import relative
+from apex_refinery.common.paths import ancestors, prefix_of, real_path, relative
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import read_text
 
@@ -32,15 +31,15 @@ class LintTarget(Struct):
     entry: str
     kind: Kind
     real_prefix: str
-    config: Config
+    config: LintConfig
 
 
-class SkillLocation(Struct):
+class SearchFolder(Struct):
     """A folder to search."""
 
     path: str
     real: str
-    config: Config
+    config: LintConfig
 
 
 def kind_of(entry: str) -> Kind:
@@ -73,22 +72,22 @@ def _is_apex_name(name: str) -> bool:
     return name.startswith("SKILL_") and name.endswith(_YAML_SUFFIXES)
 
 
-class Search:
-    """Walks down to each skill's folder and no further: listing those is work that can be shared out."""
+class SkillSearch:
+    """Stops at each skill's folder, which a parallel worker lists later."""
 
-    def __init__(self, ignored: Ignored, profile: str | None) -> None:
+    def __init__(self, ignored: IgnoredPaths, profile: str | None) -> None:
         self.problems: list[Finding] = []
         self.excluded = 0
         self._ignored, self._profile = ignored, profile
         self._seen: set[str] = set()
-        self._configs: dict[str, Config] = {}
+        self._configs: dict[str, LintConfig] = {}
         self._found: list[LintTarget] = []
-        self._pending: deque[SkillLocation] = deque()
+        self._pending: deque[SearchFolder] = deque()
         # Links wait until the real folders are done, so that a skill is reported where it really is.
-        self._links: deque[tuple[str, Config]] = deque()
+        self._links: deque[tuple[str, LintConfig]] = deque()
 
     def under(self, paths: Iterable[str]) -> list[LintTarget]:
-        """The skills at or below these folders and entry files, but for those found before."""
+        """The skills at or below these folders and entry files, except those found before."""
         for path in paths:
             settings = self._nearest_config(path if os.path.isdir(path) else os.path.dirname(path))
             if os.path.islink(path):
@@ -103,13 +102,13 @@ class Search:
         found, self._found = self._found, []
         return found
 
-    def _nearest_config(self, folder: str) -> Config:
+    def _nearest_config(self, folder: str) -> LintConfig:
         for above in ancestors(folder or "."):
             if os.path.isfile(path := os.path.join(above, config.FILE_NAME)):
                 return self._load(relative(path))
-        return Config(os.getcwd()).with_profile(self._profile)
+        return LintConfig(os.getcwd()).with_profile(self._profile)
 
-    def _load(self, path: str) -> Config:
+    def _load(self, path: str) -> LintConfig:
         if path not in self._configs:
             self._configs[path] = config.load(path).with_profile(self._profile)
         return self._configs[path]
@@ -119,14 +118,14 @@ class Search:
         self._seen.add(real)
         return not seen
 
-    def _take(self, path: str, settings: Config) -> None:
+    def _take(self, path: str, settings: LintConfig) -> None:
         if os.path.isdir(path) and kind_of(path) != "folder":
-            self._pending.append(SkillLocation(path, real_path(path), settings))
+            self._pending.append(SearchFolder(path, real_path(path), settings))
         elif self._is_new(real_path(path)):
             real_prefix = prefix_of(real_path(posixpath.dirname(path) or "."))
             self._add(path, kind_of(path), real_prefix, settings)
 
-    def _add(self, entry: str, kind: Kind, real_prefix: str, settings: Config) -> None:
+    def _add(self, entry: str, kind: Kind, real_prefix: str, settings: LintConfig) -> None:
         if settings.excludes(entry):
             self.excluded += 1
         else:
@@ -134,7 +133,7 @@ class Search:
             entry = relative(entry) if entry.startswith("../") else entry
             self._found.append(LintTarget(entry, kind, real_prefix, settings))
 
-    def _follow(self, link: str, settings: Config) -> None:
+    def _follow(self, link: str, settings: LintConfig) -> None:
         try:
             is_folder = stat.S_ISDIR(os.stat(link).st_mode)
         except OSError as error:
@@ -146,7 +145,7 @@ class Search:
         if not (is_folder and _leads_upward(link)):
             self._take(link, settings)
 
-    def _visit(self, place: SkillLocation) -> None:
+    def _visit(self, place: SearchFolder) -> None:
         if not self._is_new(place.real):
             return
         try:
@@ -165,10 +164,10 @@ class Search:
             if name not in NEVER_ENTERED and real_prefix + name not in self._ignored:
                 self._child(entries[name], place, prefix + name, real_prefix + name)
 
-    def _child(self, entry: os.DirEntry[str], parent: SkillLocation, path: str, real: str) -> None:
+    def _child(self, entry: os.DirEntry[str], parent: SearchFolder, path: str, real: str) -> None:
         if entry.is_dir(follow_symlinks=False):
-            if not _is_plainly_a_skill(path):
-                self._pending.append(SkillLocation(path, real, parent.config))
+            if not _is_certainly_a_skill(path):
+                self._pending.append(SearchFolder(path, real, parent.config))
             elif f"{real}/{ENTRY}" not in self._ignored and self._is_new(f"{real}/{ENTRY}"):
                 self._add(f"{path}/{ENTRY}", "folder", f"{real}/", parent.config)
         elif _is_apex_name(entry.name):
@@ -180,7 +179,7 @@ class Search:
         elif entry.is_symlink() and (os.path.isdir(path) or not os.path.exists(path)):
             self._links.append((path, parent.config))
 
-    def _take_file(self, entry: os.DirEntry[str], place: SkillLocation) -> None:
+    def _take_file(self, entry: os.DirEntry[str], place: SearchFolder) -> None:
         path = prefix_of(place.path) + entry.name
         if entry.is_symlink():
             self._links.append((path, place.config))
@@ -188,8 +187,8 @@ class Search:
             self._take(path, place.config)
 
 
-def _is_plainly_a_skill(folder: str) -> bool:
-    """Without listing it. Where case does not count, as on macOS, only a listing shows the file's name."""
+def _is_certainly_a_skill(folder: str) -> bool:
+    """A quick test without a listing. It says no on a case-insensitive file system, such as macOS's."""
     return (
         _is_regular(f"{folder}/{ENTRY}")
         and not os.access(f"{folder}/{config.FILE_NAME}", os.F_OK)

@@ -5,9 +5,9 @@ import unicodedata
 from collections.abc import Iterator
 
 from apex_refinery.checks.lint import rules
-from apex_refinery.checks.lint.header import Header
-from apex_refinery.checks.lint.pages import nearest_word, quoted
+from apex_refinery.checks.lint.front_matter import FrontMatter
 from apex_refinery.checks.lint.profiles import KNOWN_KEYS, PROFILES
+from apex_refinery.checks.lint.scanned_file import quoted
 from apex_refinery.common.findings import Finding, Rule
 
 _NAME_LENGTH, _DESCRIPTION_LENGTH, _COMPATIBILITY_LENGTH = 64, 1024, 500
@@ -18,7 +18,7 @@ _KINDS = {list: "a list", dict: "a mapping", bool: "true or false", int: "a numb
 _Problem = tuple[Rule, str, str]
 
 
-def check_fields(header: Header, folder_name: str, profile: str) -> Iterator[Finding]:
+def check_fields(header: FrontMatter, folder_name: str, profile: str) -> Iterator[Finding]:
     problems = [*_name(header, folder_name), *_description(header)]
     if not header.values.keys() <= {"name", "description"}:
         problems += [*_metadata(header, profile), *_options(header, profile), *_keys(header, profile)]
@@ -30,7 +30,7 @@ def _kind(value: object) -> str:
     return _KINDS.get(type(value), "text" if isinstance(value, str) else "not text")
 
 
-def _name(header: Header, folder_name: str) -> Iterator[_Problem]:
+def _name(header: FrontMatter, folder_name: str) -> Iterator[_Problem]:
     value = header.values.get("name")
     if value is None or value == "":
         if header.complete:
@@ -53,7 +53,7 @@ def _spelling(name: str, folder_name: str) -> Iterator[_Problem]:
         yield rules.NAME_MISMATCH, "name", f"The name {quoted(name)} differs from its folder's."
 
 
-def _description(header: Header) -> Iterator[_Problem]:
+def _description(header: FrontMatter) -> Iterator[_Problem]:
     value = header.values.get("description")
     if not isinstance(value, str | None):
         yield rules.FIELD_TYPE, "description", f"`description` is read as {_kind(value)}."
@@ -65,7 +65,7 @@ def _description(header: Header) -> Iterator[_Problem]:
         yield rules.DESCRIPTION_TOO_LONG, "description", message
 
 
-def _metadata(header: Header, profile: str) -> Iterator[_Problem]:
+def _metadata(header: FrontMatter, profile: str) -> Iterator[_Problem]:
     metadata = header.values.get("metadata")
     # Of the agents, only Codex reads it, and so only Codex refuses a skill over it.
     rule = rules.FIELD_VALUE if profile in ("claude-code", "pi") else rules.FIELD_TYPE
@@ -80,7 +80,7 @@ def _metadata(header: Header, profile: str) -> Iterator[_Problem]:
             yield rules.FIELD_VALUE, "metadata", message
 
 
-def _options(header: Header, profile: str) -> Iterator[_Problem]:
+def _options(header: FrontMatter, profile: str) -> Iterator[_Problem]:
     for key, value in header.values.items():
         if key not in PROFILES[profile].keys or value is None:
             continue
@@ -96,19 +96,21 @@ def _options(header: Header, profile: str) -> Iterator[_Problem]:
             yield rules.FIELD_VALUE, key, f"`{key}` should be text or a list."
 
 
-def _keys(header: Header, profile: str) -> Iterator[_Problem]:
+def _keys(header: FrontMatter, profile: str) -> Iterator[_Problem]:
     unknown = [key for key in header.values if key not in PROFILES[profile].keys]
     for key in unknown[:100]:
-        meant = None if key in KNOWN_KEYS else _meant(key)
-        if meant and meant not in header.values:
-            yield rules.MISSPELT_KEY, key, f"{quoted(key)} is ignored. Agents read `{meant}`."
+        intended = None if key in KNOWN_KEYS else _intended_key(key)
+        if intended and intended not in header.values:
+            yield rules.MISSPELT_KEY, key, f"{quoted(key)} is ignored. Agents read `{intended}`."
         else:
             yield rules.UNKNOWN_KEY, key, f"{quoted(key)} is not a key of the `{profile}` profile."
 
 
-def _meant(key: str) -> str | None:
-    # A slip seldom changes the first letter or the length, and the full comparison is slow.
+def _intended_key(key: str) -> str | None:
+    # A typo seldom changes the first letter or the length, and the full comparison is slow.
     alike = [known for known in KNOWN_KEYS if known[0] == key[:1].lower() and abs(len(known) - len(key)) <= 2]
     if not alike or key in ("agents", "models", "path"):
         return None
-    return nearest_word(key, sorted(alike), cutoff=0.8)
+    from difflib import get_close_matches
+
+    return next(iter(get_close_matches(key.lower(), sorted(alike), n=1, cutoff=0.8)), None)

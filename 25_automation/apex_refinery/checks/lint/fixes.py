@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from apex_refinery.checks.lint import rules
-from apex_refinery.checks.lint.header import is_plain
+from apex_refinery.checks.lint.front_matter import is_plain
 from apex_refinery.common import frontmatter, yaml_io
 from apex_refinery.common.errors import Unreadable
 from apex_refinery.common.files import temporary_name, write_atomically
@@ -20,7 +20,7 @@ FIXABLE = (*_RECODING, rules.TEXT_ABOVE_FRONT_MATTER.name, *_QUOTING)
 
 
 def repair(findings: list[Finding]) -> list[Finding]:
-    """Repair what can be of one skill's findings, and return those."""
+    """Repair one skill's fixable findings, and return those that were repaired."""
     fixable = [found for found in findings if found.rule in FIXABLE]
     repaired = []
     for path in sorted({found.path for found in fixable}):
@@ -37,8 +37,8 @@ def _repair_file(path: str, findings: list[Finding]) -> list[Finding]:
     encode = str.encode if repaired else source.encode
     # Quoting keeps the lines where they are, so it goes before the removal of blank ones.
     for found in sorted(findings, key=lambda found: found.rule not in _QUOTING):
-        if found.rule not in _RECODING and (mended := _mend(text, found)) != text:
-            text = mended
+        if found.rule not in _RECODING and (changed := _repaired(text, found)) != text:
+            text = changed
             repaired.append(found)
     if repaired:
         file = Path(path).resolve()
@@ -46,7 +46,7 @@ def _repair_file(path: str, findings: list[Finding]) -> list[Finding]:
     return repaired
 
 
-def _mend(text: str, found: Finding) -> str:
+def _repaired(text: str, found: Finding) -> str:
     """Blank lines above the front matter can go. A comment there might be meant to hide it."""
     rest = re.sub(r"\A(?:[ \t]*\r?\n)+", "", text)
     block = frontmatter.locate(rest)
@@ -66,7 +66,7 @@ def _mend(text: str, found: Finding) -> str:
 def _is_certainly_text(entry: FrontMatterEntry) -> bool:
     first, *more = entry.raw.split("\n")
     is_hint = entry.key == "argument-hint" and first.startswith("[") and not more and '"' not in first[:2]
-    # A `#` may start a comment, and a later line that looks like a key may be one that slipped.
+    # A `#` may start a comment, and a later line that looks like a key may be a wrongly indented one.
     is_doubtful = re.search(r"\s#", entry.raw) or any(
         re.match(r"\S|\s*(?:[\w-]+:|-)(?:\s|$)", row) for row in more
     )

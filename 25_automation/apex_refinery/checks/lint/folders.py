@@ -5,8 +5,8 @@ import unicodedata
 from collections.abc import Container
 
 from apex_refinery.checks.lint import rules
-from apex_refinery.checks.lint.paths import prefix_of
 from apex_refinery.common.findings import Finding
+from apex_refinery.common.paths import prefix_of
 
 ENTRY = "SKILL.md"
 NEVER_ENTERED = frozenset({".git", ".hg", ".svn", "node_modules", "__pycache__", "site-packages", ".tox"})
@@ -31,7 +31,7 @@ def unchecked(path: str, error: OSError) -> Finding:
 
 
 class FolderContents:
-    """The files of one skill, as paths from its folder. Without `fill`, a skill that owns no folder."""
+    """The files of one skill, as paths from its folder. It stays empty for a single-file skill."""
 
     def __init__(self, folder: str) -> None:
         self.prefix = prefix_of(folder)
@@ -80,7 +80,7 @@ class FolderContents:
         return entry.is_dir(follow_symlinks=False)
 
     def has(self, path: str) -> bool:
-        """With the same answer on every file system: case counts, and Unicode form does not."""
+        """Case-sensitive on every file system. Unicode normalisation is ignored."""
         if path in self._paths:
             return True
         return f"{path}/".startswith(tuple(self._unlisted)) and os.path.exists(self.prefix + path)
@@ -88,7 +88,7 @@ class FolderContents:
     def other_case(self, path: str) -> str | None:
         return min((known for known in self._paths if known.lower() == path.lower()), default=None)
 
-    def why_not(self, path: str) -> str:
+    def why_missing(self, path: str) -> str:
         if f"{path}/".startswith(tuple(self._ignored)):
             return "leads to a path that git ignores, so a clone lacks it"
         return "differs in case from the file's name" if self.other_case(path) else "leads to nothing"

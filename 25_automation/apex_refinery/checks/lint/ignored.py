@@ -3,22 +3,22 @@
 import os
 from collections.abc import Iterable
 
-from apex_refinery.checks.lint.paths import ancestors, real_path
 from apex_refinery.common import child_process, limits
 from apex_refinery.common.git_variables import unredirected
+from apex_refinery.common.paths import ancestors, real_path
 
-# The monitor is a command from the repository's own settings, and lint runs none of those.
-# Before git 2.36, `false` would be the name of one.
+# core.fsmonitor names a command from the repository's settings, which lint must not run.
+# It is set to nothing, because git before 2.36 takes `false` for a command.
 _LIST_FILES = ("git", "-c", "core.fsmonitor=", "ls-files", "-z")
 _IGNORED = ("--others", "--ignored", "--exclude-standard", "--directory")
 _SECONDS = 120
 
 
-class Ignored:
+class IgnoredPaths:
     """The ignored files and folders below some folders, by real path. Outside a repository there are none.
 
-    Git must walk the whole tree to list them, but it lists what it tracks from its index, and never
-    ignores that. So the walk waits for the first untracked path, and a fresh clone does without.
+    Listing them makes git walk the whole tree. Tracked paths are never ignored and are quick to list, so
+    the walk is put off until an untracked path is looked up.
     """
 
     def __init__(self, folders: Iterable[str]) -> None:

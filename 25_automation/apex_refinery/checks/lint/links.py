@@ -1,4 +1,4 @@
-"""Markdown links that lead to nothing."""
+"""Broken Markdown links, and missing files that a SKILL.md mentions, such as `references/api.md`."""
 
 import os
 import posixpath
@@ -10,13 +10,14 @@ from urllib.parse import unquote
 from apex_refinery.checks.lint import rules
 from apex_refinery.checks.lint.folders import FolderContents
 from apex_refinery.checks.lint.markdown import outline_of
-from apex_refinery.checks.lint.pages import ScannedFile, quoted
-from apex_refinery.checks.lint.paths import ancestors
+from apex_refinery.checks.lint.scanned_file import ScannedFile, quoted
 from apex_refinery.common import limits
 from apex_refinery.common.findings import Finding
+from apex_refinery.common.paths import ancestors
+from apex_refinery.common.structs import Struct
 
-BASE_DIR = r"(?:\{baseDir\}|\$\{?CLAUDE_SKILL_DIR\}?)/"
-OWN_FOLDERS = ("references", "reference", "assets", "resources", "scripts", "templates", "examples")
+_BASE_DIR = r"(?:\{baseDir\}|\$\{?CLAUDE_SKILL_DIR\}?)/"
+_OWN_FOLDERS = ("references", "reference", "assets", "resources", "scripts", "templates", "examples")
 _PROJECT_FILES = ("readme", "contributing", "changelog", "license", "claude", "agents", "security")
 
 _MAYBE_LINK = re.compile(rb"\](?:\(|: )\s*+(?!https?:|#)(?=<?((?<=<)[^>\n]{0,300}|[^\s)]{0,300}))")
@@ -36,7 +37,7 @@ def check_links(page: ScannedFile, listing: FolderContents, *, is_entry: bool) -
 
 
 def _last_suspect(page: ScannedFile, listing: FolderContents) -> int | None:
-    """How far the page must be parsed, if anything in it looks like a link that the listing cannot settle."""
+    """How far the page must be parsed, if it seems to link to a file that is not in the listing."""
     last = None
     suspects = list(page.matches(_MAYBE_LINK))
     if len(suspects) == limits.LINT_SUSPECTS_PER_FILE:
@@ -65,17 +66,17 @@ def _within(page: ScannedFile, listing: FolderContents, target: str) -> str:
 
 
 def _broken(page: ScannedFile, listing: FolderContents, typed: str, is_entry: bool) -> Finding | None:
-    target, from_base = re.subn(f"^{BASE_DIR}", "", typed)
+    target, from_base = re.subn(f"^{_BASE_DIR}", "", typed)
     if _NOT_A_FILE.match(target) or not _could_be_a_file(typed):
         return None
     spellings = _spellings(target)
     paths = [posixpath.normpath(form) if from_base else _within(page, listing, form) for form in spellings]
-    # Agents resolve a path from the skill's folder, whichever file it stands in.
+    # Agents resolve a path from the skill's folder, whichever file holds the link.
     if any(listing.has(path) for path in (*paths, *map(posixpath.normpath, spellings))):
         return None
-    if _lies_beside_the_original(page, paths[0]):
+    if _exists_beside_link_target(page, paths[0]):
         return None
-    message = f"The link to {quoted(typed)} {listing.why_not(paths[0])}."
+    message = f"The link to {quoted(typed)} {listing.why_missing(paths[0])}."
     if is_entry and _is_own(paths[0], listing, explicit=bool(from_base) or target.startswith("./")):
         return rules.BROKEN_LINK.at(page.path, message)
     if _is_a_wiki_page(spellings[0], listing) or _exists_nearby(page, spellings[0]):
@@ -99,20 +100,22 @@ def _is_own(path: str, listing: FolderContents, *, explicit: bool) -> bool:
     if explicit or listing.other_case(path):
         return True
     if slash:
-        return bool(extension) and (first in OWN_FOLDERS or listing.has(first))
+        return bool(extension) and (first in _OWN_FOLDERS or listing.has(first))
     return extension == ".md" and stem not in _PROJECT_FILES
 
 
-def _lies_beside_the_original(page: ScannedFile, path: str) -> bool:
+def _exists_beside_link_target(page: ScannedFile, path: str) -> bool:
     """A page that is a symbolic link was written for the folder that it leads to."""
     original = os.path.islink(page.path) and os.path.realpath(page.path)
     return bool(original and os.path.exists(os.path.join(os.path.dirname(original), path)))
 
 
 def _is_a_wiki_page(target: str, listing: FolderContents) -> bool:
-    """`wiki/runbook` is a page somewhere else, or stands for one."""
+    """`wiki/runbook` is a page on another site, or a placeholder."""
     first = target.partition("/")[0]
-    return "." not in target and not target.endswith("/") and not (first in OWN_FOLDERS or listing.has(first))
+    return (
+        "." not in target and not target.endswith("/") and not (first in _OWN_FOLDERS or listing.has(first))
+    )
 
 
 def _exists_nearby(page: ScannedFile, target: str) -> bool:
@@ -123,3 +126,58 @@ def _exists_nearby(page: ScannedFile, target: str) -> bool:
     if target.startswith("../"):
         return os.path.exists(os.path.normpath(os.path.join(folder, target)))
     return any(os.path.exists(os.path.join(above, target)) for above in ancestors(folder))
+
+
+# A project has `scripts/` and the rest too, so a mention of one counts only if the skill has that folder.
+_ONLY_IN_SKILLS = ("references", "assets")
+# The scan starts at the slash, because a literal first character is what makes a search fast.
+_AFTER_FOLDER = "|".join(f"(?<={name}/)" for name in (*_OWN_FOLDERS, r"Dir\}", r"DIR\}", "_DIR"))
+_REST = re.compile(rf"/(?<=[se}}R]/)(?:{_AFTER_FOLDER})[\w./\x80-\xff-]{{1,200}}+".encode())
+_START = re.compile(rf"(?<![^\s`\"'(*])(?<!\]\()(?<!\[`)(?:(?P<base>{_BASE_DIR})|(?:\./)?[a-z]+/)\Z")
+# Another skill's file ("`pdf`'s `references/api.md`"), one still to be written, or an example.
+_NOT_A_REFERENCE = (
+    r"(?i)(?:`'s|\bits)\s+`?\Z"
+    r"|\b(?:create an?|e\.g\.|for example,|such as|(?:save|write)s? [\w ]*to)\s(?:.|\n(?!\n))*\Z"
+)
+
+
+class _Mention(Struct):
+    offset: int
+    path: str
+    from_base: bool
+
+
+def check_mentions(page: ScannedFile, listing: FolderContents) -> Iterator[Finding]:
+    missing = list(_missing(page, listing))
+    if not missing:
+        return
+    outline = outline_of(page, missing[-1].offset)
+    reported = set()
+    for mention in missing:
+        # A code block may show the user's own project.
+        if mention.path not in reported and (mention.from_base or not outline.code_block_at(mention.offset)):
+            reported.add(mention.path)
+            message = f"The mention of {quoted(mention.path)} {listing.why_missing(mention.path)}."
+            yield rules.MISSING_FILE.at(page.path, message, page.line_number(mention.offset))
+
+
+def _missing(page: ScannedFile, listing: FolderContents) -> Iterator[_Mention]:
+    for found in page.matches(_REST):
+        start = _START.search(page.text(max(found.start() - 24, 0), found.start() + 1))
+        if not start:
+            continue
+        rest = re.split(r"[^\w./-]", found[0][1:].decode(errors="replace"))[0].rstrip(".")
+        path = posixpath.normpath(rest if start["base"] else start[0] + rest)
+        first = path.partition("/")[0]
+        if listing.has(path) or first == "..":
+            continue
+        is_own = start["base"] or first in _ONLY_IN_SKILLS or listing.has(first)
+        if is_own and _points_at_a_file(page, found.start() + 1 - len(start[0]), found.end(), path):
+            yield _Mention(found.start(), path, bool(start["base"]))
+
+
+def _points_at_a_file(page: ScannedFile, start: int, end: int, path: str) -> bool:
+    is_pattern = page.data[end : end + 1] in (b"*", b"{", b"<", b"$", b"[")
+    if is_pattern or not re.search(r"\w\.[A-Za-z][A-Za-z0-9]*\Z", path):
+        return False
+    return not re.search(_NOT_A_REFERENCE, page.text(max(start - 240, 0), start))

@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from typing import Any
 
-from apex_refinery.checks.lint.pages import ScannedFile
+from apex_refinery.checks.lint.scanned_file import ScannedFile
 from apex_refinery.common import frontmatter, limits
 from apex_refinery.common.structs import Struct
 
@@ -35,7 +35,7 @@ def outline_of(page: ScannedFile, until: int) -> Outline:
     import pyromark
 
     if until > limits.LINKED_MARKDOWN_BYTES:
-        page.cuts.add(
+        page.limits_reached.add(
             f"Links and code blocks are read only up to the limit of {limits.LINKED_MARKDOWN_BYTES:,} bytes."
         )
     # One `?` for each bad byte keeps the offsets true.

@@ -5,12 +5,12 @@ import posixpath
 
 from apex_refinery.checks.lint import rules
 from apex_refinery.checks.lint.discovery import PLAYBOOK_SUFFIX
-from apex_refinery.checks.lint.header import yaml_finding
-from apex_refinery.checks.lint.pages import quoted
-from apex_refinery.checks.lint.paths import ancestors
+from apex_refinery.checks.lint.front_matter import yaml_finding
+from apex_refinery.checks.lint.scanned_file import quoted
 from apex_refinery.common import limits, yaml_io
 from apex_refinery.common.errors import Unreadable
 from apex_refinery.common.findings import Finding
+from apex_refinery.common.paths import ancestors
 
 
 def find_playbook(entry: str, text: str) -> tuple[str | None, list[Finding]]:
@@ -39,7 +39,7 @@ def find_playbook(entry: str, text: str) -> tuple[str | None, list[Finding]]:
 
 
 def _resolve(entry: str, named: str) -> str | None:
-    """The path counts from the root of the Apex tree, which may lie anywhere above or have moved."""
+    """The path is relative to the root of the Apex tree, which may lie anywhere above or have moved."""
     folder = posixpath.dirname(entry)
     candidates = [posixpath.join(folder, posixpath.basename(named))]
     if not os.path.isabs(named) and ".." not in named.split("/"):

@@ -4,6 +4,7 @@ A rule is an error only if an agent would fail to load the skill or would misrea
 """
 
 from collections.abc import Mapping
+from functools import partial
 
 from apex_refinery.common.findings import Rule, Severity
 
@@ -11,17 +12,11 @@ _table: dict[str, Rule] = {}
 RULES: Mapping[str, Rule] = _table
 
 
-def _rule(name: str, severity: Severity, summary: str, remedy: str) -> Rule:
+def _rule(severity: Severity, name: str, summary: str, remedy: str) -> Rule:
     return _table.setdefault(name, Rule(name, severity, summary, remedy))
 
 
-def _error(name: str, summary: str, remedy: str) -> Rule:
-    return _rule(name, "error", summary, remedy)
-
-
-def _warning(name: str, summary: str, remedy: str) -> Rule:
-    return _rule(name, "warning", summary, remedy)
-
+_error, _warning = partial(_rule, "error"), partial(_rule, "warning")
 
 UNREADABLE_FILE = _error(
     "unreadable-file",
@@ -30,13 +25,13 @@ UNREADABLE_FILE = _error(
 )
 OVER_LIMIT = _error(
     "over-limit",
-    "The skill passes a limit on size, YAML nesting or YAML aliases, and is refused unread.",
+    "The skill exceeds a limit on size, YAML nesting or YAML aliases, so it is not read.",
     "Move the bulk into files that the skill links to, and keep its YAML small and flat.",
 )
 ENCODING = _error(
     "encoding",
     "The file is UTF-16, or is otherwise not UTF-8 text with LF or CRLF line ends.",
-    "Save it as UTF-8. `apex lint --fix` does so when a byte-order mark names the encoding.",
+    "Save it as UTF-8. `apex lint --fix` does so for UTF-16 with a byte-order mark.",
 )
 BYTE_ORDER_MARK = _error(
     "byte-order-mark",
@@ -81,7 +76,7 @@ UNQUOTED_HASH = _error(
 STRAY_QUOTE = _error(
     "stray-quote",
     "A quoted value holds its own kind of quote, has text after its closing quote, or is never closed.",
-    "Write `>-` after the key and the text indented below it, where quotes need no care.",
+    "Write `>-` after the key and the text indented below it, where quotes need no escaping.",
 )
 CONTROL_CHARACTER = _error(
     "control-character",
@@ -105,7 +100,7 @@ MISSING_DESCRIPTION = _error(
 )
 DESCRIPTION_TOO_LONG = _error(
     "description-too-long",
-    "The description passes 1,024 characters, where Codex cuts it off.",
+    "The description exceeds 1,024 characters, where Codex cuts it off.",
     "Keep what the skill does and when to use it, and move the rest into the body.",
 )
 MISSING_NAME = _warning(
@@ -115,7 +110,7 @@ MISSING_NAME = _warning(
 )
 NAME_TOO_LONG = _error(
     "name-too-long",
-    "The name passes 64 characters.",
+    "The name exceeds 64 characters.",
     "Shorten the name, and the folder's with it.",
 )
 NAME_FORMAT = _warning(
@@ -135,17 +130,17 @@ FIELD_TYPE = _error(
 )
 FIELD_VALUE = _warning(
     "field-value",
-    "An optional key has a value that its readers do not expect.",
+    "An optional key has a value that agents do not expect.",
     "Give it the kind of value that the message names.",
 )
 MISSPELT_KEY = _warning(
     "misspelt-key",
-    "A key is nearly one that agents read, and is ignored as it stands.",
+    "A key looks like a misspelling of one that agents read, so they ignore it.",
     "Spell the key as the message does.",
 )
 UNKNOWN_KEY = _warning(
     "unknown-key",
-    "The profile's reader ignores this key.",
+    "The profile's agent ignores this key.",
     "Move it under `metadata`, unless another agent needs it.",
 )
 MISSING_PLAYBOOK = _error(
@@ -160,7 +155,7 @@ EMPTY_BODY = _warning(
 )
 LONG_SKILL = _warning(
     "long-skill",
-    "The instructions pass the advised 500 lines or 5,000 tokens (estimated at four bytes a token).",
+    "The instructions exceed the advised 500 lines or 5,000 tokens (estimated at four bytes a token).",
     "Move detail into files that the skill links to, which an agent reads only when it needs them.",
 )
 BROKEN_LINK = _error(
@@ -221,31 +216,31 @@ TEST_NOT_RUN = _warning(
 BAD_CASE_FILE = _warning(
     "bad-case-file",
     "A case or routing file is malformed.",
-    "Correct it. No experiment runs on a set that it cannot read whole.",
+    "Correct it. An experiment does not run unless it can read every case.",
 )
 UNSUPPORTED_CHECK = _warning(
     "unsupported-check",
-    "A case file holds a check that Apex cannot honour.",
+    "A case file holds a check that Apex does not support.",
     "Use another type of check, or keep the file for the tool that it was written for.",
 )
 _error(
     "process-malformed",
-    "A process's BPMN or bindings file cannot be read, or does not hold together.",
+    "A process's BPMN or bindings file cannot be read, or is inconsistent.",
     "Correct the file. docs/processes.md describes both.",
 )
 _error(
     "process-unreachable",
-    "An element of a process lies on no way from its start to an end.",
+    "An element of a process is not on any path from its start to an end.",
     "Connect it, or delete it.",
 )
 _error(
     "process-unbound",
-    "A task has no binding, a binding has no task, or a prompt or condition names data that no task gives.",
+    "A task has no binding, a binding has no task, or a prompt or condition uses data that no task produces.",
     "Bind each task by its id in the bindings file.",
 )
 _error(
     "process-unsupported",
-    "A process holds an element, a condition or an XML entity that Apex does not play.",
+    "A process holds an element, a condition or an XML entity that Apex cannot run.",
     "Use tasks, exclusive and parallel gateways, and plain start and end events.",
 )
 _error(
@@ -261,7 +256,7 @@ _error(
 _error(
     "process-above-ceiling",
     "An agent task is given a tool, skill, model or token limit that its ceiling does not allow.",
-    "Take it from the task, or name it in `ceiling`.",
+    "Remove it from the task, or allow it in `ceiling`.",
 )
 UNCHECKED_PATH = _warning(
     "unchecked-path",
@@ -270,7 +265,7 @@ UNCHECKED_PATH = _warning(
 )
 PARTLY_CHECKED = _warning(
     "partly-checked",
-    "A file passes a limit on what lint examines or reports, so it may have more findings than are shown.",
+    "A file exceeds a limit on what lint examines or reports, so it may have more findings than are shown.",
     "Fix the findings that are shown and lint again, or split the file.",
 )
 UNKNOWN_RULE = _warning(

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from apex_refinery.checks.lint import collection, discovery, suppressions
 from apex_refinery.checks.lint.case_files import check_plugin_case_files
-from apex_refinery.checks.lint.discovery import LintTarget, Search
-from apex_refinery.checks.lint.ignored import Ignored
+from apex_refinery.checks.lint.discovery import LintTarget, SkillSearch
+from apex_refinery.checks.lint.ignored import IgnoredPaths
 from apex_refinery.checks.lint.skill import SkillResult, lint_skill
 from apex_refinery.checks.lint.workers import parallel_map
 from apex_refinery.common.errors import ApexError
@@ -16,8 +16,8 @@ from apex_refinery.common.findings import Finding, Report, in_reading_order
 from apex_refinery.common.paths import relative
 
 
-class Linted(NamedTuple):
-    """`fixed` holds the findings that `fix` repaired, which the report no longer does."""
+class LintResult(NamedTuple):
+    """`fixed` holds the findings that `fix` repaired, which are left out of the report."""
 
     report: Report
     fixed: list[Finding]
@@ -25,11 +25,13 @@ class Linted(NamedTuple):
 
 def lint(
     paths: Sequence[str], *, profile: str | None = None, fix: bool = False, run_tests: bool = False
-) -> Linted:
+) -> LintResult:
     """Lint the skills at or below `paths`. Findings have paths relative to the working directory."""
     starts = sorted({start for path in paths if (start := _start(path))})
-    ignored = Ignored(start if os.path.isdir(start) else os.path.dirname(start) or "." for start in starts)
-    search = Search(ignored, profile)
+    ignored = IgnoredPaths(
+        start if os.path.isdir(start) else os.path.dirname(start) or "." for start in starts
+    )
+    search = SkillSearch(ignored, profile)
     results: list[SkillResult] = []
     fixed: list[Finding] = []
     pending = starts
@@ -47,32 +49,33 @@ def lint(
     findings = [
         *search.problems,
         *(found for result in results for found in result.findings),
-        *_across(results),
+        *_cross_skill_findings(results),
     ]
-    return Linted(Report(len(results), in_reading_order(findings)), fixed)
+    return LintResult(Report(len(results), in_reading_order(findings)), fixed)
 
 
 def _start(path: str) -> str | None:
     if not os.path.lexists(path):
-        raise ApexError(f"{path} does not exist.", "Check the path, which counts from the working directory.")
+        raise ApexError(
+            f"{path} does not exist.", "Check the path, which is relative to the working directory."
+        )
     start = path if os.path.isdir(path) else discovery.entry_for(path)
     return start and relative(start)
 
 
-def _fix(targets: list[LintTarget], ignored: Ignored) -> list[Finding]:
+def _fix(targets: list[LintTarget], ignored: IgnoredPaths) -> list[Finding]:
     from apex_refinery.checks.lint.fixes import repair
 
     results = parallel_map(partial(lint_skill, ignored=ignored), targets)
     return [found for result in results for found in repair(result.findings)]
 
 
-def _across(results: list[SkillResult]) -> list[Finding]:
-    levels = {result.card.path: result.levels for result in results if result.card}
-    findings = collection.compare([result.card for result in results if result.card])
-    regraded = [suppressions.regraded(found, levels[found.path]) for found in findings]
+def _cross_skill_findings(results: list[SkillResult]) -> list[Finding]:
+    levels = {result.summary.path: result.levels for result in results if result.summary}
+    findings = collection.compare([result.summary for result in results if result.summary])
+    adjusted = [suppressions.with_level(found, levels[found.path]) for found in findings]
     for found in check_plugin_case_files(levels):
-        beside = found.path.removesuffix("evals/evals.json")
-        regraded.append(
-            suppressions.regraded(found, next((levels[it] for it in levels if it.startswith(beside)), {}))
-        )
-    return [found for found in regraded if found]
+        plugin = found.path.removesuffix("evals/evals.json")
+        plugin_levels = next((levels[it] for it in levels if it.startswith(plugin)), {})
+        adjusted.append(suppressions.with_level(found, plugin_levels))
+    return [found for found in adjusted if found]

@@ -1,11 +1,11 @@
-"""Credentials in a skill. The redactor's table says what may be one, and this says what looks real."""
+"""Credentials in a skill. The redactor finds candidates, and this keeps those that look real."""
 
 import re
 import string
 from collections.abc import Iterator
 
 from apex_refinery.checks.lint import rules
-from apex_refinery.checks.lint.pages import ScannedFile
+from apex_refinery.checks.lint.scanned_file import ScannedFile
 from apex_refinery.common.findings import Finding
 from apex_refinery.common.redaction import Secret, find_secrets
 
@@ -26,10 +26,10 @@ _PASSWORDS = (
 )
 _KEY_OPENING = re.compile(rb"PRIVATE KEY(?: BLOCK)?-----((?:(?!-----)[\s\S]){0,400})")
 
-_MADE_UP = r"(?i)example|x{5}|0{8}|your|fake|dummy|sample|placeholder|redacted|change.?me|insert|replace"
+_PLACEHOLDER = r"(?i)example|x{5}|0{8}|your|fake|dummy|sample|placeholder|redacted|change.?me|insert|replace"
 # "John Doe" in base64, from the specimen token in most guides to JWT.
-_SPECIMEN_JWT = "IkpvaG4gRG9l"
-_UNBRANDED = ("password", "secret", "token", "api-key", "authorization", "url-password")
+_SAMPLE_JWT = "IkpvaG4gRG9l"
+_GENERIC_KINDS = ("password", "secret", "token", "api-key", "authorization", "url-password")
 
 
 def check_secrets(page: ScannedFile) -> Iterator[Finding]:
@@ -65,11 +65,11 @@ def _lines_with_odd_words(page: ScannedFile) -> Iterator[tuple[int, int]]:
 
 def _looks_real(line: str, secret: Secret) -> bool:
     value = line[secret.start : secret.end]
-    if secret.kind == "private-key" or re.search(_MADE_UP, value) or _SPECIMEN_JWT in value:
+    if secret.kind == "private-key" or re.search(_PLACEHOLDER, value) or _SAMPLE_JWT in value:
         return False
     if line.startswith(("...", "…"), secret.end) or len(set(value[-20:])) < 6:
         return False
-    if secret.kind not in _UNBRANDED:
+    if secret.kind not in _GENERIC_KINDS:
         return True
     if secret.kind == "url-password":
         host = line[secret.end : secret.end + 80]

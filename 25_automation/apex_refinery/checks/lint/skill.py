@@ -7,24 +7,23 @@ from collections.abc import Iterator, Mapping
 from apex_refinery.checks.lint import rules, suppressions
 from apex_refinery.checks.lint.case_files import check_case_files
 from apex_refinery.checks.lint.config import LintSettings
-from apex_refinery.checks.lint.content import capped, check_instructions, check_other_files, less_silenced
+from apex_refinery.checks.lint.content import apply_comments, capped, check_instructions, check_other_files
 from apex_refinery.checks.lint.discovery import LintTarget
 from apex_refinery.checks.lint.fields import check_fields
 from apex_refinery.checks.lint.folders import ENTRY, FolderContents
-from apex_refinery.checks.lint.header import Header, read_header
-from apex_refinery.checks.lint.ignored import Ignored
-from apex_refinery.checks.lint.main_file import MainFile, read_source
-from apex_refinery.checks.lint.mentions import check_mentions
-from apex_refinery.checks.lint.pages import quoted
+from apex_refinery.checks.lint.front_matter import FrontMatter, read_front_matter
+from apex_refinery.checks.lint.ignored import IgnoredPaths
+from apex_refinery.checks.lint.links import check_mentions
 from apex_refinery.checks.lint.profiles import Level
+from apex_refinery.checks.lint.scanned_file import MainFile, quoted, read_main_file
 from apex_refinery.checks.lint.secrets import check_secrets
 from apex_refinery.common.findings import Finding
 from apex_refinery.common.similarity import words
 from apex_refinery.common.structs import Struct
 
 
-class Card(Struct):
-    """What the rules that compare skills need. `words` is sorted and joined, to travel cheaply."""
+class SkillSummary(Struct):
+    """What the rules that compare skills need. `words` is sorted and joined, so that it pickles quickly."""
 
     path: str
     name: str
@@ -36,16 +35,16 @@ class Card(Struct):
 class SkillResult(Struct):
     findings: list[Finding]
     levels: Mapping[str, Level]
-    card: Card | None
+    summary: SkillSummary | None
     nested: list[str]
 
 
-def lint_skill(target: LintTarget, ignored: Ignored, *, run_tests: bool = False) -> SkillResult:
+def lint_skill(target: LintTarget, ignored: IgnoredPaths, *, run_tests: bool = False) -> SkillResult:
     if target.kind == "process":
         return _process(target)
     listing = _listing(target, ignored)
-    source = read_source(_as_spelt(target.entry, listing))
-    header, findings = _header(target, source)
+    source = read_main_file(_name_on_disk(target.entry, listing))
+    header, findings = _front_matter(target, source)
     own_name = _own_name(target)
     name = given if isinstance(given := header.values.get("name"), str) and given else own_name
     settings = target.config.settings_for(target.entry, (name, own_name))
@@ -65,9 +64,9 @@ def lint_skill(target: LintTarget, ignored: Ignored, *, run_tests: bool = False)
 
     comments = list(suppressions.comments_in(source.page))
     levels = suppressions.levels_for(settings, comments)
-    findings = suppressions.unsilenced(source.page, findings, comments) + others
-    card = _card(header, name) if target.kind == "folder" else None
-    return SkillResult(list(suppressions.graded(findings, levels)), levels, card, listing.nested)
+    findings = suppressions.without_silenced(source.page, findings, comments) + others
+    summary = _summary(header, name) if target.kind == "folder" else None
+    return SkillResult(list(suppressions.apply_levels(findings, levels)), levels, summary, listing.nested)
 
 
 def _process(target: LintTarget) -> SkillResult:
@@ -75,20 +74,20 @@ def _process(target: LintTarget) -> SkillResult:
 
     name = _own_name(target).removesuffix(".bindings")
     levels = suppressions.levels_for(target.config.settings_for(target.entry, (name, name)), [])
-    return SkillResult(list(suppressions.graded(check_process(target.entry), levels)), levels, None, [])
+    return SkillResult(list(suppressions.apply_levels(check_process(target.entry), levels)), levels, None, [])
 
 
-def _listing(target: LintTarget, ignored: Ignored) -> FolderContents:
+def _listing(target: LintTarget, ignored: IgnoredPaths) -> FolderContents:
     listing = FolderContents(posixpath.dirname(target.entry))
     if target.kind == "folder":
-        # Whoever names an ignored skill means all of it.
+        # If the user names an ignored skill, all of its files are linted.
         is_ignored = target.real_prefix + target.entry[len(listing.prefix) :] in ignored
         listing.fill(target.real_prefix, () if is_ignored else ignored)
     return listing
 
 
-def _as_spelt(entry: str, listing: FolderContents) -> str:
-    """Where case does not count, `SKILL.md` opens `skill.md` too. Only the listing tells them apart."""
+def _name_on_disk(entry: str, listing: FolderContents) -> str:
+    """The name on disk: on a case-insensitive file system, `SKILL.md` opens `skill.md` too."""
     if not listing.files or entry[len(listing.prefix) :] in listing.files:
         return entry
     return listing.prefix + (listing.other_case(ENTRY) or posixpath.basename(entry))
@@ -101,17 +100,17 @@ def _own_name(target: LintTarget) -> str:
     return name if name not in ("", ".", "..") else os.path.basename(target.real_prefix.rstrip("/"))
 
 
-def _header(target: LintTarget, source: MainFile) -> tuple[Header, list[Finding]]:
+def _front_matter(target: LintTarget, source: MainFile) -> tuple[FrontMatter, list[Finding]]:
     if source.text is None or target.kind == "apex":
-        return Header(source.page.path, {}), list(source.findings)
-    header, findings = read_header(source.page.path, source.text, required=target.kind == "folder")
+        return FrontMatter(source.page.path, {}), list(source.findings)
+    header, findings = read_front_matter(source.page.path, source.text, required=target.kind == "folder")
     # With no front matter to hide, a byte-order mark does no harm.
     harmless = rules.BYTE_ORDER_MARK.name if target.kind == "file" and not header.yaml else None
     return header, [found for found in source.findings if found.rule != harmless] + findings
 
 
 def _skill_file(
-    source: MainFile, header: Header, listing: FolderContents, folder_name: str, settings: LintSettings
+    source: MainFile, header: FrontMatter, listing: FolderContents, folder_name: str, settings: LintSettings
 ) -> Iterator[Finding]:
     if not source.page.path.endswith(ENTRY):
         message = f"The file is called {quoted(posixpath.basename(source.page.path))}, not `SKILL.md`."
@@ -131,20 +130,20 @@ def _apex_skill(source: MainFile, settings: LintSettings) -> tuple[list[Finding]
     findings += [*capped(source.page, check_secrets(source.page)), *_undecodable(source)]
     if path is None:
         return findings, []
-    playbook = read_source(path)
+    playbook = read_main_file(path)
     beside = FolderContents(posixpath.dirname(path))
     in_playbook = [
         *_undecodable(playbook),
         *check_instructions(playbook, 0, beside, settings, is_entry=False),
     ]
-    return findings, less_silenced(playbook.page, in_playbook)
+    return findings, apply_comments(playbook.page, in_playbook)
 
 
 def _undecodable(source: MainFile) -> list[Finding]:
     return source.findings if source.text is None or "\ufffd" in source.text else []
 
 
-def _card(header: Header, name: str) -> Card:
+def _summary(header: FrontMatter, name: str) -> SkillSummary:
     description = header.values.get("description")
     content = " ".join(sorted(words(description))) if isinstance(description, str) else ""
-    return Card(header.path, name, header.line_of("name"), content, header.line_of("description"))
+    return SkillSummary(header.path, name, header.line_of("name"), content, header.line_of("description"))

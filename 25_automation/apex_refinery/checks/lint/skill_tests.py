@@ -8,12 +8,12 @@ from importlib.util import find_spec
 
 from apex_refinery.checks.lint import rules
 from apex_refinery.checks.lint.folders import FolderContents
-from apex_refinery.checks.lint.pages import quoted
+from apex_refinery.checks.lint.scanned_file import quoted
 from apex_refinery.common import child_process
 from apex_refinery.common.findings import Finding
 from apex_refinery.common.git_variables import unredirected
 from apex_refinery.common.redaction import redact
-from apex_refinery.common.text import one_line
+from apex_refinery.common.text import decode_output, one_line
 
 # Tests elsewhere in a skill are templates or examples for the user's project.
 _TEST_FOLDERS = ("tests/", "test/", "scripts/")
@@ -54,7 +54,7 @@ def _run(runner: list[str], prefix: str, file: str, timeout: int) -> Iterator[Fi
     elif is_pytest and outcome.exit_code == _PYTEST_FOUND_NO_TESTS:
         yield rules.TEST_NOT_RUN.at(path, f"{command} found no tests.")
     elif not outcome.succeeded:
-        output = redact((outcome.stdout + outcome.stderr).decode(errors="replace"))
+        output = redact(decode_output(outcome.stdout + outcome.stderr))
         ending = one_line(" | ".join(output.strip().splitlines()[-3:]), 300)
         yield rules.TEST_FAILED.at(
             path, f"{command} exited with {outcome.exit_code}: {ending or 'no output'}"

@@ -1,12 +1,12 @@
-"""Which findings count, and how much: by profile, by settings, and by comments in the skill."""
+"""Silencing findings and changing their severity: by profile, by settings, and by comments."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
 
 from apex_refinery.checks.lint import rules
 from apex_refinery.checks.lint.config import LintSettings
-from apex_refinery.checks.lint.pages import ScannedFile, quoted
 from apex_refinery.checks.lint.profiles import PROFILES, Level
+from apex_refinery.checks.lint.scanned_file import ScannedFile, quoted
 from apex_refinery.common import limits
 from apex_refinery.common.findings import Finding
 from apex_refinery.common.structs import Struct
@@ -15,7 +15,7 @@ _COMMENT = re.compile(rb"apex-lint: ?disable(-line|-next-line)?[ =]((?:[a-z]+(?:
 _OPENER = (b"<!--", b"#", b"//")
 
 
-class Comment(Struct):
+class Suppression(Struct):
     """`covers` is the line that it silences, or None for everything."""
 
     line: int
@@ -23,18 +23,22 @@ class Comment(Struct):
     rule: str
 
 
-def comments_in(page: ScannedFile) -> Iterator[Comment]:
+def comments_in(page: ScannedFile) -> Iterator[Suppression]:
     line, counted = 1, 0
     for found in page.matches(_COMMENT):
         line, counted = line + page.data.count(b"\n", counted, found.start()), found.start()
         if page.data[max(counted - 8, 0) : counted].rstrip().endswith(_OPENER):
             covers = None if not found[1] else line if found[1] == b"-line" else line + 1
-            yield from (Comment(line, covers, name) for name in found[2].decode().replace(",", " ").split())
+            yield from (
+                Suppression(line, covers, name) for name in found[2].decode().replace(",", " ").split()
+            )
 
 
-def unsilenced(page: ScannedFile, findings: Iterable[Finding], comments: list[Comment]) -> list[Finding]:
-    """The findings of a page, with each limit that cut them short, less what its comments silence."""
-    findings = [*findings, *(rules.PARTLY_CHECKED.at(page.path, cut) for cut in sorted(page.cuts))]
+def without_silenced(
+    page: ScannedFile, findings: Iterable[Finding], comments: list[Suppression]
+) -> list[Finding]:
+    """A file's findings, plus one for each limit that it reached, without those that comments silence."""
+    findings = [*findings, *(rules.PARTLY_CHECKED.at(page.path, it) for it in sorted(page.limits_reached))]
     silenced = {(comment.rule, comment.covers) for comment in comments}
     unknown = [
         rules.UNKNOWN_RULE.at(page.path, f"No rule is called {quoted(comment.rule)}.", comment.line)
@@ -45,27 +49,27 @@ def unsilenced(page: ScannedFile, findings: Iterable[Finding], comments: list[Co
     return kept + unknown
 
 
-def levels_for(settings: LintSettings, comments: list[Comment]) -> Mapping[str, Level]:
-    """Where a skill departs from the rule table. A comment in its main file covers all its files."""
+def levels_for(settings: LintSettings, comments: list[Suppression]) -> Mapping[str, Level]:
+    """The levels that differ from the rule table. A comment in its main file covers all its files."""
     levels = PROFILES[settings.profile].levels
     if not settings.rules and not comments:
         return levels
     return {**levels, **settings.rules, **{comment.rule: "off" for comment in comments if not comment.covers}}
 
 
-def regraded(found: Finding, levels: Mapping[str, Level]) -> Finding | None:
+def with_level(found: Finding, levels: Mapping[str, Level]) -> Finding | None:
     level = levels.get(found.rule, found.severity)
     return None if level == "off" else found if level == found.severity else found.replace(severity=level)
 
 
-def graded(findings: Iterable[Finding], levels: Mapping[str, Level]) -> Iterator[Finding]:
+def apply_levels(findings: Iterable[Finding], levels: Mapping[str, Level]) -> Iterator[Finding]:
     given: dict[tuple[str, str], int] = {}
     most = limits.LINT_FINDINGS_PER_RULE_AND_FILE
     for found in findings:
         so_far = given[found.path, found.rule] = given.get((found.path, found.rule), 0) + 1
-        kept = regraded(found, levels) if so_far <= most + 1 else None
+        kept = with_level(found, levels) if so_far <= most + 1 else None
         if kept and so_far > most:
             message = f"It has more `{found.rule}` findings than the limit of {most:,} that are shown."
-            kept = regraded(rules.PARTLY_CHECKED.at(found.path, message), levels)
+            kept = with_level(rules.PARTLY_CHECKED.at(found.path, message), levels)
         if kept:
             yield kept

@@ -40,15 +40,15 @@ def spawned_map(work: Callable[[Item], Value], items: Sequence[Item], workers: i
 def forked_map(work: Callable[[Item], Value], items: Sequence[Item], workers: int) -> list[Value]:
     """`multiprocessing` takes as long to import and start as a hundred skills take to lint.
 
-    Each process draws the number of its next batch from one pipe, so that none waits for a slower one.
+    Each process reads the number of its next batch from a shared pipe, so that none waits for a slower one.
     """
     size = -(-len(items) // _BATCHES)
     batches = [items[start : start + size] for start in range(0, len(items), size)]
-    tickets = _pipe_holding(bytes(range(len(batches))))
+    batch_numbers = _pipe_holding(bytes(range(len(batches))))
 
     def drain() -> dict[int, list[Value]]:
-        drawn = iter(lambda: os.read(tickets, 1), b"")
-        return {ticket[0]: [work(item) for item in batches[ticket[0]]] for ticket in drawn}
+        taken = iter(lambda: os.read(batch_numbers, 1), b"")
+        return {number[0]: [work(item) for item in batches[number[0]]] for number in taken}
 
     children: list[tuple[int, IO[bytes]]] = []
     try:
@@ -58,9 +58,9 @@ def forked_map(work: Callable[[Item], Value], items: Sequence[Item], workers: in
             with suppress(EOFError, pickle.UnpicklingError):
                 done.update(pickle.loads(pipe.read()))
     finally:
-        os.close(tickets)
-        _dismiss(children)
-    # What a failed child took is done again here, so that its error surfaces as usual.
+        os.close(batch_numbers)
+        _stop_children(children)
+    # A failed child's batches are redone here, so that its error surfaces as usual.
     return [value for number, batch in enumerate(batches) for value in done.get(number) or map(work, batch)]
 
 
@@ -86,7 +86,7 @@ def _fork(work: Callable[[], object]) -> tuple[int, IO[bytes]]:
         os._exit(0)
 
 
-def _dismiss(children: list[tuple[int, IO[bytes]]]) -> None:
+def _stop_children(children: list[tuple[int, IO[bytes]]]) -> None:
     for pid, pipe in children:
         pipe.close()
         os.kill(pid, signal.SIGTERM)

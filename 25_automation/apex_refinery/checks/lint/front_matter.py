@@ -1,11 +1,11 @@
-"""Whether the front matter parses, and if not, which of the usual slips broke it."""
+"""Whether the front matter parses, and if not, which of the usual mistakes broke it."""
 
 import re
 from collections.abc import Iterator
 from typing import Any
 
 from apex_refinery.checks.lint import rules
-from apex_refinery.checks.lint.pages import quoted
+from apex_refinery.checks.lint.scanned_file import quoted
 from apex_refinery.common import frontmatter, limits, yaml_io
 from apex_refinery.common.errors import OverLimit, Unreadable
 from apex_refinery.common.findings import Finding
@@ -20,7 +20,7 @@ _NO_SPACE = r"(?m)^([A-Za-z_][\w-]*):(?=\S)(?!//)"
 _PLAIN_START = r"[^\s\"'\[\]{}>|&*!%@`#,]"
 
 
-class Header(Struct):
+class FrontMatter(Struct):
     """`complete` says that a key absent from `values` is really absent."""
 
     path: str
@@ -38,15 +38,15 @@ class Header(Struct):
         return self.yaml.count("\n", 0, start) + 2 + self.lines_above
 
 
-def read_header(path: str, text: str, *, required: bool) -> tuple[Header, list[Finding]]:
+def read_front_matter(path: str, text: str, *, required: bool) -> tuple[FrontMatter, list[Finding]]:
     above = 0 if frontmatter.opens(text) else _late_opening(text)
     block = frontmatter.locate(text[above:] if above else text)
     if block is None:
-        return Header(path, {}), list(_absent(path, text, required))
+        return FrontMatter(path, {}), list(_absent(path, text, required))
     if len(block.yaml) > limits.SKILL_YAML_BYTES:
         message = f"The front matter passes the limit of {limits.SKILL_YAML_BYTES:,} characters."
-        return Header(path, {}), [rules.OVER_LIMIT.at(path, message, 1)]
-    header = Header(path, {}, False, block.yaml, text.count("\n", 0, above), above + block.body_start)
+        return FrontMatter(path, {}), [rules.OVER_LIMIT.at(path, message, 1)]
+    header = FrontMatter(path, {}, False, block.yaml, text.count("\n", 0, above), above + block.body_start)
     header, findings = _parse(header)
     if above:
         message = "The front matter does not start on the first line, so agents read it as ordinary text."
@@ -70,7 +70,7 @@ def _absent(path: str, text: str, required: bool) -> Iterator[Finding]:
         yield rules.MISSING_FRONT_MATTER.at(path, message, 1)
 
 
-def _parse(header: Header) -> tuple[Header, list[Finding]]:
+def _parse(header: FrontMatter) -> tuple[FrontMatter, list[Finding]]:
     try:
         values = yaml_io.load(header.yaml)
     except OverLimit as error:
@@ -98,38 +98,40 @@ def yaml_finding(path: str, error: Unreadable, lines_above: int = 0) -> Finding:
     return rule.at(path, f"The YAML cannot be read: {reason}.", (error.line or 1) + lines_above)
 
 
-def _diagnose(header: Header, error: Unreadable) -> tuple[Header, list[Finding]]:
-    """Parse each entry alone, so that one slip hides neither another nor the entries that are sound."""
+def _diagnose(header: FrontMatter, error: Unreadable) -> tuple[FrontMatter, list[Finding]]:
+    """Parse each entry alone, so that one mistake hides neither other mistakes nor valid entries."""
     findings = [*_control_characters(header), *_missing_spaces(header)]
     yaml = re.sub(_NO_SPACE, r"\g<0> ", re.sub(_CONTROL, "", header.yaml))
     values = frontmatter.salvage(yaml)
     for entry in frontmatter.entries(yaml)[: limits.LINT_FINDINGS_PER_RULE_AND_FILE]:
         try:
             values.update(yaml_io.load(f"{entry.key}: {entry.raw}"))
-        except Unreadable as slip:
-            # An alias is defined in another entry, so it is no slip of this one.
-            if "undefined alias" not in slip.reason or re.match(r"\*[\w-]*(?:\s+\S|[^\w\s-])", entry.raw):
-                findings.append(_slip(header, entry, slip))
+        except Unreadable as entry_error:
+            # An alias is defined in another entry, so this one is not at fault.
+            if "undefined alias" not in entry_error.reason or re.match(
+                r"\*[\w-]*(?:\s+\S|[^\w\s-])", entry.raw
+            ):
+                findings.append(_entry_finding(header, entry, entry_error))
     header = header.replace(values=_as_typed(values, yaml))
     findings = findings or [yaml_finding(header.path, error, header.lines_above + 1)]
     return header, [*findings, *_misread(header)]
 
 
-def _control_characters(header: Header) -> Iterator[Finding]:
+def _control_characters(header: FrontMatter) -> Iterator[Finding]:
     for number, line in enumerate(header.yaml.split("\n"), header.lines_above + 2):
         if found := re.search(_CONTROL, line):
             message = f"The front matter holds the control character `U+{ord(found[0]):04X}`."
             yield rules.CONTROL_CHARACTER.at(header.path, message, number)
 
 
-def _missing_spaces(header: Header) -> Iterator[Finding]:
+def _missing_spaces(header: FrontMatter) -> Iterator[Finding]:
     for number, line in enumerate(header.yaml.split("\n"), header.lines_above + 2):
         if found := re.match(_NO_SPACE, line):
             message = f"A space must follow the colon after {quoted(found[1])}."
             yield rules.INVALID_YAML.at(header.path, message, number, remedy="Write `key: value`.")
 
 
-def _slip(header: Header, entry: FrontMatterEntry, error: Unreadable) -> Finding:
+def _entry_finding(header: FrontMatter, entry: FrontMatterEntry, error: Unreadable) -> Finding:
     key, line = quoted(entry.key), entry.line + header.lines_above
     if entry.key == "argument-hint" and entry.raw.startswith("["):
         message = "`argument-hint` starts with `[`, so it is taken for a list, and does not parse."
@@ -152,7 +154,7 @@ def is_plain(entry: FrontMatterEntry) -> bool:
     return re.match(_PLAIN_START, entry.raw) is not None
 
 
-def _misread(header: Header) -> Iterator[Finding]:
+def _misread(header: FrontMatter) -> Iterator[Finding]:
     """YAML that parses, but not to what its author typed."""
     if "#" in header.yaml:
         yield from _lost_to_comments(header)
@@ -164,7 +166,7 @@ def _misread(header: Header) -> Iterator[Finding]:
         yield rules.DASHES_IN_VALUE.at(header.path, "Claude Code ends the front matter at this `---`.", line)
 
 
-def _lost_to_comments(header: Header) -> Iterator[Finding]:
+def _lost_to_comments(header: FrontMatter) -> Iterator[Finding]:
     for entry in frontmatter.entries(header.yaml):
         if entry.key not in ("description", "when_to_use") or not re.match(rf"\s*{_PLAIN_START}", entry.raw):
             continue

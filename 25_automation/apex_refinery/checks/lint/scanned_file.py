@@ -1,0 +1,123 @@
+"""Reading a file for the rules to scan, with the encoding problems that would stop an agent."""
+
+import re
+from collections.abc import Collection, Iterable, Iterator
+from typing import TypeVar
+
+from apex_refinery.checks.lint import rules
+from apex_refinery.common import limits
+from apex_refinery.common.errors import OverLimit, Unreadable
+from apex_refinery.common.findings import Finding
+from apex_refinery.common.redaction import redact
+from apex_refinery.common.structs import Struct
+from apex_refinery.common.text import Utf32Text, decode, decode_file, one_line, read_bytes
+
+T = TypeVar("T")
+_TOO_MANY = (
+    f"A scan stopped at its limit of {limits.LINT_SUSPECTS_PER_FILE:,} suspect lines, links or mentions."
+)
+
+
+class ScannedFile:
+    """UTF-8 with LF line ends. Bytes scan faster than text, and most are never decoded."""
+
+    __slots__ = ("data", "limits_reached", "path")
+
+    def __init__(self, path: str, data: bytes) -> None:
+        self.path, self.data = path, data
+        # A message for each limit that stopped a scan early.
+        self.limits_reached: set[str] = set()
+
+    def line_number(self, offset: int) -> int:
+        return self.data.count(b"\n", 0, offset) + 1
+
+    def line_span(self, offset: int) -> tuple[int, int]:
+        end = self.data.find(b"\n", offset)
+        return self.data.rfind(b"\n", 0, offset) + 1, len(self.data) if end < 0 else end
+
+    def lines_with(self, patterns: Collection[re.Pattern[bytes]]) -> set[tuple[int, int]]:
+        """The span of each line in which one of the patterns matches."""
+        lines: set[tuple[int, int]] = set()
+        for pattern in patterns:
+            position, most = 0, len(lines) + limits.LINT_SUSPECTS_PER_FILE
+            while found := pattern.search(self.data, position):
+                if len(lines) == most:
+                    self.limits_reached.add(_TOO_MANY)
+                    break
+                lines.add(line := self.line_span(found.start()))
+                position = line[1]
+        return lines
+
+    def matches(self, pattern: re.Pattern[bytes]) -> Iterator[re.Match[bytes]]:
+        return self.first(pattern.finditer(self.data))
+
+    def first(
+        self, items: Iterable[T], most: int = limits.LINT_SUSPECTS_PER_FILE, message: str = _TOO_MANY
+    ) -> Iterator[T]:
+        """At most `most` items. If there are more, `message` is added to `limits_reached`."""
+        for number, item in enumerate(items):
+            if number == most:
+                self.limits_reached.add(message)
+                return
+            yield item
+
+    def text(self, start: int, end: int) -> str:
+        return self.data[start:end].decode(errors="replace")
+
+
+def scanned_file(path: str, raw: bytes) -> ScannedFile:
+    """Only a file with a byte-order mark is decoded, and raises Unreadable if that fails."""
+    if not raw[:4].isascii() and decode_file(raw[:4], "replace").mark:
+        return ScannedFile(path, decode(raw).encode())
+    return ScannedFile(path, raw.replace(b"\r\n", b"\n") if b"\r" in raw else raw)
+
+
+def quoted(text: object) -> str:
+    # Redact before cutting: half a secret is no longer recognised.
+    return f"`{one_line(redact(str(text)[:2000]), 80)}`"
+
+
+class MainFile(Struct):
+    """`text` is None if the file could not be read as text at all."""
+
+    page: ScannedFile
+    text: str | None
+    findings: list[Finding]
+
+
+def read_main_file(path: str) -> MainFile:
+    try:
+        raw = read_bytes(path)
+    except (OSError, Unreadable) as error:
+        reason = error.reason if isinstance(error, Unreadable) else (error.strerror or str(error)).lower()
+        rule = rules.OVER_LIMIT if isinstance(error, OverLimit) else rules.UNREADABLE_FILE
+        return MainFile(ScannedFile(path, b""), None, [rule.at(path, f"The file cannot be read: {reason}.")])
+    bad_byte = None
+    try:
+        source = decode_file(raw)
+    except Utf32Text:
+        return _not_text(path, "The file is UTF-32, and agents read UTF-8.")
+    except Unreadable as error:
+        source, bad_byte = decode_file(raw, "replace"), error
+    if not source.mark and b"\0" in raw[:2]:
+        return _not_text(path, "The file starts with a zero byte, as UTF-16 without a byte-order mark does.")
+    text = source.text.replace("\r\n", "\n") if "\r" in source.text else source.text
+    if bad_byte:  # It should not hide what else is wrong.
+        findings = [rules.ENCODING.at(path, f"The file cannot be decoded: {bad_byte.reason}.", bad_byte.line)]
+    elif "\r" in text and "\n" not in text:
+        text = text.replace("\r", "\n")
+        message = "The lines end in a bare carriage return (CR), so agents see one long line."
+        findings = [rules.ENCODING.at(path, message, 1, remedy="Save it with LF or CRLF line ends.")]
+    else:
+        findings = [_mark_finding(path, source.encoding)] if source.mark else []
+    return MainFile(ScannedFile(path, text.encode()), text, findings)
+
+
+def _not_text(path: str, message: str) -> MainFile:
+    return MainFile(ScannedFile(path, b""), None, [rules.ENCODING.at(path, message, 1)])
+
+
+def _mark_finding(path: str, encoding: str) -> Finding:
+    if encoding == "utf-8":
+        return rules.BYTE_ORDER_MARK.at(path, "The file starts with a UTF-8 byte-order mark (BOM).", 1)
+    return rules.ENCODING.at(path, "The file is UTF-16, and agents read UTF-8.", 1)
