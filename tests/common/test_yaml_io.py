@@ -39,7 +39,7 @@ def outcome(load, text):
 
 def whole_loader(text):
     with yaml_io._as_unreadable(text):
-        yaml_io._refuse_hostile_shapes(text)
+        yaml_io._refuse_over_limit(text)
         return yaml.load(text, yaml_io._Loader)
 
 

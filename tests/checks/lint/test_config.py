@@ -50,7 +50,7 @@ def test_a_skill_may_have_a_file_of_its_own(tree):
     ("settings", "said"),
     [
         ("lint: {rules: {long-skil: off}}", "Did you mean `long-skill`?"),
-        ("lint: {rules: {secret: loud}}", "lint.rules.secret: 'loud' is not one of the choices"),
+        ("lint: {rules: {secret: loud}}", "lint.rules.secret: the level 'loud' is unknown"),
         ("lint: {profile: [pi]}", "lint.profile"),
         ("lint: {max-lines: 3}", "Did you mean `max_lines`?"),
         ("lint: {skills: {a: {max_lines: true}}}", "lint.skills.a.max_lines"),

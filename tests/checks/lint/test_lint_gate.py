@@ -47,5 +47,5 @@ def test_settings_apply_but_nothing_outside_the_skill_does(tree):
     assert not fingerprints(tree, config={"rules": {"broken-outside-link": "error"}})
     assert len(fingerprints(tree, config={"profile": "spec"})) == 1
     assert not fingerprints(tree, config={"profile": "spec", "exclude": ["demo"]})
-    with pytest.raises(ApexError, match="unknown key"):
+    with pytest.raises(ApexError, match=r"lint\.rule: this key is unknown"):
         fingerprints(tree, config={"rule": {}})

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Collection, Mapping
 from functools import cache
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar, get_args
 
 from msgspec import Meta
 
@@ -116,12 +116,15 @@ def _overrides(section: object, kind: type[_Written], *keys: str) -> _Written:
         levels = validation.parse(values.get("rules"), dict[str, Any], "rules")
         # A YAML 1.1 tool that rewrites the file turns `off` into `false`.
         levels = {name: "off" if level is False else level for name, level in levels.items()}
-        written = validation.parse(values | {"rules": levels}, kind)
-        for name in levels:
+        for name, level in levels.items():
             validation.one_of(name, RULES, "rules", name)
+            # Not `one_of`: after the rule `secret`, its quoted value would be redacted as one.
+            if isinstance(level, str) and level not in get_args(Level):
+                remedy = validation.suggestion(level, get_args(Level))
+                raise ValidationError(("rules", name), f"the level {level!r} is unknown", remedy)
         if "profile" in values:
             validation.one_of(values["profile"], PROFILES, "profile")
         for key in ("max_lines", "max_tokens", "test_timeout"):
             if isinstance(values.get(key, 1), float | None):
                 raise ValidationError((key,), "expected a whole number")
-        return written
+        return validation.parse(values | {"rules": levels}, kind)
