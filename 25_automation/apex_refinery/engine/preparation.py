@@ -10,6 +10,7 @@ from apex_refinery.common.structs import Struct
 from apex_refinery.engine import compatibility
 from apex_refinery.engine.cases.case import PLAYER, Case, set_hash
 from apex_refinery.engine.cases.discovery import is_case_material
+from apex_refinery.engine.check_types.table import local_data, rubrics_of, types_in
 from apex_refinery.engine.graders.judge import BUILT_IN_CONTROLS, KnownAnswer
 from apex_refinery.engine.projection import Projection, budget_warnings, project, require_boundable
 from apex_refinery.engine.runners.interface import PluginContext, RunnerContext, Variant
@@ -58,8 +59,17 @@ class Experiment(Struct):
     # None if the run starts no child process.
     sandbox: SandboxName | None
     warnings: tuple[str, ...]
-    # Identifies the word list, if a check needs one.
-    word_list: Mapping[str, str | int] | None = None
+    # Identifies what the checks read from this machine, such as a word list.
+    local_data: Mapping[str, Mapping[str, str | int]]
+
+    @property
+    def word_list(self) -> Mapping[str, str | int] | None:  # TRANSITIONAL
+        return self.local_data.get("word list")
+
+    def make_runners(self, *hidden: Path) -> TrialRunners:
+        """`hidden` is kept from child processes too."""
+        surroundings = self.surroundings.replace(hidden=[*self.surroundings.hidden, *hidden])
+        return make_runners(self.spec, self.variants, surroundings, self.design.grading)
 
 
 def prepare(
@@ -95,8 +105,8 @@ def prepare(
         *_warnings(spec, variants, runners, sandbox),
         *budget_warnings(spec.budget, design, projection),
     )
-    word_list = _word_list(scored)
-    fingerprint = digest([pinned, variants, design, identities, *filter(None, [word_list])])
+    data = local_data(scored)
+    fingerprint = digest([pinned, variants, design, identities, *data.values()])
     return Experiment(
         spec,
         variants,
@@ -109,7 +119,7 @@ def prepare(
         projection,
         sandbox,
         warnings,
-        word_list,
+        data,
     )
 
 
@@ -132,14 +142,6 @@ def keys_of(runners: TrialRunners, surroundings: Surroundings) -> list[str]:
     traits = [runner.traits for runner in runners.all]
     named = [surroundings.variables.get(name, "").strip() for each in traits for name in each.key_names]
     return [*named, *(key for each in traits for key in each.other_keys)]
-
-
-def _word_list(cases: Sequence[Case]) -> Mapping[str, str | int] | None:
-    if not any(check.type in ("hangman", "anagram") for case in cases for check in case.checks):
-        return None
-    from apex_refinery.engine.graders.games.words import word_list_identity
-
-    return word_list_identity()
 
 
 def _with_needed_player(spec: Spec, cases: Sequence[Case]) -> Spec:
@@ -172,9 +174,7 @@ def _grading(spec: Spec, cases: Sequence[Case]) -> Grading:
         raise ApexError("Two cases have the same id.", "Give each case its own.")
     if spec.grading in ("human", "metrics"):
         return spec.grading
-    judged = next(
-        (case.id for case in cases if any(check.type == "llm-rubric" for check in case.checks)), None
-    )
+    judged = next((case.id for case in cases if rubrics_of(case)), None)
     if judged and (spec.judge is None or spec.grading == "reference"):
         remedy = "Add a `judge`, such as {kind: anthropic, model: NAME}, and leave `grading` out."
         raise ApexError(f"The `llm-rubric` check of {judged} cannot be honoured without a judge.", remedy)
@@ -218,11 +218,9 @@ def _design(
         raise ApexError(
             f"`target_cases` names {min(unknown)}, which is no regression case of this set.", remedy
         )
-    # A judge, a player or a stopwatch brings chance back, whatever the subject does.
-    timed = any(check.type == "latency" for case in cases for check in case.checks)
-    deterministic = (
-        runners.runner.traits.deterministic and grading == "reference" and not (timed or runners.adversary)
-    )
+    # A judge, a simulated user or a check on time varies between rounds, even if the subject does not.
+    repeatable = all(kind.deterministic for kind in types_in(cases)) and not runners.adversary
+    deterministic = runners.runner.traits.deterministic and grading == "reference" and repeatable
     ids = tuple(sorted(case.id for case in cases))
     design = Design(tuple(variants), ids, spec.rounds, regression, targets, spec.objective, spec.guardrails)
     return design.replace(grading=grading, deterministic=deterministic, case_set=set_hash(cases))
@@ -230,7 +228,7 @@ def _design(
 
 def _starts_processes(runners: TrialRunners, cases: Sequence[Case]) -> bool:
     by_runner = any(runner.traits.starts_processes for runner in runners.all)
-    return by_runner or any(check.type == "command" for case in cases for check in case.checks)
+    return by_runner or any(kind.runs_code for kind in types_in(cases))
 
 
 def _warnings(

@@ -6,20 +6,17 @@ from pathlib import Path
 from typing import Protocol
 
 from apex_refinery.common.errors import ApexError, Refusal
-from apex_refinery.engine.preparation import Experiment, keys_of, make_runners
+from apex_refinery.engine.preparation import Experiment
 from apex_refinery.engine.runners.interface import Traits
 from apex_refinery.engine.sandbox.policy import no_sandbox_accepted, probe
 from apex_refinery.engine.scheduler import journal
 from apex_refinery.engine.scheduler.budget import NOTHING_SPENT, Spend
-from apex_refinery.engine.scheduler.history import Replay, Run, replay
-from apex_refinery.engine.scheduler.secrets import Scrubber
-from apex_refinery.engine.scheduler.session import OnProgress, RunSession
+from apex_refinery.engine.scheduler.history import Run, replay
+from apex_refinery.engine.scheduler.session import OnProgress, RunRequest, RunSession
 
 
 class RemoteWorkers(Protocol):
-    def run_session(
-        self, experiment: Experiment, folder: Path, log: Replay, on_progress: OnProgress | None, spent: Spend
-    ) -> None: ...
+    async def run_session(self, request: RunRequest) -> None: ...
 
 
 class NoSandbox(Refusal):
@@ -51,22 +48,22 @@ def run(
         if earlier and earlier.ending.state == "finished":
             return earlier
         _require_approval(experiment, live_approved)
-        (cluster.run_session if cluster else _run_here)(experiment, folder, log, on_progress, spent_elsewhere)
+        request = RunRequest(experiment, folder, log, on_progress, spent_elsewhere)
+        if cluster:
+            asyncio.run(cluster.run_session(request))
+        else:
+            _run_here(request)
         result = log.run()
     assert result, "a session always writes its start"
     return result
 
 
-def _run_here(
-    experiment: Experiment, folder: Path, log: Replay, on_progress: OnProgress | None, spent: Spend
-) -> None:
-    _require_sandbox(experiment)
-    surroundings = experiment.surroundings.replace(hidden=[*experiment.surroundings.hidden, folder])
-    runners = make_runners(experiment.spec, experiment.variants, surroundings, experiment.design.grading)
+def _run_here(request: RunRequest) -> None:
+    _require_sandbox(request.experiment)
+    runners = request.experiment.make_runners(request.folder)
     for runner in runners.all:
-        require_keys(runner.traits, surroundings.variables)
-    session = RunSession(experiment, folder, log, on_progress)
-    asyncio.run(session.run(runners, Scrubber(keys_of(runners, surroundings)), spent))
+        require_keys(runner.traits, request.experiment.surroundings.variables)
+    asyncio.run(RunSession(request).run(runners))
 
 
 def _require_approval(experiment: Experiment, live_approved: bool) -> None:

@@ -13,8 +13,8 @@ from apex_refinery.common.text import read_bytes
 from apex_refinery.common.validation import Texts, parse
 from apex_refinery.engine.cases.case import PLAYER, Case
 from apex_refinery.engine.cases.fields import read_command
-from apex_refinery.engine.graders.games.words import require_word_list
-from apex_refinery.engine.preparation import Experiment, keys_of, make_runners
+from apex_refinery.engine.check_types.table import local_data
+from apex_refinery.engine.preparation import Experiment, keys_of
 from apex_refinery.engine.runners.interface import PluginContext, Variant
 from apex_refinery.engine.sandbox import trial_folder
 from apex_refinery.engine.scheduler.executor import TrialRunners
@@ -67,7 +67,7 @@ class RunPackage(Struct):
 def pack(experiment: Experiment) -> RunPackage:
     """Raises ApexError for an experiment that a worker could not play."""
     spec, variants, surroundings = experiment.spec, experiment.variants, experiment.surroundings
-    runners = make_runners(spec, variants, surroundings, experiment.design.grading)
+    runners = experiment.make_runners()
     _require_portable(runners, experiment)
     roles = {role: getattr(spec, role) for role in _runner_identities(runners)}
     for role, options in roles.items():
@@ -92,9 +92,7 @@ def identities_of(runners: TrialRunners, cases: Sequence[Case]) -> dict[str, str
     found = {
         f"a file that `{role}` names": identity for role, identity in _runner_identities(runners).items()
     }
-    if any(check.type in ("hangman", "anagram") for case in cases for check in case.checks):
-        found["the word list"] = digest(require_word_list())
-    return found
+    return found | {f"the {name}": digest(identity) for name, identity in local_data(cases).items()}
 
 
 def _runner_identities(runners: TrialRunners) -> dict[str, str]:

@@ -1,11 +1,9 @@
 """Running an experiment's trials on a cluster's workers."""
 
-import asyncio
 import re
 from collections.abc import Callable
 from contextlib import aclosing
 from importlib.util import find_spec
-from pathlib import Path
 
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.structs import Struct
@@ -14,12 +12,10 @@ from apex_refinery.engine.cluster.dispatcher import Dispatcher
 from apex_refinery.engine.cluster.link import WorkerLink
 from apex_refinery.engine.cluster.package import RunPackage, pack
 from apex_refinery.engine.cluster.worker_pool import WorkerPool
-from apex_refinery.engine.preparation import Experiment, keys_of, make_runners
-from apex_refinery.engine.scheduler.budget import Spend
+from apex_refinery.engine.preparation import Experiment
 from apex_refinery.engine.scheduler.executor import TrialRunners
-from apex_refinery.engine.scheduler.history import Replay
 from apex_refinery.engine.scheduler.secrets import Scrubber
-from apex_refinery.engine.scheduler.session import OnProgress, RunSession
+from apex_refinery.engine.scheduler.session import RunRequest, RunSession
 
 _ADDRESS = re.compile(r"(?:(?:tcp|tls)://)?(?:[\w.-]+|\[[0-9a-fA-F:]+\]):(\d{1,5})")
 
@@ -31,28 +27,15 @@ class Cluster(Struct):
     unconfined: bool
     notify: Callable[[str], None]
 
-    def run_session(
-        self, experiment: Experiment, folder: Path, log: Replay, on_progress: OnProgress | None, spent: Spend
-    ) -> None:
-        asyncio.run(self._run(experiment, folder, log, on_progress, spent))
-
-    async def _run(
-        self, experiment: Experiment, folder: Path, log: Replay, on_progress: OnProgress | None, spent: Spend
-    ) -> None:
+    async def run_session(self, request: RunRequest) -> None:
         """Nothing is logged until every worker is known to be able to run the trials."""
-        surroundings = experiment.surroundings
         async with (
             connected(self.address) as connection,
             aclosing(WorkerPool(connection, self.package, self.unconfined, self.notify)) as pool,
         ):
             await pool.open()
-            runners = make_runners(
-                experiment.spec, experiment.variants, surroundings, experiment.design.grading
-            )
-            session = _ClusterSession(
-                experiment.replace(sandbox=pool.sandbox), folder, log, on_progress, pool
-            )
-            await session.run(runners, Scrubber(keys_of(runners, surroundings)), spent)
+            experiment = request.experiment.replace(sandbox=pool.sandbox)
+            await _ClusterSession(request.replace(experiment=experiment), pool).run(experiment.make_runners())
 
 
 def cluster_for(
@@ -70,15 +53,8 @@ def cluster_for(
 
 
 class _ClusterSession(RunSession):
-    def __init__(
-        self,
-        experiment: Experiment,
-        folder: Path,
-        log: Replay,
-        on_progress: OnProgress | None,
-        pool: WorkerPool,
-    ) -> None:
-        super().__init__(experiment, folder, log, on_progress)
+    def __init__(self, request: RunRequest, pool: WorkerPool) -> None:
+        super().__init__(request)
         self._pool = pool
 
     def _new_executor(self, runners: TrialRunners, scrubber: Scrubber) -> Dispatcher:

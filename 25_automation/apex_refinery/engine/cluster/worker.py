@@ -1,18 +1,124 @@
-"""On a worker: the functions that a run calls through Dask. Each answers with messages, as JSON."""
+"""On a worker: each run's runners and trials, and the functions that a run calls through Dask."""
 
 import asyncio
 import json
+import os
+import tempfile
 import threading
-from collections.abc import Awaitable, Callable
+import traceback
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AsyncExitStack
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from apex_refinery.engine.cluster.messages import LEASE_SECONDS, Job, RunClosed, RunOpened, WorkerMessage
-from apex_refinery.engine.cluster.package import RunPackage
-from apex_refinery.engine.cluster.worker_run import WorkerRun
+from apex_refinery.common.errors import ApexError
+from apex_refinery.engine.cluster.messages import (
+    LEASE_SECONDS,
+    Job,
+    JobDone,
+    JobFailed,
+    RelayedLedger,
+    RunClosed,
+    RunOpened,
+    WorkerMessage,
+)
+from apex_refinery.engine.cluster.package import RunPackage, identities_of
+from apex_refinery.engine.graders.judge import KnownAnswer
+from apex_refinery.engine.preparation import Surroundings, keys_of, make_runners
+from apex_refinery.engine.run import NoSandbox, require_keys
+from apex_refinery.engine.sandbox.policy import SandboxName, no_sandbox_accepted, probe
+from apex_refinery.engine.scheduler.executor import LocalExecutor
+from apex_refinery.engine.scheduler.secrets import Scrubber
+
+
+class WorkerRun:
+    def __init__(self, package: RunPackage) -> None:
+        self._package, self._cases = package, {case.id: case for case in package.cases}
+        self._scrubber = Scrubber(())
+        self._jobs: dict[int, tuple[asyncio.Task[None], RelayedLedger]] = {}
+        self._cleanup = AsyncExitStack()
+
+    def open(self, unconfined: bool, hidden: Sequence[Path]) -> SandboxName | None:
+        """Raises ApexError where this machine cannot play the run."""
+        package = self._package
+        folder = Path(self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="apex-run-"))).resolve()
+        shared = map(Path, filter(os.path.isabs, package.hidden))
+        surroundings = Surroundings(folder / "empty", [folder, *hidden, *shared], habitat=package.habitat)
+        self._runners = make_runners(
+            package.unpacked(folder), package.variants, surroundings, package.design.grading
+        )
+        self._scrubber = Scrubber(keys_of(self._runners, surroundings))
+        self._cleanup.push_async_callback(self._runners.launcher.close)
+        for runner in self._runners.all:
+            self._cleanup.push_async_callback(runner.close)
+            require_keys(runner.traits, os.environ)
+        self._require_same_files()
+        return _accepted_sandbox(unconfined) if package.starts_processes else None
+
+    async def begin(self, number: int, job: Job) -> list[WorkerMessage]:
+        ledger = RelayedLedger()
+        self._jobs[number] = asyncio.create_task(self._perform(job, ledger)), ledger
+        return await self.listen(number, False)
+
+    async def listen(self, number: int, grants: bool) -> list[WorkerMessage]:
+        """The job's next messages. `grants` grants the reservation that it asked for."""
+        task, ledger = self._jobs[number]
+        messages = await ledger.exchange(grants)
+        if task.done():
+            self._jobs.pop(number, None)
+        return messages
+
+    async def close(self) -> None:
+        for task, ledger in self._jobs.values():
+            task.cancel()
+            ledger.send(RunClosed())
+        await asyncio.gather(*(task for task, _ in self._jobs.values()), return_exceptions=True)
+        await self._cleanup.aclose()
+
+    def failure(self, error: Exception) -> JobFailed:
+        """Errors travel as messages, because Dask would log an exception with any key that it holds."""
+        if isinstance(error, ApexError):
+            message, remedy = map(self._scrubber.text, (error.message, error.remedy))
+            return JobFailed("refusal" if isinstance(error, NoSandbox) else "halt", message, remedy)
+        return JobFailed("bug", self._scrubber.text("".join(traceback.format_exception(error))))
+
+    async def _perform(self, job: Job, ledger: RelayedLedger) -> None:
+        spec, design = self._package.spec, self._package.design
+        executor = LocalExecutor(self._runners, ledger, self._scrubber, spec.selector, design.claims_quality)
+        try:
+            result = await self._result(job, executor)
+        except Exception as error:
+            ledger.send(self.failure(error))
+        else:
+            refused = sorted(map(self._scrubber.text, self._runners.launcher.refused_destinations))
+            ledger.send(JobDone(result, refused))
+
+    async def _result(self, job: Job, executor: LocalExecutor) -> Any:
+        if isinstance(job, KnownAnswer):
+            return await executor.try_judge(job)
+        return await executor.play(job, self._cases[job.case], self._package.variants[job.variant])
+
+    def _require_same_files(self) -> None:
+        for name, identity in identities_of(self._runners, self._package.cases).items():
+            if identity != self._package.identities[name]:
+                raise ApexError(
+                    f"{name.capitalize()} is missing there, or differs.",
+                    "Put the same file on every worker. Name an installed program without its folder.",
+                )
+
+
+def _accepted_sandbox(unconfined: bool) -> SandboxName:
+    if probe().sandbox == "none" and not (unconfined or no_sandbox_accepted(os.environ)):
+        raise NoSandbox(
+            f"Commands cannot be confined there, because {probe().why_not}.",
+            "Install bubblewrap and restart the worker, or pass --accept-no-sandbox to let commands "
+            "run with the worker's own access.",
+        )
+    return probe().sandbox
+
 
 Action = Callable[[WorkerRun], Awaitable[list[WorkerMessage]]]
 _runs: dict[str, WorkerRun] = {}
@@ -56,6 +162,7 @@ def _own_loop() -> asyncio.AbstractEventLoop:
 
 
 async def _call(id: str, action: Action) -> str:
+    """The action's messages, as JSON."""
     messages = await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(_leased(id, action), _own_loop()))
     return json.dumps(msgspec.to_builtins(messages))
 

@@ -8,11 +8,12 @@ from typing import Any, NamedTuple, Protocol
 from apex_refinery.common import limits
 from apex_refinery.common.structs import Struct
 from apex_refinery.engine.cases.case import PLAYER, WHOLE_OUTPUT, Case, Selector
+from apex_refinery.engine.check_types.interface import Ruling
+from apex_refinery.engine.check_types.table import rubrics_of
 from apex_refinery.engine.errors import Halt, InfrastructureError
 from apex_refinery.engine.graders import judge
 from apex_refinery.engine.graders.grade import PlayedTrial, grade
 from apex_refinery.engine.graders.judge import KnownAnswer, Question
-from apex_refinery.engine.graders.reference import Ruling
 from apex_refinery.engine.graders.selection import select
 from apex_refinery.engine.runners.interface import Task, TrialReply, TrialRunner, Variant
 from apex_refinery.engine.sandbox.launcher import Launcher
@@ -68,7 +69,7 @@ def task_of(case: Case, variant: Variant) -> Task:
 
 
 def judge_task_of(case: Case, answer: str = "") -> Task | None:
-    criteria = [check.value for check in case.checks if check.type == "llm-rubric"]
+    criteria = rubrics_of(case)
     return judge.task_for(Question(case.turns, answer, criteria)) if criteria else None
 
 

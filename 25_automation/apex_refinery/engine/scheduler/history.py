@@ -11,7 +11,7 @@ from apex_refinery.common.structs import Struct
 from apex_refinery.engine.sandbox.policy import SandboxName, SideEffects
 from apex_refinery.engine.scheduler import journal
 from apex_refinery.engine.scheduler.budget import Spend, SpendInLog
-from apex_refinery.engine.scheduler.log_entries import INTERRUPTED, STOPPED, LogEntry, RunStart, StopCause
+from apex_refinery.engine.scheduler.log_entries import INTERRUPTED, STOPPED, LogEntry, StartEntry, StopCause
 from apex_refinery.engine.trial import Control, Trial
 from apex_refinery.engine.verdicts.design import Design
 from apex_refinery.engine.verdicts.verdict import Verdict, decide
@@ -59,7 +59,7 @@ class Replay:
     """Builds a `Run` from a log, one entry at a time."""
 
     def __init__(self) -> None:
-        self._starts: list[RunStart] = []
+        self._starts: list[StartEntry] = []
         self._trials: list[Trial] = []
         self._controls: list[Control] = []
         self._refused: set[str] = set()

@@ -19,7 +19,7 @@ STOPPED = StopCause("stopped", "It was asked to stop.", "Run again to resume.")
 INTERRUPTED = StopCause("interrupted", "It was interrupted.", "Run again to resume.")
 
 
-class RunStart(Struct):
+class StartEntry(Struct):
     version: Literal[1]
     fingerprint: str
     design: Design
@@ -30,7 +30,7 @@ class RunStart(Struct):
 class LogEntry(Struct, omit_defaults=True):
     """Each entry sets only a few of these. A multi-step runner may add entries with keys of its own."""
 
-    start: RunStart | None = None
+    start: StartEntry | None = None
     control: Control | None = None
     trial: Trial | None = None
     # The number of a reservation that is made, or settled. Both come with `role` and `charge`.

@@ -8,7 +8,7 @@ from pathlib import Path
 from apex_refinery.common.structs import Struct
 from apex_refinery.engine.errors import AwaitsPerson
 from apex_refinery.engine.graders.judge import KnownAnswer
-from apex_refinery.engine.preparation import Experiment
+from apex_refinery.engine.preparation import Experiment, keys_of
 from apex_refinery.engine.scheduler import journal
 from apex_refinery.engine.scheduler.budget import NOTHING_SPENT, BudgetLedger, Spend
 from apex_refinery.engine.scheduler.executor import (
@@ -19,7 +19,7 @@ from apex_refinery.engine.scheduler.executor import (
     interleaved,
 )
 from apex_refinery.engine.scheduler.history import Replay
-from apex_refinery.engine.scheduler.log_entries import FINISHED, INTERRUPTED, LogEntry, RunStart, StopCause
+from apex_refinery.engine.scheduler.log_entries import FINISHED, INTERRUPTED, LogEntry, StartEntry, StopCause
 from apex_refinery.engine.scheduler.multi_step import MultiStepSession
 from apex_refinery.engine.scheduler.pool import Scheduler
 from apex_refinery.engine.scheduler.secrets import Scrubber
@@ -42,14 +42,20 @@ class Progress(Struct):
 OnProgress = Callable[[Progress], None]
 
 
+class RunRequest(Struct):
+    experiment: Experiment
+    folder: Path
+    # The log so far. It is updated as the log grows.
+    replayed: Replay
+    on_progress: OnProgress | None
+    spent_elsewhere: Spend
+
+
 class RunSession:
-    def __init__(
-        self, experiment: Experiment, folder: Path, replayed: Replay, on_progress: OnProgress | None
-    ) -> None:
-        """`replayed` holds the log so far, and is updated as the log grows."""
-        self._replayed, earlier = replayed, replayed.run()
-        self._experiment, self._folder, self._on_progress = experiment, folder, on_progress
-        self._cases = {case.id: case for case in experiment.cases}
+    def __init__(self, request: RunRequest) -> None:
+        self._request, self._experiment, self._folder = request, request.experiment, request.folder
+        earlier = request.replayed.run()
+        self._cases = {case.id: case for case in self._experiment.cases}
         self._done = {trial.key for trial in earlier.trials} if earlier else set()
         self._errors = sum(trial.status == "error" for trial in earlier.trials) if earlier else 0
         self._controls = {control.name: control for control in earlier.controls} if earlier else {}
@@ -57,14 +63,15 @@ class RunSession:
         self._last_heartbeat = self._spent.seconds
         self._steps: MultiStepSession | None = None
 
-    async def run(self, runners: TrialRunners, scrubber: Scrubber, spent_elsewhere: Spend) -> None:
+    async def run(self, runners: TrialRunners) -> None:
         spec = self._experiment.spec
+        scrubber = Scrubber(keys_of(runners, self._experiment.surroundings))
         with (
             closing(journal.Appender(self._folder / journal.LOG)) as self._log,
             closing(journal.Appender(self._folder / journal.TRANSCRIPTS)) as self._transcripts,
         ):
             self._write_start()
-            self._ledger = BudgetLedger(spec.budget, self._write, self._spent, spent_elsewhere)
+            self._ledger = BudgetLedger(spec.budget, self._write, self._spent, self._request.spent_elsewhere)
             self._executor = self._new_executor(runners, scrubber)
             ending = INTERRUPTED
             try:
@@ -87,11 +94,13 @@ class RunSession:
 
     def _write(self, entry: LogEntry) -> None:
         self._log.write(entry)
-        self._replayed.note(entry)
+        self._request.replayed.note(entry)
 
     def _write_start(self) -> None:
         it = self._experiment
-        self._write(LogEntry(start=RunStart(1, it.fingerprint, it.design, it.spec.side_effects, it.sandbox)))
+        self._write(
+            LogEntry(start=StartEntry(1, it.fingerprint, it.design, it.spec.side_effects, it.sandbox))
+        )
 
     async def _schedule(self) -> StopCause:
         design, concurrency = self._experiment.design, self._experiment.spec.concurrency
@@ -139,9 +148,9 @@ class RunSession:
         self._ledger.finish_trial()
         self._done.add(trial.key)
         self._errors += trial.status == "error"
-        if self._on_progress:
+        if report := self._request.on_progress:
             planned = self._experiment.design.trials
-            self._on_progress(Progress(len(self._done), planned, self._errors, self._ledger.spend(), trial))
+            report(Progress(len(self._done), planned, self._errors, self._ledger.spend(), trial))
 
     def _should_stop(self) -> bool:
         if self._ledger.seconds - self._last_heartbeat >= _HEARTBEAT_SECONDS:
