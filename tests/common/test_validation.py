@@ -50,6 +50,12 @@ def test_a_whole_number_stays_whole():
         ({"rounds": True}, "rounds: expected a number", ""),
         ({"mode": "x"}, "mode: 'x' is not one of the choices", "Use one of: fixed, early."),
         ({"tags": ["a", 1.10]}, "tags[1]: its spelling is lost without quotes", "Put the value in quotes."),
+        ({"rounds": "\ud800"}, "rounds: expected a number", ""),
+        (
+            {"steps": {"b": {"\ud800": 1}}},
+            "steps.b.\ud800: this key is unknown",
+            "Use one of: name, weight, least, most.",
+        ),
         ({"code": []}, "code: expected text", ""),
         ({"steps": {"b": None}}, "steps.b.name: it is missing, and must be text", ""),
         ({"steps": {"b": {"name": " "}}}, "steps.b.name: expected text", ""),

@@ -152,7 +152,10 @@ def suggestion(word: str, choices: Collection[str]) -> str:
 
 
 def _convert(value: object, kind: Any) -> Any:
-    return msgspec.convert(value, kind, dec_hook=lambda own_kind, it: own_kind.parse(it))
+    try:
+        return msgspec.convert(value, kind, dec_hook=lambda own_kind, it: own_kind.parse(it))
+    except UnicodeEncodeError as error:  # msgspec's way to refuse half of a surrogate pair.
+        raise msgspec.ValidationError from error
 
 
 def _options(kind: Any) -> list[Any]:
