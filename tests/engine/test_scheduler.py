@@ -41,7 +41,7 @@ def test_concurrency_is_reached_and_never_passed(lab):
     assert lab.server.most_at_once == 3
 
 
-def test_the_trial_budget_counts_work_in_flight_and_earlier_sittings(lab):
+def test_the_trial_budget_counts_work_in_flight_and_earlier_sessions(lab):
     for _ in range(2):
         run = lab.run(8, concurrency=16, budget={"max_trials": 5})
         assert (run.ending.state, len(run.trials), len(lab.server.requests)) == ("out_of_budget", 5, 5)

@@ -68,7 +68,8 @@ def pack(experiment: Experiment) -> RunPackage:
     """Raises ApexError for an experiment that a worker could not play."""
     spec, variants, surroundings = experiment.spec, experiment.variants, experiment.surroundings
     runners = experiment.make_runners()
-    _require_portable(runners, experiment)
+    if reason := runners.runner.traits.why_not_on_cluster:
+        raise ApexError(reason, "Run it without --scheduler.")
     roles = {role: getattr(spec, role) for role in _runner_identities(runners)}
     for role, options in roles.items():
         _require_no_local_paths(role, options, experiment)
@@ -98,22 +99,6 @@ def identities_of(runners: TrialRunners, cases: Sequence[Case]) -> dict[str, str
 def _runner_identities(runners: TrialRunners) -> dict[str, str]:
     by_role = zip(_ROLES, (runners.runner, runners.judge, runners.adversary), strict=True)
     return {role: runner.traits.identity for role, runner in by_role if runner}
-
-
-def _require_portable(runners: TrialRunners, experiment: Experiment) -> None:
-    reason = runners.runner.traits.why_not_on_cluster
-    if runners.multi_step:  # TRANSITIONAL
-        reason = (
-            "A process cannot run on a cluster: its trials keep their state in the run's folder, "
-            "where they can wait for a person."
-        )
-    if experiment.spec.runner["kind"] == "widget":  # TRANSITIONAL
-        reason = (
-            "A widget cannot run on a cluster: its back end is set up in the repository, "
-            "and a live widget shows one variant at a time."
-        )
-    if reason:
-        raise ApexError(reason, "Run it without --scheduler.")
 
 
 def _require_no_local_paths(role: str, options: Mapping[str, Any], experiment: Experiment) -> None:

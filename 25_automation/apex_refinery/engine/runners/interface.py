@@ -8,15 +8,12 @@ from typing import TYPE_CHECKING, Any, Protocol
 from apex_refinery.common import frontmatter
 from apex_refinery.common.errors import ApexError, Unreadable
 from apex_refinery.common.globs import glob_matcher
-from apex_refinery.common.node import Node
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import decode_file
-from apex_refinery.common.validation import parse
 from apex_refinery.engine.cases.case import Message, Selector
 from apex_refinery.engine.errors import AwaitsPerson as AwaitsPerson  # TRANSITIONAL
 from apex_refinery.engine.errors import Halt as Halt  # TRANSITIONAL
 from apex_refinery.engine.errors import InfrastructureError as InfrastructureError  # TRANSITIONAL
-from apex_refinery.engine.runners.options import VariableName
 from apex_refinery.engine.trial import NOT_REPORTED, Usage
 
 if TYPE_CHECKING:
@@ -160,7 +157,3 @@ class TrialRunner(Protocol):
         """Called concurrently, and may be cancelled. Raises InfrastructureError or Halt."""
 
     async def close(self) -> None: ...
-
-
-def read_variable_name(node: Node) -> str:  # TRANSITIONAL
-    return str(parse(node.value, VariableName, *node.keys))

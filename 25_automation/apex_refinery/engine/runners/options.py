@@ -7,7 +7,6 @@ from urllib.parse import urlsplit
 
 from msgspec import Meta
 
-from apex_refinery.common.node import Node
 from apex_refinery.common.validation import Fields, MaybeBlank, Number, Text, ValidationError, parse
 
 Seconds = Annotated[float, Meta(ge=0.01, lt=1e18)]
@@ -32,12 +31,7 @@ class Price(Fields):
         return (read * self.input + written * self.output) / 1e6
 
 
-def read_prices(node: Node) -> dict[str, Price]:  # TRANSITIONAL
-    return parse(node.value, dict[str, Price], *node.keys)
-
-
 def read_base_url(value: object, default: str, *keys: str | int) -> str:
-    value, keys = value if isinstance(value, Node) else (value, keys)  # TRANSITIONAL
     url: str = parse(default if value is None else value, MaybeBlank, *keys).rstrip("/")
     try:
         parts = urlsplit(url)
@@ -51,7 +45,6 @@ def read_base_url(value: object, default: str, *keys: str | int) -> str:
 
 
 def read_existing_path(value: object, base: Path, *keys: str | int) -> Path:
-    value, keys = value if isinstance(value, Node) else (value, keys)  # TRANSITIONAL
     path = Path(base, os.path.expanduser(parse(value, Text, *keys)))
     if not os.path.exists(path):
         raise ValidationError(keys, f"{path} does not exist")
