@@ -76,7 +76,7 @@ def test_a_real_agent_plays_the_routing_cases(model, repo, monkeypatch):
     repo.commit()
     model.script(Call("Skill", {"skill": "greet"}), "Done.")
     *_, finished = evaluate("routing", repo.root, "greet", None, print)
-    assert finished.routing == (
+    assert finished.routing.as_tuple() == (
         "fail",
         "1 of 2 routing cases passed, in one round.",
         ("Loaded for: Add 2 and 2",),
