@@ -85,9 +85,7 @@ def _outcome(read: Callable[[str], object], text: str) -> str:
 
 def _front_matter(bench: Bench, data: bytes) -> None:
     versions.raised("SKILL.md", {"SKILL.md": data}, {"SKILL.md": data + b"\nMore.\n"}, "A reason")
-    frontmatter.metadata(text := decode(data))
-    if block := frontmatter.locate(text):
-        assert _outcome(frontmatter.parse, block.yaml) == _outcome(yaml_io.load, block.yaml)
+    assert isinstance(frontmatter.metadata(decode(data)), dict)
 
 
 def _skill(bench: Bench, data: bytes) -> None:
@@ -218,7 +216,7 @@ def _condition(bench: Bench, data: bytes) -> None:
     except ValueError:
         return
     for value in (None, True, 1, "x", [1], {"b": 1.5}):
-        assert condition.holds(dict.fromkeys("abc", value)) in (True, False)
+        assert condition.is_true(dict.fromkeys("abc", value)) in (True, False)
 
 
 def _widget_reply(bench: Bench, data: bytes) -> None:

@@ -1,6 +1,6 @@
 import pytest
 
-from apex_refinery.agents.install.runner_keys import USUAL_KEYS
+from apex_refinery.agents.install.content import USUAL_KEYS
 from apex_refinery.engine.sandbox.policy import probe
 from support import FAKE_TOKEN, posix_only
 

@@ -1,9 +1,9 @@
-"""The slash commands and skills that `apex install` gives to an agent."""
+"""The slash commands and skills that `apex install` gives to an agent, and the runners' key variables."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from apex_refinery.agents.install.runner_keys import USUAL_KEYS, named_keys
 from apex_refinery.agents.interface import CommandPage, InstallContent
 from apex_refinery.common import frontmatter, layout
 from apex_refinery.common.errors import Unreadable
@@ -12,6 +12,9 @@ from apex_refinery.common.text import one_line, read_text
 from apex_refinery.repository.git import Worktree
 from apex_refinery.repository.repository import Repository
 from apex_refinery.repository.views.registries import command_name
+
+USUAL_KEYS = ("ANTHROPIC_API_KEY", "OPENAI_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN")
+_KEY_OPTIONS = ("api_key_env", "token_env", "secret_env")
 
 
 def content_of(checkout: Path | None) -> InstallContent:
@@ -22,6 +25,23 @@ def content_of(checkout: Path | None) -> InstallContent:
     skills = sorted((layout.assets() / layout.OWN_SKILLS).glob("*/SKILL.md"))
     pages = {file.parent.name: _page(file) for file in skills}
     return InstallContent(_commands(folders), pages, (*USUAL_KEYS, *named_keys(checkout)))
+
+
+def named_keys(checkout: Path | None) -> tuple[str, ...]:
+    """The variables that the runners in a checkout's settings name."""
+    if checkout is None:
+        return ()
+    settings = Repository(Worktree.containing(checkout)).settings
+    return tuple(dict.fromkeys([*_key_names(settings.experiments), *_key_names(settings.agents)]))
+
+
+def _key_names(settings: object) -> Iterator[str]:
+    for key, value in settings.items() if isinstance(settings, dict) else ():
+        if key in _KEY_OPTIONS:
+            names = map(str, value if isinstance(value, list) else [value])
+            # Anything but a plain name may be a key that was pasted there.
+            yield from (name for name in names if re.fullmatch(r"[A-Z_][A-Z0-9_]*", name))
+        yield from _key_names(value)
 
 
 def _commands(folders: Iterable[Path]) -> dict[str, CommandPage]:

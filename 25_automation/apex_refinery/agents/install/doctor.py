@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
 
+from apex_refinery.agents.install.content import USUAL_KEYS, named_keys
 from apex_refinery.agents.install.installer import plan_for
 from apex_refinery.agents.install.receipt import has_receipt
-from apex_refinery.agents.install.runner_keys import USUAL_KEYS, named_keys
 from apex_refinery.agents.interface import AGENTS, Agent, InstallSite
 from apex_refinery.common import link
 from apex_refinery.common.errors import ApexError

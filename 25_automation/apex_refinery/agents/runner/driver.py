@@ -1,5 +1,7 @@
 """The base of every agent runner. A trial gets a fresh home with the variant installed, and a gateway."""
 
+import os
+import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,11 +13,10 @@ from apex_refinery.agents.runner.gateway import Gateway, GatewayAddress
 from apex_refinery.agents.runner.interface import AgentReport, AgentTrial, AgentTurn, Invocation
 from apex_refinery.agents.runner.login import ModelService, read_login
 from apex_refinery.agents.runner.options import AgentOptions, CaseLimits
-from apex_refinery.agents.runner.program import find_program
 from apex_refinery.agents.runner.skills import InstalledSkills
 from apex_refinery.common.agent_table import AGENTS
 from apex_refinery.common.node import Node
-from apex_refinery.common.validation import parse, under
+from apex_refinery.common.validation import ValidationError, parse, under
 from apex_refinery.engine.runners.interface import (
     Estimate,
     InfrastructureError,
@@ -26,10 +27,33 @@ from apex_refinery.engine.runners.interface import (
 )
 from apex_refinery.engine.runners.options import read_existing_path
 from apex_refinery.engine.sandbox import trial_folder
+from apex_refinery.engine.sandbox.confinement import needed_by
 from apex_refinery.engine.sandbox.launcher import Finished, Launch, TrialFolder
 from apex_refinery.engine.sandbox.policy import probe
 from apex_refinery.engine.trial import NOTHING_USED, Usage
 from apex_refinery.engine.values import digest
+
+
+def _program(
+    options: AgentOptions, context: RunnerContext, name: str, package: str
+) -> tuple[Path, list[Path]]:
+    """The program's path, and the paths that it must read to start in a sandbox."""
+    search = context.environment.get("PATH", os.defpath)
+    wanted = os.path.expanduser(name if options.program is None else options.program)
+    found = shutil.which(context.base / wanted if os.path.dirname(wanted) else wanted, path=search)
+    if not found:
+        raise ValidationError(
+            ("kind" if options.program is None else "program",),
+            f"`{wanted}` is not installed, or not on PATH",
+            f"Install it with `npm install --global {package}`, or give its path as `program`.",
+        )
+    link = Path(os.path.abspath(found))
+    # A version manager's shim goes by the name under which it is called.
+    path = link if link.parent.name == "shims" else link.resolve()
+    packages = [folder for folder in path.parents if folder.name == "node_modules"][-1:]
+    node = shutil.which("node", path=search)
+    return path, [*packages, *needed_by([link, *([Path(os.path.abspath(node))] if node else [])])]
+
 
 Options = TypeVar("Options", bound=AgentOptions)
 _CUT_OFF = "it was cut off at `max_turns` or a token limit: raise that, or set `on_truncation: grade`"
@@ -110,7 +134,7 @@ class AgentRunner(ABC, Generic[Options]):
 
     def _basic_launch(self) -> Launch:
         options, context = self.options, self._context
-        program = find_program(options, context, self.PROGRAM, self.PACKAGE)
+        program, needed = _program(options, context, self.PROGRAM, self.PACKAGE)
         readable = [
             read_existing_path(it, context.base, "readable", n) for n, it in enumerate(options.readable)
         ]
@@ -118,12 +142,7 @@ class AgentRunner(ABC, Generic[Options]):
         moved = (context.environment.get(agent.home_variable) for agent in AGENTS.values())
         hidden = [Path(folder).resolve() for folder in moved if folder]
         hidden += [self._login.file] if self._login.file else []
-        return Launch(
-            [str(program.path)],
-            self.options.timeout,
-            readable=[*program.readable, *readable],
-            hidden=hidden,
-        )
+        return Launch([str(program)], options.timeout, readable=[*needed, *readable], hidden=hidden)
 
     def _abilities(self, service: ModelService) -> frozenset[str]:
         models = {variant.model or self.options.model for variant in self._context.variants}

@@ -28,12 +28,8 @@ def sub_agent_result(payload: object) -> SubAgentResult | None:
         return None
     given, response = _mapping(payload.get("tool_input")), payload.get("tool_response")
     prompt, status = given.get("prompt") or given.get("description"), _mapping(response).get("status")
-    if (
-        not isinstance(prompt, str)
-        or not prompt.strip()
-        or payload.get("is_interrupt")
-        or status in _UNFINISHED
-    ):
+    is_unfinished = payload.get("is_interrupt") or status in _UNFINISHED
+    if is_unfinished or not isinstance(prompt, str) or not prompt.strip():
         return None
     flags = (payload.get("error"), *map(_mapping(response).get, ("is_error", "isError", "error")))
     is_error = any(flags) or status in ("failed", "error")
