@@ -24,10 +24,10 @@ from apex_refinery.processes.model.faults import Stuck
 from apex_refinery.processes.model.graph import Element, Flow, Graph
 from apex_refinery.processes.play.walk import Walk
 from apex_refinery.repository import templates
-from apex_refinery.repository.facts import Approval
 from apex_refinery.repository.git import Worktree
 from apex_refinery.repository.history import History
 from apex_refinery.repository.policy import signatures
+from apex_refinery.repository.record_types import Approval
 from support import PROJECT
 
 APPROVAL = dict.fromkeys(Approval.__annotations__, "x")

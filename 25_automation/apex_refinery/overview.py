@@ -50,7 +50,7 @@ def status(folder: Path, notify: Notify) -> Status:
         return Status(
             name=settings.name,
             branch=workspace.repository.worktree.branch(),
-            policy=settings.policy["level"],
+            policy=str(settings.policy.level),
             skills=report.skills,
             drifted=drifted,
             proposals=dict(Counter(str(row["status"]) for row in proposals)),

@@ -17,6 +17,7 @@ from apex_refinery.engine.spec import explained
 from apex_refinery.engine.values import digest
 from apex_refinery.repository import facts
 from apex_refinery.repository.items import stem_of
+from apex_refinery.repository.record_types import CaseRecord, ProposalRecord
 from apex_refinery.repository.views.memory import memory_key
 from apex_refinery.repository.workspace import Workspace
 
@@ -33,16 +34,16 @@ def live_case_records(workspace: Workspace, target: Target) -> list[facts.CaseFa
     """A protected case stays, whatever supersedes it, until it is retired."""
     keys, records, decisions = keys_of(workspace, target), workspace.records, workspace.records.decisions
     redacted = set(map(stem_of, records.redacted))
-    superseded = {case["supersedes"] for case in records.cases.values()} - decisions.protected_cases.keys()
+    superseded = {case.supersedes for case in records.cases.values()} - decisions.protected_cases.keys()
     gone = superseded | decisions.retired_cases | redacted
-    return [it for id, it in records.cases.items() if memory_key(it["subject"]) in keys and id not in gone]
+    return [it for id, it in records.cases.items() if memory_key(it.subject) in keys and id not in gone]
 
 
 def on_record(workspace: Workspace, target: Target) -> Iterator[LocatedCase]:
     protected = workspace.records.decisions.protected_cases
     for record in live_case_records(workspace, target):
-        case = Case.from_json(workspace.repository.read_record("case", record["id"])["case"])
-        yield LocatedCase(case, record["id"], record["proposal"], record["id"] in protected)
+        case = Case.from_json(workspace.repository.read_record(CaseRecord, record.id).case)
+        yield LocatedCase(case, record.id, record.proposal, record.id in protected)
 
 
 def permanent_cases(workspace: Workspace, target: Target) -> list[LocatedCase]:
@@ -74,7 +75,7 @@ def regression_cases(
     if added := [held for held in on_record(workspace, target) if held.proposal in lineage]:
         oldest_first = sorted(added, key=lambda held: -lineage.index(str(held.proposal)))
         return list({held.case.id: held for held in oldest_first}.values())
-    test = workspace.repository.read_record("proposal", proposal)["regression_test"] or ""
+    test = workspace.repository.read_record(ProposalRecord, proposal).regression_test or ""
     names = {line.strip() for line in test.split("\n")}
     cases = [held.case for held in known if held.case.id in names] or _written_as_a_case(
         workspace, proposal, test

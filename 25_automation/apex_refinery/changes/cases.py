@@ -16,6 +16,7 @@ from apex_refinery.engine.cases.case import Case, Role, set_hash, split
 from apex_refinery.engine.cases.reader import read_cases
 from apex_refinery.engine.values import digest, text_or_none, to_json
 from apex_refinery.repository.changes import ChangeDraft, NewRecord, save_change, will_commit
+from apex_refinery.repository.record_types import CaseRecord, ProposalRecord
 from apex_refinery.repository.session import Notify
 from apex_refinery.repository.sync import require_views_in_sync
 from apex_refinery.repository.workspace import Workspace, open_workspace
@@ -62,7 +63,7 @@ def add_case(
         target = resolve_skill(workspace, skill, folder)
         test = (
             filing.proposal
-            and record_about(workspace, target, "proposal", filing.proposal)["regression_test"]
+            and record_about(workspace, target, ProposalRecord, filing.proposal).regression_test
         )
         if not fields.get("assert") and "should_trigger" not in fields:
             if not test:
@@ -138,7 +139,7 @@ def _file(
     commit = will_commit(repository, filing.commit, dry_run=filing.dry_run)
     require_sound_repository(workspace, "case")
     if filing.proposal:
-        record_about(workspace, target, "proposal", filing.proposal)
+        record_about(workspace, target, ProposalRecord, filing.proposal)
     role: Role | None = filing.role or ("regression" if filing.proposal else None)
     present = {(it.case.id, it.proposal): it for it in recorded}
     protected = [it for it in present.values() if it.is_protected]
@@ -155,7 +156,7 @@ def _file(
     if records:
         require_views_in_sync(repository, workspace.views, notify, commit=commit, dry_run=filing.dry_run)
         title = f"add {count(len(records), 'case')} for {id_stem(target.name)}"
-        draft = ChangeDraft("cases", title, title[0].upper() + title[1:], target.about["path"], records)
+        draft = ChangeDraft("cases", title, title[0].upper() + title[1:], target.about.path, records)
         saved = save_change(repository, draft, notify, commit=commit, dry_run=filing.dry_run)
     ids = [record.id for record in records]
     return AddedCases(target.name, ids, len(cases) - len(records), replaced, saved.commit if saved else None)
@@ -177,13 +178,8 @@ def case_record(
         key: it for key, it in to_json(case).items() if it not in (None, "", {})
     }
     # A case outlives edits of its skill, so it holds no digest.
-    values = {
-        "subject": {**target.about, "digest": None},
-        "proposal": proposal,
-        "supersedes": older,
-        "case": fields,
-    }
-    return named_by_content(workspace.repository, "case", "CASE", target, values)
+    record = CaseRecord(target.about.replace(digest=None), proposal, older, fields)
+    return named_by_content(workspace.repository, "CASE", target.name, record)
 
 
 def redacted_case(case: Case, notify: Notify) -> Case:

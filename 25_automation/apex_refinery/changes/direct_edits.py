@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from apex_refinery.changes.approval.authority import Authority, authorise, with_locks
+from apex_refinery.changes.authority import Authority, authorise, with_locks
 from apex_refinery.changes.proposals.records import id_stem
 from apex_refinery.changes.proposals.request import clean_text
 from apex_refinery.checks.check import outcomes
@@ -15,8 +15,8 @@ from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import count
 from apex_refinery.repository.changes import ChangeDraft, save_change, will_commit
 from apex_refinery.repository.drift import Drift
-from apex_refinery.repository.facts import Acceptance
 from apex_refinery.repository.git import nul_split
+from apex_refinery.repository.record_types import Acceptance
 from apex_refinery.repository.session import Notify
 from apex_refinery.repository.subject_change import SubjectChange
 from apex_refinery.repository.subjects.names import find_subject, no_such_subject
@@ -62,6 +62,7 @@ def record(
             return Recorded(None, None, None, None, [], [], [])
         accepts, errors = acceptances(workspace, drifts)
         granted = [_authority(workspace, accepted) for accepted in accepts]
+        accepts = [it.accepted for it in granted]
         require_views_in_sync(repository, workspace.views, notify, commit=commit, dry_run=dry_run)
         draft = ChangeDraft(
             action="record",
@@ -70,7 +71,7 @@ def record(
             subject=drifts[0].path if len(drifts) == 1 else None,
             accepts=accepts,
             records=[record for it in granted for record in it.records],
-            rests_on=[it.approval for it in granted if it.approval],
+            rests_on=[it.approval for it in accepts if it.approval],
             override=any(it.is_override for it in granted),
             checks=outcomes({"lint": errors}),
         )
@@ -81,7 +82,7 @@ def record(
 
 def _authority(workspace: Workspace, accepted: Acceptance) -> Authority:
     step = SubjectChange(workspace, "record", accepted, workspace.repository.worktree.author() or "")
-    return authorise(with_locks(step), f"apex approve {accepted['path']}")
+    return authorise(with_locks(step), f"apex approve {accepted.path}")
 
 
 def acceptances(workspace: Workspace, drifts: Sequence[Drift]) -> tuple[list[Acceptance], list[Finding]]:
@@ -92,11 +93,9 @@ def acceptances(workspace: Workspace, drifts: Sequence[Drift]) -> tuple[list[Acc
         if drift.moved_from:
             accepts.append(acceptance(workspace, drift.moved_from, drift.name, None))
         accepted = acceptance(workspace, drift.path, drift.name, drift.subject)
-        if drift.moved_from:
-            accepted["moved_from"] = drift.moved_from
-        if drift.subject and drift.subject.entry in errors:
-            accepted["lint_errors"] = sorted({fingerprint for fingerprint, _ in errors[drift.subject.entry]})
-        accepts.append(accepted)
+        found = errors.get(drift.subject.entry, ()) if drift.subject else ()
+        fingerprints = sorted({fingerprint for fingerprint, _ in found})
+        accepts.append(accepted.replace(moved_from=drift.moved_from or "", lint_errors=fingerprints))
     return accepts, [found for pairs in errors.values() for _, found in pairs]
 
 
@@ -124,15 +123,16 @@ def acceptance(workspace: Workspace, path: str, name: str, subject: Subject | No
         if hash == UNREADABLE:
             raise ApexError(f"{file} in {path} cannot be read.", "Make it readable, or have git ignore it.")
     latest = workspace.accepted.get(path)
-    kind = subject.kind if subject else workspace.accepted[path].any_head["kind"]
-    accepted = Acceptance(path=path, name=name, kind=kind, digest=subject.digest if subject else None)
-    if subject and (links := workspace.inventory.links_to(subject)):
-        accepted["links"] = links
-    if latest:
-        accepted["parents"] = sorted(latest.heads)
-    if latest and latest.missing_parents:
-        accepted["gaps"] = latest.missing_parents
-    return accepted
+    kind = subject.kind if subject else workspace.accepted[path].any_head.kind
+    return Acceptance(
+        path=path,
+        name=name,
+        kind=kind,
+        digest=subject.digest if subject else None,
+        links=workspace.inventory.links_to(subject) if subject else [],
+        parents=sorted(latest.heads) if latest else [],
+        gaps=latest.missing_parents if latest else [],
+    )
 
 
 def named_drift(workspace: Workspace, drifts: list[Drift], target: str, cwd: Path) -> Drift | None:
@@ -149,7 +149,7 @@ def named_drift(workspace: Workspace, drifts: list[Drift], target: str, cwd: Pat
             return drift
     for drift in drifts:
         old = drift.moved_from if drift.subject else drift.path
-        if old and not spelled.isdisjoint((old, workspace.accepted[old].any_head["name"])):
+        if old and not spelled.isdisjoint((old, workspace.accepted[old].any_head.name)):
             return drift
     if subject is None:
         raise no_such_subject(inventory, target, cwd, [drift.name for drift in drifts])

@@ -50,7 +50,7 @@ def rows_of(workspace: Workspace, kind: str) -> list[Row]:
         rows = _ROWS[kind](workspace)
         return rows if kind == "skill" else [*rows, *map(_hand_kept_row, workspace.records.hand_kept(kind))]
     return [
-        {"id": it["id"], "status": it["status"], "summary": it["title"], "path": path}
+        {"id": it.id, "status": it.status, "summary": it.title, "path": path}
         for path, it in workspace.records.documents(kind)
     ]
 
@@ -74,7 +74,7 @@ def _kind(workspace: Workspace, typed: str) -> str:
 def _skills(workspace: Workspace) -> list[Row]:
     inventory = workspace.inventory
     drifts = {drift.path: drift for drift in workspace.drifts}
-    proposals = Counter(proposal["subject"]["path"] for proposal in workspace.records.open_proposals)
+    proposals = Counter(proposal.subject.path for proposal in workspace.records.open_proposals)
     rows: list[Row] = []
     for path in {*inventory.subjects, *drifts}:
         subject = inventory.subjects.get(path)
@@ -88,18 +88,18 @@ def _skills(workspace: Workspace) -> list[Row]:
 def _dated(workspace: Workspace, kind: str, rows: list[Row]) -> list[Row]:
     def time_of(row: Row) -> str:
         changes = workspace.records.added_by.get(str(row["path"]))
-        return changes[0]["at"] if changes else ""
+        return changes[0].at if changes else ""
 
     located: list[Row] = [{**row, "path": workspace.repository.path_of(kind, str(row["id"]))} for row in rows]
     return [{**row, "date": time_of(row)[:10]} for row in sorted(located, key=time_of, reverse=True)]
 
 
 def _about(record: ProposalFacts | MistakeFacts) -> Row:
-    return {"id": record["id"], "skill": record["subject"]["name"], "subject": memory_key(record["subject"])}
+    return {"id": record.id, "skill": record.subject.name, "subject": memory_key(record.subject)}
 
 
 def _filed_row(record: ProposalFacts | MistakeFacts, status: str) -> Row:
-    return _about(record) | {"status": status, "summary": record["failure"]}
+    return _about(record) | {"status": status, "summary": record.failure}
 
 
 def _proposals(workspace: Workspace) -> list[Row]:
@@ -109,7 +109,7 @@ def _proposals(workspace: Workspace) -> list[Row]:
 
 
 def _mistakes(workspace: Workspace) -> list[Row]:
-    waiting = {mistake["id"] for mistake in workspace.records.unaddressed_mistakes}
+    waiting = {mistake.id for mistake in workspace.records.unaddressed_mistakes}
     mistakes = workspace.records.mistakes.items()
     rows = [_filed_row(mistake, "unaddressed" if id in waiting else "addressed") for id, mistake in mistakes]
     return _dated(workspace, "mistake", rows)
@@ -126,9 +126,13 @@ def _about_a_subject(kind: str, describe: Callable[[Any], Row]) -> Callable[[Wor
 def _packets(workspace: Workspace) -> list[Row]:
     changes, rows = workspace.records.changes, list[Row]()
     for id, packet in workspace.records.packets.items():
-        change = changes.get(packet["change"])
+        change = changes.get(packet.change)
         rows.append(
-            {"id": id, "summary": change and change["summary"], "subject": change and change["subject"]}
+            {
+                "id": id,
+                "summary": change.summary if change else None,
+                "subject": change.subject if change else None,
+            }
         )
     return _dated(workspace, "evidence_packet", rows)
 
@@ -144,12 +148,12 @@ def _changes(workspace: Workspace) -> list[Row]:
 
 
 def _hand_kept_row(item: CatalogItem) -> Row:
-    facts = item.facts
+    facts = item.document
     return {
         "id": item.id,
-        "status": facts["status"],
-        "summary": facts["title"],
-        "skill": facts["skill"],
+        "status": facts.status,
+        "summary": facts.title,
+        "skill": facts.skill,
         "path": item.path,
     }
 
@@ -158,17 +162,13 @@ _ROWS: dict[str, Callable[[Workspace], list[Row]]] = {
     "skill": _skills,
     "proposal": _proposals,
     "mistake": _mistakes,
-    "lesson": _about_a_subject("lesson", lambda it: {"summary": it["title"]}),
-    "case": _about_a_subject("case", lambda it: {"status": it["role"], "summary": it["name"]}),
-    "experiment": _about_a_subject(
-        "experiment", lambda it: {"status": it["verdict"], "summary": it["hypothesis"]}
-    ),
-    "selection": _about_a_subject(
-        "selection", lambda it: {"summary": f"{it['variant']} of {it['experiment']}"}
-    ),
-    "review": _about_a_subject("review", lambda it: {"summary": f"{it['experiment']} by {it['reviewer']}"}),
+    "lesson": _about_a_subject("lesson", lambda it: {"summary": it.title}),
+    "case": _about_a_subject("case", lambda it: {"status": it.role, "summary": it.name}),
+    "experiment": _about_a_subject("experiment", lambda it: {"status": it.verdict, "summary": it.hypothesis}),
+    "selection": _about_a_subject("selection", lambda it: {"summary": f"{it.variant} of {it.experiment}"}),
+    "review": _about_a_subject("review", lambda it: {"summary": f"{it.experiment} by {it.reviewer}"}),
     "approval": _about_a_subject(
-        "approval", lambda it: {"status": it["decision"], "summary": f"{it['covers']} {it['target'] or ''}"}
+        "approval", lambda it: {"status": it.decision, "summary": f"{it.covers} {it.target or ''}"}
     ),
     "evidence_packet": _packets,
     "change": _changes,

@@ -14,8 +14,8 @@ from apex_refinery.common.redaction import redact
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import one_line
 from apex_refinery.repository.catalog import RECORD_KINDS
-from apex_refinery.repository.facts import SubjectRef
 from apex_refinery.repository.items import CatalogItem, stem_of
+from apex_refinery.repository.record_types import SubjectRef
 from apex_refinery.repository.records import unreadable_record
 from apex_refinery.repository.session import Notify
 from apex_refinery.repository.subjects.names import find_subject, near_misses
@@ -68,7 +68,7 @@ def memory(folder: Path, typed: str, notify: Notify) -> SubjectMemory:
     with open_workspace(home_of(typed, folder, notify), notify) as workspace:
         workspace.records.require_readable()
         target = remembered_target(workspace, typed, folder)
-        return SubjectMemory(target.name, target.about["path"], memory_of(workspace, target))
+        return SubjectMemory(target.name, target.about.path, memory_of(workspace, target))
 
 
 def remembered_target(workspace: Workspace, typed: str, folder: Path) -> Target:
@@ -100,13 +100,11 @@ def once_known(workspace: Workspace, typed: str) -> Target | None:
     gone = (
         it.any_head for path, it in workspace.accepted.items() if path not in workspace.inventory.subjects
     )
-    named = [it for it in gone if typed.rstrip("/") in (it["name"], it["path"])]
+    named = [it for it in gone if typed.rstrip("/") in (it.name, it.path)]
     is_shared = any(workspace.inventory.name(it) == typed for it in workspace.inventory.subjects.values())
     if len(named) != 1 or is_shared:
         return None
-    return Target(
-        SubjectRef(kind=named[0]["kind"], name=named[0]["name"], path=named[0]["path"], digest=None)
-    )
+    return Target(SubjectRef(kind=named[0].kind, name=named[0].name, path=named[0].path, digest=None))
 
 
 def _shown_item(workspace: Workspace, kind: str, item: CatalogItem) -> ShownItem:
@@ -115,12 +113,12 @@ def _shown_item(workspace: Workspace, kind: str, item: CatalogItem) -> ShownItem
         raise unreadable_record(item)
     text = workspace.repository.text(item.path, is_record=True) or ""
     if kind not in RECORD_KINDS or item.state != "sound":
-        return ShownItem(item.id, kind, item.path, item.facts["status"], {}, None, redact(text))
+        return ShownItem(item.id, kind, item.path, item.document.status, {}, None, redact(text))
     about = {}
     for change in records.added_by.get(item.path, [])[:1]:
         about = {
-            "filed": f"{change['at'][:10]} by {change['author'] or 'an unknown author'}",
-            "change": change["id"],
+            "filed": f"{change.at[:10]} by {change.author or 'an unknown author'}",
+            "change": change.id,
         }
     if newer := records.superseded_by.get(item.id):
         about["superseded by"] = newer
@@ -141,7 +139,7 @@ def _shown_skill(workspace: Workspace, subject: Subject) -> ShownItem:
     about = {"digest": subject.digest, "files": str(len(subject.hashes))}
     if accepted := workspace.accepted.get(subject.path):
         about["accepted by"] = ", ".join(accepted.heads)
-    if ids := [it["id"] for it in workspace.records.open_proposals if it["subject"]["path"] == subject.path]:
+    if ids := [it.id for it in workspace.records.open_proposals if it.subject.path == subject.path]:
         about["proposals"] = ", ".join(ids)
     name, description = workspace.inventory.name(subject), workspace.inventory.header(subject).description
     return ShownItem(

@@ -20,8 +20,8 @@ from apex_refinery.common.text import one_line
 from apex_refinery.repository import run_folders
 from apex_refinery.repository.catalog import RECORD_KINDS
 from apex_refinery.repository.changes import ChangeDraft, save_change, will_commit
-from apex_refinery.repository.facts import RedactedFile
 from apex_refinery.repository.items import stem_of
+from apex_refinery.repository.record_types import RedactedFile
 from apex_refinery.repository.session import Notify
 from apex_refinery.repository.sync import require_views_in_sync
 from apex_refinery.repository.tombstones import COMPANIONS, TOMBSTONE, free_text_of, with_free_text
@@ -120,9 +120,9 @@ def _without_cut_off(text: str, private: str) -> str:
 def _needed_places(workspace: Workspace, id: str) -> tuple[str, ...]:
     """Unless their text is named, these stay: a promotion takes its bytes and its cases from them."""
     proposal = workspace.records.proposals.get(id)
-    subject = proposal and workspace.inventory.subjects.get(proposal["subject"]["path"] or "")
+    subject = proposal and workspace.inventory.subjects.get(proposal.subject.path or "")
     if proposal and subject and proposal in workspace.records.open_proposals:
-        target = Target(proposal["subject"], subject)
+        target = Target(proposal.subject, subject)
         with suppress(ApexError):
             held = case_sets.regression_cases(
                 workspace, target, id, case_sets.standing_cases(workspace, target)
@@ -164,8 +164,8 @@ def _redacted_files(workspace: Workspace, kind: str, id: str, eraser: _Eraser) -
     path = repository.path_of(kind, id)
     filings = workspace.records.added_by.get(path, [])
     is_changed = False
-    for each_kind, each in [(kind, id), *(("change", it["id"]) for it in filings)]:
-        record = repository.read_record(each_kind, each)
+    for each_kind, each in [(kind, id), *(("change", it.id) for it in filings)]:
+        record = repository.read_document(each_kind, each)
         if (left := with_free_text(each_kind, record, eraser)) != record:
             is_changed = True
             yield repository.path_of(each_kind, each), _spelled(each_kind, left)
@@ -189,7 +189,7 @@ def _draft(
     workspace: Workspace, kind: str | None, id: str, reason: str, files: dict[str, bytes]
 ) -> ChangeDraft:
     before = {path: str(workspace.files.fingerprint(path)) for path in files}
-    subject = workspace.repository.read_record(kind, id).get("subject") if kind else None
+    subject = workspace.repository.read_document(kind, id).get("subject") if kind else None
     return ChangeDraft(
         action="redact",
         title=f"redact {id}",

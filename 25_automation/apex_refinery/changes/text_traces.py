@@ -18,7 +18,7 @@ def traces_of(workspace: Workspace, erased: set[str], draft: ChangeDraft) -> tup
     spellings, ids, paths = _spellings(workspace, erased), list[str](), list[str]()
     for kind, item in _records_holding(workspace, spellings):
         if item.path not in draft.edits:
-            record = workspace.repository.read_record(kind, item.id)
+            record = workspace.repository.read_document(kind, item.id)
             left = with_free_text(
                 kind, record, lambda place, text: TOMBSTONE if _holds(text, spellings) else text
             )

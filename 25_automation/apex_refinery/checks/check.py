@@ -14,6 +14,7 @@ from apex_refinery.repository.session import Notify
 from apex_refinery.repository.startup import open_worktree
 
 if TYPE_CHECKING:
+    from apex_refinery.repository.record_types import GateOutcome
     from apex_refinery.repository.workspace import Workspace
 
 # Each is a module of `gates` with a `findings` generator, and loads only when it runs.
@@ -92,13 +93,18 @@ def report_of(workspace: "Workspace", results: dict[str, list[Finding]]) -> Repo
     return Report(skills, in_reading_order(set(found).difference(hindered)))
 
 
-def outcomes(results: dict[str, list[Finding]]) -> list[dict[str, object]]:
+def outcomes(results: dict[str, list[Finding]]) -> list["GateOutcome"]:
     """For an evidence packet."""
-    rows: list[dict[str, object]] = []
+    from apex_refinery.repository.record_types import GateOutcome
+
+    rows = []
     for gate, findings in results.items():
         errors = sum(found.severity == "error" for found in findings)
-        outcome = "fail" if errors else "warn" if findings else "pass"
-        rows.append({"name": gate, "outcome": outcome, "errors": errors, "warnings": len(findings) - errors})
+        rows.append(
+            GateOutcome(
+                gate, "fail" if errors else "warn" if findings else "pass", errors, len(findings) - errors
+            )
+        )
     return rows
 
 

@@ -26,8 +26,8 @@ class LooserRule(Struct):
 def rules_digest(repository: Repository) -> str:
     settings = repository.settings
     stated = (
-        settings.policy,
-        list(settings.policies.items()),
+        settings.policy.stated(),
+        [(key, entry.stated()) for key, entry in settings.policies.items()],
         settings.severities,
         settings.folder,
         settings.workflow,
@@ -35,7 +35,9 @@ def rules_digest(repository: Repository) -> str:
     files = {
         path: repository.text(path) or "" for path in (*_signer_files(repository), *_schemas(repository))
     }
-    rules = json.dumps([stated, settings.include, settings.exclude, files, _rows(repository)], sort_keys=True)
+    rules = json.dumps(
+        [stated, settings.skills.include, settings.skills.exclude, files, _rows(repository)], sort_keys=True
+    )
     return "sha256:" + hashlib.sha256(rules.encode()).hexdigest()
 
 
@@ -51,8 +53,8 @@ def earlier_approvals_of_rules(workspace: Workspace) -> list[str]:
     """The changes that filed them. A new approval names these, so an old one cannot be filed again."""
     assert workspace.branch_changes
     at_base = workspace.branch_changes.records_at_base
-    paths = (workspace.repository.path_of("approval", it["id"]) for it in at_base.decisions.granted("rules"))
-    return sorted(change["id"] for path in paths for change in at_base.added_by.get(path, []))
+    paths = (workspace.repository.path_of("approval", it.id) for it in at_base.decisions.granted("rules"))
+    return sorted(change.id for path in paths for change in at_base.added_by.get(path, []))
 
 
 def loosenings(workspace: Workspace) -> list[LooserRule]:
@@ -108,8 +110,8 @@ def _of_policies(workspace: Workspace, started: Repository) -> Iterator[LooserRu
 
 
 def _of_subjects(workspace: Workspace, started: Repository) -> Iterator[LooserRule]:
-    before, after = started.settings, workspace.as_written.settings
-    if (before.include, before.exclude) == (after.include, after.exclude):
+    before, after = started.settings.skills, workspace.as_written.settings.skills
+    if before == after:
         return
     was, now = (Inventory(it, workspace.files).subjects.keys() for it in (started, workspace.as_written))
     for path in sorted(was - now):

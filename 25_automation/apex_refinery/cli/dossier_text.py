@@ -6,6 +6,7 @@ from apex_refinery.changes.approval.dossier import Dossier
 from apex_refinery.changes.provenance.history import trials_text
 from apex_refinery.cli.output import field_lines, styled
 from apex_refinery.common.text import one_line
+from apex_refinery.repository.record_types import ProposalRecord
 
 _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
@@ -15,27 +16,28 @@ def dossier_text(shown: Dossier) -> str:
 
 
 def _heading(shown: Dossier) -> Iterator[str]:
-    record, about = shown.proposal or {}, shown.subject
+    about = shown.subject
+    record = ProposalRecord.from_document(shown.proposal) if shown.proposal else ProposalRecord(about, "", "")
     yield styled(
         shown.title[0].upper() + shown.title[1:] + (f" ({shown.status})" if shown.status else ""), bold=True
     )
     yield from field_lines(
         {
-            "subject": about["path"] or about["name"],
+            "subject": about.path or about.name,
             "policy": shown.policy,
-            "failure": record.get("failure"),
-            "seen as": "\n".join(record.get("evidence", ())),
-            "cause": record.get("root_cause"),
-            "patch": record.get("patch_summary"),
-            "baseline": about["digest"],
+            "failure": record.failure,
+            "seen as": "\n".join(record.evidence),
+            "cause": record.root_cause,
+            "patch": record.patch_summary,
+            "baseline": about.digest,
             "candidate": shown.candidate,
         }
     )
 
 
 def _diff(shown: Dossier) -> Iterator[str]:
-    stated = ((shown.proposal or {}).get("edit") or {}).get("diff", "")
-    if diff := "".join(file.diff for file in shown.files) or stated:
+    edit = ProposalRecord.from_document(shown.proposal).edit if shown.proposal else None
+    if diff := "".join(file.diff for file in shown.files) or (edit and edit.diff):
         yield ""
         yield from (styled(f"  {it}", fg=_DIFF_COLOURS.get(it[:1])) for it in diff.rstrip().split("\n"))
 
@@ -51,7 +53,7 @@ def _consequences(shown: Dossier) -> Iterator[str]:
         {
             "trials": "\n".join(map(trials_text, shown.evidence)) or "none on exactly these bytes" * is_built,
             "capability": "no growth found" * (is_built and not shown.growth),
-            "plugin": "\n".join(f"{it['path']}: {it['before']} to {it['after']}" for it in shown.manifests),
+            "plugin": "\n".join(f"{it.path}: {it.before} to {it.after}" for it in shown.manifests),
             "protects": ", ".join(shown.cases),
             "approvals": "\n".join(approvals),
             "note": "\n".join(shown.notes),

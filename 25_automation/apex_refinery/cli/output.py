@@ -3,12 +3,15 @@
 import json
 import sys
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 from msgspec import to_builtins
 
 from apex_refinery.common.text import visible
+
+if TYPE_CHECKING:
+    from apex_refinery.repository.record_types import ManifestVersion
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 
@@ -68,8 +71,8 @@ def committed(commit: str | None, branch: str | None = None) -> str:
     return commit[:10] + (f" on the new branch {branch}" if branch else "") if commit else "not committed"
 
 
-def rewritten(paths: Iterable[str], manifests: Iterable[Mapping[str, object]]) -> str:
-    rises = {it["path"]: f" ({it['before']} to {it['after']})" for it in manifests}
+def rewritten(paths: Iterable[str], manifests: Iterable["ManifestVersion"]) -> str:
+    rises = {it.path: f" ({it.before} to {it.after})" for it in manifests}
     return "\n".join(path + rises.get(path, "") for path in paths)
 
 

@@ -39,11 +39,9 @@ def command(
 
 
 def _print(result: Recorded, dry_run: bool) -> None:
-    origins = {accepted.get("moved_from") for accepted in result.accepted}
+    origins = {accepted.moved_from for accepted in result.accepted}
     paths = [
-        it["path"] + ("" if it["digest"] else " (deleted)")
-        for it in result.accepted
-        if it["path"] not in origins
+        it.path + ("" if it.digest else " (deleted)") for it in result.accepted if it.path not in origins
     ]
     if dry_run:
         output.say(f"Dry run: would accept {count(len(paths), 'skill')}. Nothing was written.", bold=True)

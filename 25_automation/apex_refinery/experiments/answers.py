@@ -47,7 +47,7 @@ Resume = Callable[[Path, Path, Notify], None]
 
 
 def resume_as_started(run_folder: Path, root: Path, notify: Notify) -> None:
-    options = runs.RunOptions(**run_folders.kept_options(run_folder))
+    options = run_folders.kept_options(run_folder, runs.RunOptions)
     start = runs.prepare_start(root, run_folder.name, {}, options, notify)
     if start.plan:
         detached_run.detach(start, options, notify)

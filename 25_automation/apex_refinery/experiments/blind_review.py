@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 from apex_refinery.changes.proposals.records import named_by_content
 from apex_refinery.changes.proposals.request import clean_text
@@ -22,6 +21,7 @@ from apex_refinery.experiments import picks
 from apex_refinery.experiments.reports import case_of, find_run, result_of
 from apex_refinery.experiments.transcripts import Transcript, transcripts_of
 from apex_refinery.repository.changes import ChangeDraft, save_change, will_commit
+from apex_refinery.repository.record_types import ReviewRecord
 from apex_refinery.repository.session import Notify
 from apex_refinery.repository.sync import require_views_in_sync
 from apex_refinery.repository.workspace import Workspace, open_workspace
@@ -123,17 +123,16 @@ def _filed(
     commit: bool | None,
     notify: Notify,
 ) -> FiledReview:
-    repository, target = review.repository, Target(review.record["subject"])
+    repository, target = review.repository, Target(review.record.subject)
     if not ratings:
         raise Refusal(f"No pick of {review.id} is waiting to be filed.", "Rate a sheet first.")
     commit = will_commit(repository, commit)
     require_sound_repository(review.workspace, "review")
     require_views_in_sync(repository, review.workspace.views, notify, commit=commit, dry_run=False)
-    values: dict[str, Any] = {"subject": target.about, "experiment": review.id, "reviewer": review.reviewer}
-    values |= {"blind": True, "relayed_by": relayed_by, "ratings": [it.as_dict() for it in ratings]}
-    record = named_by_content(repository, "review", "REV", target, values)
+    given = ReviewRecord(target.about, review.id, review.reviewer, True, relayed_by, list(ratings))
+    record = named_by_content(repository, "REV", target.name, given)
     summary = f"{count(len(ratings), 'blind rating')} of {review.id}"
-    draft = ChangeDraft("review", f"review {review.id}", summary, target.about["path"], [record])
+    draft = ChangeDraft("review", f"review {review.id}", summary, target.about.path, [record])
     saved = save_change(repository, draft, notify, commit=commit)
     return FiledReview(record.id, record.path, review.id, len(ratings), saved.commit)
 
@@ -144,8 +143,8 @@ class _BlindReview:
     def __init__(self, workspace: Workspace, typed: str, notify: Notify) -> None:
         self.workspace, self.repository, self._notify = workspace, workspace.repository, notify
         self._result = result_of(workspace, find_run(workspace, typed, finished=True))
-        self.record, self.id = self._result.record, str(self._result.record["id"])
-        self.line_ups = line_ups(map(Trial.from_json, self.record["trials"]), len(self.record["variants"]))
+        self.record, self.id = self._result.record, self._result.record.id
+        self.line_ups = line_ups(self.record.trials, len(self.record.variants))
         if not self.line_ups:
             raise Refusal(f"No case of {self.id} has an output from every variant.", "Run it again.")
         author = self.repository.worktree.author()
@@ -178,14 +177,14 @@ class _BlindReview:
         is_abridged = any(it.source == "record" for it in transcripts)
         case = trials[0].case
         outputs = tuple(it.trial.output if is_abridged else _whole_output(it) for it in transcripts)
-        turns = _shared_turns(transcripts) or asking(case_of(self._result, case)["prompt"])
+        turns = _shared_turns(transcripts) or asking(case_of(self._result, case).prompt)
         shown = (case, trials[0].round, turns, outputs, digest([number, outputs]), is_abridged)
         progress = (len(ratings), sum(map(bool, ratings)), len(self.unfiled), self.next_unrated(number))
-        blind = Sheet(self.id, self.record["subject"]["name"], number, *shown, *progress)
+        blind = Sheet(self.id, self.record.subject.name, number, *shown, *progress)
         if ratings[number - 1] is None:
             return blind
-        variants = self.record["variants"]
-        authors = tuple(Author(it.variant, variants[it.variant]["summary"], it.status) for it in trials)
+        variants = self.record.variants
+        authors = tuple(Author(it.variant, variants[it.variant].summary, it.status) for it in trials)
         return blind.replace(rating=ratings[number - 1], authors=authors)
 
     def _ratings(self) -> list[Rating | None]:

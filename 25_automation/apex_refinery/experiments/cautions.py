@@ -25,8 +25,8 @@ def cautions(records: Records, hypothesis: str, experiment: Experiment) -> Itera
         yield f"{count(copies, 'case')} ask what another does, which overstates the evidence."
     for script in _absent_scripts(experiment):
         yield f"The command names {script}, which is in no variant and no case, so every trial may fail."
-    if same := [it for it in records.experiments.values() if it["fingerprint"] == experiment.fingerprint]:
-        verdicts = ", ".join(f"{it['id']} ({it['verdict']})" for it in same)
+    if same := [it for it in records.experiments.values() if it.fingerprint == experiment.fingerprint]:
+        verdicts = ", ".join(f"{it.id} ({it.verdict})" for it in same)
         yield f"This very experiment ran before: {verdicts}. Repeating until it wins voids the error rate."
 
 

@@ -83,10 +83,11 @@ def define(
 
 def named_runners(workspace: Workspace) -> dict[str, dict[str, Any]]:
     settings = workspace.repository.settings
-    named = {str(name): runner for name, runner in settings.agents.get("runners", {}).items()}
     default = settings.experiments.get("runner")
     built_in = {"widget": {"kind": "widget"}} if workspace.repository.has_widgets else {}
-    return ({"default": default} if isinstance(default, dict) else {}) | built_in | named
+    return (
+        ({"default": default} if isinstance(default, dict) else {}) | built_in | settings.delegation.runners
+    )
 
 
 def _is_about_a_widget(workspace: Workspace, typed: object, folder: Path) -> bool:
@@ -118,8 +119,8 @@ def _defaults(workspace: Workspace) -> dict[str, Any]:
 def _of_proposal(workspace: Workspace, id: str) -> dict[str, Any]:
     proposal = workspace.records.proposals[id]
     return {
-        "subject": proposal["subject"]["path"] or proposal["subject"]["name"],
-        "hypothesis": f"If {id} is applied, then this no longer happens: {proposal['failure']}",
+        "subject": proposal.subject.path or proposal.subject.name,
+        "hypothesis": f"If {id} is applied, then this no longer happens: {proposal.failure}",
         "variants": {"B": {"proposal": id}},
     }
 

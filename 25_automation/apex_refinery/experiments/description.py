@@ -2,15 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 from apex_refinery.common.redaction import redact
 from apex_refinery.common.structs import Struct
 from apex_refinery.experiments import reports
 from apex_refinery.experiments.definition import read_file
 from apex_refinery.processes.experiment.figures import ProcessFigures, process_figures
+from apex_refinery.repository.evidence import experiment_digest
 from apex_refinery.repository.session import Notify
-from apex_refinery.repository.tombstones import substance
 from apex_refinery.repository.workspace import Workspace, open_workspace
 
 
@@ -22,7 +21,7 @@ class Described(Struct):
     """What an approval cites. Only a result has one."""
     baseline_hash: str | None = None
     """Of the skill or process, as it was tried."""
-    variants: Mapping[str, Mapping[str, Any]] = {}
+    variants: Mapping[str, Mapping[str, str | None]] = {}
     reasons: Sequence[str] = ()
     selections: Sequence[str] = ()
     process: Mapping[str, ProcessFigures] = {}
@@ -39,10 +38,7 @@ def describe(folder: Path, source: str, notify: Notify) -> Described:
 def _of_result(workspace: Workspace, status: reports.RunStatus) -> Described:
     result = reports.result_of(workspace, status.id)
     record = result.record
-    variants = {
-        name: {key: it[key] for key in ("summary", "digest", "proposal")}
-        for name, it in record["variants"].items()
-    }
-    hashes = substance("experiment", record), record["subject"]["digest"]
-    figures = process_figures(result) if "graphs" in record else {}
-    return Described(None, status, *hashes, variants, record["reasons"], result.selections, figures)
+    variants = {name: it.overview() for name, it in record.variants.items()}
+    hashes = experiment_digest(workspace.repository, status.id), record.subject.digest
+    figures = process_figures(result) if record.graphs else {}
+    return Described(None, status, *hashes, variants, record.reasons, result.selections, figures)

@@ -1,12 +1,12 @@
 """A finished experiment's figures in words, the same in a terminal, on the page and in a report."""
 
 from collections import Counter
-from typing import Any
 
 from apex_refinery.common.text import count, one_line
 from apex_refinery.engine.graders.human import Preferences, preferences
 from apex_refinery.engine.trial import Usage
 from apex_refinery.engine.verdicts.comparison import Comparison
+from apex_refinery.engine.verdicts.design import Objective
 from apex_refinery.engine.verdicts.measures import Summary, own_usage
 from apex_refinery.engine.verdicts.statistics import Interval, mean
 from apex_refinery.experiments.reports import ExperimentResult, FiledRating
@@ -14,9 +14,7 @@ from apex_refinery.experiments.reports import ExperimentResult, FiledRating
 
 def headline(result: ExperimentResult) -> str:
     verdict = result.verdict
-    return f"{result.record['id']} is {verdict.verdict}" + (
-        f": {verdict.winner} wins" if verdict.winner else ""
-    )
+    return f"{result.record.id} is {verdict.verdict}" + (f": {verdict.winner} wins" if verdict.winner else "")
 
 
 def variant_rows(result: ExperimentResult) -> list[dict[str, str]]:
@@ -48,7 +46,7 @@ def case_rows(result: ExperimentResult, *, every_case: bool) -> list[dict[str, s
 
 def process_tables(result: ExperimentResult) -> dict[str, list[dict[str, str]]]:
     """By title. A skill's experiment has none."""
-    if "graphs" not in result.record:
+    if not result.record.graphs:
         return {}
     from apex_refinery.processes.experiment.figures import tables
 
@@ -98,12 +96,12 @@ def _variant_row(
         "passed": f"{summary.passed:,}/{graded:,}" if graded else "",
         "errors": f"{summary.errors:,}" if summary.errors else "",
         "rate (95%)": _share(summary.pass_rate, summary.pass_rate_interval),
-        "change (95%)": _change(comparison, result.record["design"]["objective"]) if comparison else "",
+        "change (95%)": _change(comparison, result.record.design.objective) if comparison else "",
         "picked by people": f"{people.wins[name]:,}/{people.rated:,}" if people.rated else "",
         "tokens": f"{used.tokens:,}" if used.tokens else "",
         "cost": f"{used.cost:.4g}" if used.cost else "",
         "s/trial": "" if summary.mean_seconds is None else f"{summary.mean_seconds:.2f}",
-        "what": result.record["variants"][name]["summary"],
+        "what": result.record.variants[name].summary,
     }
 
 
@@ -112,7 +110,7 @@ def _share(rate: float | None, interval: Interval | None) -> str:
     return "" if rate is None else f"{rate:.0%}{spread}"
 
 
-def _change(comparison: Comparison, objective: Any) -> str:
+def _change(comparison: Comparison, objective: Objective) -> str:
     difference = comparison.differences.get(objective)
     if difference is None:
         return ""
@@ -125,11 +123,11 @@ def _change(comparison: Comparison, objective: Any) -> str:
 
 
 def _all_facts(result: ExperimentResult) -> dict[str, str | None]:
-    record, verdict, effects = result.record, result.verdict, result.record["side_effects"]
+    record, verdict, effects = result.record, result.verdict, result.record.side_effects
     completion = mean([summary.completion for summary in verdict.variants.values()])
     tallies = {name: Counter(case.change for case in it.cases) for name, it in verdict.comparisons.items()}
     errors = Counter(
-        trial["error"] for trial in record["trials"] if trial["status"] == "error" and "error" in trial
+        trial.error for trial in record.trials if trial.status == "error" and trial.error is not None
     )
     return {
         "cases": "\n".join(
@@ -142,24 +140,19 @@ def _all_facts(result: ExperimentResult) -> dict[str, str | None]:
         ),
         "people": _people(result),
         "interactions": "\n".join(
-            f"{it['key']}: {it['mode']}" + ", blind" * it["blind"] for it in record.get("interactions", ())
+            f"{it.key}: {it.mode}" + ", blind" * it.blind for it in record.interactions
         ),
         "relayed by": ", ".join(
-            sorted(
-                {it["relayed_by"] for trace in record.get("traces", ()) for it in trace["answers"]} - {None}
-            )
+            sorted({it.relayed_by for trace in record.traces for it in trace.answers if it.relayed_by})
         ),
-        "trials": f"{len(record['trials']):,} in {record['seconds']:.1f} s, {completion:.0%} complete",
+        "trials": f"{len(record.trials):,} in {record.seconds:.1f} s, {completion:.0%} complete",
         "errors": "\n".join(
             f"{count(n, 'time')}: {one_line(text, 200)}" for text, n in errors.most_common(3)
         ),
         "spent": "\n".join(f"{role}: {usage_text(usage)}" for role, usage in verdict.usage.items()),
-        "held out": held_out_text(
-            sum(bool(case["held_out"]) for case in record["cases"]), record["held_out_uses"]
-        ),
-        "side effects": effects["sandbox"]
-        and side_effects_text(effects["mode"], effects["allow"], effects["sandbox"]),
-        "refused": ", ".join(effects["refused"]),
+        "held out": held_out_text(sum(bool(case.held_out) for case in record.cases), record.held_out_uses),
+        "side effects": effects.sandbox and side_effects_text(effects.mode, effects.allow, effects.sandbox),
+        "refused": ", ".join(effects.refused),
         "selected": ", then ".join(result.selections),
         "record": result.path,
     }

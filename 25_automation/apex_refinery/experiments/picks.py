@@ -1,8 +1,9 @@
 """A blind review in progress: the seed of its shuffles and its unfiled picks, in an untracked file."""
 
-import json
 import secrets
 from pathlib import Path
+
+import msgspec
 
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.files import write_atomically
@@ -22,15 +23,13 @@ def load(worktree: Worktree, experiment: str) -> Picks:
     if not path.exists():
         save(worktree, experiment, Picks(secrets.token_hex(16)))
     try:
-        stored = json.loads(path.read_bytes())
-        return Picks(stored["seed"], tuple(Rating(**rating) for rating in stored["ratings"]))
-    except (ValueError, KeyError, TypeError):
+        return msgspec.json.decode(path.read_bytes(), type=Picks)
+    except (ValueError, msgspec.DecodeError):
         raise ApexError(f"{path} is damaged.", "Delete it. Only picks not yet filed are lost.") from None
 
 
 def save(worktree: Worktree, experiment: str, picks: Picks) -> None:
-    stored = {"seed": picks.seed, "ratings": [rating.as_dict() for rating in picks.ratings]}
-    write_atomically(_location(worktree, experiment), json.dumps(stored).encode(), durable=True)
+    write_atomically(_location(worktree, experiment), msgspec.json.encode(picks), durable=True)
 
 
 def _location(worktree: Worktree, experiment: str) -> Path:

@@ -144,7 +144,7 @@ def _case_files(definition: Definition) -> list[Path]:
 
 def held_out_uses(workspace: Workspace, held_out: Mapping[str, str]) -> int:
     """Counted by case, so that adding or renaming one does not make a worn set look fresh."""
-    earlier = Counter(key for it in workspace.records.experiments.values() for key in set(it["held_out"]))
+    earlier = Counter(key for it in workspace.records.experiments.values() for key in set(it.held_out))
     return max((earlier[key] + 1 for key in held_out.values()), default=0)
 
 
@@ -206,7 +206,7 @@ def _cases(
     if not cases:
         raise ApexError(
             f"{target.name} has no cases to run, so nothing could be shown.",
-            f"Add one: `apex cases add {target.about['path']} --prompt TEXT --assert 'contains:TEXT'`.",
+            f"Add one: `apex cases add {target.about.path} --prompt TEXT --assert 'contains:TEXT'`.",
         )
     protected = {it.case.id for it in held if it.is_protected}
     open_ = [case for case in cases if case.id not in protected] or cases

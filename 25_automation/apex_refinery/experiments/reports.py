@@ -4,7 +4,6 @@ import time
 from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
-from typing import Any
 
 from apex_refinery.changes.proposals.targets import Target, resolve_skill
 from apex_refinery.common.errors import ApexError, Refusal
@@ -15,6 +14,8 @@ from apex_refinery.engine.scheduler import journal
 from apex_refinery.engine.scheduler.history import read_run, stop_waiting
 from apex_refinery.engine.verdicts.verdict import Verdict
 from apex_refinery.repository import run_folders
+from apex_refinery.repository.experiment_record import ExperimentRecord, RecordedCase
+from apex_refinery.repository.record_types import ReviewRecord
 from apex_refinery.repository.results import COUNTS, recomputed
 from apex_refinery.repository.run_folders import RunNote
 from apex_refinery.repository.session import Notify
@@ -51,7 +52,7 @@ class FiledRating(Struct):
 
 class ExperimentResult(Struct):
     path: str
-    record: dict[str, Any]
+    record: ExperimentRecord
     verdict: Verdict
     """Recomputed from the record's trials."""
     selections: list[str]
@@ -109,13 +110,11 @@ def rows_of(workspace: Workspace, only: Target | None) -> list[ExperimentRow]:
     notes = (note for note in _unfinished(workspace) if not only or note.skill == only.name)
     going = (status_of(workspace, note.id) for note in notes)
     filed = (workspace.records.experiments[id] for id in _newest_first(workspace))
-    results = (it for it in filed if not only or it["subject"]["path"] == only.about["path"])
+    results = (it for it in filed if not only or it.subject.path == only.about.path)
     rows = [
         ExperimentRow(it.id, it.skill, f"{it.state} {it.done}/{it.planned}", it.hypothesis) for it in going
     ]
-    return rows + [
-        ExperimentRow(it["id"], it["subject"]["name"], it["verdict"], it["hypothesis"]) for it in results
-    ]
+    return rows + [ExperimentRow(it.id, it.subject.name, it.verdict, it.hypothesis) for it in results]
 
 
 def find_run(workspace: Workspace, typed: str | None, *, finished: bool = False) -> str:
@@ -141,13 +140,13 @@ def result_of(workspace: Workspace, id: str) -> ExperimentResult:
             f"See `apex experiment status {id}`.",
         )
     repository = workspace.repository
-    record = repository.read_record("experiment", id)
+    record = repository.read_record(ExperimentRecord, id)
     verdict, problem = recomputed(record)
     if problem or verdict is None:
         raise Refusal(f"{id} cannot be trusted: {problem}.", "Restore its record from git.")
-    filed = (added["id"] for change in workspace.records.changes.values() for added in change["records"])
+    filed = (added.id for change in workspace.records.changes.values() for added in change.records)
     selections = filter(None, map(workspace.records.selections.get, filed))
-    chosen = [selection["variant"] for selection in selections if selection["experiment"] == id]
+    chosen = [selection.variant for selection in selections if selection.experiment == id]
     # One person has one say on a case and round, also where they rated it on two branches.
     ratings = {(it.reviewer, it.rating.case, it.rating.round): it for it in _ratings(workspace, id)}
     return ExperimentResult(
@@ -155,24 +154,24 @@ def result_of(workspace: Workspace, id: str) -> ExperimentResult:
     )
 
 
-def case_of(result: ExperimentResult, name: str) -> dict[str, Any]:
-    cases: dict[str, dict[str, Any]] = {case["id"]: case for case in result.record["cases"]}
+def case_of(result: ExperimentResult, name: str) -> RecordedCase:
+    cases = {case.id: case for case in result.record.cases}
     if name not in cases:
         names = one_line(", ".join(cases), 300)
-        raise ApexError(f"{result.record['id']} has no case '{one_line(name, 80)}'.", f"Use one of: {names}")
+        raise ApexError(f"{result.record.id} has no case '{one_line(name, 80)}'.", f"Use one of: {names}")
     return cases[name]
 
 
 def status_of(workspace: Workspace, id: str) -> RunStatus:
     repository = workspace.repository
     if id in workspace.records.experiments:
-        record = repository.read_record("experiment", id)
-        counts = {name: {key: variant[key] for key in COUNTS} for name, variant in record["variants"].items()}
-        sizes = len(record["trials"]), len(counts) * len(record["cases"]) * record["design"]["rounds"]
-        ended = record["verdict"], record["winner"], repository.path_of("experiment", id)
-        return RunStatus(
-            id, record["subject"]["name"], record["hypothesis"], "finished", *sizes, counts, *ended
-        )
+        record = repository.read_record(ExperimentRecord, id)
+        counts = {
+            name: {key: getattr(variant, key) for key in COUNTS} for name, variant in record.variants.items()
+        }
+        sizes = len(record.trials), len(counts) * len(record.cases) * record.design.rounds
+        ended = record.verdict, record.winner, repository.path_of("experiment", id)
+        return RunStatus(id, record.subject.name, record.hypothesis, "finished", *sizes, counts, *ended)
     note = next(note for note in _unfinished(workspace) if note.id == id)
     run = read_run(folder := run_folders.folder_of(repository.worktree, id))
     if run is None:
@@ -194,11 +193,10 @@ def status_of(workspace: Workspace, id: str) -> RunStatus:
 
 
 def _ratings(workspace: Workspace, experiment: str) -> Iterator[FiledRating]:
-    for id in (id for id, it in workspace.records.reviews.items() if it["experiment"] == experiment):
-        review = workspace.repository.read_record("review", id)
-        for given in review["ratings"]:
-            rating = Rating(*(given[key] for key in Rating.__struct_fields__))
-            yield FiledRating(id, review["reviewer"], review["blind"], review["relayed_by"], rating)
+    for id in (id for id, it in workspace.records.reviews.items() if it.experiment == experiment):
+        review = workspace.repository.read_record(ReviewRecord, id)
+        for rating in review.ratings:
+            yield FiledRating(id, review.reviewer, review.blind, review.relayed_by, rating)
 
 
 def _unfinished(workspace: Workspace) -> list[RunNote]:
@@ -212,12 +210,12 @@ def _is_current(workspace: Workspace, note: RunNote, results: list[str]) -> bool
     changes = (
         workspace.records.added_by.get(repository.path_of("experiment", results[0])) if results else None
     )
-    filed = datetime.fromisoformat(changes[0]["at"]).timestamp() if changes else 0
+    filed = datetime.fromisoformat(changes[0].at).timestamp() if changes else 0
     folder = run_folders.folder_of(repository.worktree, note.id)
     return run_folders.last_started(folder) > filed or journal.is_running(folder)
 
 
 def _newest_first(workspace: Workspace) -> list[str]:
     records = workspace.records
-    filed = (added["id"] for change in reversed(records.changes.values()) for added in change["records"])
+    filed = (added.id for change in reversed(records.changes.values()) for added in change.records)
     return list(dict.fromkeys([*(id for id in filed if id in records.experiments), *records.experiments]))

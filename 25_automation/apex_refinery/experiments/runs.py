@@ -154,7 +154,7 @@ def _played(
 ) -> Run:
     """An answer that came while it ran could not resume it, so it looks for one once its lock is free."""
     if plan.staged:
-        run_folders.keep_options(folder, options.replace(idempotency_key=None).as_dict())
+        run_folders.keep_options(folder, options.replace(idempotency_key=None))
     while True:
         played = engine.run(
             plan.experiment,
@@ -186,9 +186,9 @@ def _start(
 ) -> RunStart:
     worktree, key = workspace.repository.worktree, note.idempotency_key
     for result in workspace.records.experiments.values() if key else ():
-        if result["idempotency_key"] == key:
-            _require_same(result["id"], result["fingerprint"], note)
-            return RunStart(result["id"], worktree)
+        if result.idempotency_key == key:
+            _require_same(result.id, result.fingerprint, note)
+            return RunStart(result.id, worktree)
     alike = (
         it for it in waiting if (it.idempotency_key == key if key else it.fingerprint == note.fingerprint)
     )

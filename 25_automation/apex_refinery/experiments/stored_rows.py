@@ -1,51 +1,55 @@
 """The cases and trials of an experiment's record, cut down until they fit in one."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
+
+from msgspec import to_builtins
 
 from apex_refinery.common import flow, limits
 from apex_refinery.common.errors import Refusal
 from apex_refinery.common.structs import Struct
 from apex_refinery.engine.trial import Trial
 from apex_refinery.engine.values import to_json
-
-Rows = dict[str, list[dict[str, Any]]]
+from apex_refinery.repository.experiment_record import ExperimentRecord
 
 
 class Stored(Struct):
-    rows: Rows
+    record: ExperimentRecord
     text: str
-    warning: str | None
+    """Its rows, one to a line."""
 
 
-def fitted(cases: list[dict[str, Any]], trials: Sequence[Trial], others: Rows, room: int) -> Stored:
+def fitted(whole: ExperimentRecord, room: int) -> Stored:
     """As much as fits in `room` bytes. What a verdict is computed from is never cut."""
-    for kept_cases, kept_trials, warning in _ever_shorter(cases, trials):
-        rows = {"cases": kept_cases, "trials": list(map(_row, kept_trials)), **others}
+    for record in _ever_shorter(whole):
+        rows = {"cases": to_builtins(record.cases), "trials": list(map(trial_row, record.trials))}
+        if record.graphs:
+            rows |= {key: to_builtins(getattr(record, key)) for key in ("interactions", "graphs", "traces")}
         text = "".join(flow.rows(*block) for block in rows.items())
         if len(text.encode()) <= room:
-            return Stored(rows, text, warning)
+            return Stored(record, text)
     raise Refusal(
         f"The result is too large for a record, which holds {limits.RECORD_BYTES // limits.MEGABYTE} MB.",
         "Start it again with fewer cases, variants or rounds.",
     )
 
 
-def _ever_shorter(
-    cases: list[dict[str, Any]], trials: Sequence[Trial]
-) -> Iterator[tuple[list[dict[str, Any]], Iterator[Trial], str | None]]:
+def _ever_shorter(record: ExperimentRecord) -> Iterator[ExperimentRecord]:
+    trials, warnings = record.trials, record.warnings
     # A very large run keeps less of each output, so that its record stays readable.
     width = min(limits.TRIAL_OUTPUT_CHARACTERS, limits.RECORD_BYTES // 16 // max(len(trials), 1))
-    yield cases, (it.replace(output=_cut(it.output, width)) for it in trials), None
-    yield (
-        cases,
-        (_with_failed_checks(it, width) for it in trials),
-        "To fit in a record, its trials keep only their failed checks, without the details.",
+    yield record.replace(trials=[it.replace(output=_cut(it.output, width)) for it in trials])
+    yield record.replace(
+        trials=[_with_failed_checks(it, width) for it in trials],
+        warnings=[
+            *warnings,
+            "To fit in a record, its trials keep only their failed checks, without the details.",
+        ],
     )
-    yield (
-        [case | {"prompt": ""} for case in cases],
-        (it.replace(output="…", checks=(), error=it.error and "…") for it in trials),
-        "To fit in a record, it keeps no prompts, outputs or checks.",
+    yield record.replace(
+        cases=[case.replace(prompt="") for case in record.cases],
+        trials=[it.replace(output="…", checks=(), error=it.error and "…") for it in trials],
+        warnings=[*warnings, "To fit in a record, it keeps no prompts, outputs or checks."],
     )
 
 
@@ -59,6 +63,7 @@ def _cut(text: str, width: int) -> str:
     return text if len(text) <= width else text[:width] + "…"
 
 
-def _row(trial: Trial) -> dict[str, Any]:
+def trial_row(trial: Trial) -> dict[str, Any]:
+    """As a record stores it."""
     fields = trial.as_dict().items()
     return {key: to_json(it) for key, it in fields if not (it is None or it is False)}

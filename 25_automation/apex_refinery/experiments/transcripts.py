@@ -46,8 +46,8 @@ def read(
         result = result_of(workspace, find_run(workspace, typed, finished=True))
     if case is not None:
         case_of(result, case)
-    trials = [Trial.from_json(it) for it in result.record["trials"] if case in (None, it["case"])]
-    return result, transcripts_of(workspace.repository, result.record["id"], trials, notify)
+    trials = [it for it in result.record.trials if case in (None, it.case)]
+    return result, transcripts_of(workspace.repository, result.record.id, trials, notify)
 
 
 def transcripts_of(repository: Repository, id: str, trials: list[Trial], notify: Notify) -> list[Transcript]:

@@ -15,9 +15,10 @@ from apex_refinery.common.text import one_line, read_bytes
 from apex_refinery.engine.cases.checks import read_selector
 from apex_refinery.engine.runners.interface import Variant
 from apex_refinery.engine.spec import refuse_credentials
+from apex_refinery.repository.record_types import Edit, ProposalRecord
 from apex_refinery.repository.subjects import loose
 from apex_refinery.repository.subjects.candidate import Candidate, as_it_stands, with_edit
-from apex_refinery.repository.subjects.edits import Edit, ProposedFile, describe_edit, was_redacted
+from apex_refinery.repository.subjects.edits import ProposedFile, describe_edit, was_redacted
 from apex_refinery.repository.subjects.subject import Subject
 from apex_refinery.repository.workspace import Workspace
 
@@ -110,19 +111,19 @@ def _edit(
 
 
 def _of_proposal(workspace: Workspace, target: Target, subject: Subject, id: str) -> Edit:
-    record = record_about(workspace, target, "proposal", id)
-    edit: Edit | None = record["edit"]
+    record = record_about(workspace, target, ProposalRecord, id)
+    edit = record.edit
     restate = f"apex improve-skill {subject.path} --supersedes {id}"
     if edit is None:
         raise ApexError(
             f"{id} carries no edit, so there is nothing to try.", f"Add one: `{restate} --append TEXT`."
         )
-    if subject.digest == edit["digest"]:
+    if subject.digest == edit.digest:
         raise ApexError(
             f"{target.name} already has the edit of {id}, so there is no baseline to compare it with.",
             f"The proposal keeps the edit. Set yours aside (`git stash -u -- {subject.path}`), then rerun.",
         )
-    if subject.digest != record["subject"]["digest"]:
+    if subject.digest != record.subject.digest:
         raise ApexError(f"{target.name} has changed since {id} was filed.", f"Restate its edit: `{restate}`.")
     return edit
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
 from apex_refinery.common.structs import Struct
-from apex_refinery.repository.facts import Acceptance, ChangeFacts
+from apex_refinery.repository.record_types import Acceptance, ChangeRecord
 
 
 class Accepted(Struct):
@@ -15,7 +15,7 @@ class Accepted(Struct):
 
     @property
     def digests(self) -> set[str | None]:
-        return {head["digest"] for head in self.heads.values()}
+        return {head.digest for head in self.heads.values()}
 
     @property
     def any_head(self) -> Acceptance:
@@ -25,36 +25,36 @@ class Accepted(Struct):
         return not self.missing_parents and self.digests == {digest}
 
 
-def histories(changes: Iterable[ChangeFacts]) -> dict[str, dict[str, Acceptance]]:
+def histories(changes: Iterable[ChangeRecord]) -> dict[str, dict[str, Acceptance]]:
     """Every acceptance of each subject, by path and then by change id."""
     found: dict[str, dict[str, Acceptance]] = defaultdict(dict)
     for change in changes:
-        for acceptance in change["accepts"]:
-            found[acceptance["path"]][change["id"]] = acceptance
+        for acceptance in change.accepts:
+            found[acceptance.path][change.id] = acceptance
     return found
 
 
-def accepted_subjects(changes: Iterable[ChangeFacts]) -> dict[str, Accepted]:
+def accepted_subjects(changes: Iterable[ChangeRecord]) -> dict[str, Accepted]:
     return {path: _latest(history) for path, history in histories(changes).items()}
 
 
 def _latest(history: dict[str, Acceptance]) -> Accepted:
-    if len(history) == 1 and "parents" not in next(iter(history.values())):
+    if len(history) == 1 and not next(iter(history.values())).parents:
         return Accepted(history, [])
-    parents = {parent for step in history.values() for parent in step.get("parents", [])}
-    gaps = {gap for step in history.values() for gap in step.get("gaps", [])}
+    parents = {parent for step in history.values() for parent in step.parents}
+    gaps = {gap for step in history.values() for gap in step.gaps}
     heads = {id: step for id, step in history.items() if id not in parents}
     if not heads:  # Only forged records can form a cycle; none of them counts as settled.
         return Accepted(history, sorted(parents - gaps))
     return Accepted(heads, sorted(parents - history.keys() - gaps))
 
 
-def earlier_paths(changes: Iterable[ChangeFacts], path: str) -> set[str]:
+def earlier_paths(changes: Iterable[ChangeRecord], path: str) -> set[str]:
     """`path`, and every path that its subject was recorded as moving from."""
     by_path, paths, pending = histories(changes), {path}, [path]
     while pending:
         for step in by_path.get(pending.pop(), {}).values():
-            if (origin := step.get("moved_from")) and origin not in paths:
+            if (origin := step.moved_from) and origin not in paths:
                 paths.add(origin)
                 pending.append(origin)
     return paths
@@ -71,19 +71,18 @@ def lineage(history: Mapping[str, Acceptance], head: str) -> list[str]:
         assert id
         seen.add(id)
         step = history[id]
-        if id not in undone and "undoes" not in step:
+        if id not in undone and step.undoes is None:
             steps.append(id)
-        undone.update(step.get("undoes", ()))
+        undone.update(step.undoes or ())
         id = only_parent(step)
     return steps
 
 
 def only_parent(step: Acceptance) -> str | None:
-    parents = step.get("parents", [])
-    return parents[0] if len(parents) == 1 else None
+    return step.parents[0] if len(step.parents) == 1 else None
 
 
 def digest_before(history: Mapping[str, Acceptance], parents: Iterable[str]) -> str | None:
     """None where the subject was not there, or these acceptances disagree."""
-    digests = {history[id]["digest"] for id in parents if id in history}
+    digests = {history[id].digest for id in parents if id in history}
     return digests.pop() if len(digests) == 1 else None

@@ -6,9 +6,9 @@ from functools import cached_property
 from apex_refinery.common.files import content_hash
 from apex_refinery.repository.base_ref import BaseRef
 from apex_refinery.repository.catalog import RECORD_KINDS
-from apex_refinery.repository.facts import Approval, ChangeFacts
 from apex_refinery.repository.git import nul_split
 from apex_refinery.repository.history import Blob
+from apex_refinery.repository.record_types import Approval, ChangeRecord
 from apex_refinery.repository.records import Records
 from apex_refinery.repository.subjects.sources import WorkingFiles
 
@@ -86,12 +86,12 @@ class Branch:
         return self._repository.path_of(kind, id) not in self._tree
 
     @cached_property
-    def new_changes(self) -> list[ChangeFacts]:
+    def new_changes(self) -> list[ChangeRecord]:
         return [it for id, it in self._repository.records.changes.items() if self.is_new("change", id)]
 
     @cached_property
-    def gone_changes(self) -> dict[str, ChangeFacts]:
+    def gone_changes(self) -> dict[str, ChangeRecord]:
         """By path."""
         changes = self.records_at_base.changes.values() if self.removed else ()
-        located = ((self._repository.path_of("change", it["id"]), it) for it in changes)
+        located = ((self._repository.path_of("change", it.id), it) for it in changes)
         return {path: change for path, change in located if path in self.removed}

@@ -12,6 +12,8 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
+import msgspec
+
 from apex_refinery.common.files import unshared_name, write_atomically
 from apex_refinery.repository.git import Worktree
 
@@ -20,6 +22,8 @@ Value = TypeVar("Value")
 # FAT keeps time in steps of two seconds. A file younger than that could change again unnoticed.
 _COARSEST_TICK_NS = 2_100_000_000
 _USUAL_FILE_BYTES = 16 * 1024
+# The packages whose code a cached result can depend on: `checks`, and all that it may import.
+_COMPUTING = ("checks", "agents", "repository", "engine", "common")
 _SIGNATURE = attrgetter("st_size", "st_mtime_ns", "st_ctime_ns", "st_ino")
 
 
@@ -27,19 +31,12 @@ _SIGNATURE = attrgetter("st_size", "st_mtime_ns", "st_ctime_ns", "st_ino")
 def _code_stamp() -> tuple[object, ...]:
     """Changes whenever the code that computed the results does, released or not."""
     package = Path(__file__).parents[1]
-    layers = (
-        package / layer
-        for layer in (
-            "common",
-            "repository",
-            "repository/views",
-            "repository/subjects",
-            "checks",
-            "engine/verdicts",
-        )
-    )
-    times = (entry.stat().st_mtime_ns for layer in layers for entry in os.scandir(layer) if entry.is_file())
-    return sys.hexversion, sum(times)
+    return sys.hexversion, sum(_modified(f"{package}/{name}") for name in _COMPUTING)
+
+
+def _modified(folder: str) -> int:
+    entries = (it for it in os.scandir(folder) if it.name != "__pycache__")
+    return sum(_modified(it.path) if it.is_dir() else it.stat().st_mtime_ns for it in entries)
 
 
 def load(worktree: Worktree, name: str, key: object) -> Any:
@@ -70,7 +67,7 @@ class FileCache(Generic[Value]):
     ) -> None:
         self._worktree, self._name, self._compute, self._key = worktree, name, compute, key
         self._prefix = f"{worktree.root}/"
-        self._known: dict[str, tuple[int, Value]] = load(worktree, name, key) or {}
+        self._known: dict[str, tuple[int, Value]] = self._unpacked(load(worktree, name, key))
         self._learned = 0
         self._settled_before: int | None = None if worktree.keeps_caches else 0
 
@@ -103,8 +100,14 @@ class FileCache(Generic[Value]):
         # Rewriting a large cache costs more than recomputing a few small files.
         if self._learned and self._learned * 500 >= len(self._known):
             present = {path: row for path, row in self._known.items() if os.path.lexists(self._prefix + path)}
-            save(self._worktree, self._name, self._key, present)
+            save(self._worktree, self._name, self._key, self._packed(present))
             self._learned = 0
+
+    def _packed(self, known: dict[str, tuple[int, Value]]) -> object:
+        return known
+
+    def _unpacked(self, stored: Any) -> dict[str, tuple[int, Value]]:
+        return stored or {}
 
     def _horizon(self) -> int:
         """Read from the file system's own clock, which on a network share is not this machine's."""
@@ -117,3 +120,32 @@ class FileCache(Generic[Value]):
             except OSError:
                 self._settled_before = 0
         return self._settled_before
+
+
+class StructCache(FileCache[Value]):
+    """For results that hold structs, which `marshal` cannot store."""
+
+    def __init__(
+        self, worktree: Worktree, name: str, compute: Callable[[str], Value], kind: Any, key: object = None
+    ) -> None:
+        self._kind = kind
+        super().__init__(worktree, name, compute, key)
+
+    def _packed(self, known: dict[str, tuple[int, Value]]) -> object:
+        try:
+            return msgspec.msgpack.encode(known)
+        except (UnicodeEncodeError, OverflowError):
+            return msgspec.msgpack.encode(dict(filter(_can_be_packed, known.items())))
+
+    def _unpacked(self, stored: Any) -> dict[str, tuple[int, Value]]:
+        with suppress(msgspec.DecodeError):
+            if stored:
+                return msgspec.msgpack.decode(stored, type=dict[str, tuple[int, self._kind]])  # type: ignore[name-defined]
+        return {}
+
+
+def _can_be_packed(row: object) -> bool:
+    """Not a file name that is not UTF-8, nor a huge number. Such a result is computed each time."""
+    with suppress(UnicodeEncodeError, OverflowError):
+        return bool(msgspec.msgpack.encode(row))
+    return False

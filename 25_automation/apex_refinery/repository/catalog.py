@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterator
 from fnmatch import translate
 from pathlib import Path
-from typing import Any
+
+import msgspec
 
 from apex_refinery.common import layout, yaml_io
 from apex_refinery.common.errors import Unreadable
@@ -28,6 +29,19 @@ RECORD_KINDS = (
 )
 _ESSENTIAL_KINDS = (*RECORD_KINDS, "skill", "adr", "persona", "command")
 _NEVER_AN_ITEM = r"(?!\.|(?i:readme|index)\.md\Z)(?=[^/]*+\Z(?<!\.registry\.yaml))"
+
+
+class CatalogRow(Struct):
+    """As it is written in the file."""
+
+    kind: str
+    folder: str
+    glob: str | tuple[str, ...] = "*.yaml"
+    schema: str | None = None
+    template: str | None = None
+    registry: str | None = None
+    traced: bool = False
+    optional: bool = False
 
 
 class CatalogKind(Struct):
@@ -74,7 +88,8 @@ def parse_catalog(text: str, prefix: str) -> dict[str, CatalogKind]:
     """The kinds by name. One that commands rely on, and the file leaves out, keeps its shipped row."""
     path = prefix + layout.CATALOG
     kinds: dict[str, CatalogKind] = {}
-    for index, row in enumerate(load_configuration(text, path, layout.CATALOG_SCHEMA)["kinds"]):
+    rows = load_configuration(text, path, layout.CATALOG_SCHEMA)["kinds"]
+    for index, row in enumerate(msgspec.convert(rows, list[CatalogRow])):
         kind = _kind(row, prefix)
         if clash := _clash(kind, kinds):
             raise unusable_file(path, Unreadable(clash, yaml_io.line_of(text, ["kinds", index])))
@@ -102,18 +117,8 @@ def _clash(kind: CatalogKind, others: dict[str, CatalogKind]) -> str | None:
     return None
 
 
-def _kind(row: dict[str, Any], prefix: str) -> CatalogKind:
-    def located(key: str) -> str | None:
-        return prefix + folder_name(row[key]) if row.get(key) else None
-
-    glob = row.get("glob", "*.yaml")
-    return CatalogKind(
-        name=row["kind"],
-        folder=prefix + folder_name(row["folder"]),
-        globs=(glob,) if isinstance(glob, str) else tuple(glob),
-        schema=located("schema"),
-        template=located("template"),
-        registry=located("registry"),
-        traced=row.get("traced", False),
-        optional=row.get("optional", False),
-    )
+def _kind(row: CatalogRow, prefix: str) -> CatalogKind:
+    files = (prefix + folder_name(it) if it else None for it in (row.schema, row.template, row.registry))
+    schema, template, registry = files
+    folder, globs = prefix + folder_name(row.folder), (row.glob,) if isinstance(row.glob, str) else row.glob
+    return CatalogKind(row.kind, folder, globs, schema, template, registry, row.traced, row.optional)

@@ -11,16 +11,27 @@ from apex_refinery import __version__
 from apex_refinery.common import layout
 from apex_refinery.common.errors import ApexError, Unreadable
 from apex_refinery.common.files import content_hash
-from apex_refinery.common.formats import SCHEMA_VERSION
 from apex_refinery.common.redaction import redact
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import count, one_line, slug
 from apex_refinery.repository import templates
 from apex_refinery.repository.catalog import RECORD_KINDS
-from apex_refinery.repository.facts import Acceptance, RecordRef, RedactedFile
 from apex_refinery.repository.git import nul_split
 from apex_refinery.repository.items import CatalogItem
 from apex_refinery.repository.originals import read_originals
+from apex_refinery.repository.record_types import (
+    Acceptance,
+    ChangeRecord,
+    ContextRef,
+    EvidencePacket,
+    GateOutcome,
+    HashedFile,
+    RecordRef,
+    RedactedFile,
+    RejectedDirective,
+    StoredRecord,
+    WidgetPatch,
+)
 from apex_refinery.repository.records import Records
 from apex_refinery.repository.repository import Repository
 from apex_refinery.repository.session import Notify
@@ -52,8 +63,8 @@ class ChangeDraft:
     laid: Mapping[str, bytes] = field(default_factory=dict)
     """Files of the layout: committed with the change, and free to be edited afterwards."""
     untracked: Sequence[str] = ()
-    checks: Sequence[Mapping[str, Any]] = ()
-    context: Mapping[str, str] | None = None
+    checks: Sequence[GateOutcome] = ()
+    context: ContextRef | None = None
     verify: Callable[[], None] = lambda: None
     edits: Mapping[str, Rewrite] = field(default_factory=dict)
     """Files that are not new records: a subject's, a manifest, or a record that is redacted."""
@@ -64,8 +75,8 @@ class ChangeDraft:
     redacts_rows: Sequence[str] = ()
     discards: Sequence[str] = ()
     """Folders of the untracked state that go with the change."""
-    patches: Sequence[Mapping[str, str]] = ()
-    rejected_directives: Sequence[Mapping[str, str]] = ()
+    patches: Sequence[WidgetPatch] = ()
+    rejected_directives: Sequence[RejectedDirective] = ()
 
 
 class SavedChange(Struct):
@@ -76,13 +87,12 @@ class SavedChange(Struct):
     views: list[str]
 
 
-def render_record(repository: Repository, kind: str, values: Mapping[str, Any]) -> NewRecord:
-    template = str(repository.catalog[kind].template)
-    values = {"schema_version": SCHEMA_VERSION, **values}
+def render_record(repository: Repository, record: StoredRecord) -> NewRecord:
+    template, values = str(repository.catalog[record.KIND].template), record.as_document()
     source = repository.text_or_shipped(template)
     _require_no_value_lost(repository, template, source, values)
     text = templates.render_record(template, source, values)
-    return NewRecord(kind, values["id"], repository.path_of(kind, values["id"]), text)
+    return NewRecord(record.KIND, record.id, repository.path_of(record.KIND, record.id), text)
 
 
 def _require_no_value_lost(repository: Repository, path: str, source: str, values: Mapping[str, Any]) -> None:
@@ -112,12 +122,12 @@ def warm_up(repository: Repository, kind: str) -> None:
 
 def commit_message(repository: Repository, action: str, title: str) -> str:
     values = {"action": action, "summary": title}
-    return templates.render(f"{layout.SETTINGS} (commit.message)", repository.settings.commit_message, values)
+    return templates.render(f"{layout.SETTINGS} (commit.message)", repository.settings.commit.message, values)
 
 
 def will_commit(repository: Repository, commit: bool | None, *, dry_run: bool = False) -> bool:
     """Whether to commit, by the flag or else the setting. Refuses early where git could not."""
-    wanted = repository.settings.auto_commit if commit is None else commit
+    wanted = repository.settings.commit.auto if commit is None else commit
     if wanted and not dry_run:
         repository.worktree.require_ready_to_commit()
     return wanted
@@ -165,7 +175,7 @@ def save_change(
 def _rewritten_items(draft: ChangeDraft) -> dict[str, bytes]:
     if draft.action == "upgrade":
         return {path: it.data for path, it in draft.edits.items() if it.data is not None}
-    return {file["path"]: draft.edits[file["path"]].data or b"" for file in draft.redacts}
+    return {file.path: draft.edits[file.path].data or b"" for file in draft.redacts}
 
 
 def _views_after(repository: Repository, records: Records, change_id: str) -> Views:
@@ -199,34 +209,32 @@ def _change_and_packet(repository: Repository, draft: ChangeDraft) -> tuple[NewR
     )
     at = now.isoformat(timespec="milliseconds").replace("+00:00", "Z")
     author = repository.worktree.author()
-    added = [RecordRef(kind=record.kind, id=record.id, path=record.path) for record in draft.records]
-    added.append(
-        RecordRef(kind="evidence_packet", id=packet_id, path=repository.path_of("evidence_packet", packet_id))
+    added = [RecordRef(record.kind, record.id, record.path) for record in draft.records]
+    added.append(RecordRef("evidence_packet", packet_id, repository.path_of("evidence_packet", packet_id)))
+    record = ChangeRecord(
+        id=change_id,
+        action=draft.action,
+        at=at,
+        author=one_line(redact(author)) if author else None,
+        subject=draft.subject,
+        summary=draft.summary,
+        records=added,
+        accepts=list(draft.accepts),
+        adopts=list(draft.adopts),
+        laid={path: content_hash(data) for path, data in draft.laid.items()},
+        rests_on=list(draft.rests_on),
+        override=draft.override,
+        idempotency_key=draft.idempotency_key,
+        redacts=list(draft.redacts),
+        redacts_rows=list(draft.redacts_rows),
+        patches=list(draft.patches),
+        rejected_directives=list(draft.rejected_directives),
     )
-    values: dict[str, Any] = {
-        "id": change_id,
-        "action": draft.action,
-        "at": at,
-        "author": one_line(redact(author)) if author else None,
-        "subject": draft.subject,
-        "summary": draft.summary,
-        "records": added,
-        "accepts": list(draft.accepts),
-        "adopts": list(draft.adopts),
-        "laid": {path: content_hash(data) for path, data in draft.laid.items()},
-        "rests_on": list(draft.rests_on),
-        "override": draft.override,
-        "idempotency_key": draft.idempotency_key,
-        "redacts": list(draft.redacts),
-        "redacts_rows": list(draft.redacts_rows),
-        "patches": list(draft.patches),
-        "rejected_directives": list(draft.rejected_directives),
-    }
-    change = render_record(repository, "change", values)
-    hashed = [{"path": it.path, "sha256": content_hash(it.text.encode())} for it in (*draft.records, change)]
-    values = {"id": packet_id, "change": change_id, "at": at, "tool": f"apex {__version__}", "files": hashed}
-    values |= {"checks": list(draft.checks), "context": draft.context}
-    return change, render_record(repository, "evidence_packet", values)
+    change = render_record(repository, record)
+    hashed = [HashedFile(it.path, content_hash(it.text.encode())) for it in (*draft.records, change)]
+    tool = f"apex {__version__}"
+    packet = EvidencePacket(change_id, at, tool, hashed, list(draft.checks), draft.context, id=packet_id)
+    return change, render_record(repository, packet)
 
 
 def _with(repository: Repository, new: Sequence[NewRecord], laid: Mapping[str, bytes]) -> Records:
@@ -250,7 +258,9 @@ def _with(repository: Repository, new: Sequence[NewRecord], laid: Mapping[str, b
 
 def _branch_to_start(repository: Repository, draft: ChangeDraft, change_id: str) -> str | None:
     worktree, settings = repository.worktree, repository.settings
-    if not (settings.branch_first and worktree.branch() == settings.default_branch and worktree.head()):
+    if not (
+        settings.commit.branch_first and worktree.branch() == settings.default_branch and worktree.head()
+    ):
         return None
     name = f"apex/{draft.records[0].id if draft.records else change_id}"
     return f"apex/{change_id}" if worktree.ask("rev-parse", "-q", "--verify", f"refs/heads/{name}") else name

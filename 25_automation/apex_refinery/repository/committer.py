@@ -20,7 +20,7 @@ from apex_refinery.common import limits
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.files import move_over
 from apex_refinery.repository.git import GitFailed, Worktree, nul_joined, nul_split
-from apex_refinery.repository.session import IN_TRANSACTION
+from apex_refinery.repository.journal import IN_TRANSACTION
 
 _LOCK_CONTENT = b"apex holds this lock. If it was killed, any apex command releases it.\n"
 _INDEX_WAIT_SECONDS = 3

@@ -1,21 +1,21 @@
 """What views and gates need of a file that people write, such as an ADR or a hand-kept proposal."""
 
 import re
-from typing import TypedDict
 
 from apex_refinery.common import limits
+from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import one_line
 from apex_refinery.repository.facts import short
 
 
-class Document(TypedDict):
+class Document(Struct):
     """A file that people write, or a hand-kept record."""
 
     id: str
-    title: str
-    status: str | None
-    skill: str | None
-    supersedes: list[str]
+    title: str = ""
+    status: str | None = None
+    skill: str | None = None
+    supersedes: list[str] = []
 
 
 def of_document(stem: str, fields: object, text: str = "") -> Document:
@@ -51,4 +51,4 @@ def _stated_status(text: str) -> str | None:
 
 
 def is_active(adr: Document) -> bool:
-    return (adr["status"] or "").partition(" ")[0] in ("accepted", "active", "approved", "adopted")
+    return (adr.status or "").partition(" ")[0] in ("accepted", "active", "approved", "adopted")

@@ -28,17 +28,17 @@ def find_drift(inventory: Inventory, accepted: dict[str, Accepted], files: Worki
         if latest is None or not latest.settles_on(subject.digest):
             is_new = latest is None or latest.digests == {None}
             (added if is_new else changed).append(Drift(path, inventory.name(subject), subject))
-        elif (links := latest.any_head.get("links")) and (
+        elif (links := latest.any_head.links) and (
             lost := set(links) - absent - set(inventory.links_to(subject))
         ):
             changed.append(Drift(path, inventory.name(subject), subject, lost_links=sorted(lost)))
     gone = [
-        Drift(path, latest.any_head["name"], None)
+        Drift(path, latest.any_head.name, None)
         for path, latest in accepted.items()
         if path not in subjects and not latest.settles_on(None) and _is_expected_here(inventory, path, absent)
     ]
     _pair_moves(
-        added, gone, lambda it: it.subject.digest if it.subject else accepted[it.path].any_head["digest"]
+        added, gone, lambda it: it.subject.digest if it.subject else accepted[it.path].any_head.digest
     )
     _pair_moves(added, gone, lambda it: it.name)
     arrivals = [it.subject for it in added if it.subject and not it.moved_from]

@@ -3,7 +3,10 @@
 import posixpath
 import re
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple
+from functools import cache
+from typing import Any, Literal, cast
+
+from msgspec import ValidationError, defstruct
 
 from apex_refinery.common import limits, yaml_io
 from apex_refinery.common.errors import Unreadable
@@ -11,28 +14,40 @@ from apex_refinery.common.files import content_hash
 from apex_refinery.common.flow import load_with_rows
 from apex_refinery.common.formats import SCHEMA_VERSION, is_newer
 from apex_refinery.common.schemas import Schema, parse_json
+from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import decode
 from apex_refinery.repository import facts
 from apex_refinery.repository.catalog import RECORD_KINDS
-from apex_refinery.repository.documents import of_document
+from apex_refinery.repository.documents import Document, of_document
 
 _MOST_PROBLEMS = 5
 
 # A record with no `schema_version` is unversioned: hand-kept if `init` adopted it, else damaged.
 State = Literal["sound", "damaged", "unversioned", "newer"]
 Problem = tuple[str, int | None]
+_NO_DOCUMENT = Document("")
 
 
-class CatalogItem(NamedTuple):
+class CatalogItem(Struct, array_like=True, omit_defaults=True):
     path: str
     sha256: str
     state: State
-    facts: Any
-    problems: Sequence[Problem]
+    facts: Any = None
+    """Only a sound record has them."""
+    document: Document = _NO_DOCUMENT
+    """Describes every other item."""
+    problems: Sequence[Problem] = ()
 
     @property
     def id(self) -> str:
-        return str(self.facts["id"])
+        return str((self.facts or self.document).id)
+
+
+@cache
+def item_class(kind: str) -> type[CatalogItem]:
+    """With the type of the kind's facts filled in, so that its cache can be decoded."""
+    known = facts.TYPES[kind].facts | None if kind in RECORD_KINDS else None
+    return cast(type[CatalogItem], defstruct("CatalogItem", [("facts", known, None)], bases=(CatalogItem,)))
 
 
 def stem_of(path: str) -> str:
@@ -43,24 +58,27 @@ def unreadable_item(path: str, sha256: str, error: Unreadable) -> CatalogItem:
     from apex_refinery.common.redaction import redact
 
     problem = (redact(error.reason), error.line)
-    return CatalogItem(path, sha256, "damaged", of_document(stem_of(path), None), [problem])
+    return CatalogItem(path, sha256, "damaged", None, of_document(stem_of(path), None), [problem])
 
 
 def read_item(kind: str, path: str, data: bytes, schemas: Sequence[Schema]) -> CatalogItem:
     sha256 = content_hash(data)
     try:
         if kind not in RECORD_KINDS and not path.endswith((".yaml", ".yml", ".json", ".md")):
-            return CatalogItem(path, sha256, "sound", of_document(stem_of(path), None), [])
+            return CatalogItem(path, sha256, "sound", None, of_document(stem_of(path), None))
         read = _record if kind in RECORD_KINDS else _document
-        return CatalogItem(path, sha256, *read(kind, path, decode(data), schemas))
+        return read(kind, CatalogItem(path, sha256, "sound"), decode(data), schemas)
     except Unreadable as error:
         if schemas:
             return unreadable_item(path, sha256, error)
         # With no schema to fit, a file may hold what it likes. It is listed by its name.
-        return CatalogItem(path, sha256, "sound", of_document(stem_of(path), None), [])
+        return CatalogItem(path, sha256, "sound", None, of_document(stem_of(path), None))
 
 
-def _record(kind: str, path: str, text: str, schemas: Sequence[Schema]) -> tuple[State, Any, list[Problem]]:
+def _record(kind: str, item: CatalogItem, text: str, schemas: Sequence[Schema]) -> CatalogItem:
+    def unsound(state: State, problems: list[Problem], fields: object = None) -> CatalogItem:
+        return item.replace(state=state, document=of_document(stem_of(item.path), fields), problems=problems)
+
     if "<<<<<<< " in text and (marker := re.search(r"(?m)^<{7} ", text)):
         raise Unreadable("it holds merge conflict markers", text.count("\n", 0, marker.start()) + 1)
     record = load_with_rows(text)
@@ -68,22 +86,26 @@ def _record(kind: str, path: str, text: str, schemas: Sequence[Schema]) -> tuple
         raise Unreadable("it is empty, or is not a mapping of keys to values")
     version = record.get("schema_version")
     if version is None:
-        return "unversioned", of_document(stem_of(path), record), [("it has no schema_version", None)]
+        return unsound("unversioned", [("it has no schema_version", None)], record)
     if is_newer(record):
         reason = (
             f"a newer version of Apex wrote it (schema_version {version}; this one reads {SCHEMA_VERSION})"
         )
-        problem = (reason, yaml_io.line_of(text, ["schema_version"]))
-        return "newer", of_document(stem_of(path), None), [problem]
+        return unsound("newer", [(reason, yaml_io.line_of(text, ["schema_version"]))])
     problems = _violations(record, text if len(text) < limits.MEGABYTE else None, schemas)
-    if not problems and record["id"] != stem_of(path):
+    if not problems and record["id"] != stem_of(item.path):
         problems = [(f"it holds the record {record['id']}, so it is a copy or was renamed", None)]
     if problems:
-        return "damaged", of_document(stem_of(path), None), problems
-    return "sound", facts.OF_RECORD[kind](record), []
+        return unsound("damaged", problems)
+    types = facts.TYPES[kind]
+    try:
+        return item.replace(facts=types.facts_of(types.record.from_document(record)))
+    except ValidationError as error:  # Such as half a token, which the schema allows.
+        return unsound("damaged", [(str(error), None)])
 
 
-def _document(kind: str, path: str, text: str, schemas: Sequence[Schema]) -> tuple[State, Any, list[Problem]]:
+def _document(kind: str, item: CatalogItem, text: str, schemas: Sequence[Schema]) -> CatalogItem:
+    path = item.path
     if path.endswith(".md"):
         from apex_refinery.common import frontmatter
 
@@ -93,7 +115,7 @@ def _document(kind: str, path: str, text: str, schemas: Sequence[Schema]) -> tup
         fields = parse_json(text) if path.endswith(".json") else yaml_io.load(text)
         described, source = of_document(stem_of(path), fields), None if path.endswith(".json") else text
     problems = _violations(fields, source, schemas)
-    return "damaged" if problems else "sound", described, problems
+    return item.replace(state="damaged" if problems else "sound", document=described, problems=problems)
 
 
 def _violations(document: object, yaml_text: str | None, schemas: Sequence[Schema]) -> list[Problem]:

@@ -11,6 +11,13 @@ from apex_refinery.common.errors import ApexError
 from apex_refinery.common.files import TEMPORARY_NAME, file_hash, write_atomically
 from apex_refinery.repository.git import Worktree
 
+# Set for git and its hooks while we commit. A hook that runs apex must not wait for our own lock.
+IN_TRANSACTION = "APEX_IN_TRANSACTION"
+
+
+def inside_own_commit() -> bool:
+    return IN_TRANSACTION in os.environ
+
 
 @dataclass
 class Journal:

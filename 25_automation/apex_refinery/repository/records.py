@@ -11,18 +11,15 @@ from apex_refinery.repository.catalog import RECORD_KINDS
 from apex_refinery.repository.decisions import Decisions
 from apex_refinery.repository.documents import Document, is_active
 from apex_refinery.repository.facts import (
-    Approval,
     CaseFacts,
-    ChangeFacts,
     ExperimentFacts,
-    LessonFacts,
     MistakeFacts,
     PacketFacts,
     ProposalFacts,
     ReviewFacts,
-    SelectionFacts,
 )
 from apex_refinery.repository.items import CatalogItem
+from apex_refinery.repository.record_types import Approval, ChangeRecord, LessonRecord, SelectionRecord
 
 Items = dict[str, list[CatalogItem]]
 
@@ -42,12 +39,12 @@ class Records:
         return Records(self.items | grown)
 
     def _sound(self, kind: str) -> dict[str, Any]:
-        return {item.facts["id"]: item.facts for item in self.items[kind] if item.state == "sound"}
+        return {item.facts.id: item.facts for item in self.items[kind] if item.state == "sound"}
 
     @cached_property
-    def changes(self) -> dict[str, ChangeFacts]:
+    def changes(self) -> dict[str, ChangeRecord]:
         """Oldest first. The order is for reading only: no outcome depends on it."""
-        return dict(sorted(self._sound("change").items(), key=lambda pair: (pair[1]["at"], pair[0])))
+        return dict(sorted(self._sound("change").items(), key=lambda pair: (pair[1].at, pair[0])))
 
     @cached_property
     def proposals(self) -> dict[str, ProposalFacts]:
@@ -58,7 +55,7 @@ class Records:
         return self._sound("mistake")
 
     @cached_property
-    def lessons(self) -> dict[str, LessonFacts]:
+    def lessons(self) -> dict[str, LessonRecord]:
         return self._sound("lesson")
 
     @cached_property
@@ -70,7 +67,7 @@ class Records:
         return self._sound("experiment")
 
     @cached_property
-    def selections(self) -> dict[str, SelectionFacts]:
+    def selections(self) -> dict[str, SelectionRecord]:
         return self._sound("selection")
 
     @cached_property
@@ -91,18 +88,18 @@ class Records:
         """By path, the hash that each redaction left for the hash that it found."""
         steps: dict[str, dict[str, str]] = {}
         for change in self.changes.values():
-            for file in change.get("redacts", ()):
-                steps.setdefault(file["path"], {})[file["before"]] = file["after"]
+            for file in change.redacts:
+                steps.setdefault(file.path, {})[file.before] = file.after
         return steps
 
     def links(self) -> Iterator[tuple[str, str, str]]:
         """Each record that rests on another: its kind, its id, and the other's id."""
         resting: Iterable[tuple[str, str, Iterable[str | None]]] = chain(
-            (("proposal", id, (it["supersedes"], *it["mistakes"])) for id, it in self.proposals.items()),
-            (("case", id, (it["supersedes"], it["proposal"])) for id, it in self.cases.items()),
-            (("experiment", id, it["proposals"]) for id, it in self.experiments.items()),
-            (("selection", id, (it["experiment"], it["proposal"])) for id, it in self.selections.items()),
-            (("review", id, (it["experiment"],)) for id, it in self.reviews.items()),
+            (("proposal", id, (it.supersedes, *it.mistakes)) for id, it in self.proposals.items()),
+            (("case", id, (it.supersedes, it.proposal)) for id, it in self.cases.items()),
+            (("experiment", id, it.proposals) for id, it in self.experiments.items()),
+            (("selection", id, (it.experiment, it.proposal)) for id, it in self.selections.items()),
+            (("review", id, (it.experiment,)) for id, it in self.reviews.items()),
             (("approval", id, _grounds(it)) for id, it in self.approvals.items()),
         )
         return ((kind, id, other) for kind, id, others in resting for other in others if other)
@@ -112,7 +109,7 @@ class Records:
         return self._sound("evidence_packet")
 
     def documents(self, kind: str) -> list[tuple[str, Document]]:
-        return [(item.path, item.facts) for item in self.items.get(kind, [])]
+        return [(item.path, item.document) for item in self.items.get(kind, [])]
 
     @cached_property
     def active_adrs(self) -> list[tuple[str, Document]]:
@@ -121,39 +118,37 @@ class Records:
     @cached_property
     def adopted(self) -> frozenset[str]:
         """Paths that were kept by hand before `init`."""
-        return frozenset(path for change in self.changes.values() for path in change["adopts"])
+        return frozenset(path for change in self.changes.values() for path in change.adopts)
 
     def hand_kept(self, kind: str) -> list[CatalogItem]:
         return [item for item in self.items[kind] if item.state != "sound" and item.path in self.adopted]
 
     @cached_property
-    def added_by(self) -> dict[str, list[ChangeFacts]]:
+    def added_by(self) -> dict[str, list[ChangeRecord]]:
         """The changes that name a record: more than one where two branches filed the same thing."""
         changes = defaultdict(list)
         for change in self.changes.values():
-            for record in change["records"]:
-                changes[record["path"]].append(change)
+            for record in change.records:
+                changes[record.path].append(change)
         return dict(changes)
 
     @cached_property
-    def naming(self) -> dict[str, dict[str, ChangeFacts]]:
+    def naming(self) -> dict[str, dict[str, ChangeRecord]]:
         """By a record's id, the changes that name it."""
-        changes: dict[str, dict[str, ChangeFacts]] = {}
+        changes: dict[str, dict[str, ChangeRecord]] = {}
         for id, change in self.changes.items():
-            for record in change["records"]:
-                changes.setdefault(record["id"], {})[id] = change
+            for record in change.records:
+                changes.setdefault(record.id, {})[id] = change
         return changes
 
     @cached_property
     def filed_at(self) -> dict[str, str]:
         """By a record's id, the time of the first change that names it."""
-        return {
-            it["id"]: change["at"] for change in reversed(self.changes.values()) for it in change["records"]
-        }
+        return {it.id: change.at for change in reversed(self.changes.values()) for it in change.records}
 
     @cached_property
     def superseded_by(self) -> dict[str, str]:
-        return {older: id for id, proposal in self.proposals.items() if (older := proposal["supersedes"])}
+        return {older: id for id, proposal in self.proposals.items() if (older := proposal.supersedes)}
 
     @cached_property
     def open_proposals(self) -> list[ProposalFacts]:
@@ -164,21 +159,21 @@ class Records:
 
     @cached_property
     def unaddressed_mistakes(self) -> list[MistakeFacts]:
-        addressed = {id for proposal in self.proposals.values() for id in proposal["mistakes"]}
+        addressed = {id for proposal in self.proposals.values() for id in proposal.mistakes}
         return [mistake for id, mistake in self.mistakes.items() if id not in addressed]
 
     def drafts_of(self, proposal: str) -> list[str]:
         """The proposal, and then each one that it supersedes."""
         ids = [proposal]
-        while (found := self.proposals.get(ids[-1])) and (older := found["supersedes"]) and older not in ids:
+        while (found := self.proposals.get(ids[-1])) and (older := found.supersedes) and older not in ids:
             ids.append(older)
         return ids
 
     def status_of(self, proposal: ProposalFacts) -> str:
-        decided = self.decisions.statuses.get(proposal["id"])
-        if decided != "promoted" and proposal["id"] in self.superseded_by:
+        decided = self.decisions.statuses.get(proposal.id)
+        if decided != "promoted" and proposal.id in self.superseded_by:
             return "superseded"
-        return decided or ("draft" if proposal["missing"] else "open")
+        return decided or ("draft" if proposal.missing else "open")
 
     def unreadable(self) -> Iterator[CatalogItem]:
         """Records that cannot be trusted. While there is one, views cannot be derived."""
@@ -193,8 +188,8 @@ class Records:
 
 
 def _grounds(approval: Approval) -> list[str | None]:
-    proposal = approval["target"] if approval["covers"] == "proposal" else None
-    return [proposal, *(cited["id"] for cited in approval["evidence"])]
+    proposal = approval.target if approval.covers == "proposal" else None
+    return [proposal, *(cited.id for cited in approval.evidence)]
 
 
 def unreadable_record(item: CatalogItem) -> ApexError:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from apex_refinery.common import layout, limits, link
 from apex_refinery.common.errors import ApexError, Unreadable
@@ -11,12 +11,15 @@ from apex_refinery.common.flow import load_with_rows
 from apex_refinery.common.schemas import Schema, shipped_schema, unusable_file
 from apex_refinery.common.text import read_bytes, read_text
 from apex_refinery.repository import debris
-from apex_refinery.repository.cache import FileCache
+from apex_refinery.repository.cache import StructCache
 from apex_refinery.repository.catalog import RECORD_KINDS, CatalogKind, files_under, parse_catalog
 from apex_refinery.repository.git import Worktree
-from apex_refinery.repository.items import CatalogItem, read_item, unreadable_item
+from apex_refinery.repository.items import CatalogItem, item_class, read_item, unreadable_item
+from apex_refinery.repository.record_types import StoredRecord
 from apex_refinery.repository.records import Records
 from apex_refinery.repository.settings import Settings, parse_settings
+
+_Record = TypeVar("_Record", bound=StoredRecord)
 
 
 class Repository:
@@ -113,18 +116,18 @@ class Repository:
         return self._files[kind.name]
 
     def _items(self, kind: CatalogKind) -> list[CatalogItem]:
-        def read(path: str) -> tuple[Any, ...]:
+        def read(path: str) -> CatalogItem:
             limit = limits.RECORD_BYTES if kind.name in RECORD_KINDS else limits.TEXT_FILE_BYTES
-            return tuple(self.parse(kind.name, path, read_bytes(f"{self.root}/{path}", limit)))
+            return self.parse(kind.name, path, read_bytes(f"{self.root}/{path}", limit))
 
         key = [schema.definition for schema in self.schemas_for(kind)]
-        cache, items = FileCache(self.worktree, f"kind-{kind.name}", read, key), []
+        cache, items = StructCache(self.worktree, f"kind-{kind.name}", read, item_class(kind.name), key), []
         paths, unchanged = sorted(filter(kind.matcher().match, self.files_beside(kind))), cache.unchanged()
         if debris.could_hold_copies("".join(paths)):
             paths = [path for path in paths if not debris.original_of(path)]
         for path in paths:
             try:
-                items.append(CatalogItem._make(unchanged.get(path) or cache.get(path)))
+                items.append(unchanged.get(path) or cache.get(path))
             except Unreadable as error:
                 items.append(unreadable_item(path, "", error))
             except OSError as error:
@@ -132,8 +135,12 @@ class Repository:
         cache.save()
         return items
 
-    def read_record(self, kind: str, id: str) -> dict[str, Any]:
+    def read_record(self, kind: type[_Record], id: str) -> _Record:
         """All of a record that is known to be sound."""
+        return kind.from_document(self.read_document(kind.KIND, id))
+
+    def read_document(self, kind: str, id: str) -> dict[str, Any]:
+        """A sound record as plain data, with any keys that the repository has added."""
         return dict(load_with_rows(self.text(self.path_of(kind, id), is_record=True) or ""))
 
     def path_of(self, kind: str, id: str, suffix: str = ".yaml") -> str:

@@ -4,7 +4,9 @@ import json
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+import msgspec
 
 from apex_refinery.common.files import write_atomically
 from apex_refinery.common.structs import Struct
@@ -12,6 +14,7 @@ from apex_refinery.engine.scheduler import journal
 from apex_refinery.repository.git import Worktree
 
 _NOTE, _FILED, _OPTIONS = "run.json", "filed", "options.json"
+_Options = TypeVar("_Options", bound=Struct)
 
 
 class RunNote(Struct):
@@ -39,13 +42,13 @@ def last_started(folder: Path) -> float:
     return (folder / _NOTE).stat().st_mtime
 
 
-def keep_options(folder: Path, options: dict[str, Any]) -> None:
+def keep_options(folder: Path, options: Struct) -> None:
     """A run that waits is resumed by an answer, with what its starter chose and approved."""
-    write_atomically(folder / _OPTIONS, json.dumps(options).encode(), durable=True)
+    write_atomically(folder / _OPTIONS, json.dumps(options.as_dict()).encode(), durable=True)
 
 
-def kept_options(folder: Path) -> dict[str, Any]:
-    return dict(json.loads((folder / _OPTIONS).read_bytes()))
+def kept_options(folder: Path, kind: type[_Options]) -> _Options:
+    return msgspec.convert(json.loads((folder / _OPTIONS).read_bytes()), kind)
 
 
 def has_new_answers(folder: Path) -> bool:
@@ -72,8 +75,8 @@ def unfiled(worktree: Worktree) -> Iterator[RunNote]:
     """Newest first."""
     paths = [it for it in worktree.state_dir.glob(f"runs/*/{_NOTE}") if not it.with_name(_FILED).exists()]
     for path in sorted(paths, key=lambda it: it.stat().st_mtime, reverse=True):
-        with suppress(ValueError, TypeError):
-            yield RunNote(**json.loads(path.read_bytes()))
+        with suppress(ValueError, msgspec.ValidationError):
+            yield msgspec.convert(json.loads(path.read_bytes()), RunNote)
 
 
 def discard_if_unused(folder: Path) -> None:

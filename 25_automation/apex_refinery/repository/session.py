@@ -1,6 +1,5 @@
 """Opening a repository for a command: the one lock, and recovery from an interrupted command."""
 
-import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -9,15 +8,9 @@ from pathlib import Path
 from apex_refinery.common import limits, link
 from apex_refinery.common.errors import ApexError
 from apex_refinery.repository.git import Worktree
-from apex_refinery.repository.journal import Journal
+from apex_refinery.repository.journal import IN_TRANSACTION, Journal, inside_own_commit
 
 Notify = Callable[[str], None]
-# Set for git and its hooks while we commit. A hook that runs apex must not wait for our own lock.
-IN_TRANSACTION = "APEX_IN_TRANSACTION"
-
-
-def inside_own_commit() -> bool:
-    return IN_TRANSACTION in os.environ
 
 
 def settled_worktree(
@@ -29,6 +22,15 @@ def settled_worktree(
         with locked(worktree, notify):
             pass
     return replace(worktree, keeps_caches=not dry_run)
+
+
+def governed_checkout(folder: Path, notify: Notify) -> Path:
+    """The root of the project that holds `folder` if it is governed, and else that of the linked checkout.
+
+    Operations follow the link themselves: give them the working folder, so that relative paths keep
+    their meaning. With no link, this is the project's root, governed or not.
+    """
+    return settled_worktree(folder, notify, dry_run=True).root
 
 
 def _own_or_linked(folder: Path, notify: Notify) -> Path:

@@ -1,63 +1,98 @@
-"""`apex.yaml`."""
+"""`apex.yaml`. Its JSON Schema validates it, and a test holds these classes to that schema."""
 
-from dataclasses import dataclass
 from typing import Any, Literal
+
+import msgspec
+from msgspec import UNSET, UnsetType, field
 
 from apex_refinery.common import layout
 from apex_refinery.common.schemas import load_configuration
+from apex_refinery.common.structs import Struct
 
 ViewsMode = Literal["everywhere", "default-branch"]
 
 
-@dataclass(frozen=True)
-class Settings:
-    name: str
-    folder: str
-    policy: dict[str, Any]
-    policies: dict[str, dict[str, Any]]
-    views: ViewsMode
-    default_branch: str
-    workflow: bool
-    phase: str | None
-    auto_commit: bool
-    commit_message: str
-    branch_first: bool
-    include: list[str]
-    exclude: list[str]
-    persona: str
-    context_budget: int
-    severities: dict[str, str]
-    lint: object
-    experiments: dict[str, Any]
-    agents: dict[str, Any]
-    widgets: dict[str, Any]
+class StatedPolicy(Struct):
+    """What one entry says. Whatever it leaves unset comes from the policy below it."""
+
+    level: str | UnsetType = UNSET
+    frozen: bool | UnsetType = UNSET
+    locked_sections: list[str] | UnsetType = UNSET
+    approved_by: str | UnsetType = UNSET
+    approvers: list[str] | UnsetType = UNSET
+    distinct_approver: bool | UnsetType = UNSET
+    allowed_signers: str | UnsetType | None = UNSET
+    tests: list[str | list[str]] | UnsetType = UNSET
+
+    def stated(self) -> dict[str, Any]:
+        return {name: value for name, value in self.as_dict().items() if value is not UNSET}
+
+
+class CommitSettings(Struct):
+    auto: bool = True
+    message: str = "apex: {{ summary }}"
+    branch_first: bool = False
+
+
+class SkillSettings(Struct):
+    include: list[str] = []
+    exclude: list[str] = []
+
+
+class ContextSettings(Struct):
+    persona: str = "skill_refinery_agent"
+    budget: int = 32_000
+
+
+class AllowanceSettings(Struct):
+    max_trials: int = 100
+    max_tokens: int | None = None
+    max_cost: int | float | None = None
+    max_seconds: int | float = 1800
+    hours: int | float = 24
+
+
+class DelegationSettings(Struct):
+    """What agents may run, and how much of it."""
+
+    runners: dict[str, dict[Any, Any]] = {}
+    allowance: AllowanceSettings = AllowanceSettings()
+
+
+class Settings(Struct):
+    policy: StatedPolicy
+    name: str = "repository"
+    folder: str = field(default="", name="dir")
+    policies: dict[str, StatedPolicy] = {}
+    views: ViewsMode = "everywhere"
+    default_branch: str = "main"
+    workflow: bool = True
+    phase: str | None = None
+    commit: CommitSettings = CommitSettings()
+    skills: SkillSettings = field(default_factory=SkillSettings)
+    context: ContextSettings = ContextSettings()
+    severities: dict[str, str] = field(default={}, name="rules")
+    delegation: DelegationSettings = field(default_factory=DelegationSettings, name="agents")
+    # Each of these is validated by the package that uses it, and only then.
+    lint: dict[Any, Any] | None = None
+    experiments: dict[Any, Any] = {}
+    widgets: dict[Any, Any] = {}
+
+    @property
+    def agents(self) -> dict[str, Any]:  # TRANSITIONAL
+        return {"runners": self.delegation.runners}
 
 
 def parse_settings(text: str, path: str = layout.SETTINGS) -> Settings:
     document = load_configuration(text, path, layout.SETTINGS_SCHEMA)
-    commit, skills, context = (document.get(section) or {} for section in ("commit", "skills", "context"))
-    return Settings(
-        name=str(document.get("name", "repository")),
-        folder=folder_name(document.get("dir", "")),
-        policy={"level": "record", **_spelled_out(document.get("policy", {}))},
-        policies={str(key): _spelled_out(it) for key, it in (document.get("policies") or {}).items()},
-        views=document.get("views", "everywhere"),
-        default_branch=document.get("default_branch", "main"),
-        workflow=document.get("workflow", True),
-        phase=document.get("phase"),
-        auto_commit=commit.get("auto", True),
-        commit_message=commit.get("message", "apex: {{ summary }}"),
-        branch_first=commit.get("branch_first", False),
-        include=skills.get("include", []),
-        exclude=skills.get("exclude", []),
-        persona=context.get("persona", "skill_refinery_agent"),
-        context_budget=context.get("budget", 32_000),
-        severities=document.get("rules") or {},
-        lint=document.get("lint"),
-        experiments=document.get("experiments") or {},
-        agents=document.get("agents") or {},
-        widgets=document.get("widgets") or {},
-    )
+    given = {key: value for key, value in document.items() if value is not None}
+    given |= {
+        "name": str(given.get("name", "repository")),
+        "dir": folder_name(given.get("dir", "")),
+        "policy": {"level": "record", **_spelled_out(given.get("policy", {}))},
+        "policies": {key: _spelled_out(it) for key, it in given.get("policies", {}).items()},
+    }
+    return msgspec.convert(given, Settings, strict=False)  # To JSON Schema, 500.0 is an integer.
 
 
 def _spelled_out(policy: str | dict[str, Any]) -> dict[str, Any]:

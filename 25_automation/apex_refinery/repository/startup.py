@@ -7,7 +7,8 @@ from pathlib import Path
 from apex_refinery.common.layout import WIDGET_NOTES
 from apex_refinery.common.structs import Struct
 from apex_refinery.repository.git import Worktree
-from apex_refinery.repository.session import Notify, inside_own_commit, locked, settled_worktree
+from apex_refinery.repository.journal import inside_own_commit
+from apex_refinery.repository.session import Notify, locked, settled_worktree
 from apex_refinery.repository.subjects.file_list import start_listing
 
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from apex_refinery.common.structs import Struct
 from apex_refinery.repository.acceptance import digest_before, lineage, only_parent
 from apex_refinery.repository.evidence import Evidence
-from apex_refinery.repository.facts import Acceptance, Approval
 from apex_refinery.repository.policy import approvers
 from apex_refinery.repository.policy.policies import Policy
+from apex_refinery.repository.record_types import Acceptance, Approval
 from apex_refinery.repository.workspace import Workspace
 
 _COVERS = {"promote": "proposal", "rollback": "rollback"}
@@ -30,15 +30,15 @@ class SubjectChange(Struct):
 
     @property
     def policy(self) -> Policy:
-        return self.workspace.policies.of(self.accepted["path"])
+        return self.workspace.policies.of(self.accepted.path)
 
     @property
     def history(self) -> dict[str, Acceptance]:
-        return self.workspace.histories.get(self.accepted["path"], {})
+        return self.workspace.histories.get(self.accepted.path, {})
 
     @property
     def parents(self) -> list[str]:
-        return self.accepted.get("parents", [])
+        return self.accepted.parents
 
     @property
     def baseline(self) -> str | None:
@@ -50,46 +50,38 @@ class SubjectChange(Struct):
         repository, records = self.workspace.repository, self.workspace.records
         if self.covers != "proposal":
             return [] if self.author is None else [self.author]
-        paths = (repository.path_of("proposal", id) for id in records.drafts_of(self.accepted["proposal"]))
-        return [change["author"] for path in paths for change in records.added_by.get(path, [])] or [None]
+        paths = (repository.path_of("proposal", id) for id in records.drafts_of(self.accepted.proposal))
+        return [change.author for path in paths for change in records.added_by.get(path, [])] or [None]
 
     @property
     def lost_links(self) -> list[str]:
         """An agent loads the subject through these, so where they lead matters as much as its bytes."""
-        earlier = {
-            it for id in self.parents if id in self.history for it in self.history[id].get("links", ())
-        }
-        return sorted(earlier.difference(self.accepted.get("links", ())))
+        earlier = {it for id in self.parents if id in self.history for it in self.history[id].links}
+        return sorted(earlier.difference(self.accepted.links))
 
     @property
     def reverted_promotions(self) -> list[str]:
         """Of this proposal. Each has used up the approvals that came before it."""
-        return (
-            self.workspace.reverted_promotions(self.accepted["proposal"]) if self.covers == "proposal" else []
-        )
+        return self.workspace.reverted_promotions(self.accepted.proposal) if self.covers == "proposal" else []
 
     def evidence(self) -> list[Evidence]:
         records = self.workspace.records
         earlier = (self.history[id] for parent in self.parents for id in lineage(self.history, parent))
-        kept = {id for step in earlier for id in step.get("cases", ())} - records.decisions.retired_cases
+        kept = {id for step in earlier for id in step.cases} - records.decisions.retired_cases
         proof = self.workspace.proof
-        found = proof.evidence(self.accepted["path"], self.baseline, self.accepted["digest"], kept)
+        found = proof.evidence(self.accepted.path, self.baseline, self.accepted.digest, kept)
         # What was promoted stays proven, whatever becomes of the skills that a process binds.
         is_made = any(it is self.accepted for it in self.history.values())
         return found if is_made else list(map(proof.as_of_now, found))
 
     def rejections(self) -> list[Approval]:
         """Of this proposal, or of the same bytes under another."""
-        path, proposal = self.accepted["path"], self.accepted.get("proposal")
+        path, proposal = self.accepted.path, self.accepted.proposal
         decisions = self.workspace.records.decisions
         is_undone = any(decisions.promotions.get(id) is self.accepted for id in decisions.undone_by)
         standing = [] if is_undone or self.covers == "rollback" else self.workspace.rejections
-        same = (it for it in standing if it["subject"]["path"] == path)
-        return [
-            it
-            for it in same
-            if it["target"] == (proposal or "") or (it["candidate"] or "") == self.accepted["digest"]
-        ]
+        same = (it for it in standing if it.subject.path == path)
+        return [it for it in same if it.target == proposal or (it.candidate or "") == self.accepted.digest]
 
     def needs_approval(self) -> bool:
         if self.action == "promote":
@@ -101,16 +93,14 @@ class SubjectChange(Struct):
 
     def needs_override(self) -> dict[str, str]:
         """What only an override can waive, and why."""
-        policy, name, needs = self.policy, self.accepted["name"], {}
+        policy, name, needs = self.policy, self.accepted.name, {}
         if policy.frozen:
             needs["frozen"] = f"{name} is frozen"
         if self.locked:
             section = f"the locked section {', '.join(self.locked)}"
-            is_gone = self.accepted["digest"] is None
+            is_gone = self.accepted.digest is None
             needs["locked"] = (
-                f"it takes {section} away from {self.accepted['path']}"
-                if is_gone
-                else f"it changes {section}"
+                f"it takes {section} away from {self.accepted.path}" if is_gone else f"it changes {section}"
             )
         if (
             policy.level == "evidence"
@@ -119,25 +109,25 @@ class SubjectChange(Struct):
         ):
             needs["evidence"] = "no experiment finds exactly these bytes better or fixed"
         if rejections := self.rejections():
-            needs["rejection"] = f"it was rejected in {rejections[0]['id']}"
+            needs["rejection"] = f"it was rejected in {rejections[0].id}"
         return needs
 
     def mismatches(self, approval: Approval) -> Iterator[str]:
         """Each way in which the approval is about something else."""
         accepted = self.accepted
-        if approval["decision"] != "approved":
+        if approval.decision != "approved":
             yield "it is a rejection"
-        if approval["subject"]["path"] != accepted["path"]:
-            yield f"it is about {approval['subject']['path']}"
-        if (approval["covers"], approval["target"]) != (self.covers, accepted.get("proposal")):
-            yield f"it covers the {approval['covers']} {approval['target'] or 'of other bytes'}"
-        if (approval["subject"]["digest"], approval["parents"]) != (self.baseline, self.parents):
+        if approval.subject.path != accepted.path:
+            yield f"it is about {approval.subject.path}"
+        if (approval.covers, approval.target) != (self.covers, accepted.proposal or None):
+            yield f"it covers the {approval.covers} {approval.target or 'of other bytes'}"
+        if (approval.subject.digest, approval.parents) != (self.baseline, self.parents):
             yield "it was given on another baseline"
-        if approval["candidate"] != accepted["digest"]:
+        if approval.candidate != accepted.digest:
             yield "it was given for other bytes"
-        if approval["cases"] != accepted.get("cases", []):
+        if approval.cases != accepted.cases:
             yield "it was given for other regression cases"
-        for link in sorted(set(self.lost_links).difference(approval["unlinks"])):
+        for link in sorted(set(self.lost_links).difference(approval.unlinks)):
             yield f"it was given while {link} led to the subject"
 
     def objections(self, approval: Approval) -> Iterator[str]:
@@ -145,40 +135,40 @@ class SubjectChange(Struct):
         yield from approvers.objections_to_approver(
             self.workspace.repository, self.policy, approval, self.proposers
         )
-        for id in sorted(set(self.reverted_promotions).difference(approval["after"])):
+        for id in sorted(set(self.reverted_promotions).difference(approval.after)):
             yield f"it was given before the promotion {id} was reverted"
-        cited = [it.supports for it in self.evidence() if it.cited in approval["evidence"]]
-        if len(cited) < len(approval["evidence"]):
+        cited = [it.supports for it in self.evidence() if it.cited in approval.evidence]
+        if len(cited) < len(approval.evidence):
             yield "the evidence that it cites is gone, has changed, or is for other bytes"
         for waiver, reason in self.needs_override().items():
             # A rejection that an approval overrules no longer stands, so one that stands came later.
-            if waiver == "rejection" or waiver not in approval["waives"]:
+            if waiver == "rejection" or waiver not in approval.waives:
                 yield reason + ("" if waiver == "rejection" else ", and it holds no override")
         if self.policy.level == "evidence" and self.covers != "rollback" and not any(cited):
-            yield from () if "evidence" in approval["waives"] else ["it cites no supporting evidence"]
+            yield from () if "evidence" in approval.waives else ["it cites no supporting evidence"]
 
     def lapses(self, approval: Approval) -> list[str]:
         """Why the approval cannot be used now. Evidence that came after it counts as a change."""
         reasons = list(self.mismatches(approval)) or list(self.objections(approval))
-        unseen = [it.id for it in self.evidence() if it.cited not in approval["evidence"]]
+        unseen = [it.id for it in self.evidence() if it.cited not in approval.evidence]
         return reasons or [f"{id} came after it" for id in unseen]
 
     def approvals(self) -> list[Approval]:
         """Those that were meant for this step, whether they still hold or not."""
         granted = self.workspace.records.decisions.granted(self.covers)
-        meant = (self.accepted["path"], self.accepted.get("proposal"))
-        return [it for it in granted if (it["subject"]["path"], it["target"]) == meant]
+        meant = (self.accepted.path, self.accepted.proposal or None)
+        return [it for it in granted if (it.subject.path, it.target) == meant]
 
     def approval(self) -> Approval | None:
         return next((it for it in self.approvals() if not self.lapses(it)), None)
 
     def _keeps_the_bytes(self) -> bool:
         earlier = [self.history.get(id) for id in self.parents]
-        return bool(earlier) and all(it and it["digest"] == self.accepted["digest"] for it in earlier)
+        return bool(earlier) and all(it and it.digest == self.accepted.digest for it in earlier)
 
     def undoes_the_newest_promotion(self) -> bool:
         """Only as the very next change, or one rollback after another could undo them all unasked."""
-        undone = self.accepted.get("undoes", [])
+        undone = self.accepted.undoes or []
         promotions = self.workspace.records.decisions.promotions
         return (
             undone == self.parents
@@ -188,8 +178,8 @@ class SubjectChange(Struct):
         )
 
     def undoes_what_it_says(self) -> bool:
-        undone, parent = self.accepted.get("undoes", []), only_parent(self.accepted)
+        undone, parent = self.accepted.undoes or [], only_parent(self.accepted)
         if not (undone and parent and lineage(self.history, parent)[: len(undone)] == undone):
             return False
-        earlier = digest_before(self.history, self.history[undone[-1]].get("parents", []))
-        return self.action == "rollback" and earlier == self.accepted["digest"]
+        earlier = digest_before(self.history, self.history[undone[-1]].parents)
+        return self.action == "rollback" and earlier == self.accepted.digest

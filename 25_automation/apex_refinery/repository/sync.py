@@ -61,7 +61,7 @@ def require_views_in_sync(
         notify(f"Would first refresh {behind} that had fallen behind the records.")
         return False
     # A protected default branch takes no commits of ours; the views then go with the new branch.
-    sync_views(repository, notify, commit=commit and not repository.settings.branch_first)
+    sync_views(repository, notify, commit=commit and not repository.settings.commit.branch_first)
     notify(f"Refreshed {behind} that had fallen behind the records.")
     return True
 

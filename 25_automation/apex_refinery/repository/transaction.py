@@ -27,7 +27,6 @@ from apex_refinery.repository.committer import Committer
 from apex_refinery.repository.git import Worktree, nul_split
 from apex_refinery.repository.journal import Journal
 from apex_refinery.repository.repository import Repository
-from apex_refinery.repository.session import Notify
 from apex_refinery.repository.views.compression import stored_meanwhile
 from apex_refinery.repository.views.memory import memory_files
 from apex_refinery.repository.views.plan import Views, ledger_rows_in_history, plan_views
@@ -68,7 +67,7 @@ def changed_underneath(path: str) -> ApexError:
     )
 
 
-def perform(repository: Repository, action: Action, notify: Notify) -> str | None:
+def perform(repository: Repository, action: Action, notify: Callable[[str], None]) -> str | None:
     """Returns the records' commit. The caller holds the lock."""
     worktree = repository.worktree
     journal = _prepare(repository, action)
@@ -93,7 +92,7 @@ def perform(repository: Repository, action: Action, notify: Notify) -> str | Non
     return commit
 
 
-def recover(worktree: Worktree, notify: Notify) -> None:
+def recover(worktree: Worktree, notify: Callable[[str], None]) -> None:
     """Finish or undo an interrupted action, and say which. The caller holds the lock."""
     committer, journal = Committer(worktree), Journal.pending(worktree)
     if journal is None:
@@ -196,7 +195,7 @@ def _finish(
     views: Views | None,
     journal: Journal,
     committer: Committer,
-    notify: Notify,
+    notify: Callable[[str], None],
     *,
     is_recovery: bool = False,
 ) -> None:

@@ -10,12 +10,14 @@ from apex_refinery.repository.acceptance import Accepted, accepted_subjects, his
 from apex_refinery.repository.base_ref import BaseRef, open_base
 from apex_refinery.repository.decisions import Decisions
 from apex_refinery.repository.drift import Drift, find_drift
-from apex_refinery.repository.facts import Acceptance, Approval, ProposalFacts
+from apex_refinery.repository.facts import ProposalFacts
 from apex_refinery.repository.history import History
+from apex_refinery.repository.journal import inside_own_commit
 from apex_refinery.repository.policy.policies import Policies
+from apex_refinery.repository.record_types import Acceptance, Approval
 from apex_refinery.repository.records import Records
 from apex_refinery.repository.repository import Repository
-from apex_refinery.repository.session import Notify, inside_own_commit
+from apex_refinery.repository.session import Notify
 from apex_refinery.repository.startup import OpenWorktree, open_worktree
 from apex_refinery.repository.subjects.inventory import Inventory
 from apex_refinery.repository.subjects.sources import WorkingFiles
@@ -103,7 +105,7 @@ class Workspace:
 
     def can_be_restated(self, proposal: ProposalFacts) -> bool:
         """Nothing can be done about a proposal whose skill is gone, so nothing in it is an error."""
-        path = proposal["subject"]["path"]
+        path = proposal.subject.path
         return path is None or path in self.inventory.subjects or self.inventory.lists(path)
 
     def was_reverted(self, record_id: str) -> bool:
@@ -142,16 +144,14 @@ class Workspace:
         """As the records have it, except that an approval which has plainly lapsed does not count."""
         status, id, latest = (
             self.records.status_of(proposal),
-            proposal["id"],
-            self.accepted.get(proposal["subject"]["path"] or ""),
+            proposal.id,
+            self.accepted.get(proposal.subject.path or ""),
         )
         if status != "approved":
             return status
-        granted = (it for it in self.records.decisions.granted("proposal") if it["target"] == id)
-        current = (it for it in granted if latest and it["parents"] == sorted(latest.heads))
-        return (
-            status if any(set(it["after"]) >= set(self.reverted_promotions(id)) for it in current) else "open"
-        )
+        granted = (it for it in self.records.decisions.granted("proposal") if it.target == id)
+        current = (it for it in granted if latest and it.parents == sorted(latest.heads))
+        return status if any(set(it.after) >= set(self.reverted_promotions(id)) for it in current) else "open"
 
     def forget_views(self) -> None:
         vars(self).pop("views", None)

@@ -38,7 +38,7 @@ def view_of(result: ExperimentResult) -> dict[str, object]:
         "facts": figures.facts(result),
         "plots": list(plots_of(result)),
         "tables": figures.process_tables(result),
-        "graphs": drawings(result.record["graphs"]) if "graphs" in result.record else {},
+        "graphs": drawings(result.record.graphs) if result.record.graphs else {},
         "rows": rows,
         "groups": Counter(group for row in rows for group in row.groups),
     }

@@ -1,32 +1,32 @@
 """Places for a graph that its file does not draw: columns by distance from the start."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
-_Parts = Sequence[Mapping[str, Any]]
+from apex_refinery.repository.experiment_record import DiagramElement, DiagramFlow
+
 _COLUMN, _ROW, _DETOUR = 170, 130, 25
 
 
-def laid_out(elements: _Parts, flows: _Parts) -> dict[str, list[float]]:
+def laid_out(elements: Sequence[DiagramElement], flows: Sequence[DiagramFlow]) -> dict[str, list[float]]:
     """As a diagram gives them: a box for each element, and points along each flow."""
     columns, places = _columns(elements, flows), dict[str, list[float]]()
     rows: dict[int, int] = {}
     for element in elements:
-        column = columns[element["id"]]
+        column = columns[element.id]
         rows[column] = rows.get(column, -1) + 1
-        width, height = _size(element["type"])
-        places[element["id"]] = [
+        width, height = _size(element.type)
+        places[element.id] = [
             column * _COLUMN - width / 2,
             rows[column] * _ROW - height / 2,
             width,
             height,
         ]
     floor = max(rows.values(), default=0) * _ROW + 50
-    for flow in (it for it in flows if {it["source"], it["target"]} <= columns.keys()):
-        source, target = places[flow["source"]], places[flow["target"]]
-        is_next = columns[flow["target"]] - columns[flow["source"]] == 1
+    for flow in (it for it in flows if {it.source, it.target} <= columns.keys()):
+        source, target = places[flow.source], places[flow.target]
+        is_next = columns[flow.target] - columns[flow.source] == 1
         floor += 0 if is_next else _DETOUR
-        places[flow["id"]] = _across(source, target) if is_next else _below(source, target, floor)
+        places[flow.id] = _across(source, target) if is_next else _below(source, target, floor)
     return places
 
 
@@ -34,14 +34,12 @@ def _size(type: str) -> tuple[int, int]:
     return (36, 36) if type.endswith("Event") else (50, 50) if type.endswith("Gateway") else (100, 80)
 
 
-def _columns(elements: _Parts, flows: _Parts) -> dict[str, int]:
+def _columns(elements: Sequence[DiagramElement], flows: Sequence[DiagramFlow]) -> dict[str, int]:
     """The longest way to each element, along the flows that do not go back."""
-    targets: dict[str, list[str]] = {it["id"]: [] for it in elements}
-    for flow in (it for it in flows if {it["source"], it["target"]} <= targets.keys()):
-        targets[flow["source"]].append(flow["target"])
-    order = _in_order(
-        [it["id"] for it in sorted(elements, key=lambda it: it["type"] != "startEvent")], targets
-    )
+    targets: dict[str, list[str]] = {it.id: [] for it in elements}
+    for flow in (it for it in flows if {it.source, it.target} <= targets.keys()):
+        targets[flow.source].append(flow.target)
+    order = _in_order([it.id for it in sorted(elements, key=lambda it: it.type != "startEvent")], targets)
     columns, rank = dict.fromkeys(order, 0), {id: place for place, id in enumerate(order)}
     for id in order:
         for target in (it for it in targets[id] if rank[it] > rank[id]):

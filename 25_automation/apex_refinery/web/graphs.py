@@ -1,15 +1,20 @@
 """A recorded graph as shapes for inline SVG, with what differs from the baseline marked."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from textwrap import wrap
-from typing import Any
 
 from apex_refinery.common.structs import Struct
 from apex_refinery.processes.experiment.differences import GraphDifference, differences
+from apex_refinery.repository.experiment_record import (
+    Diagram,
+    DiagramElement,
+    DiagramFlow,
+    DiagramLane,
+    RecordedGraph,
+)
 from apex_refinery.web.graph_layout import laid_out
 
-_Part = Mapping[str, Any]
 _MARGIN, _CHARACTER, _ARROW = 30, 7, 9
 
 
@@ -43,52 +48,50 @@ class Drawing(Struct):
     differences: list[GraphDifference]
 
 
-def drawings(graphs: Sequence[_Part]) -> dict[str, Drawing]:
+def drawings(graphs: Sequence[RecordedGraph]) -> dict[str, Drawing]:
     """What a variant removes can only be marked on the baseline."""
-    found = {graph["variant"]: differences(graphs[0], graph) for graph in graphs}
+    found = {graph.variant: differences(graphs[0], graph) for graph in graphs}
     removed = [it for each in found.values() for it in each if it.change == "removed"]
-    found[graphs[0]["variant"]] = list(dict.fromkeys(removed))
-    return {graph["variant"]: drawing(graph, found[graph["variant"]]) for graph in graphs}
+    found[graphs[0].variant] = list(dict.fromkeys(removed))
+    return {graph.variant: drawing(graph, found[graph.variant]) for graph in graphs}
 
 
-def drawing(graph: _Part, differing: Sequence[GraphDifference] = ()) -> Drawing:
-    elements, flows = graph["elements"], graph["flows"]
-    is_drawn = all(len(it["at"]) == 4 for it in elements) and all(len(it["at"]) >= 4 for it in flows)
-    own = {it["id"]: it["at"] for it in (*elements, *flows)}
+def drawing(graph: Diagram, differing: Sequence[GraphDifference] = ()) -> Drawing:
+    elements, flows = graph.elements, graph.flows
+    is_drawn = all(len(it.at) == 4 for it in elements) and all(len(it.at) >= 4 for it in flows)
+    own = {it.id: it.at for it in elements} | {it.id: it.at for it in flows}
     places, changes = own if is_drawn else laid_out(elements, flows), {it.id: it.change for it in differing}
-    lanes = [_lane(it) for it in graph["lanes"] if is_drawn and len(it["at"]) == 4]
-    shapes = [_shape(it, places[it["id"]], changes.get(it["id"], "")) for it in elements]
-    placed = [it for it in flows if it["id"] in places]
-    arrows = [_arrow(it, places[it["id"]], changes.get(it["id"], "")) for it in placed]
+    lanes = [_lane(it) for it in graph.lanes if is_drawn and len(it.at) == 4]
+    shapes = [_shape(it, places[it.id], changes.get(it.id, "")) for it in elements]
+    placed = [it for it in flows if it.id in places]
+    arrows = [_arrow(it, places[it.id], changes.get(it.id, "")) for it in placed]
     return Drawing(
-        _box([*lanes, *shapes], [places[it["id"]] for it in placed]), lanes, shapes, arrows, [*differing]
+        _box([*lanes, *shapes], [places[it.id] for it in placed]), lanes, shapes, arrows, [*differing]
     )
 
 
-def _lane(lane: _Part) -> Shape:
-    x, y, width, height = lane["at"]
-    return Shape(lane["id"], "lane", x, y, width, height, [lane["name"][:40]], "")
+def _lane(lane: DiagramLane) -> Shape:
+    x, y, width, height = lane.at
+    return Shape(lane.id, "lane", x, y, width, height, [lane.name[:40]], "")
 
 
-def _shape(element: _Part, place: list[float], change: str) -> Shape:
-    is_task = not element["type"].endswith(("Event", "Gateway"))
-    kind = ("person" if element["person"] else "agent") if is_task else element["type"]
+def _shape(element: DiagramElement, place: list[float], change: str) -> Shape:
+    is_task = not element.type.endswith(("Event", "Gateway"))
+    kind = ("person" if element.person else "agent") if is_task else element.type
     room = max(8, int(place[2] // _CHARACTER)) if is_task else 24
-    lines = wrap(
-        element["name"] or element["id"] * is_task, room, max_lines=3 if is_task else 1, placeholder="…"
-    )
-    return Shape(element["id"], kind, place[0], place[1], place[2], place[3], lines, change)
+    lines = wrap(element.name or element.id * is_task, room, max_lines=3 if is_task else 1, placeholder="…")
+    return Shape(element.id, kind, place[0], place[1], place[2], place[3], lines, change)
 
 
-def _arrow(flow: _Part, place: list[float], change: str) -> Arrow:
+def _arrow(flow: DiagramFlow, place: list[float], change: str) -> Arrow:
     points = list(dict.fromkeys(zip(place[::2], place[1::2], strict=False)))
     legs = list(zip(points, points[1:] or points, strict=False))
     (start_x, start_y), (end_x, end_y) = max(legs, key=lambda leg: math.dist(*leg))
     is_level = abs(end_x - start_x) >= abs(end_y - start_y)
-    label = flow["name"][:30]
+    label = flow.name[:30]
     beside = (0, -7) if is_level else (len(label) * _CHARACTER / 2 + 5, 4)
     at = ((start_x + end_x) / 2 + beside[0], (start_y + end_y) / 2 + beside[1])
-    return Arrow(flow["id"], _joined(points), _joined(_head(*legs[-1])), label, at, flow["condition"], change)
+    return Arrow(flow.id, _joined(points), _joined(_head(*legs[-1])), label, at, flow.condition, change)
 
 
 def _head(before: tuple[float, float], tip: tuple[float, float]) -> list[tuple[float, float]]:

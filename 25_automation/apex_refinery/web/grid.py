@@ -1,10 +1,10 @@
 """An experiment's cases as rows, with those that most need a look first."""
 
 from collections import defaultdict
-from typing import Any
 
 from apex_refinery.common.structs import Struct
 from apex_refinery.experiments.reports import ExperimentResult
+from apex_refinery.repository.experiment_record import RecordedCase
 
 _URGENCY = {"broken": 0, "dropped": 1, "unmeasured": 2, "improved": 3}
 
@@ -18,7 +18,7 @@ class Cell(Struct):
 
 class GridRow(Struct):
     number: int
-    case: dict[str, Any]
+    case: RecordedCase
     cells: dict[str, Cell]
 
     @property
@@ -29,22 +29,22 @@ class GridRow(Struct):
             "changed": any(cell.change for cell in cells),
             "worse": any(cell.change in ("broken", "dropped") for cell in cells),
             "failing": any(status in ("failed", "error") for cell in cells for _, status in cell.rounds),
-            "regression": self.case["role"] == "regression",
+            "regression": self.case.role == "regression",
         }
         return [name for name, does in belongs.items() if does]
 
 
 def rows_of(result: ExperimentResult) -> list[GridRow]:
-    played = defaultdict(list)
-    for trial in result.record["trials"]:
-        played[trial["variant"], trial["case"]].append((trial["round"], trial["status"]))
+    played: dict[tuple[str, str], list[tuple[int, str]]] = defaultdict(list)
+    for trial in result.record.trials:
+        played[trial.variant, trial.case].append((trial.round, trial.status))
     comparisons, variants = result.verdict.comparisons.items(), result.verdict.variants
     changes = {(name, it.case): it.change for name, found in comparisons for it in found.cases}
 
     def cells(case: str) -> dict[str, Cell]:
         return {name: _cell(played[name, case], changes.get((name, case), "same")) for name in variants}
 
-    rows = (GridRow(number, case, cells(case["id"])) for number, case in enumerate(result.record["cases"]))
+    rows = (GridRow(number, case, cells(case.id)) for number, case in enumerate(result.record.cases))
     return sorted(rows, key=_urgency)
 
 
@@ -57,4 +57,4 @@ def _cell(rounds: list[tuple[int, str]], change: str) -> Cell:
 
 def _urgency(row: GridRow) -> tuple[int, bool]:
     worst = min(_URGENCY.get(cell.change, len(_URGENCY)) for cell in row.cells.values())
-    return worst, row.case["role"] != "regression"
+    return worst, row.case.role != "regression"

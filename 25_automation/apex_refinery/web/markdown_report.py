@@ -16,13 +16,13 @@ def markdown_report(result: ExperimentResult) -> str:
         "Cases that changed, and regression cases": _table(figures.case_rows(result, every_case=True)),
         **{title: _table(rows) for title, rows in figures.process_tables(result).items()},
         "Comments from reviews": _table(figures.comment_rows(result)),
-        "Warnings": _bullets(record["warnings"]),
+        "Warnings": _bullets(record.warnings),
         "The run": _bullets(facts),
     }
     head = [
         f"# {_plain(figures.headline(result))}",
-        _plain(record["hypothesis"]),
-        _bullets(record["reasons"]),
+        _plain(record.hypothesis),
+        _bullets(record.reasons),
     ]
     body = [f"## {title}\n\n{text}" for title, text in sections.items() if text]
     return "\n\n".join(filter(None, [*head, *body])) + "\n"

@@ -37,7 +37,7 @@ def plots_of(result: ExperimentResult) -> Iterator[Plot]:
     }
     if rates:
         yield _plot("Pass rate", "95% intervals over cases", rates, [0, 0.25, 0.5, 0.75, 1], "{:.0%}".format)
-    wanted: list[Objective] = [result.record["design"]["objective"]]
+    wanted: list[Objective] = [result.record.design.objective]
     for objective in wanted if rates else dict.fromkeys([*wanted, "tokens", "duration"]):
         if any(objective in it.differences for it in comparisons):
             yield _change_plot(result, objective)

@@ -3,7 +3,7 @@
 from contextlib import closing
 from pathlib import Path
 
-from apex_refinery.changes.approval.authority import authorise, with_locks
+from apex_refinery.changes.authority import authorise, with_locks
 from apex_refinery.changes.direct_edits import acceptances
 from apex_refinery.changes.proposals.records import id_stem
 from apex_refinery.changes.proposals.request import clean_text
@@ -101,10 +101,10 @@ def _draft(found: FoundWidget, data: bytes, reason: str) -> ChangeDraft:
         title=f"adopt {id_stem(name)}",
         summary=reason,
         subject=path,
-        accepts=[accepted],
+        accepts=[authority.accepted],
         records=authority.records,
         edits={path: Rewrite(data, content_hash(data))},
-        rests_on=list(filter(None, [authority.approval])),
+        rests_on=list(filter(None, [authority.accepted.approval])),
         override=authority.is_override,
         checks=outcomes({"lint": errors}),
     )

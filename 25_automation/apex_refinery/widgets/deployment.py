@@ -88,7 +88,7 @@ class Deployment(Struct):
         if any(record.kind == "approval" for record in draft.records):
             raise Refusal(
                 f"Approval is left to the git host, but {self.binding.label} would change before any review.",
-                f"A person approves it first: `apex approve {draft.accepts[0]['proposal']}"
+                f"A person approves it first: `apex approve {draft.accepts[0].proposal}"
                 f"{' --rollback' * (draft.action == 'rollback')}`.",
             )
 

@@ -8,6 +8,7 @@ from apex_refinery.common.errors import ApexError, Refusal
 from apex_refinery.common.text import count
 from apex_refinery.repository.changes import ChangeDraft, SavedChange, save_change, will_commit
 from apex_refinery.repository.git import Worktree
+from apex_refinery.repository.record_types import WidgetPatch
 from apex_refinery.repository.repository import Repository
 from apex_refinery.repository.session import Notify, locked
 from apex_refinery.repository.sync import require_views_in_sync
@@ -54,8 +55,9 @@ def record_restoration(worktree: Worktree, note: PatchNote, notify: Notify) -> S
 
 
 def _record_patches(
-    worktree: Worktree, binding: Binding, summary: str, patches: Sequence[Mapping[str, str]], notify: Notify
+    worktree: Worktree, binding: Binding, summary: str, rows: Sequence[Mapping[str, str]], notify: Notify
 ) -> SavedChange:
+    patches = [WidgetPatch(**row) for row in rows]
     with locked(worktree, notify):
         repository = Repository(worktree)
         commit, path = will_commit(repository, None), binding.path_in(repository)
@@ -66,11 +68,11 @@ def _record_patches(
         return save_change(repository, draft, notify, commit=commit)
 
 
-def _change_holding(repository: Repository, path: str, patch: Mapping[str, str]) -> str | None:
+def _change_holding(repository: Repository, path: str, patch: WidgetPatch) -> str | None:
     """A note outlives its record where a command is killed between the two."""
     for id, change in repository.records.changes.items():
-        is_alike = change["action"] == "patch" and change["subject"] == path
-        if is_alike and patch["at"] in (repository.text(repository.path_of("change", id)) or ""):
+        is_alike = change.action == "patch" and change.subject == path
+        if is_alike and patch.at in (repository.text(repository.path_of("change", id)) or ""):
             return id
     return None
 

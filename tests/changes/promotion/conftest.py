@@ -106,8 +106,10 @@ class Team(Repo):
     def forge(self, action="record", records=lambda workspace, accepted: [], **claims):
         """Well-formed records that accept the drifted skill, with whatever they are told to claim."""
         with open_workspace(self.root, print, to_write=True) as workspace:
-            accepts = [it | claims for it in acceptances(workspace, workspace.drifts)[0]]
+            accepts = [it.replace(**claims) for it in acceptances(workspace, workspace.drifts)[0]]
             added = records(workspace, accepts[0] if accepts else None)
+            if added and added[0].kind == "approval" and accepts:
+                accepts[0] = accepts[0].replace(approval=added[0].id)
             save_change(
                 workspace.repository,
                 ChangeDraft(action, "forge", "Forged", None, added, accepts),

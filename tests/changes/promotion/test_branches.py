@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from apex_refinery.changes.approval.authority import approval_of, approval_record
+from apex_refinery.changes.authority import approval_of, approval_record
 from apex_refinery.repository.changes import NewRecord
 from apex_refinery.repository.subject_change import SubjectChange
 from support import GREET, posix_only, skill_text
@@ -20,13 +20,9 @@ def start(team, policy="approval", **keys):
 
 def forged_approval(**claims):
     def records(workspace, accepted):
-        values = approval_of(SubjectChange(workspace, "record", accepted)) | {
-            "approver": "A <tests@example.com>",
-            "waives": [],
-        }
-        record = approval_record(workspace.repository, values | claims)
-        accepted["approval"] = record.id
-        return [record]
+        approval = approval_of(SubjectChange(workspace, "record", accepted))
+        approval = approval.replace(approver="A <tests@example.com>", waives=[]).replace(**claims)
+        return [approval_record(workspace.repository, approval)]
 
     return records
 

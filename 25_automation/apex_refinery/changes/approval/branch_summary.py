@@ -9,7 +9,7 @@ from apex_refinery.common.findings import Report
 from apex_refinery.common.markdown import code, inline
 from apex_refinery.common.redaction import redact
 from apex_refinery.common.text import count, one_line
-from apex_refinery.repository.facts import Acceptance, ChangeFacts
+from apex_refinery.repository.record_types import Acceptance, ChangeRecord
 from apex_refinery.repository.session import Notify
 from apex_refinery.repository.workspace import Workspace, open_workspace
 
@@ -42,30 +42,29 @@ def _of_branch(workspace: Workspace) -> Iterator[str]:
     branch = workspace.branch_changes
     if branch is None or workspace.unreadable_paths:
         return
-    steps = [(it, step) for it in branch.new_changes if it["action"] != "init" for step in it["accepts"]]
+    steps = [(it, step) for it in branch.new_changes if it.action != "init" for step in it.accepts]
     for change, step in steps[:_MOST_STEPS]:
         yield from _of_step(workspace, change, step)
-    others = [it for it in branch.new_changes if it["action"] == "init" or not it["accepts"]]
+    others = [it for it in branch.new_changes if it.action == "init" or not it.accepts]
     others += [change for change, _ in steps[_MOST_STEPS:]]
     for title, changes in (("Also added", others), ("Removed", list(branch.gone_changes.values()))):
         if changes:
             yield f"### {title}\n"
             rows = [
-                f"- {code(it['action'])}{' **OVERRIDE**' * ('override' in it)} {_text(it['summary'])}"
-                for it in changes
+                f"- {code(it.action)}{' **OVERRIDE**' * it.override} {_text(it.summary)}" for it in changes
             ]
             yield from _capped(rows, _MOST_ROWS)
 
 
-def _of_step(workspace: Workspace, change: ChangeFacts, step: Acceptance) -> Iterator[str]:
+def _of_step(workspace: Workspace, change: ChangeRecord, step: Acceptance) -> Iterator[str]:
     link, approval = (
         link_of(workspace, change, step),
-        workspace.records.approvals.get(step.get("approval", "")),
+        workspace.records.approvals.get(step.approval),
     )
-    kind = _HEADINGS.get(link.action, link.action) if step["digest"] else "removal"
-    yield f"### {inline(step['name'])}: {inline(kind)}{', by OVERRIDE' * link.is_override}\n"
-    facts = {"policy": workspace.policies.of(step["path"]).describe(), **link.facts}
-    facts["can now do"] = "; ".join(approval["growth"]) if approval else ""
+    kind = _HEADINGS.get(link.action, link.action) if step.digest else "removal"
+    yield f"### {inline(step.name)}: {inline(kind)}{', by OVERRIDE' * link.is_override}\n"
+    facts = {"policy": workspace.policies.of(step.path).describe(), **link.facts}
+    facts["can now do"] = "; ".join(approval.growth) if approval else ""
     yield "".join(f"- **{label}:** {_text(text)}\n" for label, text in facts.items() if text)
 
 

@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, cast
 
 from apex_refinery.changes.approval import request
-from apex_refinery.changes.approval.authority import approval_record, blank_approval
 from apex_refinery.changes.approval.request import ApprovalRequest
 from apex_refinery.changes.approval.targets import ApprovalTarget
+from apex_refinery.changes.authority import approval_record
 from apex_refinery.changes.promotion import candidates
 from apex_refinery.changes.proposals.request import clean_text
 from apex_refinery.checks.check import require_sound_repository
@@ -17,9 +16,9 @@ from apex_refinery.common.redaction import redact
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import one_line
 from apex_refinery.repository.changes import ChangeDraft, save_change, will_commit
-from apex_refinery.repository.facts import Approval
 from apex_refinery.repository.policy import signatures
 from apex_refinery.repository.policy.approvers import objections_to_approver
+from apex_refinery.repository.record_types import Approval, ProposalRecord
 from apex_refinery.repository.session import Notify
 from apex_refinery.repository.sync import require_views_in_sync
 from apex_refinery.repository.views.stamp import present_views
@@ -61,10 +60,12 @@ def approve(folder: Path, ask: ApprovalRequest | str, decision: Decision, notify
                 f"Something about {matter.title} changed while you were looking.", "Look again, then decide."
             )
         request.require_fit_person(workspace, matter)
-        stated = _stated(workspace, matter, decision, notify)
-        approvals = [
-            _signed(workspace, matter, binding | stated, decision.key) for binding in matter.bindings
-        ]
+        reason, override = _reasons(matter, decision, notify)
+        approver = _approver(workspace)
+        stated = (
+            it.replace(approver=approver, reason=reason, override_reason=override) for it in matter.bindings
+        )
+        approvals = [_signed(workspace, matter, it, decision.key) for it in stated]
         return _file(workspace, approvals, decision.commit, notify)
 
 
@@ -75,23 +76,25 @@ def reject(folder: Path, typed: str, decision: Decision, notify: Notify) -> Deci
         raise ApexError("The reason is empty.", "Say why, so that it is not proposed again: --reason TEXT.")
     with open_workspace(folder, notify, to_write=True) as workspace:
         id = candidates.find_proposal(workspace, typed)
-        records, record = workspace.records, workspace.repository.read_record("proposal", id)
+        records, record = workspace.records, workspace.repository.read_record(ProposalRecord, id)
         if records.decisions.statuses.get(id) == "promoted":
             raise Refusal(f"{id} is already promoted.", f"To undo it: `apex rollback {id} --reason TEXT`.")
-        values = blank_approval(record["subject"], "proposal", id, None)
+        candidate = None
         with suppress(ApexError):  # With its bytes known, the same edit is refused under another id too.
-            values["candidate"] = (
-                candidates.prepare(workspace, record).after.digest if record["edit"] else None
-            )
+            candidate = candidates.prepare(workspace, record).after.digest if record.edit else None
         # The approvals that it answers tell it from an earlier, overruled rejection in the same words.
-        answered = sorted(it["id"] for it in records.decisions.granted("proposal") if it["target"] == id)
-        values |= {
-            "decision": "rejected",
-            "approver": _approver(workspace),
-            "reason": reason,
-            "overrules": answered,
-        }
-        return _file(workspace, [values], decision.commit, notify)
+        answered = sorted(it.id for it in records.decisions.granted("proposal") if it.target == id)
+        rejection = Approval(
+            record.subject,
+            "proposal",
+            id,
+            candidate,
+            "rejected",
+            overrules=answered,
+            approver=_approver(workspace),
+            reason=reason,
+        )
+        return _file(workspace, [rejection], decision.commit, notify)
 
 
 def _text(given: str | None) -> str | None:
@@ -102,9 +105,8 @@ def _approver(workspace: Workspace) -> str | None:
     return one_line(redact(workspace.repository.worktree.author() or "")) or None
 
 
-def _stated(
-    workspace: Workspace, matter: ApprovalTarget, decision: Decision, notify: Notify
-) -> dict[str, Any]:
+def _reasons(matter: ApprovalTarget, decision: Decision, notify: Notify) -> tuple[str | None, str | None]:
+    """For the approval, and for its override."""
     reason, override, needed = (
         _text(decision.reason),
         _text(decision.override_reason),
@@ -118,14 +120,12 @@ def _stated(
     if override and not needed:
         notify("Nothing stands against it, so this is no override.")
         reason, override = reason or override, None
-    if not (reason or override) and matter.bindings[-1]["covers"] in ("retirement", "removal"):
+    if not (reason or override) and matter.bindings[-1].covers in ("retirement", "removal"):
         raise ApexError(f"No reason is given for {matter.title}.", "Say why: --reason TEXT.")
-    return {"approver": _approver(workspace), "reason": reason, "override_reason": override}
+    return reason, override
 
 
-def _signed(
-    workspace: Workspace, matter: ApprovalTarget, values: dict[str, Any], key: str | None
-) -> dict[str, Any]:
+def _signed(workspace: Workspace, matter: ApprovalTarget, approval: Approval, key: str | None) -> Approval:
     repository = workspace.repository
     if key is None and any(policy.allowed_signers for policy in matter.policies):
         key = signatures.configured_key(repository.worktree)
@@ -134,9 +134,9 @@ def _signed(
                 "The policy wants a signed approval, and no key is named.",
                 "Pass --key PATH, or set git's `gpg.format` to ssh and `user.signingKey` to your key.",
             )
-    signed = values | {"signature": signatures.sign(values, key) if key else None}
+    signed = approval.replace(signature=signatures.sign(approval, key) if key else None)
     for policy in matter.policies:
-        for reason in objections_to_approver(repository, policy, cast(Approval, signed), ()):
+        for reason in objections_to_approver(repository, policy, signed, ()):
             raise Refusal(
                 f"The approval would not count: {reason}.", "Sign with a key that is listed for you."
             )
@@ -144,36 +144,34 @@ def _signed(
 
 
 def _file(
-    workspace: Workspace, approvals: Sequence[dict[str, Any]], commit: bool | None, notify: Notify
+    workspace: Workspace, approvals: Sequence[Approval], commit: bool | None, notify: Notify
 ) -> Decided:
-    repository, values = workspace.as_written, approvals[-1]
+    repository, last = workspace.as_written, approvals[-1]
     commit = will_commit(repository, commit)
     require_sound_repository(workspace, "approval")
     records = [approval_record(repository, it) for it in approvals]
     new = [it for it in records if it.id not in repository.records.approvals]
-    about, override = values["subject"], values["override_reason"]
-    bound = (
-        values["decision"],
-        values["covers"],
-        values["target"],
-        about["path"],
-        about["digest"],
-        values["candidate"],
-    )
+    about, override = last.subject, last.override_reason
     decided = Decided(
-        records[-1].id, records[-1].path, *bound, bool(values["signature"]), bool(override), bool(new)
+        id=records[-1].id,
+        path=records[-1].path,
+        decision=last.decision,
+        covers=last.covers,
+        target=last.target,
+        subject=about.path,
+        baseline=about.digest,
+        candidate=last.candidate,
+        signed=bool(last.signature),
+        override=bool(override),
+        created=bool(new),
     )
     if not new:
         return decided
     require_views_in_sync(repository, present_views(repository), notify, commit=commit, dry_run=False)
-    action = "approve" if values["decision"] == "approved" else "reject"
-    what = (
-        values["target"]
-        if values["covers"] == "proposal"
-        else f"the {values['covers']} {values['target'] or ''}".strip()
-    )
-    said = f"Override: {override}" if override else values["reason"]
+    action = "approve" if last.decision == "approved" else "reject"
+    what = last.target if last.covers == "proposal" else f"the {last.covers} {last.target or ''}".strip()
+    said = f"Override: {override}" if override else last.reason
     summary = one_line(f"{action.capitalize()} {what}" + (f". {said}" if said else ""), 200)
-    draft = ChangeDraft(action, f"{action} {what}", summary, about["path"], new, override=bool(override))
+    draft = ChangeDraft(action, f"{action} {what}", summary, about.path, new, override=bool(override))
     saved = save_change(repository, draft, notify, commit=commit)
     return decided.replace(commit=saved.commit, branch=saved.branch)

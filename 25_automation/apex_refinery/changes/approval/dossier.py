@@ -21,8 +21,8 @@ from apex_refinery.common.errors import ApexError, Refusal
 from apex_refinery.common.redaction import redact
 from apex_refinery.common.structs import Struct
 from apex_refinery.repository.evidence import Evidence
-from apex_refinery.repository.facts import ManifestVersion, SubjectRef
 from apex_refinery.repository.policy.capabilities import growth
+from apex_refinery.repository.record_types import ManifestVersion, ProposalRecord, SubjectRef
 from apex_refinery.repository.session import Notify
 from apex_refinery.repository.subjects.candidate import Candidate, changed_names, with_edit
 from apex_refinery.repository.subjects.edits import as_text, unified_diff
@@ -51,7 +51,7 @@ class Dossier(Struct):
     """Its digest is the baseline's."""
     policy: str
     proposal: dict[str, Any] | None = None
-    """The whole record."""
+    """The whole record, as it is stored."""
     status: str | None = None
     candidate: str | None = None
     files: tuple[FileChange, ...] = ()
@@ -91,32 +91,35 @@ def proposal_dossier(folder: Path, typed: str, notify: Notify) -> Dossier:
 
 
 def _of_proposal(workspace: Workspace, id: str) -> Dossier:
-    record = workspace.repository.read_record("proposal", id)
+    document = workspace.repository.read_document("proposal", id)
+    record = ProposalRecord.from_document(document)
     try:
         shown = _of_matter(workspace, targets.of_proposal(workspace, id))
     except ApexError as error:
-        policy = workspace.policies.of(record["subject"]["path"]).describe()
-        shown = Dossier(id, record["subject"], policy, blocker=error.message, remedy=error.remedy)
+        policy = workspace.policies.of(record.subject.path).describe()
+        shown = Dossier(id, record.subject, policy, blocker=error.message, remedy=error.remedy)
         shown = _as_it_was_filed(workspace, record, shown)
-    rejections = (it for it in workspace.records.decisions.rejections if it["target"] == id)
+    rejections = (it for it in workspace.records.decisions.rejections if it.target == id)
     shown = shown.replace(
-        notes=(*shown.notes, *(f"Rejected by {it['approver']}: {it['reason']}" for it in rejections))
+        notes=(*shown.notes, *(f"Rejected by {it.approver}: {it.reason}" for it in rejections))
     )
-    return shown.replace(proposal=record, status=workspace.status_of(workspace.records.proposals[id]))
+    return shown.replace(proposal=document, status=workspace.status_of(workspace.records.proposals[id]))
 
 
-def _as_it_was_filed(workspace: Workspace, record: dict[str, Any], shown: Dossier) -> Dossier:
+def _as_it_was_filed(workspace: Workspace, record: ProposalRecord, shown: Dossier) -> Dossier:
     """What cannot be approved can still be read, on the text that it was written for."""
-    about = record["subject"]
+    about = record.subject
     with suppress(ApexError):
-        if record["edit"] and (
-            base := PastVersions(workspace.inventory, about["kind"], about["path"]).find(about["digest"])
+        if (
+            record.edit
+            and about.path
+            and (base := PastVersions(workspace.inventory, about.kind, about.path).find(about.digest))
         ):
-            before, after = base.content, with_edit(base.subject, base.content, record["edit"])
+            before, after = base.content, with_edit(base.subject, base.content, record.edit)
             return shown.replace(
                 candidate=after.digest,
                 files=_file_changes(before, after),
-                evidence=tuple(workspace.proof.evidence(about["path"], about["digest"], after.digest)),
+                evidence=tuple(workspace.proof.evidence(about.path, about.digest, after.digest)),
                 growth=tuple(growth(base.subject.entry_name, before, after)),
             )
     return shown
@@ -126,23 +129,23 @@ def _of_matter(workspace: Workspace, matter: ApprovalTarget) -> Dossier:
     binding, steps = matter.bindings[-1], matter.steps
     shown = Dossier(
         title=matter.title,
-        subject=binding["subject"],
+        subject=binding.subject,
         policy=" and ".join(dict.fromkeys(it.describe() for it in matter.policies)),
-        candidate=binding["candidate"],
+        candidate=binding.candidate,
         files=_file_changes(matter.before, matter.after),
         evidence=tuple(it for step in steps for it in step.evidence()),
-        growth=tuple(binding["growth"]),
-        manifests=tuple(binding["manifests"]),
+        growth=tuple(binding.growth),
+        manifests=tuple(binding.manifests),
         cases=tuple(matter.cases),
         notes=(
             *matter.notes,
-            *(f"The link {it} no longer leads to it." for it in matter.bindings[0]["unlinks"]),
+            *(f"The link {it} no longer leads to it." for it in matter.bindings[0].unlinks),
         ),
         approvals=tuple(
-            Given(it["id"], it["approver"], step.lapses(it))
+            Given(it.id, it.approver, step.lapses(it))
             for step in steps
             for it in step.approvals()
-            if it["target"] or it["parents"] == step.parents
+            if it.target or it.parents == step.parents
         ),
         needs_override=tuple(overrides_needed(matter)),
         needs_signature=any(it.allowed_signers for it in matter.policies),

@@ -62,7 +62,9 @@ def matter_of(workspace: Workspace, ask: ApprovalRequest, folder: Path) -> Appro
 
 
 def seal_of(matter: ApprovalTarget) -> str:
-    return hashlib.sha256(json.dumps(matter.bindings, sort_keys=True).encode()).hexdigest()
+    documents = (it.as_document().items() for it in matter.bindings)
+    shown = [{key: value for key, value in it if key not in ("schema_version", "id")} for it in documents]
+    return hashlib.sha256(json.dumps(shown, sort_keys=True).encode()).hexdigest()
 
 
 def overrides_needed(matter: ApprovalTarget) -> list[str]:

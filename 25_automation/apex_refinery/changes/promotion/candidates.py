@@ -2,7 +2,6 @@
 
 import shlex
 from pathlib import Path
-from typing import Any
 
 from apex_refinery.changes import case_sets
 from apex_refinery.changes.cases import case_record, redacted_case
@@ -15,6 +14,7 @@ from apex_refinery.common.text import one_line
 from apex_refinery.repository.changes import NewRecord
 from apex_refinery.repository.policy import capabilities
 from apex_refinery.repository.policy.sections import changed_sections
+from apex_refinery.repository.record_types import Edit, ProposalRecord
 from apex_refinery.repository.subject_change import SubjectChange
 from apex_refinery.repository.subjects.candidate import Candidate, changed_names, with_edit
 from apex_refinery.repository.subjects.lines import replaced_runs
@@ -26,11 +26,11 @@ from apex_refinery.repository.workspace import Workspace
 class StaleProposal(Refusal):
     """The subject has moved on since the proposal was filed."""
 
-    def __init__(self, root: Path, record: dict[str, Any]) -> None:
+    def __init__(self, root: Path, record: ProposalRecord) -> None:
         self.root = root
-        self.proposal, self.path = record["id"], record["subject"]["path"]
+        self.proposal, self.path = record.id, str(record.subject.path)
         super().__init__(
-            f"{record['subject']['name']} has changed since {self.proposal} was filed.",
+            f"{record.subject.name} has changed since {self.proposal} was filed.",
             f"Restate it on the new text: `apex improve-skill {self.path} --supersedes {self.proposal}`. "
             "That needs new evidence and a new approval.",
         )
@@ -63,31 +63,30 @@ def find_proposal(workspace: Workspace, typed: str) -> str:
     raise ApexError(f"'{one_line(typed, 80)}' does not name one proposal.", remedy)
 
 
-def prepare(workspace: Workspace, record: dict[str, Any]) -> PreparedPromotion:
-    about, id = record["subject"], record["id"]
-    before = _baseline(workspace, record)
-    after = with_edit(before.subject, before.content, record["edit"])
+def prepare(workspace: Workspace, record: ProposalRecord) -> PreparedPromotion:
+    about, id = record.subject, record.id
+    assert record.edit
+    before = _baseline(workspace, record, record.edit)
+    after = with_edit(before.subject, before.content, record.edit)
     _require_own_files(workspace, before, after)
-    accepted = acceptance(workspace, about["path"], about["name"], successor(before, after).subject)
-    accepted["proposal"] = id
+    accepted = acceptance(workspace, str(about.path), about.name, successor(before, after).subject)
     files = (
         (name, before.content.files.get(name), after.files.get(name))
         for name in changed_names(before.content, after)
     )
-    accepted["lines"] = {name: replaced_runs(old, new) for name, old, new in files}
+    lines = {name: replaced_runs(old, new) for name, old, new in files}
     cases, new_cases = _joining_cases(workspace, Target(about, before.subject), id)
-    if cases:
-        accepted["cases"] = sorted(cases)
-    locked = workspace.policies.of(about["path"]).locked_sections
+    accepted = accepted.replace(proposal=id, lines=lines, cases=sorted(cases))
+    locked = workspace.policies.of(about.path).locked_sections
     step = SubjectChange(
         workspace, "promote", accepted, None, changed_sections(locked, before.content.files, after.files)
     )
     return PreparedPromotion(step, before, after, new_cases, sorted(cases.values()))
 
 
-def require_approvable(workspace: Workspace, record: dict[str, Any]) -> None:
-    records, id, about = workspace.records, record["id"], record["subject"]
-    again = f"apex improve-skill {shlex.quote(about['path'] or about['name'])} --supersedes {id}"
+def require_approvable(workspace: Workspace, record: ProposalRecord) -> None:
+    records, id, about = workspace.records, record.id, record.subject
+    again = f"apex improve-skill {shlex.quote(about.path or about.name)} --supersedes {id}"
     if records.decisions.statuses.get(id) == "promoted":
         raise Refusal(f"{id} is already promoted.", f"To undo it: `apex rollback {id} --reason TEXT`.")
     if newer := records.superseded_by.get(id):
@@ -96,7 +95,7 @@ def require_approvable(workspace: Workspace, record: dict[str, Any]) -> None:
     if missing := missing_from(record):
         names = ", ".join(missing).replace("_", " ")
         raise Refusal(f"{id} lacks required content: {names}.", f"Add it: `{again} {flags_for(missing)}`.")
-    if record["edit"] is None:
+    if record.edit is None:
         raise Refusal(
             f"{id} carries no edit, so nothing could be promoted.", f"Add one: `{again} --append TEXT`."
         )
@@ -119,9 +118,9 @@ def _reverted_grounds(workspace: Workspace, id: str) -> list[str]:
     records = workspace.records
     drafts = records.drafts_of(id)
     mistakes = (
-        it for draft in drafts if draft in records.proposals for it in records.proposals[draft]["mistakes"]
+        it for draft in drafts if draft in records.proposals for it in records.proposals[draft].mistakes
     )
-    selected = (it["experiment"] for it in records.selections.values() if it["proposal"] in drafts)
+    selected = (it.experiment for it in records.selections.values() if it.proposal in drafts)
     present = {*records.proposals, *records.mistakes, *records.experiments}
     unfiled = (
         []
@@ -131,25 +130,25 @@ def _reverted_grounds(workspace: Workspace, id: str) -> list[str]:
     return [it for it in (*drafts, *mistakes, *selected) if it not in present] + unfiled
 
 
-def _baseline(workspace: Workspace, record: dict[str, Any]) -> SubjectVersion:
+def _baseline(workspace: Workspace, record: ProposalRecord, edit: Edit) -> SubjectVersion:
     """An edit from the working tree may still be lying there. Its baseline then comes from git."""
-    about, accepted = record["subject"], workspace.accepted.get(record["subject"]["path"])
-    past = PastVersions(workspace.inventory, about["kind"], about["path"])
+    about, path = record.subject, str(record.subject.path)
+    accepted, past = workspace.accepted.get(path), PastVersions(workspace.inventory, about.kind, path)
     present = past.present()
     if present is None:
         raise Refusal(
-            f"{about['name']} is no longer at {about['path']}.",
-            f"If it moved, restate the proposal: `apex improve-skill SKILL --supersedes {record['id']}`.",
+            f"{about.name} is no longer at {about.path}.",
+            f"If it moved, restate the proposal: `apex improve-skill SKILL --supersedes {record.id}`.",
         )
-    is_recorded = accepted is not None and accepted.settles_on(about["digest"])
-    fits = (about["digest"], *([record["edit"]["digest"]] if is_recorded else []))
-    before = past.find(about["digest"]) if present.subject.digest in fits else None
+    is_recorded = accepted is not None and accepted.settles_on(about.digest)
+    fits = (about.digest, *([edit.digest] if is_recorded else []))
+    before = past.find(about.digest) if present.subject.digest in fits else None
     if before is None:
         raise StaleProposal(workspace.repository.root, record)
     if not is_recorded:
         raise Refusal(
-            f"No change record accepts {about['name']} as it stands, so a promotion would hide an edit.",
-            f"Run `apex record {about['path']} --reason TEXT` first.",
+            f"No change record accepts {about.name} as it stands, so a promotion would hide an edit.",
+            f"Run `apex record {about.path} --reason TEXT` first.",
         )
     return before
 

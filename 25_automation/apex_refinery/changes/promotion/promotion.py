@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from apex_refinery.changes.approval.authority import Authority, authorise
+from apex_refinery.changes.authority import Authority, authorise
 from apex_refinery.changes.promotion import candidates, rewrites, skill_tests
 from apex_refinery.changes.promotion.candidates import PreparedPromotion
 from apex_refinery.checks.check import outcomes, require_sound_repository
@@ -14,8 +14,8 @@ from apex_refinery.common.errors import Refusal
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import one_line
 from apex_refinery.repository.changes import ChangeDraft, save_change, will_commit
-from apex_refinery.repository.facts import Acceptance, ManifestVersion
 from apex_refinery.repository.policy import capabilities
+from apex_refinery.repository.record_types import Acceptance, ManifestVersion, ProposalRecord
 from apex_refinery.repository.session import Notify
 from apex_refinery.repository.subjects.manifests import VersionBump
 from apex_refinery.repository.subjects.past import PastVersions, successor
@@ -58,7 +58,7 @@ def promote(folder: Path, typed: str, options: PromoteOptions, notify: Notify) -
             return earlier
         commit = will_commit(repository, options.commit, dry_run=options.dry_run)
         require_sound_repository(workspace, "change")
-        record = repository.read_record("proposal", id)
+        record = repository.read_record(ProposalRecord, id)
         candidates.require_approvable(workspace, record)
         prepared = candidates.prepare(workspace, record)
         candidates.require_no_activation(prepared)
@@ -79,7 +79,7 @@ def promote(folder: Path, typed: str, options: PromoteOptions, notify: Notify) -
             workspace, draft, versions, notify, commit=commit, dry_run=options.dry_run
         ):
             saved = save_change(repository, draft, notify, commit=commit, dry_run=options.dry_run)
-        return _result(saved.change, prepared.step.accepted).replace(
+        return _result(saved.change, authority.accepted).replace(
             created=not options.dry_run,
             commit=saved.commit,
             branch=saved.branch,
@@ -90,9 +90,7 @@ def promote(folder: Path, typed: str, options: PromoteOptions, notify: Notify) -
 
 
 def _result(id: str, step: Acceptance) -> Promoted:
-    return Promoted(
-        id, step["proposal"], step["name"], step["digest"], step.get("approval"), step.get("cases", [])
-    )
+    return Promoted(id, step.proposal, step.name, step.digest, step.approval or None, step.cases)
 
 
 def _hashed(key: str | None) -> str | None:
@@ -103,14 +101,14 @@ def _done_before(workspace: Workspace, proposal: str, options: PromoteOptions) -
     """With the same key, even a promotion that was since rolled back is not made again."""
     records, key = workspace.records, _hashed(options.idempotency_key)
     decisions = records.decisions
-    keyed = [id for id in decisions.promotions if key and records.changes[id].get("idempotency_key") == key]
-    for id in keyed or [id for id, step in decisions.standing.items() if step["proposal"] == proposal]:
+    keyed = [id for id in decisions.promotions if key and records.changes[id].idempotency_key == key]
+    for id in keyed or [id for id, step in decisions.standing.items() if step.proposal == proposal]:
         step = decisions.promotions[id]
-        if step["proposal"] != proposal:
-            raise Refusal(f"This idempotency key promoted {step['proposal']}.", "Use a new key.")
-        if approval := records.approvals.get(step.get("approval", "")):
-            cited = [it["digest"] for it in approval["evidence"]]
-            _require_expected(options, approval["subject"]["digest"], step["digest"], cited)
+        if step.proposal != proposal:
+            raise Refusal(f"This idempotency key promoted {step.proposal}.", "Use a new key.")
+        if approval := records.approvals.get(step.approval):
+            cited = [it.digest for it in approval.evidence]
+            _require_expected(options, approval.subject.digest, step.digest, cited)
         return _result(id, step)
     return None
 
@@ -136,17 +134,17 @@ def _authority(
 ) -> Authority:
     step, before = prepared.step, prepared.before
     growth = capabilities.growth(before.subject.entry_name, before.content, prepared.after)
-    shown = {"growth": growth, "manifests": rewrites.described(rises)}
-    authority = authorise(step, f"apex approve {step.accepted['proposal']}", shown)
-    approval = step.workspace.records.approvals.get(str(authority.approval))
-    if needs_person and not (approval and approval["method"] == "person"):
+    manifests = rewrites.described(rises)
+    authority = authorise(step, f"apex approve {step.accepted.proposal}", growth, manifests)
+    approval = step.workspace.records.approvals.get(authority.accepted.approval)
+    if needs_person and not (approval and approval.method == "person"):
         raise Refusal(
-            f"No person has approved {step.accepted['proposal']}. An agent cannot leave it to the git host.",
-            f"A person approves it with `apex approve {step.accepted['proposal']}`.",
+            f"No person has approved {step.accepted.proposal}. An agent cannot leave it to the git host.",
+            f"A person approves it with `apex approve {step.accepted.proposal}`.",
         )
     if authority.records:
         notify("Approval is left to the git host. Merge this through a pull request that needs a review.")
-    elif step.workspace.records.approvals[str(authority.approval)]["manifests"] != shown["manifests"]:
+    elif approval and approval.manifests != manifests:
         notify("The plugin's version has moved since the approval, and is raised from where it is now.")
     return authority
 
@@ -160,7 +158,7 @@ def _draft(
     commit: bool,
 ) -> ChangeDraft:
     step, before, workspace = prepared.step, prepared.before, prepared.step.workspace
-    proposal, path = step.accepted["proposal"], step.accepted["path"]
+    proposal, path = step.accepted.proposal, step.accepted.path
     past = PastVersions(workspace.inventory, before.subject.kind, path)
     if past.kept(before.subject.digest) is None:
         raise Refusal(
@@ -170,29 +168,33 @@ def _draft(
     edits = rewrites.over_the_working_tree(past, before, successor(before, prepared.after))
     if commit:
         rewrites.require_own_work_safe(workspace, edits, (it.path for it in rises))
+    known_errors = _known_lint_errors(prepared)
     return ChangeDraft(
         action="promote",
         title=f"promote {proposal}",
         summary=f"Promote {proposal}",
         subject=path,
         records=[*authority.records, *prepared.new_cases],
-        accepts=[step.accepted],
+        accepts=[authority.accepted.replace(lint_errors=sorted(known_errors))],
         edits=edits | rewrites.manifest_rewrites(workspace, rises),
-        rests_on=[proposal, *(it.id for it in step.evidence()), str(authority.approval)],
+        rests_on=[proposal, *(it.id for it in step.evidence()), authority.accepted.approval],
         override=authority.is_override,
         idempotency_key=_hashed(options.idempotency_key),
-        verify=_verifier(prepared),
+        verify=_verifier(prepared, known_errors),
     )
 
 
-def _verifier(prepared: PreparedPromotion) -> Callable[[], None]:
-    """Lint reads the candidate in its place, where its links and its neighbours are."""
+def _known_lint_errors(prepared: PreparedPromotion) -> set[str]:
     step, subject = prepared.step, prepared.before.subject
-    known = {it for parent in step.parents for it in step.history[parent].get("lint_errors", [])}
+    known = {it for parent in step.parents for it in step.history[parent].lint_errors}
     if prepared.before.inventory is step.workspace.inventory:
         known.update(it for it, _ in lint_errors(step.workspace, [subject]).get(subject.entry, []))
-    if known:
-        step.accepted["lint_errors"] = sorted(known)
+    return known
+
+
+def _verifier(prepared: PreparedPromotion, known: set[str]) -> Callable[[], None]:
+    """Lint reads the candidate in its place, where its links and its neighbours are."""
+    step, subject = prepared.step, prepared.before.subject
 
     def verify() -> None:
         fresh = rewrites.confirmed(step.workspace, subject, prepared.after.digest)
@@ -200,7 +202,7 @@ def _verifier(prepared: PreparedPromotion) -> Callable[[], None]:
         if new := [f"{it.path}: {it.message} ({it.rule})" for key, it in found if key not in known]:
             raise Refusal(
                 "\n  ".join(["The candidate has new lint errors, so nothing was changed:", *new]),
-                f"Correct the edit: `apex improve-skill SKILL --supersedes {step.accepted['proposal']} ...`.",
+                f"Correct the edit: `apex improve-skill SKILL --supersedes {step.accepted.proposal} ...`.",
             )
 
     return verify

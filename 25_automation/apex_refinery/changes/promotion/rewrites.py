@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 from apex_refinery.common.errors import ApexError, Refusal, Unreadable
 from apex_refinery.common.files import content_hash
 from apex_refinery.repository.changes import ChangeDraft
-from apex_refinery.repository.facts import ManifestVersion
+from apex_refinery.repository.record_types import ManifestVersion
 from apex_refinery.repository.session import Notify
 from apex_refinery.repository.subjects import manifests
 from apex_refinery.repository.subjects.candidate import Candidate, changed_names

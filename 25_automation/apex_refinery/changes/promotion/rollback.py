@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from apex_refinery.changes.approval.authority import authorise
+from apex_refinery.changes.authority import authorise
 from apex_refinery.changes.direct_edits import acceptance
 from apex_refinery.changes.promotion import rewrites
 from apex_refinery.changes.promotion.candidates import find_proposal
@@ -13,8 +13,8 @@ from apex_refinery.common.redaction import redact
 from apex_refinery.common.structs import Struct
 from apex_refinery.repository.acceptance import digest_before, lineage
 from apex_refinery.repository.changes import ChangeDraft, save_change, will_commit
-from apex_refinery.repository.facts import ManifestVersion
 from apex_refinery.repository.policy.sections import changed_sections
+from apex_refinery.repository.record_types import ManifestVersion
 from apex_refinery.repository.session import Notify
 from apex_refinery.repository.subject_change import SubjectChange
 from apex_refinery.repository.subjects.past import PastVersions, SubjectVersion
@@ -80,8 +80,8 @@ def rollback(folder: Path, typed: str, reason: str, options: RollbackOptions, no
         return RolledBack(
             saved.change,
             proposal,
-            accepted["name"],
-            accepted["digest"],
+            accepted.name,
+            accepted.digest,
             undoing.later,
             not options.dry_run,
             *written,
@@ -90,26 +90,25 @@ def rollback(folder: Path, typed: str, reason: str, options: RollbackOptions, no
 
 def prepare_undoing(workspace: Workspace, proposal: str, author: str | None) -> RollbackPlan:
     standing = workspace.records.decisions.standing
-    promotion = next((id for id, step in standing.items() if step["proposal"] == proposal), None)
+    promotion = next((id for id, step in standing.items() if step.proposal == proposal), None)
     if promotion is None:
         raise Refusal(
             f"{proposal} is not promoted.", f"To turn it down: `apex reject {proposal} --reason TEXT`."
         )
-    path, history = standing[promotion]["path"], workspace.histories[standing[promotion]["path"]]
-    past = PastVersions(workspace.inventory, standing[promotion]["kind"], path)
+    path, history = standing[promotion].path, workspace.histories[standing[promotion].path]
+    past = PastVersions(workspace.inventory, standing[promotion].kind, path)
     present, undone = _present(workspace, past, path), _back_to(workspace, path, promotion)
-    parents = history[promotion].get("parents", [])
+    parents = history[promotion].parents
     earlier = past.kept(digest_before(history, parents))
     if earlier is None:
         raise ApexError(
             f"This clone's history does not hold {path} as it was before {proposal}.",
             "Fetch the history with `git fetch --unshallow`, then rerun.",
         )
-    accepted = acceptance(workspace, path, history[parents[0]]["name"], earlier.subject)
-    accepted["proposal"], accepted["undoes"] = proposal, undone
-    if "lint_errors" in history[parents[0]]:
-        accepted["lint_errors"] = history[parents[0]]["lint_errors"]
-    later = [history[id].get("proposal") or f"{id} (a direct edit)" for id in undone[:-1]]
+    restored = history[parents[0]]
+    accepted = acceptance(workspace, path, restored.name, earlier.subject)
+    accepted = accepted.replace(proposal=proposal, undoes=undone, lint_errors=restored.lint_errors)
+    later = [history[id].proposal or f"{id} (a direct edit)" for id in undone[:-1]]
     step = SubjectChange(workspace, "rollback", accepted, author)
     if not step.undoes_the_newest_promotion():
         step = step.replace(
@@ -149,22 +148,20 @@ def _back_to(workspace: Workspace, path: str, promotion: str) -> list[str]:
 
 def _done_before(workspace: Workspace, proposal: str) -> RolledBack | None:
     decisions = workspace.records.decisions
-    own = [id for id, step in decisions.promotions.items() if step["proposal"] == proposal]
+    own = [id for id, step in decisions.promotions.items() if step.proposal == proposal]
     if not own or any(id in decisions.standing for id in own):
         return None
     change = workspace.records.changes[decisions.undone_by[own[-1]]]
-    return RolledBack(
-        change["id"], proposal, change["accepts"][0]["name"], change["accepts"][0]["digest"], []
-    )
+    return RolledBack(change.id, proposal, change.accepts[0].name, change.accepts[0].digest, [])
 
 
 def _draft(undoing: RollbackPlan, reason: str) -> ChangeDraft:
     step, subject = undoing.step, undoing.present.subject
-    proposal = step.accepted["proposal"]
+    proposal = step.accepted.proposal
     authority = authorise(step, f"apex approve {proposal} --rollback")
 
     def verify() -> None:
-        rewrites.confirmed(step.workspace, subject, step.accepted["digest"])
+        rewrites.confirmed(step.workspace, subject, step.accepted.digest)
 
     return ChangeDraft(
         action="rollback",
@@ -172,9 +169,9 @@ def _draft(undoing: RollbackPlan, reason: str) -> ChangeDraft:
         summary=reason,
         subject=subject.path,
         records=authority.records,
-        accepts=[step.accepted],
+        accepts=[authority.accepted],
         edits=rewrites.rewrites(undoing.present, undoing.earlier),
-        rests_on=[proposal, *filter(None, [authority.approval])],
+        rests_on=[proposal, *filter(None, [authority.accepted.approval])],
         override=authority.is_override,
         verify=verify,
     )

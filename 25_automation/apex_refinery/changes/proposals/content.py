@@ -2,34 +2,30 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, replace
-from typing import Any
 
 from apex_refinery.changes.proposals.drafts import missing_from
 from apex_refinery.changes.proposals.request import ProposalRequest
-from apex_refinery.repository.facts import SubjectRef
-from apex_refinery.repository.subjects.edits import Edit
+from apex_refinery.common.structs import Struct
+from apex_refinery.repository.record_types import Edit, MistakeRecord, ProposalRecord, SubjectRef
 
 _SINGLE = ("failure", "root_cause", "patch_summary", "regression_test", "no_regression_test", "edit")
 _LISTS = ("evidence", "verification", "mistakes")
 
 
-@dataclass(frozen=True)
-class ProposalContent:
+class ProposalContent(Struct):
     subject: SubjectRef
     source: str
     failure: str
-    evidence: list[str] = field(default_factory=list)
+    evidence: list[str] = []
     root_cause: str | None = None
     patch_summary: str | None = None
     regression_test: str | None = None
     no_regression_test: str | None = None
-    verification: list[str] = field(default_factory=list)
+    verification: list[str] = []
     edit: Edit | None = None
-    mistakes: list[str] = field(default_factory=list)
+    mistakes: list[str] = []
     supersedes: str | None = None
-    adrs: list[str] = field(default_factory=list)
+    adrs: list[str] = []
 
     @classmethod
     def of(cls, request: ProposalRequest, subject: SubjectRef, edit: Edit | None = None) -> "ProposalContent":
@@ -51,33 +47,35 @@ class ProposalContent:
 
     @property
     def missing(self) -> list[str]:
-        return missing_from(vars(self))
+        return self.as_record().missing
 
-    def values(self) -> dict[str, Any]:
-        """For the templates."""
-        return {**asdict(self), "source": self.source or "mistake", "missing": self.missing}
+    def as_record(self) -> ProposalRecord:
+        record = ProposalRecord(**self.replace(source=self.source or "mistake").as_dict())
+        return record.replace(missing=missing_from(record))
 
     def fingerprint(self, requested_id: str | None) -> str:
-        return hashlib.sha256(json.dumps([self.values(), requested_id], sort_keys=True).encode()).hexdigest()
+        document = self.as_record().as_document()
+        said = {name: document[name] for name in (*self.__struct_fields__, "missing")}
+        return hashlib.sha256(json.dumps([said, requested_id], sort_keys=True).encode()).hexdigest()
 
-    def building_on(self, earlier: Mapping[str, Any]) -> "ProposalContent":
+    def building_on(self, earlier: ProposalRecord | MistakeRecord) -> "ProposalContent":
         """Take what was left out from an earlier proposal or a mistake. Evidence adds up."""
-        has_test = self.regression_test or self.no_regression_test
-        fits_edit = earlier["subject"]["digest"] == self.subject["digest"]
-        passed_over = {
-            *(("regression_test", "no_regression_test") if has_test else ()),
-            "" if fits_edit else "edit",
+        names = {*_SINGLE, "source", "verification"}
+        if self.regression_test or self.no_regression_test:
+            names -= {"regression_test", "no_regression_test"}
+        if earlier.subject.digest != self.subject.digest:
+            names.remove("edit")
+        taken = {
+            name: it for name in names if not getattr(self, name) and (it := getattr(earlier, name, None))
         }
-        names = {*_SINGLE, "source", "verification"} - passed_over
-        taken = {name: earlier[name] for name in names if earlier.get(name) and not getattr(self, name)}
         for name in ("evidence", "mistakes"):
-            taken[name] = list(dict.fromkeys([*earlier.get(name, []), *getattr(self, name)]))
-        return replace(self, **taken)
+            taken[name] = list(dict.fromkeys([*getattr(earlier, name, ()), *getattr(self, name)]))
+        return self.replace(**taken)
 
-    def completes(self, draft: Mapping[str, Any]) -> bool:
+    def completes(self, draft: ProposalRecord) -> bool:
         """Whether this says all that `draft` does, and fills one of its gaps."""
         return (
-            all(draft[name] in (None, getattr(self, name)) for name in _SINGLE)
-            and all(set(draft[name]) <= set(getattr(self, name)) for name in _LISTS)
-            and len(self.missing) < len(draft["missing"])
+            all(getattr(draft, name) in (None, getattr(self, name)) for name in _SINGLE)
+            and all(set(getattr(draft, name)) <= set(getattr(self, name)) for name in _LISTS)
+            and len(self.missing) < len(draft.missing)
         )

@@ -15,6 +15,7 @@ from apex_refinery.common.similarity import words
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import decode, one_line, visible
 from apex_refinery.repository.items import stem_of
+from apex_refinery.repository.record_types import SubjectRef
 from apex_refinery.repository.subjects.subject import Subject
 from apex_refinery.repository.views.memory import memory_key, render_entry
 from apex_refinery.repository.workspace import Workspace
@@ -45,7 +46,7 @@ class ContextPacket(Struct):
     target_agent: str
     role: str
     task: str | None
-    subject: dict[str, Any] | None
+    subject: SubjectRef | None
     budget: int
     sections: list[Section]
 
@@ -60,8 +61,8 @@ def compile_context(
 ) -> ContextPacket:
     """`budget` bounds the characters of all sections' content together."""
     settings = workspace.repository.settings
-    agent, role = _persona(workspace, persona or settings.persona)
-    task, budget = one_line(redact(task), 1000) if task else None, budget or settings.context_budget
+    agent, role = _persona(workspace, persona or settings.context.persona)
+    task, budget = one_line(redact(task), 1000) if task else None, budget or settings.context.budget
     texts = {name: _tidy(text) for name, text in _contents(workspace, target, task) if text.strip()}
     shares, ranks = _shares({name: len(text) for name, text in texts.items()}, budget), _ranks(workspace)
     sections = []
@@ -71,8 +72,10 @@ def compile_context(
         content = _cut(text, shares[name]) if is_cut else text
         sections.append(Section(name, source, ranks.get(source.casefold()), is_cut, content))
     sections.sort(key=lambda section: section.rank or math.inf)
-    about = dict(target.about) if target else None
-    hashed = hashlib.sha256(repr((agent, task, about, sections)).encode(errors="replace")).hexdigest()
+    about = target.about if target else None
+    hashed = hashlib.sha256(
+        repr((agent, task, about and about.as_dict(), sections)).encode(errors="replace")
+    ).hexdigest()
     return ContextPacket(f"CTX-{hashed[:12]}", agent, role, task, about, budget, sections)
 
 
@@ -83,7 +86,7 @@ def _contents(workspace: Workspace, target: Target | None, task: str | None) -> 
     yield "protocol", repository.text_or_shipped(repository.at(layout.PROTOCOL))
     adrs = workspace.records.active_adrs
     # The list comes first, so that a cut loses the text of an ADR and never its existence.
-    listed = "".join(f"- {adr['title'] or adr['id']} ({path})\n" for path, adr in adrs)
+    listed = "".join(f"- {adr.title or adr.id} ({path})\n" for path, adr in adrs)
     yield "adrs", "\n".join([listed, *(_text_of(workspace, path) for path, _ in adrs)])
     yield "proposals", "\n".join(_proposal_lines(workspace, target))
     if target:
@@ -110,13 +113,13 @@ def _skill_text(workspace: Workspace, subject: Subject) -> str:
 def _proposal_lines(workspace: Workspace, target: Target | None) -> Iterator[str]:
     records, keys = workspace.records, keys_of(workspace, target) if target else None
     for proposal in records.open_proposals:
-        if keys is None or memory_key(proposal["subject"]) in keys:
-            patch = f" Proposes: {proposal['patch_summary']}" if proposal["patch_summary"] else ""
-            yield f"- {proposal['id']} ({records.status_of(proposal)}): {proposal['failure']}{patch}"
+        if keys is None or memory_key(proposal.subject) in keys:
+            patch = f" Proposes: {proposal.patch_summary}" if proposal.patch_summary else ""
+            yield f"- {proposal.id} ({records.status_of(proposal)}): {proposal.failure}{patch}"
     for item in records.hand_kept("proposal"):
-        is_about = target is None or item.facts["skill"] == target.name
-        if is_about and item.facts["status"] in (None, "open", "draft", "proposed", "rejected"):
-            yield f"- {item.id} ({item.facts['status'] or 'open'}): {item.facts['title']}"
+        is_about = target is None or item.document.skill == target.name
+        if is_about and item.document.status in (None, "open", "draft", "proposed", "rejected"):
+            yield f"- {item.id} ({item.document.status or 'open'}): {item.document.title}"
 
 
 def _related_lines(workspace: Workspace, subject: Subject | None, task: str | None) -> Iterator[str]:
@@ -146,7 +149,7 @@ def _persona(workspace: Workspace, wanted: str) -> tuple[str, str]:
         if wanted.casefold() in (
             item.id.casefold(),
             stem_of(item.path).casefold(),
-            item.facts["title"].casefold(),
+            item.document.title.casefold(),
         ):
             fields = _fields(_text_of(workspace, item.path))
             if fields.get("active") is False:

@@ -1,7 +1,8 @@
 """What a proposal must say before it can be approved, and the flags that say it."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable
+
+from apex_refinery.repository.record_types import ProposalRecord
 
 _FLAG_FOR = {
     "evidence": "--evidence",
@@ -12,9 +13,9 @@ _FLAG_FOR = {
 }
 
 
-def missing_from(content: Mapping[str, Any]) -> list[str]:
-    given = {**content, "regression_test": content["regression_test"] or content["no_regression_test"]}
-    return [name for name in _FLAG_FOR if not given[name]]
+def missing_from(record: ProposalRecord) -> list[str]:
+    given = record.replace(regression_test=record.regression_test or record.no_regression_test)
+    return [name for name in _FLAG_FOR if not getattr(given, name)]
 
 
 def flags_for(missing: Iterable[str]) -> str:

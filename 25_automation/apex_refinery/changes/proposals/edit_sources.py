@@ -9,7 +9,8 @@ from apex_refinery.common.files import canonical
 from apex_refinery.common.redaction import redact
 from apex_refinery.common.text import one_line
 from apex_refinery.repository.git import GitFailed, nul_split, run_git
-from apex_refinery.repository.subjects.edits import Edit, ProposedFile, Reader, as_text, describe_edit
+from apex_refinery.repository.record_types import Edit
+from apex_refinery.repository.subjects.edits import ProposedFile, Reader, as_text, describe_edit
 from apex_refinery.repository.subjects.inventory import Inventory
 from apex_refinery.repository.subjects.sources import LINK, CommittedFiles
 from apex_refinery.repository.subjects.subject import Subject
@@ -80,9 +81,9 @@ def patched(inventory: Inventory, subject: Subject, patch: str) -> Edit:
 def with_reason(inventory: Inventory, subject: Subject, edit: Edit, reason: str) -> Edit:
     """The reason stays with the edit, so that the same edit gives the same bytes under any proposal."""
     entry = inventory.follow(subject.entry)
-    if "reason" in edit or not entry or b"improvement_history" not in inventory.source.read(entry):
+    if edit.reason is not None or not entry or b"improvement_history" not in inventory.source.read(entry):
         return edit
-    return {**edit, "reason": one_line(redact(reason), 120)}
+    return edit.replace(reason=one_line(redact(reason), 120))
 
 
 def reader(inventory: Inventory, subject: Subject) -> Reader:

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator
 from apex_refinery.common.likeness import Signature, signature_of
 from apex_refinery.common.structs import Struct
 from apex_refinery.repository.acceptance import earlier_paths
-from apex_refinery.repository.facts import MistakeFacts, SubjectRef
+from apex_refinery.repository.facts import MistakeFacts
+from apex_refinery.repository.record_types import SubjectRef
 from apex_refinery.repository.records import Records
 from apex_refinery.repository.tombstones import TOMBSTONE
 from apex_refinery.repository.views.memory import memory_key
@@ -22,7 +23,7 @@ class Sighting(Struct):
 
     @property
     def signature(self) -> Signature:
-        return signature_of(self.kind, self.id if self.text == TOMBSTONE else self.text, self.about["name"])
+        return signature_of(self.kind, self.id if self.text == TOMBSTONE else self.text, self.about.name)
 
 
 class MistakeGroup(Struct):
@@ -57,7 +58,7 @@ def open_groups(records: Records, unfiled: Iterable[Sighting] = ()) -> list[Mist
 
 def alike(records: Records, mistake: str) -> tuple[str, ...]:
     """Its group. If a proposal addresses it already, that proposal's part of the group."""
-    addressed = (tuple(it["mistakes"]) for it in records.proposals.values())
+    addressed = (tuple(it.mistakes) for it in records.proposals.values())
     groups = (*(group.ids for group in open_groups(records)), *addressed)
     return next((ids for ids in groups if mistake in ids), (mistake,))
 
@@ -81,22 +82,22 @@ def _recurrence(key: str, members: list[Sighting], fixes: list[_Fix]) -> str | N
 def _fixes(records: Records, moves: dict[str, str]) -> Iterator[_Fix]:
     """Newest first."""
     for change, step in reversed(records.decisions.standing.items()):
-        if proposal := records.proposals.get(step["proposal"]):
-            mistakes = filter(None, map(records.mistakes.get, proposal["mistakes"]))
-            stated = Sighting(proposal["id"], proposal["subject"], None, proposal["failure"], "")
-            key, at = _key(stated.about, moves), records.changes[change]["at"]
+        if proposal := records.proposals.get(step.proposal):
+            mistakes = filter(None, map(records.mistakes.get, proposal.mistakes))
+            stated = Sighting(proposal.id, proposal.subject, None, proposal.failure, "")
+            key, at = _key(stated.about, moves), records.changes[change].at
             for fixed in (stated, *(_sighting(records, it) for it in mistakes)):
-                yield _Fix(proposal["id"], key, fixed.signature, at)
+                yield _Fix(proposal.id, key, fixed.signature, at)
 
 
 def _sighting(records: Records, mistake: MistakeFacts) -> Sighting:
-    at = mistake["at"] or records.filed_at.get(mistake["id"], "")
-    return Sighting(mistake["id"], mistake["subject"], mistake["kind"], mistake["failure"], at)
+    at = mistake.at or records.filed_at.get(mistake.id, "")
+    return Sighting(mistake.id, mistake.subject, mistake.kind, mistake.failure, at)
 
 
 def _moves(records: Records) -> dict[str, str]:
     changes = records.changes.values()
-    arrivals = [step["path"] for change in changes for step in change["accepts"] if "moved_from" in step]
+    arrivals = [step.path for change in changes for step in change.accepts if step.moved_from]
     return {earlier: path for path in arrivals for earlier in earlier_paths(changes, path)}
 
 

@@ -1,7 +1,6 @@
 """`apex improve-skill`: file a proposal, and never touch the skill."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +23,7 @@ from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import one_line
 from apex_refinery.repository.changes import ChangeDraft, save_change, will_commit
 from apex_refinery.repository.items import stem_of
+from apex_refinery.repository.record_types import ContextRef
 from apex_refinery.repository.session import Notify
 from apex_refinery.repository.subjects.subject import Subject
 from apex_refinery.repository.sync import require_views_in_sync
@@ -97,7 +97,7 @@ def _requests(
 
     if request.group:
         mistakes = dict.fromkeys([*alike(workspace.records, request.group), *request.mistakes])
-        return [(target, replace(request, mistakes=tuple(mistakes)))]
+        return [(target, request.replace(mistakes=tuple(mistakes)))]
     scope = scope_of(workspace, target)
     about = ((scope.get(group.subject), group.ids) for group in open_groups(workspace.records))
     drafts = [(each, ProposalRequest(request.target, mistakes=ids)) for each, ids in about if each]
@@ -141,7 +141,7 @@ def _file(
         subject=memory_key(content.subject),
         records=records,
         checks=outcomes(results),
-        context={"id": job.context.id, "persona": job.context.target_agent},
+        context=ContextRef(job.context.id, job.context.target_agent),
         verify=lambda: _require_unchanged(workspace, subject),
     )
     saved = save_change(repository, draft, notify, commit=bool(options.commit), dry_run=options.dry_run)

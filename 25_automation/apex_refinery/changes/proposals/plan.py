@@ -18,7 +18,7 @@ from apex_refinery.common.redaction import redact
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import one_line, read_text, slug
 from apex_refinery.repository import templates
-from apex_refinery.repository.facts import SubjectRef
+from apex_refinery.repository.record_types import SubjectRef
 from apex_refinery.repository.subjects.loose import folder_digest, skill_file_in
 
 _PROJECT_SKILLS = (".pi/skills", ".agents/skills", ".claude/skills", ".codex/skills", "skills", ".")
@@ -55,7 +55,7 @@ def plan(folder: Path, given: Mapping[str, Any], options: PlanOptions) -> Refine
         request, SubjectRef(kind="skill" if skill else "not found", name=name, path=where, digest=digest)
     )
     template = layout.PROPOSAL_RENDERING
-    text = templates.render(template, layout.shipped_text(template), {**content.values(), "id": None})
+    text = templates.render(template, layout.shipped_text(template), content.as_record().as_document())
     now = datetime.now(UTC)
     output = _output_path(folder, name, now, options)
     memory = _agent_folder() / "memory" / "skills" / f"{slug(name, 80)}.md" if options.write_memory else None

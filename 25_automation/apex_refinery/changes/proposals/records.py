@@ -3,8 +3,7 @@
 import hashlib
 import re
 from collections.abc import Iterator
-from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 from apex_refinery.changes.proposals import edit_sources
 from apex_refinery.changes.proposals.content import ProposalContent
@@ -17,13 +16,15 @@ from apex_refinery.common.text import one_line, slug
 from apex_refinery.repository import templates
 from apex_refinery.repository.changes import NewRecord, render_record
 from apex_refinery.repository.items import stem_of
+from apex_refinery.repository.record_types import Edit, MistakeRecord, ProposalRecord, StoredRecord
 from apex_refinery.repository.repository import Repository
 from apex_refinery.repository.session import Notify
-from apex_refinery.repository.subjects.edits import Edit, was_redacted
+from apex_refinery.repository.subjects.edits import was_redacted
 from apex_refinery.repository.views.memory import memory_key
 from apex_refinery.repository.workspace import Workspace
 
 _ID_DIGITS = 8
+_Filed = TypeVar("_Filed", ProposalRecord, MistakeRecord)
 
 
 class Authored(NamedTuple):
@@ -47,22 +48,21 @@ def author_content(
 ) -> Authored:
     fingerprint = content.fingerprint(chosen_id)
     for proposal in workspace.records.proposals.values():
-        if proposal["fingerprint"] == fingerprint:
-            return Authored(proposal["id"], content, [])
+        if proposal.fingerprint == fingerprint:
+            return Authored(proposal.id, content, [])
     if newer := workspace.records.superseded_by.get(content.supersedes or ""):
         raise ApexError(
             f"{content.supersedes} is already superseded by {newer}.", f"Use --supersedes {newer}."
         )
-    content = replace(
-        content,
+    content = content.replace(
         adrs=_cited_adrs(workspace, content.adrs),
         supersedes=content.supersedes or _completed_draft(workspace, target, content),
     )
-    values = {**content.values(), "fingerprint": fingerprint}
+    unnamed = content.as_record().replace(fingerprint=fingerprint, id="PROP")
     # Hashing the files themselves means that one id is always the same bytes, whatever the templates say.
-    unnamed = "".join(record.text for record in _render(workspace.repository, values, "PROP"))
-    id = _free_id(workspace, chosen_id or hashed_id("PROP", target, unnamed), is_chosen=bool(chosen_id))
-    return Authored(id, content, _render(workspace.repository, values, id))
+    text = "".join(record.text for record in _render(workspace.repository, unnamed))
+    id = _free_id(workspace, chosen_id or hashed_id("PROP", target.name, text), is_chosen=bool(chosen_id))
+    return Authored(id, content, _render(workspace.repository, unnamed.replace(id=id)))
 
 
 def author_mistake(workspace: Workspace, target: Target, request: ProposalRequest) -> Authored:
@@ -72,15 +72,16 @@ def author_mistake(workspace: Workspace, target: Target, request: ProposalReques
             "Leave out --mistake-only to file a proposal.",
         )
     content = ProposalContent.of(request, target.about)
-    record = named_by_content(workspace.repository, "mistake", "MIS", target, content.values())
+    mistake = MistakeRecord(content.subject, content.source or "mistake", content.failure, content.evidence)
+    record = named_by_content(workspace.repository, "MIS", target.name, mistake)
     return Authored(record.id, content, [] if record.id in workspace.records.mistakes else [record])
 
 
 def named_by_content(
-    repository: Repository, kind: str, prefix: str, target: Target, values: dict[str, Any]
+    repository: Repository, prefix: str, subject_name: str, record: StoredRecord
 ) -> NewRecord:
-    id = hashed_id(prefix, target, render_record(repository, kind, {**values, "id": prefix}).text)
-    return render_record(repository, kind, {**values, "id": id})
+    id = hashed_id(prefix, subject_name, render_record(repository, record.replace(id=prefix)).text)
+    return render_record(repository, record.replace(id=id))
 
 
 def _content(
@@ -89,25 +90,25 @@ def _content(
     about, edit = target.about, None
     if request.append or request.patch or request.from_worktree:
         digest, edit = _edit(workspace, target, request)
-        about = {**about, "digest": digest}
+        about = about.replace(digest=digest)
         if was_redacted(edit):
             notify("The edit held something that looks like a secret. It is redacted in the proposal.")
     content = ProposalContent.of(request, about, edit)
     if request.supersedes:
-        earlier = record_about(workspace, target, "proposal", request.supersedes)
+        earlier = record_about(workspace, target, ProposalRecord, request.supersedes)
         content = content.building_on(earlier)
-        if earlier["edit"] and not content.edit:
+        if earlier.edit and not content.edit:
             from apex_refinery.changes.proposals.restatement import restated
 
-            content = replace(content, edit=restated(workspace.inventory, target.subject, earlier, notify))
-    mistakes = [record_about(workspace, target, "mistake", id) for id in request.mistakes]
+            content = content.replace(edit=restated(workspace.inventory, target.subject, earlier, notify))
+    mistakes = [record_about(workspace, target, MistakeRecord, id) for id in request.mistakes]
     for mistake in mistakes:
         content = content.building_on(mistake)
     if not (content.regression_test or content.no_regression_test):
-        content = replace(content, regression_test=drafted_case(mistakes))
+        content = content.replace(regression_test=drafted_case(mistakes))
     if content.edit and target.subject:
         edit = edit_sources.with_reason(workspace.inventory, target.subject, content.edit, content.failure)
-        content = replace(content, edit=edit)
+        content = content.replace(edit=edit)
     return content
 
 
@@ -116,7 +117,7 @@ def _edit(workspace: Workspace, target: Target, request: ProposalRequest) -> tup
     inventory, subject = workspace.inventory, target.subject
     if subject is None:
         raise ApexError(
-            f"{target.name} is a {target.about['kind']}, and only a skill can be edited.",
+            f"{target.name} is a {target.about.kind}, and only a skill can be edited.",
             "Name the skill, or describe the change with --patch-summary.",
         )
     if request.append:
@@ -127,18 +128,19 @@ def _edit(workspace: Workspace, target: Target, request: ProposalRequest) -> tup
     return committed.digest, edit
 
 
-def record_about(workspace: Workspace, target: Target, kind: str, id: str) -> dict[str, Any]:
+def record_about(workspace: Workspace, target: Target, wanted: type[_Filed], id: str) -> _Filed:
+    kind = wanted.KIND
     if id not in (workspace.records.proposals if kind == "proposal" else workspace.records.mistakes):
         raise ApexError(f"Apex has filed no {kind} {id} here.", f"Run `apex list {kind}s` to see the ids.")
-    record = workspace.repository.read_record(kind, id)
-    about = record["subject"]
-    if about["name"] != target.name and memory_key(about) not in keys_of(workspace, target):
-        raise ApexError(f"{id} is about {about['name']}, not {target.name}.", "Check the id and the target.")
+    record = workspace.repository.read_record(wanted, id)
+    about = record.subject
+    if about.name != target.name and memory_key(about) not in keys_of(workspace, target):
+        raise ApexError(f"{id} is about {about.name}, not {target.name}.", "Check the id and the target.")
     return record
 
 
 def _cited_adrs(workspace: Workspace, chosen: list[str]) -> list[str]:
-    active = sorted({adr["id"] for _, adr in workspace.records.active_adrs})
+    active = sorted({adr.id for _, adr in workspace.records.active_adrs})
     for id in chosen:
         if id not in active:
             raise ApexError(f"{one_line(id, 80)} is not an active ADR.", "Run `apex list adrs` to see them.")
@@ -149,23 +151,21 @@ def _completed_draft(workspace: Workspace, target: Target, content: ProposalCont
     """Filing a failure again with more filled in supersedes the draft, with no flag needed."""
     opening = one_line(content.failure, 40).removesuffix("…")
     for draft in workspace.records.open_proposals:
-        is_alike = memory_key(draft["subject"]) == memory_key(target.about) and draft["failure"].startswith(
-            opening
-        )
-        if is_alike and content.completes(workspace.repository.read_record("proposal", draft["id"])):
-            return draft["id"]
+        is_alike = memory_key(draft.subject) == memory_key(target.about) and draft.failure.startswith(opening)
+        if is_alike and content.completes(workspace.repository.read_record(ProposalRecord, draft.id)):
+            return draft.id
     return None
 
 
-def _render(repository: Repository, values: dict[str, Any], id: str) -> list[NewRecord]:
-    values, template = {**values, "id": id}, repository.at(layout.PROPOSAL_RENDERING)
-    rendering = templates.render(template, repository.text_or_shipped(template), values)
-    record = render_record(repository, "proposal", values)
-    return [record, NewRecord("proposal", id, repository.path_of("proposal", id, ".md"), rendering)]
+def _render(repository: Repository, proposal: ProposalRecord) -> list[NewRecord]:
+    template = repository.at(layout.PROPOSAL_RENDERING)
+    rendering = templates.render(template, repository.text_or_shipped(template), proposal.as_document())
+    record = render_record(repository, proposal)
+    return [record, record.replace(path=repository.path_of("proposal", record.id, ".md"), text=rendering)]
 
 
-def hashed_id(prefix: str, target: Target, text: str) -> str:
-    return f"{prefix}-{id_stem(target.name)}-{hashlib.sha256(text.encode()).hexdigest()[:_ID_DIGITS]}"
+def hashed_id(prefix: str, subject_name: str, text: str) -> str:
+    return f"{prefix}-{id_stem(subject_name)}-{hashlib.sha256(text.encode()).hexdigest()[:_ID_DIGITS]}"
 
 
 def id_stem(name: str) -> str:

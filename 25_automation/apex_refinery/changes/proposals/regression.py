@@ -1,9 +1,9 @@
 """A regression case, drafted from the prompt that a captured mistake came of."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 from apex_refinery.common import yaml_io
+from apex_refinery.repository.record_types import MistakeRecord
 from apex_refinery.repository.tombstones import TOMBSTONE
 
 _RUBRICS = {
@@ -13,12 +13,12 @@ _RUBRICS = {
 }
 
 
-def drafted_case(mistakes: Sequence[Mapping[str, Any]]) -> str | None:
+def drafted_case(mistakes: Sequence[MistakeRecord]) -> str | None:
     """In the form in which an experiment runs a proposal's regression test."""
     for mistake in mistakes:
-        captured = mistake.get("capture", {})
-        if captured.get("kind") in _RUBRICS and captured["prompt"] not in (None, TOMBSTONE):
-            check = {"type": "llm-rubric", "value": _RUBRICS[captured["kind"]].format(mistake["failure"])}
-            case = {"id": captured["id"].lower(), "prompt": captured["prompt"], "assert": [check]}
+        captured = mistake.capture
+        if captured and captured.kind in _RUBRICS and captured.prompt not in (None, TOMBSTONE):
+            check = {"type": "llm-rubric", "value": _RUBRICS[captured.kind].format(mistake.failure)}
+            case = {"id": captured.id.lower(), "prompt": captured.prompt, "assert": [check]}
             return yaml_io.dump(case).strip()
     return None

@@ -2,13 +2,15 @@
 
 import unicodedata
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
 from typing import Any
+
+import msgspec
 
 from apex_refinery.common import layout
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.redaction import redact
 from apex_refinery.common.schemas import Schema, shipped_schema
+from apex_refinery.common.structs import Struct
 
 _PROSE = (
     "failure",
@@ -22,8 +24,7 @@ _PROSE = (
 _EXCLUSIVE = (("append", "patch", "from_worktree"), ("regression_test", "no_regression_test"))
 
 
-@dataclass(frozen=True)
-class ProposalRequest:
+class ProposalRequest(Struct):
     target: str
     source: str | None = None
     failure: str | None = None
@@ -44,7 +45,7 @@ class ProposalRequest:
     had_secrets: bool = False
 
     def given(self) -> set[str]:
-        return {field.name for field in fields(self) if getattr(self, field.name)} - {"target", "had_secrets"}
+        return {name for name, value in self.as_dict().items() if value} - {"target", "had_secrets"}
 
 
 def parse_request(given: Mapping[str, Any], schema: Schema | None = None) -> ProposalRequest:
@@ -68,8 +69,7 @@ def parse_request(given: Mapping[str, Any], schema: Schema | None = None) -> Pro
             "The id holds something that looks like a secret.", "Choose another, or leave it out."
         )
     safe = values | {key: _redacted(values[key]) for key in _PROSE if key in values}
-    frozen: dict[str, Any] = {key: tuple(it) if isinstance(it, list) else it for key, it in safe.items()}
-    return ProposalRequest(**frozen, had_secrets=safe != values)
+    return msgspec.convert(safe | {"had_secrets": safe != values}, ProposalRequest)
 
 
 def clean_text(text: str) -> str:

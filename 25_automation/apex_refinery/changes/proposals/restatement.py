@@ -1,16 +1,15 @@
 """Carrying a proposal's edit over to a subject that has moved on."""
 
 import tempfile
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from apex_refinery.changes.proposals import edit_sources
 from apex_refinery.common.errors import ApexError
 from apex_refinery.repository.git import GitFailed, run_git
+from apex_refinery.repository.record_types import Edit, ProposalRecord
 from apex_refinery.repository.session import Notify
 from apex_refinery.repository.subjects.candidate import as_it_stands, changed_names, only_edited
-from apex_refinery.repository.subjects.edits import Edit, ProposedFile, describe_edit
+from apex_refinery.repository.subjects.edits import ProposedFile, describe_edit
 from apex_refinery.repository.subjects.inventory import Inventory
 from apex_refinery.repository.subjects.past import PastVersions
 from apex_refinery.repository.subjects.subject import Subject
@@ -21,10 +20,10 @@ class _Clash(Exception):
 
 
 def restated(
-    inventory: Inventory, subject: Subject | None, earlier: Mapping[str, Any], notify: Notify
+    inventory: Inventory, subject: Subject | None, earlier: ProposalRecord, notify: Notify
 ) -> Edit | None:
     """None, with a note, where the two changes touch the same lines."""
-    moved = f"The skill has changed since {earlier['id']}"
+    moved = f"The skill has changed since {earlier.id}"
     try:
         edit = _merged(inventory, subject, earlier) if subject else None
     except (_Clash, ApexError):
@@ -36,19 +35,19 @@ def restated(
     return edit
 
 
-def _merged(inventory: Inventory, subject: Subject, earlier: Mapping[str, Any]) -> Edit:
-    about, edit = earlier["subject"], earlier["edit"]
-    base = PastVersions(inventory, about["kind"], about["path"]).kept(about["digest"])
-    if base is None:
+def _merged(inventory: Inventory, subject: Subject, earlier: ProposalRecord) -> Edit:
+    about, edit = earlier.subject, earlier.edit
+    base = PastVersions(inventory, about.kind, str(about.path)).kept(about.digest)
+    if base is None or edit is None:
         raise _Clash
     proposed, present = only_edited(base.subject, base.content, edit), as_it_stands(inventory, subject)
     files = {}
     for name in changed_names(base.content, proposed):
         versions = (it.files.get(name) for it in (present, base.content, proposed))
         files[name] = ProposedFile(
-            _three_way(*versions, is_append=edit["source"] == "append"), name in proposed.executable
+            _three_way(*versions, is_append=edit.source == "append"), name in proposed.executable
         )
-    return describe_edit(edit["source"], subject, edit_sources.reader(inventory, subject), files)
+    return describe_edit(edit.source, subject, edit_sources.reader(inventory, subject), files)
 
 
 def _three_way(

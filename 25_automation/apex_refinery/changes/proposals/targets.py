@@ -10,7 +10,7 @@ from apex_refinery.common.errors import ApexError, Unreadable
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import one_line
 from apex_refinery.repository.acceptance import earlier_paths
-from apex_refinery.repository.facts import SubjectRef
+from apex_refinery.repository.record_types import SubjectRef
 from apex_refinery.repository.session import Notify
 from apex_refinery.repository.subjects.inventory import glob_matcher
 from apex_refinery.repository.subjects.names import (
@@ -35,7 +35,7 @@ class Target(Struct):
 
     @property
     def name(self) -> str:
-        return self.about["name"]
+        return self.about.name
 
 
 def target_of(workspace: Workspace, subject: Subject) -> Target:
@@ -91,13 +91,13 @@ def to_type(workspace: Workspace, target: Target) -> str:
     with suppress(ApexError):
         if target.subject is None or exactly_named(workspace.inventory, target.name) == target.subject:
             return target.name
-    path = str(target.about["path"])
+    path = str(target.about.path)
     return path if "/" in path else f"./{path}"
 
 
 def keys_of(workspace: Workspace, target: Target) -> set[str]:
     """The `memory_key`s under which records speak of this target, from before any move too."""
-    path = target.about["path"]
+    path = target.about.path
     return earlier_paths(workspace.records.changes.values(), path) if path else {memory_key(target.about)}
 
 
@@ -108,7 +108,7 @@ def memory_of(workspace: Workspace, target: Target) -> list[MemoryEntry]:
 
     def time_of(entry: MemoryEntry) -> str:
         change = records.changes.get(entry.change)
-        return change["at"] if change else str(ledger.reverted[entry.change].get("date"))
+        return change.at if change else str(ledger.reverted[entry.change].get("date"))
 
     return sorted((entry for memory in found for entry in memory.entries), key=time_of, reverse=True)
 
@@ -116,32 +116,29 @@ def memory_of(workspace: Workspace, target: Target) -> list[MemoryEntry]:
 def scope_of(workspace: Workspace, target: Target) -> dict[str, Target]:
     """The target itself and everything inside it, by each `memory_key` that means them."""
     inventory, inside = workspace.inventory, [target]
-    if target.about["kind"] == "repository":
+    if target.about.kind == "repository":
         inside += [_entity("slice", id) for id in _slice_ids(workspace)]
         inside += [target_of(workspace, subject) for subject in inventory.subjects.values()]
-    elif target.about["kind"] == "slice":
+    elif target.about.kind == "slice":
         listed = glob_matcher(_skills_of_slice(workspace, target.name))
         members = (target_of(workspace, subject) for subject in inventory.subjects.values())
-        inside += [it for it in members if listed.match(it.name) or listed.match(str(it.about["path"]))]
+        inside += [it for it in members if listed.match(it.name) or listed.match(str(it.about.path))]
     scope = {memory_key(each.about): each for each in inside}
     for change in workspace.records.changes.values():
-        for accepted in change["accepts"]:
-            if "moved_from" in accepted and accepted["path"] in scope:
-                scope = (
-                    dict.fromkeys(keys_of(workspace, scope[accepted["path"]]), scope[accepted["path"]])
-                    | scope
-                )
+        for accepted in change.accepts:
+            if accepted.moved_from and accepted.path in scope:
+                scope = dict.fromkeys(keys_of(workspace, scope[accepted.path]), scope[accepted.path]) | scope
     return scope
 
 
 def _entity(kind: str, name: str) -> Target:
-    return Target(SubjectRef(kind=kind, name=name, path=None, digest=None))
+    return Target(SubjectRef(kind, name))
 
 
 def _slice_ids(workspace: Workspace) -> Iterator[str]:
     """From the slices' own files, and from hand-written ledger and traceability rows."""
     repository = workspace.repository
-    yield from (slice["id"] for _, slice in workspace.records.documents("slice"))
+    yield from (slice.id for _, slice in workspace.records.documents("slice"))
     hand_written = {view.path for view in workspace.views.all if view.has_hand_written_rows}
     for table in (ledger_table(repository), traceability_table(repository)):
         for row in (
@@ -155,7 +152,7 @@ def _slice_ids(workspace: Workspace) -> Iterator[str]:
 
 def _skills_of_slice(workspace: Workspace, id: str) -> list[str]:
     for path, slice in workspace.records.documents("slice"):
-        if slice["id"] == id:
+        if slice.id == id:
             text = workspace.repository.text(path) or ""
             try:
                 fields: Any = frontmatter.metadata(text) if path.endswith(".md") else yaml_io.load(text)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from apex_refinery.common.structs import Struct
 from apex_refinery.repository.acceptance import lineage
-from apex_refinery.repository.facts import Acceptance
+from apex_refinery.repository.record_types import Acceptance
 from apex_refinery.repository.subjects.candidate import Candidate
 from apex_refinery.repository.subjects.lines import line_before, replaced_runs
 from apex_refinery.repository.subjects.past import PastVersions
@@ -62,28 +62,28 @@ class _Tracer:
         id = next(iter(lineage(history, place.change)), place.change)
         step = history[id]
         parents = self._parents(id, step)
-        if "lines" in step:
-            line = line_before(step["lines"].get(self._name, ()), place.line)
+        if step.lines is not None:
+            line = line_before(step.lines.get(self._name, ()), place.line)
             return (
                 Origin(id, step)
                 if line is None
                 else [_LinePosition(*it, line) for it in parents] or _NO_HISTORY
             )
         if not parents:
-            is_first = self._workspace.records.changes[id]["action"] == "init"
+            is_first = self._workspace.records.changes[id].action == "init"
             return Origin(
                 id, step, f"it was there when {'Apex was set up' if is_first else 'the skill was added'}"
             )
-        text = self._text(place.path, step["digest"])
+        text = self._text(place.path, step.digest)
         self.is_lacking = text is None
-        earlier = [] if text is None else list(self.across(parents, step["digest"], text, place.line))
+        earlier = [] if text is None else list(self.across(parents, step.digest, text, place.line))
         return earlier or (_NO_HISTORY if self.is_lacking else Origin(id, step, "it came with a direct edit"))
 
     def across(
         self, parents: list[tuple[str, str]], digest: str | None, text: bytes | None, line: int
     ) -> Iterator[_LinePosition]:
         for path, id in parents:
-            before = self._workspace.histories[path][id]["digest"]
+            before = self._workspace.histories[path][id].digest
             old = text if before == digest else self._text(path, before)
             if old is None:
                 self.is_lacking = self.is_lacking or before is not None
@@ -91,10 +91,10 @@ class _Tracer:
                 yield _LinePosition(path, id, found)
 
     def _parents(self, id: str, step: Acceptance) -> list[tuple[str, str]]:
-        path = step.get("moved_from", step["path"])
+        path = step.moved_from or step.path
         history = self._workspace.histories.get(path, {})
-        ids = history[id].get("parents", []) if id in history else []
-        return [(path, it) for it in ids if it in history and history[it]["digest"]]
+        ids = history[id].parents if id in history else []
+        return [(path, it) for it in ids if it in history and history[it].digest]
 
     def _text(self, path: str, digest: str | None) -> bytes | None:
         if path not in self._pasts:

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from apex_refinery.checks.gates import chain
 from apex_refinery.common.structs import Struct
 from apex_refinery.repository.evidence import Evidence
-from apex_refinery.repository.facts import Acceptance, Approval, ChangeFacts
 from apex_refinery.repository.policy import approvers, signatures
+from apex_refinery.repository.record_types import Acceptance, Approval, ChangeRecord, ProposalRecord
 from apex_refinery.repository.subject_change import SubjectChange
 from apex_refinery.repository.views.entries import entry_of_reverted
 from apex_refinery.repository.workspace import Workspace
@@ -28,36 +28,32 @@ class HistoryEntry(Struct):
     problems: tuple[str, ...] = ()
 
 
-def link_of(workspace: Workspace, change: ChangeFacts, accepted: Acceptance) -> HistoryEntry:
-    records, step = workspace.records, SubjectChange(workspace, change["action"], accepted)
-    approval = records.approvals.get(accepted.get("approval", ""))
-    evidence = [it for it in step.evidence() if approval and it.cited in approval["evidence"]]
+def link_of(workspace: Workspace, change: ChangeRecord, accepted: Acceptance) -> HistoryEntry:
+    records, step = workspace.records, SubjectChange(workspace, change.action, accepted)
+    approval = records.approvals.get(accepted.approval)
+    evidence = [it for it in step.evidence() if approval and it.cited in approval.evidence]
     facts = {
-        **(
-            _of_proposal(workspace, accepted)
-            if change["action"] == "promote"
-            else {"reason": change["summary"]}
-        ),
+        **(_of_proposal(workspace, accepted) if change.action == "promote" else {"reason": change.summary}),
         "undoes": ", ".join(
-            step.history[id].get("proposal", id) for id in accepted.get("undoes", ()) if id in step.history
+            step.history[id].proposal or id for id in accepted.undoes or () if id in step.history
         ),
         "trials": "\n".join(map(trials_text, evidence))
-        or ("" if change["action"] in ("init", "rollback") else "none"),
+        or ("" if change.action in ("init", "rollback") else "none"),
         "guarded by": ", ".join(
-            records.cases[id]["name"] + " (retired)" * (id in records.decisions.retired_cases)
-            for id in accepted.get("cases", ())
+            records.cases[id].name + " (retired)" * (id in records.decisions.retired_cases)
+            for id in accepted.cases
             if id in records.cases
         ),
         **(_of_approval(step, approval) if approval else {}),
     }
     return HistoryEntry(
-        *(change["id"], change["action"], change["at"], change["author"]),
-        undone="rolled back" if change["id"] in records.decisions.undone_by else None,
+        *(change.id, change.action, change.at, change.author),
+        undone="rolled back" if change.id in records.decisions.undone_by else None,
         facts={label: text for label, text in facts.items() if text},
-        proposal=accepted.get("proposal"),
+        proposal=accepted.proposal or None,
         evidence=tuple(evidence),
-        approval=accepted.get("approval"),
-        is_override=bool(change.get("override")),
+        approval=accepted.approval or None,
+        is_override=change.override,
         problems=tuple(it.message for it in chain.of_step(change, step)),
     )
 
@@ -80,35 +76,34 @@ def trials_text(evidence: Evidence) -> str:
 
 
 def _of_proposal(workspace: Workspace, accepted: Acceptance) -> dict[str, str]:
-    records, id = workspace.records, accepted.get("proposal", "")
+    records, id = workspace.records, accepted.proposal
     if id not in records.proposals:
         return {"proposal": f"{id}, which is gone"}
-    record = workspace.repository.read_record("proposal", id)
+    record = workspace.repository.read_record(ProposalRecord, id)
     filed = records.added_by.get(workspace.repository.path_of("proposal", id), [])
     return {
-        "failure": record["failure"],
-        "seen as": "\n".join(record["evidence"]),
-        "mistakes": ", ".join(record["mistakes"]),
-        "cause": record["root_cause"] or "",
-        "proposal": id + "".join(f", by {it['author']}" for it in filed[:1] if it["author"]),
-        "patch": record["patch_summary"] or "",
+        "failure": record.failure,
+        "seen as": "\n".join(record.evidence),
+        "mistakes": ", ".join(record.mistakes),
+        "cause": record.root_cause or "",
+        "proposal": id + "".join(f", by {it.author}" for it in filed[:1] if it.author),
+        "patch": record.patch_summary or "",
     }
 
 
 def _of_approval(step: SubjectChange, approval: Approval) -> dict[str, str]:
-    if approval["method"] == "host":
+    if approval.method == "host":
         return {"approval": "left to the git host's required review. This cannot be verified offline."}
     return {
-        "approval": f"{approval['id']}, by {approval['approver']}",
+        "approval": f"{approval.id}, by {approval.approver}",
         "signature": _signature(step, approval),
-        "because": approval["reason"] or "",
-        "OVERRIDE": f"of {', '.join(approval['waives'])}: {approval['override_reason']}"
-        * bool(approval["waives"]),
+        "because": approval.reason or "",
+        "OVERRIDE": f"of {', '.join(approval.waives)}: {approval.override_reason}" * bool(approval.waives),
     }
 
 
 def _signature(step: SubjectChange, approval: Approval) -> str:
-    if not approval["signature"]:
+    if not approval.signature:
         return "none, so the approval guards against accidents only"
     if approvers.is_listed_signer(step.workspace.repository, step.policy, approval):
         return f"verified against {step.policy.allowed_signers}"

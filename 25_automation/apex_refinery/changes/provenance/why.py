@@ -66,12 +66,12 @@ def _target(workspace: Workspace, typed: str, folder: Path) -> Target:
 
 
 def _of_subject(workspace: Workspace, target: Target) -> Why:
-    keys, subject, path = keys_of(workspace, target), target.subject, str(target.about["path"])
-    steps = ((it, step) for it in workspace.records.changes.values() for step in it["accepts"])
+    keys, subject, path = keys_of(workspace, target), target.subject, str(target.about.path)
+    steps = ((it, step) for it in workspace.records.changes.values() for step in it.accepts)
     chain = [
         link_of(workspace, it, step)
         for it, step in steps
-        if step["path"] in keys and (step["digest"] or step["path"] == path)
+        if step.path in keys and (step.digest or step.path == path)
     ]
     chain = sorted([*chain, *reverted_links(workspace, keys)], key=lambda link: link.at, reverse=True)
     accepted, note = workspace.accepted.get(path), None

@@ -77,7 +77,7 @@ def _open(
             f"Apex already governs from {settings.folder or 'its root'}, not from {options.dir}.",
             "Leave out --dir.",
         )
-    present = {"name": settings.name, "policy": settings.policy["level"], "views": settings.views}
+    present = {"name": settings.name, "policy": settings.policy.level, "views": settings.views}
     for key, value in present.items():
         if getattr(options, key) not in (None, value):
             notify(f"--{key} has no effect, because {layout.SETTINGS} exists. Change `{key}` there.")

@@ -18,6 +18,7 @@ from apex_refinery.common.text import one_line
 from apex_refinery.repository.changes import ChangeDraft, save_change, will_commit
 from apex_refinery.repository.git import nul_split
 from apex_refinery.repository.originals import Originals, read_originals, shipped_originals
+from apex_refinery.repository.record_types import ChangeRecord
 from apex_refinery.repository.records import unreadable_record
 from apex_refinery.repository.repository import Repository
 from apex_refinery.repository.session import Notify
@@ -138,8 +139,8 @@ def _steps(
 def _is_as_laid(workspace: Workspace, path: str, text: str) -> bool:
     """Without the original, a change record's hash still tells an untouched copy."""
     changes = workspace.records.changes.values()
-    laying = (it["id"] for it in changes if it["action"] in ("init", "restore", "upgrade"))
-    hashes = (workspace.repository.read_record("change", id).get("laid", {}).get(path) for id in laying)
+    laying = (it.id for it in changes if it.action in ("init", "restore", "upgrade"))
+    hashes = (workspace.repository.read_record(ChangeRecord, id).laid.get(path) for id in laying)
     return content_hash(text.encode()) in hashes
 
 

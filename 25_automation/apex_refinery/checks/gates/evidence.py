@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from apex_refinery.checks import rules
 from apex_refinery.common.findings import Finding
 from apex_refinery.repository.cache import FileCache
+from apex_refinery.repository.experiment_record import ExperimentRecord
 from apex_refinery.repository.facts import ProposalFacts
 from apex_refinery.repository.items import stem_of
 from apex_refinery.repository.workspace import Workspace
@@ -17,13 +18,13 @@ def findings(workspace: Workspace) -> Iterator[Finding]:
     hashes = {item.path: item.sha256 for items in records.items.values() for item in items}
     folders = tuple(f"{kind.folder}/" for kind in workspace.repository.catalog.values())
     for id, packet in records.packets.items():
-        for path, expected in packet["files"].items():
+        for path, expected in packet.files.items():
             # A packet can name any path; only the catalog's own folders are ever read for it.
             actual = hashes.get(path) or (
                 workspace.files.fingerprint(path) if path.startswith(folders) else None
             )
             if actual is None and (
-                path.endswith(packet["change"] + ".yaml") or not workspace.was_reverted(stem_of(path))
+                path.endswith(packet.change + ".yaml") or not workspace.was_reverted(stem_of(path))
             ):
                 yield rules.EVIDENCE_MISMATCH.at(path, f"it is missing, and {id} holds its hash")
             elif (
@@ -35,7 +36,7 @@ def findings(workspace: Workspace) -> Iterator[Finding]:
     yield from _unsupported_verdicts(workspace)
     for proposal in records.open_proposals:
         if reason := why_stale(workspace, proposal):
-            path = workspace.repository.path_of("proposal", proposal["id"])
+            path = workspace.repository.path_of("proposal", proposal.id)
             yield rules.EVIDENCE_STALE.at(
                 path, reason, remedy=None if workspace.can_be_restated(proposal) else _WITHDRAW
             )
@@ -53,7 +54,7 @@ def _unsupported_verdicts(workspace: Workspace) -> Iterator[Finding]:
     def recompute(path: str) -> str | None:
         from apex_refinery.repository.results import recomputed
 
-        return recomputed(repository.read_record("experiment", stem_of(path)))[1]
+        return recomputed(repository.read_record(ExperimentRecord, stem_of(path)))[1]
 
     cache = FileCache(repository.worktree, "verdicts", recompute)
     for id in workspace.records.experiments:
@@ -63,14 +64,14 @@ def _unsupported_verdicts(workspace: Workspace) -> Iterator[Finding]:
 
 
 def why_stale(workspace: Workspace, proposal: ProposalFacts) -> str | None:
-    about, inventory = proposal["subject"], workspace.inventory
-    if about["path"] is None:
+    about, inventory = proposal.subject, workspace.inventory
+    if about.path is None:
         return None
-    subject = inventory.subjects.get(about["path"])
-    if subject is None and about["kind"] == "file" and inventory.lists(about["path"]):
-        subject = inventory.single_file(about["path"])
+    subject = inventory.subjects.get(about.path)
+    if subject is None and about.kind == "file" and inventory.lists(about.path):
+        subject = inventory.single_file(about.path)
     if subject is None or not subject.hashes:
-        return f"{about['name']} is no longer at {about['path']}"
-    if subject.digest in (about["digest"], proposal["edited_digest"]):
+        return f"{about.name} is no longer at {about.path}"
+    if subject.digest in (about.digest, proposal.edited_digest):
         return None
-    return f"{about['name']} has changed since this proposal was filed"
+    return f"{about.name} has changed since this proposal was filed"

@@ -27,7 +27,7 @@ def findings(workspace: Workspace) -> Iterator[Finding]:
         return
     yield from _of_the_ledger(workspace, branch.base)
     for path in branch.removed:
-        if path in adopted or (path in branch.gone_changes and branch.gone_changes[path]["action"] == "init"):
+        if path in adopted or (path in branch.gone_changes and branch.gone_changes[path].action == "init"):
             what = "a hand-kept record" if path in adopted else "the record of `apex init`"
             yield rules.HISTORY_DROPPED.at(path, f"it is {what}, and was removed")
     yield from _altered(workspace, branch)
@@ -48,16 +48,16 @@ def _altered(workspace: Workspace, branch: Branch) -> Iterator[Finding]:
 
 def _partly_removed(workspace: Workspace, branch: Branch) -> Iterator[Finding]:
     repository, records, gone = workspace.repository, workspace.records, branch.gone_changes
-    named_by_gone = {added["path"] for change in gone.values() for added in change["records"]}
+    named_by_gone = {added.path for change in gone.values() for added in change.records}
     for path in branch.removed - named_by_gone - gone.keys():
         if path in records.added_by:
-            message = f"it was removed, but its change {records.added_by[path][0]['id']} remains"
+            message = f"it was removed, but its change {records.added_by[path][0].id} remains"
             yield rules.HISTORY_REMOVED.at(path, message)
     for change in gone.values():
-        for added in change["records"]:
-            if added["path"] not in records.added_by and os.path.lexists(repository.root / added["path"]):
+        for added in change.records:
+            if added.path not in records.added_by and os.path.lexists(repository.root / added.path):
                 yield rules.HISTORY_REMOVED.at(
-                    added["path"], f"it remains, but its change {change['id']} was removed"
+                    added.path, f"it remains, but its change {change.id} was removed"
                 )
 
 
@@ -91,7 +91,7 @@ def _vouched_for(workspace: Workspace, branch: Branch) -> set[tuple[str, str | N
         for id, packet in workspace.records.packets.items()
         if not branch.is_new("evidence_packet", id)
         and workspace.repository.path_of("evidence_packet", id) not in branch.before
-        for file in packet["files"].items()
+        for file in packet.files.items()
     }
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from apex_refinery.common.findings import Finding
 from apex_refinery.repository.acceptance import Accepted, accepted_subjects
-from apex_refinery.repository.session import inside_own_commit
+from apex_refinery.repository.journal import inside_own_commit
 from apex_refinery.repository.subjects.subject import Subject
 from apex_refinery.repository.workspace import Workspace
 
@@ -54,7 +54,7 @@ def _new_errors(
     errors = lint_errors(workspace, [subject for subject, _ in subjects])
     for subject, recorded_as in subjects:
         heads = accepted[recorded_as].heads.values() if recorded_as in accepted else ()
-        known = {fingerprint for head in heads for fingerprint in head.get("lint_errors", [])}
+        known = {fingerprint for head in heads for fingerprint in head.lint_errors}
         yield from (found for fingerprint, found in errors.get(subject.entry, []) if fingerprint not in known)
 
 
@@ -67,9 +67,9 @@ def _accepted_on_this_branch(workspace: Workspace, drifted: set[str]) -> Iterato
         it for id, it in workspace.records.changes.items() if repository.path_of("change", id) in at_base
     ]
     broken = [
-        (subjects[path], accepted.any_head.get("moved_from", path))
+        (subjects[path], accepted.any_head.moved_from or path)
         for path, accepted in workspace.accepted.items()
-        if path in subjects and path not in drifted and "lint_errors" in accepted.any_head
+        if path in subjects and path not in drifted and accepted.any_head.lint_errors
     ]
     for found in _new_errors(workspace, broken, accepted_subjects(older)) if older else ():
         yield found.replace(

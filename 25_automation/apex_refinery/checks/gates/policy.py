@@ -28,7 +28,7 @@ def _unmatched(workspace: Workspace) -> Iterator[Finding]:
             yield rules.POLICY_UNMATCHED.at(
                 layout.SETTINGS, f"no skill's folder or path is {one_line(key, 80)}"
             )
-        elif locked := settings.policies[key].get("locked_sections"):
+        elif locked := settings.policies[key].locked_sections:
             from apex_refinery.repository.policy.sections import changed_sections
             from apex_refinery.repository.subjects.candidate import as_it_stands
 

@@ -9,7 +9,7 @@ from apex_refinery.common import limits
 from apex_refinery.common.findings import Finding
 from apex_refinery.repository.acceptance import Accepted
 from apex_refinery.repository.drift import Drift
-from apex_refinery.repository.session import inside_own_commit
+from apex_refinery.repository.journal import inside_own_commit
 from apex_refinery.repository.subjects.inventory import Inventory
 from apex_refinery.repository.subjects.sources import UNREADABLE, CommittedFiles
 from apex_refinery.repository.subjects.subject import Subject

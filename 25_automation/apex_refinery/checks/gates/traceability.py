@@ -33,7 +33,7 @@ def _from_changes(workspace: Workspace) -> Iterator[Finding]:
     for path in records.added_by.keys() - present:
         if not os.path.lexists(repository.root / path):
             for change in records.added_by[path]:
-                source = repository.path_of("change", change["id"])
+                source = repository.path_of("change", change.id)
                 if not workspace.was_reverted(stem_of(path)):
                     yield rules.TRACE_DANGLING.at(source, f"it names {path}, which is missing")
                 elif path.endswith(".yaml"):
@@ -52,15 +52,13 @@ def _between_records(workspace: Workspace) -> Iterator[Finding]:
 
 def _to_adrs(workspace: Workspace) -> Iterator[Finding]:
     repository, records = workspace.repository, workspace.records
-    adrs = {adr["id"] for _, adr in records.documents("adr")}
+    adrs = {adr.id for _, adr in records.documents("adr")}
     for proposal in records.open_proposals:
-        if not adrs.issuperset(proposal["adrs"]) and workspace.can_be_restated(proposal):
-            missing = ", ".join(adr for adr in proposal["adrs"] if adr not in adrs)
+        if not adrs.issuperset(proposal.adrs) and workspace.can_be_restated(proposal):
+            missing = ", ".join(adr for adr in proposal.adrs if adr not in adrs)
             remedy = f"Restore the ADR. Or: {rules.TRUTH_ADR.remedy}"
             message = f"it cites {missing}, which is missing"
-            yield rules.TRACE_DANGLING.at(
-                repository.path_of("proposal", proposal["id"]), message, remedy=remedy
-            )
+            yield rules.TRACE_DANGLING.at(repository.path_of("proposal", proposal.id), message, remedy=remedy)
 
 
 def _back_to_changes(workspace: Workspace) -> Iterator[Finding]:
@@ -74,7 +72,7 @@ def _back_to_changes(workspace: Workspace) -> Iterator[Finding]:
                 else:
                     yield rules.TRACE_UNLINKED.at(item.path, "no change record names it")
     for id, change in records.changes.items():
-        if not any(added["kind"] == "evidence_packet" for added in change["records"]):
+        if not any(added.kind == "evidence_packet" for added in change.records):
             path = workspace.repository.path_of("change", id)
             yield rules.TRACE_DANGLING.at(
                 path, "it names no evidence packet", remedy=rules.SCHEMA_RECORD.remedy

@@ -55,17 +55,17 @@ def _command_copies(workspace: Workspace) -> Iterator[Finding]:
 
 def _adrs(workspace: Workspace) -> Iterator[Finding]:
     records = workspace.records
-    active = {adr["id"]: path for path, adr in records.active_adrs}
+    active = {adr.id: path for path, adr in records.active_adrs}
     for _, adr in records.active_adrs:
-        for older in (active.keys() & adr["supersedes"]) - {adr["id"]}:
+        for older in (active.keys() & adr.supersedes) - {adr.id}:
             yield rules.TRUTH_ADR_STATUS.at(
-                active[older], f"it calls itself active, but {adr['id']} supersedes it"
+                active[older], f"it calls itself active, but {adr.id} supersedes it"
             )
-    retired = {adr["id"]: adr["status"] for _, adr in records.documents("adr") if not is_active(adr)}
+    retired = {adr.id: adr.status for _, adr in records.documents("adr") if not is_active(adr)}
     for proposal in filter(workspace.can_be_restated, records.open_proposals) if retired else ():
-        for id in proposal["adrs"]:
+        for id in proposal.adrs:
             if id in retired and id not in active:
-                path = workspace.repository.path_of("proposal", proposal["id"])
+                path = workspace.repository.path_of("proposal", proposal.id)
                 yield rules.TRUTH_ADR.at(
                     path, f"it cites {id}, which is now {retired[id] or 'of no stated status'}"
                 )

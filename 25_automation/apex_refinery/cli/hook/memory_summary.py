@@ -54,12 +54,12 @@ def _text(workspace: Workspace, target: Target, lessons: list[MemoryNote]) -> st
 def _recorded(records: Records) -> Iterator[tuple[str, str, str, str]]:
     """Id, subject, label and text. A proposal's fix stays out: until it is promoted, nobody agreed to it."""
     for mistake in records.mistakes.values():
-        yield mistake["id"], memory_key(mistake["subject"]), "Went wrong", mistake["failure"]
+        yield mistake.id, memory_key(mistake.subject), "Went wrong", mistake.failure
     for it in records.proposals.values():
         if records.status_of(it) not in ("rejected", "superseded"):
-            yield it["id"], memory_key(it["subject"]), "Went wrong", it["failure"]
+            yield it.id, memory_key(it.subject), "Went wrong", it.failure
     for lesson in records.lessons.values():
-        yield lesson["id"], memory_key(lesson["subject"]), "Lesson", lesson["learned"] or lesson["title"]
+        yield lesson.id, memory_key(lesson.subject), "Lesson", lesson.learned or lesson.title
 
 
 def _stamps(repository: Repository) -> dict[str, int]:
@@ -73,9 +73,7 @@ def _cache_names(
 ) -> None:
     records, inventory = workspace.records, workspace.inventory
     keys = {key for _, key, _, _ in _recorded(records)} | {str(note.skill) for note in lessons}
-    keys |= {
-        it["path"] for change in records.changes.values() for it in change["accepts"] if "moved_from" in it
-    }
+    keys |= {it.path for change in records.changes.values() for it in change.accepts if it.moved_from}
     subjects = filter(None, map(inventory.subjects.get, keys))
     names = {
         *(Path(key).stem for key in keys),

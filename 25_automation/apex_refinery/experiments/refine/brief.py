@@ -9,9 +9,10 @@ from apex_refinery.experiments.refine.critique import Failure
 from apex_refinery.experiments.refine.directive import Directive
 from apex_refinery.experiments.refine.guards import Guards
 from apex_refinery.experiments.refine.proposers.interface import Brief
-from apex_refinery.experiments.refine.rejections import Rejected, Tried, note_rejection, tried_here, was_tried
+from apex_refinery.experiments.refine.rejections import Rejected, note_rejection, tried_here, was_tried
 from apex_refinery.experiments.refine.setup import Setup
 from apex_refinery.experiments.refine.working_copy import description_in
+from apex_refinery.repository.record_types import RejectedDirective
 
 
 class BriefWriter:
@@ -36,7 +37,9 @@ class BriefWriter:
         # Words that were refused in one place may be fine in another.
         setup, basis = self._setup, self._basis(kept) if was_played or not directive.clarifies else ""
         if directive.text and not was_tried(directive.text, self._rejected(kept)):
-            note_rejection(setup.worktree, setup.target, Tried(directive.text, reason, basis), was_played)
+            note_rejection(
+                setup.worktree, setup.target, RejectedDirective(directive.text, reason, basis), was_played
+            )
 
     def _rejected(self, kept: Sequence[Directive]) -> list[Rejected]:
         setup = self._setup

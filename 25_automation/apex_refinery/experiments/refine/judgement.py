@@ -63,7 +63,7 @@ def plan_judgement(setup: Setup, kept: list[Directive], notify: Notify) -> Heari
         plan, filed = _plan(workspace, setup, kept), workspace.records.experiments
         hashes = (digest([setup.target.about, plan.experiment.fingerprint, again])[:8] for again in count())
         ids = (f"EXP-{id_stem(setup.target.name)}-{it}" for it in hashes)
-        id = next(it for it in ids if it not in filed or filed[it]["verdict"] != "invalid")
+        id = next(it for it in ids if it not in filed or filed[it].verdict != "invalid")
         return Hearing(id, plan, result_of(workspace, id) if id in filed else None)
 
 
@@ -106,7 +106,7 @@ def _judgement(result: ExperimentResult, plan: ExperimentPlan) -> Judgement:
     verdict, comparison = result.verdict, result.verdict.comparisons[CANDIDATE]
     unseen = [case for case in comparison.cases if case.case in plan.held_out]
     return Judgement(
-        experiment=result.record["id"],
+        experiment=result.record.id,
         verdict=verdict.verdict,
         reasons=verdict.reasons,
         trials=len(plan.held_out) * plan.experiment.design.rounds,

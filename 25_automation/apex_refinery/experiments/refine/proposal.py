@@ -39,9 +39,9 @@ def file_proposal(
 
 def _already_filed(workspace: Workspace, content: ProposalContent) -> str | None:
     assert content.edit
-    complete = (it for it in workspace.records.open_proposals if not it["missing"])
-    wanted = (content.subject, content.edit["digest"])
-    return next((it["id"] for it in complete if (it["subject"], it["edited_digest"]) == wanted), None)
+    complete = (it for it in workspace.records.open_proposals if not it.missing)
+    wanted = (content.subject, content.edit.digest)
+    return next((it.id for it in complete if (it.subject, it.edited_digest) == wanted), None)
 
 
 def _file(
@@ -60,7 +60,7 @@ def _file(
         commit = will_commit(repository, commit)
         require_views_in_sync(repository, workspace.views, notify, commit=commit, dry_run=False)
         draft = ChangeDraft(
-            "propose", f"propose {id}", one_line(content.failure, 120), content.subject["path"], records
+            "propose", f"propose {id}", one_line(content.failure, 120), content.subject.path, records
         )
         save_change(repository, draft, notify, commit=commit)
     return id

@@ -11,6 +11,7 @@ from apex_refinery.experiments.refine.state import RefineState
 from apex_refinery.failures.memory.local import LocalMemory, MemoryNote, notes_of, remember
 from apex_refinery.repository.changes import ChangeDraft, save_change, will_commit
 from apex_refinery.repository.git import Worktree
+from apex_refinery.repository.record_types import RejectedDirective
 from apex_refinery.repository.session import Notify
 from apex_refinery.repository.sync import require_views_in_sync
 from apex_refinery.repository.views.memory import memory_key
@@ -28,13 +29,6 @@ class Rejected(Struct):
     """The text is a proposal's summary, which may hold several directives."""
 
 
-class Tried(Struct):
-    text: str
-    reason: str
-    basis: str
-    """It stands for all that the directive was tried with. An empty one binds no later run."""
-
-
 def was_tried(text: str, rejected: Sequence[Rejected]) -> bool:
     wanted, binding = text.casefold(), (it for it in rejected if it.binds)
     return any(
@@ -42,7 +36,7 @@ def was_tried(text: str, rejected: Sequence[Rejected]) -> bool:
     )
 
 
-def note_rejection(worktree: Worktree, target: Target, tried: Tried, was_played: bool) -> None:
+def note_rejection(worktree: Worktree, target: Target, tried: RejectedDirective, was_played: bool) -> None:
     key, at = memory_key(target.about), datetime.now(UTC).isoformat(timespec="seconds")
     said = {_DIRECTIVE if was_played else _UNPLAYED: one_line(tried.text, 600), _REASON: tried.reason}
     id = f"LOCAL-{digest([key, tried.basis, tried.text])[:8]}"
@@ -51,22 +45,22 @@ def note_rejection(worktree: Worktree, target: Target, tried: Tried, was_played:
 
 def tried_here(
     worktree: Worktree, target: Target, labels: Sequence[str] = (_DIRECTIVE, _UNPLAYED)
-) -> list[Tried]:
+) -> list[RejectedDirective]:
     """Oldest first."""
     own = (it for it in notes_of(_place(worktree)) if it.pattern == memory_key(target.about))
     return [
-        Tried(it.notes[label], it.notes.get(_REASON, ""), it.task)
+        RejectedDirective(it.notes[label], it.notes.get(_REASON, ""), it.task)
         for it in own
         for label in labels
         if label in it.notes
     ]
 
 
-def tried_on_record(workspace: Workspace, target: Target) -> list[Tried]:
+def tried_on_record(workspace: Workspace, target: Target) -> list[RejectedDirective]:
     keys = keys_of(workspace, target)
-    own = (it for it in workspace.records.changes.values() if it["subject"] in keys)
-    changes = sorted(own, key=lambda it: it["at"])
-    return [Tried(**row) for change in changes for row in change.get("rejected_directives", ())]
+    own = (it for it in workspace.records.changes.values() if it.subject in keys)
+    changes = sorted(own, key=lambda it: it.at)
+    return [it for change in changes for it in change.rejected_directives]
 
 
 def file_rejections(
@@ -81,12 +75,12 @@ def file_rejections(
     with open_workspace(worktree.root, notify, to_write=True) as workspace:
         repository = workspace.repository
         known = {it.basis + it.text for it in tried_on_record(workspace, target)}
-        if new := [it.as_dict() for it in played if it.basis + it.text not in known]:
+        if new := [it for it in played if it.basis + it.text not in known]:
             commit = will_commit(repository, commit)
             require_views_in_sync(repository, workspace.views, notify, commit=commit, dry_run=False)
             summary = f"Refining rejected {count(len(new), 'directive')}."
             draft = ChangeDraft(
-                "refine", "record rejected directives", summary, target.about["path"], rejected_directives=new
+                "refine", "record rejected directives", summary, target.about.path, rejected_directives=new
             )
             save_change(repository, draft, notify, commit=commit)
 
@@ -94,11 +88,11 @@ def file_rejections(
 def rejected_by_people(workspace: Workspace, target: Target) -> Iterator[Rejected]:
     keys, records = keys_of(workspace, target), workspace.records
     for rejection in records.decisions.rejections:
-        proposal = records.proposals.get(rejection["target"] or "")
-        if proposal and proposal["patch_summary"] and memory_key(proposal["subject"]) in keys:
-            binds = proposal["subject"]["digest"] == target.about["digest"]
-            reason = f"A person rejected it: {rejection['reason']}"
-            yield Rejected(proposal["patch_summary"], reason, binds, is_summary=True)
+        proposal = records.proposals.get(rejection.target or "")
+        if proposal and proposal.patch_summary and memory_key(proposal.subject) in keys:
+            binds = proposal.subject.digest == target.about.digest
+            reason = f"A person rejected it: {rejection.reason}"
+            yield Rejected(proposal.patch_summary, reason, binds, is_summary=True)
 
 
 def _place(worktree: Worktree) -> LocalMemory:

@@ -20,12 +20,13 @@ from apex_refinery.experiments.refine import criteria
 from apex_refinery.experiments.refine import split as sides
 from apex_refinery.experiments.refine.criteria import Criterion
 from apex_refinery.experiments.refine.directive import Directive
-from apex_refinery.experiments.refine.rejections import Rejected, Tried, rejected_by_people, tried_on_record
+from apex_refinery.experiments.refine.rejections import Rejected, rejected_by_people, tried_on_record
 from apex_refinery.experiments.refine.settings import Aim, RefineSettings, read_settings
 from apex_refinery.experiments.refine.starter_cases import openings
 from apex_refinery.experiments.refine.working_copy import WorkingCopy, description_in
 from apex_refinery.experiments.variants import BASELINE
 from apex_refinery.repository.git import Worktree
+from apex_refinery.repository.record_types import RejectedDirective
 from apex_refinery.repository.subjects.names import UnknownSubject
 from apex_refinery.repository.workspace import Workspace
 
@@ -53,7 +54,7 @@ class Setup(Struct):
     criteria: tuple[Criterion, ...]
     are_criteria_drafted: bool
     rejected_by_people: list[Rejected]
-    tried_on_record: list[Tried]
+    tried_on_record: list[RejectedDirective]
 
     def on_tuning_cases(self, directives: Sequence[Directive]) -> Experiment:
         return self._prepared(self.spec.replace(target_cases=()), directives, self.sides.tuning)

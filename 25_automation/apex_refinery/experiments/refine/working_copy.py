@@ -14,8 +14,9 @@ from apex_refinery.experiments.refine.directive import Directive
 from apex_refinery.experiments.refine.settings import Aim
 from apex_refinery.experiments.variants import FrozenVariant
 from apex_refinery.repository.policy.sections import changed_sections
+from apex_refinery.repository.record_types import Edit
 from apex_refinery.repository.subjects.candidate import Candidate, as_it_stands, with_edit
-from apex_refinery.repository.subjects.edits import Edit, ProposedFile, as_text, describe_edit
+from apex_refinery.repository.subjects.edits import ProposedFile, as_text, describe_edit
 from apex_refinery.repository.subjects.subject import Subject
 from apex_refinery.repository.workspace import Workspace
 

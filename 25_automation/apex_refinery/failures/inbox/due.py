@@ -32,7 +32,7 @@ def due_in(workspace: Workspace, waiting: Iterable[PendingCapture]) -> list[Due]
 def _due(workspace: Workspace, group: MistakeGroup) -> Due:
     first, subject = group.members[0], workspace.inventory.subjects.get(group.subject)
     return Due(
-        skill=to_type(workspace, target_of(workspace, subject)) if subject else first.about["name"],
+        skill=to_type(workspace, target_of(workspace, subject)) if subject else first.about.name,
         text=first.text,
         seen=len(group.members),
         mistakes=[id for id in group.ids if id in workspace.records.mistakes],

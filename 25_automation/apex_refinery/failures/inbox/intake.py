@@ -58,7 +58,7 @@ def capture(folder: Path, paths: Sequence[Path], options: CaptureOptions, notify
         found = [_blamed(it, options.skill) for it in _read(files, named, options.model, notify)]
         return Captured([_row(it) for it in found], len(found), len(files))
     with opened(folder, notify, dry_run=options.dry_run) as workspace:
-        skill = options.skill and str(resolve_skill(workspace, options.skill, folder).about["path"])
+        skill = options.skill and str(resolve_skill(workspace, options.skill, folder).about.path)
         found = [_blamed(it, skill) for it in _read(files, named, options.model, notify)]
         return _added(workspace, unsettled(workspace, found), options.dry_run).replace(files=len(files))
 

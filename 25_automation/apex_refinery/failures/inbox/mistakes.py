@@ -15,6 +15,7 @@ from apex_refinery.failures.capture.captures import Capture
 from apex_refinery.failures.inbox.intake import chosen, opened
 from apex_refinery.failures.inbox.pending import PendingCapture, inbox_of
 from apex_refinery.repository.changes import ChangeDraft, NewRecord, save_change, will_commit
+from apex_refinery.repository.record_types import CaptureRef, MistakeRecord
 from apex_refinery.repository.session import Notify
 from apex_refinery.repository.sync import require_views_in_sync
 from apex_refinery.repository.views.memory import memory_key
@@ -90,14 +91,14 @@ def _record(workspace: Workspace, waiting: PendingCapture) -> NewRecord:
     # The inbox is plain files, which a user may have edited.
     it, target = Capture(*(text and redact(text) for text in waiting.capture.as_tuple())), _target(waiting)
     labelled = zip(_LABELS.get(it.kind, ()), (it.text, it.context), strict=False)
-    values = {
-        "subject": target.about,
-        "source": "test" if it.kind == "test_failure" else "mistake",
-        "failure": it.text,
-        "evidence": [f"{label} ({it.place}): {text}" for label, text in labelled if text],
-        "capture": {key: getattr(it, key) for key in ("id", "kind", "place", "at", "prompt")},
-    }
-    record = named_by_content(workspace.repository, "mistake", "MIS", target, values)
+    mistake = MistakeRecord(
+        subject=target.about,
+        source="test" if it.kind == "test_failure" else "mistake",
+        failure=it.text,
+        evidence=[f"{label} ({it.place}): {text}" for label, text in labelled if text],
+        capture=CaptureRef(it.id, it.kind, it.place, it.at, it.prompt),
+    )
+    record = named_by_content(workspace.repository, "MIS", target.name, mistake)
     if "capture" not in yaml_io.load(record.text):
         raise ApexError(
             f"{workspace.repository.catalog['mistake'].template} leaves out the field `capture`.",

@@ -10,7 +10,7 @@ from apex_refinery.changes.proposals.targets import Target, target_of
 from apex_refinery.common.errors import ApexError
 from apex_refinery.failures.capture.captures import Capture
 from apex_refinery.failures.inbox.store import Inbox
-from apex_refinery.repository.facts import SubjectRef
+from apex_refinery.repository.record_types import SubjectRef
 from apex_refinery.repository.subjects.names import find_subject
 from apex_refinery.repository.subjects.subject import Subject
 from apex_refinery.repository.workspace import Workspace
@@ -32,7 +32,7 @@ def waiting_in(workspace: Workspace) -> list[PendingCapture]:
 
 def unsettled(workspace: Workspace, captures: Iterable[Capture]) -> list[Capture]:
     """Neither dismissed here, nor filed in any clone."""
-    inbox, filed = inbox_of(workspace), {it["capture"] for it in workspace.records.mistakes.values()}
+    inbox, filed = inbox_of(workspace), {it.capture for it in workspace.records.mistakes.values()}
     return [it for it in captures if it.id not in filed and not inbox.is_dismissed(it.id)]
 
 

@@ -15,6 +15,7 @@ from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import one_line, visible
 from apex_refinery.failures.memory.local import LocalMemory, MemoryNote, notes_of, remember
 from apex_refinery.repository.changes import ChangeDraft, save_change, will_commit
+from apex_refinery.repository.record_types import LessonRecord
 from apex_refinery.repository.session import Notify
 from apex_refinery.repository.sync import require_views_in_sync
 from apex_refinery.repository.views.memory import memory_key
@@ -71,8 +72,9 @@ def save_locally(place: LocalMemory, lesson: Lesson, skill: str | None, task: st
 
 def _file(workspace: Workspace, target: Target, lesson: Lesson, notify: Notify, commit: bool) -> SavedLesson:
     repository = workspace.repository
-    values = {"subject": target.about, **{name: text or None for name, text in lesson.as_dict().items()}}
-    record = named_by_content(repository, "lesson", "LES", target, values)
+    what, why, where, learned = (it or None for it in (lesson.what, lesson.why, lesson.where, lesson.learned))
+    filed = LessonRecord(target.about, lesson.title, what, why, where, learned)
+    record = named_by_content(repository, "LES", target.name, filed)
     if record.id in workspace.records.lessons:
         return SavedLesson(record.id, False, False, record.path)
     require_views_in_sync(repository, workspace.views, notify, commit=commit, dry_run=False)

@@ -16,7 +16,6 @@ from apex_refinery.engine.scheduler.budget import Budget, SpendInLog
 from apex_refinery.repository.git import Worktree
 from apex_refinery.repository.repository import Repository
 
-_DEFAULT = {"max_trials": 100, "max_seconds": 1800, "hours": 24}
 _MARK = "by-agent"
 _SECONDS_FOR_ANOTHER_START = 10
 _ONE_AT_A_TIME = "Agents run one at a time. Wait for it, or stop it."
@@ -40,15 +39,16 @@ class _Used(NamedTuple):
 
 
 def allowance_of(repository: Repository, *, apart_from: Path | None = None) -> Allowance:
-    stated = _DEFAULT | repository.settings.agents.get("allowance", {})
-    limits, since = Budget(*map(stated.get, Budget.__struct_fields__)), time.time() - stated["hours"] * 3600
+    stated = repository.settings.delegation.allowance
+    limits = Budget(stated.max_trials, stated.max_tokens, stated.max_cost, stated.max_seconds)
+    since = time.time() - stated.hours * 3600
     logs = (it / journal.LOG for it in _agent_runs(repository.worktree) if it != apart_from)
     used = [_used(log)[0] for log in logs if log.exists() and log.stat().st_mtime > since]
     left: list[Any] = [
         None if limit is None else max(0, round(limit - sum(run[bound] for run in used), 9))
         for bound, limit in enumerate(limits.as_tuple())
     ]
-    return Allowance(stated["hours"], limits, Budget(*left))
+    return Allowance(stated.hours, limits, Budget(*left))
 
 
 def grant(repository: Repository, folder: Path | None, trials: int, asked: Budget) -> Budget:

@@ -17,9 +17,8 @@ from apex_refinery.experiments.plans import ExperimentPlan, make_plan
 from apex_refinery.mcp.delegation import allowance, bounds, processes, provenance, shared_files, trusted_code
 from apex_refinery.repository import run_folders
 from apex_refinery.repository.git import Worktree
-from apex_refinery.repository.linked_checkout import governed_checkout
 from apex_refinery.repository.repository import Repository
-from apex_refinery.repository.session import Notify, settled_worktree
+from apex_refinery.repository.session import Notify, governed_checkout, settled_worktree
 from apex_refinery.repository.workspace import Workspace, open_workspace
 
 

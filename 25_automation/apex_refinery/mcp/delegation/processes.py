@@ -9,9 +9,9 @@ from apex_refinery.experiments.reports import ExperimentResult, find_run, result
 from apex_refinery.experiments.selection import selected_proposal
 from apex_refinery.mcp.delegation import bounds, changes, provenance
 from apex_refinery.processes.experiment.plan import Staged
+from apex_refinery.repository.evidence import experiment_digest
 from apex_refinery.repository.session import Notify
 from apex_refinery.repository.subjects.subject import Subject
-from apex_refinery.repository.tombstones import substance
 from apex_refinery.repository.workspace import Workspace, open_workspace
 
 
@@ -40,14 +40,14 @@ def promote_winner(folder: Path, typed: str, options: PromoteOptions, notify: No
     with open_workspace(folder, notify) as workspace:
         result = result_of(workspace, find_run(workspace, typed))
         winner, proposal = _selected(workspace, result)
-        options = options.replace(expect_candidate=result.record["variants"][winner]["digest"])
+        options = options.replace(expect_candidate=result.record.variants[winner].digest)
         _require_fresh(workspace, result, proposal, options)
     return changes.promote(folder, proposal, options, notify)
 
 
 def _selected(workspace: Workspace, result: ExperimentResult) -> tuple[str, str]:
     """The variant that was last selected, and the newest draft of its proposal."""
-    id, winner = result.record["id"], result.selections[-1] if result.selections else None
+    id, winner = result.record.id, result.selections[-1] if result.selections else None
     proposal = winner and selected_proposal(workspace, id, winner)
     if not (winner and proposal):
         raise Refusal(f"No new variant of {id} is selected.", "Select its winner first.")
@@ -58,14 +58,12 @@ def _require_fresh(
     workspace: Workspace, result: ExperimentResult, proposal: str, options: PromoteOptions
 ) -> None:
     record = result.record
-    if substance("experiment", record) not in options.expect_evidence:
-        raise Refusal(f"That is not the hash of {record['id']}.", "Read the experiment again.")
-    if any(it["proposal"] == proposal for it in workspace.records.decisions.promotions.values()):
+    if experiment_digest(workspace.repository, record.id) not in options.expect_evidence:
+        raise Refusal(f"That is not the hash of {record.id}.", "Read the experiment again.")
+    if any(it.proposal == proposal for it in workspace.records.decisions.promotions.values()):
         return  # The promotion itself answers a repeated call.
-    about = record["subject"]
-    found = workspace.proof.evidence(about["path"], about["digest"], options.expect_candidate)
-    caveats = (workspace.proof.as_of_now(it).caveat for it in found if it.id == record["id"])
+    about = record.subject
+    found = workspace.proof.evidence(str(about.path), about.digest, options.expect_candidate)
+    caveats = (workspace.proof.as_of_now(it).caveat for it in found if it.id == record.id)
     for caveat in filter(None, caveats):
-        raise Refusal(
-            f"{record['id']} says nothing about this change now: {caveat}.", "Run a new experiment."
-        )
+        raise Refusal(f"{record.id} says nothing about this change now: {caveat}.", "Run a new experiment.")

@@ -20,9 +20,8 @@ from apex_refinery.experiments.refine.setup import RefineRequest, definition_of,
 from apex_refinery.experiments.refine.trials import Engine
 from apex_refinery.mcp.delegation import allowance, bounds, provenance, shared_files, trusted_code
 from apex_refinery.mcp.delegation.experiments import stated_budget
-from apex_refinery.repository.linked_checkout import governed_checkout
 from apex_refinery.repository.repository import Repository
-from apex_refinery.repository.session import Notify
+from apex_refinery.repository.session import Notify, governed_checkout
 from apex_refinery.repository.workspace import Workspace, open_workspace
 
 

@@ -12,7 +12,7 @@ from apex_refinery.common.findings import Finding
 from apex_refinery.common.structs import Struct
 from apex_refinery.mcp.overflow import OverflowPage
 from apex_refinery.mcp.tool import READS, Skill, Tool, ToolContext
-from apex_refinery.repository.linked_checkout import governed_checkout
+from apex_refinery.repository.session import governed_checkout
 
 _DEFAULT_CONTEXT_CHARACTERS = 16_000
 

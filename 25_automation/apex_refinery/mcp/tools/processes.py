@@ -8,7 +8,7 @@ from apex_refinery.mcp.delegation import processes, provenance
 from apex_refinery.mcp.tool import READS, Effects, Tool, ToolContext
 from apex_refinery.mcp.tools import drafts, results, runs
 from apex_refinery.processes.experiment import overview
-from apex_refinery.repository.linked_checkout import governed_checkout
+from apex_refinery.repository.session import governed_checkout
 
 _Process = Annotated[str, "A process's name, or the path of its .bpmn file."]
 _SECOND_NAMES = {

@@ -6,7 +6,9 @@ from apex_refinery.common.errors import Refusal
 from apex_refinery.common.structs import Struct
 from apex_refinery.engine.verdicts.verdict import Verdict
 from apex_refinery.experiments import reports, selection
+from apex_refinery.experiments.stored_rows import trial_row
 from apex_refinery.mcp.tool import READS, RECORDS, Tool, ToolContext
+from apex_refinery.repository.experiment_record import RecordedCase
 
 
 class ExperimentReport(Struct):
@@ -22,20 +24,23 @@ class ExperimentReport(Struct):
 
 
 class CaseTrials(Struct):
-    case: dict[str, Any]
+    case: RecordedCase
     trials: list[dict[str, Any]]
 
 
 def get_experiment_report(call: ToolContext, id: str) -> ExperimentReport:
     """A finished experiment's verdict and figures. Only a `winner` is evidence: a `leader` is not."""
-    path, record, verdict, selections, ratings = reports.report(call.folder, id, call.notify).as_tuple()
-    variants = {
-        name: {key: variant[key] for key in ("summary", "digest", "proposal")}
-        for name, variant in record["variants"].items()
-    }
-    cautions = record["warnings"], record["held_out_uses"]
+    result = reports.report(call.folder, id, call.notify)
     return ExperimentReport(
-        record["id"], path, record["hypothesis"], variants, verdict, *cautions, selections, ratings
+        id=result.record.id,
+        path=result.path,
+        hypothesis=result.record.hypothesis,
+        variants={name: variant.overview() for name, variant in result.record.variants.items()},
+        result=result.verdict,
+        warnings=result.record.warnings,
+        held_out_uses=result.record.held_out_uses,
+        selections=result.selections,
+        ratings=result.ratings,
     )
 
 
@@ -43,7 +48,7 @@ def get_experiment_case(call: ToolContext, id: str, case: str) -> CaseTrials:
     """Each variant's outputs and check results on one case of a finished experiment."""
     result = reports.report(call.folder, id, call.notify)
     return CaseTrials(
-        reports.case_of(result, case), [it for it in result.record["trials"] if it["case"] == case]
+        reports.case_of(result, case), [trial_row(it) for it in result.record.trials if it.case == case]
     )
 
 

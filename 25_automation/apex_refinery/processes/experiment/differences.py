@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, Literal
 
 from apex_refinery.common.structs import Struct
+from apex_refinery.repository.experiment_record import Diagram
 
 _Part = Mapping[str, Any]
 
@@ -15,7 +16,7 @@ class GraphDifference(Struct):
     """What changed: a part of its binding, or its name, type, ends or condition."""
 
 
-def differences(baseline: _Part, variant: _Part) -> list[GraphDifference]:
+def differences(baseline: Diagram, variant: Diagram) -> list[GraphDifference]:
     before, after = _by_id(baseline), _by_id(variant)
     changed = ((id, _changed(before[id], after[id])) for id in after if id in before)
     return [
@@ -25,8 +26,9 @@ def differences(baseline: _Part, variant: _Part) -> list[GraphDifference]:
     ]
 
 
-def _by_id(graph: _Part) -> dict[str, _Part]:
-    return {it["id"]: {**it, **it.get("bound", {})} for it in (*graph["elements"], *graph["flows"])}
+def _by_id(graph: Diagram) -> dict[str, _Part]:
+    elements = {it.id: it.as_dict() | it.bound for it in graph.elements}
+    return elements | {it.id: it.as_dict() for it in graph.flows}
 
 
 def _changed(before: _Part, after: _Part) -> tuple[str, ...]:

@@ -3,15 +3,14 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
-from typing import Any
 
 from apex_refinery.common.structs import Struct
 from apex_refinery.engine.trial import Usage
 from apex_refinery.experiments.figures import usage_text
 from apex_refinery.experiments.reports import ExperimentResult
 from apex_refinery.processes.experiment.differences import GraphDifference, differences
+from apex_refinery.repository.experiment_record import RecordedGraph, RecordedTrace
 
-_Traces = Sequence[Mapping[str, Any]]
 _ROLES = ("process", "participant", "judge")
 
 
@@ -42,7 +41,7 @@ class ProcessFigures(Struct):
 
 
 def process_figures(result: ExperimentResult) -> dict[str, ProcessFigures]:
-    return {graph["variant"]: _of_variant(result, graph) for graph in result.record["graphs"]}
+    return {graph.variant: _of_variant(result, graph) for graph in result.record.graphs}
 
 
 def tables(result: ExperimentResult) -> dict[str, list[dict[str, str]]]:
@@ -72,20 +71,20 @@ def tables(result: ExperimentResult) -> dict[str, list[dict[str, str]]]:
     }
 
 
-def _of_variant(result: ExperimentResult, graph: Mapping[str, Any]) -> ProcessFigures:
-    record, name = result.record, graph["variant"]
-    traces = [it for it in record["traces"] if it["variant"] == name]
+def _of_variant(result: ExperimentResult, graph: RecordedGraph) -> ProcessFigures:
+    record, name = result.record, graph.variant
+    traces = [it for it in record.traces if it.variant == name]
     return ProcessFigures(
         trials=len(traces),
-        completed=sum(bool(it["ends"]) for it in traces),
-        ends=_tally(end for it in traces for end in it["ends"]),
-        failures=_tally(it["failure"] or "an infrastructure error" for it in traces if not it["ends"]),
+        completed=sum(bool(it.ends) for it in traces),
+        ends=_tally(end for it in traces for end in it.ends),
+        failures=_tally(it.failure or "an infrastructure error" for it in traces if not it.ends),
         chains=_tally(chain for it in traces for chain in _chains(it)),
-        repeats=sum(len(it["steps"]) - len(set(it["steps"])) for it in traces),
-        effort=_effort(traces, {it["key"]: it["mode"] for it in record["interactions"]}),
+        repeats=sum(len(it.steps) - len(set(it.steps)) for it in traces),
+        effort=_effort(traces, {it.key: it.mode for it in record.interactions}),
         usage=result.verdict.variants[name].usage,
-        skills={it["name"]: it["digest"] for it in graph["skills"]},
-        differences=differences(record["graphs"][0], graph),
+        skills={it.name: it.digest for it in graph.skills},
+        differences=differences(record.graphs[0], graph),
     )
 
 
@@ -93,21 +92,21 @@ def _tally(values: Iterator[str]) -> dict[str, int]:
     return dict(Counter(values).most_common())
 
 
-def _chains(trace: Mapping[str, Any]) -> Iterator[str]:
+def _chains(trace: RecordedTrace) -> Iterator[str]:
     visits: dict[str, dict[int, list[str]]] = {}
-    for it in trace["answers"]:
-        visits.setdefault(it["key"], {}).setdefault(it["visit"], []).append(it["answer"])
-    for key in (key for key in visits if any(it["decides"] for it in trace["answers"] if it["key"] == key)):
+    for it in trace.answers:
+        visits.setdefault(it.key, {}).setdefault(it.visit, []).append(it.answer)
+    for key in (key for key in visits if any(it.decides for it in trace.answers if it.key == key)):
         yield f"{key}: " + " > ".join("/".join(sorted(set(votes))) for votes in visits[key].values())
 
 
-def _effort(traces: _Traces, modes: Mapping[str, str]) -> Effort:
-    answers = [answer for it in traces for answer in it["answers"]]
-    waits = [it["waited_seconds"] for it in answers if it["waited_seconds"] is not None]
+def _effort(traces: Sequence[RecordedTrace], modes: Mapping[str, str]) -> Effort:
+    answers = [answer for it in traces for answer in it.answers]
+    waits = [it.waited_seconds for it in answers if it.waited_seconds is not None]
     return Effort(
-        sum(len({(answer["key"], answer["visit"]) for answer in it["answers"]}) for it in traces),
-        _tally(modes.get(it["key"], "unmapped") for it in answers),
-        sum(bool(it["relayed_by"]) for it in answers),
+        sum(len({(answer.key, answer.visit) for answer in it.answers}) for it in traces),
+        _tally(modes.get(it.key, "unmapped") for it in answers),
+        sum(bool(it.relayed_by) for it in answers),
         round(fmean(waits), 1) if waits else None,
     )
 

@@ -21,6 +21,7 @@ from apex_refinery.processes.experiment.record import drawing
 from apex_refinery.processes.lint import as_finding
 from apex_refinery.processes.model.faults import Fault
 from apex_refinery.processes.model.process import Process, read_process
+from apex_refinery.repository.experiment_record import Diagram, ExperimentRecord
 from apex_refinery.repository.session import Notify
 from apex_refinery.repository.subjects.candidate import as_it_stands
 from apex_refinery.repository.subjects.edits import as_text
@@ -74,7 +75,7 @@ class Overview(Struct):
     template: Template
     recent: RecentRuns
     experiments: list[reports.ExperimentRow]
-    graph: dict[str, Any] | None
+    graph: Diagram | None
 
 
 def overview(folder: Path, typed: str, notify: Notify, most: int = RECENT) -> Overview:
@@ -143,13 +144,13 @@ def _steps(process: Process) -> Iterator[StepSummary]:
 
 def _runs(workspace: Workspace, target: Target, rows: list[reports.ExperimentRow]) -> Iterator[ProcessRun]:
     for id in (row.id for row in rows if row.id in workspace.records.experiments):
-        record = workspace.repository.read_record("experiment", id)
+        record = workspace.repository.read_record(ExperimentRecord, id)
         same = {
             name
-            for name, it in record["variants"].items()
-            if it["digest"] == target.about["digest"] and not (it["model"] or it["settings"])
+            for name, it in record.variants.items()
+            if it.digest == target.about.digest and not (it.model or it.settings)
         }
-        for trial in (Trial.from_json(it) for it in record["trials"] if it["variant"] in same):
+        for trial in (it for it in record.trials if it.variant in same):
             yield ProcessRun(
                 id, *trial.key, trial.status, _failure(trial), trial.seconds, own_usage(trial.usage)
             )

@@ -4,48 +4,76 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from msgspec import convert
+
 from apex_refinery.engine.trial import Trial
 from apex_refinery.engine.values import digest, to_json
 from apex_refinery.processes.experiment.plan import Staged
 from apex_refinery.processes.model.process import Process
 from apex_refinery.processes.play.runner import tuned
 from apex_refinery.processes.play.steps import read_entries
+from apex_refinery.repository.experiment_record import (
+    BoundSkill,
+    Diagram,
+    DiagramElement,
+    DiagramFlow,
+    DiagramLane,
+    ExperimentRecord,
+    RecordedGraph,
+    RecordedInteraction,
+    RecordedTrace,
+)
 
 
-def blocks(staged: Staged, trials: Sequence[Trial], run_folder: Path) -> dict[str, list[dict[str, Any]]]:
-    """Further keys of the record. Each is a list, written one item to a line."""
-    traces = read_entries(run_folder, "trace")
-    interactions = staged.staging.interactions.items()
-    return {
-        "interactions": [{"key": key, **to_json(it)} for key, it in interactions],
-        "graphs": [_graph(name, process, staged) for name, process in staged.processes.items()],
-        "traces": [
-            dict(zip(Trial.__struct_fields__, it.key, strict=False)) | traces[it.key] for it in trials
-        ],
-    }
+def with_process(
+    record: ExperimentRecord, staged: Staged, trials: Sequence[Trial], run_folder: Path
+) -> ExperimentRecord:
+    logged = read_entries(run_folder, "trace")
+    traces = [{"variant": it.variant, "case": it.case, "round": it.round} | logged[it.key] for it in trials]
+    interactions = [{"key": key, **to_json(it)} for key, it in staged.staging.interactions.items()]
+    return record.replace(
+        interactions=convert(interactions, list[RecordedInteraction]),
+        graphs=[_graph(name, process, staged) for name, process in staged.processes.items()],
+        traces=convert(traces, list[RecordedTrace]),
+    )
 
 
-def drawing(process: Process) -> dict[str, Any]:
-    """`bound` holds a short hash of each part of a binding, so that what differs can be named."""
-    graph, steps = process.graph, process.bindings.steps
+def drawing(process: Process) -> Diagram:
+    graph, steps, people = process.graph, process.bindings.steps, process.bindings.people
+
+    def at(id: str) -> list[float]:
+        return list(graph.places.get(id, ()))
+
     elements = [
-        {"id": id, "type": it.type, "name": it.name, "person": id in process.bindings.people}
-        | {"bound": _hashed(steps[id].as_dict() if id in steps else {})}
+        DiagramElement(
+            id, it.type, it.name, id in people, _hashed(steps[id].as_dict()) if id in steps else {}, at(id)
+        )
         for id, it in graph.elements.items()
     ]
-    flows = [it.as_dict() | {"default": graph.elements[it.source].default == it.id} for it in graph.flows]
-    parts = {"elements": elements, "flows": flows, "lanes": to_json(graph.lanes)}
-    return {
-        kind: [it | {"at": graph.places.get(it["id"], [])} for it in items] for kind, items in parts.items()
-    }
+    flows = [
+        DiagramFlow(
+            it.id,
+            it.source,
+            it.target,
+            it.name,
+            it.condition,
+            graph.elements[it.source].default == it.id,
+            at(it.id),
+        )
+        for it in graph.flows
+    ]
+    return Diagram(
+        elements=elements, flows=flows, lanes=[DiagramLane(it.id, it.name, at(it.id)) for it in graph.lanes]
+    )
 
 
-def _graph(name: str, process: Process, staged: Staged) -> dict[str, Any]:
-    skills = ((it, staged.skills[it]) for it in process.bindings.skills)
-    bound = [{"name": name, "path": it.path, "digest": it.digest} for name, it in skills]
+def _graph(name: str, process: Process, staged: Staged) -> RecordedGraph:
+    bound = [
+        BoundSkill(it, staged.skills[it].path, staged.skills[it].digest) for it in process.bindings.skills
+    ]
     tasks = {id: tuned(it, staged.variants[name]) for id, it in process.bindings.tasks.items()}
     as_played = process._replace(bindings=process.bindings.replace(tasks=tasks))
-    return {"variant": name, "skills": bound, **drawing(as_played)}
+    return RecordedGraph(name, bound, **drawing(as_played).as_dict())
 
 
 def _hashed(binding: dict[str, Any]) -> dict[str, str]:

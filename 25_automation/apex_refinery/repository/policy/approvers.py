@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from apex_refinery.repository.facts import Approval
 from apex_refinery.repository.policy import signatures
 from apex_refinery.repository.policy.policies import Policy
+from apex_refinery.repository.record_types import Approval
 from apex_refinery.repository.repository import Repository
 
 
@@ -34,18 +34,18 @@ def objections_to_person(
 def objections_to_approver(
     repository: Repository, policy: Policy, approval: Approval, proposers: Iterable[str | None]
 ) -> Iterator[str]:
-    if approval["method"] == "host":
-        if policy.approved_by != "host" or approval["waives"] or approval["overrules"]:
+    if approval.method == "host":
+        if policy.approved_by != "host" or approval.waives or approval.overrules:
             yield "it leaves to the git host what the policy leaves to a person"
         return
-    yield from objections_to_person(policy, approval["approver"], proposers)
-    if policy.allowed_signers and not approval["signature"]:
+    yield from objections_to_person(policy, approval.approver, proposers)
+    if policy.allowed_signers and not approval.signature:
         yield "it is not signed, and the policy wants a signature"
     elif policy.allowed_signers and not is_listed_signer(repository, policy, approval):
-        address = address_of(approval["approver"])
+        address = address_of(approval.approver)
         yield f"its signature is not from a key that {policy.allowed_signers} allows for {address}"
 
 
 def is_listed_signer(repository: Repository, policy: Policy, approval: Approval) -> bool:
     signers = repository.text(policy.allowed_signers) if policy.allowed_signers else None
-    return bool(signers) and signatures.is_allowed(approval, address_of(approval["approver"]), signers or "")
+    return bool(signers) and signatures.is_allowed(approval, address_of(approval.approver), signers or "")

@@ -47,8 +47,8 @@ class Policy(Struct):
 
 class Policies:
     def __init__(self, settings: Settings) -> None:
-        self.default = Policy(**settings.policy)
-        self._entries = settings.policies
+        self.default = Policy(**settings.policy.stated())
+        self._entries = {key: entry.stated() for key, entry in settings.policies.items()}
         self._globs = {key: glob_matcher([key]) for key in settings.policies}
 
     def of(self, path: str | None) -> Policy:

@@ -4,26 +4,24 @@ import json
 import re
 import subprocess
 import tempfile
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from apex_refinery.common import child_process
 from apex_refinery.common.command_lines import startable
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.text import one_line
-from apex_refinery.repository.facts import Approval
 from apex_refinery.repository.git import Worktree
+from apex_refinery.repository.record_types import Approval
 
 NAMESPACE = "apex-approval"
 # The reasons can be redacted, and the id hashes the signature.
-_UNSIGNED = ("id", "reason", "override_reason", "signature")
+_UNSIGNED = ("schema_version", "id", "reason", "override_reason", "signature")
 _SECONDS = 30
 _INSTALL = "Install OpenSSH 8.2 or later."
 
 
-def statement(approval: Mapping[str, Any]) -> bytes:
-    signed = {key: approval[key] for key in Approval.__annotations__ if key not in _UNSIGNED}
+def statement(approval: Approval) -> bytes:
+    signed = {key: value for key, value in approval.as_document().items() if key not in _UNSIGNED}
     return json.dumps(signed, sort_keys=True, separators=(",", ":")).encode()
 
 
@@ -39,7 +37,7 @@ def _is_literal(key: str) -> bool:
     return key.startswith(("key::", "ssh-")) and " " in key
 
 
-def sign(approval: Mapping[str, Any], key: str) -> str:
+def sign(approval: Approval, key: str) -> str:
     """`key` is a path, or a public key whose private half an SSH agent holds."""
     with tempfile.TemporaryDirectory(prefix="apex-") as scratch:
         if _is_literal(key):
@@ -72,7 +70,7 @@ def is_allowed(approval: Approval, principal: str, allowed_signers: str) -> bool
 
 def _verified(approval: Approval, operation: str, signers: str, *options: str) -> bool:
     with tempfile.TemporaryDirectory(prefix="apex-") as scratch:
-        for name, text in (("signature", approval["signature"] or ""), ("signers", signers)):
+        for name, text in (("signature", approval.signature or ""), ("signers", signers)):
             Path(scratch, name).write_bytes(text.encode(errors="replace"))
         command = ["ssh-keygen", "-Y", operation, "-n", NAMESPACE, "-s", "signature", *options]
         try:

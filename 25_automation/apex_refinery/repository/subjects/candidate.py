@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 from apex_refinery.common.errors import ApexError, Unreadable
 from apex_refinery.common.files import canonical, content_hash
+from apex_refinery.repository.record_types import Edit
 from apex_refinery.repository.subjects import versions
-from apex_refinery.repository.subjects.edits import Edit, apply_file_edit, require_inside
+from apex_refinery.repository.subjects.edits import apply_file_edit, require_inside
 from apex_refinery.repository.subjects.inventory import Inventory
 from apex_refinery.repository.subjects.subject import Subject, digest_of
 
@@ -34,7 +35,7 @@ def as_it_stands(inventory: Inventory, subject: Subject) -> Candidate:
 def with_edit(subject: Subject, base: Candidate, edit: Edit) -> Candidate:
     """The edit, and then the rise in version that goes with it."""
     edited = only_edited(subject, base, edit)
-    raised = versions.raised(subject.entry_name, base.files, edited.files, edit.get("reason"))
+    raised = versions.raised(subject.entry_name, base.files, edited.files, edit.reason)
     own = {name: data for name, data in raised.items() if f"{name}/" not in subject.hashes}
     files = edited.files | own
     return edited._replace(files=files, digest=digest_of(hashes_after(subject, base, files)))
@@ -42,20 +43,20 @@ def with_edit(subject: Subject, base: Candidate, edit: Edit) -> Candidate:
 
 def only_edited(subject: Subject, base: Candidate, edit: Edit) -> Candidate:
     files, executable = dict(base.files), set(base.executable)
-    for file in edit["files"]:
-        name = file["path"]
+    for file in edit.files:
+        name = file.path
         before = files.pop(name, None)
         require_inside(subject, name, before)
         if (after := apply_file_edit(file, before)) is not None:
             files[name] = after
-        if file.get("executable") and before is None:
+        if file.executable and before is None:
             executable.add(name)
-    if digest_of(hashes_after(subject, base, files)) != edit["digest"]:
+    if digest_of(hashes_after(subject, base, files)) != edit.digest:
         raise ApexError(
             f"The edit does not give the digest that it states for {subject.path}.",
             "Its record was redacted or altered. File the edit again.",
         )
-    return Candidate(files, frozenset(executable & files.keys()), edit["digest"])
+    return Candidate(files, frozenset(executable & files.keys()), edit.digest)
 
 
 def hashes_after(subject: Subject, base: Candidate, files: Mapping[str, bytes]) -> dict[str, str]:

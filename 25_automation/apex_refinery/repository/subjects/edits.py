@@ -8,37 +8,15 @@ import base64
 import posixpath
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import PureWindowsPath
-from typing import Literal, NamedTuple, NotRequired, TypedDict
+from typing import NamedTuple
 
 from apex_refinery.common.diff import LineMatcher
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.files import canonical, content_hash
 from apex_refinery.common.redaction import redact
 from apex_refinery.common.text import encoding_of
+from apex_refinery.repository.record_types import Edit, FileEdit, Hunk
 from apex_refinery.repository.subjects.subject import Subject, counts_in_digest, digest_of
-
-
-class Hunk(TypedDict):
-    line: int
-    removes: int
-    inserts: str
-
-
-class FileEdit(TypedDict):
-    path: str
-    change: Literal["add", "modify", "delete"]
-    hunks: NotRequired[list[Hunk]]
-    encoding: NotRequired[str]
-    base64: NotRequired[str]
-    executable: NotRequired[bool]
-
-
-class Edit(TypedDict):
-    source: str
-    digest: str
-    diff: str
-    files: list[FileEdit]
-    reason: NotRequired[str]
 
 
 class ProposedFile(NamedTuple):
@@ -63,7 +41,7 @@ def describe_edit(source: str, subject: Subject, read: Reader, proposed: Mapping
         require_inside(subject, name, before)
         file = _file_edit(name, before, None if data is None else canonical(data))
         if executable and before is None:
-            file["executable"] = True
+            file = file.replace(executable=True)
         after = apply_file_edit(file, before)
         hashes.pop(name, None)
         hashes.update({} if after is None else {name: content_hash(after)})
@@ -75,19 +53,19 @@ def describe_edit(source: str, subject: Subject, read: Reader, proposed: Mapping
 
 
 def was_redacted(edit: Edit) -> bool:
-    return any("[REDACTED:" in hunk["inserts"] for file in edit["files"] for hunk in file.get("hunks", []))
+    return any("[REDACTED:" in hunk.inserts for file in edit.files for hunk in file.hunks or ())
 
 
 def apply_file_edit(file: FileEdit, before: bytes | None) -> bytes | None:
     """The file's bytes after the edit, with the line ends that digests use."""
-    if file["change"] == "delete":
+    if file.change == "delete":
         return None
-    if "base64" in file:
-        return base64.b64decode(file["base64"])
+    if file.base64 is not None:
+        return base64.b64decode(file.base64)
     lines = lines_of(as_text(canonical(before or b""))[0] or "")
-    for hunk in reversed(file.get("hunks", [])):
-        lines[hunk["line"] - 1 : hunk["line"] - 1 + hunk["removes"]] = [hunk["inserts"]]
-    return "".join(lines).encode(file.get("encoding", "utf-8"))
+    for hunk in reversed(file.hunks or ()):
+        lines[hunk.line - 1 : hunk.line - 1 + hunk.removes] = [hunk.inserts]
+    return "".join(lines).encode(file.encoding)
 
 
 def as_text(data: bytes) -> tuple[str | None, str]:
@@ -122,17 +100,14 @@ def _file_edit(name: str, before: bytes | None, after: bytes | None) -> FileEdit
     if text is None:
         if redact(after.decode("latin-1")) != after.decode("latin-1"):
             raise ApexError(f"The binary file {name} holds a secret.", "Leave it out of the edit.")
-        file["base64"] = base64.b64encode(after).decode()
-        return file
+        return file.replace(base64=base64.b64encode(after).decode())
     old, new = lines_of(as_text(before or b"")[0] or ""), lines_of(text)
-    file["hunks"] = [
+    hunks = [
         Hunk(line=start + 1, removes=end - start, inserts=redact("".join(new[new_start:new_end])))
         for tag, start, end, new_start, new_end in LineMatcher(old, new).get_opcodes()
         if tag != "equal"
     ]
-    if encoding != "utf-8":
-        file["encoding"] = encoding
-    return file
+    return file.replace(hunks=hunks, encoding=encoding)
 
 
 def unified_diff(name: str, before: bytes | None, after: bytes | None) -> Iterator[str]:

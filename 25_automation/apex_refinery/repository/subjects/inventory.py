@@ -34,7 +34,7 @@ def glob_matcher(globs: list[str]) -> re.Pattern[str]:
 class Inventory:
     def __init__(self, repository: Repository, source: FileSource) -> None:
         self.repository, self.source = repository, source
-        self.excludes = glob_matcher(repository.settings.exclude)
+        self.excludes = glob_matcher(repository.settings.skills.exclude)
 
     @cached_property
     def subjects(self) -> dict[str, Subject]:
@@ -51,7 +51,7 @@ class Inventory:
         found += map(self._apex_skill, self._apex_entries)
         found += filter(None, map(self._process, self._graphs()))
         found += map(self.single_file, self._named_files())
-        if self.repository.settings.exclude:
+        if self.repository.settings.skills.exclude:
             found = [subject for subject in found if not self.excludes.match(subject.entry)]
         return found
 
@@ -255,13 +255,13 @@ class Inventory:
     @cached_property
     def _recorded_files(self) -> set[str]:
         changes = self.repository.records.changes.values()
-        return {it["path"] for change in changes for it in change["accepts"] if it["kind"] == "file"}
+        return {it.path for change in changes for it in change.accepts if it.kind == "file"}
 
     def _named_files(self) -> Iterator[str]:
         """Single instruction files: those that the settings include, and those once recorded by name."""
         recorded = self._recorded_files
-        if recorded or self.repository.settings.include:
-            includes = glob_matcher(self.repository.settings.include)
+        if recorded or self.repository.settings.skills.include:
+            includes = glob_matcher(self.repository.settings.skills.include)
             for path in self._loose_files:
                 if (includes.match(path) or identity(path) in recorded) and self.source.fingerprint(path):
                     yield path

@@ -7,6 +7,7 @@ from typing import cast
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.structs import Struct
 from apex_refinery.repository.history import History
+from apex_refinery.repository.record_types import ProposalRecord
 from apex_refinery.repository.subjects.candidate import Candidate, as_it_stands, hashes_after, with_edit
 from apex_refinery.repository.subjects.inventory import Inventory
 from apex_refinery.repository.subjects.sources import CommittedFiles
@@ -70,13 +71,11 @@ class PastVersions:
     def _rebuilt(self, digest: str, rebuilding: frozenset[str]) -> Iterator[SubjectVersion]:
         records = self._repository.records
         for step in records.decisions.promotions.values():
-            if (step["path"], step["digest"]) == (self._place.path, digest) and step[
-                "proposal"
-            ] in records.proposals:
-                proposal = self._repository.read_record("proposal", step["proposal"])
-                if proposal["edit"] and (base := self.kept(proposal["subject"]["digest"], rebuilding)):
+            if (step.path, step.digest) == (self._place.path, digest) and step.proposal in records.proposals:
+                proposal = self._repository.read_record(ProposalRecord, step.proposal)
+                if proposal.edit and (base := self.kept(proposal.subject.digest, rebuilding)):
                     with suppress(ApexError):
-                        content = with_edit(base.subject, base.content, proposal["edit"])
+                        content = with_edit(base.subject, base.content, proposal.edit)
                         if content.digest == digest:
                             yield successor(base, content)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from apex_refinery.common.errors import ApexError
-from apex_refinery.repository.facts import Acceptance
+from apex_refinery.repository.record_types import Acceptance
 from apex_refinery.repository.subjects.candidate import Candidate, as_it_stands
 from apex_refinery.repository.subjects.inventory import Inventory
 from apex_refinery.repository.subjects.past import PastVersions
@@ -20,7 +20,7 @@ def renames(inventory: Inventory, gone: Iterable[Acceptance], added: Iterable[Su
     for subject in added if old else ():
         with suppress(ApexError):
             new = _lines(as_it_stands(inventory, subject))
-            same_kind = ((it["path"], lines) for it, lines in old if it["kind"] == subject.kind)
+            same_kind = ((it.path, lines) for it, lines in old if it.kind == subject.kind)
             alike += [(_share(lines, new), subject.path, origin) for origin, lines in same_kind]
     origins: dict[str, str] = {}
     for share, path, origin in sorted(alike, reverse=True):
@@ -34,9 +34,7 @@ def _earlier_texts(
 ) -> Iterator[tuple[Acceptance, set[bytes]]]:
     for accepted in gone:
         with suppress(ApexError):
-            if earlier := PastVersions(inventory, accepted["kind"], accepted["path"]).find(
-                accepted["digest"]
-            ):
+            if earlier := PastVersions(inventory, accepted.kind, accepted.path).find(accepted.digest):
                 yield accepted, _lines(earlier.content)
 
 

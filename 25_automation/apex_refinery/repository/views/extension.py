@@ -7,7 +7,7 @@ Rendering ten thousand rows to add one would be most of a command's time. The re
 from collections.abc import Iterator
 
 from apex_refinery.common import layout
-from apex_refinery.repository.facts import ChangeFacts
+from apex_refinery.repository.record_types import ChangeRecord
 from apex_refinery.repository.records import Records
 from apex_refinery.repository.repository import Repository
 from apex_refinery.repository.views import memory
@@ -25,7 +25,7 @@ class _NotOrdinary(Exception):
     pass
 
 
-def extended(repository: Repository, before: Views, records: Records, change: ChangeFacts) -> Views | None:
+def extended(repository: Repository, before: Views, records: Records, change: ChangeRecord) -> Views | None:
     """`before` is from `known_current`. `records` has `change`, and what it names, too."""
     if before.stale or not _is_ordinary(repository, before, records, change):
         return None
@@ -39,20 +39,20 @@ def extended(repository: Repository, before: Views, records: Records, change: Ch
     return Views(everything, before.ledger.replace(view=everything[0]))
 
 
-def _is_ordinary(repository: Repository, before: Views, records: Records, change: ChangeFacts) -> bool:
+def _is_ordinary(repository: Repository, before: Views, records: Records, change: ChangeRecord) -> bool:
     """It is the newest, concerns one subject, lays nothing, and adds no record that another names."""
     newest_gone = max((str(row.get("date")) for row in before.ledger.reverted.values()), default="")
     return (
-        change["action"] not in ("init", "restore", "upgrade", "redact")
-        and all(memory.memory_key(about) == change["subject"] for about, _ in entries_of(change, records))
-        and next(reversed(records.changes)) == change["id"]
-        and change["at"] > newest_gone
-        and not any(added["path"] in repository.records.added_by for added in change["records"])
+        change.action not in ("init", "restore", "upgrade", "redact")
+        and all(memory.memory_key(about) == change.subject for about, _ in entries_of(change, records))
+        and next(reversed(records.changes)) == change.id
+        and change.at > newest_gone
+        and not any(added.path in repository.records.added_by for added in change.records)
     )
 
 
 def _changed_texts(
-    repository: Repository, views: dict[str, View], records: Records, change: ChangeFacts, ledger: Ledger
+    repository: Repository, views: dict[str, View], records: Records, change: ChangeRecord, ledger: Ledger
 ) -> Iterator[tuple[str, str]]:
     def with_row(path: str, row: dict[str, object], rows_after: int = 0) -> tuple[str, str]:
         text = known_text(repository, views[path])
@@ -63,8 +63,8 @@ def _changed_texts(
 
     yield with_row(str(repository.catalog["change"].registry), row_of(change))
     yield with_row(repository.at(layout.TRACEABILITY), change_row(change, records))
-    paths = {added["path"] for added in change["records"]}
-    names = {added["kind"] for added in change["records"]} | ({"skill"} if change["accepts"] else set())
+    paths = {added.path for added in change.records}
+    names = {added.kind for added in change.records} | ({"skill"} if change.accepts else set())
     for kind in (repository.catalog[name] for name in sorted(names) if repository.catalog[name].registry):
         items = records.items[kind.name]
         places = [place for place, item in enumerate(items) if item.path in paths]
@@ -80,9 +80,9 @@ def _changed_texts(
 
 
 def _changed_memories(
-    repository: Repository, views: dict[str, View], records: Records, change: ChangeFacts, ledger: Ledger
+    repository: Repository, views: dict[str, View], records: Records, change: ChangeRecord, ledger: Ledger
 ) -> Iterator[tuple[str, str]]:
-    for key, remembered in memory.memories(records, ledger, only={str(change["subject"])}).items():
+    for key, remembered in memory.memories(records, ledger, only={str(change.subject)}).items():
         path, title = (
             memory.path_of(repository, key, remembered, is_shared=False),
             memory.title_of(key, remembered),

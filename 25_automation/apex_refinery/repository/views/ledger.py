@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from apex_refinery.common.structs import Struct
-from apex_refinery.repository.facts import ChangeFacts
+from apex_refinery.repository.record_types import ChangeRecord
 from apex_refinery.repository.records import Records
 from apex_refinery.repository.repository import Repository
 from apex_refinery.repository.tombstones import TOMBSTONE
@@ -38,25 +38,25 @@ def _is_generated(row: Row) -> bool:
     )
 
 
-def row_of(change: ChangeFacts) -> Row:
+def row_of(change: ChangeRecord) -> Row:
     row: Row = {
-        "id": change["id"],
-        "date": change["at"],
-        "action": change["action"],
-        "subject": change["subject"],
-        "summary": change["summary"],
-        "author": change["author"],
-        "records": list(dict.fromkeys([record["id"] for record in change["records"]])),
+        "id": change.id,
+        "date": change.at,
+        "action": change.action,
+        "subject": change.subject,
+        "summary": change.summary,
+        "author": change.author,
+        "records": list(dict.fromkeys([record.id for record in change.records])),
     }
-    if "rests_on" in change:
-        row["rests_on"] = change["rests_on"]
-    if change["action"] == "promote" and change["accepts"]:
-        row["name"] = change["accepts"][0]["name"]
-    if change.get("override"):
+    if change.rests_on is not None:
+        row["rests_on"] = change.rests_on
+    if change.action == "promote" and change.accepts:
+        row["name"] = change.accepts[0].name
+    if change.override:
         row["status"] = "OVERRIDE"
-    if change["action"] == "record":
+    if change.action == "record":
         row.setdefault("status", "unevaluated")
-        if errors := sum(len(accepted.get("lint_errors", [])) for accepted in change["accepts"]):
+        if errors := sum(len(accepted.lint_errors) for accepted in change.accepts):
             row["lint_errors"] = errors
     return row
 
@@ -74,12 +74,12 @@ def build_ledger(repository: Repository, records: Records, from_history: Iterabl
         if id not in changes and (not turn or id not in gone):
             gone[id] = {**row, "id": id}
     for change in changes.values() if gone else ():
-        for id in gone.keys() & change.get("redacts_rows", ()):
+        for id in gone.keys() & change.redacts_rows:
             gone[id]["summary"] = TOMBSTONE
     for id in {*gone, *turns}:
         row = gone.get(id) or row_of(changes[id])
         lines[id] = "\n".join(map(line_of, (row, *_turns(row, turns.get(id, 0), is_gone=id in gone))))
-    dates = {id: str(gone[id].get("date")) if id in gone else changes[id]["at"] for id in lines}
+    dates = {id: str(gone[id].get("date")) if id in gone else changes[id].at for id in lines}
     ordered = "\n".join(lines[id] for id in sorted(lines, key=lambda id: (dates[id], id)))
     view = compare_table(table, present, ordered.split("\n") if lines else [], lambda row: False)
     return Ledger(view, gone, frozenset(gone).union(*(row["records"] for row in gone.values())))

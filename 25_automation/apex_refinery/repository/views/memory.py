@@ -11,7 +11,7 @@ from apex_refinery.common.errors import Unreadable
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import slug
 from apex_refinery.repository.catalog import files_under
-from apex_refinery.repository.facts import Acceptance, SubjectRef
+from apex_refinery.repository.record_types import Acceptance, SubjectRef
 from apex_refinery.repository.records import Records
 from apex_refinery.repository.repository import Repository
 from apex_refinery.repository.views.entries import NEVER_FORGOTTEN, MemoryEntry, entries_of, entry_of_reverted
@@ -29,7 +29,7 @@ class Memory(Struct):
 
 def memory_key(about: SubjectRef | Acceptance) -> str:
     """A subject's path, or `kind:name` for the repository and for a slice."""
-    return about["path"] or f"{about['kind']}:{about['name']}"
+    return about.path or f"{about.kind}:{about.name}"
 
 
 def memories(records: Records, ledger: Ledger, only: set[str] | None = None) -> dict[str, Memory]:
@@ -37,13 +37,13 @@ def memories(records: Records, ledger: Ledger, only: set[str] | None = None) -> 
     found: dict[str, Memory] = {}
     seen = set()
     for change in records.changes.values():
-        if only is not None and change["subject"] not in only and not change["accepts"]:
+        if only is not None and change.subject not in only and not change.accepts:
             continue
         for about, entry in entries_of(change, records):
             key = memory_key(about)
             if (key, entry.id) not in seen and (only is None or key in only):
                 seen.add((key, entry.id))
-                found.setdefault(key, Memory(about["name"], [])).entries.append(entry)
+                found.setdefault(key, Memory(about.name, [])).entries.append(entry)
     for row in ledger.reverted.values():
         if row["action"] in NEVER_FORGOTTEN and (only is None or row.get("subject") in only):
             key = str(row.get("subject"))
@@ -120,7 +120,7 @@ def _was_once_true(written: str, records: Records, ledger: Ledger) -> bool:
         return False
     if change := records.changes.get(ids[2]):
         if " reverted " in written.partition("\n")[0]:  # The revert has since been reverted.
-            return change["action"] in NEVER_FORGOTTEN
+            return change.action in NEVER_FORGOTTEN
         yielded = [render_entry(entry) for _, entry in entries_of(change, records)]
         return written in yielded if yielded else ids[1] in ledger.once_reverted_records
     return ids[2] in ledger.reverted

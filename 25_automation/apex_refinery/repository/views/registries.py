@@ -4,7 +4,9 @@ import posixpath
 
 from apex_refinery.repository.acceptance import accepted_subjects, histories
 from apex_refinery.repository.catalog import RECORD_KINDS, CatalogKind
+from apex_refinery.repository.documents import Document
 from apex_refinery.repository.items import CatalogItem
+from apex_refinery.repository.record_types import Acceptance
 from apex_refinery.repository.records import Records
 from apex_refinery.repository.repository import Repository
 from apex_refinery.repository.views.ledger import Ledger
@@ -42,33 +44,34 @@ def command_name(path: str) -> str:
 
 
 def item_row(kind: str, item: CatalogItem) -> Row:
-    facts, located = item.facts, {"path": item.path, "sha256": item.sha256}
+    facts, document, located = item.facts, item.document, {"path": item.path, "sha256": item.sha256}
     if kind == "command":
-        return {"command": command_name(item.path), "purpose": facts["title"], **located}
-    if "title" in facts:
-        described = {key: facts[key] for key in ("id", "title", "status", "skill") if facts[key]}
-        return {**described, **located}
+        return {"command": command_name(item.path), "purpose": document.title, **located}
+    if facts is None or kind == "lesson":
+        titled = Document(facts.id, facts.title) if facts else document
+        described = {key: getattr(titled, key) for key in ("id", "title", "status", "skill")}
+        return {key: text for key, text in described.items() if text} | located
     if kind == "evidence_packet":
-        return {"id": facts["id"], "change": facts["change"], **located}
-    return {"id": facts["id"], "subject": facts["subject"]["name"], **located}
+        return {"id": facts.id, "change": facts.change, **located}
+    return {"id": facts.id, "subject": facts.subject.name, **located}
 
 
 def _skills_registry(repository: Repository, records: Records, table: Table, ledger: Ledger) -> View:
     """Lists what was accepted, not what is on disk: a sync cannot bless an edit."""
 
-    def row(change: str, accepted: Row) -> Row:
-        return {**{key: accepted[key] for key in ("name", "path", "kind", "digest")}, "change": change}
+    def row(change: str, it: Acceptance) -> Row:
+        return {"name": it.name, "path": it.path, "kind": it.kind, "digest": it.digest, "change": change}
 
     def was_once_true(old: Row) -> bool:
         change = str(old.get("change"))
         accepted = by_path.get(str(old.get("path")), {}).get(change)
-        return row(change, dict(accepted)) == old if accepted else change in ledger.reverted
+        return row(change, accepted) == old if accepted else change in ledger.reverted
 
     lines = [
-        line_of(row(change, dict(head)))
+        line_of(row(change, head))
         for _, accepted in sorted(accepted_subjects(records.changes.values()).items())
         for change, head in sorted(accepted.heads.items())
-        if head["digest"]
+        if head.digest
     ]
     present = read_table(repository, table, lines)
     by_path = histories(records.changes.values()) if present.contents.unexpected else {}

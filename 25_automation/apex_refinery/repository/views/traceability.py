@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from apex_refinery.common import layout
 from apex_refinery.repository.catalog import RECORD_KINDS
-from apex_refinery.repository.facts import ChangeFacts
 from apex_refinery.repository.items import CatalogItem
+from apex_refinery.repository.record_types import ChangeRecord
 from apex_refinery.repository.records import Records
 from apex_refinery.repository.repository import Repository
 from apex_refinery.repository.views.ledger import Ledger
@@ -50,24 +50,24 @@ def document_row(kind: str, item: CatalogItem) -> Row:
     return {"trace": kind, "id": item.id, "path": item.path}
 
 
-def change_row(change: ChangeFacts, records: Records) -> Row:
+def change_row(change: ChangeRecord, records: Records) -> Row:
     row = _own_links(change)
     if proposal := records.proposals.get(row.get("proposal", "")):
-        row["adrs"] = proposal["adrs"]
-        if proposal["mistakes"]:
-            row["mistakes"] = proposal["mistakes"]
-        if proposal["supersedes"]:
-            row["supersedes"] = proposal["supersedes"]
+        row["adrs"] = proposal.adrs
+        if proposal.mistakes:
+            row["mistakes"] = proposal.mistakes
+        if proposal.supersedes:
+            row["supersedes"] = proposal.supersedes
     return row
 
 
-def _own_links(change: ChangeFacts) -> Row:
-    row: Row = {"trace": "change", "id": change["id"], "subject": change["subject"]}
-    for record in change["records"]:
-        if record["kind"] == "case":
-            row.setdefault("cases", []).append(record["id"])
+def _own_links(change: ChangeRecord) -> Row:
+    row: Row = {"trace": "change", "id": change.id, "subject": change.subject}
+    for record in change.records:
+        if record.kind == "case":
+            row.setdefault("cases", []).append(record.id)
         else:
-            row[record["kind"]] = record["id"]
-    if "rests_on" in change:
-        row["rests_on"] = change["rests_on"]
+            row[record.kind] = record.id
+    if change.rests_on is not None:
+        row["rests_on"] = change.rests_on
     return row

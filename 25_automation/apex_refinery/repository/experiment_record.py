@@ -1,0 +1,166 @@
+"""An experiment's record as a typed value. As in `record_types`, fields are written in this order."""
+
+from typing import Any
+
+from apex_refinery.common.structs import Struct
+from apex_refinery.engine.trial import Control, Trial
+from apex_refinery.engine.verdicts.design import Grading, Objective
+from apex_refinery.repository.record_types import Edit, StoredRecord, SubjectRef
+
+# A whole number stays whole, so that it is printed as it was stored.
+_Number = int | float
+
+
+class RecordedVariant(Struct):
+    summary: str
+    passed: int
+    failed: int
+    errors: int
+    digest: str | None
+    proposal: str | None
+    model: str | None
+    settings: dict[str, Any]
+    edit: Edit | None
+
+    def overview(self) -> dict[str, str | None]:
+        return {"summary": self.summary, "digest": self.digest, "proposal": self.proposal}
+
+
+class RecordedDesign(Struct):
+    method: int
+    rounds: int
+    objective: Objective
+    grading: Grading
+    deterministic: bool
+    judge_controls: int
+    case_set: str
+    rounds_reason: str
+    guardrails: dict[str, _Number]
+
+
+class RecordedSideEffects(Struct):
+    mode: str
+    allow: tuple[str, ...]
+    refused: list[str]
+    sandbox: str | None
+
+
+class RecordedCase(Struct):
+    id: str
+    role: str
+    target: bool
+    held_out: str | None
+    prompt: str
+
+
+class RecordedInteraction(Struct):
+    key: str
+    mode: str
+    blind: bool
+    runner: dict[str, Any] | None
+    personas: list[str]
+    assignees: list[str]
+
+
+class DiagramElement(Struct):
+    id: str
+    type: str
+    name: str
+    person: bool
+    bound: dict[str, str]
+    """A short hash of each part of its binding, so that what differs can be named."""
+    at: list[_Number]
+
+
+class DiagramFlow(Struct):
+    id: str
+    source: str
+    target: str
+    name: str
+    condition: str
+    default: bool
+    at: list[_Number]
+
+
+class DiagramLane(Struct):
+    id: str
+    name: str
+    at: list[_Number]
+
+
+class Diagram(Struct, kw_only=True):
+    elements: list[DiagramElement]
+    flows: list[DiagramFlow]
+    lanes: list[DiagramLane]
+
+
+class BoundSkill(Struct):
+    name: str
+    path: str
+    digest: str
+
+
+class RecordedGraph(Diagram):
+    variant: str
+    skills: list[BoundSkill]
+
+
+class RecordedArtifact(Struct):
+    name: str
+    version: int
+    digest: str
+
+
+class RecordedAnswer(Struct):
+    key: str
+    visit: int
+    decides: bool
+    answer: str
+    comment: str
+    by: str | None
+    relayed_by: str | None
+    waited_seconds: _Number | None
+
+
+class RecordedTrace(Struct):
+    """The way that one trial took through a process."""
+
+    variant: str
+    case: str
+    round: int
+    ends: list[str]
+    failure: str | None
+    steps: list[str]
+    artifacts: list[RecordedArtifact]
+    answers: list[RecordedAnswer]
+
+
+class ExperimentRecord(StoredRecord):
+    KIND = "experiment"
+    subject: SubjectRef
+    hypothesis: str
+    verdict: str
+    winner: str | None
+    leader: str | None
+    reasons: list[str]
+    warnings: list[str]
+    variants: dict[str, RecordedVariant]
+    design: RecordedDesign
+    runner: dict[str, Any]
+    judge: dict[str, Any] | None
+    selector: str
+    side_effects: RecordedSideEffects
+    held_out_uses: int
+    seconds: _Number
+    fingerprint: str
+    idempotency_key: str | None
+    controls: list[Control]
+    player: dict[str, Any] | None = None
+    word_list: dict[str, Any] | None = None
+    protected_cases: list[str] = []
+    cases: list[RecordedCase] = []
+    trials: list[Trial] = []
+    interactions: list[RecordedInteraction] = []
+    """This and the rest are empty unless the subject is a process."""
+    graphs: list[RecordedGraph] = []
+    traces: list[RecordedTrace] = []
