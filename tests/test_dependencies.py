@@ -27,10 +27,10 @@ from apex_refinery.repository import templates
 from apex_refinery.repository.git import Worktree
 from apex_refinery.repository.history import History
 from apex_refinery.repository.policy import signatures
-from apex_refinery.repository.record_types import Approval
+from apex_refinery.repository.record_types import Approval, SubjectRef
 from support import PROJECT
 
-APPROVAL = dict.fromkeys(Approval.__annotations__, "x")
+APPROVAL = Approval(SubjectRef("skill", "x"), "edit", None, signature="x")
 GREEDY = {
     "{{ 'a' * 10 ** 12 }}": "limit",
     "{{ 9 ** (9 ** 9) }}": "too large",

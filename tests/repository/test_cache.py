@@ -4,6 +4,8 @@ import time
 import pytest
 
 from apex_refinery.repository import cache
+from apex_refinery.repository.documents import Document
+from apex_refinery.repository.git import Worktree
 from apex_refinery.repository.subjects import sources
 from support import GREET, SKILLS, posix_only
 
@@ -61,3 +63,26 @@ def test_a_damaged_cache_changes_no_result(repo, settled, damage):
     for path in caches:
         repo.write(path, damage((repo.root / path).read_bytes()))
     assert repo.findings() == []
+
+
+def test_a_result_that_cannot_be_stored_is_computed_again(repo, settled):
+    paths, read = [GREET, settled["path"]], []
+
+    def describe(path):
+        read.append(path)
+        return Document("not UTF-8: \udcff" if path == GREET else "plain")
+
+    for _ in range(2):
+        files = cache.StructCache(Worktree.containing(repo.root), "test", describe, Document)
+        assert [files.get(path).id for path in paths] == ["not UTF-8: \udcff", "plain"]
+        files.save()
+    assert read == [*paths, GREET]
+
+
+def test_a_change_of_code_at_any_depth_ends_the_cached_results(tmp_path, monkeypatch):
+    for package in cache._COMPUTING:
+        (tmp_path / package / "inner").mkdir(parents=True)
+    monkeypatch.setattr(cache, "__file__", str(tmp_path / "repository/cache.py"))
+    before = cache._code_stamp.__wrapped__()
+    (tmp_path / "repository/inner/module.py").touch()
+    assert cache._code_stamp.__wrapped__() != before

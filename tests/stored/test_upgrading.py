@@ -40,10 +40,9 @@ class Later:
             assets.write(place, layout.shipped_text(place))
         package.replace("__init__.py", f'"{__version__}"', f'"{LATER}"')
         package.replace("repository/catalog.py", '"persona", "command")', '"persona", "command", "survey")')
-        stamp = '{"schema_version": SCHEMA_VERSION, '
-        package.replace(
-            "repository/changes.py", stamp, stamp + '"mood": __import__("os").environ.get("MOOD"), '
-        )
+        last = "    capture: CaptureRef | UnsetType = UNSET\n"
+        new = '    mood: str | None = __import__("os").environ.get("MOOD")\n'
+        package.replace("repository/record_types.py", last, last + new)
         assets.append(layout.CATALOG, NEW_ROW)
         assets.write("26_schemas/records/survey.schema.json", '{"type": "object"}\n')
         assets.append(TEMPLATE, "{% if mood %}\nmood: {{ mood }}\n{% endif %}\n")
@@ -54,7 +53,7 @@ class Later:
         assets.append(COMMAND, "\nA later line.\n")
         assets.append(layout.PROTOCOL, "\nA later rule.\n")
         assets.replace(f"{layout.SETUP_TEMPLATES}/apex_structure_check.yml.j2", "checkout@v", "checkout@v9")
-        compileall.compile_dir(package.root / "store", quiet=1)
+        compileall.compile_dir(package.root / "repository", quiet=1)
 
     def apex(self, repo, *arguments, code=0, **environment):
         done = subprocess.run(

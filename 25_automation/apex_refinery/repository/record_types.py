@@ -140,7 +140,8 @@ class FileEdit(Struct, omit_defaults=True):
     path: str
     change: Literal["add", "modify", "delete"]
     hunks: list[Hunk] | None = None
-    encoding: str = "utf-8"
+    encoding: str | None = None
+    """None for UTF-8."""
     base64: str | None = None
     executable: bool = False
 

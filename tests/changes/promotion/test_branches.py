@@ -6,6 +6,7 @@ import pytest
 
 from apex_refinery.changes.authority import approval_of, approval_record
 from apex_refinery.repository.changes import NewRecord
+from apex_refinery.repository.record_types import Approval
 from apex_refinery.repository.subject_change import SubjectChange
 from support import GREET, posix_only, skill_text
 
@@ -376,7 +377,10 @@ def test_an_approval_of_the_rules_cannot_be_filed_again(team):
     team.branch()
     team.append("signers", revoked)
     team.forge(
-        "approve", lambda workspace, _: [approval_record(workspace.repository, first | {"reason": "Again"})]
+        "approve",
+        lambda workspace, _: [
+            approval_record(workspace.repository, Approval.from_document(first).replace(reason="Again"))
+        ],
     )
     team.fails_with("policy-loosened")
     team.approve("apex.yaml", "--key", key)

@@ -3,6 +3,7 @@ import hashlib
 import pytest
 
 from apex_refinery.repository.changes import ChangeDraft, save_change
+from apex_refinery.repository.record_types import RedactedFile
 from apex_refinery.repository.transaction import Rewrite
 from apex_refinery.repository.workspace import open_workspace
 from support import PROPOSALS
@@ -57,7 +58,7 @@ def test_an_edit_cannot_pass_as_a_redaction(team, old, new):
     after = before.replace(old.encode(), f"'{new}'".encode() if "[" in new else new.encode())
     hashes = [hashlib.sha256(it).hexdigest() for it in (before, after)]
     draft = ChangeDraft("redact", "redact", "Redact", edits={path: Rewrite(after, hashes[0])})
-    draft.redacts = [{"path": path, "before": hashes[0], "after": hashes[1]}]
+    draft.redacts = [RedactedFile(path, *hashes)]
     with open_workspace(team.root, print, to_write=True) as workspace:
         save_change(workspace.repository, draft, print, commit=True)
     team.fails_with("history-altered")

@@ -1,5 +1,7 @@
 import pytest
+from msgspec import convert
 
+from apex_refinery.repository.record_types import Edit
 from apex_refinery.repository.subjects.edits import apply_file_edit
 from support import FAKE_TOKEN, GREET, posix_only, skill_text
 
@@ -17,8 +19,8 @@ def applied(repo, edit):
     """Apply the edit to the committed skill, and confirm that it gives the digest that it promised."""
     repo.git("restore", "skills")
     repo.git("clean", "-fdq", "skills")
-    for file in edit["files"]:
-        path = repo.root / "skills/greet" / file["path"]
+    for file in convert(edit, Edit).files:
+        path = repo.root / "skills/greet" / file.path
         after = apply_file_edit(file, path.read_bytes() if path.exists() else None)
         repo.remove(path) if after is None else repo.write(path, after)
     assert repo.apex("show", "greet", "--json").json["about"]["digest"] == edit["digest"]

@@ -65,7 +65,7 @@ def apply_file_edit(file: FileEdit, before: bytes | None) -> bytes | None:
     lines = lines_of(as_text(canonical(before or b""))[0] or "")
     for hunk in reversed(file.hunks or ()):
         lines[hunk.line - 1 : hunk.line - 1 + hunk.removes] = [hunk.inserts]
-    return "".join(lines).encode(file.encoding)
+    return "".join(lines).encode(file.encoding or "utf-8")
 
 
 def as_text(data: bytes) -> tuple[str | None, str]:
@@ -107,7 +107,7 @@ def _file_edit(name: str, before: bytes | None, after: bytes | None) -> FileEdit
         for tag, start, end, new_start, new_end in LineMatcher(old, new).get_opcodes()
         if tag != "equal"
     ]
-    return file.replace(hunks=hunks, encoding=encoding)
+    return file.replace(hunks=hunks, encoding=None if encoding == "utf-8" else encoding)
 
 
 def unified_diff(name: str, before: bytes | None, after: bytes | None) -> Iterator[str]:
