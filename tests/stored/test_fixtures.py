@@ -7,9 +7,15 @@ import shutil
 import pytest
 
 from apex_refinery import __version__
+from apex_refinery.common import limits
 from apex_refinery.common.formats import SCHEMA_VERSION
 from apex_refinery.experiments import blind_review, runs
+from apex_refinery.experiments.stored_rows import fitted
 from apex_refinery.repository.catalog import RECORD_KINDS
+from apex_refinery.repository.changes import render_record
+from apex_refinery.repository.facts import TYPES
+from apex_refinery.repository.git import Worktree
+from apex_refinery.repository.repository import Repository
 from stored import archive
 from support import CHANGES, GREET, PROJECT
 
@@ -136,6 +142,16 @@ def test_decisions_go_on_before_and_after_an_upgrade(kept):
     assert "thank you" not in kept.read("skills/farewell/SKILL.md")
     assert errors(kept) == []
     assert {it["path"] for it in errors(kept, "--base", base)} <= set(kept.glob("26_schemas/*/*"))
+
+
+def test_every_record_is_written_again_as_it_was(kept):
+    """Ids hash the text, so the typed values must keep each key, its place and its spelling."""
+    repository = Repository(Worktree.containing(kept.root))
+    for kind, types in TYPES.items():
+        for item in (it for it in repository.records.items[kind] if it.facts):
+            record = repository.read_record(types.record, item.id)
+            rows = fitted(record, limits.RECORD_BYTES).text if kind == "experiment" else ""
+            assert render_record(repository, record).text + rows == kept.read(item.path)
 
 
 def test_runs_go_on(kept):
