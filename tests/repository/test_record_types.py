@@ -24,6 +24,14 @@ JSON_TYPES = {
     inspect.StructType: {"object"},
 }
 JSON_NAMES = {str: "string", int: "integer"}
+# Apex writes only whole tokens, and a variant's edit in the form of a proposal's.
+STRICTER_IN_EXPERIMENTS = {
+    ".controls[].usage.input_tokens cannot hold number",
+    ".controls[].usage.output_tokens cannot hold number",
+    ".trials[].usage.*.input_tokens cannot hold number",
+    ".trials[].usage.*.output_tokens cannot hold number",
+    ".variants.*.edit is open in the schema",
+}
 
 
 def schema_at(path):
@@ -52,6 +60,8 @@ def differences_inside(info, schema, root, place):
         yield from differences(info.item_type, schema["items"], root, f"{place}[]")
     elif isinstance(info, inspect.DictType) and isinstance(schema.get("additionalProperties"), dict):
         yield from differences(info.value_type, schema["additionalProperties"], root, f"{place}.*")
+    elif isinstance(info, inspect.StructType) and "properties" not in schema:
+        yield f"{place} is open in the schema"
     elif isinstance(info, inspect.StructType):
         fields, properties = {it.encode_name: it for it in info.fields}, schema["properties"]
         yield from (f"{place}.{name} is on one side only" for name in fields.keys() ^ properties.keys())
@@ -64,10 +74,8 @@ def differences_inside(info, schema, root, place):
 @pytest.mark.parametrize("kind", RECORD_KINDS)
 def test_a_record_has_the_fields_of_its_schema(kind):
     schema = schema_at(f"{layout.SCHEMAS}/records/{kind}.schema.json")
-    # Tokens are counted in whole numbers, whatever the schema allows.
-    uses = (".controls[].usage", ".trials[].usage.*") if kind == "experiment" else ()
-    whole = {f"{use}.{side}_tokens cannot hold number" for use in uses for side in ("input", "output")}
-    assert set(differences(inspect.type_info(TYPES[kind].record), schema, schema)) == whole
+    found = set(differences(inspect.type_info(TYPES[kind].record), schema, schema))
+    assert found == (STRICTER_IN_EXPERIMENTS if kind == "experiment" else set())
 
 
 def test_the_settings_have_the_fields_of_their_schema():
