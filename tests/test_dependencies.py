@@ -143,7 +143,7 @@ def test_gits_key_signs_from_any_folder_and_with_any_line_ends(repo, keygen):
     repo.git("config", "user.signingKey", "key")
     keygen(f"""[ $2 = sign ] || exec "{real}" "$@"\n"{real}" "$@" | awk '{{printf "%s\\r\\n", $0}}'""")
     key = signatures.configured_key(Worktree.containing(repo.root))
-    signed = APPROVAL | {"signature": signatures.sign(APPROVAL, key)}
+    signed = APPROVAL.replace(signature=signatures.sign(APPROVAL, key))
     line = (repo.root / "key.pub").read_text()
     assert signatures.is_allowed(signed, "a@example.com", f"a@example.com {line}")
     assert not signatures.is_allowed(signed, "a@example.com", f'a@example.com valid-before="20200101" {line}')
