@@ -38,4 +38,4 @@ PAGES = {"commands.md": commands, "check-rules.md": check_rules, "lint-rules.md"
 
 if __name__ == "__main__":
     for name, make in PAGES.items():
-        Path(__file__).with_name(name).write_text(make(), encoding="utf-8", newline="\n")
+        (Path(__file__).parent / "reference" / name).write_text(make(), encoding="utf-8", newline="\n")

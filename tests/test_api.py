@@ -15,7 +15,9 @@ from apex_refinery import runners
 from apex_refinery.engine.runners import registry
 from support import FAKE_TOKEN, GREET, PROJECT
 
-USAGE, ECHO = re.findall(r"(?s)```python\n(.*?)```", (PROJECT / "docs/python.md").read_text("utf-8"))
+USAGE, ECHO = re.findall(
+    r"(?s)```python\n(.*?)```", (PROJECT / "docs/reference/python.md").read_text("utf-8")
+)
 # Only ever added to. Each is a name's required arguments, and then its optional ones.
 PROMISED = {
     apex.lint: ("", "profile"),

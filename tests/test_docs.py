@@ -9,39 +9,54 @@ from apex_refinery.repository import templates
 from support import PROJECT
 
 PAGES = runpy.run_path(str(PROJECT / "docs/generate.py"))["PAGES"]
+MANUAL = sorted(PROJECT.glob("docs/**/*.md"))
+PACKAGE = PROJECT / "25_automation/apex_refinery"
 
 
 @pytest.mark.parametrize("name", PAGES)
 def test_generated_pages_are_current(name):
-    assert (PROJECT / "docs" / name).read_text("utf-8") == PAGES[name](), "run `make docs`"
+    assert (PROJECT / "docs/reference" / name).read_text("utf-8") == PAGES[name](), "run `make docs`"
 
 
-def test_links_lead_somewhere():
-    pages = [PROJECT / "README.md", *PROJECT.glob("docs/*.md")]
-    links = [
-        (page, link) for page in pages for link in re.findall(r"\]\(([\w./-]+)[#)]", page.read_text("utf-8"))
-    ]
-    assert len(links) > 10
-    assert [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []
+def prose(page):
+    return re.sub(r"(?ms)^```.*?^```$", "", page.read_text("utf-8"))
 
 
-def test_links_to_sections_lead_to_headings():
-    def anchors(page):
-        headings = re.findall(r"(?m)^#+ (.*)", page.read_text("utf-8"))
-        return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
-
-    links = [
-        (page, page.parent / file if file else page, anchor)
-        for page in [PROJECT / "README.md", *PROJECT.glob("docs/*.md")]
-        for file, anchor in re.findall(r"\]\(([\w./-]*)#([\w-]+)\)", page.read_text("utf-8"))
-    ]
-    assert len(links) > 10
-    assert [(page.name, anchor) for page, target, anchor in links if anchor not in anchors(target)] == []
+def links(page):
+    """Each relative link of a page, as the path that it leads to and its anchor."""
+    for link in re.findall(r"\]\((?!https?:)([^)]+)\)", prose(page)):
+        file, _, anchor = link.partition("#")
+        yield (page.parent / file).resolve() if file else page, anchor
 
 
-def test_the_readme_leads_to_every_page():
-    readme = (PROJECT / "README.md").read_text("utf-8")
-    assert [page.name for page in PROJECT.glob("docs/*.md") if f"(docs/{page.name}" not in readme] == []
+def anchors(page):
+    headings = re.findall(r"(?m)^#+ (.*)", prose(page))
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_links_lead_to_files_and_headings():
+    found = [(page, *link) for page in [PROJECT / "README.md", *MANUAL] for link in links(page)]
+    assert sum(bool(anchor) for _, _, anchor in found) > 10
+    assert [(page, target) for page, target, _ in found if not target.exists()] == []
+    assert [
+        (page, anchor) for page, target, anchor in found if anchor and anchor not in anchors(target)
+    ] == []
+
+
+def test_the_readme_leads_to_the_index_and_that_to_every_page():
+    index = PROJECT / "docs/README.md"
+    assert index in dict(links(PROJECT / "README.md"))
+    assert set(MANUAL) - {index} - dict(links(index)).keys() == set()
+
+
+def test_the_glossary_names_real_code():
+    rows = re.findall(r"(?m)^\| .* \| (`[^|]+`) \|$", prose(PROJECT / "docs/glossary.md"))
+    assert len(rows) > 20
+    for row in rows:
+        *classes, place = re.findall(r"`([^`]+)`", row)
+        assert (PACKAGE / place).exists(), row
+        source = "".join(it.read_text("utf-8") for it in (PACKAGE / place).rglob("*.py"))
+        assert set(classes) <= set(re.findall(r"(?m)^class (\w+)", source)), row
 
 
 def test_what_ships_is_valid_because_the_schema_gate_assumes_so():

@@ -15,7 +15,7 @@ UNITS = {"": 1, " kB": 1024, " MB": limits.MEGABYTE}
 
 def stated():
     """The numbers in each row of the manual's tables, and the constants that it names."""
-    page = (PROJECT / "docs/limits.md").read_text(encoding="utf-8")
+    page = (PROJECT / "docs/reference/limits.md").read_text(encoding="utf-8")
     for limit, names in re.findall(
         r"(?m)^\| .+ \| (.*\d.*) \| (`[A-Z_`, ]+`|the request's schema) \|$", page
     ):
