@@ -34,7 +34,7 @@ from apex_refinery.common.files import canonical
 from apex_refinery.common.redaction import redact
 from apex_refinery.common.schemas import shipped_schema
 from apex_refinery.common.text import decode
-from apex_refinery.engine.cases.reader import read_cases
+from apex_refinery.engine.case_formats.reader import read_cases
 from apex_refinery.engine.runners.interface import Variant
 from apex_refinery.failures.capture.corrections.rules import is_correction
 from apex_refinery.failures.capture.reader import captures_of

@@ -17,10 +17,10 @@ from pre_commit.clientlib import load_manifest
 from apex_refinery.cli import questions, tables
 from apex_refinery.common import limits
 from apex_refinery.common.errors import ApexError
-from apex_refinery.engine.cases.reader import read_cases
+from apex_refinery.engine.case_formats.reader import read_cases
 from apex_refinery.failures.memory.local import LocalMemory, MemoryNote, remember
 from apex_refinery.mcp import server
-from apex_refinery.processes.model.faults import Stuck
+from apex_refinery.processes.model.faults import ProcessStuck
 from apex_refinery.processes.model.graph import Element, Flow, Graph
 from apex_refinery.processes.play.walk import Walk
 from apex_refinery.repository import templates
@@ -70,7 +70,7 @@ def test_a_long_path_through_a_process_is_not_taken_for_its_end():
     walk = Walk(
         Graph({it.id: it for it in (*row, Element("end", "endEvent"))}, tuple(flows)), {"done": False}
     )
-    with pytest.raises(Stuck, match="a path of 500 elements"):
+    with pytest.raises(ProcessStuck, match="a path of 500 elements"):
         for _ in range(limits.PROCESS_VISITS):
             assert walk.advance() == ["task"]
 

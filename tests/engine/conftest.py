@@ -4,8 +4,8 @@ import pytest
 
 from apex_refinery.common import yaml_io
 from apex_refinery.engine import run as engine
-from apex_refinery.engine.cases.reader import read_cases
-from apex_refinery.engine.preparation import Surroundings, prepare
+from apex_refinery.engine.case_formats.reader import read_cases
+from apex_refinery.engine.preparation import ExperimentContext, prepare
 from apex_refinery.engine.runners.interface import Variant
 from apex_refinery.engine.sandbox.policy import accept_no_sandbox
 from apex_refinery.engine.spec import parse_spec
@@ -45,8 +45,8 @@ class Lab:
     def prepare(self, cases=1, variants=None, **spec):
         variants = variants or {"A": self.skill("Write it."), "B": self.skill("Start with `fix: `.")}
         parsed = parse_spec({"runner": self.model(), "rounds": 1, **spec})
-        surroundings = Surroundings(self.project, [self.project], self.environment)
-        return prepare(parsed, variants, self.cases(cases) if cases else [], surroundings)
+        context = ExperimentContext(self.project, [self.project], self.environment)
+        return prepare(parsed, variants, self.cases(cases) if cases else [], context)
 
     def run(self, cases=1, variants=None, **spec):
         return engine.run(self.prepare(cases, variants, **spec), self.folder)

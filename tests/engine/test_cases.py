@@ -5,9 +5,9 @@ import sys
 import pytest
 
 from apex_refinery.common.errors import ApexError
-from apex_refinery.engine.cases.case import Case, Selector, asking, set_hash, split
+from apex_refinery.engine.case_formats.reader import case_file_problem, read_all, read_cases
+from apex_refinery.engine.cases.case import Case, Selector, set_hash, split, user_turn
 from apex_refinery.engine.cases.discovery import own_case_files
-from apex_refinery.engine.cases.reader import case_file_problem, read_all, read_cases
 from apex_refinery.engine.check_types import patterns
 from apex_refinery.engine.check_types.table import should_trigger
 from apex_refinery.engine.values import to_json
@@ -147,7 +147,7 @@ def test_problems_are_named_with_their_line(tmp_path, name, text, line, says, un
 
 
 def test_a_held_out_case_can_never_be_tuned_on():
-    cases = [Case(f"c{n}", asking(f"prompt {n}")) for n in range(200)]
+    cases = [Case(f"c{n}", user_turn(f"prompt {n}")) for n in range(200)]
     tuning, held_out = split(cases)
     assert 60 < len(held_out) < 100
     assert len(tuning) + len(held_out) == 200
@@ -171,7 +171,7 @@ def test_patterns_mean_what_they_do_in_javascript(pattern, flags, text, expected
 
 
 def test_lint_and_check_load_nothing_costly():
-    code = "import sys, apex_refinery.engine.cases.reader, apex_refinery.engine.verdicts.verdict; print(*sys.modules)"
+    code = "import sys, apex_refinery.engine.case_formats.reader, apex_refinery.engine.verdicts.verdict; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert not set(loaded.split()) & {"aiohttp", "asyncio", "jinja2", "jsonschema", "numpy", "regex", "scipy"}
 

@@ -2,7 +2,7 @@ import pytest
 
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.validation import Positive
-from apex_refinery.engine.cases.case import Case, Check, asking
+from apex_refinery.engine.cases.case import Case, Check, user_turn
 from apex_refinery.engine.check_types.interface import CheckFields, CheckType, Ruling
 from apex_refinery.engine.check_types.table import CHECK_TYPES, rubrics_of, should_trigger, type_of
 from apex_refinery.engine.values import digest, to_json
@@ -82,7 +82,7 @@ def test_every_row_loads_and_can_grade(name):
 
 
 def test_a_stored_check_of_an_unknown_type_can_still_be_listed():
-    case = Case("c", asking("p"), (Check("from-the-future"),))
+    case = Case("c", user_turn("p"), (Check("from-the-future"),))
     assert should_trigger(case) is None
     assert type_of(case.checks[0]).describe(case.checks[0]) is None
 
@@ -91,7 +91,7 @@ def test_storing_a_case_keeps_its_hash():
     cases = [
         Case(
             "c",
-            asking("p"),
+            user_turn("p"),
             (Check("cost", one, weight=one),),
             files={"a": b"\xff", "b": b"b"},
             threshold=one,
@@ -128,6 +128,6 @@ def test_a_check_describes_itself(check, instruction, texts):
 
 def test_a_new_type_can_ask_the_judge():
     case = Case(
-        "c", asking("p"), (Check("polite", "Ann"), Check("max-words", 3), Check("llm-rubric", "Short."))
+        "c", user_turn("p"), (Check("polite", "Ann"), Check("max-words", 3), Check("llm-rubric", "Short."))
     )
     assert rubrics_of(case) == ["The answer is polite to Ann.", "Short."]

@@ -5,9 +5,9 @@ import pytest
 
 from apex_refinery.common.errors import ApexError
 from apex_refinery.engine.cases.case import Selector
+from apex_refinery.engine.errors import InfrastructureError
 from apex_refinery.engine.graders.judge import Question, rulings_in
 from apex_refinery.engine.graders.selection import Sample, Selection, preview
-from apex_refinery.engine.runners.interface import InfrastructureError
 
 SCHEMA = {"type": "object", "required": ["a"]}
 # A check, an output that passes it, and one that fails it.

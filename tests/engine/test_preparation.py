@@ -86,7 +86,7 @@ def test_a_plan_spends_nothing_and_warns(lab):
     assert {role: each.calls for role, each in plan.projection.items()} == {"subject": 10, "judge": 13}
     for words in ("cannot tell B", "same model", "`max_trials` is 3"):
         assert any(words in warning for warning in plan.warnings)
-    assert "at least 6 cases" in plan.reach.obstacle
+    assert "at least 6 cases" in plan.power.obstacle
     assert lab.server.requests == []
 
 

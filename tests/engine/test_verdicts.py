@@ -6,7 +6,7 @@ import pytest
 from apex_refinery.engine.trial import Control, Trial, Usage
 from apex_refinery.engine.values import to_json
 from apex_refinery.engine.verdicts.design import Design, Guardrails
-from apex_refinery.engine.verdicts.power import reach
+from apex_refinery.engine.verdicts.power import power_of
 from apex_refinery.engine.verdicts.verdict import decide
 
 STATUS = {"+": "passed", "-": "failed", "!": "error", "?": "ungraded"}
@@ -122,7 +122,7 @@ def test_the_plan_says_exactly_when_a_design_is_too_small(variants, regression, 
     for cases in range(1, 10):
         row = ("-" * rounds, *["+" * rounds] * (variants - 1))
         design, trials = experiment(*[row] * cases, regression=regression)
-        assert (reach(design).obstacle is None) == (decide(design, trials).winner is not None)
+        assert (power_of(design).obstacle is None) == (decide(design, trials).winner is not None)
 
 
 def test_outputs_left_to_people_reach_no_verdict():

@@ -9,7 +9,7 @@ from apex_refinery.agents.runner import conversation
 from apex_refinery.agents.runner.interface import AgentTurn, events_in
 from apex_refinery.agents.runner.skills import installation
 from apex_refinery.common.child_process import CommandResult
-from apex_refinery.engine.cases.reader import case_file_problem
+from apex_refinery.engine.case_formats.reader import case_file_problem
 from apex_refinery.engine.runners.interface import Variant
 
 LONG_NUMBER = "0x" + "f" * 4000

@@ -18,7 +18,9 @@ print(json.dumps({"output": "ok", "skills_used": ["greet"] * ("hello" in json.lo
 def test_the_manual_and_the_listing_name_every_tool(repo):
     listed = repo.apex("mcp", "--json").json["tools"]
     assert all(0 < len(it["description"]) < 300 for it in listed)
-    manual = "".join((PROJECT / f"docs/{it}.md").read_text(encoding="utf-8") for it in ("mcp", "processes"))
+    manual = "".join(
+        (PROJECT / f"docs/reference/{it}.md").read_text(encoding="utf-8") for it in ("mcp", "processes")
+    )
     assert {it["name"] for it in listed} <= set(re.findall(r"`(\w+)`", manual))
 
 

@@ -5,7 +5,7 @@ import sys
 import pytest
 import yaml
 
-from apex_refinery.engine.runners.interface import InfrastructureError
+from apex_refinery.engine.errors import InfrastructureError
 from apex_refinery.engine.sandbox.policy import probe
 from apex_refinery.experiments import blind_review
 from apex_refinery.processes.play.participants import answer_in

@@ -4,8 +4,8 @@ import threading
 
 import yaml
 
-from apex_refinery.engine.human_queue.bundles import groups_of
-from apex_refinery.engine.human_queue.prompts import HumanPrompt, Parked
+from apex_refinery.engine.human_queue.prompts import HumanPrompt, WaitingTrial
+from apex_refinery.engine.human_queue.queue import groups_of
 from processes.newsroom import BINDINGS, FILE, KEY, bpmn, model_answer
 from support import FAKE_TOKEN, posix_only
 
@@ -181,9 +181,9 @@ def test_a_bundle_waits_for_a_variant_that_has_another_checkpoint_first(newsroom
 
 def test_variants_that_would_wait_for_each_other_do_not():
     one, other = HumanPrompt("A", "c", 1, "x", 1, "X?"), HumanPrompt("B", "c", 1, "y", 1, "Y?")
-    assert list(groups_of([Parked(one, frozenset({("y", 1)})), Parked(other, frozenset({("x", 1)}))])) == [
-        [one]
-    ]
+    assert list(
+        groups_of([WaitingTrial(one, frozenset({("y", 1)})), WaitingTrial(other, frozenset({("x", 1)}))])
+    ) == [[one]]
 
 
 def test_the_status_of_a_blind_run_does_not_tell_whose_prompt_is_left(newsroom, model):

@@ -24,7 +24,7 @@ def test_a_check_with_no_cache_gives_no_plain_record_to_the_yaml_parser(repo, mo
     repo.propose()
     for path in repo.glob(".git/apex/cache/*"):
         (repo.root / path).unlink()
-    parsed = spy(monkeypatch, yaml_io, "load")
+    parsed = spy(monkeypatch, yaml_io, "_load_with_pyyaml")
     assert repo.findings() == []
     assert parsed
     assert not [text for (text,) in parsed if text.startswith("schema_version: 1\nid: ")]

@@ -8,7 +8,7 @@ import pytest
 from apex_refinery.common import limits
 from apex_refinery.widgets.backends.streams import reply_in
 from apex_refinery.widgets.backends.transport import Transport
-from apex_refinery.widgets.widget import NoReply, Unanswered
+from apex_refinery.widgets.widget import NoReply, OutcomeUnknown
 from loopback import Handler, Loopback
 from widget_helper import PROMPT
 from widget_service import TOKEN
@@ -165,14 +165,14 @@ def unreliable():
 
 
 def test_a_write_whose_connection_drops_is_not_sent_again(unreliable):
-    with pytest.raises(Unanswered, match="broke off"):
+    with pytest.raises(OutcomeUnknown, match="broke off"):
         unreliable.send("PUT", "/")
     assert unreliable.requests == 1
 
 
 def test_a_stream_that_stays_open_ends_at_its_last_event_or_the_deadline(unreliable):
     assert unreliable.send("GET", "/done").text == "data: a\n\ndata: [DONE]\n\n"
-    with pytest.raises(Unanswered, match=r"took over 0\.2 seconds"):
+    with pytest.raises(OutcomeUnknown, match=r"took over 0\.2 seconds"):
         unreliable.send("GET", "/", 0.2)
 
 

@@ -8,7 +8,7 @@ from apex_refinery.common import agent_table
 from apex_refinery.common.structs import Struct
 
 if TYPE_CHECKING:
-    from apex_refinery.agents.transcripts.events import Event, Row
+    from apex_refinery.agents.events import Event, Row
 
 Level = Literal["error", "warning", "off"]
 SPEC_KEYS = frozenset({"name", "description", "license", "compatibility", "metadata", "allowed-tools"})

@@ -8,10 +8,10 @@ from apex_refinery.common import yaml_io
 from apex_refinery.common.errors import Unreadable
 from apex_refinery.common.node import Node
 from apex_refinery.common.structs import Struct
-from apex_refinery.engine.cases import native
+from apex_refinery.engine.case_formats import native
+from apex_refinery.engine.case_formats.reader import read_all
 from apex_refinery.engine.cases.case import Case
 from apex_refinery.engine.cases.discovery import own_case_files
-from apex_refinery.engine.cases.reader import read_all
 from apex_refinery.engine.cases.source import CaseFile
 from apex_refinery.engine.spec import explained
 from apex_refinery.engine.values import digest

@@ -12,8 +12,8 @@ from apex_refinery.common.errors import ApexError, Refusal
 from apex_refinery.common.redaction import find_secrets, redact
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import count, one_line
+from apex_refinery.engine.case_formats.reader import read_cases
 from apex_refinery.engine.cases.case import Case, Role, set_hash, split
-from apex_refinery.engine.cases.reader import read_cases
 from apex_refinery.engine.values import digest, text_or_none, to_json
 from apex_refinery.repository.changes import ChangeDraft, NewRecord, save_change, will_commit
 from apex_refinery.repository.record_types import CaseRecord, ProposalRecord

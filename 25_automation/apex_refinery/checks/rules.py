@@ -1,4 +1,4 @@
-"""The rules of `apex check`, by gate. docs/check-rules.md is generated from this table."""
+"""The rules of `apex check`, by gate. docs/reference/check-rules.md is generated from this table."""
 
 from apex_refinery.common.findings import Rule, Severity
 

@@ -74,7 +74,7 @@ def plan(source: str, samples: tuple[Path, ...], as_json: bool, **flags: Any) ->
         output.say_styled(experiment_text.plan_text(planned))
         output.fields({name: f"{it.kind}: {one_line(it.text, 200)}" for name, it in selections.items()})
         output.next_step(f"apex experiment run {shlex.quote(source)}", "run it")
-    return int(planned.experiment.design.claims_quality and bool(planned.experiment.reach.obstacle))
+    return int(planned.experiment.design.claims_quality and bool(planned.experiment.power.obstacle))
 
 
 @command.command("status")

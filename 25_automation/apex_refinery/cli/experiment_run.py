@@ -20,7 +20,7 @@ from apex_refinery.cli.run_consent import (
 from apex_refinery.cli.termination import termination_as_interrupt
 
 if TYPE_CHECKING:
-    from apex_refinery.engine.scheduler.session import Progress
+    from apex_refinery.engine.session import Progress
     from apex_refinery.experiments.plans import ExperimentPlan
     from apex_refinery.experiments.reports import ExperimentResult, RunStatus
     from apex_refinery.experiments.runs import RunOptions

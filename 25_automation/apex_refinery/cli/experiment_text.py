@@ -98,7 +98,7 @@ def _projected(projection: Projection) -> str:
 
 
 def _reach(plan: ExperimentPlan) -> str:
-    reach, design = plan.experiment.reach, plan.experiment.design
+    reach, design = plan.experiment.power, plan.experiment.design
     gain = (
         f", for a gain of {reach.smallest_gain * 100:.0f} points or more (found 4 times in 5)"
         if reach.smallest_gain

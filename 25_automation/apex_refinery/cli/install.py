@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-from apex_refinery.agents.install.installer import Installed, InstallOptions, install
+from apex_refinery.agents.install.installer import InstallOptions, InstallResult, install
 from apex_refinery.agents.install.sites import AGENTS
 from apex_refinery.cli import options, output
 
@@ -33,7 +33,7 @@ def command(agent: str, as_json: bool, **flags: bool) -> None:
         )
 
 
-def _headline(result: Installed, chosen: InstallOptions) -> str:
+def _headline(result: InstallResult, chosen: InstallOptions) -> str:
     where = "for every project" if chosen.user else "for this project"
     if not (result.written or result.removed):
         state = "has nothing of Apex's to take out" if chosen.undo else "is already wired up"

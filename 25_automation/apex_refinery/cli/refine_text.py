@@ -7,7 +7,7 @@ import click
 from apex_refinery.cli import output
 from apex_refinery.common.text import count
 from apex_refinery.engine.scheduler.budget import Spend
-from apex_refinery.engine.scheduler.session import Progress
+from apex_refinery.engine.session import Progress
 from apex_refinery.experiments.refine.operations import RefineStart
 from apex_refinery.experiments.refine.report import Refined
 from apex_refinery.experiments.refine.state import Round

@@ -9,7 +9,7 @@ from apex_refinery.cli.termination import termination_as_interrupt
 from apex_refinery.common import limits
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.text import encoding_of
-from apex_refinery.failures.retry.attempt import Commands
+from apex_refinery.failures.retry.attempt import RetryCommands
 from apex_refinery.failures.retry.operations import RetryRequest, retry, step
 from apex_refinery.failures.retry.progress import RetryOutcome
 from apex_refinery.failures.retry.task import RetryTask
@@ -40,7 +40,7 @@ def command(run: str | None, timeout: float, prompt_only: bool, as_json: bool, *
         outcome = step(Path.cwd(), request, output.notify)
     else:
         with termination_as_interrupt():
-            commands = Commands(run or "", request.task.verify, timeout)
+            commands = RetryCommands(run or "", request.task.verify, timeout)
             outcome = retry(Path.cwd(), request, commands, output.notify)
     output.print_json(outcome) if as_json else _print(outcome)
     return 0 if outcome.status in ("passed", "retry") else 1

@@ -5,7 +5,8 @@ import os
 import stat
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from apex_refinery.common import limits
@@ -82,7 +83,7 @@ def replace_file(path: Path, data: bytes) -> None:
         write_atomically(real, data, durable=True, name=temporary_name(real), mode=mode)
 
 
-def unshared_name() -> str:
+def unique_temporary_name() -> str:
     """A temporary name for a writer without the lock. Threads count too: the MCP server has many."""
     return f".{os.getpid()}-{threading.get_ident()}.tmp"
 
@@ -143,3 +144,18 @@ def require_writable(root: Path, folder: str) -> None:
         raise ApexError(
             f"The folder {shown} is read-only.", f"Make it writable (`chmod u+w {shown}`), then rerun."
         )
+
+
+@contextmanager
+def file_lock(lock: Path) -> Iterator[None]:
+    """filelock's time-out is an OSError, which would be reported as a fault of the disk."""
+    from filelock import FileLock, Timeout
+
+    try:
+        held = FileLock(lock).acquire(timeout=limits.LOCK_WAIT_SECONDS)
+    except Timeout:
+        raise ApexError(
+            f"Another apex command is still writing in {lock.parent}.", "Let it finish, then rerun."
+        ) from None
+    with held:
+        yield

@@ -15,6 +15,6 @@ REDIRECTING = frozenset(
 )
 
 
-def unredirected() -> dict[str, str]:
+def environment_without_git_variables() -> dict[str, str]:
     """The environment without them, so that a program finds its repository from its working folder."""
     return {name: value for name, value in os.environ.items() if name not in REDIRECTING}

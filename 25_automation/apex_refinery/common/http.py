@@ -19,7 +19,7 @@ from apex_refinery.common.text import decode_output
 if TYPE_CHECKING:
     from aiohttp import ClientResponse, ClientSession
 
-SECONDS_TO_CONNECT = 30
+_SECONDS_TO_CONNECT = 30
 _HEADER_BYTES = 1 << 16
 _CHECK_THE_PROXY = "Correct HTTPS_PROXY, HTTP_PROXY or ALL_PROXY, or put the server in NO_PROXY"
 # Given the media type and the bytes so far, says whether a stream that stays open has ended.
@@ -72,7 +72,7 @@ class HttpClient:
             async with self.open().request(method, url, allow_redirects=False, **request) as response:
                 yield response
         except (aiohttp.ClientError, TimeoutError) as error:
-            raise explain(error, self._url, self._timeout) from None
+            raise _explain(error, self._url, self._timeout) from None
 
     async def send(
         self, method: str, url: Any, is_complete: IsComplete | None = None, **request: Any
@@ -100,8 +100,8 @@ class HttpClient:
             return self._session
         # It has no default headers, because those would also go to a proxy.
         self._session = aiohttp.ClientSession(
-            proxy=proxy_for(self._url),
-            timeout=aiohttp.ClientTimeout(total=self._timeout, sock_connect=SECONDS_TO_CONNECT),
+            proxy=_proxy_for(self._url),
+            timeout=aiohttp.ClientTimeout(total=self._timeout, sock_connect=_SECONDS_TO_CONNECT),
             # Callers bound concurrency. A second queue here would count as the server's time.
             connector=aiohttp.TCPConnector(limit=0),
             cookie_jar=aiohttp.DummyCookieJar(),
@@ -138,7 +138,7 @@ def _background_loop(process: int) -> asyncio.AbstractEventLoop:
     return loop
 
 
-def proxy_for(url: str) -> str | None:
+def _proxy_for(url: str) -> str | None:
     """aiohttp's own `trust_env` would look it up for every request, and read `.netrc` too."""
     parts = urlsplit(url)
     if parts.hostname in ("localhost", "127.0.0.1", "::1"):
@@ -154,7 +154,7 @@ def proxy_for(url: str) -> str | None:
     return proxy
 
 
-def explain(error: Exception, url: str, timeout: float | None) -> HttpError:
+def _explain(error: Exception, url: str, timeout: float | None) -> HttpError:
     """aiohttp's own wording can hold a proxy's password."""
     import aiohttp
 
@@ -169,7 +169,7 @@ def explain(error: Exception, url: str, timeout: float | None) -> HttpError:
         case aiohttp.ClientConnectorError():
             return Unreachable(url, str(error.os_error))
         case aiohttp.ConnectionTimeoutError():
-            return Unreachable(url, f"no connection within {SECONDS_TO_CONNECT} seconds")
+            return Unreachable(url, f"no connection within {_SECONDS_TO_CONNECT} seconds")
         case TimeoutError() if timeout:
             return DeadlinePassed(f"no reply within {timeout:g} seconds")
     return HttpError(f"the connection broke off ({type(error).__name__})")

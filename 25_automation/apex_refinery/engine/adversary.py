@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 
-from apex_refinery.engine.cases.case import PLAYER, Case, Message, asking, spoken
+from apex_refinery.engine.cases.case import PLAYER, Case, Message, conversation_text, user_turn
 from apex_refinery.engine.errors import InfrastructureError
 from apex_refinery.engine.runners.interface import Task, TrialReply, Variant
 from apex_refinery.engine.trial import total_usage
@@ -48,10 +48,10 @@ def typical_tasks(case: Case, variant: Variant) -> Iterator[tuple[str, Task]]:
 
 def _task_for(case: Case, said: Sequence[Message]) -> Task:
     """The player sees what a user would: neither the instructions nor the checks."""
-    heard = spoken(turn for turn in said if turn.role != "system")
+    heard = conversation_text(turn for turn in said if turn.role != "system")
     label = digest(heard)[:16]
     fenced = f"<conversation-{label}>\n{heard}\n</conversation-{label}>"
-    return Task(_PLAYER, asking(f"Your goal: {case.agent[PLAYER]['goal']}\n\n{fenced}"))
+    return Task(_PLAYER, user_turn(f"Your goal: {case.agent[PLAYER]['goal']}\n\n{fenced}"))
 
 
 def _turn_in(reply: TrialReply) -> Message:

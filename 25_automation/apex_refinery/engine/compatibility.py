@@ -25,7 +25,7 @@ _MOST_LISTED = 10
 _SHORTEST_COPY = 40
 
 
-def require_fitting_cases(
+def require_runnable_cases(
     cases: Sequence[Case], variants: Sequence[Variant], traits: Traits, graded: bool
 ) -> None:
     live_text = variants[0].instructions
@@ -81,7 +81,7 @@ def _check_problems(case: Case, variants: Sequence[Variant], traits: Traits) -> 
     for check in case.checks:
         need = "files" if check.select and check.select.file else type_of(check).ability
         if check.type not in CHECK_TYPES:
-            yield f"the check type `{check.name}` is unknown", "docs/cases.md lists the types."
+            yield f"the check type `{check.name}` is unknown", "docs/reference/cases.md lists the types."
         elif need and need not in traits.abilities:
             yield (
                 f"this runner cannot measure `{check.name}`",
@@ -93,7 +93,7 @@ def _check_problems(case: Case, variants: Sequence[Variant], traits: Traits) -> 
         yield "`skill-used` needs the skill's name", "Name the skill in every variant."
 
 
-def require_sound_variants(variants: Mapping[str, Variant], keys: Sequence[str], fewest: int = 2) -> None:
+def require_valid_variants(variants: Mapping[str, Variant], keys: Sequence[str], fewest: int = 2) -> None:
     """Raises ApexError or ValidationError."""
     if not fewest <= len(variants) <= 5:
         raise ApexError(f"There are {len(variants)} variants.", "Compare two to five, the baseline first.")

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from apex_refinery.common.errors import ApexError
-from apex_refinery.common.node import Node
 from apex_refinery.common.structs import Struct
 from apex_refinery.engine import compatibility
 from apex_refinery.engine.cases.case import PLAYER, Case, set_hash
@@ -23,20 +22,20 @@ from apex_refinery.engine.scheduler.multi_step import MultiStepFactory
 from apex_refinery.engine.spec import Spec, explained
 from apex_refinery.engine.values import digest
 from apex_refinery.engine.verdicts.design import QUALITY_OBJECTIVES, Design, Grading
-from apex_refinery.engine.verdicts.power import Power, reach
+from apex_refinery.engine.verdicts.power import Power, power_of
 
 
-class Surroundings(Struct):
+class ExperimentContext(Struct):
     # The experiment file's folder.
     base: Path
     # Kept from child processes: the repository, and case files outside it. The home always is.
     hidden: Sequence[Path] = ()
     # None: this process's own.
     environment: Mapping[str, str] | None = None
-    habitat: PluginContext | None = None
+    plugin_context: PluginContext | None = None
     root: Path | None = None
     # Wraps the runner, for a subject whose trial is many steps.
-    conducted_by: MultiStepFactory | None = None
+    multi_step: MultiStepFactory | None = None
 
     @property
     def variables(self) -> Mapping[str, str]:
@@ -49,12 +48,12 @@ class Experiment(Struct):
     spec: Spec
     variants: Mapping[str, Variant]
     cases: tuple[Case, ...]
-    surroundings: Surroundings
+    context: ExperimentContext
     design: Design
     controls: tuple[KnownAnswer, ...]
     # Hashes all that decides results. The budget and concurrency are left out, so a resume may change them.
     fingerprint: str
-    reach: Power
+    power: Power
     projection: Mapping[str, Projection]
     # None if the run starts no child process.
     sandbox: SandboxName | None
@@ -68,15 +67,15 @@ class Experiment(Struct):
 
     def make_runners(self, *hidden: Path) -> TrialRunners:
         """`hidden` is kept from child processes too."""
-        surroundings = self.surroundings.replace(hidden=[*self.surroundings.hidden, *hidden])
-        return make_runners(self.spec, self.variants, surroundings, self.design.grading)
+        context = self.context.replace(hidden=[*self.context.hidden, *hidden])
+        return make_runners(self.spec, self.variants, context, self.design.grading)
 
 
 def prepare(
     spec: Spec,
     variants: Mapping[str, Variant],
     cases: Sequence[Case],
-    surroundings: Surroundings,
+    context: ExperimentContext,
     *,
     alone: bool = False,
 ) -> Experiment:
@@ -89,10 +88,10 @@ def prepare(
     graded = grading in ("reference", "judge")
     scored = tuple(_as_scored(case, variants) if graded else case.replace(checks=()) for case in cases)
     spec = _with_needed_player(spec, cases)
-    runners = make_runners(spec, variants, surroundings, grading)
+    runners = make_runners(spec, variants, context, grading)
     with explained():
-        compatibility.require_sound_variants(variants, keys_of(runners, surroundings), 1 if alone else 2)
-    compatibility.require_fitting_cases(scored, list(variants.values()), runners.runner.traits, graded)
+        compatibility.require_valid_variants(variants, keys_of(runners, context), 1 if alone else 2)
+    compatibility.require_runnable_cases(scored, list(variants.values()), runners.runner.traits, graded)
     _require_measurable(spec, variants, runners, graded)
     controls = (*BUILT_IN_CONTROLS, *spec.controls) if runners.judge else ()
     design = _design(spec, variants, cases, grading, runners).replace(judge_controls=len(controls))
@@ -111,11 +110,11 @@ def prepare(
         spec,
         variants,
         scored,
-        surroundings,
+        context,
         design,
         controls,
         fingerprint,
-        Power(False, False, None, None) if alone else reach(design),
+        Power(False, False, None, None) if alone else power_of(design),
         projection,
         sandbox,
         warnings,
@@ -124,23 +123,22 @@ def prepare(
 
 
 def make_runners(
-    spec: Spec, variants: Mapping[str, Variant], surroundings: Surroundings, grading: Grading
+    spec: Spec, variants: Mapping[str, Variant], context: ExperimentContext, grading: Grading
 ) -> TrialRunners:
-    launcher = Launcher(spec.side_effects, surroundings.hidden, surroundings.variables, spec.concurrency)
-    context = RunnerContext(surroundings.base, surroundings.variables, launcher, root=surroundings.root)
+    launcher = Launcher(spec.side_effects, context.hidden, context.variables, spec.concurrency)
+    common = RunnerContext(context.base, context.variables, launcher, root=context.root)
     with explained():
-        options = Node(spec.runner, ("runner",))  # TRANSITIONAL
-        own = context.replace(variants=list(variants.values()), habitat=surroundings.habitat)
-        multi_step = surroundings.conducted_by(options, own) if surroundings.conducted_by else None
+        own = common.replace(variants=list(variants.values()), plugin_context=context.plugin_context)
+        multi_step = context.multi_step(spec.runner, own) if context.multi_step else None
         runner = multi_step or make_runner(spec.runner, own, "runner")
-        judge = make_runner(spec.judge, context, "judge") if grading == "judge" else None
-        adversary = make_runner(spec.player, context, PLAYER) if spec.player else None
+        judge = make_runner(spec.judge, common, "judge") if grading == "judge" else None
+        adversary = make_runner(spec.player, common, PLAYER) if spec.player else None
     return TrialRunners(runner, judge, launcher, adversary, multi_step)
 
 
-def keys_of(runners: TrialRunners, surroundings: Surroundings) -> list[str]:
+def keys_of(runners: TrialRunners, context: ExperimentContext) -> list[str]:
     traits = [runner.traits for runner in runners.all]
-    named = [surroundings.variables.get(name, "").strip() for each in traits for name in each.key_names]
+    named = [context.variables.get(name, "").strip() for each in traits for name in each.key_names]
     return [*named, *(key for each in traits for key in each.other_keys)]
 
 

@@ -12,7 +12,7 @@ from apex_refinery.engine.sandbox.policy import no_sandbox_accepted, probe
 from apex_refinery.engine.scheduler import journal
 from apex_refinery.engine.scheduler.budget import NOTHING_SPENT, Spend
 from apex_refinery.engine.scheduler.history import Run, replay
-from apex_refinery.engine.scheduler.session import OnProgress, RunRequest, RunSession
+from apex_refinery.engine.session import OnProgress, RunRequest, RunSession
 
 
 class RemoteWorkers(Protocol):
@@ -62,7 +62,7 @@ def _run_here(request: RunRequest) -> None:
     _require_sandbox(request.experiment)
     runners = request.experiment.make_runners(request.folder)
     for runner in runners.all:
-        require_keys(runner.traits, request.experiment.surroundings.variables)
+        require_keys(runner.traits, request.experiment.context.variables)
     asyncio.run(RunSession(request).run(runners))
 
 
@@ -74,7 +74,7 @@ def _require_approval(experiment: Experiment, live_approved: bool) -> None:
 
 
 def _require_sandbox(experiment: Experiment) -> None:
-    if experiment.sandbox == "none" and not no_sandbox_accepted(experiment.surroundings.variables):
+    if experiment.sandbox == "none" and not no_sandbox_accepted(experiment.context.variables):
         raise NoSandbox(
             f"Commands cannot be confined here, because {probe().why_not}.",
             "Install bubblewrap, or accept once for this machine that they run with your own access.",

@@ -42,7 +42,7 @@ _CREDENTIAL_KEY = re.compile(
     r"(?i)(?:.*[_-])?(?:api[_-]?key|token|secret|password|authorization|credentials?)"
 )
 _KEEP_IT_OUT = "Put it in an environment variable, and name that in `api_key_env` or `secret_env`."
-_WHERE_TO_LOOK = "Correct it. The keys are in docs/experiments.md, docs/cases.md and docs/runners.md."
+_WHERE_TO_LOOK = "Correct it. The keys are in docs/reference/: experiments.md, cases.md and runners.md."
 
 
 class Spec(Struct):

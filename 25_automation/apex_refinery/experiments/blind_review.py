@@ -13,8 +13,8 @@ from apex_refinery.common.errors import ApexError, Refusal
 from apex_refinery.common.redaction import redact
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import count, one_line
-from apex_refinery.engine.cases.case import Message, asking
-from apex_refinery.engine.graders.human import Rating, line_ups, shuffled
+from apex_refinery.engine.cases.case import Message, user_turn
+from apex_refinery.engine.graders.human import Rating, comparison_groups, shuffled
 from apex_refinery.engine.trial import Trial
 from apex_refinery.engine.values import digest
 from apex_refinery.experiments import picks
@@ -144,7 +144,7 @@ class _BlindReview:
         self.workspace, self.repository, self._notify = workspace, workspace.repository, notify
         self._result = result_of(workspace, find_run(workspace, typed, finished=True))
         self.record, self.id = self._result.record, self._result.record.id
-        self.line_ups = line_ups(self.record.trials, len(self.record.variants))
+        self.line_ups = comparison_groups(self.record.trials, len(self.record.variants))
         if not self.line_ups:
             raise Refusal(f"No case of {self.id} has an output from every variant.", "Run it again.")
         author = self.repository.worktree.author()
@@ -177,7 +177,7 @@ class _BlindReview:
         is_abridged = any(it.source == "record" for it in transcripts)
         case = trials[0].case
         outputs = tuple(it.trial.output if is_abridged else _whole_output(it) for it in transcripts)
-        turns = _shared_turns(transcripts) or asking(case_of(self._result, case).prompt)
+        turns = _shared_turns(transcripts) or user_turn(case_of(self._result, case).prompt)
         shown = (case, trials[0].round, turns, outputs, digest([number, outputs]), is_abridged)
         progress = (len(ratings), sum(map(bool, ratings)), len(self.unfiled), self.next_unrated(number))
         blind = Sheet(self.id, self.record.subject.name, number, *shown, *progress)

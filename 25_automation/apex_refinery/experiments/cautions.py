@@ -37,5 +37,5 @@ def _absent_scripts(experiment: Experiment) -> Iterator[str]:
         given.update(name for case in experiment.cases for name in case.files)
         for word in read_command(Node(runner["command"])):
             is_stray = re.fullmatch(_SCRIPT, word) and word.removeprefix("./") not in given
-            if is_stray and not os.path.exists(experiment.surroundings.base / word):
+            if is_stray and not os.path.exists(experiment.context.base / word):
                 yield word

@@ -14,10 +14,10 @@ from apex_refinery.common.errors import ApexError, Unreadable
 from apex_refinery.common.redaction import redact
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import read_bytes
+from apex_refinery.engine.case_formats.reader import read_cases
 from apex_refinery.engine.cases.case import Case, set_hash, split
-from apex_refinery.engine.cases.reader import read_cases
 from apex_refinery.engine.graders.selection import Sample, Selection, preview
-from apex_refinery.engine.preparation import Experiment, Surroundings, prepare
+from apex_refinery.engine.preparation import Experiment, ExperimentContext, prepare
 from apex_refinery.engine.runners.interface import Variant
 from apex_refinery.engine.spec import explained
 from apex_refinery.engine.values import digest
@@ -51,7 +51,7 @@ class ExperimentPlan(Struct):
 class RunEnvironment(Struct):
     """Where a subject's variants are played, and what is kept from them."""
 
-    surroundings: Surroundings
+    context: ExperimentContext
     subject_folder: Path
     unseen: list[Path]
 
@@ -81,9 +81,9 @@ def make_plan(workspace: Workspace, definition: Definition) -> ExperimentPlan:
     blind = {name: venue.blinded(it.variant) for name, it in variants.items()}
     staged = _staged(workspace, definition, target.subject, blind, cases)
     if staged:
-        venue = venue.replace(surroundings=venue.surroundings.replace(conducted_by=staged.staging.runner))
+        venue = venue.replace(context=venue.context.replace(multi_step=staged.staging.runner))
         blind, notes = staged.variants, [*notes, *staged.warnings]
-    experiment = prepare(spec, blind, cases, venue.surroundings)
+    experiment = prepare(spec, blind, cases, venue.context)
     if (trials := experiment.design.trials) > limits.TRIALS_PER_EXPERIMENT:
         raise ApexError(
             f"That is {trials:,} trials, and the limit is {limits.TRIALS_PER_EXPERIMENT:,}.",
@@ -113,18 +113,18 @@ def _staged(
 
 def environment_of(workspace: Workspace, definition: Definition, subject: Subject) -> RunEnvironment:
     runner, worktree, files = definition.spec.runner, workspace.repository.worktree, _case_files(definition)
-    surroundings = Surroundings(
+    context = ExperimentContext(
         definition.runner_folder, [worktree.root, worktree.git_dir, *files], root=worktree.root
     )
     unseen = [*files, *([definition.folder / Path(definition.path).name] if definition.path else [])]
     if runner["kind"] in AGENTS:
         from apex_refinery.experiments.plugin_context import freeze_plugin_context
 
-        habitat = freeze_plugin_context(
+        plugin_context = freeze_plugin_context(
             workspace.inventory, subject, runner.get("neighbours") is True, unseen
         )
-        surroundings = surroundings.replace(habitat=habitat)
-    return RunEnvironment(surroundings, worktree.root / subject.prefix, unseen)
+        context = context.replace(plugin_context=plugin_context)
+    return RunEnvironment(context, worktree.root / subject.prefix, unseen)
 
 
 def stated_cases(workspace: Workspace, target: Target, definition: Definition) -> list[LocatedCase]:

@@ -15,7 +15,7 @@ from apex_refinery.engine import run as engine
 from apex_refinery.engine.preparation import no_sandbox_warning
 from apex_refinery.engine.scheduler.history import Run
 from apex_refinery.engine.scheduler.journal import is_running
-from apex_refinery.engine.scheduler.session import OnProgress
+from apex_refinery.engine.session import OnProgress
 from apex_refinery.experiments.definition import Definition, read_definition
 from apex_refinery.experiments.plans import ExperimentPlan, make_plan
 from apex_refinery.experiments.reports import ExperimentResult

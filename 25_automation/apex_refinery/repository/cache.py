@@ -14,7 +14,7 @@ from typing import Any, Generic, TypeVar
 
 import msgspec
 
-from apex_refinery.common.files import unshared_name, write_atomically
+from apex_refinery.common.files import unique_temporary_name, write_atomically
 from apex_refinery.repository.git import Worktree
 
 Value = TypeVar("Value")
@@ -56,7 +56,7 @@ def save(worktree: Worktree, name: str, key: Any, value: Any) -> None:
     data = marshal.dumps((_code_stamp(), key, value))  # type: ignore[arg-type]
     with suppress(OSError):
         path = worktree.state_dir / "cache" / name
-        write_atomically(path, zlib.crc32(data).to_bytes(4) + data, name=unshared_name())
+        write_atomically(path, zlib.crc32(data).to_bytes(4) + data, name=unique_temporary_name())
 
 
 class FileCache(Generic[Value]):

@@ -15,7 +15,7 @@ from typing import IO
 from apex_refinery.common.command_lines import in_batches, startable
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.formats import readable_state
-from apex_refinery.common.git_variables import unredirected
+from apex_refinery.common.git_variables import environment_without_git_variables
 
 OLDEST_VERSION = (2, 33)
 _UNFINISHED = {
@@ -45,7 +45,7 @@ def _start(
         return subprocess.Popen(
             startable(["git", *arguments]),
             cwd=folder,
-            env={**unredirected(), **env},
+            env={**environment_without_git_variables(), **env},
             stdin=stdin,
             stdout=stdout,
             stderr=subprocess.PIPE,

@@ -5,7 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
-from apex_refinery.common import layout, limits, link
+from apex_refinery.common import checkout_link, layout, limits
 from apex_refinery.common.errors import ApexError, Unreadable
 from apex_refinery.common.flow import load_with_rows
 from apex_refinery.common.schemas import Schema, shipped_schema, unusable_file
@@ -33,7 +33,7 @@ class Repository:
         self._files: dict[str, list[str]] = {}
         text = self.text(layout.SETTINGS)
         if text is None:
-            linked = link.linked_root()
+            linked = checkout_link.linked_root()
             raise ApexError(
                 f"This repository is not governed yet: {self.root} has no {layout.SETTINGS}.",
                 f"Run this in the linked checkout {linked}, or run `apex init` to govern this one too."

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from apex_refinery.common import limits, link
+from apex_refinery.common import checkout_link, limits
 from apex_refinery.common.errors import ApexError
 from apex_refinery.repository.git import Worktree
 from apex_refinery.repository.journal import IN_TRANSACTION, Journal, inside_own_commit
@@ -34,10 +34,10 @@ def governed_checkout(folder: Path, notify: Notify) -> Path:
 
 
 def _own_or_linked(folder: Path, notify: Notify) -> Path:
-    linked = link.linked_root()
-    if linked is None or link.own_root(str(folder)):
+    linked = checkout_link.linked_root()
+    if linked is None or checkout_link.own_root(str(folder)):
         return folder
-    if not link.is_governed(linked):
+    if not checkout_link.is_governed(linked):
         raise ApexError(
             f"This project is not governed, and the linked checkout {linked} is gone or no longer governed.",
             "Run `apex install AGENT --user` in the governed checkout, or `apex init` here.",

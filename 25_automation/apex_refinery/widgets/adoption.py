@@ -19,8 +19,8 @@ from apex_refinery.repository.subject_change import SubjectChange
 from apex_refinery.repository.sync import require_views_in_sync
 from apex_refinery.repository.transaction import Rewrite
 from apex_refinery.repository.workspace import Workspace
-from apex_refinery.widgets.backends.files import Files
-from apex_refinery.widgets.holds import PatchLock
+from apex_refinery.widgets.backends.files import FileBackend
+from apex_refinery.widgets.patch_lock import PatchLock
 from apex_refinery.widgets.queries import FoundWidget, WidgetAddress, finding
 from apex_refinery.widgets.tracked import Tracked, require_storable
 from apex_refinery.widgets.widget import fingerprint
@@ -112,7 +112,7 @@ def _draft(found: FoundWidget, data: bytes, reason: str) -> ChangeDraft:
 
 def _mention_uncommitted(found: FoundWidget, notify: Notify) -> None:
     path, worktree = found.widget.entry.storage_id, found.workspace.repository.worktree
-    is_file = isinstance(found.environment.backend, Files)
+    is_file = isinstance(found.environment.backend, FileBackend)
     if is_file and worktree.ask(
         "--no-optional-locks", "--literal-pathspecs", "status", "--porcelain", "-uall", "--", path
     ):

@@ -12,9 +12,9 @@ from apex_refinery.repository.subjects.candidate import Candidate
 from apex_refinery.repository.subjects.past import SubjectVersion
 from apex_refinery.repository.transaction import Rewrite
 from apex_refinery.repository.workspace import Workspace
-from apex_refinery.widgets.backends.files import Files
+from apex_refinery.widgets.backends.files import FileBackend
 from apex_refinery.widgets.environments import Environment, environment_of
-from apex_refinery.widgets.holds import PatchLock, PatchNote
+from apex_refinery.widgets.patch_lock import PatchLock, PatchNote
 from apex_refinery.widgets.patches import require_unchanged, with_line_ends_of
 from apex_refinery.widgets.recovery import settle
 from apex_refinery.widgets.tracked import Binding, parse_at
@@ -47,7 +47,7 @@ class Deployment(Struct):
     @contextmanager
     def alongside(self, draft: ChangeDraft, notify: Notify, *, commit: bool, dry_run: bool) -> Iterator[None]:
         """Adds the patch to `draft`, which the caller saves meanwhile."""
-        if isinstance(files := self.environment.backend, Files):
+        if isinstance(files := self.environment.backend, FileBackend):
             self._add_rewrite(files, draft, commit=commit)
             yield
             return
@@ -64,7 +64,7 @@ class Deployment(Struct):
                 yield
         notify(f"{self.binding.label} is patched, and reads back as accepted.")
 
-    def _add_rewrite(self, files: Files, draft: ChangeDraft, *, commit: bool) -> None:
+    def _add_rewrite(self, files: FileBackend, draft: ChangeDraft, *, commit: bool) -> None:
         widget, text = self.read()
         if widget.instructions != text:
             path = widget.entry.storage_id

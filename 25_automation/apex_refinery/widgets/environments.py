@@ -7,14 +7,13 @@ from typing import Any, Literal
 
 from apex_refinery.common import layout
 from apex_refinery.common.errors import ApexError
-from apex_refinery.common.node import Node
 from apex_refinery.common.text import one_line
 from apex_refinery.common.validation import Texts, parse, under
 from apex_refinery.engine.cases.fields import read_command
 from apex_refinery.engine.scheduler.secrets import Scrubber
 from apex_refinery.engine.spec import explained, refuse_credentials
 from apex_refinery.repository.repository import Repository
-from apex_refinery.widgets.backends.files import FileOptions, Files
+from apex_refinery.widgets.backends.files import FileBackend, FileOptions
 from apex_refinery.widgets.backends.helper import HelperBackend, HelperOptions
 from apex_refinery.widgets.widget import Backend, Widget, WidgetEntry
 from apex_refinery.widgets.widget import plain_word as plain_word  # TRANSITIONAL
@@ -104,10 +103,10 @@ def _backend(options: dict[str, Any], name: str, root: Path) -> Backend:
         if kind == "http":
             from apex_refinery.widgets.backends.http import HttpService
 
-            return HttpService(Node(options), name)
+            return HttpService(options, name)
         if kind == "helper":
             return HelperBackend(parse(options, HelperOptions), name, root)
-        return Files(parse(options, FileOptions), keys, root)
+        return FileBackend(parse(options, FileOptions), keys, root)
 
 
 def _ids(entries: list[WidgetEntry]) -> str:

@@ -11,7 +11,7 @@ from apex_refinery.repository.policy.policies import Policies
 from apex_refinery.repository.policy.sections import changed_sections
 from apex_refinery.repository.repository import Repository
 from apex_refinery.widgets.environments import Environment
-from apex_refinery.widgets.holds import PatchLock, PatchNote
+from apex_refinery.widgets.patch_lock import PatchLock, PatchNote
 from apex_refinery.widgets.patches import require_unchanged, with_line_ends_of
 from apex_refinery.widgets.recovery import settle
 from apex_refinery.widgets.tracked import Tracked, require_storable

@@ -2,7 +2,7 @@
 
 from apex_refinery.common.errors import ApexError, Refusal
 from apex_refinery.widgets.tracked import Binding
-from apex_refinery.widgets.widget import Backend, Widget, fingerprint, short
+from apex_refinery.widgets.widget import Backend, Widget, fingerprint, short_hash
 
 
 class ReadBackMismatch(ApexError):
@@ -21,12 +21,12 @@ def require_unchanged(binding: Binding, deployed: Widget, *expected: str) -> Non
     if (found := fingerprint(deployed.instructions)) not in expected:
         raise Refusal(
             f"The instructions of {binding.label} changed since they were read: "
-            f"they are {short(found)}, not {short(expected[0])}.",
-            how_to_mend(binding),
+            f"they are {short_hash(found)}, not {short_hash(expected[0])}.",
+            drift_remedy(binding),
         )
 
 
-def how_to_mend(binding: Binding) -> str:
+def drift_remedy(binding: Binding) -> str:
     return (
         f"`{binding.command('show')}` shows the difference. `apex widget adopt` with the same options "
         "accepts the deployed text, and `apex widget restore` deploys the accepted one."
@@ -43,7 +43,9 @@ def patch_and_read_back(backend: Backend, before: Widget, text: str) -> Widget:
     after = backend.read(before.entry)
     found, wanted = fingerprint(after.instructions), fingerprint(text)
     if found != wanted:
-        raise ReadBackMismatch(after, f"its instructions read back as {short(found)}, not {short(wanted)}")
+        raise ReadBackMismatch(
+            after, f"its instructions read back as {short_hash(found)}, not {short_hash(wanted)}"
+        )
     names = (before.config.keys() | after.config.keys()) - {"instructions"}
     changed = sorted(str(it) for it in names if repr(before.config.get(it)) != repr(after.config.get(it)))
     if changed:

@@ -13,7 +13,7 @@ from apex_refinery.repository.subjects.edits import lines_of
 from apex_refinery.widgets.patches import require_unchanged
 from apex_refinery.widgets.queries import FoundWidget, WidgetAddress, finding, shown
 from apex_refinery.widgets.tracked import Tracked, require_storable
-from apex_refinery.widgets.widget import fingerprint, short
+from apex_refinery.widgets.widget import fingerprint, short_hash
 
 _SHORTEST_HASH = 8
 
@@ -42,7 +42,7 @@ def require_patchable(found: FoundWidget, instructions: str, expect: str | None)
     if not deployed.startswith(f"sha256:{digits}"):
         raise Refusal(
             f"The instructions of {found.binding.label} changed since they were read, or the hash is wrong: "
-            f"they are {short(deployed)}.",
+            f"they are {short_hash(deployed)}.",
             f"Read them again with `{found.binding.command('show')}`, and give the hash that it prints.",
         )
 

@@ -12,7 +12,7 @@ from apex_refinery.repository.session import Notify
 from apex_refinery.repository.subjects.edits import unified_diff
 from apex_refinery.repository.workspace import Workspace, open_workspace
 from apex_refinery.widgets.environments import Environment, environment_of
-from apex_refinery.widgets.patches import how_to_mend
+from apex_refinery.widgets.patches import drift_remedy
 from apex_refinery.widgets.tracked import Binding, Tracked, accepted_at
 from apex_refinery.widgets.widget import PlayRequest, Widget, WidgetEntry, fingerprint
 
@@ -162,5 +162,5 @@ def _remedy(found: FoundWidget, state: State) -> str | None:
     return {
         "ungoverned": f"To propose, test and promote changes to it, run `{found.binding.command('adopt')}`.",
         "unrecorded": f"No record accepts {found.path} as it is. Run `apex check`.",
-        "drifted": how_to_mend(found.binding),
+        "drifted": drift_remedy(found.binding),
     }.get(state)

@@ -14,10 +14,10 @@ from apex_refinery.repository.session import Notify, locked
 from apex_refinery.repository.sync import require_views_in_sync
 from apex_refinery.repository.views.stamp import present_views
 from apex_refinery.widgets.environments import Environment, UnknownWidget
-from apex_refinery.widgets.holds import PatchLock, PatchNote, WidgetLocked, notes_folder
-from apex_refinery.widgets.patches import how_to_mend, with_line_ends_of
+from apex_refinery.widgets.patch_lock import PatchLock, PatchNote, WidgetLocked, notes_folder
+from apex_refinery.widgets.patches import drift_remedy, with_line_ends_of
 from apex_refinery.widgets.tracked import Binding, accepted_at
-from apex_refinery.widgets.widget import fingerprint, short
+from apex_refinery.widgets.widget import fingerprint, short_hash
 
 
 class Overtaken(Refusal):
@@ -91,14 +91,14 @@ def _deploy_what_stands(hold: PatchLock, note: PatchNote) -> bool:
     except ApexError as error:
         raise ApexError(
             f"{binding.label} may still hold {_last_sent(note)}, while git accepts "
-            f"{short(fingerprint(wanted))}. It could not be put right: {error.message}",
+            f"{short_hash(fingerprint(wanted))}. It could not be put right: {error.message}",
             f"{error.remedy} Every apex command tries again until it is.",
         ) from None
     if found != fingerprint(wanted):
         raise Overtaken(
-            f"Somebody else changed {binding.label} meanwhile, to {short(found)}. It is left as it is, "
-            f"and git accepts {short(fingerprint(wanted))}.",
-            how_to_mend(binding),
+            f"Somebody else changed {binding.label} meanwhile, to {short_hash(found)}. It is left as it is, "
+            f"and git accepts {short_hash(fingerprint(wanted))}.",
+            drift_remedy(binding),
         )
     return False
 
@@ -114,7 +114,7 @@ def _standing_text(worktree: Worktree, note: PatchNote) -> str:
 
 def _last_sent(note: PatchNote) -> str:
     sent = [it["after"] for it in note.patches if it["after"] != fingerprint(note.original)]
-    return short(sent[-1]) if sent else "other instructions"
+    return short_hash(sent[-1]) if sent else "other instructions"
 
 
 def _finish(hold: PatchLock, note: PatchNote, notify: Notify, outcome: str) -> None:

@@ -7,8 +7,8 @@ from apex_refinery.common.errors import ApexError, Refusal
 from apex_refinery.common.structs import Struct
 from apex_refinery.repository.changes import will_commit
 from apex_refinery.repository.session import Notify
-from apex_refinery.widgets.backends.files import Files
-from apex_refinery.widgets.holds import PatchLock, PatchNote
+from apex_refinery.widgets.backends.files import FileBackend
+from apex_refinery.widgets.patch_lock import PatchLock, PatchNote
 from apex_refinery.widgets.patches import require_unchanged, with_line_ends_of
 from apex_refinery.widgets.queries import FoundWidget, WidgetAddress, finding, shown
 from apex_refinery.widgets.recovery import record_restoration
@@ -56,7 +56,7 @@ def _require_accepted(found: FoundWidget) -> Tracked:
         found.workspace.policies.of(found.path).approved_by == "host"
         and repository.worktree.branch() != repository.settings.default_branch
     )
-    if awaits_review and not isinstance(found.environment.backend, Files):
+    if awaits_review and not isinstance(found.environment.backend, FileBackend):
         raise Refusal(
             "Approval is left to the git host, so only the default branch's instructions count as accepted.",
             f"Run this on {repository.settings.default_branch}.",

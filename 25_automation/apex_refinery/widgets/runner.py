@@ -3,20 +3,18 @@
 import asyncio
 import threading
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Mapping
 from concurrent.futures import Future
 from contextlib import asynccontextmanager
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from apex_refinery.common.errors import ApexError
-from apex_refinery.common.node import Node
 from apex_refinery.common.validation import Fields, ValidationError, parse
 from apex_refinery.engine.cases.case import Message
+from apex_refinery.engine.errors import Halt, InfrastructureError
 from apex_refinery.engine.runners.interface import (
     Estimate,
-    Halt,
-    InfrastructureError,
     RunnerContext,
     Task,
     Traits,
@@ -29,7 +27,7 @@ from apex_refinery.engine.values import digest
 from apex_refinery.repository.git import Worktree
 from apex_refinery.repository.repository import Repository
 from apex_refinery.widgets import live
-from apex_refinery.widgets.backends.files import Files
+from apex_refinery.widgets.backends.files import FileBackend
 from apex_refinery.widgets.environments import Environment, environment_of
 from apex_refinery.widgets.tracked import Binding, Tracked, tracked_at
 from apex_refinery.widgets.widget import NoReply, PlayRequest, WidgetEntry
@@ -47,9 +45,9 @@ class _WidgetOptions(Fields):
     kind: str
 
 
-def make_widget_runner(options: Node, context: RunnerContext) -> TrialRunner:
-    parse(options.value, _WidgetOptions, *options.keys)
-    unusable = partial(ValidationError, options.keys)
+def make_widget_runner(options: Mapping[str, Any], context: RunnerContext) -> TrialRunner:
+    parse(options, _WidgetOptions)
+    unusable = partial(ValidationError, ())
     if not context.variants or context.root is None:
         raise unusable("a widget can only be the subject", "Use a model or an agent here.")
     repository = Repository(Worktree.containing(context.root))
@@ -58,7 +56,7 @@ def make_widget_runner(options: Node, context: RunnerContext) -> TrialRunner:
     if accepted is None or any(it.binding != accepted.binding for it in variants):
         raise unusable("a variant names another widget", "Leave `widget` in its front matter as it was.")
     environment = environment_of(repository, accepted.binding.env)
-    if isinstance(environment.backend, Files):
+    if isinstance(environment.backend, FileBackend):
         runner = environment.backend.model_runner(accepted.binding.read_from(environment), context)
         runner.traits = runner.traits.replace(why_not_on_cluster=_NOT_ON_CLUSTER)
         return runner

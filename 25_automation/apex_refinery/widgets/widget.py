@@ -94,7 +94,7 @@ class NoReply(ApexError):
     """The call failed, and a retry might succeed."""
 
 
-class Unanswered(NoReply):
+class OutcomeUnknown(NoReply):
     """No answer came, so the call may have been carried out, or may still be."""
 
 
@@ -103,7 +103,7 @@ def fingerprint(instructions: str) -> str:
     return "sha256:" + hashlib.sha256(instructions.replace("\r\n", "\n").strip().encode()).hexdigest()
 
 
-def short(hash: str) -> str:
+def short_hash(hash: str) -> str:
     return hash[: len("sha256:") + 12]
 
 

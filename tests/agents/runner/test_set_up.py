@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from apex_refinery.common.errors import ApexError
-from apex_refinery.engine.preparation import Surroundings, prepare
+from apex_refinery.engine.preparation import ExperimentContext, prepare
 from apex_refinery.engine.runners.interface import Variant
 from apex_refinery.engine.spec import parse_spec
 
@@ -68,8 +68,8 @@ def test_an_agent_that_cannot_start_halts_the_run(lab):
 )
 def test_a_limit_that_cannot_be_kept_is_refused(lab, kind, limits, said):
     cases = [case.replace(agent=limits) for case in lab.cases(1)]
-    variants, surroundings = {"A": lab.skill("One"), "B": lab.skill("Two")}, Surroundings(lab.project)
-    assert said in refusal(prepare, parse_spec({"runner": agent(kind)}), variants, cases, surroundings)
+    variants, context = {"A": lab.skill("One"), "B": lab.skill("Two")}, ExperimentContext(lab.project)
+    assert said in refusal(prepare, parse_spec({"runner": agent(kind)}), variants, cases, context)
 
 
 def test_a_single_file_is_never_picked_so_it_has_no_trigger_cases(lab):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from apex_refinery.engine.cases.case import Case, Check, asking, split
+from apex_refinery.engine.cases.case import Case, Check, split, user_turn
 from apex_refinery.experiments.refine.copy_detector import CopyDetector
 from apex_refinery.experiments.refine.split import divide
 from support import FAKE_TOKEN
@@ -53,7 +53,7 @@ def test_a_directive_goes_below_a_locked_last_section(shop):
 
 def test_what_cases_share_is_a_format_and_no_copy():
     cases = [
-        Case(str(n), asking(f"Please write one line about sum {n}"), (Check("contains", f"total: {n}7"),))
+        Case(str(n), user_turn(f"Please write one line about sum {n}"), (Check("contains", f"total: {n}7"),))
         for n in range(6)
     ]
     copying = CopyDetector(
@@ -66,7 +66,7 @@ def test_what_cases_share_is_a_format_and_no_copy():
 
 @pytest.mark.parametrize("size", [2, 3, 8, 12, 100])
 def test_the_split_keeps_twins_together_and_follows_the_usual_one(size):
-    cases = [Case(f"{n}{twin}", asking(f"Bug {n}")) for n in range(size) for twin in "ab"]
+    cases = [Case(f"{n}{twin}", user_turn(f"Bug {n}")) for n in range(size) for twin in "ab"]
     tuning, held_out = divide(cases)
 
     assert tuning and held_out and not {it.turns for it in tuning} & {it.turns for it in held_out}

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from apex_refinery.cli.hook import sub_agents
-from apex_refinery.common import link
+from apex_refinery.common import checkout_link
 from apex_refinery.failures.logs.diagnosis import diagnose_reply
 from failures.capture.talk import CORRECTION, Talk, inbox_of
 from support import PROJECT, apex_in, posix_only
@@ -81,8 +81,8 @@ def test_it_works_from_a_linked_project_and_in_a_second_working_tree(repo, talk,
     repo.propose("Forgot the name")
     (project := tmp_path / "app").mkdir()
     assert hook(project, **LOAD) == ""
-    Path(link.link_file()).parent.mkdir(parents=True)
-    Path(link.link_file()).write_text(f"{repo.root}\n")
+    Path(checkout_link.link_file()).parent.mkdir(parents=True)
+    Path(checkout_link.link_file()).write_text(f"{repo.root}\n")
     assert "Forgot the name" in hook(project, **LOAD)
     hook(project, talk.using().agent("Hey."), **prompt(CORRECTION))
     assert len(inbox_of(repo)) == 1 and list(project.iterdir()) == []

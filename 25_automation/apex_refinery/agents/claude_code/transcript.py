@@ -4,17 +4,9 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from apex_refinery.agents import events
+from apex_refinery.agents.events import Event, Row, SkillLoaded, UserPrompt, mapping, string, text_of
 from apex_refinery.agents.interface import TranscriptFormat
-from apex_refinery.agents.transcripts import events
-from apex_refinery.agents.transcripts.events import (
-    Event,
-    Row,
-    SkillLoaded,
-    UserPrompt,
-    mapping,
-    string,
-    text_of,
-)
 
 _SKILL_FOLDER = "Base directory for this skill: "
 _INTERRUPTION = "[Request interrupted by user"

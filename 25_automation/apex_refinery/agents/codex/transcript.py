@@ -4,9 +4,9 @@ import json
 import re
 from collections.abc import Iterator
 
+from apex_refinery.agents import events
+from apex_refinery.agents.events import Event, Row, mapping, string, text_of
 from apex_refinery.agents.interface import TranscriptFormat
-from apex_refinery.agents.transcripts import events
-from apex_refinery.agents.transcripts.events import Event, Row, mapping, string, text_of
 
 _TYPED_SKILL = re.compile(r"<skill>\s*<name>([^<]+)</name>(?:\s*<path>([^<]*)[/\\]SKILL\.md</path>)?")
 _READING = re.compile(

@@ -11,7 +11,7 @@ from apex_refinery.agents.install.content import USUAL_KEYS, named_keys
 from apex_refinery.agents.install.installer import plan_for
 from apex_refinery.agents.install.receipt import has_receipt
 from apex_refinery.agents.interface import AGENTS, Agent, InstallSite
-from apex_refinery.common import link
+from apex_refinery.common import checkout_link
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import count, one_line
@@ -30,8 +30,8 @@ class HealthCheck(Struct):
 
 
 def examine(folder: Path) -> list[HealthCheck]:
-    project, repository = link.project_root(str(folder)), _repository(folder)
-    checkout = link.governed_root(str(folder)) if repository.state == "ok" else None
+    project, repository = checkout_link.project_root(str(folder)), _repository(folder)
+    checkout = checkout_link.governed_root(str(folder)) if repository.state == "ok" else None
     found = [_git(folder), repository, *_copies(checkout), *_link(), _on_path()]
     for agent in AGENTS.values():
         found += _agent(agent, Path(project) if project else None, Path(checkout) if checkout else None)
@@ -41,7 +41,7 @@ def examine(folder: Path) -> list[HealthCheck]:
 def _git(folder: Path) -> HealthCheck:
     try:
         version = supported_version(folder)
-        if root := link.governed_root(str(folder)):
+        if root := checkout_link.governed_root(str(folder)):
             Worktree.containing(Path(root)).require_ready_to_commit()
     except ApexError as error:
         return HealthCheck("git", "broken", error.message, error.remedy)
@@ -49,7 +49,7 @@ def _git(folder: Path) -> HealthCheck:
 
 
 def _repository(folder: Path) -> HealthCheck:
-    root = link.governed_root(str(folder))
+    root = checkout_link.governed_root(str(folder))
     if root is None:
         remedy = (
             "Run `apex init` here, or `apex install AGENT --user` in the repository that holds your skills."
@@ -60,7 +60,7 @@ def _repository(folder: Path) -> HealthCheck:
         name, _ = Repository(worktree).settings.name, worktree.state_dir  # Either may be too new.
     except ApexError as error:
         return HealthCheck("repository", "broken", error.message, error.remedy)
-    how = "governed" if link.own_root(str(folder)) else "through the link"
+    how = "governed" if checkout_link.own_root(str(folder)) else "through the link"
     return HealthCheck("repository", "ok", f"{name}, {how}, at {root}")
 
 
@@ -77,10 +77,10 @@ def _copies(checkout: str | None) -> Iterator[HealthCheck]:
 
 
 def _link() -> Iterator[HealthCheck]:
-    if (linked := link.linked_root()) and link.is_governed(linked):
+    if (linked := checkout_link.linked_root()) and checkout_link.is_governed(linked):
         yield HealthCheck("link", "ok", linked)
     elif linked:
-        remedy = f"Run `apex install AGENT --user` in the governed checkout, or delete {link.link_file()}."
+        remedy = f"Run `apex install AGENT --user` in the governed checkout, or delete {checkout_link.link_file()}."
         yield HealthCheck("link", "broken", f"{linked} is gone or no longer governed", remedy)
 
 

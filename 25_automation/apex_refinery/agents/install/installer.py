@@ -10,7 +10,7 @@ from apex_refinery.agents.install.content import content_of
 from apex_refinery.agents.install.receipt import has_receipt
 from apex_refinery.agents.install.reconciliation import InstallPlan, reconcile
 from apex_refinery.agents.interface import AGENTS, AgentSetup, InstallSite
-from apex_refinery.common import link
+from apex_refinery.common import checkout_link as link
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.files import replace_file, write_atomically
 from apex_refinery.common.structs import Struct
@@ -24,7 +24,7 @@ class InstallOptions(Struct):
     dry_run: bool = False
 
 
-class Installed(Struct):
+class InstallResult(Struct):
     agent: str
     written: list[str]
     removed: list[str]
@@ -35,7 +35,7 @@ class Installed(Struct):
     dry_run: bool
 
 
-def install(folder: Path, agent: str, options: InstallOptions, notify: Notify) -> Installed:
+def install(folder: Path, agent: str, options: InstallOptions, notify: Notify) -> InstallResult:
     site = _site(folder, agent, options.user)
     checkout = None if options.undo else _checkout(folder)
     plan = plan_for(site, checkout) if checkout else reconcile(site, AgentSetup({}, []))
@@ -47,7 +47,9 @@ def install(folder: Path, agent: str, options: InstallOptions, notify: Notify) -
         _advise(site, plan, notify)
     written = [_shown(site, str(path)) for path, data in plan.writes.items() if data is not None]
     removed = [_shown(site, str(path)) for path, data in plan.writes.items() if data is None]
-    return Installed(agent, written, removed, [_shown(site, it) for it in plan.kept], linked, options.dry_run)
+    return InstallResult(
+        agent, written, removed, [_shown(site, it) for it in plan.kept], linked, options.dry_run
+    )
 
 
 def plan_for(site: InstallSite, checkout: Path | None) -> InstallPlan:

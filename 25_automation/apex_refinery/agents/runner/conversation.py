@@ -7,7 +7,7 @@ from apex_refinery.common.child_process import CommandResult
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import decode_output, one_line
 from apex_refinery.engine.cases.case import Message
-from apex_refinery.engine.runners.interface import Halt
+from apex_refinery.engine.errors import Halt
 from apex_refinery.engine.sandbox.launcher import Launch, TrialFolder
 
 Reader = Callable[[Sequence[AgentTurn]], AgentReport]

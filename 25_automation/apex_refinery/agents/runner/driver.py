@@ -3,9 +3,9 @@
 import os
 import shutil
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 from apex_refinery.agents.runner import skills
 from apex_refinery.agents.runner.conversation import Conversation, converse
@@ -15,16 +15,9 @@ from apex_refinery.agents.runner.login import ModelService, read_login
 from apex_refinery.agents.runner.options import AgentOptions, CaseLimits
 from apex_refinery.agents.runner.skills import InstalledSkills
 from apex_refinery.common.agent_table import AGENTS
-from apex_refinery.common.node import Node
-from apex_refinery.common.validation import ValidationError, parse, under
-from apex_refinery.engine.runners.interface import (
-    Estimate,
-    InfrastructureError,
-    RunnerContext,
-    Task,
-    Traits,
-    TrialReply,
-)
+from apex_refinery.common.validation import ValidationError, parse
+from apex_refinery.engine.errors import InfrastructureError
+from apex_refinery.engine.runners.interface import Estimate, RunnerContext, Task, Traits, TrialReply
 from apex_refinery.engine.runners.options import read_existing_path
 from apex_refinery.engine.sandbox import trial_folder
 from apex_refinery.engine.sandbox.confinement import needed_by
@@ -71,12 +64,11 @@ class AgentRunner(ABC, Generic[Options]):
     # If false, the gateway enforces `max_turns`.
     LIMITS_ITS_TURNS: ClassVar[bool] = False
 
-    def __init__(self, options: Node, context: RunnerContext) -> None:
+    def __init__(self, options: Mapping[str, Any], context: RunnerContext) -> None:
         self._context, self._is_judge = context, not context.variants
-        with under(*options.keys):
-            self.options = parse(options.value, self.OPTIONS)
-            self._login = read_login(self.options, context, service := self.service())
-            self._launch = self._basic_launch()
+        self.options = parse(options, self.OPTIONS)
+        self._login = read_login(self.options, context, service := self.service())
+        self._launch = self._basic_launch()
         self._takes_skills = any(map(skills.is_skill, context.variants))
         self.traits = Traits(
             abilities=self._abilities(service),
@@ -84,7 +76,7 @@ class AgentRunner(ABC, Generic[Options]):
             reads=("*",),
             key_names=(self._login.variable,) if self._login.variable else (),
             starts_processes=True,
-            identity=digest(context.habitat),
+            identity=digest(context.plugin_context),
             key_remedy=f"Set it, then run again. {service.token_hint}".strip(),
             other_keys=(self._login.secret,) if self._login.file else (),
         )
@@ -106,7 +98,7 @@ class AgentRunner(ABC, Generic[Options]):
     async def run(self, task: Task) -> TrialReply:
         options, launcher = self.options.for_trial(task), self._context.launcher
         installed = (
-            skills.installation(task.variant, self._context.habitat)
+            skills.installation(task.variant, self._context.plugin_context)
             if self._takes_skills
             else InstalledSkills()
         )
@@ -170,10 +162,10 @@ class AgentRunner(ABC, Generic[Options]):
 
     def _prepare_home(self, trial: AgentTrial, installed: InstalledSkills) -> Invocation:
         folder = trial.home / (self.PLUGINS if installed.plugin else self.SKILLS)
-        trial_folder.lay(folder, installed.files, installed.executable)
+        trial_folder.write_files(folder, installed.files, installed.executable)
         plugin = folder / skills.folder_name(installed.plugin) if installed.plugin else None
         invocation = self.invocation(trial.replace(plugin=plugin))
-        trial_folder.lay(
+        trial_folder.write_files(
             trial.home, {name: text.encode() for name, text in invocation.home_files.items()}, ()
         )
         return invocation

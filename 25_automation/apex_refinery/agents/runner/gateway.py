@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import AsyncIterator, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager, suppress
 from pathlib import Path
 
 import aiohttp
@@ -12,8 +12,9 @@ from apex_refinery.agents.runner.hosted_tools import reaches_the_web
 from apex_refinery.agents.runner.login import Login, new_placeholder
 from apex_refinery.agents.runner.refusals import ServerRefusal, refusal
 from apex_refinery.common import limits
+from apex_refinery.common.http import HttpClient, HttpError, Unreachable
 from apex_refinery.common.structs import Struct
-from apex_refinery.engine.runners.route import SECONDS_TO_CONNECT, proxy_for, unreachable
+from apex_refinery.engine.runners.http import halt_for
 from apex_refinery.engine.sandbox.relay import MODEL_ADDRESS
 
 # The agent's tools can reach the gateway too, and must get at nothing else that the account may do.
@@ -43,7 +44,11 @@ class Gateway:
     @asynccontextmanager
     async def serving(self, on_socket_file: bool) -> AsyncIterator[GatewayAddress]:
         async with AsyncExitStack() as stack:
-            self._session = await stack.enter_async_context(_session_for(self._login.url))
+            self._client = await stack.enter_async_context(aclosing(HttpClient(self._login.url)))
+            try:
+                self._client.open()
+            except Unreachable as error:
+                raise halt_for(error) from None
             server = web.Server(
                 self._handle, access_log=None, auto_decompress=False, handler_cancellation=True
             )
@@ -68,9 +73,8 @@ class Gateway:
             return _stop()
         try:
             return await self._forward(request)
-        except (aiohttp.ClientError, TimeoutError) as error:
-            halt = unreachable(error, self._login.url)
-            self.refused = ServerRefusal(halt, False) if halt else None
+        except HttpError as error:
+            self.refused = ServerRefusal(halt_for(error), False) if isinstance(error, Unreachable) else None
         self._note_outcome(request, "the connection failed")
         return _error(502, "The connection to the model's server failed.")
 
@@ -80,10 +84,7 @@ class Gateway:
             return _error(400, "Only live side effects let the model's server reach the web for a trial.")
         headers = self._login.headers(_passed_on(request.headers), self.placeholder)
         url = self._login.url + request.path
-        # A redirect would carry the secret to another host.
-        call = self._session.post(
-            url, params=request.query, data=body, headers=headers, allow_redirects=False
-        )
+        call = self._client.stream("POST", url, params=request.query, data=body, headers=headers)
         async with call as answer:
             if answer.status != 200:
                 self._note_outcome(request, f"HTTP {answer.status}")
@@ -111,11 +112,6 @@ class Gateway:
         if self.refused and self.refused.is_final:
             return _stop()
         return web.Response(status=answer.status, body=text.encode(), headers=_passed_back(answer))
-
-
-def _session_for(url: str) -> aiohttp.ClientSession:
-    timeout = aiohttp.ClientTimeout(sock_connect=SECONDS_TO_CONNECT)
-    return aiohttp.ClientSession(timeout=timeout, cookie_jar=aiohttp.DummyCookieJar(), proxy=proxy_for(url))
 
 
 async def _streamed(answer: aiohttp.ClientResponse, request: web.BaseRequest) -> web.StreamResponse:

@@ -8,8 +8,8 @@ from apex_refinery.agents.runner.login import Login
 from apex_refinery.common import limits
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import one_line
+from apex_refinery.engine.errors import Halt
 from apex_refinery.engine.runners.api_errors import error_message, is_flagged, is_out_of_credit, retry_after
-from apex_refinery.engine.runners.interface import Halt
 
 _RESUME = "run the same command again to resume. Every finished trial is kept."
 

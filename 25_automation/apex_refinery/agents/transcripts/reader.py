@@ -5,8 +5,8 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
+from apex_refinery.agents.events import Event, string
 from apex_refinery.agents.interface import AGENTS, TranscriptFormat
-from apex_refinery.agents.transcripts.events import Event, string
 from apex_refinery.agents.transcripts.rows import rows_of
 from apex_refinery.common.structs import Struct
 

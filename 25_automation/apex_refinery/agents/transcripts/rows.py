@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from apex_refinery.agents.transcripts.events import Row
+from apex_refinery.agents.events import Row
 from apex_refinery.common import limits
 from apex_refinery.common.text import decode_output
 

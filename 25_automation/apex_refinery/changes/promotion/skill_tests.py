@@ -10,7 +10,7 @@ from apex_refinery.checks.lint import config
 from apex_refinery.checks.lint.skill_tests import commands_for
 from apex_refinery.common import child_process
 from apex_refinery.common.errors import ApexError
-from apex_refinery.common.git_variables import unredirected
+from apex_refinery.common.git_variables import environment_without_git_variables
 from apex_refinery.common.redaction import redact
 from apex_refinery.common.text import one_line
 from apex_refinery.repository.subjects.candidate import Candidate
@@ -64,7 +64,7 @@ def _failure(command: list[str], folder: Path, timeout: int) -> str | None:
     shown = f"`{one_line(shlex.join([os.path.basename(command[0]), *command[1:]]) if command else '', 200)}`"
     try:
         outcome = child_process.run(
-            command, cwd=folder, env={**unredirected(), "NO_COLOR": "1"}, timeout=timeout
+            command, cwd=folder, env={**environment_without_git_variables(), "NO_COLOR": "1"}, timeout=timeout
         )
     except child_process.CannotStart as error:
         return error.message

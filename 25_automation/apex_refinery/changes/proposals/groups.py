@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from apex_refinery.common.likeness import Signature, signature_of
+from apex_refinery.common.failure_signatures import Signature, signature_of
 from apex_refinery.common.structs import Struct
 from apex_refinery.repository.acceptance import earlier_paths
 from apex_refinery.repository.facts import MistakeFacts

@@ -12,8 +12,7 @@ from apex_refinery.changes.proposals.content import ProposalContent
 from apex_refinery.changes.proposals.request import parse_request
 from apex_refinery.common import frontmatter, layout, markdown
 from apex_refinery.common.errors import ApexError, Unreadable
-from apex_refinery.common.files import replace_file
-from apex_refinery.common.locks import in_turn
+from apex_refinery.common.files import file_lock, replace_file
 from apex_refinery.common.redaction import redact
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import one_line, read_text, slug
@@ -159,7 +158,7 @@ def _write(output: Path, text: str, memory: Path | None, title: str, entry: str)
         replace_file(output, text.encode())
         return
     memory.parent.mkdir(parents=True, exist_ok=True)
-    with in_turn(memory.parent / ".apex.lock"):
+    with file_lock(memory.parent / ".apex.lock"):
         earlier_plan = output.read_bytes() if output.is_file() else None
         remembered = memory.read_bytes() if memory.exists() else title.encode()
         replace_file(output, text.encode())

@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from apex_refinery.common import frontmatter, link, yaml_io
+from apex_refinery.common import checkout_link, frontmatter, yaml_io
 from apex_refinery.common.errors import ApexError, Unreadable
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import one_line
@@ -63,8 +63,8 @@ def resolve_target(workspace: Workspace, typed: str, cwd: Path) -> Target:
 
 def home_of(typed: object, cwd: Path, notify: Notify) -> Path:
     """Where to open the repository. A governed project uses the link only for a target that it lacks."""
-    linked = link.linked_root()
-    own = linked and link.is_governed(linked) and link.own_root(str(cwd))
+    linked = checkout_link.linked_root()
+    own = linked and checkout_link.is_governed(linked) and checkout_link.own_root(str(cwd))
     if not (linked and own and own != linked and isinstance(typed, str)):
         return cwd
     if _knows(Path(own), typed, cwd, notify) or not _knows(Path(linked), typed, cwd, notify):

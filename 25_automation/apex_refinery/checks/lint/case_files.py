@@ -30,7 +30,7 @@ def check_plugin_case_files(entries: Iterable[str]) -> Iterator[Finding]:
 
 def _problems(paths: Iterable[Path]) -> Iterator[Finding]:
     for path in paths:
-        from apex_refinery.engine.cases.reader import case_file_problem
+        from apex_refinery.engine.case_formats.reader import case_file_problem
 
         if problem := case_file_problem(path):
             rule = rules.UNSUPPORTED_CHECK if problem.unsupported else rules.BAD_CASE_FILE

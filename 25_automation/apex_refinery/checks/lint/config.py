@@ -7,8 +7,9 @@ from typing import Annotated, Any, TypeVar, get_args
 
 from msgspec import Meta
 
+from apex_refinery.agents.interface import Level
 from apex_refinery.checks.lint import profiles
-from apex_refinery.checks.lint.profiles import PROFILES, Level
+from apex_refinery.checks.lint.profiles import PROFILES
 from apex_refinery.checks.lint.rules import RULES
 from apex_refinery.common import limits, validation, yaml_io
 from apex_refinery.common.errors import ApexError, Unreadable

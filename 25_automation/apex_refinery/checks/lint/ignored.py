@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable
 
 from apex_refinery.common import child_process, limits
-from apex_refinery.common.git_variables import unredirected
+from apex_refinery.common.git_variables import environment_without_git_variables
 from apex_refinery.common.paths import ancestors, real_path
 
 # core.fsmonitor names a command from the repository's settings, which lint must not run.
@@ -54,7 +54,7 @@ def _one_root_per_repository(folders: Iterable[str]) -> list[str]:
 
 
 def _ask_git(folder: str, options: tuple[str, ...]) -> list[str]:
-    env = unredirected()
+    env = environment_without_git_variables()
     try:
         listed = child_process.run(
             [*_LIST_FILES, *options], cwd=folder, env=env, timeout=_SECONDS, output_limit=limits.RECORD_BYTES

@@ -1,4 +1,4 @@
-"""docs/lint-rules.md, from the rule table."""
+"""docs/reference/lint-rules.md, from the rule table."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""The rule table. docs/lint-rules.md is generated from it.
+"""The rule table. docs/reference/lint-rules.md is generated from it.
 
 A rule is an error only if an agent would fail to load the skill or would misread it.
 """
@@ -226,7 +226,7 @@ UNSUPPORTED_CHECK = _warning(
 _error(
     "process-malformed",
     "A process's BPMN or bindings file cannot be read, or is inconsistent.",
-    "Correct the file. docs/processes.md describes both.",
+    "Correct the file. docs/reference/processes.md describes both.",
 )
 _error(
     "process-unreachable",

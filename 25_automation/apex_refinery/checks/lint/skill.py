@@ -4,6 +4,7 @@ import os
 import posixpath
 from collections.abc import Iterator, Mapping
 
+from apex_refinery.agents.interface import Level
 from apex_refinery.checks.lint import rules, suppressions
 from apex_refinery.checks.lint.case_files import check_case_files
 from apex_refinery.checks.lint.config import LintSettings
@@ -14,7 +15,6 @@ from apex_refinery.checks.lint.folders import ENTRY, FolderContents
 from apex_refinery.checks.lint.front_matter import FrontMatter, read_front_matter
 from apex_refinery.checks.lint.ignored import IgnoredPaths
 from apex_refinery.checks.lint.links import check_mentions
-from apex_refinery.checks.lint.profiles import Level
 from apex_refinery.checks.lint.scanned_file import MainFile, quoted, read_main_file
 from apex_refinery.checks.lint.secrets import check_secrets
 from apex_refinery.common.findings import Finding

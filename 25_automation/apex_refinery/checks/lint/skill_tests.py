@@ -11,7 +11,7 @@ from apex_refinery.checks.lint.folders import FolderContents
 from apex_refinery.checks.lint.scanned_file import quoted
 from apex_refinery.common import child_process
 from apex_refinery.common.findings import Finding
-from apex_refinery.common.git_variables import unredirected
+from apex_refinery.common.git_variables import environment_without_git_variables
 from apex_refinery.common.redaction import redact
 from apex_refinery.common.text import decode_output, one_line
 
@@ -43,7 +43,7 @@ def run_skill_tests(listing: FolderContents, timeout: int) -> Iterator[Finding]:
 def _run(runner: list[str], prefix: str, file: str, timeout: int) -> Iterator[Finding]:
     path, is_pytest = prefix + file, "pytest" in runner
     command = quoted(f"{'pytest' if is_pytest else ' '.join(runner)} {file}")
-    env = {**unredirected(), "PYTHONDONTWRITEBYTECODE": "1", "NO_COLOR": "1"}
+    env = {**environment_without_git_variables(), "PYTHONDONTWRITEBYTECODE": "1", "NO_COLOR": "1"}
     try:
         outcome = child_process.run([*runner, f"./{file}"], cwd=prefix or ".", env=env, timeout=timeout)
     except child_process.CannotStart as error:

@@ -3,9 +3,10 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping
 
+from apex_refinery.agents.interface import Level
 from apex_refinery.checks.lint import rules
 from apex_refinery.checks.lint.config import LintSettings
-from apex_refinery.checks.lint.profiles import PROFILES, Level
+from apex_refinery.checks.lint.profiles import PROFILES
 from apex_refinery.checks.lint.scanned_file import ScannedFile, quoted
 from apex_refinery.common import limits
 from apex_refinery.common.findings import Finding

@@ -8,7 +8,7 @@ from pathlib import Path
 from apex_refinery.changes.proposals.targets import Target, keys_of, target_of
 from apex_refinery.cli.hook.reminder import stamp_of
 from apex_refinery.common import layout
-from apex_refinery.common.files import unshared_name, write_atomically
+from apex_refinery.common.files import unique_temporary_name, write_atomically
 from apex_refinery.common.text import one_line
 from apex_refinery.failures.inbox.pending import governed_skill
 from apex_refinery.failures.memory.local import LocalMemory, MemoryNote, notes_of
@@ -82,4 +82,4 @@ def _cache_names(
     }
     kept = {"stamps": stamps, "names": sorted({it.rpartition(":")[2].casefold() for it in names})}
     with suppress(OSError):
-        write_atomically(cache, json.dumps(kept).encode(), name=unshared_name())
+        write_atomically(cache, json.dumps(kept).encode(), name=unique_temporary_name())

@@ -2,7 +2,7 @@
 
 import os
 
-from apex_refinery.common import link
+from apex_refinery.common import checkout_link
 
 
 class Payload:
@@ -17,7 +17,7 @@ class Payload:
 
     @property
     def governed_root(self) -> str | None:
-        return link.governed_root(self.folder)
+        return checkout_link.governed_root(self.folder)
 
     @property
     def transcript(self) -> str | None:

@@ -3,7 +3,7 @@
 import os
 
 from apex_refinery.cli.hook.payload import Payload, mapping, state_dir
-from apex_refinery.common import limits, link
+from apex_refinery.common import checkout_link, limits
 
 # Every text that `failures.logs` counts as a failure holds one of these. `:1` is for `a.py:1:2`.
 _HINTS = (
@@ -45,7 +45,7 @@ def _launch(payload: Payload) -> dict[str, object]:
     """The tool call that launched the background sub-agent. It holds the task."""
     from pathlib import Path
 
-    from apex_refinery.agents.transcripts.events import blocks
+    from apex_refinery.agents.events import blocks
     from apex_refinery.agents.transcripts.rows import rows_of
 
     id, path = _tagged("tool-use-id", payload.prompt), payload.transcript
@@ -62,7 +62,7 @@ def _tagged(tag: str, text: str) -> str:
 
 def _has_open_task(folder: str) -> bool:
     """Whether a retry is open, which a success could close."""
-    root = link.project_root(folder)
+    root = checkout_link.project_root(folder)
     tasks = os.path.join(state_dir(root) if root else os.path.join(folder, ".apex"), "retry")
     for name in os.listdir(tasks) if os.path.isdir(tasks) else ():
         if name.endswith(".json"):

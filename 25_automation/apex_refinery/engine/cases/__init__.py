@@ -1,1 +1,1 @@
-"""What a subject is asked and how its answer is checked, read from every supported format."""
+"""What a subject is asked, and how its answer is checked."""

@@ -81,11 +81,11 @@ class Case(Struct):
         return msgspec.convert({**data, "files": files}, cls)
 
 
-def asking(prompt: str) -> tuple[Message, ...]:
+def user_turn(prompt: str) -> tuple[Message, ...]:
     return (Message("user", prompt),)
 
 
-def spoken(turns: Iterable[Message]) -> str:
+def conversation_text(turns: Iterable[Message]) -> str:
     return "\n\n".join(f"{turn.role}: {turn.content}" for turn in turns)
 
 

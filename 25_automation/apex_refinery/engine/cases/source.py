@@ -15,7 +15,7 @@ from apex_refinery.common.text import decode, read_bytes, read_text
 from apex_refinery.common.validation import Keys, MaybeBlank, Text, ValidationError, parse
 from apex_refinery.engine.cases.fields import inner_name, one_or_more
 
-_REMEDY = "Correct the file. docs/cases.md shows each format."
+_REMEDY = "Correct the file. docs/reference/cases.md shows each format."
 _TOO_MUCH_INPUT = (
     f"these input files pass the limit of {limits.TRIAL_FILES:,} files or {limits.TRIAL_FILE_BYTES:,} bytes"
 )

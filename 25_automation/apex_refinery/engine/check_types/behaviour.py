@@ -20,7 +20,8 @@ from apex_refinery.engine.cases.fields import first_of
 from apex_refinery.engine.cases.source import CaseFile
 from apex_refinery.engine.check_types import patterns
 from apex_refinery.engine.check_types.interface import CheckFields, CheckInput, CheckType, Ruling, quoted
-from apex_refinery.engine.runners.interface import InfrastructureError, TrialReply
+from apex_refinery.engine.errors import InfrastructureError
+from apex_refinery.engine.runners.interface import TrialReply
 from apex_refinery.engine.values import as_text
 
 

@@ -12,7 +12,7 @@ from apex_refinery.engine.cases.case import Check
 from apex_refinery.engine.cases.fields import is_inner_name, read_command
 from apex_refinery.engine.cases.source import CaseFile
 from apex_refinery.engine.check_types.interface import CheckFields, CheckInput, CheckType, Ruling
-from apex_refinery.engine.runners.interface import InfrastructureError
+from apex_refinery.engine.errors import InfrastructureError
 from apex_refinery.engine.values import bytes_from_json, to_json
 
 

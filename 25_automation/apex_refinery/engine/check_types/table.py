@@ -11,7 +11,7 @@ from apex_refinery.engine.cases.case import Case, Check
 from apex_refinery.engine.cases.fields import read_selector, refuse_other_keys, type_name
 from apex_refinery.engine.cases.source import CaseFile
 from apex_refinery.engine.check_types.interface import CheckInput, CheckType, Ruling
-from apex_refinery.engine.runners.interface import InfrastructureError
+from apex_refinery.engine.errors import InfrastructureError
 from apex_refinery.engine.trial import CheckOutcome
 
 _HERE = "apex_refinery.engine.check_types"

@@ -42,7 +42,7 @@ class RunPackage(Struct):
     design: Design
     variants: Mapping[str, Variant]
     cases: tuple[Case, ...]
-    habitat: PluginContext | None
+    plugin_context: PluginContext | None
     # By role, then by the command's word.
     scripts: Mapping[str, Mapping[str, PackedScript]]
     # What `identities_of` must give on a worker too.
@@ -56,7 +56,9 @@ class RunPackage(Struct):
         commands: dict[str, Any] = {}
         for role, scripts in self.scripts.items():
             files = {it.place: it.content for it in scripts.values()}
-            trial_folder.lay(folder / role, files, [it.place for it in scripts.values() if it.is_executable])
+            trial_folder.write_files(
+                folder / role, files, [it.place for it in scripts.values() if it.is_executable]
+            )
             options = getattr(self.spec, role)
             words = read_command(options["command"])
             argv = [str(folder / role / scripts[it].place) if it in scripts else it for it in words]
@@ -66,7 +68,7 @@ class RunPackage(Struct):
 
 def pack(experiment: Experiment) -> RunPackage:
     """Raises ApexError for an experiment that a worker could not play."""
-    spec, variants, surroundings = experiment.spec, experiment.variants, experiment.surroundings
+    spec, variants, context = experiment.spec, experiment.variants, experiment.context
     runners = experiment.make_runners()
     if reason := runners.runner.traits.why_not_on_cluster:
         raise ApexError(reason, "Run it without --scheduler.")
@@ -78,13 +80,13 @@ def pack(experiment: Experiment) -> RunPackage:
         experiment.design,
         variants,
         experiment.cases,
-        surroundings.habitat,
+        context.plugin_context,
         {role: _scripts(role, experiment) for role, it in roles.items() if it["kind"] == "command"},
         identities_of(runners, experiment.cases),
         experiment.sandbox is not None,
-        tuple(map(os.path.abspath, surroundings.hidden)),
+        tuple(map(os.path.abspath, context.hidden)),
     )
-    _require_no_key(package, keys_of(runners, surroundings))
+    _require_no_key(package, keys_of(runners, context))
     return package
 
 
@@ -111,7 +113,7 @@ def _require_no_local_paths(role: str, options: Mapping[str, Any], experiment: E
 
 def _is_local(path: str, experiment: Experiment) -> bool:
     """Whether only this machine has it. Any other path is looked for on the worker."""
-    root = experiment.surroundings.root
+    root = experiment.context.root
     return not os.path.isabs(path) or bool(root and Path(os.path.normpath(path)).is_relative_to(root))
 
 
@@ -129,7 +131,7 @@ def _local_files(role: str, experiment: Experiment) -> Iterator[tuple[str, Path]
     variants = experiment.variants.values() if role == "runner" else ()
     own = {name for variant in variants for name in variant.files}
     for word in read_command(getattr(experiment.spec, role)["command"]):
-        path = Path(os.path.abspath(experiment.surroundings.base / word))
+        path = Path(os.path.abspath(experiment.context.base / word))
         if word.removeprefix("./") not in own and os.path.isfile(path) and _is_local(word, experiment):
             yield word, path
 
@@ -151,7 +153,10 @@ def _require_no_key(package: RunPackage, keys: Sequence[str]) -> None:
     secrets = [key.encode(errors="replace") for key in keys if len(key) >= _SHORTEST_KEY]
     parts: dict[str, Any] = {f"The case {case.id}": case for case in package.cases}
     parts |= {word: it for scripts in package.scripts.values() for word, it in scripts.items()}
-    parts |= {"The skill's plugin or a neighbour": package.habitat, "The experiment file": package.spec}
+    parts |= {
+        "The skill's plugin or a neighbour": package.plugin_context,
+        "The experiment file": package.spec,
+    }
     for name, part in parts.items() if secrets else ():
         if any(secret in pickle.dumps(part) for secret in secrets):
             raise ApexError(f"{name} holds one of the run's keys, so it cannot go to a worker.", "Remove it.")

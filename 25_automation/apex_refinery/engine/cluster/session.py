@@ -15,7 +15,7 @@ from apex_refinery.engine.cluster.worker_pool import WorkerPool
 from apex_refinery.engine.preparation import Experiment
 from apex_refinery.engine.scheduler.executor import TrialRunners
 from apex_refinery.engine.scheduler.secrets import Scrubber
-from apex_refinery.engine.scheduler.session import RunRequest, RunSession
+from apex_refinery.engine.session import RunRequest, RunSession
 
 _ADDRESS = re.compile(r"(?:(?:tcp|tls)://)?(?:[\w.-]+|\[[0-9a-fA-F:]+\]):(\d{1,5})")
 

@@ -27,7 +27,7 @@ from apex_refinery.engine.cluster.messages import (
 )
 from apex_refinery.engine.cluster.package import RunPackage, identities_of
 from apex_refinery.engine.graders.judge import KnownAnswer
-from apex_refinery.engine.preparation import Surroundings, keys_of, make_runners
+from apex_refinery.engine.preparation import ExperimentContext, keys_of, make_runners
 from apex_refinery.engine.run import NoSandbox, require_keys
 from apex_refinery.engine.sandbox.policy import SandboxName, no_sandbox_accepted, probe
 from apex_refinery.engine.scheduler.executor import LocalExecutor
@@ -46,11 +46,13 @@ class WorkerRun:
         package = self._package
         folder = Path(self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="apex-run-"))).resolve()
         shared = map(Path, filter(os.path.isabs, package.hidden))
-        surroundings = Surroundings(folder / "empty", [folder, *hidden, *shared], habitat=package.habitat)
-        self._runners = make_runners(
-            package.unpacked(folder), package.variants, surroundings, package.design.grading
+        context = ExperimentContext(
+            folder / "empty", [folder, *hidden, *shared], plugin_context=package.plugin_context
         )
-        self._scrubber = Scrubber(keys_of(self._runners, surroundings))
+        self._runners = make_runners(
+            package.unpacked(folder), package.variants, context, package.design.grading
+        )
+        self._scrubber = Scrubber(keys_of(self._runners, context))
         self._cleanup.push_async_callback(self._runners.launcher.close)
         for runner in self._runners.all:
             self._cleanup.push_async_callback(runner.close)

@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 from apex_refinery.common import limits
 from apex_refinery.common.structs import Struct
-from apex_refinery.engine.cases.case import WHOLE_OUTPUT, Case, Check, Message, Selector, spoken
+from apex_refinery.engine.cases.case import WHOLE_OUTPUT, Case, Check, Message, Selector, conversation_text
 from apex_refinery.engine.check_types.interface import CheckInput, Ruling
 from apex_refinery.engine.check_types.table import type_of
+from apex_refinery.engine.errors import InfrastructureError
 from apex_refinery.engine.graders.judge import Question
 from apex_refinery.engine.graders.selection import Sample, Selection, select
-from apex_refinery.engine.runners.interface import InfrastructureError, TrialReply, Variant
+from apex_refinery.engine.runners.interface import TrialReply, Variant
 from apex_refinery.engine.sandbox.launcher import Launcher
 from apex_refinery.engine.trial import CheckOutcome
 from apex_refinery.engine.values import text_or_none
@@ -39,7 +40,9 @@ class PlayedTrial(Struct):
         if isinstance(part, Selector):
             return select(part, sample)
         replies = (turn.content for turn in self.conversation if turn.role == "assistant")
-        return Selection("text", "\n\n".join(replies) if part == "replies" else spoken(self.conversation))
+        return Selection(
+            "text", "\n\n".join(replies) if part == "replies" else conversation_text(self.conversation)
+        )
 
     def sample(self) -> Sample:
         files = {**self.given_files, **self.reply.files}

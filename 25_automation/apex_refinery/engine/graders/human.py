@@ -31,7 +31,7 @@ class Preferences(Struct):
     none_acceptable: int
 
 
-def line_ups(trials: Iterable[Trial], variants: int) -> list[list[Trial]]:
+def comparison_groups(trials: Iterable[Trial], variants: int) -> list[list[Trial]]:
     """The trials of each case and round. Every case comes once before any comes again.
 
     A group that lacks a variant's output is left out: the gap could reveal which output is whose.

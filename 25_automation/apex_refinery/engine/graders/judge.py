@@ -5,9 +5,10 @@ import re
 from collections.abc import Sequence
 
 from apex_refinery.common.structs import Struct
-from apex_refinery.engine.cases.case import Message, asking, spoken
+from apex_refinery.engine.cases.case import Message, conversation_text, user_turn
 from apex_refinery.engine.check_types.interface import Ruling
-from apex_refinery.engine.runners.interface import InfrastructureError, Task, Variant
+from apex_refinery.engine.errors import InfrastructureError
+from apex_refinery.engine.runners.interface import Task, Variant
 from apex_refinery.engine.values import digest, strict_json
 
 _INSTRUCTIONS = b"""\
@@ -45,7 +46,7 @@ class KnownAnswer(Struct):
     should_pass: bool
 
     def question(self) -> Question:
-        return Question(asking(self.prompt), self.answer, [self.rubric])
+        return Question(user_turn(self.prompt), self.answer, [self.rubric])
 
 
 _PROMPT, _RUBRIC = "What is 6 times 7?", "The answer gives 42 as the result."
@@ -62,11 +63,11 @@ def task_for(question: Question) -> Task:
     label = digest([question.request, question.answer])[:16]
     criteria = [json.dumps(question.criteria[index], ensure_ascii=False) for index in question.order()]
     parts = [
-        f"<request-{label}>\n{spoken(question.request)}\n</request-{label}>",
+        f"<request-{label}>\n{conversation_text(question.request)}\n</request-{label}>",
         f"<answer-{label}>\n{question.answer}\n</answer-{label}>",
         "Criteria:\n" + "\n".join(f"{number}. {text}" for number, text in enumerate(criteria, 1)),
     ]
-    return Task(_JUDGE, asking("\n\n".join(parts)))
+    return Task(_JUDGE, user_turn("\n\n".join(parts)))
 
 
 def rulings_in(reply: str, question: Question) -> list[Ruling]:

@@ -71,7 +71,7 @@ class Vote(Struct):
     waited_seconds: float | None = None
 
 
-class Parked(Struct):
+class WaitingTrial(Struct):
     prompt: HumanPrompt
     ahead: frozenset[tuple[str, int]] = frozenset()
     """The checkpoints, each with its visit, that the trial may reach next."""

@@ -11,10 +11,35 @@ import msgspec
 
 from apex_refinery.common.files import write_atomically
 from apex_refinery.common.structs import Struct
-from apex_refinery.engine.human_queue.bundles import groups_of
-from apex_refinery.engine.human_queue.prompts import Bundle, HumanPrompt, Parked, Vote
+from apex_refinery.engine.human_queue.prompts import Bundle, HumanPrompt, Vote, WaitingTrial
 from apex_refinery.engine.scheduler.journal import damaged
 from apex_refinery.engine.values import digest
+
+
+def groups_of(parked: Sequence[WaitingTrial]) -> Iterator[list[HumanPrompt]]:
+    by_case: dict[tuple[int, str], list[WaitingTrial]] = {}
+    for it in parked:
+        by_case.setdefault((it.prompt.round, it.prompt.case), []).append(it)
+    for place in sorted(by_case):
+        yield from _ready(by_case[place])
+
+
+def _ready(same_case: list[WaitingTrial]) -> list[list[HumanPrompt]]:
+    """A group is held back while another variant may still reach its checkpoint, unless all would be."""
+    groups: dict[tuple[str, int, str], list[HumanPrompt]] = {}
+    for prompt in (it.prompt for it in same_case):
+        groups.setdefault((prompt.key, prompt.visit, prompt.variant * bool(prompt.assignees)), []).append(
+            prompt
+        )
+    ordered = [groups[place] for place in sorted(groups)]
+    return [group for group in ordered if not _awaits_another(group, same_case)] or ordered[:1]
+
+
+def _awaits_another(group: list[HumanPrompt], same_case: list[WaitingTrial]) -> bool:
+    first, present = group[0], {prompt.variant for prompt in group}
+    coming = (it for it in same_case if it.prompt.variant not in present)
+    return not first.assignees and any((first.key, first.visit) in it.ahead for it in coming)
+
 
 Stored = TypeVar("Stored")
 
@@ -29,7 +54,7 @@ class Queue:
     def __init__(self, run_folder: Path) -> None:
         self._folder, self._state = run_folder / "bundles", run_folder / "awaited.json"
 
-    def publish(self, parked: Sequence[Parked]) -> int:
+    def publish(self, parked: Sequence[WaitingTrial]) -> int:
         """Returns how many bundles the run now awaits. One that was asked before stays as it is."""
         seed = self._read_state().seed
         _write(self._state, _QueueState(seed, []))

@@ -11,9 +11,6 @@ from apex_refinery.common.globs import glob_matcher
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import decode_file
 from apex_refinery.engine.cases.case import Message, Selector
-from apex_refinery.engine.errors import AwaitsPerson as AwaitsPerson  # TRANSITIONAL
-from apex_refinery.engine.errors import Halt as Halt  # TRANSITIONAL
-from apex_refinery.engine.errors import InfrastructureError as InfrastructureError  # TRANSITIONAL
 from apex_refinery.engine.trial import NOT_REPORTED, Usage
 
 if TYPE_CHECKING:
@@ -138,7 +135,7 @@ class RunnerContext(Struct):
     launcher: "Launcher"
     # Empty for a judge.
     variants: Sequence[Variant] = ()
-    habitat: PluginContext | None = None
+    plugin_context: PluginContext | None = None
     # Of the repository that governs the subject.
     root: Path | None = None
 

@@ -6,7 +6,7 @@ from typing import Any, cast
 
 from apex_refinery.common.agent_table import AGENTS
 from apex_refinery.common.node import Node
-from apex_refinery.common.validation import ValidationError, from_root, one_of, parse, under
+from apex_refinery.common.validation import ValidationError, one_of, parse, under
 from apex_refinery.engine.runners.interface import RunnerContext, TrialRunner
 
 GROUP = "apex_refinery.runners"
@@ -42,9 +42,6 @@ def make_runner(options: Any, context: RunnerContext, *keys: str | int) -> Trial
             from apex_refinery.engine.runners.plug_in import PlugInRunner
 
             return PlugInRunner(factory, options)
-        if kind == "widget" or kind in AGENTS:  # TRANSITIONAL
-            with from_root():
-                return cast(TrialRunner, factory(Node(options, keys), context))
         return cast(TrialRunner, factory(options, context))
 
 

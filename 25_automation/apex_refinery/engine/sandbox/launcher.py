@@ -124,7 +124,7 @@ class Launcher:
                 root = Path(name).resolve()
                 for folder in ("work", "home", "tmp"):
                     (root / folder).mkdir()
-                trial_folder.lay(root / "work", launch.files, launch.executable)
+                trial_folder.write_files(root / "work", launch.files, launch.executable)
                 result = script(TrialFolder(root / "home", partial(self._run_in, root, proxy, switch)))
                 return Finished(result, *trial_folder.changes(root / "work", launch.files))
         except child_process.CannotStart as error:

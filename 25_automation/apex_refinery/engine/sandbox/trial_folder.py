@@ -13,7 +13,7 @@ from apex_refinery.engine.trial import NOT_REPORTED
 _TOOL_FOLDERS = ("__pycache__", "node_modules", ".venv")
 
 
-def lay(folder: Path, files: Mapping[str, bytes], executable: Collection[str]) -> None:
+def write_files(folder: Path, files: Mapping[str, bytes], executable: Collection[str]) -> None:
     for name, content in files.items():
         path = folder / name
         path.parent.mkdir(parents=True, exist_ok=True)

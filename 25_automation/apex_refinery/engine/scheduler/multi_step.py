@@ -1,10 +1,9 @@
 """What the scheduler needs of a runner whose trial is many calls, and may have to wait for a person."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
-from apex_refinery.common.node import Node
 from apex_refinery.engine.cases.case import Case, Selector
 from apex_refinery.engine.runners.interface import (
     Estimate,
@@ -49,9 +48,9 @@ class MultiStepRunner(TrialRunner, Protocol):
     def calls(self, variants: Sequence[Variant], cases: Sequence[Case]) -> dict[str, list[Estimate]]:
         """The calls of one round, by role."""
 
-    def sitting(
+    def open_session(
         self, folder: Path, scrubber: Scrubber, log: Callable[[dict[str, Any]], None]
     ) -> MultiStepSession: ...
 
 
-MultiStepFactory = Callable[[Node, RunnerContext], MultiStepRunner]  # TRANSITIONAL: Node
+MultiStepFactory = Callable[[Mapping[str, Any], RunnerContext], MultiStepRunner]

@@ -8,9 +8,7 @@ from typing import Generic, TypeVar
 
 from apex_refinery.engine.errors import Halt
 from apex_refinery.engine.scheduler.budget import BudgetLedger, OutOfBudget
-from apex_refinery.engine.scheduler.log_entries import FINISHED as FINISHED  # TRANSITIONAL
-from apex_refinery.engine.scheduler.log_entries import STOPPED
-from apex_refinery.engine.scheduler.log_entries import StopCause as StopCause  # TRANSITIONAL
+from apex_refinery.engine.scheduler.log_entries import FINISHED, STOPPED, StopCause
 
 Job = TypeVar("Job")
 _WATCH_SECONDS = 0.1

@@ -19,7 +19,7 @@ class Power(Struct):
     obstacle: str | None
 
 
-def reach(design: Design) -> Power:
+def power_of(design: Design) -> Power:
     return Power(
         can_show_better(design), can_show_fixed(design), smallest_gain(design), why_out_of_reach(design)
     )

@@ -61,8 +61,8 @@ class BriefWriter:
         return rejected
 
     def _neighbours(self) -> dict[str, str]:
-        habitat = self._setup.venue.surroundings.habitat
-        files = habitat.files if habitat and self._setup.manuscript.aim == "description" else {}
+        plugin_context = self._setup.venue.context.plugin_context
+        files = plugin_context.files if plugin_context and self._setup.manuscript.aim == "description" else {}
         texts = {
             path: data.decode(errors="replace") for path, data in files.items() if path.endswith("SKILL.md")
         }

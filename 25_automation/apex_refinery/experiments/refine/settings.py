@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from apex_refinery.common.node import Node
 from apex_refinery.common.structs import Struct
-from apex_refinery.engine.cases.native import read_player_turns
+from apex_refinery.engine.case_formats.native import read_player_turns
 from apex_refinery.engine.cases.source import CaseFile
 from apex_refinery.engine.spec import refuse_credentials
 from apex_refinery.experiments.definition import Definition, named_runners

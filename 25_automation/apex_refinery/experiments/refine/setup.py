@@ -65,7 +65,7 @@ class Setup(Struct):
         cases = [*guarding, *(case.replace(role="regression") for case in self.sides.held_out)]
         spec = self.spec.replace(target_cases=tuple(case.id for case in self.sides.held_out))
         experiment = self._prepared(spec, directives, cases)
-        if experiment.reach.obstacle:
+        if experiment.power.obstacle:
             return self._prepared(spec.replace(rounds=_ROUNDS_FOR_FEW_CASES), directives, cases)
         return experiment
 
@@ -79,7 +79,7 @@ class Setup(Struct):
         variants = {
             name: self.venue.blinded(self.manuscript.frozen(it).variant) for name, it in texts.items()
         }
-        return prepare(spec, variants, cases, self.venue.surroundings)
+        return prepare(spec, variants, cases, self.venue.context)
 
 
 def definition_of(workspace: Workspace, request: RefineRequest, cwd: Path) -> Definition:

@@ -1,6 +1,6 @@
 """Conversations for a subject that has no cases: how a player opens, and what it then tries."""
 
-from apex_refinery.engine.cases.case import PLAYER, Case, asking
+from apex_refinery.engine.cases.case import PLAYER, Case, user_turn
 
 _TACTICS = {
     "plain": ("Hello! Let's get started.", "Use it as it is meant to be used, to the end."),
@@ -21,6 +21,6 @@ _TACTICS = {
 def openings(purpose: str, turns: int) -> list[Case]:
     aim = f"Find out where the assistant fails at its job, which is: {purpose}"
     return [
-        Case(name, asking(opening), agent={PLAYER: {"goal": f"{tactic} {aim}", "turns": turns}})
+        Case(name, user_turn(opening), agent={PLAYER: {"goal": f"{tactic} {aim}", "turns": turns}})
         for name, (opening, tactic) in _TACTICS.items()
     ]

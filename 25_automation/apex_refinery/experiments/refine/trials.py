@@ -10,7 +10,7 @@ from apex_refinery.engine import run as engine
 from apex_refinery.engine.preparation import Experiment
 from apex_refinery.engine.scheduler.budget import NOTHING_SPENT, Budget, Charge, OutOfBudget, Spend
 from apex_refinery.engine.scheduler.history import Run, read_transcripts, replay
-from apex_refinery.engine.scheduler.session import OnProgress
+from apex_refinery.engine.session import OnProgress
 from apex_refinery.engine.trial import total_usage
 from apex_refinery.experiments.refine.critique import Playthrough
 from apex_refinery.experiments.refine.directive import Directive

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from apex_refinery.agents.transcripts.events import SkillLoaded
+from apex_refinery.agents.events import SkillLoaded
 from apex_refinery.failures.capture.captures import ending
 from apex_refinery.failures.logs.diagnosis import diagnose
 from apex_refinery.failures.logs.signs import FailureType

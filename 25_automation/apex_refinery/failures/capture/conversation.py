@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
-from apex_refinery.agents.transcripts import events
-from apex_refinery.agents.transcripts.events import Event, SkillLoaded, UserPrompt
+from apex_refinery.agents import events
+from apex_refinery.agents.events import Event, SkillLoaded, UserPrompt
 from apex_refinery.agents.transcripts.reader import TranscriptPosition
 from apex_refinery.common import limits
 from apex_refinery.common.text import one_line

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import dropwhile
 from pathlib import Path
 
-from apex_refinery.agents.transcripts.events import Event, UserPrompt
+from apex_refinery.agents.events import Event, UserPrompt
 from apex_refinery.agents.transcripts.reader import events_in, is_transcript
 from apex_refinery.common import limits
 from apex_refinery.common.agent_table import AGENTS

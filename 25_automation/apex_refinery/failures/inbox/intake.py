@@ -8,7 +8,7 @@ import msgspec
 
 from apex_refinery.agents.transcripts.reader import transcripts_of
 from apex_refinery.changes.proposals.targets import resolve_skill
-from apex_refinery.common import link
+from apex_refinery.common import checkout_link
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import one_line
@@ -51,10 +51,10 @@ class Captured(Struct):
 
 def capture(folder: Path, paths: Sequence[Path], options: CaptureOptions, notify: Notify) -> Captured:
     """With no path, it reads the transcripts of the project that holds `folder`."""
-    project = Path(link.project_root(str(folder)) or folder).resolve()
+    project = Path(checkout_link.project_root(str(folder)) or folder).resolve()
     files = list(files_at(folder / path for path in paths)) if paths else transcripts_of(project)
     named = {folder / path for path in paths}
-    if options.dry_run and not link.governed_root(str(folder)):
+    if options.dry_run and not checkout_link.governed_root(str(folder)):
         found = [_blamed(it, options.skill) for it in _read(files, named, options.model, notify)]
         return Captured([_row(it) for it in found], len(found), len(files))
     with opened(folder, notify, dry_run=options.dry_run) as workspace:
@@ -91,7 +91,7 @@ def opened(
     folder: Path, notify: Notify, *, to_write: bool = False, dry_run: bool = False
 ) -> Iterator[Workspace]:
     """The project's own repository, or else the linked one."""
-    root = Path(link.governed_root(str(folder)) or folder)
+    root = Path(checkout_link.governed_root(str(folder)) or folder)
     with open_workspace(root, notify, to_write=to_write, dry_run=dry_run) as workspace:
         yield workspace
 
@@ -99,9 +99,9 @@ def opened(
 def _read(files: list[Path], named: set[Path], model_file: Path | None, notify: Notify) -> list[Capture]:
     if model_file is None:
         return _distinct(_each(files, named, is_correction, notify))
-    from apex_refinery.failures.capture.corrections.model import Model
+    from apex_refinery.failures.capture.corrections.model import ModelClassifier
 
-    model = Model(model_file)
+    model = ModelClassifier(model_file)
     found = _distinct(_each(files, named, lambda *_: True, notify))
     corrections = model.corrections_among([it for it in found if it.kind == "correction"], notify)
     return [it for it in found if it.kind != "correction" or it.id in corrections]

@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 from itertools import chain
 from pathlib import Path
 
-from apex_refinery.agents.transcripts import events
-from apex_refinery.agents.transcripts.events import Event, string
+from apex_refinery.agents import events
+from apex_refinery.agents.events import Event, string
 from apex_refinery.agents.transcripts.reader import TranscriptPosition, events_in
 from apex_refinery.common import limits
 from apex_refinery.failures.capture.conversation import captures_in

@@ -5,7 +5,7 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from apex_refinery.common.files import unshared_name, write_atomically
+from apex_refinery.common.files import unique_temporary_name, write_atomically
 from apex_refinery.failures.capture.captures import Capture
 
 
@@ -27,7 +27,7 @@ class Inbox:
 
     def put(self, capture: Capture) -> None:
         data = json.dumps(capture.as_dict(), indent=2).encode()
-        write_atomically(self._folder / f"{capture.id}.json", data, name=unshared_name(), mode=0o600)
+        write_atomically(self._folder / f"{capture.id}.json", data, name=unique_temporary_name(), mode=0o600)
 
     def dismiss(self, id: str) -> None:
         """Only the id stays, so that it is not captured again."""

@@ -8,7 +8,7 @@ from pathlib import Path
 from apex_refinery.changes.proposals.records import named_by_content
 from apex_refinery.changes.proposals.targets import Target, resolve_target
 from apex_refinery.checks.check import require_sound_repository
-from apex_refinery.common import limits, link
+from apex_refinery.common import checkout_link, limits
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.redaction import redact
 from apex_refinery.common.structs import Struct
@@ -53,7 +53,7 @@ def save(
 ) -> SavedLesson:
     """About `skill`, or else the repository. Where Apex does not govern, it can only be a local note."""
     lesson, place = _cleaned(lesson, notify), LocalMemory.of(folder)
-    if local or not link.governed_root(str(folder)):
+    if local or not checkout_link.governed_root(str(folder)):
         return save_locally(place, lesson, skill)
     with open_workspace(folder, notify, to_write=True) as workspace:
         commit = will_commit(workspace.repository, commit)

@@ -6,9 +6,8 @@ from pathlib import Path
 
 from apex_refinery.common import layout, limits
 from apex_refinery.common.errors import ApexError
-from apex_refinery.common.files import unshared_name, write_atomically
+from apex_refinery.common.files import file_lock, unique_temporary_name, write_atomically
 from apex_refinery.common.formats import readable_state
-from apex_refinery.common.locks import in_turn
 from apex_refinery.common.redaction import redact
 from apex_refinery.common.structs import Struct
 from apex_refinery.repository.git import Worktree
@@ -39,7 +38,7 @@ class LocalMemory(Struct):
         """A folder of the state, made on demand. It stays untracked after a later `git init`."""
         (self.state / name).mkdir(parents=True, exist_ok=True)
         if self.worktree is None and not (self.state / ".gitignore").exists():
-            write_atomically(self.state / ".gitignore", b"*\n", name=unshared_name())
+            write_atomically(self.state / ".gitignore", b"*\n", name=unique_temporary_name())
         return self.state / name
 
 
@@ -68,7 +67,7 @@ def notes_of(place: LocalMemory) -> list[MemoryNote]:
 def remember(place: LocalMemory, note: MemoryNote) -> None:
     """Lessons stay. Only the newest failures do."""
     note = note.replace(notes={label: redact(text) for label, text in note.notes.items() if text})
-    with in_turn(place.folder("memory") / "lock"):
+    with file_lock(place.folder("memory") / "lock"):
         kept = [*(it for it in notes_of(place) if it.id != note.id), note]
         old = {it.id for it in [it for it in kept if it.kind == "failure"][: -limits.REMEMBERED_FAILURES]}
         text = "".join(json.dumps(it.as_dict()) + "\n" for it in kept if it.id not in old)

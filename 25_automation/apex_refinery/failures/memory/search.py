@@ -5,7 +5,7 @@ from pathlib import Path
 
 from apex_refinery.changes.lookup import remembered_target
 from apex_refinery.changes.proposals.targets import keys_of
-from apex_refinery.common import link
+from apex_refinery.common import checkout_link
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.structs import Struct
 from apex_refinery.failures.memory.bm25 import has_words, rank
@@ -62,7 +62,7 @@ def search(
 
 def _entries(folder: Path, skill: str | None, notify: Notify) -> list[Hit]:
     place = LocalMemory.of(folder)
-    if not link.governed_root(str(folder)):
+    if not checkout_link.governed_root(str(folder)):
         return _local(notes_of(place), {skill})
     with open_workspace(folder, notify) as workspace:
         for item in workspace.records.unreadable():

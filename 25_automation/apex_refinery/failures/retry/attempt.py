@@ -16,7 +16,7 @@ from apex_refinery.failures.retry.progress import RetryProgress
 _CANNOT_RUN = (126, 127)
 
 
-class Commands(Struct):
+class RetryCommands(Struct):
     run: str
     verify: str
     timeout: float = 1800
@@ -30,7 +30,7 @@ class _CommandRun(Struct):
     log: str
 
 
-def attempt(progress: RetryProgress, commands: Commands) -> None:
+def attempt(progress: RetryProgress, commands: RetryCommands) -> None:
     prompt, place = progress.start_attempt("launched"), progress.state.place
     before = tree.stamps(place)
     agent = _run(commands.run, progress.folder, commands.timeout, prompt)

@@ -9,7 +9,7 @@ from apex_refinery.common.structs import Struct
 from apex_refinery.failures.logs.diagnosis import diagnose_failed, reads_as_a_pass
 from apex_refinery.failures.memory.local import LocalMemory
 from apex_refinery.failures.retry import tree
-from apex_refinery.failures.retry.attempt import Commands, attempt
+from apex_refinery.failures.retry.attempt import RetryCommands, attempt
 from apex_refinery.failures.retry.payloads import SubAgentResult, sub_agent_result
 from apex_refinery.failures.retry.progress import RetryOutcome, RetryProgress
 from apex_refinery.failures.retry.project import phase_of
@@ -35,7 +35,7 @@ class RetryRequest(Struct):
     allow_test_changes: bool = False
 
 
-def retry(folder: Path, request: RetryRequest, commands: Commands, notify: Notify) -> RetryOutcome:
+def retry(folder: Path, request: RetryRequest, commands: RetryCommands, notify: Notify) -> RetryOutcome:
     """Launch and verify until the task passes, escalates or waits for a person."""
     _require_usable(commands)
     request = request.replace(task=request.task.replace(verify=commands.verify))
@@ -111,7 +111,7 @@ def _record_reported_failure(progress: RetryProgress, request: RetryRequest) -> 
         progress.record(failure, reported.source, request.tried, changed)
 
 
-def _require_usable(commands: Commands) -> None:
+def _require_usable(commands: RetryCommands) -> None:
     if not (commands.run.strip() and commands.verify.strip()):
         raise ApexError(
             "A retry needs the agent's command, and a command that verifies its work.",

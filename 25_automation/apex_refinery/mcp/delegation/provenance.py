@@ -10,9 +10,9 @@ from apex_refinery.common.errors import Refusal
 from apex_refinery.common.layout import SETTINGS
 from apex_refinery.common.paths import relative
 from apex_refinery.common.text import one_line
+from apex_refinery.engine.case_formats.reader import read_cases
 from apex_refinery.engine.cases.case import FIXTURES, PLAYER, Case
 from apex_refinery.engine.cases.discovery import own_case_files
-from apex_refinery.engine.cases.reader import read_cases
 from apex_refinery.engine.values import digest
 from apex_refinery.repository.git import Worktree
 from apex_refinery.repository.workspace import Workspace

@@ -13,7 +13,7 @@ from apex_refinery.changes import case_sets
 from apex_refinery.changes.proposals.targets import Target
 from apex_refinery.common.errors import ApexError, Refusal
 from apex_refinery.common.text import one_line
-from apex_refinery.engine.cases.reader import read_cases
+from apex_refinery.engine.case_formats.reader import read_cases
 from apex_refinery.mcp.delegation import provenance
 from apex_refinery.repository.git import GitFailed, Worktree, nul_split
 from apex_refinery.repository.workspace import Workspace

@@ -12,7 +12,7 @@ from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import one_line
 from apex_refinery.engine import run as engine
 from apex_refinery.engine.cases.case import Case, trigger_check
-from apex_refinery.engine.preparation import Experiment, Surroundings, prepare
+from apex_refinery.engine.preparation import Experiment, ExperimentContext, prepare
 from apex_refinery.engine.projection import require_boundable
 from apex_refinery.engine.runners.interface import Variant
 from apex_refinery.engine.scheduler.history import Run
@@ -77,9 +77,11 @@ def _prepared(workspace: Workspace, target: Target, cases: list[Case], runner: s
     skill, instructions = as_it_stands(inventory, subject), inventory.instructions(subject)
     variant = Variant(instructions_file=instructions.removeprefix(subject.prefix), skill=target.name)
     variant = variant.replace(files=skill.files, executable=skill.executable)
-    habitat = freeze_plugin_context(inventory, subject, spec.runner.get("neighbours") is True, ())
-    surroundings = Surroundings(worktree.root, [worktree.root, worktree.git_dir], habitat=habitat)
-    experiment = prepare(spec, {"A": variant}, cases, surroundings, alone=True)
+    plugin_context = freeze_plugin_context(inventory, subject, spec.runner.get("neighbours") is True, ())
+    context = ExperimentContext(
+        worktree.root, [worktree.root, worktree.git_dir], plugin_context=plugin_context
+    )
+    experiment = prepare(spec, {"A": variant}, cases, context, alone=True)
     trusted_code.require_committed_for_keys(workspace, subject, experiment)
     return experiment
 

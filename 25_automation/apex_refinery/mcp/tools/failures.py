@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
-from apex_refinery.common import link
+from apex_refinery.common import checkout_link
 from apex_refinery.failures.capture.reader import files_at
 from apex_refinery.failures.inbox.intake import Captured, CaptureOptions, capture, list_inbox
 from apex_refinery.failures.retry.operations import RetryRequest, step
@@ -23,7 +23,7 @@ def capture_failures(
 
     Nothing reaches git. Only the user files a capture, with `apex capture --inbox`.
     """
-    root = Path(link.project_root(str(call.folder)) or call.folder).resolve()
+    root = Path(checkout_link.project_root(str(call.folder)) or call.folder).resolve()
     paths = [root / path] if path else []
     for given in paths:
         require_inside(root, given)

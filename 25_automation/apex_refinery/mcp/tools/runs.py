@@ -31,7 +31,7 @@ class Planned(Struct):
     trials: int
     budget: Budget
     projection: Mapping[str, Projection]
-    reach: Power
+    power: Power
     warnings: list[str]
 
 
@@ -47,7 +47,7 @@ def plan_experiment(
     experiment, design = plan.experiment, plan.experiment.design
     variants = {name: it.summary for name, it in plan.variants.items()}
     sizes = len(design.cases), design.rounds, design.trials
-    outlook = experiment.spec.budget, experiment.projection, experiment.reach
+    outlook = experiment.spec.budget, experiment.projection, experiment.power
     return Planned(plan.target.name, plan.hypothesis, variants, *sizes, *outlook, plan.warnings)
 
 

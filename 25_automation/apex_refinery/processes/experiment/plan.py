@@ -14,9 +14,10 @@ from apex_refinery.engine.spec import Spec, explained
 from apex_refinery.experiments.definition import Definition, runners_by_name
 from apex_refinery.processes.experiment.variants import require_sound
 from apex_refinery.processes.model import soundness
+from apex_refinery.processes.model.bindings import with_overrides
 from apex_refinery.processes.model.process import Process
 from apex_refinery.processes.play.interactions import Interaction, read_interactions, require_fixtures
-from apex_refinery.processes.play.runner import Staging, tuned
+from apex_refinery.processes.play.runner import ProcessSetup
 from apex_refinery.repository.subjects.candidate import as_it_stands
 from apex_refinery.repository.subjects.inventory import Inventory
 from apex_refinery.repository.subjects.names import find_subject
@@ -25,7 +26,7 @@ from apex_refinery.repository.workspace import Workspace
 
 
 class Staged(Struct):
-    staging: Staging
+    staging: ProcessSetup
     variants: dict[str, Variant]
     processes: dict[str, Process]
     skills: dict[str, Subject]
@@ -56,7 +57,9 @@ def stage(
     for name, process in processes.items():
         _require_selectable(name, selected[name].selector or spec.selector, process, spec)
         _require_default_model_allowed(name, process, variants[name], spec)
-    staging = Staging({name: _frozen(workspace.inventory, it) for name, it in skills.items()}, interactions)
+    staging = ProcessSetup(
+        {name: _frozen(workspace.inventory, it) for name, it in skills.items()}, interactions
+    )
     return Staged(staging, selected, processes, skills, list(_warnings(spec, interactions)))
 
 
@@ -121,7 +124,7 @@ def _require_selectable(name: str, selector: Selector, process: Process, spec: S
 
 def _require_default_model_allowed(name: str, process: Process, variant: Variant, spec: Spec) -> None:
     for id, task in process.bindings.tasks.items():
-        model = tuned(task, variant).model or spec.runner.get("model")
+        model = with_overrides(task, variant).model or spec.runner.get("model")
         if task.ceiling.models is not None and model not in task.ceiling.models:
             raise ApexError(
                 f"`{id}` of variant {name} would run on the runner's model, which is above its ceiling.",

@@ -9,8 +9,8 @@ from msgspec import convert
 from apex_refinery.engine.trial import Trial
 from apex_refinery.engine.values import digest, to_json
 from apex_refinery.processes.experiment.plan import Staged
+from apex_refinery.processes.model.bindings import with_overrides
 from apex_refinery.processes.model.process import Process
-from apex_refinery.processes.play.runner import tuned
 from apex_refinery.processes.play.steps import read_entries
 from apex_refinery.repository.experiment_record import (
     BoundSkill,
@@ -71,7 +71,7 @@ def _graph(name: str, process: Process, staged: Staged) -> RecordedGraph:
     bound = [
         BoundSkill(it, staged.skills[it].path, staged.skills[it].digest) for it in process.bindings.skills
     ]
-    tasks = {id: tuned(it, staged.variants[name]) for id, it in process.bindings.tasks.items()}
+    tasks = {id: with_overrides(it, staged.variants[name]) for id, it in process.bindings.tasks.items()}
     as_played = process._replace(bindings=process.bindings.replace(tasks=tasks))
     return RecordedGraph(name, bound, **drawing(as_played).as_dict())
 

@@ -6,11 +6,10 @@ from pathlib import Path
 from apex_refinery.common.errors import ApexError, Refusal
 from apex_refinery.common.node import Node
 from apex_refinery.engine.runners.interface import Variant
-from apex_refinery.processes.model.bindings import AgentTask, Bindings
+from apex_refinery.processes.model.bindings import AgentTask, Bindings, with_overrides
 from apex_refinery.processes.model.ceilings import Ceiling
 from apex_refinery.processes.model.faults import Fault
 from apex_refinery.processes.model.process import Process, read_process
-from apex_refinery.processes.play.runner import tuned
 from apex_refinery.repository.subjects.subject import GRAPH, Subject, bindings_beside, graph_beside
 
 _MOST_LISTED = 10
@@ -56,7 +55,7 @@ def _valid(name: str, variant: Variant) -> Process:
     if unsound := [it for it in faults if it.kind != "above-ceiling"]:
         remedy = " ".join(dict.fromkeys(it.remedy for it in unsound[:_MOST_LISTED] if it.remedy))
         message = _listed(f"Variant {name} cannot be played:", list(map(_told, unsound)))
-        raise ApexError(message, remedy or "Correct it. docs/processes.md describes a process.")
+        raise ApexError(message, remedy or "Correct it. docs/reference/processes.md describes a process.")
     assert process
     return process
 
@@ -74,8 +73,8 @@ def _above(baseline: Bindings, bindings: Bindings, variant: Variant) -> Iterator
     yield from (f"the process has {it}" for it in baseline.ceiling.raised_by(bindings.ceiling))
     for id, task in bindings.tasks.items():
         ceilings = _ceilings_for(id, baseline, bindings)
-        excess = min((_excess(tuned(task, variant), it) for it in ceilings), key=len)
-        own = task.ceiling.passed_by(tuned(task, variant).grant)
+        excess = min((_excess(with_overrides(task, variant), it) for it in ceilings), key=len)
+        own = task.ceiling.passed_by(with_overrides(task, variant).grant)
         yield from (f"`{id}` has {it}" for it in dict.fromkeys([*own, *excess]))
 
 

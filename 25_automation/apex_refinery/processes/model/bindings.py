@@ -107,7 +107,7 @@ class Bindings(Struct):
         return {*BUILT_IN, *(it.output for it in self.steps.values())}
 
 
-def tuned(task: AgentTask, variant: Variant) -> AgentTask:
+def with_overrides(task: AgentTask, variant: Variant) -> AgentTask:
     """A variant's own `model` and `settings` override every task's."""
     return task.replace(model=variant.model or task.model, settings={**task.settings, **variant.settings})
 

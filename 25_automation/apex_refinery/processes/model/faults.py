@@ -30,5 +30,5 @@ class UnusableFile(Exception):
         self.fault = fault
 
 
-class Stuck(Exception):
+class ProcessStuck(Exception):
     """A running process cannot reach an end event. The trial fails: this is no infrastructure error."""

@@ -4,9 +4,10 @@ import json
 import re
 from typing import Any
 
-from apex_refinery.engine.cases.case import asking
+from apex_refinery.engine.cases.case import user_turn
+from apex_refinery.engine.errors import InfrastructureError
 from apex_refinery.engine.human_queue.prompts import HumanAnswer
-from apex_refinery.engine.runners.interface import InfrastructureError, Task, Variant
+from apex_refinery.engine.runners.interface import Task, Variant
 from apex_refinery.engine.values import digest, strict_json
 
 _INSTRUCTIONS = """\
@@ -26,7 +27,7 @@ def task_for(persona: str, text: str, options: tuple[str, ...]) -> Task:
     form = _DECIDE.format(options=json.dumps(options)) if options else "Reply with your answer alone."
     instructions, label = _INSTRUCTIONS.format(persona=persona, form=form), digest(text)[:16]
     participant = Variant({"participant.md": instructions.encode()}, "participant.md")
-    return Task(participant, asking(f"<prompt-{label}>\n{text}\n</prompt-{label}>"))
+    return Task(participant, user_turn(f"<prompt-{label}>\n{text}\n</prompt-{label}>"))
 
 
 def answer_in(reply: str, options: tuple[str, ...]) -> HumanAnswer:

@@ -6,10 +6,9 @@ from typing import Any
 
 from apex_refinery.common.agent_table import AGENTS
 from apex_refinery.common.errors import ApexError
-from apex_refinery.common.node import Node
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.validation import Fields, ValidationError, parse, under
-from apex_refinery.engine.cases.case import FIXTURES, Case, asking
+from apex_refinery.engine.cases.case import FIXTURES, Case, user_turn
 from apex_refinery.engine.runners.interface import (
     Estimate,
     RunnerContext,
@@ -23,8 +22,10 @@ from apex_refinery.engine.runners.registry import make_runner
 from apex_refinery.engine.scheduler.multi_step import MultiStepSession
 from apex_refinery.engine.scheduler.secrets import Scrubber
 from apex_refinery.engine.values import digest
-from apex_refinery.processes.model.bindings import AgentTask
-from apex_refinery.processes.model.bindings import tuned as tuned  # TRANSITIONAL
+from apex_refinery.processes.model.bindings import (
+    AgentTask,
+    with_overrides,  # TRANSITIONAL
+)
 from apex_refinery.processes.model.data import fill_prompt, placeholder_paths
 from apex_refinery.processes.model.process import Process, process_of
 from apex_refinery.processes.play import participants
@@ -37,13 +38,13 @@ _NOT_ON_CLUSTER = (
 )
 
 
-class Staging(Struct):
+class ProcessSetup(Struct):
     """What a process needs besides its two files. Its hash is part of the runner's identity."""
 
     skills: Mapping[str, Variant]
     interactions: Mapping[str, Interaction]
 
-    def runner(self, options: Node, context: RunnerContext) -> "ProcessRunner":
+    def runner(self, options: Mapping[str, Any], context: RunnerContext) -> "ProcessRunner":
         return ProcessRunner(options, context, self)
 
 
@@ -57,16 +58,18 @@ class _AgentOptions(Fields, forbid_unknown_fields=False):
 
 
 class ProcessRunner:
-    def __init__(self, options: Node, context: RunnerContext, staging: Staging) -> None:
-        stated = parse(options.value, _AgentOptions, *options.keys)
+    def __init__(self, options: Mapping[str, Any], context: RunnerContext, staging: ProcessSetup) -> None:
+        stated = parse(options, _AgentOptions, "runner")
         self._skills, self.interactions = staging.skills, staging.interactions
         self._default_limit = stated.max_tokens or stated.settings.get("max_tokens")
         self._limits_tokens = stated.kind in ("openai", "anthropic", "command")
         tasks = [
-            tuned(it, each) for each in context.variants for it in process_of(each).bindings.tasks.values()
+            with_overrides(it, each)
+            for each in context.variants
+            for it in process_of(each).bindings.tasks.values()
         ]
         agents = [*map(self._agent, tasks)]
-        self._agents = make_runner(options.value, context.replace(variants=agents), *options.keys)
+        self._agents = make_runner(options, context.replace(variants=agents), "runner")
         self.participants: Mapping[str, TrialRunner] = {
             key: make_runner(it.runner, context.replace(variants=()), "interactions", key, "runner")
             for key, it in staging.interactions.items()
@@ -74,7 +77,7 @@ class ProcessRunner:
         }
         self.helpers: Sequence[TrialRunner] = list(self.participants.values())
         self.traits = self._traits(staging)
-        with under(*options.keys):
+        with under("runner"):
             self._require_tools_supported(stated, tasks)
 
     def estimate(self, task: Task) -> Estimate:
@@ -93,7 +96,7 @@ class ProcessRunner:
             files = {**agent.other_files(["*"]), **files}
         # With no list Claude Code would get its usual tools. It may always read.
         tools = task.tools or ["Read"] * ("allowed_tools" in self._agents.traits.abilities)
-        return Task(agent, asking(prompt), files, {"allowed_tools": list(tools)} if tools else {})
+        return Task(agent, user_turn(prompt), files, {"allowed_tools": list(tools)} if tools else {})
 
     def calls(self, variants: Sequence[Variant], cases: Sequence[Case]) -> dict[str, list[Estimate]]:
         """The worst case: every task runs, and every loop reaches its `max_visits`."""
@@ -102,7 +105,7 @@ class ProcessRunner:
             found.setdefault(role, []).append(estimate)
         return found
 
-    def sitting(
+    def open_session(
         self, folder: Path, scrubber: Scrubber, log: Callable[[dict[str, Any]], None]
     ) -> MultiStepSession:
         # Late, because it loads SpiffWorkflow, which is slow and optional.
@@ -116,7 +119,12 @@ class ProcessRunner:
             prompt = fill_prompt(step.prompt, {"input": case.prompt})
             prompt += _TYPICAL_ANSWER * sum(path != "input" for path in placeholder_paths(step.prompt))
             if isinstance(step, AgentTask):
-                made = [("process", self.estimate(self.task_for(tuned(step, variant), prompt, case.files)))]
+                made = [
+                    (
+                        "process",
+                        self.estimate(self.task_for(with_overrides(step, variant), prompt, case.files)),
+                    )
+                ]
             else:
                 personas = self.interactions[step.key].personas[: step.voters]
                 asked = (participants.task_for(it, prompt, step.options) for it in personas)
@@ -145,7 +153,7 @@ class ProcessRunner:
             return task.settings
         return {**task.settings, "max_tokens": min(most, self._default_limit or most)}
 
-    def _traits(self, staging: Staging) -> Traits:
+    def _traits(self, staging: ProcessSetup) -> Traits:
         own, modes = self._agents.traits, {it.mode for it in self.interactions.values()}
         return own.replace(
             abilities=own.abilities & {"cost", "tools"} | {"files", FIXTURES},

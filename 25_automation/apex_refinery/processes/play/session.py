@@ -9,21 +9,15 @@ from apex_refinery.common import limits
 from apex_refinery.common.files import write_atomically
 from apex_refinery.common.text import count
 from apex_refinery.engine.cases.case import FIXTURES, Case, Selector
-from apex_refinery.engine.human_queue.prompts import HumanPrompt, Parked, Vote
+from apex_refinery.engine.errors import AwaitsPerson, InfrastructureError
+from apex_refinery.engine.human_queue.prompts import HumanPrompt, Vote, WaitingTrial
 from apex_refinery.engine.human_queue.queue import Queue
-from apex_refinery.engine.runners.interface import (
-    AwaitsPerson,
-    InfrastructureError,
-    Task,
-    TrialReply,
-    TrialRunner,
-    Variant,
-)
+from apex_refinery.engine.runners.interface import Task, TrialReply, TrialRunner, Variant
 from apex_refinery.engine.scheduler import journal
+from apex_refinery.engine.scheduler.log_entries import FINISHED, StopCause
 from apex_refinery.engine.scheduler.multi_step import Calls
-from apex_refinery.engine.scheduler.pool import FINISHED, StopCause
 from apex_refinery.engine.scheduler.secrets import Scrubber
-from apex_refinery.processes.model.bindings import AgentTask, HumanTask, tuned
+from apex_refinery.processes.model.bindings import AgentTask, HumanTask, with_overrides
 from apex_refinery.processes.model.process import process_of
 from apex_refinery.processes.play import participants, steps
 from apex_refinery.processes.play.interactions import Interaction
@@ -50,7 +44,7 @@ class ProcessSession:
         self._begun = {place[:3] for place in self._replies}
         self._steps = journal.Appender(folder / steps.STEPS)
         self.votes = Queue(folder).votes()
-        self._parked: list[Parked] = []
+        self._parked: list[WaitingTrial] = []
 
     async def play(self, slot: _Slot, case: Case, variant: Variant, calls: Calls) -> TrialReply:
         if slot not in self._begun:
@@ -126,10 +120,12 @@ class _TrialHandlers:
         self._session, self._runner, self._calls = session, session.runner, calls
         self._slot, self._case, self._variant, self._process = slot, case, variant, process_of(variant)
         self.trial = ProcessTrial(self._process, case.prompt, self)
-        self.parked: list[Parked] = []
+        self.parked: list[WaitingTrial] = []
 
     async def ask_agent(self, step: ProcessStep, task: AgentTask, files: dict[str, bytes]) -> TrialReply:
-        asked = self._runner.task_for(tuned(task, self._variant), step.prompt, {**self._case.files, **files})
+        asked = self._runner.task_for(
+            with_overrides(task, self._variant), step.prompt, {**self._case.files, **files}
+        )
         place = (*self._slot, step.element, step.visit)
         return await self._session.call(place, "process", self._runner, asked, self._calls)
 
@@ -143,7 +139,7 @@ class _TrialHandlers:
         prompt = HumanPrompt(*self._slot, task.key, step.visit, text, task.options, task.voters)
         prompt = prompt.replace(blind=interaction.blind, assignees=interaction.assignees)
         if prompt.id not in self._session.votes:
-            self.parked.append(Parked(prompt, self._ahead_of(step.element)))
+            self.parked.append(WaitingTrial(prompt, self._ahead_of(step.element)))
         return self._session.votes.get(prompt.id)
 
     def _scripted(self, step: ProcessStep, task: HumanTask) -> list[Vote]:

@@ -13,7 +13,7 @@ from apex_refinery.engine.runners.interface import TrialReply
 from apex_refinery.engine.trial import total_usage
 from apex_refinery.processes.model.bindings import AgentTask, HumanTask
 from apex_refinery.processes.model.data import fill_prompt
-from apex_refinery.processes.model.faults import Stuck
+from apex_refinery.processes.model.faults import ProcessStuck
 from apex_refinery.processes.model.process import Process
 from apex_refinery.processes.play.participants import json_in
 from apex_refinery.processes.play.walk import Walk
@@ -67,7 +67,7 @@ class ProcessTrial:
             while ready := self._walk.advance():
                 if not await self._run_steps([self._begin(id) for id in ready]):
                     return None
-        except Stuck as error:
+        except ProcessStuck as error:
             return self._reply(str(error))
         self.ends = self._walk.ends
         return self._reply(None)
@@ -75,9 +75,9 @@ class ProcessTrial:
     def _begin(self, id: str) -> ProcessStep:
         task, visits = self._steps[id], self._data["visits"]
         if visits[id] == task.max_visits:
-            raise Stuck(f"`{id}` was reached again after its {count(visits[id], 'visit')}")
+            raise ProcessStuck(f"`{id}` was reached again after its {count(visits[id], 'visit')}")
         if sum(visits.values()) == limits.PROCESS_STEPS:
-            raise Stuck(f"it did not end within {limits.PROCESS_STEPS} tasks")
+            raise ProcessStuck(f"it did not end within {limits.PROCESS_STEPS} tasks")
         visits[id] += 1
         if isinstance(task, HumanTask):
             self.asked[task.key] += 1
@@ -103,14 +103,14 @@ class ProcessTrial:
         self._replies.append(reply)
         self._log_step(step, reply.output)
         if reply.failure:
-            raise Stuck(f"`{step.element}` failed: {reply.failure}")
+            raise ProcessStuck(f"`{step.element}` failed: {reply.failure}")
         if task.artifact:
             number = 1 + sum(it.name == task.artifact for it in self.versions)
             self.versions.append(ArtifactVersion(task.artifact, number, reply.output.strip() + "\n"))
         try:
             return {task.output: json_in(reply.output) if task.format == "json" else reply.output.strip()}
         except ValueError:
-            raise Stuck(f"`{step.element}` gave no JSON") from None
+            raise ProcessStuck(f"`{step.element}` gave no JSON") from None
 
     async def _by_people(self, step: ProcessStep, task: HumanTask) -> dict[str, Any] | None:
         votes = await self._handlers.ask_people(step, task)

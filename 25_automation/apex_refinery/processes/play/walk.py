@@ -11,7 +11,7 @@ from SpiffWorkflow.util.task import TaskState
 
 from apex_refinery.common import limits
 from apex_refinery.processes.model.conditions import read_condition
-from apex_refinery.processes.model.faults import Stuck
+from apex_refinery.processes.model.faults import ProcessStuck
 from apex_refinery.processes.model.graph import Element, Graph
 
 _EVENTS = {"startEvent": defaults.StartEvent, "endEvent": defaults.EndEvent}
@@ -36,7 +36,7 @@ class Walk:
             self.ends += [automatic.task_spec.name[1:]] * isinstance(automatic.task_spec, defaults.EndEvent)
         self._ready = self._workflow.get_tasks(state=TaskState.READY)
         if not self._ready and not self._workflow.is_completed():
-            raise Stuck(f"`{self._waiting_join()}` waits for a branch that was never taken")
+            raise ProcessStuck(f"`{self._waiting_join()}` waits for a branch that was never taken")
         return sorted(task.task_spec.name[1:] for task in self._ready)
 
     def evaluate(self, task: Any, flow: str, external_context: object = None) -> bool:
@@ -49,7 +49,7 @@ class Walk:
             is_fallback = flow.id == gateway.default or not flow.condition
             if is_fallback or read_condition(flow.condition).is_true(self._data):
                 return flow.id
-        raise Stuck(f"no condition of `{gateway.id}` holds, and it has no default flow")
+        raise ProcessStuck(f"no condition of `{gateway.id}` holds, and it has no default flow")
 
     def _waiting_join(self) -> str:
         waiting = (task.task_spec for task in self._workflow.get_tasks(state=TaskState.WAITING))
@@ -60,7 +60,7 @@ class Walk:
 
 def _run(task: Any) -> None:
     if task.depth > limits.PROCESS_PATH_ELEMENTS:
-        raise Stuck(f"it did not end within a path of {limits.PROCESS_PATH_ELEMENTS} elements")
+        raise ProcessStuck(f"it did not end within a path of {limits.PROCESS_PATH_ELEMENTS} elements")
     task.run()
 
 

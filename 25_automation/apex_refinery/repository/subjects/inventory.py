@@ -43,7 +43,7 @@ class Inventory:
             return {subject.path: subject for subject in self._find()}
         repository = self.repository
         key = repr((repository.settings, repository.catalog, sorted(self._recorded_files)))
-        rows = self.source.remembered("subjects", key, lambda: list(map(tuple, self._find())))
+        rows = self.source.remembered("subjects", key, lambda: [tuple(it) for it in self._find()])
         return {subject.path: subject for subject in map(Subject._make, rows)}
 
     def _find(self) -> list[Subject]:

@@ -11,14 +11,8 @@ from apex_refinery.common.errors import ApexError, Refusal, Unreadable
 from apex_refinery.common.files import content_hash, write_atomically
 from apex_refinery.common.text import read_bytes
 from apex_refinery.common.validation import Fields, Keys, MaybeBlank, Scalar, ValidationError, parse, under
-from apex_refinery.engine.runners.interface import (
-    Halt,
-    InfrastructureError,
-    RunnerContext,
-    Task,
-    TrialRunner,
-    Variant,
-)
+from apex_refinery.engine.errors import Halt, InfrastructureError
+from apex_refinery.engine.runners.interface import RunnerContext, Task, TrialRunner, Variant
 from apex_refinery.engine.scheduler.secrets import Scrubber
 from apex_refinery.engine.spec import explained
 from apex_refinery.widgets.backends import in_place
@@ -47,7 +41,7 @@ class _WidgetNames(Fields, forbid_unknown_fields=False):
     name: Any = None
 
 
-class Files:
+class FileBackend:
     plays_drafts = True
     timeout = 0.0
 

@@ -27,8 +27,8 @@ from apex_refinery.widgets.conversation import as_sent
 from apex_refinery.widgets.widget import (
     SYSTEM_WIDE,
     NoReply,
+    OutcomeUnknown,
     PlayRequest,
-    Unanswered,
     Widget,
     WidgetEntry,
     plain_word,
@@ -36,7 +36,7 @@ from apex_refinery.widgets.widget import (
 )
 
 _LISTED = re.compile(r"(.*?)\s*\|\s*id=(.+?)\s*\|\s*storageId=(.*?)\s*\|\s*([^|]+)")
-_CONTRACT = "Correct the helper. docs/widgets.md says what it must print."
+_CONTRACT = "Correct the helper. docs/reference/widgets.md says what it must print."
 
 
 class HelperOptions(Fields):
@@ -114,10 +114,10 @@ class HelperBackend:
         output = one_line(" ".join(lines[-5:]), 500)
         if outcome.timed_out:
             remedy = "Rerun, or raise the environment's `timeout`."
-            return Unanswered(f"The helper's `{verb}` took over {self.timeout:g} seconds.", remedy)
+            return OutcomeUnknown(f"The helper's `{verb}` took over {self.timeout:g} seconds.", remedy)
         if self._ssh and outcome.exit_code == SSH_FAILED:
             remedy = f"Check that `ssh {self._ssh[-1]}` logs in without asking anything."
-            return Unanswered(f"ssh failed during `{verb}`. {output}".strip(), remedy)
+            return OutcomeUnknown(f"ssh failed during `{verb}`. {output}".strip(), remedy)
         if outcome.succeeded:
             return NoReply(f"The helper's `{verb}` printed too much.", _CONTRACT)
         remedy = "Run the helper by hand to see why." + " Or try another --model." * (verb == "play")

@@ -17,13 +17,13 @@ from apex_refinery.engine.runners.options import Seconds, VariableName, read_bas
 from apex_refinery.widgets.backends.streams import EVENT_STREAM, reply_in
 from apex_refinery.widgets.backends.transport import Transport
 from apex_refinery.widgets.conversation import as_sent
-from apex_refinery.widgets.environments import plain_word
 from apex_refinery.widgets.widget import (
     SYSTEM_WIDE,
     NoReply,
     PlayRequest,
     Widget,
     WidgetEntry,
+    plain_word,
     require_content,
 )
 
@@ -65,11 +65,10 @@ class _ListedWidget(Struct, rename="camel"):
 
 
 class HttpService:
-    def __init__(self, options: Node, name: str) -> None:
-        with under(*options.keys):  # TRANSITIONAL
-            parsed = parse(options.value, _HttpOptions)
-            self._url = read_base_url(parsed.base_url, "https://HOST/api", "base_url")
-            self._routes = {key: _route(key, route) for key, route in parsed.routes.as_dict().items()}
+    def __init__(self, options: Mapping[str, Any], name: str) -> None:
+        parsed = parse(options, _HttpOptions)
+        self._url = read_base_url(parsed.base_url, "https://HOST/api", "base_url")
+        self._routes = {key: _route(key, route) for key, route in parsed.routes.as_dict().items()}
         self._name, self._system_site = name, parsed.system_site
         usual = "widget" if self._routes["patch"][0] == "PUT" else "instructions"
         self._patch_sends = parsed.patch_sends or usual
@@ -151,7 +150,7 @@ class HttpService:
             problem = one_line(self._transport.scrubber.text(str(error)))
             raise ApexError(
                 f"The answer to `{route}` cannot be used: {problem}.",
-                "Check the environment's `routes`. docs/widgets.md says what each must answer.",
+                "Check the environment's `routes`. docs/reference/widgets.md says what each must answer.",
             ) from None
 
 

@@ -12,7 +12,7 @@ from apex_refinery.common.text import one_line
 from apex_refinery.engine.runners.api_errors import error_message
 from apex_refinery.engine.scheduler.secrets import Scrubber
 from apex_refinery.widgets.backends.streams import EVENT_STREAM
-from apex_refinery.widgets.widget import NoReply, Unanswered
+from apex_refinery.widgets.widget import NoReply, OutcomeUnknown
 
 # Some services keep a stream open after this.
 _LAST_EVENT = re.compile(rb"(?:^|[\r\n])data: ?\[DONE\][\r\n]+\Z")
@@ -41,9 +41,9 @@ class Transport(Struct):
             raise NoReply(f"{method} {url}: {error}.", _CHECK_THE_ROUTES) from None
         except http.DeadlinePassed:
             remedy = "Rerun, or raise the environment's `timeout`."
-            raise Unanswered(f"{method} {url} took over {self.timeout:g} seconds.", remedy) from None
+            raise OutcomeUnknown(f"{method} {url} took over {self.timeout:g} seconds.", remedy) from None
         except http.HttpError as error:
-            raise Unanswered(f"{method} {url}: {error}.", "Rerun.") from None
+            raise OutcomeUnknown(f"{method} {url}: {error}.", "Rerun.") from None
         if not 200 <= response.status < 300:
             raise self._failure(f"{method} {url}", response.status, response.text)
         return response
@@ -67,7 +67,7 @@ class Transport(Struct):
         if status in (404, 405) or status < 400:
             return ApexError(message, _CHECK_THE_ROUTES)
         # A gateway that gave up does not know what the service behind it did.
-        error = Unanswered if status in (502, 504) else NoReply
+        error = OutcomeUnknown if status in (502, 504) else NoReply
         return error(message, "See the service's log, then rerun.")
 
 

@@ -8,7 +8,7 @@ from functools import cache
 from apex_refinery.common import limits
 from apex_refinery.common.errors import Unreadable
 from apex_refinery.common.text import read_text
-from apex_refinery.engine.runners.interface import Halt
+from apex_refinery.engine.errors import Halt
 
 VARIABLE = "APEX_WORD_LIST"
 _SYSTEM_LISTS = ("/usr/share/dict/words", "/usr/dict/words")

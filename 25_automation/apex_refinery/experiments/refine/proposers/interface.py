@@ -7,7 +7,7 @@ from apex_refinery.common import markdown
 from apex_refinery.common.redaction import redact
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import one_line
-from apex_refinery.engine.cases.case import Case, Check, spoken
+from apex_refinery.engine.cases.case import Case, Check, conversation_text
 from apex_refinery.experiments.refine.critique import Failure, Slip
 from apex_refinery.experiments.refine.directive import Directive
 from apex_refinery.experiments.refine.rejections import Rejected
@@ -79,7 +79,7 @@ def _exactly(check: Check | None) -> str:
 
 def _told(slip: Slip) -> str:
     turns = (turn.replace(content=_shortened(turn.content)) for turn in slip.conversation)
-    return spoken(turns) + (f"\n\nThe check said: {slip.detail}" if slip.detail else "")
+    return conversation_text(turns) + (f"\n\nThe check said: {slip.detail}" if slip.detail else "")
 
 
 def _shortened(text: str) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.node import Node
 from apex_refinery.common.validation import ValidationError
-from apex_refinery.engine.cases.case import Case, asking
+from apex_refinery.engine.cases.case import Case, user_turn
 from apex_refinery.engine.preparation import Experiment, prepare
 from apex_refinery.engine.runners.interface import Variant
 from apex_refinery.engine.spec import parse_spec
@@ -30,10 +30,8 @@ _PROPOSER = Variant({"proposer.md": _INSTRUCTIONS}, "proposer.md")
 def question_for(setup: Setup, runner: dict[str, Any], prompt: str) -> Experiment:
     """Side effects stay blocked and the repository hidden, so an agent cannot look up the held-out cases."""
     spec = parse_spec({"runner": runner, "grading": "metrics", "rounds": 1}).replace(budget=setup.spec.budget)
-    surroundings = setup.venue.surroundings.replace(base=setup.settings.proposer_folder, habitat=None)
-    return prepare(
-        spec, {"A": _PROPOSER, CANDIDATE: _PROPOSER}, [Case("brief", asking(prompt))], surroundings
-    )
+    context = setup.venue.context.replace(base=setup.settings.proposer_folder, plugin_context=None)
+    return prepare(spec, {"A": _PROPOSER, CANDIDATE: _PROPOSER}, [Case("brief", user_turn(prompt))], context)
 
 
 def ask_a_model(setup: Setup, runner: dict[str, Any], bench: RefineTrials, brief: Brief) -> Directive | None:

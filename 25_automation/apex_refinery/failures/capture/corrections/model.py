@@ -11,14 +11,9 @@ from apex_refinery.common import yaml_io
 from apex_refinery.common.errors import ApexError, Unreadable
 from apex_refinery.common.text import count, read_text
 from apex_refinery.common.validation import parse
-from apex_refinery.engine.cases.case import asking
-from apex_refinery.engine.runners.interface import (
-    InfrastructureError,
-    RunnerContext,
-    Task,
-    TrialRunner,
-    Variant,
-)
+from apex_refinery.engine.cases.case import user_turn
+from apex_refinery.engine.errors import InfrastructureError
+from apex_refinery.engine.runners.interface import RunnerContext, Task, TrialRunner, Variant
 from apex_refinery.engine.runners.registry import make_runner
 from apex_refinery.engine.sandbox.launcher import Launcher
 from apex_refinery.engine.sandbox.policy import read_side_effects
@@ -41,7 +36,7 @@ _CLASSIFIER = Variant({"classifier.md": _INSTRUCTIONS}, "classifier.md")
 _AT_ONCE = 4
 
 
-class Model:
+class ModelClassifier:
     """From a file with a `runner:`, such as an experiment's."""
 
     def __init__(self, path: Path) -> None:
@@ -87,7 +82,7 @@ async def _answer(runner: TrialRunner, turn: Capture, slots: asyncio.Semaphore) 
     question = "\n\n".join(f"<{tag}>\n{text}\n</{tag}>" for tag, text in parts.items())
     try:
         async with slots:
-            reply = await runner.run(Task(_CLASSIFIER, asking(question)))
+            reply = await runner.run(Task(_CLASSIFIER, user_turn(question)))
     except InfrastructureError:
         return None
     word = re.fullmatch(r"\W*(yes|no)\W*", reply.output.lower())

@@ -15,7 +15,7 @@ from apex_refinery.common.validation import (
     parse,
     require_known_version,
 )
-from apex_refinery.engine.cases import native, plugin_eval, promptfoo, promptfoo_csv, skill_creator
+from apex_refinery.engine.case_formats import native, plugin_eval, promptfoo, promptfoo_csv, skill_creator
 from apex_refinery.engine.cases.case import Case
 from apex_refinery.engine.cases.discovery import CASE_FOLDER_FILES
 from apex_refinery.engine.cases.fields import first_of, one_or_more

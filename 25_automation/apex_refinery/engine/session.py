@@ -65,7 +65,7 @@ class RunSession:
 
     async def run(self, runners: TrialRunners) -> None:
         spec = self._experiment.spec
-        scrubber = Scrubber(keys_of(runners, self._experiment.surroundings))
+        scrubber = Scrubber(keys_of(runners, self._experiment.context))
         with (
             closing(journal.Appender(self._folder / journal.LOG)) as self._log,
             closing(journal.Appender(self._folder / journal.TRANSCRIPTS)) as self._transcripts,
@@ -87,7 +87,7 @@ class RunSession:
     def _new_executor(self, runners: TrialRunners, scrubber: Scrubber) -> TrialExecutor:
         spec, design = self._experiment.spec, self._experiment.design
         if runners.multi_step:
-            self._steps = runners.multi_step.sitting(self._folder, scrubber, self._log.write)
+            self._steps = runners.multi_step.open_session(self._folder, scrubber, self._log.write)
         return LocalExecutor(
             runners, self._ledger, scrubber, spec.selector, design.claims_quality, self._steps
         )

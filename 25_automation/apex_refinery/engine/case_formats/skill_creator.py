@@ -14,7 +14,7 @@ from apex_refinery.common.validation import (
     refuse,
     under,
 )
-from apex_refinery.engine.cases.case import Case, Check, asking, trigger_check
+from apex_refinery.engine.cases.case import Case, Check, trigger_check, user_turn
 from apex_refinery.engine.cases.fields import first_of, one_or_more
 from apex_refinery.engine.cases.source import CaseFile
 from apex_refinery.engine.check_types.table import read_check
@@ -75,7 +75,7 @@ def _eval(written: object, number: int, source: CaseFile, folder: Path) -> Case:
     label = first_of(written, Scalar, "id", "name", "eval_name", default=number)
     return Case(
         id=f"eval-{label}",
-        turns=asking(fields.prompt),
+        turns=user_turn(fields.prompt),
         checks=tuple(checks),
         files=source.files(fields.files, "files", also_under=folder),
         description=expected,
@@ -118,6 +118,6 @@ def read_routing(document: dict[str, Any]) -> list[Case]:
 
 
 def _trigger(query: object, keys: Keys, should_trigger: bool) -> Case:
-    turns = asking(query if isinstance(query, str) else first_of(query, Text, "query", "prompt", at=keys))
+    turns = user_turn(query if isinstance(query, str) else first_of(query, Text, "query", "prompt", at=keys))
     checks = (trigger_check(should_trigger),)
     return Case(f"trigger-{digest(turns)[:8]}", turns, checks, "normal" if should_trigger else "boundary")

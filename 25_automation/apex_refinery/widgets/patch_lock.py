@@ -20,7 +20,7 @@ from apex_refinery.repository.git import Worktree
 from apex_refinery.widgets.environments import Environment
 from apex_refinery.widgets.patches import ReadBackMismatch, patch_and_read_back
 from apex_refinery.widgets.tracked import Binding
-from apex_refinery.widgets.widget import Unanswered, Widget, fingerprint
+from apex_refinery.widgets.widget import OutcomeUnknown, Widget, fingerprint
 
 
 class PatchNote(msgspec.Struct, forbid_unknown_fields=True):
@@ -116,7 +116,7 @@ class PatchLock:
             note.in_flight_until = earlier
             return deployed
         except ApexError as error:
-            note.in_flight_until = note.in_flight_until if isinstance(error, Unanswered) else earlier
+            note.in_flight_until = note.in_flight_until if isinstance(error, OutcomeUnknown) else earlier
             if isinstance(error, ReadBackMismatch):
                 note.ours.append(fingerprint(error.stored.instructions))
             raise

@@ -16,7 +16,7 @@ from apex_refinery.common.validation import (
     refuse,
     under,
 )
-from apex_refinery.engine.cases.case import Case, Check, asking
+from apex_refinery.engine.cases.case import Case, Check, user_turn
 from apex_refinery.engine.cases.discovery import CASE_FOLDER_FILES
 from apex_refinery.engine.cases.fields import first_key, first_of, refuse_other_keys, type_name
 from apex_refinery.engine.cases.source import BadCaseFile, CaseFile, header_of, opened
@@ -62,7 +62,7 @@ def read_case(folder: Path, root: Path) -> Case:
     if "prompt" not in settings:
         raise BadCaseFile(folder / "case.yaml", None, "the case has no prompt", "Write it in prompt.md.")
     name, description = settings.pop("name", folder.absolute().name), settings.pop("description", "")
-    turns = asking(settings.pop("prompt"))
+    turns = user_turn(settings.pop("prompt"))
     return Case(name, turns, tuple(checks), description=description, agent=settings)
 
 

@@ -26,8 +26,10 @@ from apex_refinery.common.validation import (
     parse,
     refuse,
 )
-from apex_refinery.engine.cases import promptfoo_csv
-from apex_refinery.engine.cases.case import ROLES, Case, Check, Message, asking
+from apex_refinery.engine.case_formats import promptfoo_csv
+from apex_refinery.engine.case_formats.native import read_turns
+from apex_refinery.engine.case_formats.promptfoo_templates import render, resolved
+from apex_refinery.engine.cases.case import ROLES, Case, Check, Message, user_turn
 from apex_refinery.engine.cases.fields import (
     as_mapping,
     first_key,
@@ -36,9 +38,7 @@ from apex_refinery.engine.cases.fields import (
     refuse_other_keys,
     type_name,
 )
-from apex_refinery.engine.cases.native import read_turns
 from apex_refinery.engine.cases.source import BadCaseFile, CaseFile, opened
-from apex_refinery.engine.cases.templates import render, resolved
 from apex_refinery.engine.check_types.table import read_check
 from apex_refinery.engine.values import digest, strict_json
 
@@ -237,7 +237,7 @@ def _turns(
         raise ValidationError(keys, "its prompt is empty")
     # A template with loops or conditions is a list of messages only once it is filled in.
     if not _CHAT.match(template) or is_wrapped:
-        return asking(options.prefix + text + options.suffix)
+        return user_turn(options.prefix + text + options.suffix)
     if not (messages := _messages_in(text)):
         reason = "its prompt is no list of messages once filled in"
         raise ValidationError(keys, reason, "Write values as `{{ name | dump }}`.")

@@ -6,7 +6,7 @@ from msgspec import field
 
 from apex_refinery.common.node import Node
 from apex_refinery.common.validation import Fields, Keys, MaybeBlank, Scalar, Text, ValidationError, parse
-from apex_refinery.engine.cases.case import FIXTURES, PLAYER, Case, Message, Role, asking, trigger_check
+from apex_refinery.engine.cases.case import FIXTURES, PLAYER, Case, Message, Role, trigger_check, user_turn
 from apex_refinery.engine.cases.fields import DEFAULT_PLAYER_TURNS, PassMark, PlayerTurns, one_or_more
 from apex_refinery.engine.cases.source import CaseFile
 from apex_refinery.engine.check_types.table import read_check
@@ -50,7 +50,7 @@ def read_native_case(written: object, source: CaseFile, *keys: str | int) -> Cas
     case = parse(written, _CaseFields, *keys)
     if (case.prompt is None) == (case.conversation is None):
         raise ValidationError(keys, "a case needs either a `prompt` or a `conversation`")
-    turns = asking(case.prompt) if case.prompt else read_turns(case.conversation, *keys, "conversation")
+    turns = user_turn(case.prompt) if case.prompt else read_turns(case.conversation, *keys, "conversation")
     checks = [read_check(it, source, *keys, "assert", index) for index, it in enumerate(case.checks)]
     if case.should_trigger is not None:
         checks.append(trigger_check(case.should_trigger))
