@@ -26,7 +26,8 @@ def plan_as_json(plan: ExperimentPlan) -> dict[str, Any]:
             for key in ("rounds", "objective", "guardrails", "grading", "target_cases", "case_set")
         },
         **{key: getattr(experiment.spec, key) for key in ("concurrency", "budget", "side_effects")},
-        **{key: getattr(experiment, key) for key in ("projection", "reach", "sandbox")},
+        **{key: getattr(experiment, key) for key in ("projection", "sandbox")},
+        "reach": experiment.power,
         "held_out": {"cases": len(plan.held_out), "uses": plan.held_out_uses},
         **({"interactions": plan.staged.staging.interactions} if plan.staged else {}),
         "warnings": plan.warnings,

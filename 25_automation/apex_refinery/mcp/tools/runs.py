@@ -31,7 +31,7 @@ class Planned(Struct):
     trials: int
     budget: Budget
     projection: Mapping[str, Projection]
-    power: Power
+    reach: Power
     warnings: list[str]
 
 
