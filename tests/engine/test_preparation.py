@@ -2,6 +2,7 @@ import pytest
 
 from apex_refinery.common import yaml_io
 from apex_refinery.common.errors import ApexError
+from apex_refinery.engine.runners.interface import Variant
 from apex_refinery.engine.spec import parse_spec
 
 SMALL = """\
@@ -70,6 +71,21 @@ def test_what_cannot_be_honoured_is_refused_by_name(lab, cases, spec, says):
 def test_a_variant_may_add_no_credential(lab):
     with pytest.raises(ApexError, match="B holds a credential"):
         lab.prepare(1, {"A": lab.skill("x"), "B": lab.skill("Use ghp_" + "a1" * 18)})
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_a_credential_is_found_in_utf_16(lab, encoding):
+    def skill(text):
+        return Variant({"SKILL.md": f"\ufeff{text}".encode(encoding)}, "SKILL.md")
+
+    token, key = "ghp_" + "a1" * 18, "shaped-like-no-known-key"
+    with pytest.raises(ApexError, match="B holds a credential"):
+        lab.prepare(1, {"A": skill("x"), "B": skill(f"Use {token}")})
+    # An example that the baseline has too is not added by the variant.
+    lab.prepare(1, {"A": skill(f"Such as {token}"), "B": skill(f"For example {token}")})
+    lab.environment["OWN_KEY"] = key
+    with pytest.raises(ApexError, match="B holds a credential"):
+        lab.prepare(1, {"A": skill("x"), "B": skill(key)}, runner=lab.model(api_key_env="OWN_KEY"))
 
 
 def test_a_prompt_that_embeds_the_live_skill_is_refused(lab):

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.redaction import find_secrets
+from apex_refinery.common.text import decode_output
 from apex_refinery.engine.cases.case import PLAYER, Case
 from apex_refinery.engine.cases.fields import is_inner_name
 from apex_refinery.engine.check_types.table import CHECK_TYPES, should_trigger, type_of
@@ -111,10 +112,13 @@ def require_valid_variants(variants: Mapping[str, Variant], keys: Sequence[str],
 
 def _adds_a_secret(content: bytes, before: bytes, keys: Sequence[str]) -> bool:
     """Skills are full of example passwords, so only the run's own keys count in text that A has too."""
-    if any(len(key) >= 16 and key.encode(errors="replace") in content for key in keys):
+    text = decode_output(content)
+    if any(key in text or key.encode(errors="replace") in content for key in keys if len(key) >= 16):
         return True
-    text = (text_or_none(content) or "") if content != before else ""
-    return any(text[secret.start : secret.end].encode() not in before for secret in find_secrets(text))
+    if content == before or "\0" in text:
+        return False
+    text_before = decode_output(before)
+    return any(text[secret.start : secret.end] not in text_before for secret in find_secrets(text))
 
 
 def indistinct_variants(variants: Mapping[str, Variant], traits: Traits) -> list[str]:
