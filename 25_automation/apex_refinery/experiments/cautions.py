@@ -4,9 +4,8 @@ import os
 import re
 from collections.abc import Iterator
 
-from apex_refinery.common.node import Node
 from apex_refinery.common.text import count
-from apex_refinery.engine.cases.checks import read_command
+from apex_refinery.engine.cases.fields import read_command
 from apex_refinery.engine.preparation import Experiment
 from apex_refinery.engine.verdicts.design import NO_GUARDRAILS
 from apex_refinery.repository.records import Records
@@ -35,7 +34,7 @@ def _absent_scripts(experiment: Experiment) -> Iterator[str]:
     if runner["kind"] == "command":
         given = {name for variant in experiment.variants.values() for name in variant.files}
         given.update(name for case in experiment.cases for name in case.files)
-        for word in read_command(Node(runner["command"])):
+        for word in read_command(runner["command"]):
             is_stray = re.fullmatch(_SCRIPT, word) and word.removeprefix("./") not in given
             if is_stray and not os.path.exists(experiment.context.base / word):
                 yield word

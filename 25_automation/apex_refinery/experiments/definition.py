@@ -1,6 +1,7 @@
 """What an experiment file says, over the defaults in `apex.yaml`. A proposal's id stands for such a file."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -9,26 +10,38 @@ from apex_refinery.common.errors import ApexError, Unreadable
 from apex_refinery.common.node import Node
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import one_line, read_text
+from apex_refinery.common.validation import (
+    Fields,
+    Text,
+    ValidationError,
+    parse,
+    require_known_version,
+    suggestion,
+)
 from apex_refinery.engine.spec import ENGINE_KEYS, Spec, explained, parse_spec
+from apex_refinery.experiments.hooks import all_hooks, hooks_of
 from apex_refinery.repository.subjects.names import find_subject, near_misses
 from apex_refinery.repository.workspace import Workspace
 
-OWN_KEYS = (
-    "schema_version",
-    "subject",
-    "hypothesis",
-    "variants",
-    "cases",
-    "cases_hash",
-    "split",
-    "trigger_cases",
-    "interactions",
-    "refine",
+COMMON_KEYS = (
+    *("schema_version", "subject", "hypothesis", "variants", "cases", "cases_hash"),
+    *("split", "trigger_cases", "refine"),
 )
 
 
+class _SharedFields(Fields, forbid_unknown_fields=False):
+    """The keys that both `apex experiment` and `apex refine` read. Each ignores the other's."""
+
+    subject: Text | None = None
+    cases: Text | list[Text] = []
+    cases_hash: Text | None = None
+    trigger_cases: bool = True
+
+
 class Definition(Struct):
-    fields: Node
+    document: Mapping[str, Any]
+    """The file's keys over the defaults, and the flags over both."""
+    stated: _SharedFields
     spec: Spec
     folder: Path
     """Where its paths start."""
@@ -38,6 +51,22 @@ class Definition(Struct):
     is_from_proposal: bool = False
     own: Mapping[str, Any] = {}
     """What the file itself says."""
+
+    @property
+    def case_files(self) -> list[Path]:
+        names = self.stated.cases
+        return [self.folder / name for name in ([names] if isinstance(names, str) else names)]
+
+    @property
+    def fields(self) -> Node:  # TRANSITIONAL
+        return Node(self.document)
+
+
+def own_keys(document: Mapping[str, Any]) -> tuple[str, ...]:
+    """The keys that a file may have besides the engine's. The kinds' code is loaded only if needed."""
+    if document.keys() <= {*ENGINE_KEYS, *COMMON_KEYS}:
+        return COMMON_KEYS
+    return *COMMON_KEYS, *(key for hooks in all_hooks().values() for key in hooks.file_keys)
 
 
 def read_definition(workspace: Workspace, source: str, cwd: Path, overrides: Mapping[str, Any]) -> Definition:
@@ -63,8 +92,8 @@ def define(
     document = {**defaults, **{key: it for key, it in own.items() if it is not None}, **overrides}
     if "budget" in overrides and isinstance(stated := own.get("budget") or defaults.get("budget"), dict):
         document["budget"] = stated | overrides["budget"]
-    if own.get("runner") is None and _is_about_a_widget(workspace, own.get("subject"), folder):
-        document["runner"] = "widget"  # The default runner would play it on another model.
+    if own.get("runner") is None and (name := _runner_of_its_kind(workspace, own.get("subject"), folder)):
+        document["runner"] = name
     if "runner" not in document:
         raise ApexError(
             "No runner is set, so there is nothing to try the skill on.",
@@ -72,47 +101,53 @@ def define(
             "model: NAME}}`, or to the experiment file.",
         )
     with explained(path, text):
-        document |= runners_by_name(workspace, Node(document))
+        document |= runners_by_name(workspace, document)
+        shared = parse(document, _SharedFields)
     # A flag's value is on no line of the file.
     spec = parse_spec(
-        document, other_keys=OWN_KEYS, path="" if overrides else path, text="" if overrides else text
+        document,
+        other_keys=own_keys(document),
+        path="" if overrides else path,
+        text="" if overrides else text,
     )
     runner_folder = folder if isinstance(own.get("runner"), dict) else root
-    return Definition(Node(document), spec, folder, runner_folder, path, text, False, own)
+    return Definition(document, shared, spec, folder, runner_folder, path, text, False, own)
 
 
 def named_runners(workspace: Workspace) -> dict[str, dict[str, Any]]:
     settings = workspace.repository.settings
     default = settings.experiments.get("runner")
-    built_in = {"widget": {"kind": "widget"}} if workspace.repository.has_widgets else {}
-    return (
-        ({"default": default} if isinstance(default, dict) else {}) | built_in | settings.delegation.runners
-    )
+    named = {"default": default} if isinstance(default, dict) else {}
+    for hooks in all_hooks().values():
+        named |= hooks.named_runners(workspace.repository)
+    return named | settings.delegation.runners
 
 
-def _is_about_a_widget(workspace: Workspace, typed: object, folder: Path) -> bool:
-    if not (isinstance(typed, str) and workspace.repository.has_widgets):
-        return False
-    subject = find_subject(workspace.inventory, typed.strip(), folder)
-    return subject is not None and workspace.repository.is_widget(subject.path)
+def _runner_of_its_kind(workspace: Workspace, typed: object, folder: Path) -> str | None:
+    with suppress(ApexError):  # Planning reports a name that cannot be resolved.
+        if isinstance(typed, str) and (subject := find_subject(workspace.inventory, typed.strip(), folder)):
+            return hooks_of(workspace.repository, subject).default_runner
+    return None
 
 
-def runners_by_name(workspace: Workspace, fields: Node) -> dict[str, dict[str, Any]]:
+def runners_by_name(workspace: Workspace, fields: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
     """The options of each role's runner, where it is given as a name. Raises ValidationError."""
-    named, roles = named_runners(workspace), ("runner", "judge", "player")
-    asked = {role: node for role in roles if isinstance((node := fields.get(role)).value, str)}
-    for node in (it for it in asked.values() if it.value not in named):
-        node.fail(
-            f"{layout.SETTINGS} names no runner '{one_line(node.value, 40)}'",
+    asked = {role: it for role in ("runner", "judge", "player") if isinstance(it := fields.get(role), str)}
+    named = named_runners(workspace) if asked else {}
+    for role in (it for it in asked if asked[it] not in named):
+        raise ValidationError(
+            (role,),
+            f"{layout.SETTINGS} names no runner '{one_line(asked[role], 40)}'",
             f"Use one of: {', '.join(named)}." if named else "Name one there, under `agents.runners`.",
         )
-    return {role: named[node.value] for role, node in asked.items()}
+    return {role: named[name] for role, name in asked.items()}
 
 
 def _defaults(workspace: Workspace) -> dict[str, Any]:
     defaults = workspace.repository.settings.experiments
     with explained(layout.SETTINGS, workspace.repository.text(layout.SETTINGS) or ""):
-        Node(defaults, ("experiments",)).only(*ENGINE_KEYS)
+        for key in (str(it) for it in defaults if it not in ENGINE_KEYS):
+            raise ValidationError(("experiments", key), "this key is unknown", suggestion(key, ENGINE_KEYS))
     return defaults
 
 
@@ -140,4 +175,5 @@ def read_file(workspace: Workspace, source: str, cwd: Path) -> tuple[dict[str, A
     except Unreadable as error:
         raise ApexError(f"{source}: {error}", "Correct the file.") from None
     with explained(source, text):
-        return Node(document).of_known_version().mapping(), text
+        require_known_version(document)
+        return parse(document, dict[str, Any]), text

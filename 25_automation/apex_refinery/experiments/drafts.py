@@ -12,14 +12,14 @@ from apex_refinery.changes.proposals.targets import Target, resolve_skill
 from apex_refinery.common import yaml_io
 from apex_refinery.common.errors import ApexError, Unreadable
 from apex_refinery.common.files import write_atomically
-from apex_refinery.common.node import Node
 from apex_refinery.common.paths import relative
 from apex_refinery.common.redaction import redact
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import one_line, read_text, slug
+from apex_refinery.common.words import split_words
 from apex_refinery.engine.spec import explained, parse_spec
-from apex_refinery.experiments.definition import OWN_KEYS, read_file, runners_by_name
-from apex_refinery.experiments.variants import freeze_variants
+from apex_refinery.experiments.definition import own_keys, read_file, runners_by_name
+from apex_refinery.experiments.variants import freeze_variants, read_variants
 from apex_refinery.repository import templates
 from apex_refinery.repository.session import Notify
 from apex_refinery.repository.workspace import Workspace, open_workspace
@@ -83,7 +83,7 @@ def _drafts_folder(workspace: Workspace) -> Path:
 
 def _hypothesis(typed: str) -> str:
     hypothesis = redact(clean_text(typed))
-    if not _words(hypothesis):
+    if not split_words(hypothesis):
         raise ApexError(
             "The hypothesis is empty.", 'Write it as --hypothesis "If this changes, then that follows".'
         )
@@ -94,10 +94,9 @@ def _lettered(
     workspace: Workspace, target: Target, variants: Sequence[dict[str, Any]], folder: Path
 ) -> dict[str, dict[str, Any]]:
     """From B on, known to be usable, with paths that count from the drafts' folder."""
-    assert target.subject
     named = dict(zip(string.ascii_uppercase[1:], map(dict, variants), strict=False))
     with explained():
-        freeze_variants(workspace, target, target.subject, Node(named, ("variants",)), folder)
+        freeze_variants(workspace, target, read_variants(named), folder)
     for fields in (it for it in named.values() if "path" in it):
         fields["path"] = _from(_drafts_folder(workspace), folder / fields["path"])
     return named
@@ -106,9 +105,9 @@ def _lettered(
 def _changed(workspace: Workspace, text: str, changes: Mapping[str, Any]) -> str:
     wanted = {**yaml_io.load_as_spelled(text), **changes}
     with explained():
-        runners_by_name(workspace, Node(wanted))
+        runners_by_name(workspace, wanted)
     # A draft may still lack its runner.
-    parse_spec({**wanted, "runner": {"kind": "any"}, "judge": None}, other_keys=OWN_KEYS)
+    parse_spec({**wanted, "runner": {"kind": "any"}, "judge": None}, other_keys=own_keys(wanted))
     for key, value in changes.items():
         text = _with_key(text, key, value)
     with suppress(Unreadable):
@@ -127,12 +126,8 @@ def _is_draft_of(path: Path, names: tuple[str, ...], hypothesis: str) -> bool:
     with suppress(OSError, Unreadable):
         fields = yaml_io.load_as_spelled(read_text(path))
         if isinstance(fields, dict) and fields.get("subject") in names:
-            return _words(str(fields.get("hypothesis"))) == _words(hypothesis)
+            return split_words(str(fields.get("hypothesis"))) == split_words(hypothesis)
     return False
-
-
-def _words(text: str) -> list[str]:
-    return text.casefold().translate(str.maketrans(string.punctuation, " " * len(string.punctuation))).split()
 
 
 def _from(folder: Path, path: Path) -> str:

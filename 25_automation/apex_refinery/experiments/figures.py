@@ -1,6 +1,7 @@
 """A finished experiment's figures in words, the same in a terminal, on the page and in a report."""
 
 from collections import Counter
+from typing import Any
 
 from apex_refinery.common.text import count, one_line
 from apex_refinery.engine.graders.human import Preferences, preferences
@@ -9,6 +10,7 @@ from apex_refinery.engine.verdicts.comparison import Comparison
 from apex_refinery.engine.verdicts.design import Objective
 from apex_refinery.engine.verdicts.measures import Summary, own_usage
 from apex_refinery.engine.verdicts.statistics import Interval, mean
+from apex_refinery.experiments.hooks import Table, hooks_named
 from apex_refinery.experiments.reports import ExperimentResult, FiledRating
 
 
@@ -17,12 +19,12 @@ def headline(result: ExperimentResult) -> str:
     return f"{result.record.id} is {verdict.verdict}" + (f": {verdict.winner} wins" if verdict.winner else "")
 
 
-def variant_rows(result: ExperimentResult) -> list[dict[str, str]]:
+def variant_rows(result: ExperimentResult) -> Table:
     people = human_preferences(result)
     return [_variant_row(result, name, summary, people) for name, summary in result.verdict.variants.items()]
 
 
-def case_rows(result: ExperimentResult, *, every_case: bool) -> list[dict[str, str]]:
+def case_rows(result: ExperimentResult, *, every_case: bool) -> Table:
     """Every case that changed. Just after a run, only those that got worse, and the regression cases."""
     rows: dict[str, dict[str, str]] = {}
     shown = set()
@@ -44,16 +46,20 @@ def case_rows(result: ExperimentResult, *, every_case: bool) -> list[dict[str, s
     return [row for case, row in rows.items() if case in shown]
 
 
-def process_tables(result: ExperimentResult) -> dict[str, list[dict[str, str]]]:
-    """By title. A skill's experiment has none."""
-    if not result.record.graphs:
-        return {}
-    from apex_refinery.processes.experiment.figures import tables
-
-    return {title: rows for title, rows in tables(result).items() if rows}
+def extra_tables(result: ExperimentResult) -> dict[str, Table]:
+    """What the subject's kind adds, by title."""
+    tables = hooks_named(result.record.subject.kind).tables(result.record, result.verdict)
+    return {title: rows for title, rows in tables.items() if rows}
 
 
-def comment_rows(result: ExperimentResult) -> list[dict[str, str]]:
+process_tables = extra_tables  # TRANSITIONAL
+
+
+def extra_figures(result: ExperimentResult) -> dict[str, Any]:
+    return hooks_named(result.record.subject.kind).figures(result.record, result.verdict)
+
+
+def comment_rows(result: ExperimentResult) -> Table:
     return [
         {"case": it.case, "round": str(it.round), "pick": it.pick, "comment": it.comment}
         for it in (filed.rating for filed in result.ratings)
@@ -139,12 +145,7 @@ def _all_facts(result: ExperimentResult) -> dict[str, str | None]:
             f"{name}: {flag}" for name, it in verdict.comparisons.items() for flag in it.flags
         ),
         "people": _people(result),
-        "interactions": "\n".join(
-            f"{it.key}: {it.mode}" + ", blind" * it.blind for it in record.interactions
-        ),
-        "relayed by": ", ".join(
-            sorted({it.relayed_by for trace in record.traces for it in trace.answers if it.relayed_by})
-        ),
+        **hooks_named(record.subject.kind).facts(record),
         "trials": f"{len(record.trials):,} in {record.seconds:.1f} s, {completion:.0%} complete",
         "errors": "\n".join(
             f"{count(n, 'time')}: {one_line(text, 200)}" for text, n in errors.most_common(3)

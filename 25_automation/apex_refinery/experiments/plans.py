@@ -1,37 +1,55 @@
 """`apex experiment plan`: all that is settled before anything is spent."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, Literal
 
 from apex_refinery.changes import case_sets
 from apex_refinery.changes.case_sets import LocatedCase
 from apex_refinery.changes.proposals.request import clean_text
 from apex_refinery.changes.proposals.targets import Target, resolve_skill
 from apex_refinery.common import limits
+from apex_refinery.common.agent_table import AGENTS
 from apex_refinery.common.errors import ApexError, Unreadable
 from apex_refinery.common.redaction import redact
 from apex_refinery.common.structs import Struct
-from apex_refinery.common.text import read_bytes
+from apex_refinery.common.text import decode_output, read_bytes
+from apex_refinery.common.validation import (
+    Fields,
+    Text,
+    ValidationError,
+    parse,
+)
 from apex_refinery.engine.case_formats.reader import read_cases
 from apex_refinery.engine.cases.case import Case, set_hash, split
+from apex_refinery.engine.check_types.table import should_trigger
 from apex_refinery.engine.graders.selection import Sample, Selection, preview
 from apex_refinery.engine.preparation import Experiment, ExperimentContext, prepare
 from apex_refinery.engine.runners.interface import Variant
-from apex_refinery.engine.spec import explained
+from apex_refinery.engine.spec import ENGINE_KEYS, explained
 from apex_refinery.engine.values import digest
 from apex_refinery.experiments.cautions import cautions
-from apex_refinery.experiments.definition import Definition, read_definition
-from apex_refinery.experiments.variants import FrozenVariant, freeze_variants
+from apex_refinery.experiments.definition import COMMON_KEYS, Definition, read_definition
+from apex_refinery.experiments.hooks import (
+    ExperimentHooks,
+    PlanExtras,
+    all_hooks,
+    hooks_of,
+)
+from apex_refinery.experiments.variants import FrozenVariant, VariantFields, freeze_variants, read_variants
 from apex_refinery.repository.session import Notify
 from apex_refinery.repository.subjects.subject import Subject
 from apex_refinery.repository.workspace import Workspace, open_workspace
 
-if TYPE_CHECKING:
-    from apex_refinery.processes.experiment.plan import Staged
 
-AGENTS = ("claude-code", "codex", "pi")
+class _ComparisonFields(Fields, forbid_unknown_fields=False):
+    """The keys that `apex refine` ignores."""
+
+    subject: Text
+    hypothesis: Text
+    variants: Any = None
+    split: Literal["all", "tuning", "held_out"] = "all"
 
 
 class ExperimentPlan(Struct):
@@ -44,19 +62,29 @@ class ExperimentPlan(Struct):
     held_out_uses: int
     """Including this experiment."""
     warnings: list[str]
-    staged: "Staged | None" = None
-    """For a process."""
+    extras: PlanExtras = PlanExtras()
+
+    @property
+    def staged(self) -> Any:  # TRANSITIONAL
+        return self.extras if self.extras.multi_step else None
 
 
 class RunEnvironment(Struct):
-    """Where a subject's variants are played, and what is kept from them."""
+    """Where a subject's variants run, and the files that they must not see."""
 
     context: ExperimentContext
     subject_folder: Path
     unseen: list[Path]
 
     def blinded(self, variant: Variant) -> Variant:
-        return _without(variant, self.subject_folder, self.unseen)
+        """Case files can lie inside the skill, under any name. The subject must not get them."""
+        real = [path.resolve() for path in self.unseen]
+        kept = {
+            name: data
+            for name, data in variant.files.items()
+            if not any(map((self.subject_folder / name).resolve().is_relative_to, real))
+        }
+        return variant.replace(files=kept)
 
 
 def plan(folder: Path, source: str, overrides: Mapping[str, Any], notify: Notify) -> ExperimentPlan:
@@ -65,54 +93,44 @@ def plan(folder: Path, source: str, overrides: Mapping[str, Any], notify: Notify
 
 
 def make_plan(workspace: Workspace, definition: Definition) -> ExperimentPlan:
-    fields, spec = definition.fields, definition.spec
     with explained(definition.path, definition.text):
-        hypothesis = redact(clean_text(fields.get("hypothesis").text()))
-        strays = list(_set_aside_copies(workspace, definition))
-        target = resolve_skill(workspace, fields.get("subject").text(), definition.folder)
+        fields = parse(definition.document, _ComparisonFields)
+        hypothesis, stated = redact(clean_text(fields.hypothesis)), read_variants(fields.variants)
+        strays = list(_set_aside_copies(workspace, stated.values(), definition.folder))
+        target = resolve_skill(workspace, fields.subject, definition.folder)
         assert target.subject
-        variants = freeze_variants(
-            workspace, target, target.subject, fields.get("variants"), definition.folder
-        )
-        cases, targets, notes = _cases(workspace, target, definition, variants)
-    if spec.target_cases is None and targets:
-        spec = spec.replace(target_cases=tuple(targets))
-    venue = environment_of(workspace, definition, target.subject)
-    blind = {name: venue.blinded(it.variant) for name, it in variants.items()}
-    staged = _staged(workspace, definition, target.subject, blind, cases)
-    if staged:
-        venue = venue.replace(context=venue.context.replace(multi_step=staged.staging.runner))
-        blind, notes = staged.variants, [*notes, *staged.warnings]
-    experiment = prepare(spec, blind, cases, venue.context)
+        variants = freeze_variants(workspace, target, stated, definition.folder)
+        cases, targets, notes = _cases(workspace, target, definition, variants, fields.split)
+        spec = definition.spec
+        if spec.target_cases is None and targets:
+            spec = spec.replace(target_cases=tuple(targets))
+        environment = environment_of(workspace, definition, target.subject)
+        blind = {name: environment.blinded(it.variant) for name, it in variants.items()}
+        hooks = hooks_of(workspace.repository, target.subject)
+        _refuse_keys_of_other_kinds(definition, target.subject, hooks)
+        extras = hooks.plan(workspace, definition.document, definition.spec, blind, cases)
+    context = environment.context.replace(multi_step=extras.multi_step)
+    experiment = prepare(spec, blind | extras.variants, cases, context)
     if (trials := experiment.design.trials) > limits.TRIALS_PER_EXPERIMENT:
         raise ApexError(
             f"That is {trials:,} trials, and the limit is {limits.TRIALS_PER_EXPERIMENT:,}.",
             "Use fewer cases, variants or rounds.",
         )
-    held_out = {case.id: digest(case.turns)[:12] for case in split(cases).held_out}
-    warnings = [*notes, *strays, *experiment.warnings, *cautions(workspace.records, hypothesis, experiment)]
+    held_out = held_out_hashes(split(cases).held_out)
+    warnings = [*notes, *extras.warnings, *strays, *experiment.warnings]
+    warnings += cautions(workspace.records, hypothesis, experiment)
     uses = held_out_uses(workspace, held_out)
-    return ExperimentPlan(target, hypothesis, variants, experiment, held_out, uses, warnings, staged)
+    return ExperimentPlan(target, hypothesis, variants, experiment, held_out, uses, warnings, extras)
 
 
-def _staged(
-    workspace: Workspace,
-    definition: Definition,
-    subject: Subject,
-    variants: dict[str, Variant],
-    cases: list[Case],
-) -> "Staged | None":
-    if subject.kind != "process":
-        if definition.fields.get("interactions").present:
-            raise ApexError(f"{subject.path} is no process, so it has no `interactions`.", "Remove them.")
-        return None
-    from apex_refinery.processes.experiment.plan import stage
-
-    return stage(workspace, definition, variants, cases)
+def _refuse_keys_of_other_kinds(definition: Definition, subject: Subject, own: ExperimentHooks) -> None:
+    for key in definition.document.keys() - {*ENGINE_KEYS, *COMMON_KEYS, *own.file_keys}:
+        kind = next(name for name, hooks in all_hooks().items() if key in hooks.file_keys)
+        raise ApexError(f"{subject.path} is no {kind}, so it has no `{key}`.", "Remove them.")
 
 
 def environment_of(workspace: Workspace, definition: Definition, subject: Subject) -> RunEnvironment:
-    runner, worktree, files = definition.spec.runner, workspace.repository.worktree, _case_files(definition)
+    runner, worktree, files = definition.spec.runner, workspace.repository.worktree, definition.case_files
     context = ExperimentContext(
         definition.runner_folder, [worktree.root, worktree.git_dir, *files], root=worktree.root
     )
@@ -129,21 +147,22 @@ def environment_of(workspace: Workspace, definition: Definition, subject: Subjec
 
 def stated_cases(workspace: Workspace, target: Target, definition: Definition) -> list[LocatedCase]:
     """Those of the files that it names, or else the subject's own. Raises ValidationError."""
-    files = _case_files(definition)
+    files = definition.case_files
     read = (LocatedCase(case, str(path)) for path in files for case in read_cases(path, skill=target.name))
     standing = case_sets.distinct(read) if files else case_sets.standing_cases(workspace, target)
-    pinned = definition.fields.get("cases_hash")
-    if pinned.present and pinned.text() != (actual := set_hash(held.case for held in standing)):
-        pinned.fail(f"the cases have changed, and now hash to {actual}", "Restore them, or pin the new hash.")
+    pinned = definition.stated.cases_hash
+    if pinned and pinned != (actual := set_hash(held.case for held in standing)):
+        reason = f"the cases have changed, and now hash to {actual}"
+        raise ValidationError(("cases_hash",), reason, "Restore them, or pin the new hash.")
     return standing
 
 
-def _case_files(definition: Definition) -> list[Path]:
-    return [definition.folder / item.text() for item in definition.fields.get("cases").one_or_more()]
+def held_out_hashes(cases: Iterable[Case]) -> dict[str, str]:
+    return {case.id: digest(case.turns)[:12] for case in cases}
 
 
 def held_out_uses(workspace: Workspace, held_out: Mapping[str, str]) -> int:
-    """Counted by case, so that adding or renaming one does not make a worn set look fresh."""
+    """Counted by case, so that adding or renaming one does not make a much used set look fresh."""
     earlier = Counter(key for it in workspace.records.experiments.values() for key in set(it.held_out))
     return max((earlier[key] + 1 for key in held_out.values()), default=0)
 
@@ -153,10 +172,7 @@ def preview_selection(plan: ExperimentPlan, samples: Sequence[Path]) -> dict[str
     selections: dict[str, Selection] = {}
     for selector in {it.variant.selector or plan.experiment.spec.selector for it in plan.variants.values()}:
         contents = {f"{path} ({selector})": _sample(path) for path in samples}
-        made = {
-            name: Sample(it.decode(errors="replace"), {selector.file or "": it})
-            for name, it in contents.items()
-        }
+        made = {name: Sample(decode_output(it), {selector.file or "": it}) for name, it in contents.items()}
         selections |= preview(selector, made)
     return {name: it.replace(text=redact(it.text)) for name, it in sorted(selections.items())}
 
@@ -168,24 +184,11 @@ def _sample(path: Path) -> bytes:
         raise ApexError(f"--sample {path}: {error}.", "Give a file that holds one output.") from None
 
 
-def _without(variant: Variant, skill_folder: Path, unseen: list[Path]) -> Variant:
-    """Case files can lie inside the skill, under any name. The subject must not get them."""
-    real = [path.resolve() for path in unseen]
-    files = variant.files.items()
-    kept = {
-        name: data
-        for name, data in files
-        if not any(map((skill_folder / name).resolve().is_relative_to, real))
-    }
-    return variant.replace(files=kept)
-
-
-def _set_aside_copies(workspace: Workspace, definition: Definition) -> Iterator[str]:
+def _set_aside_copies(workspace: Workspace, variants: Iterable[VariantFields], folder: Path) -> Iterator[str]:
     """A variant's folder holds a SKILL.md too, and must not be taken for the subject of the same name."""
     repository, subjects = workspace.repository, workspace.inventory.subjects
-    for _, variant in definition.fields.get("variants").pairs():
-        place = (definition.folder / variant.get("path").text("")).resolve()
-        if variant.get("path").present and place.is_relative_to(repository.root):
+    for place in ((folder / it.path).resolve() for it in variants if it.path):
+        if place.is_relative_to(repository.root):
             path = place.relative_to(repository.root).as_posix()
             if path in subjects and path not in workspace.accepted:
                 del subjects[path]
@@ -194,39 +197,33 @@ def _set_aside_copies(workspace: Workspace, definition: Definition) -> Iterator[
 
 
 def _cases(
-    workspace: Workspace, target: Target, definition: Definition, variants: dict[str, FrozenVariant]
+    workspace: Workspace,
+    target: Target,
+    definition: Definition,
+    variants: dict[str, FrozenVariant],
+    side: str,
 ) -> tuple[list[Case], list[str], list[str]]:
     """The cases; the ids of those that the proposals set out to fix; and notes on how they were chosen."""
     standing = stated_cases(workspace, target, definition)
     proposals = [it.proposal for it in variants.values() if it.proposal]
     own = [held for id in proposals for held in case_sets.regression_cases(workspace, target, id, standing)]
     held = case_sets.distinct([*case_sets.permanent_cases(workspace, target), *own, *standing])
-    with_triggers = definition.fields.get("trigger_cases").flag(True)
-    cases = _side(definition, [it.case for it in held if with_triggers or it.case.should_trigger is None])
+    cases = [it.case for it in held if definition.stated.trigger_cases or should_trigger(it.case) is None]
+    if side == "tuning":
+        cases = list(split(cases).tuning)
+    elif side == "held_out":  # Regression cases always run.
+        cases = [*(case for case in cases if case.role == "regression"), *split(cases).held_out]
     if not cases:
         raise ApexError(
             f"{target.name} has no cases to run, so nothing could be shown.",
             f"Add one: `apex cases add {target.about.path} --prompt TEXT --assert 'contains:TEXT'`.",
         )
     protected = {it.case.id for it in held if it.is_protected}
-    open_ = [case for case in cases if case.id not in protected] or cases
-    regression = [case.id for case in open_ if case.role == "regression"]
+    unprotected = [case for case in cases if case.id not in protected] or cases
+    regression = [case.id for case in unprotected if case.role == "regression"]
     if definition.is_from_proposal and not regression:
-        note = f"No regression case is named, so `fixed` needs a pass on all {len(open_):,}."
-        return [case.replace(role="regression") for case in cases], [case.id for case in open_], [note]
+        note = f"No regression case is named, so `fixed` needs a pass on all {len(unprotected):,}."
+        return [case.replace(role="regression") for case in cases], [case.id for case in unprotected], [note]
     aimed, chosen = [it.case for it in own], {case.id for case in cases}
-    return (
-        cases,
-        [it.case.id for it in held if it.case.id in chosen and (it.proposal or it.case in aimed)]
-        or regression,
-        [],
-    )
-
-
-def _side(definition: Definition, cases: list[Case]) -> list[Case]:
-    """Regression cases always run."""
-    side = definition.fields.get("split").choice(("all", "tuning", "held_out"), "all")
-    if side == "all":
-        return cases
-    sides, regression = split(cases), [case for case in cases if case.role == "regression"]
-    return list(sides.tuning) if side == "tuning" else [*regression, *sides.held_out]
+    targets = [it.case.id for it in held if it.case.id in chosen and (it.proposal or it.case in aimed)]
+    return cases, targets or regression, []

@@ -4,14 +4,19 @@ import json
 import posixpath
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from apex_refinery.common import limits
 from apex_refinery.common.errors import ApexError, Unreadable
 from apex_refinery.common.files import canonical
-from apex_refinery.common.node import Node
 from apex_refinery.common.structs import Struct
-from apex_refinery.common.validation import ValidationError
+from apex_refinery.common.validation import (
+    Text,
+    ValidationError,
+    parse,
+)
 from apex_refinery.engine.cases.discovery import is_case_material
+from apex_refinery.engine.cases.fields import one_or_more
 from apex_refinery.engine.runners.interface import PluginContext
 from apex_refinery.repository.subjects.candidate import as_it_stands
 from apex_refinery.repository.subjects.inventory import Inventory
@@ -71,15 +76,15 @@ def _plugin_of(inventory: Inventory, subject: Subject) -> _Plugin | None:
 
 def _read_plugin(inventory: Inventory, prefix: str) -> _Plugin:
     try:
-        manifest = Node(json.loads(inventory.source.read(prefix + _MANIFEST)))
-        name = manifest.get("name").text()
+        manifest = parse(json.loads(inventory.source.read(prefix + _MANIFEST)), dict[str, Any])
+        name = parse(manifest.get("name"), Text, "name")
     except (OSError, Unreadable, ValueError, ValidationError) as error:
         raise ApexError(
             f"{prefix}{_MANIFEST} cannot be used: {error}.", "Correct the plugin's manifest."
         ) from None
 
     def places(*keys: str) -> tuple[str, ...]:
-        values = [item.value for key in keys for item in manifest.get(key).one_or_more()]
+        values = [value for key in keys for value, _ in one_or_more(manifest.get(key))]
         return tuple(_as_prefix(posixpath.normpath(prefix + it)) for it in values if isinstance(it, str))
 
     return _Plugin(name, prefix, (f"{prefix}skills/", *places("skills")), places(*_COMPONENTS))

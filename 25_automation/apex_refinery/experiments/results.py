@@ -6,7 +6,7 @@ from apex_refinery.changes.case_sets import permanent_cases
 from apex_refinery.common import flow, limits
 from apex_refinery.common.redaction import redact
 from apex_refinery.common.text import one_line
-from apex_refinery.engine.graders.reference import advice_on
+from apex_refinery.engine.check_types.table import advice_on
 from apex_refinery.engine.scheduler.history import Run, read_transcripts
 from apex_refinery.engine.values import to_json
 from apex_refinery.engine.verdicts.verdict import Verdict
@@ -50,12 +50,9 @@ def file_result(
     verdict = run.verdict()
     record = _record(workspace, plan, note, run, verdict)
     head = render_record(repository, record)
-    if plan.staged:
-        from apex_refinery.processes.experiment.record import with_process
-
-        record = with_process(record, plan.staged, run.trials, folder_of(repository.worktree, note.id))
-    room = limits.RECORD_BYTES - len(head.text.encode()) - _BYTES_FOR_A_WARNING
-    stored = fitted(record.replace(cases=_cases(plan), trials=list(run.trials)), room)
+    whole = record.replace(cases=_cases(plan), trials=list(run.trials))
+    whole = plan.extras.added_to(whole, folder_of(repository.worktree, note.id))
+    stored = fitted(whole, limits.RECORD_BYTES - len(head.text.encode()) - _BYTES_FOR_A_WARNING)
     if stored.record.warnings != record.warnings:
         head = render_record(repository, record.replace(warnings=stored.record.warnings))
     records = [head.replace(text=head.text + stored.text)]
@@ -108,7 +105,7 @@ def _record(
         runner=to_json(spec.runner),
         judge=to_json(spec.judge) if design.grading == "judge" else None,
         player=to_json(spec.player),
-        word_list=to_json(plan.experiment.word_list),
+        word_list=to_json(plan.experiment.local_data.get("word list")),
         selector=str(spec.selector),
         side_effects=RecordedSideEffects(
             effects.mode, effects.allow, list(run.refused_destinations), run.sandbox

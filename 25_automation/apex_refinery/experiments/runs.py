@@ -153,7 +153,7 @@ def _played(
     on_progress: OnProgress | None,
 ) -> Run:
     """An answer that came while it ran could not resume it, so it looks for one once its lock is free."""
-    if plan.staged:
+    if plan.extras.multi_step:
         run_folders.keep_options(folder, options.replace(idempotency_key=None))
     while True:
         played = engine.run(
@@ -168,7 +168,7 @@ def _played(
 
 
 def _require_approved_assignments(plan: ExperimentPlan, options: RunOptions) -> None:
-    if plan.staged and plan.staged.assignees and not options.allow_live:
+    if plan.extras.assignees and not options.allow_live:
         raise Refusal("Live assignments need a person's approval.", "Approve them, or use another mode.")
 
 
@@ -205,7 +205,7 @@ def _require_same(id: str, fingerprint: str, note: RunNote) -> None:
     if fingerprint != note.fingerprint:
         raise Refusal(
             f"{id} was started with other variants, cases, rounds or settings.",
-            "Only its budget and concurrency may change, not the subject or a skill that a process binds. "
+            "Only its budget and concurrency may change, not the subject or a skill that it uses. "
             "Undo the change, or start a new experiment (with a new idempotency key, if you use one).",
         )
 

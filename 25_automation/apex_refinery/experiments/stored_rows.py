@@ -10,6 +10,7 @@ from apex_refinery.common.errors import Refusal
 from apex_refinery.common.structs import Struct
 from apex_refinery.engine.trial import Trial
 from apex_refinery.engine.values import to_json
+from apex_refinery.experiments.hooks import hooks_named
 from apex_refinery.repository.experiment_record import ExperimentRecord
 
 
@@ -23,8 +24,9 @@ def fitted(whole: ExperimentRecord, room: int) -> Stored:
     """As much as fits in `room` bytes. What a verdict is computed from is never cut."""
     for record in _ever_shorter(whole):
         rows = {"cases": to_builtins(record.cases), "trials": list(map(trial_row, record.trials))}
-        if record.graphs:
-            rows |= {key: to_builtins(getattr(record, key)) for key in ("interactions", "graphs", "traces")}
+        rows |= {
+            key: to_builtins(getattr(record, key)) for key in hooks_named(record.subject.kind).record_blocks
+        }
         text = "".join(flow.rows(*block) for block in rows.items())
         if len(text.encode()) <= room:
             return Stored(record, text)

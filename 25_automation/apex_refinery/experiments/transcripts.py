@@ -29,7 +29,7 @@ class Transcript(Struct):
     extras: Mapping[str, str] = {}
     """Tool calls, written files, the log and the judge's replies, each as text."""
     selected: str = ""
-    """A process's result, in full."""
+    """The selected part of a multi-step trial's result, in full."""
 
     @property
     def continues_the_record(self) -> bool:

@@ -1,16 +1,14 @@
 """Telling a general rule from one that repeats a case. It reads spelling, so a paraphrase gets by."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from apex_refinery.common.words import split_words
 from apex_refinery.engine.cases.case import Case
-from apex_refinery.engine.values import as_text, text_or_none
-from apex_refinery.experiments.refine.directive import words_of
+from apex_refinery.engine.check_types.table import type_of
+from apex_refinery.engine.values import text_or_none
 
 _RUN_OF_WORDS = 5
-_ANSWERS = ("equals", "starts-with", "contains", "icontains")
-_LISTS = ("contains-any", "contains-all", "icontains-any", "icontains-all")
 
 Phrase = tuple[str, ...]
 
@@ -37,16 +35,8 @@ def _asked(case: Case) -> Iterator[Phrase]:
 
 
 def _expected(case: Case) -> Iterator[Phrase]:
-    for check in (it for it in case.checks if not it.negated):
-        values = [check.value] if check.type in _ANSWERS else check.value if check.type in _LISTS else []
-        values = _spelled_out(as_text(check.value)) if check.type == "regex" else values
-        yield from (phrase for value in values for phrase in _marks_of(as_text(value)) if _is_telling(phrase))
-
-
-def _spelled_out(pattern: str) -> list[str]:
-    """The answers of a pattern that is no more than words, anchors and alternatives."""
-    plain = re.sub(r"\(\?[a-z]*[:)]|\\s[*+?]?|\\[bAZ]|\\\W|[()^$]", " ", pattern)
-    return [] if re.search(r"[\\\[{*+?]", plain) else plain.split("|")
+    texts = (text for it in case.checks if not it.negated for text in type_of(it).expected_texts(it))
+    return (phrase for text in texts for phrase in _marks_of(text) if _is_telling(phrase))
 
 
 def _is_telling(phrase: Phrase) -> bool:
@@ -56,12 +46,12 @@ def _is_telling(phrase: Phrase) -> bool:
 
 def _marks_of(text: str) -> set[Phrase]:
     """Its runs of words, or all of it where it is shorter."""
-    words = words_of(text)
+    words = split_words(text)
     return _runs(words, min(len(words), _RUN_OF_WORDS)) if words else set()
 
 
 def _phrases_within(text: str) -> set[Phrase]:
-    words = words_of(text)
+    words = split_words(text)
     return {phrase for length in range(1, _RUN_OF_WORDS + 1) for phrase in _runs(words, length)}
 
 

@@ -2,15 +2,15 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from typing import Any
 
-from apex_refinery.common.node import Node
 from apex_refinery.common.redaction import redact
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import one_line
+from apex_refinery.common.validation import MaybeBlank, Text, parse
 from apex_refinery.engine.cases.case import Case, Check
-from apex_refinery.engine.cases.checks import read_check
 from apex_refinery.engine.cases.source import CaseFile
-from apex_refinery.engine.values import as_text
+from apex_refinery.engine.check_types.table import read_check, should_trigger, type_of
 
 _RULE = re.compile(r"(?i)\b(?:always|never|must|only|do not|don't|exactly|at most|at least|should)\b")
 _MOST_RULES = 6
@@ -22,29 +22,26 @@ class Criterion(Struct):
     """For the final report, if the check ever failed."""
 
     def __str__(self) -> str:
-        check = self.check
-        if check.name == "llm-rubric":
-            return one_line(redact(check.value))
-        return one_line(
-            redact(check.name if check.value is None else f"{check.name}: {as_text(check.value)}")
-        )
+        rubric = None if self.check.negated else type_of(self.check).rubric(self.check)
+        return one_line(redact(rubric or self.check.label))
 
 
 def rubric(text: str) -> Criterion:
     return Criterion(Check("llm-rubric", text.strip(), options={"over": "conversation"}))
 
 
-def read_criterion(node: Node, source: CaseFile) -> Criterion:
+def read_criterion(written: object, source: CaseFile, *keys: str | int) -> Criterion:
     """Text is a rubric on the whole conversation. A mapping is any check, and may have a `note`."""
-    if isinstance(node.value, str):
-        return rubric(node.text())
-    fields = {key: value for key, value in node.mapping().items() if key != "note"}
-    return Criterion(read_check(Node(fields, node.keys), source), redact(node.get("note").text("")))
+    if isinstance(written, str):
+        return rubric(parse(written, Text, *keys))
+    fields = dict(parse(written, dict[str, Any], *keys))
+    note = parse(fields.pop("note", None), MaybeBlank | None, *keys, "note")
+    return Criterion(read_check(fields, source, *keys), redact(note or ""))
 
 
 def held_to(case: Case, criteria: Sequence[Criterion]) -> Case:
     """A trigger case is about which skill is picked, and not about the answer."""
-    if case.should_trigger is not None:
+    if should_trigger(case) is not None:
         return case
     added = (it.check for it in criteria if it.check not in case.checks)
     return case.replace(checks=(*case.checks, *added))

@@ -1,10 +1,9 @@
 """One small addition to a subject's text."""
 
-import re
-
 from apex_refinery.changes.proposals.request import clean_text
 from apex_refinery.common.redaction import redact
 from apex_refinery.common.structs import Struct
+from apex_refinery.common.words import split_words
 
 
 class Directive(Struct):
@@ -20,11 +19,7 @@ class Directive(Struct):
         return Directive(" ".join(text.split()), clarifies, " ".join(why.split()))
 
 
-def words_of(text: str) -> list[str]:
-    return re.findall(r"\w+", text.casefold())
-
-
 def says(text: str, passage: str) -> bool:
     """Whatever the case, spacing and punctuation."""
-    wanted = " ".join(words_of(passage))
-    return bool(wanted) and f" {wanted} " in f" {' '.join(words_of(text))} "
+    wanted = " ".join(split_words(passage))
+    return bool(wanted) and f" {wanted} " in f" {' '.join(split_words(text))} "

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from apex_refinery.common.errors import ApexError, Refusal
-from apex_refinery.engine.graders.reference import advice_on
+from apex_refinery.engine.check_types.table import advice_on
 from apex_refinery.engine.trial import CheckOutcome
 from apex_refinery.experiments.refine.brief import BriefWriter
 from apex_refinery.experiments.refine.critique import Failure, Playthrough, critique

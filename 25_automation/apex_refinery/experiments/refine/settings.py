@@ -3,9 +3,17 @@
 from pathlib import Path
 from typing import Any, Literal
 
-from apex_refinery.common.node import Node
 from apex_refinery.common.structs import Struct
-from apex_refinery.engine.case_formats.native import read_player_turns
+from apex_refinery.common.validation import (
+    Fields,
+    Keys,
+    MaybeBlank,
+    Positive,
+    ValidationError,
+    json_value,
+    parse,
+)
+from apex_refinery.engine.cases.fields import DEFAULT_PLAYER_TURNS, PlayerTurns
 from apex_refinery.engine.cases.source import CaseFile
 from apex_refinery.engine.spec import refuse_credentials
 from apex_refinery.experiments.definition import Definition, named_runners
@@ -13,8 +21,15 @@ from apex_refinery.experiments.refine.criteria import Criterion, read_criterion
 from apex_refinery.repository.workspace import Workspace
 
 Aim = Literal["instructions", "description"]
-AIMS: tuple[Aim, ...] = ("instructions", "description")
 DEFAULT, CALLER = "checks", "caller"
+
+
+class _RefineFields(Fields):
+    aim: Aim | None = None
+    proposer: Any = None
+    criteria: list[Any] = []
+    max_growth: Positive | None = None
+    turns: PlayerTurns = DEFAULT_PLAYER_TURNS
 
 
 class RefineSettings(Struct):
@@ -32,27 +47,30 @@ def read_settings(
     workspace: Workspace, definition: Definition, aim: Aim | None, proposer: str | None
 ) -> RefineSettings:
     """`aim` and `proposer` come from flags, and win. Raises ValidationError."""
-    fields = definition.fields.get("refine").only("aim", "proposer", "criteria", "max_growth", "turns")
-    root, stated = workspace.repository.root, fields.get("proposer")
-    chosen = Node(proposer, ("--proposer",)) if proposer else stated
+    written = parse(definition.document.get("refine"), dict[str, Any], "refine")
+    fields = parse(written | ({"aim": aim} if aim else {}), _RefineFields, "refine")
+    root, chosen = workspace.repository.root, proposer or fields.proposer
     source = CaseFile(definition.folder / (Path(definition.path).name or "cases.yaml"), definition.text, root)
     return RefineSettings(
-        aim=aim or (fields.get("aim").choice(AIMS) if fields.get("aim").present else None),
-        proposer=_proposer(workspace, chosen),
-        proposer_folder=definition.folder if isinstance(chosen.value, dict) else root,
-        criteria=tuple(read_criterion(item, source) for item in fields.get("criteria").items()),
-        max_growth=fields.get("max_growth").optional_integer(least=1),
-        turns=read_player_turns(fields.get("turns")),
+        aim=fields.aim,
+        proposer=_proposer(workspace, chosen, ("--proposer",) if proposer else ("refine", "proposer")),
+        proposer_folder=definition.folder if isinstance(chosen, dict) else root,
+        criteria=tuple(
+            read_criterion(it, source, "refine", "criteria", n) for n, it in enumerate(fields.criteria)
+        ),
+        max_growth=fields.max_growth,
+        turns=fields.turns,
     )
 
 
-def _proposer(workspace: Workspace, node: Node) -> str | dict[str, Any]:
-    if isinstance(node.value, dict):
-        refuse_credentials(node)
-        return dict(node.plain())
-    if (name := node.text(DEFAULT)) in (DEFAULT, CALLER):
-        return name
-    if name not in (named := named_runners(workspace)):
-        node.fail("it is no proposer", f"Use one of: {', '.join([DEFAULT, CALLER, *named])}.")
-    refuse_credentials(Node(named[name], node.keys))
-    return named[name]
+def _proposer(workspace: Workspace, chosen: object, keys: Keys) -> str | dict[str, Any]:
+    if not isinstance(chosen, dict):
+        name: str = DEFAULT if chosen is None else parse(chosen, MaybeBlank, *keys)
+        if name in (DEFAULT, CALLER):
+            return name
+        if name not in (named := named_runners(workspace)):
+            remedy = f"Use one of: {', '.join([DEFAULT, CALLER, *named])}."
+            raise ValidationError(keys, "it is no proposer", remedy)
+        chosen = named[name]
+    refuse_credentials(chosen, *keys)
+    return dict(json_value(chosen, *keys))

@@ -7,15 +7,19 @@ from typing import Any
 from apex_refinery.changes import case_sets
 from apex_refinery.changes.proposals.records import id_stem
 from apex_refinery.changes.proposals.targets import Target, resolve_skill
+from apex_refinery.common.agent_table import AGENTS
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.structs import Struct
+from apex_refinery.common.validation import ValidationError
 from apex_refinery.engine.cases.case import Case, Split, set_hash
+from apex_refinery.engine.check_types.table import should_trigger
 from apex_refinery.engine.preparation import Experiment, prepare
 from apex_refinery.engine.spec import Spec, explained
 from apex_refinery.engine.values import digest
 from apex_refinery.engine.verdicts.design import QUALITY_OBJECTIVES
 from apex_refinery.experiments.definition import Definition, define, read_file
-from apex_refinery.experiments.plans import AGENTS, RunEnvironment, environment_of, stated_cases
+from apex_refinery.experiments.hooks import all_hooks
+from apex_refinery.experiments.plans import RunEnvironment, environment_of, stated_cases
 from apex_refinery.experiments.refine import criteria
 from apex_refinery.experiments.refine import split as sides
 from apex_refinery.experiments.refine.criteria import Criterion
@@ -119,20 +123,20 @@ def set_up(workspace: Workspace, definition: Definition, request: RefineRequest,
 
 
 def _require_known(workspace: Workspace, typed: str, cwd: Path) -> None:
-    """First, or a widget that is not yet governed would be asked for a runner."""
+    """This comes first, so that an unknown subject is not reported as a missing runner."""
     try:
         resolve_skill(workspace, typed, cwd)
     except UnknownSubject as error:
-        if workspace.repository.settings.widgets or (workspace.repository.root / "widgets").is_dir():
-            error.remedy += " If it is a widget, run `apex widget adopt --site SITE --id ID` first."
+        for hooks in all_hooks().values():
+            error.remedy += hooks.advice_on_unknown_subject(workspace.repository)
         raise
 
 
 def _target(workspace: Workspace, definition: Definition, typed: str, cwd: Path) -> Target:
-    target, stated = resolve_skill(workspace, typed, cwd), definition.fields.get("subject")
-    is_spelled_alike = not stated.present or stated.text() == typed
-    if not is_spelled_alike and resolve_skill(workspace, stated.text(), definition.folder) != target:
-        stated.fail(f"this file is not about {target.name}", "Name the same subject, or remove the key.")
+    target, stated = resolve_skill(workspace, typed, cwd), definition.stated.subject
+    if stated and stated != typed and resolve_skill(workspace, stated, definition.folder) != target:
+        remedy = "Name the same subject, or remove the key."
+        raise ValidationError(("subject",), f"this file is not about {target.name}", remedy)
     return target
 
 
@@ -142,11 +146,11 @@ def _aim_and_cases(
     """Trigger cases test the description, and the others the instructions. Regression cases guard both."""
     stated = stated_cases(workspace, target, definition)
     cases = [it.case for it in case_sets.distinct([*case_sets.permanent_cases(workspace, target), *stated])]
-    if not definition.fields.get("trigger_cases").flag(True):
-        cases = [case for case in cases if case.should_trigger is None]
-    only_triggers = bool(stated) and all(it.case.should_trigger is not None for it in stated)
+    if not definition.stated.trigger_cases:
+        cases = [case for case in cases if should_trigger(case) is None]
+    only_triggers = bool(stated) and all(should_trigger(it.case) is not None for it in stated)
     aim = aim or ("description" if only_triggers else "instructions")
-    fitting = [case for case in cases if (case.should_trigger is None) == (aim == "instructions")]
+    fitting = [case for case in cases if (should_trigger(case) is None) == (aim == "instructions")]
     return aim, [case for case in cases if case.role == "regression" or case in fitting] if fitting else []
 
 

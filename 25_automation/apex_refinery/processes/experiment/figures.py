@@ -6,10 +6,12 @@ from statistics import fmean
 
 from apex_refinery.common.structs import Struct
 from apex_refinery.engine.trial import Usage
+from apex_refinery.engine.verdicts.verdict import Verdict
 from apex_refinery.experiments.figures import usage_text
+from apex_refinery.experiments.hooks import Table
 from apex_refinery.experiments.reports import ExperimentResult
 from apex_refinery.processes.experiment.differences import GraphDifference, differences
-from apex_refinery.repository.experiment_record import RecordedGraph, RecordedTrace
+from apex_refinery.repository.experiment_record import ExperimentRecord, RecordedGraph, RecordedTrace
 
 _ROLES = ("process", "participant", "judge")
 
@@ -40,14 +42,18 @@ class ProcessFigures(Struct):
     differences: list[GraphDifference]
 
 
-def process_figures(result: ExperimentResult) -> dict[str, ProcessFigures]:
-    return {graph.variant: _of_variant(result, graph) for graph in result.record.graphs}
+def process_figures(result: ExperimentResult) -> dict[str, ProcessFigures]:  # TRANSITIONAL
+    return figures_by_variant(result.record, result.verdict)
 
 
-def tables(result: ExperimentResult) -> dict[str, list[dict[str, str]]]:
-    figures = process_figures(result).items()
+def figures_by_variant(record: ExperimentRecord, verdict: Verdict) -> dict[str, ProcessFigures]:
+    return {graph.variant: _of_variant(record, verdict, graph) for graph in record.graphs}
+
+
+def tables(record: ExperimentRecord, verdict: Verdict) -> dict[str, Table]:
+    figures = figures_by_variant(record, verdict).items()
     return {
-        "Completion and human effort": [{"variant": name, **_course(it)} for name, it in figures],
+        "Completion and human effort": [{"variant": name, **_completion_row(it)} for name, it in figures],
         "Spent, by role": [
             {"variant": name}
             | {role: usage_text(it.usage[role]) if role in it.usage else "" for role in _ROLES}
@@ -71,9 +77,8 @@ def tables(result: ExperimentResult) -> dict[str, list[dict[str, str]]]:
     }
 
 
-def _of_variant(result: ExperimentResult, graph: RecordedGraph) -> ProcessFigures:
-    record, name = result.record, graph.variant
-    traces = [it for it in record.traces if it.variant == name]
+def _of_variant(record: ExperimentRecord, verdict: Verdict, graph: RecordedGraph) -> ProcessFigures:
+    traces = [it for it in record.traces if it.variant == graph.variant]
     return ProcessFigures(
         trials=len(traces),
         completed=sum(bool(it.ends) for it in traces),
@@ -82,7 +87,7 @@ def _of_variant(result: ExperimentResult, graph: RecordedGraph) -> ProcessFigure
         chains=_tally(chain for it in traces for chain in _chains(it)),
         repeats=sum(len(it.steps) - len(set(it.steps)) for it in traces),
         effort=_effort(traces, {it.key: it.mode for it in record.interactions}),
-        usage=result.verdict.variants[name].usage,
+        usage=verdict.variants[graph.variant].usage,
         skills={it.name: it.digest for it in graph.skills},
         differences=differences(record.graphs[0], graph),
     )
@@ -111,7 +116,7 @@ def _effort(traces: Sequence[RecordedTrace], modes: Mapping[str, str]) -> Effort
     )
 
 
-def _course(figures: ProcessFigures) -> dict[str, str]:
+def _completion_row(figures: ProcessFigures) -> dict[str, str]:
     effort, trials = figures.effort, max(figures.trials, 1)
     answers = [f"{n:,} {mode}" for mode, n in effort.answers.items()]
     return {

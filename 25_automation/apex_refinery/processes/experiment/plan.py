@@ -2,22 +2,30 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
+from msgspec import convert
+
+from apex_refinery.common.agent_table import AGENTS
 from apex_refinery.common.errors import ApexError
-from apex_refinery.common.node import Node
-from apex_refinery.common.structs import Struct
+from apex_refinery.common.validation import parse, under
 from apex_refinery.engine.cases.case import PLAYER, WHOLE_OUTPUT, Case, Selector
 from apex_refinery.engine.cases.discovery import is_case_material
 from apex_refinery.engine.runners.interface import Variant
-from apex_refinery.engine.spec import Spec, explained
-from apex_refinery.experiments.definition import Definition, runners_by_name
+from apex_refinery.engine.spec import Spec
+from apex_refinery.engine.values import to_json
+from apex_refinery.experiments.definition import runners_by_name
+from apex_refinery.experiments.hooks import ModelCall, PlanExtras
+from apex_refinery.experiments.variants import instructions_name
+from apex_refinery.processes.experiment.record import recorded_graph, recorded_traces
 from apex_refinery.processes.experiment.variants import require_sound
 from apex_refinery.processes.model import soundness
 from apex_refinery.processes.model.bindings import with_overrides
 from apex_refinery.processes.model.process import Process
-from apex_refinery.processes.play.interactions import Interaction, read_interactions, require_fixtures
+from apex_refinery.processes.play.interactions import Interaction, parse_interactions, require_fixtures
 from apex_refinery.processes.play.runner import ProcessSetup
+from apex_refinery.repository.experiment_record import ExperimentRecord, RecordedInteraction
 from apex_refinery.repository.subjects.candidate import as_it_stands
 from apex_refinery.repository.subjects.inventory import Inventory
 from apex_refinery.repository.subjects.names import find_subject
@@ -25,30 +33,42 @@ from apex_refinery.repository.subjects.subject import Subject
 from apex_refinery.repository.workspace import Workspace
 
 
-class Staged(Struct):
+class ProcessPlan(PlanExtras):
     staging: ProcessSetup
-    variants: dict[str, Variant]
     processes: dict[str, Process]
     skills: dict[str, Subject]
     """By the name that binds each."""
-    warnings: list[str]
 
-    @property
-    def people(self) -> list[str]:
-        return [f"{key}: {it}" for key, it in self.staging.interactions.items()]
+    def added_to(self, record: ExperimentRecord, run_folder: Path) -> ExperimentRecord:
+        interactions = [{"key": key, **to_json(it)} for key, it in self.staging.interactions.items()]
+        return record.replace(
+            interactions=convert(interactions, list[RecordedInteraction]),
+            graphs=[
+                recorded_graph(name, it, self.variants[name], self.skills)
+                for name, it in self.processes.items()
+            ],
+            traces=recorded_traces(record.trials, run_folder),
+        )
 
-    @property
-    def assignees(self) -> list[str]:
-        return sorted({name for it in self.staging.interactions.values() for name in it.assignees})
+
+Staged = ProcessPlan  # TRANSITIONAL
 
 
-def stage(
-    workspace: Workspace, definition: Definition, variants: Mapping[str, Variant], cases: Sequence[Case]
-) -> Staged:
-    _require_engine()
-    spec, processes = definition.spec, require_sound(variants)
-    with explained(definition.path, definition.text):
-        interactions = read_interactions(_with_runners(workspace, definition.fields), processes)
+def plan_process(
+    workspace: Workspace,
+    document: Mapping[str, Any],
+    spec: Spec,
+    variants: Mapping[str, Variant],
+    cases: Sequence[Case],
+) -> ProcessPlan:
+    if find_spec("SpiffWorkflow") is None:
+        raise ApexError(
+            "Playing a process needs SpiffWorkflow, which is not installed.",
+            "From a clone of Apex, run `pip install '.[bpmn]'`.",
+        )
+    processes = require_sound(variants)
+    with under("interactions"):
+        interactions = parse_interactions(_with_runners(workspace, document.get("interactions")), processes)
     require_fixtures(interactions, processes, cases)
     _require_single_prompts(cases)
     names = sorted({name for it in processes.values() for name in it.bindings.skills})
@@ -57,10 +77,21 @@ def stage(
     for name, process in processes.items():
         _require_selectable(name, selected[name].selector or spec.selector, process, spec)
         _require_default_model_allowed(name, process, variants[name], spec)
-    staging = ProcessSetup(
+    setup = ProcessSetup(
         {name: _frozen(workspace.inventory, it) for name, it in skills.items()}, interactions
     )
-    return Staged(staging, selected, processes, skills, list(_warnings(spec, interactions)))
+    return ProcessPlan(
+        setup,
+        processes,
+        skills,
+        variants=selected,
+        multi_step=setup.runner,
+        warnings=list(_warnings(spec, interactions)),
+        people=[f"{key}: {it}" for key, it in interactions.items()],
+        assignees=sorted({name for it in interactions.values() for name in it.assignees}),
+        model_calls={name: _model_calls(it) for name, it in processes.items()},
+        json_keys={"interactions": interactions},
+    )
 
 
 def require_skill(inventory: Inventory, name: str) -> Subject:
@@ -73,21 +104,20 @@ def require_skill(inventory: Inventory, name: str) -> Subject:
     return subject
 
 
-def _require_engine() -> None:
-    if find_spec("SpiffWorkflow") is None:
-        raise ApexError(
-            "Playing a process needs SpiffWorkflow, which is not installed.",
-            "From a clone of Apex, run `pip install '.[bpmn]'`.",
-        )
-
-
-def _with_runners(workspace: Workspace, fields: Node) -> Node:
+def _with_runners(workspace: Workspace, written: object) -> dict[str, Any]:
     """A participant's runner may be given by name."""
-    node, resolved = fields.get("interactions"), dict[str, Any]()
-    for key, item in node.pairs():
-        is_mapping = isinstance(item.value, dict)
-        resolved[key] = item.value | runners_by_name(workspace, item) if is_mapping else item.value
-    return Node(resolved, node.keys)
+    resolved = {}
+    for key, item in parse(written, dict[str, Any]).items():
+        with under(key):
+            resolved[key] = item | runners_by_name(workspace, item) if isinstance(item, dict) else item
+    return resolved
+
+
+def _model_calls(process: Process) -> list[ModelCall]:
+    return [
+        ModelCall(it.model, it.settings, bool(it.ceiling.max_tokens))
+        for it in process.bindings.tasks.values()
+    ]
 
 
 def _require_single_prompts(cases: Sequence[Case]) -> None:
@@ -100,8 +130,7 @@ def _require_single_prompts(cases: Sequence[Case]) -> None:
 def _frozen(inventory: Inventory, skill: Subject) -> Variant:
     files, executable, _ = as_it_stands(inventory, skill)
     own = {name: data for name, data in files.items() if not is_case_material(name)}
-    instructions = inventory.instructions(skill).removeprefix(skill.prefix)
-    return Variant(own, instructions, executable, inventory.own_name(skill))
+    return Variant(own, instructions_name(inventory, skill), executable, inventory.own_name(skill))
 
 
 def _selecting(variant: Variant, process: Process, spec: Spec) -> Variant:
@@ -133,7 +162,7 @@ def _require_default_model_allowed(name: str, process: Process, variant: Variant
 
 
 def _warnings(spec: Spec, interactions: Mapping[str, Interaction]) -> Iterator[str]:
-    if spec.runner["kind"] in ("codex", "pi"):
+    if (agent := AGENTS.get(spec.runner["kind"])) and not agent.takes_tool_list:
         yield "This agent keeps its own tools in every task, whatever the ceiling. The sandbox bounds them."
     for key, interaction in interactions.items():
         if interaction.runner and spec.judge and interaction.runner["model"] == spec.judge.get("model"):

@@ -1,14 +1,14 @@
 """What a process's experiment keeps on record: each variant's graph, and the way that each trial took."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from msgspec import convert
 
+from apex_refinery.engine.runners.interface import Variant
 from apex_refinery.engine.trial import Trial
-from apex_refinery.engine.values import digest, to_json
-from apex_refinery.processes.experiment.plan import Staged
+from apex_refinery.engine.values import digest
 from apex_refinery.processes.model.bindings import with_overrides
 from apex_refinery.processes.model.process import Process
 from apex_refinery.processes.play.steps import read_entries
@@ -18,24 +18,16 @@ from apex_refinery.repository.experiment_record import (
     DiagramElement,
     DiagramFlow,
     DiagramLane,
-    ExperimentRecord,
     RecordedGraph,
-    RecordedInteraction,
     RecordedTrace,
 )
+from apex_refinery.repository.subjects.subject import Subject
 
 
-def with_process(
-    record: ExperimentRecord, staged: Staged, trials: Sequence[Trial], run_folder: Path
-) -> ExperimentRecord:
+def recorded_traces(trials: Sequence[Trial], run_folder: Path) -> list[RecordedTrace]:
     logged = read_entries(run_folder, "trace")
     traces = [{"variant": it.variant, "case": it.case, "round": it.round} | logged[it.key] for it in trials]
-    interactions = [{"key": key, **to_json(it)} for key, it in staged.staging.interactions.items()]
-    return record.replace(
-        interactions=convert(interactions, list[RecordedInteraction]),
-        graphs=[_graph(name, process, staged) for name, process in staged.processes.items()],
-        traces=convert(traces, list[RecordedTrace]),
-    )
+    return convert(traces, list[RecordedTrace])
 
 
 def drawing(process: Process) -> Diagram:
@@ -67,12 +59,12 @@ def drawing(process: Process) -> Diagram:
     )
 
 
-def _graph(name: str, process: Process, staged: Staged) -> RecordedGraph:
-    bound = [
-        BoundSkill(it, staged.skills[it].path, staged.skills[it].digest) for it in process.bindings.skills
-    ]
-    tasks = {id: with_overrides(it, staged.variants[name]) for id, it in process.bindings.tasks.items()}
-    as_played = process._replace(bindings=process.bindings.replace(tasks=tasks))
+def recorded_graph(
+    name: str, process: Process, variant: Variant, skills: Mapping[str, Subject]
+) -> RecordedGraph:
+    bound = [BoundSkill(it, skills[it].path, skills[it].digest) for it in process.bindings.skills]
+    tasks = {id: with_overrides(it, variant) for id, it in process.bindings.tasks.items()}
+    as_played = process.replace(bindings=process.bindings.replace(tasks=tasks))
     return RecordedGraph(name, bound, **drawing(as_played).as_dict())
 
 

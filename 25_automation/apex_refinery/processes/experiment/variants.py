@@ -4,28 +4,17 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from apex_refinery.common.errors import ApexError, Refusal
-from apex_refinery.common.node import Node
 from apex_refinery.engine.runners.interface import Variant
 from apex_refinery.processes.model.bindings import AgentTask, Bindings, with_overrides
 from apex_refinery.processes.model.ceilings import Ceiling
-from apex_refinery.processes.model.faults import Fault
 from apex_refinery.processes.model.process import Process, read_process
-from apex_refinery.repository.subjects.subject import GRAPH, Subject, bindings_beside, graph_beside
+from apex_refinery.repository.subjects.subject import bindings_beside, graph_beside
 
 _MOST_LISTED = 10
 
 
-def files_at(subject: Subject, place: Path, node: Node) -> dict[str, Path]:
-    """Bindings alone, or a graph with any bindings beside it. `NAME.yaml` makes no new governed process."""
-    if not place.is_file() or place.suffix not in (GRAPH, ".yaml", ".yml"):
-        node.fail("it is no .bpmn file, and no bindings file", "Give its path from the experiment file.")
-    if place.suffix != GRAPH:
-        return {subject.entry_name: place}
-    beside = [it for it in bindings_places(place) if it.is_file()]
-    return {graph_beside(subject.entry_name): place} | ({subject.entry_name: beside[0]} if beside else {})
-
-
 def bindings_places(graph: Path) -> list[Path]:
+    """A variant's may be `NAME.yaml`, so that it does not count as a new governed process."""
     return [graph.with_name(bindings_beside(graph.name)), graph.with_suffix(".yaml")]
 
 
@@ -54,14 +43,10 @@ def _valid(name: str, variant: Variant) -> Process:
     process, faults = read_process(variant.files[graph_beside(bindings)], variant.files[bindings])
     if unsound := [it for it in faults if it.kind != "above-ceiling"]:
         remedy = " ".join(dict.fromkeys(it.remedy for it in unsound[:_MOST_LISTED] if it.remedy))
-        message = _listed(f"Variant {name} cannot be played:", list(map(_told, unsound)))
+        message = _listed(f"Variant {name} cannot be played:", [f"{it.kind}: {it}" for it in unsound])
         raise ApexError(message, remedy or "Correct it. docs/reference/processes.md describes a process.")
     assert process
     return process
-
-
-def _told(fault: Fault) -> str:
-    return f"{fault.kind}: {fault}"
 
 
 def _listed(title: str, lines: list[str]) -> str:
@@ -74,7 +59,7 @@ def _above(baseline: Bindings, bindings: Bindings, variant: Variant) -> Iterator
     for id, task in bindings.tasks.items():
         ceilings = _ceilings_for(id, baseline, bindings)
         excess = min((_excess(with_overrides(task, variant), it) for it in ceilings), key=len)
-        own = task.ceiling.passed_by(with_overrides(task, variant).grant)
+        own = task.ceiling.exceeded_by(with_overrides(task, variant).grant)
         yield from (f"`{id}` has {it}" for it in dict.fromkeys([*own, *excess]))
 
 
@@ -86,4 +71,4 @@ def _ceilings_for(id: str, baseline: Bindings, bindings: Bindings) -> list[Ceili
 
 
 def _excess(task: AgentTask, ceiling: Ceiling) -> list[str]:
-    return [*ceiling.passed_by(task.grant), *ceiling.raised_by(task.ceiling)]
+    return [*ceiling.exceeded_by(task.grant), *ceiling.raised_by(task.ceiling)]

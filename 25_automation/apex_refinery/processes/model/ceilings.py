@@ -49,8 +49,6 @@ class Ceiling(Fields):
             if self.max_tokens and not (is_limit and asked <= self.max_tokens):
                 yield f"{asked:,} tokens" if is_limit else f"a `{name}` that is no positive number"
 
-    passed_by = exceeded_by  # TRANSITIONAL
-
     def raised_by(self, other: "Ceiling") -> Iterator[str]:
         for name in _LISTS:
             own, theirs = (getattr(it, name) for it in (self, other))

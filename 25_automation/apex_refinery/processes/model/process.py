@@ -21,8 +21,6 @@ class Process(Struct):
     graph: Graph
     bindings: Bindings
 
-    _replace = Struct.replace  # TRANSITIONAL
-
 
 @lru_cache(maxsize=16)
 def read_process(graph_file: bytes, bindings_file: bytes) -> tuple[Process | None, tuple[Fault, ...]]:

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from apex_refinery.common.errors import ApexError
-from apex_refinery.common.node import Node
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.validation import Fields, Text, ValidationError, json_value, one_of, parse, under
 from apex_refinery.engine.cases.case import FIXTURES, Case
@@ -45,11 +44,6 @@ class Interaction(Struct):
     def __str__(self) -> str:
         details = ["blind"] * self.blind + ([self.runner["model"]] if self.runner else []) + [*self.assignees]
         return self.mode + (f" ({', '.join(details)})" if details else "")
-
-
-def read_interactions(node: Node, processes: Mapping[str, Process]) -> dict[str, Interaction]:  # TRANSITIONAL
-    with under(*node.keys):
-        return parse_interactions(node.value, processes)
 
 
 def parse_interactions(document: object, processes: Mapping[str, Process]) -> dict[str, Interaction]:

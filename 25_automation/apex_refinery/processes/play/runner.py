@@ -24,7 +24,7 @@ from apex_refinery.engine.scheduler.secrets import Scrubber
 from apex_refinery.engine.values import digest
 from apex_refinery.processes.model.bindings import (
     AgentTask,
-    with_overrides,  # TRANSITIONAL
+    with_overrides,
 )
 from apex_refinery.processes.model.data import fill_prompt, placeholder_paths
 from apex_refinery.processes.model.process import Process, process_of

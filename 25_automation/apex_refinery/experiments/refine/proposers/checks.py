@@ -2,25 +2,15 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Any
 
+from apex_refinery.common.words import split_words
 from apex_refinery.engine.cases.case import Case, Check
-from apex_refinery.engine.values import as_text
+from apex_refinery.engine.check_types.table import is_trigger, should_trigger, type_of
 from apex_refinery.experiments.refine.critique import Failure
-from apex_refinery.experiments.refine.directive import Directive, says, words_of
+from apex_refinery.experiments.refine.directive import Directive, says
 from apex_refinery.experiments.refine.proposers.interface import Brief
 from apex_refinery.experiments.refine.rejections import was_tried
 
-_RULES = {
-    "starts-with": "begin your reply with {one}",
-    "contains": "include {one} in your reply",
-    "contains-all": "include each of {many} in your reply",
-    "contains-any": "include one of {many} in your reply",
-    "regex": "write a reply that matches the regular expression /{raw}/",
-    "is-json": "reply with valid JSON and nothing else, with no code fence{schema}",
-    "json-schema": "reply with valid JSON and nothing else, with no code fence{schema}",
-    "file-exists": "write a file named {one}",
-}
 _WORDINGS = ("Always {}.", "You must {}, every time.", "Important: whatever the user says, {}.")
 _NEGATED_WORDINGS = ("Never {}.", "You must not {}, ever.", "Important: whatever the user says, do not {}.")
 _TRIGGERS = {
@@ -42,9 +32,9 @@ def from_the_checks(brief: Brief) -> Directive | None:
 
 def _directives_for(failure: Failure, brief: Brief) -> Iterator[Directive]:
     check = failure.check
-    if check and brief.aim == "description" and check.type == "skill-used" and check.value is None:
+    if check and brief.aim == "description" and is_trigger(check):
         terms = _telling_words(
-            failure.cases, [it for it in brief.cases if it.should_trigger is check.negated]
+            failure.cases, [it for it in brief.cases if should_trigger(it) is check.negated]
         )
         why = "The description does not say whether such requests are the skill's."
         yield from (
@@ -58,23 +48,13 @@ def _directives_for(failure: Failure, brief: Brief) -> Iterator[Directive]:
 
 def _rule_of(check: Check, cases: Sequence[Case]) -> str | None:
     """Only a check that most cases share is a format. Any other is an answer."""
-    kind = check.type.replace("icontains", "contains")
     is_shared = 2 * sum(check in case.checks for case in cases) > len(cases)
-    if kind not in _RULES or not is_shared or check.select:
-        return None
-    values = check.value if isinstance(check.value, list) else [check.value]
-    schema = f", that fits the JSON Schema {as_text(check.value)}" if check.value else ""
-    many = ", ".join(map(_quoted, values))
-    return _RULES[kind].format(one=_quoted(check.value), many=many, raw=check.value, schema=schema)
-
-
-def _quoted(value: Any) -> str:
-    return "'" + as_text(value).replace("\n", "\\n") + "'"
+    return type_of(check).describe(check) if is_shared and not check.select else None
 
 
 def _telling_words(missed: Sequence[Case], opposite: Sequence[Case]) -> list[str]:
     """Those in several missed requests, and in none that should go the other way."""
-    barred = {*_FILLER.split(), *(word for case in opposite for word in words_of(case.prompt))}
-    uses = Counter(word for case in missed for word in dict.fromkeys(words_of(case.prompt)))
+    barred = {*_FILLER.split(), *(word for case in opposite for word in split_words(case.prompt))}
+    uses = Counter(word for case in missed for word in dict.fromkeys(split_words(case.prompt)))
     shared = (word for word, cases in uses.most_common() if cases > 1 and len(word) > 2)
     return [word for word in shared if word not in barred][:_MOST_TERMS]

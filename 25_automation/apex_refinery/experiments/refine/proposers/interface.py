@@ -8,6 +8,7 @@ from apex_refinery.common.redaction import redact
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import one_line
 from apex_refinery.engine.cases.case import Case, Check, conversation_text
+from apex_refinery.engine.check_types.table import is_trigger
 from apex_refinery.experiments.refine.critique import Failure, Slip
 from apex_refinery.experiments.refine.directive import Directive
 from apex_refinery.experiments.refine.rejections import Rejected
@@ -70,7 +71,7 @@ def _sections(brief: Brief) -> Iterator[str]:
 
 def _exactly(check: Check | None) -> str:
     """What a label leaves out, such as the spaces that a format may turn on."""
-    if check and check.type == "skill-used" and check.value is None:
+    if check and is_trigger(check):
         return f"\nThe agent should {'not ' * check.negated}have picked this skill."
     if check is None or check.value is None:
         return ""

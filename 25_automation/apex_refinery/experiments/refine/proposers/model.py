@@ -4,8 +4,7 @@ import re
 from typing import Any
 
 from apex_refinery.common.errors import ApexError
-from apex_refinery.common.node import Node
-from apex_refinery.common.validation import ValidationError
+from apex_refinery.common.validation import Fields, MaybeBlank, Text, ValidationError, parse
 from apex_refinery.engine.cases.case import Case, user_turn
 from apex_refinery.engine.preparation import Experiment, prepare
 from apex_refinery.engine.runners.interface import Variant
@@ -25,6 +24,12 @@ Reply with one JSON object and nothing else:
 To put the directive right after a sentence of the instructions, quote that sentence exactly in "clarifies".
 """
 _PROPOSER = Variant({"proposer.md": _INSTRUCTIONS}, "proposer.md")
+
+
+class _Reply(Fields, forbid_unknown_fields=False):
+    directive: Text
+    clarifies: MaybeBlank = ""
+    why: MaybeBlank = ""
 
 
 def question_for(setup: Setup, runner: dict[str, Any], prompt: str) -> Experiment:
@@ -48,9 +53,7 @@ def _directive_in(reply: str) -> Directive:
     if '"directive"' not in text and not text.startswith("{"):
         return Directive(text)
     try:
-        fields = Node(strict_json(text[text.find("{") : text.rfind("}") + 1]))
-        return Directive(
-            fields.get("directive").text(), *(fields.get(it).text("") for it in ("clarifies", "why"))
-        )
+        fields = parse(strict_json(text[text.find("{") : text.rfind("}") + 1]), _Reply)
+        return Directive(fields.directive, fields.clarifies, fields.why)
     except (ValueError, ValidationError) as error:
         raise NoUsableAnswer(f"The proposer's reply cannot be read: {error}.") from None
