@@ -1,15 +1,26 @@
 """A BPMN process and its bindings. Only their bytes are read, so this needs no workflow engine."""
 
-from apex_refinery.checks.lint import rules
+import posixpath
+
+from apex_refinery.checks.lint import rules, suppressions
+from apex_refinery.checks.lint.discovery import LintTarget
+from apex_refinery.checks.lint.ignored import IgnoredPaths
+from apex_refinery.checks.lint.skill import SkillResult
 from apex_refinery.common.errors import Unreadable
 from apex_refinery.common.findings import Finding
 from apex_refinery.common.text import read_bytes
+from apex_refinery.processes.kind import BINDINGS, graph_beside
 from apex_refinery.processes.model.faults import Fault
 from apex_refinery.processes.model.process import read_process
-from apex_refinery.repository.subjects.subject import graph_beside
 
 
-def check_process(bindings: str) -> list[Finding]:
+def lint_process(target: LintTarget, ignored: IgnoredPaths, run_tests: bool) -> SkillResult:
+    name = posixpath.basename(target.entry).removesuffix(BINDINGS)
+    levels = suppressions.levels_for(target.config.settings_for(target.entry, (name,)), [])
+    return SkillResult(list(suppressions.apply_levels(_findings(target.entry), levels)), levels)
+
+
+def _findings(bindings: str) -> list[Finding]:
     contents = []
     for path in (graph_beside(bindings), bindings):
         try:

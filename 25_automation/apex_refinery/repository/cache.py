@@ -22,8 +22,8 @@ Value = TypeVar("Value")
 # FAT keeps time in steps of two seconds. A file younger than that could change again unnoticed.
 _COARSEST_TICK_NS = 2_100_000_000
 _USUAL_FILE_BYTES = 16 * 1024
-# The packages whose code a cached result can depend on: `checks`, and all that it may import.
-_COMPUTING = ("checks", "agents", "repository", "engine", "common")
+# The packages whose code a cached result can depend on: `checks`, what it imports, and the kinds.
+_COMPUTING = ("widgets", "processes", "checks", "agents", "repository", "engine", "common")
 _SIGNATURE = attrgetter("st_size", "st_mtime_ns", "st_ctime_ns", "st_ino")
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from apex_refinery.common.findings import Finding
 from apex_refinery.repository.acceptance import Accepted, accepted_subjects
 from apex_refinery.repository.journal import inside_own_commit
+from apex_refinery.repository.subjects.kinds import kind_of
 from apex_refinery.repository.subjects.subject import Subject
 from apex_refinery.repository.workspace import Workspace
 
@@ -27,7 +28,7 @@ def _namesakes(workspace: Workspace, subjects: Sequence[Subject]) -> dict[str, s
     beside = [
         it
         for it in inventory.subjects.values()
-        if it.kind == "skill" and posixpath.dirname(it.path) in folders
+        if posixpath.dirname(it.path) in folders and kind_of(it).is_agent_skill
     ]
     first: dict[tuple[str, str], str] = {}
     taken = {}

@@ -11,6 +11,7 @@ from apex_refinery.repository.acceptance import Accepted
 from apex_refinery.repository.drift import Drift
 from apex_refinery.repository.journal import inside_own_commit
 from apex_refinery.repository.subjects.inventory import Inventory
+from apex_refinery.repository.subjects.kinds import KINDS
 from apex_refinery.repository.subjects.sources import UNREADABLE, CommittedFiles
 from apex_refinery.repository.subjects.subject import Subject
 from apex_refinery.repository.workspace import Workspace
@@ -39,8 +40,10 @@ def _findings(workspace: Workspace) -> Iterator[tuple[list[str | None], Finding]
         return
     for drift in workspace.drifts:
         yield [drift.path, drift.moved_from or drift.path], _finding(workspace, drift)
-    if workspace.repository.has_widgets:
-        yield from _of_widgets(workspace)
+    for kind in KINDS.values():
+        paths = (it.path for it in workspace.inventory.subjects.values() if it.row == kind.name)
+        for path, found in kind.drift(workspace.as_written, workspace.repository, paths):
+            yield [path], found
     for entry in workspace.inventory.unfollowed_links:
         target = os.path.realpath(workspace.repository.root / entry)
         where = "outside the repository" if os.path.exists(target) else "nowhere"
@@ -50,14 +53,6 @@ def _findings(workspace: Workspace) -> Iterator[tuple[list[str | None], Finding]
             [None],
             rules.DRIFT_OUTSIDE.at(entry, f"this link leads {where}, so the skill's text is not governed"),
         )
-
-
-def _of_widgets(workspace: Workspace) -> Iterator[tuple[list[str | None], Finding]]:
-    from apex_refinery.widgets.drift import differences
-
-    for path in filter(workspace.repository.is_widget, workspace.inventory.subjects):
-        for found in differences(workspace.as_written, path, workspace.repository):
-            yield [path], rules.DRIFT_EDITED.at(found.path, found.message, remedy=found.remedy)
 
 
 def _finding(workspace: Workspace, drift: Drift) -> Finding:

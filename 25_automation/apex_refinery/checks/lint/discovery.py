@@ -5,7 +5,6 @@ import posixpath
 import stat
 from collections import deque
 from collections.abc import Iterable
-from typing import Literal
 
 from apex_refinery.checks.lint import config, folders
 from apex_refinery.checks.lint.config import LintConfig
@@ -17,59 +16,35 @@ from apex_refinery.common.findings import Finding
 from apex_refinery.common.paths import ancestors, prefix_of, real_path, relative
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import read_text
+from apex_refinery.repository.subjects.kinds import KINDS, SubjectKind, kind_of_entry
+from apex_refinery.repository.subjects.skill_kinds import SKILL_FOLDER
 
-Kind = Literal["folder", "apex", "process", "file"]
-PLAYBOOK_SUFFIX = ".playbook.md"
-_GRAPH, _BINDINGS = ".bpmn", ".bindings.yaml"
-_YAML_SUFFIXES = (".yaml", ".yml")
 _INSTRUCTION_SUFFIXES = (".md", ".mdc", ".mdx", ".markdown", ".txt", ".prompt")
 
 
 class LintTarget(Struct):
-    """One skill: a SKILL.md with its folder, an Apex YAML file, an instruction file, or a process."""
+    """One subject, of any kind."""
 
     entry: str
-    kind: Kind
+    linter: str
     real_prefix: str
     config: LintConfig
 
 
 class SearchFolder(Struct):
-    """A folder to search."""
-
     path: str
     real: str
     config: LintConfig
 
 
-def kind_of(entry: str) -> Kind:
-    name = os.path.basename(entry).lower()
-    if name == "skill.md":
-        return "folder"
-    return "process" if name.endswith(_BINDINGS) else "apex" if name.endswith(_YAML_SUFFIXES) else "file"
-
-
 def entry_for(file: str) -> str | None:
-    """The skill that a named file is, or is part of."""
-    folder, name = os.path.split(file)
-    if name.lower() == "skill.md" or _is_apex_name(name):
-        return file
-    if name.endswith(_BINDINGS):
-        return file
-    if name.endswith(_GRAPH) and os.path.exists(bindings := file.removesuffix(_GRAPH) + _BINDINGS):
-        return bindings
-    for suffix in _YAML_SUFFIXES if name.endswith(PLAYBOOK_SUFFIX) else ():
-        if os.path.exists(definition := file.removesuffix(PLAYBOOK_SUFFIX) + suffix):
-            return definition
-    for above in ancestors(folder or "."):
-        for spelling in (ENTRY, "skill.md"):
-            if os.path.lexists(entry := os.path.join(above, spelling)):
-                return entry
-    return file if name.lower().endswith(_INSTRUCTION_SUFFIXES) else None
+    """The entry file of the subject that a named file is, or is part of."""
+    entries = (KINDS[name].entry_of(file) for name in reversed(list(KINDS)))
+    return next(filter(None, entries), file if file.lower().endswith(_INSTRUCTION_SUFFIXES) else None)
 
 
-def _is_apex_name(name: str) -> bool:
-    return name.startswith("SKILL_") and name.endswith(_YAML_SUFFIXES)
+def _is_entry(file: str) -> bool:
+    return kind_of_entry(file).entry_of(file) == file
 
 
 class SkillSearch:
@@ -79,6 +54,7 @@ class SkillSearch:
         self.problems: list[Finding] = []
         self.excluded = 0
         self._ignored, self._profile = ignored, profile
+        self._entry_suffixes = tuple(suffix for kind in KINDS.values() for suffix in kind.entry_suffixes)
         self._seen: set[str] = set()
         self._configs: dict[str, LintConfig] = {}
         self._found: list[LintTarget] = []
@@ -119,25 +95,25 @@ class SkillSearch:
         return not seen
 
     def _take(self, path: str, settings: LintConfig) -> None:
-        if os.path.isdir(path) and kind_of(path) != "folder":
+        if os.path.isdir(path) and not kind_of_entry(path).is_folder:
             self._pending.append(SearchFolder(path, real_path(path), settings))
         elif self._is_new(real_path(path)):
             real_prefix = prefix_of(real_path(posixpath.dirname(path) or "."))
-            self._add(path, kind_of(path), real_prefix, settings)
+            self._add(path, kind_of_entry(path), real_prefix, settings)
 
-    def _add(self, entry: str, kind: Kind, real_prefix: str, settings: LintConfig) -> None:
+    def _add(self, entry: str, kind: SubjectKind, real_prefix: str, settings: LintConfig) -> None:
         if settings.excludes(entry):
             self.excluded += 1
         else:
             # A search that starts above the working directory may come back down through it.
             entry = relative(entry) if entry.startswith("../") else entry
-            self._found.append(LintTarget(entry, kind, real_prefix, settings))
+            self._found.append(LintTarget(entry, kind.linter, real_prefix, settings))
 
     def _follow(self, link: str, settings: LintConfig) -> None:
         try:
             is_folder = stat.S_ISDIR(os.stat(link).st_mode)
         except OSError as error:
-            if kind_of(link) == "folder" or _is_apex_name(posixpath.basename(link)):
+            if _is_entry(link):
                 self._take(link, settings)
             elif "skills" in os.path.abspath(link).split(os.sep)[-2:]:
                 self.problems.append(folders.unchecked(link, error))
@@ -169,13 +145,10 @@ class SkillSearch:
             if not _is_certainly_a_skill(path):
                 self._pending.append(SearchFolder(path, real, parent.config))
             elif f"{real}/{ENTRY}" not in self._ignored and self._is_new(f"{real}/{ENTRY}"):
-                self._add(f"{path}/{ENTRY}", "folder", f"{real}/", parent.config)
-        elif _is_apex_name(entry.name):
-            has_playbook = os.path.exists(os.path.splitext(path)[0] + PLAYBOOK_SUFFIX)
-            if has_playbook or parent.real.endswith("/13_skills/active"):
+                self._add(f"{path}/{ENTRY}", SKILL_FOLDER, f"{real}/", parent.config)
+        elif entry.name.endswith(self._entry_suffixes) and _is_entry(path):
+            if kind_of_entry(path).is_complete(path, parent.real):
                 self._take_file(entry, parent)
-        elif entry.name.endswith(_BINDINGS) and os.path.exists(path.removesuffix(_BINDINGS) + _GRAPH):
-            self._take_file(entry, parent)
         elif entry.is_symlink() and (os.path.isdir(path) or not os.path.exists(path)):
             self._links.append((path, parent.config))
 

@@ -11,12 +11,13 @@ from pathlib import Path
 from apex_refinery.checks.lint import rules, suppressions
 from apex_refinery.checks.lint.collection import name_taken
 from apex_refinery.checks.lint.config import parse
-from apex_refinery.checks.lint.discovery import LintTarget, kind_of
+from apex_refinery.checks.lint.discovery import LintTarget
 from apex_refinery.checks.lint.ignored import IgnoredPaths
 from apex_refinery.checks.lint.skill import SkillResult, lint_skill
 from apex_refinery.checks.lint.workers import parallel_map
 from apex_refinery.common.findings import Finding, in_reading_order
 from apex_refinery.common.paths import prefix_of, real_path
+from apex_refinery.repository.subjects.kinds import kind_of_entry
 
 # These look beyond the skill's own files, so they stay out even if settings make them errors.
 _OUTSIDE_THE_SKILL = (rules.BROKEN_OUTSIDE_LINK.name, rules.BROKEN_REFERENCE_LINK.name)
@@ -35,7 +36,8 @@ def skill_errors(
     paths = [prefix + entry for entry in entries if not settings.excludes(prefix + entry)]
     real = [real_path(posixpath.dirname(path)) for path in paths]
     targets = [
-        LintTarget(path, kind_of(path), prefix_of(at), settings) for path, at in zip(paths, real, strict=True)
+        LintTarget(path, kind_of_entry(path).linter, prefix_of(at), settings)
+        for path, at in zip(paths, real, strict=True)
     ]
     # For a few skills git need only look in their folders. For many, finding those costs more than it saves.
     ignored = IgnoredPaths(real if len(real) < 100 else [prefix])

@@ -4,13 +4,13 @@ import os
 import posixpath
 
 from apex_refinery.checks.lint import rules
-from apex_refinery.checks.lint.discovery import PLAYBOOK_SUFFIX
 from apex_refinery.checks.lint.front_matter import yaml_finding
 from apex_refinery.checks.lint.scanned_file import quoted
 from apex_refinery.common import limits, yaml_io
 from apex_refinery.common.errors import Unreadable
 from apex_refinery.common.findings import Finding
 from apex_refinery.common.paths import ancestors
+from apex_refinery.repository.subjects.skill_kinds import PLAYBOOK_SUFFIX
 
 
 def find_playbook(entry: str, text: str) -> tuple[str | None, list[Finding]]:

@@ -2,7 +2,9 @@
 
 import os
 import posixpath
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache
+from pkgutil import resolve_name
 
 from apex_refinery.agents.interface import Level
 from apex_refinery.checks.lint import rules, suppressions
@@ -35,55 +37,61 @@ class SkillSummary(Struct):
 class SkillResult(Struct):
     findings: list[Finding]
     levels: Mapping[str, Level]
-    summary: SkillSummary | None
-    nested: list[str]
+    summary: SkillSummary | None = None
+    nested: Sequence[str] = ()
+
+
+# Its last argument says whether to run the subject's own tests.
+Linter = Callable[[LintTarget, IgnoredPaths, bool], SkillResult]
+_linter: Callable[[str], Linter] = cache(resolve_name)
 
 
 def lint_skill(target: LintTarget, ignored: IgnoredPaths, *, run_tests: bool = False) -> SkillResult:
-    if target.kind == "process":
-        return _process(target)
-    listing = _listing(target, ignored)
-    source = read_main_file(_name_on_disk(target.entry, listing))
-    header, findings = _front_matter(target, source)
-    own_name = _own_name(target)
-    name = given if isinstance(given := header.values.get("name"), str) and given else own_name
-    settings = target.config.settings_for(target.entry, (name, own_name))
+    return _linter(target.linter)(target, ignored, run_tests)
 
-    if target.kind == "folder":
-        findings += _skill_file(source, header, listing, own_name, settings)
-        others = [*check_other_files(listing, source.page.path), *check_case_files(listing)]
-    elif target.kind == "apex":
-        findings, others = _apex_skill(source, settings)
-    else:
-        findings += check_instructions(source, header.body_start, listing, settings, is_entry=False)
-        others = []
+
+def lint_skill_folder(target: LintTarget, ignored: IgnoredPaths, run_tests: bool) -> SkillResult:
+    listing = FolderContents(posixpath.dirname(target.entry))
+    # If the user names an ignored skill, all of its files are linted.
+    is_ignored = target.real_prefix + target.entry[len(listing.prefix) :] in ignored
+    listing.fill(target.real_prefix, () if is_ignored else ignored)
+    source = read_main_file(_name_on_disk(target.entry, listing))
+    header, findings = _front_matter(source, required=True)
+    folder_name = _folder_name(target)
+    name = _stated_name(header) or folder_name
+    settings = target.config.settings_for(target.entry, (name, folder_name))
+    findings += _skill_file(source, header, listing, folder_name, settings)
+    others = [*check_other_files(listing, source.page.path), *check_case_files(listing)]
     if run_tests:
         from apex_refinery.checks.lint.skill_tests import run_skill_tests
 
         others += run_skill_tests(listing, settings.test_timeout)
+    return SkillResult(*_graded(source, settings, findings, others), _summary(header, name), listing.nested)
 
+
+def lint_instruction_file(target: LintTarget, ignored: IgnoredPaths, run_tests: bool) -> SkillResult:
+    source, stem = read_main_file(target.entry), _stem(target.entry)
+    header, findings = _front_matter(source, required=False)
+    settings = target.config.settings_for(target.entry, (_stated_name(header) or stem, stem))
+    beside = FolderContents(posixpath.dirname(target.entry))
+    findings += check_instructions(source, header.body_start, beside, settings, is_entry=False)
+    return SkillResult(*_graded(source, settings, findings, []))
+
+
+def lint_apex_skill(target: LintTarget, ignored: IgnoredPaths, run_tests: bool) -> SkillResult:
+    source = read_main_file(target.entry)
+    settings = target.config.settings_for(target.entry, (_stem(target.entry),))
+    return SkillResult(*_graded(source, settings, *_apex_skill(source, settings)))
+
+
+def _graded(
+    source: MainFile, settings: LintSettings, own: list[Finding], others: list[Finding]
+) -> tuple[list[Finding], Mapping[str, Level]]:
+    """Applies the settings, and the comments in the main file, to its `own` findings and the `others`."""
     comments = list(suppressions.comments_in(source.page))
     levels = suppressions.levels_for(settings, comments)
-    findings = suppressions.without_silenced(source.page, findings, comments) + others
-    summary = _summary(header, name) if target.kind == "folder" else None
-    return SkillResult(list(suppressions.apply_levels(findings, levels)), levels, summary, listing.nested)
-
-
-def _process(target: LintTarget) -> SkillResult:
-    from apex_refinery.processes.lint import check_process
-
-    name = _own_name(target).removesuffix(".bindings")
-    levels = suppressions.levels_for(target.config.settings_for(target.entry, (name, name)), [])
-    return SkillResult(list(suppressions.apply_levels(check_process(target.entry), levels)), levels, None, [])
-
-
-def _listing(target: LintTarget, ignored: IgnoredPaths) -> FolderContents:
-    listing = FolderContents(posixpath.dirname(target.entry))
-    if target.kind == "folder":
-        # If the user names an ignored skill, all of its files are linted.
-        is_ignored = target.real_prefix + target.entry[len(listing.prefix) :] in ignored
-        listing.fill(target.real_prefix, () if is_ignored else ignored)
-    return listing
+    findings = suppressions.without_silenced(source.page, own, comments) + others
+    return list(suppressions.apply_levels(findings, levels)), levels
 
 
 def _name_on_disk(entry: str, listing: FolderContents) -> str:
@@ -93,19 +101,25 @@ def _name_on_disk(entry: str, listing: FolderContents) -> str:
     return listing.prefix + (listing.other_case(ENTRY) or posixpath.basename(entry))
 
 
-def _own_name(target: LintTarget) -> str:
-    if target.kind != "folder":
-        return posixpath.splitext(posixpath.basename(target.entry))[0]
+def _stem(file: str) -> str:
+    return posixpath.splitext(posixpath.basename(file))[0]
+
+
+def _stated_name(header: FrontMatter) -> str | None:
+    return name if isinstance(name := header.values.get("name"), str) else None
+
+
+def _folder_name(target: LintTarget) -> str:
     name = target.entry.rpartition("/")[0].rpartition("/")[2]
     return name if name not in ("", ".", "..") else os.path.basename(target.real_prefix.rstrip("/"))
 
 
-def _front_matter(target: LintTarget, source: MainFile) -> tuple[FrontMatter, list[Finding]]:
-    if source.text is None or target.kind == "apex":
+def _front_matter(source: MainFile, *, required: bool) -> tuple[FrontMatter, list[Finding]]:
+    if source.text is None:
         return FrontMatter(source.page.path, {}), list(source.findings)
-    header, findings = read_front_matter(source.page.path, source.text, required=target.kind == "folder")
+    header, findings = read_front_matter(source.page.path, source.text, required=required)
     # With no front matter to hide, a byte-order mark does no harm.
-    harmless = rules.BYTE_ORDER_MARK.name if target.kind == "file" and not header.yaml else None
+    harmless = rules.BYTE_ORDER_MARK.name if not (required or header.yaml) else None
     return header, [found for found in source.findings if found.rule != harmless] + findings
 
 

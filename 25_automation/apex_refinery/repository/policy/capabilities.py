@@ -11,7 +11,7 @@ from apex_refinery.common.redaction import redact
 from apex_refinery.common.text import one_line
 from apex_refinery.repository.subjects.candidate import Candidate, changed_names
 from apex_refinery.repository.subjects.edits import as_text
-from apex_refinery.repository.subjects.subject import BINDINGS
+from apex_refinery.repository.subjects.kinds import kind_of_entry
 
 _GRANTS = ("allowed-tools", "tools", "capabilities")
 _DENIALS = ("disallowed-tools", "disallowedTools")
@@ -36,7 +36,7 @@ def growth(entry: str, before: Candidate, after: Candidate) -> list[str]:
     found = [
         *_of_tools(entry, old, new),
         *_of_settings(old, new),
-        *_of_process(entry, old, new),
+        *kind_of_entry(entry).growth(old, new),
         *_of_files(before, after),
         *_of_text(before, after),
     ]
@@ -90,13 +90,6 @@ def _of_tools(entry: str, old: Mapping[str, Any], new: Mapping[str, Any]) -> Ite
         yield "tools: with no `tools` list, it inherits them all"
     if old.get("disable-model-invocation") and not new.get("disable-model-invocation"):
         yield "invocation: the model may now load it unasked"
-
-
-def _of_process(entry: str, old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[str]:
-    if entry.endswith(BINDINGS):
-        from apex_refinery.processes.capabilities import growth_of_bindings
-
-        yield from growth_of_bindings(old, new)
 
 
 def _of_settings(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[str]:

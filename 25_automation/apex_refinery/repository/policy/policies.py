@@ -5,9 +5,10 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from apex_refinery.common.globs import glob_matcher
 from apex_refinery.common.structs import Struct
 from apex_refinery.repository.settings import Settings
-from apex_refinery.repository.subjects.inventory import glob_matcher
+from apex_refinery.repository.subjects.kinds import KINDS
 
 _LEVELS = ("observe", "record", "approval", "evidence")
 _WILDCARD = re.compile(r"[*?\[]")
@@ -50,6 +51,7 @@ class Policies:
         self.default = Policy(**settings.policy.stated())
         self._entries = {key: entry.stated() for key, entry in settings.policies.items()}
         self._globs = {key: glob_matcher([key]) for key in settings.policies}
+        self._extensions = tuple(kind.extension for kind in KINDS.values() if kind.extension)
 
     def of(self, path: str | None) -> Policy:
         stated: dict[str, Any] = {}
@@ -69,7 +71,7 @@ class Policies:
     def _matches(self, key: str, path: str) -> bool:
         """By path or folder name. The name in a skill's header is not asked: an edit can change it."""
         own = posixpath.basename(path)
-        stem = posixpath.splitext(own)[0] if own.endswith((".md", ".yaml", ".bpmn")) else own
+        stem = posixpath.splitext(own)[0] if own.endswith(self._extensions) else own
         return any(map(self._globs[key].match, [path] if "/" in key else [path, own, stem]))
 
     @property

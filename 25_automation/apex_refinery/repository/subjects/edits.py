@@ -16,6 +16,7 @@ from apex_refinery.common.files import canonical, content_hash
 from apex_refinery.common.redaction import redact
 from apex_refinery.common.text import encoding_of
 from apex_refinery.repository.record_types import Edit, FileEdit, Hunk
+from apex_refinery.repository.subjects.kinds import kind_of
 from apex_refinery.repository.subjects.subject import Subject, counts_in_digest, digest_of
 
 
@@ -84,7 +85,7 @@ def require_inside(subject: Subject, name: str, before: bytes | None) -> None:
     as_on_windows = PureWindowsPath(name)
     is_plain = posixpath.normpath(name) == name and not (as_on_windows.anchor or ".." in as_on_windows.parts)
     is_linked = f"{name}/" in subject.hashes or any(name.startswith(f"{own}/") for own in subject.hashes)
-    may_add = subject.kind == "skill" and counts_in_digest(name) and not name.lower().endswith("/skill.md")
+    may_add = kind_of(subject).is_folder and counts_in_digest(name) and not name.lower().endswith("/skill.md")
     if not is_plain or is_linked or (before is None and not may_add):
         raise ApexError(
             f"The edit touches {name}, which is not part of {subject.path}.",

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from typing import cast
 
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.structs import Struct
@@ -10,8 +9,9 @@ from apex_refinery.repository.history import History
 from apex_refinery.repository.record_types import ProposalRecord
 from apex_refinery.repository.subjects.candidate import Candidate, as_it_stands, hashes_after, with_edit
 from apex_refinery.repository.subjects.inventory import Inventory
+from apex_refinery.repository.subjects.kinds import recorded_kind
 from apex_refinery.repository.subjects.sources import CommittedFiles
-from apex_refinery.repository.subjects.subject import Subject, SubjectKind
+from apex_refinery.repository.subjects.subject import Subject, folder_prefix
 
 
 class SubjectVersion(Struct):
@@ -34,10 +34,13 @@ class PastVersions:
 
     def __init__(self, inventory: Inventory, kind: str, path: str) -> None:
         self._inventory, self._repository = inventory, inventory.repository
-        prefix = f"{path}/".removeprefix("./") if kind == "skill" else path[: path.rfind("/") + 1]
-        self._place = Subject(cast(SubjectKind, kind), path, path, prefix, {}, "")
+        self._kind = recorded_kind(self._repository, kind, path)
+        prefix = f"{path}/".removeprefix("./") if self._kind.is_folder else folder_prefix(path)
+        self._place = Subject(kind, path, path, prefix, {}, "", self._kind.name)
         self._seen: dict[str, tuple[Subject, Inventory]] = {}
-        self._unseen = _commits(History(self._repository.worktree), self._place)
+        self._unseen = _commits(
+            History(self._repository.worktree), path if self._kind.is_one_file else prefix
+        )
 
     def find(self, digest: str | None) -> SubjectVersion | None:
         """On disk, or as `kept` finds it."""
@@ -83,7 +86,7 @@ class PastVersions:
         worktree, place = self._repository.worktree, self._place
         # Listing one folder is quick, and is enough unless something leads out of it.
         files = (
-            CommittedFiles(worktree, commit, place.prefix) if place.kind == "skill" and place.prefix else None
+            CommittedFiles(worktree, commit, place.prefix) if self._kind.is_folder and place.prefix else None
         )
         inventory = Inventory(
             self._repository, files if files and not files.links else CommittedFiles(worktree, commit)
@@ -92,10 +95,10 @@ class PastVersions:
         return (subject, inventory) if subject else None
 
 
-def _commits(history: History, place: Subject) -> Iterator[str]:
-    """Newest first. git is asked only when the first is."""
-    paths = [place.entry] if place.kind == "file" else [place.prefix] if place.prefix else []
-    yield from dict.fromkeys(filter(None, [history.commit("HEAD"), *history.touching(*paths)]))
+def _commits(history: History, place: str) -> Iterator[str]:
+    """Newest first. A generator, so that git is not run until one is needed."""
+    touching = history.touching(place) if place else history.touching()
+    yield from dict.fromkeys(filter(None, [history.commit("HEAD"), *touching]))
 
 
 def successor(base: SubjectVersion, content: Candidate) -> SubjectVersion:

@@ -4,11 +4,9 @@ import hashlib
 import re
 import unicodedata
 from collections.abc import Mapping
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-SubjectKind = Literal["skill", "apex-skill", "process", "file"]
-
-# A process is `NAME.bpmn`, with `NAME.bindings.yaml` beside it.
+# TRANSITIONAL: these and the two functions at the end are in `processes.kind`.
 GRAPH, BINDINGS = ".bpmn", ".bindings.yaml"
 
 _LEFT_OUT = re.compile(
@@ -17,7 +15,8 @@ _LEFT_OUT = re.compile(
 
 
 class Subject(NamedTuple):
-    kind: SubjectKind
+    kind: str
+    """As records store it. For what the kind does, use `kinds.kind_of`."""
     path: str
     """Its identity: a skill's folder, or the file. The same on every checkout."""
     entry: str
@@ -27,6 +26,8 @@ class Subject(NamedTuple):
     hashes: Mapping[str, str]
     """The hash of each of its files, by name."""
     digest: str
+    row: str
+    """Its row in `kinds.KINDS`."""
 
     @property
     def entry_name(self) -> str:
@@ -48,6 +49,10 @@ def identity(path: str) -> str:
     return unicodedata.normalize(
         "NFC", path.encode(errors="surrogateescape").decode(errors="backslashreplace")
     )
+
+
+def folder_prefix(file: str) -> str:
+    return file[: file.rfind("/") + 1]
 
 
 def counts_in_digest(name: str) -> bool:

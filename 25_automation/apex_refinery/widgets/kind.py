@@ -1,0 +1,64 @@
+"""A widget as a kind of subject. Records treat its accepted instructions as an instruction file."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from apex_refinery.common import layout
+from apex_refinery.repository.subjects.skill_kinds import InstructionFile
+
+if TYPE_CHECKING:
+    from apex_refinery.common.findings import Finding
+    from apex_refinery.repository.deployment import Rollout
+    from apex_refinery.repository.git import Worktree
+    from apex_refinery.repository.repository import Repository
+    from apex_refinery.repository.session import Notify
+
+
+class WidgetKind(InstructionFile):
+    name = default_runner = "widget"
+    deployer = "apex_refinery.widgets.kind:deploy"
+    experiment_hooks = "apex_refinery.widgets.experiment_hooks:HOOKS"
+
+    def claims(self, repository: Repository, path: str) -> bool:
+        return path.startswith(f"{repository.at(layout.WIDGETS)}/") and path.endswith(".md")
+
+    def drift(
+        self, repository: Repository, base: Repository, paths: Iterable[str]
+    ) -> Iterator[tuple[str, Finding]]:
+        for path in paths if _has_widgets(base) else ():
+            from apex_refinery.widgets.drift import differences
+
+            yield from ((path, found) for found in differences(repository, path, base))
+
+    def recover(self, worktree: Worktree, notify: Notify) -> None:
+        notes = worktree.state_dir / layout.WIDGET_NOTES
+        if notes.is_dir() and any(notes.iterdir()):
+            from apex_refinery.widgets.recovery import settle_leftovers
+
+            settle_leftovers(worktree, notify)
+
+    def runners(self, repository: Repository) -> dict[str, dict[str, Any]]:
+        return {"widget": {"kind": "widget"}} if _has_widgets(repository) else {}
+
+    def helper_files(self, repository: Repository) -> list[Path]:
+        from apex_refinery.widgets.environments import helper_files
+
+        return helper_files(repository)
+
+
+def deploy(rollout: Rollout) -> AbstractContextManager[None]:
+    from apex_refinery.widgets.deployment import Deployment
+
+    deployment = Deployment.of(rollout.workspace, rollout.before, rollout.after)
+    return deployment.alongside(rollout.draft, rollout.notify, commit=rollout.commit, dry_run=rollout.dry_run)
+
+
+def _has_widgets(repository: Repository) -> bool:
+    return (repository.root / repository.at(layout.WIDGETS)).is_dir()
+
+
+WIDGET = WidgetKind()
