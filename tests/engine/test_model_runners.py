@@ -5,8 +5,8 @@ import pytest
 
 from apex_refinery.common.errors import ApexError
 from apex_refinery.engine.runners.api_errors import retry_after
+from apex_refinery.engine.runners.chat import OpenAIRunner
 from apex_refinery.engine.runners.interface import RunnerContext, Variant
-from apex_refinery.engine.runners.openai import OpenAIRunner
 from stand_in import Raw, StandIn, completion
 
 both = pytest.mark.parametrize("kind", ["openai", "anthropic"])

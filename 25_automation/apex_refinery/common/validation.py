@@ -227,17 +227,14 @@ def _mismatch(value: Any, kind: Any, *keys: str) -> ValidationError:
             return ValidationError(keys, f"{value!r} is not one of the choices", suggestion(value, choices))
         if reason := _out_of_range(value, it):
             return ValidationError(keys, reason)
-    nouns = dict.fromkeys(_NOUNS.get(type(it).__name__, "text") for it in options if not _is_null(it))
+    types = (type(it).__name__ for it in options)
+    nouns = dict.fromkeys(_NOUNS.get(name, "text") for name in types if name != "NoneType")
     if "a number" in nouns or not isinstance(value, float):
         nouns = dict.fromkeys(it.replace("whole ", "") for it in nouns)
     wanted = " or ".join(nouns)
     return ValidationError(
         keys, f"it is missing, and must be {wanted}" if value is None else f"expected {wanted}"
     )
-
-
-def _is_null(info: msgspec.inspect.Type) -> bool:
-    return isinstance(info, msgspec.inspect.NoneType)
 
 
 def _out_of_range(value: Any, info: msgspec.inspect.Type) -> str | None:

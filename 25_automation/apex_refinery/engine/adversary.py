@@ -5,7 +5,6 @@ from collections.abc import Awaitable, Callable, Iterator, Sequence
 from apex_refinery.engine.cases.case import PLAYER, Case, Message, conversation_text, user_turn
 from apex_refinery.engine.errors import InfrastructureError
 from apex_refinery.engine.runners.interface import Task, TrialReply, Variant
-from apex_refinery.engine.trial import total_usage
 from apex_refinery.engine.values import digest
 
 Call = Callable[[Task], Awaitable[TrialReply]]
@@ -34,7 +33,7 @@ async def converse(case: Case, variant: Variant, subject: Call, player: Call) ->
             said.append(Message("assistant", replies[-1].output))
             if replies[-1].failure:
                 break
-    return _as_one(replies, said)
+    return TrialReply.joined(replies, said)
 
 
 def typical_tasks(case: Case, variant: Variant) -> Iterator[tuple[str, Task]]:
@@ -58,15 +57,3 @@ def _turn_in(reply: TrialReply) -> Message:
     if reply.failure or not reply.output.strip():
         raise InfrastructureError(f"the player wrote no turn: {reply.failure or 'its reply is empty'}")
     return Message("user", reply.output.strip())
-
-
-def _as_one(replies: Sequence[TrialReply], said: Sequence[Message]) -> TrialReply:
-    return replies[-1].replace(
-        seconds=sum(it.seconds for it in replies),
-        usage=total_usage(it.usage for it in replies),
-        files={name: data for it in replies for name, data in it.files.items()},
-        tool_calls=tuple(call for it in replies for call in it.tool_calls),
-        skills_used=tuple(dict.fromkeys(name for it in replies for name in it.skills_used)),
-        truncated=any(it.truncated for it in replies),
-        conversation=tuple(said),
-    )

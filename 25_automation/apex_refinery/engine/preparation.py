@@ -132,8 +132,8 @@ def make_runners(
         multi_step = context.multi_step(spec.runner, own) if context.multi_step else None
         runner = multi_step or make_runner(spec.runner, own, "runner")
         judge = make_runner(spec.judge, common, "judge") if grading == "judge" else None
-        adversary = make_runner(spec.player, common, PLAYER) if spec.player else None
-    return TrialRunners(runner, judge, launcher, adversary, multi_step)
+        player = make_runner(spec.player, common, PLAYER) if spec.player else None
+    return TrialRunners(runner, judge, launcher, player, multi_step)
 
 
 def keys_of(runners: TrialRunners, context: ExperimentContext) -> list[str]:
@@ -217,7 +217,7 @@ def _design(
             f"`target_cases` names {min(unknown)}, which is no regression case of this set.", remedy
         )
     # A judge, a simulated user or a check on time varies between rounds, even if the subject does not.
-    repeatable = all(kind.deterministic for kind in types_in(cases)) and not runners.adversary
+    repeatable = all(kind.deterministic for kind in types_in(cases)) and not runners.player
     deterministic = runners.runner.traits.deterministic and grading == "reference" and repeatable
     ids = tuple(sorted(case.id for case in cases))
     design = Design(tuple(variants), ids, spec.rounds, regression, targets, spec.objective, spec.guardrails)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.structs import Struct
+from apex_refinery.engine.adversary import typical_tasks
 from apex_refinery.engine.cases.case import PLAYER, Case
 from apex_refinery.engine.graders.judge import KnownAnswer, task_for
 from apex_refinery.engine.runners.interface import Estimate, Variant
@@ -48,12 +49,10 @@ def _plays(
         return runners.multi_step.calls(variants, cases)
     scripted = [case for case in cases if PLAYER not in case.agent]
     plays = {"subject": [runners.runner.estimate(task_of(case, it)) for it in variants for case in scripted]}
-    if runners.adversary:
-        from apex_refinery.engine.adversary import typical_tasks
-
+    if runners.player:
         played = (typical_tasks(case, it) for it in variants for case in cases if PLAYER in case.agent)
         for role, task in (call for calls in played for call in calls):
-            runner = runners.adversary if role == PLAYER else runners.runner
+            runner = runners.player if role == PLAYER else runners.runner
             plays.setdefault(role, []).append(runner.estimate(task))
     return plays
 

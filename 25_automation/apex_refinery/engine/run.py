@@ -34,7 +34,7 @@ def run(
 ) -> Run:
     """Runs whichever trials `folder` does not hold yet. A finished run is returned as it is.
 
-    Ctrl-C is raised on, after every finished trial is stored. `spent_elsewhere` puts several runs under
+    After Ctrl-C, every finished trial has been stored. `spent_elsewhere` puts several runs under
     one budget. From a running event loop, call this in a thread.
     """
     with journal.held(folder):
@@ -47,7 +47,9 @@ def run(
             )
         if earlier and earlier.ending.state == "finished":
             return earlier
-        _require_approval(experiment, live_approved)
+        if experiment.spec.side_effects.mode == "live" and not live_approved:
+            remedy = "Approve them, or use `blocked` or `isolated`."
+            raise Refusal("Live side effects need a person's approval.", remedy)
         request = RunRequest(experiment, folder, log, on_progress, spent_elsewhere)
         if cluster:
             asyncio.run(cluster.run_session(request))
@@ -59,26 +61,16 @@ def run(
 
 
 def _run_here(request: RunRequest) -> None:
-    _require_sandbox(request.experiment)
-    runners = request.experiment.make_runners(request.folder)
-    for runner in runners.all:
-        require_keys(runner.traits, request.experiment.context.variables)
-    asyncio.run(RunSession(request).run(runners))
-
-
-def _require_approval(experiment: Experiment, live_approved: bool) -> None:
-    if experiment.spec.side_effects.mode == "live" and not live_approved:
-        raise Refusal(
-            "Live side effects need a person's approval.", "Approve them, or use `blocked` or `isolated`."
-        )
-
-
-def _require_sandbox(experiment: Experiment) -> None:
-    if experiment.sandbox == "none" and not no_sandbox_accepted(experiment.context.variables):
+    variables = request.experiment.context.variables
+    if request.experiment.sandbox == "none" and not no_sandbox_accepted(variables):
         raise NoSandbox(
             f"Commands cannot be confined here, because {probe().why_not}.",
             "Install bubblewrap, or accept once for this machine that they run with your own access.",
         )
+    runners = request.experiment.make_runners(request.folder)
+    for runner in runners.all:
+        require_keys(runner.traits, variables)
+    asyncio.run(RunSession(request).run(runners))
 
 
 def require_keys(traits: Traits, variables: Mapping[str, str]) -> None:

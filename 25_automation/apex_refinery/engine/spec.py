@@ -25,12 +25,12 @@ from apex_refinery.common.validation import (
     suggestion,
     under,
 )
-from apex_refinery.engine.cases.case import Selector
+from apex_refinery.engine.cases.case import WHOLE_OUTPUT, Selector
 from apex_refinery.engine.cases.fields import read_selector
 from apex_refinery.engine.graders.judge import KnownAnswer
 from apex_refinery.engine.sandbox.policy import SideEffects, read_side_effects
 from apex_refinery.engine.scheduler.budget import Budget
-from apex_refinery.engine.verdicts.design import Grading, Guardrails, Objective
+from apex_refinery.engine.verdicts.design import NO_GUARDRAILS, Grading, Guardrails, Objective
 
 _LARGEST_SHARES = {
     "max_token_increase": 100,
@@ -48,24 +48,29 @@ _WHERE_TO_LOOK = "Correct it. The keys are in docs/reference/: experiments.md, c
 class Spec(Struct):
     """A run's fingerprint hashes these fields by name."""
 
-    runner: Mapping[str, Any]
-    judge: Mapping[str, Any] | None
-    # The judge's controls that the user added to the built-in ones.
-    controls: tuple[KnownAnswer, ...]
+    runner: Mapping[str, Any] = {}
+    judge: Mapping[str, Any] | None = None
+    # The judge's controls that the user added to the built-in ones. They are written under `judge`.
+    controls: tuple[KnownAnswer, ...] = ()
     # None: `judge` if a case has a rubric, and else `reference`.
-    grading: Grading | None
-    selector: Selector
-    objective: Objective
-    guardrails: Guardrails
+    grading: Grading | None = None
+    selector: Selector = WHOLE_OUTPUT
+    objective: Objective = "pass_rate"
+    guardrails: Guardrails = NO_GUARDRAILS
     # None: every regression case.
-    target_cases: tuple[str, ...] | None
-    rounds: int
-    rounds_reason: str
-    concurrency: int
-    budget: Budget
-    side_effects: SideEffects
+    target_cases: tuple[str, ...] | None = None
+    rounds: Annotated[int, Meta(ge=1, le=limits.ROUNDS)] = 5
+    rounds_reason: MaybeBlank = ""
+    concurrency: Annotated[int, Meta(ge=1, le=limits.CONCURRENCY)] = 4
+    budget: Budget = Budget()
+    side_effects: SideEffects = SideEffects()
     # Writes the user's turns, in the cases that ask for a player.
     player: Mapping[str, Any] | None = None
+
+
+ENGINE_KEYS = tuple(name for name in Spec.__struct_fields__ if name != "controls")
+# These are written exactly as `Spec` holds them. Each of the others has a reader.
+_PLAIN_KEYS = ("grading", "objective", "rounds", "rounds_reason", "concurrency")
 
 
 class _WrittenControl(Fields):
@@ -80,30 +85,6 @@ class _WrittenBudget(Fields):
     max_tokens: Positive | None = None
     max_cost: Number | None = None
     max_seconds: Number | None = None
-
-
-class _WrittenSpec(Fields):
-    runner: dict[str, Any] | None = None
-    judge: dict[str, Any] | None = None
-    grading: Grading | None = None
-    selector: Any = None
-    objective: Objective = "pass_rate"
-    guardrails: dict[str, Any] = {}
-    target_cases: Texts | None = None
-    rounds: Annotated[int, Meta(ge=1, le=limits.ROUNDS)] = 5
-    rounds_reason: MaybeBlank = ""
-    concurrency: Annotated[int, Meta(ge=1, le=limits.CONCURRENCY)] = 4
-    budget: _WrittenBudget = _WrittenBudget()
-    side_effects: Any = None
-    player: dict[str, Any] | None = None
-
-    def __post_init__(self) -> None:
-        if self.rounds not in (1, 5, 10, 20) and not self.rounds_reason.strip():
-            remedy = "Use 1, 5, 10 or 20, or add `rounds_reason`."
-            raise ValidationError(("rounds",), f"{self.rounds} needs a reason", remedy)
-
-
-ENGINE_KEYS = _WrittenSpec.__struct_fields__
 
 
 @contextmanager
@@ -123,26 +104,24 @@ def parse_spec(document: Any, *, other_keys: Collection[str] = (), path: str = "
         fields, known = parse(document, dict[str, Any]), (*ENGINE_KEYS, *other_keys)
         for key in (it for it in fields if it not in known):
             raise ValidationError((key,), "this key is unknown", suggestion(key, known))
-        own = {key: fields[key] for key in ENGINE_KEYS if key in fields}
+        own = {key: fields[key] for key in ENGINE_KEYS if fields.get(key) is not None}
         refuse_credentials(own)
-        written = parse(own, _WrittenSpec)
-        judge = None if written.judge is None else _runner(written.judge, "judge")
-        controls = parse(judge and judge.pop("controls", None), list[_WrittenControl], "judge", "controls")
-        return Spec(
-            runner=_runner(written.runner, "runner"),
+        spec = parse({key: own[key] for key in _PLAIN_KEYS if key in own}, Spec)
+        if spec.rounds not in (1, 5, 10, 20) and not spec.rounds_reason.strip():
+            remedy = "Use 1, 5, 10 or 20, or add `rounds_reason`."
+            raise ValidationError(("rounds",), f"{spec.rounds} needs a reason", remedy)
+        targets = parse(own.get("target_cases"), Texts | None, "target_cases")
+        judge = _runner(own, "judge") if "judge" in own else None
+        return spec.replace(
+            budget=Budget(**parse(own.get("budget", {}), _WrittenBudget, "budget").as_dict()),
             judge=judge,
-            controls=tuple(_known_answers(controls)),
-            grading=written.grading,
-            selector=read_selector(written.selector, "selector"),
-            objective=written.objective,
-            guardrails=_guardrails(written.guardrails),
-            target_cases=None if written.target_cases is None else tuple(dict.fromkeys(written.target_cases)),
-            rounds=written.rounds,
-            rounds_reason=written.rounds_reason,
-            concurrency=written.concurrency,
-            budget=Budget(**written.budget.as_dict()),
-            side_effects=read_side_effects(written.side_effects, "side_effects"),
-            player=None if written.player is None else _runner(written.player, "player"),
+            controls=tuple(_known_answers(judge.pop("controls", None))) if judge else (),
+            runner=_runner(own, "runner"),
+            selector=read_selector(own.get("selector"), "selector"),
+            guardrails=_guardrails(parse(own.get("guardrails", {}), dict[str, Any], "guardrails")),
+            target_cases=None if targets is None else tuple(dict.fromkeys(targets)),
+            side_effects=read_side_effects(own.get("side_effects"), "side_effects"),
+            player=_runner(own, "player") if "player" in own else None,
         )
 
 
@@ -163,16 +142,17 @@ def refuse_credentials(value: object, *keys: str | int) -> None:
         raise ValidationError(keys, f"it holds a credential ({secrets[0].kind})", _KEEP_IT_OUT)
 
 
-def _runner(options: dict[str, Any] | None, key: str) -> dict[str, Any]:
-    if options is None:
+def _runner(fields: Mapping[str, object], key: str) -> dict[str, Any]:
+    if key not in fields:
         remedy = "Add one, such as {kind: openai, base_url: URL, model: NAME}."
         raise ValidationError((key,), "it is missing", remedy)
+    options = parse(fields[key], dict[str, Any], key)
     parse(options.get("kind"), Text, key, "kind")
     return dict(json_value(options, key))
 
 
-def _known_answers(controls: list[_WrittenControl]) -> Iterator[KnownAnswer]:
-    for number, it in enumerate(controls, 1):
+def _known_answers(written: object) -> Iterator[KnownAnswer]:
+    for number, it in enumerate(parse(written, list[_WrittenControl], "judge", "controls"), 1):
         yield KnownAnswer(f"good answer {number}", it.prompt, it.rubric, it.good, True)
         yield KnownAnswer(f"bad answer {number}", it.prompt, it.rubric, it.bad, False)
 

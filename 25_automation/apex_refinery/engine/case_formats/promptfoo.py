@@ -1,7 +1,8 @@
-"""promptfoo's tests: a whole configuration, a list of tests, or CSV."""
+"""promptfoo's tests: a whole configuration, a list of tests, or CSV, with `{{ variable }}` templates."""
 
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from itertools import product
 from math import prod
@@ -28,7 +29,6 @@ from apex_refinery.common.validation import (
 )
 from apex_refinery.engine.case_formats import promptfoo_csv
 from apex_refinery.engine.case_formats.native import read_turns
-from apex_refinery.engine.case_formats.promptfoo_templates import render, resolved
 from apex_refinery.engine.cases.case import ROLES, Case, Check, Message, user_turn
 from apex_refinery.engine.cases.fields import (
     as_mapping,
@@ -40,7 +40,77 @@ from apex_refinery.engine.cases.fields import (
 )
 from apex_refinery.engine.cases.source import BadCaseFile, CaseFile, opened
 from apex_refinery.engine.check_types.table import read_check
-from apex_refinery.engine.values import digest, strict_json
+from apex_refinery.engine.values import as_text, digest, strict_json
+
+_PLACEHOLDER = re.compile(r"\{\{\s*([^{}]+?)\s*\}\}")
+# Charged for each substitution, so that the size limit also stops empty variables from multiplying.
+_SUBSTITUTION_COST = 100
+_TAG = re.compile(r"\{[{%#]")
+
+
+def render(template: Any, variables: Mapping[str, Any], keys: Keys) -> Any:
+    """A text, or each text inside a list or mapping."""
+    if isinstance(template, dict):
+        return {str(key): render(item, variables, (*keys, str(key))) for key, item in template.items()}
+    if isinstance(template, list):
+        return [render(item, variables, (*keys, index)) for index, item in enumerate(template)]
+    if not isinstance(template, str):
+        return template
+    is_simple = not _TAG.search(_PLACEHOLDER.sub("", json_value(template, *keys)))
+    if is_simple and all(name in variables for name in _PLACEHOLDER.findall(template)):
+        return _PLACEHOLDER.sub(lambda found: as_text(_as_nunjucks_prints(variables[found[1]])), template)
+    return _render_with_jinja(template, variables, keys)
+
+
+def resolved(variables: Mapping[str, Any], keys: Keys) -> dict[str, Any]:
+    """Fills in the variables that name others. An unknown name stays as text, and a final line break goes."""
+    trimmed = {name: it.removesuffix("\n") if isinstance(it, str) else it for name, it in variables.items()}
+    room = limits.TEXT_FILE_BYTES
+
+    def filled(name: str, above: tuple[str, ...]) -> Any:
+        def value_of(found: re.Match[str]) -> str:
+            nonlocal room
+            if found[1] not in trimmed or found[1] in (*above, name):
+                return found[0]
+            text = as_text(_as_nunjucks_prints(filled(found[1], (*above, name))))
+            if (room := room - len(text) - _SUBSTITUTION_COST) < 0:
+                raise OverflowError
+            return text
+
+        return _PLACEHOLDER.sub(value_of, it) if isinstance(it := trimmed[name], str) else it
+
+    try:
+        return {name: filled(name, ()) for name in trimmed}
+    except (OverflowError, RecursionError):
+        reason = "its variables name each other too often"
+        raise ValidationError(keys, reason, "Write their texts out.") from None
+
+
+def _render_with_jinja(template: str, variables: Mapping[str, Any], keys: Keys) -> str:
+    """Nunjucks follows Jinja closely. An unknown name or filter is refused, never left blank."""
+    from jinja2 import StrictUndefined
+
+    from apex_refinery.common.template_sandbox import BoundedEnvironment, rendered
+
+    class Undefined(StrictUndefined):
+        def __bool__(self) -> bool:  # type: ignore[override]
+            return False
+
+    environment = BoundedEnvironment(
+        undefined=Undefined, finalize=_as_nunjucks_prints, keep_trailing_newline=True
+    )
+    environment.filters["dump"] = lambda value: as_text([value])[1:-1]
+    try:
+        return rendered(environment.bounded(template), variables)
+    except Exception as error:  # A template is a program, and can fail in any way.
+        refuse(keys, f"a template ({error})", "Give every variable a value, and use plain `{{ name }}`.")
+
+
+def _as_nunjucks_prints(value: Any) -> Any:
+    if value is None:
+        return ""
+    return as_text(value) if isinstance(value, bool | dict | list) else value
+
 
 _PROMPT_NAMES = ("prompt", "input", "query", "question", "message", "request", "task")
 # `provider` names promptfoo's judge, which the experiment's own replaces.
@@ -156,7 +226,7 @@ def _cases(written: object, keys: Keys, suite: _Suite) -> Iterator[Case]:
     description = str(parse(test.description, Scalar, *keys, "description")) if test.description else ""
     role = next((it for it in ROLES if it == test.metadata.get("role")), ROLES[0])
     for chosen in [given] if options.disable_var_expansion else _expanded(given, keys):
-        variables = _resolved(chosen, keys)
+        variables = resolved(chosen, keys)
         checks = tuple(_check(item, place, variables, suite.config) for item, place in assertions)
         for prompt in suite.prompts or [_implied_prompt(variables, keys)]:
             turns = _turns(prompt, variables, options, keys)
@@ -191,15 +261,6 @@ def _expanded(variables: dict[str, Any], keys: Keys) -> Iterator[dict[str, Any]]
     if prod(map(len, choices)) > limits.CASES_PER_SET:
         raise ValidationError(keys, f"its variables expand to more than {limits.CASES_PER_SET:,} cases")
     return (dict(zip(variables, values, strict=True)) for values in product(*choices))
-
-
-def _resolved(variables: dict[str, Any], keys: Keys) -> dict[str, Any]:
-    try:
-        return resolved(variables)
-    except (OverflowError, RecursionError):
-        raise ValidationError(
-            keys, "its variables name each other too often", "Write their texts out."
-        ) from None
 
 
 def _check(written: Any, keys: Keys, variables: dict[str, Any], source: CaseFile) -> Check:
@@ -255,10 +316,10 @@ def _messages_in(text: str) -> Any:
 
 def _numbered(cases: Iterator[Case]) -> list[Case]:
     """promptfoo's tests have no ids, and two may ask the same."""
-    seen: dict[str, int] = {}
+    seen = Counter[str]()
     numbered = []
     for case in cases:
-        seen[case.id] = seen.get(case.id, 0) + 1
+        seen[case.id] += 1
         numbered.append(case if seen[case.id] == 1 else case.replace(id=f"{case.id}-{seen[case.id]}"))
         if len(numbered) > limits.CASES_PER_SET:
             break

@@ -26,10 +26,6 @@ PlayerTurns = Annotated[int, Meta(ge=5, le=8)]
 DEFAULT_PLAYER_TURNS = 6
 
 
-class _TypeField(Fields, forbid_unknown_fields=False):
-    type: Text
-
-
 class _SelectorFields(Fields):
     file: Text | None = None
     path: Scalar | None = None
@@ -38,7 +34,7 @@ class _SelectorFields(Fields):
 
 
 def type_name(written: object, *keys: str | int) -> str:
-    return parse(written, _TypeField, *keys).type
+    return str(first_of(written, Text, "type", at=keys))
 
 
 def as_mapping(value: object, *keys: str | int) -> dict[str, Any]:

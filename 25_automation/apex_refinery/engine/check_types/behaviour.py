@@ -1,12 +1,18 @@
-"""Checks on what the subject did: the files it made, the skills and tools it used, its cost and time."""
+"""Checks on what the subject did: its files, skills, tools, cost and time, or whatever a program tests."""
 
+import json
+import os
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Annotated, Any
 
+from msgspec import Meta
+
+from apex_refinery.common.text import decode_output
 from apex_refinery.common.validation import (
     Count,
     Number,
+    Positive,
     Scalar,
     Text,
     Texts,
@@ -16,13 +22,13 @@ from apex_refinery.common.validation import (
     under,
 )
 from apex_refinery.engine.cases.case import Check
-from apex_refinery.engine.cases.fields import first_of
+from apex_refinery.engine.cases.fields import first_of, is_inner_name, read_command
 from apex_refinery.engine.cases.source import CaseFile
 from apex_refinery.engine.check_types import patterns
 from apex_refinery.engine.check_types.interface import CheckFields, CheckInput, CheckType, Ruling, quoted
 from apex_refinery.engine.errors import InfrastructureError
 from apex_refinery.engine.runners.interface import TrialReply
-from apex_refinery.engine.values import as_text
+from apex_refinery.engine.values import as_text, bytes_from_json, to_json
 
 
 class FileExists(CheckType):
@@ -152,3 +158,43 @@ def _positions(call: Mapping[str, Any], reply: TrialReply) -> list[int]:
         for position, made in enumerate(reply.tool_calls)
         if made.name == call["tool"] and (not pattern or patterns.matches(pattern, as_text(made.input)))
     ]
+
+
+class _CommandFields(CheckFields):
+    files: Any = None
+    timeout: Annotated[float, Meta(ge=0.01, lt=1e18)] | Positive = 60
+
+
+class CommandPasses(CheckType):
+    """Exit code 0 passes, and 1 fails."""
+
+    fields, runs_code = _CommandFields, True
+
+    def parse(self, fields: _CommandFields, source: CaseFile) -> Check:
+        """Scripts beside the case file are copied into the check, so that the set's hash pins them."""
+        words = [word.removeprefix("./") for word in read_command(fields.value, "value")]
+        scripts = [
+            word for word in words if is_inner_name(word) and os.path.isfile(source.path.parent / word)
+        ]
+        files = source.files(scripts, "value") | source.files(fields.files, "files")
+        return fields.check(words, files=to_json(files), timeout=fields.timeout)
+
+    async def grade(self, check: Check, given: CheckInput) -> Ruling:
+        """In a folder of its own. The scripts are written last, so the subject cannot replace them."""
+        from apex_refinery.engine.sandbox.launcher import Launch  # Lint must not pay for asyncio.
+
+        scripts = {name: bytes_from_json(content) for name, content in check.options.get("files", {}).items()}
+        messages = {"messages": to_json(given.conversation)} if "over" in check.options else {}
+        stdin = json.dumps({"output": given.text, "prompt": given.prompt, **messages}).encode()
+        files, executable = {**given.files, **scripts}, {*given.variant.executable, *scripts}
+        launch = Launch(check.value, check.options.get("timeout", 60), stdin, files, executable)
+        outcome = (await given.launcher.run(launch)).outcome
+        # Python exits with 1 for any exception. Only a failed assertion fails the check.
+        crashed = (
+            outcome.stderr.startswith((b"Traceback (most", b'  File "'))
+            and b"\nAssertionError" not in outcome.stderr
+        )
+        if outcome.exit_code not in (0, 1) or (outcome.exit_code and crashed):
+            reason = decode_output(outcome.stderr.strip().rpartition(b"\n")[2])
+            raise InfrastructureError(f"the check's command broke down (exit {outcome.exit_code}): {reason}")
+        return Ruling(outcome.exit_code == 0, decode_output(outcome.stdout + outcome.stderr).strip())

@@ -16,7 +16,7 @@ from apex_refinery.engine.cases.fields import read_command
 from apex_refinery.engine.check_types.table import local_data
 from apex_refinery.engine.preparation import Experiment, keys_of
 from apex_refinery.engine.runners.interface import PluginContext, Variant
-from apex_refinery.engine.sandbox import trial_folder
+from apex_refinery.engine.sandbox.trial_folder import write_files
 from apex_refinery.engine.scheduler.executor import TrialRunners
 from apex_refinery.engine.spec import Spec
 from apex_refinery.engine.values import digest, text_or_none
@@ -56,9 +56,7 @@ class RunPackage(Struct):
         commands: dict[str, Any] = {}
         for role, scripts in self.scripts.items():
             files = {it.place: it.content for it in scripts.values()}
-            trial_folder.write_files(
-                folder / role, files, [it.place for it in scripts.values() if it.is_executable]
-            )
+            write_files(folder / role, files, [it.place for it in scripts.values() if it.is_executable])
             options = getattr(self.spec, role)
             words = read_command(options["command"])
             argv = [str(folder / role / scripts[it].place) if it in scripts else it for it in words]
@@ -99,7 +97,7 @@ def identities_of(runners: TrialRunners, cases: Sequence[Case]) -> dict[str, str
 
 
 def _runner_identities(runners: TrialRunners) -> dict[str, str]:
-    by_role = zip(_ROLES, (runners.runner, runners.judge, runners.adversary), strict=True)
+    by_role = zip(_ROLES, (runners.runner, runners.judge, runners.player), strict=True)
     return {role: runner.traits.identity for role, runner in by_role if runner}
 
 

@@ -43,9 +43,9 @@ def comparison_groups(trials: Iterable[Trial], variants: int) -> list[list[Trial
     return [grouped[place] for place in sorted(grouped) if len(grouped[place]) == variants]
 
 
-def shuffled(line_up: Iterable[Trial], seed: str) -> list[Trial]:
-    """Each line-up has an order of its own. Keep `seed` from the reviewer."""
-    return sorted(line_up, key=lambda trial: digest([seed, trial.key]))
+def shuffled(group: Iterable[Trial], seed: str) -> list[Trial]:
+    """Each group has an order of its own. Keep `seed` from the reviewer."""
+    return sorted(group, key=lambda trial: digest([seed, trial.key]))
 
 
 def preferences(ratings: Sequence[Rating], variants: Iterable[str]) -> Preferences:

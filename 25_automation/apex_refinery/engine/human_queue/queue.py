@@ -16,9 +16,9 @@ from apex_refinery.engine.scheduler.journal import damaged
 from apex_refinery.engine.values import digest
 
 
-def groups_of(parked: Sequence[WaitingTrial]) -> Iterator[list[HumanPrompt]]:
+def groups_of(waiting: Sequence[WaitingTrial]) -> Iterator[list[HumanPrompt]]:
     by_case: dict[tuple[int, str], list[WaitingTrial]] = {}
-    for it in parked:
+    for it in waiting:
         by_case.setdefault((it.prompt.round, it.prompt.case), []).append(it)
     for place in sorted(by_case):
         yield from _ready(by_case[place])
@@ -54,12 +54,12 @@ class Queue:
     def __init__(self, run_folder: Path) -> None:
         self._folder, self._state = run_folder / "bundles", run_folder / "awaited.json"
 
-    def publish(self, parked: Sequence[WaitingTrial]) -> int:
+    def publish(self, waiting: Sequence[WaitingTrial]) -> int:
         """Returns how many bundles the run now awaits. One that was asked before stays as it is."""
         seed = self._read_state().seed
         _write(self._state, _QueueState(seed, []))
         asked = {prompt.id: bundle.id for bundle in self.bundles() for prompt in bundle.prompts}
-        awaited = [id for group in groups_of(parked) for id in self._ask(group, asked, seed)]
+        awaited = [id for group in groups_of(waiting) for id in self._ask(group, asked, seed)]
         _write(self._state, _QueueState(seed, list(dict.fromkeys(awaited))))
         return len(set(awaited))
 

@@ -5,7 +5,7 @@ import json
 import random
 import time
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from apex_refinery.common import limits
 from apex_refinery.common.http import DeadlinePassed, HttpClient, HttpError, ResponseTooLarge, Unreachable
@@ -23,11 +23,6 @@ _SET_UP_REMEDIES = {
 }
 
 
-class JsonResponse(NamedTuple):
-    document: Any
-    seconds: float
-
-
 class _Retry(Exception):
     def __init__(self, final: Exception, first_pause: float = 0.25, wait: float | None = None) -> None:
         self.final, self.first_pause, self.wait = final, first_pause, wait
@@ -39,7 +34,8 @@ class Endpoint:
         self._headers = {**headers, "Content-Type": "application/json"}
         self._not_before = 0.0
 
-    async def post(self, body: Mapping[str, Any]) -> JsonResponse:
+    async def post(self, body: Mapping[str, Any]) -> tuple[Any, float]:
+        """The reply's JSON, and the seconds that its last attempt took."""
         data, attempt = json.dumps(body).encode(), 0
         while True:
             while (wait := self._not_before - time.monotonic()) > 0:
@@ -58,14 +54,11 @@ class Endpoint:
     async def close(self) -> None:
         await self._client.aclose()
 
-    def _open(self) -> None:
+    async def _attempt(self, data: bytes) -> tuple[Any, float]:
         try:
             self._client.open()
         except Unreachable as error:
             raise halt_for(error) from None
-
-    async def _attempt(self, data: bytes) -> JsonResponse:
-        self._open()
         started = time.monotonic()
         try:
             response = await self._client.send("POST", self._url, data=data, headers=self._headers)
@@ -78,7 +71,7 @@ class Endpoint:
             raise _Retry(InfrastructureError(str(error))) from None
         document = _parsed(response.content) if response.status == 200 else None
         if (status := api_errors.status_within(document) or response.status) == 200:
-            return JsonResponse(document, time.monotonic() - started)
+            return document, time.monotonic() - started
         raise _failure(status, response.headers, response.text, self._url)
 
 

@@ -11,7 +11,7 @@ from apex_refinery.common.globs import glob_matcher
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import decode_file
 from apex_refinery.engine.cases.case import Message, Selector
-from apex_refinery.engine.trial import NOT_REPORTED, Usage
+from apex_refinery.engine.trial import NOT_REPORTED, Usage, total_usage
 
 if TYPE_CHECKING:
     from apex_refinery.engine.sandbox.launcher import Launcher
@@ -33,11 +33,8 @@ class Variant(Struct):
     @property
     def instructions(self) -> str:
         """The file's text without its front matter. Raises ApexError if it is not text."""
-        return (
-            _body(self.instructions_file, self.files[self.instructions_file])
-            if self.instructions_file
-            else ""
-        )
+        name = self.instructions_file
+        return _body(name, self.files[name]) if name else ""
 
     def other_files(self, patterns: Sequence[str]) -> dict[str, bytes]:
         names = filter(glob_matcher(patterns).match, sorted(self.files)) if patterns else ()
@@ -98,6 +95,19 @@ class TrialReply(Struct):
     deleted: tuple[str, ...] = ()
     # The variant's files were installed elsewhere, and not in the trial's folder.
     skill_lay_apart: bool = False
+
+    @staticmethod
+    def joined(replies: Sequence["TrialReply"], said: Sequence[Message]) -> "TrialReply":
+        """The replies of one conversation as one, whose output is the last reply's."""
+        return replies[-1].replace(
+            seconds=sum(it.seconds for it in replies),
+            usage=total_usage(it.usage for it in replies),
+            files={name: data for it in replies for name, data in it.files.items()},
+            tool_calls=tuple(call for it in replies for call in it.tool_calls),
+            skills_used=tuple(dict.fromkeys(name for it in replies for name in it.skills_used)),
+            truncated=any(it.truncated for it in replies),
+            conversation=tuple(said),
+        )
 
 
 class Estimate(Struct):

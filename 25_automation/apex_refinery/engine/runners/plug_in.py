@@ -14,7 +14,7 @@ from apex_refinery.engine.cases.case import Message
 from apex_refinery.engine.errors import Halt, InfrastructureError
 from apex_refinery.engine.runners.chat import wants_reply
 from apex_refinery.engine.runners.interface import Estimate, Task, Traits, TrialReply
-from apex_refinery.engine.trial import NOT_REPORTED, Usage, total_usage
+from apex_refinery.engine.trial import NOT_REPORTED, Usage
 
 _NOT_PASSED_ON = ("kind", "max_tokens_per_trial", "max_cost_per_trial")
 
@@ -52,20 +52,19 @@ class PlugInRunner:
     async def run(self, task: Task) -> TrialReply:
         started = time.monotonic()
         said: list[Message] = []
-        replies: list[runners.Reply] = []
+        replies: list[TrialReply] = []
         for index, turn in enumerate(task.turns):
             said.append(turn)
             if wants_reply(task.turns, index) or (not replies and index + 1 == len(task.turns)):
                 replies.append(await self._ask(task, said))
                 said.append(Message("assistant", replies[-1].output))
-        usage = total_usage(Usage(it.input_tokens, it.output_tokens, it.cost) for it in replies)
-        return TrialReply(replies[-1].output, time.monotonic() - started, usage, conversation=tuple(said))
+        return TrialReply.joined(replies, said).replace(seconds=time.monotonic() - started)
 
     async def close(self) -> None:
         if close := getattr(self._runner, "close", None):
             await close()
 
-    async def _ask(self, task: Task, said: list[Message]) -> runners.Reply:
+    async def _ask(self, task: Task, said: list[Message]) -> TrialReply:
         request = runners.Request(
             instructions=task.variant.instructions,
             turns=tuple(runners.Turn(role=it.role, content=it.content) for it in said),
@@ -82,7 +81,7 @@ class PlugInRunner:
             raise InfrastructureError(f"the runner failed: {error!r}", NOT_REPORTED) from None
         if not _is_valid(reply):
             raise Halt("The runner returned no usable `Reply`.", "Report it to the package that provides it.")
-        return reply
+        return TrialReply(reply.output, usage=Usage(reply.input_tokens, reply.output_tokens, reply.cost))
 
 
 def _is_valid(reply: object) -> bool:

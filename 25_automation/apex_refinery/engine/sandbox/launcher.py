@@ -17,9 +17,10 @@ from apex_refinery.common import child_process
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import decode_output
 from apex_refinery.engine.errors import Halt, InfrastructureError
-from apex_refinery.engine.sandbox import confinement, relay, trial_folder
+from apex_refinery.engine.sandbox import confinement, relay
 from apex_refinery.engine.sandbox.policy import Mode, SideEffects, probe
 from apex_refinery.engine.sandbox.proxy import Proxy
+from apex_refinery.engine.sandbox.trial_folder import changes, write_files
 from apex_refinery.engine.trial import NOT_REPORTED
 
 _INHERITED = ("PATH", "LANG", "LC_ALL", "TZ", "SYSTEMROOT", "PATHEXT", "COMSPEC")
@@ -124,9 +125,9 @@ class Launcher:
                 root = Path(name).resolve()
                 for folder in ("work", "home", "tmp"):
                     (root / folder).mkdir()
-                trial_folder.write_files(root / "work", launch.files, launch.executable)
+                write_files(root / "work", launch.files, launch.executable)
                 result = script(TrialFolder(root / "home", partial(self._run_in, root, proxy, switch)))
-                return Finished(result, *trial_folder.changes(root / "work", launch.files))
+                return Finished(result, *changes(root / "work", launch.files))
         except child_process.CannotStart as error:
             raise Halt(error.message, error.remedy) from None
         except OSError as error:

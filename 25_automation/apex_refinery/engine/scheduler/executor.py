@@ -7,13 +7,13 @@ from typing import Any, NamedTuple, Protocol
 
 from apex_refinery.common import limits
 from apex_refinery.common.structs import Struct
+from apex_refinery.engine.adversary import converse
 from apex_refinery.engine.cases.case import PLAYER, WHOLE_OUTPUT, Case, Selector
 from apex_refinery.engine.check_types.interface import Ruling
 from apex_refinery.engine.check_types.table import rubrics_of
 from apex_refinery.engine.errors import Halt, InfrastructureError
-from apex_refinery.engine.graders import judge
 from apex_refinery.engine.graders.grade import PlayedTrial, grade
-from apex_refinery.engine.graders.judge import KnownAnswer, Question
+from apex_refinery.engine.graders.judge import KnownAnswer, Question, rulings_in, task_for
 from apex_refinery.engine.graders.selection import select
 from apex_refinery.engine.runners.interface import Task, TrialReply, TrialRunner, Variant
 from apex_refinery.engine.sandbox.launcher import Launcher
@@ -54,14 +54,14 @@ class TrialRunners(Struct):
     runner: TrialRunner
     judge: TrialRunner | None
     launcher: Launcher
-    adversary: TrialRunner | None = None
+    player: TrialRunner | None = None
     # The same as `runner`, if a trial is many steps.
     multi_step: MultiStepRunner | None = None
 
     @property
     def all(self) -> list[TrialRunner]:
         helpers = self.multi_step.helpers if self.multi_step else ()
-        return [it for it in (self.runner, self.judge, self.adversary, *helpers) if it]
+        return [it for it in (self.runner, self.judge, self.player, *helpers) if it]
 
 
 def task_of(case: Case, variant: Variant) -> Task:
@@ -70,7 +70,7 @@ def task_of(case: Case, variant: Variant) -> Task:
 
 def judge_task_of(case: Case, answer: str = "") -> Task | None:
     criteria = rubrics_of(case)
-    return judge.task_for(Question(case.turns, answer, criteria)) if criteria else None
+    return task_for(Question(case.turns, answer, criteria)) if criteria else None
 
 
 class TrialExecutor(Protocol):
@@ -96,8 +96,9 @@ class LocalExecutor(Struct):
         try:
             if self.steps:
                 reply = await self.steps.play(slot, case, variant, calls)
-            elif self.runners.adversary and PLAYER in case.agent:
-                reply = await self._converse(calls, self.runners.adversary, case, variant)
+            elif self.runners.player and PLAYER in case.agent:
+                subject = partial(calls.make, "subject", self.runners.runner, headroom=self._headroom(case))
+                reply = await converse(case, variant, subject, partial(calls.ask_player, self.runners.player))
                 case = case.replace(turns=reply.conversation[:-1])
             else:
                 task = task_of(case, variant)
@@ -130,14 +131,6 @@ class LocalExecutor(Struct):
             ruled, detail = None, error.message
         detail = self.scrubber.text(detail, _DETAIL_CHARACTERS)
         return Control(known.name, known.should_pass, ruled, detail, calls.usage["judge"])
-
-    async def _converse(
-        self, calls: "_BudgetedCalls", adversary: TrialRunner, case: Case, variant: Variant
-    ) -> TrialReply:
-        from apex_refinery.engine.adversary import converse
-
-        subject = partial(calls.make, "subject", self.runners.runner, headroom=self._headroom(case))
-        return await converse(case, variant, subject, partial(calls.ask_player, adversary))
 
     def _headroom(self, case: Case) -> Usage:
         task = judge_task_of(case) if self.runners.judge else None
@@ -198,10 +191,10 @@ class _BudgetedCalls:
     def count(self, role: str, used: Usage) -> None:
         self.usage[role] = total_usage([self.usage[role], used]) if role in self.usage else used
 
-    async def ask_player(self, adversary: TrialRunner, task: Task) -> TrialReply:
+    async def ask_player(self, player: TrialRunner, task: Task) -> TrialReply:
         without_keys = self._executor.scrubber.without_keys
         turns = tuple(turn.replace(content=without_keys(turn.content)) for turn in task.turns)
-        return await self.make(PLAYER, adversary, task.replace(turns=turns))
+        return await self.make(PLAYER, player, task.replace(turns=turns))
 
     async def ask_judge(self, question: Question) -> list[Ruling]:
         runner = self._executor.runners.judge
@@ -209,9 +202,9 @@ class _BudgetedCalls:
         without_keys = self._executor.scrubber.without_keys
         request = tuple(turn.replace(content=without_keys(turn.content)) for turn in question.request)
         question = question.replace(request=request, answer=without_keys(question.answer), seed=self._seed)
-        reply = await self.make("judge", runner, judge.task_for(question))
+        reply = await self.make("judge", runner, task_for(question))
         self.judge_replies.append(reply.output)
-        return judge.rulings_in(reply.output, question)
+        return rulings_in(reply.output, question)
 
 
 def _transcript(

@@ -16,13 +16,8 @@ _REMEDY = f"Install one, such as Debian's wamerican, or set {VARIABLE} to a file
 
 
 def words_of(length: int) -> frozenset[str]:
-    """The real words of this length, in capitals."""
-    return require_word_list().get(length, frozenset())
-
-
-def require_word_list() -> dict[int, frozenset[str]]:
-    """The words by length. Raises Halt."""
-    return _by_length(_path())
+    """The real words of this length, in capitals. Raises Halt."""
+    return _by_length(_path()).get(length, frozenset())
 
 
 def word_list_identity() -> dict[str, str | int]:
