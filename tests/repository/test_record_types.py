@@ -6,7 +6,7 @@ import pytest
 from msgspec import inspect
 
 from apex_refinery.common import layout
-from apex_refinery.repository.catalog import RECORD_KINDS, CatalogRow
+from apex_refinery.repository.catalog import RECORD_KINDS, CatalogKind
 from apex_refinery.repository.facts import TYPES
 from apex_refinery.repository.policy.policies import Policy
 from apex_refinery.repository.settings import Settings, StatedPolicy
@@ -93,7 +93,7 @@ def test_the_settings_have_the_fields_of_their_schema():
 
 def test_a_catalog_row_has_the_fields_of_its_schema():
     schema = schema_at(layout.CATALOG_SCHEMA)
-    assert not list(differences(inspect.type_info(list[CatalogRow]), schema["properties"]["kinds"], schema))
+    assert not list(differences(inspect.type_info(list[CatalogKind]), schema["properties"]["kinds"], schema))
 
 
 def test_a_repository_may_add_keys_and_spell_a_count_as_a_float(repo):

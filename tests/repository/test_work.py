@@ -10,7 +10,7 @@ from apex_refinery.repository import cache, changes, transaction
 from apex_refinery.repository.git import Worktree
 from apex_refinery.repository.records import Records
 from apex_refinery.repository.subjects.sources import WorkingFiles
-from apex_refinery.repository.views import compression, stamp
+from apex_refinery.repository.views import stamp
 from support import LEDGER, MEMORY
 
 
@@ -57,7 +57,7 @@ def test_a_row_that_is_written_while_the_views_are_extended_is_kept(repo, monkey
 
 
 def test_git_holds_a_large_view_before_it_is_written(repo, monkeypatch):
-    monkeypatch.setattr(compression, "_WORTH_A_PROCESS", 1)
+    monkeypatch.setattr(transaction, "_WORTH_A_PROCESS", 1)
     write, held = transaction._write_views, []
     listing = ("cat-file", "--batch-all-objects", "--batch-check=%(objectname)")
     monkeypatch.setattr(

@@ -1,4 +1,7 @@
-"""Which digest of each subject the change records accept. Parents decide, never the clock."""
+"""What the records add up to: each subject's accepted digest, and the decisions on each proposal.
+
+Order comes from the parents that a record names, never from the clock.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -41,9 +44,9 @@ def accepted_subjects(changes: Iterable[ChangeRecord]) -> dict[str, Accepted]:
 def _latest(history: dict[str, Acceptance]) -> Accepted:
     if len(history) == 1 and not next(iter(history.values())).parents:
         return Accepted(history, [])
-    parents = {parent for step in history.values() for parent in step.parents}
-    gaps = {gap for step in history.values() for gap in step.gaps}
-    heads = {id: step for id, step in history.items() if id not in parents}
+    parents = {parent for it in history.values() for parent in it.parents}
+    gaps = {gap for it in history.values() for gap in it.gaps}
+    heads = {id: acceptance for id, acceptance in history.items() if id not in parents}
     if not heads:  # Only forged records can form a cycle; none of them counts as settled.
         return Accepted(history, sorted(parents - gaps))
     return Accepted(heads, sorted(parents - history.keys() - gaps))
@@ -53,8 +56,8 @@ def earlier_paths(changes: Iterable[ChangeRecord], path: str) -> set[str]:
     """`path`, and every path that its subject was recorded as moving from."""
     by_path, paths, pending = histories(changes), {path}, [path]
     while pending:
-        for step in by_path.get(pending.pop(), {}).values():
-            if (origin := step.moved_from) and origin not in paths:
+        for acceptance in by_path.get(pending.pop(), {}).values():
+            if (origin := acceptance.moved_from) and origin not in paths:
                 paths.add(origin)
                 pending.append(origin)
     return paths
@@ -65,21 +68,20 @@ def lineage(history: Mapping[str, Acceptance], head: str) -> list[str]:
 
     A rollback is left out, with all that it undid.
     """
-    steps, undone, seen = [], set[str](), set[str]()
+    changes, undone, seen = [], set[str](), set[str]()
     id: str | None = head
-    while id in history and id not in seen:
-        assert id
+    while id is not None and id in history and id not in seen:
         seen.add(id)
-        step = history[id]
-        if id not in undone and step.undoes is None:
-            steps.append(id)
-        undone.update(step.undoes or ())
-        id = only_parent(step)
-    return steps
+        acceptance = history[id]
+        if id not in undone and acceptance.undoes is None:
+            changes.append(id)
+        undone.update(acceptance.undoes or ())
+        id = only_parent(acceptance)
+    return changes
 
 
-def only_parent(step: Acceptance) -> str | None:
-    return step.parents[0] if len(step.parents) == 1 else None
+def only_parent(acceptance: Acceptance) -> str | None:
+    return acceptance.parents[0] if len(acceptance.parents) == 1 else None
 
 
 def digest_before(history: Mapping[str, Acceptance], parents: Iterable[str]) -> str | None:

@@ -18,7 +18,7 @@ class BaseRef(Struct):
     """The working tree, under the base's settings, signers, record folders and schemas."""
     tip: str
     rules_at_merge_base: Repository
-    """What the branch started from, and so what it can be said to have changed."""
+    """The rules that the branch started from. They tell which ones it changed."""
 
 
 def open_base(repository: Repository, reference: str) -> BaseRef:
@@ -32,7 +32,7 @@ def open_base(repository: Repository, reference: str) -> BaseRef:
     merge_base = history.merge_base(commit)
     rules = _under_rules_of(repository, history, commit, reference)
     started = rules if merge_base == commit else _under_rules_of(repository, history, merge_base, merge_base)
-    # Where Apex came in after the fork, everything about the rules is this branch's own doing.
+    # If the merge base had no apex.yaml, the branch's rules are compared with those at the tip.
     return BaseRef(history, merge_base, rules, commit, rules if started is repository else started)
 
 

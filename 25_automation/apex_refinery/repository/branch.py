@@ -1,4 +1,4 @@
-"""How the records of the working tree differ from those of the merge base."""
+"""A branch under `check --base`: the base whose rules judge it, and which records it changed."""
 
 import os
 from functools import cached_property
@@ -6,7 +6,7 @@ from functools import cached_property
 from apex_refinery.common.files import content_hash
 from apex_refinery.repository.base_ref import BaseRef
 from apex_refinery.repository.catalog import RECORD_KINDS
-from apex_refinery.repository.git import nul_split
+from apex_refinery.repository.git import nul_split, raw_diff_rows
 from apex_refinery.repository.history import Blob
 from apex_refinery.repository.record_types import Approval, ChangeRecord
 from apex_refinery.repository.records import Records
@@ -27,16 +27,16 @@ class Branch:
         """The base's content of each file in a record folder that is now different or gone."""
         # One `diff-index` against the working tree takes time that is quadratic in a folder's size.
         suspects = sorted(
-            self._listed("diff-index", "--cached", self.base.merge_base) | self._listed("diff-files")
+            self._differing("diff-index", "--cached", self.base.merge_base) | self._differing("diff-files")
         )
         contents = (
             (path, self.base.history.read(self._tree[path].id)) for path in suspects if path in self._tree
         )
         return {path: data for path, data in contents if content_hash(data) != self._files.fingerprint(path)}
 
-    def _listed(self, command: str, *sides: str) -> set[str]:
-        listing = ("--literal-pathspecs", command, "--name-only", "-z", "--no-renames", *sides)
-        return set(nul_split(self._repository.worktree.git(*listing, "--", *self._folders)))
+    def _differing(self, command: str, *sides: str) -> set[str]:
+        diff = (command, "--name-only", "-z", "--no-renames", *sides)
+        return set(nul_split(self.base.history.git(*diff, "--", *self._folders)))
 
     @cached_property
     def removed(self) -> set[str]:
@@ -63,23 +63,14 @@ class Branch:
 
     def was_once_in_base(self, change: str) -> bool:
         path = self._repository.path_of("change", change)
-        listing = (
-            "--literal-pathspecs",
-            "rev-list",
-            "-1",
-            "--full-history",
-            self.base.merge_base,
-            "--",
-            path,
-        )
-        return bool(self._repository.worktree.git(*listing).strip())
+        newest = self.base.history.git("rev-list", "-1", "--full-history", self.base.merge_base, "--", path)
+        return bool(newest)
 
     @cached_property
     def changed_submodules(self) -> dict[str, str]:
         """The commit that each new or moved submodule is at, by path."""
         listing = ("diff-index", "--cached", "--raw", "-z", "--no-renames", "--ignore-submodules=none")
-        fields = nul_split(self._repository.worktree.git(*listing, self.base.merge_base, "--"))
-        rows = ((row.split(), path) for row, path in zip(fields[::2], fields[1::2], strict=True))
+        rows = raw_diff_rows(self.base.history.git(*listing, self.base.merge_base, "--"))
         return {path: row[3] for row, path in rows if row[1] == "160000"}
 
     def is_new(self, kind: str, id: str) -> bool:

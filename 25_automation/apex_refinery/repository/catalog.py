@@ -3,13 +3,14 @@
 import os
 import re
 from collections.abc import Iterator
-from fnmatch import translate
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
 from apex_refinery.common import layout, yaml_io
 from apex_refinery.common.errors import Unreadable
+from apex_refinery.common.globs import glob_matcher
 from apex_refinery.common.schemas import load_configuration, unusable_file
 from apex_refinery.common.structs import Struct
 from apex_refinery.repository.settings import folder_name
@@ -28,13 +29,15 @@ RECORD_KINDS = (
     "approval",
 )
 _ESSENTIAL_KINDS = (*RECORD_KINDS, "skill", "adr", "persona", "command")
+_PATH_KEYS = ("folder", "schema", "template", "registry")
+_ANY_FOLDERS = r"(?:[^/]*+/)*+"
 _NEVER_AN_ITEM = r"(?!\.|(?i:readme|index)\.md\Z)(?=[^/]*+\Z(?<!\.registry\.yaml))"
 
 
-class CatalogRow(Struct):
-    """As it is written in the file."""
+class CatalogKind(Struct, rename={"name": "kind"}):
+    """A row of the catalog, its paths relative to the git root."""
 
-    kind: str
+    name: str
     folder: str
     glob: str | tuple[str, ...] = "*.yaml"
     schema: str | None = None
@@ -43,18 +46,9 @@ class CatalogRow(Struct):
     traced: bool = False
     optional: bool = False
 
-
-class CatalogKind(Struct):
-    """A row of the catalog, its paths relative to the git root."""
-
-    name: str
-    folder: str
-    globs: tuple[str, ...]
-    schema: str | None
-    template: str | None
-    registry: str | None
-    traced: bool
-    optional: bool
+    @property
+    def globs(self) -> tuple[str, ...]:
+        return (self.glob,) if isinstance(self.glob, str) else self.glob
 
     @property
     def is_recursive(self) -> bool:
@@ -63,7 +57,8 @@ class CatalogKind(Struct):
     def matcher(self) -> re.Pattern[str]:
         """Matches the path, from the git root, of any item of this kind."""
         names = (
-            r"(?:[^/]*+/)*+" * glob.startswith("**/") + _NEVER_AN_ITEM + translate(glob.removeprefix("**/"))
+            (_ANY_FOLDERS if glob.startswith("**/") else "")
+            + f"{_NEVER_AN_ITEM}(?:{glob_matcher([glob.removeprefix('**/')]).pattern})"
             for glob in self.globs
         )
         return re.compile(f"{re.escape(self.folder)}/(?:{'|'.join(names)})")
@@ -88,21 +83,17 @@ def parse_catalog(text: str, prefix: str) -> dict[str, CatalogKind]:
     """The kinds by name. One that commands rely on, and the file leaves out, keeps its shipped row."""
     path = prefix + layout.CATALOG
     kinds: dict[str, CatalogKind] = {}
-    rows = load_configuration(text, path, layout.CATALOG_SCHEMA)["kinds"]
-    for index, row in enumerate(msgspec.convert(rows, list[CatalogRow])):
+    for index, row in enumerate(load_configuration(text, path, layout.CATALOG_SCHEMA)["kinds"]):
         kind = _kind(row, prefix)
         if clash := _clash(kind, kinds):
             raise unusable_file(path, Unreadable(clash, yaml_io.line_of(text, ["kinds", index])))
         kinds[kind.name] = kind
     if lacking := [name for name in _ESSENTIAL_KINDS if name not in kinds]:
         shipped = parse_catalog(layout.shipped_text(layout.CATALOG), prefix)
-        # So a repository that predates a kind lacks no folder and no registry until it upgrades.
-        kinds.update({name: _unlisted(shipped[name]) for name in lacking})
+        # A repository that predates a kind needs no folder or registry for it until it upgrades.
+        for kind in (shipped[name] for name in lacking):
+            kinds[kind.name] = kind if kind.name == "change" else kind.replace(optional=True, registry=None)
     return kinds
-
-
-def _unlisted(kind: CatalogKind) -> CatalogKind:
-    return kind if kind.name == "change" else kind.replace(optional=True, registry=None)
 
 
 def _clash(kind: CatalogKind, others: dict[str, CatalogKind]) -> str | None:
@@ -117,8 +108,6 @@ def _clash(kind: CatalogKind, others: dict[str, CatalogKind]) -> str | None:
     return None
 
 
-def _kind(row: CatalogRow, prefix: str) -> CatalogKind:
-    files = (prefix + folder_name(it) if it else None for it in (row.schema, row.template, row.registry))
-    schema, template, registry = files
-    folder, globs = prefix + folder_name(row.folder), (row.glob,) if isinstance(row.glob, str) else row.glob
-    return CatalogKind(row.kind, folder, globs, schema, template, registry, row.traced, row.optional)
+def _kind(row: dict[str, Any], prefix: str) -> CatalogKind:
+    paths = {key: prefix + folder_name(row[key]) for key in _PATH_KEYS if row.get(key)}
+    return msgspec.convert(row | paths, CatalogKind)

@@ -16,7 +16,7 @@ from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import count, one_line, slug
 from apex_refinery.repository import templates
 from apex_refinery.repository.catalog import RECORD_KINDS
-from apex_refinery.repository.git import nul_split
+from apex_refinery.repository.git import STATUS, nul_split
 from apex_refinery.repository.items import CatalogItem
 from apex_refinery.repository.originals import read_originals
 from apex_refinery.repository.record_types import (
@@ -36,9 +36,13 @@ from apex_refinery.repository.records import Records
 from apex_refinery.repository.repository import Repository
 from apex_refinery.repository.session import Notify
 from apex_refinery.repository.transaction import Action, Rewrite, perform
-from apex_refinery.repository.views.extension import extended
 from apex_refinery.repository.views.plan import Views, plan_views
-from apex_refinery.repository.views.stamp import known_current, remember_views
+from apex_refinery.repository.views.stamp import (
+    REPOSITORY_WIDE_ACTIONS,
+    extended,
+    known_current,
+    remember_views,
+)
 
 
 class NewRecord(Struct):
@@ -61,7 +65,7 @@ class ChangeDraft:
     accepts: Sequence[Acceptance] = ()
     adopts: Sequence[str] = ()
     laid: Mapping[str, bytes] = field(default_factory=dict)
-    """Files of the layout: committed with the change, and free to be edited afterwards."""
+    """Scaffold files. They are committed with the change, and may be edited afterwards."""
     untracked: Sequence[str] = ()
     checks: Sequence[GateOutcome] = ()
     context: ContextRef | None = None
@@ -74,7 +78,7 @@ class ChangeDraft:
     redacts: Sequence[RedactedFile] = ()
     redacts_rows: Sequence[str] = ()
     discards: Sequence[str] = ()
-    """Folders of the untracked state that go with the change."""
+    """Folders of the untracked state to delete once the change is saved."""
     patches: Sequence[WidgetPatch] = ()
     rejected_directives: Sequence[RejectedDirective] = ()
 
@@ -111,7 +115,7 @@ def _require_no_value_lost(repository: Repository, path: str, source: str, value
 
 
 def warm_up(repository: Repository, kind: str) -> None:
-    """Compile what saving a record of this kind needs. Whatever is wrong with it is reported then."""
+    """Compile the templates and schemas for this kind ahead of time. Saving reports any error."""
     with suppress(ApexError, Unreadable, OSError):
         commit_message(repository, kind, kind)
         for each in (repository.catalog[name] for name in (kind, "change", "evidence_packet")):
@@ -137,12 +141,12 @@ def save_change(
     repository: Repository, draft: ChangeDraft, notify: Notify, *, commit: bool, dry_run: bool = False
 ) -> SavedChange:
     """Write `draft` in one transaction. The caller holds the lock, unless this is a dry run."""
-    strays = _uncommitted_items(repository) if commit and not dry_run else list
+    uncommitted = _uncommitted_items(repository) if commit and not dry_run else list
     change, packet = _change_and_packet(repository, draft)
     new = [*draft.records, packet, change]
-    records = _with(repository, new, {**draft.laid, **_rewritten_items(draft)})
+    records = _records_with(repository, new, {**draft.laid, **_rewritten_items(draft)})
     branch = _branch_to_start(repository, draft, change.id) if commit else None
-    keeps_views = draft.action in ("init", "restore", "upgrade", "redact") or (
+    keeps_views = draft.action in REPOSITORY_WIDE_ACTIONS or (
         repository.settings.views == "everywhere" if branch else repository.keeps_views_here()
     )
     action = Action(
@@ -162,7 +166,7 @@ def save_change(
     views = [view.path for view in action.views.stale] if action.views else []
     if dry_run:
         return SavedChange(change.id, None, branch, action.files, views)
-    if paths := strays():
+    if paths := uncommitted():
         others = f" and {count(len(paths) - 1, 'other file')}" if paths[1:] else ""
         notify(f"Commit {paths[0]}{others} too: records and views may name them, and CI sees only commits.")
     records_commit = perform(repository, action, notify)
@@ -180,22 +184,15 @@ def _rewritten_items(draft: ChangeDraft) -> dict[str, bytes]:
 
 def _views_after(repository: Repository, records: Records, change_id: str) -> Views:
     before = known_current(repository)
-    return (before and extended(repository, before, records, records.changes[change_id])) or plan_views(
-        repository, records
-    )
+    views = before and extended(repository, before, records, records.changes[change_id])
+    return views or plan_views(repository, records)
 
 
 def _uncommitted_items(repository: Repository) -> Callable[[], list[str]]:
-    """git looks while the views are planned. A change record stands for the records that it names."""
-    kinds = [
-        it
-        for name, it in repository.catalog.items()
-        if name == "change" or name not in (*RECORD_KINDS, "skill")
-    ]
-    status = repository.worktree.in_background(
-        *("--no-optional-locks", "--literal-pathspecs", "status", "--porcelain", "-z", "--no-renames"),
-        *("--untracked-files=all", "--", *(kind.folder for kind in kinds)),
-    )
+    """git lists them while the views are planned. Records that a change names are covered by it."""
+    skipped = {*RECORD_KINDS, "skill"} - {"change"}
+    kinds = [kind for name, kind in repository.catalog.items() if name not in skipped]
+    status = repository.worktree.in_background(*STATUS, "-uall", "--", *(kind.folder for kind in kinds))
     return lambda: [
         row[3:] for row in nul_split(status()) if any(it.matcher().match(row[3:]) for it in kinds)
     ]
@@ -203,10 +200,8 @@ def _uncommitted_items(repository: Repository) -> Callable[[], list[str]]:
 
 def _change_and_packet(repository: Repository, draft: ChangeDraft) -> tuple[NewRecord, NewRecord]:
     now, unique = datetime.now(UTC), secrets.token_hex(4)
-    change_id, packet_id = (
-        f"CHG-{now:%Y%m%d-%H%M%S}-{unique}",
-        f"EP-{now:%Y-%m-%d}-{slug(draft.action)}-{unique}",
-    )
+    change_id = f"CHG-{now:%Y%m%d-%H%M%S}-{unique}"
+    packet_id = f"EP-{now:%Y-%m-%d}-{slug(draft.action)}-{unique}"
     at = now.isoformat(timespec="milliseconds").replace("+00:00", "Z")
     author = repository.worktree.author()
     added = [RecordRef(record.kind, record.id, record.path) for record in draft.records]
@@ -237,7 +232,7 @@ def _change_and_packet(repository: Repository, draft: ChangeDraft) -> tuple[NewR
     return change, render_record(repository, packet)
 
 
-def _with(repository: Repository, new: Sequence[NewRecord], laid: Mapping[str, bytes]) -> Records:
+def _records_with(repository: Repository, new: Sequence[NewRecord], laid: Mapping[str, bytes]) -> Records:
     """The records as they will be. Our own output passes the same validation as anything on disk."""
     added: list[tuple[str, CatalogItem]] = []
     for record in new:
@@ -258,9 +253,8 @@ def _with(repository: Repository, new: Sequence[NewRecord], laid: Mapping[str, b
 
 def _branch_to_start(repository: Repository, draft: ChangeDraft, change_id: str) -> str | None:
     worktree, settings = repository.worktree, repository.settings
-    if not (
-        settings.commit.branch_first and worktree.branch() == settings.default_branch and worktree.head()
-    ):
+    is_protected = settings.commit.branch_first and worktree.branch() == settings.default_branch
+    if not (is_protected and worktree.head()):
         return None
     name = f"apex/{draft.records[0].id if draft.records else change_id}"
     return f"apex/{change_id}" if worktree.ask("rev-parse", "-q", "--verify", f"refs/heads/{name}") else name

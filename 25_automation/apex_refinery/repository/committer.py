@@ -11,7 +11,7 @@ import re
 import shutil
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
@@ -19,17 +19,18 @@ from typing import IO
 from apex_refinery.common import limits
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.files import move_over
-from apex_refinery.repository.git import GitFailed, Worktree, nul_joined, nul_split
+from apex_refinery.common.text import decode_output
+from apex_refinery.repository.git import GitFailed, Worktree, nul_joined, raw_diff_rows
 from apex_refinery.repository.journal import IN_TRANSACTION
 
 _LOCK_CONTENT = b"apex holds this lock. If it was killed, any apex command releases it.\n"
 _INDEX_WAIT_SECONDS = 3
-# Housekeeping is left to the user's own next commit: it would outlive us, and hold our input's lock.
+# Auto-maintenance is off, because it would outlive us and keep the lock on git's input file.
 _SETTINGS = ("-c", "core.safecrlf=false", "-c", "maintenance.auto=false", "-c", "i18n.commitEncoding=UTF-8")
-# By the letters that `git ls-files -v` shows for them.
+# Each index flag, with the letters that `git ls-files -v` shows for it.
 _MARKS = {"assume-unchanged": "hs", "skip-worktree": "Ss"}
 _HOOKS = ("pre-commit", "prepare-commit-msg", "commit-msg")
-# git gives no code for a failed write. Where it speaks another language, the free space tells.
+# git has no exit code for a failed write. If its messages are translated, the free space is checked.
 _NO_ROOM = re.compile(
     r"(?im)^(?:fatal|error): .*"
     r"(?:no space left|out of diskspace|quota exceeded|file too large|(?:unable to|couldn't) write)"
@@ -57,25 +58,20 @@ class Committer:
             self.release()
 
     def commit(
-        self,
-        paths: list[str],
-        message: str,
-        *,
-        may_be_unchanged: bool = False,
-        executable: Sequence[str] = (),
+        self, paths: list[str], message: str, *, skip_if_empty: bool = False, executable: Sequence[str] = ()
     ) -> str | None:
         """Commit `paths` as the working tree has them. Returns the commit, if there was a difference."""
         if not self._is_prepared:
             self._start_from_head()
         self._stage(paths, executable)
-        if may_be_unchanged and not self._git("diff", "--cached", "--name-only", "--no-renames"):
+        if skip_if_empty and not self._git("diff", "--cached", "--name-only", "--no-renames"):
             return None
         try:
             self._git("commit", "--quiet", "--cleanup=whitespace", "--file=-", stdin=message.encode())
         except GitFailed as error:
             self._mirrors_real_index = False
             raise self._explained(error) from None
-        self._take_out_what_hooks_staged(set(paths))
+        self._drop_what_hooks_staged(set(paths))
         return self._worktree.head()
 
     def update_real_index(self, paths: list[str], executable: Sequence[str]) -> None:
@@ -99,14 +95,13 @@ class Committer:
             self._remove_own_ref_locks()
         self.release()
 
-    def _take_out_what_hooks_staged(self, own: set[str]) -> None:
+    def _drop_what_hooks_staged(self, own: set[str]) -> None:
         """A hook that ends in `git add -u` would put the user's edits where a revert destroys them."""
         listed = ("diff-tree", "-r", "-z", "--root", "--no-commit-id", "--no-renames", "HEAD", "--")
-        fields = nul_split(self._worktree.git(*listed))
-        changes = ((row[1:].split(), path) for row, path in zip(fields[::2], fields[1::2], strict=True))
-        if as_before := [f"{row[0]} {row[2]}\t{path}" for row, path in changes if path not in own]:
+        changes = raw_diff_rows(self._worktree.git(*listed))
+        if restored := [f"{row[0]} {row[2]}\t{path}" for row, path in changes if path not in own]:
             self._mirrors_real_index = False
-            self._git("update-index", "-z", "--index-info", stdin=nul_joined(as_before))
+            self._git("update-index", "-z", "--index-info", stdin=nul_joined(restored))
             self._git("commit", "--quiet", "--amend", "--no-edit", "--no-verify", "--allow-empty")
 
     def _start_from_head(self) -> None:
@@ -129,27 +124,27 @@ class Committer:
             try:
                 return self._worktree.git(*_SETTINGS, *arguments, stdin=file, env=environment)
             except GitFailed as error:
-                # Unlike a refusal, this passes, so the action is left for the next command to finish.
+                # A full disk is temporary, so as an OSError it leaves the action for the next command.
                 if _NO_ROOM(error.output) or (error.output and not shutil.disk_usage(self._folder).free):
-                    said = f"git could not write ({' '.join(error.output.split())})"
-                    raise OSError(errno.ENOSPC, said, str(self._worktree.git_dir)) from None
+                    reason = f"git could not write ({' '.join(error.output.split())})"
+                    raise OSError(errno.ENOSPC, reason, str(self._worktree.git_dir)) from None
                 raise
 
     def _stage(self, paths: list[str], executable: Sequence[str]) -> None:
         # git would skip a file that it is told to assume unchanged, and drop one marked skip-worktree.
         marked = self._marked(set(paths))
-        for mark, those in marked.items():
-            self._update(those, f"--no-{mark}")
+        for mark, files in marked.items():
+            self._update(files, f"--no-{mark}")
         self._update(paths, "--add", "--remove")
         # With `core.fileMode` off, as on Windows, git takes no new file for executable.
         self._update(self._present(executable), "--chmod=+x")
-        for mark, those in marked.items():
-            self._update(self._present(those), f"--{mark}")
+        for mark, files in marked.items():
+            self._update(self._present(files), f"--{mark}")
 
     def _marked(self, paths: set[str]) -> dict[str, list[str]]:
         listing = "\0" + self._git("ls-files", "-v", "-z")
         found = {mark: re.findall(rf"\0[{tags}] ([^\0]+)", listing) for mark, tags in _MARKS.items()}
-        return {mark: [path for path in those if path in paths] for mark, those in found.items()}
+        return {mark: [path for path in files if path in paths] for mark, files in found.items()}
 
     def _present(self, paths: Sequence[str]) -> list[str]:
         return [path for path in paths if os.path.lexists(self._worktree.root / path)]
@@ -165,26 +160,20 @@ class Committer:
             shutil.copy2(self._index, self._private_index)
 
     def _take_index_lock(self) -> None:
-        deadline = time.monotonic() + _INDEX_WAIT_SECONDS
         token = self._folder / "token"
         token.write_bytes(_LOCK_CONTENT)
-        while not _create_from(token, self._index_lock):
-            if time.monotonic() > deadline:
-                raise ApexError(
-                    f"Another git process holds {self._index_lock}.",
-                    "Wait for it to end. If none is running, delete that file. Then rerun.",
-                )
-            time.sleep(0.05)
+        if not _wait_until(lambda: _create_from(token, self._index_lock), _INDEX_WAIT_SECONDS):
+            raise ApexError(
+                f"Another git process holds {self._index_lock}.",
+                "Wait for it to end. If none is running, delete that file. Then rerun.",
+            )
 
     def _wait_for_orphans(self) -> None:
-        deadline = time.monotonic() + limits.LOCK_WAIT_SECONDS
-        while _is_in_use(self._folder / "input"):
-            if time.monotonic() > deadline:
-                raise ApexError(
-                    "A `git commit` that an interrupted apex command started is still running.",
-                    "Let it end, or end it, then rerun.",
-                )
-            time.sleep(0.05)
+        if not _wait_until(lambda: not _is_in_use(self._folder / "input"), limits.LOCK_WAIT_SECONDS):
+            raise ApexError(
+                "A `git commit` that an interrupted apex command started is still running.",
+                "Let it end, or end it, then rerun.",
+            )
 
     def _remove_own_ref_locks(self) -> None:
         """A branch's lock is ours if it names a commit of exactly the tree that we were committing."""
@@ -192,7 +181,7 @@ class Committer:
         head_lock = self._worktree.git_dir / "HEAD.lock"
         located = branch and self._worktree.ask("rev-parse", "--git-path", f"refs/heads/{branch}.lock")
         lock = self._worktree.root / located if located else head_lock
-        commit = (_content_of(lock) or b"").decode(errors="replace").strip()
+        commit = decode_output(_content_of(lock) or b"").strip()
         (self._folder / "next.lock").unlink(missing_ok=True)
         tree = commit.isalnum() and self._worktree.ask("rev-parse", "-q", "--verify", f"{commit}^{{tree}}")
         if tree and tree == self._git("write-tree").strip():
@@ -208,6 +197,13 @@ class Committer:
             "Fix that and rerun (`commit.message` in apex.yaml sets the message), "
             "or pass --no-commit and commit by hand.",
         )
+
+
+def _wait_until(condition: Callable[[], bool], seconds: float) -> bool:
+    deadline = time.monotonic() + seconds
+    while not (is_met := condition()) and time.monotonic() <= deadline:
+        time.sleep(0.05)
+    return is_met
 
 
 def _content_of(lock: Path) -> bytes | None:

@@ -9,20 +9,20 @@ from apex_refinery.repository.record_types import Acceptance, Approval, ChangeRe
 class Decisions:
     def __init__(self, changes: Mapping[str, ChangeRecord], approvals: Mapping[str, Approval]) -> None:
         self._approvals = approvals
-        self._steps = [(it, step) for it in changes.values() for step in it.accepts if step.proposal]
+        self._accepted = [(change, it) for change in changes.values() for it in change.accepts if it.proposal]
 
     @cached_property
     def promotions(self) -> dict[str, Acceptance]:
         """By change id, rolled back or not."""
-        return {change.id: step for change, step in self._steps if change.action == "promote"}
+        return {change.id: it for change, it in self._accepted if change.action == "promote"}
 
     @cached_property
     def undone_by(self) -> dict[str, str]:
-        return {id: change.id for change, step in self._steps for id in step.undoes or ()}
+        return {id: change.id for change, it in self._accepted for id in it.undoes or ()}
 
     @cached_property
     def standing(self) -> dict[str, Acceptance]:
-        return {id: step for id, step in self.promotions.items() if id not in self.undone_by}
+        return {id: it for id, it in self.promotions.items() if id not in self.undone_by}
 
     def granted(self, covers: str) -> list[Approval]:
         return [it for it in self._approvals.values() if (it.decision, it.covers) == ("approved", covers)]
@@ -42,16 +42,16 @@ class Decisions:
     @cached_property
     def protected_cases(self) -> dict[str, str]:
         """The permanent set: each case's id, and the promotion that brought it."""
-        joined = ((case, id) for id, step in self.standing.items() for case in step.cases)
+        joined = ((case, id) for id, it in self.standing.items() for case in it.cases)
         return {case: id for case, id in joined if case not in self.retired_cases}
 
     @cached_property
     def statuses(self) -> dict[str, str]:
         """Of each proposal on which anything was decided. Later lines outrank earlier ones."""
-        used = {step.approval for step in self.promotions.values()}
+        used = {it.approval for it in self.promotions.values()}
         return {
-            **{step.proposal: "rolled back" for step in self.promotions.values()},
+            **{it.proposal: "rolled back" for it in self.promotions.values()},
             **{str(it.target): "approved" for it in self.granted("proposal") if it.id not in used},
             **{str(it.target): "rejected" for it in self.rejections},
-            **{step.proposal: "promoted" for step in self.standing.values()},
+            **{it.proposal: "promoted" for it in self.standing.values()},
         }

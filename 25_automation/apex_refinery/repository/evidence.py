@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Iterable
 from functools import partial
-from operator import attrgetter
 
 from apex_refinery.common.structs import Struct
 from apex_refinery.repository.cache import StructCache
 from apex_refinery.repository.experiment_record import BoundSkill, ExperimentRecord, RecordedVariant
+from apex_refinery.repository.facts import short
 from apex_refinery.repository.items import stem_of
 from apex_refinery.repository.record_types import Citation
 from apex_refinery.repository.repository import Repository
@@ -35,28 +35,20 @@ class Evidence(Struct):
 
 
 class _VariantResult(Struct):
-    is_tuned: bool
-    """Whether its model or settings differ from the baseline's."""
-    name: str
+    evidence: Evidence
     digest: str | None
-    verdict: str
-    counts: str
-    ineligible: tuple[str, ...]
+    protected_cases: list[str]
+    """Those that the experiment ran."""
     skills: list[BoundSkill]
     """For a process: those that the baseline or this variant binds."""
 
 
-class _Findings(Struct):
-    digest: str
-    protected_cases: list[str]
-    variants: list[_VariantResult]
-
-
 class EvidenceIndex:
     def __init__(self, repository: Repository, present_digest: Callable[[str], str | None]) -> None:
-        """`present_digest` gives that of the subject at a path, as it stands."""
+        """`present_digest` gives the digest of the subject at a path in the working tree."""
         self._repository, self._present_digest = repository, present_digest
-        self._cache = StructCache(repository.worktree, "proofs", partial(_read, repository), _Findings)
+        read = partial(_read_results, repository)
+        self._cache = StructCache(repository.worktree, "proofs", read, list[_VariantResult])
 
     def evidence(
         self, path: str, baseline: str | None, candidate: str | None, required: Iterable[str] = ()
@@ -72,9 +64,9 @@ class EvidenceIndex:
         return [self._of(id, candidate, set(required)) for id in ids]
 
     def as_of_now(self, evidence: Evidence) -> Evidence:
-        """A process was tried with the skills that it binds, as they were then."""
-        variants = self._cache.get(self._repository.path_of("experiment", evidence.id)).variants
-        skills = next(it.skills for it in variants if it.name == evidence.variant)
+        """Adds a caveat if a skill that the process binds has changed since the experiment."""
+        results = self._cache.get(self._repository.path_of("experiment", evidence.id))
+        skills = next(it.skills for it in results if it.evidence.variant == evidence.variant)
         for skill in () if evidence.caveat else skills:
             if self._present_digest(skill.path) != skill.digest:
                 return evidence.replace(caveat=f"the bound skill {skill.name} has changed since")
@@ -84,19 +76,12 @@ class EvidenceIndex:
         self._cache.save()
 
     def _of(self, id: str, candidate: str, required: set[str]) -> Evidence:
-        found = self._cache.get(self._repository.path_of("experiment", id))
-        tried = min(
-            (it for it in found.variants if it.digest == candidate), key=attrgetter("is_tuned", "name")
-        )
-        caveat = None
-        if tried.is_tuned:
-            caveat = "the variant also differs in its model or settings"
-        elif lacking := required.difference(found.protected_cases):
-            caveat = f"it did not run the protected case {min(lacking)}"
-        hypothesis = self._repository.records.experiments[id].hypothesis
-        return Evidence(
-            id, found.digest, tried.name, tried.verdict, hypothesis, tried.counts, caveat, tried.ineligible
-        )
+        results = self._cache.get(self._repository.path_of("experiment", id))
+        tried = (it for it in results if it.digest == candidate)
+        best = min(tried, key=lambda it: (it.evidence.caveat is not None, it.evidence.variant))
+        if not best.evidence.caveat and (lacking := required.difference(best.protected_cases)):
+            return best.evidence.replace(caveat=f"it did not run the protected case {min(lacking)}")
+        return best.evidence
 
 
 def experiment_digest(repository: Repository, id: str) -> str:
@@ -104,29 +89,27 @@ def experiment_digest(repository: Repository, id: str) -> str:
     return substance("experiment", repository.read_document("experiment", id))
 
 
-def _read(repository: Repository, path: str) -> _Findings:
-    """The verdicts are recomputed from the trials. What the record states is never taken."""
+def _read_results(repository: Repository, path: str) -> list[_VariantResult]:
+    """The verdicts are recomputed from the trials. What the record states is not trusted."""
     from apex_refinery.repository.results import recomputed
 
     document = repository.read_document("experiment", stem_of(path))
     record = ExperimentRecord.from_document(document)
     verdict, problem = recomputed(record)
     (_, baseline), *others = record.variants.items()
-    variants = [
-        _VariantResult(
-            is_tuned=(it.model, it.settings) != (baseline.model, baseline.settings),
-            name=name,
-            digest=it.digest,
-            verdict="invalid" if problem or not verdict else verdict.comparisons[name].verdict,
-            counts=f"{_passed(it)} trials passed, against {_passed(baseline)}",
-            ineligible=() if problem or not verdict else verdict.comparisons[name].ineligible,
-            skills=[
-                skill for graph in record.graphs if graph.variant in ("A", name) for skill in graph.skills
-            ],
-        )
-        for name, it in others
-    ]
-    return _Findings(substance("experiment", document), record.protected_cases, variants)
+    digest, hypothesis = substance("experiment", document), short(record.hypothesis) or ""
+    results = []
+    for name, variant in others:
+        counts = f"{_passed(variant)} trials passed, against {_passed(baseline)}"
+        is_tuned = (variant.model, variant.settings) != (baseline.model, baseline.settings)
+        caveat = "the variant also differs in its model or settings" if is_tuned else None
+        evidence = Evidence(record.id, digest, name, "invalid", hypothesis, counts, caveat)
+        if verdict and not problem:
+            comparison = verdict.comparisons[name]
+            evidence = evidence.replace(verdict=comparison.verdict, ineligible=comparison.ineligible)
+        skills = [skill for graph in record.graphs if graph.variant in ("A", name) for skill in graph.skills]
+        results.append(_VariantResult(evidence, variant.digest, record.protected_cases, skills))
+    return results
 
 
 def _passed(variant: RecordedVariant) -> str:

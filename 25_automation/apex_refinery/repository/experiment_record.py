@@ -2,13 +2,10 @@
 
 from typing import Any
 
-from apex_refinery.common.structs import Struct
+from apex_refinery.common.structs import Real, Struct
 from apex_refinery.engine.trial import Control, Trial
 from apex_refinery.engine.verdicts.design import Grading, Objective
 from apex_refinery.repository.record_types import Edit, StoredRecord, SubjectRef
-
-# A whole number stays whole, so that it is printed as it was stored.
-_Number = int | float
 
 
 class RecordedVariant(Struct):
@@ -35,7 +32,7 @@ class RecordedDesign(Struct):
     judge_controls: int
     case_set: str
     rounds_reason: str
-    guardrails: dict[str, _Number]
+    guardrails: dict[str, Real]
 
 
 class RecordedSideEffects(Struct):
@@ -69,7 +66,7 @@ class DiagramElement(Struct):
     person: bool
     bound: dict[str, str]
     """A short hash of each part of its binding, so that what differs can be named."""
-    at: list[_Number]
+    at: list[Real]
 
 
 class DiagramFlow(Struct):
@@ -79,13 +76,13 @@ class DiagramFlow(Struct):
     name: str
     condition: str
     default: bool
-    at: list[_Number]
+    at: list[Real]
 
 
 class DiagramLane(Struct):
     id: str
     name: str
-    at: list[_Number]
+    at: list[Real]
 
 
 class Diagram(Struct, kw_only=True):
@@ -119,11 +116,11 @@ class RecordedAnswer(Struct):
     comment: str
     by: str | None
     relayed_by: str | None
-    waited_seconds: _Number | None
+    waited_seconds: Real | None
 
 
 class RecordedTrace(Struct):
-    """The way that one trial took through a process."""
+    """The path that one trial took through a process."""
 
     variant: str
     case: str
@@ -151,7 +148,7 @@ class ExperimentRecord(StoredRecord):
     selector: str
     side_effects: RecordedSideEffects
     held_out_uses: int
-    seconds: _Number
+    seconds: Real
     fingerprint: str
     idempotency_key: str | None
     controls: list[Control]

@@ -16,8 +16,10 @@ from apex_refinery.common.command_lines import in_batches, startable
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.formats import readable_state
 from apex_refinery.common.git_variables import environment_without_git_variables
+from apex_refinery.common.text import decode_output
 
 OLDEST_VERSION = (2, 33)
+STATUS = ("--no-optional-locks", "--literal-pathspecs", "status", "--porcelain", "-z", "--no-renames")
 _UNFINISHED = {
     "rebase-merge": "rebase",
     "rebase-apply/applying": "am",
@@ -58,7 +60,7 @@ def _finish(process: "subprocess.Popen[bytes]", command: str, data: bytes | None
     with process:
         out, err = (stream or b"" for stream in process.communicate(data))
     if process.returncode:
-        raise GitFailed(command, (out + err).decode(errors="replace").strip())
+        raise GitFailed(command, decode_output(out + err).strip())
     return out.decode(errors="surrogateescape")
 
 
@@ -72,10 +74,10 @@ def run_git(
 
 
 def supported_version(folder: Path) -> str:
-    said = run_git(folder, "version").strip()
-    if tuple(map(int, re.findall(r"\d+", said)[:2])) < OLDEST_VERSION:
-        raise ApexError(f"This is {said}.", "Install git {}.{} or later.".format(*OLDEST_VERSION))
-    return said
+    version = run_git(folder, "version").strip()
+    if tuple(map(int, re.findall(r"\d+", version)[:2])) < OLDEST_VERSION:
+        raise ApexError(f"This is {version}.", "Install git {}.{} or later.".format(*OLDEST_VERSION))
+    return version
 
 
 def nul_joined(paths: list[str]) -> bytes:
@@ -84,6 +86,12 @@ def nul_joined(paths: list[str]) -> bytes:
 
 def nul_split(output: str) -> list[str]:
     return output.split("\0")[:-1]
+
+
+def raw_diff_rows(output: str) -> list[tuple[list[str], str]]:
+    """Each file of a `--raw -z` diff: its old and new mode, old and new blob and status, then its path."""
+    fields = nul_split(output)
+    return [(row.lstrip(":").split(), path) for row, path in zip(fields[::2], fields[1::2], strict=True)]
 
 
 @dataclass(frozen=True)
@@ -118,7 +126,7 @@ class Worktree:
         return run_git(self.root, *arguments, stdin=stdin, env=env)
 
     def ask(self, *arguments: str) -> str | None:
-        """The answer to a question that git says no to by failing."""
+        """The output of a query, or None if git fails."""
         try:
             return self.git(*arguments).rstrip("\n")
         except GitFailed:
@@ -159,16 +167,8 @@ class Worktree:
 
     def status(self, paths: Iterable[str], *, ignored: bool = False) -> list[str]:
         """Two letters, a space and the path, for each file at or below `paths` that differs from HEAD."""
-        command = (
-            "--no-optional-locks",
-            "--literal-pathspecs",
-            "status",
-            "--porcelain",
-            "-z",
-            "--no-renames",
-        )
         scope = ("--untracked-files=all", *["--ignored"] * ignored, "--")
-        return nul_split("".join(self.git(*command, *scope, *some) for some in in_batches(paths)))
+        return nul_split("".join(self.git(*STATUS, *scope, *batch) for batch in in_batches(paths)))
 
     def ignored(self, paths: list[str]) -> list[str]:
         try:
@@ -177,9 +177,9 @@ class Worktree:
             return []
 
     def unfinished_operation(self) -> str | None:
-        return next((name for marker, name in _UNFINISHED.items() if self._has(marker)), None)
+        return next((name for marker, name in _UNFINISHED.items() if self._has_marker(marker)), None)
 
-    def _has(self, marker: str) -> bool:
+    def _has_marker(self, marker: str) -> bool:
         if marker in ("CHERRY_PICK_HEAD", "REVERT_HEAD") and (self.git_dir / "reftable").is_dir():
             return self.ask("rev-parse", "--quiet", "--verify", marker) is not None
         return (self.git_dir / marker).exists()

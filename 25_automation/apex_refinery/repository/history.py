@@ -11,12 +11,12 @@ from apex_refinery.common.git_variables import REDIRECTING
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import decode
 from apex_refinery.repository import cache
-from apex_refinery.repository.git import Worktree, nul_split
+from apex_refinery.repository.git import Worktree, nul_split, raw_diff_rows
 
 if TYPE_CHECKING:
     from git import Git
 
-# What every commit hook inherits, and the reader either overrides or never looks at.
+# Variables that every commit hook inherits. The blob reader overrides or ignores them.
 _HARMLESS = {"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX"}
 
 
@@ -31,7 +31,7 @@ class History:
 
     @cached_property
     def _reader(self) -> "Git | None":
-        """GitPython keeps one process for all blobs, but cannot keep an inherited variable from it."""
+        """GitPython reads all blobs through one process, but cannot unset an inherited variable."""
         if not REDIRECTING.isdisjoint(os.environ.keys() - _HARMLESS):
             return None
         try:
@@ -42,7 +42,8 @@ class History:
         reader.update_environment(GIT_DIR=str(self._worktree.git_dir), GIT_WORK_TREE=str(self._worktree.root))
         return reader
 
-    def _run(self, *arguments: str) -> str:
+    def git(self, *arguments: str) -> str:
+        """Run git with paths that are taken literally, not as patterns."""
         return self._worktree.git("--literal-pathspecs", *arguments)
 
     def commit(self, reference: str) -> str | None:
@@ -63,7 +64,7 @@ class History:
 
     def tree(self, commit: str, *paths: str) -> dict[str, Blob]:
         """The files at or below `paths`, by path from the root."""
-        listed = (self._run("ls-tree", "-r", "-z", commit, "--", *some) for some in in_batches(paths))
+        listed = (self.git("ls-tree", "-r", "-z", commit, "--", *batch) for batch in in_batches(paths))
         rows = (row.split("\t", 1) for row in nul_split("".join(listed)))
         fields = ((path, description.split()) for description, path in rows)
         return {path: Blob(mode, id) for path, (mode, type, id) in fields if type == "blob"}
@@ -75,7 +76,7 @@ class History:
                 _, _, size, data = self._reader.get_object_data(blob_id)
                 if len(data) == size:  # It hands on whatever git wrote before dying of a damaged object.
                     return bytes(data)
-        return self._run("cat-file", "blob", blob_id).encode(errors="surrogateescape")
+        return self.git("cat-file", "blob", blob_id).encode(errors="surrogateescape")
 
     def text(self, commit: str, path: str) -> str | None:
         blob = self.tree(commit, path).get(path)
@@ -88,18 +89,18 @@ class History:
         """The commits behind HEAD that changed these paths, newest first."""
         if self.commit("HEAD") is None:
             return []
-        return self._run("rev-list", "--full-history", "HEAD", "--", *paths).split()
+        return self.git("rev-list", "--full-history", "HEAD", "--", *paths).split()
 
     def deleted(self, folder: str) -> dict[str, str]:
         """The last blob of each file that `folder` once held and the working tree lacks."""
         head = self.commit("HEAD")
         if head is None:
             return {}
-        once = self._deleted_in_commits(head, folder)
+        once_held = self._deleted_in_commits(head, folder)
         for tip in filter(None, (head, self.commit("MERGE_HEAD"))):
-            once |= {path: blob.id for path, blob in self.tree(tip, folder).items()}
+            once_held |= {path: blob.id for path, blob in self.tree(tip, folder).items()}
         root = self._worktree.root
-        return {path: blob for path, blob in once.items() if not os.path.lexists(f"{root}/{path}")}
+        return {path: blob for path, blob in once_held.items() if not os.path.lexists(f"{root}/{path}")}
 
     def _deleted_in_commits(self, head: str, folder: str) -> dict[str, str]:
         # Deepening a shallow clone reveals older commits, so its scans are not remembered.
@@ -107,14 +108,12 @@ class History:
         scanned, known = (is_whole and cache.load(self._worktree, "deleted", folder)) or (None, {})
         if scanned and self._worktree.ask("merge-base", "--is-ancestor", scanned, head) is None:
             scanned, known = None, {}
-        listed = self._run(
+        listed = self.git(
             *("log", "--format=", "--raw", "-z", "--no-abbrev", "--no-renames", "--no-show-signature"),
             *("--diff-filter=D", "--full-history", "--diff-merges=separate", "--no-follow"),
             *(f"{scanned}..{head}" if scanned else head, "--", folder),
         )
-        fields = nul_split(listed)
-        newest_last = reversed(list(zip(fields[::2], fields[1::2], strict=True)))
-        found = {**known, **{path: description.split()[2] for description, path in newest_last}}
+        found = known | {path: row[2] for row, path in reversed(raw_diff_rows(listed))}  # The newest wins.
         if is_whole and scanned != head:
             cache.save(self._worktree, "deleted", folder, (head, found))
         return found

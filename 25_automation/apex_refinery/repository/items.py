@@ -16,9 +16,9 @@ from apex_refinery.common.formats import SCHEMA_VERSION, is_newer
 from apex_refinery.common.schemas import Schema, parse_json
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import decode
-from apex_refinery.repository import facts
 from apex_refinery.repository.catalog import RECORD_KINDS
 from apex_refinery.repository.documents import Document, of_document
+from apex_refinery.repository.facts import TYPES, facts_of
 
 _MOST_PROBLEMS = 5
 
@@ -46,7 +46,7 @@ class CatalogItem(Struct, array_like=True, omit_defaults=True):
 @cache
 def item_class(kind: str) -> type[CatalogItem]:
     """With the type of the kind's facts filled in, so that its cache can be decoded."""
-    known = facts.TYPES[kind].facts | None if kind in RECORD_KINDS else None
+    known = TYPES[kind].facts | None if kind in RECORD_KINDS else None
     return cast(type[CatalogItem], defstruct("CatalogItem", [("facts", known, None)], bases=(CatalogItem,)))
 
 
@@ -62,17 +62,17 @@ def unreadable_item(path: str, sha256: str, error: Unreadable) -> CatalogItem:
 
 
 def read_item(kind: str, path: str, data: bytes, schemas: Sequence[Schema]) -> CatalogItem:
-    sha256 = content_hash(data)
+    item = CatalogItem(path, content_hash(data), "sound")
     try:
-        if kind not in RECORD_KINDS and not path.endswith((".yaml", ".yml", ".json", ".md")):
-            return CatalogItem(path, sha256, "sound", None, of_document(stem_of(path), None))
-        read = _record if kind in RECORD_KINDS else _document
-        return read(kind, CatalogItem(path, sha256, "sound"), decode(data), schemas)
+        if kind in RECORD_KINDS:
+            return _record(kind, item, decode(data), schemas)
+        if path.endswith((".yaml", ".yml", ".json", ".md")):
+            return _document(item, decode(data), schemas)
     except Unreadable as error:
         if schemas:
-            return unreadable_item(path, sha256, error)
-        # With no schema to fit, a file may hold what it likes. It is listed by its name.
-        return CatalogItem(path, sha256, "sound", None, of_document(stem_of(path), None))
+            return unreadable_item(path, item.sha256, error)
+    # A file of another format, or with no schema to fit, may hold what it likes. It is listed by its name.
+    return item.replace(document=of_document(stem_of(path), None))
 
 
 def _record(kind: str, item: CatalogItem, text: str, schemas: Sequence[Schema]) -> CatalogItem:
@@ -88,23 +88,21 @@ def _record(kind: str, item: CatalogItem, text: str, schemas: Sequence[Schema]) 
     if version is None:
         return unsound("unversioned", [("it has no schema_version", None)], record)
     if is_newer(record):
-        reason = (
-            f"a newer version of Apex wrote it (schema_version {version}; this one reads {SCHEMA_VERSION})"
-        )
+        versions = f"schema_version {version}; this one reads {SCHEMA_VERSION}"
+        reason = f"a newer version of Apex wrote it ({versions})"
         return unsound("newer", [(reason, yaml_io.line_of(text, ["schema_version"]))])
     problems = _violations(record, text if len(text) < limits.MEGABYTE else None, schemas)
     if not problems and record["id"] != stem_of(item.path):
         problems = [(f"it holds the record {record['id']}, so it is a copy or was renamed", None)]
     if problems:
         return unsound("damaged", problems)
-    types = facts.TYPES[kind]
     try:
-        return item.replace(facts=types.facts_of(types.record.from_document(record)))
+        return item.replace(facts=facts_of(TYPES[kind].record.from_document(record)))
     except ValidationError as error:  # Such as half a token, which the schema allows.
         return unsound("damaged", [(str(error), None)])
 
 
-def _document(kind: str, item: CatalogItem, text: str, schemas: Sequence[Schema]) -> CatalogItem:
+def _document(item: CatalogItem, text: str, schemas: Sequence[Schema]) -> CatalogItem:
     path = item.path
     if path.endswith(".md"):
         from apex_refinery.common import frontmatter

@@ -1,4 +1,4 @@
-"""The note of an action in progress, from which the next command finishes or undoes it."""
+"""The journal of an action in progress, from which the next command finishes or undoes it."""
 
 import json
 import os
@@ -28,7 +28,7 @@ class Journal:
     files: dict[str, str | None] = field(default_factory=dict)
     """The hash of each file that is written, and None for one that is removed."""
     originals: list[str] = field(default_factory=list)
-    """Those that existed before. A copy of each is kept until the action ends."""
+    """The files that existed before. A copy of each is kept until the action ends."""
     change_path: str | None = None
     new_folders: list[str] = field(default_factory=list)
     untracked: list[str] = field(default_factory=list)
@@ -36,7 +36,7 @@ class Journal:
     branch: str | None = None
     previous_branch: str | None = None
     discards: list[str] = field(default_factory=list)
-    """Folders of Apex's untracked state that go once the action stands."""
+    """Folders of Apex's untracked state to delete after the commit point."""
 
     @staticmethod
     def location(worktree: Worktree) -> Path:

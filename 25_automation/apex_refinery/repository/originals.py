@@ -1,4 +1,4 @@
-"""The copies that `init` laid, as they shipped: what tells a repository's own edits from an older Apex.
+"""The files that `init` wrote, as they shipped. An upgrade compares with them to find local edits.
 
 They are kept in the tree, because a squash or a shallow clone leaves history without them.
 """

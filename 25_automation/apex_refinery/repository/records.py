@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import chain
-from typing import Any
+from typing import Any, TypeVar
 
 from apex_refinery.common.errors import ApexError
 from apex_refinery.repository.catalog import RECORD_KINDS
@@ -22,9 +22,29 @@ from apex_refinery.repository.items import CatalogItem
 from apex_refinery.repository.record_types import Approval, ChangeRecord, LessonRecord, SelectionRecord
 
 Items = dict[str, list[CatalogItem]]
+_Facts = TypeVar("_Facts")
+
+
+def _sound(items: list[CatalogItem]) -> dict[str, Any]:
+    return {item.facts.id: item.facts for item in items if item.state == "sound"}
+
+
+def _by_id(kind: str, facts: type[_Facts]) -> cached_property[dict[str, _Facts]]:
+    """A property of `Records`: the facts of each sound record of this kind."""
+    return cached_property(lambda records: _sound(records.items[kind]))
 
 
 class Records:
+    proposals = _by_id("proposal", ProposalFacts)
+    mistakes = _by_id("mistake", MistakeFacts)
+    lessons = _by_id("lesson", LessonRecord)
+    cases = _by_id("case", CaseFacts)
+    experiments = _by_id("experiment", ExperimentFacts)
+    selections = _by_id("selection", SelectionRecord)
+    reviews = _by_id("review", ReviewFacts)
+    approvals = _by_id("approval", Approval)  # Rejections too.
+    packets = _by_id("evidence_packet", PacketFacts)
+
     def __init__(self, items: Items) -> None:
         self.items = items
 
@@ -38,46 +58,10 @@ class Records:
         grown = {kind: [by_path[path] for path in sorted(by_path)] for kind, by_path in changed.items()}
         return Records(self.items | grown)
 
-    def _sound(self, kind: str) -> dict[str, Any]:
-        return {item.facts.id: item.facts for item in self.items[kind] if item.state == "sound"}
-
     @cached_property
     def changes(self) -> dict[str, ChangeRecord]:
         """Oldest first. The order is for reading only: no outcome depends on it."""
-        return dict(sorted(self._sound("change").items(), key=lambda pair: (pair[1].at, pair[0])))
-
-    @cached_property
-    def proposals(self) -> dict[str, ProposalFacts]:
-        return self._sound("proposal")
-
-    @cached_property
-    def mistakes(self) -> dict[str, MistakeFacts]:
-        return self._sound("mistake")
-
-    @cached_property
-    def lessons(self) -> dict[str, LessonRecord]:
-        return self._sound("lesson")
-
-    @cached_property
-    def cases(self) -> dict[str, CaseFacts]:
-        return self._sound("case")
-
-    @cached_property
-    def experiments(self) -> dict[str, ExperimentFacts]:
-        return self._sound("experiment")
-
-    @cached_property
-    def selections(self) -> dict[str, SelectionRecord]:
-        return self._sound("selection")
-
-    @cached_property
-    def reviews(self) -> dict[str, ReviewFacts]:
-        return self._sound("review")
-
-    @cached_property
-    def approvals(self) -> dict[str, Approval]:
-        """Rejections too."""
-        return self._sound("approval")
+        return dict(sorted(_sound(self.items["change"]).items(), key=lambda pair: (pair[1].at, pair[0])))
 
     @cached_property
     def decisions(self) -> Decisions:
@@ -85,12 +69,12 @@ class Records:
 
     @cached_property
     def redacted(self) -> dict[str, dict[str, str]]:
-        """By path, the hash that each redaction left for the hash that it found."""
-        steps: dict[str, dict[str, str]] = {}
+        """By path, a map from the file's hash before each redaction to its hash after it."""
+        hashes: dict[str, dict[str, str]] = {}
         for change in self.changes.values():
             for file in change.redacts:
-                steps.setdefault(file.path, {})[file.before] = file.after
-        return steps
+                hashes.setdefault(file.path, {})[file.before] = file.after
+        return hashes
 
     def links(self) -> Iterator[tuple[str, str, str]]:
         """Each record that rests on another: its kind, its id, and the other's id."""
@@ -100,13 +84,9 @@ class Records:
             (("experiment", id, it.proposals) for id, it in self.experiments.items()),
             (("selection", id, (it.experiment, it.proposal)) for id, it in self.selections.items()),
             (("review", id, (it.experiment,)) for id, it in self.reviews.items()),
-            (("approval", id, _grounds(it)) for id, it in self.approvals.items()),
+            (("approval", id, _approval_links(it)) for id, it in self.approvals.items()),
         )
         return ((kind, id, other) for kind, id, others in resting for other in others if other)
-
-    @cached_property
-    def packets(self) -> dict[str, PacketFacts]:
-        return self._sound("evidence_packet")
 
     def documents(self, kind: str) -> list[tuple[str, Document]]:
         return [(item.path, item.document) for item in self.items.get(kind, [])]
@@ -187,7 +167,7 @@ class Records:
             raise unreadable_record(item)
 
 
-def _grounds(approval: Approval) -> list[str | None]:
+def _approval_links(approval: Approval) -> list[str | None]:
     proposal = approval.target if approval.covers == "proposal" else None
     return [proposal, *(cited.id for cited in approval.evidence)]
 

@@ -10,6 +10,7 @@ import msgspec
 
 from apex_refinery.common.files import write_atomically
 from apex_refinery.common.structs import Struct
+from apex_refinery.engine.human_queue.queue import Queue
 from apex_refinery.engine.scheduler import journal
 from apex_refinery.repository.git import Worktree
 
@@ -43,7 +44,7 @@ def last_started(folder: Path) -> float:
 
 
 def keep_options(folder: Path, options: Struct) -> None:
-    """A run that waits is resumed by an answer, with what its starter chose and approved."""
+    """An answer resumes a waiting run, with the options that it was started with."""
     write_atomically(folder / _OPTIONS, json.dumps(options.as_dict()).encode(), durable=True)
 
 
@@ -52,18 +53,12 @@ def kept_options(folder: Path, kind: type[_Options]) -> _Options:
 
 
 def has_new_answers(folder: Path) -> bool:
-    from apex_refinery.engine.human_queue.queue import Queue
-
     return any(bundle.is_answered for bundle in Queue(folder).awaited())
 
 
 def is_blind(folder: Path) -> bool:
     """Whether a person has been asked without being told which variant asks what."""
-    if not (folder / "bundles").is_dir():
-        return False
-    from apex_refinery.engine.human_queue.queue import Queue
-
-    return any(bundle.prompts[0].blind for bundle in Queue(folder).bundles())
+    return any(it.prompts[0].blind for it in Queue(folder).bundles())
 
 
 def mark_filed(worktree: Worktree, id: str) -> None:

@@ -1,4 +1,4 @@
-"""What the policy demands of one step in a subject's history. Commands and `check` ask the same code."""
+"""What the policy demands of one change to a subject. Commands and `check` ask the same code."""
 
 from collections.abc import Iterator, Sequence
 
@@ -55,27 +55,27 @@ class SubjectChange(Struct):
 
     @property
     def lost_links(self) -> list[str]:
-        """An agent loads the subject through these, so where they lead matters as much as its bytes."""
+        """Symbolic links that no longer lead to the subject. Agents load it through them."""
         earlier = {it for id in self.parents if id in self.history for it in self.history[id].links}
         return sorted(earlier.difference(self.accepted.links))
 
     @property
     def reverted_promotions(self) -> list[str]:
-        """Of this proposal. Each has used up the approvals that came before it."""
+        """Those of this proposal. Each voids the approvals that came before it."""
         return self.workspace.reverted_promotions(self.accepted.proposal) if self.covers == "proposal" else []
 
     def evidence(self) -> list[Evidence]:
         records = self.workspace.records
         earlier = (self.history[id] for parent in self.parents for id in lineage(self.history, parent))
-        kept = {id for step in earlier for id in step.cases} - records.decisions.retired_cases
-        proof = self.workspace.proof
-        found = proof.evidence(self.accepted.path, self.baseline, self.accepted.digest, kept)
+        kept = {id for acceptance in earlier for id in acceptance.cases} - records.decisions.retired_cases
+        index = self.workspace.proof
+        found = index.evidence(self.accepted.path, self.baseline, self.accepted.digest, kept)
         # What was promoted stays proven, whatever becomes of the skills that a process binds.
-        is_made = any(it is self.accepted for it in self.history.values())
-        return found if is_made else list(map(proof.as_of_now, found))
+        is_recorded = any(it is self.accepted for it in self.history.values())
+        return found if is_recorded else list(map(index.as_of_now, found))
 
     def rejections(self) -> list[Approval]:
-        """Of this proposal, or of the same bytes under another."""
+        """Standing rejections of this proposal, or of the same bytes under another."""
         path, proposal = self.accepted.path, self.accepted.proposal
         decisions = self.workspace.records.decisions
         is_undone = any(decisions.promotions.get(id) is self.accepted for id in decisions.undone_by)
@@ -154,7 +154,7 @@ class SubjectChange(Struct):
         return reasons or [f"{id} came after it" for id in unseen]
 
     def approvals(self) -> list[Approval]:
-        """Those that were meant for this step, whether they still hold or not."""
+        """Those that were meant for this change, whether they still hold or not."""
         granted = self.workspace.records.decisions.granted(self.covers)
         meant = (self.accepted.path, self.accepted.proposal or None)
         return [it for it in granted if (it.subject.path, it.target) == meant]
@@ -167,7 +167,7 @@ class SubjectChange(Struct):
         return bool(earlier) and all(it and it.digest == self.accepted.digest for it in earlier)
 
     def undoes_the_newest_promotion(self) -> bool:
-        """Only as the very next change, or one rollback after another could undo them all unasked."""
+        """It must be the very next change, or a chain of rollbacks could undo every promotion unapproved."""
         undone = self.accepted.undoes or []
         promotions = self.workspace.records.decisions.promotions
         return (

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 TOMBSTONE = "[redacted]"
-# A record's other files hold nothing that the record's meaning needs, and go whole.
+# What replaces a record's companion files, whole: the record does not need their content.
 COMPANIONS = {
     ".md": b"This proposal was redacted. `apex show` prints what is left of it.\n",
     ".jsonl": b'{"redacted": true}\n',
@@ -73,7 +73,7 @@ def only_lost_text(kind: str, before: Any, after: Any) -> bool:
     """Whether `after` is `before` with tombstones in place of some free text, and nothing else."""
     if substance(kind, before) != substance(kind, after):
         return False
-    return all(map(_is_left_of, _texts(kind, after), _texts(kind, before)))
+    return all(map(_is_redaction_of, _texts(kind, after), _texts(kind, before)))
 
 
 def _texts(kind: str, record: Any) -> list[str]:
@@ -87,7 +87,7 @@ def _texts(kind: str, record: Any) -> list[str]:
     return found
 
 
-def _is_left_of(after: str, before: str) -> bool:
+def _is_redaction_of(after: str, before: str) -> bool:
     first, *others = after.split(TOMBSTONE)
     if not others or not before.startswith(first):
         return after == before

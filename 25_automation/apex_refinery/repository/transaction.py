@@ -7,12 +7,13 @@ action stands, and only derived files are left to write.
 import os
 import posixpath
 import shutil
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import nullcontext
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
-from apex_refinery.common import layout
+from apex_refinery.common import layout, limits
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.files import (
     TEMPORARY_NAME,
@@ -27,18 +28,41 @@ from apex_refinery.repository.committer import Committer
 from apex_refinery.repository.git import Worktree, nul_split
 from apex_refinery.repository.journal import Journal
 from apex_refinery.repository.repository import Repository
-from apex_refinery.repository.views.compression import stored_meanwhile
 from apex_refinery.repository.views.memory import memory_files
 from apex_refinery.repository.views.plan import Views, ledger_rows_in_history, plan_views
+from apex_refinery.repository.views.view import View
+
+_WORTH_A_PROCESS = limits.MEGABYTE
+
+
+@contextmanager
+def stored_meanwhile(worktree: Worktree, views: Iterable[View]) -> Iterator[None]:
+    """Have git compress large views on another core. If that fails, staging does it again."""
+    large = {it.path: it.text for it in views if it.text and len(it.text) >= _WORTH_A_PROCESS}
+    if not large:
+        yield
+        return
+
+    def store() -> None:
+        with suppress(ApexError, OSError):
+            for path, text in large.items():
+                worktree.git("hash-object", "-w", "--stdin", f"--path={path}", stdin=text.encode())
+
+    thread = threading.Thread(target=store)
+    thread.start()
+    try:
+        yield
+    finally:
+        thread.join()
 
 
 class Rewrite(Struct):
-    """What a file is to hold, or None to remove it; and the hash that it must have now, or None if new."""
+    """A file's new content (None removes it), and the hash that it must have now (None if it is new)."""
 
     data: bytes | None
     expected: str | None
     executable: bool = False
-    """For a new file. One that is there keeps its mode."""
+    """Only for a new file. An existing one keeps its mode."""
 
 
 @dataclass
@@ -205,12 +229,12 @@ def _finish(
     if views is not None:
         _write_views(repository, views)
     if views is not None and journal.commit:
-        paths, is_only_views = _view_paths(repository, views), not journal.files
+        paths, views_only = _view_paths(repository, views), not journal.files
         try:
-            committer.commit(paths, str(journal.views_message), may_be_unchanged=is_recovery or is_only_views)
+            committer.commit(paths, str(journal.views_message), skip_if_empty=is_recovery or views_only)
             committed = [*committed, *paths]
         except ApexError as error:
-            if is_only_views and not is_recovery:
+            if views_only and not is_recovery:
                 raise
             notify(
                 f"The views are written, but not committed. {error}\nFix that, then run `apex sync --commit`."

@@ -12,8 +12,8 @@ from apex_refinery.repository.views.rows import Row
 Notes = dict[str, str | None]
 
 # The actions that stay in memory when they are reverted.
-NEVER_FORGOTTEN = {"promote": "promotion", "reject": "rejection"}
-_GROUNDS = {"propose": "Failure", "select": "Chosen", "experiment": "Trials", "approve": "Approval"}
+KEPT_WHEN_REVERTED = {"promote": "promotion", "reject": "rejection"}
+_LABELS = {"propose": "Failure", "select": "Chosen", "experiment": "Trials", "approve": "Approval"}
 
 
 class MemoryEntry(Struct):
@@ -39,16 +39,16 @@ def entries_of(
 
 
 def entry_of_reverted(row: Row, records: Records, ledger: Ledger) -> MemoryEntry:
-    """Where a whole chain went in one revert, the ledger's rows are all that is left of it."""
-    grounds = row["rests_on"] if isinstance(row.get("rests_on"), list) else []
-    told: dict[str, list[str]] = {"Undone": [row["summary"]]}
-    for id in map(str, grounds):
+    """Built from the ledger's rows, because one revert can remove every record behind a change."""
+    rests_on = row["rests_on"] if isinstance(row.get("rests_on"), list) else []
+    parts: dict[str, list[str]] = {"Undone": [row["summary"]]}
+    for id in map(str, rests_on):
         rows = [*ledger.reverted.values(), *map(row_of, records.naming.get(id, {}).values())]
-        for earlier in (it for it in rows if id in it["records"] and it["action"] in _GROUNDS):
+        for earlier in (it for it in rows if id in it["records"] and it["action"] in _LABELS):
             by = f", by {earlier.get('author')}" if earlier["action"] == "approve" else ""
-            told.setdefault(_GROUNDS[earlier["action"]], []).append(f"{earlier['summary']} ({id}{by})")
-    notes = {label: "; ".join(dict.fromkeys(texts)) for label, texts in told.items()}
-    kind = f"reverted {NEVER_FORGOTTEN[row['action']]}"
+            parts.setdefault(_LABELS[earlier["action"]], []).append(f"{earlier['summary']} ({id}{by})")
+    notes = {label: "; ".join(dict.fromkeys(texts)) for label, texts in parts.items()}
+    kind = f"reverted {KEPT_WHEN_REVERTED[row['action']]}"
     return MemoryEntry(row["id"], kind, str(row.get("date"))[:10], row["id"], notes)
 
 

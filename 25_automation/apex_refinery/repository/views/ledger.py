@@ -78,15 +78,15 @@ def build_ledger(repository: Repository, records: Records, from_history: Iterabl
             gone[id]["summary"] = TOMBSTONE
     for id in {*gone, *turns}:
         row = gone.get(id) or row_of(changes[id])
-        lines[id] = "\n".join(map(line_of, (row, *_turns(row, turns.get(id, 0), is_gone=id in gone))))
+        lines[id] = "\n".join(map(line_of, (row, *_revert_rows(row, turns.get(id, 0), is_gone=id in gone))))
     dates = {id: str(gone[id].get("date")) if id in gone else changes[id].at for id in lines}
     ordered = "\n".join(lines[id] for id in sorted(lines, key=lambda id: (dates[id], id)))
     view = compare_table(table, present, ordered.split("\n") if lines else [], lambda row: False)
     return Ledger(view, gone, frozenset(gone).union(*(row["records"] for row in gone.values())))
 
 
-def _turns(row: Row, recorded: int, *, is_gone: bool) -> list[Row]:
-    """Odd turns are reverts, and even turns are reverts of those. The last one tells today's state."""
+def _revert_rows(row: Row, recorded: int, *, is_gone: bool) -> list[Row]:
+    """Rows `ID/1`, `ID/2`...: odd ones are reverts, and even ones restore. The last is the present state."""
     total = recorded if recorded % 2 == is_gone else recorded + 1
     return [
         {

@@ -14,7 +14,12 @@ from apex_refinery.repository.catalog import files_under
 from apex_refinery.repository.record_types import Acceptance, SubjectRef
 from apex_refinery.repository.records import Records
 from apex_refinery.repository.repository import Repository
-from apex_refinery.repository.views.entries import NEVER_FORGOTTEN, MemoryEntry, entries_of, entry_of_reverted
+from apex_refinery.repository.views.entries import (
+    KEPT_WHEN_REVERTED,
+    MemoryEntry,
+    entries_of,
+    entry_of_reverted,
+)
 from apex_refinery.repository.views.ledger import Ledger
 from apex_refinery.repository.views.rows import GENERATED_MARK
 from apex_refinery.repository.views.view import View, present_text
@@ -45,7 +50,7 @@ def memories(records: Records, ledger: Ledger, only: set[str] | None = None) -> 
                 seen.add((key, entry.id))
                 found.setdefault(key, Memory(about.name, [])).entries.append(entry)
     for row in ledger.reverted.values():
-        if row["action"] in NEVER_FORGOTTEN and (only is None or row.get("subject") in only):
+        if row["action"] in KEPT_WHEN_REVERTED and (only is None or row.get("subject") in only):
             key = str(row.get("subject"))
             entries = found.setdefault(key, Memory(str(row.get("name") or basename(key)), [])).entries
             entries.append(entry_of_reverted(row, records, ledger))
@@ -63,27 +68,27 @@ def memory_files(repository: Repository) -> list[str]:
     return [path for path in paths if path.endswith(".md")]
 
 
-def path_of(repository: Repository, key: str, memory: Memory, *, is_shared: bool) -> str:
+def memory_path(repository: Repository, key: str, memory: Memory, *, is_shared: bool) -> str:
     """`is_shared` says that another subject's name gives the same file name."""
     suffix = f"-{hashlib.sha256(key.encode()).hexdigest()[:8]}" if is_shared else ""
     return f"{repository.at(layout.MEMORY)}/{slug(memory.name)}{suffix}.md"
 
 
-def title_of(key: str, memory: Memory) -> str:
+def memory_title(key: str, memory: Memory) -> str:
     return f"{_HEADER}\n# Memory of {markdown.inline(memory.name)}\n\nSubject: {markdown.code(key)}\n"
 
 
-def text_of(key: str, memory: Memory) -> str:
-    return "\n".join([title_of(key, memory), *map(render_entry, memory.entries)])
+def memory_text(key: str, memory: Memory) -> str:
+    return "\n".join([memory_title(key, memory), *map(render_entry, memory.entries)])
 
 
 def build_memories(repository: Repository, records: Records, ledger: Ledger) -> Iterator[View]:
     by_key = memories(records, ledger)
     sharing = Counter(slug(memory.name) for memory in by_key.values())
-    expected = {
-        path_of(repository, key, memory, is_shared=sharing[slug(memory.name)] > 1): text_of(key, memory)
-        for key, memory in by_key.items()
-    }
+    expected = {}
+    for key, memory in by_key.items():
+        path = memory_path(repository, key, memory, is_shared=sharing[slug(memory.name)] > 1)
+        expected[path] = memory_text(key, memory)
     for path in sorted({*expected, *memory_files(repository)}):
         if view := _compare(repository, records, path, expected.get(path), ledger):
             yield view
@@ -101,11 +106,8 @@ def _compare(
     if present is None:
         return View(path, text, "behind", "it is missing")
     if _HEADER not in present:  # Somebody's own notes: never deleted, and never overwritten.
-        return (
-            View(path, text, "unreadable", "a hand-written file stands where a view belongs")
-            if text
-            else None
-        )
+        in_the_way = View(path, text, "unreadable", "a hand-written file stands where a view belongs")
+        return in_the_way if text else None
     if re.search(r"(?m)^<{7}", present):
         return View(path, text, "conflicted", "it holds merge conflict markers")
     for written in re.split(r"\n(?=## )", present)[1:]:
@@ -120,7 +122,7 @@ def _was_once_true(written: str, records: Records, ledger: Ledger) -> bool:
         return False
     if change := records.changes.get(ids[2]):
         if " reverted " in written.partition("\n")[0]:  # The revert has since been reverted.
-            return change.action in NEVER_FORGOTTEN
+            return change.action in KEPT_WHEN_REVERTED
         yielded = [render_entry(entry) for _, entry in entries_of(change, records)]
         return written in yielded if yielded else ids[1] in ledger.once_reverted_records
     return ids[2] in ledger.reverted

@@ -50,18 +50,14 @@ def plan_views(repository: Repository, records: Records, from_history: Iterable[
 
 def ledger_rows_in_history(repository: Repository) -> list[Row]:
     """Rows that the ledger's file may have lost: its committed rows, and those of deleted records."""
-    history, table, kind = (
-        History(repository.worktree),
-        ledger_table(repository),
-        repository.catalog["change"],
-    )
+    history, table = History(repository.worktree), ledger_table(repository)
     rows: list[Row] = []
     present = (repository.text(table.path, is_record=True) or "").split("\n")
     # Reverting a commit that held views too takes its rows away, so HEAD's parent is read as well.
     for commit in filter(None, map(history.commit, ("HEAD", "HEAD~", "MERGE_HEAD"))):
         lost = set((history.text(commit, table.path) or "").split("\n")).difference(present)
         rows += [row for row in map(json_row, sorted(lost)) if row and table.is_generated(row)]
-    for path, blob in history.deleted(kind.folder).items():
+    for path, blob in history.deleted(repository.catalog["change"].folder).items():
         item = repository.parse("change", path, history.read(blob))
         if item.state == "sound":
             rows.append(row_of(item.facts))

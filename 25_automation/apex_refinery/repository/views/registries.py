@@ -1,4 +1,8 @@
-"""Each kind's `*.registry.yaml`. Rows carry a hash, so a change of content shows."""
+"""The views that index the catalog's items.
+
+Each kind has a `*.registry.yaml`, whose rows carry a hash, so that a change of content shows.
+`traceability.yaml` has a row for each change, and for each document of a traced kind.
+"""
 
 import posixpath
 

@@ -1,7 +1,4 @@
-"""The file format of a YAML view: one generated row per line, below any hand-written rows.
-
-A row never spans lines, so no merge can fuse two rows, and a large view compares as lines, unparsed.
-"""
+"""The file format of a YAML view."""
 
 import json
 import re
@@ -43,7 +40,7 @@ class Contents:
 def read_rows(
     text: str, keys: Sequence[str], expected: Iterable[str], is_generated: Callable[[Row], bool]
 ) -> Contents:
-    """Sort out a view, taking both sides of any conflict. Raises Unreadable."""
+    """Separate generated and hand-written rows, from both sides of any conflict. Raises Unreadable."""
     contents, known = Contents(keys[0]), set(expected)
     rest = []
     for number, line in enumerate(text.split("\n"), 1):
@@ -74,9 +71,8 @@ def read_rows(
 def render_rows(about: str, contents: Contents, lines: Sequence[str]) -> str:
     parts = [f"# {GENERATED_MARK}: {about}\n"]
     if contents.other_keys:
-        parts.append(
-            yaml_io.serialize(yaml.MappingNode("tag:yaml.org,2002:map", list(contents.other_keys.values())))
-        )
+        others = yaml.MappingNode("tag:yaml.org,2002:map", list(contents.other_keys.values()))
+        parts.append(yaml_io.serialize(others))
     parts.append(f"{contents.key}:\n" if lines or contents.hand_written else f"{contents.key}: []\n")
     if contents.hand_written:
         parts.append(yaml_io.serialize(yaml.SequenceNode("tag:yaml.org,2002:seq", contents.hand_written)))
@@ -106,7 +102,7 @@ def _sides(lines: list[tuple[int, str]]) -> list[list[tuple[int, str]]]:
 
 
 def _row_nodes(lines: list[tuple[int, str]], keys: Sequence[str], contents: Contents) -> list[yaml.Node]:
-    """The rows among `lines`. Notes in `contents` which dialect's key holds them, and what else is there."""
+    """The rows among `lines`. Notes in `contents` which of `keys` holds them, and any other keys."""
     try:
         document = yaml_io.compose("".join(f"{line}\n" for _, line in lines))
     except Unreadable as error:

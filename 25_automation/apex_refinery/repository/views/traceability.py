@@ -25,7 +25,7 @@ def traceability_table(repository: Repository) -> Table:
 
 def build_traceability(repository: Repository, records: Records, ledger: Ledger) -> View:
     def was_once_true(row: Row) -> bool:
-        # A row also changes when its proposal comes or goes with a twin filing from another branch.
+        # A row also changes when another branch that filed the same proposal is merged or reverted.
         ids = {str(row["id"]), str(row.get("proposal"))}
         return row["trace"] != "change" or not ids.isdisjoint(ledger.once_reverted_records) or is_bare(row)
 
@@ -33,8 +33,8 @@ def build_traceability(repository: Repository, records: Records, ledger: Ledger)
         change = records.changes.get(str(row["id"]))
         return change is not None and row == _own_links(change)
 
-    table = traceability_table(repository)
-    lines = [line_of(document_row(kind, item)) for kind, item in traced_documents(repository, records)]
+    table, documents = traceability_table(repository), traced_documents(repository, records)
+    lines = [line_of({"trace": kind, "id": it.id, "path": it.path}) for kind, it in documents]
     lines += [line_of(change_row(change, records)) for change in records.changes.values()]
     return compare_table(table, read_table(repository, table, lines), lines, was_once_true)
 
@@ -44,10 +44,6 @@ def traced_documents(repository: Repository, records: Records) -> Iterator[tuple
         if kind.traced:
             for item in records.hand_kept(name) if name in RECORD_KINDS else records.items[name]:
                 yield name, item
-
-
-def document_row(kind: str, item: CatalogItem) -> Row:
-    return {"trace": kind, "id": item.id, "path": item.path}
 
 
 def change_row(change: ChangeRecord, records: Records) -> Row:

@@ -1,4 +1,8 @@
-"""A view as it should be, and how its file compares."""
+"""A view as it should be, and how its file compares.
+
+A YAML view has one generated row per line, below any hand-written rows. A row never spans lines, so no merge
+can fuse two rows, and a large view compares as lines, unparsed.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import Literal
@@ -63,29 +67,26 @@ def read_table(repository: Repository, table: Table, lines: Sequence[str]) -> Pr
 def compare_table(
     table: Table, present: Present, lines: Sequence[str], was_once_true: Callable[[Row], bool]
 ) -> View:
-    kept = present.contents if table.keeps_hand_written else Contents(table.keys[0])
-    text = render_rows(table.about, kept, lines)
-    view = View(table.path, text, "current", has_hand_written_rows=bool(kept.hand_written))
-    state, detail = _state(table, present, text, lines, was_once_true)
-    return view.replace(state=state, detail=detail, line=present.error.line if present.error else None)
-
-
-def _state(
-    table: Table, present: Present, text: str, lines: Sequence[str], was_once_true: Callable[[Row], bool]
-) -> tuple[State, str]:
+    """`was_once_true` tells a row that an earlier sync could have written from one that was edited."""
     contents = present.contents
-    if present.error:
-        return "unreadable" if table.keeps_hand_written else "edited", present.error.reason
+    kept = contents if table.keeps_hand_written else Contents(table.keys[0])
+    text = render_rows(table.about, kept, lines)
+
+    def view(state: State, detail: str = "", line: int | None = None) -> View:
+        return View(table.path, text, state, detail, line, has_hand_written_rows=bool(kept.hand_written))
+
+    if error := present.error:
+        return view("unreadable" if table.keeps_hand_written else "edited", error.reason, error.line)
     if present.text == text:
-        return "current", ""
+        return view("current")
     if present.text is None:
-        return "missing", "it is missing"
+        return view("missing", "it is missing")
     if contents.conflicted:
-        return "conflicted", "it holds merge conflict markers"
+        return view("conflicted", "it holds merge conflict markers")
     if not table.keeps_hand_written and (contents.hand_written or contents.other_keys):
-        return "edited", "it holds content that no record yields"
+        return view("edited", "it holds content that no record yields")
     expected = set(lines)
     for row in contents.unexpected:
         if line_of(row) not in expected and not was_once_true(row):
-            return "edited", f"no record yields the row {one_line(flow(row), 100)}"
-    return "behind", "it is out of date"
+            return view("edited", f"no record yields the row {one_line(flow(row), 100)}")
+    return view("behind", "it is out of date")
