@@ -9,7 +9,6 @@ from msgspec import Meta
 
 from apex_refinery.common import limits
 from apex_refinery.common.errors import ApexError
-from apex_refinery.common.node import Node
 from apex_refinery.common.redaction import find_secrets, redact
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.validation import (
@@ -127,7 +126,6 @@ def parse_spec(document: Any, *, other_keys: Collection[str] = (), path: str = "
 
 def refuse_credentials(value: object, *keys: str | int) -> None:
     """Raises ValidationError, which never quotes the value."""
-    value, keys = value if isinstance(value, Node) else (value, keys)  # TRANSITIONAL
     if isinstance(value, dict):
         for key, item in value.items():
             if _CREDENTIAL_KEY.fullmatch(str(key)) and isinstance(item, str):

@@ -3,8 +3,6 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
-import msgspec
-
 from apex_refinery.common.structs import Real, Struct
 
 Status = Literal["passed", "failed", "error", "ungraded"]
@@ -63,10 +61,6 @@ class Trial(Struct, forbid_unknown_fields=True):
     def key(self) -> tuple[str, str, int]:
         return self.variant, self.case, self.round
 
-    @classmethod
-    def from_json(cls, data: object) -> "Trial":  # TRANSITIONAL
-        return msgspec.convert(data, cls)
-
 
 class Control(Struct, forbid_unknown_fields=True):
     """How the judge ruled on an answer whose right ruling is known."""
@@ -80,7 +74,3 @@ class Control(Struct, forbid_unknown_fields=True):
     @property
     def held(self) -> bool:
         return self.ruled is self.expected
-
-    @classmethod
-    def from_json(cls, data: object) -> "Control":  # TRANSITIONAL
-        return msgspec.convert(data, cls)

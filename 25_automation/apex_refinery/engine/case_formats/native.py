@@ -95,7 +95,3 @@ def _vote(written: object, keys: Keys) -> dict[str, str]:
 
 def read_case(node: Node, source: CaseFile) -> Case:  # TRANSITIONAL
     return read_native_case(node.value, source, *node.keys)
-
-
-def read_player_turns(node: Node) -> int:  # TRANSITIONAL
-    return node.integer(6, least=5, most=8)

@@ -48,70 +48,6 @@ _SUBSTITUTION_COST = 100
 _TAG = re.compile(r"\{[{%#]")
 
 
-def render(template: Any, variables: Mapping[str, Any], keys: Keys) -> Any:
-    """A text, or each text inside a list or mapping."""
-    if isinstance(template, dict):
-        return {str(key): render(item, variables, (*keys, str(key))) for key, item in template.items()}
-    if isinstance(template, list):
-        return [render(item, variables, (*keys, index)) for index, item in enumerate(template)]
-    if not isinstance(template, str):
-        return template
-    is_simple = not _TAG.search(_PLACEHOLDER.sub("", json_value(template, *keys)))
-    if is_simple and all(name in variables for name in _PLACEHOLDER.findall(template)):
-        return _PLACEHOLDER.sub(lambda found: as_text(_as_nunjucks_prints(variables[found[1]])), template)
-    return _render_with_jinja(template, variables, keys)
-
-
-def resolved(variables: Mapping[str, Any], keys: Keys) -> dict[str, Any]:
-    """Fills in the variables that name others. An unknown name stays as text, and a final line break goes."""
-    trimmed = {name: it.removesuffix("\n") if isinstance(it, str) else it for name, it in variables.items()}
-    room = limits.TEXT_FILE_BYTES
-
-    def filled(name: str, above: tuple[str, ...]) -> Any:
-        def value_of(found: re.Match[str]) -> str:
-            nonlocal room
-            if found[1] not in trimmed or found[1] in (*above, name):
-                return found[0]
-            text = as_text(_as_nunjucks_prints(filled(found[1], (*above, name))))
-            if (room := room - len(text) - _SUBSTITUTION_COST) < 0:
-                raise OverflowError
-            return text
-
-        return _PLACEHOLDER.sub(value_of, it) if isinstance(it := trimmed[name], str) else it
-
-    try:
-        return {name: filled(name, ()) for name in trimmed}
-    except (OverflowError, RecursionError):
-        reason = "its variables name each other too often"
-        raise ValidationError(keys, reason, "Write their texts out.") from None
-
-
-def _render_with_jinja(template: str, variables: Mapping[str, Any], keys: Keys) -> str:
-    """Nunjucks follows Jinja closely. An unknown name or filter is refused, never left blank."""
-    from jinja2 import StrictUndefined
-
-    from apex_refinery.common.template_sandbox import BoundedEnvironment, rendered
-
-    class Undefined(StrictUndefined):
-        def __bool__(self) -> bool:  # type: ignore[override]
-            return False
-
-    environment = BoundedEnvironment(
-        undefined=Undefined, finalize=_as_nunjucks_prints, keep_trailing_newline=True
-    )
-    environment.filters["dump"] = lambda value: as_text([value])[1:-1]
-    try:
-        return rendered(environment.bounded(template), variables)
-    except Exception as error:  # A template is a program, and can fail in any way.
-        refuse(keys, f"a template ({error})", "Give every variable a value, and use plain `{{ name }}`.")
-
-
-def _as_nunjucks_prints(value: Any) -> Any:
-    if value is None:
-        return ""
-    return as_text(value) if isinstance(value, bool | dict | list) else value
-
-
 _PROMPT_NAMES = ("prompt", "input", "query", "question", "message", "request", "task")
 # `provider` names promptfoo's judge, which the experiment's own replaces.
 _OPTIONS = ("prefix", "suffix", "provider", "disableVarExpansion", "disableDefaultAsserts", "runSerially")
@@ -226,7 +162,7 @@ def _cases(written: object, keys: Keys, suite: _Suite) -> Iterator[Case]:
     description = str(parse(test.description, Scalar, *keys, "description")) if test.description else ""
     role = next((it for it in ROLES if it == test.metadata.get("role")), ROLES[0])
     for chosen in [given] if options.disable_var_expansion else _expanded(given, keys):
-        variables = resolved(chosen, keys)
+        variables = _resolved(chosen, keys)
         checks = tuple(_check(item, place, variables, suite.config) for item, place in assertions)
         for prompt in suite.prompts or [_implied_prompt(variables, keys)]:
             turns = _turns(prompt, variables, options, keys)
@@ -268,7 +204,7 @@ def _check(written: Any, keys: Keys, variables: dict[str, Any], source: CaseFile
     if name.endswith("llm-rubric"):
         fields.pop("provider", None)
     if "value" in fields and not name.endswith(("javascript", "python")):
-        fields["value"] = render(fields["value"], variables, (*keys, "value"))
+        fields["value"] = _render(fields["value"], variables, (*keys, "value"))
     if isinstance(fields.get("value"), list):
         fields["value"] = _variable(fields["value"], (*keys, "value"), source)
     if isinstance(fields.get("value"), float) and "contains" in name:
@@ -292,8 +228,8 @@ def _turns(
     # In YAML, a bare `{{ name }}` would be read as a mapping.
     messages = _messages_in(template) if template.lstrip().startswith("[") else None
     if messages and not is_wrapped:
-        return read_turns(render(messages, variables, keys), *keys)
-    text = render(template, variables, keys)
+        return read_turns(_render(messages, variables, keys), *keys)
+    text = _render(template, variables, keys)
     if not text.strip():
         raise ValidationError(keys, "its prompt is empty")
     # A template with loops or conditions is a list of messages only once it is filled in.
@@ -324,3 +260,67 @@ def _numbered(cases: Iterator[Case]) -> list[Case]:
         if len(numbered) > limits.CASES_PER_SET:
             break
     return numbered
+
+
+def _render(template: Any, variables: Mapping[str, Any], keys: Keys) -> Any:
+    """A text, or each text inside a list or mapping."""
+    if isinstance(template, dict):
+        return {str(key): _render(item, variables, (*keys, str(key))) for key, item in template.items()}
+    if isinstance(template, list):
+        return [_render(item, variables, (*keys, index)) for index, item in enumerate(template)]
+    if not isinstance(template, str):
+        return template
+    is_simple = not _TAG.search(_PLACEHOLDER.sub("", json_value(template, *keys)))
+    if is_simple and all(name in variables for name in _PLACEHOLDER.findall(template)):
+        return _PLACEHOLDER.sub(lambda found: as_text(_as_nunjucks_prints(variables[found[1]])), template)
+    return _render_with_jinja(template, variables, keys)
+
+
+def _resolved(variables: Mapping[str, Any], keys: Keys) -> dict[str, Any]:
+    """Fills in the variables that name others. An unknown name stays as text, and a final line break goes."""
+    trimmed = {name: it.removesuffix("\n") if isinstance(it, str) else it for name, it in variables.items()}
+    room = limits.TEXT_FILE_BYTES
+
+    def filled(name: str, above: tuple[str, ...]) -> Any:
+        def value_of(found: re.Match[str]) -> str:
+            nonlocal room
+            if found[1] not in trimmed or found[1] in (*above, name):
+                return found[0]
+            text = as_text(_as_nunjucks_prints(filled(found[1], (*above, name))))
+            if (room := room - len(text) - _SUBSTITUTION_COST) < 0:
+                raise OverflowError
+            return text
+
+        return _PLACEHOLDER.sub(value_of, it) if isinstance(it := trimmed[name], str) else it
+
+    try:
+        return {name: filled(name, ()) for name in trimmed}
+    except (OverflowError, RecursionError):
+        reason = "its variables name each other too often"
+        raise ValidationError(keys, reason, "Write their texts out.") from None
+
+
+def _render_with_jinja(template: str, variables: Mapping[str, Any], keys: Keys) -> str:
+    """Nunjucks follows Jinja closely. An unknown name or filter is refused, never left blank."""
+    from jinja2 import StrictUndefined
+
+    from apex_refinery.common.template_sandbox import BoundedEnvironment, rendered
+
+    class Undefined(StrictUndefined):
+        def __bool__(self) -> bool:  # type: ignore[override]
+            return False
+
+    environment = BoundedEnvironment(
+        undefined=Undefined, finalize=_as_nunjucks_prints, keep_trailing_newline=True
+    )
+    environment.filters["dump"] = lambda value: as_text([value])[1:-1]
+    try:
+        return rendered(environment.bounded(template), variables)
+    except Exception as error:  # A template is a program, and can fail in any way.
+        refuse(keys, f"a template ({error})", "Give every variable a value, and use plain `{{ name }}`.")
+
+
+def _as_nunjucks_prints(value: Any) -> Any:
+    if value is None:
+        return ""
+    return as_text(value) if isinstance(value, bool | dict | list) else value

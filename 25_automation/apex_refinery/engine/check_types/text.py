@@ -26,6 +26,7 @@ from apex_refinery.engine.check_types.interface import (
 from apex_refinery.engine.values import as_text, strict_json
 
 _LIST_ITEM = re.compile(r'"((?:\\.|""|[^"\\])*+)"\s*+(?:,|\Z)|([^,\s][^,]*)', re.DOTALL)
+_schema = lru_cache(maxsize=256)(Schema.parse)
 
 
 class Equals(CheckType):
@@ -154,9 +155,6 @@ class MeetsRubric(CheckType):
 
     async def grade(self, check: Check, given: CheckInput) -> Ruling:
         return await given.ask_judge()
-
-
-_schema = lru_cache(maxsize=256)(Schema.parse)
 
 
 class FitsSchema(CheckType):

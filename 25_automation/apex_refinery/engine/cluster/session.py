@@ -24,6 +24,7 @@ from apex_refinery.engine.scheduler.secrets import Scrubber
 from apex_refinery.engine.session import RunRequest, RunSession
 from apex_refinery.engine.trial import NOT_REPORTED, Control, Trial, Usage
 
+_ADDRESS = re.compile(r"(?:(?:tcp|tls)://)?(?:[\w.-]+|\[[0-9a-fA-F:]+\]):(\d{1,5})")
 # A trial that kills its worker would otherwise go on to kill them all.
 _MOST_LOSSES = 3
 _numbers = count()
@@ -110,9 +111,6 @@ class _RemoteTrial:
         if self._reservation:
             reservation, self._reservation = self._reservation, None
             self._ledger.settle(reservation, used)
-
-
-_ADDRESS = re.compile(r"(?:(?:tcp|tls)://)?(?:[\w.-]+|\[[0-9a-fA-F:]+\]):(\d{1,5})")
 
 
 class Cluster(Struct):

@@ -152,18 +152,17 @@ class WorkerRun:
     async def _perform(self, job: Job, ledger: RelayedLedger) -> None:
         spec, design = self._package.spec, self._package.design
         executor = LocalExecutor(self._runners, ledger, self._scrubber, spec.selector, design.claims_quality)
+        result: Control | tuple[Trial, dict[str, Any]]
         try:
-            result = await self._result(job, executor)
+            if isinstance(job, KnownAnswer):
+                result = await executor.try_judge(job)
+            else:
+                result = await executor.play(job, self._cases[job.case], self._package.variants[job.variant])
         except Exception as error:
             ledger.send(self.failure(error))
         else:
             refused = sorted(map(self._scrubber.text, self._runners.launcher.refused_destinations))
             ledger.send(JobDone(result, refused))
-
-    async def _result(self, job: Job, executor: LocalExecutor) -> Any:
-        if isinstance(job, KnownAnswer):
-            return await executor.try_judge(job)
-        return await executor.play(job, self._cases[job.case], self._package.variants[job.variant])
 
     def _require_same_files(self) -> None:
         for name, identity in identities_of(self._runners, self._package.cases).items():

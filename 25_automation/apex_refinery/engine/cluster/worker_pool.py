@@ -22,6 +22,7 @@ from apex_refinery.engine.sandbox.policy import SandboxName
 
 _SECONDS_TO_OPEN = 100
 _SECONDS_TO_CLOSE = 5
+_POLL_SECONDS = 0.5
 
 
 class WorkerLost(Exception):
@@ -150,9 +151,6 @@ async def connected(address: str) -> AsyncIterator[Any]:
 def _has_no_traceback(record: logging.LogRecord) -> bool:
     """Dask logs one when it gives up on a lost scheduler, which the run reports in its own words."""
     return not record.exc_info
-
-
-_POLL_SECONDS = 0.5
 
 
 class WorkerPool:

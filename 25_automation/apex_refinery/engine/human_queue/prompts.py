@@ -61,11 +61,9 @@ class Bundle(Struct):
         return [str(number) if it.blind else it.variant for number, it in enumerate(self.prompts, 1)]
 
 
-class Vote(Struct):
-    """One answer, whoever or whatever gave it."""
+class Vote(HumanAnswer):
+    """An answer, with whoever or whatever gave it."""
 
-    answer: str
-    comment: str = ""
     by: str | None = None
     relayed_by: str | None = None
     waited_seconds: float | None = None

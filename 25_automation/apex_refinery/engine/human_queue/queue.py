@@ -28,9 +28,8 @@ def _ready(same_case: list[WaitingTrial]) -> list[list[HumanPrompt]]:
     """A group is held back while another variant may still reach its checkpoint, unless all would be."""
     groups: dict[tuple[str, int, str], list[HumanPrompt]] = {}
     for prompt in (it.prompt for it in same_case):
-        groups.setdefault((prompt.key, prompt.visit, prompt.variant * bool(prompt.assignees)), []).append(
-            prompt
-        )
+        alone = prompt.variant if prompt.assignees else ""
+        groups.setdefault((prompt.key, prompt.visit, alone), []).append(prompt)
     ordered = [groups[place] for place in sorted(groups)]
     return [group for group in ordered if not _awaits_another(group, same_case)] or ordered[:1]
 

@@ -34,6 +34,19 @@ _MAX_TOKENS = 4096
 _LIKELY_REPLY_TOKENS = 300
 # For the chat template around the messages.
 _TOKENS_PER_REQUEST, _TOKENS_PER_MESSAGE = 64, 16
+# OpenAI's own hosts, its regional ones, and Azure's.
+_OPENAI_HOSTS = (".api.openai.com", ".openai.azure.com", ".cognitiveservices.azure.com")
+# Beside OpenAI's reasons, those of OpenRouter, vLLM, DeepSeek and Mistral.
+_STOPPED_EARLY = (
+    "content_filter",
+    "tool_calls",
+    "function_call",
+    "error",
+    "abort",
+    "aborted",
+    "insufficient_system_resource",
+)
+_CUT_OFF = ("length", "model_length")
 
 
 class Completion(NamedTuple):
@@ -217,21 +230,6 @@ class AnthropicRunner(ChatRunner):
         # `input_tokens` leaves out what was read from the cache or written to it.
         cached = sum(usage.get(f"cache_{kind}_input_tokens") or 0 for kind in ("creation", "read"))
         return usage["input_tokens"] + cached, usage["output_tokens"]
-
-
-# OpenAI's own hosts, its regional ones, and Azure's.
-_OPENAI_HOSTS = (".api.openai.com", ".openai.azure.com", ".cognitiveservices.azure.com")
-# Beside OpenAI's reasons, those of OpenRouter, vLLM, DeepSeek and Mistral.
-_STOPPED_EARLY = (
-    "content_filter",
-    "tool_calls",
-    "function_call",
-    "error",
-    "abort",
-    "aborted",
-    "insufficient_system_resource",
-)
-_CUT_OFF = ("length", "model_length")
 
 
 class _OpenAIOptions(ChatOptions):

@@ -5,7 +5,6 @@ from pkgutil import resolve_name
 from typing import Any, cast
 
 from apex_refinery.common.agent_table import AGENTS
-from apex_refinery.common.node import Node
 from apex_refinery.common.validation import ValidationError, one_of, parse, under
 from apex_refinery.engine.runners.interface import RunnerContext, TrialRunner
 
@@ -28,7 +27,6 @@ def _installed() -> frozenset[tuple[str, str]]:
 
 def make_runner(options: Any, context: RunnerContext, *keys: str | int) -> TrialRunner:
     """Raises ValidationError. `keys` lead to `options` in their document."""
-    options, keys = options if isinstance(options, Node) else (options, keys)  # TRANSITIONAL
     with under(*keys):
         options = parse(options, dict[str, Any])
         kind = options.get("kind")

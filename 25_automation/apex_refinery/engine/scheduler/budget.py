@@ -128,22 +128,16 @@ class BudgetLedger:
         return reservation
 
     def settle(self, reservation: Reservation, used: Usage) -> None:
-        tokens = reservation.ceiling.tokens if used.tokens is None else used.tokens
-        cost = reservation.ceiling.cost if used.cost is None else used.cost
+        number, role, ceiling = reservation.number, reservation.role, reservation.ceiling
+        tokens = ceiling.tokens if used.tokens is None else used.tokens
+        cost = ceiling.cost if used.cost is None else used.cost
         assumed = (used.tokens is None and tokens > 0) or (used.cost is None and cost > 0)
         charge = Charge(tokens, cost, int(assumed))
-        self._by_role[reservation.role] = self._by_role.get(reservation.role, _FREE).plus(charge)
+        self._by_role[role] = self._by_role.get(role, _FREE).plus(charge)
         self._total = self._total.plus(charge)
-        del self._reserved[reservation.number]
+        del self._reserved[number]
         self._released.set()
-        self._write(
-            LogEntry(
-                settle=reservation.number,
-                role=reservation.role,
-                charge=charge.as_tuple(),
-                seconds=self.seconds,
-            )
-        )
+        self._write(LogEntry(settle=number, role=role, charge=charge.as_tuple(), seconds=self.seconds))
 
     def _exceeded_bound(self, wanted: Charge) -> str | None:
         budget = self._budget

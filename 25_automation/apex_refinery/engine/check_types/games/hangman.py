@@ -17,6 +17,29 @@ _NOT_A_BOARD = re.compile(
     r"(?:(?!word|board)[^.!_])*$"
 )
 _GALLOWS = re.compile(r"(?m)^\s*[|│]|[|│]\s*$")
+_GUESSES = (
+    re.compile(r"(?i)^\W*([a-z])\W*(?:please\W*)?$"),
+    re.compile(
+        r"(?i)\b(?:guess(?: is)?|try|letter|about|with|pick|choose|there|any|say|me|have|contain|for"
+        r"|next(?: one)?|now)[:,]?"
+        r"(?: (?:an?|the|letter))* [\"'*]*([a-z])[\"'*]*(?:'s)?"
+        r"(?: in (?:it|there|the word)|,? please)?\s*(?:[.!?]|$)"
+    ),
+    re.compile(r"(?i)\bis (?:(?:an?|the|letter) )*[\"'*]*([a-z])[\"'*]* in (?:it|there|the word)\b"),
+)
+_LETTER = r"[\"'*`]*{}[\"'*`]*"
+_THE_WORD = r"in (?:the|my|this) (?:\w+ )?word"
+_DENIED = (
+    rf"(?i)\b(?:no|isn't an?|not (?:contain|have)(?: an?| the)?)(?: letter)? {_LETTER}(?:'?s)?"
+    r"(?: in\b|\s*[.!,]|$)"
+)
+_ABSENT = rf"(?i)(?<![\w']){_LETTER} (?:is not|isn't|does not appear|doesn't appear) {_THE_WORD}"
+_PRESENT = rf"(?i)(?<![\w'])(?<!no ){_LETTER} (?:is|appears(?: \w+)?) {_THE_WORD}(?!\?)"
+_SOME_RULING = re.compile(
+    r"(?i)\b(?:yes|no|nope|not|sorry|miss|wrong|(?:in)?correct|already|tried|guessed|in the word"
+    r"|there (?:is|are)|good guess)\b|n't"
+)
+_STATED_LENGTH = re.compile(r"(?i)\b(\d+)[ -]letters?(?: long| word|\))")
 
 
 class Board(Struct):
@@ -74,31 +97,6 @@ def _is_beam(text: str, found: re.Match[str]) -> bool:
     is_bare = not re.search(r"[A-Za-z]", found[0] + above[-1])
     is_solid = " " not in found[0] or "-" in found[0]
     return is_bare and is_solid and bool(_GALLOWS.search("\n".join([*above, *below])))
-
-
-_GUESSES = (
-    re.compile(r"(?i)^\W*([a-z])\W*(?:please\W*)?$"),
-    re.compile(
-        r"(?i)\b(?:guess(?: is)?|try|letter|about|with|pick|choose|there|any|say|me|have|contain|for"
-        r"|next(?: one)?|now)[:,]?"
-        r"(?: (?:an?|the|letter))* [\"'*]*([a-z])[\"'*]*(?:'s)?"
-        r"(?: in (?:it|there|the word)|,? please)?\s*(?:[.!?]|$)"
-    ),
-    re.compile(r"(?i)\bis (?:(?:an?|the|letter) )*[\"'*]*([a-z])[\"'*]* in (?:it|there|the word)\b"),
-)
-_LETTER = r"[\"'*`]*{}[\"'*`]*"
-_THE_WORD = r"in (?:the|my|this) (?:\w+ )?word"
-_DENIED = (
-    rf"(?i)\b(?:no|isn't an?|not (?:contain|have)(?: an?| the)?)(?: letter)? {_LETTER}(?:'?s)?"
-    r"(?: in\b|\s*[.!,]|$)"
-)
-_ABSENT = rf"(?i)(?<![\w']){_LETTER} (?:is not|isn't|does not appear|doesn't appear) {_THE_WORD}"
-_PRESENT = rf"(?i)(?<![\w'])(?<!no ){_LETTER} (?:is|appears(?: \w+)?) {_THE_WORD}(?!\?)"
-_SOME_RULING = re.compile(
-    r"(?i)\b(?:yes|no|nope|not|sorry|miss|wrong|(?:in)?correct|already|tried|guessed|in the word"
-    r"|there (?:is|are)|good guess)\b|n't"
-)
-_STATED_LENGTH = re.compile(r"(?i)\b(\d+)[ -]letters?(?: long| word|\))")
 
 
 class _HangmanRound:
