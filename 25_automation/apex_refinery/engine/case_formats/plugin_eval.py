@@ -6,16 +6,7 @@ from typing import Any, Literal
 
 from apex_refinery.common import frontmatter
 from apex_refinery.common.errors import Unreadable
-from apex_refinery.common.validation import (
-    Fields,
-    MaybeBlank,
-    Scalar,
-    Text,
-    json_value,
-    parse,
-    refuse,
-    under,
-)
+from apex_refinery.common.validation import Fields, MaybeBlank, Scalar, Text, json_value, parse, refuse, under
 from apex_refinery.engine.cases.case import Case, Check, user_turn
 from apex_refinery.engine.cases.discovery import CASE_FOLDER_FILES
 from apex_refinery.engine.cases.fields import first_key, first_of, refuse_other_keys, type_name
