@@ -6,7 +6,7 @@ Results are copies of the operations' own, so that those may change while these 
 import logging
 import os
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Literal
 
@@ -103,9 +103,8 @@ def improve_skill(
         "patch": patch,
         "supersedes": supersedes,
     }
-    (it,) = improve.improve_skill(
-        _folder(repository), given, improve.ImproveOptions(commit=commit), _notify
-    ).filed
+    options = improve.ImproveOptions(commit=commit)
+    (it,) = improve.improve_skill(_folder(repository), given, options, _notify).filed
     return Proposal(id=it.id, path=it.path, commit=it.commit, created=it.created, missing=tuple(it.missing))
 
 
@@ -121,15 +120,6 @@ def _require_among(choices: Collection[str], given: Sequence[str], noun: str) ->
 
 
 def _report(report: findings.Report) -> Report:
-    copies = (
-        Finding(
-            rule=it.rule,
-            severity=it.severity,
-            path=it.path,
-            line=it.line,
-            message=it.message,
-            remedy=it.remedy,
-        )
-        for it in report.findings
-    )
+    names = [field.name for field in fields(Finding)]
+    copies = (Finding(**{name: getattr(it, name) for name in names}) for it in report.findings)
     return Report(skills=report.skills, findings=tuple(copies))

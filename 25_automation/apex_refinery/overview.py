@@ -2,6 +2,7 @@
 
 import shlex
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 
 from apex_refinery.changes.lists import Row, rows_of
@@ -47,6 +48,7 @@ def status(folder: Path, notify: Notify) -> Status:
         live = [row for row in proposals if row["status"] in ("open", "draft", "approved")]
         waiting = waiting_in(workspace)
         due = due_in(workspace, waiting)
+        steps = [*_repairs(workspace, report.findings, drifted), *_work(workspace, due, len(waiting), live)]
         return Status(
             name=settings.name,
             branch=workspace.repository.worktree.branch(),
@@ -60,62 +62,39 @@ def status(folder: Path, notify: Notify) -> Status:
             errors=len(report.errors),
             warnings=len(report.findings) - len(report.errors),
             recent=live[:_RECENT],
-            next=_steps(workspace, report.findings, drifted, live, _learning(due, len(waiting))),
+            next=steps or [NextStep("apex improve-skill SKILL --failure TEXT", "when a skill lets you down")],
         )
 
 
-def _learning(due: list[Due], waiting: int) -> list[NextStep]:
-    steps = (
-        [NextStep("apex capture --inbox", f"file or dismiss {count(waiting, 'capture')}")] if waiting else []
-    )
-    for it in [it for it in due if it.mistakes][:_RECENT]:
-        why = f"it recurred after {it.recurs_after}" if it.recurs_after else f"seen {count(it.seen, 'time')}"
-        steps.append(NextStep(f"apex improve-skill {shlex.quote(it.skill)} --group {it.mistakes[0]}", why))
-    return steps
-
-
-def _upgrading(workspace: Workspace) -> list[NextStep]:
-    originals = read_originals(workspace.repository)
-    step = NextStep("apex init --upgrade", "take this version's schemas, templates and commands")
-    return [step] if originals and originals.are_behind else []
-
-
-def _steps(
-    workspace: Workspace,
-    findings: list[Finding],
-    drifted: list[str],
-    live: list[Row],
-    learning: list[NextStep],
-) -> list[NextStep]:
-    families, steps = {found.rule.partition("-")[0] for found in findings}, []
+def _repairs(workspace: Workspace, findings: list[Finding], drifted: list[str]) -> Iterator[NextStep]:
+    families = {found.rule.partition("-")[0] for found in findings}
     if "structure" in families:
-        steps.append(NextStep("apex init", "restore what is missing"))
-    steps += _upgrading(workspace)
+        yield NextStep("apex init", "restore what is missing")
+    if (originals := read_originals(workspace.repository)) and originals.are_behind:
+        yield NextStep("apex init --upgrade", "take this version's schemas, templates and commands")
     if "registry" in families:
-        steps.append(NextStep("apex sync --write", "bring the views up to date"))
+        yield NextStep("apex sync --write", "bring the views up to date")
     if drifted:
         which = "--all" if drifted[1:] else shlex.quote(drifted[0])
         for path in [it for it in drifted if workspace.policies.of(it).needs_approval][:1]:
-            steps.append(
-                NextStep(f"apex approve {shlex.quote(path)}", "its policy wants a direct edit approved")
-            )
-        steps.append(
-            NextStep(f"apex record {which} --reason TEXT", f"accept {count(len(drifted), 'changed skill')}")
-        )
+            yield NextStep(f"apex approve {shlex.quote(path)}", "its policy wants a direct edit approved")
+        yield NextStep(f"apex record {which} --reason TEXT", f"accept {count(len(drifted), 'changed skill')}")
     if families - {"structure", "registry", "drift"}:
-        steps.append(NextStep("apex check", "see the findings"))
-    steps += learning
+        yield NextStep("apex check", "see the findings")
+
+
+def _work(workspace: Workspace, due: list[Due], waiting: int, live: list[Row]) -> Iterator[NextStep]:
+    if waiting:
+        yield NextStep("apex capture --inbox", f"file or dismiss {count(waiting, 'capture')}")
+    for it in [it for it in due if it.mistakes][:_RECENT]:
+        why = f"it recurred after {it.recurs_after}" if it.recurs_after else f"seen {count(it.seen, 'time')}"
+        yield NextStep(f"apex improve-skill {shlex.quote(it.skill)} --group {it.mistakes[0]}", why)
     if mistakes := workspace.records.unaddressed_mistakes:
         name = shlex.quote(workspace.repository.settings.name)
-        steps.append(
-            NextStep(f"apex improve-skill {name}", f"draft proposals for {count(len(mistakes), 'mistake')}")
-        )
+        yield NextStep(f"apex improve-skill {name}", f"draft proposals for {count(len(mistakes), 'mistake')}")
     for approved in [row for row in live if row["status"] == "approved"][:1]:
-        steps.append(NextStep(f"apex promote {approved['id']}", "apply what was approved"))
+        yield NextStep(f"apex promote {approved['id']}", "apply what was approved")
     if live:
-        steps.append(NextStep(f"apex show {live[0]['id']}", "review the newest proposal"))
+        yield NextStep(f"apex show {live[0]['id']}", "review the newest proposal")
     if not workspace.inventory.subjects:
-        steps.append(
-            NextStep("apex record --all --reason TEXT", "once you have added a folder with a SKILL.md")
-        )
-    return steps or [NextStep("apex improve-skill SKILL --failure TEXT", "when a skill lets you down")]
+        yield NextStep("apex record --all --reason TEXT", "once you have added a folder with a SKILL.md")

@@ -15,35 +15,36 @@ from apex_refinery.repository.subjects.past import PastVersions
 
 class Authority(Struct):
     accepted: Acceptance
-    """It names the approval, if one is needed."""
+    """With the approval's id, if one is needed."""
     records: Sequence[NewRecord] = ()
-    """The note that approval is left to the git host, where it is."""
+    """Where approval is left to the git host, the record that says so."""
     is_override: bool = False
 
 
 def authorise(
-    step: SubjectChange,
+    change: SubjectChange,
     how_to_approve: str,
     growth: Sequence[str] = (),
     manifests: Sequence[ManifestVersion] = (),
 ) -> Authority:
-    """Refuses a step that lacks its approval. `growth` and `manifests` go into the git host's note."""
-    if not step.needs_approval():
-        return Authority(step.accepted)
-    needs = step.needs_override()
-    if approval := step.approval():
-        return Authority(step.accepted.replace(approval=approval.id), (), bool(approval.override_reason))
-    if step.policy.approved_by != "host" or needs:
-        raise _unapproved(step, needs, how_to_approve)
-    note = approval_of(step).replace(growth=list(growth), manifests=list(manifests), method="host")
-    record = approval_record(step.workspace.repository, note)
-    return Authority(step.accepted.replace(approval=record.id), [record])
+    """Refuses an unapproved change. `growth` and `manifests` are recorded if the git host approves."""
+    if not change.needs_approval():
+        return Authority(change.accepted)
+    needs = change.needs_override()
+    if approval := change.approval():
+        return Authority(change.accepted.replace(approval=approval.id), (), bool(approval.override_reason))
+    if change.policy.approved_by != "host" or needs:
+        raise _unapproved(change, needs, how_to_approve)
+    note = approval_of(change).replace(growth=list(growth), manifests=list(manifests), method="host")
+    record = approval_record(change.workspace.repository, note)
+    return Authority(change.accepted.replace(approval=record.id), [record])
 
 
-def _unapproved(step: SubjectChange, needs: dict[str, str], how_to_approve: str) -> Refusal:
-    what = step.accepted.proposal if step.action == "promote" else f"This change of {step.accepted.name}"
-    lapsed = [f"{it.id} does not hold: {step.lapses(it)[0]}." for it in step.approvals()[-3:]]
-    why = [] if lapsed or step.action == "promote" else [f"Its policy is: {step.policy.describe()}."]
+def _unapproved(change: SubjectChange, needs: dict[str, str], how_to_approve: str) -> Refusal:
+    is_promotion = change.action == "promote"
+    what = change.accepted.proposal if is_promotion else f"This change of {change.accepted.name}"
+    lapsed = [f"{it.id} does not hold: {change.lapses(it)[0]}." for it in change.approvals()[-3:]]
+    why = [] if lapsed or is_promotion else [f"Its policy is: {change.policy.describe()}."]
     unmet = [f"It needs an override, because {' and '.join(needs.values())}."] if needs else []
     return Refusal(
         " ".join([f"{what} has no valid approval.", *lapsed, *why, *unmet]),
@@ -51,39 +52,35 @@ def _unapproved(step: SubjectChange, needs: dict[str, str], how_to_approve: str)
     )
 
 
-def with_locks(step: SubjectChange) -> SubjectChange:
-    """For a direct edit. If the earlier text cannot be found, every locked section may have changed."""
-    locked, accepted = step.policy.locked_sections, step.accepted
-    if not (locked and any(it.digest for id, it in step.history.items() if id in step.parents)):
-        return step
-    past = PastVersions(step.workspace.inventory, accepted.kind, accepted.path)
-    after = past.present()
+def with_locks(change: SubjectChange) -> SubjectChange:
+    """Adds the locked sections that a direct edit changed: all of them, if the earlier text is lost."""
+    locked, accepted = change.policy.locked_sections, change.accepted
+    if not (locked and any(it.digest for id, it in change.history.items() if id in change.parents)):
+        return change
+    past = PastVersions(change.workspace.inventory, accepted.kind, accepted.path)
+    after = present.content.files if (present := past.present()) else {}
     changed = set[str]()
-    for parent in step.parents:
-        before = past.find(step.history[parent].digest)
-        changed.update(
-            changed_sections(locked, before.content.files, after.content.files if after else {})
-            if before
-            else locked
-        )
-    return step.replace(locked=sorted(changed))
+    for parent in change.parents:
+        before = past.find(change.history[parent].digest)
+        changed.update(changed_sections(locked, before.content.files, after) if before else locked)
+    return change.replace(locked=sorted(changed))
 
 
-def approval_of(step: SubjectChange) -> Approval:
-    """All that binds an approval to this step."""
-    accepted = step.accepted
+def approval_of(change: SubjectChange) -> Approval:
+    """An unsigned approval of exactly this change."""
+    accepted = change.accepted
     return Approval(
-        subject=SubjectRef(accepted.kind, accepted.name, accepted.path, step.baseline),
-        covers=step.covers,
+        subject=SubjectRef(accepted.kind, accepted.name, accepted.path, change.baseline),
+        covers=change.covers,
         target=accepted.proposal or None,
         candidate=accepted.digest,
-        parents=step.parents,
-        after=step.reverted_promotions,
-        unlinks=step.lost_links,
-        evidence=[it.cited for it in step.evidence()],
+        parents=change.parents,
+        after=change.reverted_promotions,
+        unlinks=change.lost_links,
+        evidence=[it.cited for it in change.evidence()],
         cases=accepted.cases,
-        waives=sorted(step.needs_override()),
-        overrules=sorted(it.id for it in step.rejections()),
+        waives=sorted(change.needs_override()),
+        overrules=sorted(it.id for it in change.rejections()),
     )
 
 

@@ -6,16 +6,14 @@ from pathlib import Path
 from apex_refinery.changes.proposals.targets import Target, keys_of
 from apex_refinery.common import yaml_io
 from apex_refinery.common.errors import Unreadable
-from apex_refinery.common.node import Node
 from apex_refinery.common.structs import Struct
-from apex_refinery.engine.case_formats import native
+from apex_refinery.engine.case_formats.native import read_native_case
 from apex_refinery.engine.case_formats.reader import read_all
 from apex_refinery.engine.cases.case import Case
 from apex_refinery.engine.cases.discovery import own_case_files
 from apex_refinery.engine.cases.source import CaseFile
 from apex_refinery.engine.spec import explained
 from apex_refinery.engine.values import digest
-from apex_refinery.repository import facts
 from apex_refinery.repository.items import stem_of
 from apex_refinery.repository.record_types import CaseRecord, ProposalRecord
 from apex_refinery.repository.views.memory import memory_key
@@ -30,27 +28,23 @@ class LocatedCase(Struct):
     is_protected: bool = False
 
 
-def live_case_records(workspace: Workspace, target: Target) -> list[facts.CaseFacts]:
-    """A protected case stays, whatever supersedes it, until it is retired."""
-    keys, records, decisions = keys_of(workspace, target), workspace.records, workspace.records.decisions
-    redacted = set(map(stem_of, records.redacted))
-    superseded = {case.supersedes for case in records.cases.values()} - decisions.protected_cases.keys()
-    gone = superseded | decisions.retired_cases | redacted
-    return [it for id, it in records.cases.items() if memory_key(it.subject) in keys and id not in gone]
-
-
 def on_record(workspace: Workspace, target: Target) -> Iterator[LocatedCase]:
-    protected = workspace.records.decisions.protected_cases
-    for record in live_case_records(workspace, target):
-        case = Case.from_json(workspace.repository.read_record(CaseRecord, record.id).case)
-        yield LocatedCase(case, record.id, record.proposal, record.id in protected)
+    """A protected case stays, whatever supersedes it, until it is retired."""
+    keys, records = keys_of(workspace, target), workspace.records
+    protected = records.decisions.protected_cases
+    superseded = {case.supersedes for case in records.cases.values()} - protected.keys()
+    gone = superseded | records.decisions.retired_cases | set(map(stem_of, records.redacted))
+    for id, facts in records.cases.items():
+        if memory_key(facts.subject) in keys and id not in gone:
+            case = Case.from_json(workspace.repository.read_record(CaseRecord, facts.id).case)
+            yield LocatedCase(case, facts.id, facts.proposal, facts.id in protected)
 
 
 def permanent_cases(workspace: Workspace, target: Target) -> list[LocatedCase]:
     """The regression cases of promoted proposals. Every experiment on the subject runs them."""
     if not workspace.records.decisions.protected_cases:
         return []
-    protected = (held for held in on_record(workspace, target) if held.is_protected)
+    protected = (it for it in on_record(workspace, target) if it.is_protected)
     return [it.replace(case=it.case.replace(role="regression"), proposal=None) for it in protected]
 
 
@@ -63,36 +57,35 @@ def in_own_files(workspace: Workspace, target: Target) -> Iterator[LocatedCase]:
 
 def standing_cases(workspace: Workspace, target: Target) -> list[LocatedCase]:
     """What every experiment on the subject may use. A proposal's cases are its own until it is promoted."""
-    recorded = (held for held in on_record(workspace, target) if held.proposal is None)
+    recorded = (it for it in on_record(workspace, target) if it.proposal is None)
     return distinct([*permanent_cases(workspace, target), *recorded, *in_own_files(workspace, target)])
 
 
 def regression_cases(
-    workspace: Workspace, target: Target, proposal: str, known: list[LocatedCase]
+    workspace: Workspace, target: Target, proposal: str, known: list[LocatedCase] | None = None
 ) -> list[LocatedCase]:
-    """The cases added for a proposal or its drafts; else those that its regression test names, or is."""
+    """The cases added for a proposal or its drafts, or else those that its regression test gives."""
+    known = standing_cases(workspace, target) if known is None else known
     lineage = workspace.records.drafts_of(proposal)
-    if added := [held for held in on_record(workspace, target) if held.proposal in lineage]:
-        oldest_first = sorted(added, key=lambda held: -lineage.index(str(held.proposal)))
-        return list({held.case.id: held for held in oldest_first}.values())
+    if added := [it for it in on_record(workspace, target) if it.proposal in lineage]:
+        oldest_first = sorted(added, key=lambda it: -lineage.index(str(it.proposal)))
+        return list({it.case.id: it for it in oldest_first}.values())
     test = workspace.repository.read_record(ProposalRecord, proposal).regression_test or ""
     names = {line.strip() for line in test.split("\n")}
-    cases = [held.case for held in known if held.case.id in names] or _written_as_a_case(
-        workspace, proposal, test
-    )
+    cases = [it.case for it in known if it.case.id in names] or _inline_case(workspace, proposal, test)
     return [LocatedCase(case.replace(role="regression"), proposal, proposal) for case in cases]
 
 
 def case_from_fields(fields: dict[str, object], folder: Path, root: Path, origin: str = "") -> Case:
-    """From the keys of a case in `cases.yaml`. Its files count from `folder`, and stay inside `root`."""
+    """From the keys of a case in `cases.yaml`. Its paths start at `folder`, and must stay in `root`."""
     with explained(origin):
-        return native.read_case(Node(fields), CaseFile(folder / "cases.yaml", "", root))
+        return read_native_case(fields, CaseFile(folder / "cases.yaml", "", root))
 
 
-def distinct(held: Iterable[LocatedCase]) -> list[LocatedCase]:
+def distinct(cases: Iterable[LocatedCase]) -> list[LocatedCase]:
     """Copies count once, the first one's role winning. A different case whose id is taken gains a suffix."""
     by_id: dict[str, LocatedCase] = {}
-    for each in held:
+    for each in cases:
         case, earlier = each.case, by_id.get(each.case.id)
         if earlier and earlier.case.replace(role=case.role) != case:
             case = case.replace(id=f"{case.id}-{digest(case)[:6]}")
@@ -100,7 +93,7 @@ def distinct(held: Iterable[LocatedCase]) -> list[LocatedCase]:
     return list(by_id.values())
 
 
-def _written_as_a_case(workspace: Workspace, proposal: str, test: str) -> list[Case]:
+def _inline_case(workspace: Workspace, proposal: str, test: str) -> list[Case]:
     try:
         fields = yaml_io.load_as_spelled(test)
     except Unreadable:

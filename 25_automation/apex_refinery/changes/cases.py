@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from apex_refinery.changes import case_sets
+from apex_refinery.changes.case_sets import LocatedCase, case_from_fields, distinct, on_record, standing_cases
 from apex_refinery.changes.proposals.records import id_stem, named_by_content, record_about
 from apex_refinery.changes.proposals.targets import Target, resolve_skill
 from apex_refinery.checks.check import require_sound_repository
@@ -56,15 +56,13 @@ class CaseList(Struct):
 
 
 def add_case(
-    folder: Path, skill: str, fields: dict[str, Any], filing: CaseOptions, notify: Notify
+    folder: Path, skill: str, fields: dict[str, Any], options: CaseOptions, notify: Notify
 ) -> AddedCases:
     """`fields` are those of a case in `cases.yaml`. A proposal's regression test is the default rubric."""
-    with open_workspace(folder, notify, to_write=True, dry_run=filing.dry_run) as workspace:
+    with open_workspace(folder, notify, to_write=True, dry_run=options.dry_run) as workspace:
         target = resolve_skill(workspace, skill, folder)
-        test = (
-            filing.proposal
-            and record_about(workspace, target, ProposalRecord, filing.proposal).regression_test
-        )
+        proposal = options.proposal
+        test = proposal and record_about(workspace, target, ProposalRecord, proposal).regression_test
         if not fields.get("assert") and "should_trigger" not in fields:
             if not test:
                 raise ApexError("The case has no check.", "Add one, such as --assert 'contains:TEXT'.")
@@ -72,118 +70,108 @@ def add_case(
                 "With no --assert, the proposal's regression test is the rubric, so the case needs a judge."
             )
             fields = {**fields, "assert": [{"type": "llm-rubric", "value": test}]}
-        case = case_sets.case_from_fields(fields, folder, Path(folder.anchor))
+        case = case_from_fields(fields, folder, Path(folder.anchor))
         case = case if "id" in fields else case.replace(id=f"case-{digest(case)[:8]}")
-        recorded = list(case_sets.on_record(workspace, target))
-        return _file(workspace, target, recorded, [redacted_case(case, notify)], filing, notify)
+        recorded = list(on_record(workspace, target))
+        return _file(workspace, target, recorded, [redacted_case(case, notify)], options, notify)
 
 
 def import_cases(
-    folder: Path, skill: str, paths: Sequence[Path], template: str | None, filing: CaseOptions, notify: Notify
+    folder: Path,
+    skill: str,
+    paths: Sequence[Path],
+    template: str | None,
+    options: CaseOptions,
+    notify: Notify,
 ) -> AddedCases:
-    with open_workspace(folder, notify, to_write=True, dry_run=filing.dry_run) as workspace:
+    with open_workspace(folder, notify, to_write=True, dry_run=options.dry_run) as workspace:
         target = resolve_skill(workspace, skill, folder)
         read = (read_cases(folder / path, skill=target.name, template=template) for path in paths)
-        held = case_sets.distinct(case_sets.LocatedCase(case, "") for cases in read for case in cases)
+        located = distinct(LocatedCase(case, "") for cases in read for case in cases)
         # Files often number their cases alike, so only a case that asks the same thing replaces one.
-        recorded = list(case_sets.on_record(workspace, target))
+        recorded = list(on_record(workspace, target))
         asked = {it.case.id: it.case.turns for it in recorded}
-        cases = [redacted_case(each.case, notify) for each in held]
+        cases = [redacted_case(each.case, notify) for each in located]
         cases = [
             it if asked.get(it.id, it.turns) == it.turns else it.replace(id=f"{it.id}-{digest(it.turns)[:6]}")
             for it in cases
         ]
-        return _file(workspace, target, recorded, cases, filing, notify)
+        return _file(workspace, target, recorded, cases, options, notify)
 
 
 def list_cases(folder: Path, skill: str, notify: Notify) -> CaseList:
     with open_workspace(folder, notify) as workspace:
         workspace.records.require_readable()
         target = resolve_skill(workspace, skill, folder)
-        standing = case_sets.standing_cases(workspace, target)
-        held = [
-            *standing,
-            *(
-                each
-                for each in case_sets.on_record(workspace, target)
-                if each.proposal and not each.is_protected
-            ),
-        ]
-        return CaseList(target.name, set_hash(each.case for each in standing), [_row(each) for each in held])
+        standing = standing_cases(workspace, target)
+        proposed = (it for it in on_record(workspace, target) if it.proposal and not it.is_protected)
+        rows = [_row(it) for it in (*standing, *proposed)]
+        return CaseList(target.name, set_hash(it.case for it in standing), rows)
 
 
-def _row(held: case_sets.LocatedCase) -> CaseRow:
-    case = held.case
+def _row(located: LocatedCase) -> CaseRow:
+    case = located.case
     side = "held-out" if split([case]).held_out else "tuning"
     checks = ", ".join(dict.fromkeys(check.name for check in case.checks))
-    return CaseRow(
-        case.id,
-        "protected" if held.is_protected else case.role,
-        side,
-        checks,
-        held.origin,
-        held.proposal,
-        one_line(redact(case.prompt), 200),
-    )
+    role, prompt = "protected" if located.is_protected else case.role, one_line(redact(case.prompt), 200)
+    return CaseRow(case.id, role, side, checks, located.origin, located.proposal, prompt)
 
 
 def _file(
     workspace: Workspace,
     target: Target,
-    recorded: list[case_sets.LocatedCase],
+    recorded: list[LocatedCase],
     cases: list[Case],
-    filing: CaseOptions,
+    options: CaseOptions,
     notify: Notify,
 ) -> AddedCases:
     repository = workspace.repository
-    commit = will_commit(repository, filing.commit, dry_run=filing.dry_run)
+    commit = will_commit(repository, options.commit, dry_run=options.dry_run)
     require_sound_repository(workspace, "case")
-    if filing.proposal:
-        record_about(workspace, target, ProposalRecord, filing.proposal)
-    role: Role | None = filing.role or ("regression" if filing.proposal else None)
+    if options.proposal:
+        record_about(workspace, target, ProposalRecord, options.proposal)
+    role: Role | None = options.role or ("regression" if options.proposal else None)
     present = {(it.case.id, it.proposal): it for it in recorded}
     protected = [it for it in present.values() if it.is_protected]
     records, replaced = list[NewRecord](), list[str]()
     for case in (case.replace(role=role or case.role) for case in cases):
-        earlier = present.get((case.id, filing.proposal))
+        earlier = present.get((case.id, options.proposal))
         if earlier is None or earlier.case != case:
             _require_unprotected(protected, case)
-            records.append(
-                case_record(workspace, target, case, filing.proposal, earlier.origin if earlier else None)
-            )
+            older = earlier.origin if earlier else None
+            records.append(case_record(workspace, target, case, options.proposal, older))
             replaced += [case.id] if earlier else []
     saved = None
     if records:
-        require_views_in_sync(repository, workspace.views, notify, commit=commit, dry_run=filing.dry_run)
+        require_views_in_sync(repository, workspace.views, notify, commit=commit, dry_run=options.dry_run)
         title = f"add {count(len(records), 'case')} for {id_stem(target.name)}"
         draft = ChangeDraft("cases", title, title[0].upper() + title[1:], target.about.path, records)
-        saved = save_change(repository, draft, notify, commit=commit, dry_run=filing.dry_run)
+        saved = save_change(repository, draft, notify, commit=commit, dry_run=options.dry_run)
     ids = [record.id for record in records]
     return AddedCases(target.name, ids, len(cases) - len(records), replaced, saved.commit if saved else None)
 
 
-def _require_unprotected(protected: Iterable[case_sets.LocatedCase], case: Case) -> None:
-    for held in protected:
-        if held.case.id == case.id and held.case != case.replace(role=held.case.role):
+def _require_unprotected(protected: Iterable[LocatedCase], case: Case) -> None:
+    for located in protected:
+        if located.case.id == case.id and located.case != case.replace(role=located.case.role):
             raise Refusal(
                 f"The case {case.id} is protected: a promotion made it permanent.",
-                f"Use another id, or have this one retired: `apex approve {held.origin} --retire`.",
+                f"Use another id, or have this one retired: `apex approve {located.origin} --retire`.",
             )
 
 
 def case_record(
     workspace: Workspace, target: Target, case: Case, proposal: str | None, older: str | None
 ) -> NewRecord:
-    fields = {"id": case.id, "role": case.role} | {
-        key: it for key, it in to_json(case).items() if it not in (None, "", {})
-    }
+    stated = {key: it for key, it in to_json(case).items() if it not in (None, "", {})}
+    fields = {"id": case.id, "role": case.role} | stated
     # A case outlives edits of its skill, so it holds no digest.
     record = CaseRecord(target.about.replace(digest=None), proposal, older, fields)
     return named_by_content(workspace.repository, "CASE", target.name, record)
 
 
 def redacted_case(case: Case, notify: Notify) -> Case:
-    """Only what is asked can be redacted. A check that was would pass or fail for the wrong reason."""
+    """A secret in a check is refused: redacted, the check would pass or fail for the wrong reason."""
     written = to_json(case)
     binary = (
         data.decode("latin-1").replace("\0", "") for data in case.files.values() if text_or_none(data) is None

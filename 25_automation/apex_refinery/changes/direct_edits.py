@@ -3,19 +3,17 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from apex_refinery.changes.authority import Authority, authorise, with_locks
+from apex_refinery.changes.authority import authorise, with_locks
 from apex_refinery.changes.proposals.records import id_stem
-from apex_refinery.changes.proposals.request import clean_text
+from apex_refinery.changes.proposals.request import require_reason
 from apex_refinery.checks.check import outcomes
 from apex_refinery.checks.gates.lint import lint_errors
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.findings import Finding
-from apex_refinery.common.redaction import redact
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import count
 from apex_refinery.repository.changes import ChangeDraft, save_change, will_commit
 from apex_refinery.repository.drift import Drift
-from apex_refinery.repository.git import nul_split
 from apex_refinery.repository.record_types import Acceptance
 from apex_refinery.repository.session import Notify
 from apex_refinery.repository.subject_change import SubjectChange
@@ -47,21 +45,21 @@ def record(
     dry_run: bool = False,
 ) -> Recorded:
     """Accept the named skills as they are on disk, or with no `targets` all that have drifted."""
-    reason = redact(clean_text(reason))
-    if not reason:
-        raise ApexError("The reason is empty.", "Say why the skill changed: --reason TEXT.")
+    reason = require_reason(reason, "Say why the skill changed")
     with open_workspace(folder, notify, to_write=True, dry_run=dry_run) as workspace:
         repository = workspace.repository
         commit = will_commit(repository, commit, dry_run=dry_run)
         workspace.records.require_readable()
         drifts = workspace.drifts
         if targets is not None:
-            chosen = (named_drift(workspace, drifts, target, folder) for target in targets)
+            chosen = (named_drift(workspace, target, folder) for target in targets)
             drifts = list({drift.path: drift for drift in chosen if drift}.values())
         if not drifts:
             return Recorded(None, None, None, None, [], [], [])
         accepts, errors = acceptances(workspace, drifts)
-        granted = [_authority(workspace, accepted) for accepted in accepts]
+        author = repository.worktree.author() or ""
+        changes = (with_locks(SubjectChange(workspace, "record", it, author)) for it in accepts)
+        granted = [authorise(it, f"apex approve {it.accepted.path}") for it in changes]
         accepts = [it.accepted for it in granted]
         require_views_in_sync(repository, workspace.views, notify, commit=commit, dry_run=dry_run)
         draft = ChangeDraft(
@@ -80,11 +78,6 @@ def record(
         return Recorded(saved.change, path, saved.commit, saved.branch, accepts, errors, pending)
 
 
-def _authority(workspace: Workspace, accepted: Acceptance) -> Authority:
-    step = SubjectChange(workspace, "record", accepted, workspace.repository.worktree.author() or "")
-    return authorise(with_locks(step), f"apex approve {accepted.path}")
-
-
 def acceptances(workspace: Workspace, drifts: Sequence[Drift]) -> tuple[list[Acceptance], list[Finding]]:
     """What a change record says to accept `drifts`, and the lint errors that it accepts with them."""
     errors = lint_errors(workspace, [drift.subject for drift in drifts if drift.subject])
@@ -101,11 +94,8 @@ def acceptances(workspace: Workspace, drifts: Sequence[Drift]) -> tuple[list[Acc
 
 def uncommitted(workspace: Workspace, drifts: Sequence[Drift]) -> list[str]:
     """The subjects among `drifts` that differ from HEAD: CI will not see them until they are committed."""
-    status = workspace.repository.worktree.git(
-        "--no-optional-locks", "status", "--porcelain", "-z", "--no-renames", "--untracked-files=all"
-    )
     dirty = set()
-    for row in nul_split(status):
+    for row in workspace.repository.worktree.status(["."]):
         path = identity(row[3:])
         while path and path not in dirty:
             dirty.add(path)
@@ -135,9 +125,9 @@ def acceptance(workspace: Workspace, path: str, name: str, subject: Subject | No
     )
 
 
-def named_drift(workspace: Workspace, drifts: list[Drift], target: str, cwd: Path) -> Drift | None:
-    """A deleted or moved skill answers to its old name and path too."""
-    inventory, root = workspace.inventory, workspace.repository.root
+def named_drift(workspace: Workspace, target: str, cwd: Path) -> Drift | None:
+    """A deleted or moved skill is also found by its old name or path."""
+    inventory, root, drifts = workspace.inventory, workspace.repository.root, workspace.drifts
     spelled = {target.strip("/").removeprefix("./").removesuffix("/SKILL.md")}
     if (absolute := (cwd / target).resolve()).is_relative_to(root):
         spelled.add(absolute.relative_to(root).as_posix().removesuffix("/SKILL.md"))

@@ -37,7 +37,9 @@ def list_items(
         if skill is not None:
             target = resolve_target(workspace, skill, folder)
             keys = keys_of(workspace, target)
-            rows = [it for it in rows if (it.get("subject") or it["path"]) in keys or _names(it, target.name)]
+            rows = [
+                it for it in rows if (it.get("subject") or it["path"]) in keys or _is_about(it, target.name)
+            ]
         states = sorted({str(row["status"]) for row in rows if row.get("status")})
         if status is not None and states and status not in states:
             notify(f"The states here are: {', '.join(states)}.")
@@ -55,7 +57,7 @@ def rows_of(workspace: Workspace, kind: str) -> list[Row]:
     ]
 
 
-def _names(row: Row, name: str) -> bool:
+def _is_about(row: Row, name: str) -> bool:
     """A hand-kept record knows its skill by name only."""
     return not row.get("subject") and row.get("skill") == name
 
@@ -127,13 +129,8 @@ def _packets(workspace: Workspace) -> list[Row]:
     changes, rows = workspace.records.changes, list[Row]()
     for id, packet in workspace.records.packets.items():
         change = changes.get(packet.change)
-        rows.append(
-            {
-                "id": id,
-                "summary": change.summary if change else None,
-                "subject": change.subject if change else None,
-            }
-        )
+        summary, subject = (change.summary, change.subject) if change else (None, None)
+        rows.append({"id": id, "summary": summary, "subject": subject})
     return _dated(workspace, "evidence_packet", rows)
 
 
@@ -148,14 +145,8 @@ def _changes(workspace: Workspace) -> list[Row]:
 
 
 def _hand_kept_row(item: CatalogItem) -> Row:
-    facts = item.document
-    return {
-        "id": item.id,
-        "status": facts.status,
-        "summary": facts.title,
-        "skill": facts.skill,
-        "path": item.path,
-    }
+    it = item.document
+    return {"id": item.id, "status": it.status, "summary": it.title, "skill": it.skill, "path": item.path}
 
 
 _ROWS: dict[str, Callable[[Workspace], list[Row]]] = {

@@ -44,19 +44,17 @@ class SubjectMemory(Struct):
 
 
 def show(folder: Path, typed: str, notify: Notify) -> ShownItem:
-    """By id, by a skill's name, or by a part of an id that only one has."""
+    """By id, by a skill's name, or by a part of an id that no other id has."""
     with open_workspace(folder, notify) as workspace:
-        items = [
-            (kind, it) for kind, some in workspace.records.items.items() for it in some if kind != "skill"
-        ]
+        by_kind = workspace.records.items
+        items = [(kind, item) for kind in by_kind if kind != "skill" for item in by_kind[kind]]
         wanted = stem_of(typed) if typed.endswith((".yaml", ".md")) else typed
-        matches = [
-            it for it in items if wanted.casefold() in (it[1].id.casefold(), stem_of(it[1].path).casefold())
-        ]
+        key = wanted.casefold()
+        matches = [(kind, it) for kind, it in items if key in (it.id.casefold(), stem_of(it.path).casefold())]
         if not matches and (subject := find_subject(workspace.inventory, typed, folder)):
             return _shown_skill(workspace, subject)
         if not matches and len(wanted) >= _SHORTEST_PART:
-            matches = [(kind, item) for kind, item in items if wanted.casefold() in item.id.casefold()]
+            matches = [(kind, item) for kind, item in items if key in item.id.casefold()]
         if len(matches) == 1:
             return _shown_item(workspace, *matches[0])
         for shown in _shown_reverted(workspace, wanted):
@@ -75,7 +73,7 @@ def remembered_target(workspace: Workspace, typed: str, folder: Path) -> Target:
     try:
         return resolve_target(workspace, typed, folder)
     except ApexError:
-        if (known := once_known(workspace, typed)) is None:
+        if (known := deleted_target(workspace, typed)) is None:
             raise
         return known
 
@@ -95,16 +93,15 @@ def context(
         return compile_context(workspace, target, persona=persona, task=task, budget=budget)
 
 
-def once_known(workspace: Workspace, typed: str) -> Target | None:
-    """A skill that is gone still has its memory."""
-    gone = (
-        it.any_head for path, it in workspace.accepted.items() if path not in workspace.inventory.subjects
-    )
+def deleted_target(workspace: Workspace, typed: str) -> Target | None:
+    """The deleted skill that `typed` names. It still has its memory and its history."""
+    inventory = workspace.inventory
+    gone = (it.any_head for path, it in workspace.accepted.items() if path not in inventory.subjects)
     named = [it for it in gone if typed.rstrip("/") in (it.name, it.path)]
-    is_shared = any(workspace.inventory.name(it) == typed for it in workspace.inventory.subjects.values())
+    is_shared = any(inventory.name(it) == typed for it in inventory.subjects.values())
     if len(named) != 1 or is_shared:
         return None
-    return Target(SubjectRef(kind=named[0].kind, name=named[0].name, path=named[0].path, digest=None))
+    return Target(SubjectRef(named[0].kind, named[0].name, named[0].path))
 
 
 def _shown_item(workspace: Workspace, kind: str, item: CatalogItem) -> ShownItem:
@@ -116,22 +113,16 @@ def _shown_item(workspace: Workspace, kind: str, item: CatalogItem) -> ShownItem
         return ShownItem(item.id, kind, item.path, item.document.status, {}, None, redact(text))
     about = {}
     for change in records.added_by.get(item.path, [])[:1]:
-        about = {
-            "filed": f"{change.at[:10]} by {change.author or 'an unknown author'}",
-            "change": change.id,
-        }
+        about["filed"] = f"{change.at[:10]} by {change.author or 'an unknown author'}"
+        about["change"] = change.id
+    is_open = kind == "proposal" and item.facts in records.open_proposals
     if newer := records.superseded_by.get(item.id):
         about["superseded by"] = newer
-    elif (
-        kind == "proposal"
-        and item.facts in records.open_proposals
-        and (reason := why_stale(workspace, item.facts))
-    ):
+    elif is_open and (reason := why_stale(workspace, item.facts)):
         about["stale"] = reason
-    status = next(row.get("status") for row in rows_of(workspace, kind) if row["id"] == item.id)
-    return ShownItem(
-        item.id, kind, item.path, str(status) if status else None, about, load_with_rows(text), text
-    )
+    row = next(row for row in rows_of(workspace, kind) if row["id"] == item.id)
+    status = str(row["status"]) if row.get("status") else None
+    return ShownItem(item.id, kind, item.path, status, about, load_with_rows(text), text)
 
 
 def _shown_skill(workspace: Workspace, subject: Subject) -> ShownItem:
@@ -142,18 +133,16 @@ def _shown_skill(workspace: Workspace, subject: Subject) -> ShownItem:
     if ids := [it.id for it in workspace.records.open_proposals if it.subject.path == subject.path]:
         about["proposals"] = ", ".join(ids)
     name, description = workspace.inventory.name(subject), workspace.inventory.header(subject).description
-    return ShownItem(
-        name, "skill", subject.path, str(row.get("status", "not governed")), about, None, description
-    )
+    status = str(row.get("status", "not governed"))
+    return ShownItem(name, "skill", subject.path, status, about, None, description)
 
 
 def _shown_reverted(workspace: Workspace, id: str) -> Iterator[ShownItem]:
     for change, row in workspace.views.ledger.reverted.items():
         if id == change or id in row["records"]:
             about = {"filed": str(row.get("date"))[:10], "change": change}
-            yield ShownItem(
-                id, "change" if id == change else "record", None, "reverted", about, None, row["summary"]
-            )
+            kind = "change" if id == change else "record"
+            yield ShownItem(id, kind, None, "reverted", about, None, row["summary"])
 
 
 def _not_found(typed: str, matching: list[str], ids: list[str]) -> ApexError:

@@ -10,25 +10,26 @@ from typing import Any
 from apex_refinery.changes import case_sets
 from apex_refinery.changes.proposals.request import clean_text
 from apex_refinery.changes.proposals.targets import Target
-from apex_refinery.changes.text_traces import traces_of
 from apex_refinery.common import flow, yaml_io
 from apex_refinery.common.errors import ApexError, Refusal
 from apex_refinery.common.files import content_hash
 from apex_refinery.common.redaction import redact as without_secrets
 from apex_refinery.common.structs import Struct
-from apex_refinery.common.text import one_line
+from apex_refinery.common.text import decode_output, one_line
 from apex_refinery.repository import run_folders
 from apex_refinery.repository.catalog import RECORD_KINDS
 from apex_refinery.repository.changes import ChangeDraft, save_change, will_commit
-from apex_refinery.repository.items import stem_of
+from apex_refinery.repository.items import CatalogItem, stem_of
 from apex_refinery.repository.record_types import RedactedFile
 from apex_refinery.repository.session import Notify
+from apex_refinery.repository.subjects.candidate import as_it_stands
 from apex_refinery.repository.sync import require_views_in_sync
 from apex_refinery.repository.tombstones import COMPANIONS, TOMBSTONE, free_text_of, with_free_text
 from apex_refinery.repository.transaction import Rewrite
 from apex_refinery.repository.workspace import Workspace, open_workspace
 
-_OF_THE_EDIT = ("edit.diff", "hunks.*.inserts")
+_EDIT_FIELDS = ("edit.diff", "hunks.*.inserts")
+_DISTINCTIVE_LENGTH = 12
 
 
 class Redaction(Struct):
@@ -65,7 +66,7 @@ def redact(
     with open_workspace(folder, notify, to_write=True, dry_run=dry_run) as workspace:
         repository, kind = workspace.repository, _kind_of(workspace, id)
         commit = will_commit(repository, commit, dry_run=dry_run)
-        eraser = _Eraser(texts, _needed_places(workspace, id))
+        eraser = _Eraser(texts, _needed_fields(workspace, id))
         files = dict(_redacted_files(workspace, kind, id, eraser)) if kind else {}
         rows = _reverted_rows(workspace, id, eraser)
         if texts and not (files or rows):
@@ -75,14 +76,14 @@ def redact(
         draft = _draft(workspace, kind, id, reason, files)
         run = run_folders.folder_of(repository.worktree, id).relative_to(repository.worktree.state_dir)
         draft.redacts_rows, draft.discards = rows, ["cache", run.as_posix()]
-        also_in, stays_in = traces_of(workspace, eraser.erased, draft)
+        also_in, stays_in = _other_copies(workspace, eraser.erased, draft)
         result = Redaction(None, id, [*files, *rows], also_in, stays_in, sorted(eraser.kept))
         if not (files or rows):
             return result
         require_views_in_sync(repository, workspace.views, notify, commit=commit, dry_run=dry_run)
         saved = save_change(repository, draft, notify, commit=commit, dry_run=dry_run)
     if not dry_run:
-        # Again, because the caches are saved as the workspace ends.
+        # A second time, because closing the workspace saves the caches.
         shutil.rmtree(repository.worktree.state_dir / "cache", ignore_errors=True)
     return result.replace(id=saved.change, commit=saved.commit, branch=saved.branch)
 
@@ -117,18 +118,16 @@ def _without_cut_off(text: str, private: str) -> str:
     return text[: -size - 1] + TOMBSTONE if size else text
 
 
-def _needed_places(workspace: Workspace, id: str) -> tuple[str, ...]:
-    """Unless their text is named, these stay: a promotion takes its bytes and its cases from them."""
+def _needed_fields(workspace: Workspace, id: str) -> tuple[str, ...]:
+    """The fields that a promotion takes its edit and cases from. They stay, unless their text is named."""
     proposal = workspace.records.proposals.get(id)
     subject = proposal and workspace.inventory.subjects.get(proposal.subject.path or "")
     if proposal and subject and proposal in workspace.records.open_proposals:
         target = Target(proposal.subject, subject)
         with suppress(ApexError):
-            held = case_sets.regression_cases(
-                workspace, target, id, case_sets.standing_cases(workspace, target)
-            )
-            return (*_OF_THE_EDIT, *["regression_test"] * any(it.origin == id for it in held))
-    return _OF_THE_EDIT
+            located = case_sets.regression_cases(workspace, target, id)
+            return (*_EDIT_FIELDS, *["regression_test"] * any(it.origin == id for it in located))
+    return _EDIT_FIELDS
 
 
 def _reverted_rows(workspace: Workspace, id: str, eraser: _Eraser) -> list[str]:
@@ -168,18 +167,17 @@ def _redacted_files(workspace: Workspace, kind: str, id: str, eraser: _Eraser) -
         record = repository.read_document(each_kind, each)
         if (left := with_free_text(each_kind, record, eraser)) != record:
             is_changed = True
-            yield repository.path_of(each_kind, each), _spelled(each_kind, left)
+            yield repository.path_of(each_kind, each), _as_yaml(each_kind, left)
     for suffix, tombstone in COMPANIONS.items():
         companion = repository.path_of(kind, id, suffix)
         text = repository.text(companion, is_record=True) if companion in workspace.records.added_by else None
-        holds_it = (
-            is_changed or not eraser.texts or any(flow.flow(it)[1:-1] in (text or "") for it in eraser.texts)
-        )
-        if text is not None and text.encode() != tombstone and holds_it:
+        if text is None or text.encode() == tombstone:
+            continue
+        if is_changed or not eraser.texts or any(flow.flow(it)[1:-1] in text for it in eraser.texts):
             yield companion, tombstone
 
 
-def _spelled(kind: str, record: dict[str, Any]) -> bytes:
+def _as_yaml(kind: str, record: dict[str, Any]) -> bytes:
     long = ("cases", "trials") if kind == "experiment" else ()
     head = yaml_io.dump({key: value for key, value in record.items() if key not in long})
     return (head + "".join(flow.rows(key, record[key]) for key in long)).encode()
@@ -196,8 +194,43 @@ def _draft(
         summary=f"Redact {id}. {reason}",
         subject=subject["path"] if isinstance(subject, dict) else subject,
         edits={path: Rewrite(data, before[path]) for path, data in files.items()},
-        redacts=[
-            RedactedFile(path=path, before=before[path], after=content_hash(data))
-            for path, data in files.items()
-        ],
+        redacts=[RedactedFile(path, before[path], content_hash(data)) for path, data in files.items()],
     )
+
+
+def _other_copies(workspace: Workspace, erased: set[str], draft: ChangeDraft) -> tuple[list[str], list[str]]:
+    """Where else the text is: the ids that can be redacted too, and the paths that cannot."""
+    spellings, ids, paths = _spellings(workspace, erased), list[str](), list[str]()
+    for kind, item in _records_holding(workspace, spellings):
+        if item.path not in draft.edits:
+            record = workspace.repository.read_document(kind, item.id)
+            left = with_free_text(
+                kind, record, lambda _, text: TOMBSTONE if _holds(text, spellings) else text
+            )
+            ids += [item.id] * (left != record)
+            paths += [item.path] * _holds(flow.flow(left), spellings)
+    rows = workspace.reverted_rows.items()
+    ids += [id for id, row in rows if id not in draft.redacts_rows and _holds(row["summary"], spellings)]
+    if subject := workspace.inventory.subjects.get(draft.subject or ""):
+        files = as_it_stands(workspace.inventory, subject).files.items()
+        paths += [subject.prefix + name for name, data in files if _holds(decode_output(data), spellings)]
+    return ids, paths
+
+
+def _spellings(workspace: Workspace, erased: set[str]) -> set[str]:
+    """The start of each text, as files may spell it. Ids and short texts would match everywhere."""
+    openings = {text.strip().partition("\n")[0][:40] for text in erased}
+    known = {id[:40] for id in workspace.records.proposals}
+    usable = (it for it in openings - known if it and (len(it) >= _DISTINCTIVE_LENGTH or len(erased) <= 2))
+    return {it for text in usable for it in (text, flow.flow(text)[1:-1], text.replace("'", "''"))}
+
+
+def _holds(text: str, spellings: set[str]) -> bool:
+    return any(it in text for it in spellings)
+
+
+def _records_holding(workspace: Workspace, spellings: set[str]) -> Iterator[tuple[str, CatalogItem]]:
+    for kind in filter(free_text_of, RECORD_KINDS) if spellings else ():
+        for item in (it for it in workspace.records.items[kind] if it.state == "sound"):
+            if _holds(workspace.repository.text(item.path, is_record=True) or "", spellings):
+                yield kind, item

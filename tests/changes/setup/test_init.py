@@ -153,7 +153,7 @@ def test_says_so_where_git_ignores_the_slash_command(plain, tmp_path):
 def test_does_not_write_through_a_linked_settings_folder(plain, tmp_path):
     (tmp_path / "dotfiles").mkdir()
     (plain.root / ".claude").symlink_to(tmp_path / "dotfiles")
-    assert "was not laid" in plain.apex("init").err
+    assert "was not written" in plain.apex("init").err
     assert os.listdir(tmp_path / "dotfiles") == []
 
 

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from apex_refinery.changes.setup.package_source import remote_requirement
+from apex_refinery.changes.setup.scaffold import remote_requirement
 from apex_refinery.checks.check import GATES
 from apex_refinery.common.layout import WORKFLOW
 from support import GREET, LEDGER, PROJECT, Repo, posix_only

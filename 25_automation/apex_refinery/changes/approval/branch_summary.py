@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from apex_refinery.changes.provenance.history import link_of
+from apex_refinery.changes.provenance.history import history_entry
 from apex_refinery.checks.check import checked
 from apex_refinery.common.findings import Report
 from apex_refinery.common.markdown import code, inline
@@ -14,7 +14,7 @@ from apex_refinery.repository.session import Notify
 from apex_refinery.repository.workspace import Workspace, open_workspace
 
 # GitHub shows a comment of up to 65,536 characters.
-_MOST_ROWS, _MOST_STEPS, _WIDTH = 50, 20, 300
+_MOST_ROWS, _MOST_SUBJECTS, _WIDTH = 50, 20, 300
 _HEADINGS = {"promote": "promotion", "record": "direct edit", "rollback": "rollback"}
 
 
@@ -35,35 +35,32 @@ def _of_findings(report: Report) -> Iterator[str]:
         f"- **{it.severity}** {code(it.rule)} in {code(it.path)}: {_text(it.message)}<br>{_text(it.remedy)}"
         for it in findings
     ]
-    yield from _capped(rows, _MOST_ROWS)
+    yield from _capped(rows)
 
 
 def _of_branch(workspace: Workspace) -> Iterator[str]:
     branch = workspace.branch_changes
     if branch is None or workspace.unreadable_paths:
         return
-    steps = [(it, step) for it in branch.new_changes if it.action != "init" for step in it.accepts]
-    for change, step in steps[:_MOST_STEPS]:
-        yield from _of_step(workspace, change, step)
+    edits = [(it, each) for it in branch.new_changes if it.action != "init" for each in it.accepts]
+    for change, accepted in edits[:_MOST_SUBJECTS]:
+        yield from _of_subject(workspace, change, accepted)
     others = [it for it in branch.new_changes if it.action == "init" or not it.accepts]
-    others += [change for change, _ in steps[_MOST_STEPS:]]
+    others += [change for change, _ in edits[_MOST_SUBJECTS:]]
     for title, changes in (("Also added", others), ("Removed", list(branch.gone_changes.values()))):
         if changes:
             yield f"### {title}\n"
-            rows = [
-                f"- {code(it.action)}{' **OVERRIDE**' * it.override} {_text(it.summary)}" for it in changes
-            ]
-            yield from _capped(rows, _MOST_ROWS)
+            yield from _capped(
+                [f"- {code(it.action)}{' **OVERRIDE**' * it.override} {_text(it.summary)}" for it in changes]
+            )
 
 
-def _of_step(workspace: Workspace, change: ChangeRecord, step: Acceptance) -> Iterator[str]:
-    link, approval = (
-        link_of(workspace, change, step),
-        workspace.records.approvals.get(step.approval),
-    )
-    kind = _HEADINGS.get(link.action, link.action) if step.digest else "removal"
-    yield f"### {inline(step.name)}: {inline(kind)}{', by OVERRIDE' * link.is_override}\n"
-    facts = {"policy": workspace.policies.of(step.path).describe(), **link.facts}
+def _of_subject(workspace: Workspace, change: ChangeRecord, accepted: Acceptance) -> Iterator[str]:
+    entry = history_entry(workspace, change, accepted)
+    approval = workspace.records.approvals.get(accepted.approval)
+    kind = _HEADINGS.get(entry.action, entry.action) if accepted.digest else "removal"
+    yield f"### {inline(accepted.name)}: {inline(kind)}{', by OVERRIDE' * entry.is_override}\n"
+    facts = {"policy": workspace.policies.of(accepted.path).describe(), **entry.facts}
     facts["can now do"] = "; ".join(approval.growth) if approval else ""
     yield "".join(f"- **{label}:** {_text(text)}\n" for label, text in facts.items() if text)
 
@@ -72,6 +69,8 @@ def _text(text: str) -> str:
     return inline(one_line(text, _WIDTH))
 
 
-def _capped(rows: list[str], most: int) -> Iterator[str]:
+def _capped(rows: list[str]) -> Iterator[str]:
+    if len(rows) > _MOST_ROWS:
+        rows = [*rows[:_MOST_ROWS], f"- and {len(rows) - _MOST_ROWS:,} more"]
     if rows:
-        yield "\n".join(rows[:most] + [f"- and {len(rows) - most:,} more"] * (len(rows) > most)) + "\n"
+        yield "\n".join(rows) + "\n"

@@ -4,12 +4,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from apex_refinery.changes.approval import request
-from apex_refinery.changes.approval.request import ApprovalRequest
-from apex_refinery.changes.approval.targets import ApprovalTarget
+from apex_refinery.changes.approval.request import ApprovalRequest, ApprovalTarget, approval_target, open_for
 from apex_refinery.changes.authority import approval_record
 from apex_refinery.changes.promotion import candidates
-from apex_refinery.changes.proposals.request import clean_text
+from apex_refinery.changes.proposals.request import clean_text, require_reason
 from apex_refinery.checks.check import require_sound_repository
 from apex_refinery.common.errors import ApexError, Refusal
 from apex_refinery.common.redaction import redact
@@ -31,7 +29,7 @@ class Decision(Struct):
     key: str | None = None
     """An SSH key to sign with. Where the policy wants a signature, git's own is the default."""
     seal: str | None = None
-    """Of the dossier that was shown."""
+    """From the dossier that was shown. The approval is refused if anything has changed since."""
     commit: bool | None = None
 
 
@@ -51,48 +49,36 @@ class Decided(Struct):
     branch: str | None = None
 
 
-def approve(folder: Path, ask: ApprovalRequest | str, decision: Decision, notify: Notify) -> Decided:
-    ask = ApprovalRequest(ask) if isinstance(ask, str) else ask
-    with request.opened(folder, ask, notify, to_write=True) as workspace:
-        matter = request.matter_of(workspace, ask, folder)
-        if decision.seal not in (None, request.seal_of(matter)):
+def approve(folder: Path, wanted: ApprovalRequest | str, decision: Decision, notify: Notify) -> Decided:
+    request = ApprovalRequest(wanted) if isinstance(wanted, str) else wanted
+    with open_for(folder, request, notify, to_write=True) as workspace:
+        target = approval_target(workspace, request, folder)
+        if decision.seal not in (None, target.seal()):
             raise Refusal(
-                f"Something about {matter.title} changed while you were looking.", "Look again, then decide."
+                f"Something about {target.title} changed while you were looking.", "Look again, then decide."
             )
-        request.require_fit_person(workspace, matter)
-        reason, override = _reasons(matter, decision, notify)
-        approver = _approver(workspace)
-        stated = (
-            it.replace(approver=approver, reason=reason, override_reason=override) for it in matter.bindings
-        )
-        approvals = [_signed(workspace, matter, it, decision.key) for it in stated]
+        target.require_eligible(workspace.repository.worktree.author())
+        reason, override = _reasons(target, decision, notify)
+        stated = {"approver": _approver(workspace), "reason": reason, "override_reason": override}
+        approvals = [_signed(workspace, target, it.replace(**stated), decision.key) for it in target.unsigned]
         return _file(workspace, approvals, decision.commit, notify)
 
 
 def reject(folder: Path, typed: str, decision: Decision, notify: Notify) -> Decided:
     """Any proposal can be rejected, by anyone: a draft or a stale one too."""
-    reason = _text(decision.reason)
-    if reason is None:
-        raise ApexError("The reason is empty.", "Say why, so that it is not proposed again: --reason TEXT.")
+    reason = require_reason(decision.reason or "", "Say why, so that it is not proposed again")
     with open_workspace(folder, notify, to_write=True) as workspace:
         id = candidates.find_proposal(workspace, typed)
         records, record = workspace.records, workspace.repository.read_record(ProposalRecord, id)
         if records.decisions.statuses.get(id) == "promoted":
             raise Refusal(f"{id} is already promoted.", f"To undo it: `apex rollback {id} --reason TEXT`.")
         candidate = None
-        with suppress(ApexError):  # With its bytes known, the same edit is refused under another id too.
+        with suppress(ApexError):  # Its digest lets the same edit be refused under another id too.
             candidate = candidates.prepare(workspace, record).after.digest if record.edit else None
-        # The approvals that it answers tell it from an earlier, overruled rejection in the same words.
-        answered = sorted(it.id for it in records.decisions.granted("proposal") if it.target == id)
-        rejection = Approval(
-            record.subject,
-            "proposal",
-            id,
-            candidate,
-            "rejected",
-            overrules=answered,
-            approver=_approver(workspace),
-            reason=reason,
+        # Naming them gives this rejection another id than an earlier, overruled one with the same reason.
+        approvals = sorted(it.id for it in records.decisions.granted("proposal") if it.target == id)
+        rejection = Approval(record.subject, "proposal", id, candidate, "rejected").replace(
+            overrules=approvals, approver=_approver(workspace), reason=reason
         )
         return _file(workspace, [rejection], decision.commit, notify)
 
@@ -105,29 +91,26 @@ def _approver(workspace: Workspace) -> str | None:
     return one_line(redact(workspace.repository.worktree.author() or "")) or None
 
 
-def _reasons(matter: ApprovalTarget, decision: Decision, notify: Notify) -> tuple[str | None, str | None]:
-    """For the approval, and for its override."""
-    reason, override, needed = (
-        _text(decision.reason),
-        _text(decision.override_reason),
-        request.overrides_needed(matter),
-    )
+def _reasons(target: ApprovalTarget, decision: Decision, notify: Notify) -> tuple[str | None, str | None]:
+    """The reason for the approval, and the reason for its override."""
+    reason, override = _text(decision.reason), _text(decision.override_reason)
+    needed = target.overrides_needed()
     if needed and not override:
         raise Refusal(
-            f"The policy stands against {matter.title}: {'; '.join(needed)}.",
+            f"The policy stands against {target.title}: {'; '.join(needed)}.",
             "Meet the policy, or approve it all the same with --override REASON. The ledger will show that.",
         )
     if override and not needed:
         notify("Nothing stands against it, so this is no override.")
         reason, override = reason or override, None
-    if not (reason or override) and matter.bindings[-1].covers in ("retirement", "removal"):
-        raise ApexError(f"No reason is given for {matter.title}.", "Say why: --reason TEXT.")
+    if not (reason or override) and target.unsigned[-1].covers in ("retirement", "removal"):
+        raise ApexError(f"No reason is given for {target.title}.", "Say why: --reason TEXT.")
     return reason, override
 
 
-def _signed(workspace: Workspace, matter: ApprovalTarget, approval: Approval, key: str | None) -> Approval:
+def _signed(workspace: Workspace, target: ApprovalTarget, approval: Approval, key: str | None) -> Approval:
     repository = workspace.repository
-    if key is None and any(policy.allowed_signers for policy in matter.policies):
+    if key is None and any(policy.allowed_signers for policy in target.policies):
         key = signatures.configured_key(repository.worktree)
         if key is None:
             raise Refusal(
@@ -135,7 +118,7 @@ def _signed(workspace: Workspace, matter: ApprovalTarget, approval: Approval, ke
                 "Pass --key PATH, or set git's `gpg.format` to ssh and `user.signingKey` to your key.",
             )
     signed = approval.replace(signature=signatures.sign(approval, key) if key else None)
-    for policy in matter.policies:
+    for policy in target.policies:
         for reason in objections_to_approver(repository, policy, signed, ()):
             raise Refusal(
                 f"The approval would not count: {reason}.", "Sign with a key that is listed for you."

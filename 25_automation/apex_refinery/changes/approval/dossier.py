@@ -1,20 +1,18 @@
-"""All that a person is shown before deciding."""
+"""The dossier: everything that a person is shown before approving or rejecting."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from apex_refinery.changes.approval import targets
 from apex_refinery.changes.approval.request import (
     ApprovalRequest,
-    matter_of,
-    opened,
-    overrides_needed,
+    ApprovalTarget,
+    approval_target,
+    open_for,
     proposal_in,
-    require_fit_person,
-    seal_of,
+    proposal_target,
 )
-from apex_refinery.changes.approval.targets import ApprovalTarget
 from apex_refinery.changes.lists import Row, rows_of
 from apex_refinery.changes.promotion.candidates import find_proposal
 from apex_refinery.common.errors import ApexError, Refusal
@@ -38,11 +36,11 @@ class FileChange(Struct):
     diff: str
 
 
-class Given(Struct):
+class EarlierApproval(Struct):
     id: str
     approver: str | None
     lapses: list[str]
-    """Empty while the approval holds."""
+    """Why it is no longer valid. Empty while it is."""
 
 
 class Dossier(Struct):
@@ -61,14 +59,14 @@ class Dossier(Struct):
     manifests: tuple[ManifestVersion, ...] = ()
     cases: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
-    approvals: tuple[Given, ...] = ()
+    approvals: tuple[EarlierApproval, ...] = ()
     needs_override: tuple[str, ...] = ()
     needs_signature: bool = False
     blocker: str | None = None
     """Why it cannot be approved by this person now."""
     remedy: str | None = None
     seal: str = ""
-    """Passed back with a decision, it refuses one on anything but what was shown."""
+    """A hash of what is shown. Pass it back with the decision, to approve only that."""
 
 
 def queue(folder: Path, notify: Notify) -> list[Row]:
@@ -77,15 +75,16 @@ def queue(folder: Path, notify: Notify) -> list[Row]:
         return [row for row in rows_of(workspace, "proposal") if row["id"] in workspace.records.proposals]
 
 
-def dossier(folder: Path, ask: ApprovalRequest | str, notify: Notify) -> Dossier:
-    ask = ApprovalRequest(ask) if isinstance(ask, str) else ask
-    with opened(folder, ask, notify) as workspace:
-        id = proposal_in(workspace, ask)
-        return _of_proposal(workspace, id) if id else _of_matter(workspace, matter_of(workspace, ask, folder))
+def dossier(folder: Path, wanted: ApprovalRequest | str, notify: Notify) -> Dossier:
+    request = ApprovalRequest(wanted) if isinstance(wanted, str) else wanted
+    with open_for(folder, request, notify) as workspace:
+        if id := proposal_in(workspace, request):
+            return _of_proposal(workspace, id)
+        return _of_target(workspace, approval_target(workspace, request, folder))
 
 
 def proposal_dossier(folder: Path, typed: str, notify: Notify) -> Dossier:
-    """Where only a proposal will do."""
+    """Like `dossier`, but `typed` can only name a proposal."""
     with open_workspace(folder, notify) as workspace:
         return _of_proposal(workspace, find_proposal(workspace, typed))
 
@@ -94,78 +93,68 @@ def _of_proposal(workspace: Workspace, id: str) -> Dossier:
     document = workspace.repository.read_document("proposal", id)
     record = ProposalRecord.from_document(document)
     try:
-        shown = _of_matter(workspace, targets.of_proposal(workspace, id))
+        shown = _of_target(workspace, proposal_target(workspace, id))
     except ApexError as error:
         policy = workspace.policies.of(record.subject.path).describe()
         shown = Dossier(id, record.subject, policy, blocker=error.message, remedy=error.remedy)
         shown = _as_it_was_filed(workspace, record, shown)
     rejections = (it for it in workspace.records.decisions.rejections if it.target == id)
-    shown = shown.replace(
-        notes=(*shown.notes, *(f"Rejected by {it.approver}: {it.reason}" for it in rejections))
-    )
-    return shown.replace(proposal=document, status=workspace.status_of(workspace.records.proposals[id]))
+    notes = (*shown.notes, *(f"Rejected by {it.approver}: {it.reason}" for it in rejections))
+    status = workspace.status_of(workspace.records.proposals[id])
+    return shown.replace(notes=notes, proposal=document, status=status)
 
 
 def _as_it_was_filed(workspace: Workspace, record: ProposalRecord, shown: Dossier) -> Dossier:
-    """What cannot be approved can still be read, on the text that it was written for."""
+    """A proposal that cannot be approved is still shown, against the text that it was filed on."""
     about = record.subject
+    if not (record.edit and about.path):
+        return shown
     with suppress(ApexError):
-        if (
-            record.edit
-            and about.path
-            and (base := PastVersions(workspace.inventory, about.kind, about.path).find(about.digest))
-        ):
+        if base := PastVersions(workspace.inventory, about.kind, about.path).find(about.digest):
             before, after = base.content, with_edit(base.subject, base.content, record.edit)
             return shown.replace(
                 candidate=after.digest,
-                files=_file_changes(before, after),
+                files=tuple(_file_changes(before, after)),
                 evidence=tuple(workspace.proof.evidence(about.path, about.digest, after.digest)),
                 growth=tuple(growth(base.subject.entry_name, before, after)),
             )
     return shown
 
 
-def _of_matter(workspace: Workspace, matter: ApprovalTarget) -> Dossier:
-    binding, steps = matter.bindings[-1], matter.steps
+def _of_target(workspace: Workspace, target: ApprovalTarget) -> Dossier:
+    approval, changes = target.unsigned[-1], target.changes
+    lost_links = (f"The link {it} no longer leads to it." for it in target.unsigned[0].unlinks)
     shown = Dossier(
-        title=matter.title,
-        subject=binding.subject,
-        policy=" and ".join(dict.fromkeys(it.describe() for it in matter.policies)),
-        candidate=binding.candidate,
-        files=_file_changes(matter.before, matter.after),
-        evidence=tuple(it for step in steps for it in step.evidence()),
-        growth=tuple(binding.growth),
-        manifests=tuple(binding.manifests),
-        cases=tuple(matter.cases),
-        notes=(
-            *matter.notes,
-            *(f"The link {it} no longer leads to it." for it in matter.bindings[0].unlinks),
-        ),
+        title=target.title,
+        subject=approval.subject,
+        policy=" and ".join(dict.fromkeys(it.describe() for it in target.policies)),
+        candidate=approval.candidate,
+        files=tuple(_file_changes(target.before, target.after)),
+        evidence=tuple(it for change in changes for it in change.evidence()),
+        growth=tuple(approval.growth),
+        manifests=tuple(approval.manifests),
+        cases=tuple(target.cases),
+        notes=(*target.notes, *lost_links),
         approvals=tuple(
-            Given(it.id, it.approver, step.lapses(it))
-            for step in steps
-            for it in step.approvals()
-            if it.target or it.parents == step.parents
+            EarlierApproval(it.id, it.approver, change.lapses(it))
+            for change in changes
+            for it in change.approvals()
+            if it.target or it.parents == change.parents
         ),
-        needs_override=tuple(overrides_needed(matter)),
-        needs_signature=any(it.allowed_signers for it in matter.policies),
-        seal=seal_of(matter),
+        needs_override=tuple(target.overrides_needed()),
+        needs_signature=any(it.allowed_signers for it in target.policies),
+        seal=target.seal(),
     )
     try:
-        require_fit_person(workspace, matter)
+        target.require_eligible(workspace.repository.worktree.author())
     except Refusal as refusal:
         return shown.replace(blocker=refusal.message, remedy=refusal.remedy)
     return shown
 
 
-def _file_changes(before: Candidate, after: Candidate) -> tuple[FileChange, ...]:
-    return tuple(
-        _file_change(it, before.files.get(it), after.files.get(it)) for it in changed_names(before, after)
-    )
-
-
-def _file_change(name: str, old: bytes | None, new: bytes | None) -> FileChange:
-    before, after = (None if data is None else as_text(data)[0] for data in (old, new))
-    return FileChange(
-        name, before and redact(before), after and redact(after), "".join(unified_diff(name, old, new))
-    )
+def _file_changes(before: Candidate, after: Candidate) -> Iterator[FileChange]:
+    for name in changed_names(before, after):
+        old, new = before.files.get(name), after.files.get(name)
+        texts = (None if data is None else as_text(data)[0] for data in (old, new))
+        old_text, new_text = (text and redact(text) for text in texts)
+        yield FileChange(name, old_text, new_text, "".join(unified_diff(name, old, new)))

@@ -1,23 +1,188 @@
-"""From what a person asks to decide on, to the matter that it means and who may approve it."""
+"""What a person asks to approve: a proposal, a direct edit, a rollback, a removal or looser rules."""
 
 import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
 
-from apex_refinery.changes.approval import targets
-from apex_refinery.changes.approval.targets import ApprovalTarget
+from apex_refinery.changes.authority import approval_of, with_locks
+from apex_refinery.changes.direct_edits import acceptances, named_drift
+from apex_refinery.changes.promotion import candidates, rewrites
 from apex_refinery.changes.promotion.candidates import find_proposal
+from apex_refinery.changes.promotion.rollback import plan_rollback
+from apex_refinery.checks import rule_changes
 from apex_refinery.common import layout
-from apex_refinery.common.errors import Refusal
+from apex_refinery.common.errors import ApexError, Refusal
 from apex_refinery.common.structs import Struct
+from apex_refinery.common.text import one_line
+from apex_refinery.repository.acceptance import earlier_paths
+from apex_refinery.repository.policy import capabilities
 from apex_refinery.repository.policy.approvers import objections_to_person
+from apex_refinery.repository.policy.policies import Policy
+from apex_refinery.repository.record_types import Approval, CaseRecord, ProposalRecord, SubjectRef
 from apex_refinery.repository.repository import Repository
 from apex_refinery.repository.session import Notify, settled_worktree
+from apex_refinery.repository.subject_change import SubjectChange
+from apex_refinery.repository.subjects.candidate import Candidate
 from apex_refinery.repository.subjects.names import exactly_named
+from apex_refinery.repository.subjects.past import PastVersions, SubjectVersion
+from apex_refinery.repository.views.ledger import row_of
+from apex_refinery.repository.views.plan import ledger_rows_in_history
 from apex_refinery.repository.workspace import Workspace, open_workspace
+
+_NO_FILES = Candidate({}, frozenset(), "")
+
+
+class ApprovalTarget(Struct):
+    title: str
+    unsigned: list[Approval]
+    """An approval for each subject that it changes. A move changes two, the new place last."""
+    policies: list[Policy]
+    changes: Sequence[SubjectChange] = ()
+    before: Candidate = _NO_FILES
+    after: Candidate = _NO_FILES
+    cases: Sequence[str] = ()
+    notes: Sequence[str] = ()
+
+    def seal(self) -> str:
+        documents = (it.as_document().items() for it in self.unsigned)
+        shown = [{key: value for key, value in it if key not in ("schema_version", "id")} for it in documents]
+        return hashlib.sha256(json.dumps(shown, sort_keys=True).encode()).hexdigest()
+
+    def overrides_needed(self) -> list[str]:
+        return list(dict.fromkeys(reason for it in self.changes for reason in it.needs_override().values()))
+
+    def require_eligible(self, person: str | None) -> None:
+        proposers = [it for change in self.changes for it in change.proposers]
+        for policy in self.policies:
+            for reason in objections_to_person(policy, person, proposers):
+                raise Refusal(
+                    f"You cannot approve {self.title}: {reason}.", "Ask someone whom the policy accepts."
+                )
+
+
+def proposal_target(workspace: Workspace, id: str) -> ApprovalTarget:
+    record = workspace.repository.read_record(ProposalRecord, id)
+    candidates.require_approvable(workspace, record)
+    prepared = candidates.prepare(workspace, record)
+    candidates.require_no_activation(prepared)
+    target = _of_rewrite(id, prepared.change, prepared.before, prepared.after)
+    is_prose = record.regression_test and not prepared.case_names
+    note = f"No case will guard this fix. To add one: `apex cases add SKILL --proposal {id} ...`."
+    return target.replace(cases=prepared.case_names, notes=[note] if is_prose else [])
+
+
+def _rollback(workspace: Workspace, id: str) -> ApprovalTarget:
+    change, present, earlier, later = plan_rollback(workspace, id, None)
+    target = _of_rewrite(f"the rollback of {id}", change, present, earlier.content)
+    return target.replace(notes=[f"It also undoes {it}." for it in later])
+
+
+def _direct_edit(workspace: Workspace, typed: str, folder: Path) -> ApprovalTarget:
+    drift = named_drift(workspace, typed, folder)
+    if drift is None:
+        raise ApexError(
+            f"{one_line(typed, 80)} matches its record, so there is no direct edit to approve.",
+            "To approve a proposal, give its id: `apex list proposals` shows them.",
+        )
+    accepts, _ = acceptances(workspace, [drift])
+    changes = [with_locks(SubjectChange(workspace, "record", it)) for it in accepts]
+    first, last = changes[0], changes[-1].accepted
+    heads = (first.history[id].digest for id in first.parents)
+    before = PastVersions(workspace.inventory, last.kind, first.accepted.path).find(next(heads, None))
+    after = PastVersions(workspace.inventory, last.kind, last.path).present()
+    contents = (before.content if before else _NO_FILES, after.content if after else _NO_FILES)
+    entry = drift.subject.entry_name if drift.subject else ""
+    notes = [f"It moves from {drift.moved_from}."] if drift.moved_from else []
+    if not drift.subject and (dropped := _protected_cases(workspace, drift.path)):
+        notes.append(f"Its protected cases go with it: {', '.join(dropped)}.")
+    if len(first.parents) > 1:
+        notes.append("It joins two lines of changes. The diff is from one of them.")
+    if first.baseline and not before:
+        notes.append("Its accepted text is not in this clone's history, so all of it shows as new.")
+    title = f"the {'direct edit' if drift.subject else 'deletion'} of {drift.name}"
+    return _of_changes(title, changes, entry, *contents).replace(notes=notes)
+
+
+def _protected_cases(workspace: Workspace, path: str) -> list[str]:
+    records = workspace.records
+    paths = earlier_paths(records.changes.values(), path)
+    cases = (records.cases[id] for id in records.decisions.protected_cases if id in records.cases)
+    return sorted(it.name for it in cases if it.subject.path in paths)
+
+
+def _retirement(workspace: Workspace, id: str) -> ApprovalTarget:
+    records = workspace.records
+    if id not in records.cases:
+        raise ApexError(
+            f"No case record has the id '{one_line(id, 80)}'.", "`apex list cases` shows the ids."
+        )
+    case, promotion = records.cases[id], records.decisions.protected_cases.get(id)
+    prompt = workspace.repository.read_record(CaseRecord, id).case["turns"][-1]["content"]
+    notes = [f"No experiment will run {case.name} again: {one_line(prompt, 200)}"]
+    if promotion:
+        notes.append(f"It guards the fix of {records.decisions.promotions[promotion].proposal}.")
+    approval, policy = Approval(case.subject, "retirement", id), workspace.policies.of(case.subject.path)
+    return ApprovalTarget(f"the retirement of {id}", [approval], [policy], notes=notes)
+
+
+def _removal(workspace: Workspace, id: str) -> ApprovalTarget:
+    """Of a change, before or after it is reverted."""
+    changes = workspace.records.changes
+    rows = [*map(row_of, changes.values()), *ledger_rows_in_history(workspace.repository)]
+    row = next((it for it in rows if id == it["id"] or id in it["records"]), None)
+    if row is None:
+        raise ApexError(
+            f"No change has, or added, '{one_line(id, 80)}'.", "`apex list changes` shows the ids."
+        )
+    accepted = [it.path for it in changes[row["id"]].accepts] if row["id"] in changes else []
+    about = _about(workspace, row.get("subject"))
+    paths: Sequence[str | None] = accepted or [about.path]
+    notes = [f"{row['action']}: {row['summary']}", f"It holds {', '.join(row['records'])}."]
+    policies = [workspace.policies.of(path) for path in paths]
+    approval = Approval(about, "removal", row["id"])
+    return ApprovalTarget(f"the removal of {row['id']}", [approval], policies, notes=notes)
+
+
+def _looser_rules(workspace: Workspace) -> ApprovalTarget:
+    """`workspace` has a base, whose rules say who may approve."""
+    found = rule_changes.loosenings(workspace)
+    if not found:
+        raise Refusal(
+            "The rules here are no looser than the base's.", "Nothing needs approval. --base names another."
+        )
+    about = _about(workspace, None).replace(digest=rule_changes.rules_digest(workspace.repository))
+    earlier = rule_changes.earlier_approvals_of_rules(workspace)
+    approval = Approval(about, "rules", None, rule_changes.proposed_rules(workspace), after=earlier)
+    policies = [policy for it in found for policy in it.policies]
+    notes = [f"{it.path}: {it.what}." for it in found]
+    return ApprovalTarget("the looser rules", [approval], policies, notes=notes)
+
+
+def _about(workspace: Workspace, path: str | None) -> SubjectRef:
+    if path in workspace.accepted:
+        head = workspace.accepted[str(path)].any_head
+        return SubjectRef(kind=head.kind, name=head.name, path=path, digest=None)
+    return SubjectRef(kind="repository", name=workspace.repository.settings.name, path=None, digest=None)
+
+
+def _of_rewrite(
+    title: str, change: SubjectChange, before: SubjectVersion, after: Candidate
+) -> ApprovalTarget:
+    """A promotion or a rollback, which also raises the version of a plugin around the subject."""
+    target = _of_changes(title, [change], before.subject.entry_name, before.content, after)
+    manifests = rewrites.manifest_versions(rewrites.plugin_version_bumps(change.workspace, before.subject))
+    return target.replace(unsigned=[target.unsigned[0].replace(manifests=manifests)])
+
+
+def _of_changes(
+    title: str, changes: list[SubjectChange], entry: str, before: Candidate, after: Candidate
+) -> ApprovalTarget:
+    growth = capabilities.growth(entry, before, after)
+    unsigned = [approval_of(change).replace(growth=growth) for change in changes]
+    return ApprovalTarget(title, unsigned, [change.policy for change in changes], changes, before, after)
 
 
 class ApprovalRequest(Struct):
@@ -29,67 +194,45 @@ class ApprovalRequest(Struct):
 
 
 @contextmanager
-def opened(
-    folder: Path, ask: ApprovalRequest, notify: Notify, *, to_write: bool = False
+def open_for(
+    folder: Path, request: ApprovalRequest, notify: Notify, *, to_write: bool = False
 ) -> Iterator[Workspace]:
-    base = (ask.base or _default_base(folder, notify)) if _is_about_rules(ask) else None
+    base = (request.base or _default_base(folder, notify)) if _is_about_rules(request) else None
     with open_workspace(folder, notify, base=base, to_write=to_write) as workspace:
         workspace.records.require_readable()
         yield workspace
 
 
-def proposal_in(workspace: Workspace, ask: ApprovalRequest) -> str | None:
-    """The proposal whose promotion is asked about, if that is what is."""
-    if ask.covers or _is_about_rules(ask):
+def proposal_in(workspace: Workspace, request: ApprovalRequest) -> str | None:
+    """The id of the proposal to promote, or None if the request is about something else."""
+    if request.covers or _is_about_rules(request):
         return None
-    if ask.what in workspace.records.proposals or ask.what.startswith("PROP-"):
-        return find_proposal(workspace, ask.what)
-    is_part = sum(ask.what in id for id in workspace.records.proposals) == 1 and len(ask.what) > 3
-    is_skill = exactly_named(workspace.inventory, ask.what) or any(
-        it.name == ask.what for it in workspace.drifts
-    )
-    return find_proposal(workspace, ask.what) if is_part and not is_skill else None
+    what = request.what
+    if what in workspace.records.proposals or what.startswith("PROP-"):
+        return find_proposal(workspace, what)
+    is_part = sum(what in id for id in workspace.records.proposals) == 1 and len(what) > 3
+    is_skill = exactly_named(workspace.inventory, what) or any(it.name == what for it in workspace.drifts)
+    return find_proposal(workspace, what) if is_part and not is_skill else None
 
 
-def matter_of(workspace: Workspace, ask: ApprovalRequest, folder: Path) -> ApprovalTarget:
-    if id := proposal_in(workspace, ask):
-        return targets.of_proposal(workspace, id)
-    if ask.covers == "rollback":
-        return targets.of_rollback(workspace, find_proposal(workspace, ask.what))
-    if ask.covers:
-        return (targets.of_removal if ask.covers == "removal" else targets.of_retirement)(workspace, ask.what)
-    return targets.of_rules(workspace) if workspace.base else targets.of_edit(workspace, ask.what, folder)
+def approval_target(workspace: Workspace, request: ApprovalRequest, folder: Path) -> ApprovalTarget:
+    if id := proposal_in(workspace, request):
+        return proposal_target(workspace, id)
+    if request.covers == "rollback":
+        return _rollback(workspace, find_proposal(workspace, request.what))
+    if request.covers:
+        return (_removal if request.covers == "removal" else _retirement)(workspace, request.what)
+    return _looser_rules(workspace) if workspace.base else _direct_edit(workspace, request.what, folder)
 
 
-def seal_of(matter: ApprovalTarget) -> str:
-    documents = (it.as_document().items() for it in matter.bindings)
-    shown = [{key: value for key, value in it if key not in ("schema_version", "id")} for it in documents]
-    return hashlib.sha256(json.dumps(shown, sort_keys=True).encode()).hexdigest()
-
-
-def overrides_needed(matter: ApprovalTarget) -> list[str]:
-    return list(dict.fromkeys(reason for step in matter.steps for reason in step.needs_override().values()))
-
-
-def require_fit_person(workspace: Workspace, matter: ApprovalTarget) -> None:
-    proposers = [it for step in matter.steps for it in step.proposers]
-    for policy in matter.policies:
-        for reason in objections_to_person(policy, workspace.repository.worktree.author(), proposers):
-            raise Refusal(
-                f"You cannot approve {matter.title}: {reason}.", "Ask someone whom the policy accepts."
-            )
-
-
-def _is_about_rules(ask: ApprovalRequest) -> bool:
-    return not ask.covers and Path(ask.what).name == layout.SETTINGS
+def _is_about_rules(request: ApprovalRequest) -> bool:
+    return not request.covers and Path(request.what).name == layout.SETTINGS
 
 
 def _default_base(folder: Path, notify: Notify) -> str:
     worktree = settled_worktree(folder, notify)
     branch = Repository(worktree).settings.default_branch
-    known = (
-        it
-        for it in (f"origin/{branch}", branch)
-        if worktree.ask("rev-parse", "-q", "--verify", "--end-of-options", it)
-    )
-    return next(known, "HEAD")
+    for ref in (f"origin/{branch}", branch):
+        if worktree.ask("rev-parse", "-q", "--verify", "--end-of-options", ref):
+            return ref
+    return "HEAD"

@@ -24,7 +24,7 @@ from apex_refinery.repository.workspace import Workspace
 
 
 class StaleProposal(Refusal):
-    """The subject has moved on since the proposal was filed."""
+    """The subject has changed since the proposal was filed."""
 
     def __init__(self, root: Path, record: ProposalRecord) -> None:
         self.root = root
@@ -37,7 +37,7 @@ class StaleProposal(Refusal):
 
 
 class PreparedPromotion(Struct):
-    step: SubjectChange
+    change: SubjectChange
     before: SubjectVersion
     after: Candidate
     new_cases: list[NewRecord]
@@ -45,7 +45,7 @@ class PreparedPromotion(Struct):
 
 
 def find_proposal(workspace: Workspace, typed: str) -> str:
-    """By its id, or a part that only one has."""
+    """By its id, or by a part of it that no other id has."""
     workspace.records.require_readable()
     ids = workspace.records.proposals
     matches = [typed] if typed in ids else [id for id in ids if len(typed) > 3 and typed in id]
@@ -70,18 +70,13 @@ def prepare(workspace: Workspace, record: ProposalRecord) -> PreparedPromotion:
     after = with_edit(before.subject, before.content, record.edit)
     _require_own_files(workspace, before, after)
     accepted = acceptance(workspace, str(about.path), about.name, successor(before, after).subject)
-    files = (
-        (name, before.content.files.get(name), after.files.get(name))
-        for name in changed_names(before.content, after)
-    )
-    lines = {name: replaced_runs(old, new) for name, old, new in files}
-    cases, new_cases = _joining_cases(workspace, Target(about, before.subject), id)
+    old, new = before.content.files, after.files
+    lines = {it: replaced_runs(old.get(it), new.get(it)) for it in changed_names(before.content, after)}
+    cases, new_cases = _regression_cases(workspace, Target(about, before.subject), id)
     accepted = accepted.replace(proposal=id, lines=lines, cases=sorted(cases))
-    locked = workspace.policies.of(about.path).locked_sections
-    step = SubjectChange(
-        workspace, "promote", accepted, None, changed_sections(locked, before.content.files, after.files)
-    )
-    return PreparedPromotion(step, before, after, new_cases, sorted(cases.values()))
+    locked = changed_sections(workspace.policies.of(about.path).locked_sections, old, new)
+    change = SubjectChange(workspace, "promote", accepted, None, locked)
+    return PreparedPromotion(change, before, after, new_cases, sorted(cases.values()))
 
 
 def require_approvable(workspace: Workspace, record: ProposalRecord) -> None:
@@ -99,7 +94,7 @@ def require_approvable(workspace: Workspace, record: ProposalRecord) -> None:
         raise Refusal(
             f"{id} carries no edit, so nothing could be promoted.", f"Add one: `{again} --append TEXT`."
         )
-    for gone in _reverted_grounds(workspace, id):
+    for gone in _reverted_dependencies(workspace, id):
         raise Refusal(
             f"{id} rests on {gone}, which was reverted.", "Restore that, or file the proposal afresh."
         )
@@ -114,24 +109,19 @@ def require_no_activation(prepared: PreparedPromotion) -> None:
         )
 
 
-def _reverted_grounds(workspace: Workspace, id: str) -> list[str]:
+def _reverted_dependencies(workspace: Workspace, id: str) -> list[str]:
     records = workspace.records
     drafts = records.drafts_of(id)
-    mistakes = (
-        it for draft in drafts if draft in records.proposals for it in records.proposals[draft].mistakes
-    )
+    mistakes = (it for own in filter(None, map(records.proposals.get, drafts)) for it in own.mistakes)
     selected = (it.experiment for it in records.selections.values() if it.proposal in drafts)
     present = {*records.proposals, *records.mistakes, *records.experiments}
-    unfiled = (
-        []
-        if workspace.repository.path_of("proposal", id) in records.added_by
-        else ["the change that filed it"]
-    )
-    return [it for it in (*drafts, *mistakes, *selected) if it not in present] + unfiled
+    gone = [it for it in (*drafts, *mistakes, *selected) if it not in present]
+    is_filed = workspace.repository.path_of("proposal", id) in records.added_by
+    return gone if is_filed else [*gone, "the change that filed it"]
 
 
 def _baseline(workspace: Workspace, record: ProposalRecord, edit: Edit) -> SubjectVersion:
-    """An edit from the working tree may still be lying there. Its baseline then comes from git."""
+    """If a `--from-worktree` edit is still in the working tree, its baseline comes from git."""
     about, path = record.subject, str(record.subject.path)
     accepted, past = workspace.accepted.get(path), PastVersions(workspace.inventory, about.kind, path)
     present = past.present()
@@ -166,15 +156,17 @@ def _require_own_files(workspace: Workspace, before: SubjectVersion, after: Cand
             )
 
 
-def _joining_cases(workspace: Workspace, target: Target, id: str) -> tuple[dict[str, str], list[NewRecord]]:
+def _regression_cases(
+    workspace: Workspace, target: Target, id: str
+) -> tuple[dict[str, str], list[NewRecord]]:
     """Each case's name by its record's id. One that is only in a file, or in the proposal, gains a record."""
     names, new = {}, []
-    for held in case_sets.regression_cases(
-        workspace, target, id, case_sets.standing_cases(workspace, target)
-    ):
-        origin = held.origin
+    for located in case_sets.regression_cases(workspace, target, id):
+        origin = located.origin
         if origin not in workspace.records.cases:
-            new.append(case_record(workspace, target, redacted_case(held.case, lambda note: None), id, None))
+            new.append(
+                case_record(workspace, target, redacted_case(located.case, lambda note: None), id, None)
+            )
             origin = new[-1].id
-        names[origin] = held.case.id
+        names[origin] = located.case.id
     return names, [it for it in new if it.id not in workspace.records.cases]

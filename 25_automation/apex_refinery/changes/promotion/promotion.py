@@ -1,9 +1,8 @@
 """`apex promote`: apply exactly the approved bytes."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from apex_refinery.changes.authority import Authority, authorise
 from apex_refinery.changes.promotion import candidates, rewrites, skill_tests
@@ -13,13 +12,12 @@ from apex_refinery.checks.gates.lint import lint_errors
 from apex_refinery.common.errors import Refusal
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import one_line
-from apex_refinery.repository.changes import ChangeDraft, save_change, will_commit
+from apex_refinery.repository.changes import ChangeDraft, will_commit
 from apex_refinery.repository.policy import capabilities
 from apex_refinery.repository.record_types import Acceptance, ManifestVersion, ProposalRecord
 from apex_refinery.repository.session import Notify
 from apex_refinery.repository.subjects.manifests import VersionBump
 from apex_refinery.repository.subjects.past import PastVersions, successor
-from apex_refinery.repository.sync import require_views_in_sync
 from apex_refinery.repository.workspace import Workspace, open_workspace
 
 
@@ -32,7 +30,7 @@ class PromoteOptions(Struct):
     commit: bool | None = None
     dry_run: bool = False
     needs_person: bool = False
-    """Whether approval that is left to the git host is not enough."""
+    """Refuse where approval is only left to the git host."""
 
 
 class Promoted(Struct):
@@ -62,35 +60,30 @@ def promote(folder: Path, typed: str, options: PromoteOptions, notify: Notify) -
         candidates.require_approvable(workspace, record)
         prepared = candidates.prepare(workspace, record)
         candidates.require_no_activation(prepared)
-        _require_expected(
-            options,
-            prepared.step.baseline,
-            prepared.after.digest,
-            [it.digest for it in prepared.step.evidence()],
-        )
-        rises = rewrites.plugin_version_bumps(workspace, prepared.before.subject)
-        authority = _authority(prepared, rises, notify, needs_person=options.needs_person)
-        draft = _draft(prepared, authority, rises, options, commit=commit)
+        evidence = [it.digest for it in prepared.change.evidence()]
+        _require_expected(options, prepared.change.baseline, prepared.after.digest, evidence)
+        bumps = rewrites.plugin_version_bumps(workspace, prepared.before.subject)
+        authority = _authority(prepared, bumps, notify, needs_person=options.needs_person)
+        draft = _draft(prepared, authority, bumps, options, commit=commit)
         tests = 0 if options.dry_run else _require_passing_tests(prepared, notify)
         draft.checks = outcomes({"lint": [], **({"tests": []} if tests else {})})
-        require_views_in_sync(repository, workspace.views, notify, commit=commit, dry_run=options.dry_run)
         versions = prepared.before, prepared.after
-        with rewrites.deployed_too(
+        saved = rewrites.save_and_deploy(
             workspace, draft, versions, notify, commit=commit, dry_run=options.dry_run
-        ):
-            saved = save_change(repository, draft, notify, commit=commit, dry_run=options.dry_run)
+        )
         return _result(saved.change, authority.accepted).replace(
             created=not options.dry_run,
             commit=saved.commit,
             branch=saved.branch,
             files=tuple(draft.edits),
-            manifests=tuple(rewrites.described(rises)),
+            manifests=tuple(rewrites.manifest_versions(bumps)),
             tests=tests,
         )
 
 
-def _result(id: str, step: Acceptance) -> Promoted:
-    return Promoted(id, step.proposal, step.name, step.digest, step.approval or None, step.cases)
+def _result(id: str, accepted: Acceptance) -> Promoted:
+    approval = accepted.approval or None
+    return Promoted(id, accepted.proposal, accepted.name, accepted.digest, approval, accepted.cases)
 
 
 def _hashed(key: str | None) -> str | None:
@@ -102,21 +95,21 @@ def _done_before(workspace: Workspace, proposal: str, options: PromoteOptions) -
     records, key = workspace.records, _hashed(options.idempotency_key)
     decisions = records.decisions
     keyed = [id for id in decisions.promotions if key and records.changes[id].idempotency_key == key]
-    for id in keyed or [id for id, step in decisions.standing.items() if step.proposal == proposal]:
-        step = decisions.promotions[id]
-        if step.proposal != proposal:
-            raise Refusal(f"This idempotency key promoted {step.proposal}.", "Use a new key.")
-        if approval := records.approvals.get(step.approval):
+    for id in keyed or [id for id, it in decisions.standing.items() if it.proposal == proposal]:
+        accepted = decisions.promotions[id]
+        if accepted.proposal != proposal:
+            raise Refusal(f"This idempotency key promoted {accepted.proposal}.", "Use a new key.")
+        if approval := records.approvals.get(accepted.approval):
             cited = [it.digest for it in approval.evidence]
-            _require_expected(options, approval.subject.digest, step.digest, cited)
-        return _result(id, step)
+            _require_expected(options, approval.subject.digest, accepted.digest, cited)
+        return _result(id, accepted)
     return None
 
 
 def _require_expected(
     options: PromoteOptions, baseline: str | None, candidate: str | None, evidence: list[str]
 ) -> None:
-    expectations: list[tuple[str, str | None, list[Any]]] = [
+    expectations: list[tuple[str, str | None, Sequence[str | None]]] = [
         ("baseline", options.expect_baseline, [baseline]),
         ("candidate", options.expect_candidate, [candidate]),
         *(("evidence", it, evidence) for it in options.expect_evidence),
@@ -130,17 +123,17 @@ def _require_expected(
 
 
 def _authority(
-    prepared: PreparedPromotion, rises: list[VersionBump], notify: Notify, *, needs_person: bool
+    prepared: PreparedPromotion, bumps: list[VersionBump], notify: Notify, *, needs_person: bool
 ) -> Authority:
-    step, before = prepared.step, prepared.before
+    change, before = prepared.change, prepared.before
     growth = capabilities.growth(before.subject.entry_name, before.content, prepared.after)
-    manifests = rewrites.described(rises)
-    authority = authorise(step, f"apex approve {step.accepted.proposal}", growth, manifests)
-    approval = step.workspace.records.approvals.get(authority.accepted.approval)
+    manifests = rewrites.manifest_versions(bumps)
+    authority = authorise(change, f"apex approve {change.accepted.proposal}", growth, manifests)
+    approval = change.workspace.records.approvals.get(authority.accepted.approval)
     if needs_person and not (approval and approval.method == "person"):
         raise Refusal(
-            f"No person has approved {step.accepted.proposal}. An agent cannot leave it to the git host.",
-            f"A person approves it with `apex approve {step.accepted.proposal}`.",
+            f"No person has approved {change.accepted.proposal}. An agent cannot leave it to the git host.",
+            f"A person approves it with `apex approve {change.accepted.proposal}`.",
         )
     if authority.records:
         notify("Approval is left to the git host. Merge this through a pull request that needs a review.")
@@ -152,13 +145,13 @@ def _authority(
 def _draft(
     prepared: PreparedPromotion,
     authority: Authority,
-    rises: list[VersionBump],
+    bumps: list[VersionBump],
     options: PromoteOptions,
     *,
     commit: bool,
 ) -> ChangeDraft:
-    step, before, workspace = prepared.step, prepared.before, prepared.step.workspace
-    proposal, path = step.accepted.proposal, step.accepted.path
+    change, before, workspace = prepared.change, prepared.before, prepared.change.workspace
+    proposal, path = change.accepted.proposal, change.accepted.path
     past = PastVersions(workspace.inventory, before.subject.kind, path)
     if past.kept(before.subject.digest) is None:
         raise Refusal(
@@ -166,8 +159,7 @@ def _draft(
             "Commit it, then rerun.",
         )
     edits = rewrites.over_the_working_tree(past, before, successor(before, prepared.after))
-    if commit:
-        rewrites.require_own_work_safe(workspace, edits, (it.path for it in rises))
+    edits = rewrites.with_version_bumps(workspace, edits, bumps, commit=commit)
     known_errors = _known_lint_errors(prepared)
     return ChangeDraft(
         action="promote",
@@ -176,40 +168,36 @@ def _draft(
         subject=path,
         records=[*authority.records, *prepared.new_cases],
         accepts=[authority.accepted.replace(lint_errors=sorted(known_errors))],
-        edits=edits | rewrites.manifest_rewrites(workspace, rises),
-        rests_on=[proposal, *(it.id for it in step.evidence()), authority.accepted.approval],
+        edits=edits,
+        rests_on=[proposal, *(it.id for it in change.evidence()), authority.accepted.approval],
         override=authority.is_override,
         idempotency_key=_hashed(options.idempotency_key),
-        verify=_verifier(prepared, known_errors),
+        verify=lambda: _require_no_new_lint_errors(prepared, known_errors),
     )
 
 
 def _known_lint_errors(prepared: PreparedPromotion) -> set[str]:
-    step, subject = prepared.step, prepared.before.subject
-    known = {it for parent in step.parents for it in step.history[parent].lint_errors}
-    if prepared.before.inventory is step.workspace.inventory:
-        known.update(it for it, _ in lint_errors(step.workspace, [subject]).get(subject.entry, []))
+    change, subject = prepared.change, prepared.before.subject
+    known = {it for parent in change.parents for it in change.history[parent].lint_errors}
+    if prepared.before.inventory is change.workspace.inventory:
+        known.update(it for it, _ in lint_errors(change.workspace, [subject]).get(subject.entry, []))
     return known
 
 
-def _verifier(prepared: PreparedPromotion, known: set[str]) -> Callable[[], None]:
-    """Lint reads the candidate in its place, where its links and its neighbours are."""
-    step, subject = prepared.step, prepared.before.subject
-
-    def verify() -> None:
-        fresh = rewrites.confirmed(step.workspace, subject, prepared.after.digest)
-        found = lint_errors(fresh, [subject]).get(subject.entry, [])
-        if new := [f"{it.path}: {it.message} ({it.rule})" for key, it in found if key not in known]:
-            raise Refusal(
-                "\n  ".join(["The candidate has new lint errors, so nothing was changed:", *new]),
-                f"Correct the edit: `apex improve-skill SKILL --supersedes {step.accepted.proposal} ...`.",
-            )
-
-    return verify
+def _require_no_new_lint_errors(prepared: PreparedPromotion, known: set[str]) -> None:
+    """Runs once the candidate is written, so that lint sees its links and its neighbours."""
+    change, subject = prepared.change, prepared.before.subject
+    fresh = rewrites.require_digest(change.workspace, subject, prepared.after.digest)
+    found = lint_errors(fresh, [subject]).get(subject.entry, [])
+    if new := [f"{it.path}: {it.message} ({it.rule})" for key, it in found if key not in known]:
+        raise Refusal(
+            "\n  ".join(["The candidate has new lint errors, so nothing was changed:", *new]),
+            f"Correct the edit: `apex improve-skill SKILL --supersedes {change.accepted.proposal} ...`.",
+        )
 
 
 def _require_passing_tests(prepared: PreparedPromotion, notify: Notify) -> int:
-    given = (prepared.step.workspace, prepared.before.subject, prepared.after)
+    given = (prepared.change.workspace, prepared.before.subject, prepared.after)
     commands = skill_tests.test_commands(*given)
     if commands:
         notify("Running the skill's tests on a copy of the candidate.")

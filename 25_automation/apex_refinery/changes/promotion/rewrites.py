@@ -1,23 +1,24 @@
-"""Putting other bytes in a subject's place, for a promotion or a rollback."""
+"""Rewriting a subject's files, for a promotion or a rollback."""
 
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext, suppress
 
 from apex_refinery.common.errors import ApexError, Refusal, Unreadable
 from apex_refinery.common.files import content_hash
-from apex_refinery.repository.changes import ChangeDraft
+from apex_refinery.repository.changes import ChangeDraft, SavedChange, save_change
 from apex_refinery.repository.record_types import ManifestVersion
 from apex_refinery.repository.session import Notify
-from apex_refinery.repository.subjects import manifests
 from apex_refinery.repository.subjects.candidate import Candidate, changed_names
 from apex_refinery.repository.subjects.lines import with_line_ends_of
+from apex_refinery.repository.subjects.manifests import VersionBump, version_bumps
 from apex_refinery.repository.subjects.past import PastVersions, SubjectVersion
 from apex_refinery.repository.subjects.subject import Subject
+from apex_refinery.repository.sync import require_views_in_sync
 from apex_refinery.repository.transaction import Rewrite
 from apex_refinery.repository.workspace import Workspace
 
 
-def rewrites(present: SubjectVersion, wanted: SubjectVersion) -> dict[str, Rewrite]:
+def file_rewrites(present: SubjectVersion, wanted: SubjectVersion) -> dict[str, Rewrite]:
     """By path. A file keeps the line ends that it has in this checkout."""
     edits = {}
     for name in changed_names(present.content, wanted.content):
@@ -34,18 +35,18 @@ def rewrites(present: SubjectVersion, wanted: SubjectVersion) -> dict[str, Rewri
 def over_the_working_tree(
     past: PastVersions, before: SubjectVersion, wanted: SubjectVersion
 ) -> dict[str, Rewrite]:
-    """An edit that already lies in the working tree is written again, so that it is committed too."""
+    """An edit that is already in the working tree is written again, so that it is committed too."""
     present = past.present()
     assert present
-    prefix, edits = present.subject.prefix, rewrites(present, wanted)
+    prefix, edits = present.subject.prefix, file_rewrites(present, wanted)
     for name in changed_names(before.content, wanted.content):
         data = present.stored(name) if name in present.content.files else None
         edits.setdefault(prefix + name, Rewrite(data, None if data is None else content_hash(data)))
     return edits
 
 
-def plugin_version_bumps(workspace: Workspace, subject: Subject) -> list[manifests.VersionBump]:
-    """In the manifests around the subject. Those inside any subject are that subject's own bytes."""
+def plugin_version_bumps(workspace: Workspace, subject: Subject) -> list[VersionBump]:
+    """For the plugins that hold the subject. A manifest inside a subject is part of it, and is skipped."""
     inventory = workspace.inventory
 
     def lookup(path: str) -> bytes | None:
@@ -54,16 +55,20 @@ def plugin_version_bumps(workspace: Workspace, subject: Subject) -> list[manifes
                 return inventory.source.read(path)
         return None
 
-    rises = manifests.version_bumps(subject.prefix.removesuffix("/"), lookup)
-    return [rise for rise in rises if inventory.owner(rise.path) is None]
+    bumps = version_bumps(subject.prefix.removesuffix("/"), lookup)
+    return [bump for bump in bumps if inventory.owner(bump.path) is None]
 
 
-def described(rises: Iterable[manifests.VersionBump]) -> list[ManifestVersion]:
-    return [ManifestVersion(path=it.path, before=it.before, after=it.after) for it in rises]
+def manifest_versions(bumps: Iterable[VersionBump]) -> list[ManifestVersion]:
+    return [ManifestVersion(path=it.path, before=it.before, after=it.after) for it in bumps]
 
 
-def manifest_rewrites(workspace: Workspace, rises: Iterable[manifests.VersionBump]) -> dict[str, Rewrite]:
-    return {it.path: Rewrite(it.data, workspace.files.fingerprint(it.path)) for it in rises}
+def with_version_bumps(
+    workspace: Workspace, edits: dict[str, Rewrite], bumps: list[VersionBump], *, commit: bool
+) -> dict[str, Rewrite]:
+    if commit:
+        require_own_work_safe(workspace, edits, (it.path for it in bumps))
+    return edits | {it.path: Rewrite(it.data, workspace.files.fingerprint(it.path)) for it in bumps}
 
 
 def require_own_work_safe(workspace: Workspace, paths: Iterable[str], manifest_paths: Iterable[str]) -> None:
@@ -77,7 +82,7 @@ def require_own_work_safe(workspace: Workspace, paths: Iterable[str], manifest_p
             )
 
 
-def deployed_too(
+def save_and_deploy(
     workspace: Workspace,
     draft: ChangeDraft,
     versions: tuple[SubjectVersion, Candidate],
@@ -85,17 +90,23 @@ def deployed_too(
     *,
     commit: bool,
     dry_run: bool,
-) -> AbstractContextManager[None]:
-    """Around the saving of `draft`. Only a widget lives anywhere but in its own file."""
-    if not workspace.repository.is_widget(versions[0].subject.path):
-        return nullcontext()
-    from apex_refinery.widgets.deployment import Deployment
+) -> SavedChange:
+    """Saves `draft`. A subject that also runs somewhere else is updated there too."""
+    repository = workspace.repository
+    require_views_in_sync(repository, workspace.views, notify, commit=commit, dry_run=dry_run)
+    deployment: AbstractContextManager[None] = nullcontext()
+    if repository.is_widget(versions[0].subject.path):
+        from apex_refinery.widgets.deployment import Deployment
 
-    return Deployment.of(workspace, *versions).alongside(draft, notify, commit=commit, dry_run=dry_run)
+        deployment = Deployment.of(workspace, *versions).alongside(
+            draft, notify, commit=commit, dry_run=dry_run
+        )
+    with deployment:
+        return save_change(repository, draft, notify, commit=commit, dry_run=dry_run)
 
 
-def confirmed(workspace: Workspace, subject: Subject, digest: str | None) -> Workspace:
-    """Reads the subject afresh, after it is written and before it is committed."""
+def require_digest(workspace: Workspace, subject: Subject, digest: str | None) -> Workspace:
+    """Checks the written subject before it is committed. Returns the workspace that read it afresh."""
     fresh = Workspace(workspace.repository)
     now = fresh.inventory.same_subject(subject)
     if now is None or now.digest != digest:

@@ -9,10 +9,11 @@ from pathlib import Path
 from apex_refinery.checks.lint import config
 from apex_refinery.checks.lint.skill_tests import commands_for
 from apex_refinery.common import child_process
+from apex_refinery.common.command_lines import split_command
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.git_variables import environment_without_git_variables
 from apex_refinery.common.redaction import redact
-from apex_refinery.common.text import one_line
+from apex_refinery.common.text import decode_output, one_line
 from apex_refinery.repository.subjects.candidate import Candidate
 from apex_refinery.repository.subjects.subject import Subject, counts_in_digest
 from apex_refinery.repository.workspace import Workspace
@@ -26,7 +27,7 @@ def test_commands(workspace: Workspace, subject: Subject, candidate: Candidate) 
     if stated is None:
         return [command for _, command in commands_for(candidate.files)] if subject.kind == "skill" else []
     try:
-        return [shlex.split(it) if isinstance(it, str) else it for it in stated]
+        return [split_command(it) if isinstance(it, str) else it for it in stated]
     except ValueError as error:
         raise ApexError(f"apex.yaml: a command under `tests` is unusable ({error}).", "Correct it.") from None
 
@@ -47,30 +48,23 @@ def failures(
 
 
 def _case_files(workspace: Workspace, subject: Subject) -> dict[str, bytes]:
-    """They are no part of a candidate, and its tests may read them."""
-    paths = (it for it in workspace.files.paths if subject.kind == "skill" and it.startswith(subject.prefix))
-    named = ((path[len(subject.prefix) :], path) for path in paths)
-    own = (
-        (name, path)
-        for name, path in named
-        if not counts_in_digest(name) and workspace.files.fingerprint(path)
-    )
-    return {
-        name: workspace.files.read(path) for name, path in own if workspace.inventory.follow(path) == path
-    }
+    """Eval cases are not part of a candidate, but its tests may read them."""
+    files, prefix = workspace.files, subject.prefix
+    paths = (it for it in files.paths if subject.kind == "skill" and it.startswith(prefix))
+    cases = (it for it in paths if not counts_in_digest(it.removeprefix(prefix)) and files.fingerprint(it))
+    return {it.removeprefix(prefix): files.read(it) for it in cases if workspace.inventory.follow(it) == it}
 
 
 def _failure(command: list[str], folder: Path, timeout: int) -> str | None:
     shown = f"`{one_line(shlex.join([os.path.basename(command[0]), *command[1:]]) if command else '', 200)}`"
+    environment = {**environment_without_git_variables(), "NO_COLOR": "1"}
     try:
-        outcome = child_process.run(
-            command, cwd=folder, env={**environment_without_git_variables(), "NO_COLOR": "1"}, timeout=timeout
-        )
+        outcome = child_process.run(command, cwd=folder, env=environment, timeout=timeout)
     except child_process.CannotStart as error:
         return error.message
     if outcome.timed_out:
         return f"{shown} was stopped after {timeout} s."
     if outcome.succeeded or ("pytest" in command and outcome.exit_code == _PYTEST_FOUND_NO_TESTS):
         return None
-    ending = redact((outcome.stdout + outcome.stderr).decode(errors="replace")).strip().splitlines()[-10:]
+    ending = redact(decode_output(outcome.stdout + outcome.stderr)).strip().splitlines()[-10:]
     return "\n  ".join([f"{shown} exited with {outcome.exit_code}.", *(one_line(it, 200) for it in ending)])

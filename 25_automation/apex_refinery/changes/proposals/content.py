@@ -65,9 +65,8 @@ class ProposalContent(Struct):
             names -= {"regression_test", "no_regression_test"}
         if earlier.subject.digest != self.subject.digest:
             names.remove("edit")
-        taken = {
-            name: it for name in names if not getattr(self, name) and (it := getattr(earlier, name, None))
-        }
+        left_out = (name for name in names if not getattr(self, name))
+        taken = {name: it for name in left_out if (it := getattr(earlier, name, None))}
         for name in ("evidence", "mistakes"):
             taken[name] = list(dict.fromkeys([*getattr(earlier, name, ()), *getattr(self, name)]))
         return self.replace(**taken)

@@ -73,9 +73,8 @@ def compile_context(
         sections.append(Section(name, source, ranks.get(source.casefold()), is_cut, content))
     sections.sort(key=lambda section: section.rank or math.inf)
     about = target.about if target else None
-    hashed = hashlib.sha256(
-        repr((agent, task, about and about.as_dict(), sections)).encode(errors="replace")
-    ).hexdigest()
+    identity = repr((agent, task, about and about.as_dict(), sections))
+    hashed = hashlib.sha256(identity.encode(errors="replace")).hexdigest()
     return ContextPacket(f"CTX-{hashed[:12]}", agent, role, task, about, budget, sections)
 
 
@@ -146,11 +145,7 @@ def _persona(workspace: Workspace, wanted: str) -> tuple[str, str]:
     """Its name and role."""
     personas = workspace.records.items["persona"]
     for item in personas:
-        if wanted.casefold() in (
-            item.id.casefold(),
-            stem_of(item.path).casefold(),
-            item.document.title.casefold(),
-        ):
+        if wanted.casefold() in map(str.casefold, (item.id, stem_of(item.path), item.document.title)):
             fields = _fields(_text_of(workspace, item.path))
             if fields.get("active") is False:
                 raise ApexError(f"The persona {wanted} is not active.", f"Set `active: true` in {item.path}.")
@@ -169,7 +164,7 @@ def _fields(text: str) -> dict[str, Any]:
 
 
 def _ranks(workspace: Workspace) -> dict[str, int]:
-    """An unusable ranking is the schema gate's to report. Until it is fixed, the shipped one serves."""
+    """The shipped ranking stands in for an unusable one, which the schema gate reports."""
     document = _fields(_text_of(workspace, workspace.repository.at(layout.RANKING)))
     if shipped_schema(layout.RANKING_SCHEMA).violations(document):
         document = _fields(layout.shipped_text(layout.RANKING))

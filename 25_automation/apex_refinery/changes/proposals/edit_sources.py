@@ -2,6 +2,7 @@
 
 import re
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 from apex_refinery.common.errors import ApexError, Unreadable
@@ -62,9 +63,8 @@ def patched(inventory: Inventory, subject: Subject, patch: str) -> Edit:
     with tempfile.TemporaryDirectory(prefix="apex-") as scratch:
         folder = Path(scratch).resolve()
         # git's own diffs put `a/` and `b/` before each path.
-        strip = (
-            "-p1" if re.search(r'(?m)^(?:diff --git|\+\+\+|---) "?(?:[abciwo]|old|new)/', patch) else "-p0"
-        )
+        has_prefixes = re.search(r'(?m)^(?:diff --git|\+\+\+|---) "?(?:[abciwo]|old|new)/', patch)
+        strip = "-p1" if has_prefixes else "-p0"
         touched = _touched_paths(folder, data, strip)
         lead = _leading_folders(subject, touched)
         for name in {path.removeprefix(lead) for path in touched} & subject.hashes.keys():
@@ -108,14 +108,12 @@ def _redacted_addition(lines: re.Match[str]) -> str:
 
 
 def _apply(folder: Path, patch: bytes, *options: str) -> str:
-    """People and models miscount a hunk's lines, so a patch that fails is tried again recounted."""
+    """People and models miscount a hunk's lines, so git recounts them. Failing that, it trusts them."""
     environment = {"GIT_CEILING_DIRECTORIES": str(folder.parent)}
     arguments = ("-c", "core.autocrlf=false", "apply", "--whitespace=nowarn", *options)
     recount_first = ("--recount",) if not re.search(rb"(?m)^-- $", patch) else ()
-    try:
+    with suppress(GitFailed):
         return run_git(folder, *arguments, *recount_first, stdin=patch, env=environment)
-    except GitFailed:
-        pass
     try:
         return run_git(folder, *arguments, "--unidiff-zero", stdin=patch, env=environment)
     except GitFailed as error:

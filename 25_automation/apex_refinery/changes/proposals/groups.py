@@ -1,4 +1,4 @@
-"""Like mistakes, and those that came back after their fix. Both are worked out, and never stored."""
+"""Groups of similar mistakes, and whether they came back after a fix. Computed, never stored."""
 
 from collections.abc import Iterable, Iterator
 
@@ -47,7 +47,7 @@ class _Fix(Struct):
 
 
 def open_groups(records: Records, unfiled: Iterable[Sighting] = ()) -> list[MistakeGroup]:
-    """Of the mistakes that no proposal addresses."""
+    """Groups the mistakes that no proposal addresses."""
     sightings = [*(_sighting(records, it) for it in records.unaddressed_mistakes), *unfiled]
     if not sightings:
         return []
@@ -57,7 +57,7 @@ def open_groups(records: Records, unfiled: Iterable[Sighting] = ()) -> list[Mist
 
 
 def alike(records: Records, mistake: str) -> tuple[str, ...]:
-    """Its group. If a proposal addresses it already, that proposal's part of the group."""
+    """The ids in the mistake's group or, once a proposal addresses it, that proposal's mistakes."""
     addressed = (tuple(it.mistakes) for it in records.proposals.values())
     groups = (*(group.ids for group in open_groups(records)), *addressed)
     return next((ids for ids in groups if mistake in ids), (mistake,))
@@ -74,15 +74,15 @@ def _clustered(sightings: list[Sighting], moves: dict[str, str]) -> Iterator[tup
 
 
 def _recurrence(key: str, members: list[Sighting], fixes: list[_Fix]) -> str | None:
-    """The clock decides here, because an old transcript may be read long after the fix."""
+    """Compares when each happened, because an old transcript may be read long after the fix."""
     later = ((fix, it) for fix in fixes if fix.subject == key for it in members if it.at > fix.at)
     return next((fix.proposal for fix, it in later if it.signature.resembles(fix.signature)), None)
 
 
 def _fixes(records: Records, moves: dict[str, str]) -> Iterator[_Fix]:
     """Newest first."""
-    for change, step in reversed(records.decisions.standing.items()):
-        if proposal := records.proposals.get(step.proposal):
+    for change, accepted in reversed(records.decisions.standing.items()):
+        if proposal := records.proposals.get(accepted.proposal):
             mistakes = filter(None, map(records.mistakes.get, proposal.mistakes))
             stated = Sighting(proposal.id, proposal.subject, None, proposal.failure, "")
             key, at = _key(stated.about, moves), records.changes[change].at
@@ -97,7 +97,7 @@ def _sighting(records: Records, mistake: MistakeFacts) -> Sighting:
 
 def _moves(records: Records) -> dict[str, str]:
     changes = records.changes.values()
-    arrivals = [step.path for change in changes for step in change.accepts if step.moved_from]
+    arrivals = [it.path for change in changes for it in change.accepts if it.moved_from]
     return {earlier: path for path in arrivals for earlier in earlier_paths(changes, path)}
 
 

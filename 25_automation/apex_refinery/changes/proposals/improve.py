@@ -8,14 +8,7 @@ from apex_refinery.changes.proposals.context import ContextPacket, compile_conte
 from apex_refinery.changes.proposals.records import Authored, author_mistake, author_proposal
 from apex_refinery.changes.proposals.request import ProposalRequest, parse_request
 from apex_refinery.changes.proposals.targets import Target, home_of, resolve_target, scope_of, to_type
-from apex_refinery.checks.check import (
-    GATES,
-    NEED_A_BASE,
-    outcomes,
-    report_of,
-    require_sound_repository,
-    run_gates,
-)
+from apex_refinery.checks import check
 from apex_refinery.common import layout
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.findings import Finding
@@ -73,7 +66,7 @@ def improve_skill(
     with open_workspace(home, notify, to_write=True, dry_run=options.dry_run) as workspace:
         repository = workspace.repository
         commit = will_commit(repository, options.commit, dry_run=options.dry_run)
-        require_sound_repository(workspace, "proposal")
+        check.require_sound_repository(workspace, "proposal")
         request = parse_request(given, repository.schema(repository.at(layout.REQUEST_SCHEMA)))
         if request.had_secrets:
             notify("The input held something that looks like a secret. It is redacted.")
@@ -82,15 +75,15 @@ def improve_skill(
         jobs = [_job(workspace, *it, options, notify) for it in _requests(workspace, target, request)]
         if require_views_in_sync(repository, workspace.views, notify, commit=commit, dry_run=options.dry_run):
             workspace.forget_views()
-        results = run_gates(workspace, [gate for gate in GATES if gate not in NEED_A_BASE])
+        results = check.run_gates(workspace, [gate for gate in check.GATES if gate not in check.NEED_A_BASE])
         filed = [_file(workspace, job, results, options.replace(commit=commit), notify) for job in jobs]
-        return Improved(target.name, filed, _still_true(report_of(workspace, results).findings, filed))
+        return Improved(target.name, filed, _still_true(check.report_of(workspace, results).findings, filed))
 
 
 def _requests(
     workspace: Workspace, target: Target, request: ProposalRequest
 ) -> list[tuple[Target, ProposalRequest]]:
-    """The request itself or, where it names no failure, one for each group of like mistakes in scope."""
+    """The request itself or, where it names no failure, one for each group of similar mistakes in scope."""
     if (request.failure or request.supersedes or request.mistakes) and not request.group:
         return [(target, request)]
     from apex_refinery.changes.proposals.groups import alike, open_groups
@@ -140,7 +133,7 @@ def _file(
         summary=one_line(content.failure, 120),
         subject=memory_key(content.subject),
         records=records,
-        checks=outcomes(results),
+        checks=check.outcomes(results),
         context=ContextRef(job.context.id, job.context.target_agent),
         verify=lambda: _require_unchanged(workspace, subject),
     )
@@ -158,6 +151,6 @@ def _require_unchanged(workspace: Workspace, subject: Subject | None) -> None:
 
 
 def _still_true(findings: list[Finding], filed: list[FiledRecord]) -> list[Finding]:
-    """The gates ran before the write. What they said of a proposal that is now superseded is past."""
+    """The gates ran before the write, so drop their findings about proposals that it superseded."""
     superseded = {it.supersedes for it in filed if it.created}
     return [found for found in findings if stem_of(found.path) not in superseded]

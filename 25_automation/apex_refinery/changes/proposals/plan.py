@@ -11,6 +11,7 @@ from typing import Any
 from apex_refinery.changes.proposals.content import ProposalContent
 from apex_refinery.changes.proposals.request import parse_request
 from apex_refinery.common import frontmatter, layout, markdown
+from apex_refinery.common.agent_table import AGENTS
 from apex_refinery.common.errors import ApexError, Unreadable
 from apex_refinery.common.files import file_lock, replace_file
 from apex_refinery.common.redaction import redact
@@ -20,8 +21,7 @@ from apex_refinery.repository import templates
 from apex_refinery.repository.record_types import SubjectRef
 from apex_refinery.repository.subjects.loose import folder_digest, skill_file_in
 
-_PROJECT_SKILLS = (".pi/skills", ".agents/skills", ".claude/skills", ".codex/skills", "skills", ".")
-_HOME_SKILLS = (".agents/skills", ".claude/skills", ".codex/skills")
+_HOST = AGENTS["pi"]  # The plan goes into its memory, and its folders are searched first.
 
 
 class PlanOptions(Struct):
@@ -50,32 +50,18 @@ def plan(folder: Path, given: Mapping[str, Any], options: PlanOptions) -> Refine
     skill = _find_skill(folder, request.target, options.skill_package_path)
     name = one_line(redact(_name_of(skill) if skill else request.target), 200)
     where, digest = (str(skill), folder_digest(skill)) if skill else (None, None)
-    content = ProposalContent.of(
-        request, SubjectRef(kind="skill" if skill else "not found", name=name, path=where, digest=digest)
-    )
+    content = ProposalContent.of(request, SubjectRef("skill" if skill else "not found", name, where, digest))
     template = layout.PROPOSAL_RENDERING
     text = templates.render(template, layout.shipped_text(template), content.as_record().as_document())
     now = datetime.now(UTC)
     output = _output_path(folder, name, now, options)
-    memory = _agent_folder() / "memory" / "skills" / f"{slug(name, 80)}.md" if options.write_memory else None
+    memory = _HOST.home() / "memory" / "skills" / f"{slug(name, 80)}.md" if options.write_memory else None
     _require_safe_to_write(output, memory, options)
     entry = _memory_entry(content, output, now) if memory else None
     if not options.dry_run:
         _write(output, text, memory, f"# Memory of {markdown.inline(name)}\n", entry or "")
-    return RefinementPlan(
-        name,
-        where,
-        str(output),
-        str(memory) if memory else None,
-        not options.dry_run,
-        content.missing,
-        text,
-        entry,
-    )
-
-
-def _agent_folder() -> Path:
-    return Path(os.environ.get("PI_CODING_AGENT_DIR") or "~/.pi/agent").expanduser().absolute()
+    memory_path, created = str(memory) if memory else None, not options.dry_run
+    return RefinementPlan(name, where, str(output), memory_path, created, content.missing, text, entry)
 
 
 def _find_skill(folder: Path, name: str, package: Path | None) -> Path | None:
@@ -95,13 +81,16 @@ def _places(folder: Path, name: str, package: Path | None) -> Iterator[Path]:
     if package is not None:
         yield from (folder / package / "skills" / bare, folder / package / bare, folder / package)
         return
+    others = [it for it in AGENTS.values() if it is not _HOST]
+    in_project = [*(it for agent in (_HOST, *others) for it in agent.project_skills), "skills", "."]
+    in_home = [".agents/skills", *(it for agent in others for it in agent.home_skills)]
     yield folder / name
     for project in (folder, *folder.parents):
-        yield from (project / skills / bare for skills in _PROJECT_SKILLS)
+        yield from (project / skills / bare for skills in in_project)
         if (project / ".git").exists():
             break
-    yield _agent_folder() / "skills" / bare
-    yield from (Path.home() / skills / bare for skills in _HOME_SKILLS)
+    yield _HOST.home() / "skills" / bare
+    yield from (Path.home() / skills / bare for skills in in_home)
 
 
 def _name_of(skill: Path) -> str:
@@ -120,10 +109,8 @@ def _output_path(folder: Path, name: str, now: datetime, options: PlanOptions) -
 
 def _require_safe_to_write(output: Path, memory: Path | None, options: PlanOptions) -> None:
     is_in_a_skill = output.exists() and any(map(skill_file_in, output.parents))
-    is_earlier_plan = (
-        is_in_a_skill and output.is_file() and output.read_bytes().startswith(b"# Proposal for ")
-    )
-    if output.name.lower() == "skill.md" or (is_in_a_skill and not is_earlier_plan):
+    is_plan = is_in_a_skill and output.is_file() and output.read_bytes().startswith(b"# Proposal for ")
+    if output.name.lower() == "skill.md" or (is_in_a_skill and not is_plan):
         raise ApexError(
             f"{output} is part of a skill, and a plan never edits one.", "Choose another --output-path."
         )

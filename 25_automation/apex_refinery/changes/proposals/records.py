@@ -2,15 +2,14 @@
 
 import hashlib
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
 from apex_refinery.changes.proposals import edit_sources
 from apex_refinery.changes.proposals.content import ProposalContent
-from apex_refinery.changes.proposals.regression import drafted_case
 from apex_refinery.changes.proposals.request import ProposalRequest
 from apex_refinery.changes.proposals.targets import Target, keys_of
-from apex_refinery.common import layout
+from apex_refinery.common import layout, yaml_io
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.text import one_line, slug
 from apex_refinery.repository import templates
@@ -20,8 +19,27 @@ from apex_refinery.repository.record_types import Edit, MistakeRecord, ProposalR
 from apex_refinery.repository.repository import Repository
 from apex_refinery.repository.session import Notify
 from apex_refinery.repository.subjects.edits import was_redacted
+from apex_refinery.repository.tombstones import TOMBSTONE
 from apex_refinery.repository.views.memory import memory_key
 from apex_refinery.repository.workspace import Workspace
+
+_RUBRICS = {
+    "correction": "The answer gives the user no cause for this correction: {}",
+    "tool_error": "The request is carried out without running into this error: {}",
+    "interruption": "The request is carried out without the step at which the user had to stop it: {}",
+}
+
+
+def _drafted_case(mistakes: Sequence[MistakeRecord]) -> str | None:
+    """A regression case as inline YAML, from the prompt that led to a captured mistake."""
+    for mistake in mistakes:
+        captured = mistake.capture
+        if captured and captured.kind in _RUBRICS and captured.prompt not in (None, TOMBSTONE):
+            check = {"type": "llm-rubric", "value": _RUBRICS[captured.kind].format(mistake.failure)}
+            case = {"id": captured.id.lower(), "prompt": captured.prompt, "assert": [check]}
+            return yaml_io.dump(case).strip()
+    return None
+
 
 _ID_DIGITS = 8
 _Filed = TypeVar("_Filed", ProposalRecord, MistakeRecord)
@@ -59,9 +77,9 @@ def author_content(
         supersedes=content.supersedes or _completed_draft(workspace, target, content),
     )
     unnamed = content.as_record().replace(fingerprint=fingerprint, id="PROP")
-    # Hashing the files themselves means that one id is always the same bytes, whatever the templates say.
+    # The files themselves are hashed, so one id is always the same bytes, whatever the templates say.
     text = "".join(record.text for record in _render(workspace.repository, unnamed))
-    id = _free_id(workspace, chosen_id or hashed_id("PROP", target.name, text), is_chosen=bool(chosen_id))
+    id = _free_id(workspace, chosen_id or _hashed_id("PROP", target.name, text), is_chosen=bool(chosen_id))
     return Authored(id, content, _render(workspace.repository, unnamed.replace(id=id)))
 
 
@@ -80,7 +98,7 @@ def author_mistake(workspace: Workspace, target: Target, request: ProposalReques
 def named_by_content(
     repository: Repository, prefix: str, subject_name: str, record: StoredRecord
 ) -> NewRecord:
-    id = hashed_id(prefix, subject_name, render_record(repository, record.replace(id=prefix)).text)
+    id = _hashed_id(prefix, subject_name, render_record(repository, record.replace(id=prefix)).text)
     return render_record(repository, record.replace(id=id))
 
 
@@ -105,7 +123,7 @@ def _content(
     for mistake in mistakes:
         content = content.building_on(mistake)
     if not (content.regression_test or content.no_regression_test):
-        content = content.replace(regression_test=drafted_case(mistakes))
+        content = content.replace(regression_test=_drafted_case(mistakes))
     if content.edit and target.subject:
         edit = edit_sources.with_reason(workspace.inventory, target.subject, content.edit, content.failure)
         content = content.replace(edit=edit)
@@ -164,7 +182,7 @@ def _render(repository: Repository, proposal: ProposalRecord) -> list[NewRecord]
     return [record, record.replace(path=repository.path_of("proposal", record.id, ".md"), text=rendering)]
 
 
-def hashed_id(prefix: str, subject_name: str, text: str) -> str:
+def _hashed_id(prefix: str, subject_name: str, text: str) -> str:
     return f"{prefix}-{id_stem(subject_name)}-{hashlib.sha256(text.encode()).hexdigest()[:_ID_DIGITS]}"
 
 

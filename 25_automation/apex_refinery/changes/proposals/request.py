@@ -12,15 +12,7 @@ from apex_refinery.common.redaction import redact
 from apex_refinery.common.schemas import Schema, shipped_schema
 from apex_refinery.common.structs import Struct
 
-_PROSE = (
-    "failure",
-    "evidence",
-    "root_cause",
-    "patch_summary",
-    "regression_test",
-    "no_regression_test",
-    "verify",
-)
+_PROSE = ("failure", "root_cause", "patch_summary", "regression_test", "no_regression_test")
 _EXCLUSIVE = (("append", "patch", "from_worktree"), ("regression_test", "no_regression_test"))
 
 
@@ -68,7 +60,8 @@ def parse_request(given: Mapping[str, Any], schema: Schema | None = None) -> Pro
         raise ApexError(
             "The id holds something that looks like a secret.", "Choose another, or leave it out."
         )
-    safe = values | {key: _redacted(values[key]) for key in _PROSE if key in values}
+    safe = values | {key: redact(values[key]) for key in _PROSE if key in values}
+    safe |= {key: [redact(it) for it in values[key]] for key in ("evidence", "verify") if key in values}
     return msgspec.convert(safe | {"had_secrets": safe != values}, ProposalRequest)
 
 
@@ -78,19 +71,20 @@ def clean_text(text: str) -> str:
     return unicodedata.normalize("NFC", valid.replace("\r\n", "\n")).strip()
 
 
+def require_reason(given: str, hint: str) -> str:
+    if not (reason := redact(clean_text(given))):
+        raise ApexError("The reason is empty.", f"{hint}: --reason TEXT.")
+    return reason
+
+
 def _normalised(key: str, value: Any) -> Any:
     if key in ("evidence", "verify", "mistakes", "adrs") and isinstance(value, str | list | tuple):
         items = [value] if isinstance(value, str) else value
-        return [
-            it for it in (clean_text(item) if isinstance(item, str) else item for item in items) if it != ""
-        ]
+        cleaned = (clean_text(item) if isinstance(item, str) else item for item in items)
+        return [item for item in cleaned if item != ""]
     if not isinstance(value, str) or key == "target":
         return value
     if key in ("append", "patch"):  # These become a skill's bytes, so indentation and Unicode form matter.
         text = value.encode(errors="backslashreplace").decode().replace("\r\n", "\n")
         return text if key == "patch" else text.lstrip("\n").rstrip()
     return clean_text(value)
-
-
-def _redacted(value: str | list[str]) -> str | list[str]:
-    return redact(value) if isinstance(value, str) else [redact(item) for item in value]

@@ -1,4 +1,4 @@
-"""Carrying a proposal's edit over to a subject that has moved on."""
+"""Carrying a proposal's edit over to a subject that has changed since."""
 
 import tempfile
 from pathlib import Path
@@ -15,7 +15,7 @@ from apex_refinery.repository.subjects.past import PastVersions
 from apex_refinery.repository.subjects.subject import Subject
 
 
-class _Clash(Exception):
+class _MergeConflict(Exception):
     pass
 
 
@@ -26,7 +26,7 @@ def restated(
     moved = f"The skill has changed since {earlier.id}"
     try:
         edit = _merged(inventory, subject, earlier) if subject else None
-    except (_Clash, ApexError):
+    except (_MergeConflict, ApexError):
         edit = None
     if edit:
         notify(f"{moved}. Its edit is restated on the new text, and needs new evidence.")
@@ -39,14 +39,13 @@ def _merged(inventory: Inventory, subject: Subject, earlier: ProposalRecord) -> 
     about, edit = earlier.subject, earlier.edit
     base = PastVersions(inventory, about.kind, str(about.path)).kept(about.digest)
     if base is None or edit is None:
-        raise _Clash
+        raise _MergeConflict
     proposed, present = only_edited(base.subject, base.content, edit), as_it_stands(inventory, subject)
     files = {}
     for name in changed_names(base.content, proposed):
         versions = (it.files.get(name) for it in (present, base.content, proposed))
-        files[name] = ProposedFile(
-            _three_way(*versions, is_append=edit.source == "append"), name in proposed.executable
-        )
+        data = _three_way(*versions, is_append=edit.source == "append")
+        files[name] = ProposedFile(data, name in proposed.executable)
     return describe_edit(edit.source, subject, edit_sources.reader(inventory, subject), files)
 
 
@@ -56,7 +55,7 @@ def _three_way(
     if present in (base, proposed):
         return proposed
     if present is None or base is None or proposed is None:
-        raise _Clash
+        raise _MergeConflict
     if is_append and proposed.startswith(base) and b"\0" not in base:
         addition = proposed[len(base) :].lstrip(b"\n")
         return present if present.endswith(addition) else present.rstrip(b"\n") + b"\n\n" + addition
@@ -66,5 +65,5 @@ def _three_way(
         try:
             run_git(Path(scratch), "merge-file", "--quiet", "present", "base", "proposed")
         except GitFailed:
-            raise _Clash from None
+            raise _MergeConflict from None
         return Path(scratch, "present").read_bytes()

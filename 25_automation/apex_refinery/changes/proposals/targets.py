@@ -7,19 +7,13 @@ from typing import Any
 
 from apex_refinery.common import checkout_link, frontmatter, yaml_io
 from apex_refinery.common.errors import ApexError, Unreadable
+from apex_refinery.common.globs import glob_matcher
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import one_line
 from apex_refinery.repository.acceptance import earlier_paths
 from apex_refinery.repository.record_types import SubjectRef
 from apex_refinery.repository.session import Notify
-from apex_refinery.repository.subjects.inventory import glob_matcher
-from apex_refinery.repository.subjects.names import (
-    UnknownSubject,
-    exactly_named,
-    find_subject,
-    no_such_subject,
-    require_subject,
-)
+from apex_refinery.repository.subjects import names
 from apex_refinery.repository.subjects.subject import Subject
 from apex_refinery.repository.views.entries import MemoryEntry
 from apex_refinery.repository.views.ledger import ledger_table
@@ -46,19 +40,19 @@ def target_of(workspace: Workspace, subject: Subject) -> Target:
 def resolve_target(workspace: Workspace, typed: str, cwd: Path) -> Target:
     inventory, settings = workspace.inventory, workspace.repository.settings
     typed = typed.strip()
-    subject = exactly_named(inventory, typed)
+    subject = names.exactly_named(inventory, typed)
     if subject is None and typed == settings.name:
-        return _entity("repository", settings.name)
-    if subject := subject or find_subject(inventory, typed, cwd):
+        return Target(SubjectRef("repository", settings.name))
+    if subject := subject or names.find_subject(inventory, typed, cwd):
         return target_of(workspace, subject)
     slices = sorted(set(_slice_ids(workspace)))
     for id in slices:
         if id.casefold() == typed.casefold():
-            return _entity("slice", id)
+            return Target(SubjectRef("slice", id))
     aliases = (settings.name, workspace.repository.root.name, settings.folder)
     if typed and typed.casefold() in map(str.casefold, aliases):
-        return _entity("repository", settings.name)
-    raise no_such_subject(inventory, typed, cwd, [settings.name, *slices])
+        return Target(SubjectRef("repository", settings.name))
+    raise names.no_such_subject(inventory, typed, cwd, [settings.name, *slices])
 
 
 def home_of(typed: object, cwd: Path, notify: Notify) -> Path:
@@ -75,28 +69,28 @@ def home_of(typed: object, cwd: Path, notify: Notify) -> Path:
 
 
 def _knows(root: Path, typed: str, cwd: Path, notify: Notify) -> bool:
-    with open_workspace(root, notify, dry_run=True) as workspace, suppress(UnknownSubject):
+    with open_workspace(root, notify, dry_run=True) as workspace, suppress(names.UnknownSubject):
         resolve_target(workspace, typed, cwd)
         return True
     return False
 
 
 def resolve_skill(workspace: Workspace, typed: str, cwd: Path) -> Target:
-    """Where only a subject will do."""
-    return target_of(workspace, require_subject(workspace.inventory, typed.strip(), cwd))
+    """Like `resolve_target`, but refuses the repository and slices."""
+    return target_of(workspace, names.require_subject(workspace.inventory, typed.strip(), cwd))
 
 
 def to_type(workspace: Workspace, target: Target) -> str:
     """What names this target, and no other, on a command line."""
     with suppress(ApexError):
-        if target.subject is None or exactly_named(workspace.inventory, target.name) == target.subject:
+        if target.subject is None or names.exactly_named(workspace.inventory, target.name) == target.subject:
             return target.name
     path = str(target.about.path)
     return path if "/" in path else f"./{path}"
 
 
 def keys_of(workspace: Workspace, target: Target) -> set[str]:
-    """The `memory_key`s under which records speak of this target, from before any move too."""
+    """The `memory_key`s that records use for this target, including its paths before a move."""
     path = target.about.path
     return earlier_paths(workspace.records.changes.values(), path) if path else {memory_key(target.about)}
 
@@ -117,7 +111,7 @@ def scope_of(workspace: Workspace, target: Target) -> dict[str, Target]:
     """The target itself and everything inside it, by each `memory_key` that means them."""
     inventory, inside = workspace.inventory, [target]
     if target.about.kind == "repository":
-        inside += [_entity("slice", id) for id in _slice_ids(workspace)]
+        inside += [Target(SubjectRef("slice", id)) for id in _slice_ids(workspace)]
         inside += [target_of(workspace, subject) for subject in inventory.subjects.values()]
     elif target.about.kind == "slice":
         listed = glob_matcher(_skills_of_slice(workspace, target.name))
@@ -131,21 +125,15 @@ def scope_of(workspace: Workspace, target: Target) -> dict[str, Target]:
     return scope
 
 
-def _entity(kind: str, name: str) -> Target:
-    return Target(SubjectRef(kind, name))
-
-
 def _slice_ids(workspace: Workspace) -> Iterator[str]:
     """From the slices' own files, and from hand-written ledger and traceability rows."""
     repository = workspace.repository
     yield from (slice.id for _, slice in workspace.records.documents("slice"))
     hand_written = {view.path for view in workspace.views.all if view.has_hand_written_rows}
     for table in (ledger_table(repository), traceability_table(repository)):
-        for row in (
-            read_table(repository, table, ()).contents.hand_written_rows()
-            if table.path in hand_written
-            else ()
-        ):
+        if table.path not in hand_written:
+            continue
+        for row in read_table(repository, table, ()).contents.hand_written_rows():
             if isinstance(row, dict) and isinstance(row.get("slice"), str):
                 yield one_line(row["slice"], 200)
 

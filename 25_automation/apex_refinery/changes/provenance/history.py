@@ -1,4 +1,4 @@
-"""One change of a subject, with everything that stands behind it."""
+"""One change in a subject's history, with its proposal, trials and approval."""
 
 from collections.abc import Iterator
 
@@ -28,15 +28,13 @@ class HistoryEntry(Struct):
     problems: tuple[str, ...] = ()
 
 
-def link_of(workspace: Workspace, change: ChangeRecord, accepted: Acceptance) -> HistoryEntry:
-    records, step = workspace.records, SubjectChange(workspace, change.action, accepted)
-    approval = records.approvals.get(accepted.approval)
-    evidence = [it for it in step.evidence() if approval and it.cited in approval.evidence]
+def history_entry(workspace: Workspace, change: ChangeRecord, accepted: Acceptance) -> HistoryEntry:
+    records, subject_change = workspace.records, SubjectChange(workspace, change.action, accepted)
+    approval, history = records.approvals.get(accepted.approval), subject_change.history
+    evidence = [it for it in subject_change.evidence() if approval and it.cited in approval.evidence]
     facts = {
         **(_of_proposal(workspace, accepted) if change.action == "promote" else {"reason": change.summary}),
-        "undoes": ", ".join(
-            step.history[id].proposal or id for id in accepted.undoes or () if id in step.history
-        ),
+        "undoes": ", ".join(history[id].proposal or id for id in accepted.undoes or () if id in history),
         "trials": "\n".join(map(trials_text, evidence))
         or ("" if change.action in ("init", "rollback") else "none"),
         "guarded by": ", ".join(
@@ -44,7 +42,7 @@ def link_of(workspace: Workspace, change: ChangeRecord, accepted: Acceptance) ->
             for id in accepted.cases
             if id in records.cases
         ),
-        **(_of_approval(step, approval) if approval else {}),
+        **(_of_approval(subject_change, approval) if approval else {}),
     }
     return HistoryEntry(
         *(change.id, change.action, change.at, change.author),
@@ -54,19 +52,18 @@ def link_of(workspace: Workspace, change: ChangeRecord, accepted: Acceptance) ->
         evidence=tuple(evidence),
         approval=accepted.approval or None,
         is_override=change.override,
-        problems=tuple(it.message for it in chain.of_step(change, step)),
+        problems=tuple(it.message for it in chain.of_step(change, subject_change)),
     )
 
 
-def reverted_links(workspace: Workspace, paths: set[str]) -> Iterator[HistoryEntry]:
+def reverted_entries(workspace: Workspace, paths: set[str]) -> Iterator[HistoryEntry]:
     """Promotions that `git revert` took away."""
     records, ledger = workspace.records, workspace.views.ledger.replace(reverted=workspace.reverted_rows)
     for row in ledger.reverted.values():
         if row["action"] == "promote" and row.get("subject") in paths:
             notes = {label.lower(): it for label, it in entry_of_reverted(row, records, ledger).notes.items()}
-            yield HistoryEntry(
-                row["id"], "promote", str(row.get("date")), row.get("author"), "reverted", notes
-            )
+            at, author = str(row.get("date")), row.get("author")
+            yield HistoryEntry(row["id"], "promote", at, author, "reverted", notes)
 
 
 def trials_text(evidence: Evidence) -> str:
@@ -91,22 +88,22 @@ def _of_proposal(workspace: Workspace, accepted: Acceptance) -> dict[str, str]:
     }
 
 
-def _of_approval(step: SubjectChange, approval: Approval) -> dict[str, str]:
+def _of_approval(change: SubjectChange, approval: Approval) -> dict[str, str]:
     if approval.method == "host":
         return {"approval": "left to the git host's required review. This cannot be verified offline."}
     return {
         "approval": f"{approval.id}, by {approval.approver}",
-        "signature": _signature(step, approval),
+        "signature": _signature(change, approval),
         "because": approval.reason or "",
         "OVERRIDE": f"of {', '.join(approval.waives)}: {approval.override_reason}" * bool(approval.waives),
     }
 
 
-def _signature(step: SubjectChange, approval: Approval) -> str:
+def _signature(change: SubjectChange, approval: Approval) -> str:
     if not approval.signature:
         return "none, so the approval guards against accidents only"
-    if approvers.is_listed_signer(step.workspace.repository, step.policy, approval):
-        return f"verified against {step.policy.allowed_signers}"
+    if approvers.is_listed_signer(change.workspace.repository, change.policy, approval):
+        return f"verified against {change.policy.allowed_signers}"
     if signatures.is_intact(approval):
         return "intact, but its key is not among today's allowed signers"
     return "INVALID: the record was altered after it was signed"

@@ -25,11 +25,10 @@ class InitOptions(Struct):
 def first_settings(worktree: Worktree, cwd: Path, options: InitOptions) -> str:
     remotes = worktree.git("remote").split()
     remote = "origin" if "origin" in remotes else next(iter(remotes), None)
+    folder = _hand_kept_folder(worktree) if options.dir is None else chosen_folder(worktree, cwd, options.dir)
     values = {
         "name": one_line(options.name or "") or _name(worktree, remote),
-        "dir": _hand_kept_folder(worktree)
-        if options.dir is None
-        else chosen_folder(worktree, cwd, options.dir),
+        "dir": folder,
         "policy": options.policy or "record",
         "views": options.views or ("default-branch" if remote else "everywhere"),
         "default_branch": _default_branch(worktree, remote),

@@ -1,13 +1,14 @@
 """`apex init`: govern a git repository, or restore what a governed one lacks."""
 
+import posixpath
 from contextlib import nullcontext
 from pathlib import Path
 
 from apex_refinery.changes.direct_edits import acceptances, uncommitted
-from apex_refinery.changes.setup.adoption import adopt
 from apex_refinery.changes.setup.first_settings import InitOptions, chosen_folder, first_settings
-from apex_refinery.changes.setup.scaffold import committed_but_missing, files_to_lay, required_places
+from apex_refinery.changes.setup.scaffold import committed_but_missing, missing_files, required_places
 from apex_refinery.checks.check import outcomes
+from apex_refinery.checks.gates.schema import schema_and_template_paths
 from apex_refinery.common import layout
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.files import write_atomically
@@ -18,6 +19,8 @@ from apex_refinery.repository.git import Worktree
 from apex_refinery.repository.repository import Repository
 from apex_refinery.repository.session import Notify, locked, settled_worktree
 from apex_refinery.repository.sync import sync_views
+from apex_refinery.repository.views.plan import tables
+from apex_refinery.repository.views.rows import GENERATED_MARK
 from apex_refinery.repository.workspace import Workspace
 
 
@@ -42,30 +45,28 @@ def init(folder: Path, options: InitOptions, notify: Notify) -> Initialised:
         workspace = Workspace(Repository(worktree, repository.overrides))
         changes = workspace.repository.catalog["change"].folder
         # Only the first run accepts skills: a later one must not bless an edit.
-        is_first = not any(
-            path.startswith(changes) and path.endswith(".yaml") for path in restored
-        ) and not any(item.state != "unversioned" for item in workspace.records.items["change"])
+        restores_changes = any(path.startswith(changes) and path.endswith(".yaml") for path in restored)
+        states = (item.state for item in workspace.records.items["change"])
+        is_first = not restores_changes and all(state == "unversioned" for state in states)
         if not is_first:
             workspace.records.require_readable()
-        laying = files_to_lay(workspace.repository, restored, options.install_from, notify, is_first=is_first)
-        draft = (
-            _first_draft(workspace, notify)
-            if is_first
-            else ChangeDraft("restore", "restore missing files", "")
+        missing = missing_files(
+            workspace.repository, restored, options.install_from, notify, is_first=is_first
         )
-        draft.laid, draft.untracked = {**draft.laid, **new_settings, **laying.files}, laying.untracked
+        restore = ChangeDraft("restore", "restore missing files", "")
+        draft = _first_draft(workspace, notify) if is_first else restore
+        draft.laid, draft.untracked = {**draft.laid, **new_settings, **missing.files}, missing.untracked
         written, records_commit = _write(workspace, draft, notify, commit=commit, dry_run=options.dry_run)
         settings, skills = repository.settings, len(workspace.inventory.subjects)
         workspace.save_caches()
-        return Initialised(
-            is_first, skills, settings.folder, settings.views, sorted({*restored, *written}), records_commit
-        )
+        files = sorted({*restored, *written})
+        return Initialised(is_first, skills, settings.folder, settings.views, files, records_commit)
 
 
 def _open(
     worktree: Worktree, cwd: Path, options: InitOptions, notify: Notify
 ) -> tuple[Repository, dict[str, bytes], dict[str, bytes]]:
-    """The repository under its present, committed or first settings; the new file; the restored file."""
+    """The repository, then its `apex.yaml` if that is new, then its `apex.yaml` if that is restored."""
     restored = committed_but_missing(worktree, [layout.SETTINGS])
     if not restored and not (worktree.root / layout.SETTINGS).exists():
         text = first_settings(worktree, cwd, options)
@@ -87,7 +88,7 @@ def _open(
 def _first_draft(workspace: Workspace, notify: Notify) -> ChangeDraft:
     drifts = workspace.drifts
     accepts, errors = acceptances(workspace, drifts)
-    adoption = adopt(workspace.repository, notify)
+    adopted, originals = _adopt(workspace.repository, notify)
     if errors:
         notify(f"Accepted with {count(len(errors), 'lint error')}, which `apex lint .` lists.")
     if pending := uncommitted(workspace, drifts):
@@ -102,8 +103,8 @@ def _first_draft(workspace: Workspace, notify: Notify) -> ChangeDraft:
         title=title,
         summary=title.capitalize(),
         accepts=accepts,
-        adopts=adoption.paths,
-        laid=adoption.originals,
+        adopts=adopted,
+        laid=originals,
         checks=outcomes({"lint": errors}),
     )
 
@@ -116,10 +117,36 @@ def _write(
         draft.summary = draft.summary or f"Restore {count(len(draft.laid), 'missing file')}"
         saved = save_change(repository, draft, notify, commit=commit, dry_run=dry_run)
         return [*saved.files, *saved.views], saved.commit
-    # What git ignores is one person's own, and needs no change record.
+    # Files that git ignores are personal, and need no change record.
     for path, data in () if dry_run else draft.laid.items():
         write_atomically(repository.root / path, data)
     views = [view.path for view in workspace.views.stale if view.state == "missing"]
     if views and not dry_run:
         views = sync_views(repository, notify, commit=commit).written
     return [*draft.laid, *views], None
+
+
+def _adopt(repository: Repository, notify: Notify) -> tuple[list[str], dict[str, bytes]]:
+    """The paths taken over from a hand-kept tree, and a copy of each of its lists that becomes a view."""
+    root = repository.root
+    view_paths = (it.path for it in tables(repository))
+    views = {path: (root / path).read_bytes() for path in view_paths if (root / path).is_file()}
+    hand_kept_views = {path: data for path, data in views.items() if GENERATED_MARK.encode() not in data}
+    items = [it.path for some in repository.records.items.values() for it in some if it.state != "newer"]
+    schemas, templates = schema_and_template_paths(repository)
+    known = {*items, *schemas, *templates, repository.at(layout.RANKING)}
+    own = (it for it in known if (root / it).is_file() and not _is_as_shipped(repository, it))
+    paths = sorted([*own, *hand_kept_views])
+    folder = repository.at(layout.ADOPTED_VIEWS)
+    originals = {f"{folder}/{posixpath.basename(path)}": data for path, data in hand_kept_views.items()}
+    if originals:
+        notify(f"{count(len(originals), 'hand-kept list')} became views. The originals are in {folder}/.")
+    for script in map(repository.at, layout.required_files()):
+        if script.endswith(".py") and (root / script).is_file() and not _is_as_shipped(repository, script):
+            notify(f"{script} is your own, and is kept. For Apex's, `git rm` it, commit, and rerun init.")
+    return paths, {path: data for path, data in originals.items() if not (root / path).exists()}
+
+
+def _is_as_shipped(repository: Repository, path: str) -> bool:
+    shipped, file = repository.shipped_text(path), repository.root / path
+    return shipped is not None and file.read_bytes().replace(b"\r\n", b"\n") == shipped.encode()

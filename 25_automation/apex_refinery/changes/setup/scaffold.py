@@ -1,10 +1,19 @@
-"""The files that a governed repository lacks."""
+"""The files that `init` adds to a repository: the layout, the CI workflow and the wheel that it installs."""
 
+import base64
 import hashlib
+import io
+import json
 import os
 import posixpath
+import zipfile
+from collections.abc import Iterator
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
 
-from apex_refinery.changes.setup.package_source import package_source
+from apex_refinery import __version__
 from apex_refinery.checks.gates.structure import required_files, required_folders
 from apex_refinery.checks.gates.truth import installed_path
 from apex_refinery.common import layout
@@ -20,6 +29,70 @@ from apex_refinery.repository.originals import shipped_originals
 from apex_refinery.repository.repository import Repository
 from apex_refinery.repository.session import Notify
 
+_NAME = "apex-refinery"
+_WHEEL = "Wheel-Version: 1.0\nGenerator: apex init\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
+
+
+def package_source(prefix: str) -> tuple[str, dict[str, bytes]]:
+    """The requirement that installs this version in CI, and any wheel that the repository must hold for it.
+
+    Apex is not on PyPI, so a bare name would fetch a stranger's package.
+    """
+    try:
+        distribution = metadata.distribution(_NAME)
+    except metadata.PackageNotFoundError:
+        raise ApexError(
+            f"{_NAME} is not installed, so CI has no version to pin.",
+            "Install it with pip, or pass --install-from REQUIREMENT or --no-workflow.",
+        ) from None
+    if requirement := remote_requirement(json.loads(distribution.read_text("direct_url.json") or "{}")):
+        return requirement, {}
+    path = f"{prefix}{layout.VENDOR}/apex_refinery-{__version__}-py3-none-any.whl"
+    return f"./{path}", {path: _wheel(distribution)}
+
+
+def remote_requirement(origin: dict[str, Any]) -> str | None:
+    """From the installer's note of a direct URL (PEP 610). CI has no SSH key, so only HTTPS will do."""
+    url = urlsplit(origin.get("url", ""))
+    if url.scheme != "https" or url.query or "subdirectory" in origin:
+        return None
+    address = url._replace(netloc=url.netloc.rpartition("@")[2], fragment="").geturl()
+    if version_control := origin.get("vcs_info"):
+        return f"{_NAME} @ {version_control['vcs']}+{address}@{version_control['commit_id']}"
+    sha256 = origin.get("archive_info", {}).get("hashes", {}).get("sha256")
+    return f"{_NAME} @ {address}#sha256={sha256}" if sha256 else None
+
+
+def _wheel(distribution: metadata.Distribution) -> bytes:
+    info = f"apex_refinery-{__version__}.dist-info"
+    files = dict(sorted(_package_files()))
+    for name in ("METADATA", "entry_points.txt"):
+        files[f"{info}/{name}"] = (distribution.read_text(name) or "").encode()
+    files[f"{info}/WHEEL"] = _WHEEL.encode()
+    rows = [f"{name},sha256={_record_hash(data)},{len(data)}\n" for name, data in files.items()]
+    files[f"{info}/RECORD"] = "".join([*rows, f"{info}/RECORD,,\n"]).encode()
+    archive = io.BytesIO()
+    with zipfile.ZipFile(archive, "w") as wheel:
+        for name, data in files.items():
+            member = zipfile.ZipInfo(name)  # Its date is fixed, so the same code gives the same wheel.
+            member.external_attr = 0o100644 << 16
+            wheel.writestr(member, data, zipfile.ZIP_DEFLATED)
+    return archive.getvalue()
+
+
+def _package_files() -> Iterator[tuple[str, bytes]]:
+    package = Path(__file__).parents[2]
+    for path in package.rglob("*"):
+        name = path.relative_to(package).as_posix()
+        if path.is_file() and "__pycache__" not in name and not name.startswith("assets/"):
+            yield f"apex_refinery/{name}", path.read_bytes()
+    for name in layout.shipped_files():
+        yield f"apex_refinery/assets/{name}", (layout.assets() / name).read_bytes()
+
+
+def _record_hash(data: bytes) -> str:
+    return base64.urlsafe_b64encode(hashlib.sha256(data).digest()).decode().rstrip("=")
+
 
 class Scaffold(Struct):
     files: dict[str, bytes]
@@ -27,7 +100,7 @@ class Scaffold(Struct):
 
 
 def committed_but_missing(worktree: Worktree, places: list[str]) -> dict[str, bytes]:
-    """HEAD's copy of each of `places` that is gone. It beats the shipped one: it has the user's edits."""
+    """HEAD's copy of each of `places` that is gone. Unlike the shipped one, it has the user's edits."""
     missing = [place for place in places if not os.path.lexists(worktree.root / place)]
     if not missing or not worktree.head():
         return {}
@@ -39,7 +112,7 @@ def required_places(repository: Repository) -> list[str]:
     return [*required_files(repository), *required_folders(repository), repository.at(layout.ORIGINALS)]
 
 
-def files_to_lay(
+def missing_files(
     repository: Repository,
     restored: dict[str, bytes],
     install_from: str | None,
@@ -50,18 +123,15 @@ def files_to_lay(
     def lacks(path: str) -> bool:
         return path not in restored and not os.path.lexists(repository.root / path)
 
-    places = [
-        *layout.required_files(),
-        *([layout.FIRST_ADR] if is_first and not repository.records.items["adr"] else []),
-    ]
+    def lacking(files: dict[str, bytes]) -> dict[str, bytes]:
+        return {path: data for path, data in files.items() if lacks(path)}
+
+    first_adr = [layout.FIRST_ADR] if is_first and not repository.records.items["adr"] else []
+    places = [*layout.required_files(), *first_adr]
     files = {repository.at(it): layout.shipped_text(it).encode() for it in places if lacks(repository.at(it))}
-    for_others = {
-        path: data for path, data in _command_copies(repository, files | restored).items() if lacks(path)
-    }
+    for_agents = lacking(_command_copies(repository, files | restored))
     if repository.settings.workflow and lacks(layout.WORKFLOW):
-        files |= {
-            path: data for path, data in workflow_files(repository, install_from).items() if lacks(path)
-        }
+        files |= lacking(workflow_files(repository, install_from))
     if is_first and lacks(repository.at(layout.ORIGINALS)):
         files[repository.at(layout.ORIGINALS)] = shipped_originals(files.get(layout.WORKFLOW)).as_bytes()
     for folder in required_folders(repository):
@@ -69,8 +139,8 @@ def files_to_lay(
         if not is_filled and not any(files_under(repository.root, folder)):
             files[f"{folder}/.gitkeep"] = b""
     untracked = []
-    for path, data in for_others.items():
-        if _can_lay(repository, path, notify):
+    for path, data in for_agents.items():
+        if _can_write(repository, path, notify):
             files[path] = data
             untracked += repository.worktree.ignored([path])
     for path in untracked:
@@ -83,12 +153,12 @@ def _command_copies(repository: Repository, coming: dict[str, bytes]) -> dict[st
     return {installed_path(it): coming.get(it) or repository.text_or_shipped(it).encode() for it in sources}
 
 
-def _can_lay(repository: Repository, path: str, notify: Notify) -> bool:
-    """Many people link `.claude` to their own settings, which are not ours to write in."""
+def _can_write(repository: Repository, path: str, notify: Notify) -> bool:
+    """Many people link an agent's folder to their own settings, which are not ours to write in."""
     try:
         require_writable(repository.root, posixpath.dirname(path))
     except ApexError as error:
-        notify(f"{path} was not laid, so Claude Code will not find the slash command. {error}")
+        notify(f"{path} was not written, so the agent will not find the slash command. {error}")
         return False
     return True
 
@@ -101,7 +171,7 @@ def workflow_files(
         raise ApexError("--install-from holds a credential.", "Leave it out, and give CI its own access.")
     requirement, files = (install_from, {}) if install_from else package_source(repository.prefix)
     settings = repository.settings
-    # Pinned in the workflow, so that a branch cannot bring its own judge without changing that file.
+    # Pinned in the workflow, so that a branch cannot swap the Apex that checks it without changing that file.
     wheels = (
         file.read_bytes() if (file := repository.root / path).exists() and not afresh else data
         for path, data in files.items()

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from apex_refinery import __version__
-from apex_refinery.changes.setup.scaffold import files_to_lay, workflow_files
+from apex_refinery.changes.setup.scaffold import missing_files, workflow_files
 from apex_refinery.changes.setup.three_way_merge import merged
 from apex_refinery.checks.gates.truth import installed_path
 from apex_refinery.common import layout
@@ -27,6 +27,7 @@ from apex_refinery.repository.transaction import Rewrite
 from apex_refinery.repository.workspace import Workspace, open_workspace
 
 Outcome = Literal["added", "replaced", "merged", "kept", "removed", "conflict"]
+_CONFLICTS = "upgrade"  # The state folder that holds this version's copy of each conflicting file.
 
 
 class UpgradeOptions(Struct):
@@ -40,7 +41,7 @@ class Upgraded(Struct):
     outcomes: dict[str, Outcome]
     """By path. With any conflict, nothing was changed."""
     new_versions: dict[str, str]
-    """By the path of each conflict, where this version's copy lies."""
+    """By the path of each conflict, where this version's copy is."""
     commit: str | None = None
     needs_approval: bool = False
     """Whether `check --base` will want the changed rules approved."""
@@ -69,15 +70,15 @@ def upgrade(folder: Path, options: UpgradeOptions, notify: Notify) -> Upgraded:
             return Upgraded({}, {})
         for_ci = _for_ci(repository, options.install_from)
         after = shipped_originals(for_ci.get(layout.WORKFLOW))
-        steps = _steps(workspace, before, after, _kept(repository, folder, options.keep, after))
-        if conflicts := {path: it.data for path, it in steps.items() if it.outcome == "conflict"}:
-            return Upgraded(_outcomes(steps), _set_aside(repository, conflicts, dry_run=options.dry_run))
-        steps |= _command_copies(repository, steps) | _wheels(repository, steps, for_ci)
-        if not steps and before == after:
+        plan = _plan(workspace, before, after, _kept(repository, folder, options.keep, after))
+        if conflicts := {path: it.data for path, it in plan.items() if it.outcome == "conflict"}:
+            return Upgraded(_outcomes(plan), _set_aside(repository, conflicts, dry_run=options.dry_run))
+        plan |= _command_copies(repository, plan) | _wheels(repository, plan, for_ci)
+        if not plan and before == after:
             return Upgraded({}, {})
         note = repository.at(layout.ORIGINALS)
-        steps[note] = _FileUpgrade("replaced" if before else "added", after.as_bytes())
-        return _apply(workspace, steps, options.replace(commit=commit), notify)
+        plan[note] = _FileUpgrade("replaced" if before else "added", after.as_bytes())
+        return _apply(workspace, plan, options.replace(commit=commit), notify)
 
 
 def _for_ci(repository: Repository, install_from: str | None) -> dict[str, bytes]:
@@ -112,46 +113,46 @@ def _kept(repository: Repository, cwd: Path, typed: Sequence[str], after: Origin
     return kept
 
 
-def _steps(
+def _plan(
     workspace: Workspace, before: Originals | None, after: Originals, kept: set[str]
 ) -> dict[str, _FileUpgrade]:
-    repository, steps = workspace.repository, {}
+    repository, plan = workspace.repository, {}
     for place, shipped in after.files.items():
         path, original = _path_of(repository, place), before.files.get(place) if before else None
         present = repository.text(path)
         if present is None:
-            steps[path] = _FileUpgrade("added", shipped.encode())
+            plan[path] = _FileUpgrade("added", shipped.encode())
         elif shipped in (present, original):
             continue
         elif path in kept:
-            steps[path] = _FileUpgrade("kept")
+            plan[path] = _FileUpgrade("kept")
         elif (repository.root / path).is_symlink():
-            steps[path] = _FileUpgrade("conflict", shipped.encode())
-        elif present == original or (original is None and _is_as_laid(workspace, path, present)):
-            steps[path] = _FileUpgrade("replaced", shipped.encode())
+            plan[path] = _FileUpgrade("conflict", shipped.encode())
+        elif present == original or (original is None and _is_unedited(workspace, path, present)):
+            plan[path] = _FileUpgrade("replaced", shipped.encode())
         elif original is not None and (text := merged(place, original, present, shipped)):
-            steps[path] = _FileUpgrade("kept") if text == present else _FileUpgrade("merged", text.encode())
+            plan[path] = _FileUpgrade("kept") if text == present else _FileUpgrade("merged", text.encode())
         else:
-            steps[path] = _FileUpgrade("conflict", shipped.encode())
-    return steps
+            plan[path] = _FileUpgrade("conflict", shipped.encode())
+    return plan
 
 
-def _is_as_laid(workspace: Workspace, path: str, text: str) -> bool:
+def _is_unedited(workspace: Workspace, path: str, text: str) -> bool:
     """Without the original, a change record's hash still tells an untouched copy."""
     changes = workspace.records.changes.values()
-    laying = (it.id for it in changes if it.action in ("init", "restore", "upgrade"))
-    hashes = (workspace.repository.read_record(ChangeRecord, id).laid.get(path) for id in laying)
+    writers = (it.id for it in changes if it.action in ("init", "restore", "upgrade"))
+    hashes = (workspace.repository.read_record(ChangeRecord, id).laid.get(path) for id in writers)
     return content_hash(text.encode()) in hashes
 
 
-def _command_copies(repository: Repository, steps: Mapping[str, _FileUpgrade]) -> dict[str, _FileUpgrade]:
-    """Claude Code's copy follows its source, unless it is a link or somebody made it their own."""
+def _command_copies(repository: Repository, plan: Mapping[str, _FileUpgrade]) -> dict[str, _FileUpgrade]:
+    """An agent's copy follows its source, unless it is a link or somebody made it their own."""
     copies = {}
-    for path, step in steps.items():
-        if path.startswith(repository.at(layout.SLASH_COMMANDS)) and step.outcome != "added":
+    for path, planned in plan.items():
+        if path.startswith(repository.at(layout.SLASH_COMMANDS)) and planned.outcome != "added":
             copy = installed_path(path)
             file, text = repository.root / copy, repository.text(copy)
-            wanted = step.data or repository.text_or_shipped(path).encode()
+            wanted = planned.data or repository.text_or_shipped(path).encode()
             if text is None or text.encode() == wanted or file.resolve() != file:
                 continue
             if text == repository.text(path) or not repository.worktree.ignored([copy]):
@@ -160,55 +161,51 @@ def _command_copies(repository: Repository, steps: Mapping[str, _FileUpgrade]) -
 
 
 def _wheels(
-    repository: Repository, steps: Mapping[str, _FileUpgrade], for_ci: Mapping[str, bytes]
+    repository: Repository, plan: Mapping[str, _FileUpgrade], for_ci: Mapping[str, bytes]
 ) -> dict[str, _FileUpgrade]:
     """The repository holds the wheel that its workflow will name, and drops the one that it named."""
     was = repository.text(layout.WORKFLOW) or ""
-    will_be = (steps.get(layout.WORKFLOW, _FileUpgrade("kept")).data or was.encode()).decode()
+    will_be = (plan.get(layout.WORKFLOW, _FileUpgrade("kept")).data or was.encode()).decode()
     files = (repository.root / repository.at(layout.VENDOR)).glob("apex_refinery-*.whl")
-    held = {it.relative_to(repository.root).as_posix(): it.read_bytes() for it in files}
-    wheels = {path: _FileUpgrade("removed") for path in held if path in was and path not in will_be}
+    vendored = {it.relative_to(repository.root).as_posix(): it.read_bytes() for it in files}
+    wheels = {path: _FileUpgrade("removed") for path in vendored if path in was and path not in will_be}
     for path, data in for_ci.items():
-        is_pinned = path not in held or content_hash(held[path]) not in will_be
-        if path != layout.WORKFLOW and path in will_be and held.get(path) != data and is_pinned:
-            wheels[path] = _FileUpgrade("replaced" if path in held else "added", data)
+        is_pinned = path not in vendored or content_hash(vendored[path]) not in will_be
+        if path != layout.WORKFLOW and path in will_be and vendored.get(path) != data and is_pinned:
+            wheels[path] = _FileUpgrade("replaced" if path in vendored else "added", data)
     return wheels
 
 
 def _set_aside(repository: Repository, files: Mapping[str, bytes | None], *, dry_run: bool) -> dict[str, str]:
     if dry_run:
         return {}
-    folder = _folder_aside(repository)
+    folder = repository.worktree.state_dir / _CONFLICTS
     for path, data in files.items():
         write_atomically(folder / path, data or b"")
     return {path: str(folder / path) for path in files}
 
 
-def _folder_aside(repository: Repository) -> Path:
-    return repository.worktree.state_dir / "upgrade"
-
-
 def _apply(
-    workspace: Workspace, steps: dict[str, _FileUpgrade], options: UpgradeOptions, notify: Notify
+    workspace: Workspace, plan: dict[str, _FileUpgrade], options: UpgradeOptions, notify: Notify
 ) -> Upgraded:
     repository, commit = workspace.repository, bool(options.commit)
-    written = {path: it.data for path, it in steps.items() if it.outcome != "kept"}
+    written = {path: it.data for path, it in plan.items() if it.outcome != "kept"}
     texts = {path: data.decode() for path, data in written.items() if data and not path.endswith(".whl")}
     upgraded = Repository(repository.worktree, texts)
     _require_records_to_fit(upgraded)
-    _require_committed(repository, [path for path in written if commit or steps[path].outcome == "added"])
+    _require_committed(repository, [path for path in written if commit or plan[path].outcome == "added"])
     coming = {path: data for path, data in written.items() if data is not None}
-    laying = files_to_lay(upgraded, coming, options.install_from, notify, is_first=False)
-    steps |= {path: _FileUpgrade("added", data) for path, data in laying.files.items()}
-    rewritten = [path for path in written if steps[path].outcome != "added"]
+    scaffold = missing_files(upgraded, coming, options.install_from, notify, is_first=False)
+    plan |= {path: _FileUpgrade("added", data) for path, data in scaffold.files.items()}
+    rewritten = [path for path in written if plan[path].outcome != "added"]
     title = f"upgrade to Apex {__version__}"
     draft = ChangeDraft(
         action="upgrade",
         title=title,
         summary=f"U{title[1:]}",
-        laid={path: it.data or b"" for path, it in steps.items() if it.outcome == "added"},
+        laid={path: it.data or b"" for path, it in plan.items() if it.outcome == "added"},
         edits={path: Rewrite(written[path], file_hash(repository.root / path)) for path in rewritten},
-        untracked=[*laying.untracked, *repository.worktree.ignored(rewritten)],
+        untracked=[*scaffold.untracked, *repository.worktree.ignored(rewritten)],
     )
     require_views_in_sync(repository, workspace.views, notify, commit=commit, dry_run=options.dry_run)
     # The record is written from the old templates, because `check --base` judges it by the old schemas.
@@ -217,10 +214,10 @@ def _apply(
         Repository(repository.worktree, catalog), draft, notify, commit=commit, dry_run=options.dry_run
     )
     if not options.dry_run:
-        shutil.rmtree(_folder_aside(repository), ignore_errors=True)
+        shutil.rmtree(repository.worktree.state_dir / _CONFLICTS, ignore_errors=True)
     is_strict = any(policy.needs_approval for policy in workspace.policies.stated)
-    changes_rules = any(kind.schema in steps for kind in upgraded.catalog.values())
-    return Upgraded(_outcomes(steps), {}, saved.commit, is_strict and changes_rules)
+    changes_rules = any(kind.schema in plan for kind in upgraded.catalog.values())
+    return Upgraded(_outcomes(plan), {}, saved.commit, is_strict and changes_rules)
 
 
 def _require_records_to_fit(upgraded: Repository) -> None:
@@ -238,5 +235,5 @@ def _require_committed(repository: Repository, paths: list[str]) -> None:
         raise Refusal(f"{row[3:]} has changes that are not committed.", "Commit or undo them, then rerun.")
 
 
-def _outcomes(steps: Mapping[str, _FileUpgrade]) -> dict[str, Outcome]:
-    return {path: steps[path].outcome for path in sorted(steps)}
+def _outcomes(plan: Mapping[str, _FileUpgrade]) -> dict[str, Outcome]:
+    return {path: plan[path].outcome for path in sorted(plan)}
