@@ -10,8 +10,8 @@ import pytest
 from anyio.from_thread import start_blocking_portal
 from mcp import Client, StdioServerParameters
 
-from apex_refinery.mcp.calls import answer
 from apex_refinery.mcp.overflow import Overflow
+from apex_refinery.mcp.tool import answer
 from apex_refinery.mcp.tools import all_tools
 
 

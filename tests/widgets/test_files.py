@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from apex_refinery.common.errors import ApexError
-from apex_refinery.widgets.backends.in_place import parse_file, with_instructions
+from apex_refinery.widgets.backends.files import parse_file, with_instructions
 from stand_in import StandIn
 from widget_service import DIRECTIVE, HELP
 

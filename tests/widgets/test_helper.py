@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 import widget_helper
-from apex_refinery.widgets.backends.ssh import FileArgument, prepare_call
+from apex_refinery.widgets.backends.helper import FileArgument, prepare_call
 from widget_helper import PROMPT
 from widget_service import wait_until
 

@@ -6,8 +6,8 @@ import json
 import pytest
 
 from apex_refinery.common import limits
+from apex_refinery.widgets.backends.http import Transport
 from apex_refinery.widgets.backends.streams import reply_in
-from apex_refinery.widgets.backends.transport import Transport
 from apex_refinery.widgets.widget import NoReply, OutcomeUnknown
 from loopback import Handler, Loopback
 from widget_helper import PROMPT

@@ -6,8 +6,8 @@ from fnmatch import fnmatchcase
 import jsonschema
 
 from apex_refinery.agents.install.ask_rules import shell_patterns
-from apex_refinery.mcp.calls import answer
 from apex_refinery.mcp.overflow import Overflow
+from apex_refinery.mcp.tool import answer
 from apex_refinery.mcp.tools import all_tools
 from widget_helper import PROMPT
 

@@ -1,4 +1,4 @@
-"""Fitting a result into an agent's context in the same shape, and keeping the whole to read on."""
+"""Shortening a result to fit an agent's context. The whole is kept, to be read in pages."""
 
 import json
 import secrets
@@ -13,7 +13,7 @@ from apex_refinery.common.structs import Struct
 
 _MARK = " [cut]"
 _MOST_PLACES = 10
-# A record's own fields are fewer than this, so only a mapping of data loses keys.
+# No record has this many fields, so only a mapping of data loses keys.
 _FEWEST_KEYS = 32
 _SHORTEST_TEXT = 100
 _CHARACTERS_PER_ITEM = 100

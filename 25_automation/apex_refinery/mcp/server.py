@@ -14,9 +14,8 @@ from mcp.server.stdio import stdio_server
 
 from apex_refinery import __version__
 from apex_refinery.common.text import one_line
-from apex_refinery.mcp.calls import answer
 from apex_refinery.mcp.overflow import Overflow
-from apex_refinery.mcp.tool import Tool
+from apex_refinery.mcp.tool import Tool, answer
 from apex_refinery.mcp.tools import all_tools
 
 _INSTRUCTIONS = """\

@@ -20,19 +20,19 @@ from apex_refinery.repository.sync import require_views_in_sync
 from apex_refinery.repository.transaction import Rewrite
 from apex_refinery.repository.workspace import Workspace
 from apex_refinery.widgets.backends.files import FileBackend
-from apex_refinery.widgets.patch_lock import PatchLock
+from apex_refinery.widgets.patches import PatchLock
 from apex_refinery.widgets.queries import FoundWidget, WidgetAddress, finding
 from apex_refinery.widgets.tracked import Tracked, require_storable
 from apex_refinery.widgets.widget import fingerprint
 
-_USUAL_REASON = "Adopted as it is deployed."
+_DEFAULT_REASON = "Adopted as it is deployed."
 
 
 class Adopted(Struct):
     subject: str
     hash: str
     id: str | None = None
-    """Of the change record. None where the deployed instructions were already accepted."""
+    """The change record's id. None if the deployed instructions were already accepted."""
     commit: str | None = None
     branch: str | None = None
 
@@ -44,25 +44,26 @@ def adopt(
         repository = seen.workspace.repository
         commit = will_commit(repository, commit)
         require_sound_repository(seen.workspace, "change")
-        # While another command has the widget, what is deployed may be a variant.
-        with closing(PatchLock.on(repository.worktree, seen.binding).take_afresh()):
-            found = seen._replace(widget=seen.binding.read_from(seen.environment))
+        # While another command holds the lock, the deployed text may be a variant.
+        with closing(PatchLock.on(repository.worktree, seen.binding).take_if_recovered()):
+            found = seen.replace(widget=seen.binding.read_from(seen.environment))
         adopted = Adopted(found.path, fingerprint(found.widget.instructions))
         if found.state == "accepted":
             return adopted
         require_views_in_sync(repository, found.workspace.views, notify, commit=commit, dry_run=False)
-        draft = _draft(found, _write(found), redact(clean_text(reason or "")) or _USUAL_REASON)
+        draft = _adoption_draft(
+            found, _write_tracked_file(found), redact(clean_text(reason or "")) or _DEFAULT_REASON
+        )
         saved = save_change(repository, draft, notify, commit=commit)
         _mention_uncommitted(found, notify)
         return adopted.replace(id=saved.change, commit=saved.commit, branch=saved.branch)
 
 
-def _write(found: FoundWidget) -> bytes:
-    """Before it is recorded, because a person can only approve a file that is there."""
+def _write_tracked_file(found: FoundWidget) -> bytes:
+    """The file is written before it is recorded, because a person can only approve a file that exists."""
     repository, path, widget = found.workspace.repository, found.path, found.widget
-    tracked = (found.accepted or Tracked.first(found.binding, widget)).replace(
-        instructions=widget.instructions
-    )
+    tracked = found.accepted or Tracked.first(found.binding, widget)
+    tracked = tracked.replace(instructions=widget.instructions)
     require_storable(found.environment, tracked.text)
     data, file = tracked.text.encode(), repository.root / path
     if found.state == "unrecorded" and file_hash(file) != content_hash(data):
@@ -83,14 +84,14 @@ def _require_same_instructions(found: FoundWidget, data: bytes) -> bytes:
     return data
 
 
-def _draft(found: FoundWidget, data: bytes, reason: str) -> ChangeDraft:
+def _adoption_draft(found: FoundWidget, data: bytes, reason: str) -> ChangeDraft:
     workspace, path = Workspace(found.workspace.repository), found.path
     subject = workspace.inventory.single_file(path)
     name = workspace.inventory.name(subject)
     (accepted,), errors = acceptances(workspace, [Drift(path, name, subject)])
-    step = SubjectChange(workspace, "record", accepted, workspace.repository.worktree.author() or "")
+    change = SubjectChange(workspace, "record", accepted, workspace.repository.worktree.author() or "")
     try:
-        authority = authorise(with_locks(step), f"apex approve {path}")
+        authority = authorise(with_locks(change), f"apex approve {path}")
     except Refusal as refusal:
         refusal.remedy += (
             f" The deployed text waits in that file. Then run `{found.binding.command('adopt')}`."
@@ -113,7 +114,5 @@ def _draft(found: FoundWidget, data: bytes, reason: str) -> ChangeDraft:
 def _mention_uncommitted(found: FoundWidget, notify: Notify) -> None:
     path, worktree = found.widget.entry.storage_id, found.workspace.repository.worktree
     is_file = isinstance(found.environment.backend, FileBackend)
-    if is_file and worktree.ask(
-        "--no-optional-locks", "--literal-pathspecs", "status", "--porcelain", "-uall", "--", path
-    ):
+    if is_file and worktree.status([path]):
         notify(f"Commit {path} too: CI sees only commits.")

@@ -14,9 +14,8 @@ from apex_refinery.repository.transaction import Rewrite
 from apex_refinery.repository.workspace import Workspace
 from apex_refinery.widgets.backends.files import FileBackend
 from apex_refinery.widgets.environments import Environment, environment_of
-from apex_refinery.widgets.patch_lock import PatchLock, PatchNote
-from apex_refinery.widgets.patches import require_unchanged, with_line_ends_of
-from apex_refinery.widgets.recovery import settle
+from apex_refinery.widgets.patches import PatchLock, PatchNote, require_unchanged, with_line_ends_of
+from apex_refinery.widgets.recovery import recover
 from apex_refinery.widgets.tracked import Binding, parse_at
 from apex_refinery.widgets.widget import Widget, fingerprint
 
@@ -51,16 +50,19 @@ class Deployment(Struct):
             self._add_rewrite(files, draft, commit=commit)
             yield
             return
-        self._require_a_person(draft)
+        self._require_prior_approval(draft)
         if dry_run:
             self.read()
             yield
             return
-        with closing(PatchLock.on(self.workspace.repository.worktree, self.binding).take_afresh()) as hold:
+        with closing(
+            PatchLock.on(self.workspace.repository.worktree, self.binding).take_if_recovered()
+        ) as lock:
             deployed, text = self.read()
-            given = (self.binding.as_dict(), self.environment.options, deployed.instructions)
-            with _undone_on_failure(hold, note := PatchNote(*given, is_live=False, ours=[fingerprint(text)])):
-                self._add_patch(hold, note, draft)
+            note = PatchNote(self.binding, self.environment.options, deployed.instructions, is_live=False)
+            note.ours = [fingerprint(text)]
+            with _undone_on_failure(lock, note):
+                self._add_patch(lock, note, draft)
                 yield
         notify(f"{self.binding.label} is patched, and reads back as accepted.")
 
@@ -72,19 +74,19 @@ class Deployment(Struct):
                 require_own_work_safe(self.workspace, (), [path])
             draft.edits = {**draft.edits, path: Rewrite(files.patched(widget, text), widget.revision)}
 
-    def _add_patch(self, hold: PatchLock, note: PatchNote, draft: ChangeDraft) -> None:
-        """Last before the commit, so that only what passed every check is deployed."""
+    def _add_patch(self, lock: PatchLock, note: PatchNote, draft: ChangeDraft) -> None:
+        """Patches just before the commit, so that only what passed every check is deployed."""
         checks = draft.verify
 
         def verify() -> None:
             checks()
             deployed, text = self.read()
             if deployed.instructions != text:
-                hold.put(note, self.environment, deployed, text)
+                lock.patch(note, self.environment, deployed, text)
 
         draft.verify = verify
 
-    def _require_a_person(self, draft: ChangeDraft) -> None:
+    def _require_prior_approval(self, draft: ChangeDraft) -> None:
         if any(record.kind == "approval" for record in draft.records):
             raise Refusal(
                 f"Approval is left to the git host, but {self.binding.label} would change before any review.",
@@ -94,18 +96,18 @@ class Deployment(Struct):
 
 
 @contextmanager
-def _undone_on_failure(hold: PatchLock, note: PatchNote) -> Iterator[None]:
-    hold.write(note)
+def _undone_on_failure(lock: PatchLock, note: PatchNote) -> Iterator[None]:
+    lock.write(note)
     try:
         yield
     except BaseException as error:
         if not note.patches:
-            hold.forget()
+            lock.delete_note()
             raise
         try:
-            settle(hold, note, lambda said: None)
-        except ApexError as left:
+            recover(lock, note, lambda message: None)
+        except ApexError as failure:
             cause = f"{error.message} " if isinstance(error, ApexError) else ""
-            raise type(left)(cause + left.message, left.remedy) from None
+            raise type(failure)(cause + failure.message, failure.remedy) from None
         raise
-    hold.forget()
+    lock.delete_note()

@@ -15,8 +15,7 @@ from apex_refinery.engine.spec import explained, refuse_credentials
 from apex_refinery.repository.repository import Repository
 from apex_refinery.widgets.backends.files import FileBackend, FileOptions
 from apex_refinery.widgets.backends.helper import HelperBackend, HelperOptions
-from apex_refinery.widgets.widget import Backend, Widget, WidgetEntry
-from apex_refinery.widgets.widget import plain_word as plain_word  # TRANSITIONAL
+from apex_refinery.widgets.widget import Backend, Widget, WidgetEntry, plain_word
 
 _DEFAULT_ENVIRONMENTS: dict[str, Any] = {"local": {}}
 _MOST_LISTED = 50

@@ -1,17 +1,17 @@
 """Filing whole new instructions for a widget as a proposal. Approval and promotion are the usual ones."""
 
-import difflib
 import posixpath
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from apex_refinery.changes.proposals.improve import FiledRecord, ImproveOptions, improve_skill
+from apex_refinery.common.diff import lines_of, unified_hunks
 from apex_refinery.common.errors import ApexError, Refusal
+from apex_refinery.common.text import decode
 from apex_refinery.repository.session import Notify
-from apex_refinery.repository.subjects.edits import lines_of
 from apex_refinery.widgets.patches import require_unchanged
-from apex_refinery.widgets.queries import FoundWidget, WidgetAddress, finding, shown
+from apex_refinery.widgets.queries import FoundWidget, WidgetAddress, finding
 from apex_refinery.widgets.tracked import Tracked, require_storable
 from apex_refinery.widgets.widget import fingerprint, short_hash
 
@@ -19,7 +19,7 @@ _SHORTEST_HASH = 8
 
 
 def direct_patch(reason: str) -> dict[str, Any]:
-    """What a proposal must state, where a person has given only a reason."""
+    """A proposal's required fields, for a person who gave only a reason."""
     return {
         "failure": reason,
         "evidence": ["None was given: the instructions were patched directly."],
@@ -60,7 +60,8 @@ def propose(
     """`content` holds the fields of `improve-skill`. The back end is only read."""
     with finding(folder, address, notify) as found:
         require_patchable(found, instructions, expect)
-        accepted, root = _require_in_agreement(found), found.workspace.repository.root
+        accepted, root = found.require_accepted(), found.workspace.repository.root
+        require_unchanged(found.binding, found.widget, fingerprint(accepted.instructions))
     if fingerprint(instructions) == fingerprint(accepted.instructions):
         raise ApexError("The widget already has these instructions.", "There is nothing to propose.")
     patch = _diff(found.path, (root / found.path).read_bytes(), accepted.replace(instructions=instructions))
@@ -68,14 +69,7 @@ def propose(
     return improve_skill(root, given, ImproveOptions(commit=commit), notify).filed[0]
 
 
-def _require_in_agreement(found: FoundWidget) -> Tracked:
-    if (accepted := found.accepted) is None:
-        raise Refusal(f"No instructions are accepted for {found.binding.label}.", str(shown(found).remedy))
-    require_unchanged(found.binding, found.widget, fingerprint(accepted.instructions))
-    return accepted
-
-
 def _diff(path: str, present: bytes, wanted: Tracked) -> str:
-    old, name = lines_of(present.decode().replace("\r\n", "\n")), posixpath.basename(path)
-    lines = difflib.unified_diff(old, lines_of(wanted.text), f"a/{name}", f"b/{name}")
+    name, hunks = posixpath.basename(path), unified_hunks(lines_of(decode(present)), lines_of(wanted.text))
+    lines = [f"--- a/{name}\n", f"+++ b/{name}\n", *hunks]
     return "".join(it if it.endswith("\n") else f"{it}\n\\ No newline at end of file\n" for it in lines)

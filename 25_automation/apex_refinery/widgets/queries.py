@@ -4,8 +4,9 @@ import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
+from apex_refinery.common.errors import Refusal
 from apex_refinery.common.structs import Struct
 from apex_refinery.engine.cases.case import Message
 from apex_refinery.repository.session import Notify
@@ -51,7 +52,7 @@ class ShownWidget(Struct):
     hash: str
     plays_drafts: bool
     subject: str
-    """The tracked file that governs it, or would."""
+    """The path of its tracked file, which exists once it is adopted."""
     state: State
     diff: str
     """From the accepted instructions to the deployed ones."""
@@ -64,7 +65,7 @@ class PlayedWidget(Struct):
     reply: str
 
 
-class FoundWidget(NamedTuple):
+class FoundWidget(Struct):
     workspace: Workspace
     environment: Environment
     widget: Widget
@@ -88,6 +89,11 @@ class FoundWidget(NamedTuple):
         agrees = fingerprint(accepted.instructions) == fingerprint(self.widget.instructions)
         return "accepted" if agrees else "drifted"
 
+    def require_accepted(self) -> Tracked:
+        if (accepted := self.accepted) is None:
+            raise Refusal(f"No instructions are accepted for {self.binding.label}.", str(_remedy(self)))
+        return accepted
+
 
 @contextmanager
 def finding(
@@ -108,12 +114,8 @@ def list_widgets(folder: Path, env: str | None, site: str, notify: Notify) -> Wi
 
 def show(folder: Path, address: WidgetAddress, notify: Notify) -> ShownWidget:
     with finding(folder, address, notify) as found:
-        return shown(found)
-
-
-def shown(found: FoundWidget) -> ShownWidget:
-    environment, widget, state = found.environment, found.widget, found.state
-    accepted, scrubber = found.accepted, environment.scrubber
+        state, accepted, remedy = found.state, found.accepted, _remedy(found)
+    environment, widget, scrubber = found.environment, found.widget, found.environment.scrubber
     texts = (accepted.instructions, widget.instructions) if accepted and state == "drifted" else None
     return ShownWidget(
         environment.name,
@@ -124,14 +126,15 @@ def shown(found: FoundWidget) -> ShownWidget:
         subject=found.path,
         state=state,
         diff=scrubber.text(_diff(*texts)) if texts else "",
-        remedy=_remedy(found, state),
+        remedy=remedy,
     )
 
 
 def play(
     folder: Path, address: WidgetAddress, turns: Sequence[Message], model: str | None, notify: Notify
 ) -> PlayedWidget:
-    with finding(folder, address, notify) as (_, environment, widget):
+    with finding(folder, address, notify) as found:
+        environment, widget = found.environment, found.widget
         reply = environment.backend.play(widget.entry, PlayRequest(turns, model))
         return PlayedWidget(widget.entry.id, model or widget.model, environment.scrubber.without_keys(reply))
 
@@ -140,12 +143,8 @@ def _row(workspace: Workspace, environment: Environment, entry: WidgetEntry) -> 
     """Only a governed widget is read, to look for drift."""
     repository = workspace.repository
     is_governed = (repository.root / Binding.of(environment, entry).path_in(repository)).exists()
-    state = (
-        FoundWidget(workspace, environment, environment.backend.read(entry)).state
-        if is_governed
-        else "ungoverned"
-    )
-    return WidgetRow(*_described(environment, entry), state)
+    found = FoundWidget(workspace, environment, environment.backend.read(entry)) if is_governed else None
+    return WidgetRow(*_described(environment, entry), found.state if found else "ungoverned")
 
 
 def _described(environment: Environment, entry: WidgetEntry) -> tuple[str, str, str, str]:
@@ -158,9 +157,9 @@ def _diff(accepted: str, deployed: str) -> str:
     return "".join(["--- accepted\n+++ deployed\n", *list(unified_diff("", before, after))[2:]])
 
 
-def _remedy(found: FoundWidget, state: State) -> str | None:
+def _remedy(found: FoundWidget) -> str | None:
     return {
         "ungoverned": f"To propose, test and promote changes to it, run `{found.binding.command('adopt')}`.",
         "unrecorded": f"No record accepts {found.path} as it is. Run `apex check`.",
         "drifted": drift_remedy(found.binding),
-    }.get(state)
+    }.get(found.state)

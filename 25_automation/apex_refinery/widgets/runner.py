@@ -1,16 +1,16 @@
 """The `widget` runner: a variant's instructions, played by the widget's own back end and model."""
 
 import asyncio
-import threading
 import time
-from collections.abc import AsyncIterator, Callable, Mapping
-from concurrent.futures import Future
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager, closing
 from functools import partial
 from typing import Any, TypeVar
 
-from apex_refinery.common.errors import ApexError
-from apex_refinery.common.validation import Fields, ValidationError, parse
+from apex_refinery.common.background import BackgroundJob
+from apex_refinery.common.errors import ApexError, Refusal
+from apex_refinery.common.structs import Struct
+from apex_refinery.common.validation import Fields, ValidationError, json_value, parse
 from apex_refinery.engine.cases.case import Message
 from apex_refinery.engine.errors import Halt, InfrastructureError
 from apex_refinery.engine.runners.interface import (
@@ -25,12 +25,117 @@ from apex_refinery.engine.runners.interface import (
 from apex_refinery.engine.trial import NOT_REPORTED
 from apex_refinery.engine.values import digest
 from apex_refinery.repository.git import Worktree
+from apex_refinery.repository.policy.approvers import objections_to_person
+from apex_refinery.repository.policy.policies import Policies
+from apex_refinery.repository.policy.sections import changed_sections
 from apex_refinery.repository.repository import Repository
-from apex_refinery.widgets import live
 from apex_refinery.widgets.backends.files import FileBackend
 from apex_refinery.widgets.environments import Environment, environment_of
-from apex_refinery.widgets.tracked import Binding, Tracked, tracked_at
-from apex_refinery.widgets.widget import NoReply, PlayRequest, WidgetEntry
+from apex_refinery.widgets.patches import PatchLock, PatchNote, require_unchanged, with_line_ends_of
+from apex_refinery.widgets.recovery import recover
+from apex_refinery.widgets.tracked import Binding, Tracked, require_storable, tracked_at
+from apex_refinery.widgets.widget import NoReply, PlayRequest, Widget, WidgetEntry, fingerprint
+
+
+def _require_live_allowed(repository: Repository, accepted: Tracked, variants: Sequence[Tracked]) -> None:
+    """A live patch changes what the widget's users get, so the policy for changes applies to it."""
+    path = accepted.binding.path_in(repository)
+    policy, remedy = Policies(repository.settings).of(path), "Try the variants in another environment."
+    if policy.frozen:
+        raise Refusal(f"{path} is frozen, and playing variants would patch it.", remedy)
+    if policy.distinct_approver or policy.allowed_signers:
+        wanted = "a second person's" if policy.distinct_approver else "a signed"
+        raise Refusal(f"A patch of {path} needs {wanted} approval, which --allow-live does not give.", remedy)
+    objections = objections_to_person(policy, repository.worktree.author(), ()) if policy.approvers else ()
+    for objection in objections:
+        problem = f"Playing variants would patch {path}, and {objection}."
+        raise Refusal(problem, "Let an approver run it, or use another environment.")
+    for variant in variants:
+        before, after = ({path: it.text.encode()} for it in (accepted, variant))
+        if locked := changed_sections(policy.locked_sections, before, after):
+            raise Refusal(f"A variant would patch the locked section {', '.join(locked)} of {path}.", remedy)
+
+
+class _LiveState(Struct):
+    lock: PatchLock
+    note: PatchNote
+    deployed: Widget
+
+
+class LiveVariants:
+    """For a back end that can only play what is deployed: it is patched with one variant at a time.
+
+    Patches block the event loop, so that a cancellation cannot interrupt one.
+    """
+
+    def __init__(self, repository: Repository, environment: Environment, accepted: Tracked) -> None:
+        self._worktree, self._environment, self._accepted = repository.worktree, environment, accepted
+        self._changed = asyncio.Condition()
+        self._playing = 0
+        self._state: _LiveState | None = None
+        self._failure: ApexError | None = None
+
+    @asynccontextmanager
+    async def deployed(self, text: str) -> AsyncIterator[WidgetEntry]:
+        async with self._changed:
+            await self._changed.wait_for(lambda: not self._playing or self._is_deployed(text))
+            entry = self._deploy(text)
+            self._playing += 1
+            self._changed.notify_all()
+        try:
+            yield entry
+        finally:
+            self._playing -= 1
+            async with self._changed:
+                self._changed.notify_all()
+
+    def require_still_deployed(self, entry: WidgetEntry, text: str) -> None:
+        """A trial does not count if somebody changed the widget while it ran."""
+        require_unchanged(self._accepted.binding, self._environment.backend.read(entry), fingerprint(text))
+
+    def close(self) -> None:
+        state, self._state = self._state, None
+        if state:
+            with closing(state.lock):
+                if state.note.patches:
+                    recover(state.lock, state.note, lambda message: None)
+
+    def _is_deployed(self, text: str) -> bool:
+        return self._state is not None and fingerprint(self._state.deployed.instructions) == fingerprint(text)
+
+    def _deploy(self, text: str) -> WidgetEntry:
+        """After a failure the deployed text is unknown, so every later trial fails too."""
+        if self._failure:
+            raise self._failure
+        try:
+            self._state = self._state or self._open()
+            if not self._is_deployed(text):
+                self._state = self._state.replace(deployed=self._patch(self._state, text))
+            return self._state.deployed.entry
+        except ApexError as error:
+            self._failure = Refusal(error.message, error.remedy)
+            raise self._failure from None
+
+    def _patch(self, state: _LiveState, text: str) -> Widget:
+        now, original = self._environment.backend.read(state.deployed.entry), state.note.original
+        require_unchanged(self._accepted.binding, now, fingerprint(state.deployed.instructions))
+        sent = original if fingerprint(text) == fingerprint(original) else with_line_ends_of(original, text)
+        return state.lock.patch(state.note, self._environment, now, sent)
+
+    def _open(self) -> _LiveState:
+        binding = self._accepted.binding
+        lock = PatchLock.on(self._worktree, binding).take_if_recovered()
+        try:
+            deployed = binding.read_from(self._environment)
+            require_unchanged(binding, deployed, fingerprint(self._accepted.instructions))
+            require_storable(self._environment, deployed.instructions)
+        except BaseException:
+            lock.close()
+            raise
+        return _LiveState(
+            lock, PatchNote(binding, self._environment.options, deployed.instructions), deployed
+        )
+
 
 Value = TypeVar("Value")
 _NOT_ON_CLUSTER = (
@@ -64,20 +169,18 @@ def make_widget_runner(options: Mapping[str, Any], context: RunnerContext) -> Tr
         raise unusable("this back end takes no `settings`", "Vary only the instructions or the model.")
     if environment.backend.plays_drafts:
         return _WidgetRunner(environment, accepted.binding, None)
-    live.require_allowed(repository, accepted, variants)
+    _require_live_allowed(repository, accepted, variants)
     if context.launcher.mode != "live":
         raise unusable(
             f"{environment.name} can only play what is deployed, so each variant would be patched into it",
             "If a person accepts that, set `side_effects: live`. If its `play` takes instructions, "
             "set `plays_drafts: true` for the environment.",
         )
-    return _WidgetRunner(environment, accepted.binding, live.LiveVariants(repository, environment, accepted))
+    return _WidgetRunner(environment, accepted.binding, LiveVariants(repository, environment, accepted))
 
 
 class _WidgetRunner:
-    def __init__(
-        self, environment: Environment, binding: Binding, variants: live.LiveVariants | None
-    ) -> None:
+    def __init__(self, environment: Environment, binding: Binding, variants: LiveVariants | None) -> None:
         self._environment, self._binding, self._live = environment, binding, variants
         self._entry: WidgetEntry | None = None
         caution = (
@@ -86,7 +189,7 @@ class _WidgetRunner:
         self.traits = Traits(
             key_names=environment.backend.key_names,
             why_not_on_cluster=_NOT_ON_CLUSTER,
-            identity=digest(environment.options),
+            identity=digest(json_value(environment.options)),
             cautions=(caution,) if variants else (),
         )
 
@@ -143,15 +246,4 @@ def _tracked(variant: Variant) -> Tracked:
 
 
 async def _in_thread(call: Callable[..., Value], *arguments: object) -> Value:
-    """Uses a daemon thread. An executor's would make Ctrl-C wait for a slow reply."""
-    future: Future[Value] = Future()
-    future.set_running_or_notify_cancel()
-
-    def work() -> None:
-        try:
-            future.set_result(call(*arguments))
-        except Exception as error:
-            future.set_exception(error)
-
-    threading.Thread(target=work, daemon=True).start()
-    return await asyncio.wrap_future(future)
+    return await asyncio.wrap_future(BackgroundJob(call, *arguments))

@@ -7,17 +7,16 @@ from apex_refinery.common import frontmatter, layout
 from apex_refinery.common.errors import ApexError, Unreadable
 from apex_refinery.common.files import file_hash
 from apex_refinery.common.flow import flow
-from apex_refinery.common.node import Node
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import decode, one_line, read_bytes, slug
-from apex_refinery.common.validation import ValidationError
+from apex_refinery.common.validation import Fields, Text, ValidationError, parse
 from apex_refinery.repository.acceptance import accepted_subjects
 from apex_refinery.repository.repository import Repository
 from apex_refinery.repository.subjects.subject import digest_of
 from apex_refinery.widgets.environments import Environment, UnknownWidget
 from apex_refinery.widgets.widget import SYSTEM_WIDE, Widget, WidgetEntry
 
-# The file itself always ends its last line, as whitespace hooks want.
+# The file itself always ends its last line, as whitespace hooks require.
 _NO_FINAL_NEWLINE = "final_newline: false\n"
 
 
@@ -49,7 +48,7 @@ class Binding(Struct):
         return repository.at(f"{layout.WIDGETS}/{'/'.join(map(_stem, (self.env, self.owner, self.id)))}.md")
 
     def read_from(self, environment: Environment) -> Widget:
-        """Never a namesake: a site can gain or lose a widget that hides a system-wide one."""
+        """Matches the owner too, because a site can gain or lose a widget that hides a system-wide one."""
         listed = environment.entries(self.site)
         found = [it for it in listed if (it.id, it.system_wide) == (self.id, self.system_wide)]
         if len(found) != 1:
@@ -58,6 +57,13 @@ class Binding(Struct):
                 "Put that right at the back end. If it is gone, delete its file and `apex record` it.",
             )
         return environment.backend.read(found[0])
+
+
+class _WrittenBinding(Fields, forbid_unknown_fields=False):
+    env: Text
+    site: Text
+    id: Text
+    system_wide: bool = False
 
 
 class Tracked(Struct):
@@ -76,13 +82,14 @@ class Tracked(Struct):
         try:
             text = decode(data)
             block = frontmatter.locate(text) or frontmatter.FrontMatterBlock("", 0, 0)
-            binding = _binding(Node(frontmatter.metadata(text)).get("widget"))
+            written = parse(frontmatter.metadata(text).get("widget"), _WrittenBinding, "widget")
         except (Unreadable, ValidationError) as error:
             raise ApexError(
                 f"{path} does not say which widget it is: {error}.",
                 f"Keep the front matter that `apex widget adopt` wrote under {layout.WIDGETS}/.",
             ) from None
         header, body = block.yaml.replace(_NO_FINAL_NEWLINE, ""), text[block.body_start :]
+        binding = Binding(**written.as_dict())
         return cls(binding, header, body if header == block.yaml else body.removesuffix("\n"))
 
     @property
@@ -107,7 +114,7 @@ def accepted_at(repository: Repository, path: str) -> Tracked | None:
 
 
 def parse_at(repository: Repository, path: str, data: bytes) -> Tracked:
-    """Policy goes by path, so a file can speak only for the widget whose place it has."""
+    """Policies apply by path, so a file may name only the widget that its path stands for."""
     tracked = Tracked.parse(path, data)
     if tracked.binding.path_in(repository) != path:
         raise ApexError(
@@ -126,11 +133,6 @@ def require_storable(environment: Environment, text: str) -> None:
         )
     if "\0" in text:
         raise ApexError("The instructions hold a NUL character.", "Save them as UTF-8 text, then rerun.")
-
-
-def _binding(node: Node) -> Binding:
-    env, site, id = (node.get(key).text() for key in ("env", "site", "id"))
-    return Binding(env, site, id, node.get("system_wide").flag(False))
 
 
 def _stem(name: str) -> str:

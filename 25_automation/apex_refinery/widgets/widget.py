@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
 from apex_refinery.common.errors import ApexError
-from apex_refinery.common.node import Node
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import one_line
 from apex_refinery.common.validation import MaybeBlank, parse
@@ -41,10 +40,6 @@ class Widget(Struct):
         config = parse(parse(document, dict[str, Any]).get("config"), dict[str, Any], "config")
         parse(config.get("instructions"), MaybeBlank, "config", "instructions")
         return cls(entry, document, revision)
-
-    @classmethod
-    def of(cls, entry: WidgetEntry, document: Node, revision: str | None = None) -> "Widget":  # TRANSITIONAL
-        return cls.parse(entry, document.value, revision)
 
     @property
     def config(self) -> Mapping[str, Any]:

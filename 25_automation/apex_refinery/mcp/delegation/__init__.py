@@ -1,1 +1,1 @@
-"""What an agent may do unattended: the bounds, the allowance, and the operations that keep to them."""
+"""What an agent may do unattended: the bounds, the allowance, and the operations that keep within them."""

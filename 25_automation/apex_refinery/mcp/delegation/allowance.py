@@ -1,4 +1,4 @@
-"""One allowance for all the runs that agents start in a working tree. Their own logs are the account."""
+"""One allowance for all the runs that agents start in a working tree. Spend is read from their logs."""
 
 import time
 from collections.abc import Iterator
@@ -6,18 +6,26 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import msgspec
 from filelock import FileLock, Timeout
 
 from apex_refinery.common.errors import Refusal
 from apex_refinery.common.layout import SETTINGS
 from apex_refinery.common.structs import Struct
+from apex_refinery.engine.preparation import Experiment
+from apex_refinery.engine.projection import require_boundable
+from apex_refinery.engine.run import run
 from apex_refinery.engine.scheduler import journal
-from apex_refinery.engine.scheduler.budget import Budget, SpendInLog
+from apex_refinery.engine.scheduler.budget import NOTHING_SPENT, Budget, Spend, SpendInLog
+from apex_refinery.engine.scheduler.history import Run
+from apex_refinery.engine.scheduler.log_entries import LogEntry
+from apex_refinery.engine.spec import parse_spec
 from apex_refinery.repository.git import Worktree
 from apex_refinery.repository.repository import Repository
 
-_MARK = "by-agent"
+_AGENT_MARK = "by-agent"
 _SECONDS_FOR_ANOTHER_START = 10
+SECONDS_BETWEEN_STOP_REQUESTS = 0.2
 _ONE_AT_A_TIME = "Agents run one at a time. Wait for it, or stop it."
 
 
@@ -29,7 +37,7 @@ class Allowance(Struct):
 
 
 class _Used(NamedTuple):
-    """In the order of a budget's bounds."""
+    """In the order of Budget's fields."""
 
     trials: int
     """Those begun, so that stopping a trial does not make it free."""
@@ -45,7 +53,7 @@ def allowance_of(repository: Repository, *, apart_from: Path | None = None) -> A
     logs = (it / journal.LOG for it in _agent_runs(repository.worktree) if it != apart_from)
     used = [_used(log)[0] for log in logs if log.exists() and log.stat().st_mtime > since]
     left: list[Any] = [
-        None if limit is None else max(0, round(limit - sum(run[bound] for run in used), 9))
+        None if limit is None else max(0, round(limit - sum(it[bound] for it in used), 9))
         for bound, limit in enumerate(limits.as_tuple())
     ]
     return Allowance(stated.hours, limits, Budget(*left))
@@ -53,30 +61,28 @@ def allowance_of(repository: Repository, *, apart_from: Path | None = None) -> A
 
 def grant(repository: Repository, folder: Path | None, trials: int, asked: Budget) -> Budget:
     """The budget for a new run, or for the one in `folder`. The engine counts that run's earlier spend."""
-    for going in filter(journal.is_running, _agent_runs(repository.worktree)):
-        raise Refusal(f"{going.name} is still going.", _ONE_AT_A_TIME)
+    for running in filter(journal.is_running, _agent_runs(repository.worktree)):
+        raise Refusal(f"{running.name} is still going.", _ONE_AT_A_TIME)
     allowance = allowance_of(repository, apart_from=folder)
     used, finished = _used(folder / journal.LOG) if folder else (_Used(0, 0, 0, 0), 0)
     left = allowance.left.replace(max_trials=(allowance.left.max_trials or 0) - (used.trials - finished))
     if trials > (left.max_trials or 0):
         have = max(0, (left.max_trials or 0) - finished)
-        raise _beyond(allowance, f"This needs {trials - finished:,} trials, and {have:,} are left")
+        raise _over_allowance(allowance, f"This needs {trials - finished:,} trials, and {have:,} are left")
     for name, spent, limit in zip(Budget.__struct_fields__, used, left.as_tuple(), strict=True):
         if limit is not None and spent >= limit and finished < trials:
-            raise _beyond(allowance, f"Nothing is left of `{name}`")
+            raise _over_allowance(allowance, f"Nothing is left of `{name}`")
     return tightest(left, asked)
 
 
 def tightest(*budgets: Budget) -> Budget:
-    bounds = (
-        [it for it in column if it is not None] for column in zip(*map(Budget.as_tuple, budgets), strict=True)
-    )
-    return Budget(*(min(stated, default=None) for stated in bounds))
+    columns = zip(*map(Budget.as_tuple, budgets), strict=True)
+    return Budget(*(min((it for it in column if it is not None), default=None) for column in columns))
 
 
 @contextmanager
-def sole_start(worktree: Worktree) -> Iterator[None]:
-    """Held from the grant until the run has begun, so that two starts cannot spend the same remainder."""
+def start_lock(worktree: Worktree) -> Iterator[None]:
+    """A lock, held from the grant until the run has begun, so that two runs cannot get the same budget."""
     worktree.state_dir.mkdir(exist_ok=True)
     try:
         held = FileLock(worktree.state_dir / "agents.lock").acquire(timeout=_SECONDS_FOR_ANOTHER_START)
@@ -86,25 +92,42 @@ def sole_start(worktree: Worktree) -> Iterator[None]:
         yield
 
 
+def stated_budget(repository: Repository, own: object = None) -> Budget:
+    """The tighter of a file's `own` budget and the default. A person's run would take the file's."""
+    stated = (own, repository.settings.experiments.get("budget"))
+    return tightest(*(parse_spec({"runner": {"kind": "any"}, "budget": it}).budget for it in stated))
+
+
+def with_budget(experiment: Experiment, budget: Budget) -> Experiment:
+    return experiment.replace(spec=experiment.spec.replace(budget=budget))
+
+
+def run_within(budget: Budget, experiment: Experiment, folder: Path, spent: Spend = NOTHING_SPENT) -> Run:
+    """Runs it in this process, and counts it against the allowance. The caller holds `start_lock`."""
+    require_boundable(budget, experiment.projection)
+    enrol(folder)
+    return run(with_budget(experiment, budget), folder, spent_elsewhere=spent)
+
+
 def enrol(folder: Path) -> None:
-    """Count the run in `folder` against the allowance. The caller holds `sole_start`."""
+    """Count the run in `folder` against the allowance. The caller holds `start_lock`."""
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / _MARK).touch()
+    (folder / _AGENT_MARK).touch()
 
 
 def is_enrolled(folder: Path) -> bool:
-    return (folder / _MARK).exists()
+    return (folder / _AGENT_MARK).exists()
 
 
 def _agent_runs(worktree: Worktree) -> list[Path]:
-    return [mark.parent for mark in worktree.state_dir.glob(f"runs/*/{_MARK}")]
+    return [mark.parent for mark in worktree.state_dir.glob(f"runs/*/{_AGENT_MARK}")]
 
 
 def _used(log: Path) -> tuple[_Used, int]:
-    """And how many trials need not begin again: those finished, and a process's, which resume."""
+    """Also returns how many trials need not begin again, because they finished or can be resumed."""
     tally, begun, resumable = SpendInLog(), 0, set()
     for entry in journal.entries(log):
-        tally.note(entry)
+        tally.note(msgspec.convert(entry, LogEntry))
         begun += "hold" in entry and entry["role"] == "subject"
         resumable |= {tuple(entry["begun"])} if "begun" in entry else set()
     spend = tally.total()
@@ -112,7 +135,7 @@ def _used(log: Path) -> tuple[_Used, int]:
     return _Used(max(begun, kept), spend.total.tokens, spend.total.cost, spend.seconds), kept
 
 
-def _beyond(allowance: Allowance, fact: str) -> Refusal:
+def _over_allowance(allowance: Allowance, fact: str) -> Refusal:
     return Refusal(
         f"{fact} in the agents' allowance for {allowance.hours:g} hours. Nothing was started.",
         "Use fewer rounds, cases or variants. A person can run it with `apex experiment run`, "

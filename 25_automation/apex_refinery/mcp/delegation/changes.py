@@ -1,4 +1,4 @@
-"""Cases, plans and promotions for an agent: the usual operations, less what only a person may ask."""
+"""Cases, plans and promotions for an agent: the usual operations, without what needs a person."""
 
 import os
 import re
@@ -8,12 +8,17 @@ from typing import Any
 
 from apex_refinery.changes import cases
 from apex_refinery.changes.promotion import promotion
+from apex_refinery.changes.promotion.promotion import Promoted, PromoteOptions
 from apex_refinery.changes.proposals import plan as plans
 from apex_refinery.changes.proposals.targets import resolve_skill
 from apex_refinery.common import layout
 from apex_refinery.common.errors import Refusal
+from apex_refinery.engine.check_types.table import type_named
+from apex_refinery.experiments.reports import ExperimentResult, find_run, result_of
+from apex_refinery.experiments.selection import selected_proposal
 from apex_refinery.mcp.delegation.provenance import require_committed_settings, require_inside, uncommitted
 from apex_refinery.mcp.delegation.shared_files import require_shared_cases
+from apex_refinery.repository.evidence import experiment_digest
 from apex_refinery.repository.session import Notify
 from apex_refinery.repository.subjects.loose import skill_file_in
 from apex_refinery.repository.workspace import Workspace, open_workspace
@@ -24,18 +29,18 @@ _INSTRUCTION_FOLDERS = re.compile(r"\..*|\d\d_.*|(?:slash_)?commands|agents|skil
 
 
 def add_case(
-    folder: Path, skill: str, fields: dict[str, Any], filing: cases.CaseOptions, notify: Notify
+    folder: Path, skill: str, fields: dict[str, Any], options: cases.CaseOptions, notify: Notify
 ) -> cases.AddedCases:
-    """A case record is committed, so it must hold nothing that the agent did not spell out."""
+    """A case record is committed, so it must hold nothing that the agent did not write itself."""
     for check in fields.get("assert", ()):
-        if str(check.get("type")).endswith("command") or str(check.get("value")).startswith("file://"):
+        if type_named(check["type"]).runs_code or str(check.get("value")).startswith("file://"):
             raise Refusal(
                 "An agent's check may not run a command or read a file.",
                 "Give the value itself. A person adds other checks with `apex cases add`.",
             )
     if not isinstance(fields.get("files", {}), dict):
         raise Refusal("An agent's case may not read files.", "Give each input file's name and its text.")
-    return cases.add_case(folder, skill, fields, filing, notify)
+    return cases.add_case(folder, skill, fields, options, notify)
 
 
 def list_cases(folder: Path, skill: str, notify: Notify) -> cases.CaseList:
@@ -45,9 +50,7 @@ def list_cases(folder: Path, skill: str, notify: Notify) -> cases.CaseList:
     return cases.list_cases(folder, skill, notify)
 
 
-def promote(
-    folder: Path, proposal: str, options: promotion.PromoteOptions, notify: Notify
-) -> promotion.Promoted:
+def promote(folder: Path, proposal: str, options: PromoteOptions, notify: Notify) -> Promoted:
     with open_workspace(folder, notify) as workspace:
         require_committed_settings(workspace)  # It names the approvers, and the tests that are run.
         _require_committed_decisions(workspace)
@@ -91,3 +94,36 @@ def _require_plain_document(project: Path, path: Path) -> None:
         )
     if path.is_file() and not path.read_bytes().startswith(b"# Proposal for "):
         raise Refusal(f"{path} exists, and is no earlier plan.", "Choose another outputPath.")
+
+
+def promote_winner(folder: Path, typed: str, options: PromoteOptions, notify: Notify) -> Promoted:
+    with open_workspace(folder, notify) as workspace:
+        result = result_of(workspace, find_run(workspace, typed))
+        winner, proposal = _selected(workspace, result)
+        options = options.replace(expect_candidate=result.record.variants[winner].digest)
+        _require_current_evidence(workspace, result, proposal, options)
+    return promote(folder, proposal, options, notify)
+
+
+def _selected(workspace: Workspace, result: ExperimentResult) -> tuple[str, str]:
+    """The variant that was last selected, and the newest draft of its proposal."""
+    id, winner = result.record.id, result.selections[-1] if result.selections else None
+    proposal = winner and selected_proposal(workspace, id, winner)
+    if not (winner and proposal):
+        raise Refusal(f"No new variant of {id} is selected.", "Select its winner first.")
+    return winner, proposal
+
+
+def _require_current_evidence(
+    workspace: Workspace, result: ExperimentResult, proposal: str, options: PromoteOptions
+) -> None:
+    record = result.record
+    if experiment_digest(workspace.repository, record.id) not in options.expect_evidence:
+        raise Refusal(f"That is not the hash of {record.id}.", "Read the experiment again.")
+    if any(it.proposal == proposal for it in workspace.records.decisions.promotions.values()):
+        return  # The promotion itself answers a repeated call.
+    about = record.subject
+    found = workspace.proof.evidence(str(about.path), about.digest, options.expect_candidate)
+    caveats = (workspace.proof.as_of_now(it).caveat for it in found if it.id == record.id)
+    for caveat in filter(None, caveats):
+        raise Refusal(f"{record.id} says nothing about this change now: {caveat}.", "Run a new experiment.")

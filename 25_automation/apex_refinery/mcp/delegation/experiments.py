@@ -10,11 +10,11 @@ from apex_refinery.common.structs import Struct
 from apex_refinery.engine.cases.source import BadCaseFile
 from apex_refinery.engine.projection import require_boundable
 from apex_refinery.engine.scheduler.budget import Budget
-from apex_refinery.engine.spec import explained, parse_spec
-from apex_refinery.experiments import detached_run, drafts, reports, runs
+from apex_refinery.engine.spec import explained
+from apex_refinery.experiments import answers, detached_run, drafts, reports, runs
 from apex_refinery.experiments.definition import Definition, named_runners, read_definition
 from apex_refinery.experiments.plans import ExperimentPlan, make_plan
-from apex_refinery.mcp.delegation import allowance, bounds, processes, provenance, shared_files, trusted_code
+from apex_refinery.mcp.delegation import allowance, bounds, provenance, shared_files
 from apex_refinery.repository import run_folders
 from apex_refinery.repository.git import Worktree
 from apex_refinery.repository.repository import Repository
@@ -42,19 +42,19 @@ def offer(folder: Path, notify: Notify) -> Offer:
 
 def create(folder: Path, skill: str, fields: Mapping[str, Any], notify: Notify) -> drafts.Drafted:
     """`fields` are keys of an experiment file, with the variants as a list. Paths count from the git root."""
-    root = _vetted(folder, fields, notify)
+    root = _root_if_bounded(folder, fields, notify)
     design = {key: it for key, it in fields.items() if key not in ("hypothesis", "variants", "cases")}
     cases = Path(fields["cases"]) if "cases" in fields else None
     return drafts.new_draft(root, skill, fields["hypothesis"], fields["variants"], cases, notify, design)
 
 
 def update(folder: Path, path: str, fields: Mapping[str, Any], notify: Notify) -> drafts.Drafted:
-    return drafts.update_draft(_vetted(folder, fields, notify), path, fields, notify)
+    return drafts.update_draft(_root_if_bounded(folder, fields, notify), path, fields, notify)
 
 
 def plan(folder: Path, source: str, overrides: Mapping[str, Any], notify: Notify) -> ExperimentPlan:
     """Its budget is the one that a start would get. A design beyond the allowance gets a warning."""
-    root = _root_holding(folder, source, notify)
+    root = _root_if_shared(folder, source, notify)
     with open_workspace(root, notify) as workspace:
         planned = _bounded_plan(workspace, read_definition(workspace, source, root, overrides))
     try:
@@ -65,14 +65,24 @@ def plan(folder: Path, source: str, overrides: Mapping[str, Any], notify: Notify
 
 def start(folder: Path, source: str, overrides: Mapping[str, Any], key: str | None, notify: Notify) -> str:
     """Start or resume a run in the background, and return its id."""
-    root, options = _root_holding(folder, source, notify), runs.RunOptions(idempotency_key=key)
-    with allowance.sole_start(settled_worktree(root, notify)):
+    root, options = _root_if_shared(folder, source, notify), runs.RunOptions(idempotency_key=key)
+    with allowance.start_lock(settled_worktree(root, notify)):
         prepared = runs.prepare_start(root, source, overrides, options, notify, _bounded_plan)
         if prepared.plan is None:
             notify(f"{prepared.id} has already been started. This is that run.")
         else:
             detached_run.detach(_enrolled(prepared), options, notify)
     return prepared.id
+
+
+def relay_answers(folder: Path, id: str, submission: answers.Submission, notify: Notify) -> answers.Answered:
+    """The run goes on through `start`, which refuses to resume one that a person started."""
+    assert submission.relayed_by
+    return answers.answer(folder, id, submission, notify, _resume)
+
+
+def _resume(run_folder: Path, root: Path, notify: Notify) -> None:
+    start(root, run_folder.name, {}, None, notify)
 
 
 def stop(folder: Path, typed: str, notify: Notify) -> reports.RunStatus:
@@ -87,22 +97,14 @@ def stop(folder: Path, typed: str, notify: Notify) -> reports.RunStatus:
     return reports.stop(folder, id, notify)
 
 
-def stated_budget(repository: Repository, own: object = None) -> Budget:
-    """The tighter of a file's own and the default, where a person's run takes the file's."""
-    stated = (own, repository.settings.experiments.get("budget"))
-    return allowance.tightest(
-        *(parse_spec({"runner": {"kind": "any"}, "budget": it}).budget for it in stated)
-    )
-
-
-def _vetted(folder: Path, fields: Mapping[str, Any], notify: Notify) -> Path:
+def _root_if_bounded(folder: Path, fields: Mapping[str, Any], notify: Notify) -> Path:
     with open_workspace(folder, notify) as workspace, explained():
         root, variants = workspace.repository.root, dict(enumerate(fields.get("variants", ())))
         bounds.require_bounded_fields(workspace, {**fields, "variants": variants}, root)
         return root
 
 
-def _root_holding(folder: Path, source: str, notify: Notify) -> Path:
+def _root_if_shared(folder: Path, source: str, notify: Notify) -> Path:
     root = governed_checkout(folder, notify)
     shared_files.require_shared(Worktree.containing(root), [root / source])
     return root
@@ -121,18 +123,17 @@ def _bounded_plan(workspace: Workspace, definition: Definition) -> ExperimentPla
     proposals = [it.proposal for it in planned.variants.values() if it.proposal]
     shared_files.require_shared_cases(workspace, planned.target, files, proposals)
     assert planned.target.subject
-    trusted_code.require_committed_for_keys(workspace, planned.target.subject, planned.experiment)
+    provenance.require_committed_for_keys(workspace, planned.target.subject, planned.experiment)
     provenance.require_committed_commands(workspace, planned.target, planned.experiment.cases, files)
     bounds.require_confined(planned.experiment)
-    if planned.staged and planned.target.subject:
-        processes.require_bounded_process(workspace, planned.target.subject, planned.staged)
-    # A resumed run carries its earlier grant, which is not what anybody asked for.
-    return _with_budget(planned, stated_budget(workspace.repository, definition.own.get("budget")))
+    if planned.staged:
+        bounds.require_bounded_calls(workspace, planned.target.subject, planned.staged)
+    # A resumed run carries its earlier grant as its budget, so go back to the stated one.
+    return _with_budget(planned, allowance.stated_budget(workspace.repository, definition.own.get("budget")))
 
 
 def _with_budget(planned: ExperimentPlan, budget: Budget) -> ExperimentPlan:
-    spec = planned.experiment.spec.replace(budget=budget)
-    return planned.replace(experiment=planned.experiment.replace(spec=spec))
+    return planned.replace(experiment=allowance.with_budget(planned.experiment, budget))
 
 
 def _grant(repository: Repository, run_folder: Path | None, planned: ExperimentPlan) -> Budget:

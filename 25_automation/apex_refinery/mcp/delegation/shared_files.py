@@ -22,13 +22,14 @@ _OPENED: ContextVar[list[Path] | None] = ContextVar("opened", default=None)
 
 
 def require_shared(worktree: Worktree, paths: Iterable[Path]) -> None:
-    """Each is in the working tree, and is no file that git ignores."""
+    """Each path must be in the working tree, and must not be a file that git ignores."""
     files = []
     for path in paths:
         if "\0" in str(path):
             raise ApexError("A path holds a NUL character.", "Remove it.")
         provenance.require_inside(worktree.root, path)
-        files += [_name(worktree, path)] if os.path.isfile(path) else []
+        if os.path.isfile(path):
+            files.append(Path(os.path.realpath(path)).relative_to(worktree.root).as_posix())
     listed = set(_listed(worktree, "--cached", "--others")) if files else set()
     for name in (it for it in files if it not in listed):
         raise Refusal(
@@ -43,7 +44,7 @@ def require_shared_cases(
     """Covers the subject's own cases, those in `files`, and the regression tests of `proposals`."""
     worktree = workspace.repository.worktree
     provenance.require_own_cases_inside(workspace, target)
-    _require_ignoring_as_committed(worktree)
+    _require_committed_ignore_rules(worktree)
     readings: list[Callable[[], object]] = [
         lambda: list(case_sets.in_own_files(workspace, target)),
         *(partial(read_cases, path, skill=target.name) for path in files),
@@ -53,8 +54,8 @@ def require_shared_cases(
 
 
 def _opened_by(read: Callable[[], object]) -> list[Path]:
-    """Each case format names files in its own ways, so what is opened is watched instead of foreseen."""
-    _listen()
+    """Each case format names files in its own ways, so this watches which files the reader opens."""
+    _install_audit_hook()
     with suppress(ApexError):
         read()  # So that late imports and caches are not taken for a case's files.
     opened: list[Path] = []
@@ -68,7 +69,7 @@ def _opened_by(read: Callable[[], object]) -> list[Path]:
 
 
 @cache
-def _listen() -> None:
+def _install_audit_hook() -> None:
     def note(event: str, arguments: tuple[Any, ...]) -> None:
         if event == "open" and (opened := _OPENED.get()) is not None and not isinstance(arguments[0], int):
             opened.append(Path(os.fsdecode(arguments[0])))
@@ -76,7 +77,7 @@ def _listen() -> None:
     sys.addaudithook(note)
 
 
-def _require_ignoring_as_committed(worktree: Worktree) -> None:
+def _require_committed_ignore_rules(worktree: Worktree) -> None:
     """Otherwise an agent could first have git stop ignoring a file."""
     folders = {folder for name in _listed(worktree, "--others") for folder in Path(name).parents}
     rules = {(folder / ".gitignore").as_posix() for folder in folders}
@@ -86,7 +87,7 @@ def _require_ignoring_as_committed(worktree: Worktree) -> None:
             raise Refusal(
                 f"An uncommitted change to {name} may have git ignore less, "
                 "and that sets what an agent's run may read.",
-                "Ask the user to review and commit it.",
+                provenance.COMMIT_IT,
             )
 
 
@@ -96,7 +97,7 @@ def _ignores_less(worktree: Worktree, name: str) -> bool:
         committed = _rules_in(worktree.git("cat-file", "blob", f"HEAD:{name}"))
     if not provenance.uncommitted(worktree, [path], ignored=True) and not path.is_symlink():
         return False
-    # git follows no link here.
+    # git does not read a .gitignore that is a link.
     is_read = path.is_file() and not path.is_symlink()
     present = _rules_in(path.read_bytes().decode(errors="surrogateescape")) if is_read else []
     return [rule for rule in present if rule in committed or rule.startswith("!")] != committed
@@ -109,7 +110,3 @@ def _rules_in(text: str) -> list[str]:
 
 def _listed(worktree: Worktree, *which: str) -> list[str]:
     return nul_split(worktree.git("ls-files", "-z", "--exclude-standard", *which))
-
-
-def _name(worktree: Worktree, path: Path) -> str:
-    return Path(os.path.realpath(path)).relative_to(worktree.root).as_posix()

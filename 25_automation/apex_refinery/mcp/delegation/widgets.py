@@ -19,7 +19,7 @@ from apex_refinery.repository.workspace import open_workspace
 from apex_refinery.widgets import queries
 
 
-def vetted(folder: Path, notify: Notify) -> Repository:
+def trusted_repository(folder: Path, notify: Notify) -> Repository:
     """An environment can name any host and command, so it must be one that a person has committed."""
     with open_workspace(folder, notify) as workspace:
         require_committed_settings(workspace)
@@ -29,16 +29,16 @@ def vetted(folder: Path, notify: Notify) -> Repository:
 def play(
     folder: Path, address: queries.WidgetAddress, turns: Sequence[Message], notify: Notify
 ) -> queries.PlayedWidget:
-    repository = vetted(folder, notify)
-    with allowance.sole_start(repository.worktree):
+    repository = trusted_repository(folder, notify)
+    with allowance.start_lock(repository.worktree):
         granted = allowance.grant(repository, None, 1, Budget())
         if granted.max_tokens is not None or granted.max_cost is not None:
             raise Refusal(
                 "The agents' allowance bounds tokens or cost, and a widget's reply cannot be held to that.",
                 "A person can run `apex widget play`.",
             )
-        allowance.enrol(account := folder_of(repository.worktree, f"play-{secrets.token_hex(4)}"))
-        log, started = journal.Appender(account / journal.LOG), time.monotonic()
+        allowance.enrol(run_folder := folder_of(repository.worktree, f"play-{secrets.token_hex(4)}"))
+        log, started = journal.Appender(run_folder / journal.LOG), time.monotonic()
         log.write({"hold": 1, "role": "subject", "charge": Charge().as_tuple()})
     with closing(log):
         try:

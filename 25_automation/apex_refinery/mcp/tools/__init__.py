@@ -4,21 +4,7 @@ from importlib import import_module
 
 from apex_refinery.mcp.tool import Tool
 
-MODULES = (
-    "overview",
-    "proposals",
-    "skills",
-    "memory",
-    "failures",
-    "cases",
-    "drafts",
-    "runs",
-    "results",
-    "refinement",
-    "widgets",
-    "processes",
-    "people",
-)
+MODULES = ("overview", "proposals", "skills", "failures", "experiments", "refinement", "widgets", "processes")
 
 
 def all_tools() -> dict[str, Tool]:

@@ -1,4 +1,4 @@
-"""Capturing failures and retrying a task. Filing a capture and granting a retry are a person's."""
+"""Memory, captured failures and retries. Only a person files a capture or grants more retries."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,11 +7,37 @@ from typing import Annotated
 from apex_refinery.common import checkout_link
 from apex_refinery.failures.capture.reader import files_at
 from apex_refinery.failures.inbox.intake import Captured, CaptureOptions, capture, list_inbox
+from apex_refinery.failures.memory.lessons import Lesson, SavedLesson, save
+from apex_refinery.failures.memory.search import DEFAULT_LIMIT, SearchResult, search
 from apex_refinery.failures.retry.operations import RetryRequest, step
 from apex_refinery.failures.retry.progress import RetryOutcome
 from apex_refinery.failures.retry.task import RetryTask
 from apex_refinery.mcp.delegation.provenance import require_inside
 from apex_refinery.mcp.tool import READS, RECORDS, Effects, Skill, Tool, ToolContext
+
+
+def search_memory(
+    call: ToolContext,
+    query: str,
+    skill: Skill | None = None,
+    limit: Annotated[int, {"minimum": 1}] = DEFAULT_LIMIT,
+) -> SearchResult:
+    """Search earlier failures, proposals and lessons by keyword, best first."""
+    return search(call.folder, query, call.notify, skill=skill, limit=limit)
+
+
+def save_memory(
+    call: ToolContext,
+    title: str,
+    what: Annotated[str, "What happened, or was done."] = "",
+    why: Annotated[str, "Its cause."] = "",
+    where: Annotated[str, "The files or parts concerned."] = "",
+    learned: Annotated[str, "What to do next time."] = "",
+    skill: Skill | None = None,
+    local: Annotated[bool, "Keep it untracked instead of committing it."] = False,
+) -> SavedLesson:
+    """Save a lesson about a skill, or about the repository, for later searches."""
+    return save(call.folder, Lesson(title, what, why, where, learned), call.notify, skill=skill, local=local)
 
 
 def capture_failures(
@@ -56,4 +82,10 @@ def retry_task(
     return step(call.folder, request, call.notify)
 
 
-TOOLS = (Tool(capture_failures, RECORDS), Tool(list_captures, READS), Tool(retry_task, Effects()))
+TOOLS = (
+    Tool(search_memory, READS),
+    Tool(save_memory, RECORDS),
+    Tool(capture_failures, RECORDS),
+    Tool(list_captures, READS),
+    Tool(retry_task, Effects()),
+)

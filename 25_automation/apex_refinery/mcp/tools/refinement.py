@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import Annotated, Literal, TypedDict, Unpack
 
-from apex_refinery.common import limits
 from apex_refinery.common.errors import ApexError, Refusal
 from apex_refinery.common.structs import Struct
 from apex_refinery.experiments.refine.directive import Directive
@@ -11,17 +10,14 @@ from apex_refinery.experiments.refine.operations import RefineOptions
 from apex_refinery.experiments.refine.report import Refined
 from apex_refinery.experiments.refine.setup import RefineRequest
 from apex_refinery.experiments.refine.state import Round
-from apex_refinery.mcp.delegation import refinement
-from apex_refinery.mcp.delegation.background import RefineJob
-from apex_refinery.mcp.tool import READS, SPENDS, Effects, Skill, Tool, ToolContext
+from apex_refinery.mcp.delegation.refinement import RefineJob
+from apex_refinery.mcp.tool import READS, SPENDS, WAIT_RANGE, Effects, Skill, Tool, ToolContext
 
-_Wait = Annotated[
-    float, "Wait this long for it to end or pause.", {"minimum": 0, "maximum": limits.TOOL_WAIT_SECONDS}
-]
+_Wait = Annotated[float, "Wait this long for it to end or pause.", WAIT_RANGE]
 _LATEST: dict[Path, RefineJob] = {}
 
 
-class _Next(TypedDict, total=False):
+class _NextStep(TypedDict, total=False):
     directive: Annotated[str, "One general rule that answers the last `brief`."]
     clarifies: Annotated[str, "The exact passage that it goes after. Otherwise it is appended."]
     why: Annotated[str, "The likely cause of the failure."]
@@ -43,31 +39,27 @@ def refine_subject(
     aim: Literal["instructions", "description"] | None = None,
     proposer: Annotated[str, "`caller` (you), `checks`, or a runner's name."] = "caller",
     wait_seconds: _Wait = 30,
-    **given: Unpack[_Next],
+    **given: Unpack[_NextStep],
 ) -> Refinement:
     """Improve a subject on a private copy, within the allowance, and end in a proposal. It never promotes.
 
     At `needs_directive`, read `brief` and repeat the call with a `directive`. Do not read the case files:
     some cases are held out. While it is running, use get_refinement.
     """
-    if call.folder in _LATEST and _LATEST[call.folder].is_going:
+    if call.folder in _LATEST and _LATEST[call.folder].is_running:
         raise Refusal("A refinement is still going.", "Follow it with get_refinement, or stop it.")
     parts = (given.get("directive", ""), given.get("clarifies", ""), given.get("why", ""))
     directive, finish = Directive(*parts) if any(parts) else None, given.get("finish", False)
     options = RefineOptions(directive, finish, accept_criteria=given.get("accept_criteria", False))
-    start, engine = refinement.plan(
-        call.folder, RefineRequest(skill, source, {}, aim, proposer), options, call.notify
-    )
-    _LATEST[call.folder] = RefineJob(start, options, engine)
+    request = RefineRequest(skill, source, {}, aim, proposer)
+    _LATEST[call.folder] = RefineJob(call.folder, request, options, call.notify)
     return get_refinement(call, wait_seconds)
 
 
 def get_refinement(call: ToolContext, wait_seconds: _Wait = 0) -> Refinement:
     """How far the latest refinement is, or its result."""
     job = _latest(call)
-    result = job.wait(wait_seconds)
-    while job.notes:
-        call.notify(job.notes.pop(0))
+    result = job.wait(wait_seconds, call.notify)
     return Refinement(result is None, len(job.rounds), job.rounds[-1] if job.rounds else None, result)
 
 

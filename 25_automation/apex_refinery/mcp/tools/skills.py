@@ -5,13 +5,9 @@ from pathlib import Path
 from typing import Annotated
 
 from apex_refinery.changes.proposals.plan import PlanOptions, RefinementPlan
-from apex_refinery.common import limits
 from apex_refinery.mcp.delegation import changes
-from apex_refinery.mcp.delegation.evaluation import Evaluation
-from apex_refinery.mcp.delegation.evaluation_job import EvaluationJob
-from apex_refinery.mcp.tool import READS, SPENDS, Effects, Skill, Tool, ToolContext
-
-_Wait = Annotated[float, "Wait this long for it to end.", {"minimum": 0, "maximum": limits.TOOL_WAIT_SECONDS}]
+from apex_refinery.mcp.delegation.evaluation import Evaluation, EvaluationJob
+from apex_refinery.mcp.tool import READS, SPENDS, Effects, Skill, Tool, ToolContext, Wait
 
 
 def skill_refinement_plan(
@@ -43,7 +39,7 @@ def skill_eval_run(
     call: ToolContext,
     skillPath: Skill,
     runner: Annotated[str | None, "For routing cases. The default is the first agent runner named."] = None,
-    wait_seconds: _Wait = 45,
+    wait_seconds: Wait = 45,
 ) -> Evaluation:
     """Lint a skill, play its routing cases and run its configured tests: pass, warn or fail.
 
@@ -53,14 +49,14 @@ def skill_eval_run(
     return EvaluationJob(call.folder, skillPath, runner).wait(wait_seconds, call.notify)
 
 
-def get_skill_eval_run(call: ToolContext, id: str, wait_seconds: _Wait = 0) -> Evaluation:
+def get_skill_eval_run(call: ToolContext, id: str, wait_seconds: Wait = 0) -> Evaluation:
     """How far an evaluation is, or its result."""
-    return EvaluationJob.called(id).wait(wait_seconds, call.notify)
+    return EvaluationJob.with_id(id).wait(wait_seconds, call.notify)
 
 
 def stop_skill_eval_run(call: ToolContext, id: str) -> Evaluation:
     """Play no more of an evaluation's routing cases."""
-    return EvaluationJob.called(id).stop(call.notify)
+    return EvaluationJob.with_id(id).stop(call.notify)
 
 
 TOOLS = (

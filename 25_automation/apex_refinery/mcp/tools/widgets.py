@@ -1,5 +1,6 @@
 """Looking at chat widgets, playing them, and proposing instructions. No tool here patches one."""
 
+from pathlib import Path
 from typing import Annotated, Literal, TypedDict, Unpack
 
 from apex_refinery.changes.proposals.improve import FiledRecord
@@ -11,7 +12,7 @@ from apex_refinery.widgets.queries import PlayedWidget, ShownWidget, WidgetAddre
 
 _Env = Annotated[str | None, "An environment in apex.yaml. Not needed where there is only one."]
 _Id = Annotated[str, "The widget's id, or its title."]
-_ASKS_THE_BACK_END = Effects(read_only=True, idempotent=True, open_world=True)
+_READS_THE_BACK_END = Effects(read_only=True, idempotent=True, open_world=True)
 
 
 class _TurnInput(TypedDict):
@@ -19,7 +20,7 @@ class _TurnInput(TypedDict):
     body: str
 
 
-class _Grounds(TypedDict, total=False):
+class _ProposalInput(TypedDict, total=False):
     evidence: Annotated[list[str], "Quotes from conversations that show the failure."]
     root_cause: str
     patch_summary: str
@@ -30,14 +31,12 @@ class _Grounds(TypedDict, total=False):
 
 def list_widgets(call: ToolContext, site: str, env: _Env = None) -> WidgetList:
     """List a site's chat widgets, with the system-wide ones, and say which have drifted."""
-    return queries.list_widgets(widgets.vetted(call.folder, call.notify).root, env, site, call.notify)
+    return queries.list_widgets(_root(call), env, site, call.notify)
 
 
 def show_widget(call: ToolContext, site: str, id: _Id, env: _Env = None) -> ShownWidget:
     """A chat widget as it is deployed, and any drift. The other tools take its `subject` as a skill."""
-    return queries.show(
-        widgets.vetted(call.folder, call.notify).root, WidgetAddress(env, site, id), call.notify
-    )
+    return queries.show(_root(call), WidgetAddress(env, site, id), call.notify)
 
 
 def play_widget(
@@ -61,19 +60,21 @@ def propose_widget_instructions(
     expect: Annotated[str, "The `hash` that show_widget gave."],
     failure: Annotated[str, "What went wrong."],
     env: _Env = None,
-    **grounds: Unpack[_Grounds],
+    **details: Unpack[_ProposalInput],
 ) -> FiledRecord:
     """File new instructions as a proposal. Only promote_proposal patches, once a person has approved it."""
-    root, content = widgets.vetted(call.folder, call.notify).root, {"failure": failure, **grounds}
-    filed = proposal.propose(
-        root, WidgetAddress(env, site, id), instructions, content, call.notify, expect=expect
-    )
+    address, content = WidgetAddress(env, site, id), {"failure": failure, **details}
+    filed = proposal.propose(_root(call), address, instructions, content, call.notify, expect=expect)
     return filed.replace(files={}, views=())
 
 
+def _root(call: ToolContext) -> Path:
+    return widgets.trusted_repository(call.folder, call.notify).root
+
+
 TOOLS = (
-    Tool(list_widgets, _ASKS_THE_BACK_END),
-    Tool(show_widget, _ASKS_THE_BACK_END),
+    Tool(list_widgets, _READS_THE_BACK_END),
+    Tool(show_widget, _READS_THE_BACK_END),
     Tool(play_widget, SPENDS),
     Tool(propose_widget_instructions, Effects(idempotent=True, open_world=True)),
 )

@@ -1,21 +1,27 @@
 """Widgets as JSON or YAML files in the repository: `FOLDER/SITE/` and `FOLDER/system-wide/`."""
 
 import asyncio
+import json
 import os
+import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+import yaml
+
+from apex_refinery.common import yaml_io
 from apex_refinery.common.errors import ApexError, Refusal, Unreadable
 from apex_refinery.common.files import content_hash, write_atomically
-from apex_refinery.common.text import read_bytes
+from apex_refinery.common.flow import flow
+from apex_refinery.common.schemas import parse_json
+from apex_refinery.common.text import decode, decode_file, read_bytes
 from apex_refinery.common.validation import Fields, Keys, MaybeBlank, Scalar, ValidationError, parse, under
 from apex_refinery.engine.errors import Halt, InfrastructureError
 from apex_refinery.engine.runners.interface import RunnerContext, Task, TrialRunner, Variant
 from apex_refinery.engine.scheduler.secrets import Scrubber
 from apex_refinery.engine.spec import explained
-from apex_refinery.widgets.backends import in_place
 from apex_refinery.widgets.widget import (
     SYSTEM_WIDE,
     NoReply,
@@ -24,6 +30,88 @@ from apex_refinery.widgets.widget import (
     WidgetEntry,
     require_content,
 )
+
+_JSON = json.JSONDecoder()
+
+
+def parse_file(path: str, data: bytes) -> Any:
+    """Raises Unreadable."""
+    return parse_json(decode(data)) if _is_json(path) else yaml_io.load(decode(data))
+
+
+def with_instructions(path: str, data: bytes, instructions: str) -> bytes:
+    """Replaces `config.instructions` in place, in the first spelling that changes no other parsed value."""
+    document, file = parse_file(path, data), decode_file(data)
+    wanted = {**document, "config": {**document["config"], "instructions": instructions}}
+    spellings = _in_json if _is_json(path) else _in_yaml
+    for text in spellings(file.text, instructions):
+        with suppress(Unreadable):
+            # By `repr`, because a NaN elsewhere in the file equals nothing.
+            if repr(parse_file(path, written := file.encode(text))) == repr(wanted):
+                return written
+    raise ApexError(
+        f"The instructions in {path} cannot be replaced without changing something else.",
+        "Write them once, under `config`, with no YAML anchor, alias or tag, and end lines with LF or CRLF.",
+    )
+
+
+def _is_json(path: str) -> bool:
+    return path.lower().endswith(".json")
+
+
+def _in_json(text: str, instructions: str) -> Iterator[str]:
+    start, end = _member(text, _member(text, 0, "config")[0], "instructions")
+    escapes = text.isascii() and "\\u" in text
+    yield text[:start] + json.dumps(instructions, ensure_ascii=escapes) + text[end:]
+
+
+def _member(text: str, at: int, name: str) -> tuple[int, int]:
+    """The start and end of a key's value in the object at `at`. The key must exist."""
+    key = None
+    while key != name:
+        key, at = _JSON.raw_decode(text, text.index('"', at))
+        start = len(text) - len(text[at:].lstrip(": \t\r\n"))
+        at = _JSON.raw_decode(text, start)[1]
+    return start, at
+
+
+def _in_yaml(text: str, instructions: str) -> Iterator[str]:
+    key, value = _pair(_pair(yaml_io.compose(text), "config")[1], "instructions")
+    if not (key and isinstance(value, yaml.ScalarNode)) or text[value.start_mark.index] in "&!":
+        return
+    start, whole_end = value.start_mark.index, value.end_mark.index
+    old, is_block = text[start:whole_end], value.style in ("|", ">")
+    # A block's end mark lies past the blank lines that follow it.
+    spelled = re.sub(r"(\r?\n[ \t]*)+\Z", "", old) if is_block else old
+    comment = re.sub(r"^\S+", "", spelled.splitlines()[0]) if is_block else ""
+    line_end = "\r\n" if "\r\n" in text else "\n"
+    quoted = [*_in_same_style(value.style, instructions), flow(instructions)]
+    block = _block(instructions, _margin(spelled, key, is_block), comment).replace("\n", line_end)
+    wants_block = is_block or ("\n" in instructions and value.style != '"')
+    for new in [block] * wants_block + [it + comment for it in quoted]:
+        yield text[:start] + new + text[start + len(spelled) :]
+
+
+def _pair(mapping: yaml.Node | None, name: str) -> tuple[yaml.Node | None, yaml.Node | None]:
+    pairs = mapping.value if isinstance(mapping, yaml.MappingNode) else ()
+    return next((pair for pair in pairs if pair[0].value == name), (None, None))
+
+
+def _in_same_style(style: str | None, instructions: str) -> list[str]:
+    if "\n" in instructions or style not in (None, "", "'"):
+        return []
+    return ["'" + instructions.replace("'", "''") + "'"] if style else [instructions]
+
+
+def _margin(spelled: str, key: yaml.Node, is_block: bool) -> str:
+    indented = re.search(r"\n( +)\S", spelled) if is_block else None
+    return indented[1] if indented else " " * (key.start_mark.column + 2)
+
+
+def _block(instructions: str, margin: str, comment: str) -> str:
+    lines = (line and margin + line for line in instructions.removesuffix("\n").split("\n"))
+    return "\n".join([("|" if instructions.endswith("\n") else "|-") + comment, *lines])
+
 
 _SUFFIXES = (".json", ".yaml", ".yml")
 _SHAPE = "A widget's file holds `config.instructions`, and may hold `id`, `title` and `config.model`."
@@ -65,7 +153,7 @@ class FileBackend:
 
     def read(self, entry: WidgetEntry) -> Widget:
         with self._reading(entry.storage_id) as data:
-            return Widget.parse(entry, in_place.parse_file(entry.storage_id, data), content_hash(data))
+            return Widget.parse(entry, parse_file(entry.storage_id, data), content_hash(data))
 
     def patched(self, widget: Widget, instructions: str) -> bytes:
         """The widget's file with other instructions, and every other byte as it is."""
@@ -73,7 +161,7 @@ class FileBackend:
         with self._reading(path) as data:
             if content_hash(data) != widget.revision:
                 raise Refusal(f"{path} changed since it was read.", "Look at it again, then rerun.")
-            return in_place.with_instructions(path, data, instructions)
+            return with_instructions(path, data, instructions)
 
     def patch(self, widget: Widget, instructions: str) -> None:
         file = self._root / widget.entry.storage_id
@@ -124,7 +212,7 @@ class FileBackend:
     def _entry(self, file: Path, site: str) -> WidgetEntry:
         path = file.relative_to(self._root).as_posix()
         with self._reading(path) as data:
-            names = parse(in_place.parse_file(path, data), _WidgetNames)
+            names = parse(parse_file(path, data), _WidgetNames)
         id = str(names.id or file.stem)
         title = str((names.name if names.title is None else names.title) or id)
         return WidgetEntry(id, title, site, file.parent.name == SYSTEM_WIDE, path)

@@ -11,6 +11,7 @@ from apex_refinery.widgets.widget import NoReply
 
 EVENT_STREAM = "text/event-stream"
 DONE = "[DONE]"
+_RERUN = "Rerun. If it recurs, see the service's log."
 _TEXT_KEYS = ("choices", "delta", "message", "reply", "body", "content", "text", "token")
 _LAST_FLAGS = ("done", "final", "finished")
 _NOT_THE_REPLY = re.compile(r"reason|think|tool|ping|status|usage|meta|heartbeat|keep.?alive")
@@ -27,9 +28,7 @@ def reply_in(media_type: str, body: str) -> str:
         events = list(_server_sent(body))
         text = _joined(events)
         if _is_unfinished(events):
-            raise NoReply(
-                "The stream broke off before its end.", "Rerun. If it recurs, see the service's log."
-            )
+            raise NoReply("The stream broke off before its end.", _RERUN)
         return text
     if media_type.endswith(("ndjson", "jsonl", "jsonlines")):
         return _joined(_Event("", line) for line in body.split("\n") if line.strip())
@@ -58,9 +57,7 @@ def _server_sent(body: str) -> Iterator[_Event]:
     if data == [DONE]:
         yield _Event(name, DONE)
     elif data:
-        raise NoReply(
-            "The stream ended in the middle of an event.", "Rerun. If it recurs, see the service's log."
-        )
+        raise NoReply("The stream ended in the middle of an event.", _RERUN)
 
 
 def _is_unfinished(events: list[_Event]) -> bool:
