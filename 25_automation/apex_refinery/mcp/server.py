@@ -2,6 +2,7 @@
 
 import sys
 from contextlib import redirect_stdout
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +33,7 @@ def serve(folder: Path) -> None:
 
 
 async def _serve(server: Server[Any]) -> None:
-    # The SDK keeps both streams to itself: children inherit no input, and standard error as their output.
+    # The SDK takes over both streams, so a child process gets no input and writes to standard error.
     async with stdio_server() as (incoming, outgoing):
         with redirect_stdout(sys.stderr):
             await server.run(incoming, outgoing, server.create_initialization_options())
@@ -52,16 +53,9 @@ def _server(folder: Path) -> Server[Any]:
     ) -> types.CallToolResult:
         if asked.name not in tools:
             raise MCPError(types.INVALID_PARAMS, f"No tool is called '{one_line(asked.name, 80)}'.")
-        client = context.session.client_params
-        text, result = await anyio.to_thread.run_sync(
-            answer,
-            tools[asked.name],
-            asked.arguments or {},
-            folder,
-            overflow,
-            client.client_info.name if client else "",
-            limiter=threads,
-        )
+        client = params.client_info.name if (params := context.session.client_params) else ""
+        work = partial(answer, tools[asked.name], asked.arguments or {}, folder, overflow, client)
+        text, result = await anyio.to_thread.run_sync(work, limiter=threads)
         content: list[types.ContentBlock] = [types.TextContent(type="text", text=text)]
         if result is None:
             return types.CallToolResult(content=content, is_error=True)

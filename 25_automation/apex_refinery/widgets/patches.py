@@ -21,18 +21,7 @@ from apex_refinery.repository.git import Worktree
 from apex_refinery.repository.record_types import WidgetPatch
 from apex_refinery.widgets.environments import Environment
 from apex_refinery.widgets.tracked import Binding
-from apex_refinery.widgets.widget import Backend, OutcomeUnknown, Widget, fingerprint, short_hash
-
-
-class ReadBackMismatch(ApexError):
-    """The back end accepted a patch, but stored something else."""
-
-    def __init__(self, stored: Widget, problem: str) -> None:
-        super().__init__(
-            f"The back end took the patch, but {problem}.",
-            "Look for a limit on length, a filter, or another writer there.",
-        )
-        self.stored = stored
+from apex_refinery.widgets.widget import OutcomeUnknown, Widget, fingerprint, short_hash
 
 
 def require_unchanged(binding: Binding, deployed: Widget, *expected: str) -> None:
@@ -57,19 +46,14 @@ def with_line_ends_of(deployed: str, text: str) -> str:
     return text.replace("\r\n", "\n").replace("\n", "\r\n") if is_crlf else text
 
 
-def _patch_and_read_back(backend: Backend, before: Widget, text: str) -> Widget:
-    backend.patch(before, text)
-    after = backend.read(before.entry)
+def _mismatch(before: Widget, after: Widget, text: str) -> str | None:
+    """How the widget, read back after a patch, differs from what was sent."""
     found, wanted = fingerprint(after.instructions), fingerprint(text)
     if found != wanted:
-        raise ReadBackMismatch(
-            after, f"its instructions read back as {short_hash(found)}, not {short_hash(wanted)}"
-        )
+        return f"its instructions read back as {short_hash(found)}, not {short_hash(wanted)}"
     names = (before.config.keys() | after.config.keys()) - {"instructions"}
     changed = sorted(str(it) for it in names if repr(before.config.get(it)) != repr(after.config.get(it)))
-    if changed:
-        raise ReadBackMismatch(after, f"it also changed config.{', config.'.join(changed)}")
-    return after
+    return f"it also changed config.{', config.'.join(changed)}" if changed else None
 
 
 class PatchNote(msgspec.Struct, forbid_unknown_fields=True):
@@ -151,16 +135,20 @@ class PatchLock:
         # A call that timed out may still arrive, so allow it one more timeout.
         earlier, note.in_flight_until = note.in_flight_until, time.time() + 2 * environment.backend.timeout
         note.ours = sorted({*note.ours, fingerprint(text)})
-        note.patches.append(_patch_row(deployed.instructions, text))
+        at = datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+        note.patches.append(WidgetPatch(at, fingerprint(deployed.instructions), fingerprint(text)))
         self.write(note)
         try:
-            deployed = _patch_and_read_back(environment.backend, deployed, text)
+            environment.backend.patch(deployed, text)
+            stored = environment.backend.read(deployed.entry)
             note.in_flight_until = earlier
-            return deployed
+            if problem := _mismatch(deployed, stored, text):
+                note.ours.append(fingerprint(stored.instructions))
+                remedy = "Look for a limit on length, a filter, or another writer there."
+                raise ApexError(f"The back end took the patch, but {problem}.", remedy)
+            return stored
         except ApexError as error:
             note.in_flight_until = note.in_flight_until if isinstance(error, OutcomeUnknown) else earlier
-            if isinstance(error, ReadBackMismatch):
-                note.ours.append(fingerprint(error.stored.instructions))
             raise
         finally:
             self.write(note)
@@ -168,8 +156,3 @@ class PatchLock:
 
 def notes_folder(worktree: Worktree) -> Path:
     return worktree.state_dir / layout.WIDGET_NOTES
-
-
-def _patch_row(before: str, after: str) -> WidgetPatch:
-    at = datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
-    return WidgetPatch(at, fingerprint(before), fingerprint(after))

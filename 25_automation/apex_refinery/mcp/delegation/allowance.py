@@ -1,8 +1,9 @@
 """One allowance for all the runs that agents start in a working tree. Spend is read from their logs."""
 
+import secrets
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,12 +17,13 @@ from apex_refinery.engine.preparation import Experiment
 from apex_refinery.engine.projection import require_boundable
 from apex_refinery.engine.run import run
 from apex_refinery.engine.scheduler import journal
-from apex_refinery.engine.scheduler.budget import NOTHING_SPENT, Budget, Spend, SpendInLog
+from apex_refinery.engine.scheduler.budget import NOTHING_SPENT, Budget, Charge, Spend, SpendInLog
 from apex_refinery.engine.scheduler.history import Run
 from apex_refinery.engine.scheduler.log_entries import LogEntry
 from apex_refinery.engine.spec import parse_spec
 from apex_refinery.repository.git import Worktree
 from apex_refinery.repository.repository import Repository
+from apex_refinery.repository.run_folders import folder_of
 
 _AGENT_MARK = "by-agent"
 _SECONDS_FOR_ANOTHER_START = 10
@@ -107,6 +109,26 @@ def run_within(budget: Budget, experiment: Experiment, folder: Path, spent: Spen
     require_boundable(budget, experiment.projection)
     enrol(folder)
     return run(with_budget(experiment, budget), folder, spent_elsewhere=spent)
+
+
+@contextmanager
+def single_play(repository: Repository) -> Iterator[None]:
+    """Counts one reply, whose tokens and cost nobody reports, as a trial."""
+    with start_lock(repository.worktree):
+        granted = grant(repository, None, 1, Budget())
+        if granted.max_tokens is not None or granted.max_cost is not None:
+            raise Refusal(
+                "The agents' allowance bounds tokens or cost, and a widget's reply cannot be held to that.",
+                "A person can run `apex widget play`.",
+            )
+        enrol(folder := folder_of(repository.worktree, f"play-{secrets.token_hex(4)}"))
+        log, started = journal.Appender(folder / journal.LOG), time.monotonic()
+        log.write({"hold": 1, "role": "subject", "charge": Charge().as_tuple()})
+    with closing(log):
+        try:
+            yield
+        finally:
+            log.write({"seconds": round(time.monotonic() - started, 3)})
 
 
 def enrol(folder: Path) -> None:

@@ -12,13 +12,12 @@ from apex_refinery.engine.cases.fields import as_mapping
 from apex_refinery.engine.preparation import Experiment
 from apex_refinery.engine.sandbox.policy import probe, read_side_effects
 from apex_refinery.experiments.definition import named_runners
-from apex_refinery.mcp.delegation.provenance import require_committed
-from apex_refinery.mcp.delegation.shared_files import require_shared
-from apex_refinery.processes.experiment.plan import Staged
-from apex_refinery.processes.experiment.variants import bindings_places
+from apex_refinery.experiments.hooks import PlanExtras
+from apex_refinery.mcp.delegation.provenance import require_committed, require_shared
 from apex_refinery.repository.git import Worktree
 from apex_refinery.repository.subjects import loose
-from apex_refinery.repository.subjects.subject import GRAPH, Subject
+from apex_refinery.repository.subjects.kinds import KINDS
+from apex_refinery.repository.subjects.subject import Subject
 from apex_refinery.repository.workspace import Workspace
 
 # Settings reach the model's server as they are, and any other could name a tool, a host or a larger reply.
@@ -54,18 +53,18 @@ def require_bounded_fields(workspace: Workspace, own: Mapping[str, Any], folder:
             _require_shared_copy(worktree, folder / variant.path)
 
 
-def require_bounded_calls(workspace: Workspace, subject: Subject, staged: Staged) -> None:
+def require_bounded_calls(workspace: Workspace, subject: Subject, extras: PlanExtras) -> None:
     """A variant's model calls may use what a person committed, and beyond that only what any variant may."""
     repository = workspace.repository
     files = [repository.root / subject.prefix / name for name in subject.hashes]
     require_committed(repository.worktree, files, "it sets the ceiling")
-    baseline, *others = (it.bindings.tasks.values() for it in staged.processes.values())
+    baseline, *others = extras.model_calls.values()
     models = {it.model for it in baseline}
     settings = [pair for it in baseline for pair in it.settings.items()]
     for call in (call for calls in others for call in calls):
         _require_named_model(workspace, None if call.model in models else call.model)
         new = {key: it for key, it in call.settings.items() if (key, it) not in settings}
-        if call.ceiling.max_tokens:  # The ceiling already bounds it.
+        if call.is_capped:  # The subject's own limit bounds it.
             new.pop("max_tokens", None)
         _require_sampling_only(new)
 
@@ -123,7 +122,6 @@ def _require_sampling_only(settings: Mapping[Any, Any]) -> None:
 
 def _require_shared_copy(worktree: Worktree, place: Path) -> None:
     require_shared(worktree, [place])
-    if place.suffix == GRAPH:
-        require_shared(worktree, bindings_places(place))
+    require_shared(worktree, [it for kind in KINDS.values() for it in kind.files_beside(place)])
     if place.is_dir():
         require_shared(worktree, [place / name for name in loose.own_files(place)])

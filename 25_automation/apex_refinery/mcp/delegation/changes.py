@@ -16,8 +16,12 @@ from apex_refinery.common.errors import Refusal
 from apex_refinery.engine.check_types.table import type_named
 from apex_refinery.experiments.reports import ExperimentResult, find_run, result_of
 from apex_refinery.experiments.selection import selected_proposal
-from apex_refinery.mcp.delegation.provenance import require_committed_settings, require_inside, uncommitted
-from apex_refinery.mcp.delegation.shared_files import require_shared_cases
+from apex_refinery.mcp.delegation.provenance import (
+    require_committed_settings,
+    require_inside,
+    require_shared_cases,
+    uncommitted,
+)
 from apex_refinery.repository.evidence import experiment_digest
 from apex_refinery.repository.session import Notify
 from apex_refinery.repository.subjects.loose import skill_file_in

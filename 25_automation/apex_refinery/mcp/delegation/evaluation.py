@@ -27,7 +27,7 @@ from apex_refinery.engine.scheduler.history import Run
 from apex_refinery.engine.spec import parse_spec
 from apex_refinery.experiments.definition import named_runners
 from apex_refinery.experiments.plugin_context import freeze_plugin_context
-from apex_refinery.mcp.delegation import allowance, bounds, provenance, shared_files
+from apex_refinery.mcp.delegation import allowance, bounds, provenance
 from apex_refinery.repository import run_folders
 from apex_refinery.repository.session import Notify, settled_worktree
 from apex_refinery.repository.subjects.candidate import as_it_stands
@@ -51,7 +51,7 @@ class Part(Struct):
 def _routing(workspace: Workspace, target: Target, runner: str | None, id: str) -> Part:
     """Only an agent can say whether it loads a skill. Without an agent runner, this part is not run."""
     try:
-        shared_files.require_shared_cases(workspace, target)
+        provenance.require_shared_cases(workspace, target)
         standing = (held.case for held in case_sets.standing_cases(workspace, target))
         cases = [_routing_only(case) for case in standing if should_trigger(case) is not None]
         if not cases:

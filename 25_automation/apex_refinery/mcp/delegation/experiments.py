@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 from apex_refinery.common.errors import Refusal
-from apex_refinery.common.node import Node
 from apex_refinery.common.structs import Struct
 from apex_refinery.engine.cases.source import BadCaseFile
 from apex_refinery.engine.projection import require_boundable
@@ -14,7 +13,7 @@ from apex_refinery.engine.spec import explained
 from apex_refinery.experiments import answers, detached_run, drafts, reports, runs
 from apex_refinery.experiments.definition import Definition, named_runners, read_definition
 from apex_refinery.experiments.plans import ExperimentPlan, make_plan
-from apex_refinery.mcp.delegation import allowance, bounds, provenance, shared_files
+from apex_refinery.mcp.delegation import allowance, bounds, provenance
 from apex_refinery.repository import run_folders
 from apex_refinery.repository.git import Worktree
 from apex_refinery.repository.repository import Repository
@@ -106,7 +105,7 @@ def _root_if_bounded(folder: Path, fields: Mapping[str, Any], notify: Notify) ->
 
 def _root_if_shared(folder: Path, source: str, notify: Notify) -> Path:
     root = governed_checkout(folder, notify)
-    shared_files.require_shared(Worktree.containing(root), [root / source])
+    provenance.require_shared(Worktree.containing(root), [root / source])
     return root
 
 
@@ -114,20 +113,20 @@ def _bounded_plan(workspace: Workspace, definition: Definition) -> ExperimentPla
     provenance.require_committed_settings(workspace)
     with explained(definition.path, definition.text):
         bounds.require_bounded_fields(workspace, definition.own, definition.folder)
-        files = [definition.folder / it.text() for it in Node(definition.own).get("cases").one_or_more()]
     try:
         planned = make_plan(workspace, definition)
     except BadCaseFile as error:
-        shared_files.require_shared(workspace.repository.worktree, [error.path])  # The error may quote it.
+        provenance.require_shared(workspace.repository.worktree, [error.path])  # The error may quote it.
         raise
+    target, files = planned.target, definition.case_files
     proposals = [it.proposal for it in planned.variants.values() if it.proposal]
-    shared_files.require_shared_cases(workspace, planned.target, files, proposals)
-    assert planned.target.subject
-    provenance.require_committed_for_keys(workspace, planned.target.subject, planned.experiment)
-    provenance.require_committed_commands(workspace, planned.target, planned.experiment.cases, files)
+    provenance.require_shared_cases(workspace, target, files, proposals)
+    assert target.subject
+    provenance.require_committed_for_keys(workspace, target.subject, planned.experiment)
+    provenance.require_committed_commands(workspace, target, planned.experiment.cases, files)
     bounds.require_confined(planned.experiment)
-    if planned.staged:
-        bounds.require_bounded_calls(workspace, planned.target.subject, planned.staged)
+    if planned.extras.model_calls:
+        bounds.require_bounded_calls(workspace, target.subject, planned.extras)
     # A resumed run carries its earlier grant as its budget, so go back to the stated one.
     return _with_budget(planned, allowance.stated_budget(workspace.repository, definition.own.get("budget")))
 

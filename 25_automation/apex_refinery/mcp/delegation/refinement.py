@@ -18,7 +18,7 @@ from apex_refinery.experiments.refine.operations import RefineOptions, RefineSta
 from apex_refinery.experiments.refine.report import Refined
 from apex_refinery.experiments.refine.setup import RefineRequest, definition_of, set_up
 from apex_refinery.experiments.refine.state import Round
-from apex_refinery.mcp.delegation import allowance, bounds, provenance, shared_files
+from apex_refinery.mcp.delegation import allowance, bounds, provenance
 from apex_refinery.repository.repository import Repository
 from apex_refinery.repository.session import Notify, governed_checkout
 from apex_refinery.repository.workspace import Workspace, open_workspace
@@ -90,9 +90,8 @@ def _bounded(workspace: Workspace, definition: Definition) -> Definition:
 
 
 def _require_harmless(workspace: Workspace, definition: Definition, start: RefineStart) -> None:
-    target, sides = start.setup.target, start.setup.sides
-    files = [definition.folder / it.text() for it in definition.fields.get("cases").one_or_more()]
-    shared_files.require_shared_cases(workspace, target, files)
+    target, sides, files = start.setup.target, start.setup.sides, definition.case_files
+    provenance.require_shared_cases(workspace, target, files)
     provenance.require_committed_commands(workspace, target, [*sides.tuning, *sides.held_out], files)
     for experiment in start.experiments:
         bounds.require_confined(experiment)

@@ -1,11 +1,12 @@
 """Looking at chat widgets, playing them, and proposing instructions. No tool here patches one."""
 
-from pathlib import Path
 from typing import Annotated, Literal, TypedDict, Unpack
 
 from apex_refinery.changes.proposals.improve import FiledRecord
-from apex_refinery.mcp.delegation import widgets
+from apex_refinery.mcp.delegation import allowance, provenance
 from apex_refinery.mcp.tool import SPENDS, Effects, Tool, ToolContext
+from apex_refinery.repository.repository import Repository
+from apex_refinery.repository.workspace import open_workspace
 from apex_refinery.widgets import proposal, queries
 from apex_refinery.widgets.conversation import read_conversation
 from apex_refinery.widgets.queries import PlayedWidget, ShownWidget, WidgetAddress, WidgetList
@@ -31,12 +32,12 @@ class _ProposalInput(TypedDict, total=False):
 
 def list_widgets(call: ToolContext, site: str, env: _Env = None) -> WidgetList:
     """List a site's chat widgets, with the system-wide ones, and say which have drifted."""
-    return queries.list_widgets(_root(call), env, site, call.notify)
+    return queries.list_widgets(_trusted(call).root, env, site, call.notify)
 
 
 def show_widget(call: ToolContext, site: str, id: _Id, env: _Env = None) -> ShownWidget:
     """A chat widget as it is deployed, and any drift. The other tools take its `subject` as a skill."""
-    return queries.show(_root(call), WidgetAddress(env, site, id), call.notify)
+    return queries.show(_trusted(call).root, WidgetAddress(env, site, id), call.notify)
 
 
 def play_widget(
@@ -47,9 +48,9 @@ def play_widget(
     env: _Env = None,
 ) -> PlayedWidget:
     """One reply from a widget's own instructions and model. It counts as a trial of the allowance."""
-    return widgets.play(
-        call.folder, WidgetAddress(env, site, id), read_conversation(conversation), call.notify
-    )
+    turns, repository = read_conversation(conversation), _trusted(call)
+    with allowance.single_play(repository):
+        return queries.play(repository.root, WidgetAddress(env, site, id), turns, None, call.notify)
 
 
 def propose_widget_instructions(
@@ -64,12 +65,15 @@ def propose_widget_instructions(
 ) -> FiledRecord:
     """File new instructions as a proposal. Only promote_proposal patches, once a person has approved it."""
     address, content = WidgetAddress(env, site, id), {"failure": failure, **details}
-    filed = proposal.propose(_root(call), address, instructions, content, call.notify, expect=expect)
+    filed = proposal.propose(_trusted(call).root, address, instructions, content, call.notify, expect=expect)
     return filed.replace(files={}, views=())
 
 
-def _root(call: ToolContext) -> Path:
-    return widgets.trusted_repository(call.folder, call.notify).root
+def _trusted(call: ToolContext) -> Repository:
+    """An environment can name any host and command, so it must be one that a person has committed."""
+    with open_workspace(call.folder, call.notify) as workspace:
+        provenance.require_committed_settings(workspace)
+        return workspace.repository
 
 
 TOOLS = (
