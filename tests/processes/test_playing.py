@@ -8,7 +8,7 @@ import yaml
 from apex_refinery.engine.errors import InfrastructureError
 from apex_refinery.engine.sandbox.policy import probe
 from apex_refinery.experiments import blind_review
-from apex_refinery.processes.play.participants import answer_in
+from apex_refinery.processes.play.interactions import answer_in
 from processes.newsroom import FILE, KEY, bpmn, model_answer
 from support import FAKE_TOKEN
 

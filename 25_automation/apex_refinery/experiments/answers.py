@@ -54,11 +54,7 @@ def resume_as_started(run_folder: Path, root: Path, notify: Notify) -> None:
 
 
 def answer(
-    folder: Path,
-    id: str,
-    submission: Submission,
-    notify: Notify,
-    resume: Resume | None = resume_as_started,
+    folder: Path, id: str, submission: Submission, notify: Notify, resume: Resume | None = resume_as_started
 ) -> Answered:
     """The answers are kept even where the run cannot go on."""
     with open_workspace(folder, notify, to_write=True) as workspace:
@@ -69,24 +65,21 @@ def answer(
         if created := not _was_counted(response, bundle, Queue(run_folder)):
             _require_open(group, response, run_folder)
             Queue(run_folder).save(bundle.replace(responses=(*bundle.responses, response)))
-    resumed = bool(resume and _is_due(run_folder) and _resumed(resume, run_folder, worktree.root, notify))
+    resumed = False
+    if resume and _can_resume(run_folder):
+        try:
+            resume(run_folder, worktree.root, notify)
+            resumed = True
+        except ApexError as error:
+            notify(f"The answers are kept, but {run} cannot go on. {error.message} {error.remedy}")
     return Answered(id, run, created, group.voters - len(group.answered_by) - created, resumed)
 
 
-def _is_due(run_folder: Path) -> bool:
+def _can_resume(run_folder: Path) -> bool:
     run = read_run(run_folder)
     return bool(
         run and run.ending.state in ("waiting", "interrupted") and run_folders.has_new_answers(run_folder)
     )
-
-
-def _resumed(resume: Resume, run_folder: Path, root: Path, notify: Notify) -> bool:
-    try:
-        resume(run_folder, root, notify)
-    except ApexError as error:
-        notify(f"The answers are kept, but {run_folder.name} cannot go on. {error.message} {error.remedy}")
-        return False
-    return True
 
 
 def _response(group: BundleView, submission: Submission, identity: str | None) -> BundleResponse:
@@ -107,19 +100,16 @@ def _for_each_item(
     group: BundleView, given: Mapping[str, HumanAnswer]
 ) -> list[tuple[BundleItem, HumanAnswer]]:
     labels = [item.label for item in group.items]
+    remedy = f"Answer each of: {', '.join(labels)}."
     if given.keys() == {EVERY_ITEM} and labels != [EVERY_ITEM]:
         if group.prompts_differ:
-            raise Refusal("The prompts differ, so one answer cannot stand for all.", _each_of(labels))
+            raise Refusal("The prompts differ, so one answer cannot stand for all.", remedy)
         given = dict.fromkeys(labels, given[EVERY_ITEM])
     for stray in given.keys() - labels:
-        raise ApexError(f"{group.id} has no item '{one_line(stray, 40)}'.", _each_of(labels))
+        raise ApexError(f"{group.id} has no item '{one_line(stray, 40)}'.", remedy)
     if lacking := [label for label in labels if label not in given]:
-        raise ApexError(f"There is no answer for {', '.join(lacking)}. Nothing was kept.", _each_of(labels))
+        raise ApexError(f"There is no answer for {', '.join(lacking)}. Nothing was kept.", remedy)
     return [(item, given[item.label]) for item in group.items]
-
-
-def _each_of(labels: list[str]) -> str:
-    return f"Answer each of: {', '.join(labels)}."
 
 
 def _checked(item: BundleItem, given: HumanAnswer) -> HumanAnswer:

@@ -1,8 +1,11 @@
 """Blind review: show the variants' outputs unnamed, take a person's picks, and file them as one record."""
 
+import secrets
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+
+import msgspec
 
 from apex_refinery.changes.proposals.records import named_by_content
 from apex_refinery.changes.proposals.request import clean_text
@@ -10,6 +13,7 @@ from apex_refinery.changes.proposals.targets import Target
 from apex_refinery.checks.check import require_sound_repository
 from apex_refinery.common import limits
 from apex_refinery.common.errors import ApexError, Refusal
+from apex_refinery.common.files import write_atomically
 from apex_refinery.common.redaction import redact
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import count, one_line
@@ -17,7 +21,6 @@ from apex_refinery.engine.cases.case import Message, user_turn
 from apex_refinery.engine.graders.human import Rating, comparison_groups, shuffled
 from apex_refinery.engine.trial import Trial
 from apex_refinery.engine.values import digest
-from apex_refinery.experiments import picks
 from apex_refinery.experiments.reports import case_of, find_run, result_of
 from apex_refinery.experiments.transcripts import Transcript, transcripts_of
 from apex_refinery.repository.changes import ChangeDraft, save_change, will_commit
@@ -64,6 +67,13 @@ class Pick(Struct):
     comment: str = ""
 
 
+class _Progress(Struct):
+    """The seed of a review's shuffles and its unfiled picks, kept in an untracked file."""
+
+    seed: str
+    ratings: tuple[Rating, ...] = ()
+
+
 class FiledReview(Struct):
     id: str
     path: str
@@ -75,12 +85,12 @@ class FiledReview(Struct):
 def sheet(folder: Path, typed: str, number: int | None, notify: Notify) -> Sheet:
     """With no number, the first that is not rated, or else the last."""
     with _reviewing(folder, typed, notify) as review:
-        return review.sheet(review.next_unrated(0) or len(review.line_ups) if number is None else number)
+        return review.sheet(review.next_unrated(0) or len(review.groups) if number is None else number)
 
 
 def sheets(folder: Path, typed: str, first: int, most: int, notify: Notify) -> list[Sheet]:
     with _reviewing(folder, typed, notify) as review:
-        last = max(first, min(first + most - 1, len(review.line_ups)))
+        last = max(first, min(first + most - 1, len(review.groups)))
         return [review.sheet(number) for number in range(first, last + 1)]
 
 
@@ -113,7 +123,7 @@ def _first_rating(review: "_BlindReview", pick: Pick) -> Rating:
         raise Refusal(f"Sheet {pick.number} is rated, and a pick is final.", "Go on to the next sheet.")
     if shown.seal != pick.seal:
         raise Refusal("The outputs are no longer in the order that you saw.", "Read the sheet again.")
-    return _rating(review.line_up(pick.number), pick)
+    return _rating(review.trials_on(pick.number), pick)
 
 
 def _filed(
@@ -144,35 +154,43 @@ class _BlindReview:
         self.workspace, self.repository, self._notify = workspace, workspace.repository, notify
         self._result = result_of(workspace, find_run(workspace, typed, finished=True))
         self.record, self.id = self._result.record, self._result.record.id
-        self.line_ups = comparison_groups(self.record.trials, len(self.record.variants))
-        if not self.line_ups:
+        self.groups = comparison_groups(self.record.trials, len(self.record.variants))
+        if not self.groups:
             raise Refusal(f"No case of {self.id} has an output from every variant.", "Run it again.")
         author = self.repository.worktree.author()
         self.reviewer = one_line(redact(author)) if author else None
         own = (it.rating for it in self._result.ratings if it.reviewer == self.reviewer)
         self._filed = {(it.case, it.round): it for it in own}
-        self._picks = picks.load(self.repository.worktree, self.id)
+        self._file = self.repository.worktree.state_dir / "reviews" / f"{self.id}.json"
+        try:
+            self._progress = msgspec.json.decode(self._file.read_bytes(), type=_Progress)
+        except FileNotFoundError:
+            self._progress = _Progress(secrets.token_hex(16))
+            self.keep(())  # This fixes the order of every sheet.
+        except (ValueError, msgspec.DecodeError):
+            remedy = "Delete it. Only picks not yet filed are lost."
+            raise ApexError(f"{self._file} is damaged.", remedy) from None
 
     @property
     def unfiled(self) -> tuple[Rating, ...]:
         """A kill just after filing leaves picks behind that are on record."""
-        return tuple(it for it in self._picks.ratings if (it.case, it.round) not in self._filed)
+        return tuple(it for it in self._progress.ratings if (it.case, it.round) not in self._filed)
 
     def keep(self, ratings: tuple[Rating, ...]) -> None:
-        self._picks = self._picks.replace(ratings=ratings)
-        picks.save(self.repository.worktree, self.id, self._picks)
+        self._progress = self._progress.replace(ratings=ratings)
+        write_atomically(self._file, msgspec.json.encode(self._progress), durable=True)
 
-    def line_up(self, number: int) -> list[Trial]:
-        if not 1 <= number <= len(self.line_ups):
-            raise ApexError(f"{self.id} has no sheet {number}.", f"Use 1 to {len(self.line_ups)}.")
-        return shuffled(self.line_ups[number - 1], self._picks.seed)
+    def trials_on(self, number: int) -> list[Trial]:
+        if not 1 <= number <= len(self.groups):
+            raise ApexError(f"{self.id} has no sheet {number}.", f"Use 1 to {len(self.groups)}.")
+        return shuffled(self.groups[number - 1], self._progress.seed)
 
     def next_unrated(self, after: int) -> int | None:
         unrated = [number for number, rating in enumerate(self._ratings(), 1) if not rating]
         return min((it for it in unrated if it != after), key=lambda it: (it < after, it), default=None)
 
     def sheet(self, number: int) -> Sheet:
-        trials, ratings = self.line_up(number), self._ratings()
+        trials, ratings = self.trials_on(number), self._ratings()
         transcripts = transcripts_of(self.repository, self.id, trials, self._notify)
         is_abridged = any(it.source == "record" for it in transcripts)
         case = trials[0].case
@@ -188,8 +206,8 @@ class _BlindReview:
         return blind.replace(rating=ratings[number - 1], authors=authors)
 
     def _ratings(self) -> list[Rating | None]:
-        given = {(it.case, it.round): it for it in self._picks.ratings} | self._filed
-        return [given.get((trials[0].case, trials[0].round)) for trials in self.line_ups]
+        given = {(it.case, it.round): it for it in self._progress.ratings} | self._filed
+        return [given.get((trials[0].case, trials[0].round)) for trials in self.groups]
 
 
 @contextmanager

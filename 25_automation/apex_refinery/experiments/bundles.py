@@ -74,20 +74,12 @@ def find_bundle(worktree: Worktree, id: str) -> tuple[str, Bundle]:
 def as_group(run: str, bundle: Bundle) -> BundleView:
     first = bundle.prompts[0]
     items = [
-        BundleItem(label, it.text, it.options)
-        for label, it in zip(bundle.labels, bundle.prompts, strict=True)
+        BundleItem(name, it.text, it.options) for name, it in zip(bundle.labels, bundle.prompts, strict=True)
     ]
     place = (first.key, first.case, first.round, first.visit, first.blind, first.assignees)
     respondents = [Respondent(it.by, it.relayed_by) for it in bundle.responses]
-    return BundleView(
-        bundle.id,
-        run,
-        *place,
-        bundle.voters,
-        respondents,
-        len({(it.prompt, it.options) for it in items}) > 1,
-        items,
-    )
+    prompts_differ = len({(it.prompt, it.options) for it in items}) > 1
+    return BundleView(bundle.id, run, *place, bundle.voters, respondents, prompts_differ, items)
 
 
 def is_stopped(run_folder: Path) -> bool:

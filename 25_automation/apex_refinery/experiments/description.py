@@ -7,10 +7,10 @@ from apex_refinery.common.redaction import redact
 from apex_refinery.common.structs import Struct
 from apex_refinery.experiments import reports
 from apex_refinery.experiments.definition import read_file
-from apex_refinery.processes.experiment.figures import ProcessFigures, process_figures
+from apex_refinery.processes.experiment.figures import ProcessFigures, figures_by_variant
 from apex_refinery.repository.evidence import experiment_digest
 from apex_refinery.repository.session import Notify
-from apex_refinery.repository.workspace import Workspace, open_workspace
+from apex_refinery.repository.workspace import open_workspace
 
 
 class Described(Struct):
@@ -32,13 +32,11 @@ def describe(folder: Path, source: str, notify: Notify) -> Described:
         if source.endswith((".yaml", ".yml")):
             return Described(redact(read_file(workspace, source, workspace.repository.root)[1]))
         status = reports.status_of(workspace, reports.find_run(workspace, source))
-        return _of_result(workspace, status) if status.state == "finished" else Described(status=status)
-
-
-def _of_result(workspace: Workspace, status: reports.RunStatus) -> Described:
-    result = reports.result_of(workspace, status.id)
-    record = result.record
-    variants = {name: it.overview() for name, it in record.variants.items()}
-    hashes = experiment_digest(workspace.repository, status.id), record.subject.digest
-    figures = process_figures(result) if record.graphs else {}
-    return Described(None, status, *hashes, variants, record.reasons, result.selections, figures)
+        if status.state != "finished":
+            return Described(status=status)
+        result = reports.result_of(workspace, status.id)
+        record = result.record
+        variants = {name: it.overview() for name, it in record.variants.items()}
+        hashes = experiment_digest(workspace.repository, status.id), record.subject.digest
+        figures = figures_by_variant(record, result.verdict)
+        return Described(None, status, *hashes, variants, record.reasons, result.selections, figures)

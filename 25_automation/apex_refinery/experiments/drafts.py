@@ -52,7 +52,7 @@ def new_draft(
         named = _lettered(workspace, target, variants, folder)
         values = {"subject": target.subject.path, "hypothesis": hypothesis, "variants": named}
         text = templates.render_shipped(
-            "experiment.yaml.j2", values | {"cases": cases and _from(drafts, folder / cases)}
+            "experiment.yaml.j2", values | {"cases": cases and _relative_to(drafts, folder / cases)}
         )
         path = _free_path(drafts, f"{slug(target.name, 24)}-{slug(hypothesis, 32)}")
         write_atomically(path, _changed(workspace, text, design or {}).encode())
@@ -69,7 +69,7 @@ def update_draft(folder: Path, source: str, changes: Mapping[str, Any], notify: 
         if "hypothesis" in changes:
             changes["hypothesis"] = _hypothesis(changes["hypothesis"])
         if "cases" in changes:
-            changes["cases"] = _from(drafts, folder / changes["cases"])
+            changes["cases"] = _relative_to(drafts, folder / changes["cases"])
         if "variants" in changes:
             target = resolve_skill(workspace, str(fields.get("subject")), drafts)
             changes["variants"] = _lettered(workspace, target, changes["variants"], folder)
@@ -98,7 +98,7 @@ def _lettered(
     with explained():
         freeze_variants(workspace, target, read_variants(named), folder)
     for fields in (it for it in named.values() if "path" in it):
-        fields["path"] = _from(_drafts_folder(workspace), folder / fields["path"])
+        fields["path"] = _relative_to(_drafts_folder(workspace), folder / fields["path"])
     return named
 
 
@@ -130,7 +130,7 @@ def _is_draft_of(path: Path, names: tuple[str, ...], hypothesis: str) -> bool:
     return False
 
 
-def _from(folder: Path, path: Path) -> str:
+def _relative_to(folder: Path, path: Path) -> str:
     return relative(path.resolve(), folder)
 
 

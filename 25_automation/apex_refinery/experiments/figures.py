@@ -30,17 +30,10 @@ def case_rows(result: ExperimentResult, *, every_case: bool) -> Table:
     shown = set()
     for name, comparison in result.verdict.comparisons.items():
         for it in comparison.cases:
-            row = rows.setdefault(
-                it.case,
-                {
-                    "case": it.case,
-                    "role": "regression" * it.regression,
-                    "A": f"{it.baseline.passed}/{it.baseline.graded}",
-                },
-            )
-            row[name] = f"{it.candidate.passed}/{it.candidate.graded}" + (
-                "" if it.change == "same" else f" {it.change}"
-            )
+            row = rows.setdefault(it.case, {"case": it.case, "role": "regression" * it.regression})
+            row.setdefault("A", f"{it.baseline.passed}/{it.baseline.graded}")
+            change = "" if it.change == "same" else f" {it.change}"
+            row[name] = f"{it.candidate.passed}/{it.candidate.graded}{change}"
             if it.regression or it.change not in (("same",) if every_case else ("same", "improved")):
                 shown.add(it.case)
     return [row for case, row in rows.items() if case in shown]
@@ -67,10 +60,6 @@ def comment_rows(result: ExperimentResult) -> Table:
     ]
 
 
-def facts(result: ExperimentResult) -> dict[str, str]:
-    return {label: text for label, text in _all_facts(result).items() if text}
-
-
 def human_preferences(result: ExperimentResult) -> Preferences:
     return preferences([it.rating for it in result.ratings], result.verdict.variants)
 
@@ -81,9 +70,7 @@ def held_out_text(cases: int, uses: int) -> str | None:
 
 def side_effects_text(mode: str, allow: tuple[str, ...], sandbox: str) -> str:
     wanted = f"{mode} to {', '.join(allow)}" if allow else mode
-    return (
-        f"{wanted}, but NOT enforced: there is no sandbox" if sandbox == "none" else f"{wanted}, by {sandbox}"
-    )
+    return wanted + (", but NOT enforced: there is no sandbox" if sandbox == "none" else f", by {sandbox}")
 
 
 def usage_text(usage: Usage) -> str:
@@ -128,14 +115,14 @@ def _change(comparison: Comparison, objective: Objective) -> str:
     return f"{change} {'points' if is_share else objective}" + (f" ({' to '.join(ends)})" if ends else "")
 
 
-def _all_facts(result: ExperimentResult) -> dict[str, str | None]:
+def facts(result: ExperimentResult) -> dict[str, str]:
     record, verdict, effects = result.record, result.verdict, result.record.side_effects
     completion = mean([summary.completion for summary in verdict.variants.values()])
     tallies = {name: Counter(case.change for case in it.cases) for name, it in verdict.comparisons.items()}
     errors = Counter(
         trial.error for trial in record.trials if trial.status == "error" and trial.error is not None
     )
-    return {
+    by_label = {
         "cases": "\n".join(
             f"{name}: " + ", ".join(f"{n} {change}" for change, n in sorted(it.items()))
             for name, it in tallies.items()
@@ -157,6 +144,7 @@ def _all_facts(result: ExperimentResult) -> dict[str, str | None]:
         "selected": ", then ".join(result.selections),
         "record": result.path,
     }
+    return {label: text for label, text in by_label.items() if text}
 
 
 def _people(result: ExperimentResult) -> str | None:

@@ -1,5 +1,7 @@
 """`apex experiment plan`: all that is settled before anything is spent."""
 
+import os
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -14,7 +16,7 @@ from apex_refinery.common.agent_table import AGENTS
 from apex_refinery.common.errors import ApexError, Unreadable
 from apex_refinery.common.redaction import redact
 from apex_refinery.common.structs import Struct
-from apex_refinery.common.text import decode_output, read_bytes
+from apex_refinery.common.text import count, decode_output, read_bytes
 from apex_refinery.common.validation import (
     Fields,
     Text,
@@ -23,13 +25,14 @@ from apex_refinery.common.validation import (
 )
 from apex_refinery.engine.case_formats.reader import read_cases
 from apex_refinery.engine.cases.case import Case, set_hash, split
+from apex_refinery.engine.cases.fields import read_command
 from apex_refinery.engine.check_types.table import should_trigger
 from apex_refinery.engine.graders.selection import Sample, Selection, preview
 from apex_refinery.engine.preparation import Experiment, ExperimentContext, prepare
 from apex_refinery.engine.runners.interface import Variant
 from apex_refinery.engine.spec import ENGINE_KEYS, explained
 from apex_refinery.engine.values import digest
-from apex_refinery.experiments.cautions import cautions
+from apex_refinery.engine.verdicts.design import NO_GUARDRAILS
 from apex_refinery.experiments.definition import COMMON_KEYS, Definition, read_definition
 from apex_refinery.experiments.hooks import (
     ExperimentHooks,
@@ -38,9 +41,39 @@ from apex_refinery.experiments.hooks import (
     hooks_of,
 )
 from apex_refinery.experiments.variants import FrozenVariant, VariantFields, freeze_variants, read_variants
+from apex_refinery.repository.records import Records
 from apex_refinery.repository.session import Notify
 from apex_refinery.repository.subjects.subject import Subject
 from apex_refinery.repository.workspace import Workspace, open_workspace
+
+_STATES_A_BOUND = r"(?i)\b(?:no more than|at most|within)\b.*\b(?:tokens?|cost|time|slower|longer)\b"
+_SCRIPT = r"[\w./-]+\.(?:py|[mc]?js|ts|sh|rb|pl)"
+
+
+def cautions(records: Records, hypothesis: str, experiment: Experiment) -> Iterator[str]:
+    if not re.search(r"(?i)\bif\b", hypothesis):
+        yield "The hypothesis has no 'if'. Write one that the result could refute."
+    if re.search(_STATES_A_BOUND, hypothesis) and experiment.design.guardrails == NO_GUARDRAILS:
+        yield "The hypothesis states a bound, but nothing enforces it. Set `guardrails`."
+    asked = {(case.turns, tuple(case.files.items())) for case in experiment.cases}
+    if copies := len(experiment.cases) - len(asked):
+        yield f"{count(copies, 'case')} ask what another does, which overstates the evidence."
+    for script in _absent_scripts(experiment):
+        yield f"The command names {script}, which is in no variant and no case, so every trial may fail."
+    if same := [it for it in records.experiments.values() if it.fingerprint == experiment.fingerprint]:
+        verdicts = ", ".join(f"{it.id} ({it.verdict})" for it in same)
+        yield f"This very experiment ran before: {verdicts}. Repeating until it wins voids the error rate."
+
+
+def _absent_scripts(experiment: Experiment) -> Iterator[str]:
+    runner = experiment.spec.runner
+    if runner["kind"] == "command":
+        given = {name for variant in experiment.variants.values() for name in variant.files}
+        given.update(name for case in experiment.cases for name in case.files)
+        for word in read_command(runner["command"]):
+            is_stray = re.fullmatch(_SCRIPT, word) and word.removeprefix("./") not in given
+            if is_stray and not os.path.exists(experiment.context.base / word):
+                yield word
 
 
 class _ComparisonFields(Fields, forbid_unknown_fields=False):

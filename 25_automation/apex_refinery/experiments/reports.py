@@ -77,10 +77,8 @@ def stop(folder: Path, typed: str | None, notify: Notify) -> RunStatus:
     """Ask the run to stop, and wait until it has."""
     with open_workspace(folder, notify) as workspace:
         id = find_run(workspace, typed)
-    run_folder, deadline = (
-        run_folders.folder_of(workspace.repository.worktree, id),
-        time.monotonic() + _SECONDS_TO_STOP,
-    )
+    run_folder = run_folders.folder_of(workspace.repository.worktree, id)
+    deadline = time.monotonic() + _SECONDS_TO_STOP
     was_running = journal.request_stop(run_folder)
     while journal.is_running(run_folder) and time.monotonic() < deadline:
         time.sleep(0.05)

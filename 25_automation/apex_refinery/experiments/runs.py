@@ -7,27 +7,168 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from apex_refinery.changes.case_sets import permanent_cases
 from apex_refinery.changes.proposals.records import id_stem
 from apex_refinery.checks.check import require_sound_repository
+from apex_refinery.common import flow, limits
 from apex_refinery.common.errors import ApexError, Refusal
+from apex_refinery.common.redaction import redact
 from apex_refinery.common.structs import Struct
+from apex_refinery.common.text import one_line
 from apex_refinery.engine import run as engine
+from apex_refinery.engine.check_types.table import advice_on
 from apex_refinery.engine.preparation import no_sandbox_warning
-from apex_refinery.engine.scheduler.history import Run
+from apex_refinery.engine.scheduler.history import Run, read_transcripts
 from apex_refinery.engine.scheduler.journal import is_running
 from apex_refinery.engine.session import OnProgress
+from apex_refinery.engine.values import to_json
+from apex_refinery.engine.verdicts.verdict import Verdict
 from apex_refinery.experiments.definition import Definition, read_definition
-from apex_refinery.experiments.plans import ExperimentPlan, make_plan
-from apex_refinery.experiments.reports import ExperimentResult
-from apex_refinery.experiments.results import file_result
+from apex_refinery.experiments.plans import ExperimentPlan, held_out_uses, make_plan
+from apex_refinery.experiments.reports import ExperimentResult, result_of
+from apex_refinery.experiments.stored_rows import fitted
 from apex_refinery.repository import run_folders
-from apex_refinery.repository.changes import warm_up, will_commit
+from apex_refinery.repository.changes import (
+    ChangeDraft,
+    NewRecord,
+    render_record,
+    save_change,
+    warm_up,
+    will_commit,
+)
+from apex_refinery.repository.experiment_record import (
+    ExperimentRecord,
+    RecordedCase,
+    RecordedDesign,
+    RecordedSideEffects,
+    RecordedVariant,
+)
 from apex_refinery.repository.git import Worktree
 from apex_refinery.repository.repository import Repository
-from apex_refinery.repository.run_folders import RunNote
+from apex_refinery.repository.run_folders import RunNote, folder_of
 from apex_refinery.repository.session import Notify, locked
 from apex_refinery.repository.sync import require_views_in_sync
 from apex_refinery.repository.workspace import Workspace, open_workspace
+
+# Raise this, and keep the old rules for old records, if a change could alter a stored verdict.
+_METHOD = 1
+_BYTES_FOR_A_WARNING = 200
+
+
+def file_result(
+    workspace: Workspace,
+    plan: ExperimentPlan,
+    note: RunNote,
+    run: Run,
+    transcripts: Path | None,
+    commit: bool | None,
+    notify: Notify,
+) -> ExperimentResult:
+    """`transcripts` is the run's folder, if they are to be kept too. The caller holds the lock."""
+    repository = workspace.repository
+    if note.id in workspace.records.experiments:
+        return result_of(workspace, note.id)
+    commit = will_commit(repository, commit)
+    workspace.records.require_readable()
+    require_views_in_sync(repository, workspace.views, notify, commit=commit, dry_run=False)
+    verdict = run.verdict()
+    record = _record(workspace, plan, note, run, verdict)
+    head = render_record(repository, record)
+    whole = record.replace(cases=_cases(plan), trials=list(run.trials))
+    whole = plan.extras.added_to(whole, folder_of(repository.worktree, note.id))
+    stored = fitted(whole, limits.RECORD_BYTES - len(head.text.encode()) - _BYTES_FOR_A_WARNING)
+    if stored.record.warnings != record.warnings:
+        head = render_record(repository, record.replace(warnings=stored.record.warnings))
+    records = [head.replace(text=head.text + stored.text)]
+    if transcripts:
+        text = "".join(f"{flow.flow(entry)}\n" for entry in read_transcripts(transcripts))
+        records.append(
+            NewRecord("experiment", note.id, repository.path_of("experiment", note.id, ".jsonl"), text)
+        )
+    draft = ChangeDraft(
+        action="experiment",
+        title=f"run {note.id}: {verdict.verdict}",
+        summary=one_line(f"{verdict.verdict.capitalize()}: {plan.hypothesis}", 120),
+        subject=plan.target.about.path,
+        records=records,
+    )
+    save_change(repository, draft, notify, commit=commit)
+    return ExperimentResult(head.path, stored.record, verdict, [])
+
+
+def _record(
+    workspace: Workspace, plan: ExperimentPlan, note: RunNote, run: Run, verdict: Verdict
+) -> ExperimentRecord:
+    """Without its rows, which do not go through the template."""
+    spec, design, effects = plan.experiment.spec, run.design, run.side_effects
+    failed_checks = (it for trial in run.trials if trial.status == "failed" for it in trial.checks)
+    return ExperimentRecord(
+        id=note.id,
+        subject=plan.target.about,
+        hypothesis=plan.hypothesis,
+        verdict=verdict.verdict,
+        winner=verdict.winner,
+        leader=verdict.leader,
+        reasons=[*verdict.reasons, *filter(None, [run.ending.reason])],
+        warnings=[*plan.warnings, *advice_on(failed_checks)],
+        variants={name: _variant(plan, name, verdict) for name in design.variants},
+        design=RecordedDesign(
+            method=_METHOD,
+            rounds=design.rounds,
+            objective=design.objective,
+            grading=design.grading,
+            deterministic=design.deterministic,
+            judge_controls=design.judge_controls,
+            case_set=design.case_set,
+            rounds_reason=redact(spec.rounds_reason),
+            guardrails={name: it for name, it in design.guardrails.as_dict().items() if it is not None},
+        ),
+        runner=to_json(spec.runner),
+        judge=to_json(spec.judge) if design.grading == "judge" else None,
+        player=to_json(spec.player),
+        word_list=to_json(plan.experiment.local_data.get("word list")),
+        selector=str(spec.selector),
+        side_effects=RecordedSideEffects(
+            effects.mode, effects.allow, list(run.refused_destinations), run.sandbox
+        ),
+        protected_cases=_protected_cases(workspace, plan),
+        held_out_uses=held_out_uses(workspace, plan.held_out),
+        seconds=round(run.spend.seconds, 3),
+        fingerprint=run.fingerprint,
+        idempotency_key=note.idempotency_key,
+        controls=list(run.controls),
+    )
+
+
+def _protected_cases(workspace: Workspace, plan: ExperimentPlan) -> list[str]:
+    """By what they ask and check, because another case can take the same name."""
+    held = permanent_cases(workspace, plan.target)
+    ran = [case.replace(id="") for case in plan.experiment.cases if case.role == "regression"] if held else []
+    return sorted(it.origin for it in held if it.case.replace(id="") in ran)
+
+
+def _variant(plan: ExperimentPlan, name: str, verdict: Verdict) -> RecordedVariant:
+    frozen, counted = plan.variants[name], verdict.variants[name]
+    return RecordedVariant(
+        summary=frozen.summary,
+        passed=counted.passed,
+        failed=counted.failed,
+        errors=counted.errors,
+        digest=frozen.digest,
+        proposal=frozen.proposal,
+        model=frozen.variant.model,
+        settings=dict(frozen.variant.settings),
+        edit=None if frozen.proposal else frozen.edit,
+    )
+
+
+def _cases(plan: ExperimentPlan) -> list[RecordedCase]:
+    targets, held_out = set(plan.experiment.design.target_cases), plan.held_out
+    return [
+        RecordedCase(it.id, it.role, it.id in targets, held_out.get(it.id), one_line(redact(it.prompt), 200))
+        for it in sorted(plan.experiment.cases, key=lambda case: case.id)
+    ]
+
 
 if TYPE_CHECKING:
     from apex_refinery.engine.cluster.session import Cluster
@@ -89,7 +230,7 @@ def prepare_start(
         require_views_in_sync(repository, workspace.views, lambda note: None, commit=False, dry_run=True)
         where = source if source in workspace.records.proposals else str((folder / source).resolve())
         start = _start(workspace, plan, _note(plan, where, overrides, options), named, waiting)
-        return _placed(start, options, notify)
+        return _on_cluster(start, options, notify)
 
 
 def claim(start: RunStart, notify: Notify) -> Path:
@@ -105,19 +246,20 @@ def run(
     """Play what is left, holding no lock on the repository. Only a finished run has a result."""
     if start.plan is None or start.note is None:
         return None
-    _require_approved_assignments(start.plan, options)
+    if start.plan.extras.assignees and not options.allow_live:
+        raise Refusal("Live assignments need a person's approval.", "Approve them, or use another mode.")
     folder = claim(start, notify)
     # Trials mostly wait, so what filing needs is made ready meanwhile.
-    readying = threading.Timer(_SECONDS_TO_GET_GOING, warm_up, (Repository(start.worktree), "experiment"))
-    readying.start()
+    warming_up = threading.Timer(_SECONDS_TO_GET_GOING, warm_up, (Repository(start.worktree), "experiment"))
+    warming_up.start()
     try:
-        played = _played(start.plan, start.cluster, folder, options, on_progress)
+        played = _run_trials(start.plan, start.cluster, folder, options, on_progress)
     except Refusal:
         if not is_running(folder):
             raise
         return None  # Another start with the same key got there first.
     finally:
-        readying.cancel()
+        warming_up.cancel()
         run_folders.discard_if_unused(folder)
     if played.ending.state != "finished":
         return None
@@ -134,7 +276,7 @@ def run(
     return result
 
 
-def _placed(start: RunStart, options: RunOptions, notify: Notify) -> RunStart:
+def _on_cluster(start: RunStart, options: RunOptions, notify: Notify) -> RunStart:
     if options.scheduler is None or start.plan is None:
         return start
     from apex_refinery.engine.cluster.session import cluster_for
@@ -145,14 +287,14 @@ def _placed(start: RunStart, options: RunOptions, notify: Notify) -> RunStart:
     return start.replace(plan=start.plan.replace(warnings=warnings), cluster=cluster)
 
 
-def _played(
+def _run_trials(
     plan: ExperimentPlan,
     cluster: "Cluster | None",
     folder: Path,
     options: RunOptions,
     on_progress: OnProgress | None,
 ) -> Run:
-    """An answer that came while it ran could not resume it, so it looks for one once its lock is free."""
+    """An answer cannot resume a run that holds its lock, so look for new ones after each pass."""
     if plan.extras.multi_step:
         run_folders.keep_options(folder, options.replace(idempotency_key=None))
     while True:
@@ -167,13 +309,9 @@ def _played(
             return played
 
 
-def _require_approved_assignments(plan: ExperimentPlan, options: RunOptions) -> None:
-    if plan.extras.assignees and not options.allow_live:
-        raise Refusal("Live assignments need a person's approval.", "Approve them, or use another mode.")
-
-
 def _note(plan: ExperimentPlan, source: str, overrides: Mapping[str, Any], options: RunOptions) -> RunNote:
-    key = None if options.idempotency_key is None else _sha256(options.idempotency_key)
+    typed = options.idempotency_key
+    key = None if typed is None else hashlib.sha256(typed.encode(errors="surrogateescape")).hexdigest()
     # Starts that share a key share an id, and so meet at the run's own lock.
     id = f"EXP-{id_stem(plan.target.name)}-{key[:8] if key else secrets.token_hex(4)}"
     experiment = plan.experiment
@@ -208,7 +346,3 @@ def _require_same(id: str, fingerprint: str, note: RunNote) -> None:
             "Only its budget and concurrency may change, not the subject or a skill that it uses. "
             "Undo the change, or start a new experiment (with a new idempotency key, if you use one).",
         )
-
-
-def _sha256(text: str) -> str:
-    return hashlib.sha256(text.encode(errors="surrogateescape")).hexdigest()

@@ -14,13 +14,13 @@ from apex_refinery.experiments.hooks import hooks_named
 from apex_refinery.repository.experiment_record import ExperimentRecord
 
 
-class Stored(Struct):
+class FittedRecord(Struct):
     record: ExperimentRecord
     text: str
     """Its rows, one to a line."""
 
 
-def fitted(whole: ExperimentRecord, room: int) -> Stored:
+def fitted(whole: ExperimentRecord, room: int) -> FittedRecord:
     """As much as fits in `room` bytes. What a verdict is computed from is never cut."""
     for record in _ever_shorter(whole):
         rows = {"cases": to_builtins(record.cases), "trials": list(map(trial_row, record.trials))}
@@ -29,7 +29,7 @@ def fitted(whole: ExperimentRecord, room: int) -> Stored:
         }
         text = "".join(flow.rows(*block) for block in rows.items())
         if len(text.encode()) <= room:
-            return Stored(record, text)
+            return FittedRecord(record, text)
     raise Refusal(
         f"The result is too large for a record, which holds {limits.RECORD_BYTES // limits.MEGABYTE} MB.",
         "Start it again with fewer cases, variants or rounds.",
@@ -41,12 +41,9 @@ def _ever_shorter(record: ExperimentRecord) -> Iterator[ExperimentRecord]:
     # A very large run keeps less of each output, so that its record stays readable.
     width = min(limits.TRIAL_OUTPUT_CHARACTERS, limits.RECORD_BYTES // 16 // max(len(trials), 1))
     yield record.replace(trials=[it.replace(output=_cut(it.output, width)) for it in trials])
+    warning = "To fit in a record, its trials keep only their failed checks, without the details."
     yield record.replace(
-        trials=[_with_failed_checks(it, width) for it in trials],
-        warnings=[
-            *warnings,
-            "To fit in a record, its trials keep only their failed checks, without the details.",
-        ],
+        trials=[_with_failed_checks(it, width) for it in trials], warnings=[*warnings, warning]
     )
     yield record.replace(
         cases=[case.replace(prompt="") for case in record.cases],

@@ -78,14 +78,8 @@ def _in_file(
         for entry in journal.entries(path):
             if trial := wanted.get((entry["variant"], entry["case"], entry["round"])):
                 turns = tuple(Message(str(turn["role"]), str(turn["content"])) for turn in entry["turns"])
-                yield Transcript(
-                    trial,
-                    source,
-                    str(entry["output"]),
-                    turns,
-                    dict(_extras(entry)),
-                    str(entry.get("selected", "")),
-                )
+                output, selected = str(entry["output"]), str(entry.get("selected", ""))
+                yield Transcript(trial, source, output, turns, dict(_extras(entry)), selected)
     except (ApexError, KeyError, TypeError, OSError):
         notify(f"{path} is damaged, so some trials show only the output that the record keeps.")
 

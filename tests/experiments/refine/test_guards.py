@@ -3,8 +3,8 @@
 import pytest
 
 from apex_refinery.engine.cases.case import Case, Check, split, user_turn
-from apex_refinery.experiments.refine.copy_detector import CopyDetector
-from apex_refinery.experiments.refine.split import divide
+from apex_refinery.experiments.refine.cases import divide
+from apex_refinery.experiments.refine.guards import CopyDetector
 from support import FAKE_TOKEN
 
 

@@ -110,7 +110,7 @@ def test_an_outage_costs_no_round_and_no_verdict(shop, failing):
     shop.models["small"] = lambda it: (
         Raw(400, "overloaded") if len(shop.asked("small")) in failing else follows_the_directive(it)
     )
-    assert "shows nothing" in shop.refine(code=2)["error"]
+    assert "gave no usable results" in shop.refine(code=2)["error"]
 
     result = shop.refine()
     assert shop.outcomes(result) == ["kept", "converged"] and result["proposal"]
@@ -121,7 +121,7 @@ def test_a_directive_that_itself_causes_errors_is_given_up(shop):
     shop.models["small"] = lambda it: (
         Raw(400, "filtered") if "Always begin" in it.system else follows_the_directive(it)
     )
-    assert "shows nothing" in shop.refused()
+    assert "gave no usable results" in shop.refused()
     assert shop.outcomes(shop.refine()) == ["rejected", "kept", "converged"]
 
 

@@ -1,22 +1,28 @@
-"""The one experiment on the held-out cases."""
+"""How a refinement ends: one experiment on the held-out cases, and a proposal if it shows a gain."""
 
 from itertools import count
 from typing import NamedTuple
 
-from apex_refinery.changes.proposals.records import id_stem
+from apex_refinery.changes.cases import case_record, redacted_case
+from apex_refinery.changes.proposals.content import ProposalContent
+from apex_refinery.changes.proposals.records import author_content, id_stem
 from apex_refinery.common.errors import Refusal
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import one_line
 from apex_refinery.engine.values import digest
-from apex_refinery.experiments.plans import ExperimentPlan, held_out_uses
+from apex_refinery.experiments.plans import ExperimentPlan, held_out_hashes, held_out_uses
+from apex_refinery.experiments.refine.critique import FailedConversation, critique
 from apex_refinery.experiments.refine.directive import Directive
 from apex_refinery.experiments.refine.setup import CANDIDATE, Setup
+from apex_refinery.experiments.refine.state import RefineState
 from apex_refinery.experiments.refine.trials import RefineTrials
 from apex_refinery.experiments.reports import ExperimentResult, result_of
-from apex_refinery.experiments.results import file_result
+from apex_refinery.experiments.runs import file_result
 from apex_refinery.experiments.variants import BASELINE
+from apex_refinery.repository.changes import ChangeDraft, save_change, will_commit
 from apex_refinery.repository.run_folders import RunNote
 from apex_refinery.repository.session import Notify
+from apex_refinery.repository.sync import require_views_in_sync
 from apex_refinery.repository.workspace import Workspace, open_workspace
 
 
@@ -50,13 +56,13 @@ class Judgement(Struct):
         return f"{self.experiment} is {self.verdict} on the held-out cases: {counts}."
 
 
-class Hearing(NamedTuple):
+class PlannedJudgement(NamedTuple):
     id: str
     plan: ExperimentPlan
     earlier: ExperimentResult | None
 
 
-def plan_judgement(setup: Setup, kept: list[Directive], notify: Notify) -> Hearing:
+def plan_judgement(setup: Setup, kept: list[Directive], notify: Notify) -> PlannedJudgement:
     """Its id comes from its design, so that the same bytes are never judged twice on the same cases."""
     with open_workspace(setup.worktree.root, notify) as workspace:
         require_unchanged(workspace, setup)
@@ -64,45 +70,18 @@ def plan_judgement(setup: Setup, kept: list[Directive], notify: Notify) -> Heari
         hashes = (digest([setup.target.about, plan.experiment.fingerprint, again])[:8] for again in count())
         ids = (f"EXP-{id_stem(setup.target.name)}-{it}" for it in hashes)
         id = next(it for it in ids if it not in filed or filed[it].verdict != "invalid")
-        return Hearing(id, plan, result_of(workspace, id) if id in filed else None)
+        return PlannedJudgement(id, plan, result_of(workspace, id) if id in filed else None)
 
 
-def judge(
-    setup: Setup, hearing: Hearing, bench: RefineTrials, commit: bool | None, notify: Notify
-) -> Judgement:
-    id, plan, result = hearing
+def judge(planned: PlannedJudgement, trials: RefineTrials, commit: bool | None, notify: Notify) -> Judgement:
+    id, plan, result = planned
     if result is None:
-        experiment, run = plan.experiment, bench.run(plan.experiment, id)
+        experiment, run = plan.experiment, trials.run(plan.experiment, id)
         note = RunNote(
             id, plan.target.name, plan.hypothesis, "", {}, experiment.fingerprint, None, len(run.trials)
         )
-        with open_workspace(setup.worktree.root, notify, to_write=True) as workspace:
+        with open_workspace(trials.setup.worktree.root, notify, to_write=True) as workspace:
             result = file_result(workspace, plan, note, run, None, commit, notify)
-    return _judgement(result, plan)
-
-
-def require_unchanged(workspace: Workspace, setup: Setup) -> None:
-    now = workspace.inventory.same_subject(setup.manuscript.subject)
-    if now is None or now.digest != setup.manuscript.subject.digest:
-        raise Refusal(
-            f"{setup.target.name} has changed since this refinement began.",
-            "Undo the change and run the same command to resume, or run it as it is to start afresh.",
-        )
-
-
-def _plan(workspace: Workspace, setup: Setup, kept: list[Directive]) -> ExperimentPlan:
-    manuscript, experiment = setup.manuscript, setup.on_held_out_cases(kept)
-    added = one_line(" ".join(it.text for it in kept), 400)
-    hypothesis = f'If "{added}" is added to the {manuscript.aim}, then more held-out cases pass.'
-    variants = {BASELINE: manuscript.frozen(()), CANDIDATE: manuscript.frozen(kept)}
-    held_out = {case.id: digest(case.turns)[:12] for case in setup.sides.held_out}
-    uses = held_out_uses(workspace, held_out)
-    return ExperimentPlan(
-        setup.target, hypothesis, variants, experiment, held_out, uses, list(experiment.warnings)
-    )
-
-
-def _judgement(result: ExperimentResult, plan: ExperimentPlan) -> Judgement:
     verdict, comparison = result.verdict, result.verdict.comparisons[CANDIDATE]
     unseen = [case for case in comparison.cases if case.case in plan.held_out]
     return Judgement(
@@ -114,3 +93,92 @@ def _judgement(result: ExperimentResult, plan: ExperimentPlan) -> Judgement:
         passed_after=sum(case.candidate.passed for case in unseen),
         is_eligible=comparison.eligible,
     )
+
+
+def require_unchanged(workspace: Workspace, setup: Setup) -> None:
+    now = workspace.inventory.same_subject(setup.working_copy.subject)
+    if now is None or now.digest != setup.working_copy.subject.digest:
+        raise Refusal(
+            f"{setup.target.name} has changed since this refinement began.",
+            "Undo the change and run the same command to resume, or run it as it is to start afresh.",
+        )
+
+
+def _plan(workspace: Workspace, setup: Setup, kept: list[Directive]) -> ExperimentPlan:
+    working_copy, experiment = setup.working_copy, setup.on_held_out_cases(kept)
+    added = one_line(" ".join(it.text for it in kept), 400)
+    hypothesis = f'If "{added}" is added to the {working_copy.aim}, then more held-out cases pass.'
+    variants = {BASELINE: working_copy.frozen(()), CANDIDATE: working_copy.frozen(kept)}
+    held_out = held_out_hashes(setup.sides.held_out)
+    uses = held_out_uses(workspace, held_out)
+    return ExperimentPlan(
+        setup.target, hypothesis, variants, experiment, held_out, uses, list(experiment.warnings)
+    )
+
+
+_UNTOLD_CAUSE = "Likely: the text did not say what the directives add, since adding them helped."
+
+
+def file_proposal(trials: RefineTrials, judgement: Judgement, commit: bool | None, notify: Notify) -> str:
+    setup, fixed = trials.setup, _fixed_failure(trials)
+    content = _content(setup, trials.state, judgement, fixed)
+    with open_workspace(setup.worktree.root, notify, to_write=True) as workspace:
+        require_unchanged(workspace, setup)
+        if filed := _already_filed(workspace, content):
+            return filed
+        id, _, records = author_content(workspace, setup.target, content)
+        if records:
+            if fixed:
+                case = redacted_case(fixed.case.replace(role="regression"), notify)
+                records.append(case_record(workspace, setup.target, case, id, None))
+            summary = one_line(content.failure, 120)
+            draft = ChangeDraft("propose", f"propose {id}", summary, content.subject.path, records)
+            commit = will_commit(workspace.repository, commit)
+            require_views_in_sync(workspace.repository, workspace.views, notify, commit=commit, dry_run=False)
+            save_change(workspace.repository, draft, notify, commit=commit)
+        return id
+
+
+def _fixed_failure(trials: RefineTrials) -> FailedConversation | None:
+    """A conversation that failed at first, of a case that now always passes."""
+    state = trials.state
+    first = trials.play(state.first_play or 1, ())
+    last = trials.play(state.standing_play or state.play, state.kept)
+    failing = {trial.case for trial in last.trials if trial.status != "passed"}
+    examples = (it for failure in critique(first, trials.setup.sides.tuning) for it in failure.examples)
+    return next((it for it in examples if it.case.id not in failing), None)
+
+
+def _already_filed(workspace: Workspace, content: ProposalContent) -> str | None:
+    assert content.edit
+    complete = (it for it in workspace.records.open_proposals if not it.missing)
+    wanted = (content.subject, content.edit.digest)
+    return next((it.id for it in complete if (it.subject, it.edited_digest) == wanted), None)
+
+
+def _content(
+    setup: Setup, state: RefineState, judgement: Judgement, fixed: FailedConversation | None
+) -> ProposalContent:
+    kept = state.kept
+    rounds = [
+        f'Round {it.number} {it.outcome} "{it.directive.text}" {it.reason}'
+        for it in state.rounds
+        if it.directive and it.outcome in ("kept", "rejected")
+    ]
+    return ProposalContent(
+        subject=setup.target.about,
+        source="experiment",
+        failure=str(state.rounds[0].failure),
+        evidence=[*([_quoted(fixed)] if fixed else []), *rounds, str(judgement), *state.notes],
+        root_cause=" ".join(dict.fromkeys(it.why for it in kept if it.why)) or _UNTOLD_CAUSE,
+        patch_summary=setup.working_copy.summary(kept),
+        regression_test=fixed.case.id if fixed else None,
+        no_regression_test=None if fixed else "No case that failed at first passes every time yet.",
+        verification=[f"apex experiment report {judgement.experiment}"],
+        edit=setup.working_copy.frozen(kept).edit,
+    )
+
+
+def _quoted(example: FailedConversation) -> str:
+    asked, answered = (one_line(turn.content, 300) for turn in example.conversation[-2:])
+    return f'In the case {example.case.id}, "{asked}" was answered with "{answered}"'

@@ -1,43 +1,27 @@
-"""The rounds: play, critique, one directive, keep it or not, report."""
+"""The rounds: run the tuning cases (a play), try one directive on the worst failure, keep it or not."""
 
 from collections.abc import Callable, Sequence
 
 from apex_refinery.common.errors import ApexError, Refusal
 from apex_refinery.engine.check_types.table import advice_on
 from apex_refinery.engine.trial import CheckOutcome
-from apex_refinery.experiments.refine.brief import BriefWriter
-from apex_refinery.experiments.refine.critique import Failure, Playthrough, critique
+from apex_refinery.experiments.refine.brief import BriefWriter, NoUsableAnswer, Proposer
+from apex_refinery.experiments.refine.critique import Failure, Playthrough, critique, weigh, why_unusable
 from apex_refinery.experiments.refine.directive import Directive
-from apex_refinery.experiments.refine.proposers.caller import FINISHED, give_up
-from apex_refinery.experiments.refine.proposers.interface import NoUsableAnswer, Proposer
-from apex_refinery.experiments.refine.screen import weigh, why_unusable
-from apex_refinery.experiments.refine.setup import Setup
-from apex_refinery.experiments.refine.state import PATIENCE, Outcome, RefineState, Round
+from apex_refinery.experiments.refine.proposers import give_up
+from apex_refinery.experiments.refine.state import FINISHED, PATIENCE, Outcome, Round
 from apex_refinery.experiments.refine.trials import RefineTrials
 
 OnRound = Callable[[Round], None]
-Decision = tuple[Outcome, str]
 
 
 class Loop:
     """`save` stores the state. Any step before it can be repeated at no cost, so a kill loses nothing."""
 
-    def __init__(
-        self,
-        setup: Setup,
-        state: RefineState,
-        bench: RefineTrials,
-        proposer: Proposer,
-        save: Callable[[], None],
-    ) -> None:
-        self._setup, self._state, self._bench, self._proposer, self._save = (
-            setup,
-            state,
-            bench,
-            proposer,
-            save,
-        )
-        self._briefing, self._design = BriefWriter(setup), setup.on_tuning_cases(()).design
+    def __init__(self, trials: RefineTrials, proposer: Proposer, save: Callable[[], None]) -> None:
+        self._setup, self._state = trials.setup, trials.state
+        self._trials, self._proposer, self._save = trials, proposer, save
+        self._briefing, self._design = BriefWriter(self._setup), self._setup.on_tuning_cases(()).design
 
     def run(self, given: Directive | None, on_round: OnRound) -> None:
         """`given` is the caller's own next directive."""
@@ -49,7 +33,7 @@ class Loop:
             on_round(self._round())
 
     def _take(self, given: Directive) -> None:
-        """A caller can mend a refused directive, so it costs no round."""
+        """A caller can correct a refused directive, so it costs no round."""
         if objection := self._briefing.objection(given, self._state.kept):
             raise Refusal(f"The directive is refused. {objection}", "Nothing is lost. Give another.")
         self._state.pending = given
@@ -66,32 +50,32 @@ class Loop:
 
     def _opening_play(self) -> Playthrough:
         state = self._state
-        play = self._bench.play(state.play, state.kept)
+        play = self._trials.play(state.play, state.kept)
         if problem := why_unusable(self._design, play):
             raise self._interrupted(problem)
         state.first_play = state.first_play or state.play
         if state.standing_play and not any(trial.status == "failed" for trial in play.trials):
             # One lucky play does not clear a text that has been seen to fail.
-            return self._bench.play(state.standing_play, state.kept)
+            return self._trials.play(state.standing_play, state.kept)
         state.standing_play = state.play
         return play
 
     def _interrupted(self, problem: str) -> ApexError:
         self._state.play += 2  # A log keeps its errors, so the round needs a new one.
         self._save()
-        return ApexError(f"The play shows nothing. {problem}", "Fix the cause, then run again to resume.")
+        return ApexError(
+            f"This round gave no usable results. {problem}", "Fix the cause, then run again to resume."
+        )
 
-    def _improve(self, play: Playthrough, failures: Sequence[Failure]) -> Decision:
+    def _improve(self, play: Playthrough, failures: Sequence[Failure]) -> tuple[Outcome, str]:
         state = self._state
         try:
             directive = state.pending or self._proposer(self._briefing.brief(state.kept, failures))
         except NoUsableAnswer as problem:
             return "refused", str(problem)
         if directive is None:
-            return (
-                "no_directive",
-                FINISHED if self._proposer is give_up else "The proposer has nothing more to try.",
-            )
+            reason = FINISHED if self._proposer is give_up else "The proposer has nothing more to try."
+            return "no_directive", reason
         state.pending = directive = directive.cleaned()
         self._save()
         if objection := self._briefing.objection(directive, state.kept):
@@ -99,9 +83,9 @@ class Loop:
             return "refused", objection
         return self._try(directive, play)
 
-    def _try(self, directive: Directive, before: Playthrough) -> Decision:
+    def _try(self, directive: Directive, before: Playthrough) -> tuple[Outcome, str]:
         state = self._state
-        after = self._bench.play(state.play + 1, [*state.kept, directive])
+        after = self._trials.play(state.play + 1, [*state.kept, directive])
         if problem := why_unusable(self._design, after):
             if not state.was_unmeasured:
                 state.was_unmeasured = True
@@ -110,7 +94,7 @@ class Loop:
             reason = f"It could not be measured, twice. {problem}"
             self._briefing.remember(directive, state.kept, reason, was_played=False)
             return "rejected", reason
-        original = self._bench.play(state.first_play or state.play, ())
+        original = self._trials.play(state.first_play or state.play, ())
         helps, reason = weigh(self._design, original, before, after)
         if not helps:
             self._briefing.remember(directive, state.kept, reason, was_played=True)
@@ -133,6 +117,8 @@ class Loop:
 
     def _take_notes(self, failures: Sequence[Failure]) -> None:
         failed = [failure.check for failure in failures]
-        outcomes = (CheckOutcome(it.label, False, slip.detail) for it in failures for slip in it.slips)
+        outcomes = (
+            CheckOutcome(it.label, False, example.detail) for it in failures for example in it.examples
+        )
         notes = (it.note for it in self._setup.criteria if it.note and it.check in failed)
         self._state.notes = list(dict.fromkeys([*self._state.notes, *notes, *advice_on(outcomes)]))

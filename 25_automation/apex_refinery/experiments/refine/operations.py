@@ -10,15 +10,18 @@ from apex_refinery.common.structs import Struct
 from apex_refinery.engine.preparation import Experiment
 from apex_refinery.engine.scheduler import journal
 from apex_refinery.engine.scheduler.budget import OutOfBudget
-from apex_refinery.experiments.refine import judgement as judging
-from apex_refinery.experiments.refine import proposal as filing
 from apex_refinery.experiments.refine import state as states
+from apex_refinery.experiments.refine.brief import AwaitsDirective
 from apex_refinery.experiments.refine.directive import Directive
+from apex_refinery.experiments.refine.judgement import (
+    Judgement,
+    PlannedJudgement,
+    file_proposal,
+    judge,
+    plan_judgement,
+)
 from apex_refinery.experiments.refine.loop import Loop, OnRound
-from apex_refinery.experiments.refine.proposers.caller import give_up
-from apex_refinery.experiments.refine.proposers.choice import proposer_of
-from apex_refinery.experiments.refine.proposers.interface import AwaitsDirective
-from apex_refinery.experiments.refine.proposers.model import question_for
+from apex_refinery.experiments.refine.proposers import give_up, proposer_of, question_for
 from apex_refinery.experiments.refine.rejections import file_rejections
 from apex_refinery.experiments.refine.report import Refined, Status, ending_of
 from apex_refinery.experiments.refine.setup import RefineRequest, Setup, definition_of, set_up
@@ -104,21 +107,20 @@ def refine(
     on_round: OnRound = lambda done: None,
     engine: Engine | None = None,
 ) -> Refined:
-    """Ctrl-C is raised on. After it, a kill or a spent budget, the same call goes on from there."""
+    """After Ctrl-C, a kill or a spent budget, the same call resumes the refinement."""
     if start.needs_criteria_confirmed and not options.accept_criteria:
         raise unconfirmed(start)
     with journal.held(start.folder):
         state = _unfinished(start.folder, options) or states.fresh(id_stem(start.setup.target.name))
-        sitting = _RefineSession(
-            start, state, RefineTrials(start.setup, state, engine or plain_engine()), options, notify
-        )
+        trials = RefineTrials(start.setup, state, engine or plain_engine())
+        session = _RefineSession(start, state, trials, options, notify)
         try:
-            return sitting.run(on_round)
+            return session.run(on_round)
         except OutOfBudget as bound:
-            return sitting.report("out_of_budget", str(bound))
+            return session.report("out_of_budget", str(bound))
         except AwaitsDirective as brief:
             summary = f"Round {len(state.rounds) + 1} needs a directive."
-            return sitting.report("needs_directive", summary).replace(brief=str(brief))
+            return session.report("needs_directive", summary).replace(brief=str(brief))
 
 
 def unconfirmed(start: RefineStart) -> ApexError:
@@ -137,25 +139,25 @@ def _unfinished(folder: Path, options: RefineOptions) -> RefineState | None:
 class _RefineSession(Struct):
     start: RefineStart
     state: RefineState
-    bench: RefineTrials
+    trials: RefineTrials
     options: RefineOptions
     notify: Notify
 
     def run(self, on_round: OnRound) -> Refined:
-        setup, state, given = self.start.setup, self.state, self.options.directive
+        given = self.options.directive
         self._save()
-        proposer = give_up if self.options.finish else proposer_of(setup, self.bench)
+        proposer = give_up if self.options.finish else proposer_of(self.trials)
         try:
-            Loop(setup, state, self.bench, proposer, self._save).run(given and given.cleaned(), on_round)
+            Loop(self.trials, proposer, self._save).run(given and given.cleaned(), on_round)
         except OutOfBudget as bound:
-            if (hearing := self._hearing()) is None:
+            if (planned := self._planned_judgement()) is None:
                 raise
-            if not (hearing.earlier or self.bench.affords(hearing.plan.experiment)):
-                needed = hearing.plan.experiment.design.trials
+            if not (planned.earlier or self.trials.affords(planned.plan.experiment)):
+                needed = planned.plan.experiment.design.trials
                 raise OutOfBudget(f"{bound} Judging what was kept needs {needed:,} trials.") from None
-            return self._concluded(hearing, str(bound))
-        refined = self._concluded(self._hearing(), None)
-        state.is_closed = True
+            return self._concluded(planned, str(bound))
+        refined = self._concluded(self._planned_judgement(), None)
+        self.state.is_closed = True
         self._save()
         return refined
 
@@ -163,43 +165,38 @@ class _RefineSession(Struct):
         state, name = self.state, self.start.setup.target.name
         kept = [it.text for it in state.kept]
         return Refined(
-            status, None, state.id, name, summary, state.rounds, kept, None, self.bench.spend, state.notes
+            status, None, state.id, name, summary, state.rounds, kept, None, self.trials.spend, state.notes
         )
 
-    def _hearing(self) -> judging.Hearing | None:
+    def _planned_judgement(self) -> PlannedJudgement | None:
         kept = self.state.kept
-        return judging.plan_judgement(self.start.setup, kept, self.notify) if kept else None
+        return plan_judgement(self.start.setup, kept, self.notify) if kept else None
 
-    def _concluded(self, hearing: judging.Hearing | None, bound: str | None) -> Refined:
+    def _concluded(self, planned: PlannedJudgement | None, bound: str | None) -> Refined:
         """`bound` says why the budget cut the rounds short."""
-        setup, judgement = self.start.setup, self._judged(hearing) if hearing else None
-        proposal = self._proposed(judgement) if judgement and judgement.is_gain else None
-        file_rejections(setup.worktree, setup.target, self.state, self.options.commit, self.notify)
+        setup, commit, proposal = self.start.setup, self.options.commit, None
+        judgement = self._judged(planned) if planned else None
+        if judgement and judgement.is_gain:
+            proposal = file_proposal(self.trials, judgement, commit, self.notify)
+        file_rejections(setup.worktree, setup.target, self.state, commit, self.notify)
         ending = ending_of(self.state, judgement, bound)
         return self.report(*ending).replace(proposal=proposal, held_out=judgement)
 
-    def _judged(self, hearing: judging.Hearing) -> judging.Judgement:
-        if hearing.earlier:
+    def _judged(self, planned: PlannedJudgement) -> Judgement:
+        if planned.earlier:
             self.notify(
-                f"These bytes were already judged on these cases, in {hearing.id}. That verdict stands."
+                f"These bytes were already judged on these cases, in {planned.id}. That verdict stands."
             )
-        elif hearing.id not in self.state.experiments:
-            self.state.experiments.append(hearing.id)
+        elif planned.id not in self.state.experiments:
+            self.state.experiments.append(planned.id)
             self._save()
-        judgement = judging.judge(self.start.setup, hearing, self.bench, self.options.commit, self.notify)
+        judgement = judge(planned, self.trials, self.options.commit, self.notify)
         if judgement.verdict == "invalid":
             raise ApexError(
-                " ".join([f"{judgement.experiment} shows nothing.", *judgement.reasons]),
+                " ".join([f"{judgement.experiment} gave no usable results.", *judgement.reasons]),
                 "Fix the cause, then run again to resume.",
             )
         return judgement
-
-    def _proposed(self, judgement: judging.Judgement) -> str:
-        setup, state = self.start.setup, self.state
-        first = self.bench.play(state.first_play or 1, ())
-        last = self.bench.play(state.standing_play or state.play, state.kept)
-        mended = filing.mended_slip(setup, first, last)
-        return filing.file_proposal(setup, state, judgement, mended, self.options.commit, self.notify)
 
     def _save(self) -> None:
         states.save(self.start.folder, self.state)

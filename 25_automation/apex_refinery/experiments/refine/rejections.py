@@ -24,7 +24,7 @@ class Rejected(Struct):
     text: str
     reason: str
     binds: bool
-    """It failed on this very text, model and cases, so trying it again would only be trying one's luck."""
+    """It failed on this very text, model and cases, so it may not be tried again."""
     is_summary: bool = False
     """The text is a proposal's summary, which may hold several directives."""
 

@@ -7,8 +7,7 @@ from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import count
 from apex_refinery.engine.scheduler.budget import Spend
 from apex_refinery.experiments.refine.judgement import Judgement
-from apex_refinery.experiments.refine.proposers.caller import FINISHED
-from apex_refinery.experiments.refine.state import PATIENCE, RefineState, Round
+from apex_refinery.experiments.refine.state import FINISHED, PATIENCE, RefineState, Round
 
 Status = Literal["converged", "stalled", "out_of_budget", "needs_directive"]
 _BEYOND_INSTRUCTIONS = (

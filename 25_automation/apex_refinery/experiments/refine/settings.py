@@ -17,7 +17,7 @@ from apex_refinery.engine.cases.fields import DEFAULT_PLAYER_TURNS, PlayerTurns
 from apex_refinery.engine.cases.source import CaseFile
 from apex_refinery.engine.spec import refuse_credentials
 from apex_refinery.experiments.definition import Definition, named_runners
-from apex_refinery.experiments.refine.criteria import Criterion, read_criterion
+from apex_refinery.experiments.refine.cases import Criterion, read_criterion
 from apex_refinery.repository.workspace import Workspace
 
 Aim = Literal["instructions", "description"]

@@ -20,13 +20,10 @@ from apex_refinery.engine.verdicts.design import QUALITY_OBJECTIVES
 from apex_refinery.experiments.definition import Definition, define, read_file
 from apex_refinery.experiments.hooks import all_hooks
 from apex_refinery.experiments.plans import RunEnvironment, environment_of, stated_cases
-from apex_refinery.experiments.refine import criteria
-from apex_refinery.experiments.refine import split as sides
-from apex_refinery.experiments.refine.criteria import Criterion
+from apex_refinery.experiments.refine.cases import Criterion, divide, drafted, held_to, openings
 from apex_refinery.experiments.refine.directive import Directive
 from apex_refinery.experiments.refine.rejections import Rejected, rejected_by_people, tried_on_record
 from apex_refinery.experiments.refine.settings import Aim, RefineSettings, read_settings
-from apex_refinery.experiments.refine.starter_cases import openings
 from apex_refinery.experiments.refine.working_copy import WorkingCopy, description_in
 from apex_refinery.experiments.variants import BASELINE
 from apex_refinery.repository.git import Worktree
@@ -52,13 +49,17 @@ class Setup(Struct):
     target: Target
     settings: RefineSettings
     spec: Spec
-    venue: RunEnvironment
-    manuscript: WorkingCopy
+    environment: RunEnvironment
+    working_copy: WorkingCopy
     sides: Split
     criteria: tuple[Criterion, ...]
     are_criteria_drafted: bool
     rejected_by_people: list[Rejected]
     tried_on_record: list[RejectedDirective]
+
+    @property
+    def manuscript(self) -> WorkingCopy:  # TRANSITIONAL
+        return self.working_copy
 
     def on_tuning_cases(self, directives: Sequence[Directive]) -> Experiment:
         return self._prepared(self.spec.replace(target_cases=()), directives, self.sides.tuning)
@@ -75,15 +76,15 @@ class Setup(Struct):
 
     def key(self) -> str:
         """The same for the same subject, cases and runners, whatever the budget and the proposer."""
-        parts = (self.on_tuning_cases(()).fingerprint, set_hash(self.sides.held_out), self.manuscript.aim)
+        parts = (self.on_tuning_cases(()).fingerprint, set_hash(self.sides.held_out), self.working_copy.aim)
         return f"{id_stem(self.target.name)}-{digest([self.target.about, *parts])[:12]}"
 
     def _prepared(self, spec: Spec, directives: Sequence[Directive], cases: Sequence[Case]) -> Experiment:
         texts = {BASELINE: (), CANDIDATE: directives}
         variants = {
-            name: self.venue.blinded(self.manuscript.frozen(it).variant) for name, it in texts.items()
+            name: self.environment.blinded(self.working_copy.frozen(it).variant) for name, it in texts.items()
         }
-        return prepare(spec, variants, cases, self.venue.context)
+        return prepare(spec, variants, cases, self.environment.context)
 
 
 def definition_of(workspace: Workspace, request: RefineRequest, cwd: Path) -> Definition:
@@ -103,18 +104,18 @@ def set_up(workspace: Workspace, definition: Definition, request: RefineRequest,
         settings = read_settings(workspace, definition, request.aim, request.proposer)
         aim, cases = _aim_and_cases(workspace, definition, target, settings.aim)
     assert target.subject
-    manuscript = WorkingCopy(workspace, target.subject, aim)
+    working_copy = WorkingCopy(workspace, target.subject, aim)
     definition = definition.replace(spec=_spec(definition.spec, aim))
-    cases = _playable(cases, manuscript, definition.spec, settings.turns)
-    stated = settings.criteria or _drafted(cases, manuscript, definition.spec)
+    cases = _playable(cases, working_copy, definition.spec, settings.turns)
+    stated = settings.criteria or _drafted(cases, working_copy, definition.spec)
     return Setup(
         workspace.repository.worktree,
         target,
         settings,
         definition.spec,
         environment_of(workspace, definition, target.subject),
-        manuscript,
-        sides.divide([criteria.held_to(case, stated) for case in cases]),
+        working_copy,
+        divide([held_to(case, stated) for case in cases]),
         stated,
         stated != settings.criteria,
         list(rejected_by_people(workspace, target)),
@@ -165,9 +166,9 @@ def _spec(spec: Spec, aim: Aim) -> Spec:
     return spec
 
 
-def _playable(cases: list[Case], manuscript: WorkingCopy, spec: Spec, turns: int) -> list[Case]:
-    name, description = manuscript.name, description_in(manuscript.text(()))
-    if manuscript.aim == "description" and not (cases and description):
+def _playable(cases: list[Case], working_copy: WorkingCopy, spec: Spec, turns: int) -> list[Case]:
+    name, description = working_copy.name, description_in(working_copy.text(()))
+    if working_copy.aim == "description" and not (cases and description):
         raise ApexError(
             f"{name} needs a description, and trigger cases to refine it against.",
             "Give it both. A trigger case is `{prompt: TEXT, should_trigger: true}`, or false.",
@@ -180,7 +181,7 @@ def _playable(cases: list[Case], manuscript: WorkingCopy, spec: Spec, turns: int
     return cases or openings(description or name, turns)
 
 
-def _drafted(cases: list[Case], manuscript: WorkingCopy, spec: Spec) -> tuple[Criterion, ...]:
+def _drafted(cases: list[Case], working_copy: WorkingCopy, spec: Spec) -> tuple[Criterion, ...]:
     if all(case.checks for case in cases):
         return ()
     if spec.judge is None:
@@ -188,5 +189,5 @@ def _drafted(cases: list[Case], manuscript: WorkingCopy, spec: Spec) -> tuple[Cr
             "Some cases have no checks, and criteria drafted for them would need a judge.",
             "Add a `judge`, give the cases checks, or state some under `refine.criteria`.",
         )
-    text = manuscript.text(())
-    return criteria.drafted(manuscript.name, description_in(text), manuscript.part(()))
+    text = working_copy.text(())
+    return drafted(working_copy.name, description_in(text), working_copy.part(()))

@@ -13,6 +13,7 @@ from apex_refinery.experiments.refine.directive import Directive
 
 Outcome = Literal["converged", "kept", "rejected", "refused", "no_directive"]
 PATIENCE = 3
+FINISHED = "It was finished on request."
 _FILE = "state.json"
 
 
@@ -36,7 +37,7 @@ class RefineState:
     """The play that opens the present round. The next one tries its directive."""
     first_play: int | None = None
     standing_play: int | None = None
-    """The play that the present text is known by: its latest with a failure, or else its first."""
+    """The play that counts for the present text: its latest with a failure, or else its first."""
     pending: Directive | None = None
     """Proposed, and not yet weighed."""
     was_unmeasured: bool = False

@@ -34,7 +34,7 @@ class RefineTrials:
     """Each play has a folder of its own, so whatever was finished is never paid for twice."""
 
     def __init__(self, setup: Setup, state: RefineState, run: Engine) -> None:
-        self._setup, self._state, self._engine = setup, state, run
+        self.setup, self.state, self._engine = setup, state, run
         self._spent = {folder: _spent_in(folder) for folder in self._folders()}
 
     @property
@@ -43,21 +43,21 @@ class RefineTrials:
 
     def play(self, number: int, directives: Sequence[Directive]) -> Playthrough:
         """One text on the tuning cases. A number that was played before gives that play again."""
-        return self._alone(self._setup.on_tuning_cases(directives), str(number))
+        return self._run_candidate(self.setup.on_tuning_cases(directives), str(number))
 
     def affords(self, experiment: Experiment) -> bool:
         """By trials, which alone are known beforehand."""
-        limit = self._setup.spec.budget.max_trials
+        limit = self.setup.spec.budget.max_trials
         return limit is None or self.spend.trials + experiment.design.trials <= limit
 
     def ask(self, question: Experiment) -> Playthrough:
-        """A log keeps its errors, so a call that failed in an earlier sitting is made in a new folder."""
-        parts = (f"{_ASKED}-{self._state.play}-{question.fingerprint[:8]}-{again}" for again in count())
-        return self._alone(question, next(part for part in parts if not self._has_error(part)))
+        """A log keeps its errors, so a call that failed before is repeated in a new folder."""
+        parts = (f"{_ASKED}-{self.state.play}-{question.fingerprint[:8]}-{again}" for again in count())
+        return self._run_candidate(question, next(part for part in parts if not self._has_error(part)))
 
     def run(self, experiment: Experiment, name: str, *, is_final: bool = True) -> Run:
         """To its end. Raises OutOfBudget, or ApexError where a person must act."""
-        folder = folder_of(self._setup.worktree, name)
+        folder = folder_of(self.setup.worktree, name)
         if (earlier := replay(folder).run()) and earlier.ending.state == "finished":
             return earlier
         reserve = NOTHING_SPENT if is_final else self._reserve()
@@ -74,10 +74,10 @@ class RefineTrials:
 
     def _reserve(self) -> Spend:
         """For the judgement, once there is something to judge. It goes by what a trial has taken so far."""
-        spent, kept = self.spend, self._state.kept
-        if not kept or self._setup.spec.budget == Budget():
+        spent, kept = self.spend, self.state.kept
+        if not kept or self.setup.spec.budget == Budget():
             return NOTHING_SPENT
-        final = self._setup.on_held_out_cases(kept)
+        final = self.setup.on_held_out_cases(kept)
         share = _MARGIN * final.design.trials / max(spent.trials, 1)
         # Its last call, like any other, starts only if its ceiling fits.
         last = total_usage(it.largest_call for it in final.projection.values())
@@ -85,20 +85,20 @@ class RefineTrials:
         charge = Charge(round(tokens), cost + (last.cost or 0))
         return Spend(final.design.trials, share * spent.seconds, {"judgement": charge})
 
-    def _alone(self, experiment: Experiment, part: str) -> Playthrough:
+    def _run_candidate(self, experiment: Experiment, part: str) -> Playthrough:
         """An experiment is planned with a baseline. Only its candidate is played here."""
-        name, design = f"{self._state.id}.{part}", experiment.design.replace(variants=(CANDIDATE,))
+        name, design = f"{self.state.id}.{part}", experiment.design.replace(variants=(CANDIDATE,))
         run = self.run(experiment.replace(design=design), name, is_final=False)
-        transcripts = read_transcripts(folder_of(self._setup.worktree, name))
+        transcripts = read_transcripts(folder_of(self.setup.worktree, name))
         return Playthrough(run.trials, run.controls, {(it["case"], it["round"]): it for it in transcripts})
 
     def _has_error(self, part: str) -> bool:
-        run = replay(folder_of(self._setup.worktree, f"{self._state.id}.{part}")).run()
+        run = replay(folder_of(self.setup.worktree, f"{self.state.id}.{part}")).run()
         return bool(run and any(trial.error for trial in run.trials))
 
     def _folders(self) -> list[Path]:
-        own = folder_of(self._setup.worktree, self._state.id)
-        return [*own.parent.glob(f"{own.name}.*"), *map(own.with_name, self._state.experiments)]
+        own = folder_of(self.setup.worktree, self.state.id)
+        return [*own.parent.glob(f"{own.name}.*"), *map(own.with_name, self.state.experiments)]
 
 
 def _spent_in(folder: Path) -> Spend:

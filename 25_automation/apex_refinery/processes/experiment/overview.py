@@ -122,15 +122,13 @@ def _template(workspace: Workspace, subject: Subject) -> tuple[Template, Process
 
 def _bound_skills(workspace: Workspace, process: Process | None) -> tuple[dict[str, str], list[Fault]]:
     digests, faults = {}, []
-    for id, name in (
-        (id, it) for id, task in (process.bindings.tasks if process else {}).items() for it in task.skills
-    ):
-        try:
-            digests[name] = require_skill(workspace.inventory, name).digest
-        except ApexError as error:
-            faults.append(
-                Fault("unbound", id, redact(error.message.rstrip(".")), error.remedy, in_bindings=True)
-            )
+    for id, task in process.bindings.tasks.items() if process else ():
+        for name in task.skills:
+            try:
+                digests[name] = require_skill(workspace.inventory, name).digest
+            except ApexError as error:
+                reason = redact(error.message.rstrip("."))
+                faults.append(Fault("unbound", id, reason, error.remedy, in_bindings=True))
     return digests, faults
 
 

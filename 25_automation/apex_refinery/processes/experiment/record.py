@@ -42,21 +42,13 @@ def drawing(process: Process) -> Diagram:
         )
         for id, it in graph.elements.items()
     ]
+    defaults = {(it.id, it.default) for it in graph.elements.values()}
     flows = [
-        DiagramFlow(
-            it.id,
-            it.source,
-            it.target,
-            it.name,
-            it.condition,
-            graph.elements[it.source].default == it.id,
-            at(it.id),
-        )
+        DiagramFlow(**it.as_dict(), default=(it.source, it.id) in defaults, at=at(it.id))
         for it in graph.flows
     ]
-    return Diagram(
-        elements=elements, flows=flows, lanes=[DiagramLane(it.id, it.name, at(it.id)) for it in graph.lanes]
-    )
+    lanes = [DiagramLane(it.id, it.name, at(it.id)) for it in graph.lanes]
+    return Diagram(elements=elements, flows=flows, lanes=lanes)
 
 
 def recorded_graph(

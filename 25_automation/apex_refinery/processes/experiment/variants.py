@@ -5,8 +5,7 @@ from pathlib import Path
 
 from apex_refinery.common.errors import ApexError, Refusal
 from apex_refinery.engine.runners.interface import Variant
-from apex_refinery.processes.model.bindings import AgentTask, Bindings, with_overrides
-from apex_refinery.processes.model.ceilings import Ceiling
+from apex_refinery.processes.model.bindings import AgentTask, Bindings, Ceiling, with_overrides
 from apex_refinery.processes.model.process import Process, read_process
 from apex_refinery.repository.subjects.subject import bindings_beside, graph_beside
 

@@ -1,20 +1,80 @@
-"""A process as a whole: its two files, read and validated."""
+"""A process as a whole: its two files, read, validated and searched for credentials."""
 
 import re
+from collections.abc import Iterator
 from functools import lru_cache
+from typing import Any
+from xml.etree.ElementTree import Element as Xml
 
 from apex_refinery.common import limits, yaml_io
 from apex_refinery.common.errors import Unreadable
-from apex_refinery.common.redaction import redact
+from apex_refinery.common.redaction import find_secrets, redact
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import decode, decode_output
-from apex_refinery.common.validation import ValidationError
+from apex_refinery.common.validation import ValidationError, parse
 from apex_refinery.engine.runners.interface import Variant
-from apex_refinery.processes.model import bpmn, credentials, soundness
+from apex_refinery.engine.spec import refuse_credentials
+from apex_refinery.processes.model import bpmn, soundness
 from apex_refinery.processes.model.bindings import Bindings, read_bindings
 from apex_refinery.processes.model.faults import Fault, UnusableFile
 from apex_refinery.processes.model.graph import Graph
 from apex_refinery.repository.subjects.subject import graph_beside
+
+# An expression, or a reference to the engine's own store of secrets.
+_REFERENCE = re.compile(r"\A=|[$#{]\{|\bsecrets\.")
+_FEEL_STRING = re.compile(r'=\s*"([^"]*)"')
+
+
+def credentials_in_graph(root: Xml, text: str) -> Iterator[Fault]:
+    """A fault never quotes the value. The text is read too, because the parser drops comments."""
+    for secret in find_secrets(text):
+        ids = re.findall(r"""\sid=["']([\w.-]+)["']""", text[: secret.start])
+        line = text.count("\n", 0, secret.start) + 1
+        yield Fault("credential", ids[-1] if ids else None, "it holds a credential", line=line)
+    pending = [(root, root.get("id"))]
+    while pending:
+        xml, owner = pending.pop()
+        pending += [(child, child.get("id", owner)) for child in xml]
+        if _is_named_credential(xml):
+            yield Fault("credential", owner, "it holds a credential")
+
+
+def credentials_in_bindings(document: object, text: str) -> Iterator[Fault]:
+    root = parse(document, dict[str, Any])
+    found = [
+        Fault("credential", id, "it holds a credential", in_bindings=True, line=error.line_in(text))
+        for section in ("tasks", "people")
+        for id, task in parse(root.get(section), dict[str, Any], section).items()
+        if (error := _credential_error(task, section, id))
+    ]
+    yield from found
+    for secret in () if found else find_secrets(text):
+        line = text.count("\n", 0, secret.start) + 1
+        yield Fault("credential", None, "It holds a credential", in_bindings=True, line=line)
+
+
+def _is_named_credential(xml: Xml) -> bool:
+    """Extensions hold headers, properties and inputs as a name and a value."""
+    name = xml.get("key") or xml.get("target") or xml.get("name") or ""
+    words = re.sub(r"\.|(?<=[a-z])(?=[A-Z])", "_", name)  # As in `authentication.clientSecret`.
+    value = _literal(xml)
+    return bool(name and value and _credential_error({words: value}))
+
+
+def _literal(xml: Xml) -> str:
+    given = (*map(xml.get, ("value", "source", "stringValue")), xml.findtext("{*}string"), xml.text)
+    value = next(filter(None, given), "").strip()
+    quoted = _FEEL_STRING.fullmatch(value)
+    value = quoted[1] if quoted else value
+    return "" if _REFERENCE.search(value) else value
+
+
+def _credential_error(value: object, *keys: str) -> ValidationError | None:
+    try:
+        refuse_credentials(value, *keys)
+    except ValidationError as error:
+        return error
+    return None
 
 
 class Process(Struct):
@@ -44,7 +104,7 @@ def process_of(variant: Variant) -> Process:
 def _graph(data: bytes, text: str, faults: list[Fault]) -> Graph | None:
     try:
         root = bpmn.parse(data)
-        faults += credentials.in_graph(root, text)
+        faults += credentials_in_graph(root, text)
         graph, unsupported = bpmn.read_graph(root)
     except UnusableFile as error:
         faults.append(error.fault)
@@ -58,7 +118,7 @@ def _bindings(data: bytes, faults: list[Fault]) -> Bindings | None:
         if len(data) > limits.SKILL_YAML_BYTES:
             raise Unreadable(f"it holds more than {limits.SKILL_YAML_BYTES:,} bytes")
         document = yaml_io.load(text := decode(data))
-        faults += credentials.in_bindings(document, text)
+        faults += credentials_in_bindings(document, text)
         return read_bindings(document)
     except Unreadable as error:
         faults.append(Fault("malformed", None, f"It cannot be read: {error.reason}", "", True, error.line))

@@ -7,8 +7,14 @@ from typing import Any
 
 from apex_refinery.common import limits
 from apex_refinery.processes.model.bindings import Bindings
-from apex_refinery.processes.model.conditions import ORDERS, ConditionComparison, read_condition
-from apex_refinery.processes.model.data import BUILT_IN, placeholder_expressions, placeholder_paths
+from apex_refinery.processes.model.conditions import (
+    BUILT_IN,
+    ORDERS,
+    ConditionComparison,
+    placeholder_expressions,
+    placeholder_paths,
+    read_condition,
+)
 from apex_refinery.processes.model.faults import Fault
 from apex_refinery.processes.model.graph import AGENT_TASKS, HUMAN_TASKS, Element, Flow, Graph
 

@@ -26,10 +26,9 @@ from apex_refinery.processes.model.bindings import (
     AgentTask,
     with_overrides,
 )
-from apex_refinery.processes.model.data import fill_prompt, placeholder_paths
+from apex_refinery.processes.model.conditions import fill_prompt, placeholder_paths
 from apex_refinery.processes.model.process import Process, process_of
-from apex_refinery.processes.play import participants
-from apex_refinery.processes.play.interactions import Interaction
+from apex_refinery.processes.play.interactions import Interaction, participant_task
 
 _TYPICAL_ANSWER = "word " * 240
 _NOT_ON_CLUSTER = (
@@ -58,9 +57,9 @@ class _AgentOptions(Fields, forbid_unknown_fields=False):
 
 
 class ProcessRunner:
-    def __init__(self, options: Mapping[str, Any], context: RunnerContext, staging: ProcessSetup) -> None:
+    def __init__(self, options: Mapping[str, Any], context: RunnerContext, setup: ProcessSetup) -> None:
         stated = parse(options, _AgentOptions, "runner")
-        self._skills, self.interactions = staging.skills, staging.interactions
+        self._skills, self.interactions = setup.skills, setup.interactions
         self._default_limit = stated.max_tokens or stated.settings.get("max_tokens")
         self._limits_tokens = stated.kind in ("openai", "anthropic", "command")
         tasks = [
@@ -72,11 +71,11 @@ class ProcessRunner:
         self._agents = make_runner(options, context.replace(variants=agents), "runner")
         self.participants: Mapping[str, TrialRunner] = {
             key: make_runner(it.runner, context.replace(variants=()), "interactions", key, "runner")
-            for key, it in staging.interactions.items()
+            for key, it in setup.interactions.items()
             if it.runner
         }
         self.helpers: Sequence[TrialRunner] = list(self.participants.values())
-        self.traits = self._traits(staging)
+        self.traits = self._traits(setup)
         with under("runner"):
             self._require_tools_supported(stated, tasks)
 
@@ -119,15 +118,11 @@ class ProcessRunner:
             prompt = fill_prompt(step.prompt, {"input": case.prompt})
             prompt += _TYPICAL_ANSWER * sum(path != "input" for path in placeholder_paths(step.prompt))
             if isinstance(step, AgentTask):
-                made = [
-                    (
-                        "process",
-                        self.estimate(self.task_for(with_overrides(step, variant), prompt, case.files)),
-                    )
-                ]
+                task = self.task_for(with_overrides(step, variant), prompt, case.files)
+                made = [("process", self.estimate(task))]
             else:
                 personas = self.interactions[step.key].personas[: step.voters]
-                asked = (participants.task_for(it, prompt, step.options) for it in personas)
+                asked = (participant_task(it, prompt, step.options) for it in personas)
                 made = [("participant", self.participants[step.key].estimate(it)) for it in asked]
             yield from made * _most_visits(process, id)
 
@@ -153,13 +148,13 @@ class ProcessRunner:
             return task.settings
         return {**task.settings, "max_tokens": min(most, self._default_limit or most)}
 
-    def _traits(self, staging: ProcessSetup) -> Traits:
+    def _traits(self, setup: ProcessSetup) -> Traits:
         own, modes = self._agents.traits, {it.mode for it in self.interactions.values()}
         return own.replace(
             abilities=own.abilities & {"cost", "tools"} | {"files", FIXTURES},
             deterministic=own.deterministic and modes <= {"scripted"},
             why_not_on_cluster=_NOT_ON_CLUSTER,
-            identity=digest([own.identity, staging]),
+            identity=digest([own.identity, setup]),
         )
 
     def _require_tools_supported(self, options: _AgentOptions, tasks: Sequence[AgentTask]) -> None:

@@ -28,7 +28,7 @@ class Walk:
         self.ends: list[str] = []
 
     def advance(self) -> list[str]:
-        """Marks the last tasks as done, and returns those that may now run in parallel. Raises Stuck."""
+        """Marks the last tasks as done, and returns those that may now run in parallel. May get stuck."""
         for task in self._ready:
             _run(task)
         while automatic := self._workflow.get_next_task(state=TaskState.READY, manual=False):
