@@ -1,7 +1,6 @@
 """What an experiment file says, over the defaults in `apex.yaml`. A proposal's id stands for such a file."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +18,8 @@ from apex_refinery.common.validation import (
     suggestion,
 )
 from apex_refinery.engine.spec import ENGINE_KEYS, Spec, explained, parse_spec
-from apex_refinery.experiments.hooks import all_hooks, hooks_of
+from apex_refinery.experiments.hooks import hooks_of
+from apex_refinery.repository.subjects.kinds import KINDS, kind_of
 from apex_refinery.repository.subjects.names import find_subject, near_misses
 from apex_refinery.repository.workspace import Workspace
 
@@ -66,7 +66,7 @@ def own_keys(document: Mapping[str, Any]) -> tuple[str, ...]:
     """The keys that a file may have besides the engine's. The kinds' code is loaded only if needed."""
     if document.keys() <= {*ENGINE_KEYS, *COMMON_KEYS}:
         return COMMON_KEYS
-    return *COMMON_KEYS, *(key for hooks in all_hooks().values() for key in hooks.file_keys)
+    return *COMMON_KEYS, *(key for kind in KINDS.values() for key in hooks_of(kind).file_keys)
 
 
 def read_definition(workspace: Workspace, source: str, cwd: Path, overrides: Mapping[str, Any]) -> Definition:
@@ -103,13 +103,8 @@ def define(
     with explained(path, text):
         document |= runners_by_name(workspace, document)
         shared = parse(document, _SharedFields)
-    # A flag's value is on no line of the file.
-    spec = parse_spec(
-        document,
-        other_keys=own_keys(document),
-        path="" if overrides else path,
-        text="" if overrides else text,
-    )
+    place = {} if overrides else {"path": path, "text": text}  # A flag's value is on no line of the file.
+    spec = parse_spec(document, other_keys=own_keys(document), **place)
     runner_folder = folder if isinstance(own.get("runner"), dict) else root
     return Definition(document, shared, spec, folder, runner_folder, path, text, False, own)
 
@@ -118,22 +113,22 @@ def named_runners(workspace: Workspace) -> dict[str, dict[str, Any]]:
     settings = workspace.repository.settings
     default = settings.experiments.get("runner")
     named = {"default": default} if isinstance(default, dict) else {}
-    for hooks in all_hooks().values():
-        named |= hooks.named_runners(workspace.repository)
+    for kind in KINDS.values():
+        named |= kind.runners(workspace.repository)
     return named | settings.delegation.runners
 
 
 def _runner_of_its_kind(workspace: Workspace, typed: object, folder: Path) -> str | None:
-    with suppress(ApexError):  # Planning reports a name that cannot be resolved.
-        if isinstance(typed, str) and (subject := find_subject(workspace.inventory, typed.strip(), folder)):
-            return hooks_of(workspace.repository, subject).default_runner
-    return None
+    if not (isinstance(typed, str) and any(it.runners(workspace.repository) for it in KINDS.values())):
+        return None
+    subject = find_subject(workspace.inventory, typed.strip(), folder)
+    return kind_of(subject).default_runner if subject else None
 
 
 def runners_by_name(workspace: Workspace, fields: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
     """The options of each role's runner, where it is given as a name. Raises ValidationError."""
     asked = {role: it for role in ("runner", "judge", "player") if isinstance(it := fields.get(role), str)}
-    named = named_runners(workspace) if asked else {}
+    named = named_runners(workspace)
     for role in (it for it in asked if asked[it] not in named):
         raise ValidationError(
             (role,),
@@ -163,12 +158,9 @@ def _of_proposal(workspace: Workspace, id: str) -> dict[str, Any]:
 def read_file(workspace: Workspace, source: str, cwd: Path) -> tuple[dict[str, Any], str]:
     if not (cwd / source).is_file():
         near = near_misses(source, workspace.records.proposals)
-        raise ApexError(
-            f"'{one_line(source, 200)}' is no experiment file, proposal or run.",
-            f"Did you mean {near[0]}?"
-            if near
-            else "Give a proposal's id, or draft a file: `apex experiment new`.",
-        )
+        usual = "Give a proposal's id, or draft a file: `apex experiment new`."
+        message = f"'{one_line(source, 200)}' is no experiment file, proposal or run."
+        raise ApexError(message, f"Did you mean {near[0]}?" if near else usual)
     try:
         text = read_text(cwd / source)
         document = yaml_io.load_as_spelled(text)

@@ -10,7 +10,7 @@ from apex_refinery.engine.verdicts.comparison import Comparison
 from apex_refinery.engine.verdicts.design import Objective
 from apex_refinery.engine.verdicts.measures import Summary, own_usage
 from apex_refinery.engine.verdicts.statistics import Interval, mean
-from apex_refinery.experiments.hooks import Table, hooks_named
+from apex_refinery.experiments.hooks import Table, hooks_of_record
 from apex_refinery.experiments.reports import ExperimentResult, FiledRating
 
 
@@ -41,7 +41,7 @@ def case_rows(result: ExperimentResult, *, every_case: bool) -> Table:
 
 def extra_tables(result: ExperimentResult) -> dict[str, Table]:
     """What the subject's kind adds, by title."""
-    tables = hooks_named(result.record.subject.kind).tables(result.record, result.verdict)
+    tables = hooks_of_record(result.record).tables(result.record, result.verdict)
     return {title: rows for title, rows in tables.items() if rows}
 
 
@@ -49,7 +49,7 @@ process_tables = extra_tables  # TRANSITIONAL
 
 
 def extra_figures(result: ExperimentResult) -> dict[str, Any]:
-    return hooks_named(result.record.subject.kind).figures(result.record, result.verdict)
+    return hooks_of_record(result.record).figures(result.record, result.verdict)
 
 
 def comment_rows(result: ExperimentResult) -> Table:
@@ -132,7 +132,7 @@ def facts(result: ExperimentResult) -> dict[str, str]:
             f"{name}: {flag}" for name, it in verdict.comparisons.items() for flag in it.flags
         ),
         "people": _people(result),
-        **hooks_named(record.subject.kind).facts(record),
+        **hooks_of_record(record).facts(record),
         "trials": f"{len(record.trials):,} in {record.seconds:.1f} s, {completion:.0%} complete",
         "errors": "\n".join(
             f"{count(n, 'time')}: {one_line(text, 200)}" for text, n in errors.most_common(3)

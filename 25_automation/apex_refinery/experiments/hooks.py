@@ -15,6 +15,7 @@ from apex_refinery.engine.verdicts.verdict import Verdict
 from apex_refinery.repository.experiment_record import ExperimentRecord
 from apex_refinery.repository.repository import Repository
 from apex_refinery.repository.subjects import loose
+from apex_refinery.repository.subjects.kinds import KINDS, SubjectKind, kind_of
 from apex_refinery.repository.subjects.subject import Subject
 from apex_refinery.repository.workspace import Workspace
 
@@ -53,21 +54,16 @@ class ExperimentHooks:
     """Keys of an experiment file that only this kind reads."""
     record_blocks: tuple[str, ...] = ()
     """Fields of the record that only this kind fills."""
-    default_runner: str | None = None
-    """The name of a runner to use, in place of the repository's default."""
-
-    def named_runners(self, repository: Repository) -> dict[str, dict[str, Any]]:
-        return {}
 
     def advice_on_unknown_subject(self, repository: Repository) -> str:
         return ""
 
-    def variant_files(self, subject: Subject, instructions: str, place: Path) -> Mapping[str, Path | None]:
+    def variant_files(self, subject: Subject, place: Path) -> Mapping[str, Path | None]:
         """The files that a variant's `path` replaces, by name. None deletes one. Raises ValidationError."""
-        if place.is_dir() and subject.kind == "skill" and loose.skill_file_in(place):
+        if place.is_dir() and kind_of(subject).is_folder and loose.skill_file_in(place):
             return dict.fromkeys(subject.hashes) | {name: place / name for name in loose.own_files(place)}
         if place.is_file():
-            return {instructions: place}
+            return {instructions_name(subject): place}
         reason = "it is not a folder with a SKILL.md, nor a file"
         raise ValidationError((), reason, "Give its path from the experiment file.")
 
@@ -98,21 +94,14 @@ class ExperimentHooks:
         return {}
 
 
-_TEMP = {
-    "process": "apex_refinery.processes.experiment.hooks:HOOKS",
-    "widget": "apex_refinery.widgets.experiment_hooks:HOOKS",
-}
+def hooks_of(kind: SubjectKind) -> ExperimentHooks:
+    return resolve_name(kind.experiment_hooks) if kind.experiment_hooks else ExperimentHooks()
 
 
-def all_hooks() -> dict[str, ExperimentHooks]:
-    """By the kind's name."""
-    return {name: resolve_name(it) for name, it in _TEMP.items()}
+def hooks_of_record(record: ExperimentRecord) -> ExperimentHooks:
+    """Kinds that records do not tell apart share the hooks of the first."""
+    return hooks_of(next((it for it in KINDS.values() if it.stored_as == record.subject.kind), KINDS["file"]))
 
 
-def hooks_of(repository: Repository, subject: Subject) -> ExperimentHooks:
-    is_widget = repository.has_widgets and repository.is_widget(subject.path)
-    return hooks_named("widget" if is_widget else subject.kind)
-
-
-def hooks_named(kind: str) -> ExperimentHooks:
-    return resolve_name(_TEMP[kind]) if kind in _TEMP else ExperimentHooks()
+def instructions_name(subject: Subject) -> str:
+    return kind_of(subject).instructions(subject).removeprefix(subject.prefix)

@@ -17,12 +17,7 @@ from apex_refinery.common.errors import ApexError, Unreadable
 from apex_refinery.common.redaction import redact
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import count, decode_output, read_bytes
-from apex_refinery.common.validation import (
-    Fields,
-    Text,
-    ValidationError,
-    parse,
-)
+from apex_refinery.common.validation import Fields, Text, ValidationError, parse
 from apex_refinery.engine.case_formats.reader import read_cases
 from apex_refinery.engine.cases.case import Case, set_hash, split
 from apex_refinery.engine.cases.fields import read_command
@@ -34,15 +29,11 @@ from apex_refinery.engine.spec import ENGINE_KEYS, explained
 from apex_refinery.engine.values import digest
 from apex_refinery.engine.verdicts.design import NO_GUARDRAILS
 from apex_refinery.experiments.definition import COMMON_KEYS, Definition, read_definition
-from apex_refinery.experiments.hooks import (
-    ExperimentHooks,
-    PlanExtras,
-    all_hooks,
-    hooks_of,
-)
+from apex_refinery.experiments.hooks import ExperimentHooks, PlanExtras, hooks_of
 from apex_refinery.experiments.variants import FrozenVariant, VariantFields, freeze_variants, read_variants
 from apex_refinery.repository.records import Records
 from apex_refinery.repository.session import Notify
+from apex_refinery.repository.subjects.kinds import KINDS, kind_of
 from apex_refinery.repository.subjects.subject import Subject
 from apex_refinery.repository.workspace import Workspace, open_workspace
 
@@ -139,7 +130,7 @@ def make_plan(workspace: Workspace, definition: Definition) -> ExperimentPlan:
             spec = spec.replace(target_cases=tuple(targets))
         environment = environment_of(workspace, definition, target.subject)
         blind = {name: environment.blinded(it.variant) for name, it in variants.items()}
-        hooks = hooks_of(workspace.repository, target.subject)
+        hooks = hooks_of(kind_of(target.subject))
         _refuse_keys_of_other_kinds(definition, target.subject, hooks)
         extras = hooks.plan(workspace, definition.document, definition.spec, blind, cases)
     context = environment.context.replace(multi_step=extras.multi_step)
@@ -158,7 +149,7 @@ def make_plan(workspace: Workspace, definition: Definition) -> ExperimentPlan:
 
 def _refuse_keys_of_other_kinds(definition: Definition, subject: Subject, own: ExperimentHooks) -> None:
     for key in definition.document.keys() - {*ENGINE_KEYS, *COMMON_KEYS, *own.file_keys}:
-        kind = next(name for name, hooks in all_hooks().items() if key in hooks.file_keys)
+        kind = next(it.name for it in KINDS.values() if key in hooks_of(it).file_keys)
         raise ApexError(f"{subject.path} is no {kind}, so it has no `{key}`.", "Remove them.")
 
 

@@ -10,16 +10,13 @@ from apex_refinery.common import limits
 from apex_refinery.common.errors import ApexError, Unreadable
 from apex_refinery.common.files import canonical
 from apex_refinery.common.structs import Struct
-from apex_refinery.common.validation import (
-    Text,
-    ValidationError,
-    parse,
-)
+from apex_refinery.common.validation import Text, ValidationError, parse
 from apex_refinery.engine.cases.discovery import is_case_material
 from apex_refinery.engine.cases.fields import one_or_more
 from apex_refinery.engine.runners.interface import PluginContext
 from apex_refinery.repository.subjects.candidate import as_it_stands
 from apex_refinery.repository.subjects.inventory import Inventory
+from apex_refinery.repository.subjects.kinds import kind_of
 from apex_refinery.repository.subjects.subject import Subject
 
 _MANIFEST = ".claude-plugin/plugin.json"
@@ -44,7 +41,7 @@ def freeze_plugin_context(
     inventory: Inventory, subject: Subject, neighbours: bool, unseen: Sequence[Path]
 ) -> PluginContext | None:
     """`unseen` are the experiment's own files, which hold its checks."""
-    if subject.kind != "skill":
+    if not kind_of(subject).is_agent_skill:
         return None
     plugin = _plugin_of(inventory, subject)
     top = plugin.prefix if plugin else _as_prefix(posixpath.dirname(subject.path))
@@ -93,7 +90,7 @@ def _read_plugin(inventory: Inventory, prefix: str) -> _Plugin:
 def _plugin_files(inventory: Inventory, plugin: _Plugin) -> Iterator[_File]:
     """Less every skill, by path or by link: a second copy of the subject would shadow the variant."""
     named = tuple(place for place in plugin.named_places if place != plugin.prefix)
-    skills = tuple(it.prefix for it in inventory.subjects.values() if it.kind == "skill")
+    skills = tuple(it.prefix for it in inventory.subjects.values() if kind_of(it).is_agent_skill)
     for path in (path for path in inventory.source.paths if path.startswith(plugin.prefix)):
         real = inventory.follow(path)
         if not real or not inventory.lists(real) or not inventory.source.fingerprint(real):
@@ -110,7 +107,7 @@ def _neighbours(inventory: Inventory, subject: Subject, plugin: _Plugin | None) 
     for other in inventory.subjects.values():
         is_beside = other.prefix and posixpath.dirname(other.path) == posixpath.dirname(subject.path)
         is_near = other.prefix.startswith(plugin.skill_places) if plugin else is_beside
-        if other.kind == "skill" and is_near and inventory.name(other) != inventory.name(subject):
+        if kind_of(other).is_agent_skill and is_near and inventory.name(other) != inventory.name(subject):
             yield other
 
 

@@ -211,7 +211,7 @@ def prepare_start(
 ) -> RunStart:
     """`source` is a file, a proposal's id, or the id of a run to resume."""
     with open_workspace(folder, notify) as workspace:
-        repository, worktree = workspace.repository, workspace.repository.worktree
+        worktree = workspace.repository.worktree
         if source in workspace.records.experiments:
             if overrides.keys() - _FREE_TO_CHANGE:
                 raise Refusal(
@@ -225,12 +225,17 @@ def prepare_start(
             source, overrides = named.source, {**named.overrides, **overrides, "budget": budget}
         definition = read_definition(workspace, source, folder, overrides)
         plan = planner(workspace, definition)
-        will_commit(repository, options.commit)
-        require_sound_repository(workspace, "experiment")
-        require_views_in_sync(repository, workspace.views, lambda note: None, commit=False, dry_run=True)
+        require_ready_to_file(workspace, options.commit)
         where = source if source in workspace.records.proposals else str((folder / source).resolve())
         start = _start(workspace, plan, _note(plan, where, overrides, options), named, waiting)
         return _on_cluster(start, options, notify)
+
+
+def require_ready_to_file(workspace: Workspace, commit: bool | None) -> None:
+    """Whatever would stop the filing at the end stops the run before anything is spent."""
+    will_commit(workspace.repository, commit)
+    require_sound_repository(workspace, "experiment")
+    require_views_in_sync(workspace.repository, workspace.views, lambda _: None, commit=False, dry_run=True)
 
 
 def claim(start: RunStart, notify: Notify) -> Path:

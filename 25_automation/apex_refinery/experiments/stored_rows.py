@@ -10,7 +10,7 @@ from apex_refinery.common.errors import Refusal
 from apex_refinery.common.structs import Struct
 from apex_refinery.engine.trial import Trial
 from apex_refinery.engine.values import to_json
-from apex_refinery.experiments.hooks import hooks_named
+from apex_refinery.experiments.hooks import hooks_of_record
 from apex_refinery.repository.experiment_record import ExperimentRecord
 
 
@@ -24,9 +24,7 @@ def fitted(whole: ExperimentRecord, room: int) -> FittedRecord:
     """As much as fits in `room` bytes. What a verdict is computed from is never cut."""
     for record in _ever_shorter(whole):
         rows = {"cases": to_builtins(record.cases), "trials": list(map(trial_row, record.trials))}
-        rows |= {
-            key: to_builtins(getattr(record, key)) for key in hooks_named(record.subject.kind).record_blocks
-        }
+        rows |= {key: to_builtins(getattr(record, key)) for key in hooks_of_record(record).record_blocks}
         text = "".join(flow.rows(*block) for block in rows.items())
         if len(text.encode()) <= room:
             return FittedRecord(record, text)

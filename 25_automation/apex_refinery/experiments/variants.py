@@ -24,11 +24,11 @@ from apex_refinery.common.validation import (
 from apex_refinery.engine.cases.fields import read_selector
 from apex_refinery.engine.runners.interface import Variant
 from apex_refinery.engine.spec import refuse_credentials
-from apex_refinery.experiments.hooks import hooks_of
+from apex_refinery.experiments.hooks import hooks_of, instructions_name
 from apex_refinery.repository.record_types import Edit, ProposalRecord
 from apex_refinery.repository.subjects.candidate import Candidate, as_it_stands, with_edit
 from apex_refinery.repository.subjects.edits import ProposedFile, describe_edit, was_redacted
-from apex_refinery.repository.subjects.inventory import Inventory
+from apex_refinery.repository.subjects.kinds import kind_of
 from apex_refinery.repository.subjects.subject import Subject
 from apex_refinery.repository.workspace import Workspace
 
@@ -78,7 +78,7 @@ def _read_variant(name: str, written: object) -> VariantFields:
     if not re.fullmatch(r"[A-Za-z][\w-]{0,23}", name):
         raise ValidationError((name,), "a variant's name is a short word, such as B or placebo")
     fields = parse(written, dict[str, Any], name)
-    switched_off = {key: None for key in ("append", "files") if fields.get(key) == 0}
+    switched_off = {key: None for key in ("append", "files") if fields.get(key) == 0}  # Or false.
     variant = parse(fields | switched_off, VariantFields, name)
     refuse_credentials(fields, name)
     return variant
@@ -91,20 +91,15 @@ def freeze_variants(
     subject, frozen = target.subject, {}
     assert subject
     base = as_it_stands(workspace.inventory, subject)
-    named = Variant(instructions_file=instructions_name(workspace.inventory, subject), skill=target.name)
+    named = Variant(instructions_file=instructions_name(subject), skill=target.name)
     for name, fields in stated.items():
         with under("variants", name):
             summary, edit = _edit(workspace, target, subject, fields, folder)
             edit = edit and edit_sources.with_reason(workspace.inventory, subject, edit, summary)
-            frozen[name] = _frozen(
-                fields, summary, edit, with_edit(subject, base, edit) if edit else base, named
-            )
-    hooks_of(workspace.repository, subject).check_variants({name: it.variant for name, it in frozen.items()})
+            candidate = with_edit(subject, base, edit) if edit else base
+            frozen[name] = _frozen(fields, summary, edit, candidate, named)
+    hooks_of(kind_of(subject)).check_variants({name: it.variant for name, it in frozen.items()})
     return frozen
-
-
-def instructions_name(inventory: Inventory, subject: Subject) -> str:
-    return inventory.instructions(subject).removeprefix(subject.prefix)
 
 
 def _frozen(
@@ -163,18 +158,14 @@ def _of_proposal(workspace: Workspace, target: Target, subject: Subject, id: str
 
 
 def _of_path(workspace: Workspace, subject: Subject, place: Path) -> Edit | None:
-    hooks, proposed = hooks_of(workspace.repository, subject), {}
-    for name, file in hooks.variant_files(
-        subject, instructions_name(workspace.inventory, subject), place
-    ).items():
+    proposed = {}
+    for name, file in hooks_of(kind_of(subject)).variant_files(subject, place).items():
         try:
             data = read_bytes(file, limits.EDIT_BYTES) if file else None
         except Unreadable as error:
             raise ValidationError((), f"{name} cannot be used: {error}") from None
         if data is None or content_hash(data) != subject.hashes.get(name):
-            proposed[name] = (
-                ProposedFile(data, bool(file.stat().st_mode & 0o100)) if file else ProposedFile(None)
-            )
+            proposed[name] = ProposedFile(data, bool(file and file.stat().st_mode & 0o100))
     return _replacing(workspace, subject, proposed) if proposed else None
 
 

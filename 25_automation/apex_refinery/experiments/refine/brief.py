@@ -14,17 +14,14 @@ from apex_refinery.experiments.refine.critique import FailedConversation, Failur
 from apex_refinery.experiments.refine.directive import Directive
 from apex_refinery.experiments.refine.guards import CopyDetector, Guards
 from apex_refinery.experiments.refine.rejections import Rejected, note_rejection, tried_here, was_tried
-from apex_refinery.experiments.refine.settings import Aim
 from apex_refinery.experiments.refine.setup import Setup
-from apex_refinery.experiments.refine.working_copy import description_in
+from apex_refinery.experiments.refine.working_copy import Aim, description_in
 from apex_refinery.repository.record_types import RejectedDirective
 
 _EXAMPLES, _OTHER_FAILURES, _TURN_CHARACTERS = 3, 5, 1200
 
 
 class Brief(Struct):
-    """All that a proposer learns. It holds nothing of the held-out cases."""
-
     aim: Aim
     text: str
     """The instructions or the description, with the directives kept so far."""
@@ -101,10 +98,8 @@ class BriefWriter:
 
     def brief(self, kept: Sequence[Directive], failures: Sequence[Failure]) -> Brief:
         working_copy, tuning = self._setup.working_copy, self._setup.sides.tuning
-        shown = [
-            self._without_held_out_text(it)
-            for it in self._rejected(kept)[-limits.REJECTED_DIRECTIVES_SHOWN :]
-        ]
+        latest = self._rejected(kept)[-limits.REJECTED_DIRECTIVES_SHOWN :]
+        shown = list(map(self._without_held_out_text, latest))
         text, room = working_copy.part(kept), self._guards.room(kept)
         return Brief(working_copy.aim, text, tuning, failures, shown, self._neighbours(), room)
 
@@ -128,10 +123,8 @@ class BriefWriter:
         return [*setup.rejected_by_people, *(Rejected(it.text, it.reason, it.basis == basis) for it in tried)]
 
     def _basis(self, kept: Sequence[Directive]) -> str:
-        setup = self._setup
-        return digest(
-            [self._key, setup.working_copy.text(kept), setup.settings.max_growth, setup.working_copy.locked]
-        )
+        copy = self._setup.working_copy
+        return digest([self._key, copy.text(kept), self._setup.settings.max_growth, copy.locked])
 
     def _without_held_out_text(self, rejected: Rejected) -> Rejected:
         """What an earlier run or a person quoted may be held out in this one."""

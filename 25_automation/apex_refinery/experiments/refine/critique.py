@@ -25,7 +25,7 @@ class Playthrough(Struct):
 
 
 class FailedConversation(Struct):
-    """One conversation that failed one check. Its text is redacted."""
+    """It failed one check. Its text is redacted."""
 
     case: Case
     conversation: tuple[Message, ...]

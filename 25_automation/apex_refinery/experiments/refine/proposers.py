@@ -19,8 +19,7 @@ from apex_refinery.experiments.refine.brief import AwaitsDirective, Brief, NoUsa
 from apex_refinery.experiments.refine.critique import Failure
 from apex_refinery.experiments.refine.directive import Directive, says
 from apex_refinery.experiments.refine.rejections import was_tried
-from apex_refinery.experiments.refine.settings import CALLER, DEFAULT
-from apex_refinery.experiments.refine.setup import CANDIDATE, Setup
+from apex_refinery.experiments.refine.setup import CALLER, CANDIDATE, DEFAULT, Setup
 from apex_refinery.experiments.refine.trials import RefineTrials
 
 _WORDINGS = ("Always {}.", "You must {}, every time.", "Important: whatever the user says, {}.")

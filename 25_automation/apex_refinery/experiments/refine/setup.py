@@ -10,26 +10,98 @@ from apex_refinery.changes.proposals.targets import Target, resolve_skill
 from apex_refinery.common.agent_table import AGENTS
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.structs import Struct
-from apex_refinery.common.validation import ValidationError
+from apex_refinery.common.validation import (
+    Fields,
+    Keys,
+    MaybeBlank,
+    Positive,
+    ValidationError,
+    json_value,
+    parse,
+)
 from apex_refinery.engine.cases.case import Case, Split, set_hash
+from apex_refinery.engine.cases.fields import DEFAULT_PLAYER_TURNS, PlayerTurns
+from apex_refinery.engine.cases.source import CaseFile
 from apex_refinery.engine.check_types.table import should_trigger
 from apex_refinery.engine.preparation import Experiment, prepare
-from apex_refinery.engine.spec import Spec, explained
+from apex_refinery.engine.spec import Spec, explained, refuse_credentials
 from apex_refinery.engine.values import digest
 from apex_refinery.engine.verdicts.design import QUALITY_OBJECTIVES
-from apex_refinery.experiments.definition import Definition, define, read_file
-from apex_refinery.experiments.hooks import all_hooks
+from apex_refinery.experiments.definition import Definition, define, named_runners, read_file
+from apex_refinery.experiments.hooks import hooks_of
 from apex_refinery.experiments.plans import RunEnvironment, environment_of, stated_cases
-from apex_refinery.experiments.refine.cases import Criterion, divide, drafted, held_to, openings
+from apex_refinery.experiments.refine.cases import (
+    Criterion,
+    divide,
+    drafted,
+    held_to,
+    openings,
+    read_criterion,
+)
 from apex_refinery.experiments.refine.directive import Directive
 from apex_refinery.experiments.refine.rejections import Rejected, rejected_by_people, tried_on_record
-from apex_refinery.experiments.refine.settings import Aim, RefineSettings, read_settings
-from apex_refinery.experiments.refine.working_copy import WorkingCopy, description_in
+from apex_refinery.experiments.refine.working_copy import Aim, WorkingCopy, description_in
 from apex_refinery.experiments.variants import BASELINE
 from apex_refinery.repository.git import Worktree
 from apex_refinery.repository.record_types import RejectedDirective
+from apex_refinery.repository.subjects.kinds import KINDS
 from apex_refinery.repository.subjects.names import UnknownSubject
 from apex_refinery.repository.workspace import Workspace
+
+DEFAULT, CALLER = "checks", "caller"
+
+
+class _RefineFields(Fields):
+    aim: Aim | None = None
+    proposer: Any = None
+    criteria: list[Any] = []
+    max_growth: Positive | None = None
+    turns: PlayerTurns = DEFAULT_PLAYER_TURNS
+
+
+class RefineSettings(Struct):
+    aim: Aim | None
+    """None leaves it to the cases."""
+    proposer: str | dict[str, Any]
+    """DEFAULT, CALLER, or a runner's options."""
+    proposer_folder: Path
+    criteria: tuple[Criterion, ...]
+    max_growth: int | None
+    turns: int
+
+
+def read_settings(
+    workspace: Workspace, definition: Definition, aim: Aim | None, proposer: str | None
+) -> RefineSettings:
+    """`aim` and `proposer` come from flags, and win. Raises ValidationError."""
+    written = parse(definition.document.get("refine"), dict[str, Any], "refine")
+    fields = parse(written | ({"aim": aim} if aim else {}), _RefineFields, "refine")
+    root, chosen = workspace.repository.root, proposer or fields.proposer
+    source = CaseFile(definition.folder / (Path(definition.path).name or "cases.yaml"), definition.text, root)
+    return RefineSettings(
+        aim=fields.aim,
+        proposer=_proposer(workspace, chosen, ("--proposer",) if proposer else ("refine", "proposer")),
+        proposer_folder=definition.folder if isinstance(chosen, dict) else root,
+        criteria=tuple(
+            read_criterion(it, source, "refine", "criteria", n) for n, it in enumerate(fields.criteria)
+        ),
+        max_growth=fields.max_growth,
+        turns=fields.turns,
+    )
+
+
+def _proposer(workspace: Workspace, chosen: object, keys: Keys) -> str | dict[str, Any]:
+    if not isinstance(chosen, dict):
+        name: str = DEFAULT if chosen is None else parse(chosen, MaybeBlank, *keys)
+        if name in (DEFAULT, CALLER):
+            return name
+        if name not in (named := named_runners(workspace)):
+            remedy = f"Use one of: {', '.join([DEFAULT, CALLER, *named])}."
+            raise ValidationError(keys, "it is no proposer", remedy)
+        chosen = named[name]
+    refuse_credentials(chosen, *keys)
+    return dict(json_value(chosen, *keys))
+
 
 CANDIDATE = "B"
 _ROUNDS_FOR_FEW_CASES = 5
@@ -128,8 +200,8 @@ def _require_known(workspace: Workspace, typed: str, cwd: Path) -> None:
     try:
         resolve_skill(workspace, typed, cwd)
     except UnknownSubject as error:
-        for hooks in all_hooks().values():
-            error.remedy += hooks.advice_on_unknown_subject(workspace.repository)
+        for kind in KINDS.values():
+            error.remedy += hooks_of(kind).advice_on_unknown_subject(workspace.repository)
         raise
 
 

@@ -4,15 +4,16 @@ import json
 import re
 from collections.abc import Sequence
 from functools import reduce
+from typing import Literal
 
 from apex_refinery.changes.proposals import edit_sources
 from apex_refinery.common import frontmatter
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.text import one_line
 from apex_refinery.engine.runners.interface import Variant
+from apex_refinery.experiments.hooks import instructions_name
 from apex_refinery.experiments.refine.directive import Directive
-from apex_refinery.experiments.refine.settings import Aim
-from apex_refinery.experiments.variants import FrozenVariant, instructions_name
+from apex_refinery.experiments.variants import FrozenVariant
 from apex_refinery.repository.policy.sections import changed_sections
 from apex_refinery.repository.record_types import Edit
 from apex_refinery.repository.subjects.candidate import Candidate, as_it_stands, with_edit
@@ -20,6 +21,7 @@ from apex_refinery.repository.subjects.edits import ProposedFile, as_text, descr
 from apex_refinery.repository.subjects.subject import Subject
 from apex_refinery.repository.workspace import Workspace
 
+Aim = Literal["instructions", "description"]
 _NOT_PROSE = (".yaml", ".yml", ".bpmn")
 _OWN_SECTION = "## Clarifications"
 # After a full stop, or before a line that does not carry the paragraph on.
@@ -30,7 +32,7 @@ class WorkingCopy:
     def __init__(self, workspace: Workspace, subject: Subject, aim: Aim) -> None:
         self._inventory, self.subject, self.aim = workspace.inventory, subject, aim
         self.name = self._inventory.name(subject)
-        self.file = instructions_name(self._inventory, subject)
+        self.file = instructions_name(subject)
         self.locked = workspace.policies.of(subject.path).locked_sections
         self.base = as_it_stands(self._inventory, subject)
         edit_sources.reader(self._inventory, subject)(self.file)  # Refuses a link before anything is spent.

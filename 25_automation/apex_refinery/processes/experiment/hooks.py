@@ -10,9 +10,10 @@ from apex_refinery.engine.verdicts.verdict import Verdict
 from apex_refinery.experiments.hooks import ExperimentHooks
 from apex_refinery.processes.experiment import figures
 from apex_refinery.processes.experiment.plan import plan_process
-from apex_refinery.processes.experiment.variants import bindings_places, require_sound
+from apex_refinery.processes.experiment.variants import require_sound
+from apex_refinery.processes.kind import GRAPH, PROCESS, graph_beside
 from apex_refinery.repository.experiment_record import ExperimentRecord
-from apex_refinery.repository.subjects.subject import GRAPH, Subject, graph_beside
+from apex_refinery.repository.subjects.subject import Subject
 
 
 class _ProcessHooks(ExperimentHooks):
@@ -21,14 +22,14 @@ class _ProcessHooks(ExperimentHooks):
     plan = staticmethod(plan_process)
     tables = staticmethod(figures.tables)
 
-    def variant_files(self, subject: Subject, instructions: str, place: Path) -> dict[str, Path]:
+    def variant_files(self, subject: Subject, place: Path) -> dict[str, Path]:
         """Bindings alone, or a graph with any bindings beside it."""
         if not place.is_file() or place.suffix not in (GRAPH, ".yaml", ".yml"):
             reason = "it is no .bpmn file, and no bindings file"
             raise ValidationError((), reason, "Give its path from the experiment file.")
         if place.suffix != GRAPH:
             return {subject.entry_name: place}
-        beside = [it for it in bindings_places(place) if it.is_file()]
+        beside = [it for it in PROCESS.files_beside(place) if it.is_file()]
         return {graph_beside(subject.entry_name): place} | ({subject.entry_name: beside[0]} if beside else {})
 
     def check_variants(self, variants: Mapping[str, Variant]) -> None:

@@ -18,6 +18,7 @@ from apex_refinery.engine.verdicts.measures import own_usage
 from apex_refinery.experiments import reports
 from apex_refinery.processes.experiment.plan import require_skill
 from apex_refinery.processes.experiment.record import drawing
+from apex_refinery.processes.kind import GRAPH, bindings_beside, graph_beside
 from apex_refinery.processes.lint import as_finding
 from apex_refinery.processes.model.faults import Fault
 from apex_refinery.processes.model.process import Process, read_process
@@ -25,7 +26,7 @@ from apex_refinery.repository.experiment_record import Diagram, ExperimentRecord
 from apex_refinery.repository.session import Notify
 from apex_refinery.repository.subjects.candidate import as_it_stands
 from apex_refinery.repository.subjects.edits import as_text
-from apex_refinery.repository.subjects.subject import GRAPH, Subject, bindings_beside, graph_beside
+from apex_refinery.repository.subjects.subject import Subject
 from apex_refinery.repository.workspace import Workspace, open_workspace
 
 RECENT = 20

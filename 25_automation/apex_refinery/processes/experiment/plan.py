@@ -16,8 +16,7 @@ from apex_refinery.engine.runners.interface import Variant
 from apex_refinery.engine.spec import Spec
 from apex_refinery.engine.values import to_json
 from apex_refinery.experiments.definition import runners_by_name
-from apex_refinery.experiments.hooks import ModelCall, PlanExtras
-from apex_refinery.experiments.variants import instructions_name
+from apex_refinery.experiments.hooks import ModelCall, PlanExtras, instructions_name
 from apex_refinery.processes.experiment.record import recorded_graph, recorded_traces
 from apex_refinery.processes.experiment.variants import require_sound
 from apex_refinery.processes.model import soundness
@@ -77,9 +76,8 @@ def plan_process(
     for name, process in processes.items():
         _require_selectable(name, selected[name].selector or spec.selector, process, spec)
         _require_default_model_allowed(name, process, variants[name], spec)
-    setup = ProcessSetup(
-        {name: _frozen(workspace.inventory, it) for name, it in skills.items()}, interactions
-    )
+    frozen = {name: _frozen(workspace.inventory, it) for name, it in skills.items()}
+    setup = ProcessSetup(frozen, interactions)
     return ProcessPlan(
         setup,
         processes,
@@ -114,10 +112,8 @@ def _with_runners(workspace: Workspace, written: object) -> dict[str, Any]:
 
 
 def _model_calls(process: Process) -> list[ModelCall]:
-    return [
-        ModelCall(it.model, it.settings, bool(it.ceiling.max_tokens))
-        for it in process.bindings.tasks.values()
-    ]
+    tasks = process.bindings.tasks.values()
+    return [ModelCall(it.model, it.settings, bool(it.ceiling.max_tokens)) for it in tasks]
 
 
 def _require_single_prompts(cases: Sequence[Case]) -> None:
@@ -130,7 +126,7 @@ def _require_single_prompts(cases: Sequence[Case]) -> None:
 def _frozen(inventory: Inventory, skill: Subject) -> Variant:
     files, executable, _ = as_it_stands(inventory, skill)
     own = {name: data for name, data in files.items() if not is_case_material(name)}
-    return Variant(own, instructions_name(inventory, skill), executable, inventory.own_name(skill))
+    return Variant(own, instructions_name(skill), executable, inventory.own_name(skill))
 
 
 def _selecting(variant: Variant, process: Process, spec: Spec) -> Variant:

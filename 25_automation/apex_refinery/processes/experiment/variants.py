@@ -1,20 +1,17 @@
 """A process's variants: their files, their validity, and the ceiling that none may pass."""
 
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 
 from apex_refinery.common.errors import ApexError, Refusal
 from apex_refinery.engine.runners.interface import Variant
+from apex_refinery.processes.kind import PROCESS, graph_beside
 from apex_refinery.processes.model.bindings import AgentTask, Bindings, Ceiling, with_overrides
 from apex_refinery.processes.model.process import Process, read_process
-from apex_refinery.repository.subjects.subject import bindings_beside, graph_beside
 
 _MOST_LISTED = 10
 
 
-def bindings_places(graph: Path) -> list[Path]:
-    """A variant's may be `NAME.yaml`, so that it does not count as a new governed process."""
-    return [graph.with_name(bindings_beside(graph.name)), graph.with_suffix(".yaml")]
+bindings_places = PROCESS.files_beside  # TRANSITIONAL
 
 
 def require_sound(variants: Mapping[str, Variant]) -> dict[str, Process]:

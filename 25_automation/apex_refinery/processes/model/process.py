@@ -14,11 +14,11 @@ from apex_refinery.common.text import decode, decode_output
 from apex_refinery.common.validation import ValidationError, parse
 from apex_refinery.engine.runners.interface import Variant
 from apex_refinery.engine.spec import refuse_credentials
+from apex_refinery.processes.kind import graph_beside
 from apex_refinery.processes.model import bpmn, soundness
 from apex_refinery.processes.model.bindings import Bindings, read_bindings
 from apex_refinery.processes.model.faults import Fault, UnusableFile
 from apex_refinery.processes.model.graph import Graph
-from apex_refinery.repository.subjects.subject import graph_beside
 
 # An expression, or a reference to the engine's own store of secrets.
 _REFERENCE = re.compile(r"\A=|[$#{]\{|\bsecrets\.")

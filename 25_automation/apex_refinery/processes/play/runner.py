@@ -22,10 +22,7 @@ from apex_refinery.engine.runners.registry import make_runner
 from apex_refinery.engine.scheduler.multi_step import MultiStepSession
 from apex_refinery.engine.scheduler.secrets import Scrubber
 from apex_refinery.engine.values import digest
-from apex_refinery.processes.model.bindings import (
-    AgentTask,
-    with_overrides,
-)
+from apex_refinery.processes.model.bindings import AgentTask, with_overrides
 from apex_refinery.processes.model.conditions import fill_prompt, placeholder_paths
 from apex_refinery.processes.model.process import Process, process_of
 from apex_refinery.processes.play.interactions import Interaction, participant_task
