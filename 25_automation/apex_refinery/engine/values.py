@@ -28,9 +28,9 @@ def _builtins(value: object, order: Literal["deterministic"] | None = None) -> A
 
 def _builtin(value: Any) -> object:
     """For the subclasses and views that msgspec does not know."""
-    return (
-        str(value) if isinstance(value, str) else dict(value) if isinstance(value, Mapping) else sorted(value)
-    )
+    if isinstance(value, str):
+        return str(value)
+    return dict(value) if isinstance(value, Mapping) else sorted(value)
 
 
 def _bytes_to_json(data: bytes) -> str | dict[str, str]:

@@ -4,7 +4,6 @@ from typing import Any, Literal
 
 from msgspec import field
 
-from apex_refinery.common.node import Node
 from apex_refinery.common.validation import Fields, Keys, MaybeBlank, Scalar, Text, ValidationError, parse
 from apex_refinery.engine.cases.case import FIXTURES, PLAYER, Case, Message, Role, trigger_check, user_turn
 from apex_refinery.engine.cases.fields import DEFAULT_PLAYER_TURNS, PassMark, PlayerTurns, one_or_more
@@ -91,7 +90,3 @@ def _vote(written: object, keys: Keys) -> dict[str, str]:
         return {"answer": str(parse(written, Scalar, *keys)), "comment": ""}
     vote = parse(written, _VoteFields, *keys)
     return {"answer": str(vote.answer), "comment": vote.comment}
-
-
-def read_case(node: Node, source: CaseFile) -> Case:  # TRANSITIONAL
-    return read_native_case(node.value, source, *node.keys)

@@ -70,11 +70,6 @@ class Case(Struct):
     def prompt(self) -> str:
         return self.turns[-1].content
 
-    @property
-    def should_trigger(self) -> bool | None:  # TRANSITIONAL
-        own = (check for check in self.checks if check.type == "skill-used" and check.value is None)
-        return next((not check.negated for check in own), None)
-
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> "Case":
         files = {name: bytes_from_json(content) for name, content in data.get("files", {}).items()}

@@ -42,10 +42,7 @@ def as_mapping(value: object, *keys: str | int) -> dict[str, Any]:
 
 
 def first_key(fields: Mapping[str, object], *names: str) -> str:
-    for name in names:
-        if fields.get(name) is not None:
-            return name
-    return names[0]
+    return next((name for name in names if fields.get(name) is not None), names[0])
 
 
 def first_of(written: object, kind: Any, *names: str, at: Keys = (), default: object = UNSET) -> Any:

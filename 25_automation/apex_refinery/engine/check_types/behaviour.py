@@ -132,11 +132,9 @@ class ToolOrder(CheckType):
 
     async def grade(self, check: Check, given: CheckInput) -> Ruling:
         before, after = (_positions(call, given.reply) for call in check.value)
-        return (
-            Ruling(before[0] < after[0])
-            if before and after
-            else Ruling(False, "one of them was never called")
-        )
+        if not (before and after):
+            return Ruling(False, "one of them was never called")
+        return Ruling(before[0] < after[0])
 
 
 def _read_call(call: str | dict[str, Any], key: str) -> dict[str, str]:

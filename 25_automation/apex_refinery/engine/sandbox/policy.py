@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Literal
 
 from apex_refinery.common import child_process
-from apex_refinery.common.node import Node
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import decode_output, one_line
 from apex_refinery.common.validation import Fields, Text, ValidationError, parse
@@ -40,7 +39,6 @@ class _WrittenSideEffects(Fields):
 
 def read_side_effects(value: object, *keys: str | int) -> SideEffects:
     """From a mapping, or from the mode alone."""
-    value, keys = value if isinstance(value, Node) else (value, keys)  # TRANSITIONAL
     written = parse(value if isinstance(value, dict) else {"mode": value}, _WrittenSideEffects, *keys)
     allow = [written.allow] if isinstance(written.allow, str) else written.allow
     if (written.mode == "isolated") != bool(allow):

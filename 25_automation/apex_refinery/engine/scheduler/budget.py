@@ -4,9 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable, Iterable, Mapping
 from functools import reduce
-from typing import Any, Protocol
-
-import msgspec
+from typing import Protocol
 
 from apex_refinery.common.structs import Struct
 from apex_refinery.engine.scheduler.log_entries import LogEntry
@@ -157,8 +155,7 @@ class SpendInLog:
         self._reserved: dict[int, tuple[str, Charge]] = {}
         self._trials, self._seconds = 0, 0.0
 
-    def note(self, entry: LogEntry | dict[str, Any]) -> None:
-        entry = msgspec.convert(entry, LogEntry) if isinstance(entry, dict) else entry  # TRANSITIONAL
+    def note(self, entry: LogEntry) -> None:
         self._trials += entry.trial is not None
         self._seconds = self._seconds if entry.seconds is None else entry.seconds
         if not (number := entry.hold or entry.settle):
