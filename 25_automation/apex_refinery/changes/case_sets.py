@@ -16,6 +16,7 @@ from apex_refinery.engine.spec import explained
 from apex_refinery.engine.values import digest
 from apex_refinery.repository.items import stem_of
 from apex_refinery.repository.record_types import CaseRecord, ProposalRecord
+from apex_refinery.repository.subjects.kinds import kind_of
 from apex_refinery.repository.views.memory import memory_key
 from apex_refinery.repository.workspace import Workspace
 
@@ -50,7 +51,7 @@ def permanent_cases(workspace: Workspace, target: Target) -> list[LocatedCase]:
 
 def in_own_files(workspace: Workspace, target: Target) -> Iterator[LocatedCase]:
     subject, root = target.subject, workspace.repository.root
-    for path in own_case_files(root / subject.prefix) if subject and subject.kind == "skill" else ():
+    for path in own_case_files(root / subject.prefix) if subject and kind_of(subject).is_folder else ():
         origin = path.relative_to(root).as_posix() if path.is_relative_to(root) else str(path)
         yield from (LocatedCase(case, origin) for case in read_all([path], skill=target.name))
 

@@ -100,20 +100,18 @@ def _about(record: ProposalFacts | MistakeFacts) -> Row:
     return {"id": record.id, "skill": record.subject.name, "subject": memory_key(record.subject)}
 
 
-def _filed_row(record: ProposalFacts | MistakeFacts, status: str) -> Row:
-    return _about(record) | {"status": status, "summary": record.failure}
-
-
 def _proposals(workspace: Workspace) -> list[Row]:
-    records = workspace.records
-    rows = [_filed_row(proposal, workspace.status_of(proposal)) for proposal in records.proposals.values()]
+    proposals = workspace.records.proposals.values()
+    rows = [_about(it) | {"status": workspace.status_of(it), "summary": it.failure} for it in proposals]
     return _dated(workspace, "proposal", rows)
 
 
 def _mistakes(workspace: Workspace) -> list[Row]:
     waiting = {mistake.id for mistake in workspace.records.unaddressed_mistakes}
-    mistakes = workspace.records.mistakes.items()
-    rows = [_filed_row(mistake, "unaddressed" if id in waiting else "addressed") for id, mistake in mistakes]
+    rows = [
+        _about(it) | {"status": "unaddressed" if id in waiting else "addressed", "summary": it.failure}
+        for id, it in workspace.records.mistakes.items()
+    ]
     return _dated(workspace, "mistake", rows)
 
 

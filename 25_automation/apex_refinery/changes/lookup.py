@@ -1,6 +1,5 @@
 """`apex show`, `apex memory` and `apex context`: one thing, in full."""
 
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -57,8 +56,11 @@ def show(folder: Path, typed: str, notify: Notify) -> ShownItem:
             matches = [(kind, item) for kind, item in items if key in item.id.casefold()]
         if len(matches) == 1:
             return _shown_item(workspace, *matches[0])
-        for shown in _shown_reverted(workspace, wanted):
-            return shown
+        for change, row in workspace.views.ledger.reverted.items():
+            if wanted == change or wanted in row["records"]:
+                about = {"filed": str(row.get("date"))[:10], "change": change}
+                kind = "change" if wanted == change else "record"
+                return ShownItem(wanted, kind, None, "reverted", about, None, row["summary"])
         raise _not_found(typed, [item.id for _, item in matches], [item.id for _, item in items])
 
 
@@ -135,14 +137,6 @@ def _shown_skill(workspace: Workspace, subject: Subject) -> ShownItem:
     name, description = workspace.inventory.name(subject), workspace.inventory.header(subject).description
     status = str(row.get("status", "not governed"))
     return ShownItem(name, "skill", subject.path, status, about, None, description)
-
-
-def _shown_reverted(workspace: Workspace, id: str) -> Iterator[ShownItem]:
-    for change, row in workspace.views.ledger.reverted.items():
-        if id == change or id in row["records"]:
-            about = {"filed": str(row.get("date"))[:10], "change": change}
-            kind = "change" if id == change else "record"
-            yield ShownItem(id, kind, None, "reverted", about, None, row["summary"])
 
 
 def _not_found(typed: str, matching: list[str], ids: list[str]) -> ApexError:

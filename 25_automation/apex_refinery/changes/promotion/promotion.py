@@ -13,6 +13,7 @@ from apex_refinery.common.errors import Refusal
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import one_line
 from apex_refinery.repository.changes import ChangeDraft, will_commit
+from apex_refinery.repository.deployment import Rollout
 from apex_refinery.repository.policy import capabilities
 from apex_refinery.repository.record_types import Acceptance, ManifestVersion, ProposalRecord
 from apex_refinery.repository.session import Notify
@@ -67,10 +68,8 @@ def promote(folder: Path, typed: str, options: PromoteOptions, notify: Notify) -
         draft = _draft(prepared, authority, bumps, options, commit=commit)
         tests = 0 if options.dry_run else _require_passing_tests(prepared, notify)
         draft.checks = outcomes({"lint": [], **({"tests": []} if tests else {})})
-        versions = prepared.before, prepared.after
-        saved = rewrites.save_and_deploy(
-            workspace, draft, versions, notify, commit=commit, dry_run=options.dry_run
-        )
+        rollout = Rollout(workspace, draft, prepared.before, prepared.after, notify, commit, options.dry_run)
+        saved = rewrites.save_and_deploy(rollout)
         return _result(saved.change, authority.accepted).replace(
             created=not options.dry_run,
             commit=saved.commit,

@@ -1,14 +1,14 @@
 """Rewriting a subject's files, for a promotion or a rollback."""
 
 from collections.abc import Iterable
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import suppress
 
 from apex_refinery.common.errors import ApexError, Refusal, Unreadable
 from apex_refinery.common.files import content_hash
-from apex_refinery.repository.changes import ChangeDraft, SavedChange, save_change
+from apex_refinery.repository.changes import SavedChange, save_change
+from apex_refinery.repository.deployment import Rollout, deploying
 from apex_refinery.repository.record_types import ManifestVersion
-from apex_refinery.repository.session import Notify
-from apex_refinery.repository.subjects.candidate import Candidate, changed_names
+from apex_refinery.repository.subjects.candidate import changed_names
 from apex_refinery.repository.subjects.lines import with_line_ends_of
 from apex_refinery.repository.subjects.manifests import VersionBump, version_bumps
 from apex_refinery.repository.subjects.past import PastVersions, SubjectVersion
@@ -82,27 +82,11 @@ def require_own_work_safe(workspace: Workspace, paths: Iterable[str], manifest_p
             )
 
 
-def save_and_deploy(
-    workspace: Workspace,
-    draft: ChangeDraft,
-    versions: tuple[SubjectVersion, Candidate],
-    notify: Notify,
-    *,
-    commit: bool,
-    dry_run: bool,
-) -> SavedChange:
-    """Saves `draft`. A subject that also runs somewhere else is updated there too."""
-    repository = workspace.repository
-    require_views_in_sync(repository, workspace.views, notify, commit=commit, dry_run=dry_run)
-    deployment: AbstractContextManager[None] = nullcontext()
-    if repository.is_widget(versions[0].subject.path):
-        from apex_refinery.widgets.deployment import Deployment
-
-        deployment = Deployment.of(workspace, *versions).alongside(
-            draft, notify, commit=commit, dry_run=dry_run
-        )
-    with deployment:
-        return save_change(repository, draft, notify, commit=commit, dry_run=dry_run)
+def save_and_deploy(rollout: Rollout) -> SavedChange:
+    workspace, notify, commit, dry_run = rollout.workspace, rollout.notify, rollout.commit, rollout.dry_run
+    require_views_in_sync(workspace.repository, workspace.views, notify, commit=commit, dry_run=dry_run)
+    with deploying(rollout):
+        return save_change(workspace.repository, rollout.draft, notify, commit=commit, dry_run=dry_run)
 
 
 def require_digest(workspace: Workspace, subject: Subject, digest: str | None) -> Workspace:

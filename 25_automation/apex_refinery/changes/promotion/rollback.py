@@ -12,6 +12,7 @@ from apex_refinery.common.errors import ApexError, Refusal
 from apex_refinery.common.structs import Struct
 from apex_refinery.repository.acceptance import digest_before, lineage
 from apex_refinery.repository.changes import ChangeDraft, will_commit
+from apex_refinery.repository.deployment import Rollout
 from apex_refinery.repository.policy.sections import changed_sections
 from apex_refinery.repository.record_types import ManifestVersion
 from apex_refinery.repository.session import Notify
@@ -63,10 +64,10 @@ def rollback(folder: Path, typed: str, reason: str, options: RollbackOptions, no
             )
         bumps = rewrites.plugin_version_bumps(workspace, plan.present.subject)
         draft = _draft(plan, reason, bumps, commit=commit)
-        versions = plan.present, plan.earlier.content
-        saved = rewrites.save_and_deploy(
-            workspace, draft, versions, notify, commit=commit, dry_run=options.dry_run
+        rollout = Rollout(
+            workspace, draft, plan.present, plan.earlier.content, notify, commit, options.dry_run
         )
+        saved = rewrites.save_and_deploy(rollout)
         accepted = plan.change.accepted
         return RolledBack(saved.change, proposal, accepted.name, accepted.digest, plan.later).replace(
             created=not options.dry_run,

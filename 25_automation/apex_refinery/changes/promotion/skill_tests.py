@@ -15,6 +15,7 @@ from apex_refinery.common.git_variables import environment_without_git_variables
 from apex_refinery.common.redaction import redact
 from apex_refinery.common.text import decode_output, one_line
 from apex_refinery.repository.subjects.candidate import Candidate
+from apex_refinery.repository.subjects.kinds import kind_of
 from apex_refinery.repository.subjects.subject import Subject, counts_in_digest
 from apex_refinery.repository.workspace import Workspace
 
@@ -25,7 +26,7 @@ def test_commands(workspace: Workspace, subject: Subject, candidate: Candidate) 
     """The policy's `tests`, or else the skill's own test files."""
     stated = workspace.policies.of(subject.path).tests
     if stated is None:
-        return [command for _, command in commands_for(candidate.files)] if subject.kind == "skill" else []
+        return [it for _, it in commands_for(candidate.files)] if kind_of(subject).is_folder else []
     try:
         return [split_command(it) if isinstance(it, str) else it for it in stated]
     except ValueError as error:
@@ -50,7 +51,7 @@ def failures(
 def _case_files(workspace: Workspace, subject: Subject) -> dict[str, bytes]:
     """Eval cases are not part of a candidate, but its tests may read them."""
     files, prefix = workspace.files, subject.prefix
-    paths = (it for it in files.paths if subject.kind == "skill" and it.startswith(prefix))
+    paths = (it for it in files.paths if kind_of(subject).is_folder and it.startswith(prefix))
     cases = (it for it in paths if not counts_in_digest(it.removeprefix(prefix)) and files.fingerprint(it))
     return {it.removeprefix(prefix): files.read(it) for it in cases if workspace.inventory.follow(it) == it}
 

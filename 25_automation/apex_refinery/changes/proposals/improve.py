@@ -77,7 +77,10 @@ def improve_skill(
             workspace.forget_views()
         results = check.run_gates(workspace, [gate for gate in check.GATES if gate not in check.NEED_A_BASE])
         filed = [_file(workspace, job, results, options.replace(commit=commit), notify) for job in jobs]
-        return Improved(target.name, filed, _still_true(check.report_of(workspace, results).findings, filed))
+        # The gates ran before the write, so drop their findings about the proposals that it superseded.
+        superseded = {it.supersedes for it in filed if it.created}
+        findings = check.report_of(workspace, results).findings
+        return Improved(target.name, filed, [it for it in findings if stem_of(it.path) not in superseded])
 
 
 def _requests(
@@ -148,9 +151,3 @@ def _require_unchanged(workspace: Workspace, subject: Subject | None) -> None:
     if subject and (now := workspace.inventory.same_subject(subject)) != subject:
         differing = sorted(set(subject.hashes.items()) ^ set(now.hashes.items() if now else ()))
         raise changed_underneath(subject.prefix + differing[0][0])
-
-
-def _still_true(findings: list[Finding], filed: list[FiledRecord]) -> list[Finding]:
-    """The gates ran before the write, so drop their findings about proposals that it superseded."""
-    superseded = {it.supersedes for it in filed if it.created}
-    return [found for found in findings if stem_of(found.path) not in superseded]

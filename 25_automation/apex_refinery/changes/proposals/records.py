@@ -52,15 +52,6 @@ class Authored(NamedTuple):
     """Empty where the same input is already on file."""
 
 
-def author_proposal(
-    workspace: Workspace, target: Target, request: ProposalRequest, notify: Notify
-) -> Authored:
-    authored = author_content(workspace, target, _content(workspace, target, request, notify), request.id)
-    if request.id and authored.id != request.id and authored.records:
-        notify(f"{request.id} is taken, so this proposal is {authored.id}.")
-    return authored
-
-
 def author_content(
     workspace: Workspace, target: Target, content: ProposalContent, chosen_id: str | None = None
 ) -> Authored:
@@ -102,9 +93,9 @@ def named_by_content(
     return render_record(repository, record.replace(id=id))
 
 
-def _content(
+def author_proposal(
     workspace: Workspace, target: Target, request: ProposalRequest, notify: Notify
-) -> ProposalContent:
+) -> Authored:
     about, edit = target.about, None
     if request.append or request.patch or request.from_worktree:
         digest, edit = _edit(workspace, target, request)
@@ -127,7 +118,10 @@ def _content(
     if content.edit and target.subject:
         edit = edit_sources.with_reason(workspace.inventory, target.subject, content.edit, content.failure)
         content = content.replace(edit=edit)
-    return content
+    authored = author_content(workspace, target, content, request.id)
+    if request.id and authored.id != request.id and authored.records:
+        notify(f"{request.id} is taken, so this proposal is {authored.id}.")
+    return authored
 
 
 def _edit(workspace: Workspace, target: Target, request: ProposalRequest) -> tuple[str, Edit]:

@@ -46,8 +46,7 @@ def why(folder: Path, typed: str, notify: Notify) -> Why:
         target = _target(workspace, numbered[1] if numbered else typed, folder)
         assert target.subject
         if numbered:
-            name = _file_named(workspace, target.subject, folder / numbered[1])
-            return _of_line(workspace, target, target.subject, name, int(numbered[2]))
+            return _of_line(workspace, target, target.subject, folder / numbered[1], int(numbered[2]))
         return _of_subject(workspace, target)
 
 
@@ -85,7 +84,10 @@ def _of_subject(workspace: Workspace, target: Target) -> Why:
     return Why(target.name, path, chain, note)
 
 
-def _of_line(workspace: Workspace, target: Target, subject: Subject, name: str, line: int) -> Why:
+def _of_line(workspace: Workspace, target: Target, subject: Subject, typed: Path, line: int) -> Why:
+    root = workspace.repository.root
+    named = (name for name in subject.hashes if typed.resolve() == (root / subject.prefix / name).resolve())
+    name = next(named, None) or workspace.inventory.instructions(subject)[len(subject.prefix) :]
     content, file = as_it_stands(workspace.inventory, subject), subject.prefix + name
     lines = lines_of(as_text(content.files.get(name, b""))[0] or "")
     if not 1 <= line <= len(lines):
@@ -95,12 +97,6 @@ def _of_line(workspace: Workspace, target: Target, subject: Subject, name: str, 
     chain = [history_entry(workspace, changes[origin.change], origin.accepted)] if origin.accepted else []
     note = origin.gap and f"This line has no chain of proof: {origin.gap}."
     return Why(target.name, subject.path, chain, note, file, line, redact(lines[line - 1].rstrip()))
-
-
-def _file_named(workspace: Workspace, subject: Subject, typed: Path) -> str:
-    root = workspace.repository.root
-    named = (name for name in subject.hashes if typed.resolve() == (root / subject.prefix / name).resolve())
-    return next(named, None) or workspace.inventory.instructions(subject)[len(subject.prefix) :]
 
 
 class _LineOrigin(Struct):

@@ -6,9 +6,10 @@ from pathlib import Path
 
 from apex_refinery.changes.direct_edits import acceptances, uncommitted
 from apex_refinery.changes.setup.first_settings import InitOptions, chosen_folder, first_settings
-from apex_refinery.changes.setup.scaffold import committed_but_missing, missing_files, required_places
+from apex_refinery.changes.setup.scaffold import committed_but_missing, missing_files
 from apex_refinery.checks.check import outcomes
 from apex_refinery.checks.gates.schema import schema_and_template_paths
+from apex_refinery.checks.gates.structure import required_files, required_folders
 from apex_refinery.common import layout
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.files import write_atomically
@@ -39,7 +40,8 @@ def init(folder: Path, options: InitOptions, notify: Notify) -> Initialised:
     with nullcontext() if options.dry_run else locked(worktree, notify):
         repository, new_settings, restored = _open(worktree, folder, options, notify)
         commit = will_commit(repository, options.commit, dry_run=options.dry_run)
-        restored |= committed_but_missing(worktree, required_places(repository))
+        places = [*required_files(repository), *required_folders(repository), repository.at(layout.ORIGINALS)]
+        restored |= committed_but_missing(worktree, places)
         for path, data in () if options.dry_run else restored.items():
             write_atomically(worktree.root / path, data)
         workspace = Workspace(Repository(worktree, repository.overrides))

@@ -14,7 +14,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from apex_refinery import __version__
-from apex_refinery.checks.gates.structure import required_files, required_folders
+from apex_refinery.checks.gates.structure import required_folders
 from apex_refinery.checks.gates.truth import installed_path
 from apex_refinery.common import layout
 from apex_refinery.common.errors import ApexError
@@ -33,7 +33,7 @@ _NAME = "apex-refinery"
 _WHEEL = "Wheel-Version: 1.0\nGenerator: apex init\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
 
 
-def package_source(prefix: str) -> tuple[str, dict[str, bytes]]:
+def _package_source(prefix: str) -> tuple[str, dict[str, bytes]]:
     """The requirement that installs this version in CI, and any wheel that the repository must hold for it.
 
     Apex is not on PyPI, so a bare name would fetch a stranger's package.
@@ -108,10 +108,6 @@ def committed_but_missing(worktree: Worktree, places: list[str]) -> dict[str, by
     return {path: history.read(blob.id) for path, blob in history.tree("HEAD", *missing).items()}
 
 
-def required_places(repository: Repository) -> list[str]:
-    return [*required_files(repository), *required_folders(repository), repository.at(layout.ORIGINALS)]
-
-
 def missing_files(
     repository: Repository,
     restored: dict[str, bytes],
@@ -169,7 +165,7 @@ def workflow_files(
     """The workflow and any wheel. It pins a wheel of that name that is already there, unless `afresh`."""
     if install_from and redact(install_from) != install_from:
         raise ApexError("--install-from holds a credential.", "Leave it out, and give CI its own access.")
-    requirement, files = (install_from, {}) if install_from else package_source(repository.prefix)
+    requirement, files = (install_from, {}) if install_from else _package_source(repository.prefix)
     settings = repository.settings
     # Pinned in the workflow, so that a branch cannot swap the Apex that checks it without changing that file.
     wheels = (

@@ -192,7 +192,11 @@ def _apply(
     written = {path: it.data for path, it in plan.items() if it.outcome != "kept"}
     texts = {path: data.decode() for path, data in written.items() if data and not path.endswith(".whl")}
     upgraded = Repository(repository.worktree, texts)
-    _require_records_to_fit(upgraded)
+    for item in upgraded.records.unreadable():
+        raise Refusal(
+            f"Nothing was upgraded, because of what the merged schemas say. {unreadable_record(item)}",
+            "Merge that record's schema by hand, then rerun with `--keep` and its path.",
+        )
     _require_committed(repository, [path for path in written if commit or plan[path].outcome == "added"])
     coming = {path: data for path, data in written.items() if data is not None}
     scaffold = missing_files(upgraded, coming, options.install_from, notify, is_first=False)
@@ -218,14 +222,6 @@ def _apply(
     is_strict = any(policy.needs_approval for policy in workspace.policies.stated)
     changes_rules = any(kind.schema in plan for kind in upgraded.catalog.values())
     return Upgraded(_outcomes(plan), {}, saved.commit, is_strict and changes_rules)
-
-
-def _require_records_to_fit(upgraded: Repository) -> None:
-    for item in upgraded.records.unreadable():
-        raise Refusal(
-            f"Nothing was upgraded, because of what the merged schemas say. {unreadable_record(item)}",
-            "Merge that record's schema by hand, then rerun with `--keep` and its path.",
-        )
 
 
 def _require_committed(repository: Repository, paths: list[str]) -> None:
