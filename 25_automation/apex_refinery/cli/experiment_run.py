@@ -4,20 +4,16 @@ import importlib
 import sys
 import threading
 import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from apex_refinery.cli import options, output
-from apex_refinery.cli.run_consent import (
-    agree_to_live_side_effects,
-    agree_to_no_sandbox,
-    agree_to_start,
-    design_options,
-    overrides_from,
-)
-from apex_refinery.cli.termination import termination_as_interrupt
+from apex_refinery.cli.inputs import options, run_consent
+from apex_refinery.cli.inputs.termination import termination_as_interrupt
+from apex_refinery.cli.render import output
 
 if TYPE_CHECKING:
     from apex_refinery.engine.session import Progress
@@ -28,33 +24,28 @@ if TYPE_CHECKING:
 
 @click.command("run")
 @click.argument("source", metavar="FILE|PROPOSAL|ID")
-@design_options
+@run_consent.design_options
 @click.option("--yes", is_flag=True, help="Spend what the plan shows without asking.")
 @click.option("--detach", is_flag=True, help="Go on in the background.")
-@click.option("--scheduler", metavar="ADDRESS", help="Play the trials on this Dask scheduler's workers.")
+@click.option("--scheduler", metavar="ADDRESS", help="Run the trials on this Dask scheduler's workers.")
 @click.option("--idempotency-key", metavar="KEY", help="A second start with this key returns the first run.")
 @click.option("--allow-live", is_flag=True, help="Approve `live` side effects or tasks. --yes does not.")
-@click.option(
-    "--accept-no-sandbox",
-    "unconfined",
-    is_flag=True,
-    help="Accept that, once for this machine, or for this run's workers.",
-)
+@click.option("--accept-no-sandbox", "unconfined", is_flag=True, help="Allow no sandbox, here or on workers.")
 @click.option("--keep-transcripts", is_flag=True, help="Commit the full transcripts too.")
 @options.commit_option
 @output.json_option
-def command(source: str, yes: bool, detach: bool, as_json: bool, **flags: Any) -> int:
+def run_command(source: str, yes: bool, detach: bool, **flags: Any) -> int:
     """Run an experiment, or resume one, and file its result.
 
     A proposal needs no file: it is tried on the skill's own cases, with the runner in apex.yaml. The exit
     code is 1 where the run stops early, or could name a winner and does not.
     """
     _start_loading_certificates()
-    from apex_refinery.cli import experiment_text
+    from apex_refinery.cli.render import experiment_text
     from apex_refinery.experiments import detached_run, reports, runs
 
-    chosen = runs.RunOptions(**{name: flags.pop(name) for name in runs.RunOptions.__struct_fields__})
-    start = runs.prepare_start(Path.cwd(), source, overrides_from(flags), chosen, output.notify)
+    chosen = options.take(runs.RunOptions, flags)
+    start = runs.prepare_start(Path.cwd(), source, run_consent.overrides_from(flags), chosen, output.notify)
     result = None
     if start.plan is None:
         output.notify(f"{start.id} has already been started. This is that run.")
@@ -65,9 +56,10 @@ def command(source: str, yes: bool, detach: bool, as_json: bool, **flags: Any) -
         if detach:
             detached_run.detach(start, chosen, output.notify)
         else:
-            with termination_as_interrupt(), _Meter(start.id) as meter:
-                result = runs.run(start, chosen, output.notify, meter.show)
-    return _print_outcome(result or reports.outcome(Path.cwd(), start.id, output.notify), as_json)
+            kept = f"Every finished trial is kept. `apex experiment run {start.id}` resumes."
+            with termination_as_interrupt(kept), _progress_meter(start.id) as show:
+                result = runs.run(start, chosen, output.notify, show)
+    return _print_outcome(result or reports.outcome(Path.cwd(), start.id, output.notify))
 
 
 def _start_loading_certificates() -> None:
@@ -80,56 +72,46 @@ def _consent(plan: "ExperimentPlan", yes: bool, chosen: "RunOptions") -> bool:
     """Returns whether live side effects are approved."""
     experiment, allow_live = plan.experiment, chosen.allow_live
     if experiment.spec.side_effects.mode == "live" and not allow_live:
-        agree_to_live_side_effects()
+        run_consent.agree_to_live_side_effects()
     assignees = plan.staged.assignees if plan.staged else []
     if assignees and not allow_live:
-        agree_to_start(
-            f"Trials will assign real tasks to {', '.join(assignees)}, and wait for them.", "--allow-live"
-        )
+        fact = f"Trials will assign real tasks to {', '.join(assignees)}, and wait for them."
+        run_consent.agree_to_start(fact, "--allow-live")
     if experiment.sandbox == "none" and not chosen.scheduler:
-        agree_to_no_sandbox(by_flag=chosen.unconfined)
+        run_consent.agree_to_no_sandbox(by_flag=chosen.unconfined)
     if not yes:
-        agree_to_start(f"This runs up to {experiment.design.trials:,} trials.", "--yes")
+        run_consent.agree_to_start(f"This runs up to {experiment.design.trials:,} trials.", "--yes")
     return experiment.spec.side_effects.mode == "live" or bool(assignees)
 
 
-def _print_outcome(outcome: "ExperimentResult | RunStatus", as_json: bool) -> int:
-    from apex_refinery.cli import experiment_report, experiment_text
+def _print_outcome(outcome: "ExperimentResult | RunStatus") -> int:
+    from apex_refinery.cli.render import experiment_text
     from apex_refinery.experiments.reports import RunStatus
 
     if isinstance(outcome, RunStatus):
-        experiment_text.print_status(outcome, as_json)
+        experiment_text.print_status(outcome)
         return int(outcome.state not in ("running", "unfiled", "waiting", "answered"))
-    if as_json:
-        output.print_json(experiment_report.as_json(outcome))
-    else:
-        experiment_report.print_report(outcome, every_case=False)
+    experiment_text.print_report(outcome, every_case=False)
     verdict = outcome.verdict
     return int(verdict.verdict == "invalid" or (verdict.claims_quality and not verdict.winner))
 
 
-class _Meter:
+@contextmanager
+def _progress_meter(id: str) -> Iterator[Callable[["Progress"], None]]:
     """One line that updates on a terminal, and a line every few seconds in a log."""
+    is_terminal, shown_at = sys.stderr.isatty(), time.monotonic()
 
-    def __init__(self, id: str) -> None:
-        self._id, self._is_terminal, self._shown = id, sys.stderr.isatty(), time.monotonic()
-
-    def __enter__(self) -> "_Meter":
-        return self
-
-    def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
-        if self._is_terminal:
-            click.echo("\r\x1b[K", err=True, nl=False)
-        if kind is KeyboardInterrupt:
-            output.notify(f"Every finished trial is kept. `apex experiment run {self._id}` resumes.")
-
-    def show(self, progress: "Progress") -> None:
-        if (
-            time.monotonic() - self._shown < (0.1 if self._is_terminal else 5)
-            and progress.done < progress.planned
-        ):
+    def show(progress: "Progress") -> None:
+        nonlocal shown_at
+        if time.monotonic() - shown_at < (0.1 if is_terminal else 5) and progress.done < progress.planned:
             return
-        self._shown, spent = time.monotonic(), progress.spend
+        shown_at, spent = time.monotonic(), progress.spend
         line = f"{progress.done:,}/{progress.planned:,} trials, {progress.errors:,} errors"
         line += f", {spent.total.tokens:,} tokens" * bool(spent.total.tokens) + f", {spent.seconds:.0f} s"
-        click.echo(f"\r{line}\x1b[K" if self._is_terminal else line, err=True, nl=not self._is_terminal)
+        click.echo(f"\r{line}\x1b[K" if is_terminal else line, err=True, nl=not is_terminal)
+
+    try:
+        yield show
+    finally:
+        if is_terminal:
+            click.echo("\r\x1b[K", err=True, nl=False)

@@ -6,8 +6,9 @@ import click
 
 from apex_refinery.changes.proposals.drafts import flags_for
 from apex_refinery.changes.proposals.improve import FiledRecord, Improved, ImproveOptions, improve_skill
-from apex_refinery.cli import options, output
-from apex_refinery.cli.proposal_input import gather
+from apex_refinery.cli.inputs import options
+from apex_refinery.cli.inputs.proposal import proposal_fields
+from apex_refinery.cli.render import output
 from apex_refinery.cli.reports import print_findings
 from apex_refinery.common.findings import Finding
 from apex_refinery.common.text import count
@@ -16,16 +17,14 @@ from apex_refinery.common.text import count
 @click.command("improve-skill")
 @click.argument("words", metavar="TARGET", nargs=-1)
 @options.proposal_options
-@click.option(
-    "--source", type=click.Choice(["mistake", "review", "test"]), help="Where the failure was seen."
-)
-@options.text_option("--append", help="Carry an edit that adds this to the end of the skill.")
-@click.option("--patch", metavar="FILE", help="Carry the edit in this unified diff.")
-@click.option("--from-worktree", is_flag=True, help="Carry your uncommitted edits of the skill.")
+@click.option("--source", type=click.Choice(["mistake", "review", "test"]), help="Where it was seen.")
+@options.text_option("--append", help="Propose adding this to the end of the skill.")
+@click.option("--patch", metavar="FILE", help="Propose the edit in this unified diff.")
+@click.option("--from-worktree", is_flag=True, help="Propose your uncommitted edits of the skill.")
 @click.option("--supersedes", metavar="ID", help="Replace this proposal, keeping what you leave out.")
 @click.option("--mistake", "mistakes", metavar="ID", multiple=True, help="Address this mistake. Repeatable.")
 @click.option("--group", metavar="ID", help="Address this mistake, and every unaddressed one like it.")
-@click.option("--mistake-only", is_flag=True, help="Note the failure as a mistake, to be proposed on later.")
+@click.option("--mistake-only", is_flag=True, help="Only file the failure as a mistake. Propose a fix later.")
 @click.option("--adr", "adrs", metavar="ID", multiple=True, help="Cite this ADR. [default: all active ones]")
 @click.option("--id", metavar="ID", help="Choose the id. If it is taken, the next free one is used.")
 @click.option("--persona", metavar="NAME", help="Whom the context packet is compiled for.")
@@ -33,19 +32,17 @@ from apex_refinery.common.text import count
 @options.commit_option
 @options.dry_run_option
 @output.json_option
-def command(words: tuple[str, ...], report: bool, as_json: bool, **flags: Any) -> None:
+def improve_skill_command(words: tuple[str, ...], report: bool, **flags: Any) -> None:
     """Propose a change to a skill, from a mistake, review or failed test.
 
     TARGET is a skill's name, id or path, also written target=NAME. It may be the repository's name or a
-    slice id; with no failure, that drafts a proposal for each group of like mistakes there.
+    slice id; with no failure, that drafts a proposal for each group of similar mistakes there.
 
     No skill is edited. Any TEXT or FILE may be - for standard input.
     """
-    chosen = ImproveOptions(**{name: flags.pop(name) for name in ImproveOptions.__struct_fields__})
-    result = improve_skill(Path.cwd(), gather(words, flags), chosen, output.notify)
-    if as_json:
-        output.print_json(_as_json(result, chosen.dry_run))
-        return
+    chosen = options.take(ImproveOptions, flags)
+    result = improve_skill(Path.cwd(), proposal_fields(words, flags), chosen, output.notify)
+    output.json_result(_as_json(result, chosen.dry_run))
     for filed in result.filed:
         _print(filed, chosen)
     if not result.filed:
@@ -74,7 +71,7 @@ def _print(filed: FiledRecord, chosen: ImproveOptions) -> None:
     else:
         verb = "Noted" if chosen.mistake_only else "Filed"
         output.say(f"{verb} {filed.id}. No skill was changed.", fg="green", bold=True)
-    committed = output.committed(filed.commit, filed.branch)
+    committed = output.commit_text(filed.commit, filed.branch)
     missing = ", ".join(filed.missing).replace("_", " ")
     output.fields(
         {"path": filed.path, "commit": committed, "supersedes": filed.supersedes, "missing": missing}
@@ -91,12 +88,10 @@ def _print(filed: FiledRecord, chosen: ImproveOptions) -> None:
 
 def _print_checks(findings: list[Finding], *, in_full: bool) -> None:
     errors = sum(found.severity == "error" for found in findings)
-    tally = f"{count(errors, 'error')} and {count(len(findings) - errors, 'warning')}"
+    tally = f"{count(errors, 'error')} and {count(len(findings) - errors, 'warning')} in the repository"
     if not findings:
         output.say("The drift checkers found nothing.", dim=True)
     elif in_full:
         print_findings(findings)
     else:
-        output.say(
-            f"The drift checkers found {tally} in the repository. `apex check` lists them.", fg="yellow"
-        )
+        output.say(f"The drift checkers found {tally}. `apex check` lists them.", fg="yellow")

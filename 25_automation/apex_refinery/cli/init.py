@@ -7,7 +7,8 @@ import click
 from apex_refinery import __version__
 from apex_refinery.changes.setup.first_settings import InitOptions
 from apex_refinery.changes.setup.init import init
-from apex_refinery.cli import options, output
+from apex_refinery.cli.inputs import options
+from apex_refinery.cli.render import output
 from apex_refinery.common.text import count
 
 
@@ -24,12 +25,12 @@ from apex_refinery.common.text import count
 )
 @click.option("--workflow/--no-workflow", default=True, help="Whether to write the GitHub workflow.")
 @click.option("--install-from", metavar="REQUIREMENT", help="What the workflow gives pip to install Apex.")
-@click.option("--upgrade", is_flag=True, help="Take this version's copies, and merge your edits into them.")
+@click.option("--upgrade", is_flag=True, help="Update Apex's files to this version, keeping your edits.")
 @click.option("--keep", metavar="PATH", multiple=True, help="With --upgrade: this file stays as it is.")
 @options.commit_option
 @options.dry_run_option
 @output.json_option
-def command(upgrade: bool, keep: tuple[str, ...], as_json: bool, **flags: Any) -> int:
+def init_command(upgrade: bool, keep: tuple[str, ...], **flags: Any) -> int:
     """Govern this git repository's skills, or restore missing files.
 
     It finds the skills where they are and records their digests. Without --upgrade it overwrites nothing,
@@ -37,14 +38,14 @@ def command(upgrade: bool, keep: tuple[str, ...], as_json: bool, **flags: Any) -
     """
     chosen = InitOptions(**flags)
     if upgrade:
-        return _upgrade(chosen, keep, as_json)
+        return _upgrade(chosen, keep)
     if keep:
         raise click.UsageError("--keep goes with --upgrade.")
-    _init(chosen, as_json)
+    _init(chosen)
     return 0
 
 
-def _upgrade(chosen: InitOptions, keep: tuple[str, ...], as_json: bool) -> int:
+def _upgrade(chosen: InitOptions, keep: tuple[str, ...]) -> int:
     from apex_refinery.changes.setup.upgrade import UpgradeOptions, upgrade
 
     if chosen.dir is not None or chosen.name or chosen.policy or chosen.views or not chosen.workflow:
@@ -52,9 +53,7 @@ def _upgrade(chosen: InitOptions, keep: tuple[str, ...], as_json: bool) -> int:
     asked = UpgradeOptions(keep, chosen.install_from, chosen.commit, chosen.dry_run)
     result = upgrade(Path.cwd(), asked, output.notify)
     conflicts = [path for path, outcome in result.outcomes.items() if outcome == "conflict"]
-    if as_json:
-        output.print_json({**result.as_dict(), "dry_run": chosen.dry_run})
-        return int(bool(conflicts))
+    output.json_result(result, dry_run=chosen.dry_run)
     for path, outcome in result.outcomes.items():
         aside = f" (new version: {result.new_versions[path]})" if path in result.new_versions else ""
         output.say(f"  {outcome:8}  {path}{aside}")
@@ -68,18 +67,17 @@ def _upgrade(chosen: InitOptions, keep: tuple[str, ...], as_json: bool) -> int:
         output.say("Dry run: nothing was written.", bold=True)
     else:
         output.say(f"Upgraded to Apex {__version__}.", fg="green", bold=True)
-        output.fields({"commit": output.committed(result.commit)})
+        output.fields({"commit": output.commit_text(result.commit)})
         if result.needs_approval:
             output.next_step("apex approve apex.yaml", "on a branch, changed schemas need an approval")
     return int(bool(conflicts))
 
 
-def _init(chosen: InitOptions, as_json: bool) -> None:
+def _init(chosen: InitOptions) -> None:
     result = init(Path.cwd(), chosen, output.notify)
     skills, files = count(result.skills, "skill"), count(len(result.files), "file")
-    if as_json:
-        output.print_json({**result.as_dict(), "dry_run": chosen.dry_run})
-    elif not result.files:
+    output.json_result(result, dry_run=chosen.dry_run)
+    if not result.files:
         output.say(f"Already governing {skills}. Nothing was missing.")
     elif chosen.dry_run:
         output.say("\n".join(f"  {path}" for path in result.files))
@@ -87,7 +85,7 @@ def _init(chosen: InitOptions, as_json: bool) -> None:
     elif result.first:
         output.say(f"Now governing {skills}.", fg="green", bold=True)
         where = f"{files} under {result.dir}/" if result.dir else files
-        output.fields({"wrote": where, "commit": output.committed(result.commit), "views": result.views})
+        output.fields({"wrote": where, "commit": output.commit_text(result.commit), "views": result.views})
         output.next_step("apex improve-skill SKILL --failure TEXT", "when a skill lets you down")
     else:
         output.say(f"Restored {files}.", fg="green", bold=True)

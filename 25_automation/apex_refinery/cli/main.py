@@ -11,19 +11,19 @@ from typing import NoReturn
 import click
 
 from apex_refinery import __version__
-from apex_refinery.cli import output
+from apex_refinery.cli.render import output
 from apex_refinery.common.errors import ApexError
 
-# Purpose, then command and module. A module loads only when its command runs.
+# Purpose, then command and module. A module defines `NAME_command`, and loads only when that command runs.
 COMMANDS = {
-    "Set up": {"init": "init", "install": "install", "doctor": "doctor"},
-    "Propose": {"improve-skill": "improve_skill", "plan": "plan", "context": "context"},
-    "Look": {"status": "status", "list": "lists", "show": "show", "memory": "memory", "why": "why"},
-    "Validate": {"lint": "lint", "check": "check", "sync": "sync", "record": "record", "redact": "redact"},
+    "Set up": {"init": "init", "install": "install", "doctor": "install"},
+    "Propose": {"improve-skill": "improve_skill", "plan": "plan", "context": "lookup"},
+    "Look": {"status": "status", "list": "lookup", "show": "lookup", "memory": "memory", "why": "lookup"},
+    "Validate": {"lint": "lint", "check": "check", "sync": "check", "record": "record", "redact": "redact"},
     "Learn from failure": {"capture": "capture", "retry": "retry", "refine": "refine", "widget": "widget"},
-    "Measure": {"cases": "cases", "experiment": "experiment", "review": "review", "process": "process"},
-    "Decide": {"approve": "approve", "reject": "reject", "promote": "promote", "rollback": "rollback"},
-    "Serve agents": {"mcp": "mcp", "hook": "hook.command"},
+    "Measure": {"cases": "cases", "experiment": "experiment", "review": "servers", "process": "process"},
+    "Decide": {"approve": "approval", "reject": "approval", "promote": "promotion", "rollback": "promotion"},
+    "Serve agents": {"mcp": "servers", "hook": "servers"},
 }
 _MODULES = {name: module for group in COMMANDS.values() for name, module in group.items()}
 _BUG, _INTERRUPTED = 3, 130
@@ -40,7 +40,8 @@ class _LazyGroup(click.Group):
 
             near = get_close_matches(cmd_name, _MODULES, n=1)
             ctx.fail(f"No such command {cmd_name!r}." + (f" Did you mean {near[0]!r}?" if near else ""))
-        command: click.Command = importlib.import_module(f"apex_refinery.cli.{module}").command
+        function = f"{cmd_name.replace('-', '_')}_command"
+        command: click.Command = getattr(importlib.import_module(f"apex_refinery.cli.{module}"), function)
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
@@ -65,27 +66,27 @@ def run(arguments: Sequence[str]) -> int:
     try:
         return int(apex.main(list(arguments), "apex", standalone_mode=False) or 0)
     except ApexError as error:
-        output.failure(error.message, error.remedy, as_json)
+        output.print_error(error.message, error.remedy, as_json)
         return error.exit_code
     except click.exceptions.NoArgsIsHelpError as error:
         click.echo(error.format_message())
         return ApexError.exit_code
     except click.UsageError as error:
         command = error.ctx.command_path if error.ctx else "apex"
-        output.failure(error.format_message(), f"See `{command} --help`.", as_json)
+        output.print_error(error.format_message(), f"See `{command} --help`.", as_json)
         return ApexError.exit_code
     except (click.Abort, KeyboardInterrupt):
-        output.failure("Interrupted.", "Run `apex status` to see where things stand.", as_json)
+        output.print_error("Interrupted.", "Run `apex status` to see where things stand.", as_json)
         return _INTERRUPTED
     except OSError as error:
         remedy = "Check that the path exists, that you may use it and that the disk has room, then rerun."
-        output.failure(f"{error.filename or 'A file'}: {error.strerror or error}.", remedy, as_json)
+        output.print_error(f"{error.filename or 'A file'}: {error.strerror or error}.", remedy, as_json)
         return ApexError.exit_code
     except Exception as error:
         import traceback
 
         output.note(traceback.format_exc())
-        output.failure(f"Apex has a bug: {error!r}", "Please report it, with the trace above.", as_json)
+        output.print_error(f"Apex has a bug: {error!r}", "Please report it, with the trace above.", as_json)
         return _BUG
 
 
@@ -99,5 +100,5 @@ def main() -> NoReturn:
             if sys.platform == "win32" and "PYTHONIOENCODING" not in os.environ:
                 stream.reconfigure(encoding="utf-8", errors="backslashreplace", newline="\n")
     code = run(sys.argv[1:])
-    gc.freeze()  # Spares a last pass over them on the way out.
+    gc.freeze()  # Skips the last garbage collection on the way out.
     sys.exit(code)

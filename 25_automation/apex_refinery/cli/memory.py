@@ -4,7 +4,8 @@ from pathlib import Path
 import click
 
 from apex_refinery.changes.lookup import SubjectMemory, memory
-from apex_refinery.cli import options, output
+from apex_refinery.cli.inputs import options
+from apex_refinery.cli.render import output
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.text import count, one_line
 from apex_refinery.failures.memory.lessons import Lesson, SavedLesson, save
@@ -23,44 +24,36 @@ from apex_refinery.failures.memory.search import DEFAULT_LIMIT, SearchResult, se
 @click.option("--local", is_flag=True, help="Keep the lesson untracked, in this working tree only.")
 @options.commit_option
 @output.json_option
-def command(
+def memory_command(
     skill: str | None,
     query: str | None,
     limit: int,
     title: str | None,
     local: bool,
     commit: bool | None,
-    as_json: bool,
     **parts: str | None,
 ) -> None:
     """Show a skill's memory, search all memory, or save a lesson."""
-    _require_one_purpose(skill, query, title, has_lesson=local or any(parts.values()))
-    if title is not None:
-        inputs = options.Inputs()
-        lesson = Lesson(title, **{name: inputs.literal(text or "") for name, text in parts.items()})
-        saved = save(Path.cwd(), lesson, output.notify, skill=skill, commit=commit, local=local)
-        output.print_json(saved) if as_json else _print_saved(saved)
-    elif query is not None:
-        found = search(Path.cwd(), query, output.notify, skill=skill, limit=limit)
-        output.print_json(found) if as_json else _print_found(found)
-    elif skill is not None:
-        remembered = memory(Path.cwd(), skill, output.notify)
-        output.print_json(remembered) if as_json else _print_memory(remembered, skill)
-
-
-def _require_one_purpose(skill: str | None, query: str | None, title: str | None, has_lesson: bool) -> None:
     if query is not None and title is not None:
         raise ApexError("--search and --save do not go together.", "Run them one after the other.")
-    if has_lesson and title is None:
+    if title is None and (local or any(parts.values())):
         raise ApexError("The lesson has no title.", "Add --save TITLE.")
-    if (skill, query, title) == (None, None, None):
+    if title is not None:
+        inputs = options.InputReader()
+        lesson = Lesson(title, **{name: inputs.literal(text or "") for name, text in parts.items()})
+        _print_saved(save(Path.cwd(), lesson, output.notify, skill=skill, commit=commit, local=local))
+    elif query is not None:
+        _print_found(search(Path.cwd(), query, output.notify, skill=skill, limit=limit))
+    elif skill is not None:
+        _print_memory(memory(Path.cwd(), skill, output.notify), skill)
+    else:
         raise ApexError("Nothing is asked for.", "Name a skill, or pass --search TEXT or --save TITLE.")
 
 
 def _print_memory(remembered: SubjectMemory, typed: str) -> None:
-    output.say(
-        f"Memory of {remembered.skill}" + (f" ({remembered.path})" if remembered.path else ""), bold=True
-    )
+    output.json_result(remembered)
+    where = f" ({remembered.path})" if remembered.path else ""
+    output.say(f"Memory of {remembered.skill}{where}", bold=True)
     for entry in remembered.entries:
         output.say(f"\n{entry.date}  {entry.kind} {entry.id}", fg="cyan")
         output.fields({label.lower(): text for label, text in entry.notes.items()})
@@ -73,6 +66,7 @@ def _print_memory(remembered: SubjectMemory, typed: str) -> None:
 
 
 def _print_found(found: SearchResult) -> None:
+    output.json_result(found)
     shown = f", the best {len(found.hits)} shown" if found.total > len(found.hits) else ""
     output.say(f"{count(found.total, 'match', 'matches')} in memory{shown}.", bold=True)
     for hit in found.hits:
@@ -82,8 +76,9 @@ def _print_found(found: SearchResult) -> None:
 
 
 def _print_saved(saved: SavedLesson) -> None:
+    output.json_result(saved)
     output.say(f"{'Saved' if saved.created else 'Already saved as'} {saved.id}.", fg="green", bold=True)
     if saved.local:
         output.say("It is untracked: `apex memory --search` finds it here, and git does not carry it.")
     elif saved.created:
-        output.fields({"record": saved.path, "commit": output.committed(saved.commit, saved.branch)})
+        output.fields({"record": saved.path, "commit": output.commit_text(saved.commit, saved.branch)})

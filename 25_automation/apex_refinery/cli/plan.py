@@ -4,8 +4,9 @@ from typing import Any
 import click
 
 from apex_refinery.changes.proposals.plan import PlanOptions, plan
-from apex_refinery.cli import options, output
-from apex_refinery.cli.proposal_input import gather
+from apex_refinery.cli.inputs import options
+from apex_refinery.cli.inputs.proposal import proposal_fields
+from apex_refinery.cli.render import output
 
 _PATH = click.Path(path_type=Path)
 
@@ -19,17 +20,15 @@ _PATH = click.Path(path_type=Path)
 @click.option("--write-memory/--no-write-memory", default=True, help="Append to Pi's memory of the skill.")
 @options.dry_run_option
 @output.json_option
-def command(words: tuple[str, ...], as_json: bool, **flags: Any) -> None:
-    """Write the same proposal as one file, with no governed repository.
+def plan_command(words: tuple[str, ...], **flags: Any) -> None:
+    """Write a proposal as one file, with no governed repository.
 
     The memory is memory/skills/NAME.md under $PI_CODING_AGENT_DIR or ~/.pi/agent. No skill is edited.
     """
-    chosen = PlanOptions(**{name: flags.pop(name) for name in PlanOptions.__struct_fields__})
-    result = plan(Path.cwd(), gather(words, flags), chosen)
-    if as_json:
-        output.print_json(result)
-        return
-    if result.skill_path is None:
+    chosen = options.take(PlanOptions, flags)
+    result = plan(Path.cwd(), proposal_fields(words, flags), chosen)
+    output.json_result(result)
+    if result.skill_path is None and not output.wants_json():
         output.notify(f"No skill called {result.skill} was found, so the plan holds no digest.")
     if result.created:
         output.say(f"Planned a change to {result.skill}. No skill was changed.", fg="green", bold=True)

@@ -4,7 +4,7 @@ import sys
 
 import click
 
-from apex_refinery.cli import output
+from apex_refinery.cli.render import output
 from apex_refinery.common.errors import ApexError, Refusal
 
 
@@ -17,10 +17,13 @@ def agrees(question: str) -> bool:
     return has_terminal() and click.confirm(output.styled(question), err=True)
 
 
-def confirm(question: str, flag: str, otherwise: str) -> None:
+def require_terminal(flag: str, otherwise: str) -> None:
     if not has_terminal():
-        raise ApexError(
-            f"{otherwise} There is no terminal to ask on.", f"A person can agree by passing {flag}."
-        )
+        remedy = f"A person can agree by passing {flag}."
+        raise ApexError(f"{otherwise} There is no terminal to ask on.", remedy)
+
+
+def confirm(question: str, flag: str, otherwise: str) -> None:
+    require_terminal(flag, otherwise)
     if not agrees(question):
         raise Refusal(otherwise, "Run it again when you are ready.")

@@ -3,7 +3,8 @@ from pathlib import Path
 import click
 
 from apex_refinery.changes.redaction import redact
-from apex_refinery.cli import options, output
+from apex_refinery.cli.inputs import options
+from apex_refinery.cli.render import output
 
 _HISTORY = "Git history, and every clone, still holds the text. If it was a secret, revoke it."
 
@@ -11,31 +12,23 @@ _HISTORY = "Git history, and every clone, still holds the text. If it was a secr
 @click.command("redact")
 @click.argument("id")
 @click.option("--reason", metavar="TEXT", required=True, help="Why. Do not repeat the private text.")
-@options.text_option(
-    "--text", multiple=True, help="Only this text; `-` reads it from standard input. Repeatable."
-)
+@options.text_option("--text", multiple=True, help="Only this text, or - for standard input. Repeatable.")
 @options.commit_option
 @options.dry_run_option
 @output.json_option
-def command(
-    id: str, reason: str, text: tuple[str, ...], commit: bool | None, dry_run: bool, as_json: bool
-) -> None:
-    """Replace private text in a record with a tombstone."""
-    texts = [it.strip("\n") for it in options.Inputs().literal(text)]
+def redact_command(id: str, reason: str, text: tuple[str, ...], commit: bool | None, dry_run: bool) -> None:
+    """Replace private text in a record with a redaction marker."""
+    texts = [it.strip("\n") for it in options.InputReader().literal(text)]
     done = redact(Path.cwd(), id, reason, output.notify, texts=texts, commit=commit, dry_run=dry_run)
-    if as_json:
-        output.print_json({**done.as_dict(), "dry_run": dry_run, "warning": _HISTORY})
-        return
+    output.json_result(done, dry_run=dry_run, warning=_HISTORY)
     if done.id is None:
         output.say(f"{id} has no text left to redact.", bold=True)
     else:
         output.say(f"Dry run: would redact {id}." if dry_run else f"Redacted {id} as {done.id}.", bold=True)
-        committed = None if dry_run else output.committed(done.commit, done.branch)
+        committed = None if dry_run else output.commit_text(done.commit, done.branch)
         output.fields({"files": "\n".join(done.files), "commit": committed})
-    if done.kept:
-        output.say(
-            f"Its {' and '.join(done.kept).replace('_', ' ')} stayed. Name private text there with --text."
-        )
+    if kept := " and ".join(done.kept).replace("_", " "):
+        output.say(f"Its {kept} stayed. Name private text there with --text.")
     for path in done.stays_in:
         output.say(f"{path} holds some of the text too, and redact cannot take it out there.", fg="yellow")
     output.say(_HISTORY, fg="yellow")

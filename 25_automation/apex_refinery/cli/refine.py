@@ -1,95 +1,77 @@
 """`apex refine`: ask, show each round, and report."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from apex_refinery.cli import options, output
+from apex_refinery.cli.inputs import options, run_consent
+from apex_refinery.cli.inputs.termination import termination_as_interrupt
 from apex_refinery.cli.questions import has_terminal
-from apex_refinery.cli.run_consent import (
-    agree_to_live_side_effects,
-    agree_to_no_sandbox,
-    agree_to_start,
-    design_options,
-    overrides_from,
-)
-from apex_refinery.cli.termination import termination_as_interrupt
+from apex_refinery.cli.render import output, refine_text
 from apex_refinery.common.errors import ApexError
-
-if TYPE_CHECKING:
-    from apex_refinery.experiments.refine.directive import Directive
-    from apex_refinery.experiments.refine.operations import RefineStart
+from apex_refinery.experiments.refine import operations
+from apex_refinery.experiments.refine.directive import Directive
+from apex_refinery.experiments.refine.operations import RefineStart
+from apex_refinery.experiments.refine.setup import RefineRequest
+from apex_refinery.experiments.refine.trials import plain_engine
 
 
 @click.command("refine")
 @click.argument("subject")
 @click.option("--experiment", metavar="FILE", help="Its runner, cases and budget. Its variants are ignored.")
 @click.option("--aim", type=click.Choice(["instructions", "description"]), help="What to refine.")
-@click.option(
-    "--proposer", metavar="NAME", help="`checks` (the default), `caller`, or a runner in apex.yaml."
-)
+@click.option("--proposer", metavar="NAME", help="`checks` (default), `caller` or a runner in apex.yaml.")
 @options.text_option("--directive", help="Your own next directive. `-` reads standard input.")
 @options.text_option("--clarifies", help="The passage that your directive goes right after.")
 @options.text_option("--why", help="Why you think that the failure happens.")
 @click.option("--finish", is_flag=True, help="Try no more directives, and judge those that were kept.")
 @click.option("--restart", is_flag=True, help="Start afresh instead of resuming.")
-@design_options
+@run_consent.design_options
 @click.option("--yes", is_flag=True, help="Spend what the plan shows without asking.")
 @click.option("--accept-criteria", is_flag=True, help="Confirm drafted criteria. --yes does not.")
 @click.option("--allow-live", is_flag=True, help="Approve `live` side effects. --yes does not.")
-@click.option("--accept-no-sandbox", "unconfined", is_flag=True, help="Accept that, once for this machine.")
+@click.option("--accept-no-sandbox", "unconfined", is_flag=True, help="Allow running with no sandbox here.")
 @options.commit_option
 @output.json_option
-def command(subject: str, experiment: str | None, yes: bool, as_json: bool, **flags: Any) -> int:
+def refine_command(subject: str, experiment: str | None, yes: bool, **flags: Any) -> int:
     """Improve a subject on a private copy, one directive at a time, and propose the result.
 
     The same command resumes. The exit code is 0 where it converged, and any change is proven on the
     held-out cases.
     """
-    from apex_refinery.cli import refine_text
-    from apex_refinery.experiments.refine import operations
-    from apex_refinery.experiments.refine.setup import RefineRequest
-    from apex_refinery.experiments.refine.trials import plain_engine
-
     directive = _directive(*(flags.pop(name) for name in ("directive", "clarifies", "why")))
-    chosen = operations.RefineOptions(
-        directive, *(flags.pop(name) for name in operations.RefineOptions.__struct_fields__[1:])
-    )
+    flags["directive"] = directive
+    chosen = options.take(operations.RefineOptions, flags)
     aim, proposer = flags.pop("aim"), flags.pop("proposer") or ("caller" if directive else None)
     allow_live, unconfined = flags.pop("allow_live"), flags.pop("unconfined")
-    request = RefineRequest(subject, experiment, overrides_from(flags), aim, proposer)
+    request = RefineRequest(subject, experiment, run_consent.overrides_from(flags), aim, proposer)
     start = operations.plan(Path.cwd(), request, chosen, output.notify)
     output.note_styled(refine_text.plan_text(start))
     if start.needs_criteria_confirmed and not chosen.accept_criteria and has_terminal():
-        agree_to_start("These criteria were drafted from its text.", "--accept-criteria")
+        run_consent.agree_to_start("These criteria were drafted from its text.", "--accept-criteria")
         chosen = chosen.replace(accept_criteria=True)
     engine = plain_engine(_consent(start, yes, allow_live, unconfined), refine_text.show_progress)
-    try:
-        with termination_as_interrupt():
-            refined = operations.refine(start, chosen, output.notify, refine_text.show_round, engine)
-    except KeyboardInterrupt:
-        output.notify("Every finished trial is kept. The same command resumes.")
-        raise
-    refine_text.print_report(refined, as_json)
+    with termination_as_interrupt("Every finished trial is kept. The same command resumes."):
+        refined = operations.refine(start, chosen, output.notify, refine_text.show_round, engine)
+    refine_text.print_report(refined)
     return int(not refined.is_success)
 
 
-def _directive(text: str | None, clarifies: str | None, why: str | None) -> "Directive | None":
-    from apex_refinery.experiments.refine.directive import Directive
-
+def _directive(text: str | None, clarifies: str | None, why: str | None) -> Directive | None:
     if text is None and (clarifies or why):
         raise ApexError("--clarifies and --why belong to a directive.", "Add --directive TEXT.")
-    return None if text is None else Directive(options.Inputs().literal(text), clarifies or "", why or "")
+    text = options.InputReader().literal(text)
+    return None if text is None else Directive(text, clarifies or "", why or "")
 
 
-def _consent(start: "RefineStart", yes: bool, allow_live: bool, unconfined: bool) -> bool:
+def _consent(start: RefineStart, yes: bool, allow_live: bool, unconfined: bool) -> bool:
     """Returns whether live side effects are approved."""
     is_live = start.setup.spec.side_effects.mode == "live"
     if is_live and not allow_live:
-        agree_to_live_side_effects()
+        run_consent.agree_to_live_side_effects()
     if any(it.sandbox == "none" for it in start.experiments):
-        agree_to_no_sandbox(by_flag=unconfined)
+        run_consent.agree_to_no_sandbox(by_flag=unconfined)
     if not yes:
-        agree_to_start(f"Each round runs up to {2 * start.trials_per_play:,} trials.", "--yes")
+        run_consent.agree_to_start(f"Each round runs up to {2 * start.trials_per_play:,} trials.", "--yes")
     return is_live

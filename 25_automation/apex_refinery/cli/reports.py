@@ -6,6 +6,7 @@ from itertools import groupby
 
 import click
 
+from apex_refinery.cli.render import output
 from apex_refinery.common.findings import Finding, Report, Rule
 from apex_refinery.common.redaction import redact
 from apex_refinery.common.text import count, one_line, visible
@@ -24,14 +25,14 @@ format_option = click.option(
 
 def print_report(report: Report, report_format: str, *, tool: str, rules: Mapping[str, Rule]) -> None:
     report = Report(report.skills, _redacted(report.findings))
-    if report_format == "json":
+    if report_format == "json" or output.wants_json():
         click.echo(_as_json(report))
     elif report_format == "sarif":
-        from apex_refinery.cli.sarif import as_sarif
+        from apex_refinery.cli.render.sarif import as_sarif
 
         click.echo(as_sarif(report, tool, rules))
     elif report_format == "junit":
-        from apex_refinery.cli.junit import as_junit
+        from apex_refinery.cli.render.junit import as_junit
 
         click.echo(as_junit(report, tool))
     else:
@@ -41,7 +42,7 @@ def print_report(report: Report, report_format: str, *, tool: str, rules: Mappin
 
 def print_findings(findings: Iterable[Finding]) -> None:
     """The rows of the text format, with no summary."""
-    if rows := list(_rows(_redacted(findings))):
+    if not output.wants_json() and (rows := list(_rows(_redacted(findings)))):
         click.echo("\n".join(rows[:-1]))
 
 
@@ -68,18 +69,18 @@ def _rows(findings: list[Finding]) -> Iterator[str]:
         label = click.style(severity, fg=_COLOURS[severity], bold=True)
         yield f"{label} {click.style(one_line(rule), bold=True)}"
         for remedy, alike in by_remedy.items():
-            yield from (f"  {_place(found)}  {_inert(one_line(found.message))}" for found in alike)
-            yield click.style(f"  fix: {_inert(one_line(remedy))}", fg="cyan")
+            yield from (f"  {_place(it)}  {_without_ci_commands(one_line(it.message))}" for it in alike)
+            yield click.style(f"  fix: {_without_ci_commands(one_line(remedy))}", fg="cyan")
         yield ""
 
 
 def _place(found: Finding) -> str:
-    path = _inert(visible(found.path).replace("\n", r"\n"))
+    path = _without_ci_commands(visible(found.path).replace("\n", r"\n"))
     path = f"./{path}" if path.lstrip().startswith("::") else path
     return f"{path}:{found.line}" if found.line else path
 
 
-def _inert(text: str) -> str:
+def _without_ci_commands(text: str) -> str:
     """CI runners obey `##[command]` and `##vso[command]` anywhere in a line of a log."""
     return text.replace("##[", "## [").replace("##vso[", "## vso[")
 
@@ -97,12 +98,12 @@ def _annotations(findings: list[Finding]) -> Iterator[str]:
     for found in findings:
         line = f",line={found.line}" if found.line else ""
         properties = f"file={_property(found.path)}{line},title={_property(found.rule)}"
-        yield f"::{found.severity} {properties}::{_data(found.message)}%0A{_data(found.remedy)}"
+        yield f"::{found.severity} {properties}::{_escaped(found.message)}%0A{_escaped(found.remedy)}"
 
 
-def _data(text: str) -> str:
+def _escaped(text: str) -> str:
     return visible(text).replace("%", "%25").replace("\n", "%0A")
 
 
 def _property(text: str) -> str:
-    return _data(text).replace(":", "%3A").replace(",", "%2C")
+    return _escaped(text).replace(":", "%3A").replace(",", "%2C")

@@ -4,11 +4,12 @@ from typing import Any
 
 import click
 
-from apex_refinery.cli import options, output
-from apex_refinery.cli.termination import termination_as_interrupt
+from apex_refinery.cli.inputs import options
+from apex_refinery.cli.inputs.termination import termination_as_interrupt
+from apex_refinery.cli.render import output
 from apex_refinery.common import limits
 from apex_refinery.common.errors import ApexError
-from apex_refinery.common.text import encoding_of
+from apex_refinery.common.text import decode_output
 from apex_refinery.failures.retry.attempt import RetryCommands
 from apex_refinery.failures.retry.operations import RetryRequest, retry, step
 from apex_refinery.failures.retry.progress import RetryOutcome
@@ -22,18 +23,18 @@ from apex_refinery.failures.retry.task import RetryTask
 @options.text_option("--criteria", help="What success means, for the prompt.")
 @click.option("--skill", metavar="NAME", help="The skill that was in use.")
 @options.text_option("--failure", help="How the last attempt failed.")
-@click.option("--failure-file", metavar="FILE", help="Read that from a log.")
+@click.option("--failure-file", metavar="FILE", help="Read the failure from a log.")
 @click.option("--payload", metavar="FILE", help="Read the task and failure from a hook's JSON.")
 @options.text_option("--tried", help="What the last attempt did.")
 @click.option("--prompt-only", is_flag=True, help="Print the next prompt, and run nothing.")
-@click.option("--succeeded", is_flag=True, help="Record that such a prompt worked, and run nothing.")
-@click.option("--grant", is_flag=True, help="Allow one more attempt where a person must.")
+@click.option("--succeeded", is_flag=True, help="Record that the printed prompt worked, and run nothing.")
+@click.option("--grant", is_flag=True, help="Allow one more attempt, where that needs your approval.")
 @click.option("--restart", is_flag=True, help="Forget the task's earlier attempts.")
 @click.option("--phase", metavar="NAME", help="The project's phase. [default: as configured]")
 @click.option("--allow-test-changes", is_flag=True, help="The task may change or remove tests.")
 @click.option("--timeout", metavar="SECONDS", default=1800.0, help="For each command. [default: 1800]")
 @output.json_option
-def command(run: str | None, timeout: float, prompt_only: bool, as_json: bool, **given: Any) -> int:
+def retry_command(run: str | None, timeout: float, prompt_only: bool, **given: Any) -> int:
     """Retry a failed task with corrective context, and verify it."""
     request = _request(given)
     if prompt_only or request.succeeded:
@@ -42,17 +43,19 @@ def command(run: str | None, timeout: float, prompt_only: bool, as_json: bool, *
         with termination_as_interrupt():
             commands = RetryCommands(run or "", request.task.verify, timeout)
             outcome = retry(Path.cwd(), request, commands, output.notify)
-    output.print_json(outcome) if as_json else _print(outcome)
+    output.json_result(outcome)
+    _print(outcome)
     return 0 if outcome.status in ("passed", "retry") else 1
 
 
 def _request(given: dict[str, Any]) -> RetryRequest:
-    inputs = options.Inputs()
+    inputs = options.InputReader()
     task, criteria, failure, tried = (
         inputs.literal(given[name] or "") for name in ("task", "criteria", "failure", "tried")
     )
     if given["failure_file"]:
-        failure = f"{_log(inputs, given['failure_file'])}\n{failure}".strip()
+        log = decode_output(inputs.data(given["failure_file"], limits.PROCESS_OUTPUT_BYTES))
+        failure = f"{log}\n{failure}".strip()
     return RetryRequest(
         RetryTask(task, criteria, given["verify"] or "", given["skill"] or ""),
         failure,
@@ -62,18 +65,12 @@ def _request(given: dict[str, Any]) -> RetryRequest:
     )
 
 
-def _log(inputs: options.Inputs, name: str) -> str:
-    """Tools print stray bytes, and PowerShell saves their output as UTF-16."""
-    data = inputs.data(name, limits.PROCESS_OUTPUT_BYTES)
-    mark, encoding = encoding_of(data)
-    return data[len(mark) :].decode(encoding, "replace")
-
-
-def _payload(inputs: options.Inputs, name: str) -> object:
+def _payload(inputs: options.InputReader, name: str) -> object:
     try:
         return json.loads(inputs.text(name))
     except (ValueError, RecursionError) as error:
-        raise ApexError(f"{options.shown(name)} is not JSON: {error}.", "Give a hook's payload.") from None
+        source = options.source_name(name)
+        raise ApexError(f"{source} is not JSON: {error}.", "Give a hook's payload.") from None
 
 
 def _print(outcome: RetryOutcome) -> None:
@@ -83,5 +80,5 @@ def _print(outcome: RetryOutcome) -> None:
         output.fields({"changed": changed, "lesson": outcome.lesson, "report": outcome.report_path})
         return
     output.say((outcome.prompt or outcome.report or "").rstrip("\n"))
-    if outcome.report_path:
+    if outcome.report_path and not output.wants_json():
         output.note(f"\nThe report is kept in {outcome.report_path}")

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-from apex_refinery.cli import output
+from apex_refinery.cli.render import output
 from apex_refinery.cli.tables import print_table
 from apex_refinery.common.text import count, one_line
 from apex_refinery.failures.inbox.due import Due
@@ -11,20 +11,18 @@ from apex_refinery.overview import status
 
 @click.command("status")
 @output.json_option
-def command(as_json: bool) -> None:
+def status_command() -> None:
     """Show where things stand, and what to do next."""
     state = status(Path.cwd(), output.notify)
-    if as_json:
-        output.print_json(state)
-        return
+    output.json_result(state)
     output.say(f"{state.name} on {state.branch or 'a detached HEAD'}", bold=True)
     changed = f", {len(state.drifted):,} changed with no record" if state.drifted else ""
+    proposals = ", ".join(f"{number:,} {name}" for name, number in state.proposals.items())
     verdict = f"fails with {count(state.errors, 'error')}" if state.errors else "passes"
     output.fields(
         {
             "skills": f"{state.skills:,} under the {state.policy} policy{changed}",
-            "proposals": ", ".join(f"{number:,} {name}" for name, number in state.proposals.items())
-            or "none",
+            "proposals": proposals or "none",
             "mistakes": f"{state.unaddressed_mistakes:,} unaddressed" if state.unaddressed_mistakes else None,
             "inbox": f"{count(state.inbox, 'capture')} to file or dismiss" if state.inbox else None,
             "due": "\n".join(map(_due_line, state.due)),

@@ -4,9 +4,8 @@ import sys
 from collections.abc import Mapping, Sequence
 
 from rich.cells import cell_len, set_cell_size
-from rich.console import Console
 
-from apex_refinery.cli import output
+from apex_refinery.cli.render import output
 from apex_refinery.common.text import one_line
 
 _COLOURS = {
@@ -18,12 +17,16 @@ _GAP = "  "
 _NARROWEST = 20
 
 
-def print_table(rows: Sequence[Mapping[str, object]], columns: Sequence[str]) -> None:
-    """Empty columns are left out. Only the last one is ever cut, so ids stay whole."""
-    columns = [name for name in columns if any(row.get(name) for row in rows)]
+def print_table(rows: Sequence[Mapping[str, object]], columns: Sequence[str] = ()) -> None:
+    """By default every key is a column. Empty ones are left out. Only the last is cut, so ids stay whole."""
+    if output.wants_json():
+        return
+    columns = [name for name in columns or rows[0] if any(row.get(name) for row in rows)]
     cells = [[one_line(str(row.get(name) or "")) for name in columns] for row in rows]
     widths = [max(cell_len(text) for text in column) for column in zip(columns, *cells, strict=True)]
     if sys.stdout.isatty():  # rich takes a pipe for a terminal under FORCE_COLOR.
+        from rich.console import Console
+
         widths[-1] = max(_NARROWEST, Console().width - sum(widths[:-1]) - len(_GAP) * (len(widths) - 1) - 1)
     output.say(_GAP.join(map(_fitted, map(str.upper, columns), widths)).rstrip(), dim=True)
     lines = (

@@ -5,14 +5,13 @@ from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 from itertools import zip_longest
 
-from apex_refinery.common.diff import LineMatcher
+from apex_refinery.common.diff import LineMatcher, lines_of
 from apex_refinery.common.structs import Struct
-from apex_refinery.repository.subjects.edits import lines_of
 
 _CONTEXT_LINES = 3
 # Matching is quadratic at worst, so a longer line is marked whole.
 _MOST_WORDS = 1_000
-_LEAST_LIKENESS = 0.4
+_LEAST_SIMILARITY = 0.4
 
 
 class Line(Struct):
@@ -58,12 +57,8 @@ def _folded(rows: list[tuple[Line | None, Line | None]], is_first: bool, is_last
     start, end = 0 if is_first else _CONTEXT_LINES, len(rows) - (0 if is_last else _CONTEXT_LINES)
     if end - start <= _CONTEXT_LINES:
         return [DiffBlock("same", rows)]
-    blocks = (
-        DiffBlock("same", rows[:start]),
-        DiffBlock("folded", rows[start:end]),
-        DiffBlock("same", rows[end:]),
-    )
-    return [block for block in blocks if block.rows]
+    parts = [("same", rows[:start]), ("folded", rows[start:end]), ("same", rows[end:])]
+    return [DiffBlock(kind, part) for kind, part in parts if part]
 
 
 def _with_words_marked(old: Line | None, new: Line | None) -> tuple[Line | None, Line | None]:
@@ -73,7 +68,7 @@ def _with_words_marked(old: Line | None, new: Line | None) -> tuple[Line | None,
     if max(len(before), len(after)) > _MOST_WORDS:
         return old, new
     matcher = SequenceMatcher(str.isspace, before, after, autojunk=False)
-    if matcher.ratio() < _LEAST_LIKENESS:
+    if matcher.ratio() < _LEAST_SIMILARITY:
         return old, new
     steps = matcher.get_opcodes()
     removed = [("".join(before[i:end]), tag != "equal") for tag, i, end, _, _ in steps if i < end]

@@ -1,7 +1,7 @@
 """A recorded graph as shapes for inline SVG, with what differs from the baseline marked."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from textwrap import wrap
 
 from apex_refinery.common.structs import Struct
@@ -13,7 +13,6 @@ from apex_refinery.repository.experiment_record import (
     DiagramLane,
     RecordedGraph,
 )
-from apex_refinery.web.graph_layout import laid_out
 
 _MARGIN, _CHARACTER, _ARROW = 30, 7, 9
 
@@ -60,14 +59,13 @@ def drawing(graph: Diagram, differing: Sequence[GraphDifference] = ()) -> Drawin
     elements, flows = graph.elements, graph.flows
     is_drawn = all(len(it.at) == 4 for it in elements) and all(len(it.at) >= 4 for it in flows)
     own = {it.id: it.at for it in elements} | {it.id: it.at for it in flows}
-    places, changes = own if is_drawn else laid_out(elements, flows), {it.id: it.change for it in differing}
+    places, changes = own if is_drawn else _layout(elements, flows), {it.id: it.change for it in differing}
     lanes = [_lane(it) for it in graph.lanes if is_drawn and len(it.at) == 4]
     shapes = [_shape(it, places[it.id], changes.get(it.id, "")) for it in elements]
     placed = [it for it in flows if it.id in places]
     arrows = [_arrow(it, places[it.id], changes.get(it.id, "")) for it in placed]
-    return Drawing(
-        _box([*lanes, *shapes], [places[it.id] for it in placed]), lanes, shapes, arrows, [*differing]
-    )
+    box = _box([*lanes, *shapes], [places[it.id] for it in placed])
+    return Drawing(box, lanes, shapes, arrows, [*differing])
 
 
 def _lane(lane: DiagramLane) -> Shape:
@@ -111,3 +109,68 @@ def _box(shapes: list[Shape], lines: list[list[float]]) -> tuple[float, float, f
     ys = [y for it in shapes for y in (it.y, it.y + it.height)] + [y for it in lines for y in it[1::2]] or [0]
     margin = _MARGIN if all(it.kind != "lane" for it in shapes) else 2
     return min(xs) - margin, min(ys) - margin, max(xs) - min(xs) + 2 * margin, max(ys) - min(ys) + 2 * margin
+
+
+_COLUMN, _ROW, _DETOUR = 170, 130, 25
+
+
+def _layout(elements: Sequence[DiagramElement], flows: Sequence[DiagramFlow]) -> dict[str, list[float]]:
+    """A box for each element and points for each flow, in columns by distance from the start."""
+    columns, places = _columns(elements, flows), dict[str, list[float]]()
+    rows: dict[int, int] = {}
+    for element in elements:
+        column = columns[element.id]
+        rows[column] = rows.get(column, -1) + 1
+        width, height = _size(element.type)
+        left, top = column * _COLUMN - width / 2, rows[column] * _ROW - height / 2
+        places[element.id] = [left, top, width, height]
+    floor = max(rows.values(), default=0) * _ROW + 50
+    for flow in (it for it in flows if {it.source, it.target} <= columns.keys()):
+        source, target = places[flow.source], places[flow.target]
+        is_next = columns[flow.target] - columns[flow.source] == 1
+        floor += 0 if is_next else _DETOUR
+        places[flow.id] = _across(source, target) if is_next else _below(source, target, floor)
+    return places
+
+
+def _size(type: str) -> tuple[int, int]:
+    return (36, 36) if type.endswith("Event") else (50, 50) if type.endswith("Gateway") else (100, 80)
+
+
+def _columns(elements: Sequence[DiagramElement], flows: Sequence[DiagramFlow]) -> dict[str, int]:
+    """The longest way to each element, along the flows that do not go back."""
+    targets: dict[str, list[str]] = {it.id: [] for it in elements}
+    for flow in (it for it in flows if {it.source, it.target} <= targets.keys()):
+        targets[flow.source].append(flow.target)
+    order = _flow_order([it.id for it in sorted(elements, key=lambda it: it.type != "startEvent")], targets)
+    columns, rank = dict.fromkeys(order, 0), {id: place for place, id in enumerate(order)}
+    for id in order:
+        for target in (it for it in targets[id] if rank[it] > rank[id]):
+            columns[target] = max(columns[target], columns[id] + 1)
+    return columns
+
+
+def _flow_order(ids: list[str], targets: Mapping[str, list[str]]) -> list[str]:
+    seen, finished = set[str](), list[str]()
+
+    def visit(id: str) -> None:
+        if id not in seen:
+            seen.add(id)
+            for target in targets[id]:
+                visit(target)
+            finished.append(id)
+
+    for id in ids:
+        visit(id)
+    return finished[::-1]
+
+
+def _across(source: list[float], target: list[float]) -> list[float]:
+    start, end = source[1] + source[3] / 2, target[1] + target[3] / 2
+    bend = target[0] + target[2] / 2 - _COLUMN / 2
+    return [source[0] + source[2], start, bend, start, bend, end, target[0], end]
+
+
+def _below(source: list[float], target: list[float], floor: float) -> list[float]:
+    start, end = source[0] + source[2] / 2, target[0] + target[2] / 2
+    return [start, source[1] + source[3], start, floor, end, floor, end, target[1] + target[3]]

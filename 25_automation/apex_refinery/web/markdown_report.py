@@ -19,11 +19,7 @@ def markdown_report(result: ExperimentResult) -> str:
         "Warnings": _bullets(record.warnings),
         "The run": _bullets(facts),
     }
-    head = [
-        f"# {_plain(figures.headline(result))}",
-        _plain(record.hypothesis),
-        _bullets(record.reasons),
-    ]
+    head = [f"# {_plain(figures.headline(result))}", _plain(record.hypothesis), _bullets(record.reasons)]
     body = [f"## {title}\n\n{text}" for title, text in sections.items() if text]
     return "\n\n".join(filter(None, [*head, *body])) + "\n"
 

@@ -48,13 +48,10 @@ def _change_plot(result: ExperimentResult, objective: Objective) -> Plot:
     baseline = next(iter(result.verdict.variants))
     changes: _Estimates = {baseline: (0, None)}
     changes |= {name: (it.change, it.interval) for name, it in found.items() if it}
-    reach = max(
-        abs(end)
-        for change, interval in changes.values()
-        for end in (change, *(interval.as_tuple() if interval else ()))
-    )
+    ends = [end for _, it in changes.values() if it for end in (it.low, it.high)]
+    extent = max(map(abs, [*ends, *(change for change, _ in changes.values())]))
     is_share = objective in QUALITY_OBJECTIVES
-    step = min(_round_up(reach / 2), 0.5) if is_share else _round_up(reach / 2)
+    step = min(_round_up(extent / 2), 0.5) if is_share else _round_up(extent / 2)
     title = f"Change in {objective.replace('_', ' ')} against {baseline}"
     hint = "points; right is better" if is_share else f"{_UNITS[objective]}; left is better"
     return _plot(title, hint, changes, [step * n for n in range(-2, 3)], _points if is_share else _amount)
@@ -64,16 +61,11 @@ def _plot(title: str, hint: str, values: _Estimates, ticks: list[float], say: Ca
     def place(value: float) -> float:
         return round(100 * min(max((value - ticks[0]) / (ticks[-1] - ticks[0]), 0), 1), 2)
 
-    marks = [
-        Mark(
-            name,
-            place(it),
-            (place(ends.low), place(ends.high)) if ends else None,
-            say(it),
-            f"{say(ends.low)} to {say(ends.high)}" if ends else "",
-        )
-        for name, (it, ends) in values.items()
-    ]
+    marks = []
+    for name, (value, ends) in values.items():
+        span = (place(ends.low), place(ends.high)) if ends else None
+        interval = f"{say(ends.low)} to {say(ends.high)}" if ends else ""
+        marks.append(Mark(name, place(value), span, say(value), interval))
     return Plot(title, hint, marks, [(place(it), say(it)) for it in ticks], place(0) if ticks[0] else None)
 
 

@@ -7,48 +7,35 @@ from apex_refinery.experiments import answers, bundles
 from apex_refinery.experiments.figures import usage_text
 from apex_refinery.processes.experiment.overview import overview
 from apex_refinery.web.graphs import drawing
-from apex_refinery.web.visit import Page, Redirect, Visit, status_of
+from apex_refinery.web.page_request import Page, PageRequest, Redirect
 
 
-def process(visit: Visit) -> Page:
-    shown = overview(visit.folder, visit.field("path"), visit.notify)
+def process(request: PageRequest) -> Page:
+    shown = overview(request.folder, request.field("path"), request.notify)
     graph = drawing(shown.graph) if shown.graph else None
-    return visit.page("process", shown=shown, graph=graph, spent=usage_text(shown.recent.usage))
+    return request.page("process", shown=shown, graph=graph, spent=usage_text(shown.recent.usage))
 
 
-def bundle(visit: Visit, refusal: ApexError | None = None) -> Page:
-    return visit.page(
-        "bundle",
-        status_of(refusal) if refusal else 200,
-        group=bundles.group(visit.folder, visit.field("id"), visit.notify),
-        limit=limits.ANSWER_CHARACTERS,
-        refusal=refusal,
-        typed=visit.fields if refusal else {},
-    )
+def bundle(request: PageRequest, refusal: ApexError | None = None) -> Page:
+    group = bundles.group(request.folder, request.field("id"), request.notify)
+    return request.form("bundle", refusal, group=group, limit=limits.ANSWER_CHARACTERS)
 
 
-def answer(visit: Visit) -> Page | Redirect:
-    """A form that is sent twice counts once, because a person has one say on a bundle."""
-    submission = answers.Submission(_answers(visit), visit.fields.get("by"))
+def answer(request: PageRequest) -> Page | Redirect:
+    """A form that is sent twice counts once, because each person answers a bundle only once."""
+    submission = answers.Submission(_answers(request), request.fields.get("by"))
     try:
-        answered = answers.answer(visit.folder, visit.field("id"), submission, visit.notify)
+        answered = answers.answer(request.folder, request.field("id"), submission, request.notify)
     except ApexError as refusal:
-        return bundle(visit, refusal)
-    visit.notify("Your answers are kept." + " The run goes on." * answered.resumed)
-    others = [
-        it
-        for it in bundles.open_groups(visit.folder, answered.experiment, visit.notify)
-        if it.id != answered.id
-    ]
-    return (
-        visit.redirect("bundles", others[0].id)
-        if others
-        else visit.redirect("experiments", answered.experiment)
-    )
+        return bundle(request, refusal)
+    request.notify("Your answers are kept." + " The run goes on." * answered.resumed)
+    for other in bundles.open_groups(request.folder, answered.experiment, request.notify):
+        if other.id != answered.id:
+            return request.redirect("bundles", other.id)
+    return request.redirect("experiments", answered.experiment)
 
 
-def _answers(visit: Visit) -> dict[str, HumanAnswer]:
-    labels = (name.removeprefix("answer-") for name in visit.fields if name.startswith("answer-"))
-    return {
-        it: HumanAnswer(visit.fields[f"answer-{it}"], visit.fields.get(f"comment-{it}", "")) for it in labels
-    }
+def _answers(request: PageRequest) -> dict[str, HumanAnswer]:
+    fields = request.fields
+    labels = (name.removeprefix("answer-") for name in fields if name.startswith("answer-"))
+    return {it: HumanAnswer(fields[f"answer-{it}"], fields.get(f"comment-{it}", "")) for it in labels}

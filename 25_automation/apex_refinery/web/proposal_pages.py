@@ -12,60 +12,56 @@ from apex_refinery.common.errors import ApexError
 from apex_refinery.experiments import reports
 from apex_refinery.repository.session import Notify
 from apex_refinery.web.diffs import side_by_side
+from apex_refinery.web.page_request import Page, PageRequest, Redirect
 from apex_refinery.web.plots import plots_of
-from apex_refinery.web.visit import Page, Redirect, Visit, status_of
 
 _MOST_PLOTTED = 3
 
 
-def queue(visit: Visit) -> Page:
-    return visit.page("queue", proposals=dossier.queue(visit.folder, visit.notify))
+def queue(request: PageRequest) -> Page:
+    return request.page("queue", proposals=dossier.queue(request.folder, request.notify))
 
 
-def proposal(visit: Visit, refusal: ApexError | None = None) -> Page:
-    shown = dossier.proposal_dossier(visit.folder, visit.field("id"), visit.notify)
+def proposal(request: PageRequest, refusal: ApexError | None = None) -> Page:
+    shown = dossier.proposal_dossier(request.folder, request.field("id"), request.notify)
     trusted = [it.id for it in shown.evidence if it.verdict != "invalid"][:_MOST_PLOTTED]
-    results = {id: reports.report(visit.folder, id, visit.notify) for id in trusted}
-    return visit.page(
-        "proposal",
-        status_of(refusal) if refusal else 200,
-        shown=shown,
-        diffs=[side_by_side(file.before or "", file.after or "") for file in shown.files],
-        plots={id: (list(plots_of(it)), list(it.verdict.variants)) for id, it in results.items()},
-        refusal=refusal,
-        typed=visit.fields if refusal else {},
-    )
+    results = {id: reports.report(request.folder, id, request.notify) for id in trusted}
+    diffs = [side_by_side(file.before or "", file.after or "") for file in shown.files]
+    plots = {id: (list(plots_of(it)), list(it.verdict.variants)) for id, it in results.items()}
+    return request.form("proposal", refusal, shown=shown, diffs=diffs, plots=plots)
 
 
-def approve(visit: Visit) -> Page | Redirect:
-    return _decide(visit, deciding.approve, "reason")
+def approve(request: PageRequest) -> Page | Redirect:
+    return _decide(request, deciding.approve, "reason")
 
 
-def reject(visit: Visit) -> Page | Redirect:
-    return _decide(visit, deciding.reject, "objection")
+def reject(request: PageRequest) -> Page | Redirect:
+    return _decide(request, deciding.reject, "objection")
 
 
-def skills(visit: Visit) -> Page:
-    return visit.page("skills", skills=list_items(visit.folder, "skill", visit.notify).items)
+def skills(request: PageRequest) -> Page:
+    return request.page("skills", skills=list_items(request.folder, "skill", request.notify).items)
 
 
-def history(visit: Visit) -> Page:
-    told = why(visit.folder, visit.field("skill"), visit.notify)
-    proposals = list_items(visit.folder, "proposal", visit.notify, skill=told.path).items
-    return visit.page("history", told=told, proposals=[it for it in proposals if it.get("subject")])
+def history(request: PageRequest) -> Page:
+    found = why(request.folder, request.field("skill"), request.notify)
+    proposals = list_items(request.folder, "proposal", request.notify, skill=found.path).items
+    return request.page("history", history=found, proposals=[it for it in proposals if it.get("subject")])
 
 
 def _decide(
-    visit: Visit, operation: Callable[[Path, str, Decision, Notify], Decided], reason: str
+    request: PageRequest, operation: Callable[[Path, str, Decision, Notify], Decided], reason: str
 ) -> Page | Redirect:
-    # The seal is required here: without one, the operation would not compare.
-    decision = Decision(visit.fields.get(reason), visit.fields.get("override"), seal=visit.field("seal"))
+    # The seal is required here: without one, nothing checks that the page showed the current state.
+    decision = Decision(
+        request.fields.get(reason), request.fields.get("override"), seal=request.field("seal")
+    )
     try:
-        decided = operation(visit.folder, visit.field("id"), decision, visit.notify)
+        decided = operation(request.folder, request.field("id"), decision, request.notify)
     except ApexError as refusal:
-        return proposal(visit, refusal)
-    visit.notify(_receipt(decided))
-    return visit.redirect("proposals", decided.target)
+        return proposal(request, refusal)
+    request.notify(_receipt(decided))
+    return request.redirect("proposals", decided.target)
 
 
 def _receipt(decided: Decided) -> str:

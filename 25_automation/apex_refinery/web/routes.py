@@ -1,11 +1,11 @@
-"""Every address, below the token."""
+"""Every page's address. Each is served under the launch's secret path."""
 
 from apex_refinery.web import experiment_pages, process_pages, proposal_pages
-from apex_refinery.web.visit import Page, View, Visit
+from apex_refinery.web.page_request import Page, PageRequest, View
 
 
-def _not_found(visit: Visit) -> Page:
-    return visit.page("problem", 404, message="There is no such page.", remedy="Start from the proposals.")
+def _not_found(request: PageRequest) -> Page:
+    return request.page("problem", 404, message="There is no such page.", remedy="Start from the proposals.")
 
 
 _SHEET = "/experiments/{id}/blind/{number:[0-9]{1,9}}"
@@ -26,6 +26,6 @@ ROUTES: list[tuple[str, str, View]] = [
     ("GET", "/process", process_pages.process),
     ("GET", "/bundles/{id}", process_pages.bundle),
     ("POST", "/bundles/{id}", process_pages.answer),
-    ("GET", "", lambda visit: visit.redirect()),
+    ("GET", "", lambda request: request.redirect()),
     ("GET", "/{rest:.*}", _not_found),
 ]

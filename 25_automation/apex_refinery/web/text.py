@@ -4,7 +4,7 @@ import re
 
 from markupsafe import Markup, escape
 
-# What a terminal must be spared, and what a browser draws as nothing: zero-width, direction and tag marks.
+# Control characters, and those that a browser draws as nothing: zero-width, direction and tag marks.
 _HIDDEN = re.compile(
     r"[\x00-\x08\x0b-\x1f\x7f-\x9f\xad\u034f\u061c\u115f\u1160\u180e\u200b-\u200f\u2028-\u202e\u2060-\u206f"
     r"\u3164\ud800-\udfff\ufeff\uffa0\ufff9-\ufffb\ufffe\uffff\U000e0000-\U000e0fff]+"

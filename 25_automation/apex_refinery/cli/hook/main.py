@@ -5,8 +5,11 @@ import os
 import sys
 
 from apex_refinery.agents.claude_code.hook_copies import is_spare_copy
-from apex_refinery.cli.hook.payload import Payload
+from apex_refinery.cli.hook.payload import Payload, stamp_of, state_dir
 from apex_refinery.common import limits
+
+_TAIL_BYTES = 1024 * 1024
+_SIGNS_OF_A_SKILL = (b'"attributionSkill"', b"Base directory for this", b"Launching skill", b'/SKILL.md"')
 
 
 def main() -> None:
@@ -15,7 +18,7 @@ def main() -> None:
 
 
 def serve() -> bool:
-    """Whether it answered."""
+    """Answer the payload on standard input. Returns whether it printed an answer."""
     try:
         fields = {} if sys.stdin.isatty() else json.loads(_input(), strict=False)
         payload = Payload(fields)
@@ -47,21 +50,60 @@ def _answer(payload: Payload) -> str | None:
 
         return answer(payload)
     if is_prompt or payload.event == "PostToolUseFailure":
-        _watch(payload)
-    if skill := payload.loaded_skill:
-        from apex_refinery.cli.hook.reminder import reminder
-
-        return reminder(payload, skill)
-    return None
+        _capture(payload)
+    return _reminder(payload, skill) if (skill := payload.loaded_skill) else None
 
 
-def _watch(payload: Payload) -> None:
-    from apex_refinery.cli.hook.capture_filter import watch
-
+def _capture(payload: Payload) -> None:
     try:
-        watch(payload)
+        root, transcript = payload.governed_root, payload.transcript
+        if root and transcript and _may_be_worth_capturing(payload, transcript):
+            from apex_refinery.failures.inbox.live import capture_live
+
+            capture_live(root, transcript, payload.fields)
     except Exception as error:  # A full disk must not also suppress the skill's reminder.
         _report(error)
+
+
+def _may_be_worth_capturing(payload: Payload, transcript: str) -> bool:
+    if payload.event == "UserPromptSubmit":
+        from apex_refinery.failures.capture.corrections.rules import is_correction
+
+        return is_correction(payload.prompt)
+    turn = _turn_so_far(transcript, payload.text("prompt_id"))
+    return not payload.fields.get("is_interrupt") and any(sign in turn for sign in _SIGNS_OF_A_SKILL)
+
+
+def _turn_so_far(transcript: str, prompt_id: str) -> bytes:
+    """The transcript from this prompt on, or its last megabyte if the prompt is not found."""
+    with open(transcript, "rb") as file:
+        file.seek(max(os.path.getsize(transcript) - _TAIL_BYTES, 0))
+        tail = file.read(_TAIL_BYTES)
+    return tail[max(tail.find(prompt_id.encode(errors="replace")), 0) :]
+
+
+def _reminder(payload: Payload, skill: str) -> str | None:
+    """Most skills have no memory, and a cached list of names says so quickly."""
+    root = payload.governed_root
+    if root is None:
+        return None
+    cache = os.path.join(state_dir(root), "cache", "remembered.json")
+    names = _cached_names(cache)
+    if names is not None and skill.rpartition(":")[2].casefold() not in names:
+        return None
+    from apex_refinery.cli.hook.memory_summary import recall
+
+    return recall(root, skill, cache)
+
+
+def _cached_names(cache: str) -> list[str] | None:
+    try:
+        with open(cache, "rb") as file:
+            kept = json.load(file)
+        is_current = all(stamp_of(path) == stamp for path, stamp in kept["stamps"].items())
+        return list(kept["names"]) if is_current else None
+    except (OSError, ValueError, KeyError, TypeError, AttributeError):
+        return None
 
 
 def _report(error: BaseException) -> None:

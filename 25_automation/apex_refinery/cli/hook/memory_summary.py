@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from apex_refinery.changes.proposals.targets import Target, keys_of, target_of
-from apex_refinery.cli.hook.reminder import stamp_of
+from apex_refinery.cli.hook.payload import stamp_of
 from apex_refinery.common import layout
 from apex_refinery.common.files import unique_temporary_name, write_atomically
 from apex_refinery.common.text import one_line
@@ -26,14 +26,12 @@ _HEADING = (
 
 
 def recall(root: str, skill: str, cache: str) -> str | None:
-    # Not `inspecting`, which would finish an interrupted command, and so commit.
+    # Not `open_workspace`, which would finish an interrupted command, and so commit.
     worktree = Worktree.containing(Path(root))
-    workspace, place = (
-        Workspace(Repository(worktree)),
-        LocalMemory(worktree.root, worktree.state_dir, worktree),
-    )
+    workspace = Workspace(Repository(worktree))
+    local_memory = LocalMemory(worktree.root, worktree.state_dir, worktree)
     stamps = _stamps(workspace.repository)
-    lessons = [note for note in notes_of(place) if note.kind == "lesson" and note.skill]
+    lessons = [note for note in notes_of(local_memory) if note.kind == "lesson" and note.skill]
     _cache_names(Path(cache), stamps, workspace, lessons)
     subject = governed_skill(workspace, skill)
     return _text(workspace, target_of(workspace, subject), lessons) if subject else None
@@ -75,11 +73,8 @@ def _cache_names(
     keys = {key for _, key, _, _ in _recorded(records)} | {str(note.skill) for note in lessons}
     keys |= {it.path for change in records.changes.values() for it in change.accepts if it.moved_from}
     subjects = filter(None, map(inventory.subjects.get, keys))
-    names = {
-        *(Path(key).stem for key in keys),
-        *(Path(key).name for key in keys),
-        *map(inventory.name, subjects),
-    }
+    names = {name for key in keys for name in (Path(key).stem, Path(key).name)}
+    names.update(map(inventory.name, subjects))
     kept = {"stamps": stamps, "names": sorted({it.rpartition(":")[2].casefold() for it in names})}
     with suppress(OSError):
         write_atomically(cache, json.dumps(kept).encode(), name=unique_temporary_name())

@@ -6,7 +6,7 @@ from typing import Any
 from urllib.parse import quote
 
 from apex_refinery import __version__
-from apex_refinery.cli import output
+from apex_refinery.cli.render import output
 from apex_refinery.common import limits
 from apex_refinery.common.findings import Finding, Report, Rule
 from apex_refinery.common.text import visible

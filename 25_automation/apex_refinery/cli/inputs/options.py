@@ -3,22 +3,28 @@
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import click
 
 from apex_refinery.common import limits
 from apex_refinery.common.errors import ApexError, Unreadable
+from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import decode
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+_Options = TypeVar("_Options", bound=Struct)
 
+yes_option = click.option("--yes", is_flag=True, help="Do not ask.")
 commit_option = click.option(
     "--commit/--no-commit", default=None, help="Whether to commit what is written. [default: commit.auto]"
 )
-dry_run_option = click.option(
-    "--dry-run", is_flag=True, help="Show what would be written, and write nothing."
-)
+dry_run_option = click.option("--dry-run", is_flag=True, help="Show what would be written. Write nothing.")
+
+
+def take(options: type[_Options], flags: dict[str, Any]) -> _Options:
+    """Build `options` from the flags of the same names, and remove those from `flags`."""
+    return options(**{name: flags.pop(name) for name in options.__struct_fields__})
 
 
 def together(*options: Decorator) -> Decorator:
@@ -42,20 +48,18 @@ proposal_options = together(
     text_option("--patch-summary", help="The change that would have prevented it."),
     text_option("--regression-test", help="How to tell that it does not happen again."),
     text_option("--no-regression-test", help="The reason why no regression test applies."),
-    text_option("--verify", "--verification-step", "verify", multiple=True, help="A step. Repeatable."),
+    text_option(
+        "--verify", "--verification-step", "verify", multiple=True, help="A check to make. Repeatable."
+    ),
     click.option("--failure-file", metavar="FILE", help="Read the failure from a file."),
-    click.option(
-        "--evidence-file", metavar="FILE", multiple=True, help="Read evidence from a file. Repeatable."
-    ),
+    click.option("--evidence-file", metavar="FILE", multiple=True, help="A file of evidence. Repeatable."),
     click.option("--from-junit", metavar="FILE", help="Take the failed tests of a JUnit XML report."),
-    click.option(
-        "--input", "input_file", metavar="FILE", help="Read these fields from YAML or JSON. Flags win."
-    ),
+    click.option("--input", "input_file", metavar="FILE", help="These fields as YAML or JSON. Flags win."),
 )
 
 
-class Inputs:
-    """Reads what options name. `-` is standard input, which only one of them can have."""
+class InputReader:
+    """Reads the files that options name. `-` is standard input, which only one option can read."""
 
     def __init__(self) -> None:
         self._has_read_stdin = False
@@ -65,14 +69,12 @@ class Inputs:
             with Path(name).open("rb") as file:
                 data = file.read(limit + 1)
         elif self._has_read_stdin:
-            raise ApexError(
-                "Two options ask for standard input.", "Give one of them a file or the text itself."
-            )
+            raise ApexError("Two options ask for standard input.", "Give one of them a file or text.")
         else:
             self._has_read_stdin, data = True, sys.stdin.buffer.read(limit + 1)
         if len(data) > limit:
             raise ApexError(
-                f"{shown(name)} is larger than {limit:,} bytes.", "Give only the part that matters."
+                f"{source_name(name)} is larger than {limit:,} bytes.", "Give only the part that matters."
             )
         return data
 
@@ -80,13 +82,14 @@ class Inputs:
         try:
             return decode(self.data(name))
         except Unreadable as error:
-            raise ApexError(f"{shown(name)}: {error}.", "Save it as UTF-8, then rerun.") from None
+            raise ApexError(f"{source_name(name)}: {error}.", "Save it as UTF-8, then rerun.") from None
 
     def literal(self, value: Any) -> Any:
+        """An option's own text, or standard input if that is `-`."""
         if isinstance(value, tuple):
             return [self.literal(item) for item in value]
         return self.text("-") if value == "-" else value
 
 
-def shown(name: str) -> str:
+def source_name(name: str) -> str:
     return "Standard input" if name == "-" else name

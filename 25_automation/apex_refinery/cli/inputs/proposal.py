@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from apex_refinery.cli.options import Inputs, shown
+from apex_refinery.cli.inputs.options import InputReader, source_name
 from apex_refinery.common import limits, yaml_io
 from apex_refinery.common.errors import ApexError, Unreadable
 from apex_refinery.common.text import one_line
@@ -24,8 +24,8 @@ _KEY_VALUE = re.compile(
 )
 
 
-def gather(words: Sequence[str], flags: dict[str, Any]) -> dict[str, Any]:
-    inputs = Inputs()
+def proposal_fields(words: Sequence[str], flags: dict[str, Any]) -> dict[str, Any]:
+    inputs = InputReader()
     failure_file, evidence_files = flags.pop("failure_file"), flags.pop("evidence_file")
     junit, input_file, patch = flags.pop("from_junit"), flags.pop("input_file"), flags.pop("patch", None)
     if failure_file and flags["failure"]:
@@ -36,22 +36,18 @@ def gather(words: Sequence[str], flags: dict[str, Any]) -> dict[str, Any]:
     given |= {key: inputs.text(name) for key, name in (("failure", failure_file), ("patch", patch)) if name}
     if patch and not given["patch"].strip():
         raise ApexError(
-            f"{shown(patch)} is empty.", "Give --patch a unified diff, such as `git diff` prints."
+            f"{source_name(patch)} is empty.", "Give --patch a unified diff, such as `git diff` prints."
         )
     if evidence_files or junit:
         stated = given.get("evidence") or []
-        given["evidence"] = [
-            *(stated if isinstance(stated, list) else [stated]),
-            *map(inputs.text, evidence_files),
-        ]
+        earlier = stated if isinstance(stated, list) else [stated]
+        given["evidence"] = [*earlier, *map(inputs.text, evidence_files)]
     if junit:
         from apex_refinery.changes.proposals.junit import with_failed_tests
 
-        given = with_failed_tests(given, inputs.data(junit, limits.RECORD_BYTES), shown(junit))
+        given = with_failed_tests(given, inputs.data(junit, limits.RECORD_BYTES), source_name(junit))
     if not given.get("target"):
-        raise ApexError(
-            "No skill is named.", "Name it first, as in `apex improve-skill SKILL --failure TEXT`."
-        )
+        raise ApexError("No skill is named.", "Name it first: `apex improve-skill SKILL --failure TEXT`.")
     return given
 
 
@@ -71,7 +67,7 @@ def _from_words(words: Sequence[str]) -> dict[str, Any]:
     return given
 
 
-def _from_file(inputs: Inputs, name: str) -> dict[str, Any]:
+def _from_file(inputs: InputReader, name: str) -> dict[str, Any]:
     text = inputs.text(name)
     try:
         document = json.loads(text, strict=False)
@@ -79,9 +75,9 @@ def _from_file(inputs: Inputs, name: str) -> dict[str, Any]:
         try:
             document = yaml_io.load(text)
         except Unreadable as error:
-            raise ApexError(f"{shown(name)}: {error}", "Correct it. It may be YAML or JSON.") from None
+            raise ApexError(f"{source_name(name)}: {error}", "Correct it. It may be YAML or JSON.") from None
     if not isinstance(document, dict):
         raise ApexError(
-            f"{shown(name)} holds no fields.", "Write it as keys and values, such as `failure: TEXT`."
+            f"{source_name(name)} holds no fields.", "Write it as keys and values, such as `failure: TEXT`."
         )
     return {_OTHER_NAMES.get(key, str(key)): value for key, value in document.items()}

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from apex_refinery.cli import options
+from apex_refinery.cli.inputs import options
 from apex_refinery.cli.questions import agrees, has_terminal
 from apex_refinery.common.errors import ApexError, Refusal
 
@@ -13,9 +13,9 @@ _BUDGET = ("max_trials", "max_tokens", "max_cost", "max_seconds")
 
 design_options = options.together(
     click.option("--rounds", type=int, metavar="N", help="1, 5, 10 or 20, or another number with a reason."),
-    options.text_option("--rounds-reason", help="Why another number."),
+    options.text_option("--rounds-reason", help="Why you chose another number of rounds."),
     click.option("--trigger-cases/--no-trigger-cases", default=None, help="Whether to run trigger cases."),
-    click.option("--concurrency", type=int, metavar="N", help="The most trials in flight."),
+    click.option("--concurrency", type=int, metavar="N", help="The most trials to run at once."),
     click.option("--max-trials", type=int, metavar="N", help="Budget: trials."),
     click.option("--max-tokens", type=int, metavar="N", help="Budget: tokens."),
     click.option("--max-cost", type=float, metavar="N", help="Budget: money, in the unit of the prices."),

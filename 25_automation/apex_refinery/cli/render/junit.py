@@ -13,7 +13,7 @@ def as_junit(report: Report, tool: str) -> str:
     suites = Element("testsuites", totals, name=name)
     suite = SubElement(suites, "testsuite", totals, name=name)
     suite.extend([_case(found) for found in report.findings])
-    _tell_apart(suite)
+    _number_duplicates(suite)
     if not report.findings:
         # CI systems take a report with no cases for a broken run.
         SubElement(suite, "testcase", classname=name, name=f"{count(report.skills, 'skill')} checked")
@@ -23,7 +23,7 @@ def as_junit(report: Report, tool: str) -> str:
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{document.decode()}'
 
 
-def _tell_apart(suite: Element) -> None:
+def _number_duplicates(suite: Element) -> None:
     """GitLab shows only one of the cases that share a class and a name."""
     seen = Counter[tuple[str, str]]()
     for case in suite:

@@ -4,7 +4,7 @@ import sys
 
 import click
 
-from apex_refinery.cli import output
+from apex_refinery.cli.render import output
 from apex_refinery.common.text import count
 from apex_refinery.engine.scheduler.budget import Spend
 from apex_refinery.engine.session import Progress
@@ -44,20 +44,15 @@ def show_round(done: Round) -> None:
         "change": done.directive.text if done.directive else None,
         "result": f"{done.reason} {'Going on.' if done.goes_on else 'Stopping.'}",
     }
-    output.note_styled(
-        "\n".join([f"Round {done.number}: {_coloured(done.outcome)}", *output.field_lines(values)])
-    )
+    title = f"Round {done.number}: {_coloured(done.outcome)}"
+    output.note_styled("\n".join([title, *output.field_lines(values)]))
 
 
-def print_report(refined: Refined, as_json: bool) -> None:
-    if as_json:
-        output.print_json(refined)
-        return
+def print_report(refined: Refined) -> None:
+    output.json_result(refined)
     output.say_styled(f"{_coloured(refined.status)}: {output.styled(refined.summary)}")
-    kept, remarks = "\n".join(refined.directives), "\n".join(refined.remarks)
-    output.fields(
-        {"kept": kept, "note": remarks, "spent": _spent(refined.spend), "proposal": refined.proposal}
-    )
+    texts = {"kept": "\n".join(refined.directives), "note": "\n".join(refined.remarks)}
+    output.fields({**texts, "spent": _spent(refined.spend), "proposal": refined.proposal})
     if refined.brief:
         output.say(f"\n{refined.brief}\n")
         output.next_step("--directive TEXT", "add this to the same command, or --finish to stop here")

@@ -6,9 +6,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from types import FrameType
 
+from apex_refinery.cli.render import output
+
 
 @contextmanager
-def termination_as_interrupt() -> Iterator[None]:
+def termination_as_interrupt(note: str = "") -> Iterator[None]:
+    """`note` is printed after an interruption."""
     is_main = threading.current_thread() is threading.main_thread()
     numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if is_main and hasattr(signal, name)]
     fatal = [number for number in numbers if signal.getsignal(number) == signal.SIG_DFL]
@@ -16,6 +19,10 @@ def termination_as_interrupt() -> Iterator[None]:
         signal.signal(number, _interrupt)
     try:
         yield
+    except KeyboardInterrupt:
+        if note:
+            output.notify(note)
+        raise
     finally:
         for number in fatal:
             signal.signal(number, signal.SIG_DFL)

@@ -17,13 +17,13 @@ class Page(Struct):
     status: int = 200
 
 
-class Visit(Struct):
+class PageRequest(Struct):
     folder: Path
     root: str
     fields: Mapping[str, str]
     """From the path, and from the query or the form."""
     notes: list[str]
-    """What operations had to say. The next page shows it, also after a redirect."""
+    """Notes from operations. The next page shows them, also after a redirect."""
 
     def notify(self, text: str) -> None:
         if text not in self.notes:
@@ -38,11 +38,16 @@ class Visit(Struct):
         notes, self.notes[:] = list(self.notes), []
         return Page(render(template, self.root, notes=notes, **values), status)
 
+    def form(self, template: str, refusal: ApexError | None, /, **values: object) -> Page:
+        """A page with a form. After a refusal it shows why, and keeps what was typed."""
+        status, typed = (status_of(refusal), self.fields) if refusal else (200, {})
+        return self.page(template, status, refusal=refusal, typed=typed, **values)
+
     def redirect(self, *parts: object, **query: object) -> Redirect:
         return Redirect(address(self.root, *parts, **query))
 
 
-View = Callable[[Visit], Page | Redirect]
+View = Callable[[PageRequest], Page | Redirect]
 
 
 def status_of(error: ApexError) -> int:

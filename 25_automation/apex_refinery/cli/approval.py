@@ -1,0 +1,99 @@
+"""`apex approve` and `reject`."""
+
+import shlex
+from pathlib import Path
+from typing import Any
+
+import click
+
+from apex_refinery.changes.approval.decision import Decided, Decision, approve, reject
+from apex_refinery.changes.approval.dossier import Dossier, dossier, proposal_dossier
+from apex_refinery.changes.approval.request import ApprovalRequest
+from apex_refinery.cli import questions
+from apex_refinery.cli.inputs import options
+from apex_refinery.cli.render import output
+from apex_refinery.cli.render.dossier_text import dossier_text
+from apex_refinery.common.errors import ApexError, Refusal
+
+_COVERS = {"rollback": "rollback", "retire": "retirement", "removal": "removal"}
+
+
+@click.command("approve")
+@click.argument("what", metavar="PROPOSAL")
+@options.text_option("--reason", help="Why you agree.")
+@click.option("--override", "override_reason", metavar="REASON", help="Overrule the policy or a rejection.")
+@click.option("--key", metavar="PATH", help="Sign with this SSH key. [default: git's, if the policy signs]")
+@click.option("--rollback", is_flag=True, help="Approve rolling the proposal back.")
+@click.option("--retire", is_flag=True, help="Retire the case with this record id.")
+@click.option("--removal", is_flag=True, help="Approve reverting the change with this id.")
+@click.option("--base", metavar="REF", help="For apex.yaml: compare with REF. [default: the default branch]")
+@options.yes_option
+@options.commit_option
+@click.option("--dry-run", is_flag=True, help="Show what would be approved, and write nothing.")
+@output.json_option
+def approve_command(what: str, base: str | None, yes: bool, dry_run: bool, **flags: Any) -> int:
+    """Show a change, its evidence and any growth in capability, then ask.
+
+    In place of a proposal, name a skill to approve its direct edit, or apex.yaml to approve looser rules.
+    """
+    covers: list[Any] = [name for flag, name in _COVERS.items() if flags.pop(flag)]
+    if covers[1:]:
+        raise ApexError("--rollback, --retire and --removal exclude each other.", "Give one of them.")
+    request = ApprovalRequest(what, next(iter(covers), None), base)
+    shown = dossier(Path.cwd(), request, output.notify)
+    if dry_run:
+        output.json_result(shown, files=[it.replace(before=None, after=None) for it in shown.files])
+        output.say_styled(dossier_text(shown))
+        output.say(f"{shown.blocker} {shown.remedy}" if shown.blocker else "Dry run: nothing was approved.")
+        return int(bool(shown.blocker))
+    output.preview(dossier_text(shown))
+    decision = Decision(seal=shown.seal, **flags)
+    if is_approvable(shown, decision) and not yes:
+        questions.confirm(f"Approve {shown.title}?", "--yes", "Nothing was approved.")
+    _print_approval(approve(Path.cwd(), request, decision, output.notify), shown)
+    return 0
+
+
+@click.command("reject")
+@click.argument("proposal")
+@click.option("--reason", metavar="TEXT", required=True, help="Why not. It goes into the skill's memory.")
+@options.yes_option
+@options.commit_option
+@output.json_option
+def reject_command(proposal: str, reason: str, yes: bool, commit: bool | None) -> None:
+    """Show a proposal, ask, and turn it down with a reason."""
+    reason = options.InputReader().literal(reason)
+    shown = proposal_dossier(Path.cwd(), proposal, output.notify)
+    output.preview(dossier_text(shown))
+    if not yes:
+        questions.confirm(f"Reject {shown.title}?", "--yes", "Nothing was rejected.")
+    decided = reject(Path.cwd(), shown.title, Decision(reason, commit=commit), output.notify)
+    output.say(f"{'Rejected' if decided.created else 'Already rejected:'} {decided.target}.", bold=True)
+    _print_record(decided)
+
+
+def is_approvable(shown: Dossier, decision: Decision) -> bool:
+    """A blocker is raised here. A missing override is left for `approve` to refuse, with no question."""
+    if shown.blocker:
+        raise Refusal(shown.blocker, shown.remedy or "")
+    return bool(decision.override_reason or not shown.needs_override)
+
+
+def _print_record(decided: Decided) -> None:
+    output.json_result(decided)
+    committed = output.commit_text(decided.commit, decided.branch) if decided.created else None
+    output.fields({"path": decided.path, "commit": committed})
+
+
+def _print_approval(decided: Decided, shown: Dossier) -> None:
+    verb = "Approved" if decided.created else "Already approved:"
+    how = ", by OVERRIDE" * decided.override + (", signed" if decided.signed else ", unsigned")
+    output.say(f"{verb} {shown.title}{how}.", fg="green", bold=True)
+    _print_record(decided)
+    if decided.covers == "proposal":
+        output.next_step(f"apex promote {decided.target}", "apply exactly these bytes")
+    elif decided.covers == "edit":
+        output.next_step(f"apex record {shlex.quote(str(decided.subject))} --reason TEXT", "accept the edit")
+    elif decided.covers == "rollback":
+        later = " --with-later" * any(it.startswith("It also undoes") for it in shown.notes)
+        output.next_step(f"apex rollback {decided.target} --reason TEXT{later}", "restore the earlier bytes")

@@ -1,0 +1,1 @@
+"""What commands take from a person: shared options, files, answers to questions, and signals."""
