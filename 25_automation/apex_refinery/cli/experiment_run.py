@@ -73,7 +73,7 @@ def _consent(plan: "ExperimentPlan", yes: bool, chosen: "RunOptions") -> bool:
     experiment, allow_live = plan.experiment, chosen.allow_live
     if experiment.spec.side_effects.mode == "live" and not allow_live:
         run_consent.agree_to_live_side_effects()
-    assignees = plan.staged.assignees if plan.staged else []
+    assignees = plan.extras.assignees
     if assignees and not allow_live:
         fact = f"Trials will assign real tasks to {', '.join(assignees)}, and wait for them."
         run_consent.agree_to_start(fact, "--allow-live")

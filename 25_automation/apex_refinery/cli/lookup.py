@@ -15,6 +15,10 @@ from apex_refinery.common import yaml_io
 from apex_refinery.common.text import count, one_line
 from apex_refinery.repository.record_types import ProposalRecord
 
+_RECORD_COLUMNS = ("id", "action", "status", "date", "summary")
+_SKILL_COLUMNS = ("name", "status", "proposals", "path")
+_ACTIONS = {"promote": "promotion", "record": "direct edit", "init": "first record"}
+
 
 @click.command("show")
 @click.argument("id")
@@ -25,7 +29,9 @@ def show_command(id: str) -> None:
     ID may be any part of an id that only one item has, or a skill's name.
     """
     shown = show(Path.cwd(), id, output.notify)
-    output.json_result(shown)
+    if output.wants_json():
+        output.json_result(shown)
+        return
     labels = filter(None, (shown.kind.replace("_", " "), shown.status))
     output.say(f"{shown.id} ({', '.join(labels)})", bold=True)
     if shown.kind == "proposal" and shown.record:
@@ -86,10 +92,6 @@ def _print_next(shown: ShownItem, record: ProposalRecord) -> None:
         output.next_step(f"{restate} --append TEXT", "give it an edit")
 
 
-_RECORD_COLUMNS = ("id", "action", "status", "date", "summary")
-_SKILL_COLUMNS = ("name", "status", "proposals", "path")
-
-
 @click.command("list")
 @click.argument("kind", default="proposals")
 @click.option("--skill", metavar="SKILL", help="Only those about this skill.")
@@ -116,9 +118,6 @@ def list_command(kind: str, skill: str | None, status: str | None) -> None:
             output.next_step(f"apex improve-skill SKILL --failure TEXT{only}", "file one")
 
 
-_ACTIONS = {"promote": "promotion", "record": "direct edit", "init": "first record"}
-
-
 @click.command("why")
 @click.argument("skill", metavar="SKILL[:LINE]")
 @output.json_option
@@ -131,9 +130,8 @@ def why_command(skill: str) -> int:
 
     history = why(Path.cwd(), skill, output.notify)
     output.json_result(history)
-    output.say(
-        f"{history.file}:{history.line}" if history.line else f"{history.skill} ({history.path})", bold=True
-    )
+    title = f"{history.file}:{history.line}" if history.line else f"{history.skill} ({history.path})"
+    output.say(title, bold=True)
     if history.text is not None:
         output.say(f"  {history.text}", fg="cyan")
     if history.note:
@@ -155,12 +153,7 @@ def why_command(skill: str) -> int:
 @click.argument("target", required=False)
 @click.option("--persona", metavar="NAME", help="Who will read it. [default: context.persona]")
 @click.option("--task", metavar="TEXT", help="What they are about to do. It picks the related skills.")
-@click.option(
-    "--budget",
-    type=click.IntRange(min=500),
-    metavar="N",
-    help="The most characters. [default: context.budget]",
-)
+@click.option("--budget", type=click.IntRange(500), metavar="N", help="Characters. [default: context.budget]")
 @output.json_option
 def context_command(target: str | None, persona: str | None, task: str | None, budget: int | None) -> None:
     """Print what an agent should read before it proposes a change.

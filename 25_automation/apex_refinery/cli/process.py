@@ -60,7 +60,8 @@ def show(process: str, runs: int) -> None:
     """Show the definition, its recent runs and earlier experiments."""
     shown = overview(Path.cwd(), process, output.notify, runs)
     output.json_result(shown)
-    _print_overview(shown)
+    if not output.wants_json():
+        _print_overview(shown)
 
 
 @process_command.command("artifact")
@@ -82,8 +83,8 @@ def _print_overview(shown: Overview) -> None:
     faults = "\n".join(it.message for it in template.findings)
     about = {"about": template.description, "path": template.path, "hash": template.hash, "faults": faults}
     output.fields({**about, "recent runs": _recent(shown.recent)})
-    failed = (it for it in shown.recent.runs if it.failure)
-    failures = [{"run": it.experiment, "case": it.case, "failure": it.failure} for it in failed]
+    runs = shown.recent.runs
+    failures = [{"run": it.experiment, "case": it.case, "failure": it.failure} for it in runs if it.failure]
     earlier = [
         {"experiment": it.id, "status": it.status, "hypothesis": it.hypothesis} for it in shown.experiments
     ]

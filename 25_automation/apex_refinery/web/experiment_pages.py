@@ -44,7 +44,8 @@ class GridRow(Struct):
         return [name for name, does in belongs.items() if does]
 
 
-def rows_of(result: ExperimentResult) -> list[GridRow]:
+def _grid_rows(result: ExperimentResult) -> list[GridRow]:
+    """The cases, with those that most need a look first."""
     played: dict[tuple[str, str], list[tuple[int, str]]] = defaultdict(list)
     for trial in result.record.trials:
         played[trial.variant, trial.case].append((trial.round, trial.status))
@@ -85,14 +86,14 @@ def experiment(request: PageRequest) -> Page:
 
 def _template_values(result: ExperimentResult) -> dict[str, object]:
     """What the experiment's template shows, on the page and in a report."""
-    rows = rows_of(result)
+    rows = _grid_rows(result)
     return {
         "result": result,
         "variants": figures.variant_rows(result),
         "facts": figures.facts(result),
         "plots": list(plots_of(result)),
-        "tables": figures.process_tables(result),
-        "graphs": drawings(result.record.graphs) if result.record.graphs else {},
+        "tables": figures.extra_tables(result),
+        "graphs": drawings(result.record.graphs),
         "rows": rows,
         "groups": Counter(group for row in rows for group in row.groups),
     }

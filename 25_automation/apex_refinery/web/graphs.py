@@ -49,6 +49,8 @@ class Drawing(Struct):
 
 def drawings(graphs: Sequence[RecordedGraph]) -> dict[str, Drawing]:
     """What a variant removes can only be marked on the baseline."""
+    if not graphs:
+        return {}
     found = {graph.variant: differences(graphs[0], graph) for graph in graphs}
     removed = [it for each in found.values() for it in each if it.change == "removed"]
     found[graphs[0].variant] = list(dict.fromkeys(removed))

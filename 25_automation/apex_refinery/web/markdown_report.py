@@ -14,7 +14,7 @@ def markdown_report(result: ExperimentResult) -> str:
     sections = {
         "Variants": _table(figures.variant_rows(result)),
         "Cases that changed, and regression cases": _table(figures.case_rows(result, every_case=True)),
-        **{title: _table(rows) for title, rows in figures.process_tables(result).items()},
+        **{title: _table(rows) for title, rows in figures.extra_tables(result).items()},
         "Comments from reviews": _table(figures.comment_rows(result)),
         "Warnings": _bullets(record.warnings),
         "The run": _bullets(facts),

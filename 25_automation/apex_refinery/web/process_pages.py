@@ -6,8 +6,14 @@ from apex_refinery.engine.human_queue.prompts import HumanAnswer
 from apex_refinery.experiments import answers, bundles
 from apex_refinery.experiments.figures import usage_text
 from apex_refinery.processes.experiment.overview import overview
+from apex_refinery.processes.kind import GRAPH
 from apex_refinery.web.graphs import drawing
 from apex_refinery.web.page_request import Page, PageRequest, Redirect
+
+
+def links_from_history(path: str) -> dict[str, str]:
+    """Labels and pages to offer beside the history of the subject at `path`."""
+    return {"The process and its runs": "process"} if path.endswith(GRAPH) else {}
 
 
 def process(request: PageRequest) -> Page:

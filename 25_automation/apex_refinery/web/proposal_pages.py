@@ -14,6 +14,7 @@ from apex_refinery.repository.session import Notify
 from apex_refinery.web.diffs import side_by_side
 from apex_refinery.web.page_request import Page, PageRequest, Redirect
 from apex_refinery.web.plots import plots_of
+from apex_refinery.web.process_pages import links_from_history
 
 _MOST_PLOTTED = 3
 
@@ -46,7 +47,8 @@ def skills(request: PageRequest) -> Page:
 def history(request: PageRequest) -> Page:
     found = why(request.folder, request.field("skill"), request.notify)
     proposals = list_items(request.folder, "proposal", request.notify, skill=found.path).items
-    return request.page("history", history=found, proposals=[it for it in proposals if it.get("subject")])
+    proposals = [it for it in proposals if it.get("subject")]
+    return request.page("history", history=found, proposals=proposals, links=links_from_history(found.path))
 
 
 def _decide(

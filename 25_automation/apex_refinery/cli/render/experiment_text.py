@@ -30,7 +30,7 @@ def plan_as_json(plan: ExperimentPlan) -> dict[str, Any]:
         **{key: getattr(experiment, key) for key in ("projection", "sandbox")},
         "reach": experiment.power,
         "held_out": {"cases": len(plan.held_out), "uses": plan.held_out_uses},
-        **({"interactions": plan.staged.staging.interactions} if plan.staged else {}),
+        **plan.extras.json_keys,
         "warnings": plan.warnings,
     }
 
@@ -47,7 +47,7 @@ def plan_text(plan: ExperimentPlan, scheduler: str | None = None) -> str:
         {
             "variants": "\n".join(variants),
             "design": f"{size} = {count(design.trials, 'trial')}, {spec.concurrency} at a time",
-            "people": "\n".join(plan.staged.people) if plan.staged else None,
+            "people": "\n".join(plan.extras.people),
             "held out": held_out_text(len(plan.held_out), plan.held_out_uses),
             "objective": f"{design.objective.replace('_', ' ')}, with {design.grading} grading",
             "guardrails": _limits(design.guardrails),
@@ -116,11 +116,7 @@ def _report_json(result: ExperimentResult) -> dict[str, Any]:
     human = figures.human_preferences(result).as_dict()
     human["ratings"] = [{key: it for key, it in rating.items() if key != "rating"} for rating in ratings]
     own = {"variants": variants, "human": human, "state": "finished", "path": result.path}
-    if record.graphs:
-        from apex_refinery.processes.experiment.figures import process_figures
-
-        own["process"] = process_figures(result)
-    return {**verdict.as_dict(), **copied, **own}
+    return {**verdict.as_dict(), **copied, **own, **figures.extra_figures(result)}
 
 
 def print_report(result: ExperimentResult, *, every_case: bool) -> None:
@@ -134,7 +130,7 @@ def print_report(result: ExperimentResult, *, every_case: bool) -> None:
     for rows in filter(None, [figures.variant_rows(result), changes, comments]):
         print_table(rows)
         output.say()
-    for title, rows in figures.process_tables(result).items():
+    for title, rows in figures.extra_tables(result).items():
         output.say(title, bold=True)
         print_table(rows)
         output.say()
