@@ -206,25 +206,15 @@ def _change_and_packet(repository: Repository, draft: ChangeDraft) -> tuple[NewR
     author = repository.worktree.author()
     added = [RecordRef(record.kind, record.id, record.path) for record in draft.records]
     added.append(RecordRef("evidence_packet", packet_id, repository.path_of("evidence_packet", packet_id)))
-    record = ChangeRecord(
-        id=change_id,
-        action=draft.action,
-        at=at,
-        author=one_line(redact(author)) if author else None,
-        subject=draft.subject,
-        summary=draft.summary,
-        records=added,
-        accepts=list(draft.accepts),
-        adopts=list(draft.adopts),
-        laid={path: content_hash(data) for path, data in draft.laid.items()},
-        rests_on=list(draft.rests_on),
-        override=draft.override,
-        idempotency_key=draft.idempotency_key,
-        redacts=list(draft.redacts),
-        redacts_rows=list(draft.redacts_rows),
-        patches=list(draft.patches),
-        rejected_directives=list(draft.rejected_directives),
-    )
+    fields = {
+        "id": change_id,
+        "at": at,
+        "author": one_line(redact(author)) if author else None,
+        "records": added,
+        "laid": {path: content_hash(data) for path, data in draft.laid.items()},
+    }
+    # The record's other fields are the draft's of the same name.
+    record = ChangeRecord.from_document(vars(draft) | fields)
     change = render_record(repository, record)
     hashed = [HashedFile(it.path, content_hash(it.text.encode())) for it in (*draft.records, change)]
     tool = f"apex {__version__}"

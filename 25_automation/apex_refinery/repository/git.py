@@ -18,6 +18,7 @@ from apex_refinery.common.formats import readable_state
 from apex_refinery.common.git_variables import environment_without_git_variables
 from apex_refinery.common.text import decode_output
 
+_Stream = IO[bytes] | int
 OLDEST_VERSION = (2, 33)
 STATUS = ("--no-optional-locks", "--literal-pathspecs", "status", "--porcelain", "-z", "--no-renames")
 _UNFINISHED = {
@@ -37,12 +38,8 @@ class GitFailed(ApexError):
 
 
 def _start(
-    folder: Path,
-    arguments: tuple[str, ...],
-    stdin: IO[bytes] | int,
-    env: Mapping[str, str],
-    stdout: IO[bytes] | int = subprocess.PIPE,
-) -> "subprocess.Popen[bytes]":
+    folder: Path, arguments: tuple[str, ...], env: Mapping[str, str], stdin: _Stream, stdout: _Stream
+) -> subprocess.Popen[bytes]:
     try:
         return subprocess.Popen(
             startable(["git", *arguments]),
@@ -56,7 +53,7 @@ def _start(
         raise ApexError("git is not installed, or is not on PATH.", "Install git, then rerun.") from None
 
 
-def _finish(process: "subprocess.Popen[bytes]", command: str, data: bytes | None = None) -> str:
+def _finish(process: subprocess.Popen[bytes], command: str, data: bytes | None = None) -> str:
     with process:
         out, err = (stream or b"" for stream in process.communicate(data))
     if process.returncode:
@@ -68,9 +65,8 @@ def run_git(
     folder: Path, *arguments: str, stdin: bytes | IO[bytes] = b"", env: Mapping[str, str] | None = None
 ) -> str:
     command = next(word for word in arguments if not word.startswith("-") and "=" not in word)
-    if isinstance(stdin, bytes):
-        return _finish(_start(folder, arguments, subprocess.PIPE, env or {}), command, stdin)
-    return _finish(_start(folder, arguments, stdin, env or {}), command)
+    source, data = (subprocess.PIPE, stdin) if isinstance(stdin, bytes) else (stdin, None)
+    return _finish(_start(folder, arguments, env or {}, source, subprocess.PIPE), command, data)
 
 
 def supported_version(folder: Path) -> str:
@@ -139,7 +135,7 @@ class Worktree:
             output = tempfile.TemporaryFile()  # noqa: SIM115 - closed by `finish`
         except OSError:
             return lambda: self.git(*arguments)
-        process = _start(self.root, arguments, subprocess.DEVNULL, {}, output)
+        process = _start(self.root, arguments, {}, subprocess.DEVNULL, output)
 
         def finish() -> str:
             with output:

@@ -47,9 +47,8 @@ class History:
         return self._worktree.git("--literal-pathspecs", *arguments)
 
     def commit(self, reference: str) -> str | None:
-        return self._worktree.ask(
-            "rev-parse", "-q", "--verify", "--end-of-options", f"{reference}^{{commit}}"
-        )
+        revision = f"{reference}^{{commit}}"
+        return self._worktree.ask("rev-parse", "-q", "--verify", "--end-of-options", revision)
 
     def merge_base(self, commit: str) -> str:
         # While a merge is being resolved, the working tree descends from both of its sides.

@@ -1,4 +1,8 @@
-"""Reading one file of a catalogued kind: its hash, its facts, and what is wrong with it."""
+"""Reading one file of a catalogued kind: its hash, its facts, and what is wrong with it.
+
+Facts are what views and gates use of a record. They are cached, so long texts are cut and bulky fields
+left out. `Repository.read_record` gives a whole record.
+"""
 
 import posixpath
 import re

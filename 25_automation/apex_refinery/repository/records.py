@@ -1,6 +1,5 @@
 """Everything that the catalog lists, as the working tree holds it."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import chain
@@ -21,7 +20,6 @@ from apex_refinery.repository.facts import (
 from apex_refinery.repository.items import CatalogItem
 from apex_refinery.repository.record_types import Approval, ChangeRecord, LessonRecord, SelectionRecord
 
-Items = dict[str, list[CatalogItem]]
 _Facts = TypeVar("_Facts")
 
 
@@ -45,7 +43,7 @@ class Records:
     approvals = _by_id("approval", Approval)  # Rejections too.
     packets = _by_id("evidence_packet", PacketFacts)
 
-    def __init__(self, items: Items) -> None:
+    def __init__(self, items: dict[str, list[CatalogItem]]) -> None:
         self.items = items
 
     def plus(self, added: Iterable[tuple[str, CatalogItem]]) -> "Records":
@@ -106,11 +104,11 @@ class Records:
     @cached_property
     def added_by(self) -> dict[str, list[ChangeRecord]]:
         """The changes that name a record: more than one where two branches filed the same thing."""
-        changes = defaultdict(list)
+        changes: dict[str, list[ChangeRecord]] = {}
         for change in self.changes.values():
             for record in change.records:
-                changes[record.path].append(change)
-        return dict(changes)
+                changes.setdefault(record.path, []).append(change)
+        return changes
 
     @cached_property
     def naming(self) -> dict[str, dict[str, ChangeRecord]]:
@@ -157,10 +155,8 @@ class Records:
 
     def unreadable(self) -> Iterator[CatalogItem]:
         """Records that cannot be trusted. While there is one, views cannot be derived."""
-        for kind in RECORD_KINDS:
-            for item in self.items[kind]:
-                if item.state != "sound" and item.path not in self.adopted:
-                    yield item
+        unsound = (item for kind in RECORD_KINDS for item in self.items[kind] if item.state != "sound")
+        return (item for item in unsound if item.path not in self.adopted)
 
     def require_readable(self) -> None:
         for item in self.unreadable():

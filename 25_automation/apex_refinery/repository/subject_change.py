@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from apex_refinery.common.structs import Struct
 from apex_refinery.repository.acceptance import digest_before, lineage, only_parent
 from apex_refinery.repository.evidence import Evidence
-from apex_refinery.repository.policy import approvers
+from apex_refinery.repository.policy.approvers import objections_to_approver
 from apex_refinery.repository.policy.policies import Policy
 from apex_refinery.repository.record_types import Acceptance, Approval
 from apex_refinery.repository.workspace import Workspace
@@ -64,6 +64,10 @@ class SubjectChange(Struct):
         """Those of this proposal. Each voids the approvals that came before it."""
         return self.workspace.reverted_promotions(self.accepted.proposal) if self.covers == "proposal" else []
 
+    @property
+    def _needs_evidence(self) -> bool:
+        return self.policy.level == "evidence" and self.covers != "rollback"
+
     def evidence(self) -> list[Evidence]:
         records = self.workspace.records
         earlier = (self.history[id] for parent in self.parents for id in lineage(self.history, parent))
@@ -102,11 +106,7 @@ class SubjectChange(Struct):
             needs["locked"] = (
                 f"it takes {section} away from {self.accepted.path}" if is_gone else f"it changes {section}"
             )
-        if (
-            policy.level == "evidence"
-            and self.covers != "rollback"
-            and not any(it.supports for it in self.evidence())
-        ):
+        if self._needs_evidence and not any(it.supports for it in self.evidence()):
             needs["evidence"] = "no experiment finds exactly these bytes better or fixed"
         if rejections := self.rejections():
             needs["rejection"] = f"it was rejected in {rejections[0].id}"
@@ -132,9 +132,7 @@ class SubjectChange(Struct):
 
     def objections(self, approval: Approval) -> Iterator[str]:
         """Why the policy does not accept an approval that fits."""
-        yield from approvers.objections_to_approver(
-            self.workspace.repository, self.policy, approval, self.proposers
-        )
+        yield from objections_to_approver(self.workspace.repository, self.policy, approval, self.proposers)
         for id in sorted(set(self.reverted_promotions).difference(approval.after)):
             yield f"it was given before the promotion {id} was reverted"
         cited = [it.supports for it in self.evidence() if it.cited in approval.evidence]
@@ -144,8 +142,8 @@ class SubjectChange(Struct):
             # A rejection that an approval overrules no longer stands, so one that stands came later.
             if waiver == "rejection" or waiver not in approval.waives:
                 yield reason + ("" if waiver == "rejection" else ", and it holds no override")
-        if self.policy.level == "evidence" and self.covers != "rollback" and not any(cited):
-            yield from () if "evidence" in approval.waives else ["it cites no supporting evidence"]
+        if self._needs_evidence and not any(cited) and "evidence" not in approval.waives:
+            yield "it cites no supporting evidence"
 
     def lapses(self, approval: Approval) -> list[str]:
         """Why the approval cannot be used now. Evidence that came after it counts as a change."""
@@ -170,12 +168,8 @@ class SubjectChange(Struct):
         """It must be the very next change, or a chain of rollbacks could undo every promotion unapproved."""
         undone = self.accepted.undoes or []
         promotions = self.workspace.records.decisions.promotions
-        return (
-            undone == self.parents
-            and len(undone) == 1
-            and undone[0] in promotions
-            and self.undoes_what_it_says()
-        )
+        follows_a_promotion = len(undone) == 1 and undone == self.parents and undone[0] in promotions
+        return follows_a_promotion and self.undoes_what_it_says()
 
     def undoes_what_it_says(self) -> bool:
         undone, parent = self.accepted.undoes or [], only_parent(self.accepted)

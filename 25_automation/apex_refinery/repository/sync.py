@@ -38,9 +38,8 @@ def sync_views(repository: Repository, notify: Notify, *, commit: bool = False) 
         message = commit_message(repository, "sync", "refresh the views") if commit else ""
         perform(repository, Action("sync", commit, views, message), notify)
     after = repository.worktree.head()
-    return Synced(
-        sorted({*restored, *(view.path for view in views.stale)}), after if after != before else None
-    )
+    written = sorted({*restored, *(view.path for view in views.stale)})
+    return Synced(written, after if after != before else None)
 
 
 def require_views_in_sync(

@@ -7,9 +7,9 @@ action stands, and only derived files are left to write.
 import os
 import posixpath
 import shutil
-import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
@@ -30,30 +30,8 @@ from apex_refinery.repository.journal import Journal
 from apex_refinery.repository.repository import Repository
 from apex_refinery.repository.views.memory import memory_files
 from apex_refinery.repository.views.plan import Views, ledger_rows_in_history, plan_views
-from apex_refinery.repository.views.view import View
 
 _WORTH_A_PROCESS = limits.MEGABYTE
-
-
-@contextmanager
-def stored_meanwhile(worktree: Worktree, views: Iterable[View]) -> Iterator[None]:
-    """Have git compress large views on another core. If that fails, staging does it again."""
-    large = {it.path: it.text for it in views if it.text and len(it.text) >= _WORTH_A_PROCESS}
-    if not large:
-        yield
-        return
-
-    def store() -> None:
-        with suppress(ApexError, OSError):
-            for path, text in large.items():
-                worktree.git("hash-object", "-w", "--stdin", f"--path={path}", stdin=text.encode())
-
-    thread = threading.Thread(target=store)
-    thread.start()
-    try:
-        yield
-    finally:
-        thread.join()
 
 
 class Rewrite(Struct):
@@ -96,11 +74,10 @@ def perform(repository: Repository, action: Action, notify: Callable[[str], None
     worktree = repository.worktree
     journal = _prepare(repository, action)
     committer, commit, is_saved = Committer(worktree), None, False
-    to_commit = action.views.stale if action.views and action.commit and action.files else ()
     journal.open(worktree)
     try:
         with committer.holding_the_index() if action.commit else nullcontext():
-            with stored_meanwhile(worktree, to_commit):
+            with _storing_large_views(worktree, action):
                 commit, is_saved = _write_records(worktree, action, journal, committer), bool(action.files)
             _finish(repository, action.views, journal, committer, notify)
         journal.close(worktree)
@@ -140,6 +117,17 @@ def recover(worktree: Worktree, notify: Callable[[str], None]) -> None:
     notify(f"Finished an interrupted command ({journal.summary}).")
 
 
+@contextmanager
+def _storing_large_views(worktree: Worktree, action: Action) -> Iterator[None]:
+    """Have git compress them on another core. A failure is ignored, because staging stores them anyway."""
+    with ThreadPoolExecutor(1) as pool:
+        for view in action.views.stale if action.views and action.commit and action.files else ():
+            if view.text and len(view.text) >= _WORTH_A_PROCESS:
+                store = ("hash-object", "-w", "--stdin", f"--path={view.path}")
+                pool.submit(worktree.git, *store, stdin=view.text.encode())
+        yield
+
+
 def _prepare(repository: Repository, action: Action) -> Journal:
     root = repository.root
     stale = [view.path for view in action.views.stale] if action.views else []
@@ -152,6 +140,7 @@ def _prepare(repository: Repository, action: Action) -> Journal:
     for path in written:
         _require_as_expected(root, path, originals.get(path))
     parents = {str(parent) for path in written for parent in PurePosixPath(path).parents}
+    new_programs = (path for path, it in action.rewrites.items() if it.executable and not it.expected)
     return Journal(
         summary=action.summary,
         commit=action.commit,
@@ -161,11 +150,7 @@ def _prepare(repository: Repository, action: Action) -> Journal:
         change_path=action.change_path,
         new_folders=sorted(folder for folder in parents if not (root / folder).exists()),
         untracked=list(action.untracked),
-        executable=[
-            path
-            for path, it in action.rewrites.items()
-            if it.executable and not it.expected and path not in action.untracked
-        ],
+        executable=[path for path in new_programs if path not in action.untracked],
         discards=list(action.discards),
         branch=action.branch,
         previous_branch=repository.worktree.branch() if action.branch else None,
@@ -254,9 +239,7 @@ def _write_views(repository: Repository, views: Views) -> None:
 
 def _view_paths(repository: Repository, views: Views) -> list[str]:
     """Every view, and any memory file that an earlier, uncommitted sync removed."""
-    memory = repository.at(layout.MEMORY)
-    listed = repository.worktree.ask(
-        "--literal-pathspecs", "ls-tree", "-z", "--name-only", "HEAD", f"{memory}/"
-    )
+    folder = f"{repository.at(layout.MEMORY)}/"
+    listed = repository.worktree.ask("--literal-pathspecs", "ls-tree", "-z", "--name-only", "HEAD", folder)
     removed = set(nul_split(listed or "")).difference(memory_files(repository))
     return sorted({*(view.path for view in views.all), *(path for path in removed if path.endswith(".md"))})

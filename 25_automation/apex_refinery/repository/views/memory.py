@@ -28,8 +28,20 @@ _HEADER = f"<!-- {GENERATED_MARK}: do not edit. -->"
 
 
 class Memory(Struct):
+    key: str
     name: str
     entries: list[MemoryEntry]
+
+    def path(self, repository: Repository, *, is_shared: bool) -> str:
+        """`is_shared` says that another subject's name gives the same file name."""
+        suffix = f"-{hashlib.sha256(self.key.encode()).hexdigest()[:8]}" if is_shared else ""
+        return f"{repository.at(layout.MEMORY)}/{slug(self.name)}{suffix}.md"
+
+    def title(self) -> str:
+        return f"{_HEADER}\n# Memory of {markdown.inline(self.name)}\n\nSubject: {markdown.code(self.key)}\n"
+
+    def text(self) -> str:
+        return "\n".join([self.title(), *map(render_entry, self.entries)])
 
 
 def memory_key(about: SubjectRef | Acceptance) -> str:
@@ -48,11 +60,11 @@ def memories(records: Records, ledger: Ledger, only: set[str] | None = None) -> 
             key = memory_key(about)
             if (key, entry.id) not in seen and (only is None or key in only):
                 seen.add((key, entry.id))
-                found.setdefault(key, Memory(about.name, [])).entries.append(entry)
+                found.setdefault(key, Memory(key, about.name, [])).entries.append(entry)
     for row in ledger.reverted.values():
         if row["action"] in KEPT_WHEN_REVERTED and (only is None or row.get("subject") in only):
             key = str(row.get("subject"))
-            entries = found.setdefault(key, Memory(str(row.get("name") or basename(key)), [])).entries
+            entries = found.setdefault(key, Memory(key, str(row.get("name") or basename(key)), [])).entries
             entries.append(entry_of_reverted(row, records, ledger))
             entries.sort(key=lambda entry: entry.change)
     return found
@@ -68,27 +80,10 @@ def memory_files(repository: Repository) -> list[str]:
     return [path for path in paths if path.endswith(".md")]
 
 
-def memory_path(repository: Repository, key: str, memory: Memory, *, is_shared: bool) -> str:
-    """`is_shared` says that another subject's name gives the same file name."""
-    suffix = f"-{hashlib.sha256(key.encode()).hexdigest()[:8]}" if is_shared else ""
-    return f"{repository.at(layout.MEMORY)}/{slug(memory.name)}{suffix}.md"
-
-
-def memory_title(key: str, memory: Memory) -> str:
-    return f"{_HEADER}\n# Memory of {markdown.inline(memory.name)}\n\nSubject: {markdown.code(key)}\n"
-
-
-def memory_text(key: str, memory: Memory) -> str:
-    return "\n".join([memory_title(key, memory), *map(render_entry, memory.entries)])
-
-
 def build_memories(repository: Repository, records: Records, ledger: Ledger) -> Iterator[View]:
-    by_key = memories(records, ledger)
-    sharing = Counter(slug(memory.name) for memory in by_key.values())
-    expected = {}
-    for key, memory in by_key.items():
-        path = memory_path(repository, key, memory, is_shared=sharing[slug(memory.name)] > 1)
-        expected[path] = memory_text(key, memory)
+    found = memories(records, ledger).values()
+    sharing = Counter(slug(it.name) for it in found)
+    expected = {it.path(repository, is_shared=sharing[slug(it.name)] > 1): it.text() for it in found}
     for path in sorted({*expected, *memory_files(repository)}):
         if view := _compare(repository, records, path, expected.get(path), ledger):
             yield view

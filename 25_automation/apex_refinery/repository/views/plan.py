@@ -1,4 +1,8 @@
-"""All the views at once."""
+"""All the views at once: planned in full, known to be current by a stamp, or extended by one change.
+
+The stamp is a hash of every item and of every view's content, taken when they were seen to agree. It holds
+no times, so it cannot go stale: any other content gives another stamp.
+"""
 
 from collections.abc import Iterable
 

@@ -18,14 +18,7 @@ from apex_refinery.repository.records import Records
 from apex_refinery.repository.repository import Repository
 from apex_refinery.repository.views.entries import entries_of
 from apex_refinery.repository.views.ledger import Ledger, row_of
-from apex_refinery.repository.views.memory import (
-    memories,
-    memory_files,
-    memory_key,
-    memory_path,
-    memory_text,
-    memory_title,
-)
+from apex_refinery.repository.views.memory import memories, memory_files, memory_key
 from apex_refinery.repository.views.plan import Views, plan_views, tables
 from apex_refinery.repository.views.registries import build_registry, item_row
 from apex_refinery.repository.views.rows import line_of
@@ -158,10 +151,10 @@ def _changed_texts(
             yield whole.path, str(whole.text)
         else:
             raise _NotOrdinary
-    for key, memory in memories(records, ledger, only={str(change.subject)}).items():
-        path, title = memory_path(repository, key, memory, is_shared=False), memory_title(key, memory)
-        is_own = path in views and str(known_text(repository, views[path])).startswith(title)
+    for memory in memories(records, ledger, only={str(change.subject)}).values():
+        path = memory.path(repository, is_shared=False)
+        is_own = path in views and str(known_text(repository, views[path])).startswith(memory.title())
         is_free = not any(other.startswith(path.removesuffix(".md")) for other in views)
         if not (is_own or (is_free and not (repository.root / path).exists())):
             raise _NotOrdinary
-        yield path, memory_text(key, memory)
+        yield path, memory.text()
