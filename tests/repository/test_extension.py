@@ -3,6 +3,7 @@
 import random
 
 from apex_refinery.repository import changes
+from apex_refinery.repository.views import stamp
 from support import LEDGER, MEMORY, TRACEABILITY, skill_text
 
 COMPLETE = (
@@ -20,8 +21,9 @@ COMPLETE = (
 
 
 def test_over_a_seeded_mix_of_actions(repo, monkeypatch):
-    extend, outcomes = changes.extended, []
-    monkeypatch.setattr(changes, "extended", lambda *given: outcomes.append(extend(*given)) or outcomes[-1])
+    extend, views_after, extended, saved = stamp._extended, changes.views_after, [], []
+    monkeypatch.setattr(stamp, "_extended", lambda *given: extended.append(extend(*given)) or extended[-1])
+    monkeypatch.setattr(changes, "views_after", lambda *given: saved.append(given) or views_after(*given))
     repo.write("other/greet/SKILL.md", skill_text("greet"))
     repo.append(LEDGER, "- {summary: By hand}\n")
     repo.append(TRACEABILITY, "- {intent: By hand}\n")
@@ -46,7 +48,7 @@ def test_over_a_seeded_mix_of_actions(repo, monkeypatch):
             )
         # A sync plans every view from the records, and trusts no cache for that.
         assert repo.apex("sync", "--json").json["written"] == []
-    assert 10 < sum(outcome is not None for outcome in outcomes) < len(outcomes)
+    assert 10 < len(extended) < len(saved)
     assert len(repo.glob(f"{MEMORY}/greet-*.md")) == 2
 
 
@@ -56,7 +58,7 @@ def test_work_on_one_subject_never_plans_every_view(repo, monkeypatch):
     repo.write(
         "cases.yaml", str([{"prompt": it, "assert": [{"type": "contains", "value": "x"}]} for it in "ab"])
     )
-    monkeypatch.setattr(changes, "plan_views", None)
+    monkeypatch.setattr(stamp, "plan_views", None)
     for command in (
         ("cases", "import", "farewell", "cases.yaml"),
         ("approve", id, "--yes"),

@@ -6,7 +6,7 @@ import sys
 import time
 
 from apex_refinery.common import yaml_io
-from apex_refinery.repository import cache, changes, transaction
+from apex_refinery.repository import cache, transaction
 from apex_refinery.repository.git import Worktree
 from apex_refinery.repository.records import Records
 from apex_refinery.repository.subjects.sources import WorkingFiles
@@ -47,9 +47,9 @@ def test_a_filing_reads_only_the_views_that_it_extends(repo, monkeypatch):
 
 def test_a_row_that_is_written_while_the_views_are_extended_is_kept(repo, monkeypatch):
     repo.propose("First")
-    extend = changes.extended
+    extend = stamp._extended
     monkeypatch.setattr(
-        changes, "extended", lambda *given: [repo.append(LEDGER, "- {summary: By hand}\n"), extend(*given)][1]
+        stamp, "_extended", lambda *given: [repo.append(LEDGER, "- {summary: By hand}\n"), extend(*given)][1]
     )
     repo.propose("Second")
     assert "By hand" in (repo.root / LEDGER).read_text()

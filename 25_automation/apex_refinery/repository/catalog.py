@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
@@ -84,7 +83,8 @@ def parse_catalog(text: str, prefix: str) -> dict[str, CatalogKind]:
     path = prefix + layout.CATALOG
     kinds: dict[str, CatalogKind] = {}
     for index, row in enumerate(load_configuration(text, path, layout.CATALOG_SCHEMA)["kinds"]):
-        kind = _kind(row, prefix)
+        paths = {key: prefix + folder_name(row[key]) for key in _PATH_KEYS if row.get(key)}
+        kind = msgspec.convert(row | paths, CatalogKind)
         if clash := _clash(kind, kinds):
             raise unusable_file(path, Unreadable(clash, yaml_io.line_of(text, ["kinds", index])))
         kinds[kind.name] = kind
@@ -106,8 +106,3 @@ def _clash(kind: CatalogKind, others: dict[str, CatalogKind]) -> str | None:
     if kind.name == "change" and not kind.registry:
         return "the kind change needs a registry, which is the ledger"
     return None
-
-
-def _kind(row: dict[str, Any], prefix: str) -> CatalogKind:
-    paths = {key: prefix + folder_name(row[key]) for key in _PATH_KEYS if row.get(key)}
-    return msgspec.convert(row | paths, CatalogKind)

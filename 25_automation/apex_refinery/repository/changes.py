@@ -36,13 +36,7 @@ from apex_refinery.repository.records import Records
 from apex_refinery.repository.repository import Repository
 from apex_refinery.repository.session import Notify
 from apex_refinery.repository.transaction import Action, Rewrite, perform
-from apex_refinery.repository.views.plan import Views, plan_views
-from apex_refinery.repository.views.stamp import (
-    REPOSITORY_WIDE_ACTIONS,
-    extended,
-    known_current,
-    remember_views,
-)
+from apex_refinery.repository.views.stamp import REPOSITORY_WIDE_ACTIONS, remember_views, views_after
 
 
 class NewRecord(Struct):
@@ -149,10 +143,11 @@ def save_change(
     keeps_views = draft.action in REPOSITORY_WIDE_ACTIONS or (
         repository.settings.views == "everywhere" if branch else repository.keeps_views_here()
     )
+    views = views_after(repository, records, records.changes[change.id]) if keeps_views else None
     action = Action(
         summary=draft.title,
         commit=commit,
-        views=_views_after(repository, records, change.id) if keeps_views else None,
+        views=views,
         views_message=commit_message(repository, "sync", "refresh the views"),
         message=commit_message(repository, draft.action, draft.title),
         files={**draft.laid, **{record.path: record.text.encode() for record in new}},
@@ -163,29 +158,23 @@ def save_change(
         discards=draft.discards,
         verify=draft.verify,
     )
-    views = [view.path for view in action.views.stale] if action.views else []
+    stale = [view.path for view in views.stale] if views else []
     if dry_run:
-        return SavedChange(change.id, None, branch, action.files, views)
+        return SavedChange(change.id, None, branch, action.files, stale)
     if paths := uncommitted():
         others = f" and {count(len(paths) - 1, 'other file')}" if paths[1:] else ""
         notify(f"Commit {paths[0]}{others} too: records and views may name them, and CI sees only commits.")
     records_commit = perform(repository, action, notify)
     repository.records = records
-    if action.views:
-        remember_views(repository, action.views)
-    return SavedChange(change.id, records_commit, branch, action.files, views)
+    if views:
+        remember_views(repository, views)
+    return SavedChange(change.id, records_commit, branch, action.files, stale)
 
 
 def _rewritten_items(draft: ChangeDraft) -> dict[str, bytes]:
     if draft.action == "upgrade":
         return {path: it.data for path, it in draft.edits.items() if it.data is not None}
     return {file.path: draft.edits[file.path].data or b"" for file in draft.redacts}
-
-
-def _views_after(repository: Repository, records: Records, change_id: str) -> Views:
-    before = known_current(repository)
-    views = before and extended(repository, before, records, records.changes[change_id])
-    return views or plan_views(repository, records)
 
 
 def _uncommitted_items(repository: Repository) -> Callable[[], list[str]]:

@@ -30,14 +30,10 @@ def recomputed(record: ExperimentRecord) -> tuple[Verdict | None, str | None]:
         verdict = decide(_design_of(record), record.trials, record.controls)
     except (TypeError, ValueError, ArithmeticError) as error:
         return None, f"no verdict can be computed from it ({error})"
-    return verdict, _disagreement(record, verdict)
-
-
-def _disagreement(record: ExperimentRecord, verdict: Verdict) -> str | None:
     for key in ("verdict", "winner", "leader"):
-        if getattr(record, key) != getattr(verdict, key):
-            return f"it states the {key} {getattr(record, key)}, and its trials give {getattr(verdict, key)}"
+        if (stated := getattr(record, key)) != (computed := getattr(verdict, key)):
+            return verdict, f"it states the {key} {stated}, and its trials give {computed}"
     for name, summary in verdict.variants.items():
         if any(getattr(record.variants[name], key) != getattr(summary, key) for key in COUNTS):
-            return f"the counts that it states for {name} are not those of its trials"
-    return None
+            return verdict, f"the counts that it states for {name} are not those of its trials"
+    return verdict, None

@@ -9,8 +9,6 @@ from apex_refinery.common import layout
 from apex_refinery.common.schemas import load_configuration
 from apex_refinery.common.structs import Struct
 
-ViewsMode = Literal["everywhere", "default-branch"]
-
 
 class StatedPolicy(Struct):
     """What one entry says. Whatever it leaves unset comes from the policy below it."""
@@ -64,7 +62,7 @@ class Settings(Struct):
     name: str = "repository"
     folder: str = field(default="", name="dir")
     policies: dict[str, StatedPolicy] = {}
-    views: ViewsMode = "everywhere"
+    views: Literal["everywhere", "default-branch"] = "everywhere"
     default_branch: str = "main"
     workflow: bool = True
     phase: str | None = None

@@ -8,7 +8,6 @@ import os
 import posixpath
 import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
@@ -120,6 +119,8 @@ def recover(worktree: Worktree, notify: Callable[[str], None]) -> None:
 @contextmanager
 def _storing_large_views(worktree: Worktree, action: Action) -> Iterator[None]:
     """Have git compress them on another core. A failure is ignored, because staging stores them anyway."""
+    from concurrent.futures import ThreadPoolExecutor  # Late, because it loads `logging`.
+
     with ThreadPoolExecutor(1) as pool:
         for view in action.views.stale if action.views and action.commit and action.files else ():
             if view.text and len(view.text) >= _WORTH_A_PROCESS:

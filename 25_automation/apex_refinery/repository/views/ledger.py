@@ -29,13 +29,10 @@ def ledger_table(repository: Repository) -> Table:
 
 
 def _is_generated(row: Row) -> bool:
-    records = row.get("records")
-    return (
-        bool(_ROW_ID.fullmatch(str(row.get("id"))))
-        and all(isinstance(row.get(key), str) for key in ("action", "summary"))
-        and isinstance(records, list)
-        and all(isinstance(id, str) for id in records)
-    )
+    match row:
+        case {"id": str(id), "action": str(), "summary": str(), "records": list(records)}:
+            return bool(_ROW_ID.fullmatch(id)) and all(isinstance(it, str) for it in records)
+    return False
 
 
 def row_of(change: ChangeRecord) -> Row:

@@ -43,8 +43,7 @@ def build_registry(repository: Repository, records: Records, kind: CatalogKind, 
 
 def command_name(path: str) -> str:
     """`apex_improve_skill.md` is `/apex:improve_skill`."""
-    stem = posixpath.basename(path).removesuffix(".md")
-    return f"/apex:{stem.removeprefix('apex_')}"
+    return "/apex:" + posixpath.basename(path).removesuffix(".md").removeprefix("apex_")
 
 
 def item_row(kind: str, item: CatalogItem) -> Row:

@@ -7,6 +7,7 @@ no times, so it cannot go stale: any other content gives another stamp.
 import hashlib
 import os
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from operator import attrgetter
 
 from apex_refinery.common import layout
@@ -97,20 +98,23 @@ class _NotOrdinary(Exception):
     """The views must be planned in full."""
 
 
-def extended(repository: Repository, before: Views, records: Records, change: ChangeRecord) -> Views | None:
-    """The views after one ordinary change, from those that `known_current` gave before it.
+def views_after(repository: Repository, records: Records, change: ChangeRecord) -> Views:
+    """The views once `change` is saved. `records` already holds it, and what it names.
 
-    Rendering ten thousand rows to add one would be most of a command's time. The result must equal that of
-    `plan_views`, so anything unusual is left to it. `records` already holds `change` and what it names.
+    Rendering ten thousand rows to add one would be most of a command's time, so an ordinary change only
+    extends views that are known to be current. The result must equal that of `plan_views`.
     """
-    if before.stale or not _is_ordinary(repository, before, records, change):
-        return None
+    before = known_current(repository)
+    if before and _is_ordinary(repository, before, records, change):
+        with suppress(_NotOrdinary):
+            return _extended(repository, before, records, change)
+    return plan_views(repository, records)
+
+
+def _extended(repository: Repository, before: Views, records: Records, change: ChangeRecord) -> Views:
     views = {view.path: view for view in before.all}
-    try:
-        for path, text in _changed_texts(repository, views, records, change, before.ledger):
-            views[path] = views.get(path, View(path, None, "behind")).replace(text=text, state="behind")
-    except _NotOrdinary:
-        return None
+    for path, text in _changed_texts(repository, views, records, change, before.ledger):
+        views[path] = views.get(path, View(path, None, "behind")).replace(text=text, state="behind")
     everything = list(views.values())
     return Views(everything, before.ledger.replace(view=everything[0]))
 

@@ -54,14 +54,14 @@ def present_text(repository: Repository, path: str) -> str | None:
 
 
 def read_table(repository: Repository, table: Table, lines: Sequence[str]) -> Present:
-    text = None
+    text, empty = None, Contents(table.keys[0])
     try:
         text = present_text(repository, table.path)
-        if text is None or text == render_rows(table.about, Contents(table.keys[0]), lines):
-            return Present(text, Contents(table.keys[0]))
+        if text is None or text == render_rows(table.about, empty, lines):
+            return Present(text, empty)
         return Present(text, read_rows(text, table.keys, lines, table.is_generated))
     except Unreadable as error:
-        return Present(text, Contents(table.keys[0]), error)
+        return Present(text, empty, error)
 
 
 def compare_table(
