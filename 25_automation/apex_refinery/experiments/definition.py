@@ -6,7 +6,6 @@ from typing import Any
 
 from apex_refinery.common import layout, yaml_io
 from apex_refinery.common.errors import ApexError, Unreadable
-from apex_refinery.common.node import Node
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import one_line, read_text
 from apex_refinery.common.validation import (
@@ -56,10 +55,6 @@ class Definition(Struct):
     def case_files(self) -> list[Path]:
         names = self.stated.cases
         return [self.folder / name for name in ([names] if isinstance(names, str) else names)]
-
-    @property
-    def fields(self) -> Node:  # TRANSITIONAL
-        return Node(self.document)
 
 
 def own_keys(document: Mapping[str, Any]) -> tuple[str, ...]:

@@ -9,8 +9,7 @@ from apex_refinery.engine.runners.interface import Variant
 from apex_refinery.engine.verdicts.verdict import Verdict
 from apex_refinery.experiments.hooks import ExperimentHooks
 from apex_refinery.processes.experiment import figures
-from apex_refinery.processes.experiment.plan import plan_process
-from apex_refinery.processes.experiment.variants import require_sound
+from apex_refinery.processes.experiment.plan import plan_process, require_sound
 from apex_refinery.processes.kind import GRAPH, PROCESS, graph_beside
 from apex_refinery.repository.experiment_record import ExperimentRecord
 from apex_refinery.repository.subjects.subject import Subject

@@ -1,4 +1,4 @@
-"""Planning an experiment on a process: its bound skills are frozen, and its human tasks mapped."""
+"""Planning an experiment on a process: validating variants, freezing skills, and mapping human tasks."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from importlib.util import find_spec
@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import convert
 
 from apex_refinery.common.agent_table import AGENTS
-from apex_refinery.common.errors import ApexError
+from apex_refinery.common.errors import ApexError, Refusal
 from apex_refinery.common.validation import parse, under
 from apex_refinery.engine.cases.case import PLAYER, WHOLE_OUTPUT, Case, Selector
 from apex_refinery.engine.cases.discovery import is_case_material
@@ -18,10 +18,10 @@ from apex_refinery.engine.values import to_json
 from apex_refinery.experiments.definition import runners_by_name
 from apex_refinery.experiments.hooks import ModelCall, PlanExtras, instructions_name
 from apex_refinery.processes.experiment.record import recorded_graph, recorded_traces
-from apex_refinery.processes.experiment.variants import require_sound
+from apex_refinery.processes.kind import graph_beside
 from apex_refinery.processes.model import soundness
-from apex_refinery.processes.model.bindings import with_overrides
-from apex_refinery.processes.model.process import Process
+from apex_refinery.processes.model.bindings import AgentTask, Bindings, Ceiling, with_overrides
+from apex_refinery.processes.model.process import Process, read_process
 from apex_refinery.processes.play.interactions import Interaction, parse_interactions, require_fixtures
 from apex_refinery.processes.play.runner import ProcessSetup
 from apex_refinery.repository.experiment_record import ExperimentRecord, RecordedInteraction
@@ -30,6 +30,64 @@ from apex_refinery.repository.subjects.inventory import Inventory
 from apex_refinery.repository.subjects.names import find_subject
 from apex_refinery.repository.subjects.subject import Subject
 from apex_refinery.repository.workspace import Workspace
+
+_MOST_LISTED = 10
+
+
+def require_sound(variants: Mapping[str, Variant]) -> dict[str, Process]:
+    """The first is the baseline, whose ceilings hold for all."""
+    processes = {name: _valid(name, variant) for name, variant in variants.items()}
+    baseline = next(iter(processes.values())).bindings
+    for name, process in processes.items():
+        if excess := list(_above(baseline, process.bindings, variants[name])):
+            raise Refusal(
+                _listed(f"Variant {name} is above the capability ceiling:", excess),
+                "Keep within the ceiling of the process as it stands. Raising that is a change of its own.",
+            )
+        if process.bindings.active and not baseline.active:
+            raise Refusal(
+                f"Variant {name} would activate the process, so it could never be promoted.",
+                "Keep `active: false` in its bindings.",
+            )
+    return processes
+
+
+def _valid(name: str, variant: Variant) -> Process:
+    bindings = variant.instructions_file
+    if not bindings or graph_beside(bindings) not in variant.files:
+        raise ApexError(f"Variant {name} is no process.", "Give it `proposal`, `path` or `files`.")
+    process, faults = read_process(variant.files[graph_beside(bindings)], variant.files[bindings])
+    if unsound := [it for it in faults if it.kind != "above-ceiling"]:
+        remedy = " ".join(dict.fromkeys(it.remedy for it in unsound[:_MOST_LISTED] if it.remedy))
+        message = _listed(f"Variant {name} cannot be played:", [f"{it.kind}: {it}" for it in unsound])
+        raise ApexError(message, remedy or "Correct it. docs/reference/processes.md describes a process.")
+    assert process
+    return process
+
+
+def _listed(title: str, lines: list[str]) -> str:
+    more = [f"and {len(lines) - _MOST_LISTED:,} more"] * (len(lines) > _MOST_LISTED)
+    return "\n  ".join([title, *lines[:_MOST_LISTED], *more])
+
+
+def _above(baseline: Bindings, bindings: Bindings, variant: Variant) -> Iterator[str]:
+    yield from (f"the process has {it}" for it in baseline.ceiling.raised_by(bindings.ceiling))
+    for id, task in bindings.tasks.items():
+        ceilings = _ceilings_for(id, baseline, bindings)
+        excess = min((_excess(with_overrides(task, variant), it) for it in ceilings), key=len)
+        own = task.ceiling.exceeded_by(with_overrides(task, variant).grant)
+        yield from (f"`{id}` has {it}" for it in dict.fromkeys([*own, *excess]))
+
+
+def _ceilings_for(id: str, baseline: Bindings, bindings: Bindings) -> list[Ceiling]:
+    """It must fit under one. A new task may be a dropped one renamed, which must gain nothing."""
+    dropped = [task for name, task in baseline.tasks.items() if name not in bindings.tasks]
+    peers = [baseline.tasks[id]] if id in baseline.tasks else dropped or baseline.tasks.values()
+    return [it.ceiling for it in peers] or [baseline.ceiling]
+
+
+def _excess(task: AgentTask, ceiling: Ceiling) -> list[str]:
+    return [*ceiling.exceeded_by(task.grant), *ceiling.raised_by(task.ceiling)]
 
 
 class ProcessPlan(PlanExtras):
@@ -48,9 +106,6 @@ class ProcessPlan(PlanExtras):
             ],
             traces=recorded_traces(record.trials, run_folder),
         )
-
-
-Staged = ProcessPlan  # TRANSITIONAL
 
 
 def plan_process(
