@@ -1,9 +1,9 @@
 """`apex check`: running gates."""
 
-import importlib
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Literal
 
 from apex_refinery.checks import rules
 from apex_refinery.common.errors import ApexError, Refusal
@@ -69,19 +69,14 @@ def run_gates(workspace: "Workspace", gates: Iterable[str]) -> dict[str, list[Fi
         )
     results = {}
     for gate in gates:
-        chosen = ((found, severities.get(found.rule, found.severity)) for found in _findings(gate, workspace))
+        findings = resolve_name(f"apex_refinery.checks.gates.{gate.replace('-', '_')}:findings")(workspace)
+        chosen = ((found, severities.get(found.rule, found.severity)) for found in findings)
         results[gate] = [
             found.replace(severity="error" if severity == "error" else "warning")
             for found, severity in chosen
             if severity != "off"
         ]
     return results
-
-
-def _findings(gate: str, workspace: "Workspace") -> Iterable[Finding]:
-    module = importlib.import_module(f"apex_refinery.checks.gates.{gate.replace('-', '_')}")
-    findings: Iterable[Finding] = module.findings(workspace)
-    return findings
 
 
 def report_of(workspace: "Workspace", results: dict[str, list[Finding]]) -> Report:
@@ -100,20 +95,16 @@ def outcomes(results: dict[str, list[Finding]]) -> list["GateOutcome"]:
     rows = []
     for gate, findings in results.items():
         errors = sum(found.severity == "error" for found in findings)
-        rows.append(
-            GateOutcome(
-                gate, "fail" if errors else "warn" if findings else "pass", errors, len(findings) - errors
-            )
-        )
+        outcome: Literal["fail", "warn", "pass"] = "fail" if errors else "warn" if findings else "pass"
+        rows.append(GateOutcome(gate, outcome, errors, len(findings) - errors))
     return rows
 
 
 def require_sound_repository(workspace: "Workspace", kind: str) -> None:
     """What must hold before a record of this kind is written."""
     repository = workspace.repository
-    if errors := [
-        found for found in run_gates(workspace, ["structure"])["structure"] if found.severity == "error"
-    ]:
+    findings = run_gates(workspace, ["structure"])["structure"]
+    if errors := [found for found in findings if found.severity == "error"]:
         others = f", and {count(len(errors) - 1, 'other required path')} too" if errors[1:] else ""
         raise Refusal(f"The structure check fails: {errors[0].path} is missing{others}.", errors[0].remedy)
     require_writable(repository.root, repository.catalog[kind].folder)

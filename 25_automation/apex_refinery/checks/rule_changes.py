@@ -25,28 +25,19 @@ class LooserRule(Struct):
 
 def rules_digest(repository: Repository) -> str:
     settings = repository.settings
-    stated = (
-        settings.policy.stated(),
-        [(key, entry.stated()) for key, entry in settings.policies.items()],
-        settings.severities,
-        settings.folder,
-        settings.workflow,
-    )
-    files = {
-        path: repository.text(path) or "" for path in (*_signer_files(repository), *_schemas(repository))
-    }
-    rules = json.dumps(
-        [stated, settings.skills.include, settings.skills.exclude, files, _rows(repository)], sort_keys=True
-    )
-    return "sha256:" + hashlib.sha256(rules.encode()).hexdigest()
+    policies = [(key, entry.stated()) for key, entry in settings.policies.items()]
+    stated = (settings.policy.stated(), policies, settings.severities, settings.folder, settings.workflow)
+    files = {it: repository.text(it) or "" for it in (*_signer_files(repository), *_schemas(repository))}
+    return _digest(stated, settings.skills.include, settings.skills.exclude, files, _rows(repository))
 
 
 def proposed_rules(workspace: Workspace) -> str:
     """The digest of all that an approval of looser rules agrees to."""
-    rules = json.dumps(
-        [rules_digest(workspace.as_written), _submodules(workspace), _places(workspace)], sort_keys=True
-    )
-    return "sha256:" + hashlib.sha256(rules.encode()).hexdigest()
+    return _digest(rules_digest(workspace.as_written), _submodules(workspace), _changed_catalog(workspace))
+
+
+def _digest(*parts: object) -> str:
+    return "sha256:" + hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
 
 
 def earlier_approvals_of_rules(workspace: Workspace) -> list[str]:
@@ -65,15 +56,12 @@ def loosenings(workspace: Workspace) -> list[LooserRule]:
         LooserRule(path, "this submodule is part of a skill, and is not governed", [policies.of(owner)])
         for path, (owner, _) in _submodules(workspace).items()
     ]
-    if _places(workspace):
+    if _changed_catalog(workspace):
         what = "it changes which folders are Apex's own, and so no part of the skill at the root"
         found.append(LooserRule(after.at(layout.CATALOG), what, [policies.of(".")]))
     if rules_digest(before) != rules_digest(after):
-        found += (
-            *_of_policies(workspace, before),
-            *_of_subjects(workspace, before),
-            *_of_signers(workspace, before),
-        )
+        for compare in (_of_policies, _of_subjects, _of_signers):
+            found += compare(workspace, before)
         found += (LooserRule(path, what, policies.stated) for path, what in _of_the_checks(before, after))
     return found
 
@@ -85,49 +73,48 @@ def _submodules(workspace: Workspace) -> dict[str, tuple[str, str]]:
     return {path: (owner.path, commit) for path, owner, commit in owned if owner}
 
 
-def _places(workspace: Workspace) -> str | None:
+def _changed_catalog(workspace: Workspace) -> str | None:
     """The catalog, if it changed and the whole repository is a skill."""
     assert workspace.base
     path = workspace.as_written.at(layout.CATALOG)
     text = workspace.as_written.text(path)
-    is_changed = (
-        "." in workspace.accepted and workspace.base.history.text(workspace.base.merge_base, path) != text
-    )
-    return text if is_changed else None
+    if "." not in workspace.accepted:
+        return None
+    return text if workspace.base.history.text(workspace.base.merge_base, path) != text else None
 
 
-def _of_policies(workspace: Workspace, started: Repository) -> Iterator[LooserRule]:
-    before, after = Policies(started.settings), Policies(workspace.as_written.settings)
-    said = set()
+def _of_policies(workspace: Workspace, at_merge_base: Repository) -> Iterator[LooserRule]:
+    before, after = Policies(at_merge_base.settings), Policies(workspace.as_written.settings)
+    reported = set()
     for path in (None, *before.keys, *after.keys, *workspace.inventory.subjects):
-        judge = workspace.policies.of(path)
+        in_force = workspace.policies.of(path)
         for what in weakenings(before.of(path), after.of(path)):
-            if (what, repr(judge)) not in said:
-                said.add((what, repr(judge)))
-                yield LooserRule(
-                    layout.SETTINGS, f"the policy{f' of {path}' if path else ''} {what}", [judge]
-                )
+            if (what, repr(in_force)) not in reported:
+                reported.add((what, repr(in_force)))
+                whose = f"the policy of {path}" if path else "the policy"
+                yield LooserRule(layout.SETTINGS, f"{whose} {what}", [in_force])
 
 
-def _of_subjects(workspace: Workspace, started: Repository) -> Iterator[LooserRule]:
-    before, after = started.settings.skills, workspace.as_written.settings.skills
+def _of_subjects(workspace: Workspace, at_merge_base: Repository) -> Iterator[LooserRule]:
+    before, after = at_merge_base.settings.skills, workspace.as_written.settings.skills
     if before == after:
         return
-    was, now = (Inventory(it, workspace.files).subjects.keys() for it in (started, workspace.as_written))
+    was, now = (
+        Inventory(it, workspace.files).subjects.keys() for it in (at_merge_base, workspace.as_written)
+    )
     for path in sorted(was - now):
         yield LooserRule(layout.SETTINGS, f"{path} is no longer governed", [workspace.policies.of(path)])
     for glob in sorted(set(after.exclude) - set(before.exclude) - (was - now)):
         yield LooserRule(layout.SETTINGS, f"{glob} is excluded", workspace.policies.within(glob))
 
 
-def _of_signers(workspace: Workspace, started: Repository) -> Iterator[LooserRule]:
-    for path in _signer_files(started):
-        old, new = (_lines(it.text(path)) for it in (started, workspace.as_written))
-        bound = [it for it in workspace.policies.stated if it.allowed_signers == path]
+def _of_signers(workspace: Workspace, at_merge_base: Repository) -> Iterator[LooserRule]:
+    for path in _signer_files(at_merge_base):
+        old, new = (_lines(it.text(path)) for it in (at_merge_base, workspace.as_written))
+        stated = workspace.policies.stated
+        bound = [it for it in stated if it.allowed_signers == path] or stated
         for line in sorted(new - old):
-            yield LooserRule(
-                path, f"it gains a key for {line.split()[0]}", bound or workspace.policies.stated
-            )
+            yield LooserRule(path, f"it gains a key for {line.split()[0]}", bound)
 
 
 def _of_the_checks(before: Repository, after: Repository) -> Iterator[tuple[str, str]]:

@@ -4,7 +4,7 @@ import posixpath
 
 from apex_refinery.checks.lint import rules, suppressions
 from apex_refinery.checks.lint.discovery import LintTarget
-from apex_refinery.checks.lint.ignored import IgnoredPaths
+from apex_refinery.checks.lint.folders import IgnoredPaths
 from apex_refinery.checks.lint.skill import SkillResult
 from apex_refinery.common.errors import Unreadable
 from apex_refinery.common.findings import Finding

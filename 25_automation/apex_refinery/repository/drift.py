@@ -43,7 +43,7 @@ def find_drift(inventory: Inventory, accepted: dict[str, Accepted], files: Worki
     _pair_moves(added, gone, lambda it: it.name)
     arrivals = [it.subject for it in added if it.subject and not it.moved_from]
     if arrivals and 0 < len(gone) <= limits.RENAMED_AT_ONCE:
-        from apex_refinery.repository.subjects.renames import renames
+        from apex_refinery.repository.subjects.past import renames
 
         departures = (accepted[it.path].any_head for it in gone)
         origins = renames(inventory, departures, arrivals)

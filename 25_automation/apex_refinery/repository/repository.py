@@ -23,7 +23,7 @@ _Record = TypeVar("_Record", bound=StoredRecord)
 
 
 class Repository:
-    """`overrides` stand in for files of the working tree: a base's rules, or what `init` will lay."""
+    """`overrides` stand in for files of the working tree: a base's rules, or what `init` will write."""
 
     def __init__(self, worktree: Worktree, overrides: Mapping[str, str] | None = None) -> None:
         self.worktree = worktree

@@ -1,4 +1,4 @@
-"""What the gates look at. Each part is worked out once, when a gate first asks for it."""
+"""An opened repository, with its subjects and records. Each part is worked out once, on first use."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -95,7 +95,7 @@ class Workspace:
 
     @cached_property
     def changes_are_readable(self) -> bool:
-        """If not, the schema gate says why, and the others do not pile guesses on top."""
+        """If not, the schema gate says why, and the other gates skip what depends on them."""
         return not any(item.path in self.unreadable_paths for item in self.records.items["change"])
 
     @property
@@ -109,7 +109,7 @@ class Workspace:
         return path is None or path in self.inventory.subjects or self.inventory.lists(path)
 
     def was_reverted(self, record_id: str) -> bool:
-        """Whether a change that is gone named this record. History is asked only if the ledger is silent."""
+        """Whether a change that is gone named this record. Reads git only if the ledger does not say."""
         return record_id in self.views.ledger.once_reverted_records or record_id in self._reverted_in_history
 
     @cached_property
@@ -130,9 +130,8 @@ class Workspace:
 
     def reverted_promotions(self, proposal: str) -> list[str]:
         rows = (it for it in self.reverted_rows.values() if it["action"] == "promote")
-        return sorted(
-            it["id"] for it in rows if isinstance(it.get("rests_on"), list) and proposal in it["rests_on"]
-        )
+        listing = (it for it in rows if isinstance(it.get("rests_on"), list))
+        return sorted(it["id"] for it in listing if proposal in it["rests_on"])
 
     @cached_property
     def rejections(self) -> list[Approval]:
@@ -142,13 +141,10 @@ class Workspace:
 
     def status_of(self, proposal: ProposalFacts) -> str:
         """As the records have it, except that an approval which has plainly lapsed does not count."""
-        status, id, latest = (
-            self.records.status_of(proposal),
-            proposal.id,
-            self.accepted.get(proposal.subject.path or ""),
-        )
+        status, id = self.records.status_of(proposal), proposal.id
         if status != "approved":
             return status
+        latest = self.accepted.get(proposal.subject.path or "")
         granted = (it for it in self.records.decisions.granted("proposal") if it.target == id)
         current = (it for it in granted if latest and it.parents == sorted(latest.heads))
         return status if any(set(it.after) >= set(self.reverted_promotions(id)) for it in current) else "open"
@@ -164,9 +160,7 @@ class Workspace:
 
 
 def _present_digest(inventory: Inventory, path: str) -> str | None:
-    subject = inventory.subjects.get(path)
-    if subject is None and inventory.lists(path):
-        subject = inventory.single_file(path)
+    subject = inventory.present(path, as_file=True)
     return subject.digest if subject else None
 
 
@@ -181,12 +175,8 @@ def open_workspace(
     follows_link: bool = True,
 ) -> Iterator[Workspace]:
     """Open the repository that holds `folder`, or the linked one. A writer holds the lock throughout."""
-    with (
-        open_worktree(
-            folder, notify, to_write=to_write, dry_run=dry_run, follows_link=follows_link
-        ) as opened,
-        workspace_of(opened, base) as workspace,
-    ):
+    opening = open_worktree(folder, notify, to_write=to_write, dry_run=dry_run, follows_link=follows_link)
+    with opening as opened, workspace_of(opened, base) as workspace:
         yield workspace
 
 

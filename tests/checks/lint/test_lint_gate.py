@@ -1,6 +1,6 @@
 import pytest
 
-from apex_refinery.checks.lint.gate import skill_errors
+from apex_refinery.checks.lint.run import skill_errors
 from apex_refinery.common.errors import ApexError
 
 

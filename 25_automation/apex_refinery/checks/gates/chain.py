@@ -36,9 +36,8 @@ def of_step(change: ChangeRecord, step: SubjectChange) -> Iterator[Finding]:
             yield rules.CHAIN_BROKEN.at(path, f"it promotes {accepted.name} with no approval")
     elif id in workspace.records.approvals:
         for reason in _faults(step, id):
-            yield rules.CHAIN_BROKEN.at(
-                path, f"{id} does not approve this change of {accepted.name}: {reason}"
-            )
+            message = f"{id} does not approve this change of {accepted.name}: {reason}"
+            yield rules.CHAIN_BROKEN.at(path, message)
     elif workspace.was_reverted(id):
         yield rules.TRACE_REVERTED.at(path, f"it rests on {id}, which was reverted")
     else:
@@ -49,9 +48,8 @@ def _faults(step: SubjectChange, id: str) -> list[str]:
     records = step.workspace.records
     approval, found = records.approvals[id], [it.cited for it in step.evidence()]
     unfit = (it for it in approval.evidence if it.id in records.experiments and it not in found)
-    return list(step.mismatches(approval))[:1] or [
-        f"{it.id} is not the evidence that it cites" for it in unfit
-    ]
+    miscited = [f"{it.id} is not the evidence that it cites" for it in unfit]
+    return list(step.mismatches(approval))[:1] or miscited
 
 
 def _of_signatures(workspace: Workspace) -> Iterator[Finding]:

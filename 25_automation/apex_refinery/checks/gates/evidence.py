@@ -8,6 +8,7 @@ from apex_refinery.repository.cache import FileCache
 from apex_refinery.repository.experiment_record import ExperimentRecord
 from apex_refinery.repository.facts import ProposalFacts
 from apex_refinery.repository.items import stem_of
+from apex_refinery.repository.subjects.kinds import KINDS
 from apex_refinery.repository.workspace import Workspace
 
 _WITHDRAW = "If the skill moved, file it afresh with --supersedes. If it is gone, `git revert` the proposal."
@@ -20,26 +21,19 @@ def findings(workspace: Workspace) -> Iterator[Finding]:
     for id, packet in records.packets.items():
         for path, expected in packet.files.items():
             # A packet can name any path; only the catalog's own folders are ever read for it.
-            actual = hashes.get(path) or (
-                workspace.files.fingerprint(path) if path.startswith(folders) else None
-            )
-            if actual is None and (
-                path.endswith(packet.change + ".yaml") or not workspace.was_reverted(stem_of(path))
-            ):
-                yield rules.EVIDENCE_MISMATCH.at(path, f"it is missing, and {id} holds its hash")
-            elif (
-                actual is not None
-                and actual != expected
-                and not _redacted_to(records.redacted.get(path, {}), expected, actual)
-            ):
+            is_ours = path.startswith(folders)
+            actual = hashes.get(path) or (workspace.files.fingerprint(path) if is_ours else None)
+            if actual is None:
+                if path.endswith(packet.change + ".yaml") or not workspace.was_reverted(stem_of(path)):
+                    yield rules.EVIDENCE_MISMATCH.at(path, f"it is missing, and {id} holds its hash")
+            elif actual != expected and not _redacted_to(records.redacted.get(path, {}), expected, actual):
                 yield rules.EVIDENCE_MISMATCH.at(path, f"it no longer has the hash that {id} holds")
     yield from _unsupported_verdicts(workspace)
     for proposal in records.open_proposals:
         if reason := why_stale(workspace, proposal):
             path = workspace.repository.path_of("proposal", proposal.id)
-            yield rules.EVIDENCE_STALE.at(
-                path, reason, remedy=None if workspace.can_be_restated(proposal) else _WITHDRAW
-            )
+            remedy = None if workspace.can_be_restated(proposal) else _WITHDRAW
+            yield rules.EVIDENCE_STALE.at(path, reason, remedy=remedy)
 
 
 def _redacted_to(steps: dict[str, str], hash: str, actual: str) -> bool:
@@ -67,9 +61,7 @@ def why_stale(workspace: Workspace, proposal: ProposalFacts) -> str | None:
     about, inventory = proposal.subject, workspace.inventory
     if about.path is None:
         return None
-    subject = inventory.subjects.get(about.path)
-    if subject is None and about.kind == "file" and inventory.lists(about.path):
-        subject = inventory.single_file(about.path)
+    subject = inventory.present(about.path, as_file=about.kind in KINDS and KINDS[about.kind].is_one_file)
     if subject is None or not subject.hashes:
         return f"{about.name} is no longer at {about.path}"
     if subject.digest in (about.digest, proposal.edited_digest):

@@ -56,18 +56,15 @@ def _partly_removed(workspace: Workspace, branch: Branch) -> Iterator[Finding]:
     for change in gone.values():
         for added in change.records:
             if added.path not in records.added_by and os.path.lexists(repository.root / added.path):
-                yield rules.HISTORY_REMOVED.at(
-                    added.path, f"it remains, but its change {change.id} was removed"
-                )
+                message = f"it remains, but its change {change.id} was removed"
+                yield rules.HISTORY_REMOVED.at(added.path, message)
 
 
 def _of_the_ledger(workspace: Workspace, base: BaseRef) -> Iterator[Finding]:
     """Only rows that no record could bring back are compared."""
     table = ledger_table(workspace.repository)
-    old, new = (
-        base.history.text(base.merge_base, table.path),
-        workspace.repository.text(table.path, is_record=True),
-    )
+    old = base.history.text(base.merge_base, table.path)
+    new = workspace.repository.text(table.path, is_record=True)
     if old is None or old == new or workspace.unreadable_paths:
         return
     lost = set(old.split("\n")).difference((new or "").split("\n"))
@@ -75,13 +72,12 @@ def _of_the_ledger(workspace: Workspace, base: BaseRef) -> Iterator[Finding]:
     for id in ids - workspace.records.changes.keys() - workspace.views.ledger.reverted.keys():
         yield rules.HISTORY_LEDGER.at(table.path, f"the base has a row for {id}, and this ledger has none")
     with suppress(Unreadable):
-        were, are = (
+        before, after = (
             read_rows(it or "", table.keys, (), table.is_generated).hand_written_rows() for it in (old, new)
         )
-        if dropped := sum(row not in are for row in were):
-            yield rules.HISTORY_DROPPED.at(
-                table.path, f"{count(dropped, 'hand-written row')} changed or went"
-            )
+        if dropped := sum(row not in after for row in before):
+            message = f"{count(dropped, 'hand-written row')} changed or went"
+            yield rules.HISTORY_DROPPED.at(table.path, message)
 
 
 def _vouched_for(workspace: Workspace, branch: Branch) -> set[tuple[str, str | None]]:
@@ -105,8 +101,7 @@ def _is_redaction(workspace: Workspace, branch: Branch, path: str) -> bool:
     if kind is None:
         return text.encode() == tombstones.COMPANIONS.get(os.path.splitext(path)[1])
     try:
-        return tombstones.only_lost_text(
-            kind, load_with_rows(decode(branch.before[path])), load_with_rows(text)
-        )
+        before, after = load_with_rows(decode(branch.before[path])), load_with_rows(text)
+        return tombstones.only_lost_text(kind, before, after)
     except Unreadable:
         return False

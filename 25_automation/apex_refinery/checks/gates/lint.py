@@ -15,7 +15,7 @@ def lint_errors(workspace: Workspace, subjects: Sequence[Subject]) -> dict[str, 
     """Each error with its fingerprint, by the subject's entry file."""
     if not subjects:
         return {}
-    from apex_refinery.checks.lint.gate import skill_errors
+    from apex_refinery.checks.lint.run import skill_errors
 
     repository, entries = workspace.repository, [subject.entry for subject in subjects]
     return skill_errors(repository.root, entries, repository.settings.lint, _namesakes(workspace, subjects))
@@ -25,11 +25,8 @@ def _namesakes(workspace: Workspace, subjects: Sequence[Subject]) -> dict[str, s
     """For each of `subjects` that takes a name, the skill in the same folder that had it first."""
     inventory, changed = workspace.inventory, {subject.path for subject in subjects}
     folders = set(map(posixpath.dirname, changed))
-    beside = [
-        it
-        for it in inventory.subjects.values()
-        if posixpath.dirname(it.path) in folders and kind_of(it).is_agent_skill
-    ]
+    near = (it for it in inventory.subjects.values() if posixpath.dirname(it.path) in folders)
+    beside = [it for it in near if kind_of(it).is_agent_skill]
     first: dict[tuple[str, str], str] = {}
     taken = {}
     for subject in sorted(beside, key=lambda it: (it.path in changed, it.path)):

@@ -25,9 +25,8 @@ def _unmatched(workspace: Workspace) -> Iterator[Finding]:
     for key in (it for it in settings.policies if not set(it) & set("*?[")):
         named = [subjects[path] for path in policies.named_by(key, subjects)]
         if not named:
-            yield rules.POLICY_UNMATCHED.at(
-                layout.SETTINGS, f"no skill's folder or path is {one_line(key, 80)}"
-            )
+            message = f"no skill's folder or path is {one_line(key, 80)}"
+            yield rules.POLICY_UNMATCHED.at(layout.SETTINGS, message)
         elif locked := settings.policies[key].locked_sections:
             from apex_refinery.repository.policy.sections import changed_sections
             from apex_refinery.repository.subjects.candidate import as_it_stands
@@ -35,6 +34,5 @@ def _unmatched(workspace: Workspace) -> Iterator[Finding]:
             files = (as_it_stands(workspace.inventory, it).files for it in named)
             present = {heading for it in files for heading in changed_sections(locked, {}, it)}
             for heading in (it for it in locked if it not in present):
-                yield rules.POLICY_UNMATCHED.at(
-                    layout.SETTINGS, f"{key} has no section {one_line(heading, 80)}"
-                )
+                message = f"{key} has no section {one_line(heading, 80)}"
+                yield rules.POLICY_UNMATCHED.at(layout.SETTINGS, message)

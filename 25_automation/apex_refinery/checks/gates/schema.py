@@ -14,7 +14,7 @@ from apex_refinery.repository.repository import Repository
 from apex_refinery.repository.workspace import Workspace
 
 # Raises Unreadable. Takes the path, its text, and the text that ships for that path, if any.
-Validator = Callable[[str, str, str | None], None]
+Validator = Callable[[str, str, str | None], object]
 
 
 def findings(workspace: Workspace) -> Iterator[Finding]:
@@ -49,7 +49,7 @@ def _of_items(workspace: Workspace) -> Iterator[Finding]:
 def _of_definitions(repository: Repository) -> Iterator[Finding]:
     schemas, templates = schema_and_template_paths(repository)
     jobs: list[tuple[set[str], Validator, Rule]] = [
-        (schemas, _validate_schema, rules.SCHEMA_INVALID),
+        (schemas, lambda path, text, shipped: Schema.parse(text), rules.SCHEMA_INVALID),
         (templates, _validate_template, rules.SCHEMA_TEMPLATE),
         ({repository.at(layout.RANKING)}, _validate_ranking, rules.SCHEMA_DOCUMENT),
     ]
@@ -65,10 +65,6 @@ def _of_definitions(repository: Repository) -> Iterator[Finding]:
                 yield rule.at(path, f"it cannot be read ({error.strerror})")
             except Unreadable as error:
                 yield rule.at(path, error.reason, error.line)
-
-
-def _validate_schema(path: str, text: str, shipped: str | None) -> None:
-    Schema.parse(text)
 
 
 def _validate_template(path: str, text: str, shipped: str | None) -> None:

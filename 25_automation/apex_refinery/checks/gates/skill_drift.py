@@ -49,26 +49,22 @@ def _findings(workspace: Workspace) -> Iterator[tuple[list[str | None], Finding]
         where = "outside the repository" if os.path.exists(target) else "nowhere"
         if os.path.exists(target) and Path(target).is_relative_to(workspace.repository.root):
             where = f"to a file that git does not list, or through more than {limits.SYMLINK_HOPS} links"
-        yield (
-            [None],
-            rules.DRIFT_OUTSIDE.at(entry, f"this link leads {where}, so the skill's text is not governed"),
-        )
+        message = f"this link leads {where}, so the skill's text is not governed"
+        yield [None], rules.DRIFT_OUTSIDE.at(entry, message)
 
 
 def _finding(workspace: Workspace, drift: Drift) -> Finding:
     subject, accepted = drift.subject, workspace.accepted.get(drift.path)
     path = subject.entry if subject else drift.path
-    if subject and (locked := [name for name, hash in subject.hashes.items() if hash == UNREADABLE]):
+    if subject and (unreadable := [name for name, hash in subject.hashes.items() if hash == UNREADABLE]):
         return rules.DRIFT_EDITED.at(
-            subject.prefix + locked[0], "it cannot be read", remedy="Make it readable."
+            subject.prefix + unreadable[0], "it cannot be read", remedy="Make it readable."
         )
     if drift.moved_from:
         return rules.DRIFT_MOVED.at(path, f"{drift.name} was moved here from {drift.moved_from}")
     if accepted and accepted.missing_parents:
-        message = (
-            f"the history of {drift.name} builds on {', '.join(accepted.missing_parents)}, which is gone"
-        )
-        return rules.DRIFT_PARENT.at(path, message)
+        missing = ", ".join(accepted.missing_parents)
+        return rules.DRIFT_PARENT.at(path, f"the history of {drift.name} builds on {missing}, which is gone")
     if subject is None:
         return rules.DRIFT_DELETED.at(path, f"{drift.name} was deleted, or is now ignored by git")
     if accepted is None or accepted.digests == {None}:

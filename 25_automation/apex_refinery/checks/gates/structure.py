@@ -25,18 +25,17 @@ def findings(workspace: Workspace) -> Iterator[Finding]:
     folders = [folder for folder in required_folders(repository) if not (repository.root / folder).is_dir()]
     for folder in folders:
         yield rules.STRUCTURE_MISSING.at(folder, "this required folder is missing")
-    laid = set(required_files(repository))
+    required = set(required_files(repository))
     named = {path for kind in repository.catalog.values() for path in (kind.schema, kind.template) if path}
-    for path in sorted(laid | named):
+    for path in sorted(required | named):
         if (repository.root / path).is_file() or path.startswith(tuple(f"{it}/" for it in folders)):
             continue
         if not awaits_upgrade(repository, path):
-            yield rules.STRUCTURE_MISSING.at(
-                path, "this required file is missing", remedy=_remedy(path, laid)
-            )
+            remedy = _remedy(path, required)
+            yield rules.STRUCTURE_MISSING.at(path, "this required file is missing", remedy=remedy)
 
 
-def _remedy(path: str, laid: set[str]) -> str | None:
+def _remedy(path: str, required: set[str]) -> str | None:
     if path == layout.WORKFLOW:
         return "Run `apex init` to restore it, or set `workflow: false` in apex.yaml."
-    return None if path in laid else "The catalog names it. Write it, or correct that row."
+    return None if path in required else "The catalog names it. Write it, or correct that row."

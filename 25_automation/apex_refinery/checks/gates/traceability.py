@@ -86,7 +86,9 @@ def _of_rows(workspace: Workspace) -> Iterator[Finding]:
         return
     contents = read_table(workspace.repository, table, ()).contents
     linked = {str(row["id"]) for row in contents.unexpected}
-    known = _known_names(workspace)
+    # Not changes: a hand-written row may name one that only a hand-written ledger row holds.
+    kinds = {kind: items for kind, items in workspace.records.items.items() if kind != "change"}
+    known = {kind: {name for it in kinds[kind] for name in (it.id, stem_of(it.path))} for kind in kinds}
     for row in contents.hand_written_rows():
         for kind, target in _links_in(row):
             linked.add(target)
@@ -95,21 +97,10 @@ def _of_rows(workspace: Workspace) -> Iterator[Finding]:
     if not workspace.views_may_lag:
         for kind, item in traced_documents(workspace.repository, workspace.records):
             if linked.isdisjoint((item.id, item.path)):
-                yield rules.TRACE_ROW.at(
-                    item.path, f"this {kind.replace('_', ' ')} has no row in {table.path}"
-                )
+                message = f"this {kind.replace('_', ' ')} has no row in {table.path}"
+                yield rules.TRACE_ROW.at(item.path, message)
         for id in workspace.records.changes.keys() - linked:
             yield rules.TRACE_ROW.at(table.path, f"the change {id} has no row")
-
-
-def _known_names(workspace: Workspace) -> dict[str, set[str]]:
-    """Hand-written rows also name changes that only the ledger's own hand-written rows hold."""
-    items = workspace.records.items
-    return {
-        kind: {n for it in items[kind] for n in (it.id, stem_of(it.path))}
-        for kind in items
-        if kind != "change"
-    }
 
 
 def _links_in(row: Any) -> Iterator[tuple[str, str]]:
@@ -131,9 +122,6 @@ def _dangling_row(workspace: Workspace, path: str, kind: str, target: str) -> Fi
     message = f"a hand-written row names the {kind.replace('_', ' ')} {one_line(target, 100)}"
     if target in workspace.views.ledger.once_reverted_records:
         return rules.TRACE_REVERTED.at(path, f"{message}, which was reverted")
-    return rules.TRACE_DANGLING.at(
-        path,
-        f"{message}, which is missing",
-        remedy="Add what the row names, or correct the row.",
-        severity="warning" if path in workspace.records.adopted else None,
-    )
+    remedy = "Add what the row names, or correct the row."
+    found = rules.TRACE_DANGLING.at(path, f"{message}, which is missing", remedy=remedy)
+    return found.replace(severity="warning") if path in workspace.records.adopted else found

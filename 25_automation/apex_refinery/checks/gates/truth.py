@@ -1,10 +1,9 @@
 """No lower-ranked source contradicts a higher one."""
 
-import posixpath
 from collections.abc import Iterator
 
 from apex_refinery.checks import rules
-from apex_refinery.common import layout
+from apex_refinery.common.agent_table import AGENTS
 from apex_refinery.common.findings import Finding
 from apex_refinery.common.text import one_line
 from apex_refinery.repository.documents import is_active
@@ -19,9 +18,14 @@ def findings(workspace: Workspace) -> Iterator[Finding]:
     yield from _adrs(workspace)
 
 
-def installed_path(source: str) -> str:
-    """Where Claude Code resolves the command that `source` defines."""
-    return posixpath.join(layout.CLAUDE_COMMANDS, command_name(source).removeprefix("/apex:") + ".md")
+def installed_paths(source: str) -> list[str]:
+    """Where agents look for the command that `source` defines."""
+    name = command_name(source).removeprefix("/apex:")
+    return [f"{it.command_copies}/{name}.md" for it in AGENTS.values() if it.command_copies]
+
+
+def installed_path(source: str) -> str:  # TRANSITIONAL
+    return installed_paths(source)[0]
 
 
 def _listed_commands(workspace: Workspace) -> Iterator[Finding]:
@@ -44,8 +48,8 @@ def _listed_commands(workspace: Workspace) -> Iterator[Finding]:
 
 
 def _command_copies(workspace: Workspace) -> Iterator[Finding]:
-    for item in workspace.records.items["command"]:
-        copy = installed_path(item.path)
+    commands = workspace.records.items["command"]
+    for item, copy in ((it, copy) for it in commands for copy in installed_paths(it.path)):
         # A copy that git ignores is one person's own, and differs between checkouts.
         if (workspace.repository.root / copy).is_file() and workspace.inventory.lists(copy):
             target = workspace.inventory.follow(copy)
@@ -66,6 +70,5 @@ def _adrs(workspace: Workspace) -> Iterator[Finding]:
         for id in proposal.adrs:
             if id in retired and id not in active:
                 path = workspace.repository.path_of("proposal", proposal.id)
-                yield rules.TRUTH_ADR.at(
-                    path, f"it cites {id}, which is now {retired[id] or 'of no stated status'}"
-                )
+                message = f"it cites {id}, which is now {retired[id] or 'of no stated status'}"
+                yield rules.TRUTH_ADR.at(path, message)

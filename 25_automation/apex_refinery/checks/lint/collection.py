@@ -7,27 +7,27 @@ from collections.abc import Iterator
 from apex_refinery.checks.lint import rules
 from apex_refinery.checks.lint.scanned_file import quoted
 from apex_refinery.checks.lint.skill import SkillSummary
+from apex_refinery.common.agent_table import AGENTS
 from apex_refinery.common.findings import Finding, Rule
 from apex_refinery.common.similarity import alike_pairs
+
+_AGENT_FOLDERS = [it for agent in AGENTS.values() for it in agent.project_skills]
+_AGENT_FOLDERS += [".cursor/skills", ".gemini/skills", ".github/skills"]
+_IN_AGENT_FOLDER = rf"(?:^|/)({'|'.join(map(re.escape, _AGENT_FOLDERS))})/"
 
 
 def compare(skills: list[SkillSummary]) -> Iterator[Finding]:
     skills = sorted(skills, key=lambda skill: skill.path.split("/"))
-    yield from _same_names(skills)
+    by_name: dict[str, list[SkillSummary]] = {}
+    for skill in skills:
+        by_name.setdefault(skill.name, []).append(skill)
+    for same_name in by_name.values():
+        yield from _clashes(same_name) if len(same_name) > 1 else ()
     for later, earlier, how in _alike(skills):
         # Skills with the same name are already reported by the name rules.
         if later.name != earlier.name:
             message = f"The description {how} that of {earlier.path}."
             yield rules.SIMILAR_DESCRIPTION.at(later.path, message, later.description_line)
-
-
-def _same_names(skills: list[SkillSummary]) -> Iterator[Finding]:
-    by_name: dict[str, list[SkillSummary]] = {}
-    for skill in skills:
-        by_name.setdefault(skill.name, []).append(skill)
-    for same_name in by_name.values():
-        if len(same_name) > 1:
-            yield from _clashes(same_name)
 
 
 def _clashes(same_name: list[SkillSummary]) -> Iterator[Finding]:
@@ -36,13 +36,12 @@ def _clashes(same_name: list[SkillSummary]) -> Iterator[Finding]:
     for skill in same_name:
         sibling = first_in_folder.setdefault(posixpath.normpath(f"{skill.path}/../.."), skill)
         # Copies in different agents' folders do not clash: each agent reads only its own.
-        agent = re.search(r"(?:^|/)\.(claude|agents|codex|pi|cursor|gemini|github)/skills/", skill.path)
+        agent = re.search(_IN_AGENT_FOLDER, skill.path)
         same_agent = first_for_agent.setdefault(agent[1] if agent else "", skill)
-        if sibling is not skill or same_agent is not skill:
-            rule, other = (
-                (rules.REPEATED_NAME, same_agent) if sibling is skill else (rules.DUPLICATE_NAME, sibling)
-            )
-            yield name_taken(rule, skill, other.path)
+        if sibling is not skill:
+            yield name_taken(rules.DUPLICATE_NAME, skill, sibling.path)
+        elif same_agent is not skill:
+            yield name_taken(rules.REPEATED_NAME, skill, same_agent.path)
 
 
 def name_taken(rule: Rule, skill: SkillSummary, other: str) -> Finding:

@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterator
 
 from apex_refinery.checks.lint import rules
-from apex_refinery.checks.lint.markdown import CodeBlock, outline_of
-from apex_refinery.checks.lint.scanned_file import ScannedFile, quoted
+from apex_refinery.checks.lint.scanned_file import CodeBlock, ScannedFile, outline_of, quoted
 from apex_refinery.common import limits
 from apex_refinery.common.findings import Finding
 

@@ -8,8 +8,7 @@ from collections.abc import Iterable
 
 from apex_refinery.checks.lint import config, folders
 from apex_refinery.checks.lint.config import LintConfig
-from apex_refinery.checks.lint.folders import ENTRY, NEVER_ENTERED
-from apex_refinery.checks.lint.ignored import IgnoredPaths
+from apex_refinery.checks.lint.folders import ENTRY, NEVER_ENTERED, IgnoredPaths
 from apex_refinery.common import frontmatter
 from apex_refinery.common.errors import Unreadable
 from apex_refinery.common.findings import Finding

@@ -9,8 +9,7 @@ from urllib.parse import unquote
 
 from apex_refinery.checks.lint import rules
 from apex_refinery.checks.lint.folders import FolderContents
-from apex_refinery.checks.lint.markdown import outline_of
-from apex_refinery.checks.lint.scanned_file import ScannedFile, quoted
+from apex_refinery.checks.lint.scanned_file import ScannedFile, outline_of, quoted
 from apex_refinery.common import limits
 from apex_refinery.common.findings import Finding
 from apex_refinery.common.paths import ancestors
@@ -113,9 +112,8 @@ def _exists_beside_link_target(page: ScannedFile, path: str) -> bool:
 def _is_a_wiki_page(target: str, listing: FolderContents) -> bool:
     """`wiki/runbook` is a page on another site, or a placeholder."""
     first = target.partition("/")[0]
-    return (
-        "." not in target and not target.endswith("/") and not (first in _OWN_FOLDERS or listing.has(first))
-    )
+    is_own = first in _OWN_FOLDERS or listing.has(first)
+    return "." not in target and not target.endswith("/") and not is_own
 
 
 def _exists_nearby(page: ScannedFile, target: str) -> bool:

@@ -1,7 +1,6 @@
 """Lint profiles: one for each agent, one for the Agent Skills specification, and the default."""
 
 from apex_refinery.agents.interface import AGENTS, SPEC_KEYS, LintProfile, levels
-from apex_refinery.agents.interface import Level as Level  # TRANSITIONAL
 
 DEFAULT = "all"
 KNOWN_KEYS = SPEC_KEYS.union(*(agent.lint_profile.keys for agent in AGENTS.values()))

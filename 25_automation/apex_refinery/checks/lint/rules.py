@@ -3,17 +3,15 @@
 A rule is an error only if an agent would fail to load the skill or would misread it.
 """
 
-from collections.abc import Mapping
 from functools import partial
 
 from apex_refinery.common.findings import Rule, Severity
 
-_table: dict[str, Rule] = {}
-RULES: Mapping[str, Rule] = _table
+RULES: dict[str, Rule] = {}
 
 
 def _rule(severity: Severity, name: str, summary: str, remedy: str) -> Rule:
-    return _table.setdefault(name, Rule(name, severity, summary, remedy))
+    return RULES.setdefault(name, Rule(name, severity, summary, remedy))
 
 
 _error, _warning = partial(_rule, "error"), partial(_rule, "warning")
@@ -109,9 +107,7 @@ MISSING_NAME = _warning(
     "Add a `name` equal to the folder's.",
 )
 NAME_TOO_LONG = _error(
-    "name-too-long",
-    "The name exceeds 64 characters.",
-    "Shorten the name, and the folder's with it.",
+    "name-too-long", "The name exceeds 64 characters.", "Shorten the name, and the folder's with it."
 )
 NAME_FORMAT = _warning(
     "name-format",
@@ -189,9 +185,7 @@ DESTRUCTIVE_COMMAND = _warning(
     "Tell the agent, next to the command, to ask the user first.",
 )
 DUPLICATE_NAME = _error(
-    "duplicate-name",
-    "Two skills in one folder share a name, so one hides the other.",
-    "Rename one of them.",
+    "duplicate-name", "Two skills in one folder share a name, so one hides the other.", "Rename one of them."
 )
 REPEATED_NAME = _warning(
     "repeated-name",

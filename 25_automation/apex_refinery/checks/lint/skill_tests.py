@@ -56,6 +56,5 @@ def _run(runner: list[str], prefix: str, file: str, timeout: int) -> Iterator[Fi
     elif not outcome.succeeded:
         output = redact(decode_output(outcome.stdout + outcome.stderr))
         ending = one_line(" | ".join(output.strip().splitlines()[-3:]), 300)
-        yield rules.TEST_FAILED.at(
-            path, f"{command} exited with {outcome.exit_code}: {ending or 'no output'}"
-        )
+        message = f"{command} exited with {outcome.exit_code}: {ending or 'no output'}"
+        yield rules.TEST_FAILED.at(path, message)

@@ -1,4 +1,4 @@
-"""What a candidate can do that its baseline could not. It reads spelling: a guide, not a proof."""
+"""What a candidate can do that its baseline could not. It matches text patterns, so it proves nothing."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -83,9 +83,8 @@ def _of_tools(entry: str, old: Mapping[str, Any], new: Mapping[str, Any]) -> Ite
     for key in _GRANTS:
         yield from (f"tools: may use {it}" for it in sorted(_tools(new.get(key)) - _tools(old.get(key))))
     for key in _DENIALS:
-        yield from (
-            f"tools: {it} is no longer denied" for it in sorted(_tools(old.get(key)) - _tools(new.get(key)))
-        )
+        lifted = _tools(old.get(key)) - _tools(new.get(key))
+        yield from (f"tools: {it} is no longer denied" for it in sorted(lifted))
     if entry.endswith(".md") and old.get("tools") and "tools" not in new:
         yield "tools: with no `tools` list, it inherits them all"
     if old.get("disable-model-invocation") and not new.get("disable-model-invocation"):
@@ -96,34 +95,28 @@ def _of_settings(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[str
     for kind, keys in _SETTINGS.items():
         for key in keys:
             if new.get(key) != old.get(key):
-                yield f"{kind}: `{key}` " + (
-                    f"becomes {flow(new[key])}" if key in new else "is no longer set"
-                )
+                change = f"becomes {flow(new[key])}" if key in new else "is no longer set"
+                yield f"{kind}: `{key}` {change}"
 
 
 def _of_files(before: Candidate, after: Candidate) -> Iterator[str]:
     for name in changed_names(before, after):
         data, verb = after.files.get(name), "changes" if name in before.files else "adds"
-        if data is not None and (kind := _CONFIGURATION.get(name.rpartition("/")[2])):
+        if data is None:
+            continue
+        if kind := _CONFIGURATION.get(name.rpartition("/")[2]):
             yield f"{kind}: {verb} {name}"
-        elif data is not None and (
-            name in after.executable or _SCRIPT.search(name) or data.startswith(b"#!")
-        ):
+        elif name in after.executable or _SCRIPT.search(name) or data.startswith(b"#!"):
             yield f"scripts: {verb} {name}"
 
 
 def _of_text(before: Candidate, after: Candidate) -> Iterator[str]:
+    def matches(candidate: Candidate, pattern: re.Pattern[str], suffix: str) -> set[str]:
+        texts = (_text(data) for name, data in candidate.files.items() if name.endswith(suffix))
+        return {"".join(found.groups("")) for text in texts for found in pattern.finditer(text)}
+
     def gained(pattern: re.Pattern[str], suffix: str = "") -> list[str]:
-        old, new = (
-            {
-                "".join(filter(None, found.groups()))
-                for name, data in it.files.items()
-                if name.endswith(suffix)
-                for found in pattern.finditer(_text(data))
-            }
-            for it in (before, after)
-        )
-        return sorted(new - old)
+        return sorted(matches(after, pattern, suffix) - matches(before, pattern, suffix))
 
     yield from (f"scripts: runs `{it.strip()}` when it loads" for it in gained(_INLINE_COMMAND, ".md"))
     yield from (f"network: names {host}" for host in gained(_HOST))

@@ -61,7 +61,7 @@ class Policies:
         return self.default.replace(**stated)
 
     def within(self, glob: str) -> list[Policy]:
-        """Each that a subject yet to come under `glob` might fall under. In doubt it counts."""
+        """Every policy that might apply to a future subject under `glob`."""
         reached = (key for key in self._entries if _may_overlap(key, glob))
         return [self.of(glob), *(self.of(key).replace(**self._entries[key]) for key in reached)]
 
@@ -69,7 +69,7 @@ class Policies:
         return [path for path in paths if self._matches(key, path)]
 
     def _matches(self, key: str, path: str) -> bool:
-        """By path or folder name. The name in a skill's header is not asked: an edit can change it."""
+        """By path or folder name. The name in a skill's header is not used: an edit can change it."""
         own = posixpath.basename(path)
         stem = posixpath.splitext(own)[0] if own.endswith(self._extensions) else own
         return any(map(self._globs[key].match, [path] if "/" in key else [path, own, stem]))

@@ -9,7 +9,7 @@ from pathlib import Path
 from apex_refinery.common import child_process
 from apex_refinery.common.command_lines import startable
 from apex_refinery.common.errors import ApexError
-from apex_refinery.common.text import one_line
+from apex_refinery.common.text import decode_output, one_line
 from apex_refinery.repository.git import Worktree
 from apex_refinery.repository.record_types import Approval
 
@@ -53,7 +53,7 @@ def sign(approval: Approval, key: str) -> str:
             raise _not_installed() from None
     if done.returncode:
         _require_support(done.stderr)
-        said = one_line(done.stderr.decode(errors="replace"), 300)
+        said = one_line(decode_output(done.stderr), 300)
         raise ApexError(f"The approval could not be signed: {said}", "Name your SSH key with --key PATH.")
     # On Windows it may end lines with CRLF, which it cannot read elsewhere.
     return done.stdout.decode().replace("\r\n", "\n")

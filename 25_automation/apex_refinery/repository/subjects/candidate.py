@@ -33,7 +33,7 @@ def as_it_stands(inventory: Inventory, subject: Subject) -> Candidate:
 
 
 def with_edit(subject: Subject, base: Candidate, edit: Edit) -> Candidate:
-    """The edit, and then the rise in version that goes with it."""
+    """The edit, and then its version bump."""
     edited = only_edited(subject, base, edit)
     raised = versions.raised(subject.entry_name, base.files, edited.files, edit.reason)
     own = {name: data for name, data in raised.items() if f"{name}/" not in subject.hashes}

@@ -7,21 +7,23 @@ that it removes. An edit can therefore take a secret out of a skill without stor
 import base64
 import posixpath
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import PureWindowsPath
 from typing import NamedTuple
 
-from apex_refinery.common.diff import LineMatcher
-from apex_refinery.common.errors import ApexError
+from apex_refinery.common.diff import LineMatcher, unified_hunks
+from apex_refinery.common.diff import lines_of as lines_of  # TRANSITIONAL
+from apex_refinery.common.errors import ApexError, Unreadable
 from apex_refinery.common.files import canonical, content_hash
 from apex_refinery.common.redaction import redact
-from apex_refinery.common.text import encoding_of
+from apex_refinery.common.text import decode_file
 from apex_refinery.repository.record_types import Edit, FileEdit, Hunk
 from apex_refinery.repository.subjects.kinds import kind_of
 from apex_refinery.repository.subjects.subject import Subject, counts_in_digest, digest_of
 
 
 class ProposedFile(NamedTuple):
-    """A file as the edit would leave it. No data means that it goes."""
+    """A file as the edit would leave it. No data means that it is deleted."""
 
     data: bytes | None
     executable: bool = False
@@ -71,13 +73,14 @@ def apply_file_edit(file: FileEdit, before: bytes | None) -> bytes | None:
 
 def as_text(data: bytes) -> tuple[str | None, str]:
     """Text that encodes back to exactly `data`, and its encoding. Binary data has no text."""
-    encoding = encoding_of(data)[1]
-    if encoding == "utf-8" and b"\0" in data:
-        return None, encoding
-    try:
-        return data.decode(encoding), encoding
-    except UnicodeDecodeError:
-        return (None if b"\0" in data else data.decode("latin-1")), "latin-1"
+    with suppress(Unreadable):
+        text, encoding, mark = decode_file(data)
+        return (None if encoding == "utf-8" and "\0" in text else mark + text), encoding
+    for encoding in ("utf-32-le", "utf-32-be"):  # Stored edits count the lines of such files too.
+        with suppress(UnicodeDecodeError):
+            if (text := data.decode(encoding)).startswith("\ufeff"):
+                return text, encoding
+    return (None if b"\0" in data else data.decode("latin-1")), "latin-1"
 
 
 def require_inside(subject: Subject, name: str, before: bytes | None) -> None:
@@ -119,22 +122,4 @@ def unified_diff(name: str, before: bytes | None, after: bytes | None) -> Iterat
     if old is None or new is None:
         yield f"Binary file, {len(before or b''):,} bytes before and {len(after or b''):,} after\n"
         return
-    yield from (line.rstrip() + "\n" for line in _hunk_lines(lines_of(redact(old)), lines_of(redact(new))))
-
-
-def _hunk_lines(old: list[str], new: list[str]) -> Iterator[str]:
-    for steps in LineMatcher(old, new).get_grouped_opcodes():
-        yield f"@@ -{_span(steps[0][1], steps[-1][2])} +{_span(steps[0][3], steps[-1][4])} @@"
-        for tag, start, end, new_start, new_end in steps:
-            yield from ((" " if tag == "equal" else "-") + line for line in old[start:end])
-            yield from ("+" + line for line in new[new_start:new_end] if tag != "equal")
-
-
-def _span(start: int, end: int) -> str:
-    return str(end) if end == start + 1 else f"{start + (end > start)},{end - start}"
-
-
-def lines_of(text: str) -> list[str]:
-    """Split on LF alone, as git does."""
-    *whole, last = text.split("\n")
-    return [f"{line}\n" for line in whole] + ([last] if last else [])
+    yield from (line.rstrip() + "\n" for line in unified_hunks(lines_of(redact(old)), lines_of(redact(new))))

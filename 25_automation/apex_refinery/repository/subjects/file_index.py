@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from apex_refinery.common import layout, limits
+from apex_refinery.common.agent_table import AGENTS
 from apex_refinery.common.files import content_hash
 from apex_refinery.common.globs import glob_matcher
 from apex_refinery.repository.repository import Repository
@@ -18,6 +19,10 @@ class FileIndex:
     def __init__(self, repository: Repository, source: FileSource) -> None:
         self.repository, self.source = repository, source
         self.excludes = glob_matcher(repository.settings.skills.exclude)
+
+    @cached_property
+    def _listed(self) -> frozenset[str]:
+        return frozenset(self.source.paths)
 
     def lists(self, path: str) -> bool:
         return path in self._listed
@@ -48,9 +53,7 @@ class FileIndex:
     def links_to_outside_skills(self) -> list[str]:
         root = self.repository.root
         loose = (path for path in self.files_by_skill[None] if not self.is_governance(path))
-        links = (
-            path for path in loose if os.path.islink(root / path) and os.path.isfile(root / path / "SKILL.md")
-        )
+        links = (it for it in loose if os.path.islink(root / it) and os.path.isfile(root / it / "SKILL.md"))
         return [path for path in links if not (root / path).resolve().is_relative_to(root)]
 
     def is_governance(self, path: str) -> bool:
@@ -60,12 +63,12 @@ class FileIndex:
     def _governance(self) -> tuple[str, ...]:
         """The places that Apex creates or writes."""
         kinds = self.repository.catalog.values()
-        places = [kind.folder for kind in kinds if not kind.optional] + [
-            it.registry for it in kinds if it.registry
-        ]
+        places = [kind.folder for kind in kinds if not kind.optional]
+        places += [kind.registry for kind in kinds if kind.registry]
+        places += [agent.command_copies for agent in AGENTS.values() if agent.command_copies]
         created = (*layout.required_files(), layout.MEMORY, layout.VENDOR, layout.ORIGINALS)
         places += map(self.repository.at, (*created, layout.TRACEABILITY, layout.ADOPTED_VIEWS))
-        return (*places, layout.SETTINGS, layout.WORKFLOW, layout.CLAUDE_COMMANDS)
+        return (*places, layout.SETTINGS, layout.WORKFLOW)
 
     @cached_property
     def skill_entries(self) -> dict[str, str]:
@@ -73,15 +76,12 @@ class FileIndex:
         named = [path for path in self.source.paths if path[-9:].lower() in ("/skill.md", "skill.md")]
         entries: dict[str, str] = {}
         # Copies of a skill that are kept beside the experiments are variants, not skills.
-        # Nor are Codex's copies of Apex's commands, which it can only take as skills.
-        copies = (f"{self.repository.catalog['experiment'].folder}/", f"{layout.CODEX_SKILLS}/")
+        # Nor are the files that `apex install` writes.
+        installed = (f"{agent.apex_skills}/" for agent in AGENTS.values() if agent.apex_skills)
+        copies = (f"{self.repository.catalog['experiment'].folder}/", *installed)
         for path in sorted(named, reverse=True):  # So that `SKILL.md` wins over `skill.md`.
             is_copy = path.startswith(copies) and not self._is_linked_to(path)
-            fingerprint = None if is_copy else self.source.fingerprint(path)
-            if fingerprint is None or (fingerprint.startswith(LINK) and self._is_alias(path)):
-                continue
-            # A page of documentation can be called skill.md too.
-            if path.endswith("SKILL.md") or self._has_skill_header(path):
+            if not is_copy and self._is_skill_file(path):
                 entries[path[:-9]] = path
         return dict(reversed(entries.items()))
 
@@ -89,13 +89,16 @@ class FileIndex:
         """A copy that a link leads to can be loaded by an agent, and is a skill like any other."""
         return any(it and f"{path}/".startswith(f"{it}/") for it in self._links_by_target)
 
-    def _has_skill_header(self, path: str) -> bool:
-        header = self.source.header(path)
-        return bool(header.name and header.description)
-
-    def _is_alias(self, link: str) -> bool:
-        target = self.follow(link)
-        return target is not None and posixpath.basename(target).lower() == "skill.md"
+    def _is_skill_file(self, path: str) -> bool:
+        """Not a link to another skill's file, nor a page of documentation that is called skill.md."""
+        fingerprint = self.source.fingerprint(path)
+        if fingerprint is None:
+            return False
+        if fingerprint.startswith(LINK) and posixpath.basename(self.follow(path) or "").lower() == "skill.md":
+            return False
+        return path.endswith("SKILL.md") or bool(
+            (header := self.source.header(path)).name and header.description
+        )
 
     def skill_folder_of(self, path: str) -> str | None:
         while path:
@@ -126,10 +129,6 @@ class FileIndex:
     def _loose_files_in(self, folder: str) -> list[str]:
         files = self._loose_files
         return files[bisect_left(files, f"{folder}/") : bisect_left(files, f"{folder}0")]
-
-    @cached_property
-    def _listed(self) -> frozenset[str]:
-        return frozenset(self.source.paths)
 
     @cached_property
     def _recorded_files(self) -> set[str]:

@@ -3,6 +3,7 @@
 import posixpath
 from functools import cached_property
 
+from apex_refinery.common.agent_table import AGENTS
 from apex_refinery.common.globs import glob_matcher as glob_matcher  # TRANSITIONAL
 from apex_refinery.common.text import one_line
 from apex_refinery.repository.subjects.file_index import FileIndex
@@ -18,15 +19,15 @@ class Inventory(FileIndex):
         if not isinstance(self.source, WorkingFiles):
             return {subject.path: subject for subject in self._find()}
         repository = self.repository
-        key = repr((repository.settings, repository.catalog, sorted(self._recorded_files), KINDS.rows))
+        key = repr(
+            (repository.settings, repository.catalog, sorted(self._recorded_files), KINDS.rows, AGENTS.rows)
+        )
         rows = self.source.remembered("subjects", key, lambda: [tuple(it) for it in self._find()])
         return {subject.path: subject for subject in map(Subject._make, rows)}
 
     def _find(self) -> list[Subject]:
-        found = [subject for kind in KINDS.values() for subject in kind.find(self)]
-        if self.repository.settings.skills.exclude:
-            found = [subject for subject in found if not self.excludes.match(subject.entry)]
-        return found
+        found = (subject for kind in KINDS.values() for subject in kind.find(self))
+        return [subject for subject in found if not self.excludes.match(subject.entry)]
 
     def same_subject(self, other: Subject) -> Subject | None:
         """The subject at `other`'s path in this source, without reading all the rest."""
@@ -36,6 +37,10 @@ class Inventory(FileIndex):
         """The subject that a file is, or would be once recorded."""
         kind = recorded_kind(self.repository, "file", path)
         return kind.subject(self, path, path, folder_prefix(path), [path])
+
+    def present(self, path: str, *, as_file: bool) -> Subject | None:
+        """With `as_file`, also a listed file that no record or setting has made a subject yet."""
+        return self.subjects.get(path) or (self.single_file(path) if as_file and self.lists(path) else None)
 
     def header(self, subject: Subject) -> SubjectHeader:
         is_link = f"{subject.entry[len(subject.prefix) :]}/" in subject.hashes

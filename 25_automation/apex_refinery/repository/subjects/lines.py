@@ -2,20 +2,20 @@
 
 from collections.abc import Sequence
 
-from apex_refinery.common.diff import LineMatcher
+from apex_refinery.common.diff import LineMatcher, lines_of
 from apex_refinery.common.files import canonical
-from apex_refinery.repository.subjects.edits import as_text, lines_of
+from apex_refinery.repository.subjects.edits import as_text
 
 
 def replaced_runs(before: bytes | None, after: bytes | None) -> list[list[int]]:
-    """For each run that differs: its first old line, how many lines went, and how many came."""
+    """For each run that differs: its first old line, how many lines were removed, and how many added."""
     old, new = (lines_of(as_text(data or b"")[0] or "") for data in (before, after))
     steps = LineMatcher(old, new).get_opcodes()
     return [[start + 1, end - start, to - at] for tag, start, end, at, to in steps if tag != "equal"]
 
 
 def line_before(runs: Sequence[Sequence[int]], line: int) -> int | None:
-    """Where a line was before those runs were replaced. None if it came with one of them."""
+    """Where a line was before those runs were replaced. None if one of them added it."""
     shift = 0
     for first, removed, added in runs:
         if line < first + shift:
@@ -27,7 +27,7 @@ def line_before(runs: Sequence[Sequence[int]], line: int) -> int | None:
 
 
 def with_line_ends_of(present: bytes | None, data: bytes) -> bytes:
-    """A line that stays keeps its end, and a new one takes the end that most have."""
+    """A kept line keeps its line end, and a new one gets the most common one."""
     if present is None or canonical(present) == present or b"\0" in data:
         return data
     raw, new = _split(present), _split(data)

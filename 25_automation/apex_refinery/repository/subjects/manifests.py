@@ -60,9 +60,8 @@ def _is_for(entry: dict[str, Any], name: str | None, marketplace: str, folder: s
     source, skills = entry.get("source"), entry.get("skills")
     if not isinstance(source, str):
         return False
-    places = (
-        posixpath.join(marketplace, source, str(it)) for it in (skills if isinstance(skills, list) else [""])
-    )
+    names = skills if isinstance(skills, list) else [""]
+    places = (posixpath.join(marketplace, source, str(it)) for it in names)
     return any(posixpath.normpath(it) in (".", *_upwards(folder)) for it in places)
 
 

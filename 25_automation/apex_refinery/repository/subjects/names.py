@@ -1,23 +1,94 @@
-"""From what a user typed to one subject."""
+"""Finding the subject that a user means: by a name, a path, or a copy that an agent has installed."""
 
 import json
 import os
 import posixpath
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from apex_refinery.common import frontmatter
+from apex_refinery.common.agent_table import AGENTS
 from apex_refinery.common.errors import ApexError, Unreadable
-from apex_refinery.common.text import one_line
-from apex_refinery.repository.subjects import copies
+from apex_refinery.common.files import canonical
+from apex_refinery.common.structs import Struct
+from apex_refinery.common.text import decode, one_line, read_bytes
+from apex_refinery.repository.git import nul_split
 from apex_refinery.repository.subjects.inventory import Inventory
+from apex_refinery.repository.subjects.manifests import PLUGIN
 from apex_refinery.repository.subjects.subject import Subject, identity
+
+_LEAST_SHARE_OF_WORDS = 0.5
+
+
+class InstalledCopy(Struct):
+    entry: Path
+    data: bytes
+    name: str
+    plugin: str | None
+
+
+def _copy_at(path: Path) -> InstalledCopy | None:
+    """The skill whose folder is, or holds, `path`."""
+    real = Path(os.path.realpath(path))
+    for folder in (real, *real.parents) if os.path.exists(real) else ():
+        with suppress(OSError, Unreadable):
+            data = canonical(read_bytes(entry := folder / "SKILL.md"))
+            name = frontmatter.metadata(decode(data)).get("name")
+            return InstalledCopy(entry, data, str(name or folder.name), _plugin_of(folder))
+    return None
+
+
+def _copies_called(name: str, cwd: Path) -> Iterator[InstalledCopy]:
+    """Where agents look: from the working folder upwards, and in the home."""
+    home = Path(os.path.expanduser("~"))
+    places = dict.fromkeys(
+        it for agent in AGENTS.values() for it in (*agent.project_skills, *agent.home_skills)
+    )
+    folders = [start / place for start in (cwd, *cwd.parents, home) for place in places]
+    plugins = (it for agent in AGENTS.values() for glob in agent.plugin_skills for it in home.glob(glob))
+    for folder in (*folders, *sorted(plugins)):
+        if os.path.isfile(folder / name / "SKILL.md") and (copy := _copy_at(folder / name)):
+            yield copy
+
+
+def _once_held_by(inventory: Inventory, copy: InstalledCopy) -> list[Subject]:
+    """The skills that have, or in some commit had, the copy's very text."""
+    worktree = inventory.repository.worktree
+    blob = worktree.git("hash-object", "--stdin", stdin=copy.data).strip()
+    names = ("-z", "-M", "--root", "--no-show-signature", "--format=", "--name-only")
+    log = worktree.ask("log", *names, f"--find-object={blob}")
+    entries = {path.strip("\n") for path in nul_split(log or "")}
+    return [subject for subject in inventory.subjects.values() if subject.entry in entries]
+
+
+def _require_alike(inventory: Inventory, copy: InstalledCopy, subject: Subject) -> Subject:
+    """A name alone is no proof: unrelated collections use the same ones."""
+    source = inventory.source.read(inventory.follow(subject.entry) or subject.entry)
+    ours, theirs = set(source.split()), set(copy.data.split())
+    if len(ours & theirs) >= _LEAST_SHARE_OF_WORDS * min(len(ours), len(theirs)):
+        return subject
+    raise ApexError(
+        f"{copy.entry} has the name of the governed {subject.path}, but little of its text.",
+        f"If it is a copy of that skill, give {subject.path} as the target. If not, use `apex plan`.",
+    )
+
+
+def _plugin_of(folder: Path) -> str | None:
+    for above in folder.parents:
+        with suppress(OSError, Unreadable, ValueError, KeyError, TypeError):
+            return str(json.loads(read_bytes(above / PLUGIN))["name"])
+        # A plugin that only its marketplace defines: plugins/cache/MARKETPLACE/PLUGIN.
+        if above.parts[-4:-2] == ("plugins", "cache"):
+            return above.name
+    return None
+
 
 _MOST_PATHS_SHOWN = 10
 
 
 class UnknownSubject(ApexError):
-    """Nothing that this repository governs answers to what was typed."""
+    """No governed subject matches what was typed."""
 
 
 def exactly_named(inventory: Inventory, target: str) -> Subject | None:
@@ -25,7 +96,7 @@ def exactly_named(inventory: Inventory, target: str) -> Subject | None:
 
 
 def find_subject(inventory: Inventory, target: str, cwd: Path) -> Subject | None:
-    """By name, id, `plugin:skill` or path, its own or an installed copy's. Case and a slash are forgiven."""
+    """By name, id, `plugin:skill`, path or installed copy. Ignores case and a leading slash."""
     return (
         exactly_named(inventory, target)
         or _copied_to_path(inventory, target, cwd)
@@ -105,7 +176,7 @@ def _plugin_names(inventory: Inventory, subject: Subject) -> list[str]:
     folder = subject.path
     while folder:
         folder = posixpath.dirname(folder)
-        manifest = posixpath.join(folder, ".claude-plugin/plugin.json")
+        manifest = posixpath.join(folder, PLUGIN)
         if inventory.lists(manifest):
             with suppress(OSError, Unreadable, ValueError, KeyError, TypeError):
                 return [*names, str(json.loads(inventory.source.read(manifest))["name"])]
@@ -128,26 +199,26 @@ def _copied_to_path(inventory: Inventory, target: str, cwd: Path) -> Subject | N
     if not target or "\0" in target:
         return None
     path = Path(os.path.realpath(cwd / os.path.expanduser(target)))
-    copy = None if path.is_relative_to(inventory.repository.root) else copies.copy_at(path)
+    copy = None if path.is_relative_to(inventory.repository.root) else _copy_at(path)
     return _source_of(inventory, copy) if copy else None
 
 
 def _copied_under_name(inventory: Inventory, name: str, cwd: Path) -> Subject | None:
     """A copy in a folder of another name, or from before its source was renamed."""
     is_name = name.strip(".") and not {"/", "\\", "\0"}.intersection(name)
-    found = copies.copies_called(name, cwd) if is_name else ()
+    found = _copies_called(name, cwd) if is_name else ()
     outside = (copy for copy in found if not copy.entry.is_relative_to(inventory.repository.root))
     return next(filter(None, (_source_of(inventory, copy) for copy in outside)), None)
 
 
-def _source_of(inventory: Inventory, copy: copies.InstalledCopy) -> Subject | None:
-    if len(held := copies.once_held_by(inventory, copy)) == 1:
+def _source_of(inventory: Inventory, copy: InstalledCopy) -> Subject | None:
+    if len(held := _once_held_by(inventory, copy)) == 1:
         return held[0]
     in_plugin = _named(inventory, identity(f"{copy.plugin}:{copy.name}"), str) if copy.plugin else None
     if in_plugin:
         return in_plugin
     named = _named(inventory, identity(copy.name), str)
-    return copies.require_alike(inventory, copy, named) if named else None
+    return _require_alike(inventory, copy, named) if named else None
 
 
 def _instruction_file(inventory: Inventory, path: str) -> Subject | None:

@@ -1,12 +1,12 @@
-"""A subject's earlier bytes. Records hold only what an edit adds, so what it removed comes from git."""
+"""Subjects' earlier bytes and paths. Records hold only what an edit adds, so the rest comes from git."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.structs import Struct
 from apex_refinery.repository.history import History
-from apex_refinery.repository.record_types import ProposalRecord
+from apex_refinery.repository.record_types import Acceptance, ProposalRecord
 from apex_refinery.repository.subjects.candidate import Candidate, as_it_stands, hashes_after, with_edit
 from apex_refinery.repository.subjects.inventory import Inventory
 from apex_refinery.repository.subjects.kinds import recorded_kind
@@ -22,11 +22,9 @@ class SubjectVersion(Struct):
 
     def stored(self, name: str) -> bytes:
         """With the line ends that it was stored with."""
-        return (
-            self.inventory.source.read(self.subject.prefix + name)
-            if self.inventory
-            else self.content.files[name]
-        )
+        if self.inventory is None:
+            return self.content.files[name]
+        return self.inventory.source.read(self.subject.prefix + name)
 
 
 class PastVersions:
@@ -37,10 +35,9 @@ class PastVersions:
         self._kind = recorded_kind(self._repository, kind, path)
         prefix = f"{path}/".removeprefix("./") if self._kind.is_folder else folder_prefix(path)
         self._place = Subject(kind, path, path, prefix, {}, "", self._kind.name)
-        self._seen: dict[str, tuple[Subject, Inventory]] = {}
-        self._unseen = _commits(
-            History(self._repository.worktree), path if self._kind.is_one_file else prefix
-        )
+        self._seen: dict[str, tuple[Inventory, Subject]] = {}
+        place = path if self._kind.is_one_file else prefix
+        self._unseen = _commits(History(self._repository.worktree), place)
 
     def find(self, digest: str | None) -> SubjectVersion | None:
         """On disk, or as `kept` finds it."""
@@ -48,28 +45,23 @@ class PastVersions:
         return present if present and present.subject.digest == digest else self.kept(digest)
 
     def present(self) -> SubjectVersion | None:
-        subject = self._inventory.same_subject(self._place)
-        return (
-            SubjectVersion(subject, as_it_stands(self._inventory, subject), self._inventory)
-            if subject
-            else None
-        )
+        return _version(self._inventory, self._inventory.same_subject(self._place))
 
     def kept(self, digest: str | None, _rebuilding: frozenset[str] = frozenset()) -> SubjectVersion | None:
-        """In a commit; or between two promotions that were squashed into one, and so rebuilt."""
+        """From a commit. A version between two squashed promotions is rebuilt from their edits."""
         if digest is None or digest in _rebuilding:
             return None
         while digest not in self._seen and (commit := next(self._unseen, None)):
-            if found := self._in(commit):
-                self._seen.setdefault(found[0].digest, found)
+            inventory = self._inventory_at(commit)
+            if subject := inventory.same_subject(self._place):
+                self._seen.setdefault(subject.digest, (inventory, subject))
         if digest in self._seen:
-            subject, inventory = self._seen[digest]
-            return SubjectVersion(subject, as_it_stands(inventory, subject), inventory)
+            return _version(*self._seen[digest])
         return next(self._rebuilt(digest, _rebuilding | {digest}), None)
 
     def at(self, commit: str) -> SubjectVersion | None:
-        found = self._in(commit)
-        return SubjectVersion(found[0], as_it_stands(found[1], found[0]), found[1]) if found else None
+        inventory = self._inventory_at(commit)
+        return _version(inventory, inventory.same_subject(self._place))
 
     def _rebuilt(self, digest: str, rebuilding: frozenset[str]) -> Iterator[SubjectVersion]:
         records = self._repository.records
@@ -82,17 +74,16 @@ class PastVersions:
                         if content.digest == digest:
                             yield successor(base, content)
 
-    def _in(self, commit: str) -> tuple[Subject, Inventory] | None:
-        worktree, place = self._repository.worktree, self._place
-        # Listing one folder is quick, and is enough unless something leads out of it.
-        files = (
-            CommittedFiles(worktree, commit, place.prefix) if self._kind.is_folder and place.prefix else None
-        )
-        inventory = Inventory(
-            self._repository, files if files and not files.links else CommittedFiles(worktree, commit)
-        )
-        subject = inventory.same_subject(place)
-        return (subject, inventory) if subject else None
+    def _inventory_at(self, commit: str) -> Inventory:
+        worktree, folder = self._repository.worktree, self._place.prefix
+        # Listing one folder is quick, and is enough unless a link leads out of it.
+        if self._kind.is_folder and folder and not (files := CommittedFiles(worktree, commit, folder)).links:
+            return Inventory(self._repository, files)
+        return Inventory(self._repository, CommittedFiles(worktree, commit))
+
+
+def _version(inventory: Inventory, subject: Subject | None) -> SubjectVersion | None:
+    return SubjectVersion(subject, as_it_stands(inventory, subject), inventory) if subject else None
 
 
 def _commits(history: History, place: str) -> Iterator[str]:
@@ -102,5 +93,36 @@ def _commits(history: History, place: str) -> Iterator[str]:
 
 
 def successor(base: SubjectVersion, content: Candidate) -> SubjectVersion:
-    hashes: Mapping[str, str] = hashes_after(base.subject, base.content, content.files)
+    hashes = hashes_after(base.subject, base.content, content.files)
     return SubjectVersion(base.subject._replace(hashes=hashes, digest=content.digest), content)
+
+
+# Higher than git's half, because skills that come from one template share much.
+_LEAST_SHARE = 0.8
+
+
+def renames(inventory: Inventory, gone: Iterable[Acceptance], added: Iterable[Subject]) -> dict[str, str]:
+    """The old path of each renamed subject, by its new one, judged by the text that they share in git."""
+    old, alike = [], []
+    for accepted in gone:
+        with suppress(ApexError):
+            if earlier := PastVersions(inventory, accepted.kind, accepted.path).find(accepted.digest):
+                old.append((accepted, _lines(earlier.content)))
+    for subject in added if old else ():
+        with suppress(ApexError):
+            new = _lines(as_it_stands(inventory, subject))
+            same_kind = ((it.path, lines) for it, lines in old if it.kind == subject.kind)
+            alike += [(_share(lines, new), subject.path, origin) for origin, lines in same_kind]
+    origins: dict[str, str] = {}
+    for share, path, origin in sorted(alike, reverse=True):
+        if share >= _LEAST_SHARE and origin not in origins.values():
+            origins.setdefault(path, origin)
+    return origins
+
+
+def _lines(content: Candidate) -> set[bytes]:
+    return {line for data in content.files.values() for line in data.splitlines()}
+
+
+def _share(old: set[bytes], new: set[bytes]) -> float:
+    return sum(map(len, old & new)) / max(sum(map(len, old)), sum(map(len, new)), 1)

@@ -150,7 +150,7 @@ class WorkingFiles:
 
     @cached_property
     def _executable_by_index(self) -> set[str] | None:
-        """None where a file's own mode can be believed."""
+        """None where the file system's modes are reliable."""
         has_no_modes = os.name == "nt" or self._worktree.ask("config", "--bool", "core.fileMode") == "false"
         return self._tagged(".", "100755") if has_no_modes else None
 
@@ -217,7 +217,6 @@ def _read_header(read: Callable[[str], bytes], path: str) -> SubjectHeader:
         return one_line(redact(found), _DESCRIPTION_WIDTH)
 
     if is_yaml:
-        return SubjectHeader(
-            first("id"), first("title", "name"), first("purpose", "description"), first("playbook")
-        )
+        purpose = first("purpose", "description")
+        return SubjectHeader(first("id"), first("title", "name"), purpose, first("playbook"))
     return SubjectHeader(first("name"), "", first("description"))

@@ -18,7 +18,7 @@ _NO_REASON = "Promoted with Apex."
 def raised(
     entry: str, before: Mapping[str, bytes], edited: Mapping[str, bytes], reason: str | None
 ) -> dict[str, bytes]:
-    """The files that the rise changes, by name. What the edit has raised itself is left as it is."""
+    """The files that the version bump changes, by name. A version that the edit raised is left alone."""
     files = {}
     if entry in before and entry in edited:
         (old, _), (new, encoding) = as_text(before[entry]), as_text(edited[entry])
@@ -26,7 +26,7 @@ def raised(
             files[entry] = _raised_entry(entry, old or "", new or "", reason or _NO_REASON).encode(encoding)
     # A skill can be a plugin by itself, and its manifests are then among its own files.
     if manifests.PLUGIN in before and before[manifests.PLUGIN] == edited.get(manifests.PLUGIN):
-        files |= {rise.path: rise.data for rise in manifests.version_bumps("", edited.get)}
+        files |= {bump.path: bump.data for bump in manifests.version_bumps("", edited.get)}
     return {name: data for name, data in files.items() if data and data != edited[name]}
 
 
