@@ -33,43 +33,48 @@ from apex_refinery.common.text import one_line
 from apex_refinery.mcp.overflow import Cut, Overflow, as_text
 from apex_refinery.repository.session import Notify
 
+Skill = Annotated[str, "A skill's name or path."]
+WAIT_RANGE = {"minimum": 0, "maximum": limits.TOOL_WAIT_SECONDS}
+Wait = Annotated[float, "Wait this long for it to end.", WAIT_RANGE]
 JsonSchema = dict[str, Any]
+_ERROR_CHARACTERS = 4_000
+_PATH_OR_ID_NAMES = ("path", "skill", "source", "cases", "base", "id", "proposal")
 _SCALARS = {str: "string", int: "integer", float: "number", bool: "boolean", NoneType: "null"}
 
 
-def input_schema(function: Callable[..., Any]) -> JsonSchema:
+def _parameters_schema(function: Callable[..., Any]) -> JsonSchema:
     """Covers all parameters but the first. `Annotated` adds a description, or a mapping of keywords."""
     hints, properties, required = get_type_hints(function, include_extras=True), JsonSchema(), list[str]()
     for name, parameter in list(inspect.signature(function).parameters.items())[1:]:
         if get_origin(hints[name]) is Unpack:
-            keywords = schema_of(get_args(hints[name])[0])
+            keywords = _schema_of(get_args(hints[name])[0])
             properties |= keywords["properties"]
             required += keywords["required"]
         else:
-            properties[name] = _with_default(schema_of(hints[name]), parameter.default)
+            properties[name] = _with_default(_schema_of(hints[name]), parameter.default)
             required += [name] if parameter.default is parameter.empty else []
     return _object_schema(properties, required)
 
 
-def schema_of(hint: Any) -> JsonSchema:
+def _schema_of(hint: Any) -> JsonSchema:
     """Nested types are written out in place. msgspec would use `$ref`, which not every agent follows."""
     origin, arguments = get_origin(hint), get_args(hint)
     if origin in (Annotated, Required):
         notes = ({"description": it} if isinstance(it, str) else it for it in arguments[1:])
-        return schema_of(arguments[0]) | {key: value for note in notes for key, value in note.items()}
+        return _schema_of(arguments[0]) | {key: value for note in notes for key, value in note.items()}
     if origin is Literal:
         return {"type": _SCALARS[type(arguments[0])], "enum": list(arguments)}
     if origin in (Union, UnionType):
         # A JSON number may be whole.
-        members = [schema_of(it) for it in arguments if it is not int or float not in arguments]
+        members = [_schema_of(it) for it in arguments if it is not int or float not in arguments]
         return {"anyOf": members} if len(members) > 1 else members[0]
     if origin in (list, tuple, Sequence):
         is_uniform = all(it in (arguments[0], ...) for it in arguments)
-        return {"type": "array", "items": schema_of(arguments[0]) if is_uniform else {}}
+        return {"type": "array", "items": _schema_of(arguments[0]) if is_uniform else {}}
     if origin in (dict, Mapping):
-        return {"type": "object", "additionalProperties": schema_of(arguments[1]) or True}
+        return {"type": "object", "additionalProperties": _schema_of(arguments[1]) or True}
     if is_typeddict(hint) or hasattr(hint, "__struct_fields__"):
-        fields = {name: schema_of(it) for name, it in get_type_hints(hint, include_extras=True).items()}
+        fields = {name: _schema_of(it) for name, it in get_type_hints(hint, include_extras=True).items()}
         return _object_schema(
             fields, [name for name in fields if name in getattr(hint, "__required_keys__", fields)]
         )
@@ -85,11 +90,6 @@ def _with_default(schema: JsonSchema, default: object) -> JsonSchema:
     if default is None:
         return {key: it for key, it in (schema["anyOf"][0] | schema).items() if key != "anyOf"}
     return schema | ({"default": default} if isinstance(default, str | int | float) else {})
-
-
-Skill = Annotated[str, "A skill's name or path."]
-WAIT_RANGE = {"minimum": 0, "maximum": limits.TOOL_WAIT_SECONDS}
-Wait = Annotated[float, "Wait this long for it to end.", WAIT_RANGE]
 
 
 class ToolContext(Struct):
@@ -134,18 +134,14 @@ class Tool(Struct):
 
     @property
     def input_schema(self) -> JsonSchema:
-        return input_schema(self.function)
+        return _parameters_schema(self.function)
 
     @property
     def output_schema(self) -> JsonSchema:
-        own = schema_of(get_type_hints(self.function)["return"])
+        own = _schema_of(get_type_hints(self.function)["return"])
         return own | {
-            "properties": own["properties"] | {"notes": schema_of(list[str]), "cut": schema_of(Cut)}
+            "properties": own["properties"] | {"notes": _schema_of(list[str]), "cut": _schema_of(Cut)}
         }
-
-
-_ERROR_CHARACTERS = 4_000
-_PATH_OR_ID_NAMES = ("path", "skill", "source", "cases", "base", "id", "proposal")
 
 
 class ToolResult(NamedTuple):

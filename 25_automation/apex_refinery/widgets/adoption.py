@@ -40,6 +40,7 @@ class Adopted(Struct):
 def adopt(
     folder: Path, address: WidgetAddress, reason: str | None, notify: Notify, *, commit: bool | None = None
 ) -> Adopted:
+    """Accepts a widget's deployed instructions, as `apex record` accepts a skill."""
     with finding(folder, address, notify, to_write=True) as seen:
         repository = seen.workspace.repository
         commit = will_commit(repository, commit)

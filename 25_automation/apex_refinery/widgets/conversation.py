@@ -17,6 +17,7 @@ class _WidgetTurn(Fields, forbid_unknown_fields=False):
 
 
 def parse_conversation(text: str) -> tuple[Message, ...]:
+    """From a JSON array of `{"role", "body"}` turns."""
     try:
         return read_conversation(parse_json(text))
     except Unreadable as error:

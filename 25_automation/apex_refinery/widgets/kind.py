@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +11,6 @@ from apex_refinery.repository.subjects.skill_kinds import InstructionFile
 
 if TYPE_CHECKING:
     from apex_refinery.common.findings import Finding
-    from apex_refinery.repository.deployment import Rollout
     from apex_refinery.repository.git import Worktree
     from apex_refinery.repository.repository import Repository
     from apex_refinery.repository.session import Notify
@@ -20,7 +18,7 @@ if TYPE_CHECKING:
 
 class WidgetKind(InstructionFile):
     name = default_runner = "widget"
-    deployer = "apex_refinery.widgets.kind:deploy"
+    deployer = "apex_refinery.widgets.deployment:deploy"
     experiment_hooks = "apex_refinery.widgets.experiment_hooks:HOOKS"
 
     def claims(self, repository: Repository, path: str) -> bool:
@@ -37,9 +35,9 @@ class WidgetKind(InstructionFile):
     def recover(self, worktree: Worktree, notify: Notify) -> None:
         notes = worktree.state_dir / layout.WIDGET_NOTES
         if notes.is_dir() and any(notes.iterdir()):
-            from apex_refinery.widgets.recovery import settle_leftovers
+            from apex_refinery.widgets.recovery import recover_all
 
-            settle_leftovers(worktree, notify)
+            recover_all(worktree, notify)
 
     def runners(self, repository: Repository) -> dict[str, dict[str, Any]]:
         return {"widget": {"kind": "widget"}} if _has_widgets(repository) else {}
@@ -48,13 +46,6 @@ class WidgetKind(InstructionFile):
         from apex_refinery.widgets.environments import helper_files
 
         return helper_files(repository)
-
-
-def deploy(rollout: Rollout) -> AbstractContextManager[None]:
-    from apex_refinery.widgets.deployment import Deployment
-
-    deployment = Deployment.of(rollout.workspace, rollout.before, rollout.after)
-    return deployment.alongside(rollout.draft, rollout.notify, commit=rollout.commit, dry_run=rollout.dry_run)
 
 
 def _has_widgets(repository: Repository) -> bool:

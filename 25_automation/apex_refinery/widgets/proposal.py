@@ -57,19 +57,21 @@ def propose(
     expect: str | None = None,
     commit: bool | None = None,
 ) -> FiledRecord:
-    """`content` holds the fields of `improve-skill`. The back end is only read."""
+    """Files new instructions as a proposal, and patches nothing. `content` holds `improve-skill`'s fields."""
     with finding(folder, address, notify) as found:
         require_patchable(found, instructions, expect)
         accepted, root = found.require_accepted(), found.workspace.repository.root
         require_unchanged(found.binding, found.widget, fingerprint(accepted.instructions))
     if fingerprint(instructions) == fingerprint(accepted.instructions):
         raise ApexError("The widget already has these instructions.", "There is nothing to propose.")
-    patch = _diff(found.path, (root / found.path).read_bytes(), accepted.replace(instructions=instructions))
+    patch = _patch_text(
+        found.path, (root / found.path).read_bytes(), accepted.replace(instructions=instructions)
+    )
     given = {**content, "target": found.path, "patch": patch}
     return improve_skill(root, given, ImproveOptions(commit=commit), notify).filed[0]
 
 
-def _diff(path: str, present: bytes, wanted: Tracked) -> str:
+def _patch_text(path: str, present: bytes, wanted: Tracked) -> str:
     name, hunks = posixpath.basename(path), unified_hunks(lines_of(decode(present)), lines_of(wanted.text))
     lines = [f"--- a/{name}\n", f"+++ b/{name}\n", *hunks]
     return "".join(it if it.endswith("\n") else f"{it}\n\\ No newline at end of file\n" for it in lines)

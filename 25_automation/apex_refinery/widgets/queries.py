@@ -1,4 +1,4 @@
-"""`apex widget list`, `show` and `play`. They change nothing."""
+"""The operations of `apex widget`. Promotion and rollback are the usual ones, with `deployment`."""
 
 import json
 from collections.abc import Iterator, Sequence

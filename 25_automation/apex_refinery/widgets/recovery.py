@@ -29,7 +29,7 @@ class ChangedMeanwhile(Refusal):
     """Somebody else has changed the widget meanwhile, and their work is left alone."""
 
 
-def settle_leftovers(worktree: Worktree, notify: Notify) -> None:
+def recover_all(worktree: Worktree, notify: Notify) -> None:
     """Recovers from every interrupted patch. A failure is reported, and does not stop the command."""
     for file in sorted(notes_folder(worktree).glob("[!.]*")):
         try:

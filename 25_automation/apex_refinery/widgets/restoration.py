@@ -24,7 +24,7 @@ class Restored(Struct):
 
 
 def restore(folder: Path, address: WidgetAddress, seen: str, notify: Notify) -> Restored:
-    """`seen` is the hash of the deployed instructions that a person agreed to replace."""
+    """Deploys the accepted instructions over drift. `seen` hashes those that a person agreed to replace."""
     with finding(folder, address, notify) as found:
         accepted, worktree = _require_accepted_on_this_branch(found), found.workspace.repository.worktree
         restored = Restored(found.path, fingerprint(accepted.instructions))

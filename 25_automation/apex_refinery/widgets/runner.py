@@ -36,6 +36,12 @@ from apex_refinery.widgets.recovery import recover
 from apex_refinery.widgets.tracked import Binding, Tracked, require_storable, tracked_at
 from apex_refinery.widgets.widget import NoReply, PlayRequest, Widget, WidgetEntry, fingerprint
 
+Value = TypeVar("Value")
+_NOT_ON_CLUSTER = (
+    "A widget cannot run on a cluster: its back end is set up in the repository, "
+    "and a live widget shows one variant at a time."
+)
+
 
 def _require_live_allowed(repository: Repository, accepted: Tracked, variants: Sequence[Tracked]) -> None:
     """A live patch changes what the widget's users get, so the policy for changes applies to it."""
@@ -62,7 +68,7 @@ class _LiveState(Struct):
     deployed: Widget
 
 
-class LiveVariants:
+class _LiveVariants:
     """For a back end that can only play what is deployed: it is patched with one variant at a time.
 
     Patches block the event loop, so that a cancellation cannot interrupt one.
@@ -132,16 +138,8 @@ class LiveVariants:
         except BaseException:
             lock.close()
             raise
-        return _LiveState(
-            lock, PatchNote(binding, self._environment.options, deployed.instructions), deployed
-        )
-
-
-Value = TypeVar("Value")
-_NOT_ON_CLUSTER = (
-    "A widget cannot run on a cluster: its back end is set up in the repository, "
-    "and a live widget shows one variant at a time."
-)
+        note = PatchNote(binding, self._environment.options, deployed.instructions)
+        return _LiveState(lock, note, deployed)
 
 
 class _WidgetOptions(Fields):
@@ -176,11 +174,11 @@ def make_widget_runner(options: Mapping[str, Any], context: RunnerContext) -> Tr
             "If a person accepts that, set `side_effects: live`. If its `play` takes instructions, "
             "set `plays_drafts: true` for the environment.",
         )
-    return _WidgetRunner(environment, accepted.binding, LiveVariants(repository, environment, accepted))
+    return _WidgetRunner(environment, accepted.binding, _LiveVariants(repository, environment, accepted))
 
 
 class _WidgetRunner:
-    def __init__(self, environment: Environment, binding: Binding, variants: LiveVariants | None) -> None:
+    def __init__(self, environment: Environment, binding: Binding, variants: _LiveVariants | None) -> None:
         self._environment, self._binding, self._live = environment, binding, variants
         self._entry: WidgetEntry | None = None
         caution = (
@@ -238,11 +236,9 @@ class _WidgetRunner:
 
 
 def _tracked(variant: Variant) -> Tracked:
-    if variant.instructions_file is None:
+    if (name := variant.instructions_file) is None:
         raise ApexError("A widget cannot be played without instructions.", "Leave `without_skill` out.")
-    return Tracked.parse(
-        f"A variant of {variant.instructions_file}", variant.files[variant.instructions_file]
-    )
+    return Tracked.parse(f"A variant of {name}", variant.files[name])
 
 
 async def _in_thread(call: Callable[..., Value], *arguments: object) -> Value:

@@ -36,6 +36,8 @@ from apex_refinery.repository.subjects.subject import Subject
 from apex_refinery.repository.workspace import Workspace, open_workspace
 
 Grade = Literal["pass", "warn", "fail", "running"]
+_WORST_FIRST: tuple[Grade, ...] = ("fail", "warn", "pass")
+_JOBS: dict[str, "EvaluationJob"] = {}
 
 
 class Part(Struct):
@@ -122,7 +124,6 @@ def _missed(case: Case) -> str:
     return f"{'Not loaded' if should_trigger(case) else 'Loaded'} for: {one_line(redact(case.prompt), 200)}"
 
 
-_WORST_FIRST: tuple[Grade, ...] = ("fail", "warn", "pass")
 _RUNNING = Part("running", "Not finished. Follow it with get_skill_eval_run.")
 
 
@@ -191,9 +192,6 @@ def _tests(workspace: Workspace, subject: Subject) -> Part:
     failures = tuple(skill_tests.failures(workspace, subject, candidate, commands))
     summary = f"{len(commands) - len(failures)} of {len(commands)} test commands passed."
     return Part("fail" if failures else "pass", summary, failures)
-
-
-_JOBS: dict[str, "EvaluationJob"] = {}
 
 
 class EvaluationJob:

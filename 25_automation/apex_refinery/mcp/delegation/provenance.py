@@ -33,6 +33,7 @@ from apex_refinery.repository.subjects.kinds import KINDS, kind_of
 from apex_refinery.repository.subjects.subject import Subject
 from apex_refinery.repository.workspace import Workspace
 
+_OPENED: ContextVar[list[Path] | None] = ContextVar("opened", default=None)
 _COMMIT_IT = "Ask the user to review and commit it."
 
 
@@ -156,9 +157,6 @@ def _uncommitted_scripts(workspace: Workspace, runner: Mapping[str, Any]) -> Ite
     readable = [worktree.root / os.path.expanduser(it) for it in stated]
     inside = [it for it in (*named, *readable) if it.resolve().is_relative_to(worktree.root)]
     yield from (it for it in uncommitted(worktree, inside) if not _is_prose_or_case(it))
-
-
-_OPENED: ContextVar[list[Path] | None] = ContextVar("opened", default=None)
 
 
 def require_shared(worktree: Worktree, paths: Iterable[Path]) -> None:

@@ -22,6 +22,7 @@ from apex_refinery.mcp.delegation.bounds import SAMPLING_SETTINGS
 from apex_refinery.mcp.tool import READS, RECORDS, SPENDS, Effects, Skill, Tool, ToolContext, Wait
 from apex_refinery.repository.experiment_record import RecordedCase
 
+_POLL_SECONDS = 0.5
 _CHECK_TYPES_HELP = (
     "equals, contains, icontains, contains-any, contains-all, starts-with, regex, is-json, llm-rubric, "
     "file-exists, tool-used, cost or latency. `not-` before one negates it."
@@ -147,9 +148,6 @@ def update_experiment(
     fields = {"hypothesis": hypothesis, "variants": variants, **design}
     given = {key: it for key, it in fields.items() if it is not None}
     return experiments.update(call.folder, path, given, call.notify)
-
-
-_POLL_SECONDS = 0.5
 
 
 class _Size(TypedDict, total=False):

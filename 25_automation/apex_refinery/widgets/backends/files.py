@@ -31,6 +31,8 @@ from apex_refinery.widgets.widget import (
     require_content,
 )
 
+_SUFFIXES = (".json", ".yaml", ".yml")
+_SHAPE = "A widget's file holds `config.instructions`, and may hold `id`, `title` and `config.model`."
 _JSON = json.JSONDecoder()
 
 
@@ -111,10 +113,6 @@ def _margin(spelled: str, key: yaml.Node, is_block: bool) -> str:
 def _block(instructions: str, margin: str, comment: str) -> str:
     lines = (line and margin + line for line in instructions.removesuffix("\n").split("\n"))
     return "\n".join([("|" if instructions.endswith("\n") else "|-") + comment, *lines])
-
-
-_SUFFIXES = (".json", ".yaml", ".yml")
-_SHAPE = "A widget's file holds `config.instructions`, and may hold `id`, `title` and `config.model`."
 
 
 class FileOptions(Fields):

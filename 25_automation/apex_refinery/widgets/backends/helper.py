@@ -30,7 +30,9 @@ from apex_refinery.widgets.widget import (
     require_content,
 )
 
-SSH_FAILED = 255
+_LISTED = re.compile(r"(.*?)\s*\|\s*id=(.+?)\s*\|\s*storageId=(.*?)\s*\|\s*([^|]+)")
+_CONTRACT = "Correct the helper. docs/reference/widgets.md says what it must print."
+_SSH_FAILED = 255
 # It has no quote, backslash, `!` or line break that sh, csh or fish would read in its own way. The size
 # comes first, so that a connection that drops half-way starts nothing.
 _UNPACK_AND_RUN = (
@@ -64,7 +66,7 @@ class HelperCall(Struct):
     stdin: bytes = b""
 
 
-def ssh_command(given: SshOptions | str) -> list[str]:
+def _ssh_command(given: SshOptions | str) -> list[str]:
     """ssh keeps an option's first value, so the user's options come first."""
     ssh = SshOptions(given) if isinstance(given, str) else given
     return ["ssh", *ssh.options, "-T", "-o", "BatchMode=yes", "-o", "ConnectTimeout=15", "--", ssh.host]
@@ -91,10 +93,6 @@ def _packed(word: Argument) -> bytes:
     return f"{len(word.content)}\n{word.name}\n".encode() + word.content
 
 
-_LISTED = re.compile(r"(.*?)\s*\|\s*id=(.+?)\s*\|\s*storageId=(.*?)\s*\|\s*([^|]+)")
-_CONTRACT = "Correct the helper. docs/reference/widgets.md says what it must print."
-
-
 class HelperOptions(Fields):
     kind: str
     command: Any = None
@@ -109,7 +107,7 @@ class HelperBackend:
     key_names: tuple[str, ...] = ()
 
     def __init__(self, options: HelperOptions, name: str, root: Path) -> None:
-        self._ssh = ssh_command(options.ssh) if options.ssh else None
+        self._ssh = _ssh_command(options.ssh) if options.ssh else None
         env = name if options.env is None else options.env
         self._command = [*read_command(options.command, "command"), "--env", env]
         if not "".join(self._command).isprintable():
@@ -171,7 +169,7 @@ class HelperBackend:
         if outcome.timed_out:
             remedy = "Rerun, or raise the environment's `timeout`."
             return OutcomeUnknown(f"The helper's `{verb}` took over {self.timeout:g} seconds.", remedy)
-        if self._ssh and outcome.exit_code == SSH_FAILED:
+        if self._ssh and outcome.exit_code == _SSH_FAILED:
             remedy = f"Check that `ssh {self._ssh[-1]}` logs in without asking anything."
             return OutcomeUnknown(f"ssh failed during `{verb}`. {output}".strip(), remedy)
         if outcome.succeeded:

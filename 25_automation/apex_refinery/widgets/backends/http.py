@@ -31,6 +31,8 @@ from apex_refinery.widgets.widget import (
     require_content,
 )
 
+_LIST_KEYS = ("widgets", "items", "data")
+_FIELD = re.compile(r"\{([^{}]*)\}")
 # Some services keep a stream open after this.
 _LAST_EVENT = re.compile(rb"(?:^|[\r\n])data: ?\[DONE\][\r\n]+\Z")
 _CHECK_THE_ROUTES = "Check the site, and the environment's `base_url` and `routes`."
@@ -92,10 +94,6 @@ class Transport(Struct):
 
 def _has_ended(media_type: str, content: bytearray) -> bool:
     return media_type == EVENT_STREAM and bool(_LAST_EVENT.search(content[-32:]))
-
-
-_LIST_KEYS = ("widgets", "items", "data")
-_FIELD = re.compile(r"\{([^{}]*)\}")
 
 
 class _Routes(Fields):
