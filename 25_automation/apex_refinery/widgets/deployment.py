@@ -10,8 +10,7 @@ from apex_refinery.repository.deployment import Rollout
 from apex_refinery.repository.transaction import Rewrite
 from apex_refinery.widgets.backends.files import FileBackend
 from apex_refinery.widgets.environments import environment_of
-from apex_refinery.widgets.patches import PatchLock, PatchNote, require_unchanged, with_line_ends_of
-from apex_refinery.widgets.recovery import recover
+from apex_refinery.widgets.patches import PatchLock, PatchNote, recover, require_unchanged, with_line_ends_of
 from apex_refinery.widgets.tracked import Binding, parse_at
 from apex_refinery.widgets.widget import Widget, fingerprint
 

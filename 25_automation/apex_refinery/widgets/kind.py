@@ -35,7 +35,7 @@ class WidgetKind(InstructionFile):
     def recover(self, worktree: Worktree, notify: Notify) -> None:
         notes = worktree.state_dir / layout.WIDGET_NOTES
         if notes.is_dir() and any(notes.iterdir()):
-            from apex_refinery.widgets.recovery import recover_all
+            from apex_refinery.widgets.patches import recover_all
 
             recover_all(worktree, notify)
 

@@ -57,7 +57,7 @@ def propose(
     expect: str | None = None,
     commit: bool | None = None,
 ) -> FiledRecord:
-    """Files new instructions as a proposal, and patches nothing. `content` holds `improve-skill`'s fields."""
+    """Files new instructions as a proposal. `content` holds the fields of `improve-skill`."""
     with finding(folder, address, notify) as found:
         require_patchable(found, instructions, expect)
         accepted, root = found.require_accepted(), found.workspace.repository.root

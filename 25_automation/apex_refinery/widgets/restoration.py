@@ -8,9 +8,14 @@ from apex_refinery.common.structs import Struct
 from apex_refinery.repository.changes import will_commit
 from apex_refinery.repository.session import Notify
 from apex_refinery.widgets.backends.files import FileBackend
-from apex_refinery.widgets.patches import PatchLock, PatchNote, require_unchanged, with_line_ends_of
+from apex_refinery.widgets.patches import (
+    PatchLock,
+    PatchNote,
+    record_restoration,
+    require_unchanged,
+    with_line_ends_of,
+)
 from apex_refinery.widgets.queries import FoundWidget, WidgetAddress, finding
-from apex_refinery.widgets.recovery import record_restoration
 from apex_refinery.widgets.tracked import Tracked
 from apex_refinery.widgets.widget import fingerprint
 

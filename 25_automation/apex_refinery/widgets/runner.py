@@ -31,8 +31,7 @@ from apex_refinery.repository.policy.sections import changed_sections
 from apex_refinery.repository.repository import Repository
 from apex_refinery.widgets.backends.files import FileBackend
 from apex_refinery.widgets.environments import Environment, environment_of
-from apex_refinery.widgets.patches import PatchLock, PatchNote, require_unchanged, with_line_ends_of
-from apex_refinery.widgets.recovery import recover
+from apex_refinery.widgets.patches import PatchLock, PatchNote, recover, require_unchanged, with_line_ends_of
 from apex_refinery.widgets.tracked import Binding, Tracked, require_storable, tracked_at
 from apex_refinery.widgets.widget import NoReply, PlayRequest, Widget, WidgetEntry, fingerprint
 
