@@ -15,7 +15,7 @@ from urllib.parse import urlsplit
 
 from apex_refinery import __version__
 from apex_refinery.checks.gates.structure import required_folders
-from apex_refinery.checks.gates.truth import installed_path
+from apex_refinery.checks.gates.truth import installed_paths
 from apex_refinery.common import layout
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.files import require_writable
@@ -146,7 +146,8 @@ def missing_files(
 
 def _command_copies(repository: Repository, coming: dict[str, bytes]) -> dict[str, bytes]:
     sources = (repository.at(it) for it in layout.required_files() if it.startswith(layout.SLASH_COMMANDS))
-    return {installed_path(it): coming.get(it) or repository.text_or_shipped(it).encode() for it in sources}
+    texts = {it: coming.get(it) or repository.text_or_shipped(it).encode() for it in sources}
+    return {copy: data for source, data in texts.items() for copy in installed_paths(source)}
 
 
 def _can_write(repository: Repository, path: str, notify: Notify) -> bool:

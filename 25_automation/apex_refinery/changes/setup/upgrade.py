@@ -8,7 +8,7 @@ from typing import Literal
 from apex_refinery import __version__
 from apex_refinery.changes.setup.scaffold import missing_files, workflow_files
 from apex_refinery.changes.setup.three_way_merge import merged
-from apex_refinery.checks.gates.truth import installed_path
+from apex_refinery.checks.gates.truth import installed_paths
 from apex_refinery.common import layout
 from apex_refinery.common.errors import ApexError, Refusal
 from apex_refinery.common.files import content_hash, file_hash, write_atomically
@@ -149,8 +149,8 @@ def _command_copies(repository: Repository, plan: Mapping[str, _FileUpgrade]) ->
     """An agent's copy follows its source, unless it is a link or somebody made it their own."""
     copies = {}
     for path, planned in plan.items():
-        if path.startswith(repository.at(layout.SLASH_COMMANDS)) and planned.outcome != "added":
-            copy = installed_path(path)
+        is_command = path.startswith(repository.at(layout.SLASH_COMMANDS))
+        for copy in installed_paths(path) if is_command and planned.outcome != "added" else ():
             file, text = repository.root / copy, repository.text(copy)
             wanted = planned.data or repository.text_or_shipped(path).encode()
             if text is None or text.encode() == wanted or file.resolve() != file:
