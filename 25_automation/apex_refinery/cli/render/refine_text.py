@@ -27,7 +27,7 @@ def plan_text(start: RefineStart) -> str:
         "warnings": "\n".join(start.warnings()),
     }
     verb = "Resuming" if start.earlier else "Refining"
-    title = output.styled(f"{verb} the {setup.manuscript.aim} of {setup.target.name}", bold=True)
+    title = output.styled(f"{verb} the {setup.working_copy.aim} of {setup.target.name}", bold=True)
     return "\n".join([title, *output.field_lines(values)])
 
 
