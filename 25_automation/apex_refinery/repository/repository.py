@@ -47,14 +47,6 @@ class Repository:
         """A place of the layout, as a path from the git root."""
         return self.prefix + place
 
-    def is_widget(self, path: str) -> bool:  # TRANSITIONAL
-        """Whether this is the place of a widget's accepted instructions."""
-        return path.startswith(f"{self.prefix}{layout.WIDGETS}/") and path.endswith(".md")
-
-    @property
-    def has_widgets(self) -> bool:  # TRANSITIONAL
-        return (self.root / self.at(layout.WIDGETS)).is_dir()
-
     def text(self, path: str, *, is_record: bool = False) -> str | None:
         limit = limits.RECORD_BYTES if is_record else limits.TEXT_FILE_BYTES
         try:

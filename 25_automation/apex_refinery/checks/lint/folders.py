@@ -13,23 +13,11 @@ from apex_refinery.common.paths import ancestors, prefix_of, real_path
 ENTRY = "SKILL.md"
 NEVER_ENTERED = frozenset({".git", ".hg", ".svn", "node_modules", "__pycache__", "site-packages", ".tox"})
 
-
-def scan(folder: str) -> dict[str, os.DirEntry[str]]:
-    """A folder's entries by name. A virtual environment counts as empty."""
-    with os.scandir(folder or ".") as found:
-        entries = {entry.name: entry for entry in found}
-    return {} if "pyvenv.cfg" in entries or "conda-meta" in entries else entries
-
-
-def entry_among(entries: dict[str, os.DirEntry[str]]) -> str | None:
-    """The name under which a folder holds its SKILL.md."""
-    if ENTRY in entries:
-        return ENTRY
-    return min((name for name in entries if name.lower() == "skill.md"), default=None)
-
-
-def unchecked(path: str, error: OSError) -> Finding:
-    return rules.UNCHECKED_PATH.at(path, f"It cannot be read: {(error.strerror or str(error)).lower()}.")
+# core.fsmonitor names a command from the repository's settings, which lint must not run.
+# It is set to nothing, because git before 2.36 takes `false` for a command.
+_LIST_FILES = ("git", "-c", "core.fsmonitor=", "ls-files", "-z")
+_IGNORED = ("--others", "--ignored", "--exclude-standard", "--directory")
+_SECONDS = 120
 
 
 class FolderContents:
@@ -96,13 +84,6 @@ class FolderContents:
         return "differs in case from the file's name" if self.other_case(path) else "leads to nothing"
 
 
-# core.fsmonitor names a command from the repository's settings, which lint must not run.
-# It is set to nothing, because git before 2.36 takes `false` for a command.
-_LIST_FILES = ("git", "-c", "core.fsmonitor=", "ls-files", "-z")
-_IGNORED = ("--others", "--ignored", "--exclude-standard", "--directory")
-_SECONDS = 120
-
-
 class IgnoredPaths:
     """The ignored files and folders below some folders, by real path. Outside a repository there are none.
 
@@ -131,6 +112,24 @@ class IgnoredPaths:
 
     def _list(self, *options: str) -> list[str]:
         return [f"{root.rstrip('/')}/{path}" for root in self._roots for path in _ask_git(root, options)]
+
+
+def scan(folder: str) -> dict[str, os.DirEntry[str]]:
+    """A folder's entries by name. A virtual environment counts as empty."""
+    with os.scandir(folder or ".") as found:
+        entries = {entry.name: entry for entry in found}
+    return {} if "pyvenv.cfg" in entries or "conda-meta" in entries else entries
+
+
+def entry_among(entries: dict[str, os.DirEntry[str]]) -> str | None:
+    """The name under which a folder holds its SKILL.md."""
+    if ENTRY in entries:
+        return ENTRY
+    return min((name for name in entries if name.lower() == "skill.md"), default=None)
+
+
+def unchecked(path: str, error: OSError) -> Finding:
+    return rules.UNCHECKED_PATH.at(path, f"It cannot be read: {(error.strerror or str(error)).lower()}.")
 
 
 def _one_root_per_repository(folders: Iterable[str]) -> list[str]:

@@ -21,6 +21,13 @@ _NO_SPACE = r"(?m)^([A-Za-z_][\w-]*):(?=\S)(?!//)"
 # An unquoted value that starts with none of YAML's indicators.
 _PLAIN_START = r"[^\s\"'\[\]{}>|&*!%@`#,]"
 
+_NAME_LENGTH, _DESCRIPTION_LENGTH, _COMPATIBILITY_LENGTH = 64, 1024, 500
+_NAME = re.compile(r"[^\W_]+(?:-[^\W_]+)*")
+_SWITCHES = ("disable-model-invocation", "user-invocable", "background")
+_TYPE_NAMES = {list: "a list", dict: "a mapping", bool: "true or false", int: "a number", float: "a number"}
+
+_Problem = tuple[Rule, str, str]
+
 
 class FrontMatter(Struct):
     """`complete` says that a key absent from `values` is really absent."""
@@ -177,14 +184,6 @@ def _lost_to_comments(header: FrontMatter) -> Iterator[Finding]:
             line = entry.line + header.lines_above + entry.raw.count("\n", 0, lost.start(1))
             message = f"`{entry.key}` is cut off at ` #`, and loses {quoted(lost[1])}."
             yield rules.UNQUOTED_HASH.at(header.path, message, line)
-
-
-_NAME_LENGTH, _DESCRIPTION_LENGTH, _COMPATIBILITY_LENGTH = 64, 1024, 500
-_NAME = re.compile(r"[^\W_]+(?:-[^\W_]+)*")
-_SWITCHES = ("disable-model-invocation", "user-invocable", "background")
-_TYPE_NAMES = {list: "a list", dict: "a mapping", bool: "true or false", int: "a number", float: "a number"}
-
-_Problem = tuple[Rule, str, str]
 
 
 def check_fields(header: FrontMatter, folder_name: str, profile: str) -> Iterator[Finding]:

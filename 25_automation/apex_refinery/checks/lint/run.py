@@ -12,16 +12,25 @@ from pathlib import Path
 from typing import NamedTuple
 
 from apex_refinery.checks.lint import discovery, rules, suppressions
-from apex_refinery.checks.lint.collection import compare, name_taken
 from apex_refinery.checks.lint.config import parse
 from apex_refinery.checks.lint.discovery import LintTarget, SkillSearch
 from apex_refinery.checks.lint.folders import IgnoredPaths
-from apex_refinery.checks.lint.skill import SkillResult, check_plugin_case_files, lint_skill
+from apex_refinery.checks.lint.scanned_file import quoted
+from apex_refinery.checks.lint.skill import SkillResult, SkillSummary, check_plugin_case_files, lint_skill
 from apex_refinery.checks.lint.workers import parallel_map
+from apex_refinery.common.agent_table import AGENTS
 from apex_refinery.common.errors import ApexError
-from apex_refinery.common.findings import Finding, Report, in_reading_order
+from apex_refinery.common.findings import Finding, Report, Rule, in_reading_order
 from apex_refinery.common.paths import prefix_of, real_path, relative
+from apex_refinery.common.similarity import alike_pairs
 from apex_refinery.repository.subjects.kinds import kind_of_entry
+
+_AGENT_FOLDERS = [it for agent in AGENTS.values() for it in agent.project_skills]
+_AGENT_FOLDERS += [".cursor/skills", ".gemini/skills", ".github/skills"]
+_IN_AGENT_FOLDER = rf"(?:^|/)({'|'.join(map(re.escape, _AGENT_FOLDERS))})/"
+
+# These look beyond the skill's own files, so they stay out even if settings make them errors.
+_OUTSIDE_THE_SKILL = (rules.BROKEN_OUTSIDE_LINK.name, rules.BROKEN_REFERENCE_LINK.name)
 
 
 class LintResult(NamedTuple):
@@ -80,17 +89,13 @@ def _fix(targets: list[LintTarget], ignored: IgnoredPaths) -> list[Finding]:
 
 def _cross_skill_findings(results: list[SkillResult]) -> list[Finding]:
     levels = {result.summary.path: result.levels for result in results if result.summary}
-    findings = compare([result.summary for result in results if result.summary])
+    findings = _compare([result.summary for result in results if result.summary])
     adjusted = [suppressions.with_level(found, levels[found.path]) for found in findings]
     for found in check_plugin_case_files(levels):
         plugin = found.path.removesuffix("evals/evals.json")
         plugin_levels = next((levels[it] for it in levels if it.startswith(plugin)), {})
         adjusted.append(suppressions.with_level(found, plugin_levels))
     return [found for found in adjusted if found]
-
-
-# These look beyond the skill's own files, so they stay out even if settings make them errors.
-_OUTSIDE_THE_SKILL = (rules.BROKEN_OUTSIDE_LINK.name, rules.BROKEN_REFERENCE_LINK.name)
 
 
 def skill_errors(
@@ -121,7 +126,7 @@ def skill_errors(
 def _taken_name(result: SkillResult, other: str | None) -> Iterator[Finding]:
     if other and result.summary:
         yield from suppressions.apply_levels(
-            [name_taken(rules.DUPLICATE_NAME, result.summary, other)], result.levels
+            [_name_taken(rules.DUPLICATE_NAME, result.summary, other)], result.levels
         )
 
 
@@ -136,3 +141,46 @@ def _fingerprinted(entry: str, errors: list[Finding], root: str) -> Iterator[tup
         repeats[identity] += 1
         digest = hashlib.sha256(f"{identity}\0{repeats[identity]}".encode(errors="replace")).hexdigest()
         yield f"{found.rule}:{digest[:10]}", found.replace(path=found.path.removeprefix(root))
+
+
+def _compare(skills: list[SkillSummary]) -> Iterator[Finding]:
+    """Of two skills that clash, the later by path gets the finding."""
+    skills = sorted(skills, key=lambda skill: skill.path.split("/"))
+    by_name: dict[str, list[SkillSummary]] = {}
+    for skill in skills:
+        by_name.setdefault(skill.name, []).append(skill)
+    for same_name in by_name.values():
+        yield from _clashes(same_name) if len(same_name) > 1 else ()
+    for later, earlier, how in _alike(skills):
+        # Skills with the same name are already reported by the name rules.
+        if later.name != earlier.name:
+            message = f"The description {how} that of {earlier.path}."
+            yield rules.SIMILAR_DESCRIPTION.at(later.path, message, later.description_line)
+
+
+def _clashes(same_name: list[SkillSummary]) -> Iterator[Finding]:
+    first_in_folder: dict[str, SkillSummary] = {}
+    first_for_agent: dict[str, SkillSummary] = {}
+    for skill in same_name:
+        sibling = first_in_folder.setdefault(posixpath.normpath(f"{skill.path}/../.."), skill)
+        # Copies in different agents' folders do not clash: each agent reads only its own.
+        agent = re.search(_IN_AGENT_FOLDER, skill.path)
+        same_agent = first_for_agent.setdefault(agent[1] if agent else "", skill)
+        if sibling is not skill:
+            yield _name_taken(rules.DUPLICATE_NAME, skill, sibling.path)
+        elif same_agent is not skill:
+            yield _name_taken(rules.REPEATED_NAME, skill, same_agent.path)
+
+
+def _name_taken(rule: Rule, skill: SkillSummary, other: str) -> Finding:
+    return rule.at(skill.path, f"The name {quoted(skill.name)} is taken by {other}.", skill.name_line)
+
+
+def _alike(skills: list[SkillSummary]) -> Iterator[tuple[SkillSummary, SkillSummary, str]]:
+    first_with: dict[str, SkillSummary] = {}
+    for skill in skills:
+        if skill.words and (first := first_with.setdefault(skill.words, skill)) is not skill:
+            yield skill, first, "has the same words as"
+    distinct = list(first_with.values())
+    for later, earlier, share in alike_pairs([frozenset(skill.words.split()) for skill in distinct]):
+        yield distinct[later], distinct[earlier], f"shares {int(share * 100)}% of its words with"

@@ -66,6 +66,36 @@ class ScannedFile:
         return self.data[start:end].decode(errors="replace")
 
 
+class MainFile(Struct):
+    """`text` is None if the file could not be read as text at all."""
+
+    page: ScannedFile
+    text: str | None
+    findings: list[Finding]
+
+
+class MarkdownLink(Struct):
+    offset: int
+    target: str
+
+
+class CodeBlock(Struct):
+    start: int
+    end: int
+    language: str
+
+
+class Outline(Struct):
+    """Offsets count bytes from the start of the page."""
+
+    links: list[MarkdownLink]
+    code_blocks: list[CodeBlock]
+
+    def code_block_at(self, offset: int) -> CodeBlock | None:
+        before = bisect_right(self.code_blocks, offset, key=lambda block: block.start)
+        return self.code_blocks[before - 1] if before and offset < self.code_blocks[before - 1].end else None
+
+
 def scanned_file(path: str, raw: bytes) -> ScannedFile:
     """Only a file with a byte-order mark is decoded, and raises Unreadable if that fails."""
     if not raw[:4].isascii() and decode_file(raw[:4], "replace").mark:
@@ -76,14 +106,6 @@ def scanned_file(path: str, raw: bytes) -> ScannedFile:
 def quoted(text: object) -> str:
     # Redact before cutting: half a secret is no longer recognised.
     return f"`{one_line(redact(str(text)[:2000]), 80)}`"
-
-
-class MainFile(Struct):
-    """`text` is None if the file could not be read as text at all."""
-
-    page: ScannedFile
-    text: str | None
-    findings: list[Finding]
 
 
 def read_main_file(path: str) -> MainFile:
@@ -122,28 +144,6 @@ def _mark_finding(path: str, encoding: str) -> Finding:
     if encoding == "utf-8":
         return rules.BYTE_ORDER_MARK.at(path, "The file starts with a UTF-8 byte-order mark (BOM).", 1)
     return rules.ENCODING.at(path, "The file is UTF-16, and agents read UTF-8.", 1)
-
-
-class MarkdownLink(Struct):
-    offset: int
-    target: str
-
-
-class CodeBlock(Struct):
-    start: int
-    end: int
-    language: str
-
-
-class Outline(Struct):
-    """Offsets count bytes from the start of the page."""
-
-    links: list[MarkdownLink]
-    code_blocks: list[CodeBlock]
-
-    def code_block_at(self, offset: int) -> CodeBlock | None:
-        before = bisect_right(self.code_blocks, offset, key=lambda block: block.start)
-        return self.code_blocks[before - 1] if before and offset < self.code_blocks[before - 1].end else None
 
 
 def outline_of(page: ScannedFile, until: int) -> Outline:

@@ -11,13 +11,12 @@ from pkgutil import resolve_name
 from apex_refinery.agents.interface import Level
 from apex_refinery.checks.lint import rules, suppressions
 from apex_refinery.checks.lint.config import LintSettings
-from apex_refinery.checks.lint.destructive import check_commands
 from apex_refinery.checks.lint.discovery import LintTarget
 from apex_refinery.checks.lint.folders import ENTRY, FolderContents, IgnoredPaths, unchecked
 from apex_refinery.checks.lint.front_matter import FrontMatter, check_fields, read_front_matter, yaml_finding
+from apex_refinery.checks.lint.hazards import check_commands, check_secrets
 from apex_refinery.checks.lint.links import check_links, check_mentions
 from apex_refinery.checks.lint.scanned_file import MainFile, ScannedFile, quoted, read_main_file, scanned_file
-from apex_refinery.checks.lint.secrets import check_secrets
 from apex_refinery.common import limits, yaml_io
 from apex_refinery.common.errors import OverLimit, Unreadable
 from apex_refinery.common.findings import Finding
@@ -29,135 +28,12 @@ from apex_refinery.engine.cases.discovery import own_case_files
 from apex_refinery.repository.subjects.skill_kinds import PLAYBOOK_SUFFIX
 
 # Few skills have cases, so the readers load only for a skill with a file that starts like one.
-_LIKELY = ("evals", "cases.", "tests/routing.", "tests/cases.", "promptfooconfig.")
-
-
-def check_case_files(listing: FolderContents) -> Iterator[Finding]:
-    if any(name.startswith(_LIKELY) for name in listing.files):
-        folder = Path(listing.prefix or ".")
-        yield from _problems(path for path in own_case_files(folder) if path.is_relative_to(folder))
-
-
-def check_plugin_case_files(entries: Iterable[str]) -> Iterator[Finding]:
-    """A plugin's `evals/evals.json` serves all of its skills, and is reported once."""
-    plugins = {f"/{entry}".rpartition("/skills/")[0][1:] for entry in entries if "/skills/" in f"/{entry}"}
-    return _problems(
-        Path(it) for plugin in plugins if os.path.isfile(it := os.path.join(plugin, "evals/evals.json"))
-    )
-
-
-def _problems(paths: Iterable[Path]) -> Iterator[Finding]:
-    for path in paths:
-        from apex_refinery.engine.case_formats.reader import case_file_problem
-
-        if problem := case_file_problem(path):
-            rule = rules.UNSUPPORTED_CHECK if problem.unsupported else rules.BAD_CASE_FILE
-            message = f"It cannot be used: {problem.reason}."
-            yield rule.at(relative(str(problem.path)), message, problem.line, remedy=problem.remedy)
-
-
-def find_playbook(entry: str, text: str) -> tuple[str | None, list[Finding]]:
-    """The playbook's path, and what is wrong with the definition in `text`."""
-    beside = posixpath.splitext(entry)[0] + PLAYBOOK_SUFFIX
-    usual = beside if os.path.lexists(beside) else None
-    if len(text) > limits.SKILL_YAML_BYTES:
-        message = f"The YAML passes the limit of {limits.SKILL_YAML_BYTES:,} characters."
-        return usual, [rules.OVER_LIMIT.at(entry, message, 1)]
-    try:
-        definition = yaml_io.load(text)
-    except Unreadable as error:
-        return usual, [yaml_finding(entry, error)]
-    if not isinstance(definition, dict):
-        return usual, [rules.INVALID_YAML.at(entry, "The file is not `key: value` lines.", 1)]
-    named = definition.get("playbook")
-    if isinstance(named, str) and named.strip() and "\n" not in named:
-        if found := _resolve(entry, named.replace("\\", "/")):
-            return found, []
-        message = f"The playbook {quoted(posixpath.basename(named))} is not there."
-        return usual, [rules.MISSING_PLAYBOOK.at(entry, message, yaml_io.line_of(text, ["playbook"]))]
-    # Some trees write the steps in the YAML itself.
-    if usual or named or definition.get("steps"):
-        return usual, []
-    return None, [rules.MISSING_PLAYBOOK.at(entry, "It names no playbook, and none lies beside it.", 1)]
-
-
-def _resolve(entry: str, named: str) -> str | None:
-    """The path is relative to the root of the Apex tree, which may lie anywhere above or have moved."""
-    folder = posixpath.dirname(entry)
-    candidates = [posixpath.join(folder, posixpath.basename(named))]
-    if not os.path.isabs(named) and ".." not in named.split("/"):
-        levels = range(len(list(ancestors(folder or "."))))
-        candidates += [posixpath.normpath(posixpath.join(folder, "../" * up, named)) for up in levels]
-    return next(filter(os.path.isfile, candidates), None)
-
+_CASE_FILE_STARTS = ("evals", "cases.", "tests/routing.", "tests/cases.", "promptfooconfig.")
 
 _BYTES_PER_TOKEN = 4
 _SCAN_STOPPED = f"A scan stopped at its limit of {limits.LINT_FINDINGS_PER_SCAN:,} findings."
 _MARKDOWN = (".md", ".mdx", ".markdown")
 _BINARY = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".ico", ".pdf", ".ttf", ".otf", ".woff2", ".zip", ".gz")
-
-
-def check_instructions(
-    source: MainFile, body_start: int, listing: FolderContents, settings: LintSettings, *, is_entry: bool
-) -> Iterator[Finding]:
-    if source.text is None:
-        return
-    page = source.page
-    lines, tokens = page.data.count(b"\n"), len(page.data) // _BYTES_PER_TOKEN
-    if lines > settings.max_lines:
-        message = f"It has {lines:,} lines, against {settings.max_lines:,} advised."
-        yield rules.LONG_SKILL.at(page.path, message, 1)
-    elif tokens > settings.max_tokens:
-        message = f"It has about {round(tokens, -2):,} tokens, against {settings.max_tokens:,} advised."
-        yield rules.LONG_SKILL.at(page.path, message, 1)
-    elif (body_start or not is_entry) and not source.text[body_start:].strip():
-        yield rules.EMPTY_BODY.at(page.path, "There are no instructions in it.", max(lines, 1))
-    yield from _text_rules(page, listing, is_entry=is_entry)
-
-
-def _text_rules(page: ScannedFile, listing: FolderContents, *, is_entry: bool) -> list[Finding]:
-    links = check_links(page, listing, is_entry=is_entry)
-    return [*capped(page, links), *capped(page, check_commands(page)), *capped(page, check_secrets(page))]
-
-
-def capped(page: ScannedFile, findings: Iterable[Finding]) -> Iterator[Finding]:
-    """Stop scanning at the limit, because finding each line number takes time."""
-    return page.first(findings, limits.LINT_FINDINGS_PER_SCAN, _SCAN_STOPPED)
-
-
-def check_other_files(listing: FolderContents, entry: str) -> list[Finding]:
-    findings = [problem for problem in listing.problems if problem.path != entry]
-    for file in listing.files:
-        if listing.prefix + file != entry and not file.endswith(_BINARY):
-            findings += _other_file(listing.prefix + file, listing)
-    return findings
-
-
-def _other_file(path: str, listing: FolderContents) -> list[Finding]:
-    is_markdown = path.endswith(_MARKDOWN)
-    try:
-        page = scanned_file(path, read_bytes(path))
-    except OSError as error:
-        return [unchecked(path, error)]
-    except Unreadable as error:
-        is_large_text = isinstance(error, OverLimit) and _opens_as_text(path)
-        is_text = is_markdown or is_large_text or isinstance(error, Utf32Text)
-        return [rules.UNCHECKED_PATH.at(path, f"It was not checked: {error.reason}.")] if is_text else []
-    if is_markdown:
-        return apply_comments(page, _text_rules(page, listing, is_entry=False))
-    return [] if b"\0" in page.data[:1024] else apply_comments(page, list(capped(page, check_secrets(page))))
-
-
-def _opens_as_text(path: str) -> bool:
-    with suppress(OSError), open(path, "rb") as file:
-        return b"\0" not in file.read(1024)
-    return True
-
-
-def apply_comments(page: ScannedFile, findings: list[Finding]) -> list[Finding]:
-    if not findings and not page.limits_reached:
-        return []
-    return suppressions.without_silenced(page, findings, list(suppressions.comments_in(page)))
 
 
 class SkillSummary(Struct):
@@ -197,7 +73,7 @@ def lint_skill_folder(target: LintTarget, ignored: IgnoredPaths, run_tests: bool
     name = _stated_name(header) or folder_name
     settings = target.config.settings_for(target.entry, (name, folder_name))
     findings += _skill_file(source, header, listing, folder_name, settings)
-    others = [*check_other_files(listing, source.page.path), *check_case_files(listing)]
+    others = [*_check_other_files(listing, source.page.path), *_check_case_files(listing)]
     if run_tests:
         from apex_refinery.checks.lint.skill_tests import run_skill_tests
 
@@ -210,7 +86,7 @@ def lint_instruction_file(target: LintTarget, ignored: IgnoredPaths, run_tests: 
     header, findings = _front_matter(source, required=False)
     settings = target.config.settings_for(target.entry, (_stated_name(header) or stem, stem))
     beside = FolderContents(posixpath.dirname(target.entry))
-    findings += check_instructions(source, header.body_start, beside, settings, is_entry=False)
+    findings += _check_instructions(source, header.body_start, beside, settings, is_entry=False)
     return SkillResult(*_graded(source, settings, findings, []))
 
 
@@ -266,22 +142,22 @@ def _skill_file(
         message = f"The file is called {quoted(posixpath.basename(source.page.path))}, not `SKILL.md`."
         yield rules.FILE_NAME_CASE.at(source.page.path, message, 1)
     yield from check_fields(header, folder_name, settings.profile)
-    yield from check_instructions(source, header.body_start, listing, settings, is_entry=True)
-    yield from capped(source.page, check_mentions(source.page, listing))
+    yield from _check_instructions(source, header.body_start, listing, settings, is_entry=True)
+    yield from _capped(source.page, check_mentions(source.page, listing))
 
 
 def _apex_skill(source: MainFile, settings: LintSettings) -> tuple[list[Finding], list[Finding]]:
     """The findings in the definition, and those in the playbook. Apex reads both in any Unicode form."""
     if source.text is None:
         return source.findings, []
-    path, findings = find_playbook(source.page.path, source.text)
-    findings += [*capped(source.page, check_secrets(source.page)), *_undecodable(source)]
+    path, findings = _find_playbook(source.page.path, source.text)
+    findings += [*_capped(source.page, check_secrets(source.page)), *_undecodable(source)]
     if path is None:
         return findings, []
     playbook = read_main_file(path)
     beside = FolderContents(posixpath.dirname(path))
-    in_playbook = check_instructions(playbook, 0, beside, settings, is_entry=False)
-    return findings, apply_comments(playbook.page, [*_undecodable(playbook), *in_playbook])
+    in_playbook = _check_instructions(playbook, 0, beside, settings, is_entry=False)
+    return findings, _apply_comments(playbook.page, [*_undecodable(playbook), *in_playbook])
 
 
 def _undecodable(source: MainFile) -> list[Finding]:
@@ -292,3 +168,127 @@ def _summary(header: FrontMatter, name: str) -> SkillSummary:
     description = header.values.get("description")
     content = " ".join(sorted(words(description))) if isinstance(description, str) else ""
     return SkillSummary(header.path, name, header.line_of("name"), content, header.line_of("description"))
+
+
+def _check_case_files(listing: FolderContents) -> Iterator[Finding]:
+    if any(name.startswith(_CASE_FILE_STARTS) for name in listing.files):
+        folder = Path(listing.prefix or ".")
+        yield from _case_file_findings(path for path in own_case_files(folder) if path.is_relative_to(folder))
+
+
+def check_plugin_case_files(entries: Iterable[str]) -> Iterator[Finding]:
+    """A plugin's `evals/evals.json` serves all of its skills, and is reported once."""
+    plugins = {f"/{entry}".rpartition("/skills/")[0][1:] for entry in entries if "/skills/" in f"/{entry}"}
+    return _case_file_findings(
+        Path(it) for plugin in plugins if os.path.isfile(it := os.path.join(plugin, "evals/evals.json"))
+    )
+
+
+def _case_file_findings(paths: Iterable[Path]) -> Iterator[Finding]:
+    for path in paths:
+        from apex_refinery.engine.case_formats.reader import case_file_problem
+
+        if problem := case_file_problem(path):
+            rule = rules.UNSUPPORTED_CHECK if problem.unsupported else rules.BAD_CASE_FILE
+            message = f"It cannot be used: {problem.reason}."
+            yield rule.at(relative(str(problem.path)), message, problem.line, remedy=problem.remedy)
+
+
+def _find_playbook(entry: str, text: str) -> tuple[str | None, list[Finding]]:
+    """The playbook's path, and what is wrong with the definition in `text`."""
+    beside = posixpath.splitext(entry)[0] + PLAYBOOK_SUFFIX
+    usual = beside if os.path.lexists(beside) else None
+    if len(text) > limits.SKILL_YAML_BYTES:
+        message = f"The YAML passes the limit of {limits.SKILL_YAML_BYTES:,} characters."
+        return usual, [rules.OVER_LIMIT.at(entry, message, 1)]
+    try:
+        definition = yaml_io.load(text)
+    except Unreadable as error:
+        return usual, [yaml_finding(entry, error)]
+    if not isinstance(definition, dict):
+        return usual, [rules.INVALID_YAML.at(entry, "The file is not `key: value` lines.", 1)]
+    named = definition.get("playbook")
+    if isinstance(named, str) and named.strip() and "\n" not in named:
+        if found := _resolve_playbook(entry, named.replace("\\", "/")):
+            return found, []
+        message = f"The playbook {quoted(posixpath.basename(named))} is not there."
+        return usual, [rules.MISSING_PLAYBOOK.at(entry, message, yaml_io.line_of(text, ["playbook"]))]
+    # Some trees write the steps in the YAML itself.
+    if usual or named or definition.get("steps"):
+        return usual, []
+    return None, [rules.MISSING_PLAYBOOK.at(entry, "It names no playbook, and none lies beside it.", 1)]
+
+
+def _resolve_playbook(entry: str, named: str) -> str | None:
+    """The path is relative to the root of the Apex tree, which may lie anywhere above or have moved."""
+    folder = posixpath.dirname(entry)
+    candidates = [posixpath.join(folder, posixpath.basename(named))]
+    if not os.path.isabs(named) and ".." not in named.split("/"):
+        levels = range(len(list(ancestors(folder or "."))))
+        candidates += [posixpath.normpath(posixpath.join(folder, "../" * up, named)) for up in levels]
+    return next(filter(os.path.isfile, candidates), None)
+
+
+def _check_instructions(
+    source: MainFile, body_start: int, listing: FolderContents, settings: LintSettings, *, is_entry: bool
+) -> Iterator[Finding]:
+    if source.text is None:
+        return
+    page = source.page
+    lines, tokens = page.data.count(b"\n"), len(page.data) // _BYTES_PER_TOKEN
+    if lines > settings.max_lines:
+        message = f"It has {lines:,} lines, against {settings.max_lines:,} advised."
+        yield rules.LONG_SKILL.at(page.path, message, 1)
+    elif tokens > settings.max_tokens:
+        message = f"It has about {round(tokens, -2):,} tokens, against {settings.max_tokens:,} advised."
+        yield rules.LONG_SKILL.at(page.path, message, 1)
+    elif (body_start or not is_entry) and not source.text[body_start:].strip():
+        yield rules.EMPTY_BODY.at(page.path, "There are no instructions in it.", max(lines, 1))
+    yield from _text_rules(page, listing, is_entry=is_entry)
+
+
+def _text_rules(page: ScannedFile, listing: FolderContents, *, is_entry: bool) -> list[Finding]:
+    links = check_links(page, listing, is_entry=is_entry)
+    return [*_capped(page, links), *_capped(page, check_commands(page)), *_capped(page, check_secrets(page))]
+
+
+def _capped(page: ScannedFile, findings: Iterable[Finding]) -> Iterator[Finding]:
+    """Stop scanning at the limit, because finding each line number takes time."""
+    return page.first(findings, limits.LINT_FINDINGS_PER_SCAN, _SCAN_STOPPED)
+
+
+def _check_other_files(listing: FolderContents, entry: str) -> list[Finding]:
+    findings = [problem for problem in listing.problems if problem.path != entry]
+    for file in listing.files:
+        if listing.prefix + file != entry and not file.endswith(_BINARY):
+            findings += _other_file(listing.prefix + file, listing)
+    return findings
+
+
+def _other_file(path: str, listing: FolderContents) -> list[Finding]:
+    is_markdown = path.endswith(_MARKDOWN)
+    try:
+        page = scanned_file(path, read_bytes(path))
+    except OSError as error:
+        return [unchecked(path, error)]
+    except Unreadable as error:
+        is_large_text = isinstance(error, OverLimit) and _opens_as_text(path)
+        is_text = is_markdown or is_large_text or isinstance(error, Utf32Text)
+        return [rules.UNCHECKED_PATH.at(path, f"It was not checked: {error.reason}.")] if is_text else []
+    if is_markdown:
+        return _apply_comments(page, _text_rules(page, listing, is_entry=False))
+    return (
+        [] if b"\0" in page.data[:1024] else _apply_comments(page, list(_capped(page, check_secrets(page))))
+    )
+
+
+def _opens_as_text(path: str) -> bool:
+    with suppress(OSError), open(path, "rb") as file:
+        return b"\0" not in file.read(1024)
+    return True
+
+
+def _apply_comments(page: ScannedFile, findings: list[Finding]) -> list[Finding]:
+    if not findings and not page.limits_reached:
+        return []
+    return suppressions.without_silenced(page, findings, list(suppressions.comments_in(page)))

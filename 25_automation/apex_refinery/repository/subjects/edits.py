@@ -11,8 +11,7 @@ from contextlib import suppress
 from pathlib import PureWindowsPath
 from typing import NamedTuple
 
-from apex_refinery.common.diff import LineMatcher, unified_hunks
-from apex_refinery.common.diff import lines_of as lines_of  # TRANSITIONAL
+from apex_refinery.common.diff import LineMatcher, lines_of, unified_hunks
 from apex_refinery.common.errors import ApexError, Unreadable
 from apex_refinery.common.files import canonical, content_hash
 from apex_refinery.common.redaction import redact

@@ -4,7 +4,6 @@ import posixpath
 from functools import cached_property
 
 from apex_refinery.common.agent_table import AGENTS
-from apex_refinery.common.globs import glob_matcher as glob_matcher  # TRANSITIONAL
 from apex_refinery.common.text import one_line
 from apex_refinery.repository.subjects.file_index import FileIndex
 from apex_refinery.repository.subjects.kinds import KINDS, kind_of, recorded_kind

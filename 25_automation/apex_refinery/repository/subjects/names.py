@@ -20,71 +20,14 @@ from apex_refinery.repository.subjects.subject import Subject, identity
 
 _LEAST_SHARE_OF_WORDS = 0.5
 
+_MOST_PATHS_SHOWN = 10
+
 
 class InstalledCopy(Struct):
     entry: Path
     data: bytes
     name: str
     plugin: str | None
-
-
-def _copy_at(path: Path) -> InstalledCopy | None:
-    """The skill whose folder is, or holds, `path`."""
-    real = Path(os.path.realpath(path))
-    for folder in (real, *real.parents) if os.path.exists(real) else ():
-        with suppress(OSError, Unreadable):
-            data = canonical(read_bytes(entry := folder / "SKILL.md"))
-            name = frontmatter.metadata(decode(data)).get("name")
-            return InstalledCopy(entry, data, str(name or folder.name), _plugin_of(folder))
-    return None
-
-
-def _copies_called(name: str, cwd: Path) -> Iterator[InstalledCopy]:
-    """Where agents look: from the working folder upwards, and in the home."""
-    home = Path(os.path.expanduser("~"))
-    places = dict.fromkeys(
-        it for agent in AGENTS.values() for it in (*agent.project_skills, *agent.home_skills)
-    )
-    folders = [start / place for start in (cwd, *cwd.parents, home) for place in places]
-    plugins = (it for agent in AGENTS.values() for glob in agent.plugin_skills for it in home.glob(glob))
-    for folder in (*folders, *sorted(plugins)):
-        if os.path.isfile(folder / name / "SKILL.md") and (copy := _copy_at(folder / name)):
-            yield copy
-
-
-def _once_held_by(inventory: Inventory, copy: InstalledCopy) -> list[Subject]:
-    """The skills that have, or in some commit had, the copy's very text."""
-    worktree = inventory.repository.worktree
-    blob = worktree.git("hash-object", "--stdin", stdin=copy.data).strip()
-    names = ("-z", "-M", "--root", "--no-show-signature", "--format=", "--name-only")
-    log = worktree.ask("log", *names, f"--find-object={blob}")
-    entries = {path.strip("\n") for path in nul_split(log or "")}
-    return [subject for subject in inventory.subjects.values() if subject.entry in entries]
-
-
-def _require_alike(inventory: Inventory, copy: InstalledCopy, subject: Subject) -> Subject:
-    """A name alone is no proof: unrelated collections use the same ones."""
-    source = inventory.source.read(inventory.follow(subject.entry) or subject.entry)
-    ours, theirs = set(source.split()), set(copy.data.split())
-    if len(ours & theirs) >= _LEAST_SHARE_OF_WORDS * min(len(ours), len(theirs)):
-        return subject
-    raise ApexError(
-        f"{copy.entry} has the name of the governed {subject.path}, but little of its text.",
-        f"If it is a copy of that skill, give {subject.path} as the target. If not, use `apex plan`.",
-    )
-
-
-def _plugin_of(folder: Path) -> str | None:
-    for above in folder.parents:
-        with suppress(OSError, Unreadable, ValueError, KeyError, TypeError):
-            return str(json.loads(read_bytes(above / PLUGIN))["name"])
-        # A plugin that only its marketplace defines: plugins/cache/MARKETPLACE/PLUGIN.
-        if above.parts[-4:-2] == ("plugins", "cache"):
-            return above.name
-    return None
-
-
-_MOST_PATHS_SHOWN = 10
 
 
 class UnknownSubject(ApexError):
@@ -225,3 +168,59 @@ def _instruction_file(inventory: Inventory, path: str) -> Subject | None:
     """Any other Markdown file, such as an agent or a command, is a subject when a user names it."""
     is_candidate = path.endswith((".md", ".mdc")) and inventory.lists(path)
     return inventory.single_file(path) if is_candidate and not inventory.excludes.match(path) else None
+
+
+def _copy_at(path: Path) -> InstalledCopy | None:
+    """The skill whose folder is, or holds, `path`."""
+    real = Path(os.path.realpath(path))
+    for folder in (real, *real.parents) if os.path.exists(real) else ():
+        with suppress(OSError, Unreadable):
+            data = canonical(read_bytes(entry := folder / "SKILL.md"))
+            name = frontmatter.metadata(decode(data)).get("name")
+            return InstalledCopy(entry, data, str(name or folder.name), _plugin_of(folder))
+    return None
+
+
+def _copies_called(name: str, cwd: Path) -> Iterator[InstalledCopy]:
+    """Where agents look: from the working folder upwards, and in the home."""
+    home = Path(os.path.expanduser("~"))
+    places = dict.fromkeys(
+        it for agent in AGENTS.values() for it in (*agent.project_skills, *agent.home_skills)
+    )
+    folders = [start / place for start in (cwd, *cwd.parents, home) for place in places]
+    plugins = (it for agent in AGENTS.values() for glob in agent.plugin_skills for it in home.glob(glob))
+    for folder in (*folders, *sorted(plugins)):
+        if os.path.isfile(folder / name / "SKILL.md") and (copy := _copy_at(folder / name)):
+            yield copy
+
+
+def _once_held_by(inventory: Inventory, copy: InstalledCopy) -> list[Subject]:
+    """The skills that have, or in some commit had, the copy's very text."""
+    worktree = inventory.repository.worktree
+    blob = worktree.git("hash-object", "--stdin", stdin=copy.data).strip()
+    names = ("-z", "-M", "--root", "--no-show-signature", "--format=", "--name-only")
+    log = worktree.ask("log", *names, f"--find-object={blob}")
+    entries = {path.strip("\n") for path in nul_split(log or "")}
+    return [subject for subject in inventory.subjects.values() if subject.entry in entries]
+
+
+def _require_alike(inventory: Inventory, copy: InstalledCopy, subject: Subject) -> Subject:
+    """A name alone is no proof: unrelated collections use the same ones."""
+    source = inventory.source.read(inventory.follow(subject.entry) or subject.entry)
+    ours, theirs = set(source.split()), set(copy.data.split())
+    if len(ours & theirs) >= _LEAST_SHARE_OF_WORDS * min(len(ours), len(theirs)):
+        return subject
+    raise ApexError(
+        f"{copy.entry} has the name of the governed {subject.path}, but little of its text.",
+        f"If it is a copy of that skill, give {subject.path} as the target. If not, use `apex plan`.",
+    )
+
+
+def _plugin_of(folder: Path) -> str | None:
+    for above in folder.parents:
+        with suppress(OSError, Unreadable, ValueError, KeyError, TypeError):
+            return str(json.loads(read_bytes(above / PLUGIN))["name"])
+        # A plugin that only its marketplace defines: plugins/cache/MARKETPLACE/PLUGIN.
+        if above.parts[-4:-2] == ("plugins", "cache"):
+            return above.name
+    return None

@@ -13,6 +13,9 @@ from apex_refinery.repository.subjects.kinds import recorded_kind
 from apex_refinery.repository.subjects.sources import CommittedFiles
 from apex_refinery.repository.subjects.subject import Subject, folder_prefix
 
+# Higher than git's half, because skills that come from one template share much.
+_LEAST_SHARE = 0.8
+
 
 class SubjectVersion(Struct):
     subject: Subject
@@ -95,10 +98,6 @@ def _commits(history: History, place: str) -> Iterator[str]:
 def successor(base: SubjectVersion, content: Candidate) -> SubjectVersion:
     hashes = hashes_after(base.subject, base.content, content.files)
     return SubjectVersion(base.subject._replace(hashes=hashes, digest=content.digest), content)
-
-
-# Higher than git's half, because skills that come from one template share much.
-_LEAST_SHARE = 0.8
 
 
 def renames(inventory: Inventory, gone: Iterable[Acceptance], added: Iterable[Subject]) -> dict[str, str]:

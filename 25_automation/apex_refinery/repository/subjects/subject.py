@@ -6,9 +6,6 @@ import unicodedata
 from collections.abc import Mapping
 from typing import NamedTuple
 
-# TRANSITIONAL: these and the two functions at the end are in `processes.kind`.
-GRAPH, BINDINGS = ".bpmn", ".bindings.yaml"
-
 _LEFT_OUT = re.compile(
     r"(?s)evals/|tests/routing\.json\Z|(?:.*/)?(?:\.DS_Store|Thumbs\.db|desktop\.ini|(?:\.[0-9a-f]{8})?\.apex\.tmp)\Z"
 ).match
@@ -58,11 +55,3 @@ def folder_prefix(file: str) -> str:
 def counts_in_digest(name: str) -> bool:
     """Desktop litter is left out. So are eval cases: adding one must not invalidate evidence."""
     return not _LEFT_OUT(name)
-
-
-def graph_beside(bindings: str) -> str:
-    return bindings.removesuffix(BINDINGS) + GRAPH
-
-
-def bindings_beside(graph: str) -> str:
-    return graph.removesuffix(GRAPH) + BINDINGS
