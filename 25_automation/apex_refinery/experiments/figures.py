@@ -45,9 +45,6 @@ def extra_tables(result: ExperimentResult) -> dict[str, Table]:
     return {title: rows for title, rows in tables.items() if rows}
 
 
-process_tables = extra_tables  # TRANSITIONAL
-
-
 def extra_figures(result: ExperimentResult) -> dict[str, Any]:
     return hooks_of_record(result.record).figures(result.record, result.verdict)
 

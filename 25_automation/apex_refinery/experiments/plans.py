@@ -88,10 +88,6 @@ class ExperimentPlan(Struct):
     warnings: list[str]
     extras: PlanExtras = PlanExtras()
 
-    @property
-    def staged(self) -> Any:  # TRANSITIONAL
-        return self.extras if self.extras.multi_step else None
-
 
 class RunEnvironment(Struct):
     """Where a subject's variants run, and the files that they must not see."""

@@ -9,7 +9,6 @@ from apex_refinery.engine.trial import Usage
 from apex_refinery.engine.verdicts.verdict import Verdict
 from apex_refinery.experiments.figures import usage_text
 from apex_refinery.experiments.hooks import Table
-from apex_refinery.experiments.reports import ExperimentResult
 from apex_refinery.processes.experiment.differences import GraphDifference, differences
 from apex_refinery.repository.experiment_record import ExperimentRecord, RecordedGraph, RecordedTrace
 
@@ -40,10 +39,6 @@ class ProcessFigures(Struct):
     skills: dict[str, str]
     """The digest of each bound skill."""
     differences: list[GraphDifference]
-
-
-def process_figures(result: ExperimentResult) -> dict[str, ProcessFigures]:  # TRANSITIONAL
-    return figures_by_variant(result.record, result.verdict)
 
 
 def figures_by_variant(record: ExperimentRecord, verdict: Verdict) -> dict[str, ProcessFigures]:

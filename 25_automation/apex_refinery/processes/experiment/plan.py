@@ -91,13 +91,13 @@ def _excess(task: AgentTask, ceiling: Ceiling) -> list[str]:
 
 
 class ProcessPlan(PlanExtras):
-    staging: ProcessSetup
+    interactions: dict[str, Interaction]
     processes: dict[str, Process]
     skills: dict[str, Subject]
     """By the name that binds each."""
 
     def added_to(self, record: ExperimentRecord, run_folder: Path) -> ExperimentRecord:
-        interactions = [{"key": key, **to_json(it)} for key, it in self.staging.interactions.items()]
+        interactions = [{"key": key, **to_json(it)} for key, it in self.interactions.items()]
         return record.replace(
             interactions=convert(interactions, list[RecordedInteraction]),
             graphs=[
@@ -132,13 +132,12 @@ def plan_process(
         _require_selectable(name, selected[name].selector or spec.selector, process, spec)
         _require_default_model_allowed(name, process, variants[name], spec)
     frozen = {name: _frozen(workspace.inventory, it) for name, it in skills.items()}
-    setup = ProcessSetup(frozen, interactions)
     return ProcessPlan(
-        setup,
+        interactions,
         processes,
         skills,
         variants=selected,
-        multi_step=setup.runner,
+        multi_step=ProcessSetup(frozen, interactions).runner,
         warnings=list(_warnings(spec, interactions)),
         people=[f"{key}: {it}" for key, it in interactions.items()],
         assignees=sorted({name for it in interactions.values() for name in it.assignees}),
