@@ -17,11 +17,13 @@ from bench import Bench
 
 from apex_refinery.agents.claude_code import runner as claude_code
 from apex_refinery.agents.codex import runner as codex
+from apex_refinery.agents.install.content import MCP_SERVER
 from apex_refinery.agents.install.settings_file import SettingsFile
-from apex_refinery.agents.interface import MCP_SERVER, SettingsEntry
+from apex_refinery.agents.interface import SettingsEntry
 from apex_refinery.agents.pi import runner as pi
 from apex_refinery.agents.runner import conversation
-from apex_refinery.agents.runner.interface import AgentReport, AgentTurn, events_in
+from apex_refinery.agents.runner.conversation import events_in
+from apex_refinery.agents.runner.interface import AgentReport, AgentTurn
 from apex_refinery.agents.runner.skills import installation
 from apex_refinery.changes.proposals.edit_sources import patched
 from apex_refinery.checks.lint.run import lint
@@ -261,9 +263,9 @@ TARGETS = {
     "claude-code": _transcript("claude"),
     "codex": _transcript("codex"),
     "pi": _transcript("pi"),
-    "claude-code-events": _events("claude", claude_code.read_events),
-    "codex-events": _events("codex", codex.read_events),
-    "pi-events": _events("pi", lambda said, installed: pi.read_events(said)),
+    "claude-code-events": _events("claude", claude_code.RUNNER.report),
+    "codex-events": _events("codex", codex.RUNNER.report),
+    "pi-events": _events("pi", pi.RUNNER.report),
     "junit": Target(partial(_captured, "report.xml"), _given(seeds.JUNIT)),
     "log": Target(partial(_captured, "test.log"), _files("tests/failures/retry/logs/*.txt")),
     "cases": Target(partial(_cases, "lab/cases.yaml"), _given(seeds.CASES)),

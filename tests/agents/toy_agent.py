@@ -3,8 +3,8 @@
 import json
 
 from apex_refinery.agents.events import AgentReply, SkillLoaded, UserPrompt
+from apex_refinery.agents.install.content import MCP_SERVER
 from apex_refinery.agents.interface import (
-    MCP_SERVER,
     SPEC_KEYS,
     Agent,
     AgentSetup,
@@ -16,8 +16,7 @@ from apex_refinery.agents.interface import (
 )
 from apex_refinery.agents.runner.driver import AgentRunner
 from apex_refinery.agents.runner.interface import AgentReport, Invocation
-from apex_refinery.agents.runner.login import ModelService
-from apex_refinery.agents.runner.options import AgentOptions
+from apex_refinery.agents.runner.options import AgentOptions, ModelService
 from apex_refinery.common.agent_table import AGENTS
 
 # The program answers with the last line of the skill that is installed in its home.

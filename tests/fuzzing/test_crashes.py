@@ -6,7 +6,8 @@ import pytest
 
 from apex_refinery.agents.codex import runner
 from apex_refinery.agents.runner import conversation
-from apex_refinery.agents.runner.interface import AgentTurn, events_in
+from apex_refinery.agents.runner.conversation import events_in
+from apex_refinery.agents.runner.interface import AgentTurn
 from apex_refinery.agents.runner.skills import installation
 from apex_refinery.common.child_process import CommandResult
 from apex_refinery.engine.case_formats.reader import case_file_problem

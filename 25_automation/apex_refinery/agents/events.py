@@ -40,7 +40,7 @@ class ToolReturned(Struct):
 
 
 class Interrupted(Struct):
-    pass
+    """The user stopped the agent."""
 
 
 Event = UserPrompt | AgentReply | SkillLoaded | ToolCalled | ToolReturned | Interrupted

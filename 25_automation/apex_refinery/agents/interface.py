@@ -1,6 +1,7 @@
 """What Apex needs from a coding agent. `apex lint` loads this and every row, so they import little."""
 
 from collections.abc import Callable, Iterator, Mapping
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Protocol, cast
 
@@ -12,17 +13,24 @@ if TYPE_CHECKING:
 
 Level = Literal["error", "warning", "off"]
 SPEC_KEYS = frozenset({"name", "description", "license", "compatibility", "metadata", "allowed-tools"})
-MCP_SERVER = {"command": "apex", "args": ["mcp"]}
 
 
 class Agent(agent_table.AgentBasics, Protocol):
-    """Its methods import their part when called, as `runner` does."""
+    """Its parts are the modules `runner`, `install` and `transcript` in its folder, imported when needed."""
 
     lint_profile: "LintProfile"
 
-    def installer(self) -> "Installer": ...
+    def runner(self) -> Callable[..., Any]:
+        return cast(Callable[..., Any], self._part("runner").RUNNER)
 
-    def transcripts(self) -> "TranscriptFormat": ...
+    def installer(self) -> "Installer":
+        return cast(Installer, self._part("install").INSTALLER)
+
+    def transcripts(self) -> "TranscriptFormat":
+        return cast(TranscriptFormat, self._part("transcript").FORMAT)
+
+    def _part(self, module: str) -> Any:
+        return import_module(f"..{module}", type(self).__module__)
 
 
 AGENTS = cast(Mapping[str, Agent], agent_table.AGENTS)

@@ -197,8 +197,7 @@ def _parents() -> dict[int, int]:
                 with suppress(OSError, IndexError), open(f"/proc/{pid}/stat", "rb") as status:
                     parents[int(pid)] = int(status.read().rpartition(b")")[2].split()[1])
         else:
-            table = subprocess.run(
-                ["ps", "-A", "-o", "pid=", "-o", "ppid="], capture_output=True, check=False
-            )
+            command = ["ps", "-A", "-o", "pid=", "-o", "ppid="]
+            table = subprocess.run(command, capture_output=True, check=False)
             parents = {int(row.split()[0]): int(row.split()[1]) for row in table.stdout.splitlines()}
     return parents

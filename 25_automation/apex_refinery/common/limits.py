@@ -1,4 +1,4 @@
-"""Every limit on size, nesting and counts. docs/reference/limits.md states each, and a test checks that it does."""
+"""Every limit on size, nesting and counts. A test checks that docs/reference/limits.md states each."""
 
 MEGABYTE = 1024 * 1024
 

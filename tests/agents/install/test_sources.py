@@ -6,7 +6,7 @@ import re
 import click
 import pytest
 
-from apex_refinery.agents.claude_code.plugin import refreshed_manifest
+from apex_refinery.agents.claude_code.install import refreshed_manifest
 from apex_refinery.agents.install import ask_rules
 from apex_refinery.agents.install.content import content_of
 from apex_refinery.cli.main import apex

@@ -5,9 +5,8 @@ import json
 import aiohttp
 import pytest
 
-from apex_refinery.agents.runner.gateway import Gateway
-from apex_refinery.agents.runner.hosted_tools import reaches_the_web
-from apex_refinery.agents.runner.login import Login
+from apex_refinery.agents.runner.gateway import Gateway, reaches_the_web
+from apex_refinery.agents.runner.options import Login
 from stand_in import Raw, StandIn
 
 SECRET = "the-operators-own-secret"

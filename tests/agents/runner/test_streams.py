@@ -7,8 +7,8 @@ import pytest
 from apex_refinery.agents.claude_code import runner as claude_code
 from apex_refinery.agents.codex import runner as codex
 from apex_refinery.agents.pi import runner as pi
-from apex_refinery.agents.runner.conversation import prompts_of
-from apex_refinery.agents.runner.interface import AgentTurn, events_in
+from apex_refinery.agents.runner.conversation import events_in, prompts_of
+from apex_refinery.agents.runner.interface import AgentTurn
 from apex_refinery.agents.runner.skills import installation
 from apex_refinery.engine.cases.case import Message
 from apex_refinery.engine.runners.interface import PluginContext, Variant
@@ -17,9 +17,9 @@ from support import skill_text
 GREET = Variant({"SKILL.md": skill_text("greet").encode()}, "SKILL.md", skill="greet")
 INSTALLED = installation(GREET, None)
 READERS = {
-    "claude": claude_code.read_events,
-    "codex": codex.read_events,
-    "pi": lambda said, _: pi.read_events(said),
+    "claude": claude_code.RUNNER.report,
+    "codex": codex.RUNNER.report,
+    "pi": pi.RUNNER.report,
 }
 TOOLS = {"claude": ["Bash", "Skill"], "codex": ["command_execution"] * 2, "pi": ["bash", "read"]}
 each_agent = pytest.mark.parametrize("agent", READERS)
@@ -48,7 +48,7 @@ def test_a_second_turn_counts_the_first_once(agent):
 
 def test_an_older_claude_code_counts_each_prompt_afresh():
     first = exchange("claude", "first")
-    assert claude_code.read_events([first] * 3, INSTALLED).usage.as_tuple()[:2] == (900, 90)
+    assert claude_code.RUNNER.report([first] * 3, INSTALLED).usage.as_tuple()[:2] == (900, 90)
 
 
 @each_agent
@@ -82,7 +82,7 @@ def test_claude_code_must_have_loaded_the_plugin():
     in_plugin = installation(GREET, PluginContext("skills/greet", "desk"))
     assert (
         "did not load the plugin desk"
-        in claude_code.read_events([exchange("claude", "first")], in_plugin).error
+        in claude_code.RUNNER.report([exchange("claude", "first")], in_plugin).error
     )
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from apex_refinery.cli.hook import sub_agents
 from apex_refinery.common import checkout_link
-from apex_refinery.failures.logs.diagnosis import diagnose_reply
+from apex_refinery.failures.diagnosis import diagnose_reply
 from failures.capture.talk import CORRECTION, Talk, inbox_of
 from support import PROJECT, apex_in, posix_only
 

@@ -7,7 +7,7 @@ import pytest
 from apex_refinery.failures.memory.local import LocalMemory, notes_of
 from apex_refinery.failures.retry.hook import answer_sub_agent
 from apex_refinery.failures.retry.operations import RetryRequest, step
-from apex_refinery.failures.retry.task import RetryTask
+from apex_refinery.failures.retry.state import RetryTask
 from support import posix_only
 
 FAILED = "FAILED test_calc.py::test_add - assert -1 == 5"

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from apex_refinery.failures.logs.diagnosis import diagnose, diagnose_failed, diagnose_reply
+from apex_refinery.failures.diagnosis import diagnose, diagnose_failed, diagnose_reply
 from support import FAKE_TOKEN
 
 RECORDER = runpy.run_path(str(Path(__file__).with_name("record_logs.py")))

@@ -1,8 +1,6 @@
 """Claude Code's row in the table of agents."""
 
-from collections.abc import Callable
-
-from apex_refinery.agents.interface import SPEC_KEYS, Agent, Installer, LintProfile, TranscriptFormat, levels
+from apex_refinery.agents.interface import SPEC_KEYS, Agent, LintProfile, levels
 
 _OWN_KEYS = {
     *("when_to_use", "argument-hint", "arguments", "disable-model-invocation", "user-invocable"),
@@ -27,21 +25,6 @@ class ClaudeCode(Agent):
         ),
         reads_metadata=False,
     )
-
-    def runner(self) -> Callable[..., object]:
-        from apex_refinery.agents.claude_code.runner import ClaudeCodeRunner
-
-        return ClaudeCodeRunner
-
-    def installer(self) -> Installer:
-        from apex_refinery.agents.claude_code.install import INSTALLER
-
-        return INSTALLER
-
-    def transcripts(self) -> TranscriptFormat:
-        from apex_refinery.agents.claude_code.transcript import FORMAT
-
-        return FORMAT
 
 
 AGENT = ClaudeCode()

@@ -3,19 +3,10 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from apex_refinery.agents.runner.conversation import text_in, usage_of
 from apex_refinery.agents.runner.driver import AgentRunner
-from apex_refinery.agents.runner.interface import (
-    AgentAction,
-    AgentReport,
-    AgentTrial,
-    AgentTurn,
-    Invocation,
-    StreamEvent,
-    text_in,
-    usage_of,
-)
-from apex_refinery.agents.runner.login import ModelService
-from apex_refinery.agents.runner.options import AgentOptions
+from apex_refinery.agents.runner.interface import AgentAction, AgentReport, AgentTrial, AgentTurn, Invocation
+from apex_refinery.agents.runner.options import AgentOptions, ModelService
 from apex_refinery.agents.runner.skills import InstalledSkills
 from apex_refinery.common.validation import Texts
 from apex_refinery.engine.runners.interface import ToolCall
@@ -55,24 +46,42 @@ class ClaudeCodeRunner(AgentRunner[_ClaudeCodeOptions]):
         environment = dict.fromkeys(_SWITCHES, "1") | {
             "ANTHROPIC_BASE_URL": trial.url,
             "CLAUDE_CODE_OAUTH_TOKEN" if trial.uses_subscription else "ANTHROPIC_API_KEY": trial.key,
-            "CLAUDE_CODE_MAX_RETRIES": str(trial.retries),
+            "CLAUDE_CODE_MAX_RETRIES": str(trial.options.retries),
         }
         files = {"instructions.md": trial.instructions} if trial.instructions else {}
         flags = _flags(trial, trial.allowed_tools or self.options.allowed_tools or _USUAL_TOOLS)
         return Invocation([*_HEADLESS, *flags], ["--continue"], environment, files)
 
-    def report(self, turns: Sequence[AgentTurn], installed: InstalledSkills) -> AgentReport:
-        return read_events(turns, installed)
+    @staticmethod
+    def report(turns: Sequence[AgentTurn], installed: InstalledSkills) -> AgentReport:
+        result = turns[-1].of_type("result")[-1]
+        truncated = result["subtype"] == "error_max_turns" or result.get("stop_reason") == "max_tokens"
+        results = {block["tool_use_id"]: block for block in _blocks(turns, "user", "tool_result")}
+        uses = [(use, results.get(use["id"], {})) for use in _blocks(turns, "assistant", "tool_use")]
+        chosen = [
+            it["input"]["skill"] for it, got in uses if it["name"] == "Skill" and not got.get("is_error")
+        ]
+        return AgentReport(
+            output="" if result["is_error"] else result["result"],
+            usage=_usage_of_all(turns),
+            actions=tuple(
+                AgentAction(ToolCall(use["name"], use["input"]), text_in(got.get("content")))
+                for use, got in uses
+            ),
+            skills=(*_typed_skills(turns), *(name.strip().removeprefix("/") for name in chosen)),
+            error=_why_invalid(turns[-1], installed) or (None if truncated else _error(result)),
+            truncated=truncated,
+        )
 
 
 def _flags(trial: AgentTrial, tools: Sequence[str]) -> Iterator[str]:
     # Without Read, a skill could not open its own files, which lie outside the working folder.
     allowed = ",".join(["Skill", "Read", *tools])
     values = {
-        "model": trial.model,
-        "effort": trial.effort,
-        "max-turns": trial.max_turns,
-        "max-budget-usd": trial.max_cost,
+        "model": trial.options.model,
+        "effort": trial.options.settings.effort,
+        "max-turns": trial.options.max_turns,
+        "max-budget-usd": trial.options.max_cost_per_trial,
         "plugin-dir": trial.plugin,
         "append-system-prompt-file": trial.instructions and trial.home / "instructions.md",
         "disallowedTools": None if trial.may_search else "WebSearch",
@@ -81,32 +90,12 @@ def _flags(trial: AgentTrial, tools: Sequence[str]) -> Iterator[str]:
     yield from ("--tools", "") if trial.is_judge else ("--allowedTools", allowed)
 
 
-def read_events(turns: Sequence[AgentTurn], installed: InstalledSkills) -> AgentReport:
-    result = turns[-1].of_type("result")[-1]
-    truncated = result["subtype"] == "error_max_turns" or result.get("stop_reason") == "max_tokens"
-    results = {block["tool_use_id"]: block for block in _blocks(turns, "user", "tool_result")}
-    uses = [(use, results.get(use["id"], {})) for use in _blocks(turns, "assistant", "tool_use")]
-    chosen = [
-        use["input"]["skill"] for use, got in uses if use["name"] == "Skill" and not got.get("is_error")
-    ]
-    return AgentReport(
-        output="" if result["is_error"] else result["result"],
-        usage=_usage_of_all(turns),
-        actions=tuple(
-            AgentAction(ToolCall(use["name"], use["input"]), text_in(got.get("content"))) for use, got in uses
-        ),
-        skills=(*_typed_skills(turns), *(name.strip().removeprefix("/") for name in chosen)),
-        error=_why_invalid(turns[-1], installed) or (None if truncated else _error(result)),
-        truncated=truncated,
-    )
-
-
 def _blocks(turns: Sequence[AgentTurn], role: str, kind: str) -> list[dict[str, Any]]:
     contents = [event["message"]["content"] for turn in turns for event in turn.of_type(role)]
     return [block for it in contents if isinstance(it, list) for block in it if block["type"] == kind]
 
 
-def _start_of(turn: AgentTurn) -> StreamEvent:
+def _start_of(turn: AgentTurn) -> dict[str, Any]:
     return [event for event in turn.of_type("system") if event["subtype"] == "init"][-1]
 
 
@@ -129,7 +118,7 @@ def _usage_of_all(turns: Sequence[AgentTurn]) -> Usage:
     return used
 
 
-def _usage(result: StreamEvent) -> Usage:
+def _usage(result: dict[str, Any]) -> Usage:
     """`modelUsage` counts subagents too, which `usage` does not."""
     models = result["modelUsage"].values()
     read = sum(model.get(kind, 0) for model in models for kind in _READ_TOKENS)
@@ -138,7 +127,7 @@ def _usage(result: StreamEvent) -> Usage:
     return usage_of(read, sum(model["outputTokens"] for model in models), cost)
 
 
-def _error(result: StreamEvent) -> str | None:
+def _error(result: dict[str, Any]) -> str | None:
     """An API error has the subtype `success`."""
     said = result.get("result") or "; ".join(result.get("errors", ())) or result["subtype"]
     return str(said) if result["is_error"] else None
@@ -154,3 +143,6 @@ def _why_invalid(turn: AgentTurn, installed: InstalledSkills) -> str | None:
     if installed.plugin and installed.plugin not in [it["name"] for it in _start_of(turn)["plugins"]]:
         return f"it did not load the plugin {installed.plugin}: `claude plugin validate` says why"
     return None
+
+
+RUNNER = ClaudeCodeRunner

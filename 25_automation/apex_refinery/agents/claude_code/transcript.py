@@ -82,6 +82,4 @@ def _glob(project: Path) -> str:
     return f"projects/{dashed}*/**/*.jsonl"
 
 
-FORMAT = TranscriptFormat(
-    _glob, _recognises, _events_of, is_from_sub_agent=lambda row: row.get("isSidechain")
-)
+FORMAT = TranscriptFormat(_glob, _recognises, _events_of, is_from_sub_agent=lambda it: it.get("isSidechain"))

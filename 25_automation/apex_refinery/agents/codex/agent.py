@@ -1,8 +1,6 @@
 """Codex's row in the table of agents."""
 
-from collections.abc import Callable
-
-from apex_refinery.agents.interface import SPEC_KEYS, Agent, Installer, LintProfile, TranscriptFormat, levels
+from apex_refinery.agents.interface import SPEC_KEYS, Agent, LintProfile, levels
 
 
 class Codex(Agent):
@@ -14,21 +12,6 @@ class Codex(Agent):
     lint_profile = LintProfile(
         SPEC_KEYS, levels(warning="argument-hint-list duplicate-name", off="dashes-in-value")
     )
-
-    def runner(self) -> Callable[..., object]:
-        from apex_refinery.agents.codex.runner import CodexRunner
-
-        return CodexRunner
-
-    def installer(self) -> Installer:
-        from apex_refinery.agents.codex.install import INSTALLER
-
-        return INSTALLER
-
-    def transcripts(self) -> TranscriptFormat:
-        from apex_refinery.agents.codex.transcript import FORMAT
-
-        return FORMAT
 
 
 AGENT = Codex()

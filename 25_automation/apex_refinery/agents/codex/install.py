@@ -3,16 +3,9 @@
 import json
 
 from apex_refinery.agents.install import ask_rules
+from apex_refinery.agents.install.content import MCP_SERVER
 from apex_refinery.agents.install.settings_file import SettingsFile
-from apex_refinery.agents.interface import (
-    MCP_SERVER,
-    AgentSetup,
-    CommandPage,
-    InstallContent,
-    Installer,
-    InstallSite,
-    SettingsEntry,
-)
+from apex_refinery.agents.interface import AgentSetup, InstallContent, Installer, InstallSite, SettingsEntry
 from apex_refinery.common import frontmatter
 
 _SERVER = MCP_SERVER | {
@@ -30,8 +23,9 @@ def _rules() -> str:
     return "# Written by `apex install codex`.\n" + "".join(lines)
 
 
-def _command_as_skill(name: str, page: CommandPage) -> str:
+def _command_as_skill(name: str, content: InstallContent) -> str:
     """Codex has no custom commands, but it loads a skill when the prompt says `$apex:NAME`."""
+    page = content.commands[name]
     header = f"name: {json.dumps(f'apex:{name}')}\ndescription: {json.dumps(page.description)}\n"
     header += "# apex-lint: disable name-format, name-mismatch\n"
     body = frontmatter.body(page.text).replace("$ARGUMENTS", "the rest of their message.")
@@ -40,7 +34,7 @@ def _command_as_skill(name: str, page: CommandPage) -> str:
 
 def _setup(content: InstallContent, site: InstallSite) -> AgentSetup:
     skills = {f"skills/{name}": page.text for name, page in content.skills.items()}
-    skills |= {f"commands/{name}": _command_as_skill(name, page) for name, page in content.commands.items()}
+    skills |= {f"commands/{name}": _command_as_skill(name, content) for name in content.commands}
     files = {f"skills/apex-refinery/{folder}/SKILL.md": text for folder, text in skills.items()}
     # Codex hands a server only the variables that it names: here the link's place and the runners' keys.
     variables = list(dict.fromkeys(["XDG_STATE_HOME", *content.key_variables]))

@@ -5,17 +5,10 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from apex_refinery.agents.runner.conversation import usage_of
 from apex_refinery.agents.runner.driver import AgentRunner
-from apex_refinery.agents.runner.interface import (
-    AgentAction,
-    AgentReport,
-    AgentTrial,
-    AgentTurn,
-    Invocation,
-    usage_of,
-)
-from apex_refinery.agents.runner.login import ModelService
-from apex_refinery.agents.runner.options import AgentOptions
+from apex_refinery.agents.runner.interface import AgentAction, AgentReport, AgentTrial, AgentTurn, Invocation
+from apex_refinery.agents.runner.options import AgentOptions, ModelService
 from apex_refinery.agents.runner.skills import InstalledSkills
 from apex_refinery.engine.runners.interface import ToolCall
 from apex_refinery.engine.trial import NOT_REPORTED
@@ -27,6 +20,7 @@ _SERVICE = ModelService(
     ("tokens", "access_token"),
     "With a subscription, run `codex login` and set `token_file: ~/.codex/auth.json`.",
 )
+_KEY_VARIABLE = "APEX_GATEWAY_KEY"
 # The first would keep descriptions from the model, which then could not pick a skill. The others go online.
 _FEATURES_OFF = ("omit_skill_descriptions", "plugins", "apps")
 _TOOL_FEATURES = ("shell_tool", "view_image", "goals", "multi_agent")
@@ -45,25 +39,31 @@ class CodexRunner(AgentRunner[AgentOptions]):
         lines = (f"{key} = {_toml(value)}\n" for key, value in _settings(trial).items() if value is not None)
         arguments = ["exec", "--json", "--skip-git-repo-check"]
         files = {".codex/config.toml": "".join(lines)}
-        return Invocation(arguments, ["resume", "--last", "-"], {"APEX_GATEWAY_KEY": trial.key}, files)
+        return Invocation(arguments, ["resume", "--last", "-"], {_KEY_VARIABLE: trial.key}, files)
 
-    def report(self, turns: Sequence[AgentTurn], installed: InstalledSkills) -> AgentReport:
-        return read_events(turns, installed)
+    @staticmethod
+    def report(turns: Sequence[AgentTurn], installed: InstalledSkills) -> AgentReport:
+        """Only the last event of a turn says how it went: `error` events also tell of retries that worked."""
+        ending = turns[-1].of_type("turn.completed", "turn.failed")[-1]
+        answers = [item["text"] for item in _items(turns[-1:]) if item["type"] == "agent_message"]
+        used = ending.get("usage")  # For the whole conversation.
+        return AgentReport(
+            output=answers[-1] if answers else "",
+            usage=usage_of(used["input_tokens"], used["output_tokens"]) if used else NOT_REPORTED,
+            actions=tuple(_action(item) for item in _items(turns) if item["type"] not in _NOT_TOOLS),
+            skills=tuple(_mentioned_skills(turns, installed)),
+            error=ending["error"]["message"] if ending["type"] == "turn.failed" else None,
+        )
 
 
 def _settings(trial: AgentTrial) -> dict[str, Any]:
-    provider = {
-        "name": "Apex",
-        "base_url": trial.url,
-        "wire_api": "responses",
-        "env_key": "APEX_GATEWAY_KEY",
-    }
-    provider_retries = {"request_max_retries": 0, "stream_max_retries": trial.retries}
+    provider = {"name": "Apex", "base_url": trial.url, "wire_api": "responses", "env_key": _KEY_VARIABLE}
+    provider_retries = {"request_max_retries": 0, "stream_max_retries": trial.options.retries}
     off = (*_FEATURES_OFF, *(_TOOL_FEATURES if trial.is_judge else ()))
     return {
-        "model": trial.model,
+        "model": trial.options.model,
         "model_provider": "apex",
-        "model_reasoning_effort": trial.effort,
+        "model_reasoning_effort": trial.options.settings.effort or None,
         "developer_instructions": trial.instructions or None,
         "approval_policy": "never",
         # Its own sandbox cannot start inside another, and is better than none.
@@ -79,20 +79,6 @@ def _settings(trial: AgentTrial) -> dict[str, Any]:
 def _toml(value: object) -> str:
     """JSON is TOML too, but for its escapes of surrogates and its bare DEL."""
     return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
-
-
-def read_events(turns: Sequence[AgentTurn], installed: InstalledSkills) -> AgentReport:
-    """Only the last event of a turn says how it went: `error` events also tell of retries that worked."""
-    ending = turns[-1].of_type("turn.completed", "turn.failed")[-1]
-    answers = [item["text"] for item in _items(turns[-1:]) if item["type"] == "agent_message"]
-    used = ending.get("usage")  # For the whole conversation.
-    return AgentReport(
-        output=answers[-1] if answers else "",
-        usage=usage_of(used["input_tokens"], used["output_tokens"]) if used else NOT_REPORTED,
-        actions=tuple(_action(item) for item in _items(turns) if item["type"] not in _NOT_TOOLS),
-        skills=tuple(_mentioned_skills(turns, installed)),
-        error=ending["error"]["message"] if ending["type"] == "turn.failed" else None,
-    )
 
 
 def _items(turns: Sequence[AgentTurn]) -> list[dict[str, Any]]:
@@ -115,3 +101,6 @@ def _mentioned_skills(turns: Sequence[AgentTurn], installed: InstalledSkills) ->
     words = {word for turn in turns for word in re.findall(r"\$([\w:-]+)", turn.prompt)}
     prefix = f"{installed.plugin}:" if installed.plugin else ""
     return (prefix + skill.name for skill in installed.skills if prefix + skill.name in words)
+
+
+RUNNER = CodexRunner

@@ -49,16 +49,10 @@ def _of_item(item: Row) -> Iterator[Event]:
             yield events.ToolCalled(id, command)
             output = string(item.get("aggregated_output") or item.get("stderr") or item.get("stdout"))
             yield events.ToolReturned(id, output if has_failed else None)
-            yield from _loads(item, command, has_failed)
-
-
-def _loads(item: Row, command: str, has_failed: bool) -> Iterator[Event]:
-    parsed = [
-        string(it.get("path")) for it in events.blocks(item.get("parsed_cmd")) if it.get("type") == "read"
-    ]
-    if not has_failed and "SKILL.md" in command:
-        for path in parsed or _READING.findall(command[:4000]):
-            yield from events.loaded_by_reading(path)
+            if not has_failed and "SKILL.md" in command:
+                reads = [it for it in events.blocks(item.get("parsed_cmd")) if it.get("type") == "read"]
+                for path in [string(it.get("path")) for it in reads] or _READING.findall(command[:4000]):
+                    yield from events.loaded_by_reading(path)
 
 
 def _command_of(command: object) -> str:

@@ -3,18 +3,10 @@
 from apex_refinery.common import layout
 
 # `install` is here because `install --undo` takes these rules away, and `capture` files private text.
-COMMANDS: tuple[str, ...] = (
-    "approve",
-    "reject",
-    "record",
-    "review",
-    "rollback",
-    "redact",
-    "install",
-    "capture",
-    "experiment answer",
+COMMANDS = (
+    *("approve", "reject", "record", "review", "rollback", "redact", "install", "capture"),
+    *("experiment answer", "widget patch-instructions", "widget adopt", "widget restore"),
 )
-COMMANDS += ("widget patch-instructions", "widget adopt", "widget restore")
 # `--override` also starts `--override-reason`.
 FLAGS = ("--override", "--allow-live", "--accept-no-sandbox", "--grant")
 # The commands that take FLAGS, for an agent whose rules match only the start of a command.

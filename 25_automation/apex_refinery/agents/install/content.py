@@ -1,7 +1,7 @@
-"""The slash commands and skills that `apex install` gives to an agent, and the runners' key variables."""
+"""What `apex install` gives to every agent: slash commands, skills and the MCP server."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 from apex_refinery.agents.interface import CommandPage, InstallContent
@@ -13,6 +13,7 @@ from apex_refinery.repository.git import Worktree
 from apex_refinery.repository.repository import Repository
 from apex_refinery.repository.views.registries import command_name
 
+MCP_SERVER = {"command": "apex", "args": ["mcp"]}
 USUAL_KEYS = ("ANTHROPIC_API_KEY", "OPENAI_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN")
 _KEY_OPTIONS = ("api_key_env", "token_env", "secret_env")
 
@@ -24,7 +25,9 @@ def content_of(checkout: Path | None) -> InstallContent:
         folders.append(checkout / Repository(Worktree.containing(checkout)).at(layout.SLASH_COMMANDS))
     skills = sorted((layout.assets() / layout.OWN_SKILLS).glob("*/SKILL.md"))
     pages = {file.parent.name: _page(file) for file in skills}
-    return InstallContent(_commands(folders), pages, (*USUAL_KEYS, *named_keys(checkout)))
+    files = (file for folder in folders for file in sorted(folder.glob("*.md")))
+    commands = {command_name(file.name).removeprefix("/apex:"): _page(file) for file in files}
+    return InstallContent(commands, pages, (*USUAL_KEYS, *named_keys(checkout)))
 
 
 def named_keys(checkout: Path | None) -> tuple[str, ...]:
@@ -32,7 +35,7 @@ def named_keys(checkout: Path | None) -> tuple[str, ...]:
     if checkout is None:
         return ()
     settings = Repository(Worktree.containing(checkout)).settings
-    return tuple(dict.fromkeys([*_key_names(settings.experiments), *_key_names(settings.agents)]))
+    return tuple(dict.fromkeys([*_key_names(settings.experiments), *_key_names(settings.delegation.runners)]))
 
 
 def _key_names(settings: object) -> Iterator[str]:
@@ -44,16 +47,9 @@ def _key_names(settings: object) -> Iterator[str]:
         yield from _key_names(value)
 
 
-def _commands(folders: Iterable[Path]) -> dict[str, CommandPage]:
-    files = (file for folder in folders for file in sorted(folder.glob("*.md")))
-    return {command_name(file.name).removeprefix("/apex:"): _page(file) for file in files}
-
-
 def _page(file: Path) -> CommandPage:
     try:
         text = read_text(file)
-        return CommandPage(
-            file, text, one_line(str(frontmatter.metadata(text).get("description") or file.stem))
-        )
     except Unreadable as error:
         raise unusable_file(str(file), error) from None
+    return CommandPage(file, text, one_line(str(frontmatter.metadata(text).get("description") or file.stem)))

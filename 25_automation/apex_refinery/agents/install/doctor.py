@@ -4,12 +4,13 @@ import os
 import shutil
 import sysconfig
 from collections.abc import Iterator
+from itertools import filterfalse
 from pathlib import Path
 from typing import Literal
 
 from apex_refinery.agents.install.content import USUAL_KEYS, named_keys
 from apex_refinery.agents.install.installer import plan_for
-from apex_refinery.agents.install.receipt import has_receipt
+from apex_refinery.agents.install.reconciliation import has_receipt
 from apex_refinery.agents.interface import AGENTS, Agent, InstallSite
 from apex_refinery.common import checkout_link
 from apex_refinery.common.errors import ApexError
@@ -30,26 +31,32 @@ class HealthCheck(Struct):
 
 
 def examine(folder: Path) -> list[HealthCheck]:
-    project, repository = checkout_link.project_root(str(folder)), _repository(folder)
-    checkout = checkout_link.governed_root(str(folder)) if repository.state == "ok" else None
-    found = [_git(folder), repository, *_copies(checkout), *_link(), _on_path()]
+    root, project = checkout_link.governed_root(str(folder)), checkout_link.project_root(str(folder))
+    repository = _repository(folder, root)
+    checkout = Path(root) if root and repository.state == "ok" else None
+    found = [_git(folder, root), repository, *(_copies(checkout) if checkout else ()), *_link(), _on_path()]
     for agent in AGENTS.values():
-        found += _agent(agent, Path(project) if project else None, Path(checkout) if checkout else None)
-    return [*found, _sandbox(), _ssh_keygen(), _keys(checkout)]
+        found += _agent(agent, Path(project) if project else None, checkout)
+    remedy = "Install OpenSSH to sign and verify approvals."
+    return [*found, _sandbox(), _program("ssh-keygen", "ssh-keygen", "not on PATH", remedy), _keys(checkout)]
 
 
-def _git(folder: Path) -> HealthCheck:
+def _program(name: str, program: str, if_missing: str, remedy: str) -> HealthCheck:
+    path = shutil.which(program)
+    return HealthCheck(name, "ok", path) if path else HealthCheck(name, "missing", if_missing, remedy)
+
+
+def _git(folder: Path, root: str | None) -> HealthCheck:
     try:
         version = supported_version(folder)
-        if root := checkout_link.governed_root(str(folder)):
+        if root:
             Worktree.containing(Path(root)).require_ready_to_commit()
     except ApexError as error:
         return HealthCheck("git", "broken", error.message, error.remedy)
     return HealthCheck("git", "ok", version)
 
 
-def _repository(folder: Path) -> HealthCheck:
-    root = checkout_link.governed_root(str(folder))
+def _repository(folder: Path, root: str | None) -> HealthCheck:
     if root is None:
         remedy = (
             "Run `apex init` here, or `apex install AGENT --user` in the repository that holds your skills."
@@ -64,9 +71,9 @@ def _repository(folder: Path) -> HealthCheck:
     return HealthCheck("repository", "ok", f"{name}, {how}, at {root}")
 
 
-def _copies(checkout: str | None) -> Iterator[HealthCheck]:
+def _copies(checkout: Path) -> Iterator[HealthCheck]:
     try:
-        originals = read_originals(Repository(Worktree.containing(Path(checkout)))) if checkout else None
+        originals = read_originals(Repository(Worktree.containing(checkout)))
     except ApexError as error:
         yield HealthCheck("copies", "broken", error.message, error.remedy)
         return
@@ -80,7 +87,8 @@ def _link() -> Iterator[HealthCheck]:
     if (linked := checkout_link.linked_root()) and checkout_link.is_governed(linked):
         yield HealthCheck("link", "ok", linked)
     elif linked:
-        remedy = f"Run `apex install AGENT --user` in the governed checkout, or delete {checkout_link.link_file()}."
+        link = checkout_link.link_file()
+        remedy = f"Run `apex install AGENT --user` in the governed checkout, or delete {link}."
         yield HealthCheck("link", "broken", f"{linked} is gone or no longer governed", remedy)
 
 
@@ -94,17 +102,13 @@ def _on_path() -> HealthCheck:
 def _agent(agent: Agent, project: Path | None, checkout: Path | None) -> Iterator[HealthCheck]:
     """Only reads the agent's files, and never starts it."""
     installer, name = agent.installer(), f"{agent.name} wiring"
-    if program := shutil.which(installer.program):
-        yield HealthCheck(agent.name, "ok", program)
-    else:
-        yield HealthCheck(
-            agent.name, "missing", f"no `{installer.program}` on PATH", "Install it, if you use it."
-        )
+    absent = f"no `{installer.program}` on PATH"
+    yield (program := _program(agent.name, installer.program, absent, "Install it, if you use it."))
     sites = [*([InstallSite(agent, project)] if project else []), InstallSite(agent, None)]
     try:
         if installed := [_installation(name, site, checkout) for site in sites if has_receipt(site)]:
             yield from installed
-        elif program:
+        elif program.state == "ok":
             has_plugin = any(map(installer.has_plugin, sites))
             detail = "only the plugin, which cannot carry the ask rules" if has_plugin else "not wired up"
             remedy = f"Run `apex install {agent.name}`, with --user for every project."
@@ -132,20 +136,10 @@ def _sandbox() -> HealthCheck:
     return HealthCheck("sandbox", "missing", found.why_not, remedy)
 
 
-def _ssh_keygen() -> HealthCheck:
-    if program := shutil.which("ssh-keygen"):
-        return HealthCheck("ssh-keygen", "ok", program)
-    return HealthCheck(
-        "ssh-keygen", "missing", "not on PATH", "Install OpenSSH to sign and verify approvals."
-    )
-
-
-def _keys(checkout: str | None) -> HealthCheck:
-    named = named_keys(Path(checkout) if checkout else None)
-    for name in (it for it in named if not os.environ.get(it)):
-        return HealthCheck(
-            "runner keys", "missing", f"apex.yaml names {name}, which is unset", f"Set {name}."
-        )
+def _keys(checkout: Path | None) -> HealthCheck:
+    named = named_keys(checkout)
+    for it in filterfalse(os.environ.get, named):
+        return HealthCheck("runner keys", "missing", f"apex.yaml names {it}, which is unset", f"Set {it}.")
     if names := [name for name in dict.fromkeys([*named, *USUAL_KEYS]) if os.environ.get(name)]:
         return HealthCheck("runner keys", "ok", f"set: {', '.join(names)}")
     remedy = f"For a hosted model, set one of {', '.join(USUAL_KEYS)}. A local one needs none."

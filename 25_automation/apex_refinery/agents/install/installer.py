@@ -7,8 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from apex_refinery.agents.install.content import content_of
-from apex_refinery.agents.install.receipt import has_receipt
-from apex_refinery.agents.install.reconciliation import InstallPlan, reconcile
+from apex_refinery.agents.install.reconciliation import InstallPlan, has_receipt, reconcile
 from apex_refinery.agents.interface import AGENTS, AgentSetup, InstallSite
 from apex_refinery.common import checkout_link as link
 from apex_refinery.common.errors import ApexError
@@ -47,9 +46,8 @@ def install(folder: Path, agent: str, options: InstallOptions, notify: Notify) -
         _advise(site, plan, notify)
     written = [_shown(site, str(path)) for path, data in plan.writes.items() if data is not None]
     removed = [_shown(site, str(path)) for path, data in plan.writes.items() if data is None]
-    return InstallResult(
-        agent, written, removed, [_shown(site, it) for it in plan.kept], linked, options.dry_run
-    )
+    kept = [_shown(site, it) for it in plan.kept]
+    return InstallResult(agent, written, removed, kept, linked, options.dry_run)
 
 
 def plan_for(site: InstallSite, checkout: Path | None) -> InstallPlan:
@@ -91,9 +89,8 @@ def _require_writable(plan: InstallPlan) -> None:
         for place in (real, folder) if real.exists() else (folder,):
             # The superuser passes os.access anywhere.
             if not (os.access(place, os.W_OK) and place.stat().st_mode & (stat.S_IWUSR | stat.S_IWGRP)):
-                raise ApexError(
-                    f"{place} is read-only. Nothing was changed.", "Make it writable, then rerun."
-                )
+                remedy = "Make it writable, then rerun."
+                raise ApexError(f"{place} is read-only. Nothing was changed.", remedy)
 
 
 def _apply(site: InstallSite, plan: InstallPlan) -> None:

@@ -11,11 +11,8 @@ from typing import Any
 from apex_refinery.common.validation import Keys
 
 EMPTY = ""
+load = tomllib.loads
 _COMMENT = re.compile(r"#[^\"'\r\n]*$|^\s*#.*")
-
-
-def load(text: str) -> Any:
-    return tomllib.loads(text)
 
 
 def insert(text: str, keys: Keys, value: Any) -> str:

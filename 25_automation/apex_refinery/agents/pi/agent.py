@@ -1,8 +1,6 @@
 """Pi's row in the table of agents."""
 
-from collections.abc import Callable
-
-from apex_refinery.agents.interface import SPEC_KEYS, Agent, Installer, LintProfile, TranscriptFormat, levels
+from apex_refinery.agents.interface import SPEC_KEYS, Agent, LintProfile, levels
 
 
 class Pi(Agent):
@@ -19,21 +17,6 @@ class Pi(Agent):
         ),
         reads_metadata=False,
     )
-
-    def runner(self) -> Callable[..., object]:
-        from apex_refinery.agents.pi.runner import PiRunner
-
-        return PiRunner
-
-    def installer(self) -> Installer:
-        from apex_refinery.agents.pi.install import INSTALLER
-
-        return INSTALLER
-
-    def transcripts(self) -> TranscriptFormat:
-        from apex_refinery.agents.pi.transcript import FORMAT
-
-        return FORMAT
 
 
 AGENT = Pi()

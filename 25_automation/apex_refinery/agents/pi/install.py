@@ -4,14 +4,8 @@ import json
 from pathlib import Path
 
 from apex_refinery.agents.install import ask_rules
-from apex_refinery.agents.interface import (
-    MCP_SERVER,
-    AgentSetup,
-    InstallContent,
-    Installer,
-    InstallSite,
-    SettingsEntry,
-)
+from apex_refinery.agents.install.content import MCP_SERVER
+from apex_refinery.agents.interface import AgentSetup, InstallContent, Installer, InstallSite, SettingsEntry
 from apex_refinery.common import layout
 from apex_refinery.common.text import read_text
 

@@ -5,18 +5,10 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from apex_refinery.agents.runner.conversation import text_in, usage_of
 from apex_refinery.agents.runner.driver import AgentRunner
-from apex_refinery.agents.runner.interface import (
-    AgentAction,
-    AgentReport,
-    AgentTrial,
-    AgentTurn,
-    Invocation,
-    text_in,
-    usage_of,
-)
-from apex_refinery.agents.runner.login import ModelService
-from apex_refinery.agents.runner.options import AgentOptions
+from apex_refinery.agents.runner.interface import AgentAction, AgentReport, AgentTrial, AgentTurn, Invocation
+from apex_refinery.agents.runner.options import AgentOptions, ModelService
 from apex_refinery.agents.runner.skills import InstalledSkills
 from apex_refinery.common.validation import Text, one_of, parse
 from apex_refinery.engine.runners.interface import ToolCall
@@ -52,34 +44,33 @@ class PiRunner(AgentRunner[_PiOptions]):
         name = self.options.provider
         provider: dict[str, Any] = {"baseUrl": trial.url, "apiKey": trial.key}
         if name == "compatible":
-            provider |= {"api": "openai-completions", "models": [{"id": trial.model}]}
-        settings = {"retry": {"maxRetries": trial.retries}, "transport": "sse"}
+            provider |= {"api": "openai-completions", "models": [{"id": trial.options.model}]}
+        settings = {"retry": {"maxRetries": trial.options.retries}, "transport": "sse"}
         files = {
             ".pi/agent/models.json": json.dumps({"providers": {name: provider}}),
             ".pi/agent/settings.json": json.dumps(settings),
             **({".pi/agent/APPEND_SYSTEM.md": trial.instructions} if trial.instructions else {}),
         }
-        arguments = ["-p", "--mode", "json", "--approve", "--provider", name, "--model", trial.model]
-        arguments += ["--thinking", trial.effort] if trial.effort else []
+        arguments = ["-p", "--mode", "json", "--approve", "--provider", name, "--model", trial.options.model]
+        arguments += ["--thinking", trial.options.settings.effort] if trial.options.settings.effort else []
         return Invocation([*arguments, *["--no-tools"] * trial.is_judge], ["--continue"], _QUIET, files)
 
-    def report(self, turns: Sequence[AgentTurn], installed: InstalledSkills) -> AgentReport:
-        return read_events(turns)
-
-
-def read_events(turns: Sequence[AgentTurn]) -> AgentReport:
-    """Pi exits with 0 after an API error. Only its last message counts: earlier errors were retried."""
-    last = _messages(turns[-1:], "assistant")[-1]
-    failed = last["stopReason"] not in ("stop", "length")
-    prompts = [text_in(message["content"]) for message in _messages(turns, "user")]
-    return AgentReport(
-        output=text_in(last["content"]),
-        usage=_usage(turns),
-        actions=tuple(_actions(turns)),
-        skills=tuple(typed[1] for text in prompts if (typed := re.match(r'<skill name="([^"]+)"', text))),
-        error=(last.get("errorMessage") or f"it stopped early ({last['stopReason']})") if failed else None,
-        truncated=last["stopReason"] == "length",
-    )
+    @staticmethod
+    def report(turns: Sequence[AgentTurn], installed: InstalledSkills) -> AgentReport:
+        """Pi exits with 0 after an API error. Only its last message counts: earlier errors were retried."""
+        last = _messages(turns[-1:], "assistant")[-1]
+        failed = last["stopReason"] not in ("stop", "length")
+        prompts = [text_in(message["content"]) for message in _messages(turns, "user")]
+        return AgentReport(
+            output=text_in(last["content"]),
+            usage=_usage(turns),
+            actions=tuple(_actions(turns)),
+            skills=tuple(typed[1] for text in prompts if (typed := re.match(r'<skill name="([^"]+)"', text))),
+            error=(last.get("errorMessage") or f"it stopped early ({last['stopReason']})")
+            if failed
+            else None,
+            truncated=last["stopReason"] == "length",
+        )
 
 
 def _messages(turns: Sequence[AgentTurn], role: str) -> list[dict[str, Any]]:
@@ -102,3 +93,6 @@ def _usage(turns: Sequence[AgentTurn]) -> Usage:
     is_guessed = "not found for provider" in turns[0].log
     cost = None if is_guessed else sum(call["cost"]["total"] for call in calls)
     return usage_of(read, sum(call["output"] for call in calls), cost)
+
+
+RUNNER = PiRunner

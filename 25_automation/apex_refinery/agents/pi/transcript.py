@@ -25,9 +25,8 @@ def _events_of(row: Row) -> Iterator[Event]:
             yield from _of_assistant(message, text)
         case "toolResult":
             error = "" if text.rstrip().endswith(_ABORTED) else text
-            yield events.ToolReturned(
-                string(message.get("toolCallId")), error if message.get("isError") else None
-            )
+            call = string(message.get("toolCallId"))
+            yield events.ToolReturned(call, error if message.get("isError") else None)
 
 
 def _of_user(text: str, id: str) -> Iterator[Event]:

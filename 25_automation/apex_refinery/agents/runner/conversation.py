@@ -1,14 +1,18 @@
-"""One trial of an agent: all its turns, run in the same working folder and home."""
+"""One trial of an agent: running its turns in one working folder and home, and reading their events."""
 
-from collections.abc import Callable, Iterator, Sequence
+import json
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
 
-from apex_refinery.agents.runner.interface import AgentReport, AgentTurn, Invocation, events_in
+from apex_refinery.agents.runner.interface import AgentReport, AgentTurn, Invocation
 from apex_refinery.common.child_process import CommandResult
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import decode_output, one_line
 from apex_refinery.engine.cases.case import Message
 from apex_refinery.engine.errors import Halt
 from apex_refinery.engine.sandbox.launcher import Launch, TrialFolder
+from apex_refinery.engine.trial import NOT_REPORTED, Usage
 
 Reader = Callable[[Sequence[AgentTurn]], AgentReport]
 _NO_START_REMEDY = (
@@ -82,3 +86,22 @@ def _well_typed(report: AgentReport) -> AgentReport:
 def _without_answer(outcome: CommandResult) -> str:
     said = one_line(" ".join(decode_output(outcome.stderr).strip().split("\n")[-3:]))
     return f"it exited with {outcome.exit_code} and no answer that Apex can read: {said}".removesuffix(": ")
+
+
+def events_in(stream: bytes) -> Iterator[dict[str, Any]]:
+    """Launchers and plugins may print other lines between the events."""
+    for line in stream.split(b"\n"):
+        with suppress(ValueError, RecursionError):
+            if isinstance(event := json.loads(line), dict) and "type" in event:
+                yield event
+
+
+def text_in(content: str | Sequence[Mapping[str, Any]] | None) -> str:
+    if isinstance(content, str):
+        return content
+    return "".join(block["text"] for block in content or () if block.get("type") == "text")
+
+
+def usage_of(read: int, written: int, cost: float | None = None) -> Usage:
+    """Zeros count as not reported: agents fill them in where the server gives no figures."""
+    return Usage(read, written, round(cost, 9) if cost else None) if read or written else NOT_REPORTED

@@ -11,8 +11,7 @@ from apex_refinery.agents.runner import skills
 from apex_refinery.agents.runner.conversation import Conversation, converse
 from apex_refinery.agents.runner.gateway import Gateway, GatewayAddress
 from apex_refinery.agents.runner.interface import AgentReport, AgentTrial, AgentTurn, Invocation
-from apex_refinery.agents.runner.login import ModelService, read_login
-from apex_refinery.agents.runner.options import AgentOptions, CaseLimits
+from apex_refinery.agents.runner.options import AgentOptions, CaseLimits, ModelService, read_login
 from apex_refinery.agents.runner.skills import InstalledSkills
 from apex_refinery.common.agent_table import AGENTS
 from apex_refinery.common.validation import ValidationError, parse
@@ -25,28 +24,6 @@ from apex_refinery.engine.sandbox.launcher import Finished, Launch, TrialFolder
 from apex_refinery.engine.sandbox.policy import probe
 from apex_refinery.engine.trial import NOTHING_USED, Usage
 from apex_refinery.engine.values import digest
-
-
-def _program(
-    options: AgentOptions, context: RunnerContext, name: str, package: str
-) -> tuple[Path, list[Path]]:
-    """The program's path, and the paths that it must read to start in a sandbox."""
-    search = context.environment.get("PATH", os.defpath)
-    wanted = os.path.expanduser(name if options.program is None else options.program)
-    found = shutil.which(context.base / wanted if os.path.dirname(wanted) else wanted, path=search)
-    if not found:
-        raise ValidationError(
-            ("kind" if options.program is None else "program",),
-            f"`{wanted}` is not installed, or not on PATH",
-            f"Install it with `npm install --global {package}`, or give its path as `program`.",
-        )
-    link = Path(os.path.abspath(found))
-    # A version manager's shim goes by the name under which it is called.
-    path = link if link.parent.name == "shims" else link.resolve()
-    packages = [folder for folder in path.parents if folder.name == "node_modules"][-1:]
-    node = shutil.which("node", path=search)
-    return path, [*packages, *needed_by([link, *([Path(os.path.abspath(node))] if node else [])])]
-
 
 Options = TypeVar("Options", bound=AgentOptions)
 _CUT_OFF = "it was cut off at `max_turns` or a token limit: raise that, or set `on_truncation: grade`"
@@ -97,11 +74,8 @@ class AgentRunner(ABC, Generic[Options]):
 
     async def run(self, task: Task) -> TrialReply:
         options, launcher = self.options.for_trial(task), self._context.launcher
-        installed = (
-            skills.installation(task.variant, self._context.plugin_context)
-            if self._takes_skills
-            else InstalledSkills()
-        )
+        plugin = self._context.plugin_context
+        installed = skills.installation(task.variant, plugin) if self._takes_skills else InstalledSkills()
         max_turns = None if self.LIMITS_ITS_TURNS else options.max_turns
         gateway = Gateway(self._login, max_turns, is_live=launcher.mode == "live")
         async with gateway.serving(launcher.has_own_network) as address:
@@ -112,29 +86,50 @@ class AgentRunner(ABC, Generic[Options]):
                 invocation = self._prepare_home(trial, installed)
                 direct = dict.fromkeys(("NO_PROXY", "no_proxy"), address.host)
                 ready = launch.replace(environment={**options.env, **invocation.environment, **direct})
-                return converse(
-                    folder, ready, invocation, task.turns, lambda said: self.report(said, installed)
-                )
+                return converse(folder, ready, invocation, task.turns, lambda it: self.report(it, installed))
 
             try:
                 return _reply(await launcher.play(launch, script), installed, options, gateway)
             except InfrastructureError as error:
-                raise _explained(error, gateway) from None
+                if gateway.refused is None:
+                    raise
+                # The server's own answer says more surely than the agent's whether the whole run must wait.
+                gateway.refused.halt.usage = error.usage
+                raise gateway.refused.halt from None
 
     async def close(self) -> None:
         """The launcher belongs to the run, and a gateway to its trial."""
 
+    def _program(self) -> tuple[Path, list[Path]]:
+        """The program's path, and the paths that it must read to start in a sandbox."""
+        options, context = self.options, self._context
+        search = context.environment.get("PATH", os.defpath)
+        wanted = os.path.expanduser(self.PROGRAM if options.program is None else options.program)
+        found = shutil.which(context.base / wanted if os.path.dirname(wanted) else wanted, path=search)
+        if not found:
+            raise ValidationError(
+                ("kind" if options.program is None else "program",),
+                f"`{wanted}` is not installed, or not on PATH",
+                f"Install it with `npm install --global {self.PACKAGE}`, or give its path as `program`.",
+            )
+        link = Path(os.path.abspath(found))
+        # A version manager's shim goes by the name under which it is called.
+        path = link if link.parent.name == "shims" else link.resolve()
+        packages = [folder for folder in path.parents if folder.name == "node_modules"][-1:]
+        node = shutil.which("node", path=search)
+        return path, [*packages, *needed_by([link, *([Path(os.path.abspath(node))] if node else [])])]
+
     def _basic_launch(self) -> Launch:
         options, context = self.options, self._context
-        program, needed = _program(options, context, self.PROGRAM, self.PACKAGE)
-        readable = [
+        program, needed = self._program()
+        needed += [
             read_existing_path(it, context.base, "readable", n) for n, it in enumerate(options.readable)
         ]
         # The home is always hidden, but these variables can move an agent's settings and logins out of it.
         moved = (context.environment.get(agent.home_variable) for agent in AGENTS.values())
         hidden = [Path(folder).resolve() for folder in moved if folder]
         hidden += [self._login.file] if self._login.file else []
-        return Launch([str(program)], options.timeout, readable=[*needed, *readable], hidden=hidden)
+        return Launch([str(program)], options.timeout, readable=needed, hidden=hidden)
 
     def _abilities(self, service: ModelService) -> frozenset[str]:
         models = {variant.model or self.options.model for variant in self._context.variants}
@@ -149,15 +144,12 @@ class AgentRunner(ABC, Generic[Options]):
         parts += [turn.content for turn in task.turns if turn.role == "system"]
         url = f"http://{address.host}:{address.port}"
         return AgentTrial(
-            *(home, options.model, url, key, self._login.uses_subscription, options.retries),
-            effort=options.settings.effort or None,
+            *(home, options, url, key, self._login.uses_subscription),
             instructions="\n\n".join(filter(None, parts)),
             is_judge=self._is_judge,
             is_confined=probe().sandbox != "none",
             may_search=self._context.launcher.mode == "live" and not self._is_judge,
             allowed_tools=CaseLimits.of(task).allowed_tools,
-            max_turns=options.max_turns,
-            max_cost=options.max_cost_per_trial,
         )
 
     def _prepare_home(self, trial: AgentTrial, installed: InstalledSkills) -> Invocation:
@@ -165,9 +157,8 @@ class AgentRunner(ABC, Generic[Options]):
         trial_folder.write_files(folder, installed.files, installed.executable)
         plugin = folder / skills.folder_name(installed.plugin) if installed.plugin else None
         invocation = self.invocation(trial.replace(plugin=plugin))
-        trial_folder.write_files(
-            trial.home, {name: text.encode() for name, text in invocation.home_files.items()}, ()
-        )
+        settings = {name: text.encode() for name, text in invocation.home_files.items()}
+        trial_folder.write_files(trial.home, settings, ())
         return invocation
 
 
@@ -194,11 +185,3 @@ def _reply(
         deleted=finished.deleted,
         skill_lay_apart=True,
     )
-
-
-def _explained(error: InfrastructureError, gateway: Gateway) -> Exception:
-    """The server's own answer says more surely than the agent's wording whether the whole run must wait."""
-    if gateway.refused is None:
-        return error
-    gateway.refused.halt.usage = error.usage
-    return gateway.refused.halt

@@ -1,26 +1,110 @@
 """The proxy between a trial and its model. It adds the secret, so that the sandbox never holds it."""
 
+import json
+import re
 import tempfile
-from collections.abc import AsyncIterator, Mapping
+import time
+import zlib
+from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager, suppress
 from pathlib import Path
 
 import aiohttp
 from aiohttp import web
 
-from apex_refinery.agents.runner.hosted_tools import reaches_the_web
-from apex_refinery.agents.runner.login import Login, new_placeholder
-from apex_refinery.agents.runner.refusals import ServerRefusal, refusal
+from apex_refinery.agents.runner.options import Login, new_placeholder
 from apex_refinery.common import limits
 from apex_refinery.common.http import HttpClient, HttpError, Unreachable
 from apex_refinery.common.structs import Struct
+from apex_refinery.common.text import one_line
+from apex_refinery.engine.errors import Halt
+from apex_refinery.engine.runners.api_errors import error_message, is_flagged, is_out_of_credit, retry_after
 from apex_refinery.engine.runners.http import halt_for
 from apex_refinery.engine.sandbox.relay import MODEL_ADDRESS
 
+_RESUME = "run the same command again to resume. Every finished trial is kept."
+_HOSTED_TOOL = re.compile(r"web_|mcp|code_execution|code_interpreter|file_search")
+_HOSTED_KEYS = ("mcp_servers", "web_search_options")
+_FETCHED_KEYS = ("url", "image_url", "file_url")
+# A schema, or the arguments of an earlier call, may hold any key.
+_FREE_FORM = ("input_schema", "parameters", "schema")
+_GZIP_OR_DEFLATE = 47
 # The agent's tools can reach the gateway too, and must get at nothing else that the account may do.
 _TURNS = ("/v1/messages", "/responses", "/codex/responses", "/chat/completions")
 _PATHS = (*_TURNS, "/v1/messages/count_tokens", "/responses/compact")
 _HOP_HEADERS = ("host", "connection", "keep-alive", "content-length", "transfer-encoding", "accept-encoding")
+
+
+class ServerRefusal(Struct):
+    halt: Halt
+    # If false, the agent may try again, and the run halts only if it gives up.
+    is_final: bool
+
+
+def refusal(status: int, headers: Mapping[str, str], text: str, login: Login) -> ServerRefusal | None:
+    """For a response that halts the whole run."""
+    said = f"{login.url} answered HTTP {status}: {one_line(error_message(text), 200)}"
+    if is_out_of_credit(status, text):
+        remedy = f"Add credit to the account or raise its limit, then {_RESUME}"
+        return ServerRefusal(Halt(said, remedy), True)
+    if status == 429:
+        return _limit(headers, text, said)
+    if status in (401, 403) and not is_flagged(status, text):
+        source = login.variable or login.file or "the variable that `api_key_env` names"
+        secret = "token (they expire)" if login.uses_subscription else "key"
+        return ServerRefusal(Halt(said, f"Put a valid {secret} in {source}, then {_RESUME}"), status == 401)
+    if status in (404, 405) or 300 <= status < 400:
+        return ServerRefusal(Halt(said, "Check `base_url` and `model`."), status != 404)
+    return None
+
+
+def _limit(headers: Mapping[str, str], text: str, said: str) -> ServerRefusal:
+    is_used_up = headers.get("anthropic-ratelimit-unified-status") == "rejected" or "usage_limit" in text
+    wait = retry_after(headers) or 0
+    stated = re.search(r'"resets_at":\s*(\d{1,10})\b', text)
+    reset = headers.get("anthropic-ratelimit-unified-reset") or (stated[1] if stated else "")
+    until = int(reset) if is_used_up and re.fullmatch(r"\d{1,10}", reset) else wait and time.time() + wait
+    when = time.strftime("After %Y-%m-%d %H:%M UTC", time.gmtime(until)) if until else "Once it is lifted"
+    message = f"The run is paused by a {'usage' if is_used_up else 'rate'} limit. {said}"
+    return ServerRefusal(Halt(message, f"{when}, {_RESUME}"), is_used_up or wait > limits.RETRY_AFTER_SECONDS)
+
+
+def reaches_the_web(body: bytes, encoding: str) -> bool:
+    """Whether the vendor's servers would go online, outside any sandbox. True also for an unreadable call."""
+    try:
+        if encoding:
+            body = zlib.decompressobj(_GZIP_OR_DEFLATE).decompress(body, limits.TRIAL_FILE_BYTES)
+        return any(map(_needs_the_web, _objects(json.loads(body))))
+    except (ValueError, RecursionError, zlib.error):
+        return True
+
+
+def _objects(value: object) -> Iterator[dict[str, object]]:
+    if isinstance(value, list):
+        for item in value:
+            yield from _objects(item)
+    elif isinstance(value, dict):
+        yield value
+        is_call = value.get("type") == "tool_use" and "model" not in value
+        skipped = (*_FREE_FORM, "input") if is_call else _FREE_FORM
+        yield from _objects([item for key, item in value.items() if key not in skipped])
+
+
+def _needs_the_web(fields: dict[str, object]) -> bool:
+    tools = listed if isinstance(listed := fields.get("tools"), list) else []
+    addresses = (it for it in map(fields.get, _FETCHED_KEYS) if isinstance(it, str))
+    return (
+        any(map(fields.get, _HOSTED_KEYS))
+        or any(isinstance(it, dict) and _is_hosted(it) for it in tools)
+        or any(not it.startswith("data:") for it in addresses)
+    )
+
+
+def _is_hosted(tool: dict[str, object]) -> bool:
+    """OpenAI's `shell` runs on the agent's side, unless it is given a container."""
+    place = tool.get("environment")
+    has_container = isinstance(place, dict) and place.get("type") != "local"
+    return has_container or bool(_HOSTED_TOOL.match(str(tool.get("type"))))
 
 
 class GatewayAddress(Struct):
@@ -139,6 +223,5 @@ def _stop() -> web.Response:
 
 
 def _error(status: int, message: str) -> web.Response:
-    return web.json_response(
-        {"type": "error", "error": {"type": "gateway", "message": message}}, status=status
-    )
+    body = {"type": "error", "error": {"type": "gateway", "message": message}}
+    return web.json_response(body, status=status)

@@ -1,29 +1,25 @@
 """The values that pass between the driver and each agent's runner."""
 
-import json
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from apex_refinery.agents.runner.options import AgentOptions
 from apex_refinery.common.structs import Struct
 from apex_refinery.engine.runners.interface import ToolCall
 from apex_refinery.engine.trial import NOT_REPORTED, Usage
-
-StreamEvent = dict[str, Any]
 
 
 class AgentTrial(Struct):
     """How to set the agent up for one trial."""
 
     home: Path
-    model: str
+    # With the changes that the variant and the case make.
+    options: AgentOptions
     # The gateway's address, and the placeholder that the agent sends as its API key.
     url: str
     key: str
     uses_subscription: bool
-    retries: int
-    effort: str | None = None
     # Text to add to the agent's system prompt.
     instructions: str = ""
     plugin: Path | None = None
@@ -32,8 +28,6 @@ class AgentTrial(Struct):
     # A vendor searches the web on its own servers, where no sandbox reaches.
     may_search: bool = False
     allowed_tools: Sequence[str] = ()
-    max_turns: int | None = None
-    max_cost: float | None = None
 
 
 class Invocation(Struct):
@@ -67,27 +61,8 @@ class AgentReport(Struct):
 
 class AgentTurn(Struct):
     prompt: str
-    events: Sequence[StreamEvent]
+    events: Sequence[dict[str, Any]]
     log: str = ""
 
-    def of_type(self, *types: str) -> list[StreamEvent]:
+    def of_type(self, *types: str) -> list[dict[str, Any]]:
         return [event for event in self.events if event["type"] in types]
-
-
-def events_in(stream: bytes) -> Iterator[StreamEvent]:
-    """Launchers and plugins may print other lines between the events."""
-    for line in stream.split(b"\n"):
-        with suppress(ValueError, RecursionError):
-            if isinstance(event := json.loads(line), dict) and "type" in event:
-                yield event
-
-
-def text_in(content: str | Sequence[Mapping[str, Any]] | None) -> str:
-    if isinstance(content, str):
-        return content
-    return "".join(block["text"] for block in content or () if block.get("type") == "text")
-
-
-def usage_of(read: int, written: int, cost: float | None = None) -> Usage:
-    """Zeros count as not reported: agents fill them in where the server gives no figures."""
-    return Usage(read, written, round(cost, 9) if cost else None) if read or written else NOT_REPORTED

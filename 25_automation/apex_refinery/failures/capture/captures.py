@@ -15,7 +15,7 @@ from apex_refinery.common.text import one_line, visible
 _MARGIN = 8_000
 
 
-class Capture(Struct):
+class Capture(Struct, forbid_unknown_fields=True):
     """Every text in it is redacted."""
 
     id: str

@@ -1,1 +1,1 @@
-"""Captures in a governed repository: into the inbox, and from there into records."""
+"""The untracked inbox, where captures wait until a person files them as mistakes or dismisses them."""

@@ -1,4 +1,4 @@
-"""Causes that are due for a proposal: seen twice, or seen again after their fix."""
+"""Groups of like mistakes that call for a proposal: seen twice, or seen again after their fix."""
 
 from collections.abc import Iterable
 from datetime import UTC, datetime
@@ -16,12 +16,12 @@ class Due(Struct):
     seen: int
     mistakes: list[str]
     captures: list[str]
-    """Those that still wait in the inbox."""
+    """The ids of those that are still in the inbox."""
     recurs_after: str | None
 
 
 def due_in(workspace: Workspace, waiting: Iterable[PendingCapture]) -> list[Due]:
-    """What recurred comes first, and then what is most frequent."""
+    """Those that came back after a fix are first, and then the most frequent."""
     now = datetime.now(UTC).isoformat()
     unfiled = (Sighting(it.id, to.about, it.kind, it.text, it.at or now) for it, to in waiting if to)
     groups = [it for it in open_groups(workspace.records, unfiled) if it.members[1:] or it.recurs_after]

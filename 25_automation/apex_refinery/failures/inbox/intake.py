@@ -1,6 +1,6 @@
-"""`apex capture`: read, and add to the inbox. Nothing here reaches git."""
+"""`apex capture`: finding failures in files, and adding them to the inbox. It commits nothing."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -17,14 +17,14 @@ from apex_refinery.failures.capture.conversation import Classifier
 from apex_refinery.failures.capture.corrections.rules import is_correction
 from apex_refinery.failures.capture.reader import captures_of, files_at
 from apex_refinery.failures.inbox.due import due_in
-from apex_refinery.failures.inbox.pending import PendingCapture, attributed, inbox_of, unsettled, waiting_in
+from apex_refinery.failures.inbox.pending import Inbox, PendingCapture, undecided, waiting_in, with_targets
 from apex_refinery.repository.session import Notify
 from apex_refinery.repository.workspace import Workspace, open_workspace
 
 
 class CaptureOptions(Struct):
     skill: str | None = None
-    """For failed tests that lie in no skill's folder."""
+    """The skill to blame for failed tests outside any skill's folder."""
     model: Path | None = None
     dry_run: bool = False
 
@@ -44,7 +44,7 @@ class CaptureRow(Struct):
 
 class Captured(Struct):
     mistakes: list[CaptureRow]
-    """What was found, and is neither filed nor dismissed."""
+    """The captures that are neither filed nor dismissed."""
     added: int = 0
     files: int = 0
 
@@ -55,42 +55,40 @@ def capture(folder: Path, paths: Sequence[Path], options: CaptureOptions, notify
     files = list(files_at(folder / path for path in paths)) if paths else transcripts_of(project)
     named = {folder / path for path in paths}
     if options.dry_run and not checkout_link.governed_root(str(folder)):
-        found = [_blamed(it, options.skill) for it in _read(files, named, options.model, notify)]
+        found = [_with_default_skill(it, options.skill) for it in _read(files, named, options.model, notify)]
         return Captured([_row(it) for it in found], len(found), len(files))
-    with opened(folder, notify, dry_run=options.dry_run) as workspace:
+    with open_governed(folder, notify, dry_run=options.dry_run) as workspace:
         skill = options.skill and str(resolve_skill(workspace, options.skill, folder).about.path)
-        found = [_blamed(it, skill) for it in _read(files, named, options.model, notify)]
-        return _added(workspace, unsettled(workspace, found), options.dry_run).replace(files=len(files))
+        found = [_with_default_skill(it, skill) for it in _read(files, named, options.model, notify)]
+        return _add(workspace, undecided(workspace, found), options.dry_run).replace(files=len(files))
 
 
 def list_inbox(folder: Path, notify: Notify) -> Captured:
-    with opened(folder, notify) as workspace:
-        waiting = waiting_in(workspace)
-        return Captured(_rows(workspace, waiting))
+    with open_governed(folder, notify) as workspace:
+        return Captured(_rows(workspace, waiting_in(workspace)))
 
 
 def dismiss(folder: Path, ids: Sequence[str], notify: Notify, *, dry_run: bool = False) -> list[str]:
-    with opened(folder, notify, dry_run=dry_run) as workspace:
-        dismissed = [it.capture.id for it in chosen(workspace, ids)]
+    with open_governed(folder, notify, dry_run=dry_run) as workspace:
+        dismissed = [it.capture.id for it in select_captures(workspace, ids)]
         for id in () if dry_run else dismissed:
-            inbox_of(workspace).dismiss(id)
+            Inbox(workspace).dismiss(id)
         return dismissed
 
 
-def chosen(workspace: Workspace, ids: Sequence[str]) -> list[PendingCapture]:
+def select_captures(workspace: Workspace, ids: Sequence[str]) -> list[PendingCapture]:
     waiting = {it.capture.id: it for it in waiting_in(workspace)}
     for id in set(ids) - {*waiting, "all"}:
-        raise ApexError(
-            f"The inbox holds no capture {one_line(id, 80)}.", "Run `apex capture --inbox` to see the ids."
-        )
+        remedy = "Run `apex capture --inbox` to see the ids."
+        raise ApexError(f"The inbox holds no capture {one_line(id, 80)}.", remedy)
     return [waiting[id] for id in (waiting if "all" in ids else dict.fromkeys(ids))]
 
 
 @contextmanager
-def opened(
+def open_governed(
     folder: Path, notify: Notify, *, to_write: bool = False, dry_run: bool = False
 ) -> Iterator[Workspace]:
-    """The project's own repository, or else the linked one."""
+    """Opens the project if it is governed, and else the linked checkout, without a notice about the link."""
     root = Path(checkout_link.governed_root(str(folder)) or folder)
     with open_workspace(root, notify, to_write=to_write, dry_run=dry_run) as workspace:
         yield workspace
@@ -98,43 +96,40 @@ def opened(
 
 def _read(files: list[Path], named: set[Path], model_file: Path | None, notify: Notify) -> list[Capture]:
     if model_file is None:
-        return _distinct(_each(files, named, is_correction, notify))
+        return _captures_in(files, named, is_correction, notify)
     from apex_refinery.failures.capture.corrections.model import ModelClassifier
 
     model = ModelClassifier(model_file)
-    found = _distinct(_each(files, named, lambda *_: True, notify))
+    found = _captures_in(files, named, lambda *_: True, notify)
     corrections = model.corrections_among([it for it in found if it.kind == "correction"], notify)
     return [it for it in found if it.kind != "correction" or it.id in corrections]
 
 
-def _each(files: list[Path], named: set[Path], classifier: Classifier, notify: Notify) -> Iterator[Capture]:
-    """A file that merely lies in a folder must not cost the others their reading."""
+def _captures_in(files: list[Path], named: set[Path], classify: Classifier, notify: Notify) -> list[Capture]:
+    """An unreadable file is an error only if the user named it. One found in a folder is skipped."""
+    found: dict[str, Capture] = {}  # By id, because a forked conversation repeats the rows of its origin.
     for path in files:
         try:
-            yield from captures_of(path, classifier, notify)
+            found |= {it.id: it for it in captures_of(path, classify, notify)}
         except (ApexError, OSError) as error:
             if path in named:
                 raise
-            notify(f"Passed over: {error}")
+            notify(f"Skipped: {error}")
+    return list(found.values())
 
 
-def _distinct(captures: Iterable[Capture]) -> list[Capture]:
-    """A forked conversation repeats the rows of its origin."""
-    return list({it.id: it for it in captures}.values())
-
-
-def _blamed(found: Capture, skill: str | None) -> Capture:
+def _with_default_skill(found: Capture, skill: str | None) -> Capture:
     return found.replace(skill=skill) if skill and found.skill is None else found
 
 
-def _added(workspace: Workspace, found: list[Capture], dry_run: bool) -> Captured:
-    inbox = inbox_of(workspace)
+def _add(workspace: Workspace, found: list[Capture], dry_run: bool) -> Captured:
+    inbox = Inbox(workspace)
     held = {it.id: inbox.get(it.id) for it in found}
     # A capture gains its skill when its report is read again with --skill.
     new = {it.id: it for it in found if not (old := held[it.id]) or (it.skill and not old.skill)}
     for each in () if dry_run else new.values():
         inbox.put(each)
-    waiting = attributed(workspace, (new.get(it.id) or held[it.id] or it for it in found))
+    waiting = with_targets(workspace, (new.get(it.id) or held[it.id] or it for it in found))
     return Captured(_rows(workspace, waiting), sum(old is None for old in held.values()))
 
 

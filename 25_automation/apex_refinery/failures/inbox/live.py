@@ -10,8 +10,7 @@ from apex_refinery.agents import events
 from apex_refinery.agents.events import Event, string
 from apex_refinery.agents.transcripts.reader import TranscriptPosition, events_in
 from apex_refinery.common import limits
-from apex_refinery.failures.capture.conversation import captures_in
-from apex_refinery.failures.capture.corrections.own_words import typed
+from apex_refinery.failures.capture.conversation import captures_in, opens_turn
 from apex_refinery.failures.capture.corrections.rules import is_correction
 
 # Enough to reach back to where a skill of many turns was loaded.
@@ -19,46 +18,42 @@ _TURNS = 30
 
 
 def capture_live(root: str, transcript: str, payload: Mapping[str, object]) -> None:
-    """The transcript's end is read as `apex capture` would, with the event that it does not hold yet."""
+    """Reads the transcript's end as `apex capture` would, then the hook's event, which is not in it yet."""
     found = list(captures_in(_with_event(Path(transcript), payload), is_correction))
     if not found:
         return
-    from apex_refinery.failures.inbox.pending import attributed, inbox_of, unsettled
+    from apex_refinery.failures.inbox.pending import Inbox, undecided, with_targets
     from apex_refinery.repository.git import Worktree
     from apex_refinery.repository.repository import Repository
     from apex_refinery.repository.workspace import Workspace
 
-    # Not `inspecting`, which would finish an interrupted command, and so commit.
+    # Not `open_workspace`, which would finish an interrupted command, and so commit.
     workspace = Workspace(Repository(Worktree.containing(Path(root))))
-    inbox, new = inbox_of(workspace), unsettled(workspace, found)
-    for capture, waiting in zip(new, attributed(workspace, new), strict=True):
+    inbox, new = Inbox(workspace), undecided(workspace, found)
+    for capture, waiting in zip(new, with_targets(workspace, new), strict=True):
         if waiting.target and not inbox.get(capture.id):
             inbox.put(capture)
 
 
-def _with_event(
-    transcript: Path, payload: Mapping[str, object]
-) -> Iterator[tuple[TranscriptPosition, Event]]:
-    place = TranscriptPosition("", transcript.name)
-    for place, event in _last_turns(transcript):
+def _with_event(path: Path, payload: Mapping[str, object]) -> Iterator[tuple[TranscriptPosition, Event]]:
+    place = TranscriptPosition("", path.name)
+    for place, event in _last_turns(path):
         yield place, event
     now = place.replace(at=datetime.now(UTC).isoformat())
     if payload.get("hook_event_name") == "UserPromptSubmit":
         yield now, events.UserPrompt(string(payload.get("prompt")))
     else:
         call = string(payload.get("tool_use_id"))
-        yield (
-            now,
-            events.ToolCalled(call, events.action_of(payload.get("tool_name"), payload.get("tool_input"))),
-        )
+        action = events.action_of(payload.get("tool_name"), payload.get("tool_input"))
+        yield now, events.ToolCalled(call, action)
         yield now, events.ToolReturned(call, string(payload.get("error")))
 
 
 def _last_turns(transcript: Path) -> Iterator[tuple[TranscriptPosition, Event]]:
-    """Whole ones only: a turn whose start is cut off has no identity, and would be captured twice."""
+    """Only whole turns: without its start a turn has another id, and would be captured twice."""
     turns: deque[list[tuple[TranscriptPosition, Event]]] = deque(maxlen=_TURNS)
     for place, event in events_in(transcript, limits.HOOK_TRANSCRIPT_BYTES):
-        if isinstance(event, events.UserPrompt) and typed(event.text):
+        if opens_turn(event):
             turns.append([])
         if turns:
             turns[-1].append((place, event))

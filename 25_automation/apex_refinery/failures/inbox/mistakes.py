@@ -1,4 +1,4 @@
-"""From the inbox into git, in two steps: show the exact text, then file that text and no other."""
+"""Filing captures as mistakes, in two steps: show the exact text, then commit only that text."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,8 +12,8 @@ from apex_refinery.common.redaction import redact
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import count, one_line
 from apex_refinery.failures.capture.captures import Capture
-from apex_refinery.failures.inbox.intake import chosen, opened
-from apex_refinery.failures.inbox.pending import PendingCapture, inbox_of
+from apex_refinery.failures.inbox.intake import open_governed, select_captures
+from apex_refinery.failures.inbox.pending import Inbox, PendingCapture
 from apex_refinery.repository.changes import ChangeDraft, NewRecord, save_change, will_commit
 from apex_refinery.repository.record_types import CaptureRef, MistakeRecord
 from apex_refinery.repository.session import Notify
@@ -21,7 +21,7 @@ from apex_refinery.repository.sync import require_views_in_sync
 from apex_refinery.repository.views.memory import memory_key
 from apex_refinery.repository.workspace import Workspace
 
-# What the quote is, and what its context is.
+# For each kind of capture, the labels of its text and of its context.
 _LABELS = {
     "correction": ("The user said", "The agent had said"),
     "tool_error": ("A tool said", "The agent had run"),
@@ -40,20 +40,23 @@ class MistakePreview(Struct):
 
 def show(folder: Path, ids: Sequence[str], notify: Notify) -> list[MistakePreview]:
     """The records that filing would add."""
-    with opened(folder, notify, dry_run=True) as workspace:
-        waiting = [it for it in chosen(workspace, ids) if it.target or it.capture.id in ids]
-        return [_preview(it.capture.id, _record(workspace, it)) for it in waiting]
+    with open_governed(folder, notify, dry_run=True) as workspace:
+        waiting = [it for it in select_captures(workspace, ids) if it.target or it.capture.id in ids]
+        records = {it.capture.id: _record(workspace, it) for it in waiting}
+        return [MistakePreview(id, it.id, it.path, it.text) for id, it in records.items()]
 
 
 def file_agreed(
     folder: Path, agreed: Sequence[MistakePreview], commit: bool | None, notify: Notify
 ) -> list[MistakePreview]:
-    """One change for each skill."""
-    with opened(folder, notify, to_write=True) as workspace:
+    """Files the records that the user has seen, in one change for each skill."""
+    with open_governed(folder, notify, to_write=True) as workspace:
         commit = will_commit(workspace.repository, commit)
         require_sound_repository(workspace, "mistake")
         batches: dict[str, tuple[Target, dict[str, NewRecord]]] = {}
-        for shown, waiting in zip(agreed, chosen(workspace, [it.capture for it in agreed]), strict=True):
+        for shown, waiting in zip(
+            agreed, select_captures(workspace, [it.capture for it in agreed]), strict=True
+        ):
             target, record = _target(waiting), _record(workspace, waiting)
             if record.text != shown.text:
                 raise Refusal(f"{shown.capture} changed after it was shown.", "Rerun, and read it again.")
@@ -69,22 +72,18 @@ def _save(
     draft = ChangeDraft("mistake", title, f"N{title[1:]}", memory_key(target.about), list(records.values()))
     saved = save_change(workspace.repository, draft, notify, commit=commit)
     for id in records:
-        inbox_of(workspace).remove(id)
-    return [_preview(id, record, saved.commit) for id, record in records.items()]
+        Inbox(workspace).remove(id)
+    return [MistakePreview(id, it.id, it.path, it.text, saved.commit) for id, it in records.items()]
 
 
 def _target(waiting: PendingCapture) -> Target:
     if waiting.target is None:
         id, skill = waiting.capture.id, one_line(waiting.capture.skill or "", 80)
         raise ApexError(
-            f"{id} is about {skill}, which is not the name of one governed skill.",
+            f"{id} is about {skill}, which names no governed skill, or more than one.",
             f"Bring that skill into this repository, or run `apex capture --dismiss {id}`.",
         )
     return waiting.target
-
-
-def _preview(capture: str, record: NewRecord, commit: str | None = None) -> MistakePreview:
-    return MistakePreview(capture, record.id, record.path, record.text, commit)
 
 
 def _record(workspace: Workspace, waiting: PendingCapture) -> NewRecord:
@@ -102,6 +101,6 @@ def _record(workspace: Workspace, waiting: PendingCapture) -> NewRecord:
     if "capture" not in yaml_io.load(record.text):
         raise ApexError(
             f"{workspace.repository.catalog['mistake'].template} leaves out the field `capture`.",
-            "Remove that template and the mistake schema, and run `apex init` to lay the present ones.",
+            "Remove that template and the mistake schema, and run `apex init` to write the current ones.",
         )
     return record

@@ -1,1 +1,1 @@
-"""The one memory search, and saving lessons to it."""
+"""Searching past mistakes and lessons, and saving new lessons."""

@@ -1,4 +1,4 @@
-"""Ranking texts against a query: BM25, with no index, no model and no list of one language's words."""
+"""Ranking texts against a query with BM25, in any language and with no index."""
 
 import math
 import re
@@ -7,16 +7,8 @@ from collections.abc import Iterator, Sequence
 
 from apex_refinery.common import limits
 from apex_refinery.common.structs import Struct
+from apex_refinery.common.words import is_unspaced, split_terms, split_words
 
-# Thai, Lao, Myanmar, Khmer, kana, Han and Hangul: spaces do not part their words, so pairs of letters do.
-_UNSPACED = re.compile(
-    r"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30fa\u30fc-\u30ff\u3400-\u9fff\uac00-\ud7af"
-    r"\U00020000-\U0003ffff]+"
-)
-# Not `\W`, which would cut Indic words at their vowel signs.
-_SEPARATORS = re.compile(
-    r"[\x00-/:-`{-\xbf\u060c\u061b\u061f\u06d4\u0964\u0965\u2000-\u200b\u200e-\u2bff\u3000-\u303f\u30fb]+"
-)
 _ACCENTS = re.compile(r"[\u0300-\u036f\u05b0-\u05bd\u064b-\u0652]")
 _SHORTEST_STEM, _LONGEST_ENDING, _STEM_WEIGHT = 4, 3, 0.4
 _SATURATION, _LENGTH_WEIGHT = 1.2, 0.75
@@ -36,15 +28,15 @@ class Match(Struct):
     position: int
     score: float
     share: float
-    """How much of the query's words the text holds, from 0 to 1."""
+    """The fraction of the query's words that the text holds."""
 
 
 def has_words(query: str) -> bool:
-    return bool(_words(_folded(query)).strip())
+    return bool(split_words(_folded(query)))
 
 
 def rank(query: str, texts: Sequence[str]) -> list[Match]:
-    """The texts that match, best first. Equals keep their order."""
+    """The texts that match, best first. Those with equal scores keep their order."""
     terms = list(dict.fromkeys(_terms(query)))[: limits.SEARCH_TERMS]
     folded = list(map(_folded, texts))
     mean_length = sum(map(len, folded)) / max(len(folded), 1)
@@ -59,19 +51,20 @@ def rank(query: str, texts: Sequence[str]) -> list[Match]:
 
 
 def _frequencies(terms: list[_Term], folded: list[str]) -> Iterator[dict[int, float]]:
-    """Only a text that holds a term's letters is cut into words."""
+    """For each term, its frequency by text. To save time, only texts that hold its letters are split."""
     words: dict[int, str] = {}
     for term in terms:
         letters = term.stem.strip()
-        suspects = [at for at, text in enumerate(folded) if letters in text]
-        words.update({at: _words(folded[at]) for at in suspects if at not in words})
-        yield {at: frequency for at in suspects if (frequency := term.frequency(words[at]))}
+        holders = [at for at, text in enumerate(folded) if letters in text]
+        # Each word stands between spaces of its own, so that `str.count` finds whole words and their starts.
+        words |= {at: f" {'  '.join(split_words(folded[at]))} " for at in holders if at not in words}
+        yield {at: frequency for at in holders if (frequency := term.frequency(words[at]))}
 
 
 def _terms(query: str) -> Iterator[_Term]:
-    for word in _words(_folded(query)).split():
-        if _UNSPACED.match(word):
-            yield from (_Term(word[at : at + 2], word[at : at + 2]) for at in range(max(len(word) - 1, 1)))
+    for word in split_terms(_folded(query)):
+        if is_unspaced(word):
+            yield _Term(word, word)
         elif len(word) < _SHORTEST_STEM or re.search(r"\d", word):
             yield _Term(f" {word} ", f" {word} ")
         else:
@@ -82,9 +75,3 @@ def _folded(text: str) -> str:
     if text.isascii():
         return text.lower()
     return unicodedata.normalize("NFC", _ACCENTS.sub("", unicodedata.normalize("NFKD", text))).casefold()
-
-
-def _words(folded: str) -> str:
-    """Each word between spaces of its own."""
-    spaced = folded if folded.isascii() else _UNSPACED.sub(r" \g<0> ", folded)
-    return f" {_SEPARATORS.sub('  ', spaced)} "

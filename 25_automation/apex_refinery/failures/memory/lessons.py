@@ -51,7 +51,7 @@ def save(
     commit: bool | None = None,
     local: bool = False,
 ) -> SavedLesson:
-    """About `skill`, or else the repository. Where Apex does not govern, it can only be a local note."""
+    """The lesson is about `skill`, or else the repository. Outside a governed one, it is a local note."""
     lesson, place = _cleaned(lesson, notify), LocalMemory.of(folder)
     if local or not checkout_link.governed_root(str(folder)):
         return save_locally(place, lesson, skill)
@@ -85,16 +85,13 @@ def _file(workspace: Workspace, target: Target, lesson: Lesson, notify: Notify, 
 
 
 def _cleaned(lesson: Lesson, notify: Notify) -> Lesson:
-    given = Lesson(*(text.replace("\r\n", "\n").strip() for text in lesson.as_tuple()))
-    if not given.title or not any(given.as_tuple()[1:]):
-        raise ApexError(
-            "A lesson needs a title and something to say.",
-            "Give a title, and at least one of what, why, where and learned.",
-        )
-    if sum(map(len, given.as_tuple())) > limits.LESSON_CHARACTERS:
-        raise ApexError(
-            f"The lesson is longer than {limits.LESSON_CHARACTERS:,} characters.", "Keep what matters."
-        )
-    if (redacted := Lesson(*map(redact, given.as_tuple()))) != given:
+    title, *parts = given = [text.replace("\r\n", "\n").strip() for text in lesson.as_tuple()]
+    if not title or not any(parts):
+        remedy = "Give a title, and at least one of what, why, where and learned."
+        raise ApexError("A lesson needs a title and something to say.", remedy)
+    if sum(map(len, given)) > limits.LESSON_CHARACTERS:
+        raise ApexError(f"The lesson is longer than {limits.LESSON_CHARACTERS:,} characters.", "Shorten it.")
+    title, *parts = redacted = list(map(redact, given))
+    if redacted != given:
         notify("The lesson held something that looks like a secret. It is redacted.")
-    return Lesson(one_line(redacted.title), *map(visible, redacted.as_tuple()[1:]))
+    return Lesson(one_line(title), *map(visible, parts))

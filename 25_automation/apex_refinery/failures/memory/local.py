@@ -1,8 +1,10 @@
-"""The untracked memory of one working tree or plain folder: lessons and failures that `retry` met."""
+"""The untracked notes of a working tree or plain folder: lessons, and failures that `apex retry` saw."""
 
 import json
 from contextlib import suppress
 from pathlib import Path
+
+import msgspec
 
 from apex_refinery.common import layout, limits
 from apex_refinery.common.errors import ApexError
@@ -13,10 +15,11 @@ from apex_refinery.common.structs import Struct
 from apex_refinery.repository.git import Worktree
 
 STATE_OUTSIDE_GIT = ".apex"
+_NOTES = "memory/notes.jsonl"
 
 
 class LocalMemory(Struct):
-    """A project: a git working tree, governed or not, or else just a folder."""
+    """A project and its state folder. The project is a git working tree, or else a plain folder."""
 
     root: Path
     state: Path
@@ -42,7 +45,7 @@ class LocalMemory(Struct):
         return self.state / name
 
 
-class MemoryNote(Struct):
+class MemoryNote(Struct, forbid_unknown_fields=True):
     id: str
     kind: str
     """`lesson` or `failure`."""
@@ -52,36 +55,24 @@ class MemoryNote(Struct):
     task: str = ""
     """The fingerprint of the task that it came from."""
     pattern: str = ""
-    """What like failures share."""
+    """The error without its numbers, by which a repeat is recognised."""
 
 
 def notes_of(place: LocalMemory) -> list[MemoryNote]:
-    """Oldest first. A damaged line costs only itself."""
-    try:
-        lines = _file(place).read_bytes().splitlines()
-    except (FileNotFoundError, NotADirectoryError):
-        return []
-    return [note for note in map(_parsed, lines) if note]
+    """Oldest first. A damaged line is skipped."""
+    notes = []
+    with suppress(FileNotFoundError, NotADirectoryError):
+        for line in (place.state / _NOTES).read_bytes().splitlines():
+            with suppress(ValueError, msgspec.ValidationError, RecursionError):
+                notes.append(msgspec.convert(json.loads(line), MemoryNote))
+    return notes
 
 
 def remember(place: LocalMemory, note: MemoryNote) -> None:
-    """Lessons stay. Only the newest failures do."""
+    """Keeps every lesson, but only the newest failures."""
     note = note.replace(notes={label: redact(text) for label, text in note.notes.items() if text})
     with file_lock(place.folder("memory") / "lock"):
         kept = [*(it for it in notes_of(place) if it.id != note.id), note]
         old = {it.id for it in [it for it in kept if it.kind == "failure"][: -limits.REMEMBERED_FAILURES]}
         text = "".join(json.dumps(it.as_dict()) + "\n" for it in kept if it.id not in old)
-        write_atomically(_file(place), text.encode())
-
-
-def _file(place: LocalMemory) -> Path:
-    return place.state / "memory" / "notes.jsonl"
-
-
-def _parsed(line: bytes) -> MemoryNote | None:
-    with suppress(ValueError, TypeError, AttributeError, RecursionError):
-        note = MemoryNote(**json.loads(line))
-        texts = (note.id, note.kind, note.at, note.skill or "", note.task, note.pattern, *note.notes.values())
-        if all(isinstance(text, str) for text in texts):
-            return note
-    return None
+        write_atomically(place.state / _NOTES, text.encode())

@@ -1,4 +1,4 @@
-"""The one memory search: what the records say of each subject, and the local notes."""
+"""Searching the memory: each subject's records, and the local notes."""
 
 from collections.abc import Collection, Iterator
 from pathlib import Path
@@ -9,10 +9,10 @@ from apex_refinery.common import checkout_link
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.structs import Struct
 from apex_refinery.failures.memory.bm25 import has_words, rank
-from apex_refinery.failures.memory.local import LocalMemory, MemoryNote, notes_of
+from apex_refinery.failures.memory.local import LocalMemory, notes_of
 from apex_refinery.repository.session import Notify
 from apex_refinery.repository.views.memory import memories
-from apex_refinery.repository.workspace import Workspace, open_workspace
+from apex_refinery.repository.workspace import open_workspace
 
 DEFAULT_LIMIT = 10
 
@@ -27,7 +27,7 @@ class Hit(Struct):
     """Whether it is an untracked note, and not a record."""
     score: float = 0.0
     share: float = 0.0
-    """How much of the query's words it holds, from 0 to 1."""
+    """The fraction of the query's words that it holds."""
 
 
 class SearchResult(Struct):
@@ -45,7 +45,7 @@ def search(
     limit: int = DEFAULT_LIMIT,
     kinds: Collection[str] = (),
 ) -> SearchResult:
-    """Best first, and among equals newest first. Where Apex does not govern, there are only local notes."""
+    """Best first, then newest first. Outside a governed repository, only local notes are searched."""
     if not has_words(query):
         raise ApexError("The search holds no word.", "Give a word or two of what you are looking for.")
     if limit < 1:
@@ -53,34 +53,26 @@ def search(
     wanted = (it for it in _entries(folder, skill, notify) if not kinds or it.kind in kinds)
     entries = sorted(wanted, key=lambda it: it.date)[::-1]
     matches = rank(query, [" ".join([it.id, it.kind, it.skill or "", *it.notes.values()]) for it in entries])
-    best = [
-        entries[it.position].replace(score=round(it.score, 3), share=round(it.share, 2))
-        for it in matches[:limit]
-    ]
-    return SearchResult(query, len(matches), best)
+    best = matches[:limit]
+    hits = [entries[it.position].replace(score=round(it.score, 3), share=round(it.share, 2)) for it in best]
+    return SearchResult(query, len(matches), hits)
 
 
-def _entries(folder: Path, skill: str | None, notify: Notify) -> list[Hit]:
-    place = LocalMemory.of(folder)
-    if not checkout_link.governed_root(str(folder)):
-        return _local(notes_of(place), {skill})
-    with open_workspace(folder, notify) as workspace:
-        for item in workspace.records.unreadable():
-            notify(f"{item.path} cannot be read, so it is not searched. `apex check` says what to do.")
-        if skill is None:
-            return [*_local(notes_of(place), {None}), *_recorded(workspace, None)]
-        target = remembered_target(workspace, skill, folder)
-        keys = keys_of(workspace, target)
-        return [*_local(notes_of(place), {skill, target.name, *keys}), *_recorded(workspace, keys)]
-
-
-def _local(notes: list[MemoryNote], names: set[str | None]) -> list[Hit]:
-    """The name None stands for every skill."""
-    chosen = notes if None in names else [note for note in notes if note.skill in names]
-    return [Hit(note.id, note.kind, note.at[:10], note.skill, note.notes, local=True) for note in chosen]
-
-
-def _recorded(workspace: Workspace, keys: set[str] | None) -> Iterator[Hit]:
-    for memory in memories(workspace.records, workspace.views.ledger, only=keys).values():
-        for entry in memory.entries:
-            yield Hit(entry.id, entry.kind, entry.date, memory.name, entry.notes, local=False)
+def _entries(folder: Path, skill: str | None, notify: Notify) -> Iterator[Hit]:
+    """The entries about `skill`, or all of them."""
+    place, names, recorded = LocalMemory.of(folder), {skill}, {}
+    if checkout_link.governed_root(str(folder)):
+        with open_workspace(folder, notify) as workspace:
+            for item in workspace.records.unreadable():
+                notify(f"{item.path} cannot be read, so it is not searched. `apex check` says what to do.")
+            keys = None
+            if skill is not None:
+                target = remembered_target(workspace, skill, folder)
+                keys = keys_of(workspace, target)
+                names |= {target.name, *keys}
+            recorded = memories(workspace.records, workspace.views.ledger, only=keys)
+    for note in notes_of(place):
+        if skill is None or note.skill in names:
+            yield Hit(note.id, note.kind, note.at[:10], note.skill, note.notes, local=True)
+    for memory in recorded.values():
+        yield from (Hit(it.id, it.kind, it.date, memory.name, it.notes, local=False) for it in memory.entries)

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from apex_refinery.common.structs import Struct
-from apex_refinery.failures.logs.signs import Cause, FailureType
-from apex_refinery.failures.retry.task import Attempt
+from apex_refinery.failures.diagnosis import Cause, FailureType
+from apex_refinery.failures.retry.state import Attempt
 
 
 class Advice(Struct):

@@ -4,12 +4,12 @@ import sys
 from pathlib import Path
 
 from apex_refinery.common import child_process
+from apex_refinery.common.child_process import CannotStart
 from apex_refinery.common.command_lines import split_command
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import decode_output
-from apex_refinery.failures.logs.diagnosis import Diagnosis, diagnose_failed
-from apex_refinery.failures.logs.signs import Cause, FailureType
-from apex_refinery.failures.retry import tree
+from apex_refinery.failures.diagnosis import Cause, Diagnosis, FailureType, diagnose_failed
+from apex_refinery.failures.retry import project
 from apex_refinery.failures.retry.progress import RetryProgress
 
 # What a POSIX shell returns for a program that it cannot run, or find.
@@ -32,13 +32,12 @@ class _CommandRun(Struct):
 
 def attempt(progress: RetryProgress, commands: RetryCommands) -> None:
     prompt, place = progress.start_attempt("launched"), progress.state.place
-    before = tree.stamps(place)
+    before = project.stamps(place)
     agent = _run(commands.run, progress.folder, commands.timeout, prompt)
-    changed = tree.changed(before, tree.stamps(place))
+    changed = project.changed(before, project.stamps(place))
     verification = _run(commands.verify, progress.folder, commands.timeout)
-    progress.record(
-        _failure(agent, verification, commands.timeout, bool(changed)), "run", agent.output, changed
-    )
+    failure = _failure(agent, verification, commands.timeout, bool(changed))
+    progress.record(failure, "run", agent.output, changed)
 
 
 def _failure(
@@ -71,12 +70,11 @@ def _diagnosis(ran: _CommandRun, name: str, otherwise: FailureType, timeout: flo
 def _run(command: str, folder: Path, timeout: float, prompt: str = "") -> _CommandRun:
     try:
         outcome = child_process.run(_words(command), timeout=timeout, cwd=folder, stdin=prompt.encode())
-    except child_process.CannotStart as error:
+    except CannotStart as error:
         return _CommandRun(_CANNOT_RUN[-1], "", error.message)
     out, err = decode_output(outcome.stdout), decode_output(outcome.stderr)
-    return _CommandRun(
-        None if outcome.timed_out else outcome.exit_code, out, "\n".join(filter(None, (out, err)))
-    )
+    exit_code = None if outcome.timed_out else outcome.exit_code
+    return _CommandRun(exit_code, out, "\n".join(filter(None, (out, err))))
 
 
 def _words(command: str) -> list[str]:
@@ -86,6 +84,4 @@ def _words(command: str) -> list[str]:
     try:
         return split_command(command, keep_backslashes=True)
     except ValueError as error:
-        raise child_process.CannotStart(
-            f"The command cannot be read: {error}.", "Check its quotes."
-        ) from None
+        raise CannotStart(f"The command cannot be read: {error}.", "Check its quotes.") from None

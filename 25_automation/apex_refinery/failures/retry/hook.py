@@ -2,12 +2,8 @@
 
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from apex_refinery.failures.retry.payloads import SubAgentResult, sub_agent_result
-
-if TYPE_CHECKING:
-    from apex_refinery.failures.retry.progress import RetryOutcome
+from apex_refinery.failures.retry.payloads import sub_agent_result
 
 _RELAUNCH = (
     "ORCHESTRATOR ACTION REQUIRED: the sub-agent failed. Launch it again with everything below this line "
@@ -23,29 +19,21 @@ def answer_sub_agent(folder: Path, payload: object) -> str | None:
 
     A success closes the task's count. A broken template or settings file raises ApexError.
     """
-    result = sub_agent_result(payload)
-    outcome = _step(folder, result, payload) if result else None
-    if outcome is None or outcome.status == "passed":
+    if (result := sub_agent_result(payload)) is None:
         return None
-    return f"{_RELAUNCH}\n\n{outcome.prompt}" if outcome.prompt else f"{_ASK}\n\n{outcome.report}"
-
-
-def _step(folder: Path, result: SubAgentResult, payload: object) -> "RetryOutcome | None":
     from apex_refinery.failures.retry.operations import RetryRequest, step
     from apex_refinery.failures.retry.sources import has_failed, is_unfinished
-    from apex_refinery.failures.retry.state import TaskBusy
-    from apex_refinery.failures.retry.task import RetryTask
+    from apex_refinery.failures.retry.state import RetryTask, TaskBusy
 
+    if has_failed(result):
+        request = RetryRequest(RetryTask(""), payload=payload)
+    elif is_unfinished(folder, result):
+        request = RetryRequest(RetryTask(result.prompt), tried=result.output, succeeded=True)
+    else:
+        return None
     # If `apex retry` is running this task, it counts the attempts itself.
     with suppress(TaskBusy):
-        if has_failed(result):
-            return step(folder, RetryRequest(RetryTask(""), payload=payload), _ignore)
-        if is_unfinished(folder, result):
-            return step(
-                folder, RetryRequest(RetryTask(result.prompt), tried=result.output, succeeded=True), _ignore
-            )
+        outcome = step(folder, request, notify=lambda _: None)
+        if outcome.status != "passed":
+            return f"{_RELAUNCH}\n\n{outcome.prompt}" if outcome.prompt else f"{_ASK}\n\n{outcome.report}"
     return None
-
-
-def _ignore(note: str) -> None:
-    """A hook has nowhere to show progress."""

@@ -1,20 +1,28 @@
-"""What retries put into memory, and what they take from it."""
+"""What retries save to memory and recall from it. They use Engram too, if that tool is installed."""
 
+import re
+import shutil
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from pathlib import PurePosixPath
 
+from apex_refinery.common import child_process
 from apex_refinery.common.errors import ApexError
-from apex_refinery.common.text import count, one_line
+from apex_refinery.common.text import count, decode_output, one_line, slug
+from apex_refinery.common.words import split_words
 from apex_refinery.failures.memory.bm25 import has_words
 from apex_refinery.failures.memory.lessons import Lesson, save_locally
 from apex_refinery.failures.memory.local import LocalMemory, MemoryNote, notes_of, remember
 from apex_refinery.failures.memory.search import Hit, search
-from apex_refinery.failures.retry import engram
 from apex_refinery.failures.retry.advice import advice_for
 from apex_refinery.failures.retry.state import RetryState
 from apex_refinery.repository.session import Notify
 
 _RECENT_DAYS, _RECALLED, _RECURRING_TASKS = 7, 3, 2
+_TITLE_PREFIX = "Auto-refined: "
+_ENGRAM_SECONDS, _QUERY_WORDS = 10, 8
+_ENGRAM_RESULT = r"(?ms)^\[\d+\] #\d+ \([^)]*\) — ([^\n]*)\n(.*?)^ +(\d{4}-\d\d-\d\d)"
 
 
 def recent() -> str:
@@ -26,17 +34,15 @@ def note_failure(state: RetryState) -> None:
     task, last = state.task, state.attempts[-1]
     notes = {"Task": one_line(task.text, 300), "Type": str(last.type), "Failure": last.headline}
     id = f"FAIL-{task.fingerprint}-{last.attempt}"
-    note = MemoryNote(
-        id, "failure", last.timestamp, task.skill or None, notes, task.fingerprint, last.pattern
-    )
-    remember(state.place, note)
+    note = MemoryNote(id, "failure", last.timestamp, task.skill or None, notes)
+    remember(state.place, note.replace(task=task.fingerprint, pattern=last.pattern))
 
 
 def note_success(state: RetryState, notify: Notify) -> str:
     """Saves the lesson of a task that passed after failing, and returns its id."""
     lesson = _lesson(state)
     saved = save_locally(state.place, lesson, state.task.skill or None, state.task.fingerprint)
-    engram.save(state.place, lesson, state.attempts[-1].changed, notify)
+    _save_to_engram(state.place, lesson, state.attempts[-1].changed, notify)
     return saved.id
 
 
@@ -70,10 +76,39 @@ def _lesson(state: RetryState) -> Lesson:
     if passed.source == "run" and not passed.changed:
         learned = f"It passed with no file changed: suspect a flaky test or the environment. {learned}"
     return Lesson(
-        title=engram.LESSON_PREFIX + state.task.title,
+        title=_TITLE_PREFIX + state.task.title,
         what=f"Passed on attempt {passed.attempt}, after: "
         + "; ".join(dict.fromkeys(it.headline for it in failures)),
         why=f"{failures[-1].type}: {advice.cause}.",
         where=", ".join(passed.changed) or "No changed file is known.",
         learned=learned,
     )
+
+
+def _save_to_engram(place: LocalMemory, lesson: Lesson, changed: tuple[str, ...], notify: Notify) -> None:
+    content = "\n".join(f"**{label}**: {it}" for label, it in lesson.labelled().items() if label != "Title")
+    # Engram keeps one entry for each topic, so the topic names a changed file if one is known.
+    component = slug(str(PurePosixPath(changed[0]).with_suffix("")) if changed else place.root.name, 80)
+    topic = f"auto-refine/{component}"
+    _run_engram(place, ["save", lesson.title, content, "--type", "bugfix", "--topic", topic], notify)
+
+
+def engram_entries(place: LocalMemory, task: str, notify: Notify) -> list[str]:
+    """The recent entries that hold the task's first words, other than lessons of retries that passed."""
+    query = " ".join(split_words(task)[:_QUERY_WORDS])
+    output = _run_engram(place, ["search", query, "--limit", "5"], notify) if query else ""
+    found = [(title, text) for title, text, date in re.findall(_ENGRAM_RESULT, output) if date >= recent()]
+    return [f"{title}\n{text.strip()}" for title, text in found if not title.startswith(_TITLE_PREFIX)]
+
+
+def _run_engram(place: LocalMemory, arguments: list[str], notify: Notify) -> str:
+    program = shutil.which("engram")
+    # Windows would hand a batch file's arguments, which hold text from logs, to its shell.
+    if program is None or program.lower().endswith((".cmd", ".bat")):
+        return ""
+    with suppress(child_process.CannotStart):
+        outcome = child_process.run([program, *arguments], timeout=_ENGRAM_SECONDS, cwd=place.root)
+        if outcome.succeeded:
+            return decode_output(outcome.stdout)
+    notify(f"`engram {arguments[0]}` failed. The retry goes on without it.")
+    return ""

@@ -6,16 +6,15 @@ from pathlib import Path
 
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.structs import Struct
-from apex_refinery.failures.logs.diagnosis import diagnose_failed, reads_as_a_pass
+from apex_refinery.failures.diagnosis import diagnose_failed, reads_as_a_pass
 from apex_refinery.failures.memory.local import LocalMemory
-from apex_refinery.failures.retry import tree
+from apex_refinery.failures.retry import project
 from apex_refinery.failures.retry.attempt import RetryCommands, attempt
 from apex_refinery.failures.retry.payloads import SubAgentResult, sub_agent_result
 from apex_refinery.failures.retry.progress import RetryOutcome, RetryProgress
 from apex_refinery.failures.retry.project import phase_of
 from apex_refinery.failures.retry.sources import find_failure, find_task
-from apex_refinery.failures.retry.state import RetryState, locked_state
-from apex_refinery.failures.retry.task import RetryTask
+from apex_refinery.failures.retry.state import RetryState, RetryTask, locked_state
 from apex_refinery.repository.session import Notify
 
 
@@ -57,9 +56,8 @@ def step(folder: Path, request: RetryRequest, notify: Notify) -> RetryOutcome:
         if not request.succeeded:
             _record_reported_failure(progress, request)
         if not progress.state.attempts:
-            raise ApexError(
-                "No failure of this task is on record.", "Say what went wrong with --failure TEXT."
-            )
+            remedy = "Say what went wrong with --failure TEXT."
+            raise ApexError("No failure of this task is on record.", remedy)
         if request.succeeded:
             progress.record(None, "reported", request.tried, request.changed)
         return progress.final_outcome() or progress.outcome("retry", prompt=progress.start_attempt("handed"))
@@ -78,9 +76,8 @@ def _progress(folder: Path, request: RetryRequest, notify: Notify) -> Iterator[R
         progress = RetryProgress(state, folder, phase, notify, request.grant, request.allow_test_changes)
         if state.pending == "launched":
             notify("The last run was cut off. It counts as a failed attempt.")
-            progress.record(
-                diagnose_failed("The attempt was cut off before it was verified."), "interruption"
-            )
+            failure = diagnose_failed("The attempt was cut off before it was verified.")
+            progress.record(failure, "interruption")
         if state.status == "escalated" and not (request.grant or request.succeeded):
             notify("This task was escalated earlier, so nothing is retried without --grant or --restart.")
         yield progress
@@ -107,7 +104,7 @@ def _record_reported_failure(progress: RetryProgress, request: RetryRequest) -> 
     # The same text is a new failure only if it answers a prompt. Otherwise the command was just repeated.
     answers_a_prompt = state.pending == "handed" and (reported.source == "hook" or bool(request.failure))
     if answers_a_prompt or all(attempt.details != failure.excerpt for attempt in state.attempts):
-        changed = request.changed or (tree.uncommitted(state.place) if reported.source == "hook" else ())
+        changed = request.changed or (project.uncommitted(state.place) if reported.source == "hook" else ())
         progress.record(failure, reported.source, request.tried, changed)
 
 
@@ -118,6 +115,5 @@ def _require_usable(commands: RetryCommands) -> None:
             "Pass --run CMD and --verify CMD, or --prompt-only to get just the next prompt.",
         )
     if not 0 < commands.timeout < 1_000_000:
-        raise ApexError(
-            f"The time-out is {commands.timeout:g}.", "Give it in seconds, from above 0 to 999,999."
-        )
+        remedy = "Give it in seconds, from above 0 to 999,999."
+        raise ApexError(f"The time-out is {commands.timeout:g}.", remedy)

@@ -1,25 +1,25 @@
-"""The rules of a retry: record an attempt, then say what comes next. Nothing here runs the agent."""
+"""The rules of a retry: record an attempt, then write the next prompt or the report. It runs no agent."""
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
-from apex_refinery.common import limits
+from apex_refinery.common import layout, limits, markdown
 from apex_refinery.common.structs import Struct
-from apex_refinery.failures.logs.diagnosis import Diagnosis, cleaned
-from apex_refinery.failures.logs.signs import Cause, FailureType
-from apex_refinery.failures.retry import lessons, prompts, tree
-from apex_refinery.failures.retry.advice import advice_for
-from apex_refinery.failures.retry.project import UNATTENDED_PHASES
-from apex_refinery.failures.retry.state import RetryState
-from apex_refinery.failures.retry.task import Attempt
+from apex_refinery.common.text import one_line
+from apex_refinery.failures.diagnosis import Cause, Diagnosis, FailureType, cleaned
+from apex_refinery.failures.retry import lessons, project
+from apex_refinery.failures.retry.advice import advice_for, hypothesis, next_approach
+from apex_refinery.failures.retry.state import Attempt, RetryState, mark
 from apex_refinery.failures.retry.weakened_checks import snapshot_checks, weakenings
+from apex_refinery.repository import templates
 from apex_refinery.repository.session import Notify
 
 Status = Literal["passed", "escalated", "needs_approval", "retry"]
 
 _UNFIXABLE_BY_RETRY = (Cause.MISSING_INFRASTRUCTURE, Cause.UNTOUCHED_CODE)
 _SILENCEABLE = (FailureType.LINT_ERROR, FailureType.BUILD_ERROR, FailureType.COVERAGE_FAILURE)
+_RECALLED_KINDS, _RELATED_SHARE = ("lesson", "proposal", "rejection", "rollback"), 0.3
 
 
 class RetryOutcome(Struct):
@@ -66,8 +66,10 @@ class RetryProgress:
         if not attempts or self.granted or self.state.pending == "handed":
             return None
         if reason := self._why_escalate():
-            return self._escalated(reason)
-        if self.phase not in UNATTENDED_PHASES:
+            report = self._report("escalated", reason)
+            self.state.close("escalated", report)
+            return self.outcome("escalated", report=report)
+        if self.phase not in project.UNATTENDED_PHASES:
             reason = f"In the phase {self.phase}, each retry waits for a person."
             return self.outcome("needs_approval", report=self._report("needs_approval", reason))
         return None
@@ -75,12 +77,13 @@ class RetryProgress:
     def start_attempt(self, how: str) -> str:
         """Marks an attempt as under way, and returns its prompt."""
         state = self.state
-        prompt = prompts.retry_prompt(state, self.phase, self.notify) if state.attempts else None
+        prompt = self._retry_prompt() if state.attempts else None
         if state.guards is None:
             state.guards = snapshot_checks(state.place, state.task.verify)
         state.status, state.pending, self.granted = "open", how, False
         state.save()
-        return prompt or prompts.first_prompt(state)
+        criteria = f"\nSuccess criteria:\n{state.task.criteria}\n" if state.task.criteria else ""
+        return prompt or f"{state.task.text}\n{criteria}"
 
     def outcome(self, status: Status, prompt: str | None = None, report: str | None = None) -> RetryOutcome:
         state = self.state
@@ -93,19 +96,43 @@ class RetryProgress:
             return f"A retry cannot help with {advice_for(attempts[-1]).cause}."
         return f"{len(attempts)} attempts failed." if len(attempts) >= limits.ATTEMPTS else None
 
-    def _escalated(self, reason: str) -> RetryOutcome:
-        report = self._report("escalated", reason)
-        self.state.close("escalated", report)
-        return self.outcome("escalated", report=report)
-
     def _passed(self) -> RetryOutcome:
         report = self._report("passed", f"Attempt {len(self.state.attempts)} passed.")
         self.state.close("passed", report)
         lesson = lessons.note_success(self.state, self.notify) if self.state.attempts[1:] else None
         return self.outcome("passed", report=report).replace(lesson=lesson)
 
+    def _retry_prompt(self) -> str:
+        state, number = self.state, len(self.state.attempts) + 1
+        query = f"{state.attempts[-1].headline} {state.task.skill} {state.task.title}"
+        hits = lessons.recall(state.place, query, _RECALLED_KINDS, _RELATED_SHARE, self.notify)
+        notes = ([f"{label}: {one_line(text, 400)}" for label, text in hit.notes.items()] for hit in hits)
+        values = self._template_values() | {
+            "number": number,
+            "limit": max(number, limits.ATTEMPTS),
+            "approach": next_approach(state.attempts),
+            "warnings": list(lessons.warnings(state)),
+            "lessons": [markdown.block("\n".join(lines)) for lines in notes],
+        }
+        text = templates.render(*project.prompt_template(state.place), values)
+        return f"{mark(state.task.fingerprint, number)}\n{text}"
+
     def _report(self, status: Status, reason: str) -> str:
-        return prompts.report(self.state, self.phase, status, reason)
+        values = self._template_values() | {"status": status, "reason": reason}
+        values |= {"fingerprint": self.state.task.fingerprint, "hypothesis": hypothesis(self.state.attempts)}
+        return templates.render(layout.RETRY_REPORT, layout.shipped_text(layout.RETRY_REPORT), values)
+
+    def _template_values(self) -> dict[str, Any]:
+        task, attempts = self.state.task, list(map(_shown, self.state.attempts))
+        return {
+            "task": task.text,
+            "criteria": task.criteria,
+            "verify": task.verify and markdown.code(task.verify),
+            "skill": task.skill and markdown.code(task.skill),
+            "phase": self.phase,
+            "attempts": attempts,
+            "last": attempts[-1],
+        }
 
     def _blamed(self, failure: Diagnosis, changed: tuple[str, ...]) -> Diagnosis:
         if not changed:
@@ -113,19 +140,31 @@ class RetryProgress:
         state = self.state
         touched = {*changed, *(path for attempt in state.attempts for path in attempt.changed)}
         if any(attempt.source != "run" for attempt in state.attempts):
-            touched.update(tree.uncommitted(state.place))
-        return tree.blamed(state.place, self.folder, failure, touched, state.task.text)
+            touched.update(project.uncommitted(state.place))
+        return project.blamed(state.place, self.folder, failure, touched, state.task.text)
 
     def _weakened(self) -> Diagnosis | None:
         state = self.state
         if self.allow_test_changes or state.guards is None:
             return None
         silencers = any(attempt.type in _SILENCEABLE for attempt in state.attempts)
-        found = list(
-            weakenings(state.guards, snapshot_checks(state.place, state.task.verify), silencers=silencers)
-        )
+        now = snapshot_checks(state.place, state.task.verify)
+        found = list(weakenings(state.guards, now, silencers=silencers))
         if not found:
             return None
         headline = "The verification passed, but the checks were weakened."
         details = cleaned("\n".join([headline, *found[: limits.LISTED_FILES]]))
         return Diagnosis(FailureType.AGENT_ERROR, Cause.WEAKENED_CHECKS, headline, details)
+
+
+def _shown(attempt: Attempt) -> dict[str, Any]:
+    """Text from logs is fenced here, so that no template can omit the fence."""
+    return advice_for(attempt).as_dict() | {
+        "number": attempt.attempt,
+        "type": attempt.type,
+        "headline": markdown.code(attempt.headline),
+        "details": markdown.block(attempt.details or attempt.headline),
+        "tried": attempt.tried and markdown.block(attempt.tried),
+        "changed": ", ".join(map(markdown.code, attempt.changed)),
+        "watched": attempt.source == "run",
+    }

@@ -10,13 +10,12 @@ from typing import Any
 from apex_refinery.common.errors import ApexError, Unreadable
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import read_text
-from apex_refinery.failures.logs.diagnosis import diagnose_failed, diagnose_reply
+from apex_refinery.failures.diagnosis import diagnose_failed, diagnose_reply
 from apex_refinery.failures.memory.local import LocalMemory
-from apex_refinery.failures.retry import engram, lessons
+from apex_refinery.failures.retry import lessons
 from apex_refinery.failures.retry.payloads import SubAgentResult
 from apex_refinery.failures.retry.project import COGNITIVE_OS
-from apex_refinery.failures.retry.state import RetryState, unfinished
-from apex_refinery.failures.retry.task import RetryTask, marked_fingerprint
+from apex_refinery.failures.retry.state import RetryState, RetryTask, marked_fingerprint, unfinished
 from apex_refinery.repository.session import Notify
 
 ACTIVE_TASKS = f"{COGNITIVE_OS}/tasks/active-tasks.json"
@@ -83,7 +82,7 @@ def _remembered(place: LocalMemory, task: RetryTask, notify: Notify) -> Iterator
     for hit in lessons.recall(place, task.text, ("failure", "mistake"), _SAME_TASK_SHARE, notify):
         if hit.date >= lessons.recent() and (hit.kind == "mistake" or task.fingerprint in hit.id):
             yield ReportedFailure("memory", hit.notes.get("Failure", ""))
-    entries = engram.entries_about(place, task.text, lessons.recent(), notify)
+    entries = lessons.engram_entries(place, task.text, notify)
     yield from (ReportedFailure("engram", entry) for entry in entries if diagnose_reply(entry))
 
 
@@ -132,9 +131,8 @@ def _summary(entry: dict[str, Any]) -> str:
 
 def _active_tasks(place: LocalMemory, notify: Notify) -> list[dict[str, Any]]:
     try:
-        return [
-            it for it in json.loads(read_text(place.root / ACTIVE_TASKS))["tasks"] if isinstance(it, dict)
-        ]
+        tasks = json.loads(read_text(place.root / ACTIVE_TASKS))["tasks"]
+        return [it for it in tasks if isinstance(it, dict)]
     except (FileNotFoundError, NotADirectoryError):
         return []
     except (OSError, Unreadable, ValueError, KeyError, TypeError, RecursionError):

@@ -1,22 +1,96 @@
-"""A task's stored state: a summary file, and count and history files while the task is open."""
+"""A task, its attempts, and how they are stored: a summary file, and while it is open, count and history."""
 
+import hashlib
 import json
+import re
+import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from apex_refinery.common import limits
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.files import write_atomically
-from apex_refinery.common.text import decode_output
+from apex_refinery.common.redaction import redact
+from apex_refinery.common.structs import Struct
+from apex_refinery.common.text import decode_output, one_line, visible
+from apex_refinery.failures.diagnosis import Diagnosis
 from apex_refinery.failures.memory.local import LocalMemory
 from apex_refinery.failures.retry.project import COGNITIVE_OS
-from apex_refinery.failures.retry.task import Attempt, RetryTask
 from apex_refinery.failures.retry.weakened_checks import FileChecks
 
+FINGERPRINT = r"[0-9a-f]{16}"
 _LOCK_WAIT_SECONDS = 3
+
+
+class RetryTask(Struct):
+    text: str
+    criteria: str = ""
+    verify: str = ""
+    """For the prompt. A stored command is never run."""
+    skill: str = ""
+
+    def cleaned(self) -> "RetryTask":
+        if sum(map(len, self.as_tuple())) > limits.TASK_CHARACTERS:
+            raise ApexError(
+                f"The task is longer than {limits.TASK_CHARACTERS:,} characters.",
+                "Put the details in a file, and name the file in the task.",
+            )
+        return RetryTask(*(visible(redact(part.replace("\r\n", "\n"))).strip() for part in self.as_tuple()))
+
+    @property
+    def title(self) -> str:
+        return one_line(self.text, 80)
+
+    @property
+    def fingerprint(self) -> str:
+        """Hashes the whole text, so that tasks that start alike differ."""
+        words = unicodedata.normalize("NFC", " ".join(self.text.split()))
+        return hashlib.sha256(words.encode()).hexdigest()[:16]
+
+
+class Attempt(Struct):
+    """A line of `<fingerprint>.history`. One that passed has no type."""
+
+    attempt: int
+    type: str | None
+    timestamp: str
+    details: str = ""
+    cause: str | None = None
+    headline: str = ""
+    source: str = "run"
+    tried: str = ""
+    """What the agent said that it did."""
+    changed: tuple[str, ...] = ()
+
+    @classmethod
+    def of(
+        cls, number: int, failure: Diagnosis | None, source: str, tried: str, changed: tuple[str, ...]
+    ) -> "Attempt":
+        now = datetime.now(UTC).isoformat(timespec="seconds").replace("+00:00", "Z")
+        changed = tuple(one_line(redact(path)) for path in changed[: limits.LISTED_FILES])
+        if it := failure:
+            return cls(number, it.type, now, it.excerpt, it.cause, it.headline, source, tried, changed)
+        return cls(number, None, now, source=source, tried=tried, changed=changed)
+
+    @property
+    def pattern(self) -> str:
+        """The error without its line numbers, values and timings."""
+        return f"{self.type} " + re.sub(r"(?<![\w.])-?\d[\d.]*", "#", self.headline)
+
+
+def mark(fingerprint: str, attempt: int) -> str:
+    """The first line of a retry prompt. It ties the prompt to its task, and makes each prompt unique."""
+    return f"[apex-retry {fingerprint} attempt {attempt}]"
+
+
+def marked_fingerprint(prompt: str) -> str | None:
+    found = re.search(rf"\[apex-retry ({FINGERPRINT}) attempt \d+\]|\A({FINGERPRINT})\Z", prompt)
+    return found and (found[1] or found[2])
 
 
 class TaskBusy(ApexError):
@@ -44,15 +118,9 @@ class RetryState:
             kept = json.loads((place.state / "retry" / f"{fingerprint}.json").read_bytes())
             state = cls(place, RetryTask(*kept.pop("task")), _attempts(kept.pop("history")), **kept)
             if state.status == "open":
-                state.attempts = state._history()
+                state.attempts = state.history()
             return state
         return None
-
-    @classmethod
-    def start(cls, place: LocalMemory, task: RetryTask) -> "RetryState":
-        """For a task with no summary file. If its history file is still there, the count continues."""
-        attempts = cls(place, task)._history()
-        return cls(place, task, attempts, is_new=not attempts)
 
     def save(self) -> None:
         """Writes the history before the summary and removes it after, so an open task always has one."""
@@ -80,7 +148,7 @@ class RetryState:
         folder = shared / "metrics" / "auto-refine" if shared.is_dir() else self.place.state / "retry"
         return folder / f"{self.task.fingerprint}.{suffix}"
 
-    def _history(self) -> list[Attempt]:
+    def history(self) -> list[Attempt]:
         try:
             return _attempts(decode_output(self._file("history").read_bytes()))
         except FileNotFoundError:
@@ -96,11 +164,11 @@ def locked_state(place: LocalMemory, task: RetryTask) -> Iterator[RetryState]:
     except Timeout:
         raise TaskBusy("This task is being retried by another command.", "Let that one finish.") from None
     try:
-        state = RetryState.load(place, task.fingerprint) or RetryState.start(place, task)
-        if state.status != "passed":
-            state.task = RetryTask(
-                *(given or kept for given, kept in zip(task.as_tuple(), state.task.as_tuple(), strict=True))
-            )
+        if state := RetryState.load(place, task.fingerprint):
+            state.task = state.task.replace(**{name: it for name, it in task.as_dict().items() if it})
+        else:  # There is no summary file. If the history file is still there, the count continues.
+            attempts = RetryState(place, task).history()
+            state = RetryState(place, task, attempts, is_new=not attempts)
         yield state if state.status != "passed" else RetryState(place, task)
     finally:
         lock.release()

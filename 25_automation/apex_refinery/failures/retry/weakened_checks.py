@@ -13,7 +13,7 @@ from apex_refinery.common.errors import Unreadable
 from apex_refinery.common.redaction import redact
 from apex_refinery.common.text import count, read_bytes
 from apex_refinery.failures.memory.local import LocalMemory
-from apex_refinery.failures.retry.tree import files_of, is_test
+from apex_refinery.failures.retry.project import files_of, is_test
 
 _CountKey = Literal["excuses", "silencers"]
 
@@ -121,10 +121,8 @@ def _checks_in(path: str, text: str, is_verifier: bool) -> FileChecks:
     demands: list[str] = []
     if _SETTINGS(path):
         recipes = "".join(_CHECK_RECIPE.findall(text)).splitlines()
-        demands, checks["excuses"] = (
-            _STRICT_SETTING.findall(text) + recipes,
-            len(_LOOSER_SETTING.findall(text)),
-        )
+        demands = _STRICT_SETTING.findall(text) + recipes
+        checks["excuses"] = len(_LOOSER_SETTING.findall(text))
     elif is_verifier:
         demands = [text]
     elif tests := text if is_test(path) else "".join(text.partition("#[test]")[1:]):
@@ -143,9 +141,8 @@ def _assertions(path: str, tests: str) -> Iterator[str]:
         if found[0].lstrip().startswith("class "):
             yield "a TestCase"
         else:
-            yield _statement(code, found.start()) + (
-                "" if is_collected or "def " not in found[0] else " never run"
-            )
+            never_runs = "def " in found[0] and not is_collected
+            yield _statement(code, found.start()) + (" never run" if never_runs else "")
 
 
 def _add_python(checks: FileChecks, text: str) -> None:

@@ -93,6 +93,5 @@ def _load(path: Path) -> object:
     try:
         return yaml_io.load(read_text(path))
     except Unreadable as error:
-        raise ApexError(
-            f"{path}: {error}", "Correct it. It holds a `runner:`, as an experiment does."
-        ) from None
+        remedy = "Correct it. It holds a `runner:`, as an experiment does."
+        raise ApexError(f"{path}: {error}", remedy) from None

@@ -1,20 +1,27 @@
-"""The classifier that needs no model. It reads wording, and in doubt says no."""
+"""The classifier that needs no model. It matches the user's own words, and in doubt says no."""
 
-from apex_refinery.common.phrases import Phrases, folded
-from apex_refinery.failures.capture.corrections import english, languages
-from apex_refinery.failures.capture.corrections.own_words import prose_of
+import re
 
-_BLAMING = Phrases(english.BLAMING, *languages.BLAMING)
-_OBJECTING = Phrases(english.OBJECTING, languages.OBJECTING)
-_DESCRIBING = Phrases(english.DESCRIBING)
-_HARMLESS = Phrases(english.HARMLESS, languages.HARMLESS)
-_SATISFIED = Phrases(english.SATISFIED, languages.SATISFIED)
-_SELF_BLAMING = Phrases(english.SELF_BLAMING, languages.SELF_BLAMING)
-_REQUESTING = Phrases(english.REQUESTING)
-_HANDING_OVER = Phrases(english.HANDING_OVER)
-_PROCEEDING = Phrases(english.PROCEEDING, languages.PROCEEDING)
-_CLOSING = Phrases(english.CLOSING)
-_CONDITIONAL = (*english.CONDITIONAL, *languages.CONDITIONAL)
+from apex_refinery.common import limits
+from apex_refinery.common.phrases import folded
+from apex_refinery.failures.capture.corrections import wording
+
+# Agents write these as if the user had. Their own tags, unlike HTML's, hold a hyphen or an underscore.
+_OPENING_TAG = r"<([a-z]{1,30}[_-][a-z_-]{1,40}|skill|instructions)[ >]"
+_INJECTED = (
+    *("Stop hook feedback", "SubagentStop hook feedback", "This session is being continued", "Caveat: The"),
+    *("[Request interrupted", "ORCHESTRATOR ACTION REQUIRED", "# AGENTS.md instructions"),
+    "Base directory for this skill",
+)
+_QUOTED = (
+    r"(?s)```.*?(?:```|\Z)|`[^`\n]*`|\"[^\"\n]*\"|“[^”\n]*”|«[^»\n]*»|「[^」\n]*」|(?<!\w)'[^'\n]*'(?!\w)"
+)
+_LOG_STARTS = (
+    *(">", "$ ", "traceback (", "npm ", "fatal:", "hint:", "error:", "error[", "warning:", "failed ", "e  "),
+    *("file …", "-->", "|", "[", "  ", "\t", "===", "---", "+", "@@", "remote:", "usage:", "panic:"),
+)
+_LOG_LEVELS = ("ERROR", "WARN", "INFO", "DEBUG", "FAIL", "FATAL")
+_LOG_MARKS = r"^.{0,30}\d\d:\d\d:\d\d|^\S*(?:Error|Exception|:\d+):"
 _QUESTION_MARKS = ("?", "\uff1f", "\u061f")
 _CLAUSE_ENDS = ".,;:!?\n()—¿¡。、\uff0c\uff01\uff1f\uff1a\uff1b\u060c\u061f\u0964"
 _TO_CLAUSE_BREAKS = {**dict.fromkeys(map(ord, _CLAUSE_ENDS), "\n"), **dict.fromkeys(map(ord, "*^$"), " ")}
@@ -23,46 +30,83 @@ _CLAUSES, _WORDS = 8, 40
 _QUESTION_CHARACTERS = 600
 
 
+def typed(turn: str) -> str:
+    """The turn without the text that the agent injected. Empty if the agent wrote all of it."""
+    kept, done = [], 0
+    for tag in re.finditer(_OPENING_TAG, turn) if "<" in turn else ():
+        if tag.start() >= done and turn[tag.start() - 1 : tag.start()] in ("", "\n", ">"):
+            end = turn.find(f"</{tag[1]}>", tag.end())
+            kept.append(turn[done : tag.start()])
+            done = len(turn) if end < 0 else end + len(tag[1]) + 3
+    text = "".join([*kept, turn[done:]]).strip()
+    return "" if text.startswith(_INJECTED) else text
+
+
+def _prose_of(turn: str) -> str:
+    """The turn without injected, pasted or quoted text."""
+    text = typed(turn)
+    if len(text) > limits.TURN_CHARACTERS:  # A remark comes before what is pasted, or after it.
+        text = text[: limits.TURN_CHARACTERS // 2] + "\n| " + text[-limits.TURN_CHARACTERS // 2 :]
+    if any(mark in text for mark in '`"“«「') or " '" in text:
+        text = re.sub(_QUOTED, "…", text)
+    return "\n".join(line for line in text.split("\n") if not _is_pasted(line))
+
+
+def without_pastes(text: str) -> str:
+    unfenced = "\n".join(text.split("```")[::2])
+    return "\n".join(line for line in unfenced.split("\n") if not _is_pasted(line)).strip()
+
+
+def _is_pasted(line: str) -> bool:
+    if line.lower().startswith(_LOG_STARTS) or line.startswith(_LOG_LEVELS):
+        return True
+    return ":" in line and bool(re.search(_LOG_MARKS, line))
+
+
 def is_correction(turn: str, reply: str = "") -> bool:
     """`reply` is the agent's last message. After a question, "no" is only an answer."""
-    every = _clauses(prose_of(turn))
-    clauses = [it for it in every if not _HARMLESS.occur_in(it)]
+    every = _clauses(_prose_of(turn))
+    clauses = [it for it in every if not wording.HARMLESS.occur_in(it)]
     if any(map(_blames, clauses)):
-        return not any(map(_SELF_BLAMING.occur_in, every)) and not _HANDING_OVER.occur_in(clauses[0])
+        return not any(map(wording.SELF_BLAMING.occur_in, every)) and not wording.HANDING_OVER.occur_in(
+            clauses[0]
+        )
     if reply.rstrip("*_ \n").endswith(_QUESTION_MARKS) or not _objects(clauses, every):
         return False
-    return not any(_SATISFIED.occur_in(it) or _SELF_BLAMING.occur_in(it) for it in every)
+    return not any(wording.SATISFIED.occur_in(it) or wording.SELF_BLAMING.occur_in(it) for it in every)
 
 
 def continues_the_work(turn: str, reply: str) -> bool:
     """Whether a turn belongs to the work before it: as an answer, a go-ahead or a correction."""
-    clauses = _clauses(prose_of(turn))
+    clauses = _clauses(_prose_of(turn))
     if turn.startswith(("/", "$")):
         return False
-    if (clauses and all(map(_PROCEEDING.occur_in, clauses))) or is_correction(turn, reply):
+    if (clauses and all(map(wording.PROCEEDING.occur_in, clauses))) or is_correction(turn, reply):
         return True
-    is_new = any(map(_REQUESTING.occur_in, clauses[:2])) or turn.endswith(_QUESTION_MARKS)
-    return _asks(reply) and not is_new and not any(map(_SATISFIED.occur_in, clauses))
+    is_new = any(map(wording.REQUESTING.occur_in, clauses[:2])) or turn.endswith(_QUESTION_MARKS)
+    return _asks(reply) and not is_new and not any(map(wording.SATISFIED.occur_in, clauses))
 
 
 def _asks(reply: str) -> bool:
     """Choices may follow a question."""
     end = reply[-_QUESTION_CHARACTERS:]
     asked = [it for it in end.split("\n") if it.rstrip("*_ ").endswith(_QUESTION_MARKS)]
-    return bool(asked) and not any(map(_CLOSING.occur_in, _clauses(asked[-1])))
+    return bool(asked) and not any(map(wording.CLOSING.occur_in, _clauses(asked[-1])))
 
 
 def _objects(clauses: list[list[str]], every: list[list[str]]) -> bool:
-    if any(map(_OBJECTING.occur_in, clauses[:3])):
-        return not _REQUESTING.occur_in(clauses[0]) and sum(map(len, clauses)) > 1
-    return any(map(_DESCRIBING.occur_in, clauses[:3])) and not any(map(_REQUESTING.occur_in, every))
+    if any(map(wording.OBJECTING.occur_in, clauses[:3])):
+        return not wording.REQUESTING.occur_in(clauses[0]) and sum(map(len, clauses)) > 1
+    return any(map(wording.DESCRIBING.occur_in, clauses[:3])) and not any(
+        map(wording.REQUESTING.occur_in, every)
+    )
 
 
 def _blames(words: list[str]) -> bool:
     text = "".join(words)
-    if text.startswith(languages.BLAMING_AT_START) or any(it in text for it in languages.BLAMING_WITHIN):
+    if text.startswith(wording.BLAMING_AT_START) or any(it in text for it in wording.BLAMING_WITHIN):
         return True
-    return _BLAMING.occur_in(words)
+    return wording.BLAMING.occur_in(words)
 
 
 def _clauses(prose: str) -> list[list[str]]:
@@ -74,4 +118,4 @@ def _clauses(prose: str) -> list[list[str]]:
 
 
 def _before_condition(words: list[str]) -> list[str]:
-    return words[: next((at for at, word in enumerate(words) if word in _CONDITIONAL), len(words))]
+    return words[: next((at for at, word in enumerate(words) if word in wording.CONDITIONAL), len(words))]

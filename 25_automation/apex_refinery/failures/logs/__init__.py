@@ -1,1 +1,0 @@
-"""Classifying a failure from the output of a test runner, compiler, linter or agent."""
