@@ -212,15 +212,11 @@ def _is_assigned_secret(found: re.Match[str], value: str) -> bool:
     if not value.strip() or _compiled(_PLACEHOLDER).fullmatch(value):
         return False
     if found["quote"]:
-        return bool(_compiled(r"\w\w").search(value)) and not _is_unexpected_token(before)
+        # Not in a parser's complaint: `unexpected token: 'else'`.
+        return bool(_compiled(r"\w\w").search(value)) and not before.lower().endswith("expected t")
     if len(value) < 4 or value.startswith("--") or _compiled(_EXPRESSION).fullmatch(value):
         return False
     return sign == "=" or not _reads_as_prose(found, value, before)
-
-
-def _is_unexpected_token(before: str) -> bool:
-    """A parser's complaint: `unexpected token: 'else'`."""
-    return before.lower().endswith(("unexpected t", "expected t"))
 
 
 def _reads_as_prose(found: re.Match[str], value: str, before: str) -> bool:

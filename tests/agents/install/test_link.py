@@ -125,7 +125,7 @@ def test_the_link_goes_with_the_last_agent(repo, app, home):
 
 def test_reading_the_link_loads_nothing_more(repo, app):
     script = (
-        "import os, sys; before = set(sys.modules); from apex_refinery.common import link;"
+        "import os, sys; before = set(sys.modules); from apex_refinery.common import checkout_link as link;"
         "print(link.governed_root('.'), *(it for it in set(sys.modules) - before if 'apex' not in it))"
     )
     said = subprocess.run(

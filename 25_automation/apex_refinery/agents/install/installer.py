@@ -101,7 +101,10 @@ def _apply(site: InstallSite, plan: InstallPlan) -> None:
         real = Path(os.path.realpath(path))
         if data is None:
             real.unlink()
-            _remove_emptied_folders(path, site.project or Path.home())
+            with suppress(OSError):  # The first folder that is not empty ends this.
+                for folder in path.parents:
+                    if (site.project or Path.home()) in folder.parents:
+                        folder.rmdir()
         elif real.exists():
             _replace(real, data)
         else:
@@ -115,13 +118,6 @@ def _replace(path: Path, data: bytes) -> None:
         replace_file(path, data)
     finally:
         os.umask(usual)
-
-
-def _remove_emptied_folders(path: Path, top: Path) -> None:
-    with suppress(OSError):
-        for folder in path.parents:
-            if top in folder.parents:
-                folder.rmdir()
 
 
 def _advise(site: InstallSite, plan: InstallPlan, notify: Notify) -> None:

@@ -83,7 +83,7 @@ class TranscriptPosition(Struct):
 
 
 def events_in(path: Path, last_bytes: int | None = None) -> Iterator[tuple[TranscriptPosition, Event]]:
-    formats, has_main_thread = _formats().items(), False
+    formats, has_main_thread = [(name, it.transcripts()) for name, it in AGENTS.items()], False
     for line, row in rows_of(path, last_bytes):
         for agent, format in formats:
             if format.recognises(row):
@@ -97,7 +97,7 @@ def events_in(path: Path, last_bytes: int | None = None) -> Iterator[tuple[Trans
 
 
 def is_transcript(path: Path) -> bool:
-    formats = _formats().values()
+    formats = [agent.transcripts() for agent in AGENTS.values()]
     return any(format.recognises(row) for _, row in rows_of(path) for format in formats)
 
 
@@ -105,15 +105,11 @@ def transcripts_of(project: Path) -> list[Path]:
     """The transcripts of conversations that began in the project, oldest first."""
     found = (
         path
-        for agent, format in _formats().items()
-        for path in AGENTS[agent].home().glob(format.glob(project))
-        if _began_in(project, path, format)
+        for agent in AGENTS.values()
+        for path in agent.home().glob(agent.transcripts().glob(project))
+        if _began_in(project, path, agent.transcripts())
     )
     return sorted(found, key=lambda it: it.stat().st_mtime_ns)
-
-
-def _formats() -> dict[str, TranscriptFormat]:
-    return {name: agent.transcripts() for name, agent in AGENTS.items()}
 
 
 def _began_in(project: Path, path: Path, format: TranscriptFormat) -> bool:

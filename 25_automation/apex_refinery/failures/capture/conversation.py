@@ -133,7 +133,8 @@ def captures_in(
             answered = turn if turn.has_acted else answered
             if answered.skills and event.is_from_user and is_correction(text, answered.reply):
                 reply = ending(answered.reply, limits.QUOTE_CHARACTERS)
-                said = _without_long_pastes(text)
+                # A pasted log must not push the user's words out. Redact first, as a key may span lines.
+                said = text if len(text) <= limits.QUOTE_CHARACTERS else without_pastes(safe(text)) or text
                 yield answered.capture(answered.skills[-1], place, "correction", said, reply)
             turn = _ConversationTurn(_anchor(place, event, text), text)
             if answered.skills and event.is_from_user and continues_the_work(text, answered.reply):
@@ -150,14 +151,9 @@ def _anchor(place: TranscriptPosition, prompt: UserPrompt, text: str) -> str:
     return capture_id(prompt.id, place.at or ("" if prompt.id else str(place)), text[:200])
 
 
-def _without_long_pastes(turn: str) -> str:
-    """A pasted log must not push the user's words out. Redaction comes first, as a key may span lines."""
-    return turn if len(turn) <= limits.QUOTE_CHARACTERS else without_pastes(safe(turn)) or turn
-
-
 def _culprit(skills: Sequence[SkillLoaded], action: str, output: str) -> SkillLoaded | None:
     """A skill whose own files are involved. Else the last one loaded, unless the application is at fault."""
-    if not skills or not output or re.search(_INCIDENTAL, output):
+    if not output or re.search(_INCIDENTAL, output):
         return None
     if skill := _skill_named_in(skills, output):
         return skill

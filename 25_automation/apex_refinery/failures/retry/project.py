@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 from apex_refinery.common import layout, limits, yaml_io
 from apex_refinery.common.errors import Unreadable
@@ -49,17 +48,13 @@ def prompt_template(place: LocalMemory) -> tuple[str, str]:
 
 
 def _phase_in(path: Path) -> str | None:
-    """An unreadable file might say `production`, so it must not give the default phase."""
+    """The least deeply nested `phase`. An unreadable file might say `production`, so it gives no default."""
     try:
-        return _shallowest_phase(yaml_io.load(read_text(path)))
+        pending = deque([yaml_io.load(read_text(path))])
     except (FileNotFoundError, NotADirectoryError):
         return None
     except (OSError, Unreadable):
         return f"unknown ({path.name} cannot be read)"
-
-
-def _shallowest_phase(document: Any) -> str | None:
-    pending = deque([document])
     while pending:
         if isinstance(section := pending.popleft(), dict):
             if section.get("phase") is not None:

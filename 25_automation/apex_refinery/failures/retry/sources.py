@@ -69,16 +69,14 @@ def is_unfinished(folder: Path, result: SubAgentResult) -> bool:
 def _known_failures(
     state: RetryState, result: SubAgentResult | None, notify: Notify
 ) -> Iterator[ReportedFailure]:
+    place, task = state.place, state.task
     if result and has_failed(result):
         yield ReportedFailure("hook", result.output)
-    if entry := _failed_entry(state.place, state.task.text, lambda _: None):
+    if entry := _failed_entry(place, task.text, lambda _: None):
         yield ReportedFailure("active-tasks", _summary(entry))
     # A task that was tried here has its own history, and a short text would match anything.
-    if state.is_new and len(state.task.text) >= _SHORTEST_RECOGNISABLE_TASK:
-        yield from _remembered(state.place, state.task, notify)
-
-
-def _remembered(place: LocalMemory, task: RetryTask, notify: Notify) -> Iterator[ReportedFailure]:
+    if not state.is_new or len(task.text) < _SHORTEST_RECOGNISABLE_TASK:
+        return
     for hit in lessons.recall(place, task.text, ("failure", "mistake"), _SAME_TASK_SHARE, notify):
         if hit.date >= lessons.recent() and (hit.kind == "mistake" or task.fingerprint in hit.id):
             yield ReportedFailure("memory", hit.notes.get("Failure", ""))

@@ -13,7 +13,7 @@ from apex_refinery.common.text import count, read_text
 from apex_refinery.common.validation import parse
 from apex_refinery.engine.cases.case import user_turn
 from apex_refinery.engine.errors import InfrastructureError
-from apex_refinery.engine.runners.interface import RunnerContext, Task, TrialRunner, Variant
+from apex_refinery.engine.runners.interface import RunnerContext, Task, Variant
 from apex_refinery.engine.runners.registry import make_runner
 from apex_refinery.engine.sandbox.launcher import Launcher
 from apex_refinery.engine.sandbox.policy import read_side_effects
@@ -40,8 +40,13 @@ class ModelClassifier:
     """From a file with a `runner:`, such as an experiment's."""
 
     def __init__(self, path: Path) -> None:
+        try:
+            loaded = yaml_io.load(read_text(path))
+        except Unreadable as error:
+            remedy = "Correct it. It holds a `runner:`, as an experiment does."
+            raise ApexError(f"{path}: {error}", remedy) from None
         with explained(str(path)):
-            document = parse(_load(path), dict[str, Any])
+            document = parse(loaded, dict[str, Any])
             policy = read_side_effects(document.get("side_effects"), "side_effects")
             self._launcher = Launcher(policy, [Path.cwd()], os.environ, _AT_ONCE)
             context = RunnerContext(path.resolve().parent, os.environ, self._launcher)
@@ -64,7 +69,7 @@ class ModelClassifier:
 
     async def _answers(self, turns: Sequence[Capture]) -> list[bool | None]:
         slots = asyncio.Semaphore(_AT_ONCE)
-        asked = [asyncio.ensure_future(_answer(self._runner, turn, slots)) for turn in turns]
+        asked = [asyncio.ensure_future(self._answer(turn, slots)) for turn in turns]
         try:
             return list(await asyncio.gather(*asked))
         finally:
@@ -74,24 +79,15 @@ class ModelClassifier:
             await self._runner.close()
             await self._launcher.close()
 
-
-async def _answer(runner: TrialRunner, turn: Capture, slots: asyncio.Semaphore) -> bool | None:
-    # The label hashes the fenced text, so that text cannot hold its own closing fence.
-    label = digest([turn.context, turn.text])[:16]
-    parts = {f"reply-{label}": turn.context or "", f"turn-{label}": turn.text}
-    question = "\n\n".join(f"<{tag}>\n{text}\n</{tag}>" for tag, text in parts.items())
-    try:
-        async with slots:
-            reply = await runner.run(Task(_CLASSIFIER, user_turn(question)))
-    except InfrastructureError:
-        return None
-    word = re.fullmatch(r"\W*(yes|no)\W*", reply.output.lower())
-    return word[1] == "yes" if word else None
-
-
-def _load(path: Path) -> object:
-    try:
-        return yaml_io.load(read_text(path))
-    except Unreadable as error:
-        remedy = "Correct it. It holds a `runner:`, as an experiment does."
-        raise ApexError(f"{path}: {error}", remedy) from None
+    async def _answer(self, turn: Capture, slots: asyncio.Semaphore) -> bool | None:
+        # The label hashes the fenced text, so that text cannot hold its own closing fence.
+        label = digest([turn.context, turn.text])[:16]
+        parts = {f"reply-{label}": turn.context or "", f"turn-{label}": turn.text}
+        question = "\n\n".join(f"<{tag}>\n{text}\n</{tag}>" for tag, text in parts.items())
+        try:
+            async with slots:
+                reply = await self._runner.run(Task(_CLASSIFIER, user_turn(question)))
+        except InfrastructureError:
+            return None
+        word = re.fullmatch(r"\W*(yes|no)\W*", reply.output.lower())
+        return word[1] == "yes" if word else None
