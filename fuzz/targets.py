@@ -158,7 +158,7 @@ def _patch(bench: Bench, data: bytes) -> None:
         subject = find_subject(workspace.inventory, "greet", bench.root)
         edit = patched(workspace.inventory, subject, text := decode(data))
     ours = {"SKILL.md": (bench.root / "skills/greet/SKILL.md").read_bytes()}
-    ours |= {file["path"]: apply_file_edit(file, ours.get(file["path"])) for file in edit["files"]}
+    ours |= {file.path: apply_file_edit(file, ours.get(file.path)) for file in edit.files}
     with tempfile.TemporaryDirectory() as scratch:
         folder = shutil.copytree(bench.root / "skills/greet", Path(scratch, "greet"))
         git = subprocess.run(

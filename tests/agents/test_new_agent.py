@@ -69,3 +69,9 @@ def test_an_experiment_runs_on_it(repo, apex):
     result = apex("experiment", "run", "lab/experiment.yaml", "--yes", "--accept-no-sandbox", code=1)
     variants = result["variants"]
     assert [(variants[it]["passed"], variants[it]["failed"]) for it in "AB"] == [(0, 1), (1, 0)]
+
+
+def test_a_copy_in_its_skill_folder_leads_to_the_governed_skill(repo, apex, home):  # noqa: F811
+    home.write(".toy/lore/welcome/SKILL.md", repo.read(GREET))
+    proposal = apex("improve-skill", "welcome", "--failure", "It left out the name.")
+    assert repo.load(proposal["path"])["subject"]["path"] == "skills/greet"

@@ -36,7 +36,7 @@ def report_of(text, tokens):
     said = [AgentTurn("Go", list(events_in(f"{json.dumps(answer)}\n{json.dumps(ending)}".encode())))]
     installed = installation(Variant({"a.md": b"Be kind."}, "a.md"), None)
     ended = CommandResult(0, b"", b"", 0, False, False)
-    return conversation._report(lambda it: runner.read_events(it, installed), said, ended)
+    return conversation._report(lambda it: runner.RUNNER.report(it, installed), said, ended)
 
 
 @pytest.mark.parametrize(("text", "tokens"), [(["Hi"], 1), (7, 1), ("Hi", "1"), ("Hi", -1), ("Hi", 1e308)])

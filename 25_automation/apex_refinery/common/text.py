@@ -83,13 +83,6 @@ def _decode(data: bytes, errors: str) -> tuple[str, str]:
     return text, encoding.codec_info.name
 
 
-def encoding_of(data: bytes) -> tuple[bytes, str]:  # TRANSITIONAL
-    for encoding in ("utf-32-le", "utf-32-be", "utf-8", "utf-16-le", "utf-16-be"):
-        if data.startswith(mark := "\ufeff".encode(encoding)):
-            return mark, encoding
-    return b"", "utf-8"
-
-
 def read_text(path: str | os.PathLike[str], limit: int = limits.TEXT_FILE_BYTES) -> str:
     return decode(read_bytes(path, limit))
 
