@@ -3,7 +3,7 @@
 import pytest
 import yaml
 
-from apex_refinery.changes import case_sets
+from apex_refinery.changes import case_sets, cases
 from apex_refinery.common import flow, limits
 
 CASES = 40
@@ -55,7 +55,8 @@ def test_an_import_reads_each_recorded_case_once(lab, monkeypatch):
     lab.repo.apex("cases", "import", "commit-message", "lab/cases.yaml")
     lab.write_cases(9)
     real, calls = case_sets.on_record, []
-    monkeypatch.setattr(case_sets, "on_record", lambda *given: calls.append(given) or real(*given))
+    for module in (case_sets, cases):
+        monkeypatch.setattr(module, "on_record", lambda *given: calls.append(given) or real(*given))
     assert (
         lab.repo.apex("cases", "import", "commit-message", "lab/cases.yaml", "--json").json["unchanged"] == 8
     )

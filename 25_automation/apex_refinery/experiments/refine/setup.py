@@ -129,10 +129,6 @@ class Setup(Struct):
     rejected_by_people: list[Rejected]
     tried_on_record: list[RejectedDirective]
 
-    @property
-    def manuscript(self) -> WorkingCopy:  # TRANSITIONAL
-        return self.working_copy
-
     def on_tuning_cases(self, directives: Sequence[Directive]) -> Experiment:
         return self._prepared(self.spec.replace(target_cases=()), directives, self.sides.tuning)
 
