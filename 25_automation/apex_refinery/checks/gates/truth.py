@@ -24,10 +24,6 @@ def installed_paths(source: str) -> list[str]:
     return [f"{it.command_copies}/{name}.md" for it in AGENTS.values() if it.command_copies]
 
 
-def installed_path(source: str) -> str:  # TRANSITIONAL
-    return installed_paths(source)[0]
-
-
 def _listed_commands(workspace: Workspace) -> Iterator[Finding]:
     kind = workspace.repository.catalog["command"]
     if kind.registry is None:
