@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from apex_refinery.agents.claude_code.plugin import refreshed_manifest
+from apex_refinery.agents.claude_code.install import refreshed_manifest
 
 manifest = Path(__file__).with_name("plugin.json")
 manifest.write_text(refreshed_manifest(manifest), encoding="utf-8", newline="\n")

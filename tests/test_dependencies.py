@@ -14,7 +14,8 @@ from filelock import FileLock
 from mcp.client import Client
 from pre_commit.clientlib import load_manifest
 
-from apex_refinery.cli import questions, tables
+from apex_refinery.cli import questions
+from apex_refinery.cli.render import tables
 from apex_refinery.common import limits
 from apex_refinery.common.errors import ApexError
 from apex_refinery.engine.case_formats.reader import read_cases

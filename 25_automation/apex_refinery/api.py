@@ -62,11 +62,12 @@ def check(
     *, repository: str | os.PathLike[str] = ".", gates: Sequence[str] = (), base: str | None = None
 ) -> Report:
     """`apex check`: run the named gates, or all of them, on the repository that holds this folder."""
-    from apex_refinery.checks import check as checking
+    from apex_refinery.checks.check import GATES
+    from apex_refinery.checks.check import check as run_gates
 
     named = [gates] if isinstance(gates, str) else list(gates)
-    _require_among(checking.GATES, named, "gate")
-    return _report(checking.check(_folder(repository), _notify, named, base))
+    _require_among(GATES, named, "gate")
+    return _report(run_gates(_folder(repository), _notify, named, base))
 
 
 def improve_skill(

@@ -11,7 +11,7 @@ from apex_refinery.common.findings import Finding
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import count
 from apex_refinery.failures.inbox.due import Due, due_in
-from apex_refinery.failures.inbox.pending import waiting_in
+from apex_refinery.failures.inbox.unfiled import waiting_in
 from apex_refinery.repository.originals import read_originals
 from apex_refinery.repository.session import Notify
 from apex_refinery.repository.workspace import Workspace, open_workspace

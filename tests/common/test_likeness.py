@@ -1,6 +1,6 @@
 import pytest
 
-from apex_refinery.common.failure_signatures import signature_of
+from apex_refinery.changes.proposals.groups import signature_of
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,7 @@ from support import PROJECT, Repo, Result
 LATER = "99.0.0"
 SCHEMA, TEMPLATE = "26_schemas/records/mistake.schema.json", "14_templates/records/mistake.yaml.j2"
 LESSON = "14_templates/records/lesson.yaml.j2"
-COMMAND, COPY = f"{layout.SLASH_COMMANDS}/apex_improve_skill.md", f"{layout.CLAUDE_COMMANDS}/improve_skill.md"
+COMMAND, COPY = f"{layout.SLASH_COMMANDS}/apex_improve_skill.md", ".claude/commands/apex/improve_skill.md"
 NEW_ROW = (
     "\n  - kind: survey\n    folder: 13_skills/surveys\n    schema: 26_schemas/records/survey.schema.json\n"
     "    registry: 13_skills/surveys.registry.yaml\n    traced: false\n"
@@ -116,7 +116,7 @@ def test_edits_survive_in_a_shallow_clone_and_one_revert_undoes_it(repo, later, 
         "13_skills/surveys/.gitkeep": "added",
         "26_schemas/records/survey.schema.json": "added",
         f"{layout.SLASH_COMMANDS}/apex_survey.md": "added",
-        f"{layout.CLAUDE_COMMANDS}/survey.md": "added",
+        ".claude/commands/apex/survey.md": "added",
     }
     assert repo.read(layout.CATALOG).endswith(NEW_ROW + OWN_ROW)
     assert repo.read(TEMPLATE) == "{# Ours. #}\n" + later.assets.read(TEMPLATE)

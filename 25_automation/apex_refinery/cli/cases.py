@@ -6,7 +6,7 @@ import click
 from apex_refinery.changes.cases import AddedCases, CaseOptions, add_case, import_cases, list_cases
 from apex_refinery.cli.inputs import options
 from apex_refinery.cli.render import output
-from apex_refinery.cli.tables import print_table
+from apex_refinery.cli.render.tables import print_table
 from apex_refinery.common import yaml_io
 from apex_refinery.common.errors import ApexError, Unreadable
 from apex_refinery.common.text import count

@@ -10,7 +10,7 @@ from msgspec import to_builtins
 from apex_refinery.changes.lookup import ShownItem, context, show
 from apex_refinery.changes.proposals.drafts import flags_for
 from apex_refinery.cli.render import output
-from apex_refinery.cli.tables import print_table
+from apex_refinery.cli.render.tables import print_table
 from apex_refinery.common import yaml_io
 from apex_refinery.common.text import count, one_line
 from apex_refinery.repository.record_types import ProposalRecord

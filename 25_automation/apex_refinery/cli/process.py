@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from apex_refinery.cli.render import output
-from apex_refinery.cli.tables import print_table
+from apex_refinery.cli.render.tables import print_table
 from apex_refinery.common.files import replace_file
 from apex_refinery.common.text import count, one_line
 from apex_refinery.experiments.figures import usage_text

@@ -10,10 +10,9 @@ from apex_refinery.cli.render import output
 from apex_refinery.common import limits
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.text import decode_output
-from apex_refinery.failures.retry.attempt import RetryCommands
-from apex_refinery.failures.retry.operations import RetryRequest, retry, step
+from apex_refinery.failures.retry.operations import RetryCommands, RetryRequest, retry, step
 from apex_refinery.failures.retry.progress import RetryOutcome
-from apex_refinery.failures.retry.task import RetryTask
+from apex_refinery.failures.retry.state import RetryTask
 
 
 @click.command("retry")

@@ -3,7 +3,7 @@ from pathlib import Path
 import click
 
 from apex_refinery.cli.render import output
-from apex_refinery.cli.tables import print_table
+from apex_refinery.cli.render.tables import print_table
 from apex_refinery.common.text import count, one_line
 from apex_refinery.failures.inbox.due import Due
 from apex_refinery.overview import status

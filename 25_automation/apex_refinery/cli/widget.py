@@ -16,8 +16,8 @@ from apex_refinery.cli.render.dossier_text import dossier_text
 from apex_refinery.common.errors import Refusal
 from apex_refinery.common.text import one_line
 from apex_refinery.widgets import adoption, queries, restoration
-from apex_refinery.widgets import proposal as proposing
 from apex_refinery.widgets.conversation import parse_conversation
+from apex_refinery.widgets.proposal import direct_patch, propose, require_patchable
 from apex_refinery.widgets.queries import ShownWidget, WidgetAddress
 from apex_refinery.widgets.widget import fingerprint
 
@@ -112,8 +112,8 @@ def patch_instructions(file: str, expect: str | None, reason: str, yes: bool, **
     if not _prepare_patch(address, text, expect):
         _report({"patched": False, "hash": fingerprint(text)}, "It already has these instructions.")
         return
-    patch = proposing.direct_patch(reason)
-    filed = proposing.propose(Path.cwd(), address, text, patch, output.notify, expect=expect)
+    patch = direct_patch(reason)
+    filed = propose(Path.cwd(), address, text, patch, output.notify, expect=expect)
     _approve(filed.id, Decision(**flags), yes)
     promoted = promote(Path.cwd(), filed.id, PromoteOptions(), output.notify)
     done = {"patched": True, "hash": fingerprint(text), "proposal": filed.id, "id": promoted.id}
@@ -153,7 +153,7 @@ def restore(yes: bool, **flags: Any) -> None:
 def _prepare_patch(address: WidgetAddress, text: str, expect: str | None) -> bool:
     """Whether there is anything to patch. A first patch adopts what it replaces, so that it can be undone."""
     with queries.finding(Path.cwd(), address, output.notify) as found:
-        proposing.require_patchable(found, text, expect)
+        require_patchable(found, text, expect)
         state, is_same = found.state, fingerprint(found.widget.instructions) == fingerprint(text)
     if state == "ungoverned" and not is_same:
         subject = adoption.adopt(Path.cwd(), address, None, output.notify).subject

@@ -33,7 +33,6 @@ VENDOR = "25_automation/vendor"
 
 # These stay at the git root under `init --dir`, because other programs look for them there.
 WORKFLOW = ".github/workflows/apex_structure_check.yml"
-CLAUDE_COMMANDS = ".claude/commands/apex"
 
 _COPIED_BY_INIT = (
     PROTOCOL,

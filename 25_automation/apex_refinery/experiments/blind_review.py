@@ -67,7 +67,7 @@ class Pick(Struct):
     comment: str = ""
 
 
-class _Progress(Struct):
+class _SavedPicks(Struct):
     """The seed of a review's shuffles and its unfiled picks, kept in an untracked file."""
 
     seed: str
@@ -163,9 +163,9 @@ class _BlindReview:
         self._filed = {(it.case, it.round): it for it in own}
         self._file = self.repository.worktree.state_dir / "reviews" / f"{self.id}.json"
         try:
-            self._progress = msgspec.json.decode(self._file.read_bytes(), type=_Progress)
+            self._progress = msgspec.json.decode(self._file.read_bytes(), type=_SavedPicks)
         except FileNotFoundError:
-            self._progress = _Progress(secrets.token_hex(16))
+            self._progress = _SavedPicks(secrets.token_hex(16))
             self.keep(())  # This fixes the order of every sheet.
         except (ValueError, msgspec.DecodeError):
             remedy = "Delete it. Only picks not yet filed are lost."

@@ -76,10 +76,6 @@ class Settings(Struct):
     experiments: dict[Any, Any] = {}
     widgets: dict[Any, Any] = {}
 
-    @property
-    def agents(self) -> dict[str, Any]:  # TRANSITIONAL
-        return {"runners": self.delegation.runners}
-
 
 def parse_settings(text: str, path: str = layout.SETTINGS) -> Settings:
     document = load_configuration(text, path, layout.SETTINGS_SCHEMA)

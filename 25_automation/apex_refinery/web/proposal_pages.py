@@ -3,8 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from apex_refinery.changes.approval import decision as deciding
-from apex_refinery.changes.approval import dossier
+from apex_refinery.changes.approval import decision, dossier
 from apex_refinery.changes.approval.decision import Decided, Decision
 from apex_refinery.changes.lists import list_items
 from apex_refinery.changes.provenance.why import why
@@ -33,11 +32,11 @@ def proposal(request: PageRequest, refusal: ApexError | None = None) -> Page:
 
 
 def approve(request: PageRequest) -> Page | Redirect:
-    return _decide(request, deciding.approve, "reason")
+    return _decide(request, decision.approve, "reason")
 
 
 def reject(request: PageRequest) -> Page | Redirect:
-    return _decide(request, deciding.reject, "objection")
+    return _decide(request, decision.reject, "objection")
 
 
 def skills(request: PageRequest) -> Page:
@@ -55,11 +54,9 @@ def _decide(
     request: PageRequest, operation: Callable[[Path, str, Decision, Notify], Decided], reason: str
 ) -> Page | Redirect:
     # The seal is required here: without one, nothing checks that the page showed the current state.
-    decision = Decision(
-        request.fields.get(reason), request.fields.get("override"), seal=request.field("seal")
-    )
+    given = Decision(request.fields.get(reason), request.fields.get("override"), seal=request.field("seal"))
     try:
-        decided = operation(request.folder, request.field("id"), decision, request.notify)
+        decided = operation(request.folder, request.field("id"), given, request.notify)
     except ApexError as refusal:
         return proposal(request, refusal)
     request.notify(_receipt(decided))

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from apex_refinery.agents.transcripts.reader import rows_of
+from apex_refinery.agents.transcripts import rows_of
 from apex_refinery.common import limits
 from apex_refinery.failures.capture.corrections.rules import is_correction
 from apex_refinery.failures.capture.reader import captures_of

@@ -10,7 +10,7 @@ from apex_refinery.cli.hook.payload import stamp_of
 from apex_refinery.common import layout
 from apex_refinery.common.files import unique_temporary_name, write_atomically
 from apex_refinery.common.text import one_line
-from apex_refinery.failures.inbox.pending import governed_skill
+from apex_refinery.failures.inbox.unfiled import governed_skill
 from apex_refinery.failures.memory.local import LocalMemory, MemoryNote, notes_of
 from apex_refinery.repository.git import Worktree
 from apex_refinery.repository.records import Records

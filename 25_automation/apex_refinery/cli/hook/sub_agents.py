@@ -5,7 +5,7 @@ import os
 from apex_refinery.cli.hook.payload import Payload, mapping, state_dir
 from apex_refinery.common import checkout_link, limits
 
-# Every text that `failures.logs` counts as a failure holds one of these. `:1` is for `a.py:1:2`.
+# Every text that `failures.diagnosis` counts as a failure holds one of these. `:1` is for `a.py:1:2`.
 _HINTS = (
     *("fail", "error", "exception", "unable", "could not", "couldn't", "cannot", "compile", "coverage"),
     *("escalation", "timed out", "traceback", "not ok", "reformat", "not allowed", "broken", "undefined"),
@@ -46,7 +46,7 @@ def _launch(payload: Payload) -> dict[str, object]:
     from pathlib import Path
 
     from apex_refinery.agents.events import blocks
-    from apex_refinery.agents.transcripts.rows import rows_of
+    from apex_refinery.agents.transcripts import rows_of
 
     id, path = _tagged("tool-use-id", payload.prompt), payload.transcript
     for _, row in rows_of(Path(path), limits.HOOK_TRANSCRIPT_BYTES) if path else ():

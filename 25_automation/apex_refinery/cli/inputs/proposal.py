@@ -43,7 +43,7 @@ def proposal_fields(words: Sequence[str], flags: dict[str, Any]) -> dict[str, An
         earlier = stated if isinstance(stated, list) else [stated]
         given["evidence"] = [*earlier, *map(inputs.text, evidence_files)]
     if junit:
-        from apex_refinery.changes.proposals.junit import with_failed_tests
+        from apex_refinery.changes.proposals.groups import with_failed_tests
 
         given = with_failed_tests(given, inputs.data(junit, limits.RECORD_BYTES), source_name(junit))
     if not given.get("target"):

@@ -5,7 +5,7 @@ from textwrap import indent
 from typing import Any
 
 from apex_refinery.cli.render import output
-from apex_refinery.cli.tables import print_table
+from apex_refinery.cli.render.tables import print_table
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import count, one_line
 from apex_refinery.engine.projection import Projection

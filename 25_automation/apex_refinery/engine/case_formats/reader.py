@@ -23,7 +23,7 @@ from apex_refinery.engine.cases.source import BadCaseFile, CaseFile, opened
 from apex_refinery.engine.values import digest
 
 
-class _CaseList(Fields):
+class _ListedCases(Fields):
     cases: list[Any] = []
     schema_version: Any = None
 
@@ -123,7 +123,7 @@ def _from_file(source: CaseFile, skill: str | None, template: str | None) -> lis
         raise ValidationError(
             (), "this is no known case format: expected a list, or `cases`, `evals` or `tests`"
         )
-    return _from_list(parse(document, _CaseList).cases, ("cases",), source, skill, template)
+    return _from_list(parse(document, _ListedCases).cases, ("cases",), source, skill, template)
 
 
 def _from_list(

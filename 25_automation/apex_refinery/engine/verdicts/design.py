@@ -2,8 +2,6 @@
 
 from typing import Literal, get_args
 
-import msgspec
-
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.validation import Count, Fields, Number
 
@@ -76,7 +74,3 @@ class Design(Struct, forbid_unknown_fields=True):
         if 0.5 ** len(self.cases) > whole / 2:
             return Levels(0.0, whole, alone)
         return Levels(whole / 2, whole / 2, alone)
-
-    @classmethod
-    def from_json(cls, data: object) -> "Design":  # TRANSITIONAL
-        return msgspec.convert(data, cls)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from apex_refinery.agents import events
 from apex_refinery.agents.events import Event, SkillLoaded, UserPrompt
-from apex_refinery.agents.transcripts.reader import TranscriptPosition
+from apex_refinery.agents.transcripts import TranscriptPosition
 from apex_refinery.common import limits
 from apex_refinery.common.text import one_line
 from apex_refinery.failures.capture import captures

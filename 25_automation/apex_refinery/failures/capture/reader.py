@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from itertools import dropwhile
 from pathlib import Path
 
-from apex_refinery.agents.transcripts.reader import events_in, is_transcript
+from apex_refinery.agents.transcripts import events_in, is_transcript
 from apex_refinery.common import limits
 from apex_refinery.common.agent_table import AGENTS
 from apex_refinery.common.errors import ApexError, Unreadable

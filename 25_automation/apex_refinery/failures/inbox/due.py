@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from apex_refinery.changes.proposals.groups import MistakeGroup, Sighting, open_groups
 from apex_refinery.changes.proposals.targets import target_of, to_type
 from apex_refinery.common.structs import Struct
-from apex_refinery.failures.inbox.pending import PendingCapture
+from apex_refinery.failures.inbox.unfiled import PendingCapture
 from apex_refinery.repository.workspace import Workspace
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from apex_refinery.agents.transcripts.reader import transcripts_of
+from apex_refinery.agents.transcripts import transcripts_of
 from apex_refinery.changes.proposals.targets import resolve_skill
 from apex_refinery.common import checkout_link
 from apex_refinery.common.errors import ApexError
@@ -17,7 +17,7 @@ from apex_refinery.failures.capture.conversation import Classifier
 from apex_refinery.failures.capture.corrections.rules import is_correction
 from apex_refinery.failures.capture.reader import captures_of, files_at
 from apex_refinery.failures.inbox.due import due_in
-from apex_refinery.failures.inbox.pending import Inbox, PendingCapture, undecided, waiting_in, with_targets
+from apex_refinery.failures.inbox.unfiled import Inbox, PendingCapture, undecided, waiting_in, with_targets
 from apex_refinery.repository.session import Notify
 from apex_refinery.repository.workspace import Workspace, open_workspace
 

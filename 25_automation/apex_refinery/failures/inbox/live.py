@@ -8,7 +8,7 @@ from pathlib import Path
 
 from apex_refinery.agents import events
 from apex_refinery.agents.events import Event, string
-from apex_refinery.agents.transcripts.reader import TranscriptPosition, events_in
+from apex_refinery.agents.transcripts import TranscriptPosition, events_in
 from apex_refinery.common import limits
 from apex_refinery.failures.capture.conversation import captures_in, opens_turn
 from apex_refinery.failures.capture.corrections.rules import is_correction
@@ -22,7 +22,7 @@ def capture_live(root: str, transcript: str, payload: Mapping[str, object]) -> N
     found = list(captures_in(_with_event(Path(transcript), payload), is_correction))
     if not found:
         return
-    from apex_refinery.failures.inbox.pending import Inbox, undecided, with_targets
+    from apex_refinery.failures.inbox.unfiled import Inbox, undecided, with_targets
     from apex_refinery.repository.git import Worktree
     from apex_refinery.repository.repository import Repository
     from apex_refinery.repository.workspace import Workspace

@@ -13,7 +13,7 @@ from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import count, one_line
 from apex_refinery.failures.capture.captures import Capture
 from apex_refinery.failures.inbox.intake import open_governed, select_captures
-from apex_refinery.failures.inbox.pending import Inbox, PendingCapture
+from apex_refinery.failures.inbox.unfiled import Inbox, PendingCapture
 from apex_refinery.repository.changes import ChangeDraft, NewRecord, save_change, will_commit
 from apex_refinery.repository.record_types import CaptureRef, MistakeRecord
 from apex_refinery.repository.session import Notify

@@ -25,7 +25,7 @@ SAMPLING_SETTINGS = ("temperature", "top_p", "top_k", "seed", "effort", "reasoni
 _BY_A_PERSON = "A person can run it with `apex experiment run`."
 
 
-class _VariantFields(Fields, forbid_unknown_fields=False):
+class _BoundedVariant(Fields, forbid_unknown_fields=False):
     model: MaybeBlank = ""
     settings: dict[Any, Any] = {}
     path: Text | None = None
@@ -46,7 +46,7 @@ def require_bounded_fields(workspace: Workspace, own: Mapping[str, Any], folder:
     cases = parse(own.get("cases"), Text | list[Text] | None, "cases") or []
     require_shared(worktree, [folder / it for it in ([cases] if isinstance(cases, str) else cases)])
     for name, written in as_mapping(own.get("variants"), "variants").items():
-        variant = parse(written, _VariantFields, "variants", str(name))
+        variant = parse(written, _BoundedVariant, "variants", str(name))
         _require_named_model(workspace, variant.model)
         _require_sampling_only(variant.settings)
         if variant.path:

@@ -29,7 +29,7 @@ _CHECK_TYPES_HELP = (
 )
 
 
-class _CheckInput(TypedDict, total=False):
+class _CheckArgument(TypedDict, total=False):
     type: Required[Annotated[str, _CHECK_TYPES_HELP]]
     value: str | float | list[str] | dict[str, Any]
     weight: float
@@ -45,7 +45,7 @@ def add_case(
     call: ToolContext,
     skill: Skill,
     prompt: Annotated[str | list[str], "What the user says. A list is a conversation."],
-    checks: Sequence[_CheckInput] = (),
+    checks: Sequence[_CheckArgument] = (),
     proposal: Annotated[str | None, "Make it this proposal's regression case."] = None,
     role: Role | None = None,
     **extras: Unpack[_CaseInput],

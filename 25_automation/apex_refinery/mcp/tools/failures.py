@@ -11,7 +11,7 @@ from apex_refinery.failures.memory.lessons import Lesson, SavedLesson, save
 from apex_refinery.failures.memory.search import DEFAULT_LIMIT, SearchResult, search
 from apex_refinery.failures.retry.operations import RetryRequest, step
 from apex_refinery.failures.retry.progress import RetryOutcome
-from apex_refinery.failures.retry.task import RetryTask
+from apex_refinery.failures.retry.state import RetryTask
 from apex_refinery.mcp.delegation.provenance import require_inside
 from apex_refinery.mcp.tool import READS, RECORDS, Effects, Skill, Tool, ToolContext
 

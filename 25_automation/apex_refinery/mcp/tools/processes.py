@@ -6,12 +6,12 @@ from apex_refinery.changes.promotion.promotion import Promoted, PromoteOptions
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.structs import Struct
 from apex_refinery.engine.human_queue.prompts import HumanAnswer
-from apex_refinery.experiments import answers as answering
-from apex_refinery.experiments import blind_review, bundles, description
+from apex_refinery.experiments import blind_review, bundles
+from apex_refinery.experiments.answers import Answered, Submission
 from apex_refinery.mcp.delegation import changes, experiments, provenance
 from apex_refinery.mcp.tool import READS, RECORDS, Effects, Tool, ToolContext
 from apex_refinery.mcp.tools.experiments import TOOLS as GENERAL_TOOLS
-from apex_refinery.processes.experiment import overview
+from apex_refinery.processes.experiment import description, overview
 from apex_refinery.repository.session import governed_checkout
 
 _Process = Annotated[str, "A process's name, or the path of its .bpmn file."]
@@ -103,7 +103,7 @@ def submit_process_experiment_interaction(
     answers: Annotated[list[_AnswerInput], "One for each item."],
     idempotency_key: Annotated[str, "A second submission with this key counts once."],
     person: Annotated[str | None, "Whose answers they are. The default is the git identity."] = None,
-) -> answering.Answered:
+) -> Answered:
     """Pass on the user's own answers, never yours. They are recorded as relayed by you, and are final.
 
     A run that an agent started then goes on, within the allowance.
@@ -111,7 +111,7 @@ def submit_process_experiment_interaction(
     given = {it["label"]: HumanAnswer(it["answer"], it.get("comment", "")) for it in answers}
     if len(given) < len(answers):
         raise ApexError("An item is answered twice.", "Give one answer for each label.")
-    submission = answering.Submission(given, person, call.agent, idempotency_key)
+    submission = Submission(given, person, call.agent, idempotency_key)
     return experiments.relay_answers(call.folder, group_id, submission, call.notify)
 
 

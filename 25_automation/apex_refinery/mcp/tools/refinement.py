@@ -17,7 +17,7 @@ _Wait = Annotated[float, "Wait this long for it to end or pause.", WAIT_RANGE]
 _LATEST: dict[Path, RefineJob] = {}
 
 
-class _NextStep(TypedDict, total=False):
+class _RefinementStep(TypedDict, total=False):
     directive: Annotated[str, "One general rule that answers the last `brief`."]
     clarifies: Annotated[str, "The exact passage that it goes after. Otherwise it is appended."]
     why: Annotated[str, "The likely cause of the failure."]
@@ -39,7 +39,7 @@ def refine_subject(
     aim: Literal["instructions", "description"] | None = None,
     proposer: Annotated[str, "`caller` (you), `checks`, or a runner's name."] = "caller",
     wait_seconds: _Wait = 30,
-    **given: Unpack[_NextStep],
+    **given: Unpack[_RefinementStep],
 ) -> Refinement:
     """Improve a subject on a private copy, within the allowance, and end in a proposal. It never promotes.
 

@@ -21,7 +21,7 @@ class _TurnInput(TypedDict):
     body: str
 
 
-class _ProposalInput(TypedDict, total=False):
+class _WidgetProposalInput(TypedDict, total=False):
     evidence: Annotated[list[str], "Quotes from conversations that show the failure."]
     root_cause: str
     patch_summary: str
@@ -61,7 +61,7 @@ def propose_widget_instructions(
     expect: Annotated[str, "The `hash` that show_widget gave."],
     failure: Annotated[str, "What went wrong."],
     env: _Env = None,
-    **details: Unpack[_ProposalInput],
+    **details: Unpack[_WidgetProposalInput],
 ) -> FiledRecord:
     """File new instructions as a proposal. Only promote_proposal patches, once a person has approved it."""
     address, content = WidgetAddress(env, site, id), {"failure": failure, **details}

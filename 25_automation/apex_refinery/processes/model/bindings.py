@@ -89,7 +89,7 @@ _NAME = re.compile(r"[^\W\d][\w-]{0,99}")
 _Voters = Annotated[int, Meta(ge=2, le=limits.PROCESS_VOTERS)]
 
 
-class _Task(Fields):
+class _TaskBinding(Fields):
     """Experiment results store a hash of each field of a task, under the field's name."""
 
     prompt: Text
@@ -98,7 +98,7 @@ class _Task(Fields):
     max_visits: Annotated[int, Meta(ge=1, le=limits.PROCESS_VISITS)] | None = None
 
 
-class AgentTask(_Task):
+class AgentTask(_TaskBinding):
     identity: MaybeBlank = ""
     model: MaybeBlank | None = None
     settings: dict[str, Any] = {}
@@ -113,7 +113,7 @@ class AgentTask(_Task):
         return Grant(self.tools, self.skills, self.model, self.settings)
 
 
-class HumanTask(_Task):
+class HumanTask(_TaskBinding):
     key: str = ""
     """Its name in every variant."""
     options: tuple[str, ...] = ()
@@ -123,7 +123,7 @@ class HumanTask(_Task):
     """The decision if the voters do not all agree."""
 
 
-class _HumanTaskFields(_Task):
+class _HumanTaskFields(_TaskBinding):
     key: MaybeBlank = ""
     options: Texts | None = None
     by: Literal["any", "consensus"] = "any"

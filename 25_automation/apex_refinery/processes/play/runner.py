@@ -44,7 +44,7 @@ class ProcessSetup(Struct):
         return ProcessRunner(options, context, self)
 
 
-class _AgentOptions(Fields, forbid_unknown_fields=False):
+class _AgentCeilings(Fields, forbid_unknown_fields=False):
     """The options that matter for ceilings. The agents' runner checks them all."""
 
     kind: Any = None
@@ -55,7 +55,7 @@ class _AgentOptions(Fields, forbid_unknown_fields=False):
 
 class ProcessRunner:
     def __init__(self, options: Mapping[str, Any], context: RunnerContext, setup: ProcessSetup) -> None:
-        stated = parse(options, _AgentOptions, "runner")
+        stated = parse(options, _AgentCeilings, "runner")
         self._skills, self.interactions = setup.skills, setup.interactions
         self._default_limit = stated.max_tokens or stated.settings.get("max_tokens")
         self._limits_tokens = stated.kind in ("openai", "anthropic", "command")
@@ -154,7 +154,7 @@ class ProcessRunner:
             identity=digest([own.identity, setup]),
         )
 
-    def _require_tools_supported(self, options: _AgentOptions, tasks: Sequence[AgentTask]) -> None:
+    def _require_tools_supported(self, options: _AgentCeilings, tasks: Sequence[AgentTask]) -> None:
         abilities = self._agents.traits.abilities
         if options.allowed_tools is not None:
             reason = "it would bypass the tasks' ceilings"

@@ -4,7 +4,7 @@ import re
 
 from apex_refinery.common import limits
 from apex_refinery.common.phrases import folded
-from apex_refinery.failures.capture.corrections import wording
+from apex_refinery.failures.capture.corrections import cues
 
 # Agents write these as if the user had. Their own tags, unlike HTML's, hold a hyphen or an underscore.
 _OPENING_TAG = r"<([a-z]{1,30}[_-][a-z_-]{1,40}|skill|instructions)[ >]"
@@ -66,14 +66,12 @@ def _is_pasted(line: str) -> bool:
 def is_correction(turn: str, reply: str = "") -> bool:
     """`reply` is the agent's last message. After a question, "no" is only an answer."""
     every = _clauses(_prose_of(turn))
-    clauses = [it for it in every if not wording.HARMLESS.occur_in(it)]
+    clauses = [it for it in every if not cues.HARMLESS.occur_in(it)]
     if any(map(_blames, clauses)):
-        return not any(map(wording.SELF_BLAMING.occur_in, every)) and not wording.HANDING_OVER.occur_in(
-            clauses[0]
-        )
+        return not any(map(cues.SELF_BLAMING.occur_in, every)) and not cues.HANDING_OVER.occur_in(clauses[0])
     if reply.rstrip("*_ \n").endswith(_QUESTION_MARKS) or not _objects(clauses, every):
         return False
-    return not any(wording.SATISFIED.occur_in(it) or wording.SELF_BLAMING.occur_in(it) for it in every)
+    return not any(cues.SATISFIED.occur_in(it) or cues.SELF_BLAMING.occur_in(it) for it in every)
 
 
 def continues_the_work(turn: str, reply: str) -> bool:
@@ -81,32 +79,30 @@ def continues_the_work(turn: str, reply: str) -> bool:
     clauses = _clauses(_prose_of(turn))
     if turn.startswith(("/", "$")):
         return False
-    if (clauses and all(map(wording.PROCEEDING.occur_in, clauses))) or is_correction(turn, reply):
+    if (clauses and all(map(cues.PROCEEDING.occur_in, clauses))) or is_correction(turn, reply):
         return True
-    is_new = any(map(wording.REQUESTING.occur_in, clauses[:2])) or turn.endswith(_QUESTION_MARKS)
-    return _asks(reply) and not is_new and not any(map(wording.SATISFIED.occur_in, clauses))
+    is_new = any(map(cues.REQUESTING.occur_in, clauses[:2])) or turn.endswith(_QUESTION_MARKS)
+    return _asks(reply) and not is_new and not any(map(cues.SATISFIED.occur_in, clauses))
 
 
 def _asks(reply: str) -> bool:
     """Choices may follow a question."""
     end = reply[-_QUESTION_CHARACTERS:]
     asked = [it for it in end.split("\n") if it.rstrip("*_ ").endswith(_QUESTION_MARKS)]
-    return bool(asked) and not any(map(wording.CLOSING.occur_in, _clauses(asked[-1])))
+    return bool(asked) and not any(map(cues.CLOSING.occur_in, _clauses(asked[-1])))
 
 
 def _objects(clauses: list[list[str]], every: list[list[str]]) -> bool:
-    if any(map(wording.OBJECTING.occur_in, clauses[:3])):
-        return not wording.REQUESTING.occur_in(clauses[0]) and sum(map(len, clauses)) > 1
-    return any(map(wording.DESCRIBING.occur_in, clauses[:3])) and not any(
-        map(wording.REQUESTING.occur_in, every)
-    )
+    if any(map(cues.OBJECTING.occur_in, clauses[:3])):
+        return not cues.REQUESTING.occur_in(clauses[0]) and sum(map(len, clauses)) > 1
+    return any(map(cues.DESCRIBING.occur_in, clauses[:3])) and not any(map(cues.REQUESTING.occur_in, every))
 
 
 def _blames(words: list[str]) -> bool:
     text = "".join(words)
-    if text.startswith(wording.BLAMING_AT_START) or any(it in text for it in wording.BLAMING_WITHIN):
+    if text.startswith(cues.BLAMING_AT_START) or any(it in text for it in cues.BLAMING_WITHIN):
         return True
-    return wording.BLAMING.occur_in(words)
+    return cues.BLAMING.occur_in(words)
 
 
 def _clauses(prose: str) -> list[list[str]]:
@@ -118,4 +114,4 @@ def _clauses(prose: str) -> list[list[str]]:
 
 
 def _before_condition(words: list[str]) -> list[str]:
-    return words[: next((at for at, word in enumerate(words) if word in wording.CONDITIONAL), len(words))]
+    return words[: next((at for at, word in enumerate(words) if word in cues.CONDITIONAL), len(words))]

@@ -1,1 +1,0 @@
-"""Reading any agent's transcript as one stream of events."""

@@ -1,1 +1,0 @@
-from apex_refinery.agents.transcripts.reader import rows_of as rows_of  # TRANSITIONAL

@@ -1,1 +1,0 @@
-from apex_refinery.failures.retry.state import RetryTask as RetryTask  # TRANSITIONAL
