@@ -19,7 +19,9 @@ def split_words(text: str) -> list[str]:
     """The words in order, in lower case. A run of an unspaced script counts as one word."""
     if text.isascii():
         return text.lower().encode().translate(_ASCII_SEPARATORS).decode().split()
-    return re.sub(_UNSPACED, r" \g<0> ", re.sub(_SEPARATORS, " ", text.casefold())).split()
+    spaced = re.sub(_SEPARATORS, " ", text.casefold())
+    # The second pattern is slow to compile, and most texts have none of its scripts.
+    return (re.sub(_UNSPACED, r" \g<0> ", spaced) if max(spaced) >= "\u0e00" else spaced).split()
 
 
 def is_unspaced(word: str) -> bool:

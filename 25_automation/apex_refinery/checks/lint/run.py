@@ -1,6 +1,5 @@
 """Linting many skills: for `apex lint`, and for the lint gate of `apex check`."""
 
-import hashlib
 import os
 import posixpath
 import re
@@ -131,6 +130,8 @@ def _taken_name(result: SkillResult, other: str | None) -> Iterator[Finding]:
 
 
 def _fingerprinted(entry: str, errors: list[Finding], root: str) -> Iterator[tuple[str, Finding]]:
+    import hashlib
+
     repeats: Counter[str] = Counter()
     for found in in_reading_order(errors):
         file = "" if found.path == entry else posixpath.relpath(found.path, posixpath.dirname(entry))
