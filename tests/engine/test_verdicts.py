@@ -133,3 +133,43 @@ def test_outputs_left_to_people_reach_no_verdict():
 def test_an_objective_that_nothing_measured_gets_no_p_value():
     reasons = " ".join(verdict(*[(ALL, ALL)] * 8, objective="cost").reasons)
     assert "B cannot be compared on cost" in reasons and "p = " not in reasons
+
+
+def test_a_fix_cannot_stand_beside_harm_to_a_few_other_cases():
+    design, trials = experiment((NONE, ALL), *[(ALL, "+----")] * 5, regression=1)
+    found = decide(design, trials)
+    assert (found.verdict, found.winner) == ("worse", None)
+    assert "The other cases pass detectably less often: from 25 of 25 to 5 of 25" in " ".join(found.reasons)
+    assert decide(design, trials, rules=1).verdict == "fixed"
+
+
+def test_a_large_gain_on_the_targets_does_not_hide_harm_to_the_rest():
+    found = verdict(*[(NONE, ALL)] * 20, *[(ALL, "++---")] * 3, regression=20)
+    assert found.winner is None and "B shows a gain, but cannot win." in found.reasons
+
+
+@pytest.mark.parametrize(
+    ("rows", "fields"),
+    [
+        ([(ALL, ALL)] + [(ALL, NONE)] * 5, {}),
+        ([(ALL, "+++--")] * 5 + [(ALL, ALL)] * 3, {}),
+        ([(ALL, NONE), (NONE, ALL)] + [(ALL, ALL)] * 6, {}),
+        ([("+", "-")] + [("+", "+")] * 7, {"deterministic": True}),
+    ],
+)
+def test_fewer_tokens_do_not_make_up_for_harm(rows, fields):
+    design, trials = experiment(*rows, objective="tokens", tokens=(100, 50), **fields)
+    assert (decide(design, trials).winner, decide(design, trials, rules=1).winner) == (None, "B")
+
+
+def test_a_win_on_tokens_says_what_loss_it_rules_out():
+    found = verdict(*[(ALL, ALL)] * 8, objective="tokens", tokens=(100, 50))
+    assert "rules out a loss of more than 37 points in pass rate" in found.reasons[1]
+
+
+def test_a_large_gain_on_a_few_cases_is_described_with_what_would_settle_it():
+    (said,) = verdict(*[(NONE, ALL)] * 3, *[(ALL, ALL)] * 27).reasons
+    assert "better on 3 cases, worse on 0 and the same on 27" in said and "c0 from 0 of 5 to 5 of 5" in said
+    assert "make them its regression cases" in said and "about 80 cases" in said
+    assert verdict(*[(NONE, ALL)] * 3, *[(ALL, ALL)] * 27, regression=3).verdict == "fixed"
+    assert verdict(*[(NONE, ALL)] * 8, *[(ALL, ALL)] * 72).verdict == "better"

@@ -1,27 +1,31 @@
 """One candidate against the baseline."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Literal
 
 from apex_refinery.common.structs import Struct
-from apex_refinery.engine.verdicts import design as rules
 from apex_refinery.engine.verdicts import statistics
-from apex_refinery.engine.verdicts.design import OBJECTIVES, QUALITY_OBJECTIVES, Design, Objective
-from apex_refinery.engine.verdicts.measures import ByCase, case_means, tally, tidy, tidy_interval
-from apex_refinery.engine.verdicts.statistics import Interval, Tally, exact_gain_p, mean, sign_flip_p
+from apex_refinery.engine.verdicts.case_changes import (
+    CaseChange,
+    case_changes,
+    harm,
+    movement,
+    other_cases,
+    targets_pass,
+)
+from apex_refinery.engine.verdicts.design import (
+    HARM_LEVEL,
+    OBJECTIVES,
+    QUALITY_OBJECTIVES,
+    VERDICT_RULES,
+    Design,
+    Objective,
+)
+from apex_refinery.engine.verdicts.measures import ByCase, case_means, tidy, tidy_interval
+from apex_refinery.engine.verdicts.schedule import Stop
+from apex_refinery.engine.verdicts.statistics import Interval, mean, sign_flip_p
 
 Label = Literal["better", "fixed", "worse", "inconclusive", "invalid"]
-Change = Literal["improved", "same", "dropped", "broken", "unmeasured"]
-
-
-class CaseChange(Struct):
-    """`broken`: worse by an exact test, or at all if deterministic. `dropped`: worse, perhaps by chance."""
-
-    case: str
-    regression: bool
-    baseline: Tally
-    candidate: Tally
-    change: Change
 
 
 class Difference(Struct):
@@ -47,38 +51,59 @@ class Comparison(Struct):
     flags: tuple[str, ...]
     differences: Mapping[Objective, Difference]
     cases: tuple[CaseChange, ...]
+    # Whether the gain on the objective is significant, and whether the targets pass, whatever else happened.
+    shows_gain: bool = False
+    targets_pass: bool = False
+    # Only in a run that may stop early. Its p-values are then those of a single look, and decide nothing.
+    stop: Stop | None = None
 
     @property
     def eligible(self) -> bool:
         return not self.ineligible
 
 
-def compare(design: Design, baseline: ByCase, candidate: ByCase) -> Comparison:
+def compare(
+    design: Design, baseline: ByCase, candidate: ByCase, stop: Stop | None = None, rules: int = VERDICT_RULES
+) -> Comparison:
     pairs = {name: _pairs(baseline, candidate, name) for name in OBJECTIVES}
     differences = {name: _difference(paired, name) for name, paired in pairs.items() if paired}
     sign = 1 if design.objective in QUALITY_OBJECTIVES else -1
     gains = [sign * (after - before) for before, after in pairs[design.objective]]
-    changes = _changes(design, baseline, candidate) if design.claims_quality else ()
-    p_fixed, targets_fixed = _fixed(design, changes)
+    changes = case_changes(design, baseline, candidate) if design.claims_quality else ()
+    p_better, (p_fixed, do_targets_pass) = sign_flip_p(gains), targets_pass(design, changes)
+    harms = list(_harms(design, changes, pairs["score"])) if rules > 1 else []
+    if not harms and design.objective != "pass_rate" and _passes_less(design, changes):
+        harms = ["It passes detectably fewer trials."]
     comparison = Comparison(
         verdict="inconclusive",
         gain=tidy(mean(gains)) if gains else None,
-        p_better=sign_flip_p(gains),
+        p_better=p_better,
         p_worse=sign_flip_p([-gain for gain in gains]),
         p_fixed=p_fixed,
-        targets_fixed=targets_fixed,
-        ineligible=(*_failing_cases(design, changes), *_broken_guardrails(design, differences, changes)),
-        flags=tuple(_flags(changes)),
+        targets_fixed=do_targets_pass and not harms and _spares_the_rest(design, changes),
+        ineligible=(*_failing_cases(changes), *harms, *_broken_guardrails(design, differences, changes)),
+        flags=tuple(_flags(it for it in changes if not stop or stop.round or it.regression)),
         differences=differences,
         cases=changes,
+        shows_gain=stop.shows_gain if stop else p_better <= design.levels.better,
+        targets_pass=do_targets_pass,
+        stop=stop,
     )
-    return comparison.replace(verdict=_label(design, comparison)) if design.claims_quality else comparison
+    if not design.claims_quality:
+        return comparison
+    return comparison.replace(verdict=_label(design, comparison, rules))
 
 
-def _label(design: Design, found: Comparison) -> Label:
-    if found.p_worse <= design.levels.worse or _passes_less(design, found.cases):
+def _label(design: Design, found: Comparison, rules: int) -> Label:
+    if found.stop:
+        # This is one of several looks at the passes, so it gets a share of the level.
+        level, lost = design.levels.worse / design.rounds, found.stop.shows_loss
+    else:
+        level = design.levels.worse
+        lost = found.p_worse <= level or _passes_less(design, found.cases)
+    if lost or (rules > 1 and not found.eligible and harm(design, found.cases, level)):
         return "worse"
-    if found.eligible and found.p_better <= design.levels.better:
+    if found.eligible and found.shows_gain:
         return "better"
     if found.eligible and found.targets_fixed:
         return "fixed"
@@ -99,51 +124,37 @@ def _difference(pairs: Sequence[tuple[float, float]], objective: Objective) -> D
     return Difference(len(pairs), before, after, tidy(mean(changes)), tidy_interval(interval))
 
 
-def _changes(design: Design, baseline: ByCase, candidate: ByCase) -> tuple[CaseChange, ...]:
-    guarded, changes = {*design.regression_cases, *design.target_cases}, []
-    for case in design.cases:
-        before, after = tally(baseline.get(case, ())), tally(candidate.get(case, ()))
-        level = rules.REGRESSION_DROP_LEVEL if case in guarded else rules.OTHER_DROP_LEVEL
-        change = _change(before, after, 1.0 if design.deterministic else level)
-        changes.append(CaseChange(case, case in guarded, before, after, change))
-    return tuple(changes)
-
-
-def _change(before: Tally, after: Tally, level: float) -> Change:
-    if not before.graded or not after.graded:
-        return "unmeasured"
-    if after.rate >= before.rate:
-        return "improved" if after.rate > before.rate else "same"
-    return "broken" if exact_gain_p([(after, before)]) <= level else "dropped"
-
-
-def _fixed(design: Design, changes: Sequence[CaseChange]) -> tuple[float | None, bool]:
-    named = set(design.target_cases)
-    targets = [case for case in changes if case.case in named]
-    if not targets or not design.levels.fixed:
-        return None, False
-    p = None if design.deterministic else exact_gain_p((case.baseline, case.candidate) for case in targets)
-    gained = any(case.change == "improved" for case in targets) if p is None else p <= design.levels.fixed
-    # Out of the planned rounds: an error is not a pass.
-    mostly_passes = all(2 * case.candidate.passed > design.rounds for case in targets)
-    others = [case for case in changes if case.case not in named]
-    harmed = any(case.change == "broken" for case in changes) or _passes_less(design, others)
-    return p, gained and mostly_passes and not harmed
+def _spares_the_rest(design: Design, changes: Sequence[CaseChange]) -> bool:
+    targets = set(design.target_cases)
+    others = [case for case in changes if case.case not in targets]
+    return not (any(case.change == "broken" for case in changes) or _passes_less(design, others))
 
 
 def _passes_less(design: Design, changes: Sequence[CaseChange]) -> bool:
-    losses = [case.baseline.rate - case.candidate.rate for case in changes if case.change != "unmeasured"]
-    return sign_flip_p(losses) <= design.levels.worse
+    return sign_flip_p([-case.gain for case in changes]) <= design.levels.worse
 
 
-def _failing_cases(design: Design, changes: Sequence[CaseChange]) -> Iterator[str]:
+def _failing_cases(changes: Sequence[CaseChange]) -> Iterator[str]:
     for case in changes:
         if case.regression and case.change == "broken":
-            yield f"The regression case {case.case} newly fails: {_movement(case)}."
+            yield f"The regression case {case.case} newly fails: {movement([case])}."
         elif case.regression and not case.candidate.graded:
             yield f"The regression case {case.case} was never graded."
-    if design.objective != "pass_rate" and _passes_less(design, changes):
-        yield "It passes detectably fewer trials."
+
+
+def _harms(
+    design: Design, changes: Sequence[CaseChange], scores: Sequence[tuple[float, float]]
+) -> Iterator[str]:
+    others = other_cases(design, changes)
+    if found := harm(design, others):
+        which = "The other cases" if len(others) < len(changes) else "The cases"
+        yield f"{which} pass detectably less often: {found}."
+    elif design.objective not in QUALITY_OBJECTIVES:
+        # No gain in quality makes up for a loss here.
+        if broken := [case.case for case in others if case.change == "broken" and not case.regression]:
+            yield f"It saves {design.objective} at the price of breaking {', '.join(broken)}."
+        elif sign_flip_p([before - after for before, after in scores]) <= HARM_LEVEL:
+            yield "Its scores are detectably lower."
 
 
 def _broken_guardrails(
@@ -170,16 +181,11 @@ def _broken_guardrails(
         yield f"The guardrail on broken cases is broken: {broken}, and at most {limits.max_broken_cases}."
 
 
-def _flags(changes: Sequence[CaseChange]) -> Iterator[str]:
+def _flags(changes: Iterable[CaseChange]) -> Iterator[str]:
     for case in changes:
         if case.change == "broken" and not case.regression:
-            yield f"The case {case.case} broke: {_movement(case)}."
+            yield f"The case {case.case} broke: {movement([case])}."
         elif case.change == "dropped" and (case.regression or not case.candidate.passed):
-            yield f"The case {case.case} dropped, by no more than chance could explain: {_movement(case)}."
+            yield f"The case {case.case} dropped, by no more than chance could explain: {movement([case])}."
         elif case.change == "unmeasured":
             yield f"The case {case.case} could not be compared: one variant has no graded trial of it."
-
-
-def _movement(case: CaseChange) -> str:
-    before, after = case.baseline, case.candidate
-    return f"from {before.passed} of {before.graded} to {after.passed} of {after.graded}"

@@ -7,10 +7,17 @@ from apex_refinery.common.validation import Count, Fields, Number
 
 Objective = Literal["pass_rate", "score", "tokens", "cost", "duration"]
 Grading = Literal["reference", "judge", "human", "metrics"]
+Stopping = Literal["fixed", "early"]
 OBJECTIVES: tuple[Objective, ...] = get_args(Objective)
 QUALITY_OBJECTIVES = ("pass_rate", "score")
 
+# A result names the version of the rules that made it, and is always recomputed under those.
+# Version 1 has no test for harm to a few cases, and cannot stop early.
+VERDICT_RULES = 2
+
 ERROR_RATE = 0.05
+# Counts of trials are coarse, so the test errs less often than its level: 1.5% where five cases pass 90%.
+HARM_LEVEL = 0.055
 MOST_ERRORS = 0.10
 MOST_ERRORS_IN_A_VARIANT = 0.20
 IMBALANCE_LEVEL = 0.01
@@ -54,14 +61,28 @@ class Design(Struct, forbid_unknown_fields=True):
     deterministic: bool = False
     judge_controls: int = 0
     case_set: str = ""
+    stopping: Stopping = "fixed"
 
     @property
     def trials(self) -> int:
+        """The most that the run can take."""
         return len(self.variants) * len(self.cases) * self.rounds
 
     @property
     def claims_quality(self) -> bool:
         return self.grading in ("reference", "judge")
+
+    @property
+    def ordinary_cases(self) -> list[str]:
+        guarded = {*self.regression_cases, *self.target_cases}
+        return [case for case in self.cases if case not in guarded]
+
+    @property
+    def stops_early(self) -> bool:
+        """Whether it may. There must be a verdict to wait for, and rounds of ordinary cases to save."""
+        return (
+            self.stopping == "early" and self.claims_quality and self.rounds > 1 and bool(self.ordinary_cases)
+        )
 
     @property
     def levels(self) -> Levels:

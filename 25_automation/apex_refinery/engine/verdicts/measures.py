@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from apex_refinery.common.structs import Struct
 from apex_refinery.engine.trial import NOT_REPORTED, OWN_ROLES, Trial, Usage, total_usage
-from apex_refinery.engine.verdicts.design import Design, Objective
+from apex_refinery.engine.verdicts.design import Objective
 from apex_refinery.engine.verdicts.statistics import Interval, Tally, bounded_interval, mean
 
 # One variant's trials, by case, without infrastructure errors.
@@ -67,9 +67,8 @@ def tally(trials: Sequence[Trial]) -> Tally:
     return Tally(statuses.count("passed"), statuses.count("passed") + statuses.count("failed"))
 
 
-def summarise(design: Design, trials: Sequence[Trial]) -> Summary:
+def summarise(trials: Sequence[Trial], planned: int) -> Summary:
     statuses, cases = Counter(trial.status for trial in trials), by_case(trials)
-    planned = len(design.cases) * design.rounds
     rates = list(case_means(cases, "pass_rate").values())
     return Summary(
         planned=planned,

@@ -1,11 +1,12 @@
 """What a design can show, before anything is spent."""
 
 import math
+from collections.abc import Sequence
 
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import count
 from apex_refinery.engine.verdicts.design import QUALITY_OBJECTIVES, Design
-from apex_refinery.engine.verdicts.statistics import Tally, exact_gain_p, t_quantile
+from apex_refinery.engine.verdicts.statistics import Tally, exact_gain_p, mean, t_quantile
 
 POWER = 0.8
 
@@ -66,3 +67,12 @@ def smallest_gain(design: Design) -> float | None:
         if gain - 1 / (cases * rounds) >= needed * error:
             return gain
     return None
+
+
+def cases_to_settle(design: Design, gains: Sequence[float]) -> int | None:
+    """How many cases like these would show their mean gain, four times in five. None if there is no gain."""
+    if not gains or (gain := mean(gains)) < 0.01:
+        return None
+    level = design.levels.better or design.levels.fixed / 2
+    needed = t_quantile(level, 200) + t_quantile(1 - POWER, 200)
+    return max(math.ceil(needed**2 * mean([it * it for it in gains]) / gain**2), len(gains) + 1)

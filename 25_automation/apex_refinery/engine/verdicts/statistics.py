@@ -38,7 +38,7 @@ def normal_tail(z: float) -> float:
 
 def sign_flip_p(differences: Sequence[float]) -> float:
     """The chance of a total this high if each paired difference were as likely to have the other sign."""
-    weights = _as_whole_numbers(differences)
+    weights = [weight for weight in as_whole_numbers(differences) if weight]
     sizes = sorted(abs(weight) for weight in weights)
     if len(sizes) > _MOST_EXACT_PAIRS:
         spread = math.sqrt(sum(size * size for size in sizes))
@@ -52,11 +52,11 @@ def sign_flip_p(differences: Sequence[float]) -> float:
     return (at_least_as_high % ((1 << width) - 1)) / (1 << len(sizes))
 
 
-def _as_whole_numbers(differences: Sequence[float]) -> list[int]:
+def as_whole_numbers(differences: Sequence[float]) -> list[int]:
     weights = [round(difference * _GRID) for difference in differences]
     largest, unit = max(map(abs, weights), default=0), math.gcd(*weights) or 1
     scale = 1 / unit if largest <= unit * _FINEST_WEIGHT else _FINEST_WEIGHT / largest
-    return [scaled for weight in weights if (scaled := round(weight * scale))]
+    return [round(weight * scale) for weight in weights]
 
 
 def exact_gain_p(strata: Iterable[tuple[Tally, Tally]]) -> float:

@@ -1,23 +1,32 @@
 """The reasons for which a run is invalid."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from itertools import combinations
 
 from apex_refinery.engine.trial import Control, Trial
 from apex_refinery.engine.verdicts import design as rules
 from apex_refinery.engine.verdicts.design import Design
 from apex_refinery.engine.verdicts.measures import by_case
+from apex_refinery.engine.verdicts.schedule import TrialKey
 from apex_refinery.engine.verdicts.statistics import Tally, exact_gain_p
 
 ByVariant = Mapping[str, Sequence[Trial]]
 
 
 def reasons_invalid(
-    design: Design, trials: Sequence[Trial], variants: ByVariant, controls: Sequence[Control]
+    design: Design,
+    planned: Set[TrialKey],
+    trials: Sequence[Trial],
+    variants: ByVariant,
+    controls: Sequence[Control],
 ) -> list[str]:
     if not design.cases or design.rounds < 1 or len(design.variants) < 2:
         return ["The design has no cases, no rounds or no candidate, so nothing was compared."]
-    reasons = [*_failed_controls(design, controls), *_unplanned(design, trials), *_errors(trials, variants)]
+    reasons = [
+        *_failed_controls(design, controls),
+        *_unplanned(design, planned, trials),
+        *_errors(trials, variants),
+    ]
     reasons += [*_incomparable(variants), *_not_deterministic(design, variants)]
     return reasons or ([] if trials else ["No trial finished."])
 
@@ -31,16 +40,10 @@ def _failed_controls(design: Design, controls: Sequence[Control]) -> Iterator[st
         yield "The judge's controls were not all run."
 
 
-def _unplanned(design: Design, trials: Sequence[Trial]) -> Iterator[str]:
-    cases = set(design.cases)
-    planned = {
-        trial.key
-        for trial in trials
-        if trial.variant in design.variants and trial.case in cases and 1 <= trial.round <= design.rounds
-    }
-    if len(planned) < len(trials):
+def _unplanned(design: Design, planned: Set[TrialKey], trials: Sequence[Trial]) -> Iterator[str]:
+    if len(planned & {trial.key for trial in trials}) < len(trials):
         yield "Some trials appear twice, or are not part of the design."
-    if not cases >= {*design.regression_cases, *design.target_cases}:
+    if not set(design.cases) >= {*design.regression_cases, *design.target_cases}:
         yield "The design names a regression case that is not among its cases."
     if design.claims_quality and any(trial.status == "ungraded" for trial in trials):
         yield "Some trials were never graded."

@@ -1,14 +1,17 @@
 """The verdict of a run: the same on every machine, for the same design and trials in any order."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import count
 from apex_refinery.engine.trial import Control, Trial, Usage, total_usage
 from apex_refinery.engine.verdicts.comparison import Comparison, Label, compare
-from apex_refinery.engine.verdicts.design import Design, Levels
+from apex_refinery.engine.verdicts.design import VERDICT_RULES, Design, Levels
+from apex_refinery.engine.verdicts.explanation import explain
 from apex_refinery.engine.verdicts.measures import Summary, by_case, summarise, usage_by_role
 from apex_refinery.engine.verdicts.power import why_out_of_reach
+from apex_refinery.engine.verdicts.schedule import Schedule, schedule_of
 from apex_refinery.engine.verdicts.validity import reasons_invalid
 
 
@@ -28,14 +31,19 @@ class Verdict(Struct):
     usage: Mapping[str, Usage]
 
 
-def decide(design: Design, trials: Iterable[Trial], controls: Sequence[Control] = ()) -> Verdict:
+def decide(
+    design: Design, trials: Iterable[Trial], controls: Sequence[Control] = (), rules: int = VERDICT_RULES
+) -> Verdict:
     ordered = sorted(trials, key=lambda trial: trial.key)
     variants = {name: [trial for trial in ordered if trial.variant == name] for name in design.variants}
-    invalid = reasons_invalid(design, ordered, variants, controls)
-    complete = len(ordered) >= design.trials
-    comparisons = _comparisons(design, variants)
+    schedule = schedule_of(design, ordered)
+    invalid = reasons_invalid(design, schedule.planned, ordered, variants, controls)
+    complete = not schedule.pending
+    comparisons = {name: _comparison(design, name, variants, schedule, rules) for name in design.variants[1:]}
+    # A run that may stop early has planned only what it has called for.
+    planned = Counter(variant for variant, _, _ in schedule.planned)
     if invalid or not complete:
-        # Stopping when the numbers look good would void the error rate, so only a whole run counts.
+        # Stopping when the numbers look good would void the error rate, so only the design's own end counts.
         withheld: Label = "invalid" if invalid else "inconclusive"
         comparisons = {
             name: found.replace(verdict=withheld, targets_fixed=False) for name, found in comparisons.items()
@@ -47,17 +55,20 @@ def decide(design: Design, trials: Iterable[Trial], controls: Sequence[Control] 
         leader=None if invalid else winner or _leader(design, comparisons),
         complete=complete,
         claims_quality=design.claims_quality,
-        reasons=tuple(invalid or _reasons(design, ordered, comparisons)),
+        reasons=tuple(invalid or _reasons(design, ordered, comparisons, complete)),
         levels=design.levels,
-        variants={name: summarise(design, own) for name, own in variants.items()},
+        variants={name: summarise(own, planned[name]) for name, own in variants.items()},
         comparisons=comparisons,
         usage=_usage(ordered, controls),
     )
 
 
-def _comparisons(design: Design, variants: Mapping[str, Sequence[Trial]]) -> dict[str, Comparison]:
-    cases = [by_case(own) for own in variants.values()]
-    return {name: compare(design, cases[0], own) for name, own in list(zip(variants, cases, strict=True))[1:]}
+def _comparison(
+    design: Design, name: str, variants: Mapping[str, Sequence[Trial]], schedule: Schedule, rules: int
+) -> Comparison:
+    """The baseline may have played on for another candidate. Only the rounds that both played count."""
+    paired = (it for it in variants[design.variants[0]] if (name, it.case, it.round) in schedule.planned)
+    return compare(design, by_case(paired), by_case(variants[name]), schedule.stops.get(name), rules)
 
 
 def _winner(comparisons: Mapping[str, Comparison]) -> str | None:
@@ -91,42 +102,16 @@ def _usage(trials: Sequence[Trial], controls: Sequence[Control]) -> dict[str, Us
     return usage
 
 
-def _reasons(design: Design, trials: Sequence[Trial], comparisons: Mapping[str, Comparison]) -> Iterator[str]:
-    if len(trials) < design.trials:
-        yield f"Only {len(trials):,} of {design.trials:,} trials have run. Only a whole run has a verdict."
+def _reasons(
+    design: Design, trials: Sequence[Trial], comparisons: Mapping[str, Comparison], complete: bool
+) -> Iterator[str]:
+    if not complete:
+        most = f"{'at most ' * design.stops_early}{design.trials:,}"
+        yield f"Only {len(trials):,} of {most} trials have run. Only a whole run has a verdict."
         return
     if obstacle := why_out_of_reach(design):
         yield obstacle
     for name, found in comparisons.items():
-        if design.claims_quality:
-            yield _finding(design, name, found)
-        yield from (f"{name} is ineligible. {reason}" for reason in found.ineligible)
-        if broken := [case.case for case in found.cases if case.change == "broken" and not case.regression]:
-            yield f"{name} broke {count(len(broken), 'case')}: {', '.join(broken)}."
+        yield from explain(design, name, found)
     if truncated := sum(trial.truncated for trial in trials):
         yield f"{count(truncated, 'reply', 'replies')} hit a token or turn limit. What came was graded."
-
-
-def _finding(design: Design, name: str, found: Comparison) -> str:
-    objective, baseline = design.objective.replace("_", " "), design.variants[0]
-    if found.verdict == "better":
-        return f"{name} is very likely better than {baseline} on {objective} (p = {found.p_better:.2g})."
-    if found.verdict == "fixed" and found.p_fixed is None:
-        return (
-            f"{name} passes the regression cases that {baseline} fails. This rests on the runner being "
-            f"declared deterministic, and on no statistical test ({count(design.rounds, 'round')})."
-        )
-    if found.verdict == "fixed":
-        return (
-            f"{name} very likely fixes the regression cases (p = {found.p_fixed:.2g}), and nothing else got "
-            "detectably worse. This does not show that it is better in general."
-        )
-    if found.verdict == "worse":
-        return f"{name} is likely worse than {baseline}."
-    if found.gain is None:
-        return f"{name} cannot be compared on {objective}, which no case has measured for both."
-    if found.p_better <= design.levels.better or found.targets_fixed:
-        return f"{name} shows a gain, but cannot win."
-    return (
-        f"{name} shows no detectable gain on {objective} (p = {found.p_better:.2g}). A small one may exist."
-    )
