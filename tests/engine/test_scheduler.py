@@ -126,3 +126,15 @@ def test_finished_trials_survive_and_a_rerun_resumes(lab, how):
     assert (after.verdict().verdict, len(after.trials), len(lab.server.requests)) == ("better", 40, 42)
     assert after.spend.total.calls_at_ceiling == 2
     assert after.spend.total.tokens > 40 * 15 + 2 * 4096
+
+
+def test_a_caller_may_choose_each_batch_from_the_trials_so_far(lab):
+    def again_where_it_failed(done):
+        first = [("A", "c0", 1), ("B", "c0", 1)]
+        return first + [(it.variant, it.case, 7) for it in done.values() if it.status == "failed"]
+
+    run = engine.run(lab.prepare(3, budget={"max_trials": 2}), lab.folder, next_batch=again_where_it_failed)
+    assert (run.ending.state, len(run.trials)) == ("out_of_budget", 2)
+    run = engine.run(lab.prepare(3), lab.folder, next_batch=again_where_it_failed)
+    assert run.ending.state == "finished"
+    assert [it.key for it in run.trials] == [("A", "c0", 1), ("A", "c0", 7), ("B", "c0", 1)]

@@ -127,7 +127,7 @@ def prepare(
         *budget_warnings(spec.budget, design, projection),
     )
     data = local_data(scored)
-    fingerprint = digest([pinned, variants, design, identities, *data.values()])
+    fingerprint = digest([_as_hashed(pinned), variants, _as_hashed(design), identities, *data.values()])
     return Experiment(
         spec,
         variants,
@@ -142,6 +142,11 @@ def prepare(
         warnings,
         data,
     )
+
+
+def _as_hashed(settings: Spec | Design) -> dict[str, object]:
+    """A fixed design hashes as it did before there was a choice, so that older runs still resume."""
+    return {name: it for name, it in settings.as_dict().items() if (name, it) != ("stopping", "fixed")}
 
 
 def make_runners(
@@ -243,7 +248,9 @@ def _design(
     deterministic = runners.runner.traits.deterministic and grading == "reference" and repeatable
     ids = tuple(sorted(case.id for case in cases))
     design = Design(tuple(variants), ids, spec.rounds, regression, targets, spec.objective, spec.guardrails)
-    return design.replace(grading=grading, deterministic=deterministic, case_set=set_hash(cases))
+    return design.replace(
+        grading=grading, deterministic=deterministic, case_set=set_hash(cases), stopping=spec.stopping
+    )
 
 
 def _warnings(

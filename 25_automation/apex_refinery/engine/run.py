@@ -10,9 +10,11 @@ from apex_refinery.engine.preparation import Experiment
 from apex_refinery.engine.runners.interface import Traits
 from apex_refinery.engine.sandbox.policy import no_sandbox_accepted, probe
 from apex_refinery.engine.scheduler import journal
+from apex_refinery.engine.scheduler.batches import NextBatch
 from apex_refinery.engine.scheduler.budget import NOTHING_SPENT, Spend
 from apex_refinery.engine.scheduler.history import Run, replay
 from apex_refinery.engine.session import OnProgress, RunRequest, RunSession
+from apex_refinery.engine.verdicts.schedule import schedule_of
 
 
 class RemoteWorkers(Protocol):
@@ -31,11 +33,15 @@ def run(
     live_approved: bool = False,
     spent_elsewhere: Spend = NOTHING_SPENT,
     cluster: RemoteWorkers | None = None,
+    next_batch: NextBatch | None = None,
 ) -> Run:
     """Runs whichever trials `folder` does not hold yet. A finished run is returned as it is.
 
     After Ctrl-C, every finished trial has been stored. `spent_elsewhere` puts several runs under
     one budget. From a running event loop, call this in a thread.
+
+    `next_batch` replaces the design's own schedule. The caller then judges the trials too, because
+    `Run.verdict` accepts only those that the design calls for.
     """
     with journal.held(folder):
         log = replay(folder)
@@ -50,7 +56,8 @@ def run(
         if experiment.spec.side_effects.mode == "live" and not live_approved:
             remedy = "Approve them, or use `blocked` or `isolated`."
             raise Refusal("Live side effects need a person's approval.", remedy)
-        request = RunRequest(experiment, folder, log, on_progress, spent_elsewhere)
+        next_batch = next_batch or (lambda done: schedule_of(experiment.design, done.values()).pending)
+        request = RunRequest(experiment, folder, log, on_progress, spent_elsewhere, next_batch)
         if cluster:
             asyncio.run(cluster.run_session(request))
         else:

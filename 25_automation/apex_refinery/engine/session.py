@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import closing
-from itertools import chain, islice
+from itertools import chain, islice, takewhile
 from pathlib import Path
 from typing import Generic, TypeVar
 
@@ -13,14 +13,9 @@ from apex_refinery.engine.errors import AwaitsPerson, Halt
 from apex_refinery.engine.graders.judge import KnownAnswer
 from apex_refinery.engine.preparation import Experiment, keys_of
 from apex_refinery.engine.scheduler import journal
+from apex_refinery.engine.scheduler.batches import NextBatch, interleaved
 from apex_refinery.engine.scheduler.budget import NOTHING_SPENT, BudgetLedger, OutOfBudget, Spend
-from apex_refinery.engine.scheduler.executor import (
-    LocalExecutor,
-    Slot,
-    TrialExecutor,
-    TrialRunners,
-    interleaved,
-)
+from apex_refinery.engine.scheduler.executor import LocalExecutor, Slot, TrialExecutor, TrialRunners
 from apex_refinery.engine.scheduler.history import Replay
 from apex_refinery.engine.scheduler.log_entries import (
     FINISHED,
@@ -128,6 +123,7 @@ class RunRequest(Struct):
     replayed: Replay
     on_progress: OnProgress | None
     spent_elsewhere: Spend
+    next_batch: NextBatch
 
 
 class RunSession:
@@ -135,7 +131,7 @@ class RunSession:
         self._request, self._experiment, self._folder = request, request.experiment, request.folder
         earlier = request.replayed.run()
         self._cases = {case.id: case for case in self._experiment.cases}
-        self._done = {trial.key for trial in earlier.trials} if earlier else set()
+        self._done = {trial.key: trial for trial in earlier.trials} if earlier else {}
         self._errors = sum(trial.status == "error" for trial in earlier.trials) if earlier else 0
         self._controls = {control.name: control for control in earlier.controls} if earlier else {}
         self._spent = earlier.spend if earlier else NOTHING_SPENT
@@ -182,7 +178,7 @@ class RunSession:
         )
 
     async def _schedule(self) -> StopCause:
-        design, concurrency = self._experiment.design, self._experiment.spec.concurrency
+        concurrency = self._experiment.spec.concurrency
         controls = [known for known in self._experiment.controls if known.name not in self._controls]
         ending = await Scheduler(self._try_judge, self._ledger, concurrency, self._should_stop).run(controls)
         if ending != FINISHED:
@@ -191,22 +187,23 @@ class RunSession:
             return StopCause(
                 "finished", "The judge failed its controls, so no trial was run.", "Use another judge."
             )
-        ending = await Scheduler(self._play, self._ledger, concurrency, self._should_stop).run(self._slots())
-        if len(self._done) == design.trials:
-            return FINISHED
+        while batch := interleaved(it for it in self._request.next_batch(self._done) if it not in self._done):
+            if ending != FINISHED:
+                return ending
+            if self._should_stop():
+                return STOPPED
+            slots = takewhile(lambda _: not self._has_too_many_errors(), batch)
+            ending = await Scheduler(self._play, self._ledger, concurrency, self._should_stop).run(slots)
+            if any(slot not in self._done for slot in batch):
+                return self._why_unfinished(ending)
+        return FINISHED
+
+    def _why_unfinished(self, ending: StopCause) -> StopCause:
         if self._has_too_many_errors():
             return StopCause(
                 "finished", "It gave up after too many infrastructure errors.", "Fix their cause."
             )
         return self._steps.ending() if self._steps and ending == FINISHED else ending
-
-    def _slots(self) -> Iterator[Slot]:
-        design = self._experiment.design
-        for slot in interleaved(design.variants, design.cases, design.rounds):
-            if self._has_too_many_errors():
-                return
-            if slot not in self._done:
-                yield slot
 
     def _has_too_many_errors(self) -> bool:
         return self._errors > max(_ERRORS_BEFORE_GIVING_UP, MOST_ERRORS * self._experiment.design.trials)
@@ -225,7 +222,7 @@ class RunSession:
         self._transcripts.write(transcript)
         self._write(LogEntry(trial=trial))
         self._ledger.finish_trial()
-        self._done.add(trial.key)
+        self._done[trial.key] = trial
         self._errors += trial.status == "error"
         if report := self._request.on_progress:
             planned = self._experiment.design.trials

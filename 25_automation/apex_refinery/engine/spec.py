@@ -29,7 +29,7 @@ from apex_refinery.engine.cases.fields import read_selector
 from apex_refinery.engine.graders.judge import KnownAnswer
 from apex_refinery.engine.sandbox.policy import SideEffects, read_side_effects
 from apex_refinery.engine.scheduler.budget import Budget
-from apex_refinery.engine.verdicts.design import NO_GUARDRAILS, Grading, Guardrails, Objective
+from apex_refinery.engine.verdicts.design import NO_GUARDRAILS, Grading, Guardrails, Objective, Stopping
 
 _LARGEST_SHARES = {
     "max_token_increase": 100,
@@ -65,11 +65,12 @@ class Spec(Struct):
     side_effects: SideEffects = SideEffects()
     # Writes the user's turns, in the cases that ask for a player.
     player: Mapping[str, Any] | None = None
+    stopping: Stopping = "fixed"
 
 
 ENGINE_KEYS = tuple(name for name in Spec.__struct_fields__ if name != "controls")
 # These are written exactly as `Spec` holds them. Each of the others has a reader.
-_PLAIN_KEYS = ("grading", "objective", "rounds", "rounds_reason", "concurrency")
+_PLAIN_KEYS = ("grading", "objective", "rounds", "rounds_reason", "concurrency", "stopping")
 
 
 class _WrittenControl(Fields):

@@ -6,6 +6,8 @@ from typing import Any, Literal
 from apex_refinery.common.structs import Real, Struct
 
 Status = Literal["passed", "failed", "error", "ungraded"]
+# Variant, case and round.
+TrialKey = tuple[str, str, int]
 # The roles under which a variant's own usage is stored: by a trial of one call, and by one of many steps.
 OWN_ROLES = ("subject", "process")
 
@@ -58,7 +60,7 @@ class Trial(Struct, forbid_unknown_fields=True):
     truncated: bool = False
 
     @property
-    def key(self) -> tuple[str, str, int]:
+    def key(self) -> TrialKey:
         return self.variant, self.case, self.round
 
 

@@ -22,6 +22,7 @@ from apex_refinery.engine.scheduler.history import Run, read_transcripts
 from apex_refinery.engine.scheduler.journal import is_running
 from apex_refinery.engine.session import OnProgress
 from apex_refinery.engine.values import to_json
+from apex_refinery.engine.verdicts.design import VERDICT_RULES
 from apex_refinery.engine.verdicts.verdict import Verdict
 from apex_refinery.experiments.definition import Definition, read_definition
 from apex_refinery.experiments.plans import ExperimentPlan, held_out_uses, make_plan
@@ -50,8 +51,6 @@ from apex_refinery.repository.session import Notify, locked
 from apex_refinery.repository.sync import require_views_in_sync
 from apex_refinery.repository.workspace import Workspace, open_workspace
 
-# Raise this, and keep the old rules for old records, if a change could alter a stored verdict.
-_METHOD = 1
 _BYTES_FOR_A_WARNING = 200
 
 
@@ -113,7 +112,7 @@ def _record(
         warnings=[*plan.warnings, *advice_on(failed_checks)],
         variants={name: _variant(plan, name, verdict) for name in design.variants},
         design=RecordedDesign(
-            method=_METHOD,
+            method=VERDICT_RULES,
             rounds=design.rounds,
             objective=design.objective,
             grading=design.grading,
@@ -122,6 +121,7 @@ def _record(
             case_set=design.case_set,
             rounds_reason=redact(spec.rounds_reason),
             guardrails={name: it for name, it in design.guardrails.as_dict().items() if it is not None},
+            stopping=design.stopping,
         ),
         runner=to_json(spec.runner),
         judge=to_json(spec.judge) if design.grading == "judge" else None,

@@ -4,7 +4,7 @@ from typing import Any
 
 from apex_refinery.common.structs import Real, Struct
 from apex_refinery.engine.trial import Control, Trial
-from apex_refinery.engine.verdicts.design import Grading, Objective
+from apex_refinery.engine.verdicts.design import Grading, Objective, Stopping
 from apex_refinery.repository.record_types import Edit, StoredRecord, SubjectRef
 
 
@@ -23,8 +23,9 @@ class RecordedVariant(Struct):
         return {"summary": self.summary, "digest": self.digest, "proposal": self.proposal}
 
 
-class RecordedDesign(Struct):
+class RecordedDesign(Struct, omit_defaults=True):
     method: int
+    """The version of the verdict rules, under which the result is always recomputed."""
     rounds: int
     objective: Objective
     grading: Grading
@@ -33,6 +34,7 @@ class RecordedDesign(Struct):
     case_set: str
     rounds_reason: str
     guardrails: dict[str, Real]
+    stopping: Stopping = "fixed"
 
 
 class RecordedSideEffects(Struct):

@@ -21,13 +21,17 @@ def _design_of(record: ExperimentRecord) -> Design:
         deterministic=stated.deterministic,
         judge_controls=stated.judge_controls,
         case_set=stated.case_set,
+        stopping=stated.stopping,
     )
 
 
 def recomputed(record: ExperimentRecord) -> tuple[Verdict | None, str | None]:
     """What the trials show, and how the record's own statement differs from that, if it does."""
+    rules = record.design.method
+    if rules == 1 and record.design.stopping == "early":
+        return None, "it names version 1 of the verdict rules, which cannot stop early"
     try:
-        verdict = decide(_design_of(record), record.trials, record.controls)
+        verdict = decide(_design_of(record), record.trials, record.controls, rules)
     except (TypeError, ValueError, ArithmeticError) as error:
         return None, f"no verdict can be computed from it ({error})"
     for key in ("verdict", "winner", "leader"):

@@ -1,7 +1,6 @@
 """Playing and grading one trial, with every model call under the budget."""
 
-import hashlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from functools import partial
 from typing import Any, NamedTuple, Protocol
 
@@ -40,14 +39,6 @@ class Slot(NamedTuple):
     variant: str
     case: str
     round: int
-
-
-def interleaved(variants: Sequence[str], cases: Sequence[str], rounds: int) -> Iterator[Slot]:
-    """The variants of a case run side by side, in shuffled order, so that drift touches all alike."""
-    for number in range(1, rounds + 1):
-        for case in cases:
-            slots = (Slot(variant, case, number) for variant in variants)
-            yield from sorted(slots, key=lambda slot: hashlib.sha256(ascii(slot).encode()).digest())
 
 
 class TrialRunners(Struct):

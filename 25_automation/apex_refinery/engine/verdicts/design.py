@@ -12,6 +12,7 @@ OBJECTIVES: tuple[Objective, ...] = get_args(Objective)
 QUALITY_OBJECTIVES = ("pass_rate", "score")
 
 # A result names the version of the rules that made it, and is always recomputed under those.
+# Raise it, and keep the old rules for old results, if a change could alter a stored verdict.
 # Version 1 has no test for harm to a few cases, and cannot stop early.
 VERDICT_RULES = 2
 
@@ -80,9 +81,8 @@ class Design(Struct, forbid_unknown_fields=True):
     @property
     def stops_early(self) -> bool:
         """Whether it may. There must be a verdict to wait for, and rounds of ordinary cases to save."""
-        return (
-            self.stopping == "early" and self.claims_quality and self.rounds > 1 and bool(self.ordinary_cases)
-        )
+        has_verdict = self.claims_quality and len(self.variants) > 1
+        return self.stopping == "early" and has_verdict and self.rounds > 1 and bool(self.ordinary_cases)
 
     @property
     def levels(self) -> Levels:

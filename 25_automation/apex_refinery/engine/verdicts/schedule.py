@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Literal
 
 from apex_refinery.common.structs import Struct
-from apex_refinery.engine.trial import Trial
+from apex_refinery.engine.trial import Trial, TrialKey
 from apex_refinery.engine.verdicts.case_changes import (
     CaseChange,
     case_changes,
@@ -25,7 +25,6 @@ from apex_refinery.engine.verdicts.sequential_test import SequentialTest
 # Harm is looked for after every round, so it ends a run only when it is beyond doubt.
 _CERTAIN_HARM = 0.001
 
-TrialKey = tuple[str, str, int]
 StopReason = Literal["won", "lost", "ineligible", "futile", "last_round"]
 
 

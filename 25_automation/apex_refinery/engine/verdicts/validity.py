@@ -3,11 +3,10 @@
 from collections.abc import Iterator, Mapping, Sequence, Set
 from itertools import combinations
 
-from apex_refinery.engine.trial import Control, Trial
+from apex_refinery.engine.trial import Control, Trial, TrialKey
 from apex_refinery.engine.verdicts import design as rules
 from apex_refinery.engine.verdicts.design import Design
 from apex_refinery.engine.verdicts.measures import by_case
-from apex_refinery.engine.verdicts.schedule import TrialKey
 from apex_refinery.engine.verdicts.statistics import Tally, exact_gain_p
 
 ByVariant = Mapping[str, Sequence[Trial]]

@@ -7,9 +7,11 @@ from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import count, one_line
 from apex_refinery.engine.cases.case import Case, Check, Message
 from apex_refinery.engine.trial import CheckOutcome, Control, Trial
-from apex_refinery.engine.verdicts.comparison import CaseChange, Comparison, compare
+from apex_refinery.engine.verdicts.case_changes import CaseChange
+from apex_refinery.engine.verdicts.comparison import Comparison, compare
 from apex_refinery.engine.verdicts.design import NO_GUARDRAILS, Design
 from apex_refinery.engine.verdicts.measures import by_case
+from apex_refinery.engine.verdicts.schedule import schedule_of
 from apex_refinery.engine.verdicts.validity import reasons_invalid
 
 
@@ -83,7 +85,8 @@ class Screening(NamedTuple):
 
 def why_unusable(design: Design, play: Playthrough) -> str:
     """Empty if the play says something about its text."""
-    reasons = reasons_invalid(design, play.trials, {"the text": play.trials}, play.controls)
+    planned = schedule_of(design.replace(stopping="fixed"), ()).planned
+    reasons = reasons_invalid(design, planned, play.trials, {"the text": play.trials}, play.controls)
     graded = {trial.case for trial in play.trials if trial.status != "error"}
     if not reasons and play.passed == len(play.trials) - _errors(play) and len(graded) < len(design.cases):
         reasons = [f"The case {min(set(design.cases) - graded)} was never graded."]
