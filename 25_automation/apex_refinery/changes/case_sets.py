@@ -1,32 +1,22 @@
 """A subject's cases: those in its own files, those on record, and its proposals' regression tests."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 from apex_refinery.changes.proposals.targets import Target, keys_of
 from apex_refinery.common import yaml_io
 from apex_refinery.common.errors import Unreadable
-from apex_refinery.common.structs import Struct
 from apex_refinery.engine.case_formats.native import read_native_case
-from apex_refinery.engine.case_formats.reader import read_all
 from apex_refinery.engine.cases.case import Case
-from apex_refinery.engine.cases.discovery import own_case_files
 from apex_refinery.engine.cases.source import CaseFile
 from apex_refinery.engine.spec import explained
-from apex_refinery.engine.values import digest
 from apex_refinery.repository.items import stem_of
 from apex_refinery.repository.record_types import CaseRecord, ProposalRecord
-from apex_refinery.repository.subjects.kinds import kind_of
+from apex_refinery.repository.subjects.case_files import LocatedCase as LocatedCase
+from apex_refinery.repository.subjects.case_files import SubjectCases, cases_in_files
+from apex_refinery.repository.subjects.case_files import distinct as distinct
 from apex_refinery.repository.views.memory import memory_key
 from apex_refinery.repository.workspace import Workspace
-
-
-class LocatedCase(Struct):
-    case: Case
-    origin: str
-    """A record's id, or a path."""
-    proposal: str | None = None
-    is_protected: bool = False
 
 
 def on_record(workspace: Workspace, target: Target) -> Iterator[LocatedCase]:
@@ -49,17 +39,22 @@ def permanent_cases(workspace: Workspace, target: Target) -> list[LocatedCase]:
     return [it.replace(case=it.case.replace(role="regression"), proposal=None) for it in protected]
 
 
-def in_own_files(workspace: Workspace, target: Target) -> Iterator[LocatedCase]:
-    subject, root = target.subject, workspace.repository.root
-    for path in own_case_files(root / subject.prefix) if subject and kind_of(subject).is_folder else ():
-        origin = path.relative_to(root).as_posix() if path.is_relative_to(root) else str(path)
-        yield from (LocatedCase(case, origin) for case in read_all([path], skill=target.name))
+def in_own_files(workspace: Workspace, target: Target) -> SubjectCases:
+    return cases_in_files(workspace.inventory, target.subject) if target.subject else SubjectCases()
+
+
+def subject_cases(workspace: Workspace, target: Target) -> SubjectCases:
+    """What every experiment on the subject may use, and what cannot run.
+
+    A proposal's cases are its own until it is promoted.
+    """
+    recorded = (it for it in on_record(workspace, target) if it.proposal is None)
+    own = in_own_files(workspace, target)
+    return own.replace(cases=distinct([*permanent_cases(workspace, target), *recorded, *own.cases]))
 
 
 def standing_cases(workspace: Workspace, target: Target) -> list[LocatedCase]:
-    """What every experiment on the subject may use. A proposal's cases are its own until it is promoted."""
-    recorded = (it for it in on_record(workspace, target) if it.proposal is None)
-    return distinct([*permanent_cases(workspace, target), *recorded, *in_own_files(workspace, target)])
+    return subject_cases(workspace, target).cases
 
 
 def regression_cases(
@@ -81,17 +76,6 @@ def case_from_fields(fields: dict[str, object], folder: Path, root: Path, origin
     """From the keys of a case in `cases.yaml`. Its paths start at `folder`, and must stay in `root`."""
     with explained(origin):
         return read_native_case(fields, CaseFile(folder / "cases.yaml", "", root))
-
-
-def distinct(cases: Iterable[LocatedCase]) -> list[LocatedCase]:
-    """Copies count once, the first one's role winning. A different case whose id is taken gains a suffix."""
-    by_id: dict[str, LocatedCase] = {}
-    for each in cases:
-        case, earlier = each.case, by_id.get(each.case.id)
-        if earlier and earlier.case.replace(role=case.role) != case:
-            case = case.replace(id=f"{case.id}-{digest(case)[:6]}")
-        by_id.setdefault(case.id, each.replace(case=case))
-    return list(by_id.values())
 
 
 def _inline_case(workspace: Workspace, proposal: str, test: str) -> list[Case]:

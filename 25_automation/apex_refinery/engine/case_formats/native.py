@@ -4,12 +4,24 @@ from typing import Any, Literal
 
 from msgspec import field
 
-from apex_refinery.common.validation import Fields, Keys, MaybeBlank, Scalar, Text, ValidationError, parse
+from apex_refinery.common.validation import (
+    Fields,
+    Keys,
+    MaybeBlank,
+    Scalar,
+    Text,
+    ValidationError,
+    parse,
+    under,
+)
+from apex_refinery.engine.case_formats.agent_setup import read_setup
 from apex_refinery.engine.cases.case import FIXTURES, PLAYER, Case, Message, Role, trigger_check, user_turn
 from apex_refinery.engine.cases.fields import DEFAULT_PLAYER_TURNS, PassMark, PlayerTurns, one_or_more
 from apex_refinery.engine.cases.source import CaseFile
 from apex_refinery.engine.check_types.table import read_check
 from apex_refinery.engine.values import digest
+
+_SETUP_KEYS = ("max_turns", "timeout_seconds", "allowed_tools", "env", "add_dirs", "scaffold_script", "mocks")
 
 
 class _TurnFields(Fields):
@@ -43,6 +55,13 @@ class _CaseFields(Fields):
     threshold: PassMark | None = None
     player: Text | _PlayerFields | None = None
     fixtures: dict[str, Any] | None = None
+    max_turns: Any = None
+    timeout_seconds: Any = None
+    allowed_tools: Any = None
+    env: Any = None
+    add_dirs: Any = None
+    scaffold_script: Any = None
+    mocks: Any = None
 
 
 def read_native_case(written: object, source: CaseFile, *keys: str | int) -> Case:
@@ -54,7 +73,9 @@ def read_native_case(written: object, source: CaseFile, *keys: str | int) -> Cas
     if case.should_trigger is not None:
         checks.append(trigger_check(case.should_trigger))
     files = source.files(case.files, *keys, "files")
-    agent: dict[str, object] = {}
+    with under(*keys):
+        agent, folders = read_setup({key: getattr(case, key) for key in _SETUP_KEYS}, source)
+    files |= folders
     if case.player:
         agent[PLAYER] = (
             _PlayerFields(case.player) if isinstance(case.player, str) else case.player

@@ -5,16 +5,20 @@ from pathlib import Path
 from typing import Any, Literal
 
 from apex_refinery.common import frontmatter
-from apex_refinery.common.errors import Unreadable
 from apex_refinery.common.validation import Fields, MaybeBlank, Scalar, Text, json_value, parse, refuse, under
-from apex_refinery.engine.cases.case import Case, Check, user_turn
+from apex_refinery.engine.case_formats.agent_setup import read_mock_folders, read_setup
+from apex_refinery.engine.cases.case import DEFAULTS, Case, Check, user_turn
 from apex_refinery.engine.cases.discovery import CASE_FOLDER_FILES
 from apex_refinery.engine.cases.fields import first_key, first_of, refuse_other_keys, type_name
-from apex_refinery.engine.cases.source import BadCaseFile, CaseFile, header_of, opened
+from apex_refinery.engine.cases.source import BadCaseFile, CaseFile, opened
 from apex_refinery.engine.check_types.table import read_check
 
 # The experiment sets the rounds and the model, the same for every case.
 _NOT_FOR_THE_AGENT = ("schema_version", "tags", "runs", "model", "plugins", "expected_outcome")
+    "max_turns": 10,
+    "timeout_seconds": 300,
+    "allowed_tools": ["Read", "Glob", "Grep", "Skill"],
+}
 _OWN_KEYS = {
     "regex": ("pattern", "flags", "match", "target"),
     "tool_used": ("tool", "input_match", "min", "max"),
@@ -37,33 +41,44 @@ def is_case_folder(folder: Path) -> bool:
 
 def read_case(folder: Path, root: Path) -> Case:
     settings: dict[str, Any] = {}
-    checks = []
+    checks, files = list[Check](), dict[str, bytes]()
     for path in filter(Path.is_file, (folder / name for name in CASE_FOLDER_FILES)):
         with opened(path, root) as source:
-            document, body = _parts(source)
+            document, body = source.parts()
             for index, grader in enumerate(first_of(document, list[Any], "graders")):
                 with under("graders", index):
                     checks.append(_grader(grader, "", source))
-            settings |= _settings(document, body)
+            stated, folders = read_setup(_settings(document, body), source, beside=_is_fixture)
+            settings |= stated
+            files |= folders
     for path in sorted(folder.glob("graders/*.md")):
         with opened(path, root) as source:
             # Without front matter it is a note, not a grader.
             if frontmatter.opens(source.text) or "\ntype:" in f"\n{source.text}":
-                checks.append(_grader(*_parts(source), source))
+                checks.append(_grader(*source.parts(), source))
     if "prompt" not in settings:
         raise BadCaseFile(folder / "case.yaml", None, "the case has no prompt", "Write it in prompt.md.")
     name, description = settings.pop("name", folder.absolute().name), settings.pop("description", "")
     turns = user_turn(settings.pop("prompt"))
-    return Case(name, turns, tuple(checks), description=description, agent=settings)
+    if mocks := read_mock_folders(_mock_folders(folder, root), root):
+        settings["mocks"] = mocks
+    return Case(name, turns, tuple(checks), files=files, description=description, agent=settings)
 
 
-def _parts(source: CaseFile) -> tuple[Any, str]:
-    if source.path.suffix != ".md":
-        return source.parsed(), ""
-    header = header_of(source.text)
-    if not header and frontmatter.opens(source.text):
-        raise Unreadable("the front matter is never closed", 1)
-    return source.replace(text=header).parsed(), frontmatter.body(source.text).strip()
+def _is_fixture(name: str) -> bool:
+    return name not in CASE_FOLDER_FILES and not name.startswith(("graders/", "mocks/"))
+
+
+def _mock_folders(case: Path, root: Path) -> list[Path]:
+    """The suite's, then each group's, then the case's own."""
+    folders = []
+    for folder in (case.resolve(), *case.resolve().parents):
+        if not folder.is_relative_to(root):
+            break
+        folders.append(folder / "mocks")
+        if folder.name == "evals" or os.path.exists(folder.parent / ".claude-plugin"):
+            return folders[::-1]
+    return folders[1::-1]
 
 
 def _settings(document: object, body: str) -> dict[str, Any]:

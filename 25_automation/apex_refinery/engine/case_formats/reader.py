@@ -16,7 +16,7 @@ from apex_refinery.common.validation import (
     require_known_version,
 )
 from apex_refinery.engine.case_formats import native, plugin_eval, promptfoo, promptfoo_csv, skill_creator
-from apex_refinery.engine.cases.case import Case
+from apex_refinery.engine.cases.case import Case, LeftOutCase
 from apex_refinery.engine.cases.discovery import CASE_FOLDER_FILES
 from apex_refinery.engine.cases.fields import first_of, one_or_more
 from apex_refinery.engine.cases.source import BadCaseFile, CaseFile, opened
@@ -51,6 +51,16 @@ def read_all(paths: Iterable[Path], *, skill: str | None = None) -> list[Case]:
     return list(found.values())
 
 
+def read_entries(
+    path: Path, *, skill: str | None = None, root: Path | None = None
+) -> list[Case | LeftOutCase]:
+    """Every case of a file or folder, or why it cannot run. Nothing outside `root` is read."""
+    try:
+        return [*_read(path, skill, None, root)]
+    except BadCaseFile as problem:
+        return [problem.left_out()]
+
+
 def case_file_problem(path: Path) -> BadCaseFile | None:
     """For lint: the first thing wrong with a case or routing file, with its path, line and remedy."""
     try:
@@ -60,8 +70,8 @@ def case_file_problem(path: Path) -> BadCaseFile | None:
     return None
 
 
-def _read(path: Path, skill: str | None, template: str | None) -> list[Case]:
-    root = _root_of(path)
+def _read(path: Path, skill: str | None, template: str | None, root: Path | None = None) -> list[Case]:
+    root = root or _root_of(path)
     if os.path.isdir(path):
         folders = [path] if plugin_eval.is_case_folder(path) else sorted(path.glob("*"))
         cases = [plugin_eval.read_case(each, root) for each in folders if plugin_eval.is_case_folder(each)]

@@ -14,6 +14,9 @@ ROLES: tuple[Role, ...] = ("normal", "boundary", "regression")
 PLAYER = "player"
 # The key of `Case.agent` that holds scripted answers to a process's human tasks.
 FIXTURES = "fixtures"
+# The key of `Case.agent` that holds the limits which the case's format assumes where the case states none.
+# A runner applies those that it can, and refuses no case for them.
+DEFAULTS = "defaults"
 
 
 class Message(Struct):
@@ -63,7 +66,7 @@ class Case(Struct):
     description: str = ""
     # The weighted score that passes. Without one, every check must pass.
     threshold: Real | None = None
-    # For runners that drive an agent: max_turns, timeout_seconds, allowed_tools, scaffold_script...
+    # For runners that drive an agent. `CaseSetup` reads it.
     agent: Mapping[str, Any] = {}
 
     @property
@@ -74,6 +77,24 @@ class Case(Struct):
     def from_json(cls, data: Mapping[str, Any]) -> "Case":
         files = {name: bytes_from_json(content) for name, content in data.get("files", {}).items()}
         return msgspec.convert({**data, "files": files}, cls)
+
+
+class LeftOutCase(Struct):
+    """A case that cannot run, or a file whose cases cannot be told apart. It never counts as a pass."""
+
+    id: str
+    """The case's id, or else the file's name."""
+    origin: str
+    """A path, or a record's id."""
+    why_not: str
+    remedy: str = ""
+    line: int | None = None
+    prompt: str = ""
+    unsupported: bool = False
+    """It is well-formed, and Apex cannot honour it."""
+
+    def __str__(self) -> str:
+        return f"{self.id} ({self.origin}{f':{self.line}' if self.line else ''}): {self.why_not}"
 
 
 def user_turn(prompt: str) -> tuple[Message, ...]:
@@ -90,7 +111,14 @@ def trigger_check(should_trigger: bool) -> Check:
 
 def set_hash(cases: Iterable[Case]) -> str:
     """Pins everything that a case asks and checks, in any order and from any file."""
-    return digest(sorted(digest(case) for case in cases))
+    return digest(sorted(map(case_hash, cases)))
+
+
+def case_hash(case: Case) -> str:
+    """Of what the case's files state. Their format's defaults are no part of that."""
+    if DEFAULTS in case.agent:
+        case = case.replace(agent={key: it for key, it in case.agent.items() if key != DEFAULTS})
+    return digest(case)
 
 
 class Split(NamedTuple):

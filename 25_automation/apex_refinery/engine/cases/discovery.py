@@ -31,6 +31,12 @@ def own_case_files(skill_folder: Path) -> list[Path]:
     return found + (_named(plugin.parent / "evals", ("evals.json",)) if plugin.name == "skills" else [])
 
 
+def suite_folders(skill_prefix: str) -> list[str]:
+    """The folders in which a skill's cases may lie. Like `skill_prefix`, each is empty or ends in a slash."""
+    plugin, found, _ = f"/{skill_prefix}".rpartition("/skills/")
+    return [skill_prefix, *([f"{plugin}/evals/"[1:]] if found else [])]
+
+
 def _named(folder: Path, patterns: tuple[str, ...]) -> list[Path]:
     try:
         names = sorted(os.listdir(folder))

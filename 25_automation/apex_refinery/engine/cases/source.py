@@ -1,7 +1,7 @@
 """A case file, and the files that it refers to."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from apex_refinery.common.schemas import parse_json
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import decode, read_bytes, read_text
 from apex_refinery.common.validation import Keys, MaybeBlank, Text, ValidationError, parse
+from apex_refinery.engine.cases.case import LeftOutCase
 from apex_refinery.engine.cases.fields import inner_name, one_or_more
 
 _REMEDY = "Correct the file. docs/reference/cases.md shows each format."
@@ -32,6 +33,12 @@ class BadCaseFile(ApexError):
         self.path, self.line, self.reason, self.unsupported = path, line, redact(reason), unsupported
         super().__init__(f"{path}{f':{line}' if line else ''}: {self.reason}", remedy or _REMEDY)
 
+    def left_out(self, id: str | None = None, prompt: str = "") -> LeftOutCase:
+        name = id or self.path.name
+        return LeftOutCase(
+            name, str(self.path), self.reason, self.remedy, self.line, prompt, self.unsupported
+        )
+
 
 class CaseFile(Struct):
     path: Path
@@ -44,6 +51,15 @@ class CaseFile(Struct):
             return [_json_line(*row) for row in enumerate(self.text.split("\n"), 1) if row[1].strip()]
         is_json = self.path.suffix.lower() == ".json"
         return parse_json(self.text) if is_json else yaml_io.load_as_spelled(self.text)
+
+    def parts(self) -> tuple[Any, str]:
+        """A Markdown file's front matter and body. Any other file has no body."""
+        if self.path.suffix != ".md":
+            return self.parsed(), ""
+        header = header_of(self.text)
+        if not header and frontmatter.opens(self.text):
+            raise Unreadable("the front matter is never closed", 1)
+        return self.replace(text=header).parsed(), frontmatter.body(self.text).strip()
 
     def locate(self, written: object, keys: Keys, also_under: Path | None = None) -> Path:
         name = parse(written, Text, *keys).removeprefix("file://").replace("\\", "/")
@@ -64,13 +80,23 @@ class CaseFile(Struct):
         if isinstance(written, dict):
             texts = parse(written, dict[str, MaybeBlank | None], *keys)
             return {inner_name(name, *keys, name): (text or "").encode() for name, text in texts.items()}
-        found = {}
+        found: dict[str, bytes] = {}
         for item, place in one_or_more(written, *keys):
             name, path = inner_name(parse(item, Text, *place), *place), self.locate(item, place, also_under)
-            for file in sorted(filter(Path.is_file, path.rglob("*"))) if path.is_dir() else [path]:
-                found[Path(name, file.relative_to(path)).as_posix()] = self._content(file, place)
-                if sum(map(len, found.values())) > limits.TRIAL_FILE_BYTES or len(found) > limits.TRIAL_FILES:
-                    raise ValidationError(place, _TOO_MUCH_INPUT)
+            found |= self.copied(path, name, place)
+            _require_room(len(found), sum(map(len, found.values())), place)
+        return found
+
+    def copied(
+        self, path: Path, name: str, keys: Keys, only: Callable[[str], bool] = bool
+    ) -> dict[str, bytes]:
+        """A file as `name`, or a folder's files below `name`. `only` picks among the new names."""
+        found, size = {}, 0
+        for file in sorted(filter(Path.is_file, path.rglob("*"))) if path.is_dir() else [path]:
+            if only(new_name := Path(name, file.relative_to(path)).as_posix()):
+                found[new_name] = self._content(file, keys)
+                size += len(found[new_name])
+                _require_room(len(found), size, keys)
         return found
 
     def _content(self, path: Path, keys: Keys) -> bytes:
@@ -84,6 +110,11 @@ class CaseFile(Struct):
             remedy = "Copy the file next to the cases."
             raise ValidationError(keys, f"{path.name} is outside {self.root}", remedy)
         return path
+
+
+def _require_room(files: int, size: int, keys: Keys) -> None:
+    if size > limits.TRIAL_FILE_BYTES or files > limits.TRIAL_FILES:
+        raise ValidationError(keys, _TOO_MUCH_INPUT)
 
 
 def _json_line(number: int, line: str) -> object:

@@ -21,7 +21,7 @@ from apex_refinery.common.paths import relative
 from apex_refinery.common.text import one_line
 from apex_refinery.common.validation import Texts, parse
 from apex_refinery.engine.case_formats.reader import read_cases
-from apex_refinery.engine.cases.case import FIXTURES, PLAYER, Case
+from apex_refinery.engine.cases.case import DEFAULTS, FIXTURES, PLAYER, Case
 from apex_refinery.engine.cases.discovery import is_case_material, own_case_files
 from apex_refinery.engine.cases.fields import read_command
 from apex_refinery.engine.check_types.table import type_of
@@ -86,7 +86,7 @@ def require_committed_commands(
 def _privileges(case: Case) -> Iterator[str]:
     """A hash of each command that the case runs, and of its settings for an agent's tools and limits."""
     yield from (digest([it.value, it.options]) for it in case.checks if type_of(it).runs_code)
-    if any(value for key, value in case.agent.items() if key not in (FIXTURES, PLAYER)):
+    if any(value for key, value in case.agent.items() if key not in (DEFAULTS, FIXTURES, PLAYER)):
         yield digest(case.agent)
 
 
@@ -96,7 +96,7 @@ def _committed_privileges(workspace: Workspace, target: Target, files: Sequence[
         record = repository.root / repository.path_of("case", stored.origin)
         if any(_privileges(stored.case)) and not uncommitted(repository.worktree, [record], ignored=True):
             yield from _privileges(stored.case)
-    own = {repository.root / stored.origin for stored in case_sets.in_own_files(workspace, target)}
+    own = {repository.root / stored.origin for stored in case_sets.in_own_files(workspace, target).cases}
     for path in (*own, *files):
         cases = read_cases(path, skill=target.name)
         if _is_committed(repository.worktree, path, cases):
@@ -186,7 +186,7 @@ def require_shared_cases(
             require_inside(worktree.root, path)
     _require_committed_ignore_rules(worktree)
     readings: list[Callable[[], object]] = [
-        lambda: list(case_sets.in_own_files(workspace, target)),
+        partial(case_sets.in_own_files, workspace, target),
         *(partial(read_cases, path, skill=target.name) for path in files),
         *(partial(case_sets.regression_cases, workspace, target, id, []) for id in proposals),
     ]
