@@ -7,7 +7,7 @@ from typing import Any, Literal
 from apex_refinery.common import frontmatter
 from apex_refinery.common.validation import Fields, MaybeBlank, Scalar, Text, json_value, parse, refuse, under
 from apex_refinery.engine.case_formats.agent_setup import read_mock_folders, read_setup
-from apex_refinery.engine.cases.case import DEFAULTS, Case, Check, user_turn
+from apex_refinery.engine.cases.case import Case, Check, user_turn
 from apex_refinery.engine.cases.discovery import CASE_FOLDER_FILES
 from apex_refinery.engine.cases.fields import first_key, first_of, refuse_other_keys, type_name
 from apex_refinery.engine.cases.source import BadCaseFile, CaseFile, opened
@@ -15,10 +15,6 @@ from apex_refinery.engine.check_types.table import read_check
 
 # The experiment sets the rounds and the model, the same for every case.
 _NOT_FOR_THE_AGENT = ("schema_version", "tags", "runs", "model", "plugins", "expected_outcome")
-    "max_turns": 10,
-    "timeout_seconds": 300,
-    "allowed_tools": ["Read", "Glob", "Grep", "Skill"],
-}
 _OWN_KEYS = {
     "regex": ("pattern", "flags", "match", "target"),
     "tool_used": ("tool", "input_match", "min", "max"),
