@@ -1,11 +1,7 @@
 """`apex experiment run`: ask, show progress, and report."""
 
 import importlib
-import sys
 import threading
-import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,9 +10,9 @@ import click
 from apex_refinery.cli.inputs import options, run_consent
 from apex_refinery.cli.inputs.termination import termination_as_interrupt
 from apex_refinery.cli.render import output
+from apex_refinery.cli.render.progress import progress_meter
 
 if TYPE_CHECKING:
-    from apex_refinery.engine.session import Progress
     from apex_refinery.experiments.plans import ExperimentPlan
     from apex_refinery.experiments.reports import ExperimentResult, RunStatus
     from apex_refinery.experiments.runs import RunOptions
@@ -57,7 +53,7 @@ def run_command(source: str, yes: bool, detach: bool, **flags: Any) -> int:
             detached_run.detach(start, chosen, output.notify)
         else:
             kept = f"Every finished trial is kept. `apex experiment run {start.id}` resumes."
-            with termination_as_interrupt(kept), _progress_meter(start.id) as show:
+            with termination_as_interrupt(kept), progress_meter() as show:
                 result = runs.run(start, chosen, output.notify, show)
     return _print_outcome(result or reports.outcome(Path.cwd(), start.id, output.notify))
 
@@ -94,24 +90,3 @@ def _print_outcome(outcome: "ExperimentResult | RunStatus") -> int:
     experiment_text.print_report(outcome, every_case=False)
     verdict = outcome.verdict
     return int(verdict.verdict == "invalid" or (verdict.claims_quality and not verdict.winner))
-
-
-@contextmanager
-def _progress_meter(id: str) -> Iterator[Callable[["Progress"], None]]:
-    """One line that updates on a terminal, and a line every few seconds in a log."""
-    is_terminal, shown_at = sys.stderr.isatty(), time.monotonic()
-
-    def show(progress: "Progress") -> None:
-        nonlocal shown_at
-        if time.monotonic() - shown_at < (0.1 if is_terminal else 5) and progress.done < progress.planned:
-            return
-        shown_at, spent = time.monotonic(), progress.spend
-        line = f"{progress.done:,}/{progress.planned:,} trials, {progress.errors:,} errors"
-        line += f", {spent.total.tokens:,} tokens" * bool(spent.total.tokens) + f", {spent.seconds:.0f} s"
-        click.echo(f"\r{line}\x1b[K" if is_terminal else line, err=True, nl=not is_terminal)
-
-    try:
-        yield show
-    finally:
-        if is_terminal:
-            click.echo("\r\x1b[K", err=True, nl=False)

@@ -12,7 +12,7 @@ from apex_refinery.engine.sandbox.policy import no_sandbox_accepted, probe
 from apex_refinery.engine.scheduler import journal
 from apex_refinery.engine.scheduler.batches import NextBatch
 from apex_refinery.engine.scheduler.budget import NOTHING_SPENT, Spend
-from apex_refinery.engine.scheduler.history import Run, replay
+from apex_refinery.engine.scheduler.history import Replay, Run, replay
 from apex_refinery.engine.session import OnProgress, RunRequest, RunSession
 from apex_refinery.engine.verdicts.schedule import schedule_of
 
@@ -43,6 +43,16 @@ def run(
     `next_batch` replaces the design's own schedule. The caller then judges the trials too, because
     `Run.verdict` accepts only those that the design calls for.
     """
+    next_batch = next_batch or (lambda done: schedule_of(experiment.design, done.values()).pending)
+    request = RunRequest(experiment, folder, Replay(), on_progress, spent_elsewhere, next_batch)
+    return asyncio.run(run_in_loop(request, live_approved=live_approved, cluster=cluster))
+
+
+async def run_in_loop(
+    request: RunRequest, *, live_approved: bool = False, cluster: RemoteWorkers | None = None
+) -> Run:
+    """Several can go side by side, under `request.shared`. The log so far is read from the folder."""
+    experiment, folder = request.experiment, request.folder
     with journal.held(folder):
         log = replay(folder)
         earlier = log.run()
@@ -56,18 +66,17 @@ def run(
         if experiment.spec.side_effects.mode == "live" and not live_approved:
             remedy = "Approve them, or use `blocked` or `isolated`."
             raise Refusal("Live side effects need a person's approval.", remedy)
-        next_batch = next_batch or (lambda done: schedule_of(experiment.design, done.values()).pending)
-        request = RunRequest(experiment, folder, log, on_progress, spent_elsewhere, next_batch)
+        request = request.replace(replayed=log)
         if cluster:
-            asyncio.run(cluster.run_session(request))
+            await cluster.run_session(request)
         else:
-            _run_here(request)
+            await _run_here(request)
         result = log.run()
     assert result, "a session always writes its start"
     return result
 
 
-def _run_here(request: RunRequest) -> None:
+async def _run_here(request: RunRequest) -> None:
     variables = request.experiment.context.variables
     if request.experiment.sandbox == "none" and not no_sandbox_accepted(variables):
         raise NoSandbox(
@@ -77,7 +86,7 @@ def _run_here(request: RunRequest) -> None:
     runners = request.experiment.make_runners(request.folder)
     for runner in runners.all:
         require_keys(runner.traits, variables)
-    asyncio.run(RunSession(request).run(runners))
+    await RunSession(request).run(runners)
 
 
 def require_keys(traits: Traits, variables: Mapping[str, str]) -> None:

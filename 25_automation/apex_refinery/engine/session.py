@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Iterable, Iterator
-from contextlib import closing
+from contextlib import closing, nullcontext
 from itertools import chain, islice, takewhile
 from pathlib import Path
 from typing import Generic, TypeVar
@@ -27,6 +27,7 @@ from apex_refinery.engine.scheduler.log_entries import (
 )
 from apex_refinery.engine.scheduler.multi_step import MultiStepSession
 from apex_refinery.engine.scheduler.secrets import Scrubber
+from apex_refinery.engine.scheduler.shared_limits import SharedLedger, SharedLimits
 from apex_refinery.engine.trial import Trial
 from apex_refinery.engine.verdicts.design import MOST_ERRORS
 
@@ -124,6 +125,7 @@ class RunRequest(Struct):
     on_progress: OnProgress | None
     spent_elsewhere: Spend
     next_batch: NextBatch
+    shared: SharedLimits | None = None
 
 
 class RunSession:
@@ -137,16 +139,16 @@ class RunSession:
         self._spent = earlier.spend if earlier else NOTHING_SPENT
         self._last_heartbeat = self._spent.seconds
         self._steps: MultiStepSession | None = None
+        self._turn = request.shared.turns if request.shared else nullcontext()
 
     async def run(self, runners: TrialRunners) -> None:
-        spec = self._experiment.spec
         scrubber = Scrubber(keys_of(runners, self._experiment.context))
         with (
             closing(journal.Appender(self._folder / journal.LOG)) as self._log,
             closing(journal.Appender(self._folder / journal.TRANSCRIPTS)) as self._transcripts,
         ):
             self._write_start()
-            self._ledger = BudgetLedger(spec.budget, self._write, self._spent, self._request.spent_elsewhere)
+            self._ledger = self._new_ledger()
             self._executor = self._new_executor(runners, scrubber)
             ending = INTERRUPTED
             try:
@@ -158,6 +160,12 @@ class RunSession:
                 refused = sorted(map(scrubber.text, runners.launcher.refused_destinations))
                 self._write(LogEntry(end=ending, seconds=self._ledger.seconds, refused=refused))
                 await asyncio.gather(*(runner.close() for runner in runners.all), runners.launcher.close())
+
+    def _new_ledger(self) -> BudgetLedger:
+        request = self._request
+        if request.shared:
+            return SharedLedger(request.shared.ledger, self._write, self._spent)
+        return BudgetLedger(self._experiment.spec.budget, self._write, self._spent, request.spent_elsewhere)
 
     def _new_executor(self, runners: TrialRunners, scrubber: Scrubber) -> TrialExecutor:
         spec, design = self._experiment.spec, self._experiment.design
@@ -209,14 +217,16 @@ class RunSession:
         return self._errors > max(_ERRORS_BEFORE_GIVING_UP, MOST_ERRORS * self._experiment.design.trials)
 
     async def _try_judge(self, known: KnownAnswer) -> None:
-        control = self._controls[known.name] = await self._executor.try_judge(known)
+        async with self._turn:
+            control = self._controls[known.name] = await self._executor.try_judge(known)
         self._write(LogEntry(control=control))
 
     async def _play(self, slot: Slot) -> None:
-        self._ledger.begin_trial()
         variant = self._experiment.variants[slot.variant]
         try:
-            trial, transcript = await self._executor.play(slot, self._cases[slot.case], variant)
+            async with self._turn:
+                self._ledger.begin_trial()
+                trial, transcript = await self._executor.play(slot, self._cases[slot.case], variant)
         except AwaitsPerson:
             return
         self._transcripts.write(transcript)

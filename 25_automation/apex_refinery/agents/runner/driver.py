@@ -74,7 +74,7 @@ class AgentRunner(ABC, Generic[Options]):
 
     async def run(self, task: Task) -> TrialReply:
         options, launcher = self.options.for_trial(task), self._context.launcher
-        plugin = self._context.plugin_context
+        plugin = task.variant.plugin_context or self._context.plugin_context
         installed = skills.installation(task.variant, plugin) if self._takes_skills else InstalledSkills()
         max_turns = None if self.LIMITS_ITS_TURNS else options.max_turns
         gateway = Gateway(self._login, max_turns, is_live=launcher.mode == "live")

@@ -152,7 +152,10 @@ def _require_no_key(package: RunPackage, keys: Sequence[str]) -> None:
     parts: dict[str, Any] = {f"The case {case.id}": case for case in package.cases}
     parts |= {word: it for scripts in package.scripts.values() for word, it in scripts.items()}
     parts |= {
-        "The skill's plugin or a neighbour": package.plugin_context,
+        "The skill's plugin or a neighbour": [
+            package.plugin_context,
+            *(it.plugin_context for it in package.variants.values()),
+        ],
         "The experiment file": package.spec,
     }
     for name, part in parts.items() if secrets else ():

@@ -5,6 +5,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
+from msgspec import UNSET, UnsetType
+
 from apex_refinery.common import frontmatter
 from apex_refinery.common.errors import ApexError, Unreadable
 from apex_refinery.common.globs import glob_matcher
@@ -29,6 +31,8 @@ class Variant(Struct):
     settings: Mapping[str, Any] = {}
     # Overrides the experiment's result selector.
     selector: Selector | None = None
+    # Overrides the run's, where the plugin itself changed. Unset, it is no part of a fingerprint.
+    plugin_context: "PluginContext | UnsetType" = UNSET
 
     @property
     def instructions(self) -> str:

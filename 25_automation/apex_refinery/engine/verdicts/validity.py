@@ -22,7 +22,7 @@ def reasons_invalid(
     if not design.cases or design.rounds < 1 or len(design.variants) < 2:
         return ["The design has no cases, no rounds or no candidate, so nothing was compared."]
     reasons = [
-        *_failed_controls(design, controls),
+        *failed_controls(controls, max(design.judge_controls, 1) if design.grading == "judge" else 0),
         *_unplanned(design, planned, trials),
         *_errors(trials, variants),
     ]
@@ -30,12 +30,12 @@ def reasons_invalid(
     return reasons or ([] if trials else ["No trial finished."])
 
 
-def _failed_controls(design: Design, controls: Sequence[Control]) -> Iterator[str]:
+def failed_controls(controls: Sequence[Control], planned: int) -> Iterator[str]:
     for control in controls:
         if not control.held:
             ruling = {True: "passed it", False: "failed it", None: "gave no usable ruling"}[control.ruled]
             yield f"The judge did not hold its control ({control.name}): it {ruling}."
-    if design.grading == "judge" and len(controls) < max(design.judge_controls, 1):
+    if len(controls) < planned:
         yield "The judge's controls were not all run."
 
 

@@ -1,0 +1,33 @@
+"""How far a run of trials is."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import click
+
+if TYPE_CHECKING:
+    from apex_refinery.engine.session import Progress
+
+
+@contextmanager
+def progress_meter() -> Iterator[Callable[["Progress"], None]]:
+    """One line that updates on a terminal, and a line every few seconds in a log."""
+    is_terminal, shown_at = sys.stderr.isatty(), time.monotonic()
+
+    def show(progress: "Progress") -> None:
+        nonlocal shown_at
+        if time.monotonic() - shown_at < (0.1 if is_terminal else 5) and progress.done < progress.planned:
+            return
+        shown_at, spent = time.monotonic(), progress.spend
+        line = f"{progress.done:,}/{progress.planned:,} trials, {progress.errors:,} errors"
+        line += f", {spent.total.tokens:,} tokens" * bool(spent.total.tokens) + f", {spent.seconds:.0f} s"
+        click.echo(f"\r{line}\x1b[K" if is_terminal else line, err=True, nl=not is_terminal)
+
+    try:
+        yield show
+    finally:
+        if is_terminal:
+            click.echo("\r\x1b[K", err=True, nl=False)
