@@ -11,7 +11,7 @@ import pytest
 
 from apex_refinery.common import child_process, command_lines, files, paths
 from apex_refinery.common.errors import ApexError
-from apex_refinery.failures.retry import attempt
+from apex_refinery.failures.retry import operations
 from apex_refinery.repository.subjects.edits import require_inside
 from apex_refinery.repository.workspace import open_workspace
 
@@ -55,7 +55,7 @@ def test_a_batch_file_runs(tmp_path):
 def test_a_typed_command_keeps_its_backslashes_and_quoted_values(monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(sys, "platform", "win32")
-        words = attempt._words(r'"C:\My Tools\check.exe" --name="a b" tests\#1')
+        words = operations._words(r'"C:\My Tools\check.exe" --name="a b" tests\#1')
     assert words == [r"C:\My Tools\check.exe", "--name=a b", r"tests\#1"]
 
 
