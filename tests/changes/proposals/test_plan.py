@@ -1,4 +1,5 @@
 import re
+import shlex
 import tempfile
 from pathlib import Path
 
@@ -97,3 +98,38 @@ def test_overwrite_replaces_an_earlier_plan(folder):
 def test_has_the_digest_that_init_records(repo):
     plan = repo.apex(*PLAN, "--skill-package-path", ".", "--dry-run", "--json").json["plan"]
     assert repo.apex("show", "greet", "--json").json["about"]["digest"] in plan
+
+
+def test_a_plan_without_steps_is_complete_and_its_command_works(folder):
+    said = (
+        "--evidence",
+        "Hey",
+        "--root-cause",
+        "Unsaid",
+        "--patch-summary",
+        "Say",
+        "--regression-test",
+        "Ask",
+    )
+    plan = folder.apex(*PLAN, *said, "--json").json
+    assert plan["missing"] == []
+    _, *command = shlex.split(re.search(r"`(apex lint [^`]+)`", plan["plan"].replace("\\", ""))[1])
+    assert command[-1] == plan["skill_path"] and folder.apex(*command, "--json").json["skills"] == 1
+    assert "apex lint" not in folder.apex(*PLAN, "--verify", "Replay", "--json").json["plan"]
+
+
+def test_memory_search_finds_a_plan(folder):
+    folder.apex(*PLAN, "--root-cause", "It reads first_name *only*")
+    for skill in ((), ("greet",)):
+        (hit,) = folder.apex("memory", *skill, "--search", "forgot", "--json").json["hits"]
+        assert (hit["kind"], hit["skill"]) == ("plan", "greet")
+        assert hit["notes"]["Root cause hypothesis"] == "It reads first_name *only*"
+    assert folder.apex("memory", "farewell", "--search", "forgot", "--json").json["hits"] == []
+
+
+def test_a_governed_repository_finds_plans_too(repo, tmp_path, monkeypatch):
+    monkeypatch.setenv("PI_CODING_AGENT_DIR", str(tmp_path / "pi"))
+    for skill in ("greet", "elsewhere"):
+        repo.apex("plan", skill, "--failure", "Shouted", "--output-path", tmp_path / f"{skill}.md")
+        (hit,) = repo.apex("memory", skill, "--search", "shouted", "--json").json["hits"]
+        assert hit["skill"] == skill

@@ -1,6 +1,7 @@
 """`apex plan`: the same proposal with no governed repository, as Pi's `skill_refinement_plan` makes it."""
 
 import os
+import shlex
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -51,17 +52,38 @@ def plan(folder: Path, given: Mapping[str, Any], options: PlanOptions) -> Refine
     name = one_line(redact(_name_of(skill) if skill else request.target), 200)
     where, digest = (str(skill), folder_digest(skill)) if skill else (None, None)
     content = ProposalContent.of(request, SubjectRef("skill" if skill else "not found", name, where, digest))
+    content = content.replace(verification=content.verification or _verification_steps(content))
     template = layout.PROPOSAL_RENDERING
     text = templates.render(template, layout.shipped_text(template), content.as_record().as_document())
     now = datetime.now(UTC)
     output = _output_path(folder, name, now, options)
-    memory = _HOST.home() / "memory" / "skills" / f"{slug(name, 80)}.md" if options.write_memory else None
+    memory = memory_file(name) if options.write_memory else None
     _require_safe_to_write(output, memory, options)
     entry = _memory_entry(content, output, now) if memory else None
     if not options.dry_run:
         _write(output, text, memory, f"# Memory of {markdown.inline(name)}\n", entry or "")
     memory_path, created = str(memory) if memory else None, not options.dry_run
     return RefinementPlan(name, where, str(output), memory_path, created, content.missing, text, entry)
+
+
+def memory_folder() -> Path:
+    return _HOST.home() / "memory" / "skills"
+
+
+def memory_file(skill: str) -> Path:
+    return memory_folder() / f"{slug(skill, 80)}.md"
+
+
+def _verification_steps(content: ProposalContent) -> list[str]:
+    """For a plan that states none. They work without a governed repository."""
+    name, folder = content.subject.name, content.subject.path
+    lint = markdown.code(f"apex lint --run-tests {shlex.quote(folder or '.')}")
+    where = "" if folder else f" in the folder of {name}"
+    replay = "Run the regression test" if content.regression_test else "Repeat the task that failed"
+    return [
+        f"After the edit, run {lint}{where}. It must report no error.",
+        f"{replay} with {name} loaded. It must fail before the edit, and pass after it.",
+    ]
 
 
 def _find_skill(folder: Path, name: str, package: Path | None) -> Path | None:

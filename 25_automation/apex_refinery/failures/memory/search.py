@@ -1,4 +1,4 @@
-"""Searching the memory: each subject's records, and the local notes."""
+"""Searching the memory: each subject's records, the local notes, and plans."""
 
 from collections.abc import Collection, Iterator
 from pathlib import Path
@@ -10,7 +10,9 @@ from apex_refinery.common.errors import ApexError
 from apex_refinery.common.structs import Struct
 from apex_refinery.failures.memory.bm25 import has_words, rank
 from apex_refinery.failures.memory.local import LocalMemory, notes_of
+from apex_refinery.failures.memory.plans import plan_notes
 from apex_refinery.repository.session import Notify
+from apex_refinery.repository.subjects.names import UnknownSubject
 from apex_refinery.repository.views.memory import memories
 from apex_refinery.repository.workspace import open_workspace
 
@@ -45,7 +47,7 @@ def search(
     limit: int = DEFAULT_LIMIT,
     kinds: Collection[str] = (),
 ) -> SearchResult:
-    """Best first, then newest first. Outside a governed repository, only local notes are searched."""
+    """Best first, then newest first. Outside a governed repository, there are no records to search."""
     if not has_words(query):
         raise ApexError("The search holds no word.", "Give a word or two of what you are looking for.")
     if limit < 1:
@@ -61,18 +63,23 @@ def search(
 def _entries(folder: Path, skill: str | None, notify: Notify) -> Iterator[Hit]:
     """The entries about `skill`, or all of them."""
     place, names, recorded = LocalMemory.of(folder), {skill}, {}
+    plans = list(plan_notes(skill, notify))
     if checkout_link.governed_root(str(folder)):
         with open_workspace(folder, notify) as workspace:
             for item in workspace.records.unreadable():
                 notify(f"{item.path} cannot be read, so it is not searched. `apex check` says what to do.")
-            keys = None
-            if skill is not None:
-                target = remembered_target(workspace, skill, folder)
-                keys = keys_of(workspace, target)
-                names |= {target.name, *keys}
-            recorded = memories(workspace.records, workspace.views.ledger, only=keys)
-    for note in notes_of(place):
-        if skill is None or note.skill in names:
-            yield Hit(note.id, note.kind, note.at[:10], note.skill, note.notes, local=True)
+            try:
+                target = None if skill is None else remembered_target(workspace, skill, folder)
+            except UnknownSubject:
+                if not plans:  # A plan may be about a skill that is not governed here.
+                    raise
+            else:
+                keys = target and keys_of(workspace, target)
+                if target and keys:
+                    names |= {target.name, *keys}
+                    plans = list(plan_notes(target.name, notify))
+                recorded = memories(workspace.records, workspace.views.ledger, only=keys)
+    for note in [*(it for it in notes_of(place) if skill is None or it.skill in names), *plans]:
+        yield Hit(note.id, note.kind, note.at[:10], note.skill, note.notes, local=True)
     for memory in recorded.values():
         yield from (Hit(it.id, it.kind, it.date, memory.name, it.notes, local=False) for it in memory.entries)
