@@ -283,3 +283,15 @@ def test_the_shipped_games_run_and_their_reports_say_where_the_secret_belongs(si
     monkeypatch.delenv(words.VARIABLE)
     monkeypatch.setattr(words, "_SYSTEM_LISTS", ())
     assert "need a word list" in site.refused("experiment", "plan", design)
+
+
+def test_a_refinement_on_another_model_that_ends_the_drift_gives_no_advice(repo):
+    cases = [{"id": f"g{n}", "prompt": f"Play {n}", "assert": [{"type": "anagram"}]} for n in range(8)]
+    repo.write("cases.yaml", json.dumps(cases))
+    with StandIn(lambda it: "Scramble: " + ("NALTEP" if "real word" in it.system else "QXZQX")) as server:
+        runner = {"kind": "openai", "base_url": server.url, "model": "small"}
+        repo.write("game.yaml", json.dumps({"runner": runner, "cases": "cases.yaml"}))
+        flags = ("--model", "large", "--directive", "Scramble a real word.", "--yes", "--json")
+        report = repo.apex("refine", "greet", "--experiment", "game.yaml", *flags, code=None).json
+    assert (report["status"], report["remarks"]) == ("converged", [])
+    assert {it.body["model"] for it in server.requests} == {"large"}

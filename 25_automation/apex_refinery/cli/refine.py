@@ -22,6 +22,7 @@ from apex_refinery.experiments.refine.trials import plain_engine
 @click.option("--experiment", metavar="FILE", help="Its runner, cases and budget. Its variants are ignored.")
 @click.option("--aim", type=click.Choice(["instructions", "description"]), help="What to refine.")
 @click.option("--proposer", metavar="NAME", help="`checks` (default), `caller` or a runner in apex.yaml.")
+@click.option("--model", metavar="NAME", help="Play on this model. [default: the widget's or runner's own]")
 @options.text_option("--directive", help="Your own next directive. `-` reads standard input.")
 @options.text_option("--clarifies", help="The passage that your directive goes right after.")
 @options.text_option("--why", help="Why you think that the failure happens.")
@@ -45,7 +46,8 @@ def refine_command(subject: str, experiment: str | None, yes: bool, **flags: Any
     chosen = options.take(operations.RefineOptions, flags)
     aim, proposer = flags.pop("aim"), flags.pop("proposer") or ("caller" if directive else None)
     allow_live, unconfined = flags.pop("allow_live"), flags.pop("unconfined")
-    request = RefineRequest(subject, experiment, run_consent.overrides_from(flags), aim, proposer)
+    model = flags.pop("model")
+    request = RefineRequest(subject, experiment, run_consent.overrides_from(flags), aim, proposer, model)
     start = operations.plan(Path.cwd(), request, chosen, output.notify)
     output.note_styled(refine_text.plan_text(start))
     if start.needs_criteria_confirmed and not chosen.accept_criteria and has_terminal():

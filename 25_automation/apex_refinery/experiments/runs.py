@@ -100,7 +100,9 @@ def _record(
 ) -> ExperimentRecord:
     """Without its rows, which do not go through the template."""
     spec, design, effects = plan.experiment.spec, run.design, run.side_effects
-    failed_checks = (it for trial in run.trials if trial.status == "failed" for it in trial.checks)
+    # Advice on a failure that the winner no longer has would mislead.
+    standing = (it for it in run.trials if verdict.winner in (None, it.variant))
+    failed_checks = (it for trial in standing if trial.status == "failed" for it in trial.checks)
     return ExperimentRecord(
         id=note.id,
         subject=plan.target.about,

@@ -131,6 +131,8 @@ class Loop:
             len(state.rounds) + 1, *seen, outcome, reason, state.pending, outcome == "kept" or is_patient
         )
         state.rounds.append(done)
+        if outcome == "kept":
+            self._drop_advice()
         state.pending, state.was_unmeasured = None, False
         # The play that kept a directive opens the next round. Otherwise that round plays afresh.
         state.play += 1 if outcome == "kept" else 2 if done.goes_on else 0
@@ -142,7 +144,13 @@ class Loop:
         failed = [failure.check for failure in failures]
         outcomes = (CheckOutcome(it.label, False, each.detail) for it in failures for each in it.examples)
         notes = (it.note for it in self._setup.criteria if it.note and it.check in failed)
+        self._drop_advice()
         self._state.notes = list(dict.fromkeys([*self._state.notes, *notes, *advice_on(outcomes)]))
+
+    def _drop_advice(self) -> None:
+        """A check type's advice is about the text as it last played, so it ends with the failure."""
+        own = {it.note for it in self._setup.criteria}
+        self._state.notes = [it for it in self._state.notes if it in own]
 
 
 class RefineOptions(Struct):

@@ -114,6 +114,8 @@ class RefineRequest(Struct):
     overrides: Mapping[str, Any] = {}
     aim: Aim | None = None
     proposer: str | None = None
+    model: str | None = None
+    """Both versions play on it. It is no part of the proposed edit."""
 
 
 class Setup(Struct):
@@ -172,7 +174,7 @@ def set_up(workspace: Workspace, definition: Definition, request: RefineRequest,
         settings = read_settings(workspace, definition, request.aim, request.proposer)
         aim, cases = _aim_and_cases(workspace, definition, target, settings.aim)
     assert target.subject
-    working_copy = WorkingCopy(workspace, target.subject, aim)
+    working_copy = WorkingCopy(workspace, target.subject, aim, request.model or None)
     definition = definition.replace(spec=_spec(definition.spec, aim))
     cases = _playable(cases, working_copy, definition.spec, settings.turns)
     stated = settings.criteria or _drafted(cases, working_copy, definition.spec)

@@ -29,7 +29,8 @@ _SENTENCE_END = re.compile(r"(?<=[.!?])(?=\s)|(?=\n *(?:[-*+#>|\n]|```|\d+[.)]|\
 
 
 class WorkingCopy:
-    def __init__(self, workspace: Workspace, subject: Subject, aim: Aim) -> None:
+    def __init__(self, workspace: Workspace, subject: Subject, aim: Aim, model: str | None = None) -> None:
+        self._model = model
         self._inventory, self.subject, self.aim = workspace.inventory, subject, aim
         self.name = self._inventory.name(subject)
         self.file = instructions_name(subject)
@@ -61,7 +62,7 @@ class WorkingCopy:
     def frozen(self, directives: Sequence[Directive]) -> FrozenVariant:
         """Exactly the bytes that a promotion would write."""
         files, executable, digest = self.candidate(directives)
-        variant = Variant(files, self.file, executable, self.name)
+        variant = Variant(files, self.file, executable, self.name, model=self._model)
         if not directives:
             return FrozenVariant(variant, "as it stands", digest)
         return FrozenVariant(
