@@ -74,7 +74,7 @@ def _entries(folder: Path, skill: str | None, notify: Notify) -> Iterator[Hit]:
                 if not plans:  # A plan may be about a skill that is not governed here.
                     raise
             else:
-                keys = target and keys_of(workspace, target)
+                keys = keys_of(workspace, target) if target else None
                 if target and keys:
                     names |= {target.name, *keys}
                     plans = list(plan_notes(target.name, notify))
