@@ -10,6 +10,7 @@ from apex_refinery.common import layout, limits
 from apex_refinery.common.agent_table import AGENTS
 from apex_refinery.common.files import content_hash
 from apex_refinery.common.globs import glob_matcher
+from apex_refinery.repository.catalog import RECORD_KINDS
 from apex_refinery.repository.repository import Repository
 from apex_refinery.repository.subjects.sources import LINK, FileSource
 from apex_refinery.repository.subjects.subject import counts_in_digest, identity
@@ -50,6 +51,21 @@ class FileIndex:
                 links.setdefault(target, []).append(identity(link))
         return links
 
+    def aliases(self, path: str) -> dict[str, str]:
+        """Its other paths, by the tracked symbolic link that leads to it or to a folder above it."""
+        found: dict[str, str] = {}
+        pending = [path] if self._links_by_target else []
+        while pending:
+            place = head = pending.pop()
+            while head != ".":
+                rest = place[len(head) :]
+                for link in self._links_by_target.get(head, ()):
+                    if link not in found:
+                        found[link] = link + rest
+                        pending.append(link + rest)
+                head = posixpath.dirname(head) or "."
+        return found
+
     def links_to_outside_skills(self) -> list[str]:
         root = self.repository.root
         loose = (path for path in self.files_by_skill[None] if not self.is_governance(path))
@@ -59,12 +75,24 @@ class FileIndex:
     def is_governance(self, path: str) -> bool:
         return path.startswith(self._governance)
 
+    def is_written_by_apex(self, path: str) -> bool:
+        """A record, a view, or one of Apex's own copies. Not a user's file that lies among them."""
+        if not self.is_governance(path):
+            return False
+        records = (self.repository.catalog[kind] for kind in RECORD_KINDS)
+        return path.startswith(self._created) or any(it.matcher().match(path) for it in records)
+
     @cached_property
     def _governance(self) -> tuple[str, ...]:
         """The places that Apex creates or writes."""
-        kinds = self.repository.catalog.values()
-        places = [kind.folder for kind in kinds if not kind.optional]
-        places += [kind.registry for kind in kinds if kind.registry]
+        return (
+            *(kind.folder for kind in self.repository.catalog.values() if not kind.optional),
+            *self._created,
+        )
+
+    @cached_property
+    def _created(self) -> tuple[str, ...]:
+        places = [kind.registry for kind in self.repository.catalog.values() if kind.registry]
         places += [agent.command_copies for agent in AGENTS.values() if agent.command_copies]
         created = (*layout.required_files(), layout.MEMORY, layout.VENDOR, layout.ORIGINALS)
         places += map(self.repository.at, (*created, layout.TRACEABILITY, layout.ADOPTED_VIEWS))
