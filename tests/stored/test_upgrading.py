@@ -52,7 +52,7 @@ class Later:
         )
         assets.append(COMMAND, "\nA later line.\n")
         assets.append(layout.PROTOCOL, "\nA later rule.\n")
-        assets.replace(f"{layout.SETUP_TEMPLATES}/apex_structure_check.yml.j2", "checkout@v", "checkout@v9")
+        assets.replace(f"{layout.SETUP_TEMPLATES}/apex_structure_check.yml.j2", "3.12", "3.99")
         compileall.compile_dir(package.root / "repository", quiet=1)
 
     def apex(self, repo, *arguments, code=0, **environment):
@@ -92,7 +92,8 @@ def edit(repo):
 
 def test_before_upgrading_work_goes_on_and_no_new_field_is_dropped(repo, later):
     assert later.rules(repo, "--base", "HEAD") == set()
-    later.apex(repo, *NOTE)
+    assert repo.load(later.apex(repo, *NOTE, "--json", MOOD="glum").json["path"])["mood"] == "glum"
+    repo.write(TEMPLATE, "{# Ours. #}\n" + repo.read(TEMPLATE))
     head = repo.head
     said = later.apex(repo, *NOTE[:-1], "Was curt", "--json", code=2, MOOD="glum").json
     assert "no place for mood" in said["error"] and "--upgrade" in said["remedy"] and repo.head == head
@@ -121,7 +122,7 @@ def test_edits_survive_in_a_shallow_clone_and_one_revert_undoes_it(repo, later, 
     assert repo.read(layout.CATALOG).endswith(NEW_ROW + OWN_ROW)
     assert repo.read(TEMPLATE) == "{# Ours. #}\n" + later.assets.read(TEMPLATE)
     assert "Our mistake" in repo.read(SCHEMA) and "Ours too" in repo.read(LESSON)
-    assert "apex@99" in repo.read(layout.WORKFLOW) and "checkout@v9" in repo.read(layout.WORKFLOW)
+    assert "apex@99" in repo.read(layout.WORKFLOW) and "3.99" in repo.read(layout.WORKFLOW)
     assert repo.git("status", "--porcelain") == ""
     assert {severity for _, severity in later.rules(repo, "--base", base)} == {"warning"}
     assert later.upgrade(repo)["outcomes"] == {}

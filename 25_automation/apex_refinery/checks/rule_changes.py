@@ -27,13 +27,14 @@ def rules_digest(repository: Repository) -> str:
     settings = repository.settings
     policies = [(key, entry.stated()) for key, entry in settings.policies.items()]
     stated = (settings.policy.stated(), policies, settings.severities, settings.folder, settings.workflow)
-    files = {it: repository.text(it) or "" for it in (*_signer_files(repository), *_schemas(repository))}
+    files = {it: _text(repository, it) for it in (*_signer_files(repository), *_schemas(repository))}
     return _digest(stated, settings.skills.include, settings.skills.exclude, files, _rows(repository))
 
 
 def proposed_rules(workspace: Workspace) -> str:
     """The digest of all that an approval of looser rules agrees to."""
-    return _digest(rules_digest(workspace.as_written), _submodules(workspace), _changed_catalog(workspace))
+    parts = (rules_digest(workspace.as_written), _submodules(workspace), _changed_catalog(workspace))
+    return _digest(*parts, *_disowned_schemas(workspace))
 
 
 def _digest(*parts: object) -> str:
@@ -59,11 +60,22 @@ def loosenings(workspace: Workspace) -> list[LooserRule]:
     if _changed_catalog(workspace):
         what = "it changes which folders are Apex's own, and so no part of the skill at the root"
         found.append(LooserRule(after.at(layout.CATALOG), what, [policies.of(".")]))
+    for path in _disowned_schemas(workspace):
+        what = f"it lists the edited {path} as unedited, which switches the edits off"
+        found.append(LooserRule(after.at(layout.ORIGINALS), what, policies.stated))
     if rules_digest(before) != rules_digest(after):
         for compare in (_of_policies, _of_subjects, _of_signers):
             found += compare(workspace, before)
         found += (LooserRule(path, what, policies.stated) for path, what in _of_the_checks(before, after))
     return found
+
+
+def _disowned_schemas(workspace: Workspace) -> list[str]:
+    """Edited schemas that the branch leaves as they are, while it makes the shipped ones stand in."""
+    assert workspace.base
+    before, after = workspace.base.rules_at_merge_base, workspace.as_written
+    same = (it for it in _schemas(before) if before.shipped_text(it) and before.text(it) == after.text(it))
+    return [it for it in same if before.text_or_shipped(it) != after.text_or_shipped(it) != after.text(it)]
 
 
 def _submodules(workspace: Workspace) -> dict[str, tuple[str, str]]:
@@ -125,10 +137,14 @@ def _of_the_checks(before: Repository, after: Repository) -> Iterator[tuple[str,
     if before.settings.workflow and not after.settings.workflow:
         yield layout.SETTINGS, "the CI workflow is no longer required"
     for path in _schemas(before):
-        if before.text(path) != after.text(path):
+        if _text(before, path) != _text(after, path):
             yield path, "this schema changes"
     if _rows(before) != _rows(after):
         yield after.at(layout.CATALOG), "records are kept elsewhere, or under other schemas"
+
+
+def _text(repository: Repository, path: str) -> str:
+    return repository.text(path) or repository.shipped_text(path) or ""
 
 
 def _lines(text: str | None) -> set[str]:

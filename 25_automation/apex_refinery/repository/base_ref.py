@@ -6,6 +6,7 @@ from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import one_line
 from apex_refinery.repository.catalog import RECORD_KINDS, parse_catalog
 from apex_refinery.repository.history import History
+from apex_refinery.repository.originals import Originals
 from apex_refinery.repository.policy.policies import Policies
 from apex_refinery.repository.repository import Repository
 from apex_refinery.repository.settings import parse_settings
@@ -46,6 +47,12 @@ def _under_rules_of(repository: Repository, history: History, commit: str, refer
     kinds = parse_catalog(catalog, prefix)
     schemas = {kind.schema: history.text(commit, kind.schema) for kind in kinds.values() if kind.schema}
     overrides = {layout.SETTINGS: settings, **{path: text for path, text in schemas.items() if text}}
+    # The base says which of its copies are unedited, and a branch's copy never fills a gap in the base.
+    originals = prefix + layout.ORIGINALS
+    overrides[originals] = history.text(commit, originals) or Originals("0", {}).as_text()
+    for path in schemas.keys() - overrides.keys():
+        if (place := path.removeprefix(prefix)) in layout.required_files():
+            overrides[path] = layout.shipped_text(place)
     signers = filter(None, (policy.allowed_signers for policy in Policies(parsed).stated))
     overrides |= {path: history.text(commit, path) or "" for path in signers}
     rules = Repository(repository.worktree, overrides)

@@ -15,7 +15,7 @@ from apex_refinery.common.redaction import redact
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import count, one_line, slug
 from apex_refinery.repository import templates
-from apex_refinery.repository.catalog import RECORD_KINDS
+from apex_refinery.repository.catalog import RECORD_KINDS, CatalogKind
 from apex_refinery.repository.git import STATUS, nul_split
 from apex_refinery.repository.items import CatalogItem
 from apex_refinery.repository.originals import read_originals
@@ -221,13 +221,22 @@ def _records_with(repository: Repository, new: Sequence[NewRecord], laid: Mappin
                 kind = repository.catalog[record.kind]
                 raise ApexError(
                     f"The new {record.kind} fails its schema, so nothing was written: {item.problems[0][0]}",
-                    f"Make {kind.template} and {kind.schema} agree, then rerun.",
+                    _schema_remedy(repository, kind),
                 )
             added.append((record.kind, item))
     for kind in repository.catalog.values() if laid else ():
         for path in filter(kind.matcher().match, laid):
             added.append((kind.name, repository.parse(kind.name, path, laid[path])))
     return repository.records.plus(added)
+
+
+def _schema_remedy(repository: Repository, kind: CatalogKind) -> str:
+    if kind.schema and repository.is_edited_older_copy(kind.schema):
+        return (
+            f"{kind.schema} is your edit of an older Apex's schema. Run `apex init --upgrade`, which keeps "
+            "your edit, then rerun. A branch is judged by its base's schemas, so merge the upgrade first."
+        )
+    return f"Make {kind.template} and {kind.schema} agree, then rerun."
 
 
 def _branch_to_start(repository: Repository, draft: ChangeDraft, change_id: str) -> str | None:

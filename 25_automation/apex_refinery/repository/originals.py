@@ -5,6 +5,7 @@ They are kept in the tree, because a squash or a shallow clone leaves history wi
 
 import json
 import re
+from typing import TYPE_CHECKING
 
 from apex_refinery import __version__
 from apex_refinery.common import layout
@@ -12,7 +13,9 @@ from apex_refinery.common.errors import Unreadable
 from apex_refinery.common.formats import SCHEMA_VERSION, refuse_newer
 from apex_refinery.common.schemas import parse_json, unusable_file
 from apex_refinery.common.structs import Struct
-from apex_refinery.repository.repository import Repository
+
+if TYPE_CHECKING:
+    from apex_refinery.repository.repository import Repository
 
 
 class Originals(Struct):
@@ -21,9 +24,12 @@ class Originals(Struct):
     files: dict[str, str]
     """By place in the layout."""
 
-    def as_bytes(self) -> bytes:
+    def as_text(self) -> str:
         document = {"schema_version": SCHEMA_VERSION, "apex": self.apex, "files": self.files}
-        return json.dumps(document, indent=2, sort_keys=True).encode() + b"\n"
+        return json.dumps(document, indent=2, sort_keys=True) + "\n"
+
+    def as_bytes(self) -> bytes:
+        return self.as_text().encode()
 
     @property
     def are_newer(self) -> bool:
@@ -41,7 +47,7 @@ def shipped_originals(workflow: bytes | None = None) -> Originals:
     return Originals(__version__, files | ({layout.WORKFLOW: workflow.decode()} if workflow else {}))
 
 
-def read_originals(repository: Repository) -> Originals | None:
+def read_originals(repository: "Repository") -> Originals | None:
     path = repository.at(layout.ORIGINALS)
     text = repository.text(path)
     if text is None:
@@ -57,7 +63,7 @@ def read_originals(repository: Repository) -> Originals | None:
         raise unusable_file(path, error) from None
 
 
-def awaits_upgrade(repository: Repository, path: str) -> bool:
+def awaits_upgrade(repository: "Repository", path: str) -> bool:
     """Whether this version ships a file that did not exist when the repository last took its copies."""
     place = path.removeprefix(repository.prefix)
     originals = read_originals(repository) if place in layout.required_files() else None

@@ -1,6 +1,7 @@
 """A governed repository: its settings, catalog, schemas and records."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
@@ -15,6 +16,7 @@ from apex_refinery.repository.cache import StructCache
 from apex_refinery.repository.catalog import RECORD_KINDS, CatalogKind, files_under, parse_catalog
 from apex_refinery.repository.git import Worktree
 from apex_refinery.repository.items import CatalogItem, item_class, read_item, unreadable_item
+from apex_refinery.repository.originals import read_originals
 from apex_refinery.repository.record_types import StoredRecord
 from apex_refinery.repository.records import Records
 from apex_refinery.repository.settings import Settings, parse_settings
@@ -61,12 +63,32 @@ class Repository:
         return layout.shipped_text(place) if place in layout.required_files() else None
 
     def text_or_shipped(self, path: str) -> str:
-        """A missing file is the structure gate's to report, and must not stop the other gates."""
+        """The text in force. A missing file is the structure gate's to report, and must not stop others."""
         text = self.text(path)
-        text = self.shipped_text(path) if text is None else text
+        if text is None or self._is_unedited_older_copy(path, text):
+            text = self.shipped_text(path)
         if text is None:
             raise ApexError(f"{path} is missing.", f"Restore it, or correct {self.at(layout.CATALOG)}.")
         return text
+
+    def _is_unedited_older_copy(self, path: str, text: str) -> bool:
+        """Such a schema or template says nothing of the user's, so this version's stands in for it."""
+        place = path.removeprefix(self.prefix)
+        if not place.startswith((layout.SCHEMAS, layout.TEMPLATES)):
+            return False
+        return self.shipped_text(path) not in (None, text) and self._original_texts.get(place) == text
+
+    @cached_property
+    def _original_texts(self) -> Mapping[str, str]:
+        with suppress(ApexError):  # With a damaged list, every copy counts as edited.
+            if (originals := read_originals(self)) and not originals.are_newer:
+                return originals.files
+        return {}
+
+    def is_edited_older_copy(self, path: str) -> bool:
+        """Whether the file holds the user's edits to a text that this version has changed since."""
+        original, shipped = self._original_texts.get(path.removeprefix(self.prefix)), self.shipped_text(path)
+        return original not in (None, shipped) and self.text_or_shipped(path) != shipped
 
     @cached_property
     def catalog(self) -> dict[str, CatalogKind]:

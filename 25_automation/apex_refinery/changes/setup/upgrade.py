@@ -212,16 +212,21 @@ def _apply(
         untracked=[*scaffold.untracked, *repository.worktree.ignored(rewritten)],
     )
     require_views_in_sync(repository, workspace.views, notify, commit=commit, dry_run=options.dry_run)
-    # The record is written from the old templates, because `check --base` judges it by the old schemas.
-    catalog = {path: text for path, text in texts.items() if path == repository.at(layout.CATALOG)}
-    saved = save_change(
-        Repository(repository.worktree, catalog), draft, notify, commit=commit, dry_run=options.dry_run
-    )
+    saved = save_change(_writer(repository, texts), draft, notify, commit=commit, dry_run=options.dry_run)
     if not options.dry_run:
         shutil.rmtree(repository.worktree.state_dir / _CONFLICTS, ignore_errors=True)
     is_strict = any(policy.needs_approval for policy in workspace.policies.stated)
     changes_rules = any(kind.schema in plan for kind in upgraded.catalog.values())
     return Upgraded(_outcomes(plan), {}, saved.commit, is_strict and changes_rules)
+
+
+def _writer(repository: Repository, texts: Mapping[str, str]) -> Repository:
+    """The upgrade is recorded with the old templates, since `check --base` judges it by the old schemas."""
+    overrides = {path: text for path, text in texts.items() if path == repository.at(layout.CATALOG)}
+    if before := read_originals(repository):
+        others = {place: it for place, it in before.files.items() if not place.startswith(layout.TEMPLATES)}
+        overrides[repository.at(layout.ORIGINALS)] = before.replace(files=others).as_text()
+    return Repository(repository.worktree, overrides)
 
 
 def _require_committed(repository: Repository, paths: list[str]) -> None:

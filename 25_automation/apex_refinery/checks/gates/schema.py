@@ -57,7 +57,8 @@ def _of_definitions(repository: Repository) -> Iterator[Finding]:
         for path in paths:
             try:
                 text, shipped = read_text(repository.root / path), repository.shipped_text(path)
-                if text != shipped:  # What ships is validated by the package's own tests.
+                # What ships is validated by the package's own tests.
+                if shipped is None or repository.text_or_shipped(path) != shipped:
                     validate(path, text, shipped)
             except (FileNotFoundError, NotADirectoryError):
                 continue
