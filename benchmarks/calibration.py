@@ -136,13 +136,17 @@ def fixed_designs() -> Iterator[Row]:
 
 def harm(stopping: Stopping) -> Iterator[Row]:
     beside_a_fix = partial(Scenario, cases=6, regression=1, stopping=stopping)
-    for before in (1.0, 0.9):
+    # harm.py has the exact figures of the rows that name no limit here.
+    for before, most in ((1.0, 0.07), (0.9, 1)):
         world = with_first((0.1, 0.9), steady(before, before - 0.4))
         title = f"harm: B fixes one case, and five fall 40 points from {before:.0%}"
-        yield beside_a_fix(title, world), [FOUND._replace(at_most=0.07)]
-    for others, lost in ((0.9, POWER_LOST._replace(at_most=0.02)), (0.6, POWER_LOST)) * (stopping == "fixed"):
+        yield beside_a_fix(title, world), [FOUND._replace(at_most=most)]
+    for others in (0.9, 0.6) if stopping == "fixed" else ():
         world = with_first((0.1, 0.9), steady(others, others))
-        yield beside_a_fix(f"harm: B fixes one case, and five stay at {others:.0%}", world), [FOUND, lost]
+        yield (
+            beside_a_fix(f"harm: B fixes one case, and five stay at {others:.0%}", world),
+            [FOUND, POWER_LOST],
+        )
     title = "harm: B halves the tokens, and falls from 100% to 17%"
     yield Scenario(title, steady(1, 0.17), cases=6, stopping=stopping, objective="tokens"), [WINS]
 

@@ -63,6 +63,12 @@ def test_each_candidate_is_compared_on_the_rounds_that_it_played():
     assert [it.completion for it in found.variants.values()] == [1, 1, 1]
 
 
+def test_winners_play_on_with_the_same_doubtful_cases():
+    _, trials = played((ALL, NONE, ALL), (ALL, ALL, NONE), *[(NONE, ALL, ALL)] * 28)
+    assert {rounds_of(trials, name, case) for name in "ABC" for case in ("c0", "c1")} == {5}
+    assert len(trials) == 3 * (30 + 2 * 4)
+
+
 def test_a_result_cannot_stop_sooner_or_later_than_its_design_says():
     rows = [(NONE, ALL)] * 6
     design, trials = played(*rows)

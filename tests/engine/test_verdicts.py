@@ -169,7 +169,7 @@ def test_a_win_on_tokens_says_what_loss_it_rules_out():
 
 def test_a_large_gain_on_a_few_cases_is_described_with_what_would_settle_it():
     (said,) = verdict(*[(NONE, ALL)] * 3, *[(ALL, ALL)] * 27).reasons
-    assert "better on 3 cases, worse on 0 and the same on 27" in said and "c0 from 0 of 5 to 5 of 5" in said
+    assert "more often on 3 cases, less on 0 and equally on 27" in said and "c0 from 0 of 5 to 5 of 5" in said
     assert "make them its regression cases" in said and "about 80 cases" in said
     assert verdict(*[(NONE, ALL)] * 3, *[(ALL, ALL)] * 27, regression=3).verdict == "fixed"
     assert verdict(*[(NONE, ALL)] * 8, *[(ALL, ALL)] * 72).verdict == "better"

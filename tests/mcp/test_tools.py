@@ -79,14 +79,17 @@ def test_updating_a_draft_keeps_its_other_lines(bench, agent):
         hypothesis="h",
         variants=[{"append": "One"}, {"without_skill": True}],
     )["path"]
+    assert bench.repo.load(path)["stopping"] == "early"
     bench.repo.append(path, "# Mine.\nconcurrency: 2\n")
     agent(
         "update_experiment",
         path=path,
         variants=[{"append": "Two\n\nlines: yes"}],
         guardrails={"max_token_increase": "20%"},
+        stopping="fixed",
     )
     fields = bench.repo.load(path)
+    assert fields["stopping"] == "fixed"
     assert (fields["variants"], fields["concurrency"]) == ({"B": {"append": "Two\n\nlines: yes"}}, 2)
     assert "# Mine." in bench.repo.read(path) and fields["guardrails"] == {"max_token_increase": "20%"}
 

@@ -194,3 +194,14 @@ def test_the_status_of_a_blind_run_does_not_tell_whose_prompt_is_left(newsroom, 
     )
     status = newsroom.run(source=id)
     assert (status["state"], status["done"], status["variants"]) == ("waiting", 2, {})
+
+
+def test_a_run_that_stops_early_asks_a_round_at_a_time_and_no_further(newsroom, model):
+    newsroom.design(model.url, cases=1, variants=TWIN, rounds=5, stopping="early")
+    newsroom.replace("flows/some.yaml", "  role: regression\n", "")
+    rounds = []
+    while (ran := newsroom.run())["state"] == "waiting":
+        (bundle,) = newsroom.bundles()
+        rounds.append(bundle["round"])
+        newsroom.answer(bundle, "approve")
+    assert (rounds, ran["verdict"], ran["trials"]) == ([1, 2], "inconclusive", 4)

@@ -34,7 +34,7 @@ def run_command(source: str, yes: bool, detach: bool, **flags: Any) -> int:
     """Run an experiment, or resume one, and file its result.
 
     A proposal needs no file: it is tried on the skill's own cases, with the runner in apex.yaml. The exit
-    code is 1 where the run stops early, or could name a winner and does not.
+    code is 1 where the run is cut short, or could name a winner and does not.
     """
     _start_loading_certificates()
     from apex_refinery.cli.render import experiment_text

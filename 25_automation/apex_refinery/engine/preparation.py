@@ -116,7 +116,7 @@ def prepare(
     _require_measurable(spec, variants, runners, graded)
     controls = (*BUILT_IN_CONTROLS, *spec.controls) if runners.judge else ()
     design = _design(spec, variants, cases, grading, runners).replace(judge_controls=len(controls))
-    projection = project(runners, list(variants.values()), scored, spec.rounds, controls)
+    projection = project(runners, list(variants.values()), scored, design, controls)
     require_boundable(spec.budget, projection)
     runs_code = any(kind.runs_code for kind in types_in(scored))
     sandbox = probe().sandbox if runs_code or any(it.traits.starts_processes for it in runners.all) else None

@@ -12,6 +12,7 @@ from apex_refinery.engine.scheduler.budget import Budget
 from apex_refinery.engine.scheduler.executor import TrialRunners, judge_task_of, task_of
 from apex_refinery.engine.trial import Usage, total_usage
 from apex_refinery.engine.verdicts.design import Design
+from apex_refinery.engine.verdicts.schedule import expected_trials
 
 _TYPICAL_ANSWER = "word " * 240
 
@@ -23,22 +24,25 @@ class Projection(Struct):
     likely: Usage
     ceiling: Usage
     largest_call: Usage
+    # The three above are for the whole design. These allow for stopping early.
+    expected_calls: int
+    expected: Usage
 
 
 def project(
     runners: TrialRunners,
     variants: Sequence[Variant],
     cases: Sequence[Case],
-    rounds: int,
+    design: Design,
     controls: Sequence[KnownAnswer],
 ) -> dict[str, Projection]:
-    roles = {role: _summed(plays * rounds) for role, plays in _plays(runners, variants, cases).items()}
+    rounds, share = design.rounds, expected_trials(design) / design.trials
+    roles = {role: _summed(plays * rounds, share) for role, plays in _plays(runners, variants, cases).items()}
     if runners.judge:
         tasks = filter(None, (judge_task_of(case, _TYPICAL_ANSWER) for case in cases))
         rulings = [runners.judge.estimate(task) for task in tasks] * (len(variants) * rounds)
-        roles["judge"] = _summed(
-            rulings + [runners.judge.estimate(task_for(known.question())) for known in controls]
-        )
+        tests = [runners.judge.estimate(task_for(known.question())) for known in controls]
+        roles["judge"] = _summed(rulings, share, always=tests)
     return roles
 
 
@@ -57,10 +61,21 @@ def _plays(
     return plays
 
 
-def _summed(estimates: Sequence[Estimate]) -> Projection:
+def _summed(plays: Sequence[Estimate], share: float, always: Sequence[Estimate] = ()) -> Projection:
+    """`share` of the `plays` are expected to run."""
+    estimates = [*plays, *always]
+    expected = total_usage(
+        [_scaled(total_usage(it.likely for it in plays), share), *(it.likely for it in always)]
+    )
     likely, ceilings = [it.likely for it in estimates], [it.ceiling for it in estimates]
     largest = max(ceilings, key=lambda usage: (usage.tokens or 0, usage.cost or 0))
-    return Projection(len(estimates), total_usage(likely), total_usage(ceilings), largest)
+    calls = round(len(plays) * share) + len(always)
+    return Projection(len(estimates), total_usage(likely), total_usage(ceilings), largest, calls, expected)
+
+
+def _scaled(usage: Usage, share: float) -> Usage:
+    inputs, outputs = (it and round(it * share) for it in (usage.input_tokens, usage.output_tokens))
+    return Usage(inputs, outputs, usage.cost and usage.cost * share)
 
 
 def require_boundable(budget: Budget, projection: Mapping[str, Projection]) -> None:
@@ -86,4 +101,5 @@ def budget_warnings(budget: Budget, design: Design, projection: Mapping[str, Pro
         if limit is not None and reserved and reserved > limit:
             yield f"One trial reserves {reserved:,g}, more than `{name}`. Lower the runner's `max_tokens`."
         elif limit is not None and needed and needed > limit:
-            yield f"`{name}` is {limit:,}, and the run needs about {needed:,}. A part has no verdict."
+            needs = "may need up to" if design.stops_early else "needs about"
+            yield f"`{name}` is {limit:,}, and the run {needs} {needed:,}. A part has no verdict."

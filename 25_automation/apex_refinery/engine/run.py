@@ -14,7 +14,7 @@ from apex_refinery.engine.scheduler.batches import NextBatch
 from apex_refinery.engine.scheduler.budget import NOTHING_SPENT, Spend
 from apex_refinery.engine.scheduler.history import Replay, Run, replay
 from apex_refinery.engine.session import OnProgress, RunRequest, RunSession
-from apex_refinery.engine.verdicts.schedule import schedule_of
+from apex_refinery.engine.verdicts.schedule import DesignSchedule
 
 
 class RemoteWorkers(Protocol):
@@ -43,7 +43,7 @@ def run(
     `next_batch` replaces the design's own schedule. The caller then judges the trials too, because
     `Run.verdict` accepts only those that the design calls for.
     """
-    next_batch = next_batch or (lambda done: schedule_of(experiment.design, done.values()).pending)
+    next_batch = next_batch or DesignSchedule(experiment.design).next_batch
     request = RunRequest(experiment, folder, Replay(), on_progress, spent_elsewhere, next_batch)
     return asyncio.run(run_in_loop(request, live_approved=live_approved, cluster=cluster))
 

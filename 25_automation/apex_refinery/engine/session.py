@@ -112,6 +112,8 @@ class Progress(Struct):
     errors: int
     spend: Spend
     latest: Trial
+    # Whether the run may finish with fewer trials than `planned`.
+    stops_early: bool = False
 
 
 OnProgress = Callable[[Progress], None]
@@ -139,6 +141,7 @@ class RunSession:
         self._spent = earlier.spend if earlier else NOTHING_SPENT
         self._last_heartbeat = self._spent.seconds
         self._steps: MultiStepSession | None = None
+        self._stops_early = self._experiment.design.stops_early
         self._turn = request.shared.turns if request.shared else nullcontext()
 
     async def run(self, runners: TrialRunners) -> None:
@@ -235,8 +238,8 @@ class RunSession:
         self._done[trial.key] = trial
         self._errors += trial.status == "error"
         if report := self._request.on_progress:
-            planned = self._experiment.design.trials
-            report(Progress(len(self._done), planned, self._errors, self._ledger.spend(), trial))
+            design, spend = self._experiment.design, self._ledger.spend()
+            report(Progress(len(self._done), design.trials, self._errors, spend, trial, self._stops_early))
 
     def _should_stop(self) -> bool:
         if self._ledger.seconds - self._last_heartbeat >= _HEARTBEAT_SECONDS:

@@ -131,6 +131,7 @@ def facts(result: ExperimentResult) -> dict[str, str]:
         "people": _people(result),
         **hooks_of_record(record).facts(record),
         "trials": f"{len(record.trials):,} in {record.seconds:.1f} s, {completion:.0%} complete",
+        "stopping": _stopping(result),
         "errors": "\n".join(
             f"{count(n, 'time')}: {one_line(text, 200)}" for text, n in errors.most_common(3)
         ),
@@ -142,6 +143,20 @@ def facts(result: ExperimentResult) -> dict[str, str]:
         "record": result.path,
     }
     return {label: text for label, text in by_label.items() if text}
+
+
+def _stopping(result: ExperimentResult) -> str | None:
+    record = result.record
+    if record.design.stopping == "fixed":
+        return None
+    stops = {name: it.stop for name, it in result.verdict.comparisons.items() if it.stop}
+    lines = [f"early: {len(record.trials):,} of at most {count(record.most_trials, 'trial')}"]
+    for name, stop in stops.items():
+        later = {it.case for it in record.trials if it.variant == name and it.round > stop.round}
+        doubtful = len(later - {case.id for case in record.cases if case.role == "regression"})
+        played_on = f"; {count(doubtful, 'case')} played on, to see if broken" if doubtful else ""
+        lines.append(f"{name}: {stop.when(record.design.rounds)}{played_on}")
+    return "\n".join(lines)
 
 
 def _people(result: ExperimentResult) -> str | None:

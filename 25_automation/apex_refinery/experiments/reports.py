@@ -8,7 +8,7 @@ from pathlib import Path
 from apex_refinery.changes.proposals.targets import Target, resolve_skill
 from apex_refinery.common.errors import ApexError, Refusal
 from apex_refinery.common.structs import Struct
-from apex_refinery.common.text import one_line
+from apex_refinery.common.text import count, one_line
 from apex_refinery.engine.graders.human import Rating
 from apex_refinery.engine.scheduler import journal
 from apex_refinery.engine.scheduler.history import read_run, stop_waiting
@@ -40,6 +40,12 @@ class RunStatus(Struct):
     path: str | None = None
     reason: str = ""
     remedy: str = ""
+    stops_early: bool = False
+    """Whether it may finish with fewer trials than `planned`."""
+
+    @property
+    def progress(self) -> str:
+        return f"{self.done:,} of {'at most ' * self.stops_early}{count(self.planned, 'trial')}"
 
 
 class FiledRating(Struct):
@@ -167,9 +173,10 @@ def status_of(workspace: Workspace, id: str) -> RunStatus:
         counts = {
             name: {key: getattr(variant, key) for key in COUNTS} for name, variant in record.variants.items()
         }
-        sizes = len(record.trials), len(counts) * len(record.cases) * record.design.rounds
+        sizes = len(record.trials), record.most_trials
         ended = record.verdict, record.winner, repository.path_of("experiment", id)
-        return RunStatus(id, record.subject.name, record.hypothesis, "finished", *sizes, counts, *ended)
+        finished = RunStatus(id, record.subject.name, record.hypothesis, "finished", *sizes, counts, *ended)
+        return finished.replace(stops_early=record.design.stopping == "early")
     note = next(note for note in _unfinished(workspace) if note.id == id)
     run = read_run(folder := run_folders.folder_of(repository.worktree, id))
     if run is None:
@@ -185,6 +192,7 @@ def status_of(workspace: Workspace, id: str) -> RunStatus:
     }
     state = "unfiled" if run.ending.state == "finished" else run.ending.state
     progress = RunStatus(id, note.skill, note.hypothesis, state, len(run.trials), note.trials, counts)
+    progress = progress.replace(stops_early=run.design.stops_early)
     if state == "waiting" and run_folders.has_new_answers(folder):
         return progress.replace(state="answered", reason="It has answers to go on with.")
     return progress.replace(reason=run.ending.reason, remedy=run.ending.remedy)

@@ -163,3 +163,8 @@ class ExperimentRecord(StoredRecord):
     """This and the rest are empty unless the subject is a process."""
     graphs: list[RecordedGraph] = []
     traces: list[RecordedTrace] = []
+
+    @property
+    def most_trials(self) -> int:
+        """A run that stopped early has fewer."""
+        return len(self.variants) * len(self.cases) * self.design.rounds

@@ -118,6 +118,11 @@ def test_budget_and_concurrency_are_global_and_a_run_resumes_anywhere(lab, dask)
     assert (result["winner"], len(lab.server.requests)) == ("B", 16)
 
 
+def test_a_run_on_workers_stops_early_too(lab, dask):
+    result = lab.run("--scheduler", dask.keep(2).address, rounds=5, stopping="early")
+    assert (result["winner"], result["trials"], len(lab.server.requests)) == ("B", 16, 16)
+
+
 def test_the_judge_and_its_controls_run_on_workers(lab, dask):
     def answer(request):
         if "You grade" not in request.system:

@@ -14,6 +14,9 @@ _BUDGET = ("max_trials", "max_tokens", "max_cost", "max_seconds")
 design_options = options.together(
     click.option("--rounds", type=int, metavar="N", help="1, 5, 10 or 20, or another number with a reason."),
     options.text_option("--rounds-reason", help="Why you chose another number of rounds."),
+    click.option(
+        "--stopping", type=click.Choice(["early", "fixed"]), help="Whether to end once the answer is known."
+    ),
     click.option("--trigger-cases/--no-trigger-cases", default=None, help="Whether to run trigger cases."),
     click.option("--concurrency", type=int, metavar="N", help="The most trials to run at once."),
     click.option("--max-trials", type=int, metavar="N", help="Budget: trials."),

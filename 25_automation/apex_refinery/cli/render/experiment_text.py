@@ -9,6 +9,8 @@ from apex_refinery.cli.render.tables import print_table
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import count, one_line
 from apex_refinery.engine.projection import Projection
+from apex_refinery.engine.verdicts.design import Design
+from apex_refinery.engine.verdicts.schedule import expected_trials
 from apex_refinery.experiments import figures
 from apex_refinery.experiments.figures import held_out_text, side_effects_text, usage_text
 from apex_refinery.experiments.plans import ExperimentPlan
@@ -26,6 +28,8 @@ def plan_as_json(plan: ExperimentPlan) -> dict[str, Any]:
         "variants": variants,
         "cases": len(design.cases),
         **{key: getattr(design, key) for key in design_keys},
+        "stopping": design.stopping,
+        "expected_trials": expected_trials(design),
         **{key: getattr(experiment.spec, key) for key in ("concurrency", "budget", "side_effects")},
         **{key: getattr(experiment, key) for key in ("projection", "sandbox")},
         "reach": experiment.power,
@@ -47,6 +51,7 @@ def plan_text(plan: ExperimentPlan, scheduler: str | None = None) -> str:
         {
             "variants": "\n".join(variants),
             "design": f"{size} = {count(design.trials, 'trial')}, {spec.concurrency} at a time",
+            "stopping": _stopping(design),
             "people": "\n".join(plan.extras.people),
             "held out": held_out_text(len(plan.held_out), plan.held_out_uses),
             "objective": f"{design.objective.replace('_', ' ')}, with {design.grading} grading",
@@ -65,7 +70,7 @@ def plan_text(plan: ExperimentPlan, scheduler: str | None = None) -> str:
 
 def print_status(status: RunStatus) -> None:
     output.json_result(status)
-    output.say(f"{status.id}: {status.state}, {status.done:,} of {count(status.planned, 'trial')}", bold=True)
+    output.say(f"{status.id}: {status.state}, {status.progress}", bold=True)
     counts = {
         name: ", ".join(f"{n:,} {key}" for key, n in it.items()) for name, it in status.variants.items()
     }
@@ -87,10 +92,23 @@ def _limits(limits: Struct) -> str:
     return ", ".join(f"{name} {value:,g}" for name, value in limits.as_dict().items() if value is not None)
 
 
+def _stopping(design: Design) -> str | None:
+    if design.stopping == "fixed":
+        return None
+    if not design.stops_early:
+        return f"early has no effect, because {design.why_every_trial_runs}"
+    if (expected := expected_trials(design)) == design.trials:
+        return f"early; expect all {design.trials:,} trials for a win, and fewer without one"
+    return f"early; expect about {expected:,} trials, and at most {design.trials:,}"
+
+
 def _projected(projection: Projection) -> str:
-    likely = "" if projection.likely.tokens is None else f", about {usage_text(projection.likely)}"
-    most = "" if projection.ceiling.tokens is None else f"; at most {usage_text(projection.ceiling)}"
-    return count(projection.calls, "call") + likely + most
+    calls, ceiling = count(projection.calls, "call"), projection.ceiling
+    likely = "" if projection.expected.tokens is None else f", about {usage_text(projection.expected)}"
+    most = [] if ceiling.tokens is None else [usage_text(ceiling)]
+    if projection.expected_calls < projection.calls:
+        calls, most = f"about {count(projection.expected_calls, 'call')}", [calls, *most]
+    return calls + likely + (f"; at most {', '.join(most)}" if most else "")
 
 
 def _possible_verdicts(plan: ExperimentPlan) -> str:
@@ -116,7 +134,9 @@ def _report_json(result: ExperimentResult) -> dict[str, Any]:
     human = figures.human_preferences(result).as_dict()
     human["ratings"] = [{key: it for key, it in rating.items() if key != "rating"} for rating in ratings]
     own = {"variants": variants, "human": human, "state": "finished", "path": result.path}
-    return {**verdict.as_dict(), **copied, **own, **figures.extra_figures(result)}
+    own["stopping"] = record.design.stopping
+    sizes = {"trials": len(record.trials), "most_trials": record.most_trials}
+    return {**verdict.as_dict(), **copied, **own, **sizes, **figures.extra_figures(result)}
 
 
 def print_report(result: ExperimentResult, *, every_case: bool) -> None:

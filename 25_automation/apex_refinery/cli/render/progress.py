@@ -22,7 +22,8 @@ def progress_meter() -> Iterator[Callable[["Progress"], None]]:
         if time.monotonic() - shown_at < (0.1 if is_terminal else 5) and progress.done < progress.planned:
             return
         shown_at, spent = time.monotonic(), progress.spend
-        line = f"{progress.done:,}/{progress.planned:,} trials, {progress.errors:,} errors"
+        out_of = " of at most " if progress.stops_early else "/"
+        line = f"{progress.done:,}{out_of}{progress.planned:,} trials, {progress.errors:,} errors"
         line += f", {spent.total.tokens:,} tokens" * bool(spent.total.tokens) + f", {spent.seconds:.0f} s"
         click.echo(f"\r{line}\x1b[K" if is_terminal else line, err=True, nl=not is_terminal)
 

@@ -79,7 +79,7 @@ def harm(design: Design, changes: Sequence[CaseChange], level: float = HARM_LEVE
         return None
     if design.deterministic:
         return movement(measured)
-    p = exact_gain_p((case.candidate, case.baseline) for case in measured)
+    p = exact_gain_p(((case.candidate, case.baseline) for case in measured), mid=True)
     return f"{movement(measured)} (p = {p:.2g})" if p <= level else None
 
 

@@ -14,7 +14,7 @@ from apex_refinery.engine.verdicts.case_changes import (
     targets_pass,
 )
 from apex_refinery.engine.verdicts.design import (
-    HARM_LEVEL,
+    ERROR_RATE,
     OBJECTIVES,
     QUALITY_OBJECTIVES,
     VERDICT_RULES,
@@ -153,7 +153,7 @@ def _harms(
         # No gain in quality makes up for a loss here.
         if broken := [case.case for case in others if case.change == "broken" and not case.regression]:
             yield f"It saves {design.objective} at the price of breaking {', '.join(broken)}."
-        elif sign_flip_p([before - after for before, after in scores]) <= HARM_LEVEL:
+        elif sign_flip_p([before - after for before, after in scores]) <= ERROR_RATE:
             yield "Its scores are detectably lower."
 
 

@@ -17,8 +17,8 @@ QUALITY_OBJECTIVES = ("pass_rate", "score")
 VERDICT_RULES = 2
 
 ERROR_RATE = 0.05
-# Counts of trials are coarse, so the test errs less often than its level: 1.5% where five cases pass 90%.
-HARM_LEVEL = 0.055
+# Each false alarm costs a good edit its win. At this level that is about 2 points of power at most.
+HARM_LEVEL = 0.03
 MOST_ERRORS = 0.10
 MOST_ERRORS_IN_A_VARIANT = 0.20
 IMBALANCE_LEVEL = 0.01
@@ -80,9 +80,19 @@ class Design(Struct, forbid_unknown_fields=True):
 
     @property
     def stops_early(self) -> bool:
-        """Whether it may. There must be a verdict to wait for, and rounds of ordinary cases to save."""
-        has_verdict = self.claims_quality and len(self.variants) > 1
-        return self.stopping == "early" and has_verdict and self.rounds > 1 and bool(self.ordinary_cases)
+        """Whether it may."""
+        return self.stopping == "early" and not self.why_every_trial_runs
+
+    @property
+    def why_every_trial_runs(self) -> str | None:
+        """What leaves nothing to be saved by stopping early."""
+        if len(self.variants) < 2:
+            return "there is no candidate"
+        if not self.claims_quality:
+            return f"{self.grading} grading gives no verdict to wait for"
+        if self.rounds < 2:
+            return "there is only one round"
+        return None if self.ordinary_cases else "regression cases always play every round"
 
     @property
     def levels(self) -> Levels:

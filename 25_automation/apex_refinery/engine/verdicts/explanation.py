@@ -12,21 +12,21 @@ from apex_refinery.engine.verdicts.statistics import exact_gain_p
 
 _CASES_NAMED = 3
 _WHY_STOPPED = {
-    "won": "it had won. A run that stops at a win tends to overstate the gain",
+    "won": "its gain was clear. An early win tends to overstate the gain",
     "lost": "it had lost",
     "ineligible": "it could no longer win",
     "futile": "a win had become unlikely",
 }
 
 
-def explain(design: Design, name: str, found: Comparison) -> Iterator[str]:
+def explain(design: Design, name: str, found: Comparison, rules: int) -> Iterator[str]:
     if design.claims_quality:
         yield _finding(design, name, found)
-    if found.verdict == "better" and design.objective not in QUALITY_OBJECTIVES:
+    # The first rules did not look for harm, so a result of theirs cannot say that there was none.
+    if rules > 1 and found.verdict == "better" and design.objective not in QUALITY_OBJECTIVES:
         yield _loss_ruled_out(name, found)
     if found.stop and found.stop.reason in _WHY_STOPPED:
-        when = f"round {found.stop.round} of {design.rounds}" if found.stop.round else "the regression cases"
-        yield f"{name} stopped after {when}, because {_WHY_STOPPED[found.stop.reason]}."
+        yield f"{name} stopped {found.stop.when(design.rounds)}, because {_WHY_STOPPED[found.stop.reason]}."
     yield from (f"{name} is ineligible. {reason}" for reason in found.ineligible)
     if broken := [case.case for case in found.cases if case.change == "broken" and not case.regression]:
         yield f"{name} broke {count(len(broken), 'case')}: {', '.join(broken)}."
@@ -56,7 +56,8 @@ def _finding(design: Design, name: str, found: Comparison) -> str:
         return f"{name} shows a gain, but cannot win."
     odds = "" if found.stop else f" (p = {found.p_better:.2g})"
     undecided = f"{name} shows no detectable gain on {objective}{odds}."
-    return " ".join([undecided, *(_what_was_seen(design, found) if objective == "pass rate" else ())])
+    seen = _what_was_seen(design, found) if design.objective in QUALITY_OBJECTIVES else ()
+    return " ".join([undecided, *seen])
 
 
 def _what_was_seen(design: Design, found: Comparison) -> Iterator[str]:
@@ -64,7 +65,7 @@ def _what_was_seen(design: Design, found: Comparison) -> Iterator[str]:
     improved = sorted((case for case in measured if case.gain > 0), key=lambda case: -case.gain)
     fell = sum(case.gain < 0 for case in measured)
     ties = len(measured) - len(improved) - fell
-    yield f"It did better on {count(len(improved), 'case')}, worse on {fell:,} and the same on {ties:,}."
+    yield f"It passed more often on {count(len(improved), 'case')}, less on {fell:,} and equally on {ties:,}."
     clear = [
         case
         for case in improved
@@ -78,7 +79,7 @@ def _what_was_seen(design: Design, found: Comparison) -> Iterator[str]:
             yield "If the edit is meant for those, make them its regression cases, which can show `fixed`."
     if needed := cases_to_settle(design, [case.gain for case in measured]):
         yield f"A general gain of the size seen would take about {needed:,} cases like these to settle."
-    elif interval := found.differences["pass_rate"].interval:
+    elif interval := found.differences[design.objective].interval:
         yield f"The 95% interval rules out a gain of more than {_points(interval.high)}."
 
 

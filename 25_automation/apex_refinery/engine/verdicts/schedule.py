@@ -37,6 +37,9 @@ class Stop(Struct):
     shows_gain: bool = False
     shows_loss: bool = False
 
+    def when(self, rounds: int) -> str:
+        return f"after round {self.round} of {rounds}" if self.round else "after the regression cases"
+
 
 class Schedule(Struct):
     planned: frozenset[TrialKey]
@@ -46,25 +49,40 @@ class Schedule(Struct):
     stops: Mapping[str, Stop]
 
 
+class DesignSchedule:
+    """Follows a design from batch to batch. It remembers its place, so each look is computed once."""
+
+    def __init__(self, design: Design) -> None:
+        self.planned: set[TrialKey] = set()
+        """Every trial that has been called for so far."""
+        self.stops: dict[str, Stop] = {}
+        self._finished: dict[TrialKey, Trial] = {}
+        self._batch: list[TrialKey] = []
+        if design.stops_early:
+            self._batches = _early_batches(design, self._finished, self.stops)
+        else:
+            self._batches = iter([_keys(design.variants, design.cases, range(1, design.rounds + 1))])
+
+    def next_batch(self, finished: Mapping[TrialKey, Trial]) -> tuple[TrialKey, ...]:
+        self._finished.update(finished)
+        while not (pending := tuple(key for key in self._batch if key not in finished)):
+            if (batch := next(self._batches, None)) is None:
+                break
+            self._batch = batch
+            self.planned.update(batch)
+        return pending
+
+
 def schedule_of(design: Design, trials: Iterable[Trial]) -> Schedule:
-    finished = {trial.key: trial for trial in trials}
-    planned: set[TrialKey] = set()
-    stops: dict[str, Stop] = {}
-    if design.stops_early:
-        batches = _early_batches(design, finished, stops)
-    else:
-        batches = iter([_keys(design.variants, design.cases, range(1, design.rounds + 1))])
-    for batch in batches:
-        planned.update(batch)
-        if pending := tuple(key for key in batch if key not in finished):
-            return Schedule(frozenset(planned), pending, stops)
-    return Schedule(frozenset(planned), (), stops)
+    schedule = DesignSchedule(design)
+    pending = schedule.next_batch({trial.key: trial for trial in trials})
+    return Schedule(frozenset(schedule.planned), pending, schedule.stops)
 
 
 def expected_trials(design: Design) -> int:
     """In simulation, a run that may stop early plays about half of the ordinary cases' rounds."""
-    # `fixed` says that nothing else got worse, which takes every round.
-    if not design.stops_early or design.levels.fixed:
+    # `fixed` and a saving both say that quality did not suffer, which takes every round.
+    if not design.stops_early or design.levels.fixed or design.objective not in QUALITY_OBJECTIVES:
         return design.trials
     saved = len(design.variants) * len(design.ordinary_cases) * (design.rounds // 2)
     return design.trials - saved
@@ -93,12 +111,13 @@ def _early_batches(
                 stops[candidate.name] = stop
         cases, rounds = ordinary, range(number + 1, number + 2)
     # A win after one round cannot tell a broken case from bad luck, so such cases play on.
-    for winner in (it for it in candidates if stops[it.name].reason == "won"):
-        suspects = ordinary
-        for number in range(stops[winner.name].round + 1, design.rounds + 1):
-            suspects = [case.case for case in winner.changes(suspects) if _may_be_broken(case)]
-            yield _keys([baseline, winner.name], suspects, [number])
-            winner.add(suspects, [number])
+    winners = [it for it in candidates if stops[it.name].reason == "won"]
+    for number in range(2, design.rounds + 1):
+        running = [it for it in winners if stops[it.name].round < number]
+        cases = sorted({case.case for it in running for case in it.changes(ordinary) if _may_be_broken(case)})
+        yield _keys([baseline, *(it.name for it in running)], cases, [number])
+        for winner in running:
+            winner.add(cases, [number])
 
 
 def _may_be_broken(case: CaseChange) -> bool:

@@ -59,20 +59,24 @@ def as_whole_numbers(differences: Sequence[float]) -> list[int]:
     return [round(weight * scale) for weight in weights]
 
 
-def exact_gain_p(strata: Iterable[tuple[Tally, Tally]]) -> float:
-    """Fisher's one-sided test that the second of each pair passes more often, with one stratum a case."""
+def exact_gain_p(strata: Iterable[tuple[Tally, Tally]], *, mid: bool = False) -> float:
+    """Fisher's one-sided test that the second of each pair passes more often, with one stratum a case.
+
+    The `mid` p-value counts only half the chance of the very result that was seen. A test on it errs about
+    as often as its level says, where the plain one errs far less often on a few trials than on many.
+    """
     tables = [
         (before, after, shares) for before, after in strata if len(shares := _shares(before, after)) > 1
     ]
     if sum(len(shares) for _, _, shares in tables) > _MOST_EXACT_OUTCOMES:
-        return _approximate_gain_p([table[:2] for table in tables])
+        return _approximate_gain_p([table[:2] for table in tables], 0 if mid else 0.5)
     ways, excess = [1], 0
     for before, after, shares in tables:
         passes = before.passed + after.passed
         own = [math.comb(after.graded, k) * math.comb(before.graded, passes - k) for k in shares]
         ways = _convolved(ways, own)
         excess += after.passed - shares.start
-    return sum(ways[excess:]) / sum(ways)
+    return (2 * sum(ways[excess:]) - mid * ways[excess]) / (2 * sum(ways))
 
 
 def _shares(before: Tally, after: Tally) -> range:
@@ -81,7 +85,7 @@ def _shares(before: Tally, after: Tally) -> range:
     return range(max(0, passes - before.graded), min(passes, after.graded) + 1)
 
 
-def _approximate_gain_p(strata: Sequence[tuple[Tally, Tally]]) -> float:
+def _approximate_gain_p(strata: Sequence[tuple[Tally, Tally]], correction: float) -> float:
     """Mantel and Haenszel's test. At this size it agrees with the exact one, which would take seconds."""
     excesses, variances = [], []
     for before, after in strata:
@@ -89,7 +93,7 @@ def _approximate_gain_p(strata: Sequence[tuple[Tally, Tally]]) -> float:
         rate = (before.passed + after.passed) / trials
         excesses.append(after.passed - after.graded * rate)
         variances.append(rate * (1 - rate) * before.graded * after.graded / (trials - 1))
-    return normal_tail((math.fsum(excesses) - 0.5) / math.sqrt(math.fsum(variances)))
+    return normal_tail((math.fsum(excesses) - correction) / math.sqrt(math.fsum(variances)))
 
 
 def _convolved(left: list[int], right: list[int]) -> list[int]:

@@ -55,7 +55,7 @@ def decide(
         leader=None if invalid else winner or _leader(design, comparisons),
         complete=complete,
         claims_quality=design.claims_quality,
-        reasons=tuple(invalid or _reasons(design, ordered, comparisons, complete)),
+        reasons=tuple(invalid or _reasons(design, ordered, comparisons, complete, rules)),
         levels=design.levels,
         variants={name: summarise(own, planned[name]) for name, own in variants.items()},
         comparisons=comparisons,
@@ -103,7 +103,7 @@ def _usage(trials: Sequence[Trial], controls: Sequence[Control]) -> dict[str, Us
 
 
 def _reasons(
-    design: Design, trials: Sequence[Trial], comparisons: Mapping[str, Comparison], complete: bool
+    design: Design, trials: Sequence[Trial], comparisons: Mapping[str, Comparison], complete: bool, rules: int
 ) -> Iterator[str]:
     if not complete:
         most = f"{'at most ' * design.stops_early}{design.trials:,}"
@@ -112,6 +112,6 @@ def _reasons(
     if obstacle := why_out_of_reach(design):
         yield obstacle
     for name, found in comparisons.items():
-        yield from explain(design, name, found)
+        yield from explain(design, name, found, rules)
     if truncated := sum(trial.truncated for trial in trials):
         yield f"{count(truncated, 'reply', 'replies')} hit a token or turn limit. What came was graded."

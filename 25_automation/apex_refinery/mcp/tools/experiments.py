@@ -10,8 +10,9 @@ from apex_refinery.common.structs import Struct
 from apex_refinery.engine.cases.case import Role
 from apex_refinery.engine.projection import Projection
 from apex_refinery.engine.scheduler.budget import Budget
-from apex_refinery.engine.verdicts.design import Grading, Objective
+from apex_refinery.engine.verdicts.design import Grading, Objective, Stopping
 from apex_refinery.engine.verdicts.power import Power
+from apex_refinery.engine.verdicts.schedule import expected_trials
 from apex_refinery.engine.verdicts.verdict import Verdict
 from apex_refinery.experiments import reports, selection
 from apex_refinery.experiments.drafts import Drafted
@@ -96,12 +97,16 @@ class _GuardrailsInput(TypedDict, total=False):
     max_broken_cases: int
 
 
+_Stopping = Annotated[Stopping, "early ends the run once the answer is known. fixed plays every round."]
+
+
 class _DesignInput(TypedDict, total=False):
     cases: Annotated[str, "A case file, from the git root. The default is the skill's own cases."]
     runner: Annotated[str, "A name from get_allowance."]
     judge: Annotated[str, "A name from get_allowance, for llm-rubric checks."]
     rounds: Annotated[int, "1, 5, 10 or 20, or another number with rounds_reason."]
     rounds_reason: str
+    stopping: _Stopping
     objective: Objective
     guardrails: _GuardrailsInput
     grading: Grading
@@ -152,6 +157,7 @@ def update_experiment(
 
 class _Size(TypedDict, total=False):
     rounds: Annotated[int, "1, 5, 10 or 20."]
+    stopping: _Stopping
     trigger_cases: Annotated[bool, "False leaves them out, for a runner that is no agent."]
 
 
@@ -162,6 +168,8 @@ class Planned(Struct):
     cases: int
     rounds: int
     trials: int
+    stopping: Stopping
+    expected_trials: int
     budget: Budget
     projection: Mapping[str, Projection]
     reach: Power
@@ -179,7 +187,7 @@ def plan_experiment(
     plan = experiments.plan(call.folder, source, size, call.notify)
     experiment, design = plan.experiment, plan.experiment.design
     variants = {name: it.summary for name, it in plan.variants.items()}
-    sizes = len(design.cases), design.rounds, design.trials
+    sizes = len(design.cases), design.rounds, design.trials, design.stopping, expected_trials(design)
     outlook = experiment.spec.budget, experiment.projection, experiment.power
     return Planned(plan.target.name, plan.hypothesis, variants, *sizes, *outlook, plan.warnings)
 
