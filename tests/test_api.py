@@ -26,6 +26,12 @@ PROMISED = {
         "skill failure",
         "evidence root_cause patch_summary regression_test no_regression_test verify append patch supersedes repository commit",
     ),
+    apex.test: ("", "base runners judge keywords strict budget concurrency repository"),
+    apex.run_experiment: ("source", "rounds budget concurrency repository commit"),
+    apex.SuiteResult: ("status summary untested skills", ""),
+    apex.SkillOutcome: ("skill runner model status trials broken left_out problems", ""),
+    apex.ExperimentResult: ("id path verdict winner variants", ""),
+    apex.VariantCounts: ("passed failed errors", ""),
     apex.Finding: ("rule severity path line message remedy", ""),
     apex.Report: ("skills findings", ""),
     apex.Proposal: ("id path commit created missing", ""),
@@ -64,7 +70,12 @@ def test_promised_arguments_stay(name):
     required, optional = (set(it.split()) for it in PROMISED[name])
     assert {it.name for it in found if it.default is it.empty} == required
     assert {it.name for it in found} == required | optional
-    assert [it.name for it in found if it.kind != it.KEYWORD_ONLY] in ([], ["skill"], ["message", "remedy"])
+    assert [it.name for it in found if it.kind != it.KEYWORD_ONLY] in (
+        [],
+        ["skill"],
+        ["source"],
+        ["message", "remedy"],
+    )
 
 
 def test_importing_it_loads_nothing_else():

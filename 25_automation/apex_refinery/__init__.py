@@ -6,20 +6,39 @@ The names in `__all__` and `apex_refinery.runners` are public. Every other modul
 __version__ = "0.1.0"
 __all__ = [
     "ApexError",
+    "ExperimentResult",
     "Finding",
     "Proposal",
     "Refusal",
     "Report",
+    "SkillOutcome",
+    "SuiteResult",
+    "VariantCounts",
     "__version__",
     "check",
     "improve_skill",
     "lint",
+    "run_experiment",
+    "test",
 ]
 
 # Every command and hook starts here, so nothing is imported until it is asked for: not even `typing`.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from apex_refinery.api import Finding, Proposal, Report, check, improve_skill, lint
+    from apex_refinery.api import (
+        ExperimentResult,
+        Finding,
+        Proposal,
+        Report,
+        SkillOutcome,
+        SuiteResult,
+        VariantCounts,
+        check,
+        improve_skill,
+        lint,
+        run_experiment,
+        test,
+    )
     from apex_refinery.common.errors import ApexError, Refusal
 else:
 

@@ -5,9 +5,10 @@ Results are copies of the operations' own, so that those may change while these 
 
 import logging
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
+from types import MappingProxyType
 from typing import Literal
 
 from apex_refinery.common import findings
@@ -47,6 +48,50 @@ class Proposal:
     """False where the same proposal was already filed."""
     missing: tuple[str, ...]
     """What a draft needs before it can be approved."""
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class SkillOutcome:
+    """One skill on one runner."""
+
+    skill: str
+    runner: str
+    model: str | None
+    status: Literal["passed", "failed", "invalid"]
+    trials: int
+    broken: tuple[str, ...]
+    left_out: tuple[str, ...]
+    problems: tuple[str, ...]
+    """Why it could not tell."""
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class SuiteResult:
+    status: Literal["passed", "failed", "invalid"]
+    summary: str
+    untested: tuple[str, ...]
+    skills: tuple[SkillOutcome, ...]
+
+    @property
+    def passed(self) -> bool:
+        return self.status == "passed"
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class VariantCounts:
+    passed: int
+    failed: int
+    errors: int
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class ExperimentResult:
+    id: str
+    path: str
+    """Of its record, from the git root."""
+    verdict: str
+    winner: str | None
+    variants: Mapping[str, VariantCounts]
 
 
 def lint(*paths: str | os.PathLike[str], profile: str | None = None) -> Report:
@@ -107,6 +152,90 @@ def improve_skill(
     options = improve.ImproveOptions(commit=commit)
     (it,) = improve.improve_skill(_folder(repository), given, options, _notify).filed
     return Proposal(id=it.id, path=it.path, commit=it.commit, created=it.created, missing=tuple(it.missing))
+
+
+def test(
+    *skills: str | os.PathLike[str],
+    base: str | None = None,
+    runners: Sequence[str | os.PathLike[str]] = (),
+    judge: str | os.PathLike[str] | None = None,
+    keywords: str | None = None,
+    strict: bool = False,
+    budget: Mapping[str, float] | None = None,
+    concurrency: int | None = None,
+    repository: str | os.PathLike[str] = ".",
+) -> SuiteResult:
+    """`apex test`: run the skills' cases, and say whether anything broke. It starts without asking."""
+    from apex_refinery.experiments.suites import plans, runs, sentences
+
+    request = plans.SuiteRequest(
+        skills=[os.fspath(it) for it in skills],
+        base=base,
+        runners=[os.fspath(it) for it in ([runners] if isinstance(runners, str | os.PathLike) else runners)],
+        judge=None if judge is None else os.fspath(judge),
+        keywords=keywords,
+        strict=strict,
+        overrides=_overrides(budget, concurrency=concurrency),
+    )
+    report = runs.run_suites(
+        plans.plan_suites(_folder(repository), request, _notify), runs.SuiteOptions(), _notify
+    )
+    names = [field.name for field in fields(SkillOutcome) if field.name != "left_out"]
+    outcomes = (
+        SkillOutcome(
+            left_out=tuple(case.id for case in it.left_out), **{name: getattr(it, name) for name in names}
+        )
+        for it in report.skills
+    )
+    summary = sentences.headline(report)
+    return SuiteResult(
+        status=report.status, summary=summary, untested=tuple(report.untested), skills=tuple(outcomes)
+    )
+
+
+# So that pytest does not collect it from a test module that imports it.
+test.__test__ = False  # type: ignore[attr-defined]
+
+
+def run_experiment(
+    source: str | os.PathLike[str],
+    *,
+    rounds: int | None = None,
+    budget: Mapping[str, float] | None = None,
+    concurrency: int | None = None,
+    repository: str | os.PathLike[str] = ".",
+    commit: bool | None = None,
+) -> ExperimentResult:
+    """`apex experiment run`: run a file or a proposal, or resume a run, and file the result.
+
+    It starts without asking. A run that ends early raises ApexError, and the same call resumes it.
+    """
+    from apex_refinery.experiments import reports, runs
+
+    folder, options = _folder(repository), runs.RunOptions(commit=commit)
+    overrides = _overrides(budget, rounds=rounds, concurrency=concurrency)
+    start = runs.prepare_start(folder, os.fspath(source), overrides, options, _notify)
+    result = runs.run(start, options, _notify) or reports.outcome(folder, start.id, _notify)
+    if isinstance(result, reports.RunStatus):
+        message = f"{result.id} has no verdict: it is {result.state.replace('_', ' ')}. {result.reason}"
+        raise ApexError(message.strip(), result.remedy or f"See `apex experiment status {result.id}`.")
+    verdict = result.verdict
+    counts = {
+        name: VariantCounts(passed=it.passed, failed=it.failed, errors=it.errors)
+        for name, it in verdict.variants.items()
+    }
+    return ExperimentResult(
+        id=result.record.id,
+        path=result.path,
+        verdict=verdict.verdict,
+        winner=verdict.winner,
+        variants=MappingProxyType(counts),
+    )
+
+
+def _overrides(budget: Mapping[str, float] | None, **others: int | None) -> dict[str, object]:
+    given = {"budget": dict(budget) if budget else None, **others}
+    return {key: it for key, it in given.items() if it is not None}
 
 
 def _folder(path: str | os.PathLike[str]) -> Path:

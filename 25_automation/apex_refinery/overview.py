@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from apex_refinery.changes.lists import Row, rows_of
+from apex_refinery.changes.suite_coverage import SkillCoverage
 from apex_refinery.checks.check import GATES, report_of, run_gates
 from apex_refinery.common.findings import Finding
 from apex_refinery.common.structs import Struct
@@ -24,6 +25,13 @@ class NextStep(Struct):
     why: str
 
 
+class SuiteOverview(Struct):
+    cases: int
+    without_cases: list[str]
+    skills: list[Row]
+    """Those that have cases, with their last results. The ones that need attention come first."""
+
+
 class Status(Struct):
     name: str
     branch: str | None
@@ -38,6 +46,7 @@ class Status(Struct):
     warnings: int
     recent: list[Row]
     next: list[NextStep]
+    tests: SuiteOverview
 
 
 def status(folder: Path, notify: Notify) -> Status:
@@ -49,6 +58,8 @@ def status(folder: Path, notify: Notify) -> Status:
         waiting = waiting_in(workspace)
         due = due_in(workspace, waiting)
         steps = [*_repairs(workspace, report.findings, drifted), *_work(workspace, due, len(waiting), live)]
+        tests = _tests(workspace)
+        steps += _tests_due(tests)
         return Status(
             name=settings.name,
             branch=workspace.repository.worktree.branch(),
@@ -63,7 +74,34 @@ def status(folder: Path, notify: Notify) -> Status:
             warnings=len(report.findings) - len(report.errors),
             recent=live[:_RECENT],
             next=steps or [NextStep("apex improve-skill SKILL --failure TEXT", "when a skill lets you down")],
+            tests=tests,
         )
+
+
+def _tests(workspace: Workspace) -> SuiteOverview:
+    rows = [row for row in rows_of(workspace, "skill") if row["digest"]]
+    keys = ("name", "path", *SkillCoverage.__struct_fields__)
+    tested = sorted(({key: row[key] for key in keys} for row in rows if row["cases"]), key=_urgency)
+    without = [str(row["name"]) for row in rows if not row["cases"]]
+    return SuiteOverview(sum(int(row["cases"] or 0) for row in rows), without, tested)
+
+
+def _urgency(row: Row) -> tuple[bool, bool, bool]:
+    return row["result"] in (None, "passed"), not (row["stale"] or row["edited"]), row["result"] is not None
+
+
+def _tests_due(tests: SuiteOverview) -> Iterator[NextStep]:
+    """Only where a runner has worked before, so that the command can be run as it stands."""
+    for row in [it for it in tests.skills if it["result"] and not all(_urgency(it)[:2])][:1]:
+        runner = "" if row["runner"] == "default" else f" --runner {shlex.quote(str(row['runner']))}"
+        why = (
+            "it has changed"
+            if row["edited"]
+            else "its model has changed"
+            if row["stale"]
+            else "it did not pass"
+        )
+        yield NextStep(f"apex test {shlex.quote(str(row['path']))}{runner}", f"test it again: {why}")
 
 
 def _repairs(workspace: Workspace, findings: list[Finding], drifted: list[str]) -> Iterator[NextStep]:

@@ -1,24 +1,28 @@
 """`apex cases add`, `import` and `list`."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from apex_refinery.changes.case_sets import LocatedCase, case_from_fields, distinct, on_record, standing_cases
+from apex_refinery.changes.case_sets import LocatedCase, case_from_fields, distinct, on_record, subject_cases
 from apex_refinery.changes.proposals.records import id_stem, named_by_content, record_about
 from apex_refinery.changes.proposals.targets import Target, resolve_skill
 from apex_refinery.checks.check import require_sound_repository
+from apex_refinery.common import checkout_link
 from apex_refinery.common.errors import ApexError, Refusal
 from apex_refinery.common.redaction import find_secrets, redact
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import count, one_line
 from apex_refinery.engine.case_formats.reader import read_cases
-from apex_refinery.engine.cases.case import Case, Role, set_hash, split
+from apex_refinery.engine.cases.case import Case, LeftOutCase, Role, set_hash, split
 from apex_refinery.engine.values import digest, text_or_none, to_json
 from apex_refinery.repository.changes import ChangeDraft, NewRecord, save_change, will_commit
 from apex_refinery.repository.record_types import CaseRecord, ProposalRecord
 from apex_refinery.repository.session import Notify
+from apex_refinery.repository.subjects.names import UnknownSubject
 from apex_refinery.repository.sync import require_views_in_sync
+from apex_refinery.repository.ungoverned import open_skills
 from apex_refinery.repository.workspace import Workspace, open_workspace
 
 
@@ -46,6 +50,8 @@ class CaseRow(Struct):
     origin: str
     proposal: str | None
     prompt: str
+    runnable: bool = True
+    why_not: str | None = None
 
 
 class CaseList(Struct):
@@ -100,13 +106,29 @@ def import_cases(
 
 
 def list_cases(folder: Path, skill: str, notify: Notify) -> CaseList:
-    with open_workspace(folder, notify) as workspace:
-        workspace.records.require_readable()
-        target = resolve_skill(workspace, skill, folder)
-        standing = standing_cases(workspace, target)
-        proposed = (it for it in on_record(workspace, target) if it.proposal and not it.is_protected)
-        rows = [_row(it) for it in (*standing, *proposed)]
-        return CaseList(target.name, set_hash(it.case for it in standing), rows)
+    """It needs no `init`. Where a governed repository knows the skill, or a copy of it, that comes first."""
+    if checkout_link.governed_root(str(folder)):
+        with suppress(UnknownSubject), open_workspace(folder, notify) as workspace:
+            return cases_of(workspace, resolve_skill(workspace, skill, folder))
+    with open_skills(folder, notify, [skill]) as workspace:
+        return cases_of(workspace, resolve_skill(workspace, skill, folder))
+
+
+def cases_of(workspace: Workspace, target: Target) -> CaseList:
+    workspace.records.require_readable()
+    standing = subject_cases(workspace, target)
+    proposed = (it for it in on_record(workspace, target) if it.proposal and not it.is_protected)
+    rows = [*map(_row, (*standing.cases, *proposed)), *map(_left_out_row, standing.left_out)]
+    return CaseList(target.name, set_hash(it.case for it in standing.cases), rows)
+
+
+def _left_out_row(case: LeftOutCase) -> CaseRow:
+    why, prompt = (
+        redact(f"{case.why_not.rstrip('.')}. {case.remedy}".strip()),
+        one_line(redact(case.prompt), 200),
+    )
+    origin = f"{case.origin}:{case.line}" if case.line else case.origin
+    return CaseRow(case.id, "", "", "", origin, None, prompt, False, why)
 
 
 def _row(located: LocatedCase) -> CaseRow:

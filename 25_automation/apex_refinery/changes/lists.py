@@ -6,12 +6,15 @@ from pathlib import Path
 from typing import Any
 
 from apex_refinery.changes.proposals.targets import keys_of, resolve_target
+from apex_refinery.changes.suite_coverage import Coverage, SkillCoverage
+from apex_refinery.common import checkout_link
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import one_line
 from apex_refinery.repository.facts import MistakeFacts, ProposalFacts
 from apex_refinery.repository.items import CatalogItem
 from apex_refinery.repository.session import Notify
+from apex_refinery.repository.ungoverned import open_skills
 from apex_refinery.repository.views.ledger import row_of
 from apex_refinery.repository.views.memory import memory_key
 from apex_refinery.repository.workspace import Workspace, open_workspace
@@ -29,7 +32,9 @@ class ItemList(Struct):
 def list_items(
     folder: Path, kind: str, notify: Notify, *, skill: str | None = None, status: str | None = None
 ) -> ItemList:
-    with open_workspace(folder, notify) as workspace:
+    # Skills and their tests need no `init`.
+    needs_init = kind.lower() not in ("skill", "skills") or checkout_link.linked_root()
+    with (open_workspace if needs_init else open_skills)(folder, notify) as workspace:
         kind = _kind(workspace, kind)
         for item in workspace.records.unreadable():
             notify(f"{item.path} cannot be read: {item.problems[0][0]}. `apex check` says what to do.")
@@ -74,7 +79,7 @@ def _kind(workspace: Workspace, typed: str) -> str:
 
 
 def _skills(workspace: Workspace) -> list[Row]:
-    inventory = workspace.inventory
+    inventory, coverage = workspace.inventory, Coverage(workspace)
     drifts = {drift.path: drift for drift in workspace.drifts}
     proposals = Counter(proposal.subject.path for proposal in workspace.records.open_proposals)
     rows: list[Row] = []
@@ -83,7 +88,8 @@ def _skills(workspace: Workspace) -> list[Row]:
         state = "recorded" if path not in drifts else "changed" if path in workspace.accepted else "new"
         name = inventory.name(subject) if subject else drifts[path].name
         row: Row = {"name": name, "status": state if subject else "deleted", "proposals": proposals[path]}
-        rows.append({**row, "path": path, "digest": subject.digest if subject else None})
+        row |= {"path": path, "digest": subject.digest if subject else None}
+        rows.append(row | (coverage.of(subject) if subject else SkillCoverage(0)).as_dict())
     return sorted(rows, key=lambda row: (str(row["name"]).casefold(), row["path"]))
 
 

@@ -9,9 +9,11 @@ from apex_refinery.cli.render import output
 from apex_refinery.cli.render.tables import print_table
 from apex_refinery.common import yaml_io
 from apex_refinery.common.errors import ApexError, Unreadable
-from apex_refinery.common.text import count
+from apex_refinery.common.text import count, one_line
 from apex_refinery.engine.cases.case import ROLES
 from apex_refinery.engine.check_types.table import type_named
+
+_EXAMPLE = "- {prompt: Say hello, assert: [{type: icontains, value: hello}]}"
 
 _filing_options = options.together(
     click.option("--proposal", metavar="ID", help="Make it this proposal's regression test."),
@@ -67,16 +69,22 @@ def import_(skill: str, paths: tuple[Path, ...], template: str | None, **flags: 
 @click.argument("skill")
 @output.json_option
 def list_(skill: str) -> None:
-    """List a skill's cases: those on record, and those in its own files."""
+    """List a skill's cases: those on record, and those in its own files.
+
+    It needs no `apex init`. SKILL may be a path.
+    """
     listed = list_cases(Path.cwd(), skill, output.notify)
     output.json_result(listed)
     if listed.cases:
-        rows = [row.as_dict() for row in listed.cases]
-        print_table(rows, ("id", "role", "split", "checks", "proposal", "prompt"))
+        if rows := [row.as_dict() for row in listed.cases if row.runnable]:
+            print_table(rows, ("id", "role", "split", "checks", "proposal", "prompt"))
+        for row in (it for it in listed.cases if not it.runnable):
+            output.say(one_line(f"Cannot run {row.id} ({row.origin}): {row.why_not}"), fg="yellow")
         output.say(f"\n{count(len(rows), 'case')}. To pin them, write `cases_hash: {listed.set_hash}`.")
     else:
         output.say(f"{listed.skill} has no cases yet.")
-        output.next_step("apex cases add SKILL --prompt TEXT --assert 'contains:TEXT'", "add one")
+        output.say(f"Write them in evals/cases.yaml in its folder, such as:\n\n  {_EXAMPLE}\n")
+        output.say("After `apex init`, `apex cases add` can also put one on record.")
 
 
 def _check(text: str) -> object:

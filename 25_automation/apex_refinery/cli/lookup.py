@@ -10,13 +10,13 @@ from msgspec import to_builtins
 from apex_refinery.changes.lookup import ShownItem, context, show
 from apex_refinery.changes.proposals.drafts import flags_for
 from apex_refinery.cli.render import output
-from apex_refinery.cli.render.tables import print_table
+from apex_refinery.cli.render.tables import print_table, tested_row
 from apex_refinery.common import yaml_io
 from apex_refinery.common.text import count, one_line
 from apex_refinery.repository.record_types import ProposalRecord
 
 _RECORD_COLUMNS = ("id", "action", "status", "date", "summary")
-_SKILL_COLUMNS = ("name", "status", "proposals", "path")
+_SKILL_COLUMNS = ("name", "status", "proposals", "cases", "result", "model", "age", "path")
 _ACTIONS = {"promote": "promotion", "record": "direct edit", "init": "first record"}
 
 
@@ -108,7 +108,10 @@ def list_command(kind: str, skill: str | None, status: str | None) -> None:
     noun = listing.kind.replace("_", " ")
     output.json_result(listing)
     if listing.items:
-        print_table(listing.items, _SKILL_COLUMNS if listing.kind == "skill" else _RECORD_COLUMNS)
+        if listing.kind == "skill":
+            print_table([tested_row(it) for it in listing.items], _SKILL_COLUMNS)
+        else:
+            print_table(listing.items, _RECORD_COLUMNS)
         output.say(f"\n{count(len(listing.items), noun)}.")
         output.next_step(f"apex show {'NAME' if listing.kind == 'skill' else 'ID'}", "see one in full")
     else:

@@ -21,7 +21,13 @@ COMMANDS = {
     "Look": {"status": "status", "list": "lookup", "show": "lookup", "memory": "memory", "why": "lookup"},
     "Validate": {"lint": "lint", "check": "check", "sync": "check", "record": "record", "redact": "redact"},
     "Learn from failure": {"capture": "capture", "retry": "retry", "refine": "refine", "widget": "widget"},
-    "Measure": {"cases": "cases", "experiment": "experiment", "review": "servers", "process": "process"},
+    "Measure": {
+        "test": "test",
+        "cases": "cases",
+        "experiment": "experiment",
+        "review": "servers",
+        "process": "process",
+    },
     "Decide": {"approve": "approval", "reject": "approval", "promote": "promotion", "rollback": "promotion"},
     "Serve agents": {"mcp": "servers", "hook": "servers"},
 }

@@ -7,6 +7,7 @@ from itertools import groupby
 import click
 
 from apex_refinery.cli.render import output
+from apex_refinery.cli.render.ci import annotation, without_commands
 from apex_refinery.common.findings import Finding, Report, Rule
 from apex_refinery.common.redaction import redact
 from apex_refinery.common.text import count, one_line, visible
@@ -69,20 +70,15 @@ def _rows(findings: list[Finding]) -> Iterator[str]:
         label = click.style(severity, fg=_COLOURS[severity], bold=True)
         yield f"{label} {click.style(one_line(rule), bold=True)}"
         for remedy, alike in by_remedy.items():
-            yield from (f"  {_place(it)}  {_without_ci_commands(one_line(it.message))}" for it in alike)
-            yield click.style(f"  fix: {_without_ci_commands(one_line(remedy))}", fg="cyan")
+            yield from (f"  {_place(it)}  {without_commands(one_line(it.message))}" for it in alike)
+            yield click.style(f"  fix: {without_commands(one_line(remedy))}", fg="cyan")
         yield ""
 
 
 def _place(found: Finding) -> str:
-    path = _without_ci_commands(visible(found.path).replace("\n", r"\n"))
+    path = without_commands(visible(found.path).replace("\n", r"\n"))
     path = f"./{path}" if path.lstrip().startswith("::") else path
     return f"{path}:{found.line}" if found.line else path
-
-
-def _without_ci_commands(text: str) -> str:
-    """CI runners obey `##[command]` and `##vso[command]` anywhere in a line of a log."""
-    return text.replace("##[", "## [").replace("##vso[", "## vso[")
 
 
 def _summary(report: Report) -> str:
@@ -94,16 +90,4 @@ def _summary(report: Report) -> str:
 
 
 def _annotations(findings: list[Finding]) -> Iterator[str]:
-    """GitHub's workflow commands."""
-    for found in findings:
-        line = f",line={found.line}" if found.line else ""
-        properties = f"file={_property(found.path)}{line},title={_property(found.rule)}"
-        yield f"::{found.severity} {properties}::{_escaped(found.message)}%0A{_escaped(found.remedy)}"
-
-
-def _escaped(text: str) -> str:
-    return visible(text).replace("%", "%25").replace("\n", "%0A")
-
-
-def _property(text: str) -> str:
-    return _escaped(text).replace(":", "%3A").replace(",", "%2C")
+    return (annotation(it.severity, it.path, it.line, it.rule, it.message, it.remedy) for it in findings)

@@ -1,12 +1,15 @@
+from collections import Counter
 from pathlib import Path
 
 import click
 
 from apex_refinery.cli.render import output
-from apex_refinery.cli.render.tables import print_table
+from apex_refinery.cli.render.tables import print_table, tested_row
 from apex_refinery.common.text import count, one_line
 from apex_refinery.failures.inbox.due import Due
-from apex_refinery.overview import status
+from apex_refinery.overview import SuiteOverview, status
+
+_MOST_SKILLS = 8
 
 
 @click.command("status")
@@ -22,6 +25,8 @@ def status_command() -> None:
     output.fields(
         {
             "skills": f"{state.skills:,} under the {state.policy} policy{changed}",
+            "tests": _tests_text(state.tests),
+            "no cases": _names(state.tests.without_cases),
             "proposals": proposals or "none",
             "mistakes": f"{state.unaddressed_mistakes:,} unaddressed" if state.unaddressed_mistakes else None,
             "inbox": f"{count(state.inbox, 'capture')} to file or dismiss" if state.inbox else None,
@@ -30,11 +35,25 @@ def status_command() -> None:
         }
     )
     output.say()
+    if tested := [tested_row(it) for it in state.tests.skills if it["result"]][:_MOST_SKILLS]:
+        print_table(tested, ("name", "cases", "result", "model", "age"))
+        output.say()
     if state.recent:
         print_table(state.recent, ("id", "status", "summary"))
         output.say()
     for step in state.next:
         output.next_step(step.command, step.why)
+
+
+def _tests_text(tests: SuiteOverview) -> str:
+    results = Counter("stale" if it["stale"] else it["result"] or "never run" for it in tests.skills)
+    tally = ", ".join(f"{number:,} {word}" for word, number in results.items())
+    return f"{count(tests.cases, 'case')} in {count(len(tests.skills), 'skill')}: {tally}" if tally else ""
+
+
+def _names(names: list[str]) -> str:
+    rest = f" and {len(names) - _MOST_SKILLS:,} more" if names[_MOST_SKILLS:] else ""
+    return ", ".join(names[:_MOST_SKILLS]) + rest
 
 
 def _due_line(due: Due) -> str:

@@ -278,6 +278,24 @@ def no_sandbox_warning() -> str:
     return f"Commands would run with no sandbox, because {probe().why_not}."
 
 
+def why_cases_cannot_run(
+    spec: Spec, variants: Mapping[str, Variant], cases: Sequence[Case], context: ExperimentContext
+) -> dict[str, tuple[str, str]]:
+    """A reason and a remedy for each case that `prepare` would refuse, by its id."""
+    given = [_without_case_files(variant) for variant in variants.values()]
+    traits = make_runners(spec.replace(player=None), variants, context, "reference").runner.traits
+
+    def problems(case: Case) -> Iterator[tuple[str, str]]:
+        yield from _input_problems(case, given, traits, given[0].instructions)
+        yield from _check_problems(case, given, traits)
+        if spec.judge is None and rubrics_of(case):
+            yield "a rubric needs a judge", "Pass --judge, or add a `judge` beside the runner."
+        if spec.player is None and PLAYER in case.agent:
+            yield "it needs a model to play the user", "Add a `player` beside the runner."
+
+    return {case.id: problem for case in cases if (problem := next(problems(case), None))}
+
+
 def _require_runnable_cases(
     cases: Sequence[Case], variants: Sequence[Variant], traits: Traits, graded: bool
 ) -> None:

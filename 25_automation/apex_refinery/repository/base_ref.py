@@ -22,14 +22,19 @@ class BaseRef(Struct):
     """The rules that the branch started from. They tell which ones it changed."""
 
 
-def open_base(repository: Repository, reference: str) -> BaseRef:
-    history = History(repository.worktree)
+def commit_named(history: History, reference: str) -> str:
     commit = history.commit(reference)
     if commit is None:
         raise ApexError(
             f"The base '{one_line(reference)}' is not a commit in this clone.",
             "Check the name, and fetch it: `git fetch origin`, or `fetch-depth: 0` in GitHub Actions.",
         )
+    return commit
+
+
+def open_base(repository: Repository, reference: str) -> BaseRef:
+    history = History(repository.worktree)
+    commit = commit_named(history, reference)
     merge_base = history.merge_base(commit)
     rules = _under_rules_of(repository, history, commit, reference)
     started = rules if merge_base == commit else _under_rules_of(repository, history, merge_base, merge_base)

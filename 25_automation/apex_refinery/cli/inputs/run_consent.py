@@ -11,6 +11,13 @@ from apex_refinery.common.errors import ApexError, Refusal
 
 _BUDGET = ("max_trials", "max_tokens", "max_cost", "max_seconds")
 
+budget_options = options.together(
+    click.option("--concurrency", type=int, metavar="N", help="The most trials to run at once."),
+    click.option("--max-trials", type=int, metavar="N", help="Budget: trials."),
+    click.option("--max-tokens", type=int, metavar="N", help="Budget: tokens."),
+    click.option("--max-cost", type=float, metavar="N", help="Budget: money, in the unit of the prices."),
+    click.option("--max-seconds", type=float, metavar="N", help="Budget: time."),
+)
 design_options = options.together(
     click.option("--rounds", type=int, metavar="N", help="1, 5, 10 or 20, or another number with a reason."),
     options.text_option("--rounds-reason", help="Why you chose another number of rounds."),
@@ -18,11 +25,7 @@ design_options = options.together(
         "--stopping", type=click.Choice(["early", "fixed"]), help="Whether to end once the answer is known."
     ),
     click.option("--trigger-cases/--no-trigger-cases", default=None, help="Whether to run trigger cases."),
-    click.option("--concurrency", type=int, metavar="N", help="The most trials to run at once."),
-    click.option("--max-trials", type=int, metavar="N", help="Budget: trials."),
-    click.option("--max-tokens", type=int, metavar="N", help="Budget: tokens."),
-    click.option("--max-cost", type=float, metavar="N", help="Budget: money, in the unit of the prices."),
-    click.option("--max-seconds", type=float, metavar="N", help="Budget: time."),
+    budget_options,
 )
 
 

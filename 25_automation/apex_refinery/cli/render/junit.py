@@ -17,6 +17,10 @@ def as_junit(report: Report, tool: str) -> str:
     if not report.findings:
         # CI systems take a report with no cases for a broken run.
         SubElement(suite, "testcase", classname=name, name=f"{count(report.skills, 'skill')} checked")
+    return as_document(suites)
+
+
+def as_document(suites: Element) -> str:
     indent(suites)
     # Character references keep the document valid whatever the encoding of standard output.
     document: bytes = tostring(suites, encoding="us-ascii")

@@ -9,9 +9,9 @@ from apex_refinery.cli.render import output
 from apex_refinery.common.text import one_line
 
 _COLOURS = {
-    **dict.fromkeys(("open", "recorded", "accepted", "addressed", "better", "fixed"), "green"),
+    **dict.fromkeys(("open", "recorded", "accepted", "addressed", "better", "fixed", "passed"), "green"),
     **dict.fromkeys(("draft", "changed", "new", "unaddressed", "unevaluated", "dropped"), "yellow"),
-    **dict.fromkeys(("reverted", "deleted", "rejected", "worse", "invalid", "broken"), "red"),
+    **dict.fromkeys(("reverted", "deleted", "rejected", "worse", "invalid", "broken", "failed"), "red"),
 }
 _GAP = "  "
 _NARROWEST = 20
@@ -36,8 +36,15 @@ def print_table(rows: Sequence[Mapping[str, object]], columns: Sequence[str] = (
     output.say_styled("\n".join(line.rstrip() for line in lines))
 
 
+def tested_row(row: Mapping[str, object]) -> dict[str, object]:
+    """A skill's row, with its cases and its last result in words."""
+    remarks = [word for key, word in (("stale", "stale"), ("edited", "edited since")) if row[key]]
+    result = f"{row['result']} ({', '.join(remarks)})" if remarks else row["result"]
+    return {**row, "cases": row["cases"] or "none", "result": result}
+
+
 def _cell(column: str, text: str, width: int) -> str:
-    colour = _COLOURS.get(text) if column in ("status", "verdict", "change") else None
+    colour = _COLOURS.get(text) if column in ("status", "verdict", "change", "result") else None
     return output.styled(_fitted(text, width), fg=colour) if colour else _fitted(text, width)
 
 

@@ -8,6 +8,11 @@ from apex_refinery.engine.scheduler.log_entries import LogEntry
 from apex_refinery.engine.trial import NOTHING_USED, Usage
 
 
+def tightest(*budgets: Budget) -> Budget:
+    columns = zip(*map(Budget.as_tuple, budgets), strict=True)
+    return Budget(*(min((it for it in column if it is not None), default=None) for column in columns))
+
+
 class SharedLimits:
     def __init__(self, budget: Budget, concurrency: int, spent: Spend) -> None:
         """`spent` is what all of the runs had spent before."""

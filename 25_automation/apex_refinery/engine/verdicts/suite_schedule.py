@@ -53,7 +53,8 @@ def schedule_suite(
     """A pure function, so stored trials give the same outcome again, and a trimmed or padded run does not."""
     given = list(trials)
     finished = {trial.key: trial for trial in given}
-    run, planned, pending = _SuiteRun(design, finished), set[TrialKey](), ()
+    run, planned = _SuiteRun(design, finished), set[TrialKey]()
+    pending: tuple[TrialKey, ...] = ()
     for batch in run.batches():
         planned.update(batch)
         if pending := tuple(key for key in batch if key not in finished):
@@ -174,7 +175,7 @@ class _SuiteRun:
         tallies = dict[_Side, Tally]()
         for (variant, case, _), trial in self._finished.items():
             tallies[variant, case] = _total([tallies.get((variant, case), _NONE), _tally_of(trial)])
-        states = self._states | dict.fromkeys(self._out_of_tries, "unsettled")
+        states = {case: it for case, it in self._states.items() if case not in self._out_of_tries}
         cases = tuple(
             CaseOutcome(it, states.get(it, "unsettled"), *(tallies.get((v, it), _NONE) for v in (EDIT, BASE)))
             for it in self._design.cases

@@ -20,6 +20,7 @@ from apex_refinery.engine.scheduler import journal
 from apex_refinery.engine.scheduler.budget import NOTHING_SPENT, Budget, Charge, Spend, SpendInLog
 from apex_refinery.engine.scheduler.history import Run
 from apex_refinery.engine.scheduler.log_entries import LogEntry
+from apex_refinery.engine.scheduler.shared_limits import tightest
 from apex_refinery.engine.spec import parse_spec
 from apex_refinery.repository.git import Worktree
 from apex_refinery.repository.repository import Repository
@@ -75,11 +76,6 @@ def grant(repository: Repository, folder: Path | None, trials: int, asked: Budge
         if limit is not None and spent >= limit and finished < trials:
             raise _over_allowance(allowance, f"Nothing is left of `{name}`")
     return tightest(left, asked)
-
-
-def tightest(*budgets: Budget) -> Budget:
-    columns = zip(*map(Budget.as_tuple, budgets), strict=True)
-    return Budget(*(min((it for it in column if it is not None), default=None) for column in columns))
 
 
 @contextmanager

@@ -11,6 +11,7 @@ from apex_refinery.engine.preparation import Experiment
 from apex_refinery.engine.scheduler import journal
 from apex_refinery.engine.scheduler.budget import Budget, OutOfBudget, Spend
 from apex_refinery.engine.scheduler.history import Run
+from apex_refinery.engine.scheduler.shared_limits import tightest
 from apex_refinery.engine.spec import explained
 from apex_refinery.experiments.definition import Definition, named_runners
 from apex_refinery.experiments.refine import operations
@@ -72,7 +73,7 @@ class RefineJob:
             whole: list[Any] = [
                 it if it is None else it + more for it, more in zip(granted.as_tuple(), used, strict=True)
             ]
-            budget = allowance.tightest(Budget(*whole), experiment.spec.budget)
+            budget = tightest(Budget(*whole), experiment.spec.budget)
             return allowance.run_within(budget, experiment, folder, spent)
 
 

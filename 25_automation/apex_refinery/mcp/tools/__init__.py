@@ -4,7 +4,17 @@ from importlib import import_module
 
 from apex_refinery.mcp.tool import Tool
 
-MODULES = ("overview", "proposals", "skills", "failures", "experiments", "refinement", "widgets", "processes")
+MODULES = (
+    "overview",
+    "proposals",
+    "skills",
+    "failures",
+    "suites",
+    "experiments",
+    "refinement",
+    "widgets",
+    "processes",
+)
 
 
 def all_tools() -> dict[str, Tool]:

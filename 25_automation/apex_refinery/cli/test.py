@@ -1,0 +1,99 @@
+"""`apex test`: ask, show progress, and report."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from apex_refinery.cli.inputs import run_consent
+from apex_refinery.cli.inputs.termination import termination_as_interrupt
+from apex_refinery.cli.render import output
+from apex_refinery.cli.render.progress import progress_meter
+from apex_refinery.common.errors import ApexError, Refusal
+from apex_refinery.common.files import replace_file
+from apex_refinery.common.text import count
+
+if TYPE_CHECKING:
+    from apex_refinery.experiments.suites.plans import SuitePlan
+    from apex_refinery.experiments.suites.results import SuiteReport
+    from apex_refinery.experiments.suites.runs import SuiteOptions
+
+_EXIT_CODES = {"passed": 0, "failed": 1, "invalid": 2}
+_RUNNER = "NAME|FILE"
+
+
+@click.command("test")
+@click.argument("skills", metavar="[SKILL]...", nargs=-1)
+@click.option("--base", metavar="REF", help="Test what differs from the merge base with REF, against it.")
+@click.option("--runner", "runners", metavar=_RUNNER, multiple=True, help="Or KIND:MODEL. Repeatable.")
+@click.option("--judge", metavar=_RUNNER, help="The runner that grades `llm-rubric` checks.")
+@click.option("-k", "keywords", metavar="WORDS", help="Only the cases that match, as in pytest.")
+@click.option("--case", "cases", metavar="ID", multiple=True, help="Only this case. Repeatable.")
+@click.option("--strict", is_flag=True, help="Fail on a skill that has no cases.")
+@click.option("--accept", is_flag=True, help="Expect what fails now to fail in later runs with no base.")
+@run_consent.budget_options
+@click.option("--yes", is_flag=True, help="Start without asking.")
+@click.option("--scheduler", metavar="ADDRESS", help="Run the trials on this Dask scheduler's workers.")
+@click.option("--allow-live", is_flag=True, help="Approve `live` side effects. --yes does not.")
+@click.option("--accept-no-sandbox", "unconfined", is_flag=True, help="Allow no sandbox, here or on workers.")
+@click.option("--summary", type=click.Path(dir_okay=False, path_type=Path), help="Write Markdown for CI.")
+@click.option(
+    "--format",
+    "report_format",
+    type=click.Choice(["text", "json", "github", "junit"]),
+    default="text",
+    show_default=True,
+    help="How to print the result.",
+)
+@output.json_option
+def test_command(yes: bool, summary: Path | None, report_format: str, **flags: Any) -> int:
+    """Run skills' cases, and say whether anything broke.
+
+    It needs no `apex init`, and writes nothing into the working tree. Without --base, it compares with the
+    last result, or else with the cases' own checks. The exit code is 0 if nothing broke, 1 if something
+    did, and 2 if it could not tell. After an interruption, the same command resumes.
+    """
+    from apex_refinery.cli.render import suite_formats, suite_text
+    from apex_refinery.experiments.suites.plans import SuiteRequest, plan_suites
+    from apex_refinery.experiments.suites.runs import SuiteOptions
+
+    output.use_json(output.wants_json() or report_format == "json")
+    if summary and not summary.absolute().parent.is_dir():
+        raise ApexError(f"--summary: the folder of {summary} does not exist.", "Create it, then rerun.")
+    chosen = SuiteOptions(**{key: flags.pop(key) for key in ("allow_live", "scheduler", "unconfined")})
+    asked = {key: flags.pop(key) for key in SuiteRequest.__struct_fields__ if key != "overrides"}
+    request = SuiteRequest(**asked, overrides=run_consent.overrides_from(flags))
+    try:
+        report = run_with_consent(plan_suites(Path.cwd(), request, output.notify), chosen, yes)
+    except Refusal as refusal:  # Exit code 1 is kept for a break.
+        raise ApexError(refusal.message, refusal.remedy) from None
+    if summary:
+        replace_file(summary, suite_formats.as_markdown(report).encode())
+    if output.wants_json():
+        output.json_result(report)
+    elif report_format == "junit":
+        click.echo(suite_formats.as_junit(report, strict=request.strict))
+    else:
+        if report_format == "github":
+            click.echo("".join(suite_formats.annotations(report, strict=request.strict)), nl=False)
+        suite_text.print_report(report, request)
+    return _EXIT_CODES[report.status]
+
+
+def run_with_consent(plan: "SuitePlan", chosen: "SuiteOptions", yes: bool) -> "SuiteReport":
+    from apex_refinery.cli.render.suite_text import plan_text
+    from apex_refinery.experiments.suites.runs import run_suites
+
+    if plan.experiments:
+        output.note_styled(plan_text(plan))
+        if any(it.spec.side_effects.mode == "live" for it in plan.experiments) and not chosen.allow_live:
+            run_consent.agree_to_live_side_effects()
+            chosen = chosen.replace(allow_live=True)
+        if any(it.sandbox == "none" for it in plan.experiments) and not chosen.scheduler:
+            run_consent.agree_to_no_sandbox(by_flag=chosen.unconfined)
+        if not yes:
+            trials = count(plan.fewest_trials, "trial")
+            run_consent.agree_to_start(f"This runs {trials}, and more where a case fails.", "--yes")
+    kept = "Every finished trial is kept. The same command resumes."
+    with termination_as_interrupt(kept), progress_meter() as show:
+        return run_suites(plan, chosen, output.notify, show)

@@ -1,0 +1,1 @@
+"""`apex test`: run skills' suites, and say whether anything broke."""

@@ -1,0 +1,82 @@
+"""`apex test`: one budget and one scheduler over all skills, resuming, and bad input."""
+
+import pytest
+
+import apex_refinery as apex
+from stand_in import Raw
+from support import GREET
+
+
+def test_one_budget_covers_all_skills_and_the_same_command_resumes(shop):
+    stopped = shop.test("--max-trials", "3", code=2)
+    assert (stopped["status"], stopped["is_resumable"], len(shop.server.requests)) == ("invalid", True, 3)
+    assert shop.test()["trials"] == len(shop.server.requests) == 5
+    shop.test()
+    assert len(shop.server.requests) == 10
+
+
+def test_a_budget_of_tokens_holds_over_all_skills(shop):
+    shop.repo.write("small.yaml", shop.repo.read("small.yaml") + "  max_tokens: 5\n")
+    shop.server.answer = lambda request: Raw(200, {"choices": [{"message": {"content": "did"}}]})
+    each = shop.test("--case", "a")["skills"][0]["tokens"]
+    report = shop.test("--max-tokens", 3 * each, code=2)
+    assert 0 < sum(it["tokens"] for it in report["skills"]) <= 3 * each
+
+
+@pytest.mark.parametrize(("concurrency", "at_once"), [(2, 2), (16, 5)])
+def test_skills_share_the_limit_on_trials_at_once(shop, concurrency, at_once):
+    shop.server.delay = 0.3
+    shop.test("--concurrency", concurrency)
+    assert shop.server.most_at_once == at_once
+
+
+def test_a_refused_key_stops_the_run_and_is_no_failure(shop):
+    answer, shop.server.answer = shop.server.answer, lambda request: Raw(401, {"error": "bad key"})
+    assert "Could not tell" in shop.text("--concurrency", "1", code=2)
+    assert len(shop.server.requests) == 1
+    shop.server.answer = answer
+    assert shop.test()["status"] == "passed"
+
+
+def test_a_server_that_fails_is_no_failure_either(shop):
+    shop.server.answer = lambda request: Raw(500, "down")
+    assert {it["status"] for it in shop.test(code=2)["skills"]} == {"invalid"}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "said"),
+    [
+        ([], "--runner claude-code:sonnet"),
+        (["--runner", "nothing"], "is no file"),
+        (["--runner", "opnai:small"], "openai"),
+        (["--runner", "skills/greet/evals/cases.yaml"], "cases.yaml"),
+        (["--runner", "small.yaml"], "This runs 5 trials"),
+        (["gret", "--runner", "small.yaml"], "Did you mean greet?"),
+        (["-k", "nothing", "--runner", "small.yaml"], "No case matches"),
+        (["-k", "a b", "--runner", "small.yaml"], "is not an expression"),
+        (["--base", "nowhere"], "is not a commit"),
+        (["--base", "main", "--accept"], "Leave out"),
+        (["--summary", "no/such.md"], "does not exist"),
+        (["--runner", "small.yaml", "--yes", "--max-trials", "0"], "max_trials"),
+        (["--runner", "small.yaml", "--yes", "--scheduler", "nowhere"], "--scheduler"),
+    ],
+)
+def test_bad_input_spends_nothing(shop, arguments, said):
+    assert said in shop.repo.refused("test", *arguments)
+    assert shop.server.requests == []
+
+
+def test_from_python(shop):
+    shop.repo.replace(GREET, "rule-b\n", "")
+    result = apex.test(base="main", runners="small.yaml", repository=shop.repo.root)
+    assert (result.passed, [(it.skill, it.broken) for it in result.skills]) == (False, [("greet", ("b",))])
+
+
+def test_an_experiment_from_python(governed_shop):
+    repo = governed_shop.repo
+    repo.write("e.yaml", "{subject: greet, hypothesis: If so., variants: {B: {append: More.}}, rounds: 1}")
+    with pytest.raises(apex.ApexError, match="out of budget"):
+        apex.run_experiment("e.yaml", budget={"max_trials": 2}, repository=repo.root)
+    result = apex.run_experiment("e.yaml", repository=repo.root)
+    assert (result.winner, result.variants["B"].passed, len(governed_shop.server.requests)) == (None, 3, 6)
+    assert repo.load(result.path)["id"] == result.id
