@@ -1,7 +1,5 @@
 """`apex experiment run`: ask, show progress, and report."""
 
-import importlib
-import threading
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +9,7 @@ from apex_refinery.cli.inputs import options, run_consent
 from apex_refinery.cli.inputs.termination import termination_as_interrupt
 from apex_refinery.cli.render import output
 from apex_refinery.cli.render.progress import progress_meter
+from apex_refinery.cli.warm_up import start_loading_certificates
 
 if TYPE_CHECKING:
     from apex_refinery.experiments.plans import ExperimentPlan
@@ -36,7 +35,7 @@ def run_command(source: str, yes: bool, detach: bool, **flags: Any) -> int:
     A proposal needs no file: it is tried on the skill's own cases, with the runner in apex.yaml. The exit
     code is 1 where the run is cut short, or could name a winner and does not.
     """
-    _start_loading_certificates()
+    start_loading_certificates()
     from apex_refinery.cli.render import experiment_text
     from apex_refinery.experiments import detached_run, reports, runs
 
@@ -56,12 +55,6 @@ def run_command(source: str, yes: bool, detach: bool, **flags: Any) -> int:
             with termination_as_interrupt(kept), progress_meter() as show:
                 result = runs.run(start, chosen, output.notify, show)
     return _print_outcome(result or reports.outcome(Path.cwd(), start.id, output.notify))
-
-
-def _start_loading_certificates() -> None:
-    """Importing aiohttp reads the system's certificates twice, which another core can do meanwhile."""
-    importlib.import_module("asyncio")  # Both threads need it, and its modules import each other.
-    threading.Thread(target=importlib.import_module, args=("aiohttp",)).start()
 
 
 def _consent(plan: "ExperimentPlan", yes: bool, chosen: "RunOptions") -> bool:

@@ -9,6 +9,7 @@ from apex_refinery.cli.inputs import run_consent
 from apex_refinery.cli.inputs.termination import termination_as_interrupt
 from apex_refinery.cli.render import output
 from apex_refinery.cli.render.progress import progress_meter
+from apex_refinery.cli.warm_up import start_loading_certificates
 from apex_refinery.common.errors import ApexError, Refusal
 from apex_refinery.common.files import replace_file
 from apex_refinery.common.text import count
@@ -53,6 +54,7 @@ def test_command(yes: bool, summary: Path | None, report_format: str, **flags: A
     last result, or else with the cases' own checks. The exit code is 0 if nothing broke, 1 if something
     did, and 2 if it could not tell. After an interruption, the same command resumes.
     """
+    start_loading_certificates()
     from apex_refinery.cli.render import suite_formats, suite_text
     from apex_refinery.experiments.suites.plans import SuiteRequest, plan_suites
     from apex_refinery.experiments.suites.runs import SuiteOptions

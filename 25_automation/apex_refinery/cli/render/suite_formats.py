@@ -9,7 +9,7 @@ from apex_refinery.common import markdown
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import visible
 from apex_refinery.experiments.suites import sentences
-from apex_refinery.experiments.suites.results import CaseDetail, SkillResult, SuiteReport
+from apex_refinery.experiments.suites.results import CaseDetail, SkillTestResult, SuiteReport
 
 _NO_CASES = "It has no cases, so it is untested."
 # GitHub drops a summary above 1 MiB.
@@ -75,7 +75,7 @@ def as_markdown(report: SuiteReport) -> str:
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
-def _lines(result: SkillResult) -> Iterator[_CaseLine]:
+def _lines(result: SkillTestResult) -> Iterator[_CaseLine]:
     details = {it.case: it for it in result.details}
     verdicts = {
         "broken": ("failure", "This case broke."),
@@ -96,7 +96,7 @@ def _lines(result: SkillResult) -> Iterator[_CaseLine]:
         yield _CaseLine("the run", "error", sentences.problem_of(result), "", result.entry)
 
 
-def _text(result: SkillResult, detail: CaseDetail) -> str:
+def _text(result: SkillTestResult, detail: CaseDetail) -> str:
     fields = sentences.fields_of(result, detail) | {"replay": detail.replay}
     return "\n".join(f"{label}: {text}" for label, text in fields.items())
 

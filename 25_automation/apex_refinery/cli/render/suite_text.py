@@ -11,7 +11,7 @@ from apex_refinery.common.text import count, one_line
 from apex_refinery.engine.trial import total_usage
 from apex_refinery.experiments.suites import sentences
 from apex_refinery.experiments.suites.plans import SuitePlan, SuiteRequest
-from apex_refinery.experiments.suites.results import SkillResult, SuiteReport
+from apex_refinery.experiments.suites.results import SkillTestResult, SuiteReport
 
 _COLOURS = {"passed": "green", "failed": "red", "invalid": "yellow"}
 _MOST_LINES, _MOST_NAMES = 12, 10
@@ -60,7 +60,7 @@ def print_report(report: SuiteReport, request: SuiteRequest) -> None:
         output.next_step(command, why)
 
 
-def _print_breaks(result: SkillResult, name: str) -> None:
+def _print_breaks(result: SkillTestResult, name: str) -> None:
     for detail in (it for it in result.details if it.state in ("broken", "unsettled") and it.is_telling):
         _say(f"\n{detail.state.upper()} {one_line(name)}: {one_line(detail.case)}", fg="red", bold=True)
         fields = sentences.fields_of(result, detail)

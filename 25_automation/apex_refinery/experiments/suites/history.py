@@ -5,12 +5,14 @@ from datetime import datetime
 from apex_refinery.engine.verdicts.suite_design import USUAL_PASS_RATE, SuiteOutcome
 from apex_refinery.engine.verdicts.suite_schedule import lowest_rate
 from apex_refinery.experiments.suites.plans import SkillPlan, SuitePlan, content_key
-from apex_refinery.experiments.suites.results import SkillResult, save_result
+from apex_refinery.experiments.suites.results import SkillTestResult, save_result
 from apex_refinery.repository.run_folders import folder_of
 from apex_refinery.repository.suite_history import Expectation, PastTest, remember
 
 
-def record_result(plan: SuitePlan, skill: SkillPlan, result: SkillResult, at: datetime) -> SkillResult:
+def record_result(
+    plan: SuitePlan, skill: SkillPlan, result: SkillTestResult, at: datetime
+) -> SkillTestResult:
     """A part of a suite is not the skill's last result. With `accept`, the returned result has passed."""
     assert result.id and result.outcome
     is_accepted = plan.request.accept and result.status == "failed" and not result.outcome.problems
@@ -42,7 +44,7 @@ def record_result(plan: SuitePlan, skill: SkillPlan, result: SkillResult, at: da
     return result
 
 
-def _accepted(result: SkillResult, outcome: SuiteOutcome) -> SkillResult:
+def _accepted(result: SkillTestResult, outcome: SuiteOutcome) -> SkillTestResult:
     cases = tuple(it.replace(state="failing") if it.state == "broken" else it for it in outcome.cases)
     details = tuple(it.replace(state="failing") if it.state == "broken" else it for it in result.details)
     outcome = outcome.replace(status="passed", cases=cases)

@@ -52,7 +52,7 @@ class CaseDetail(Struct, kw_only=True):
         return self.output is not None or self.error is not None
 
 
-class SkillResult(Struct, kw_only=True):
+class SkillTestResult(Struct, kw_only=True):
     skill: str
     runner: str
     status: SuiteStatus
@@ -93,7 +93,7 @@ class SkillResult(Struct, kw_only=True):
 class SuiteReport(Struct):
     status: SuiteStatus
     untested: list[str]
-    skills: list[SkillResult]
+    skills: list[SkillTestResult]
     base: str | None
     """The merge base."""
     trials: int
@@ -102,7 +102,7 @@ class SuiteReport(Struct):
     """It stopped early, and the same command goes on from there."""
 
 
-def report_of(plan: SuitePlan, skills: list[SkillResult], *, is_resumable: bool) -> SuiteReport:
+def report_of(plan: SuitePlan, skills: list[SkillTestResult], *, is_resumable: bool) -> SuiteReport:
     statuses, request = {it.status for it in skills}, plan.request
     status: SuiteStatus = "passed"
     if "failed" in statuses or (request.strict and plan.untested):
@@ -113,8 +113,8 @@ def report_of(plan: SuitePlan, skills: list[SkillResult], *, is_resumable: bool)
     return SuiteReport(status, plan.untested, skills, plan.merge_base, trials, left_out, is_resumable)
 
 
-def result_without_trials(plan: SuitePlan, skill: SkillPlan, problem: tuple[str, str]) -> SkillResult:
-    return SkillResult(
+def result_without_trials(plan: SuitePlan, skill: SkillPlan, problem: tuple[str, str]) -> SkillTestResult:
+    return SkillTestResult(
         skill=skill.name,
         runner=skill.runner.name,
         status="invalid",
@@ -133,7 +133,7 @@ def result_without_trials(plan: SuitePlan, skill: SkillPlan, problem: tuple[str,
     )
 
 
-def result_of_run(plan: SuitePlan, skill: SkillPlan, id: str, run: Run) -> SkillResult:
+def result_of_run(plan: SuitePlan, skill: SkillPlan, id: str, run: Run) -> SkillTestResult:
     assert skill.experiment
     outcome = schedule_suite(skill.design, run.trials, run.controls).outcome
     cases, by_case = {it.id: it for it in skill.experiment.cases}, dict[str, list[Trial]]()
@@ -193,13 +193,13 @@ def _redacted(case: LeftOutCase) -> LeftOutCase:
     return case.replace(why_not=redact(case.why_not), prompt=redact(case.prompt)[:200])
 
 
-def save_result(folder: Path, result: SkillResult) -> None:
+def save_result(folder: Path, result: SkillTestResult) -> None:
     write_atomically(folder / _RESULT, json.dumps(msgspec.to_builtins(result)).encode())
 
 
-def stored_result(worktree: Worktree, id: str) -> SkillResult | None:
+def stored_result(worktree: Worktree, id: str) -> SkillTestResult | None:
     """Of a run that the history names. `engine.scheduler.history.read_run` gives its trials."""
     try:
-        return msgspec.convert(json.loads((folder_of(worktree, id) / _RESULT).read_bytes()), SkillResult)
+        return msgspec.convert(json.loads((folder_of(worktree, id) / _RESULT).read_bytes()), SkillTestResult)
     except (FileNotFoundError, ValueError):
         return None

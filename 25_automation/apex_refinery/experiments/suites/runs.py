@@ -24,7 +24,7 @@ from apex_refinery.engine.verdicts.suite_schedule import schedule_suite
 from apex_refinery.experiments.suites.history import record_result
 from apex_refinery.experiments.suites.plans import SkillPlan, SuitePlan
 from apex_refinery.experiments.suites.results import (
-    SkillResult,
+    SkillTestResult,
     SuiteReport,
     report_of,
     result_of_run,
@@ -73,7 +73,7 @@ class _SuiteRunner:
     ) -> None:
         self._plan, self._options, self._notify, self._on_progress = plan, options, notify, on_progress
         self._entries = {place: self._entry(it) for place, it in enumerate(plan.skills) if it.experiment}
-        self._results: dict[int, SkillResult] = {}
+        self._results: dict[int, SkillTestResult] = {}
         earlier = [it.earlier for it in self._entries.values() if it.earlier]
         self._spent = reduce(Spend.plus, (it.spend for it in earlier), NOTHING_SPENT).replace(seconds=0.0)
         self._budget = options.budget(self._spent) if options.budget else plan.budget
@@ -118,7 +118,7 @@ class _SuiteRunner:
             else:
                 self._results[place] = self._concluded(entry, run)
 
-    def _concluded(self, entry: _Entry, run: Run) -> SkillResult:
+    def _concluded(self, entry: _Entry, run: Run) -> SkillTestResult:
         result, ending = result_of_run(self._plan, entry.skill, entry.id, run), run.ending
         if ending.state == "finished":
             return record_result(self._plan, entry.skill, result, datetime.now(UTC))

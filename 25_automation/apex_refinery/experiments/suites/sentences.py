@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from apex_refinery.common.text import count, one_line
 from apex_refinery.engine.verdicts.statistics import Tally
-from apex_refinery.experiments.suites.results import CaseDetail, SkillResult, SuiteReport
+from apex_refinery.experiments.suites.results import CaseDetail, SkillTestResult, SuiteReport
 
 _MOST_IDS = 5
 
@@ -66,11 +66,11 @@ def table_of(report: SuiteReport) -> list[dict[str, str]]:
     return list(rows.values())
 
 
-def _share(result: SkillResult) -> str:
+def _share(result: SkillTestResult) -> str:
     return f"{result.passed}/{len(result.design.cases) + len(result.left_out)}"
 
 
-def fields_of(result: SkillResult, detail: CaseDetail) -> dict[str, str]:
+def fields_of(result: SkillTestResult, detail: CaseDetail) -> dict[str, str]:
     """A case's prompt, failed checks and both outputs, by label."""
     case = next(it for it in result.cases if it.case == detail.case)
     on_base = f", and {_tally(case.base)} on the base" if result.design.has_base else ""
@@ -85,7 +85,7 @@ def fields_of(result: SkillResult, detail: CaseDetail) -> dict[str, str]:
     return {label: text for label, text in fields.items() if text is not None}
 
 
-def pooled_loss(result: SkillResult) -> str:
+def pooled_loss(result: SkillTestResult) -> str:
     pooled = result.outcome.pooled if result.outcome and result.status == "failed" else None
     if not (pooled and pooled.is_worse):
         return ""
@@ -104,11 +104,11 @@ def notes_of(report: SuiteReport) -> dict[str, list[str]]:
     return notes
 
 
-def problem_of(result: SkillResult) -> str:
+def problem_of(result: SkillTestResult) -> str:
     return " ".join(filter(None, (*result.problems, result.remedy)))
 
 
-def _notes(result: SkillResult) -> Iterator[str]:
+def _notes(result: SkillTestResult) -> Iterator[str]:
     failing, flaky = ([it.case for it in result.cases if it.state == state] for state in ("failing", "flaky"))
     if failing:
         where = "on the base too" if result.design.has_base else "as expected"

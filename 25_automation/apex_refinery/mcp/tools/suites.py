@@ -9,7 +9,7 @@ from apex_refinery.common import limits
 from apex_refinery.common.structs import Struct
 from apex_refinery.experiments.suites import sentences
 from apex_refinery.experiments.suites.plans import SuiteRequest
-from apex_refinery.experiments.suites.results import SkillResult
+from apex_refinery.experiments.suites.results import SkillTestResult
 from apex_refinery.mcp.delegation.suites import start_or_follow
 from apex_refinery.mcp.tool import SPENDS, Tool, ToolContext, Wait
 
@@ -48,7 +48,7 @@ def test_skills(
     return SkillsTested(report.status, summary, report.untested, [_row(it) for it in report.skills])
 
 
-def _row(result: SkillResult) -> dict[str, Any]:
+def _row(result: SkillTestResult) -> dict[str, Any]:
     breaks = [to_builtins(it) for it in result.details if it.state == "broken"]
     more = {"breaks": breaks, "worse": sentences.pooled_loss(result), "left_out": len(result.left_out)}
     return {key: getattr(result, key) for key in _SHOWN} | {key: it for key, it in more.items() if it}
