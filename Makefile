@@ -1,5 +1,7 @@
 PYTHON ?= python3
-BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
+SCRIPTS := $(if $(filter Windows_NT,$(OS)),Scripts,bin)
+BIN := .venv/$(SCRIPTS)
+DEMO := .venv/demo
 INSTALLED := .venv/installed
 AGENT_TESTS ?= tests/agents/real -n auto
 
@@ -17,8 +19,8 @@ test: $(INSTALLED)
 test-agents: $(INSTALLED)
 	bash tests/agents/real/run.sh $(BIN)/python -q $(AGENT_TESTS)
 
-demo: $(INSTALLED)
-	$(BIN)/python examples/demo.py
+demo: $(DEMO)/installed
+	$(DEMO)/$(SCRIPTS)/python examples/demo.py
 
 docs: $(INSTALLED)
 	$(BIN)/python docs/generate.py
@@ -32,4 +34,10 @@ $(INSTALLED): pyproject.toml requirements-dev.lock
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --requirement requirements-dev.lock
 	$(BIN)/python -m pip install --quiet --no-deps --no-build-isolation --editable .
+	touch $@
+
+# Only Apex, and pytest for the demo's skill, at the locked versions.
+$(DEMO)/installed: pyproject.toml requirements-dev.lock
+	$(PYTHON) -m venv $(DEMO)
+	$(DEMO)/$(SCRIPTS)/python -m pip install --quiet --constraint requirements-dev.lock --editable . pytest
 	touch $@

@@ -4,5 +4,6 @@ import runpy
 import sys
 from pathlib import Path
 
-shared = runpy.run_path(str(Path(__file__).resolve().parents[1] / "25_automation/run_apex.py"))
+root = Path(__file__).resolve().parents[1]
+shared = runpy.run_path(str(root / "25_automation/run_apex.py"))
 sys.exit(shared["run"]("context"))

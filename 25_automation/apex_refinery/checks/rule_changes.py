@@ -28,7 +28,9 @@ def rules_digest(repository: Repository) -> str:
     policies = [(key, entry.stated()) for key, entry in settings.policies.items()]
     stated = (settings.policy.stated(), policies, settings.severities, settings.folder, settings.workflow)
     files = {it: _text(repository, it) for it in (*_signer_files(repository), *_schemas(repository))}
-    return _digest(stated, settings.skills.include, settings.skills.exclude, files, _rows(repository))
+    # Only where they are set, so that the approvals of an earlier Apex keep their digests.
+    later = [it for it in (settings.light, settings.skills.lock_files) if it]
+    return _digest(stated, settings.skills.include, settings.skills.exclude, files, _rows(repository), *later)
 
 
 def proposed_rules(workspace: Workspace) -> str:
@@ -136,6 +138,10 @@ def _of_the_checks(before: Repository, after: Repository) -> Iterator[tuple[str,
             yield layout.SETTINGS, f"the rule {name} goes from {old} to {new}"
     if before.settings.workflow and not after.settings.workflow:
         yield layout.SETTINGS, "the CI workflow is no longer required"
+    if after.settings.light and not before.settings.light:
+        yield layout.SETTINGS, "the views and the copies are no longer required"
+    for glob in sorted({*after.settings.skills.lock_files} - {*before.settings.skills.lock_files}):
+        yield layout.SETTINGS, f"{glob} may change with no record"
     for path in _schemas(before):
         if _text(before, path) != _text(after, path):
             yield path, "this schema changes"

@@ -72,6 +72,11 @@ DRIFT_PARENT = _error(
     "A skill's change record builds on one that is gone.",
     "Review the skill, then join its history: `apex record SKILL --reason TEXT`.",
 )
+DRIFT_LOCK_FILE = _warning(
+    "drift-lock-file",
+    "Only files under `skills.lock_files` changed, and no record accepts them yet.",
+    "It may be merged. Later, accept it with `apex record SKILL --reason TEXT`.",
+)
 DRIFT_MERGED = _warning(
     "drift-merged",
     "Two branches each recorded an edit, and no record accepts their merge.",

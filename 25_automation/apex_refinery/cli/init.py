@@ -13,6 +13,13 @@ from apex_refinery.common.text import count
 
 
 @click.command("init")
+@click.option(
+    "--light", is_flag=True, help="Add only one folder, for the records. The rest stays in the package."
+)
+@click.option(
+    "--copy", metavar="FILE", multiple=True, help="Take your own copy of this schema, template or script."
+)
+@click.option("--full", is_flag=True, help="Give a light repository every copy, and the views.")
 @click.option("--dir", metavar="FOLDER", help="Keep the protocol, records and views in this folder.")
 @click.option("--name", metavar="NAME", help="The repository's name. [default: its remote's or folder's]")
 @click.option(
@@ -30,27 +37,50 @@ from apex_refinery.common.text import count
 @options.commit_option
 @options.dry_run_option
 @output.json_option
-def init_command(upgrade: bool, keep: tuple[str, ...], **flags: Any) -> int:
+def init_command(
+    upgrade: bool, full: bool, keep: tuple[str, ...], copy: tuple[str, ...], **flags: Any
+) -> int:
     """Govern this git repository's skills, or restore missing files.
 
     It finds the skills where they are and records their digests. Without --upgrade it overwrites nothing,
     and is safe to repeat.
     """
     chosen = InitOptions(**flags)
-    if upgrade:
-        return _upgrade(chosen, keep)
+    if sum(map(bool, (chosen.light, copy, upgrade or full))) > 1:
+        raise click.UsageError("Give only one of --light, --copy, and --upgrade or --full.")
+    changes_settings = chosen.dir is not None or chosen.name or chosen.policy or chosen.views
+    if (upgrade or full or copy) and (changes_settings or not chosen.workflow):
+        flag = "--upgrade" if upgrade else "--full" if full else "--copy"
+        raise click.UsageError(f"{flag} changes no settings. Edit apex.yaml for that.")
+    if upgrade or full:
+        return _upgrade(chosen, keep, full=full)
     if keep:
         raise click.UsageError("--keep goes with --upgrade.")
-    _init(chosen)
+    if copy:
+        _copy(chosen, copy)
+    else:
+        _init(chosen)
     return 0
 
 
-def _upgrade(chosen: InitOptions, keep: tuple[str, ...]) -> int:
+def _copy(chosen: InitOptions, names: tuple[str, ...]) -> None:
+    from apex_refinery.changes.setup.light import copy_shipped
+
+    result = copy_shipped(Path.cwd(), names, output.notify, commit=chosen.commit, dry_run=chosen.dry_run)
+    output.json_result(result, dry_run=chosen.dry_run)
+    if not result.files:
+        output.say("The repository already has its own copy. Nothing was changed.")
+    elif chosen.dry_run:
+        output.say(f"Dry run: would copy {', '.join(result.files)}. Nothing was written.", bold=True)
+    else:
+        output.say(f"Copied {count(len(result.files), 'file')} for you to edit.", fg="green", bold=True)
+        output.fields({"wrote": "\n".join(result.files), "commit": output.commit_text(result.commit)})
+
+
+def _upgrade(chosen: InitOptions, keep: tuple[str, ...], *, full: bool) -> int:
     from apex_refinery.changes.setup.upgrade import UpgradeOptions, upgrade
 
-    if chosen.dir is not None or chosen.name or chosen.policy or chosen.views or not chosen.workflow:
-        raise click.UsageError("--upgrade changes no settings. Edit apex.yaml for that.")
-    asked = UpgradeOptions(keep, chosen.install_from, chosen.commit, chosen.dry_run)
+    asked = UpgradeOptions(keep, chosen.install_from, chosen.commit, chosen.dry_run, full)
     result = upgrade(Path.cwd(), asked, output.notify)
     conflicts = [path for path, outcome in result.outcomes.items() if outcome == "conflict"]
     output.json_result(result, dry_run=chosen.dry_run)
@@ -60,13 +90,20 @@ def _upgrade(chosen: InitOptions, keep: tuple[str, ...]) -> int:
     if conflicts:
         output.say(f"Nothing was upgraded: {count(len(conflicts), 'file')} cannot be merged.", bold=True)
         flags = " ".join(f"--keep {shlex.quote(path)}" for path in conflicts)
-        output.next_step(f"apex init --upgrade {flags}", "once you have merged by hand, and committed")
+        output.next_step(
+            f"apex init {'--full' if full else '--upgrade'} {flags}",
+            "once you have merged by hand, and committed",
+        )
     elif not result.outcomes:
         output.say("The copies are those of this version. Nothing was changed.")
     elif chosen.dry_run:
         output.say("Dry run: nothing was written.", bold=True)
     else:
-        output.say(f"Upgraded to Apex {__version__}.", fg="green", bold=True)
+        output.say(
+            "Upgraded to the full layout." if full else f"Upgraded to Apex {__version__}.",
+            fg="green",
+            bold=True,
+        )
         output.fields({"commit": output.commit_text(result.commit)})
         if result.needs_approval:
             output.next_step("apex approve apex.yaml", "on a branch, changed schemas need an approval")
@@ -85,8 +122,11 @@ def _init(chosen: InitOptions) -> None:
     elif result.first:
         output.say(f"Now governing {skills}.", fg="green", bold=True)
         where = f"{files} under {result.dir}/" if result.dir else files
+        where = "\n".join(result.files) if result.light else where
         output.fields({"wrote": where, "commit": output.commit_text(result.commit), "views": result.views})
         output.next_step("apex improve-skill SKILL --failure TEXT", "when a skill lets you down")
+        if result.light:
+            output.next_step("apex install claude-code", "or codex, or pi: gives the agent Apex's commands")
     else:
         output.say(f"Restored {files}.", fg="green", bold=True)
         output.say("\n".join(f"  {path}" for path in result.files))

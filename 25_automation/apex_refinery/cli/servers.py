@@ -42,22 +42,32 @@ async def _serve(port: int, opens_browser: bool) -> None:
 
 
 @click.command("mcp")
+@click.option(
+    "--tools",
+    "groups",
+    metavar="GROUPS",
+    multiple=True,
+    help="Serve only these groups, such as overview,proposals. auto: those in use here. [default: all]",
+)
 @output.json_option
-def mcp_command() -> None:
+def mcp_command(groups: tuple[str, ...]) -> None:
     """Serve Apex's operations to an agent, as MCP tools over stdio.
 
     No tool approves, and runs stay within `agents` in apex.yaml. --json lists the tools and serves nothing.
     """
+    from apex_refinery.mcp.groups import chosen_groups
+
+    chosen = chosen_groups(groups, Path.cwd())
     if output.wants_json():
         from apex_refinery.mcp.tools import all_tools
 
-        tools = all_tools().values()
+        tools = all_tools(chosen).values()
         rows = [{"name": it.name, "description": it.description, **it.effects.as_dict()} for it in tools]
-        output.json_result({"tools": rows})
+        output.json_result({"tools": rows, "groups": chosen})
         return
     from apex_refinery.mcp.server import serve
 
-    serve(Path.cwd())
+    serve(Path.cwd(), chosen)
 
 
 @click.command("hook")

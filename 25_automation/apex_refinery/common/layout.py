@@ -30,6 +30,9 @@ WIDGET_NOTES = "widgets"
 OWN_SKILLS = "13_skills/active"
 FIRST_ADR = "04_architecture/adrs/ADR-0001-skills-change-through-proposals.md"
 VENDOR = "25_automation/vendor"
+PERSONA = "12_agents/personas/skill_refinery_agent.yaml"
+# Where `init --light` keeps the records, unless --dir names another folder.
+LIGHT_FOLDER = ".apex"
 
 # These stay at the git root under `init --dir`, because other programs look for them there.
 WORKFLOW = ".github/workflows/apex_structure_check.yml"
@@ -38,7 +41,7 @@ _COPIED_BY_INIT = (
     PROTOCOL,
     CATALOG,
     RANKING,
-    "12_agents/personas/skill_refinery_agent.yaml",
+    PERSONA,
     f"{TEMPLATES}/records/*.j2",
     RETRY_PROMPT,
     "25_automation/run_apex.py",

@@ -143,6 +143,7 @@ def save_change(
     keeps_views = draft.action in REPOSITORY_WIDE_ACTIONS or (
         repository.settings.views == "everywhere" if branch else repository.keeps_views_here()
     )
+    keeps_views = keeps_views and not repository.settings.light
     views = views_after(repository, records, records.changes[change.id]) if keeps_views else None
     action = Action(
         summary=draft.title,

@@ -5,6 +5,7 @@ They are kept in the tree, because a squash or a shallow clone leaves history wi
 
 import json
 import re
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from apex_refinery import __version__
@@ -23,9 +24,12 @@ class Originals(Struct):
     """The version that shipped them."""
     files: dict[str, str]
     """By place in the layout."""
+    partial: bool = False
+    """A light repository lists only the files that it has copied."""
 
     def as_text(self) -> str:
         document = {"schema_version": SCHEMA_VERSION, "apex": self.apex, "files": self.files}
+        document |= {"partial": True} if self.partial else {}
         return json.dumps(document, indent=2, sort_keys=True) + "\n"
 
     def as_bytes(self) -> bytes:
@@ -37,14 +41,17 @@ class Originals(Struct):
 
     @property
     def are_behind(self) -> bool:
-        differ = any(self.files.get(place) != text for place, text in shipped_originals().files.items())
+        shipped = shipped_originals(only=self.files if self.partial else None)
+        differ = any(self.files.get(place) != text for place, text in shipped.files.items())
         return not self.are_newer and (self.apex != __version__ or differ)
 
 
-def shipped_originals(workflow: bytes | None = None) -> Originals:
-    """The workflow differs between repositories, so the caller brings it."""
-    files = {place: layout.shipped_text(place) for place in layout.required_files()}
-    return Originals(__version__, files | ({layout.WORKFLOW: workflow.decode()} if workflow else {}))
+def shipped_originals(workflow: bytes | None = None, only: Iterable[str] | None = None) -> Originals:
+    """The workflow differs between repositories, so the caller brings it. `only` makes a partial list."""
+    places = layout.required_files() if only is None else sorted({*only} & {*layout.required_files()})
+    files = {place: layout.shipped_text(place) for place in places}
+    files |= {layout.WORKFLOW: workflow.decode()} if workflow else {}
+    return Originals(__version__, files, partial=only is not None)
 
 
 def read_originals(repository: "Repository") -> Originals | None:
@@ -57,7 +64,7 @@ def read_originals(repository: "Repository") -> Originals | None:
         refuse_newer(document, path)
         match document:
             case {"apex": str(apex), "files": dict(files)} if all(type(it) is str for it in files.values()):
-                return Originals(apex, files)
+                return Originals(apex, files, partial=document.get("partial") is True)
         raise Unreadable("it should hold `apex`, and each file's text under `files`")
     except Unreadable as error:
         raise unusable_file(path, error) from None

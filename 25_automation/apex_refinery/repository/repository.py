@@ -162,4 +162,6 @@ class Repository:
 
     def keeps_views_here(self) -> bool:
         """Whether commands maintain the views on the branch that is checked out."""
+        if self.settings.light:
+            return False
         return self.settings.views == "everywhere" or self.worktree.branch() == self.settings.default_branch

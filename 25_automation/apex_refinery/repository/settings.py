@@ -35,6 +35,7 @@ class CommitSettings(Struct):
 class SkillSettings(Struct):
     include: list[str] = []
     exclude: list[str] = []
+    lock_files: list[str] = []
 
 
 class ContextSettings(Struct):
@@ -62,6 +63,8 @@ class Settings(Struct):
     name: str = "repository"
     folder: str = field(default="", name="dir")
     policies: dict[str, StatedPolicy] = {}
+    light: bool = False
+    """Schemas, templates and scripts come from the package, and no view is kept in the tree."""
     views: Literal["everywhere", "default-branch"] = "everywhere"
     default_branch: str = "main"
     workflow: bool = True

@@ -1,8 +1,9 @@
 """Bringing the views up to date with the records."""
 
+import shutil
 from pathlib import Path
 
-from apex_refinery.common.errors import Refusal
+from apex_refinery.common.errors import ApexError, Refusal
 from apex_refinery.common.files import write_atomically
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import count
@@ -12,7 +13,13 @@ from apex_refinery.repository.history import History
 from apex_refinery.repository.repository import Repository
 from apex_refinery.repository.session import Notify, locked
 from apex_refinery.repository.transaction import Action, perform
-from apex_refinery.repository.views.plan import Views, ledger_rows_in_history, plan_views, tables
+from apex_refinery.repository.views.plan import (
+    Views,
+    ledger_rows_in_history,
+    plan_views,
+    tables,
+    views_on_demand,
+)
 
 
 class Synced(Struct):
@@ -29,6 +36,8 @@ def sync(folder: Path, notify: Notify, *, commit: bool = False) -> Synced:
 def sync_views(repository: Repository, notify: Notify, *, commit: bool = False) -> Synced:
     """Unite the records, the views' present rows and history. The caller holds the lock."""
     repository.records.require_readable()
+    if repository.settings.light:
+        return _export_views(repository, commit=commit)
     if commit:
         repository.worktree.require_ready_to_commit()
     restored = _restore_lost_views(repository)
@@ -40,6 +49,21 @@ def sync_views(repository: Repository, notify: Notify, *, commit: bool = False) 
     after = repository.worktree.head()
     written = sorted({*restored, *(view.path for view in views.stale)})
     return Synced(written, after if after != before else None)
+
+
+def _export_views(repository: Repository, *, commit: bool) -> Synced:
+    """A light repository's views are written to the untracked state, for reading."""
+    if commit:
+        raise ApexError(
+            "A light repository commits no views.", "Leave out --commit, or run `apex init --full` first."
+        )
+    folder = repository.worktree.state_dir / "views"
+    shutil.rmtree(folder, ignore_errors=True)
+    views = views_on_demand(repository).all
+    files = {folder / it.path.removeprefix(repository.prefix): it.text or "" for it in views}
+    for file, text in files.items():
+        write_atomically(file, text.encode())
+    return Synced(sorted(map(str, files)), None)
 
 
 def require_views_in_sync(

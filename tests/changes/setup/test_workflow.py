@@ -27,7 +27,7 @@ def run_job(repo, job, **variables):
 
 def test_the_four_jobs_run_every_gate_once_and_cannot_push(repo):
     workflow = repo.load(WORKFLOW)
-    assert (list(workflow["jobs"]), workflow["permissions"]) == (JOBS, {"contents": "read"})
+    assert (list(workflow["jobs"]), workflow["permissions"]) == ([*JOBS, "test-skills"], {"contents": "read"})
     words = [word for job in workflow["jobs"].values() for word in job["steps"][-1]["run"].split()]
     assert sorted(word for word in words if word in GATES) == sorted(GATES)
 
@@ -99,6 +99,25 @@ def test_views_catch_up_through_one_rolling_branch(plain, tmp_path):
 )
 def test_pins_only_what_ci_can_reach(origin, requirement):
     assert remote_requirement(origin) == requirement
+
+
+@posix_only
+def test_a_pull_request_is_judged_against_the_base_that_was_merged(plain):
+    plain.apex("init", "--light", *PIN)
+    workflow = plain.load(WORKFLOW)
+    assert list(workflow["jobs"]) == ["drift-check", "test-skills"]
+    assert "'pull_request' && 'HEAD^1'" in workflow["env"]["BASE"]
+    plain.git("switch", "-qc", "work")
+    plain.append(GREET, "Five.\n")
+    plain.commit()
+    plain.apex("record", "greet", "--reason", "Count on")
+    for policy, code in (("record", 0), ("approval", 1)):
+        plain.git("switch", "-q", "main")
+        plain.replace("apex.yaml", "policy: record", f"policy: {policy}")
+        plain.commit()
+        plain.git("switch", "-q", "--detach")
+        plain.git("merge", "-q", "--no-ff", "--no-edit", "work")
+        assert run_job(plain, "drift-check", BASE="HEAD^1").returncode == code
 
 
 def test_no_workflow(plain):

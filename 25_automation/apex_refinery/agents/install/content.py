@@ -13,7 +13,8 @@ from apex_refinery.repository.git import Worktree
 from apex_refinery.repository.repository import Repository
 from apex_refinery.repository.views.registries import command_name
 
-MCP_SERVER = {"command": "apex", "args": ["mcp"]}
+# The groups are picked at each start, so they follow the repository, and suit every project of a user.
+MCP_SERVER = {"command": "apex", "args": ["mcp", "--tools", "auto"]}
 USUAL_KEYS = ("ANTHROPIC_API_KEY", "OPENAI_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN")
 _KEY_OPTIONS = ("api_key_env", "token_env", "secret_env")
 

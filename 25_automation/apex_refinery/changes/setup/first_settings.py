@@ -4,6 +4,7 @@ import os
 import re
 from pathlib import Path
 
+from apex_refinery.common import layout
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import one_line
@@ -20,13 +21,17 @@ class InitOptions(Struct):
     install_from: str | None = None
     commit: bool | None = None
     dry_run: bool = False
+    light: bool = False
 
 
 def first_settings(worktree: Worktree, cwd: Path, options: InitOptions) -> str:
     remotes = worktree.git("remote").split()
     remote = "origin" if "origin" in remotes else next(iter(remotes), None)
     folder = _hand_kept_folder(worktree) if options.dir is None else chosen_folder(worktree, cwd, options.dir)
+    if options.light:
+        folder = _light_folder(worktree, folder, options)
     values = {
+        "light": options.light,
         "name": one_line(options.name or "") or _name(worktree, remote),
         "dir": folder,
         "policy": options.policy or "record",
@@ -35,6 +40,17 @@ def first_settings(worktree: Worktree, cwd: Path, options: InitOptions) -> str:
         "workflow": options.workflow,
     }
     return templates.render_shipped("apex.yaml.j2", values)
+
+
+def _light_folder(worktree: Worktree, folder: str, options: InitOptions) -> str:
+    if (worktree.root / folder / "13_skills").is_dir():
+        raise ApexError(
+            f"{folder or 'This repository'} holds a hand-kept Apex tree, whose lists --light would not keep.",
+            "Leave out --light to adopt it.",
+        )
+    if options.views:
+        raise ApexError("A light repository keeps no views.", "Leave out --views, or --light.")
+    return layout.LIGHT_FOLDER if options.dir is None else folder
 
 
 def chosen_folder(worktree: Worktree, cwd: Path, typed: str) -> str:

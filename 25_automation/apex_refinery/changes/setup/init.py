@@ -7,6 +7,7 @@ from pathlib import Path
 from apex_refinery.changes.direct_edits import acceptances, uncommitted
 from apex_refinery.changes.setup.first_settings import InitOptions, chosen_folder, first_settings
 from apex_refinery.changes.setup.scaffold import committed_but_missing, missing_files
+from apex_refinery.changes.setup.tool_files import tool_files
 from apex_refinery.checks.check import outcomes
 from apex_refinery.checks.gates.schema import schema_and_template_paths
 from apex_refinery.checks.gates.structure import required_files, required_folders
@@ -33,6 +34,7 @@ class Initialised(Struct):
     views: str
     files: list[str]
     commit: str | None
+    light: bool = False
 
 
 def init(folder: Path, options: InitOptions, notify: Notify) -> Initialised:
@@ -62,7 +64,8 @@ def init(folder: Path, options: InitOptions, notify: Notify) -> Initialised:
         settings, skills = repository.settings, len(workspace.inventory.subjects)
         workspace.save_caches()
         files = sorted({*restored, *written})
-        return Initialised(is_first, skills, settings.folder, settings.views, files, records_commit)
+        views = "on demand" if settings.light else settings.views
+        return Initialised(is_first, skills, settings.folder, views, files, records_commit, settings.light)
 
 
 def _open(
@@ -80,6 +83,8 @@ def _open(
             f"Apex already governs from {settings.folder or 'its root'}, not from {options.dir}.",
             "Leave out --dir.",
         )
+    if options.light and not settings.light:
+        notify(f"--light has no effect, because {layout.SETTINGS} exists.")
     present = {"name": settings.name, "policy": settings.policy.level, "views": settings.views}
     for key, value in present.items():
         if getattr(options, key) not in (None, value):
@@ -99,6 +104,7 @@ def _first_draft(workspace: Workspace, notify: Notify) -> ChangeDraft:
         )
     for link in workspace.inventory.links_to_outside_skills():
         notify(f"{link} is a link to a skill outside this repository, so it is not governed here.")
+    added, appended = tool_files(workspace, notify)
     title = f"govern {count(len(accepts), 'skill')}"
     return ChangeDraft(
         action="init",
@@ -106,7 +112,8 @@ def _first_draft(workspace: Workspace, notify: Notify) -> ChangeDraft:
         summary=title.capitalize(),
         accepts=accepts,
         adopts=adopted,
-        laid=originals,
+        laid=originals | added,
+        edits=appended,
         checks=outcomes({"lint": errors}),
     )
 
@@ -118,7 +125,7 @@ def _write(
     if draft.action == "init" or draft.laid.keys() - draft.untracked:
         draft.summary = draft.summary or f"Restore {count(len(draft.laid), 'missing file')}"
         saved = save_change(repository, draft, notify, commit=commit, dry_run=dry_run)
-        return [*saved.files, *saved.views], saved.commit
+        return [*saved.files, *draft.edits, *saved.views], saved.commit
     # Files that git ignores are personal, and need no change record.
     for path, data in () if dry_run else draft.laid.items():
         write_atomically(repository.root / path, data)

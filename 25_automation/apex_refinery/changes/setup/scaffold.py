@@ -14,7 +14,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from apex_refinery import __version__
-from apex_refinery.checks.gates.structure import required_folders
+from apex_refinery.checks.gates.structure import required_copies, required_folders
 from apex_refinery.checks.gates.truth import installed_paths
 from apex_refinery.common import layout
 from apex_refinery.common.errors import ApexError
@@ -122,14 +122,16 @@ def missing_files(
     def lacking(files: dict[str, bytes]) -> dict[str, bytes]:
         return {path: data for path, data in files.items() if lacks(path)}
 
-    first_adr = [layout.FIRST_ADR] if is_first and not repository.records.items["adr"] else []
-    places = [*layout.required_files(), *first_adr]
+    is_light = repository.settings.light
+    needs_adr = is_first and not is_light and not repository.records.items["adr"]
+    places = [*required_copies(repository), *([layout.FIRST_ADR] if needs_adr else [])]
     files = {repository.at(it): layout.shipped_text(it).encode() for it in places if lacks(repository.at(it))}
-    for_agents = lacking(_command_copies(repository, files | restored))
+    for_agents = {} if is_light else lacking(_command_copies(repository, files | restored))
     if repository.settings.workflow and lacks(layout.WORKFLOW):
         files |= lacking(workflow_files(repository, install_from))
     if is_first and lacks(repository.at(layout.ORIGINALS)):
-        files[repository.at(layout.ORIGINALS)] = shipped_originals(files.get(layout.WORKFLOW)).as_bytes()
+        originals = shipped_originals(files.get(layout.WORKFLOW), only=places if is_light else None)
+        files[repository.at(layout.ORIGINALS)] = originals.as_bytes()
     for folder in required_folders(repository):
         is_filled = any(path.startswith(f"{folder}/") for path in (*files, *restored))
         if not is_filled and not any(files_under(repository.root, folder)):
@@ -175,5 +177,6 @@ def workflow_files(
     )
     sha256 = next((hashlib.sha256(data).hexdigest() for data in wheels), None)
     values = {"package": requirement, "sha256": sha256, "default_branch": settings.default_branch}
-    text = templates.render_shipped("apex_structure_check.yml.j2", values | {"views": settings.views})
+    layout_values = {"views": settings.views, "light": settings.light}
+    text = templates.render_shipped("apex_structure_check.yml.j2", values | layout_values)
     return {layout.WORKFLOW: text.encode(), **files}

@@ -1,4 +1,7 @@
-"""`apex init --upgrade`: take this version's copies, and keep the repository's own edits."""
+"""`apex init --upgrade`: take this version's copies, and keep the repository's own edits.
+
+Going from light to full is an upgrade that takes every copy.
+"""
 
 import shutil
 from collections.abc import Mapping, Sequence
@@ -6,8 +9,11 @@ from pathlib import Path
 from typing import Literal
 
 from apex_refinery import __version__
+from apex_refinery.changes.setup.light import full_settings, pinned_requirement
 from apex_refinery.changes.setup.scaffold import missing_files, workflow_files
 from apex_refinery.changes.setup.three_way_merge import merged
+from apex_refinery.changes.setup.tool_files import tool_files
+from apex_refinery.checks.gates.structure import required_copies
 from apex_refinery.checks.gates.truth import installed_paths
 from apex_refinery.common import layout
 from apex_refinery.common.errors import ApexError, Refusal
@@ -35,6 +41,7 @@ class UpgradeOptions(Struct):
     install_from: str | None = None
     commit: bool | None = None
     dry_run: bool = False
+    full: bool = False
 
 
 class Upgraded(Struct):
@@ -66,18 +73,30 @@ def upgrade(folder: Path, options: UpgradeOptions, notify: Notify) -> Upgraded:
                 f"and this is {__version__}.",
                 "Upgrade apex-refinery.",
             )
-        if before and not before.are_behind and not options.install_from:
-            return Upgraded({}, {})
-        for_ci = _for_ci(repository, options.install_from)
-        after = shipped_originals(for_ci.get(layout.WORKFLOW))
+        to_full, install_from = options.full and repository.settings.light, options.install_from
+        if to_full:
+            repository = Repository(repository.worktree, {layout.SETTINGS: full_settings(repository)})
+        is_light = repository.settings.light
+        if before and not before.are_behind and not install_from:
+            if before.partial == is_light:
+                return Upgraded({}, {})
+            install_from = pinned_requirement(repository)
+        for_ci = _for_ci(repository, install_from)
+        copied = [*required_copies(repository), *(before.files if before else ())]
+        after = shipped_originals(for_ci.get(layout.WORKFLOW), only=copied if is_light else None)
         plan = _plan(workspace, before, after, _kept(repository, folder, options.keep, after))
         if conflicts := {path: it.data for path, it in plan.items() if it.outcome == "conflict"}:
             return Upgraded(_outcomes(plan), _set_aside(repository, conflicts, dry_run=options.dry_run))
         plan |= _command_copies(repository, plan) | _wheels(repository, plan, for_ci)
+        if to_full:
+            plan[layout.SETTINGS] = _FileUpgrade("replaced", repository.overrides[layout.SETTINGS].encode())
         if not plan and before == after:
             return Upgraded({}, {})
         note = repository.at(layout.ORIGINALS)
         plan[note] = _FileUpgrade("replaced" if before else "added", after.as_bytes())
+        added, appended = tool_files(workspace, notify)
+        plan |= {path: _FileUpgrade("added", data) for path, data in added.items()}
+        plan |= {path: _FileUpgrade("merged", it.data) for path, it in appended.items()}
         return _apply(workspace, plan, options.replace(commit=commit), notify)
 
 
@@ -190,7 +209,7 @@ def _apply(
 ) -> Upgraded:
     repository, commit = workspace.repository, bool(options.commit)
     written = {path: it.data for path, it in plan.items() if it.outcome != "kept"}
-    texts = {path: data.decode() for path, data in written.items() if data and not path.endswith(".whl")}
+    texts = {path: data.decode(errors="replace") for path, data in written.items() if data}
     upgraded = Repository(repository.worktree, texts)
     for item in upgraded.records.unreadable():
         raise Refusal(
@@ -202,7 +221,8 @@ def _apply(
     scaffold = missing_files(upgraded, coming, options.install_from, notify, is_first=False)
     plan |= {path: _FileUpgrade("added", data) for path, data in scaffold.files.items()}
     rewritten = [path for path in written if plan[path].outcome != "added"]
-    title = f"upgrade to Apex {__version__}"
+    to_full = layout.SETTINGS in plan
+    title = "upgrade to the full layout" if to_full else f"upgrade to Apex {__version__}"
     draft = ChangeDraft(
         action="upgrade",
         title=title,
@@ -216,13 +236,17 @@ def _apply(
     if not options.dry_run:
         shutil.rmtree(repository.worktree.state_dir / _CONFLICTS, ignore_errors=True)
     is_strict = any(policy.needs_approval for policy in workspace.policies.stated)
-    changes_rules = any(kind.schema in plan for kind in upgraded.catalog.values())
+    schemas = {kind.schema for kind in upgraded.catalog.values()}
+    changes_rules = any(
+        path in schemas and not (to_full and it.outcome == "added") for path, it in plan.items()
+    )
     return Upgraded(_outcomes(plan), {}, saved.commit, is_strict and changes_rules)
 
 
 def _writer(repository: Repository, texts: Mapping[str, str]) -> Repository:
     """The upgrade is recorded with the old templates, since `check --base` judges it by the old schemas."""
-    overrides = {path: text for path, text in texts.items() if path == repository.at(layout.CATALOG)}
+    new = (repository.at(layout.CATALOG), layout.SETTINGS)
+    overrides = {path: text for path, text in texts.items() if path in new}
     if before := read_originals(repository):
         others = {place: it for place, it in before.files.items() if not place.startswith(layout.TEMPLATES)}
         overrides[repository.at(layout.ORIGINALS)] = before.replace(files=others).as_text()

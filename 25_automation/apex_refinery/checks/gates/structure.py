@@ -10,12 +10,19 @@ from apex_refinery.repository.repository import Repository
 from apex_refinery.repository.workspace import Workspace
 
 
+def required_copies(repository: Repository) -> tuple[str, ...]:
+    """The shipped files that the repository must hold, by their place in the layout."""
+    return (layout.PERSONA,) if repository.settings.light else layout.required_files()
+
+
 def required_files(repository: Repository) -> list[str]:
     workflow = [layout.WORKFLOW] if repository.settings.workflow else []
-    return [*map(repository.at, layout.required_files()), *workflow]
+    return [*map(repository.at, required_copies(repository)), *workflow]
 
 
 def required_folders(repository: Repository) -> list[str]:
+    if repository.settings.light:  # A folder appears with its first record.
+        return []
     folders = [kind.folder for kind in repository.catalog.values() if not kind.optional]
     return sorted({*folders, repository.at(layout.MEMORY)})
 
@@ -27,6 +34,8 @@ def findings(workspace: Workspace) -> Iterator[Finding]:
         yield rules.STRUCTURE_MISSING.at(folder, "this required folder is missing")
     required = set(required_files(repository))
     named = {path for kind in repository.catalog.values() for path in (kind.schema, kind.template) if path}
+    if repository.settings.light:
+        named = {path for path in named if repository.shipped_text(path) is None}
     for path in sorted(required | named):
         if (repository.root / path).is_file() or path.startswith(tuple(f"{it}/" for it in folders)):
             continue

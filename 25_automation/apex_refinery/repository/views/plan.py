@@ -52,6 +52,13 @@ def plan_views(repository: Repository, records: Records, from_history: Iterable[
     return Views([*views, *build_memories(repository, records, ledger)], ledger)
 
 
+def views_on_demand(repository: Repository) -> Views:
+    """A light repository's. They have no files that could lag, and history stands in for the ledger."""
+    from_history = ledger_rows_in_history(repository) if repository.worktree.head() else []
+    planned = plan_views(repository, repository.records, from_history)
+    return planned.replace(all=[View(it.path, it.text, "current") for it in planned.all if it.text])
+
+
 def ledger_rows_in_history(repository: Repository) -> list[Row]:
     """Rows that the ledger's file may have lost: its committed rows, and those of deleted records."""
     history, table = History(repository.worktree), ledger_table(repository)

@@ -20,7 +20,7 @@ from apex_refinery.repository.repository import Repository
 from apex_refinery.repository.views.entries import entries_of
 from apex_refinery.repository.views.ledger import Ledger, row_of
 from apex_refinery.repository.views.memory import memories, memory_files, memory_key
-from apex_refinery.repository.views.plan import Views, plan_views, tables
+from apex_refinery.repository.views.plan import Views, plan_views, tables, views_on_demand
 from apex_refinery.repository.views.registries import build_registry, item_row
 from apex_refinery.repository.views.rows import line_of
 from apex_refinery.repository.views.traceability import change_row
@@ -29,6 +29,8 @@ from apex_refinery.repository.views.view import View, present_text
 
 def present_views(repository: Repository) -> Views:
     """The views of the records on disk, as `plan_views` gives them."""
+    if repository.settings.light:
+        return views_on_demand(repository)
     if known := known_current(repository):
         return known
     planned = plan_views(repository, repository.records)

@@ -47,6 +47,8 @@ class Present(Struct):
 
 
 def present_text(repository: Repository, path: str) -> str | None:
+    if repository.settings.light:
+        return None
     try:
         return read_text(f"{repository.root}/{path}", limits.RECORD_BYTES)
     except (FileNotFoundError, NotADirectoryError):
