@@ -28,7 +28,7 @@ def test_it_is_installed_examined_and_taken_out(repo, apex):
     before = repo.snapshot()
     apex("install", "toy")
     assert "improve_skill" in repo.load(".toy/commands.json")
-    assert repo.load(".toy/toy.json")["servers"]["apex"]["args"] == ["mcp"]
+    assert repo.load(".toy/toy.json")["servers"]["apex"]["args"] == ["mcp", "--tools", "auto"]
     repo.write(".toy/off", "")
     checks = {it["name"]: it for it in apex("doctor", code=1)["checks"]}
     assert (checks["toy"]["state"], checks["toy wiring"]["remedy"]) == ("ok", "Switch it on.")

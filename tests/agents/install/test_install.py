@@ -57,7 +57,7 @@ def test_it_merges_with_what_is_there(configured):
     assert settings["hooks"]["PostToolUse"][0]["matcher"] == "Skill|Task|Agent"
     assert list(loaded(configured, ".mcp.json")["mcpServers"]) == ["docs", "apex"]
     assert configured.read(CONFIG).startswith(OWN_SETTINGS[CONFIG])
-    assert tomllib.loads(configured.read(CONFIG))["mcp_servers"]["apex"]["args"] == ["mcp"]
+    assert tomllib.loads(configured.read(CONFIG))["mcp_servers"]["apex"]["args"] == ["mcp", "--tools", "auto"]
 
 
 def test_a_team_can_commit_it_and_a_teammate_can_undo_it(repo, tmp_path):

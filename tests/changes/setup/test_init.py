@@ -94,6 +94,7 @@ def test_in_a_sha256_repository(tmp_path):
 def test_dir_nests_everything_but_what_other_programs_look_for(plain):
     plain.apex("init", "--dir", "tools/my governance")
     assert set(os.listdir(plain.root)) == {
+        ".prettierignore",
         ".git",
         ".claude",
         ".github",

@@ -18,7 +18,7 @@ def lock_file_update(workspace: Workspace, drift: Drift) -> Finding | None:
         return None
     from apex_refinery.repository.subjects.past import PastVersions
 
-    before = PastVersions(workspace.inventory, subject.kind, subject.path).kept(*accepted.digests)
+    before = PastVersions(workspace.inventory, subject.kind, subject.path).kept(next(iter(accepted.digests)))
     if before is None:
         return None
     old, new = before.subject.hashes, subject.hashes
