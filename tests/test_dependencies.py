@@ -142,12 +142,26 @@ def test_gits_key_signs_from_any_folder_and_with_any_line_ends(repo, keygen):
     subprocess.run([real, "-q", "-t", "ed25519", "-N", "", "-f", repo.root / "key"], check=True)
     repo.git("config", "gpg.format", "ssh")
     repo.git("config", "user.signingKey", "key")
-    keygen(f"""[ $2 = sign ] || exec "{real}" "$@"\n"{real}" "$@" | awk '{{printf "%s\\r\\n", $0}}'""")
+    keygen(
+        f"""[ $2 = sign ] || exec "{real}" "$@"\n"{real}" -Y sign -n $4 -f "$6" <"$7" | awk '{{printf "%s\\r\\n", $0}}' >"$7.sig" """
+    )
     key = signatures.configured_key(Worktree.containing(repo.root))
     signed = APPROVAL.replace(signature=signatures.sign(APPROVAL, key))
     line = (repo.root / "key.pub").read_text()
     assert signatures.is_allowed(signed, "a@example.com", f"a@example.com {line}")
     assert not signatures.is_allowed(signed, "a@example.com", f'a@example.com valid-before="20200101" {line}')
+
+
+@pytest.mark.skipif(not shutil.which("ssh-keygen") or os.name == "nt", reason="needs OpenSSH and a shell")
+def test_gits_signing_program_signs_with_a_key_that_only_it_holds(repo):
+    subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", repo.root / "vault"], check=True)
+    repo.write("bin/signer", f'#!/bin/sh\nexec ssh-keygen -Y sign -n "$4" -f "{repo.root}/vault" "$7"\n')
+    repo.git("config", "gpg.ssh.program", "bin/signer")
+    key, program = repo.read("vault.pub"), signatures.configured_program(Worktree.containing(repo.root))
+    with pytest.raises(ApexError, match=r"gpg\.ssh\.program"):
+        signatures.sign(APPROVAL, key, program)
+    (repo.root / "bin/signer").chmod(0o755)
+    assert signatures.is_intact(APPROVAL.replace(signature=signatures.sign(APPROVAL, key, program)))
 
 
 def test_a_tool_takes_none_of_the_threads_that_carry_messages(tmp_path, monkeypatch):

@@ -118,7 +118,7 @@ def test_the_users_own_controls_count(lab):
 )
 def test_an_unparsable_ruling_is_an_error_and_no_failure(lab, reply):
     run = judged(lab, lambda request: fair_judge(request) if "6 times" in request.prompt else reply)
-    assert {trial.status for trial in run.trials} == {"error"}
+    assert (run.trials, run.ending.state) == ((), "halted") and "the judge" in run.ending.reason
 
 
 def test_a_command_check_rules_by_exit_code_and_its_crash_is_no_failure(lab):

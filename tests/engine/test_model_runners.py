@@ -5,7 +5,7 @@ import pytest
 
 from apex_refinery.common.errors import ApexError
 from apex_refinery.engine.runners.api_errors import retry_after
-from apex_refinery.engine.runners.chat import OpenAIRunner
+from apex_refinery.engine.runners.chat_apis import OpenAIRunner
 from apex_refinery.engine.runners.interface import RunnerContext, Variant
 from stand_in import Raw, StandIn, completion
 
@@ -92,6 +92,10 @@ def test_retry_after_is_obeyed(lab):
         Raw(429, {"error": {"code": "insufficient_quota"}}),
         Raw(429, "", {"Retry-After": 3600}),
         Raw(307),
+        Raw(422, {"error": {"type": "budget_exceeded"}}),
+        Raw(400, [{"error": {"message": "No", "details": [{"reason": "API_KEY_INVALID"}]}}]),
+        Raw(400, {"error": {"message": "a/b is not a valid model ID"}}),
+        Raw(400, {"error": {"message": '"thinking.type.enabled" is not supported for this model.'}}),
         Raw(429, {"error": {"code": "organization_usage_limit_exceeded"}}),
         Raw(400, {"error": {"message": "You have reached your specified API usage limits."}}),
         Raw(400, {"error": {"code": "unsupported_value", "param": "temperature"}}),

@@ -74,10 +74,10 @@ def test_a_finished_run_is_returned_and_cannot_grow(lab):
 
 
 def test_a_hopeless_run_gives_up(lab):
-    lab.server.answer = lambda request: Raw(400, "no")
-    run = lab.run(20, rounds=10)
+    lab.server.answer = lambda request: Raw(400, "no") if len(lab.server.requests) % 4 else "fix: it"
+    run = lab.run(20, rounds=10, concurrency=1)
     assert (run.verdict().verdict, run.ending.state) == ("invalid", "finished")
-    assert 100 < len(run.trials) < 110
+    assert 100 < sum(trial.status == "error" for trial in run.trials) < 110
 
 
 def test_the_record_is_capped_and_the_transcript_is_whole(lab):

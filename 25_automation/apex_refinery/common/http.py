@@ -19,6 +19,7 @@ from apex_refinery.common.text import decode_output
 if TYPE_CHECKING:
     from aiohttp import ClientResponse, ClientSession
 
+LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _SECONDS_TO_CONNECT = 30
 _HEADER_BYTES = 1 << 16
 _CHECK_THE_PROXY = "Correct HTTPS_PROXY, HTTP_PROXY or ALL_PROXY, or put the server in NO_PROXY"
@@ -141,7 +142,7 @@ def _background_loop(process: int) -> asyncio.AbstractEventLoop:
 def _proxy_for(url: str) -> str | None:
     """aiohttp's own `trust_env` would look it up for every request, and read `.netrc` too."""
     parts = urlsplit(url)
-    if parts.hostname in ("localhost", "127.0.0.1", "::1"):
+    if parts.hostname in LOOPBACK:
         return None
     from urllib.request import getproxies, proxy_bypass
 

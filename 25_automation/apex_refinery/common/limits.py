@@ -46,6 +46,11 @@ MODEL_REPLY_BYTES = 8 * MEGABYTE
 # What a stored trial keeps of an output. The transcript keeps all of it.
 TRIAL_OUTPUT_CHARACTERS = 2_000
 JUDGED_CHARACTERS = 200_000
+# The judge is shown this much of one tool call's input or result, and of all calls together.
+JUDGED_CALL_CHARACTERS = 4_000
+JUDGED_CALLS_CHARACTERS = 100_000
+JUDGED_IMAGES = 8
+JUDGED_IMAGE_BYTES = 3 * MEGABYTE
 WORD_LIST_BYTES = 16 * MEGABYTE
 PATTERN_SECONDS = 2
 SEARCH_TERMS = 64

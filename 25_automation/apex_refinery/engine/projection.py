@@ -27,6 +27,9 @@ class Projection(Struct):
     # The three above are for the whole design. These allow for stopping early.
     expected_calls: int
     expected: Usage
+    # Whether the budget counts each call as it passes, so needs no ceiling, and whether it knows the price.
+    is_metered: bool = False
+    is_priced: bool = False
 
 
 def project(
@@ -43,6 +46,9 @@ def project(
         rulings = [runners.judge.estimate(task) for task in tasks] * (len(variants) * rounds)
         tests = [runners.judge.estimate(task_for(known.question())) for known in controls]
         roles["judge"] = _summed(rulings, share, always=tests)
+    for role, runner in (("subject", runners.runner), ("judge", runners.judge), (PLAYER, runners.player)):
+        if runner and role in roles and "metered" in runner.traits.abilities:
+            roles[role] = roles[role].replace(is_metered=True, is_priced="cost" in runner.traits.abilities)
     return roles
 
 
@@ -80,18 +86,22 @@ def _scaled(usage: Usage, share: float) -> Usage:
 
 def require_boundable(budget: Budget, projection: Mapping[str, Projection]) -> None:
     for role, projected in projection.items():
-        if budget.max_tokens is not None and projected.ceiling.tokens is None:
+        if budget.max_tokens is not None and projected.ceiling.tokens is None and not projected.is_metered:
             message = f"`max_tokens` cannot be enforced: nothing bounds the tokens of the {role}."
-            raise ApexError(message, "Give the command or agent `max_tokens_per_trial`.")
-        if budget.max_cost is not None and projected.ceiling.cost is None:
+            raise ApexError(message, "Give the command `max_tokens_per_trial`.")
+        if budget.max_cost is not None and projected.ceiling.cost is None and not projected.is_priced:
             message = f"`max_cost` cannot be enforced: the cost of the {role} is unknown."
-            raise ApexError(
-                message, "Give `prices` for every model, or a command or agent `max_cost_per_trial`."
-            )
+            raise ApexError(message, "Give `prices` for every model, or a command `max_cost_per_trial`.")
 
 
 def budget_warnings(budget: Budget, design: Design, projection: Mapping[str, Projection]) -> Iterator[str]:
     likely = total_usage(projected.likely for projected in projection.values())
+    for role, projected in projection.items():
+        if budget.max_cost is not None and projected.is_metered and not projected.is_priced:
+            yield (
+                f"The price of the {role}'s model is unknown, so `max_cost` counts `max_cost_per_trial` for "
+                "each trial, whatever it really costs. Give the runner `prices`."
+            )
     one_trial = total_usage(projected.largest_call for projected in projection.values())
     for name, limit, needed, reserved in (
         ("max_trials", budget.max_trials, design.trials, 1),

@@ -81,7 +81,7 @@ async def _run_here(request: RunRequest) -> None:
     if request.experiment.sandbox == "none" and not no_sandbox_accepted(variables):
         raise NoSandbox(
             f"Commands cannot be confined here, because {probe().why_not}.",
-            "Install bubblewrap, or accept once for this machine that they run with your own access.",
+            f"{probe().remedy} Or accept once for this machine that they run with your own access.",
         )
     runners = request.experiment.make_runners(request.folder)
     for runner in runners.all:

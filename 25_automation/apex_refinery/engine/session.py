@@ -15,6 +15,7 @@ from apex_refinery.engine.preparation import Experiment, keys_of
 from apex_refinery.engine.scheduler import journal
 from apex_refinery.engine.scheduler.batches import NextBatch, interleaved
 from apex_refinery.engine.scheduler.budget import NOTHING_SPENT, BudgetLedger, OutOfBudget, Spend
+from apex_refinery.engine.scheduler.error_streak import ErrorStreak, Played
 from apex_refinery.engine.scheduler.executor import LocalExecutor, Slot, TrialExecutor, TrialRunners
 from apex_refinery.engine.scheduler.history import Replay
 from apex_refinery.engine.scheduler.log_entries import (
@@ -139,6 +140,7 @@ class RunSession:
         self._errors = sum(trial.status == "error" for trial in earlier.trials) if earlier else 0
         self._controls = {control.name: control for control in earlier.controls} if earlier else {}
         self._spent = earlier.spend if earlier else NOTHING_SPENT
+        self._streak = ErrorStreak(earlier.ending.suspects if earlier else ())
         self._last_heartbeat = self._spent.seconds
         self._steps: MultiStepSession | None = None
         self._stops_early = self._experiment.design.stops_early
@@ -159,7 +161,9 @@ class RunSession:
             finally:
                 if self._steps:
                     self._steps.close()
-                ending = ending.replace(reason=scrubber.text(ending.reason, 500))
+                reason = f"{scrubber.text(ending.reason, 500)} {self._ledger.overspend()}".strip()
+                suspects = () if ending.state == "finished" else tuple(sorted(self._streak.suspects))
+                ending = ending.replace(reason=reason, suspects=suspects)
                 refused = sorted(map(scrubber.text, runners.launcher.refused_destinations))
                 self._write(LogEntry(end=ending, seconds=self._ledger.seconds, refused=refused))
                 await asyncio.gather(*(runner.close() for runner in runners.all), runners.launcher.close())
@@ -203,8 +207,11 @@ class RunSession:
                 return ending
             if self._should_stop():
                 return STOPPED
+            batch.sort(key=lambda slot: slot.case in self._streak.suspects)
             slots = takewhile(lambda _: not self._has_too_many_errors(), batch)
             ending = await Scheduler(self._play, self._ledger, concurrency, self._should_stop).run(slots)
+            if ending.state != "halted":
+                self._store(self._streak.release())
             if any(slot not in self._done for slot in batch):
                 return self._why_unfinished(ending)
         return FINISHED
@@ -229,17 +236,23 @@ class RunSession:
         try:
             async with self._turn:
                 self._ledger.begin_trial()
-                trial, transcript = await self._executor.play(slot, self._cases[slot.case], variant)
+                played = await self._executor.play(slot, self._cases[slot.case], variant)
         except AwaitsPerson:
             return
-        self._transcripts.write(transcript)
-        self._write(LogEntry(trial=trial))
-        self._ledger.finish_trial()
-        self._done[trial.key] = trial
-        self._errors += trial.status == "error"
-        if report := self._request.on_progress:
-            design, spend = self._experiment.design, self._ledger.spend()
-            report(Progress(len(self._done), design.trials, self._errors, spend, trial, self._stops_early))
+        self._store(self._streak.add(played))
+
+    def _store(self, finished: Iterable[Played]) -> None:
+        for trial, transcript in finished:
+            self._transcripts.write(transcript)
+            self._write(LogEntry(trial=trial))
+            self._ledger.finish_trial()
+            self._done[trial.key] = trial
+            self._errors += trial.status == "error"
+            if report := self._request.on_progress:
+                design, spend = self._experiment.design, self._ledger.spend()
+                report(
+                    Progress(len(self._done), design.trials, self._errors, spend, trial, self._stops_early)
+                )
 
     def _should_stop(self) -> bool:
         if self._ledger.seconds - self._last_heartbeat >= _HEARTBEAT_SECONDS:

@@ -37,6 +37,18 @@ def total_usage(usages: Iterable[Usage]) -> Usage:
     return Usage(inputs, outputs, None if cost is None else round(cost, 9))
 
 
+def reported_usage(usages: Iterable[Usage]) -> Usage:
+    """The sum of the parts that are known, and so a lower bound."""
+    known = [Usage(it.input_tokens or 0, it.output_tokens or 0, it.cost or 0.0) for it in usages]
+    return total_usage(known)
+
+
+def usage_beyond(usage: Usage, counted: Usage) -> Usage:
+    """What is left of `usage` to count."""
+    pairs = zip(usage.as_tuple(), counted.as_tuple(), strict=True)
+    return Usage(*(None if whole is None else max(0, whole - (part or 0)) for whole, part in pairs))
+
+
 class CheckOutcome(Struct, forbid_unknown_fields=True):
     check: str
     passed: bool
@@ -58,6 +70,8 @@ class Trial(Struct, forbid_unknown_fields=True):
     # The JSON type of what the result selector found, or "nothing".
     selected: str | None = None
     truncated: bool = False
+    # A call ended without reporting its use, so `usage` is a lower bound.
+    usage_is_partial: bool = False
 
     @property
     def key(self) -> TrialKey:

@@ -1,14 +1,15 @@
 """A finished experiment's figures in words, the same in a terminal, on the page and in a report."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 from apex_refinery.common.text import count, one_line
-from apex_refinery.engine.graders.human import Preferences, preferences
-from apex_refinery.engine.trial import Usage
+from apex_refinery.engine.graders.human import Preferences, judge_agreement, preferences
+from apex_refinery.engine.trial import OWN_ROLES, Trial, Usage, reported_usage
 from apex_refinery.engine.verdicts.comparison import Comparison
 from apex_refinery.engine.verdicts.design import Objective
-from apex_refinery.engine.verdicts.measures import Summary, own_usage
+from apex_refinery.engine.verdicts.measures import Summary
 from apex_refinery.engine.verdicts.statistics import Interval, mean
 from apex_refinery.experiments.hooks import Table, hooks_of_record
 from apex_refinery.experiments.reports import ExperimentResult, FiledRating
@@ -75,11 +76,39 @@ def usage_text(usage: Usage) -> str:
     return tokens + ("" if usage.cost is None else f", cost {usage.cost:.4g}")
 
 
+def spent_text(usages: Sequence[Usage], *, is_partial: bool = False) -> str:
+    """The total of several trials, some of which may not have reported theirs."""
+    tokens, cost = _spent(usages, is_partial)
+    said = f"{tokens} token{'s' * (tokens != '1')}" if tokens else "tokens not reported"
+    return said + (f", cost {cost}" if cost else "")
+
+
+def _spent(usages: Sequence[Usage], is_partial: bool) -> tuple[str, str]:
+    """Tokens and cost. Each is empty if nothing was reported, and says "at least" if only a part was."""
+    known = reported_usage(usages)
+    lacks_tokens, lacks_cost = any(it.tokens is None for it in usages), any(it.cost is None for it in usages)
+    tokens = f"{'at least ' * (is_partial or lacks_tokens)}{known.tokens:,}"
+    cost = f"{'at least ' * (is_partial or lacks_cost)}{known.cost:.4g}"
+    return tokens if known.tokens or not lacks_tokens else "", cost if known.cost or not lacks_cost else ""
+
+
+def _usages(trials: Sequence[Trial], *roles: str) -> tuple[list[Usage], bool]:
+    """Also whether a trial's usage is a lower bound."""
+    usages = [trial.usage[role] for trial in trials for role in roles if role in trial.usage]
+    return usages, any(trial.usage_is_partial for trial in trials)
+
+
+def _spent_by(role: str, result: ExperimentResult) -> str:
+    usages, is_partial = _usages(result.record.trials, role)
+    controls = [control.usage for control in result.record.controls if role == "judge"]
+    return f"{role}: {spent_text([*usages, *controls], is_partial=is_partial)}"
+
+
 def _variant_row(
     result: ExperimentResult, name: str, summary: Summary, people: Preferences
 ) -> dict[str, str]:
     comparison, graded = result.verdict.comparisons.get(name), summary.passed + summary.failed
-    used = own_usage(summary.usage)
+    tokens, cost = _spent(*_usages([it for it in result.record.trials if it.variant == name], *OWN_ROLES))
     return {
         "variant": name,
         "verdict": comparison.verdict + ("" if comparison.eligible else ", ineligible") if comparison else "",
@@ -88,8 +117,8 @@ def _variant_row(
         "rate (95%)": _share(summary.pass_rate, summary.pass_rate_interval),
         "change (95%)": _change(comparison, result.record.design.objective) if comparison else "",
         "picked by people": f"{people.wins[name]:,}/{people.rated:,}" if people.rated else "",
-        "tokens": f"{used.tokens:,}" if used.tokens else "",
-        "cost": f"{used.cost:.4g}" if used.cost else "",
+        "tokens": tokens if tokens != "0" else "",
+        "cost": cost if cost != "0" else "",
         "s/trial": "" if summary.mean_seconds is None else f"{summary.mean_seconds:.2f}",
         "what": result.record.variants[name].summary,
     }
@@ -129,13 +158,14 @@ def facts(result: ExperimentResult) -> dict[str, str]:
             f"{name}: {flag}" for name, it in verdict.comparisons.items() for flag in it.flags
         ),
         "people": _people(result),
+        "judge": _agreement(result),
         **hooks_of_record(record).facts(record),
         "trials": f"{len(record.trials):,} in {record.seconds:.1f} s, {completion:.0%} complete",
         "stopping": _stopping(result),
         "errors": "\n".join(
             f"{count(n, 'time')}: {one_line(text, 200)}" for text, n in errors.most_common(3)
         ),
-        "spent": "\n".join(f"{role}: {usage_text(usage)}" for role, usage in verdict.usage.items()),
+        "spent": "\n".join(_spent_by(role, result) for role in verdict.usage),
         "held out": held_out_text(sum(bool(case.held_out) for case in record.cases), record.held_out_uses),
         "side effects": effects.sandbox and side_effects_text(effects.mode, effects.allow, effects.sandbox),
         "refused": ", ".join(effects.refused),
@@ -167,6 +197,12 @@ def _people(result: ExperimentResult) -> str | None:
     lines = [f"{', '.join(picks)}. These are no part of the verdict."]
     lines += [f"{count(number, 'rating')} by {who}" for who, number in reviewers.items()]
     return "\n".join(lines) if people.rated else None
+
+
+def _agreement(result: ExperimentResult) -> str | None:
+    found = judge_agreement([it.rating for it in result.ratings if it.blind], result.record.trials)
+    said = f"agrees with {found.agreed:,} of {count(found.compared, 'blind rating')}"
+    return f"{said}, and prefers another answer in {found.opposed:,}" if found.compared else None
 
 
 def _reviewer(filed: FiledRating) -> str:

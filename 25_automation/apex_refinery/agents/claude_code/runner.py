@@ -8,12 +8,23 @@ from apex_refinery.agents.runner.driver import AgentRunner
 from apex_refinery.agents.runner.interface import AgentAction, AgentReport, AgentTrial, AgentTurn, Invocation
 from apex_refinery.agents.runner.options import AgentOptions, ModelService
 from apex_refinery.agents.runner.skills import InstalledSkills
-from apex_refinery.common.validation import Texts
+from apex_refinery.common.validation import Texts, ValidationError
 from apex_refinery.engine.runners.interface import ToolCall
+from apex_refinery.engine.runners.options import BEARER_VARIABLE
 from apex_refinery.engine.trial import Usage, total_usage
 
 _URL = "https://api.anthropic.com"
-_HINT = "With a subscription, `claude setup-token` prints a token: name its variable in `token_env`."
+_HINT = (
+    "With a subscription, `claude setup-token` prints a token: name its variable in `token_env`. "
+    "Apex does not read the macOS Keychain."
+)
+_CLOUDS = {
+    "CLAUDE_CODE_USE_BEDROCK": "Amazon Bedrock",
+    "CLAUDE_CODE_USE_VERTEX": "Google Vertex AI",
+    "CLAUDE_CODE_USE_FOUNDRY": "Microsoft Foundry",
+}
+_USE_A_GATEWAY = "name a server that speaks the Messages API in `base_url`, and its token in `auth_token_env`"
+_READING_TOOLS = "Read,Glob,Grep"
 _SERVICE = ModelService(
     _URL, "ANTHROPIC_API_KEY", _URL, ("claudeAiOauth", "accessToken"), _HINT, has_prices=True
 )
@@ -32,6 +43,11 @@ _OWN_TOKENS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_
 class _ClaudeCodeOptions(AgentOptions):
     allowed_tools: Texts = Texts()
 
+    def __post_init__(self) -> None:
+        for variable in _CLOUDS.keys() & self.env.keys():
+            reason = f"Apex cannot log in through {_CLOUDS[variable]}"
+            raise ValidationError(("env", variable), reason, f"Remove it, and {_USE_A_GATEWAY}.")
+
 
 class ClaudeCodeRunner(AgentRunner[_ClaudeCodeOptions]):
     PROGRAM, PACKAGE = "claude", "@anthropic-ai/claude-code"
@@ -42,12 +58,27 @@ class ClaudeCodeRunner(AgentRunner[_ClaudeCodeOptions]):
     def service(self) -> ModelService:
         return _SERVICE
 
+    def key_remedy(self) -> str:
+        variables = self._context.environment
+        for variable, cloud in _CLOUDS.items():
+            if variables.get(variable, "") not in ("", "0", "false"):
+                return f"Apex cannot log in through {cloud} ({variable}). Set the key, or {_USE_A_GATEWAY}."
+        if variables.get(BEARER_VARIABLE) and not self.options.base_url:
+            return (
+                f"Set it, or add `auth_token_env: {BEARER_VARIABLE}` and that token's server as `base_url`."
+            )
+        return super().key_remedy()
+
     def invocation(self, trial: AgentTrial) -> Invocation:
         environment = dict.fromkeys(_SWITCHES, "1") | {
             "ANTHROPIC_BASE_URL": trial.url,
             "CLAUDE_CODE_OAUTH_TOKEN" if trial.uses_subscription else "ANTHROPIC_API_KEY": trial.key,
             "CLAUDE_CODE_MAX_RETRIES": str(trial.options.retries),
+            # On macOS it would write under /tmp, which the sandbox forbids.
+            "CLAUDE_CODE_TMPDIR": str(trial.home.parent / "tmp"),
         }
+        if trial.is_judge:  # A trial may have written a CLAUDE.md.
+            environment["CLAUDE_CODE_DISABLE_CLAUDE_MDS"] = "1"
         files = {"instructions.md": trial.instructions} if trial.instructions else {}
         flags = _flags(trial, trial.allowed_tools or self.options.allowed_tools or _USUAL_TOOLS)
         return Invocation([*_HEADLESS, *flags], ["--continue"], environment, files)
@@ -87,7 +118,9 @@ def _flags(trial: AgentTrial, tools: Sequence[str]) -> Iterator[str]:
         "disallowedTools": None if trial.may_search else "WebSearch",
     }
     yield from (f"--{flag}={value}" for flag, value in values.items() if value)
-    yield from ("--tools", "") if trial.is_judge else ("--allowedTools", allowed)
+    yield from (
+        ("--tools", _READING_TOOLS * trial.opens_files) if trial.is_judge else ("--allowedTools", allowed)
+    )
 
 
 def _blocks(turns: Sequence[AgentTurn], role: str, kind: str) -> list[dict[str, Any]]:

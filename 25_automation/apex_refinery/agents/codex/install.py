@@ -12,6 +12,10 @@ _SERVER = MCP_SERVER | {
     # A headless run can call no tool without this. It is safe: no tool makes a person's decision.
     "default_tools_approval_mode": "approve",
 }
+# Codex hands a server only the variables that are named. Beside the runners' keys, these find the link to
+# the checkout, reach a model through a proxy, and sign commits.
+_PROXIES = ("HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY", "NO_PROXY")
+_VARIABLES = ("XDG_STATE_HOME", *_PROXIES, *map(str.lower, _PROXIES), "SSL_CERT_FILE", "SSH_AUTH_SOCK")
 
 
 def _rules() -> str:
@@ -36,8 +40,7 @@ def _setup(content: InstallContent, site: InstallSite) -> AgentSetup:
     skills = {f"skills/{name}": page.text for name, page in content.skills.items()}
     skills |= {f"commands/{name}": _command_as_skill(name, content) for name in content.commands}
     files = {f"skills/apex-refinery/{folder}/SKILL.md": text for folder, text in skills.items()}
-    # Codex hands a server only the variables that it names: here the link's place and the runners' keys.
-    variables = list(dict.fromkeys(["XDG_STATE_HOME", *content.key_variables]))
+    variables = list(dict.fromkeys([*_VARIABLES, *content.key_variables]))
     server = SettingsEntry("config.toml", ("mcp_servers", "apex"), _SERVER | {"env_vars": variables})
     return AgentSetup(files | {"rules/apex.rules": _rules()}, [server])
 

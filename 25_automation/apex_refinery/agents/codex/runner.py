@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from apex_refinery.agents.runner.conversation import usage_of
+from apex_refinery.agents.runner.conversation import text_in, usage_of
 from apex_refinery.agents.runner.driver import AgentRunner
 from apex_refinery.agents.runner.interface import AgentAction, AgentReport, AgentTrial, AgentTurn, Invocation
 from apex_refinery.agents.runner.options import AgentOptions, ModelService
@@ -59,7 +59,11 @@ class CodexRunner(AgentRunner[AgentOptions]):
 def _settings(trial: AgentTrial) -> dict[str, Any]:
     provider = {"name": "Apex", "base_url": trial.url, "wire_api": "responses", "env_key": _KEY_VARIABLE}
     provider_retries = {"request_max_retries": 0, "stream_max_retries": trial.options.retries}
-    off = (*_FEATURES_OFF, *(_TOOL_FEATURES if trial.is_judge else ()))
+    off = {*_FEATURES_OFF, *(_TOOL_FEATURES if trial.is_judge else ())}
+    if trial.opens_files:
+        # It reads with its shell, which in a live run could reach everything.
+        off -= {"view_image"} if trial.is_live else {"view_image", "shell_tool"}
+    own_sandbox = "read-only" if trial.is_judge else "workspace-write"
     return {
         "model": trial.options.model,
         "model_provider": "apex",
@@ -67,11 +71,11 @@ def _settings(trial: AgentTrial) -> dict[str, Any]:
         "developer_instructions": trial.instructions or None,
         "approval_policy": "never",
         # Its own sandbox cannot start inside another, and is better than none.
-        "sandbox_mode": "danger-full-access" if trial.is_confined else "workspace-write",
+        "sandbox_mode": "danger-full-access" if trial.is_confined else own_sandbox,
         "web_search": None if trial.may_search else "disabled",
         "agents.enabled": False if trial.is_judge else None,
         "analytics.enabled": False,
-        **{f"features.{name}": False for name in off},
+        **{f"features.{name}": False for name in sorted(off)},
         **{f"model_providers.apex.{key}": value for key, value in (provider | provider_retries).items()},
     }
 
@@ -93,7 +97,8 @@ def _items(turns: Sequence[AgentTurn]) -> list[dict[str, Any]]:
 
 def _action(item: dict[str, Any]) -> AgentAction:
     given = {key: value for key, value in item.items() if key not in _NOT_INPUT}
-    return AgentAction(ToolCall(item["type"], given), item.get("aggregated_output", ""))
+    answer = text_in((item.get("result") or {}).get("content")) if item["type"] == "mcp_tool_call" else ""
+    return AgentAction(ToolCall(item["type"], given), item.get("aggregated_output", answer))
 
 
 def _mentioned_skills(turns: Sequence[AgentTurn], installed: InstalledSkills) -> Iterator[str]:

@@ -132,7 +132,7 @@ def _sandbox() -> HealthCheck:
     found = probe()
     if found.sandbox != "none":
         return HealthCheck("sandbox", "ok", found.sandbox)
-    remedy = "On Linux, install bubblewrap. Otherwise a run of commands needs --accept-no-sandbox once."
+    remedy = f"{found.remedy} Otherwise a run of commands needs --accept-no-sandbox once."
     return HealthCheck("sandbox", "missing", found.why_not, remedy)
 
 

@@ -53,7 +53,9 @@ class PiRunner(AgentRunner[_PiOptions]):
         }
         arguments = ["-p", "--mode", "json", "--approve", "--provider", name, "--model", trial.options.model]
         arguments += ["--thinking", trial.options.settings.effort] if trial.options.settings.effort else []
-        return Invocation([*arguments, *["--no-tools"] * trial.is_judge], ["--continue"], _QUIET, files)
+        if trial.is_judge:
+            arguments += ["--tools", "read,grep,find,ls"] if trial.opens_files else ["--no-tools"]
+        return Invocation(arguments, ["--continue"], _QUIET, files)
 
     @staticmethod
     def report(turns: Sequence[AgentTurn], installed: InstalledSkills) -> AgentReport:

@@ -11,22 +11,24 @@ from apex_refinery.agents.runner import skills
 from apex_refinery.agents.runner.conversation import Conversation, converse
 from apex_refinery.agents.runner.gateway import Gateway, GatewayAddress
 from apex_refinery.agents.runner.interface import AgentReport, AgentTrial, AgentTurn, Invocation
+from apex_refinery.agents.runner.meter import TrialMeter
 from apex_refinery.agents.runner.options import AgentOptions, CaseLimits, ModelService, read_login
+from apex_refinery.agents.runner.outcome import explained_by, trial_reply
 from apex_refinery.agents.runner.skills import InstalledSkills
 from apex_refinery.common.agent_table import AGENTS
 from apex_refinery.common.validation import ValidationError, parse
 from apex_refinery.engine.errors import InfrastructureError
 from apex_refinery.engine.runners.interface import Estimate, RunnerContext, Task, Traits, TrialReply
 from apex_refinery.engine.runners.options import read_existing_path
+from apex_refinery.engine.runners.prices import PriceList
 from apex_refinery.engine.sandbox import trial_folder
 from apex_refinery.engine.sandbox.confinement import needed_by
-from apex_refinery.engine.sandbox.launcher import Finished, Launch, TrialFolder
+from apex_refinery.engine.sandbox.launcher import Launch, TrialFolder
 from apex_refinery.engine.sandbox.policy import probe
-from apex_refinery.engine.trial import NOTHING_USED, Usage
+from apex_refinery.engine.trial import Usage
 from apex_refinery.engine.values import digest
 
 Options = TypeVar("Options", bound=AgentOptions)
-_CUT_OFF = "it was cut off at `max_turns` or a token limit: raise that, or set `on_truncation: grade`"
 
 
 class AgentRunner(ABC, Generic[Options]):
@@ -45,6 +47,7 @@ class AgentRunner(ABC, Generic[Options]):
         self._context, self._is_judge = context, not context.variants
         self.options = parse(options, self.OPTIONS)
         self._login = read_login(self.options, context, service := self.service())
+        self._prices = PriceList(self._login.url, self.options.prices)
         self._launch = self._basic_launch()
         self._takes_skills = any(map(skills.is_skill, context.variants))
         self.traits = Traits(
@@ -54,7 +57,7 @@ class AgentRunner(ABC, Generic[Options]):
             key_names=(self._login.variable,) if self._login.variable else (),
             starts_processes=True,
             identity=digest(context.plugin_context),
-            key_remedy=f"Set it, then run again. {service.token_hint}".strip(),
+            key_remedy=self.key_remedy(),
             other_keys=(self._login.secret,) if self._login.file else (),
         )
 
@@ -68,6 +71,9 @@ class AgentRunner(ABC, Generic[Options]):
     def report(self, turns: Sequence[AgentTurn], installed: InstalledSkills) -> AgentReport:
         """May raise LookupError or TypeError if the events are not as expected."""
 
+    def key_remedy(self) -> str:
+        return f"Set it, then run again. {self.service().token_hint}".strip()
+
     def estimate(self, task: Task) -> Estimate:
         options = self.options.for_trial(task)
         return Estimate(ceiling=Usage(options.max_tokens_per_trial, 0, options.max_cost_per_trial))
@@ -77,25 +83,30 @@ class AgentRunner(ABC, Generic[Options]):
         plugin = task.variant.plugin_context or self._context.plugin_context
         installed = skills.installation(task.variant, plugin) if self._takes_skills else InstalledSkills()
         max_turns = None if self.LIMITS_ITS_TURNS else options.max_turns
-        gateway = Gateway(self._login, max_turns, is_live=launcher.mode == "live")
-        async with gateway.serving(launcher.has_own_network) as address:
-            launch = self._launch.replace(timeout=options.timeout, files=task.files, model=address.listener)
+        meter = TrialMeter(self._prices, options.model, task.meter, self.estimate(task).ceiling)
+        gateway = Gateway(self._login, meter, max_turns, is_live=launcher.mode == "live")
+        try:
+            async with gateway.serving(launcher.has_own_network) as address:
+                launch = self._launch.replace(
+                    timeout=options.timeout,
+                    files=task.folder_files,
+                    model=address.listener,
+                    is_read_only=bool(task.evidence),
+                )
 
-            def script(folder: TrialFolder) -> Conversation:
-                trial = self._trial(folder.home, task, options, address, gateway.placeholder)
-                invocation = self._prepare_home(trial, installed)
-                direct = dict.fromkeys(("NO_PROXY", "no_proxy"), address.host)
-                ready = launch.replace(environment={**options.env, **invocation.environment, **direct})
-                return converse(folder, ready, invocation, task.turns, lambda it: self.report(it, installed))
+                def script(folder: TrialFolder) -> Conversation:
+                    trial = self._trial(folder.home, task, options, address, gateway.placeholder)
+                    invocation = self._prepare_home(trial, installed)
+                    direct = dict.fromkeys(("NO_PROXY", "no_proxy"), address.host)
+                    ready = launch.replace(environment={**options.env, **invocation.environment, **direct})
+                    return converse(
+                        folder, ready, invocation, task.turns, lambda it: self.report(it, installed)
+                    )
 
-            try:
-                return _reply(await launcher.play(launch, script), installed, options, gateway)
-            except InfrastructureError as error:
-                if gateway.refused is None:
-                    raise
-                # The server's own answer says more surely than the agent's whether the whole run must wait.
-                gateway.refused.halt.usage = error.usage
-                raise gateway.refused.halt from None
+                finished = await launcher.play(launch, script)
+            return trial_reply(finished, installed, options, gateway)
+        except InfrastructureError as error:
+            raise explained_by(gateway, error) from None
 
     async def close(self) -> None:
         """The launcher belongs to the run, and a gateway to its trial."""
@@ -133,8 +144,9 @@ class AgentRunner(ABC, Generic[Options]):
 
     def _abilities(self, service: ModelService) -> frozenset[str]:
         models = {variant.model or self.options.model for variant in self._context.variants}
-        abilities = {"agent", "files", "tools", "max_turns", "timeout_seconds", *self.ABILITIES}
-        abilities |= {"cost"} if service.has_prices or models <= self.options.prices.keys() else set()
+        is_priced = service.has_prices or all(map(self._prices.knows, models or {self.options.model}))
+        abilities = {"agent", "files", "tools", "max_turns", "timeout_seconds", "metered", *self.ABILITIES}
+        abilities |= {"cost"} if is_priced else set()
         return frozenset(abilities | ({"skills"} if self._takes_skills else set()))
 
     def _trial(
@@ -147,8 +159,9 @@ class AgentRunner(ABC, Generic[Options]):
             *(home, options, url, key, self._login.uses_subscription),
             instructions="\n\n".join(filter(None, parts)),
             is_judge=self._is_judge,
+            opens_files=bool(task.evidence),
+            is_live=self._context.launcher.mode == "live",
             is_confined=probe().sandbox != "none",
-            may_search=self._context.launcher.mode == "live" and not self._is_judge,
             allowed_tools=CaseLimits.of(task).allowed_tools,
         )
 
@@ -160,28 +173,3 @@ class AgentRunner(ABC, Generic[Options]):
         settings = {name: text.encode() for name, text in invocation.home_files.items()}
         trial_folder.write_files(trial.home, settings, ())
         return invocation
-
-
-def _reply(
-    finished: Finished[Conversation], installed: InstalledSkills, options: AgentOptions, gateway: Gateway
-) -> TrialReply:
-    conversation, report = finished.outcome, finished.outcome.report
-    usage = options.priced(report.usage) if gateway.turns else NOTHING_USED
-    truncated = report.truncated or gateway.is_out_of_turns
-    if gateway.refused and gateway.refused.is_final:
-        raise InfrastructureError("a call of the model was refused", usage)
-    if report.error and not gateway.is_out_of_turns:
-        raise InfrastructureError(f"the agent failed: {report.error}", usage)
-    for failure in gateway.failed_threads.values():
-        raise InfrastructureError(f"a subagent's call of the model failed: {failure}", usage)
-    if truncated and options.on_truncation == "error":
-        raise InfrastructureError(_CUT_OFF, usage)
-    calls = tuple(action.call for action in report.actions)
-    used = installed.used(report.skills, report.actions)
-    reply = TrialReply(report.output, conversation.seconds, usage, finished.written, calls, used, truncated)
-    return reply.replace(
-        conversation=conversation.messages,
-        log=conversation.log,
-        deleted=finished.deleted,
-        skill_lay_apart=True,
-    )

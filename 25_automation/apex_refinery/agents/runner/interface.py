@@ -25,9 +25,15 @@ class AgentTrial(Struct):
     plugin: Path | None = None
     is_judge: bool = False
     is_confined: bool = True
-    # A vendor searches the web on its own servers, where no sandbox reaches.
-    may_search: bool = False
+    # Whether a judge has a trial's files to read.
+    opens_files: bool = False
+    is_live: bool = False
     allowed_tools: Sequence[str] = ()
+
+    @property
+    def may_search(self) -> bool:
+        """A vendor searches the web on its own servers, where no sandbox reaches."""
+        return self.is_live and not self.is_judge
 
 
 class Invocation(Struct):

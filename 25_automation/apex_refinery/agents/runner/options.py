@@ -31,11 +31,11 @@ from apex_refinery.common.validation import (
     parse,
 )
 from apex_refinery.engine.runners.interface import RunnerContext, Task
-from apex_refinery.engine.runners.options import Price, Seconds, VariableName, read_base_url
+from apex_refinery.engine.runners.options import BEARER_VARIABLE, Seconds, VariableName, read_base_url
+from apex_refinery.engine.runners.prices import Price
 from apex_refinery.engine.spec import explained
-from apex_refinery.engine.trial import Usage
 
-_LOGIN_OPTIONS = ("api_key_env", "token_env", "token_file")
+_LOGIN_OPTIONS = ("api_key_env", "auth_token_env", "token_env", "token_file")
 _OPENAI_CLAIMS = "https://api.openai.com/auth"
 
 
@@ -61,6 +61,7 @@ class AgentOptions(Fields):
     program: MaybeBlank | None = None
     base_url: MaybeBlank | None = None
     api_key_env: VariableName | None = None
+    auth_token_env: VariableName | None = None
     token_env: VariableName | None = None
     token_file: Text | None = None
     neighbours: bool = False
@@ -86,12 +87,6 @@ class AgentOptions(Fields):
             max_turns=case.max_turns or self.max_turns,
         )
 
-    def priced(self, usage: Usage) -> Usage:
-        price = self.prices.get(self.model)
-        if price is None or usage.input_tokens is None or usage.output_tokens is None:
-            return usage
-        return usage.replace(cost=price.of(usage.input_tokens, usage.output_tokens))
-
 
 class ModelService(Struct):
     url: str
@@ -114,6 +109,8 @@ class Login(Struct):
     variable: str | None = None
     file: Path | None = None
     takes_zstd: bool = False
+    # Whether the secret goes as a Bearer token, where the agent would send `x-api-key`.
+    is_bearer: bool = False
 
     def headers(self, given: Mapping[str, str], placeholder: str) -> dict[str, str]:
         """The agent's own headers, with the secret in place of the placeholder."""
@@ -122,6 +119,9 @@ class Login(Struct):
             for name, value in given.items()
             if name != "chatgpt-account-id" and (self.secret or placeholder not in value)
         }
+        if self.is_bearer and "x-api-key" in headers:
+            del headers["x-api-key"]
+            headers["authorization"] = f"Bearer {self.secret}"
         account = _chatgpt_account(self.secret) if self.uses_subscription else None
         return headers | ({"chatgpt-account-id": account} if account else {})
 
@@ -141,9 +141,10 @@ def read_login(options: AgentOptions, context: RunnerContext, service: ModelServ
         return Login(url, _token_in(file, service), True, file=file, takes_zstd=service.takes_zstd)
     # The vendor's usual key is sent to another host only if the options name it.
     usual = service.key_name if urlsplit(url)[:2] == urlsplit(vendor)[:2] else ""
-    variable = str(options.api_key_env or options.token_env or usual)
+    variable = str(options.api_key_env or options.auth_token_env or options.token_env or usual)
     secret = context.environment.get(variable, "").strip()
-    return Login(url, secret, uses_subscription, variable or None, takes_zstd=service.takes_zstd)
+    is_bearer = bool(options.auth_token_env) or options.api_key_env == BEARER_VARIABLE
+    return Login(url, secret, uses_subscription, variable or None, None, service.takes_zstd, is_bearer)
 
 
 def new_placeholder() -> str:

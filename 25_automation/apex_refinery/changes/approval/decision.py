@@ -117,7 +117,10 @@ def _signed(workspace: Workspace, target: ApprovalTarget, approval: Approval, ke
                 "The policy wants a signed approval, and no key is named.",
                 "Pass --key PATH, or set git's `gpg.format` to ssh and `user.signingKey` to your key.",
             )
-    signed = approval.replace(signature=signatures.sign(approval, key) if key else None)
+    signed = approval
+    if key:
+        program = signatures.configured_program(repository.worktree)
+        signed = approval.replace(signature=signatures.sign(approval, key, program))
     for policy in target.policies:
         for reason in objections_to_approver(repository, policy, signed, ()):
             raise Refusal(

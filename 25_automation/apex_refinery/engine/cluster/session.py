@@ -88,7 +88,8 @@ class _RemoteTrial:
         try:
             messages = await self._link.ask(worker.begin, self._number, job)
             while not isinstance(last := await self._handle(messages), JobDone):
-                messages = await self._link.ask(worker.listen, self._number, isinstance(last, Reserve))
+                asks = any(isinstance(it, Reserve | worker.Admit) for it in messages)
+                messages = await self._link.ask(worker.listen, self._number, asks)
             return last
         finally:
             self._link.jobs -= 1
@@ -100,6 +101,10 @@ class _RemoteTrial:
             self._link.raise_failure(message)
             if isinstance(message, Settle):
                 self._settle(message.used)
+            elif isinstance(message, worker.Metered) and self._reservation:
+                self._ledger.record(self._reservation, message.used)
+            elif isinstance(message, worker.Admit) and self._reservation:
+                await self._ledger.admit(self._reservation)
             elif isinstance(message, Reserve):
                 self._reservation = await self._ledger.reserve(
                     message.role, message.ceiling, message.headroom

@@ -44,6 +44,14 @@ class Reserve(Struct, tag=True):
     headroom: Usage
 
 
+class Admit(Struct, tag=True):
+    """Asks whether a metered call may start."""
+
+
+class Metered(Struct, tag=True):
+    used: Usage
+
+
 class Settle(Struct, tag=True):
     used: Usage
 
@@ -63,7 +71,7 @@ class RunClosed(Struct, tag=True):
     """The worker no longer has this run."""
 
 
-WorkerMessage = RunOpened | Reserve | Settle | JobDone | JobFailed | RunClosed
+WorkerMessage = RunOpened | Reserve | Admit | Metered | Settle | JobDone | JobFailed | RunClosed
 
 
 class RelayedLedger:
@@ -72,16 +80,28 @@ class RelayedLedger:
     def __init__(self) -> None:
         self._unsent: list[WorkerMessage] = []
         self._has_unsent, self._granted = asyncio.Event(), asyncio.Event()
+        # An agent's subagents call side by side.
+        self._asking = asyncio.Lock()
 
     async def reserve(self, role: str, ceiling: Usage, headroom: Usage = NOTHING_USED) -> Reservation:
-        self._granted.clear()
-        self.send(Reserve(role, ceiling, headroom))
-        await self._granted.wait()
+        await self._ask(Reserve(role, ceiling, headroom))
         # The real reservation stays with the run.
         return Reservation(0, role, Charge())
 
+    async def admit(self, reservation: Reservation) -> None:
+        await self._ask(Admit())
+
+    def record(self, reservation: Reservation, used: Usage) -> None:
+        self.send(Metered(used))
+
     def settle(self, reservation: Reservation, used: Usage) -> None:
         self.send(Settle(used))
+
+    async def _ask(self, message: Reserve | Admit) -> None:
+        async with self._asking:
+            self._granted.clear()
+            self.send(message)
+            await self._granted.wait()
 
     def send(self, message: WorkerMessage) -> None:
         self._unsent.append(message)
@@ -177,7 +197,7 @@ def _accepted_sandbox(unconfined: bool) -> SandboxName:
     if probe().sandbox == "none" and not (unconfined or no_sandbox_accepted(os.environ)):
         raise NoSandbox(
             f"Commands cannot be confined there, because {probe().why_not}.",
-            "Install bubblewrap and restart the worker, or pass --accept-no-sandbox to let commands "
+            f"{probe().remedy} Then restart the worker. Or pass --accept-no-sandbox to let commands "
             "run with the worker's own access.",
         )
     return probe().sandbox

@@ -10,6 +10,7 @@ from apex_refinery.engine.cases.case import WHOLE_OUTPUT, Case, Check, Message, 
 from apex_refinery.engine.check_types.interface import CheckInput, Ruling
 from apex_refinery.engine.check_types.table import type_of
 from apex_refinery.engine.errors import InfrastructureError
+from apex_refinery.engine.graders.evidence import tool_calls_text
 from apex_refinery.engine.graders.judge import Question
 from apex_refinery.engine.graders.selection import Sample, Selection, select
 from apex_refinery.engine.runners.interface import TrialReply, Variant
@@ -25,6 +26,8 @@ class PlayedTrial(Struct):
     variant: Variant
     reply: TrialReply
     selector: Selector
+    # Whether the runner reports tool calls, so that none means none.
+    sees_tools: bool = False
 
     @property
     def given_files(self) -> dict[str, bytes]:
@@ -76,7 +79,7 @@ async def grade(played: PlayedTrial, launcher: Launcher, ask_judge: AskJudge) ->
         """All the rubrics on one part of the reply go to the judge as one question."""
         if index not in judged:
             asked = {n: rubric for n, rubric in rubrics.items() if parts[n] == parts[index]}
-            question = Question(case.turns, _shown_to_judge(parts[index], played), list(asked.values()))
+            question = _question(parts[index], played, list(asked.values()))
             judged.update(zip(asked, await ask_judge(question), strict=True))
         return judged[index]
 
@@ -112,13 +115,28 @@ def _scored(case: Case, outcomes: Sequence[CheckOutcome]) -> Grade:
     return Grade(all_passed if case.threshold is None else score >= case.threshold, score, tuple(outcomes))
 
 
-def _shown_to_judge(part: Selector | str, played: PlayedTrial) -> str:
-    parts = [played.select(part, played.sample()).text]
-    for name, content in played.reply.files.items() if part == WHOLE_OUTPUT or isinstance(part, str) else ():
-        text = text_or_none(content)
-        parts.append(
-            f"[It wrote {name}: {len(content):,} bytes{', not text' if text is None else ''}]\n{text or ''}"
-        )
+def _question(part: Selector | str, played: PlayedTrial, rubrics: Sequence[str]) -> Question:
+    """A rubric on a selected part sees only that part. The variant's own files are never shown."""
+    turns, reply, files = played.case.turns, played.reply, played.sample().files
+    if isinstance(part, Selector) and part != WHOLE_OUTPUT:
+        if (name := part.file or "") in files and not part.path and text_or_none(files[name]) is None:
+            return Question(turns, _file_text(name, files[name]), rubrics, files={name: files[name]})
+        return Question(turns, _whole([played.select(part, played.sample()).text]), rubrics)
+    own = () if reply.skill_lay_apart else played.variant.files
+    # What it wrote comes first, because a model is shown only the first few images.
+    written = {name: it for name, it in reply.files.items() if name not in own}
+    given = {name: it for name, it in files.items() if name not in own and name not in written}
+    answer = _whole([played.select(part, played.sample()).text, *map(_file_text, written, written.values())])
+    calls = tool_calls_text(reply.tool_calls, played.variant) if reply.tool_calls or played.sees_tools else ""
+    return Question(turns, answer, rubrics, tool_calls=calls, files=written | given)
+
+
+def _file_text(name: str, content: bytes) -> str:
+    text = text_or_none(content)
+    return f"[It wrote {name}: {len(content):,} bytes{', not text' if text is None else ''}]\n{text or ''}"
+
+
+def _whole(parts: Sequence[str]) -> str:
     shown = "\n\n".join(parts)
     if len(shown) > limits.JUDGED_CHARACTERS:
         raise InfrastructureError(

@@ -12,17 +12,29 @@ from typing import Any
 _A_YEAR = 365 * 24 * 3600
 _OUT_OF_CREDIT = re.compile(
     r"insufficient_quota|credit.balance|spend_limit|billing_|usage_limit_exceeded"
-    r"|specified (?:\w+ )?API usage limit"
+    r"|specified (?:\w+ )?API usage limit|budget_exceeded"
 )
 _BAD_SETTING = re.compile(
     r"(?:unsupported|unknown)_parameter|unsupported_value|Unrecognized request argument"
-    r"|Extra inputs are not permitted|is deprecated for this model"
+    r"|Extra inputs are not permitted|is deprecated for this model|thinking\.type"
 )
+_BAD_KEY = re.compile(r"API_KEY_INVALID|API key not valid|Incorrect API key")
+_UNKNOWN_MODEL = re.compile(r"not a valid model ID|Invalid model name|model_not_found")
+# Gemini's field, and the sentence that it, OpenAI, Azure and Groq put in the message.
+_DELAYS = (
+    re.compile(r"retryDelay\W+([\d.]+s)"),
+    re.compile(r"(?i)(?:retry|try again) (?:in|after) ((?:[\d.]+ ?(?:ms|s|m|h))+)"),
+)
+_SECONDS_IN = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
 
 
-def is_out_of_credit(status: int, text: str) -> bool:
-    """Both vendors answer 429 or 400 for an empty or capped account, and waiting does not help."""
-    return status == 402 or (status in (400, 429) and bool(_OUT_OF_CREDIT.search(text)))
+def usual_status(status: int, text: str) -> int:
+    """Some servers have their own status for an empty account (402), a bad key (401) or no model (404)."""
+    if status in (400, 422, 429):
+        for wording, usual in ((_OUT_OF_CREDIT, 402), (_BAD_KEY, 401), (_UNKNOWN_MODEL, 404)):
+            if wording.search(text):
+                return usual
+    return status
 
 
 def is_bad_setting(status: int, text: str) -> bool:
@@ -48,15 +60,25 @@ def status_within(document: Any) -> int | None:
 
 
 def error_message(text: str) -> str:
-    with suppress(ValueError, KeyError, TypeError, RecursionError):
-        return str(json.loads(text)["error"]["message"])
+    with suppress(ValueError, LookupError, TypeError, RecursionError):
+        document = json.loads(text)
+        # Gemini wraps it in a list.
+        return str((document[0] if isinstance(document, list) else document)["error"]["message"])
     return text
 
 
-def retry_after(headers: Mapping[str, str]) -> float | None:
+def retry_after(headers: Mapping[str, str], text: str = "") -> float | None:
     """Seconds, or None where the server names no real wait, so that the usual pauses apply."""
-    wait = _stated_wait(headers)
+    wait = _stated_wait(headers) or _wait_in(text)
     return min(wait, _A_YEAR) if 0 < wait < math.inf else None
+
+
+def _wait_in(text: str) -> float:
+    for found in filter(None, (pattern.search(text) for pattern in _DELAYS)):
+        parts = re.findall(r"([\d.]+) ?(ms|s|m|h)", found[1].lower())
+        with suppress(ValueError):
+            return sum(float(number) * _SECONDS_IN[unit] for number, unit in parts)
+    return 0
 
 
 def _stated_wait(headers: Mapping[str, str]) -> float:

@@ -61,6 +61,7 @@ class _ReportedTokens(Struct):
 class _ReportedCall(Struct):
     name: Text
     input: Any = None
+    result: Any = None
 
 
 class _CommandAnswer(Struct):
@@ -101,7 +102,7 @@ class CommandRunner:
     async def run(self, task: Task) -> TrialReply:
         speaks_json = self._options.protocol == "json"
         stdin = self._request(task) if speaks_json else task.turns[-1].content
-        files = {**task.variant.files, **task.files}
+        files = {**task.variant.files, **task.folder_files}
         launch = self._launch.replace(stdin=stdin.encode(), files=files, executable=task.variant.executable)
         outcome, written, deleted = await self._launcher.run(launch)
         output, log = decode_output(outcome.stdout), decode_output(outcome.stderr)
@@ -124,7 +125,7 @@ class CommandRunner:
             "instructions": task.variant.instructions,
             "instructions_file": task.variant.instructions_file,
             "skill": task.variant.skill if task.variant.files else None,
-            "files": sorted(task.files),
+            "files": sorted(task.folder_files),
             "model": task.variant.model or self.traits.model,
             "settings": {**self._options.settings, **task.variant.settings},
             "agent": dict(task.agent),
@@ -150,7 +151,10 @@ class CommandRunner:
         return reply.replace(
             output=as_text(answer.output),
             usage=usage,
-            tool_calls=tuple(ToolCall(call.name, call.input) for call in answer.tool_calls or ()),
+            tool_calls=tuple(
+                ToolCall(call.name, call.input, None if call.result is None else as_text(call.result))
+                for call in answer.tool_calls or ()
+            ),
             skills_used=tuple(answer.skills_used or ()),
         )
 

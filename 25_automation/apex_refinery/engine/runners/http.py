@@ -93,7 +93,7 @@ def _failure(status: int, headers: Mapping[str, str], text: str, url: str) -> Ex
     is_temporary = status >= 500 or status in (408, 409, 429)
     if not {"true": True, "false": False}.get(headers.get("x-should-retry", ""), is_temporary):
         return InfrastructureError(message)
-    wait = api_errors.retry_after(headers)
+    wait = api_errors.retry_after(headers, text)
     if wait is not None and wait > limits.RETRY_AFTER_SECONDS:
         return Halt(f"{url} asks for a wait of {wait:,.0f} seconds ({message})", "Run again later to resume.")
     return _Retry(InfrastructureError(message), 1.0 if status in (429, 529) else 0.25, wait)
@@ -101,8 +101,7 @@ def _failure(status: int, headers: Mapping[str, str], text: str, url: str) -> Ex
 
 def _remedy(status: int, text: str) -> str | None:
     """None unless the error means that no trial can work until a person acts."""
-    if api_errors.is_out_of_credit(status, text):
-        return _SET_UP_REMEDIES[402]
+    status = api_errors.usual_status(status, text)
     if api_errors.is_bad_setting(status, text):
         return "Remove that setting, or for `max_tokens` set `max_tokens_field`, then start a new run."
     if 300 <= status < 400:

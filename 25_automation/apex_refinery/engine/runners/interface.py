@@ -19,6 +19,10 @@ if TYPE_CHECKING:
     from apex_refinery.engine.sandbox.launcher import Launcher
 
 
+# A judge that has a working folder finds `Task.evidence` here. Nothing in a subfolder can set it up.
+EVIDENCE_FOLDER = "trial"
+
+
 class Variant(Struct):
     """One version of a subject, held in memory. With no files it means "no skill"."""
 
@@ -66,6 +70,16 @@ class PluginContext(Struct):
     executable: frozenset[str] = frozenset()
 
 
+class Meter(Protocol):
+    """The run's budget, for a runner that makes more calls than it can know beforehand."""
+
+    async def admit(self) -> None:
+        """Ask before each call. Raises OutOfBudget once nothing is left, or Halt."""
+
+    def record(self, used: Usage, *, is_estimate: bool = False) -> None:
+        """Counts at once. The reply's `usage` is still the whole, and nothing is counted twice."""
+
+
 class Task(Struct):
     """All that a runner learns of a trial: no checks, no case id, and no variant's name."""
 
@@ -73,11 +87,20 @@ class Task(Struct):
     turns: tuple[Message, ...]
     files: Mapping[str, bytes] = {}
     agent: Mapping[str, Any] = {}
+    # For a judge, the files of the trial that it grades. A model is shown the images among them.
+    evidence: Mapping[str, bytes] = {}
+    meter: Meter | None = None
+
+    @property
+    def folder_files(self) -> dict[str, bytes]:
+        return {**self.files, **{f"{EVIDENCE_FOLDER}/{name}": it for name, it in self.evidence.items()}}
 
 
-class ToolCall(Struct):
+class ToolCall(Struct, omit_defaults=True):
     name: str
-    input: Any = None
+    input: Any
+    # None if the runner does not report it.
+    result: str | None = None
 
 
 class TrialReply(Struct):
@@ -121,7 +144,8 @@ class Estimate(Struct):
 
 
 class Traits(Struct):
-    # Of "files", "tools", "skills", "cost", "agent", and the keys of `Case.agent` that the runner honours.
+    # Of "files", "tools", "skills", "cost", "agent", "metered" (it asks the `Meter` before each call),
+    # and the keys of `Case.agent` that the runner honours.
     abilities: frozenset[str] = frozenset()
     model: str | None = None
     deterministic: bool = False

@@ -7,9 +7,13 @@ from urllib.parse import urlsplit
 
 from msgspec import Meta
 
-from apex_refinery.common.validation import Fields, MaybeBlank, Number, Text, ValidationError, parse
+from apex_refinery.common.validation import MaybeBlank, Text, ValidationError, parse
 
 Seconds = Annotated[float, Meta(ge=0.01, lt=1e18)]
+
+
+# Claude Code sends this variable as a Bearer token, so gateways hand out their tokens under this name.
+BEARER_VARIABLE = "ANTHROPIC_AUTH_TOKEN"
 
 
 class VariableName(str):
@@ -19,16 +23,6 @@ class VariableName(str):
             reason = "expected the name of an environment variable"
             raise ValidationError((), reason, "Name the variable, never its value.")
         return cls(value)
-
-
-class Price(Fields):
-    """For a million tokens."""
-
-    input: Number
-    output: Number
-
-    def of(self, read: int, written: int) -> float:
-        return (read * self.input + written * self.output) / 1e6
 
 
 def read_base_url(value: object, default: str, *keys: str | int) -> str:

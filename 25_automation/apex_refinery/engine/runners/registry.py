@@ -11,9 +11,9 @@ from apex_refinery.engine.runners.interface import RunnerContext, TrialRunner
 GROUP = "apex_refinery.runners"
 # Not entry points, because finding those reads the metadata of every installed package.
 _BUILT_IN = {
-    "anthropic": "apex_refinery.engine.runners.chat:AnthropicRunner",
+    "anthropic": "apex_refinery.engine.runners.chat_apis:AnthropicRunner",
     "command": "apex_refinery.engine.runners.command:CommandRunner",
-    "openai": "apex_refinery.engine.runners.chat:OpenAIRunner",
+    "openai": "apex_refinery.engine.runners.chat_apis:OpenAIRunner",
     "widget": "apex_refinery.widgets.runner:make_widget_runner",
 }
 

@@ -23,6 +23,8 @@ class Confinement(Struct):
     proxy: Path | int | None = None
     # The gateway to an agent's model, in the same two forms.
     model: Path | int | None = None
+    # Folders inside `writable` that may only be read.
+    read_only: Sequence[Path] = ()
 
     def layers(self) -> list[tuple[Path, bool]]:
         """Each path and whether it is visible, outer folders first. A path listed as both is hidden."""
@@ -45,6 +47,7 @@ def bubblewrap(program: str, argv: Sequence[str], cwd: Path, limits: Confinement
         else:
             flags += ["--tmpfs", str(path)] if path.is_dir() else ["--ro-bind", os.devnull, str(path)]
     flags += ["--bind", str(limits.writable), str(limits.writable), "--chdir", str(cwd)]
+    flags += [word for path in map(str, limits.read_only) for word in ("--ro-bind", path, path)]
     flags += ["--unshare-all", *(["--share-net"] if is_live else [])]
     flags += ["--cap-drop", "ALL", "--die-with-parent", "--new-session"]
     sockets = [str(it) if isinstance(it, Path) else "" for it in (limits.proxy, limits.model)]
@@ -63,6 +66,7 @@ def sandbox_exec(program: str, argv: Sequence[str], cwd: Path, limits: Confineme
         rule = "allow file-read-data" if visible else "deny file-read-data file-write*"
         rules.append(f"({rule} (subpath {_quoted(path)}))")
     rules.append(f"(allow file-read-data file-write* (subpath {_quoted(limits.writable)}))")
+    rules += [f"(deny file-write* (subpath {_quoted(path)}))" for path in limits.read_only]
     for port in filter(None, (limits.proxy, limits.model)):
         rules.append(f'(allow network-outbound (remote ip "localhost:{port}"))')
     return [program, "-p", "\n".join(rules), *argv]

@@ -40,6 +40,8 @@ class Launch(Struct):
     hidden: Sequence[Path] = ()
     # Where an agent's model is served: a socket file if the launcher `has_own_network`, and else a port.
     model: Path | int | None = None
+    # Whether the sandbox keeps the command from changing its working folder.
+    is_read_only: bool = False
 
 
 class TrialFolder(Struct):
@@ -169,7 +171,8 @@ class Launcher:
             *([confinement.RELAY] if proxy or launch.model else []),
         ]
         hidden = [*self._hidden, *launch.hidden]
-        limits = confinement.Confinement(self.mode, root, hidden, readable, proxy, launch.model)
+        frozen = [root / "work"] if launch.is_read_only else []
+        limits = confinement.Confinement(self.mode, root, hidden, readable, proxy, launch.model, frozen)
         wrap = confinement.bubblewrap if sandbox.sandbox == "bubblewrap" else confinement.sandbox_exec
         return wrap(sandbox.program, argv, root / "work", limits)
 

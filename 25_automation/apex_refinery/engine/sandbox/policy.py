@@ -16,6 +16,11 @@ from apex_refinery.common.validation import Fields, Text, ValidationError, parse
 
 Mode = Literal["blocked", "isolated", "live"]
 SandboxName = Literal["bubblewrap", "sandbox-exec", "none"]
+_APPARMOR_SWITCH = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
+_APPARMOR_REMEDY = (
+    "Run `sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0`, "
+    "or give bwrap the AppArmor profile in docs/reference/runners.md."
+)
 _DESTINATION = re.compile(r"((?:\*\.)?[a-z0-9](?:[a-z0-9.-]*[a-z0-9])?|\[[0-9a-f:]+\])(?::(\d{1,5}))?")
 
 
@@ -57,6 +62,7 @@ class Probe(Struct):
     sandbox: SandboxName
     program: str = ""
     why_not: str = ""
+    remedy: str = "On Linux, install bubblewrap."
 
 
 @cache
@@ -80,7 +86,18 @@ def _tried(sandbox: SandboxName, name: str, flags: list[str]) -> Probe:
         return Probe("none", why_not=error.message)
     if outcome.succeeded:
         return Probe(sandbox, program)
-    return Probe("none", why_not=f"{sandbox} fails: {one_line(decode_output(outcome.stderr), 200)}")
+    failed = Probe("none", why_not=f"{sandbox} fails: {one_line(decode_output(outcome.stderr), 200)}")
+    if _apparmor_restricts():
+        return failed.replace(why_not=f"{failed.why_not} (AppArmor blocks it)", remedy=_APPARMOR_REMEDY)
+    return failed.replace(remedy="Let it create namespaces: a container needs that permission from its host.")
+
+
+def _apparmor_restricts() -> bool:
+    """Ubuntu does from 24.04 on."""
+    try:
+        return _APPARMOR_SWITCH.read_bytes().strip() == b"1"
+    except OSError:
+        return False
 
 
 def _acceptance_file(environment: Mapping[str, str]) -> Path:

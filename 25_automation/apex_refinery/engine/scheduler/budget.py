@@ -1,4 +1,4 @@
-"""Hard bounds on spending. Each call reserves the most that it could use before it starts."""
+"""Bounds on spending. A call reserves the most that it could use, and an agent's calls are metered."""
 
 import asyncio
 import time
@@ -7,6 +7,7 @@ from functools import reduce
 from typing import Protocol
 
 from apex_refinery.common.structs import Struct
+from apex_refinery.engine.errors import Halt
 from apex_refinery.engine.scheduler.log_entries import LogEntry
 from apex_refinery.engine.trial import NOTHING_USED, Usage
 
@@ -28,6 +29,11 @@ class Charge(Struct):
     def plus(self, other: "Charge") -> "Charge":
         calls = self.calls_at_ceiling + other.calls_at_ceiling
         return Charge(self.tokens + other.tokens, round(self.cost + other.cost, 12), calls)
+
+    def less(self, other: "Charge") -> "Charge":
+        return self.replace(
+            tokens=max(0, self.tokens - other.tokens), cost=max(0.0, round(self.cost - other.cost, 12))
+        )
 
 
 class Spend(Struct):
@@ -72,7 +78,27 @@ class BudgetAccount(Protocol):
 
     async def reserve(self, role: str, ceiling: Usage, headroom: Usage = NOTHING_USED) -> Reservation: ...
 
+    async def admit(self, reservation: Reservation) -> None: ...
+
+    def record(self, reservation: Reservation, used: Usage) -> None: ...
+
     def settle(self, reservation: Reservation, used: Usage) -> None: ...
+
+
+class ReservationMeter:
+    """The `Meter` that a runner gets with its task."""
+
+    def __init__(self, account: BudgetAccount, reservation: Reservation) -> None:
+        self._account, self._reservation = account, reservation
+        # Whether a call ended without reporting its use.
+        self.has_gaps = False
+
+    async def admit(self) -> None:
+        await self._account.admit(self._reservation)
+
+    def record(self, used: Usage, *, is_estimate: bool = False) -> None:
+        self.has_gaps |= is_estimate
+        self._account.record(self._reservation, used)
 
 
 class BudgetLedger:
@@ -86,6 +112,9 @@ class BudgetLedger:
         self._started = time.monotonic() - own.seconds
         self._trials_begun = self._trials_finished = own.trials
         self._reserved: dict[int, Charge] = {}
+        # What each reservation has been charged so far.
+        self._metered: dict[int, Charge] = {}
+        self._met_unpriced_call = False
         self._last_number = 0
         self._released = asyncio.Event()
 
@@ -125,16 +154,50 @@ class BudgetLedger:
         self._write(LogEntry(hold=reservation.number, role=role, charge=reservation.ceiling.as_tuple()))
         return reservation
 
+    async def admit(self, reservation: Reservation) -> None:
+        """Lets a metered call start while anything is left, whatever the others have reserved."""
+        budget = self._budget
+        if budget.max_tokens is not None and self._total.tokens >= budget.max_tokens:
+            raise OutOfBudget("max_tokens")
+        if budget.max_cost is not None and self._total.cost >= budget.max_cost:
+            raise OutOfBudget("max_cost")
+        if budget.max_cost is not None and self._met_unpriced_call and not reservation.ceiling.cost:
+            remedy = "Give the runner `prices` for that model, and start a new run."
+            raise Halt("`max_cost` cannot be enforced: a model was called whose price is unknown.", remedy)
+
+    def record(self, reservation: Reservation, used: Usage) -> None:
+        """Charges a part of a reservation. It is logged as a call of its own, so a kill loses nothing."""
+        number, charge = reservation.number, Charge(used.tokens or 0, used.cost or 0.0)
+        if used.tokens and used.cost is None and not reservation.ceiling.cost:
+            self._met_unpriced_call = True
+        self._metered[number] = self._metered.get(number, _FREE).plus(charge)
+        self._reserved[number] = self._reserved[number].less(charge)
+        self._last_number += 1
+        self._write(LogEntry(hold=self._last_number, role=reservation.role, charge=charge.as_tuple()))
+        self._charge(self._last_number, reservation.role, charge)
+
     def settle(self, reservation: Reservation, used: Usage) -> None:
-        number, role, ceiling = reservation.number, reservation.role, reservation.ceiling
+        """`used` is the whole, with the parts that were recorded."""
+        number, ceiling = reservation.number, reservation.ceiling
         tokens = ceiling.tokens if used.tokens is None else used.tokens
         cost = ceiling.cost if used.cost is None else used.cost
         assumed = (used.tokens is None and tokens > 0) or (used.cost is None and cost > 0)
-        charge = Charge(tokens, cost, int(assumed))
-        self._by_role[role] = self._by_role.get(role, _FREE).plus(charge)
-        self._total = self._total.plus(charge)
         del self._reserved[number]
         self._released.set()
+        rest = Charge(tokens, cost, int(assumed)).less(self._metered.pop(number, _FREE))
+        self._charge(number, reservation.role, rest)
+
+    def overspend(self) -> str:
+        """A sentence, if the run has passed its budget."""
+        budget, total = self._budget, self._total
+        for name, spent in (("max_cost", round(total.cost, 6)), ("max_tokens", total.tokens)):
+            if (limit := getattr(budget, name)) is not None and spent > limit:
+                return f"The calls in flight took the run to {spent:,}, past its {name} of {limit:,}."
+        return ""
+
+    def _charge(self, number: int, role: str, charge: Charge) -> None:
+        self._by_role[role] = self._by_role.get(role, _FREE).plus(charge)
+        self._total = self._total.plus(charge)
         self._write(LogEntry(settle=number, role=role, charge=charge.as_tuple(), seconds=self.seconds))
 
     def _exceeded_bound(self, wanted: Charge) -> str | None:

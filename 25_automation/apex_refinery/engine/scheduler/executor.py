@@ -14,9 +14,9 @@ from apex_refinery.engine.errors import Halt, InfrastructureError
 from apex_refinery.engine.graders.grade import PlayedTrial, grade
 from apex_refinery.engine.graders.judge import KnownAnswer, Question, rulings_in, task_for
 from apex_refinery.engine.graders.selection import select
-from apex_refinery.engine.runners.interface import Task, TrialReply, TrialRunner, Variant
+from apex_refinery.engine.runners.interface import Task, ToolCall, TrialReply, TrialRunner, Variant
 from apex_refinery.engine.sandbox.launcher import Launcher
-from apex_refinery.engine.scheduler.budget import BudgetAccount
+from apex_refinery.engine.scheduler.budget import BudgetAccount, ReservationMeter
 from apex_refinery.engine.scheduler.multi_step import MultiStepRunner, MultiStepSession
 from apex_refinery.engine.scheduler.secrets import Scrubber
 from apex_refinery.engine.trial import (
@@ -94,7 +94,8 @@ class LocalExecutor(Struct):
             else:
                 task = task_of(case, variant)
                 reply = await calls.make("subject", self.runners.runner, task, self._headroom(case))
-            played = PlayedTrial(case, variant, reply, variant.selector or self.selector)
+            sees_tools = "tools" in self.runners.runner.traits.abilities
+            played = PlayedTrial(case, variant, reply, variant.selector or self.selector, sees_tools)
             trial = self._with_output(trial, played)
             if self.steps:
                 trial, selected = self._with_result(trial, played, self.steps)
@@ -107,7 +108,8 @@ class LocalExecutor(Struct):
         transcript = _transcript(case, reply, calls.judge_replies, self.scrubber)
         if selected:
             transcript["selected"] = selected
-        return trial.replace(usage=calls.usage), {**slot._asdict(), **transcript, "error": trial.error}
+        trial = trial.replace(usage=calls.usage, usage_is_partial=calls.has_gaps)
+        return trial, {**slot._asdict(), **transcript, "error": trial.error}
 
     async def try_judge(self, known: KnownAnswer) -> Control:
         calls = _BudgetedCalls(self, "")
@@ -161,6 +163,7 @@ class _BudgetedCalls:
     def __init__(self, executor: LocalExecutor, seed: str) -> None:
         self._executor, self._seed = executor, seed
         self.usage: dict[str, Usage] = {}
+        self.has_gaps = False
         self.judge_replies: list[str] = []
 
     async def make(
@@ -168,8 +171,9 @@ class _BudgetedCalls:
     ) -> TrialReply:
         ledger, used = self._executor.ledger, NOT_REPORTED
         reservation = await ledger.reserve(role, runner.estimate(task).ceiling, headroom)
+        meter = ReservationMeter(ledger, reservation)
         try:
-            reply = await runner.run(task)
+            reply = await runner.run(task.replace(meter=meter))
             used = reply.usage
             return reply
         except (InfrastructureError, Halt) as error:
@@ -178,6 +182,7 @@ class _BudgetedCalls:
         finally:
             ledger.settle(reservation, used)
             self.count(role, used)
+            self.has_gaps |= meter.has_gaps
 
     def count(self, role: str, used: Usage) -> None:
         self.usage[role] = total_usage([self.usage[role], used]) if role in self.usage else used
@@ -190,10 +195,9 @@ class _BudgetedCalls:
     async def ask_judge(self, question: Question) -> list[Ruling]:
         runner = self._executor.runners.judge
         assert runner, "preparation refuses a rubric without a judge"
-        without_keys = self._executor.scrubber.without_keys
-        request = tuple(turn.replace(content=without_keys(turn.content)) for turn in question.request)
-        question = question.replace(request=request, answer=without_keys(question.answer), seed=self._seed)
-        reply = await self.make("judge", runner, task_for(question))
+        question = question.cleaned(self._executor.scrubber.without_keys).replace(seed=self._seed)
+        task = task_for(question, opens_files="files" in runner.traits.abilities)
+        reply = await self.make("judge", runner, task)
         self.judge_replies.append(reply.output)
         return rulings_in(reply.output, question)
 
@@ -202,7 +206,7 @@ def _transcript(
     case: Case, reply: TrialReply, judge_replies: list[str], scrubber: Scrubber
 ) -> dict[str, Any]:
     extras: Mapping[str, Any] = {
-        "tool_calls": reply.tool_calls,
+        "tool_calls": [_with_short_result(call, scrubber) for call in reply.tool_calls],
         "skills_used": reply.skills_used,
         "files": {name: _readable(content) for name, content in reply.files.items()},
         "log": reply.log,
@@ -213,6 +217,10 @@ def _transcript(
     return {"turns": turns, "output": scrubber.text(reply.output)} | {
         key: scrubber.document(to_json(part)) for key, part in extras.items() if part
     }
+
+
+def _with_short_result(call: ToolCall, scrubber: Scrubber) -> ToolCall:
+    return call.replace(result=call.result and scrubber.text(call.result, limits.JUDGED_CALL_CHARACTERS))
 
 
 def _readable(content: bytes) -> str:

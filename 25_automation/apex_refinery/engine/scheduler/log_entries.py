@@ -12,6 +12,8 @@ class StopCause(Struct):
     state: Literal["finished", "stopped", "out_of_budget", "halted", "interrupted", "running", "waiting"]
     reason: str = ""
     remedy: str = ""
+    # The cases whose identical errors have halted this run.
+    suspects: tuple[str, ...] = ()
 
 
 FINISHED = StopCause("finished")

@@ -45,6 +45,16 @@ class SharedLedger(BudgetLedger):
         self._in_whole[reservation.number] = granted
         return reservation
 
+    async def admit(self, reservation: Reservation) -> None:
+        await self._whole.admit(self._in_whole[reservation.number])
+
+    def record(self, reservation: Reservation, used: Usage) -> None:
+        self._whole.record(self._in_whole[reservation.number], used)
+        super().record(reservation, used)
+
+    def overspend(self) -> str:
+        return self._whole.overspend()
+
     def settle(self, reservation: Reservation, used: Usage) -> None:
         self._whole.settle(self._in_whole.pop(reservation.number), used)
         super().settle(reservation, used)

@@ -37,26 +37,36 @@ def _is_literal(key: str) -> bool:
     return key.startswith(("key::", "ssh-")) and " " in key
 
 
-def sign(approval: Approval, key: str) -> str:
+def configured_program(worktree: Worktree) -> str | None:
+    """What git signs with in place of `ssh-keygen`, such as a password manager's helper."""
+    program = worktree.ask("config", "--type=path", "gpg.ssh.program")
+    return str(worktree.root / program) if program and Path(program).name != program else program
+
+
+def sign(approval: Approval, key: str, program: str | None = None) -> str:
     """`key` is a path, or a public key whose private half an SSH agent holds."""
     with tempfile.TemporaryDirectory(prefix="apex-") as scratch:
         if _is_literal(key):
             Path(scratch, "key.pub").write_text(key.removeprefix("key::"), encoding="utf-8")
             key = str(Path(scratch, "key.pub"))
-        command = ["ssh-keygen", "-Y", "sign", "-n", NAMESPACE, "-f", key]
+        # In a file, as git passes it: a helper need not read standard input.
+        signed, signature = Path(scratch, "statement"), Path(scratch, "statement.sig")
+        signed.write_bytes(statement(approval))
+        command = [program or "ssh-keygen", "-Y", "sign", "-n", NAMESPACE, "-f", key, str(signed)]
         try:
             # Not through the launcher: ssh-keygen needs the terminal, to ask for a passphrase or a touch.
-            done = subprocess.run(
-                startable(command), input=statement(approval), capture_output=True, check=False
-            )
+            done = subprocess.run(startable(command), input=b"", capture_output=True, check=False)
         except OSError:
+            if program:
+                message = f"git's `gpg.ssh.program` names {program}, which cannot be started."
+                raise ApexError(message, "Correct that setting, or remove it.") from None
             raise _not_installed() from None
-    if done.returncode:
-        _require_support(done.stderr)
-        said = one_line(decode_output(done.stderr), 300)
-        raise ApexError(f"The approval could not be signed: {said}", "Name your SSH key with --key PATH.")
-    # On Windows it may end lines with CRLF, which it cannot read elsewhere.
-    return done.stdout.decode().replace("\r\n", "\n")
+        if done.returncode or not signature.is_file():
+            _require_support(done.stderr)
+            said = one_line(decode_output(done.stderr), 300) or f"{command[0]} wrote no signature."
+            raise ApexError(f"The approval could not be signed: {said}", "Name your SSH key with --key PATH.")
+        # On Windows it may end lines with CRLF, which it cannot read elsewhere.
+        return signature.read_bytes().decode().replace("\r\n", "\n")
 
 
 def is_intact(approval: Approval) -> bool:
