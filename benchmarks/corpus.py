@@ -1,12 +1,15 @@
 """Replicate real skills under new names: `python benchmarks/corpus.py ARCHIVE FOLDER COUNT`."""
 
 import argparse
+import random
 import re
 import shutil
 import tarfile
 import tempfile
 from itertools import cycle, islice
 from pathlib import Path
+
+import yaml
 
 
 def replicate(archive: Path, folder: Path, count: int) -> list[Path]:
@@ -33,6 +36,27 @@ def _copy(original: Path, copy: Path) -> Path:
         re.sub(rb"(?m)^name:[^\r\n]*", f"name: {copy.name}".encode(), entry.read_bytes(), count=1)
     )
     return copy
+
+
+def fill(skills: list[Path], *, markdown_bytes: int, other_bytes: int) -> None:
+    """Give the skills real content from the installed packages, until they hold that much of each sort.
+
+    The archive's scripts and assets are empty, and whole skills also have more Markdown.
+    """
+    packages, draw = Path(yaml.__file__).parents[1], random.Random(0)
+    files = [it for skill in skills for it in skill.rglob("*") if it.is_file()]
+    readmes = sorted(packages.glob("*.dist-info/METADATA"))
+    markdown_bytes -= sum(it.stat().st_size for it in files if it.suffix == ".md")
+    while markdown_bytes > 0:
+        readme, skill = draw.choice(readmes), draw.choice(skills)
+        markdown_bytes -= (skill / f"notes-{markdown_bytes}.md").write_bytes(readme.read_bytes())
+    code = sorted(it for it in packages.rglob("*") if it.suffix in (".py", ".js", ".json", ".xsd", ".html"))
+    code = [it for it in code if it.is_file() and 10_000 < it.stat().st_size < 500_000]
+    empty = [it for it in files if not it.stat().st_size]
+    while other_bytes > 0:
+        source = draw.choice(code)
+        place = empty.pop() if empty else draw.choice(skills) / f"tool-{other_bytes}{source.suffix}"
+        other_bytes -= place.write_bytes(source.read_bytes())
 
 
 def main() -> None:

@@ -14,15 +14,18 @@ import tempfile
 from pathlib import Path
 
 import peers
-from corpus import replicate
+from corpus import fill, replicate
 from measure import Summary, side_by_side
 
 APEX = [str(Path(sys.executable).with_name("apex")), "lint", ".", "--json"]
-TARGET_RATIO, TARGET_MEGABYTES = 0.5, 300
+TARGET_RATIO, TARGET_MEGABYTES = 0.7, 300
+# 1,251 whole public skills held 23 MB of Markdown and 30 MB of other files.
+MARKDOWN_BYTES_A_SKILL, OTHER_BYTES_A_SKILL = 18_400, 24_000
 
 
 def build(archive: Path, folder: Path, count: int, *, distinct: bool) -> None:
     skills = replicate(archive, folder, count)
+    fill(skills, markdown_bytes=count * MARKDOWN_BYTES_A_SKILL, other_bytes=count * OTHER_BYTES_A_SKILL)
     if distinct:
         _make_descriptions_differ(skills)
     git = ["git", "-c", "user.name=benchmark", "-c", "user.email=benchmark@example.com", "-c", "gc.auto=0"]
@@ -75,7 +78,7 @@ def report(results: dict[str, Summary], count: int) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("archive", type=Path, help="a tar archive that holds skill folders")
-    parser.add_argument("--sizes", type=int, nargs="+", default=[1000, 10_000])
+    parser.add_argument("--sizes", type=int, nargs="+", default=[1251])
     parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--distinct", action="store_true", help="give every skill a description of its own")
     parser.add_argument(

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
 Level = Literal["error", "warning", "off"]
 SPEC_KEYS = frozenset({"name", "description", "license", "compatibility", "metadata", "allowed-tools"})
+# The lint rules about what only Claude Code does.
+CLAUDE_RULES = "dashes-in-value argument-placeholder bang-before-backtick listing-too-long reserved-name"
 
 
 class Agent(agent_table.AgentBasics, Protocol):

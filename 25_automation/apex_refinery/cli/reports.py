@@ -1,6 +1,7 @@
 """A report of findings, in each format that people and CI systems read."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import groupby
 
@@ -8,11 +9,12 @@ import click
 
 from apex_refinery.cli.render import output
 from apex_refinery.cli.render.ci import annotation, without_commands
-from apex_refinery.common.findings import Finding, Report, Rule
+from apex_refinery.common.findings import Finding, Report, Rule, in_reading_order
 from apex_refinery.common.redaction import redact
 from apex_refinery.common.text import count, one_line, visible
 
 _COLOURS = {"error": "red", "warning": "yellow"}
+_MOST_OF_ONE_CAUSE = 20
 
 format_option = click.option(
     "--format",
@@ -37,7 +39,8 @@ def print_report(report: Report, report_format: str, *, tool: str, rules: Mappin
 
         click.echo(as_junit(report, tool))
     else:
-        rows = _annotations(report.findings) if report_format == "github" else _rows(report.findings)
+        findings = _repeats_counted(report.findings) if tool == "lint" else report.findings
+        rows = _annotations(findings) if report_format == "github" else _rows(findings)
         click.echo("\n".join([*rows, _summary(report)]))
 
 
@@ -51,6 +54,23 @@ def _redacted(findings: Iterable[Finding]) -> list[Finding]:
     findings = list(findings)
     remedies = {remedy: redact(remedy) for remedy in {found.remedy for found in findings}}
     return [found.replace(message=redact(found.message), remedy=remedies[found.remedy]) for found in findings]
+
+
+def _repeats_counted(findings: list[Finding]) -> list[Finding]:
+    """A cause with many findings is shown once, with their count. Links into one folder have one cause."""
+    by_cause: dict[tuple[str, str, str], list[Finding]] = {}
+    for found in findings:
+        cause = re.sub(r"(?<=\w/)[^`]*`|\d[\d,]*", "", found.message)
+        by_cause.setdefault((found.rule, found.severity, cause), []).append(found)
+    shown = []
+    for first, *more in by_cause.values():
+        if len(more) < _MOST_OF_ONE_CAUSE:
+            shown += [first, *more]
+        else:
+            files = count(len({it.path for it in more}), "file")
+            others = f"{len(more):,} more like it, in {files}: `--json` lists them."
+            shown.append(first.replace(message=f"{first.message} {others}"))
+    return in_reading_order(shown)
 
 
 def _as_json(report: Report) -> str:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 _MARK = "[REDACTED:"
 
 # Credentials that announce themselves with a prefix. The first match wins.
-_VENDOR_TOKENS = {
+VENDOR_TOKENS = {
     "anthropic-key": r"sk-ant-[\w-]{16}",
     "openai-key": r"sk-(?:(?:proj|svcacct|admin|or-v1)-[\w-]{16}|[A-Za-z0-9]{20})",
     "github-token": r"gh[pousr]_[A-Za-z0-9]{20}|github_pat_\w{20}",
@@ -134,7 +134,7 @@ def _compiled(pattern: str) -> re.Pattern[str]:
 
 @cache
 def _vendor_pattern() -> re.Pattern[str]:
-    choices = "|".join(f"({pattern})" for pattern in _VENDOR_TOKENS.values())
+    choices = "|".join(f"({pattern})" for pattern in VENDOR_TOKENS.values())
     return re.compile(rf"{_WORD_START}(?:{choices})[\w-]*+", re.ASCII)
 
 
@@ -142,7 +142,7 @@ def _vendor_tokens(text: str) -> Iterator[Secret]:
     if not any(map(text.__contains__, _VENDOR_HINTS)):
         return
     for found in _vendor_pattern().finditer(text):
-        yield Secret(list(_VENDOR_TOKENS)[(found.lastindex or 1) - 1], *found.span())
+        yield Secret(list(VENDOR_TOKENS)[(found.lastindex or 1) - 1], *found.span())
 
 
 def _private_keys(text: str) -> Iterator[Secret]:

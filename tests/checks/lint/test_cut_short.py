@@ -11,8 +11,8 @@ TEXTS = {
     "findings": (limits.LINT_FINDINGS_PER_RULE_AND_FILE, lambda n: "[a](gone.md)\n" * n),
     "silenced": (limits.LINT_FINDINGS_PER_SCAN, lambda n: SILENCED * n),
     "links": (SUSPECTS, lambda n: "[a](b)\n" * n),
-    "commands": (SUSPECTS, lambda n: "delete\n" * n),
-    "secrets": (SUSPECTS, lambda n: ("a1" * 10 + "\n") * n),
+    "commands": (SUSPECTS, lambda n: "rm -f a\n" * n),
+    "secrets": (SUSPECTS, lambda n: "token: a1a1\n" * n),
     "line": (limits.LINT_LINE_BYTES, lambda n: "git reset --hard\n".rjust(n + 1 + 7 * (n > 10_000))),
     "markdown": (limits.LINKED_MARKDOWN_BYTES, lambda n: "[a](gone.md)".rjust(n + 100 * (n % 2) - 50, "\n")),
 }

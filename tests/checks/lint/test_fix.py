@@ -68,5 +68,5 @@ def test_nothing_is_written_without_the_flag_or_for_a_silenced_rule(tree):
 def test_a_link_stays_a_link(tree):
     real = tree.write("elsewhere/text", tree.text(description="a: b"))
     tree.link("demo/SKILL.md", real)
-    assert tree.rules("demo", "--fix") == []
+    assert tree.rules("demo", "--fix") == ["linked-skill-file"]
     assert (tree.root / "demo/SKILL.md").is_symlink() and b'"a: b"' in real.read_bytes()

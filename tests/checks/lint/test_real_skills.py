@@ -17,7 +17,8 @@ def test_the_warnings_on_real_skills_are_those_that_were_read(tree):
         "long-skill": 11,
         "missing-file": 10,
         "broken-outside-link": 8,
-        "destructive-command": 6,
+        "argument-placeholder": 5,
+        "piped-download": 4,
         "name-mismatch": 1,
     }
 

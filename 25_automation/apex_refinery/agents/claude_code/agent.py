@@ -21,7 +21,7 @@ class ClaudeCode(Agent):
         levels(
             warning="missing-front-matter missing-description description-too-long name-too-long"
             " duplicate-name",
-            off="missing-name",
+            off="missing-name linked-skill-file",
         ),
         reads_metadata=False,
     )

@@ -1,6 +1,6 @@
 """Codex's row in the table of agents."""
 
-from apex_refinery.agents.interface import SPEC_KEYS, Agent, LintProfile, levels
+from apex_refinery.agents.interface import CLAUDE_RULES, SPEC_KEYS, Agent, LintProfile, levels
 
 
 class Codex(Agent):
@@ -10,7 +10,8 @@ class Codex(Agent):
     project_skills = home_skills = (".agents/skills", ".codex/skills")
     apex_skills = ".codex/skills/apex-refinery"
     lint_profile = LintProfile(
-        SPEC_KEYS, levels(warning="argument-hint-list duplicate-name", off="dashes-in-value")
+        SPEC_KEYS,
+        levels(error="linked-skill-file", warning="argument-hint-list duplicate-name", off=CLAUDE_RULES),
     )
 
 

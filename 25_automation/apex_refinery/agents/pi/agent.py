@@ -1,6 +1,6 @@
 """Pi's row in the table of agents."""
 
-from apex_refinery.agents.interface import SPEC_KEYS, Agent, LintProfile, levels
+from apex_refinery.agents.interface import CLAUDE_RULES, SPEC_KEYS, Agent, LintProfile, levels
 
 
 class Pi(Agent):
@@ -13,7 +13,7 @@ class Pi(Agent):
         SPEC_KEYS | {"disable-model-invocation"},
         levels(
             warning="argument-hint-list description-too-long name-too-long file-name-case",
-            off="dashes-in-value",
+            off=f"{CLAUDE_RULES} angle-brackets linked-skill-file",
         ),
         reads_metadata=False,
     )

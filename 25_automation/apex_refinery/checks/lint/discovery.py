@@ -4,9 +4,10 @@ import os
 import posixpath
 import stat
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
-from apex_refinery.checks.lint import config, folders
+from apex_refinery.agents.interface import AGENTS
+from apex_refinery.checks.lint import config, folders, rules, suppressions
 from apex_refinery.checks.lint.config import LintConfig
 from apex_refinery.checks.lint.folders import ENTRY, NEVER_ENTERED, IgnoredPaths
 from apex_refinery.common import frontmatter
@@ -40,6 +41,14 @@ def entry_for(file: str) -> str | None:
     """The entry file of the subject that a named file is, or is part of."""
     entries = (KINDS[name].entry_of(file) for name in reversed(list(KINDS)))
     return next(filter(None, entries), file if file.lower().endswith(_INSTRUCTION_SUFFIXES) else None)
+
+
+def linked_skill_file(path: str) -> Iterator[Finding]:
+    """Nothing is wrong in the folder of an agent that follows such links."""
+    rule = rules.LINKED_SKILL_FILE
+    following = (it for it in AGENTS.values() if it.lint_profile.levels.get(rule.name) == "off")
+    if not any(f"/{it.project_folder}/" in real_path(posixpath.dirname(path) or ".") for it in following):
+        yield rule.at(path, "It is a symbolic link, and Codex skips such a skill.", 1)
 
 
 def _is_entry(file: str) -> bool:
@@ -117,6 +126,10 @@ class SkillSearch:
             elif "skills" in os.path.abspath(link).split(os.sep)[-2:]:
                 self.problems.append(folders.unchecked(link, error))
             return
+        if link.endswith(f"/{ENTRY}") and real_path(link) in self._seen and not settings.excludes(link):
+            # The skill is linted where it really is, which says nothing of this link to it.
+            levels = suppressions.levels_for(settings.settings_for(link, ()), [])
+            self.problems += suppressions.apply_levels(linked_skill_file(link), levels)
         if not (is_folder and _leads_upward(link)):
             self._take(link, settings)
 

@@ -26,6 +26,7 @@ class FolderContents:
     def __init__(self, folder: str) -> None:
         self.prefix = prefix_of(folder)
         self.files: list[str] = []
+        self.links: set[str] = set()
         # Folders that are or may hold other skills.
         self.nested: list[str] = []
         self.problems: list[Finding] = []
@@ -61,6 +62,7 @@ class FolderContents:
             except OSError as error:
                 self.problems.append(unchecked(self.prefix + path, error))
                 return False
+            self.links.add(path)
         self._paths.add(unicodedata.normalize("NFC", path))
         if entry.is_file():
             self.files.append(path)

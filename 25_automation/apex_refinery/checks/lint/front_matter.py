@@ -21,7 +21,9 @@ _NO_SPACE = r"(?m)^([A-Za-z_][\w-]*):(?=\S)(?!//)"
 # An unquoted value that starts with none of YAML's indicators.
 _PLAIN_START = r"[^\s\"'\[\]{}>|&*!%@`#,]"
 
-_NAME_LENGTH, _DESCRIPTION_LENGTH, _COMPATIBILITY_LENGTH = 64, 1024, 500
+_NAME_LENGTH, _DESCRIPTION_LENGTH, COMPATIBILITY_LENGTH = 64, 1024, 500
+# Claude Code lists `description` and `when_to_use` together, and cuts them here.
+_LISTING_LENGTH = 1536
 _NAME = re.compile(r"[^\W_]+(?:-[^\W_]+)*")
 _SWITCHES = ("disable-model-invocation", "user-invocable", "background")
 _TYPE_NAMES = {list: "a list", dict: "a mapping", bool: "true or false", int: "a number", float: "a number"}
@@ -187,7 +189,7 @@ def _lost_to_comments(header: FrontMatter) -> Iterator[Finding]:
 
 
 def check_fields(header: FrontMatter, folder_name: str, profile: str) -> Iterator[Finding]:
-    problems = [*_name(header, folder_name), *_description(header)]
+    problems = [*_name(header, folder_name), *_description(header), *_refused_by_uploads(header)]
     if not header.values.keys() <= {"name", "description"}:
         problems += [*_metadata(header, profile), *_options(header, profile), *_keys(header, profile)]
     for rule, key, message in problems:
@@ -231,6 +233,19 @@ def _description(header: FrontMatter) -> Iterator[_Problem]:
     elif len(text) > _DESCRIPTION_LENGTH:
         message = f"The description has {len(text):,} characters, and the limit is {_DESCRIPTION_LENGTH:,}."
         yield rules.DESCRIPTION_TOO_LONG, "description", message
+    parts = [it.strip() for it in (value, header.values.get("when_to_use")) if isinstance(it, str)]
+    if (length := len(" - ".join(parts))) > _LISTING_LENGTH:
+        keys = "`description` and `when_to_use` have" if len(parts) > 1 else "The description has"
+        message = f"{keys} {length:,} characters, and Claude Code shows the first {_LISTING_LENGTH:,}."
+        yield rules.LISTING_TOO_LONG, "description", message
+
+
+def _refused_by_uploads(header: FrontMatter) -> Iterator[_Problem]:
+    name, description = header.values.get("name"), header.values.get("description")
+    if isinstance(description, str) and (tag := re.search(r"</?[A-Za-z][^<>]{0,200}>", description)):
+        yield rules.ANGLE_BRACKETS, "description", f"The description holds {quoted(tag[0])}."
+    if isinstance(name, str) and (word := re.search("claude|anthropic", name.lower())):
+        yield rules.RESERVED_NAME, "name", f"The name holds the reserved word `{word[0]}`."
 
 
 def _metadata(header: FrontMatter, profile: str) -> Iterator[_Problem]:
@@ -253,8 +268,8 @@ def _options(header: FrontMatter, profile: str) -> Iterator[_Problem]:
             continue
         if key in _SWITCHES and not isinstance(value, bool):
             yield rules.FIELD_VALUE, key, f"`{key}` should be `true` or `false`, with no quotes."
-        elif key == "compatibility" and not (isinstance(value, str) and len(value) <= _COMPATIBILITY_LENGTH):
-            message = f"`{key}` should be text of up to {_COMPATIBILITY_LENGTH} characters."
+        elif key == "compatibility" and not (isinstance(value, str) and len(value) <= COMPATIBILITY_LENGTH):
+            message = f"`{key}` should be text of up to {COMPATIBILITY_LENGTH} characters."
             yield rules.FIELD_VALUE, key, message
         elif key in ("allowed-tools", "disallowed-tools") and not isinstance(value, str | list):
             yield rules.FIELD_VALUE, key, f"`{key}` should be text or a list."

@@ -15,7 +15,10 @@ from apex_refinery.common.findings import Finding
 from apex_refinery.common.paths import ancestors
 from apex_refinery.common.structs import Struct
 
-_BASE_DIR = r"(?:\{baseDir\}|\$\{?CLAUDE_SKILL_DIR\}?)/"
+BASE_DIR = r"(?:\{baseDir\}|\$\{?CLAUDE_SKILL_DIR\}?)/"
+_PLUGIN_ROOT = r"\$\{?CLAUDE_PLUGIN_ROOT\}?/"
+# The links in these are samples, are meant for the place that the file is copied to, or are history.
+_NOT_FOLLOWED = r"(?i)template|(?:^|/)(?:examples?|samples?|assets|fixtures|evals|tests?)/|changelog"
 _OWN_FOLDERS = ("references", "reference", "assets", "resources", "scripts", "templates", "examples")
 _PROJECT_FILES = ("readme", "contributing", "changelog", "license", "claude", "agents", "security")
 
@@ -28,7 +31,7 @@ _NOT_A_FILE = re.compile(
 def check_links(page: ScannedFile, listing: FolderContents, *, is_entry: bool) -> Iterator[Finding]:
     """`is_entry` says that the page is the SKILL.md of the listed folder."""
     last = _last_suspect(page, listing)
-    if last is None:
+    if last is None or (listing.files and re.search(_NOT_FOLLOWED, page.path.removeprefix(listing.prefix))):
         return
     for link in page.first(outline_of(page, last).links):
         if problem := _broken(page, listing, link.target, is_entry):
@@ -65,7 +68,12 @@ def _within(page: ScannedFile, listing: FolderContents, target: str) -> str:
 
 
 def _broken(page: ScannedFile, listing: FolderContents, typed: str, is_entry: bool) -> Finding | None:
-    target, from_base = re.subn(f"^{_BASE_DIR}", "", typed)
+    if root := re.match(_PLUGIN_ROOT, typed):
+        if not _is_missing_from_plugin(page, _spellings(typed[root.end() :])[0]):
+            return None
+        rule = rules.BROKEN_LINK if is_entry else rules.BROKEN_REFERENCE_LINK
+        return rule.at(page.path, f"The link to {quoted(typed)} leads to nothing in the plugin.")
+    target, from_base = re.subn(f"^{BASE_DIR}", "", typed)
     if _NOT_A_FILE.match(target) or not _could_be_a_file(typed):
         return None
     spellings = _spellings(target)
@@ -82,6 +90,13 @@ def _broken(page: ScannedFile, listing: FolderContents, typed: str, is_entry: bo
         return None
     in_reference = listing.files and not is_entry
     return (rules.BROKEN_REFERENCE_LINK if in_reference else rules.BROKEN_OUTSIDE_LINK).at(page.path, message)
+
+
+def _is_missing_from_plugin(page: ScannedFile, path: str) -> bool:
+    """False where no manifest above the page shows which folder is the plugin."""
+    above = ancestors(os.path.dirname(page.path) or ".")
+    root = next((it for it in above if os.path.isfile(os.path.join(it, ".claude-plugin/plugin.json"))), None)
+    return root is not None and not _NOT_A_FILE.match(path) and not os.path.exists(os.path.join(root, path))
 
 
 def _spellings(target: str) -> list[str]:
@@ -131,10 +146,11 @@ _ONLY_IN_SKILLS = ("references", "assets")
 # The scan starts at the slash, because a literal first character is what makes a search fast.
 _AFTER_FOLDER = "|".join(f"(?<={name}/)" for name in (*_OWN_FOLDERS, r"Dir\}", r"DIR\}", "_DIR"))
 _REST = re.compile(rf"/(?<=[se}}R]/)(?:{_AFTER_FOLDER})[\w./\x80-\xff-]{{1,200}}+".encode())
-_START = re.compile(rf"(?<![^\s`\"'(*])(?<!\]\()(?<!\[`)(?:(?P<base>{_BASE_DIR})|(?:\./)?[a-z]+/)\Z")
-# Another skill's file ("`pdf`'s `references/api.md`"), one still to be written, or an example.
+_IN_PLUGIN = re.compile(rf"\$(?<!\(\$){_PLUGIN_ROOT[2:]}([\w./-]{{0,200}}\w)".encode())
+_START = re.compile(rf"(?<![^\s`\"'(*])(?<!\]\()(?<!\[`)(?:(?P<base>{BASE_DIR})|(?:\./)?[a-z]+/)\Z")
+# Another's file ("the project's `scripts/setup.sh`"), one still to be written, or an example.
 _NOT_A_REFERENCE = (
-    r"(?i)(?:`'s|\bits)\s+`?\Z"
+    r"(?i)(?:[`\w]['\u2019]s(?<!skill.s)|\b(?:its|your|their))(?: own)?\s+`?\Z"
     r"|\b(?:create an?|e\.g\.|for example,|such as|(?:save|write)s? [\w ]*to)\s(?:.|\n(?!\n))*\Z"
 )
 
@@ -146,6 +162,7 @@ class _Mention(Struct):
 
 
 def check_mentions(page: ScannedFile, listing: FolderContents) -> Iterator[Finding]:
+    yield from _plugin_mentions(page)
     missing = list(_missing(page, listing))
     if not missing:
         return
@@ -157,6 +174,17 @@ def check_mentions(page: ScannedFile, listing: FolderContents) -> Iterator[Findi
             reported.add(mention.path)
             message = f"The mention of {quoted(mention.path)} {listing.why_missing(mention.path)}."
             yield rules.MISSING_FILE.at(page.path, message, page.line_number(mention.offset))
+
+
+def _plugin_mentions(page: ScannedFile) -> Iterator[Finding]:
+    """Paths in code spans. A code block often shows how some other plugin would use the variable."""
+    for found in page.matches(_IN_PLUGIN):
+        path = found[1].decode()
+        if not (_points_at_a_file(page, *found.span(), path) and _is_missing_from_plugin(page, path)):
+            continue
+        if not outline_of(page, found.start()).code_block_at(found.start()):
+            message = f"The mention of {quoted(path)} leads to nothing in the plugin."
+            yield rules.MISSING_FILE.at(page.path, message, page.line_number(found.start()))
 
 
 def _missing(page: ScannedFile, listing: FolderContents) -> Iterator[_Mention]:

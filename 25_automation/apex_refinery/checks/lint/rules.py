@@ -101,6 +101,41 @@ DESCRIPTION_TOO_LONG = _error(
     "The description exceeds 1,024 characters, where Codex cuts it off.",
     "Keep what the skill does and when to use it, and move the rest into the body.",
 )
+LISTING_TOO_LONG = _error(
+    "listing-too-long",
+    "`description` and `when_to_use` together exceed 1,536 characters, where Claude Code cuts them off.",
+    "Shorten them, and put the most important uses first.",
+)
+ANGLE_BRACKETS = _warning(
+    "angle-brackets",
+    "The description holds something like `<name>`. Agents load it, but uploads are reported to refuse it.",
+    "Write the placeholder in plain words or in capitals.",
+)
+RESERVED_NAME = _warning(
+    "reserved-name",
+    "The name holds `claude` or `anthropic`. Agents load it, but uploads are reported to refuse it.",
+    "Rename the skill if it is to be uploaded. Otherwise turn this rule off.",
+)
+SPEC_VALIDATOR = _error(
+    "spec-validator",
+    "With `--profile spec`: the specification's validator, skills-ref, refuses a form that agents load.",
+    "Write lists and mappings as indented lines, and keep values to plain text within the limits.",
+)
+LINKED_SKILL_FILE = _warning(
+    "linked-skill-file",
+    "`SKILL.md` is a symbolic link, so Codex skips the skill.",
+    "Link the skill's folder instead, or make the file a copy.",
+)
+ARGUMENT_PLACEHOLDER = _warning(
+    "argument-placeholder",
+    "A price, or a script's own `$1`, is replaced when Claude Code calls the skill with arguments.",
+    "Put a backslash before each such `$`, or move the text into a file that the skill links to.",
+)
+BANG_BEFORE_BACKTICK = _warning(
+    "bang-before-backtick",
+    "Claude Code may take a `!` before a backtick for a command to run, and then fail to load the skill.",
+    "Reword it so that no backtick comes right after the `!`.",
+)
 MISSING_NAME = _warning(
     "missing-name",
     "There is no name, so agents fall back on the folder's.",
@@ -136,7 +171,7 @@ MISSPELT_KEY = _warning(
 )
 UNKNOWN_KEY = _warning(
     "unknown-key",
-    "The profile's agent ignores this key.",
+    "The profile's agent ignores this key. Uploads and the specification's validator refuse it.",
     "Move it under `metadata`, unless another agent needs it.",
 )
 MISSING_PLAYBOOK = _error(
@@ -173,6 +208,21 @@ MISSING_FILE = _warning(
     "missing-file",
     "`SKILL.md` mentions a path such as `references/api.md` that is not in the skill.",
     "Add the file, or correct or remove the mention.",
+)
+NOT_EXECUTABLE = _warning(
+    "not-executable",
+    "`SKILL.md` runs one of its scripts directly, and the script is not executable.",
+    "Run `chmod +x` on it and commit that, or put its interpreter, such as `bash`, before the call.",
+)
+HIDDEN_TEXT = _warning(
+    "hidden-text",
+    "A file holds invisible characters that can carry instructions, or that reorder what a reviewer sees.",
+    "Retype the line. If you did not put them there, find out who did.",
+)
+PIPED_DOWNLOAD = _warning(
+    "piped-download",
+    "A download is piped into a shell, so whoever controls the server runs code as the user.",
+    "Use a package manager, or download a fixed version and verify its checksum before running it.",
 )
 SECRET = _warning(
     "secret",

@@ -21,7 +21,7 @@ from apex_refinery.common.agent_table import AGENTS
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.findings import Finding, Report, Rule, in_reading_order
 from apex_refinery.common.paths import prefix_of, real_path, relative
-from apex_refinery.common.similarity import alike_pairs
+from apex_refinery.common.similarity import alike_pairs, words
 from apex_refinery.repository.subjects.kinds import kind_of_entry
 
 _AGENT_FOLDERS = [it for agent in AGENTS.values() for it in agent.project_skills]
@@ -184,4 +184,11 @@ def _alike(skills: list[SkillSummary]) -> Iterator[tuple[SkillSummary, SkillSumm
             yield skill, first, "has the same words as"
     distinct = list(first_with.values())
     for later, earlier, share in alike_pairs([frozenset(skill.words.split()) for skill in distinct]):
-        yield distinct[later], distinct[earlier], f"shares {int(share * 100)}% of its words with"
+        one, other = distinct[later], distinct[earlier]
+        if not (_names_own_topic(one, other) and _names_own_topic(other, one)):
+            yield one, other, f"shares {int(share * 100)}% of its words with"
+
+
+def _names_own_topic(skill: SkillSummary, other: SkillSummary) -> bool:
+    """Whether a word of its name is in its description and not the other's, as `excel` beside `word`."""
+    return bool(words(skill.name).intersection(skill.words.split()).difference(other.words.split()))

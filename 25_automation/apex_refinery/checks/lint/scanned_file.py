@@ -2,8 +2,11 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
+from functools import cache
 from typing import Any, TypeVar
+
+import re2
 
 from apex_refinery.checks.lint import rules
 from apex_refinery.common import frontmatter, limits
@@ -17,6 +20,15 @@ T = TypeVar("T")
 _TOO_MANY = (
     f"A scan stopped at its limit of {limits.LINT_SUSPECTS_PER_FILE:,} suspect lines, links or mentions."
 )
+_SCAN_STOPPED = f"A scan stopped at its limit of {limits.LINT_FINDINGS_PER_SCAN:,} findings."
+
+
+@cache
+def _compiled(pattern: str) -> Any:
+    """RE2 tries all of a pattern's alternatives in one pass, where `re` tries each at every position."""
+    options = re2.Options()
+    options.encoding, options.never_capture = re2.Options.Encoding.LATIN1, True
+    return re2.compile(pattern.encode(), options)
 
 
 class ScannedFile:
@@ -36,18 +48,23 @@ class ScannedFile:
         end = self.data.find(b"\n", offset)
         return self.data.rfind(b"\n", 0, offset) + 1, len(self.data) if end < 0 else end
 
-    def lines_with(self, patterns: Collection[re.Pattern[bytes]]) -> set[tuple[int, int]]:
-        """The span of each line in which one of the patterns matches."""
-        lines: set[tuple[int, int]] = set()
-        for pattern in patterns:
-            position, most = 0, len(lines) + limits.LINT_SUSPECTS_PER_FILE
-            while found := pattern.search(self.data, position):
-                if len(lines) == most:
-                    self.limits_reached.add(_TOO_MANY)
-                    break
-                lines.add(line := self.line_span(found.start()))
-                position = line[1]
+    def holds(self, pattern: str, start: int = 0, end: int | None = None) -> bool:
+        return _compiled(pattern).search(self.data, start, end) is not None
+
+    def lines_with(self, pattern: str) -> list[tuple[int, int]]:
+        """The span of each line in which the pattern matches. It is in RE2's syntax, and matches bytes."""
+        search = _compiled(pattern).search
+        lines: list[tuple[int, int]] = []
+        while found := search(self.data, lines[-1][1] if lines else 0):
+            if len(lines) == limits.LINT_SUSPECTS_PER_FILE:
+                self.limits_reached.add(_TOO_MANY)
+                break
+            lines.append(self.line_span(found.start()))
         return lines
+
+    def capped(self, findings: Iterable[Finding]) -> Iterator[Finding]:
+        """Stops a scan at the limit, because finding each line number takes time."""
+        return self.first(findings, limits.LINT_FINDINGS_PER_SCAN, _SCAN_STOPPED)
 
     def matches(self, pattern: re.Pattern[bytes]) -> Iterator[re.Match[bytes]]:
         return self.first(pattern.finditer(self.data))

@@ -11,12 +11,14 @@ from pkgutil import resolve_name
 from apex_refinery.agents.interface import Level
 from apex_refinery.checks.lint import rules, suppressions
 from apex_refinery.checks.lint.config import LintSettings
-from apex_refinery.checks.lint.discovery import LintTarget
+from apex_refinery.checks.lint.discovery import LintTarget, linked_skill_file
 from apex_refinery.checks.lint.folders import ENTRY, FolderContents, IgnoredPaths, unchecked
 from apex_refinery.checks.lint.front_matter import FrontMatter, check_fields, read_front_matter, yaml_finding
-from apex_refinery.checks.lint.hazards import check_commands, check_secrets
+from apex_refinery.checks.lint.hazards import check_hazards
 from apex_refinery.checks.lint.links import check_links, check_mentions
 from apex_refinery.checks.lint.scanned_file import MainFile, ScannedFile, quoted, read_main_file, scanned_file
+from apex_refinery.checks.lint.script_calls import check_script_calls
+from apex_refinery.checks.lint.substitutions import check_substitutions
 from apex_refinery.common import limits, yaml_io
 from apex_refinery.common.errors import OverLimit, Unreadable
 from apex_refinery.common.findings import Finding
@@ -31,7 +33,6 @@ from apex_refinery.repository.subjects.skill_kinds import PLAYBOOK_SUFFIX
 _CASE_FILE_STARTS = ("evals", "cases.", "tests/routing.", "tests/cases.", "promptfooconfig.")
 
 _BYTES_PER_TOKEN = 4
-_SCAN_STOPPED = f"A scan stopped at its limit of {limits.LINT_FINDINGS_PER_SCAN:,} findings."
 _MARKDOWN = (".md", ".mdx", ".markdown")
 _BINARY = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".ico", ".pdf", ".ttf", ".otf", ".woff2", ".zip", ".gz")
 
@@ -141,9 +142,17 @@ def _skill_file(
     if not source.page.path.endswith(ENTRY):
         message = f"The file is called {quoted(posixpath.basename(source.page.path))}, not `SKILL.md`."
         yield rules.FILE_NAME_CASE.at(source.page.path, message, 1)
+    if ENTRY in listing.links:
+        yield from linked_skill_file(source.page.path)
     yield from check_fields(header, folder_name, settings.profile)
+    if settings.profile == "spec":
+        from apex_refinery.checks.lint.spec_validator import check_against_validator
+
+        yield from check_against_validator(header)
     yield from _check_instructions(source, header.body_start, listing, settings, is_entry=True)
-    yield from _capped(source.page, check_mentions(source.page, listing))
+    yield from source.page.capped(check_mentions(source.page, listing))
+    yield from source.page.capped(check_substitutions(source.page, header))
+    yield from source.page.capped(check_script_calls(source.page, listing))
 
 
 def _apex_skill(source: MainFile, settings: LintSettings) -> tuple[list[Finding], list[Finding]]:
@@ -151,7 +160,7 @@ def _apex_skill(source: MainFile, settings: LintSettings) -> tuple[list[Finding]
     if source.text is None:
         return source.findings, []
     path, findings = _find_playbook(source.page.path, source.text)
-    findings += [*_capped(source.page, check_secrets(source.page)), *_undecodable(source)]
+    findings += [*check_hazards(source.page, is_prose=False), *_undecodable(source)]
     if path is None:
         return findings, []
     playbook = read_main_file(path)
@@ -249,12 +258,7 @@ def _check_instructions(
 
 def _text_rules(page: ScannedFile, listing: FolderContents, *, is_entry: bool) -> list[Finding]:
     links = check_links(page, listing, is_entry=is_entry)
-    return [*_capped(page, links), *_capped(page, check_commands(page)), *_capped(page, check_secrets(page))]
-
-
-def _capped(page: ScannedFile, findings: Iterable[Finding]) -> Iterator[Finding]:
-    """Stop scanning at the limit, because finding each line number takes time."""
-    return page.first(findings, limits.LINT_FINDINGS_PER_SCAN, _SCAN_STOPPED)
+    return [*page.capped(links), *check_hazards(page, is_prose=True)]
 
 
 def _check_other_files(listing: FolderContents, entry: str) -> list[Finding]:
@@ -277,9 +281,7 @@ def _other_file(path: str, listing: FolderContents) -> list[Finding]:
         return [rules.UNCHECKED_PATH.at(path, f"It was not checked: {error.reason}.")] if is_text else []
     if is_markdown:
         return _apply_comments(page, _text_rules(page, listing, is_entry=False))
-    return (
-        [] if b"\0" in page.data[:1024] else _apply_comments(page, list(_capped(page, check_secrets(page))))
-    )
+    return [] if b"\0" in page.data[:1024] else _apply_comments(page, check_hazards(page, is_prose=False))
 
 
 def _opens_as_text(path: str) -> bool:
