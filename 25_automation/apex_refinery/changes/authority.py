@@ -11,6 +11,7 @@ from apex_refinery.repository.record_types import Acceptance, Approval, Manifest
 from apex_refinery.repository.repository import Repository
 from apex_refinery.repository.subject_change import SubjectChange
 from apex_refinery.repository.subjects.past import PastVersions
+from apex_refinery.repository.subjects.subject import ATTACHED
 
 
 class Authority(Struct):
@@ -55,6 +56,11 @@ def _unapproved(change: SubjectChange, needs: dict[str, str], how_to_approve: st
 def with_locks(change: SubjectChange) -> SubjectChange:
     """Adds the locked sections that a direct edit changed: all of them, if the earlier text is lost."""
     locked, accepted = change.policy.locked_sections, change.accepted
+    if locked and accepted.kind == ATTACHED and not change.parents:
+        old = change.workspace.attachments.version_before(accepted.path)
+        new = PastVersions(change.workspace.inventory, accepted.kind, accepted.path).present()
+        files = (it.content.files if it else {} for it in (old, new))
+        return change.replace(locked=changed_sections(locked, *files)) if old else change
     if not (locked and any(it.digest for id, it in change.history.items() if id in change.parents)):
         return change
     past = PastVersions(change.workspace.inventory, accepted.kind, accepted.path)

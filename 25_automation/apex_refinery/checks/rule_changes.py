@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from apex_refinery.checks.rules import RULES
 from apex_refinery.common import layout
+from apex_refinery.common.globs import glob_matcher
 from apex_refinery.common.structs import Struct
 from apex_refinery.repository.catalog import RECORD_KINDS
 from apex_refinery.repository.policy.policies import Policies, Policy, weakenings
@@ -116,7 +117,8 @@ def _of_subjects(workspace: Workspace, at_merge_base: Repository) -> Iterator[Lo
     was, now = (
         Inventory(it, workspace.files).subjects.keys() for it in (at_merge_base, workspace.as_written)
     )
-    for path in sorted(was - now):
+    excluded = glob_matcher(set(after.exclude) - set(before.exclude))
+    for path in sorted({*(was - now), *filter(excluded.match, workspace.attachments.graph.attached)}):
         yield LooserRule(layout.SETTINGS, f"{path} is no longer governed", [workspace.policies.of(path)])
     for glob in sorted(set(after.exclude) - set(before.exclude) - (was - now)):
         yield LooserRule(layout.SETTINGS, f"{glob} is excluded", workspace.policies.within(glob))

@@ -8,6 +8,7 @@ from apex_refinery.cli.render import output
 from apex_refinery.cli.reports import print_findings
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.text import count
+from apex_refinery.repository.subjects.subject import ATTACHED
 
 
 @click.command("record")
@@ -39,13 +40,16 @@ def _print(result: Recorded, dry_run: bool) -> None:
     paths = [
         it.path + ("" if it.digest else " (deleted)") for it in result.accepted if it.path not in origins
     ]
-    skills = count(len(paths), "skill")
+    attached = len(result.newly_governed) + sum(it.kind == ATTACHED for it in result.accepted)
+    numbers = {"skill": len(paths) + len(result.newly_governed) - attached, "attached file": attached}
+    skills = " and ".join(count(number, noun) for noun, number in numbers.items() if number)
     if dry_run:
         output.say(f"Dry run: would accept {skills}. Nothing was written.", bold=True)
     else:
         output.say(f"Recorded {skills} as {result.id}, unevaluated.", fg="green", bold=True)
     committed = None if dry_run else output.commit_text(result.commit, result.branch)
-    output.fields({"skills": "\n".join(paths), "commit": committed})
+    first = result.newly_governed and f"{count(len(result.newly_governed), 'unchanged file')}, now governed"
+    output.fields({"skills": "\n".join(paths) or None, "also": first or None, "commit": committed})
     if errors := result.lint_errors:
         output.say(f"This accepts {count(len(errors), 'lint error')} too:", fg="yellow", bold=True)
         print_findings(errors)

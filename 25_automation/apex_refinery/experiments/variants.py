@@ -27,7 +27,7 @@ from apex_refinery.engine.spec import refuse_credentials
 from apex_refinery.experiments.hooks import hooks_of, instructions_name
 from apex_refinery.repository.record_types import Edit, ProposalRecord
 from apex_refinery.repository.subjects.candidate import Candidate, as_it_stands, with_edit
-from apex_refinery.repository.subjects.edits import ProposedFile, describe_edit, was_redacted
+from apex_refinery.repository.subjects.edits import ProposedFile, SecretInEdit, describe_edit
 from apex_refinery.repository.subjects.kinds import kind_of
 from apex_refinery.repository.subjects.subject import Subject
 from apex_refinery.repository.workspace import Workspace
@@ -170,8 +170,8 @@ def _of_path(workspace: Workspace, subject: Subject, place: Path) -> Edit | None
 
 
 def _replacing(workspace: Workspace, subject: Subject, proposed: dict[str, ProposedFile], *keys: str) -> Edit:
-    edit = describe_edit("variant", subject, edit_sources.reader(workspace.inventory, subject), proposed)
-    if was_redacted(edit):
+    try:
+        return describe_edit("variant", subject, edit_sources.reader(workspace.inventory, subject), proposed)
+    except SecretInEdit:
         reason = "what it adds to the skill holds a credential"
-        raise ValidationError(keys, reason, "Take it out. A variant may hold none.")
-    return edit
+        raise ValidationError(keys, reason, "Take it out. A variant may hold none.") from None

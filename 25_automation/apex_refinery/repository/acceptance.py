@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 
 from apex_refinery.common.structs import Struct
 from apex_refinery.repository.record_types import Acceptance, ChangeRecord
+from apex_refinery.repository.subjects.subject import ATTACHED
 
 
 class Accepted(Struct):
@@ -24,8 +25,16 @@ class Accepted(Struct):
     def any_head(self) -> Acceptance:
         return self.heads[min(self.heads)]
 
+    @property
+    def is_attached(self) -> bool:
+        return all(head.kind == ATTACHED for head in self.heads.values())
+
     def settles_on(self, digest: str | None) -> bool:
-        return not self.missing_parents and self.digests == {digest}
+        if self.missing_parents or digest not in self.digests:
+            return False
+        # Any branch may be the first to record an attached file. That gives way to another branch's edit.
+        others = (head for head in self.heads.values() if head.digest != digest)
+        return all(head.kind == ATTACHED and not (head.parents or head.approval) for head in others)
 
 
 def histories(changes: Iterable[ChangeRecord]) -> dict[str, dict[str, Acceptance]]:

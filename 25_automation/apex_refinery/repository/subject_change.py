@@ -8,6 +8,7 @@ from apex_refinery.repository.evidence import Evidence
 from apex_refinery.repository.policy.approvers import objections_to_approver
 from apex_refinery.repository.policy.policies import Policy
 from apex_refinery.repository.record_types import Acceptance, Approval
+from apex_refinery.repository.subjects.subject import ATTACHED
 from apex_refinery.repository.workspace import Workspace
 
 _COVERS = {"promote": "proposal", "rollback": "rollback"}
@@ -30,7 +31,10 @@ class SubjectChange(Struct):
 
     @property
     def policy(self) -> Policy:
-        return self.workspace.policies.of(self.accepted.path)
+        # A link that came after this change does not judge it. That link is a change of its own.
+        policies, accepted = self.workspace.policies, self.accepted
+        later = self.workspace.attachments.new_links.difference(accepted.links) if policies.keys else ()
+        return policies.of(accepted.path, without=later, lost=self.lost_links)
 
     @property
     def history(self) -> dict[str, Acceptance]:
@@ -56,8 +60,25 @@ class SubjectChange(Struct):
     @property
     def lost_links(self) -> list[str]:
         """Symbolic links that no longer lead to the subject. Agents load it through them."""
-        earlier = {it for id in self.parents if id in self.history for it in self.history[id].links}
-        return sorted(earlier.difference(self.accepted.links))
+        return sorted(self._earlier_links.difference(self.accepted.links))
+
+    @property
+    def gained_links(self) -> list[str]:
+        """New symbolic links that load the subject from a place with a stricter policy."""
+        workspace, gained = self.workspace, set(self.accepted.links) - self._earlier_links
+        tightening = gained and gained & workspace.policies.tightening_links(self.accepted.path)
+        return sorted(tightening and tightening & workspace.attachments.new_links)
+
+    @property
+    def _earlier_links(self) -> set[str]:
+        return {it for id in self.parents if id in self.history for it in self.history[id].links}
+
+    @property
+    def only_starts_to_govern(self) -> bool:
+        """It is an attached file's first record, of the bytes that the merge base has."""
+        accepted = self.accepted
+        is_first = accepted.kind == ATTACHED and accepted.digest is not None and not self.parents
+        return is_first and self.workspace.attachments.is_as_before(accepted.path, accepted.digest)
 
     @property
     def reverted_promotions(self) -> list[str]:
@@ -91,7 +112,7 @@ class SubjectChange(Struct):
         if self.action == "promote":
             return True
         is_exempt = self._keeps_the_bytes() or (self.undoes_the_newest_promotion() and not self.policy.frozen)
-        if is_exempt and not self.lost_links:
+        if self.only_starts_to_govern or (is_exempt and not (self.lost_links or self.gained_links)):
             return False
         return self.policy.needs_approval or self.policy.frozen or bool(self.locked)
 
@@ -108,6 +129,8 @@ class SubjectChange(Struct):
             )
         if self._needs_evidence and not any(it.supports for it in self.evidence()):
             needs["evidence"] = "no experiment finds exactly these bytes better or fixed"
+            if self.accepted.kind == ATTACHED:
+                needs["evidence"] = f"no experiment on {name} itself finds these bytes better or fixed"
         if rejections := self.rejections():
             needs["rejection"] = f"it was rejected in {rejections[0].id}"
         return needs
@@ -162,7 +185,8 @@ class SubjectChange(Struct):
 
     def _keeps_the_bytes(self) -> bool:
         earlier = [self.history.get(id) for id in self.parents]
-        return bool(earlier) and all(it and it.digest == self.accepted.digest for it in earlier)
+        same = (self.accepted.digest, self.accepted.kind)
+        return bool(earlier) and all(it and (it.digest, it.kind) == same for it in earlier)
 
     def undoes_the_newest_promotion(self) -> bool:
         """It must be the very next change, or a chain of rollbacks could undo every promotion unapproved."""
@@ -176,4 +200,5 @@ class SubjectChange(Struct):
         if not (undone and parent and lineage(self.history, parent)[: len(undone)] == undone):
             return False
         earlier = digest_before(self.history, self.history[undone[-1]].parents)
-        return self.action == "rollback" and earlier == self.accepted.digest
+        is_same_kind = self.accepted.kind == self.history[parent].kind
+        return self.action == "rollback" and is_same_kind and earlier == self.accepted.digest

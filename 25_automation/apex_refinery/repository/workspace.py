@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from apex_refinery.repository.acceptance import Accepted, accepted_subjects, histories
+from apex_refinery.repository.attachments import Attachments
 from apex_refinery.repository.base_ref import BaseRef, open_base
 from apex_refinery.repository.decisions import Decisions
-from apex_refinery.repository.drift import Drift, find_drift
+from apex_refinery.repository.drift import Drift, attached_drift, find_drift, with_drift_from_git
 from apex_refinery.repository.facts import ProposalFacts
 from apex_refinery.repository.history import History
 from apex_refinery.repository.journal import inside_own_commit
-from apex_refinery.repository.policy.policies import Policies
+from apex_refinery.repository.policy.inheritance import InheritedPolicies
 from apex_refinery.repository.record_types import Acceptance, Approval
 from apex_refinery.repository.records import Records
 from apex_refinery.repository.repository import Repository
@@ -65,8 +66,12 @@ class Workspace:
         return dict(histories(self.records.changes.values()))
 
     @cached_property
-    def policies(self) -> Policies:
-        return Policies(self.repository.settings)
+    def attachments(self) -> Attachments:
+        return Attachments(self.inventory, self.accepted, self.base)
+
+    @cached_property
+    def policies(self) -> InheritedPolicies:
+        return InheritedPolicies(self.attachments)
 
     @cached_property
     def proof(self) -> "EvidenceIndex":
@@ -83,7 +88,20 @@ class Workspace:
 
     @cached_property
     def drifts(self) -> list[Drift]:
-        return find_drift(self.inventory, self.accepted, self.files)
+        """What `check` reports. Without a base, that is only what the records show."""
+        # The branch that brings Apex in has no earlier rules to answer to.
+        has_base = self.base is not None and self.repository is not self.as_written
+        return self.pending if has_base else self._drifts_from_records
+
+    @cached_property
+    def pending(self) -> list[Drift]:
+        """What `record` and `approve` act on: all that `check --base` would report."""
+        return with_drift_from_git(self._drifts_from_records, self.attachments, self.policies, self.files)
+
+    @cached_property
+    def _drifts_from_records(self) -> list[Drift]:
+        own = find_drift(self.inventory, self.accepted, self.files)
+        return sorted([*own, *attached_drift(self.attachments, self.files)], key=lambda drift: drift.path)
 
     @cached_property
     def views(self) -> Views:

@@ -11,6 +11,7 @@ from apex_refinery.common.redaction import redact
 from apex_refinery.common.text import count, one_line
 from apex_refinery.repository.record_types import Acceptance, ChangeRecord
 from apex_refinery.repository.session import Notify
+from apex_refinery.repository.subject_change import SubjectChange
 from apex_refinery.repository.workspace import Workspace, open_workspace
 
 # GitHub shows a comment of up to 65,536 characters.
@@ -43,9 +44,10 @@ def _of_branch(workspace: Workspace) -> Iterator[str]:
     if branch is None or workspace.unreadable_paths:
         return
     edits = [(it, each) for it in branch.new_changes if it.action != "init" for each in it.accepts]
+    edits = [it for it in edits if not SubjectChange(workspace, it[0].action, it[1]).only_starts_to_govern]
     for change, accepted in edits[:_MOST_SUBJECTS]:
         yield from _of_subject(workspace, change, accepted)
-    others = [it for it in branch.new_changes if it.action == "init" or not it.accepts]
+    others = [it for it in branch.new_changes if all(it is not change for change, _ in edits)]
     others += [change for change, _ in edits[_MOST_SUBJECTS:]]
     for title, changes in (("Also added", others), ("Removed", list(branch.gone_changes.values()))):
         if changes:

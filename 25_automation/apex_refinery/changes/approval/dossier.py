@@ -123,7 +123,7 @@ def _as_it_was_filed(workspace: Workspace, record: ProposalRecord, shown: Dossie
 
 def _of_target(workspace: Workspace, target: ApprovalTarget) -> Dossier:
     approval, changes = target.unsigned[-1], target.changes
-    lost_links = (f"The link {it} no longer leads to it." for it in target.unsigned[0].unlinks)
+    lost_links = (f"The link {it} no longer leads to it." for each in target.unsigned for it in each.unlinks)
     shown = Dossier(
         title=target.title,
         subject=approval.subject,
@@ -131,7 +131,7 @@ def _of_target(workspace: Workspace, target: ApprovalTarget) -> Dossier:
         candidate=approval.candidate,
         files=tuple(_file_changes(target.before, target.after)),
         evidence=tuple(it for change in changes for it in change.evidence()),
-        growth=tuple(approval.growth),
+        growth=tuple(dict.fromkeys(it for each in target.unsigned for it in each.growth)),
         manifests=tuple(approval.manifests),
         cases=tuple(target.cases),
         notes=(*target.notes, *lost_links),

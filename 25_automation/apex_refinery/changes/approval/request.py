@@ -2,13 +2,14 @@
 
 import hashlib
 import json
+import posixpath
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
 
 from apex_refinery.changes.authority import approval_of, with_locks
-from apex_refinery.changes.direct_edits import acceptances, named_drift
+from apex_refinery.changes.direct_edits import acceptances, named_drifts
 from apex_refinery.changes.promotion import candidates, rewrites
 from apex_refinery.changes.promotion.candidates import find_proposal
 from apex_refinery.changes.promotion.rollback import plan_rollback
@@ -16,8 +17,9 @@ from apex_refinery.checks import rule_changes
 from apex_refinery.common import layout
 from apex_refinery.common.errors import ApexError, Refusal
 from apex_refinery.common.structs import Struct
-from apex_refinery.common.text import one_line
+from apex_refinery.common.text import count, one_line
 from apex_refinery.repository.acceptance import earlier_paths
+from apex_refinery.repository.drift import Drift
 from apex_refinery.repository.policy import capabilities
 from apex_refinery.repository.policy.approvers import objections_to_person
 from apex_refinery.repository.policy.policies import Policy
@@ -38,7 +40,7 @@ _NO_FILES = Candidate({}, frozenset(), "")
 class ApprovalTarget(Struct):
     title: str
     unsigned: list[Approval]
-    """An approval for each subject that it changes. A move changes two, the new place last."""
+    """An approval for each subject that it changes. The named one is last, at its new place if it moved."""
     policies: list[Policy]
     changes: Sequence[SubjectChange] = ()
     before: Candidate = _NO_FILES
@@ -81,26 +83,61 @@ def _rollback(workspace: Workspace, id: str) -> ApprovalTarget:
 
 
 def _direct_edit(workspace: Workspace, typed: str, folder: Path) -> ApprovalTarget:
-    drift = named_drift(workspace, typed, folder)
-    if drift is None:
+    drifts = named_drifts(workspace, typed, folder)
+    if not drifts:
         raise ApexError(
             f"{one_line(typed, 80)} matches its record, so there is no direct edit to approve.",
             "To approve a proposal, give its id: `apex list proposals` shows them.",
         )
+    named, *attached = drifts
+    target = _of_drift(workspace, named)
+    # Beside a skill's own files, an attached one goes by the path that leads to it from the skill.
+    start = named.subject.prefix if named.subject and not named.is_attached else ""
+    if named.is_attached and attached:
+        target = _with_names_from(start, named, target)
+    for drift in attached:
+        other = _with_names_from(start, drift, _of_drift(workspace, drift))
+        target = target.replace(
+            unsigned=[*other.unsigned, *target.unsigned],
+            policies=[*target.policies, *other.policies],
+            changes=[*other.changes, *target.changes],
+            before=target.before._replace(files=target.before.files | other.before.files),
+            after=target.after._replace(files=target.after.files | other.after.files),
+            notes=[*target.notes, f"It also covers {other.title}.", *other.notes],
+        )
+    more = f", with {count(len(attached), 'attached file')}" if attached else ""
+    return target.replace(title=target.title + more)
+
+
+def _with_names_from(start: str, attached: Drift, target: ApprovalTarget) -> ApprovalTarget:
+    name = posixpath.relpath(f"/{attached.path}", f"/{start}")
+    before, after = (
+        it._replace(files={name: next(iter(it.files.values()))} if it.files else {})
+        for it in (target.before, target.after)
+    )
+    return target.replace(before=before, after=after)
+
+
+def _of_drift(workspace: Workspace, drift: Drift) -> ApprovalTarget:
     accepts, _ = acceptances(workspace, [drift])
     changes = [with_locks(SubjectChange(workspace, "record", it)) for it in accepts]
     first, last = changes[0], changes[-1].accepted
     heads = (first.history[id].digest for id in first.parents)
     before = PastVersions(workspace.inventory, last.kind, first.accepted.path).find(next(heads, None))
+    if drift.is_attached and not first.parents:
+        before = workspace.attachments.version_before(drift.path)
+    # Through a new link, all of its text reaches agents for the first time.
+    before = None if drift.gained_links else before
     after = PastVersions(workspace.inventory, last.kind, last.path).present()
     contents = (before.content if before else _NO_FILES, after.content if after else _NO_FILES)
     entry = drift.subject.entry_name if drift.subject else ""
     notes = [f"It moves from {drift.moved_from}."] if drift.moved_from else []
+    notes += [f"The new link {it} loads it." for it in changes[-1].gained_links]
     if not drift.subject and (dropped := _protected_cases(workspace, drift.path)):
         notes.append(f"Its protected cases go with it: {', '.join(dropped)}.")
     if len(first.parents) > 1:
         notes.append("It joins two lines of changes. The diff is from one of them.")
-    if first.baseline and not before:
+    if first.baseline and not (before or drift.gained_links):
         notes.append("Its accepted text is not in this clone's history, so all of it shows as new.")
     title = f"the {'direct edit' if drift.subject else 'deletion'} of {drift.name}"
     return _of_changes(title, changes, entry, *contents).replace(notes=notes)

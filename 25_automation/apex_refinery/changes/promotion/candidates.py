@@ -17,6 +17,7 @@ from apex_refinery.repository.policy.sections import changed_sections
 from apex_refinery.repository.record_types import Edit, ProposalRecord
 from apex_refinery.repository.subject_change import SubjectChange
 from apex_refinery.repository.subjects.candidate import Candidate, changed_names, with_edit
+from apex_refinery.repository.subjects.edits import adds_a_placeholder
 from apex_refinery.repository.subjects.lines import replaced_runs
 from apex_refinery.repository.subjects.names import near_misses
 from apex_refinery.repository.subjects.past import PastVersions, SubjectVersion, successor
@@ -69,6 +70,7 @@ def prepare(workspace: Workspace, record: ProposalRecord) -> PreparedPromotion:
     before = _baseline(workspace, record, record.edit)
     after = with_edit(before.subject, before.content, record.edit)
     _require_own_files(workspace, before, after)
+    _require_nothing_redacted(record, before.content, after)
     accepted = acceptance(workspace, str(about.path), about.name, successor(before, after).subject)
     old, new = before.content.files, after.files
     lines = {it: replaced_runs(old.get(it), new.get(it)) for it in changed_names(before.content, after)}
@@ -141,6 +143,19 @@ def _baseline(workspace: Workspace, record: ProposalRecord, edit: Edit) -> Subje
             f"Run `apex record {about.path} --reason TEXT` first.",
         )
     return before
+
+
+def _require_nothing_redacted(record: ProposalRecord, before: Candidate, after: Candidate) -> None:
+    """Earlier versions filed such edits, with a placeholder for the secret."""
+    for file in record.edit.files if record.edit else ():
+        is_redacted = any("[REDACTED:" in hunk.inserts for hunk in file.hunks or ())
+        if is_redacted and adds_a_placeholder(before.files.get(file.path), after.files.get(file.path)):
+            raise Refusal(
+                f"A secret was redacted in the edit of {record.id}, so {file.path} would get a placeholder.",
+                "Give the edit again, with a variable in the secret's place: "
+                f"`apex improve-skill {shlex.quote(str(record.subject.path))} --supersedes {record.id} "
+                "--append TEXT`.",
+            )
 
 
 def _require_own_files(workspace: Workspace, before: SubjectVersion, after: Candidate) -> None:

@@ -11,7 +11,13 @@ from apex_refinery.common.redaction import redact
 from apex_refinery.common.text import one_line
 from apex_refinery.repository.git import GitFailed, nul_split, run_git
 from apex_refinery.repository.record_types import Edit
-from apex_refinery.repository.subjects.edits import ProposedFile, Reader, as_text, describe_edit
+from apex_refinery.repository.subjects.edits import (
+    ProposedFile,
+    Reader,
+    as_text,
+    describe_edit,
+    require_no_secret,
+)
 from apex_refinery.repository.subjects.inventory import Inventory
 from apex_refinery.repository.subjects.sources import LINK, CommittedFiles
 from apex_refinery.repository.subjects.subject import Subject
@@ -58,8 +64,11 @@ def from_worktree(inventory: Inventory, edited: Subject) -> tuple[Subject, Edit]
 def patched(inventory: Inventory, subject: Subject, patch: str) -> Edit:
     """Apply a unified diff to a scratch copy. Its paths may start at the git root or at the skill."""
     read = reader(inventory, subject)
-    # The scratch copy is on disk, so secrets leave the added lines first.
-    data = re.sub(r"(?m)(?:^\+(?!\+\+ ).*\n)+", _redacted_addition, patch.rstrip("\n") + "\n").encode()
+    patch = patch.rstrip("\n") + "\n"
+    # The scratch copy is on disk, so a secret must not get that far.
+    for added in re.findall(r"(?m)(?:^\+(?!\+\+ ).*\n)+", patch):
+        require_no_secret(subject.path, re.sub(r"(?m)^\+", "", added))
+    data = patch.encode()
     with tempfile.TemporaryDirectory(prefix="apex-") as scratch:
         folder = Path(scratch).resolve()
         # git's own diffs put `a/` and `b/` before each path.
@@ -100,11 +109,6 @@ def reader(inventory: Inventory, subject: Subject) -> Reader:
             raise ApexError(f"{path} cannot go into an edit: {error}.", "Leave that file out.") from None
 
     return read
-
-
-def _redacted_addition(lines: re.Match[str]) -> str:
-    text = redact(re.sub(r"(?m)^\+", "", lines[0]))
-    return "".join(f"+{line}\n" for line in text.removesuffix("\n").split("\n"))
 
 
 def _apply(folder: Path, patch: bytes, *options: str) -> str:

@@ -22,7 +22,7 @@ from apex_refinery.repository.record_types import Edit, MistakeRecord, ProposalR
 from apex_refinery.repository.repository import Repository
 from apex_refinery.repository.session import Notify
 from apex_refinery.repository.subjects.candidate import as_it_stands, changed_names, only_edited
-from apex_refinery.repository.subjects.edits import ProposedFile, describe_edit, was_redacted
+from apex_refinery.repository.subjects.edits import ProposedFile, describe_edit
 from apex_refinery.repository.subjects.inventory import Inventory
 from apex_refinery.repository.subjects.past import PastVersions
 from apex_refinery.repository.subjects.subject import Subject
@@ -107,8 +107,6 @@ def author_proposal(
     if request.append or request.patch or request.from_worktree:
         digest, edit = _edit(workspace, target, request)
         about = about.replace(digest=digest)
-        if was_redacted(edit):
-            notify("The edit held something that looks like a secret. It is redacted in the proposal.")
     content = ProposalContent.of(request, about, edit)
     if request.supersedes:
         earlier = record_about(workspace, target, ProposalRecord, request.supersedes)

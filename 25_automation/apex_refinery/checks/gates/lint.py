@@ -7,12 +7,13 @@ from apex_refinery.common.findings import Finding
 from apex_refinery.repository.acceptance import Accepted, accepted_subjects
 from apex_refinery.repository.journal import inside_own_commit
 from apex_refinery.repository.subjects.kinds import kind_of
-from apex_refinery.repository.subjects.subject import Subject
+from apex_refinery.repository.subjects.subject import ATTACHED, Subject
 from apex_refinery.repository.workspace import Workspace
 
 
 def lint_errors(workspace: Workspace, subjects: Sequence[Subject]) -> dict[str, list[tuple[str, Finding]]]:
     """Each error with its fingerprint, by the subject's entry file."""
+    subjects = [it for it in subjects if it.kind != ATTACHED]
     if not subjects:
         return {}
     from apex_refinery.checks.lint.run import skill_errors

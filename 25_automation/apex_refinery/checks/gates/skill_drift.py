@@ -7,9 +7,11 @@ from pathlib import Path
 from apex_refinery.checks import rules
 from apex_refinery.common import limits
 from apex_refinery.common.findings import Finding
+from apex_refinery.common.text import count
 from apex_refinery.repository.acceptance import Accepted
 from apex_refinery.repository.drift import Drift
 from apex_refinery.repository.journal import inside_own_commit
+from apex_refinery.repository.policy.policies import Policy
 from apex_refinery.repository.subjects.inventory import Inventory
 from apex_refinery.repository.subjects.kinds import KINDS
 from apex_refinery.repository.subjects.sources import UNREADABLE, CommittedFiles
@@ -20,8 +22,7 @@ _APPROVE = "Have it approved with `apex approve SKILL --reason TEXT`, then `apex
 
 
 def findings(workspace: Workspace) -> Iterator[Finding]:
-    for paths, found in _findings(workspace):
-        policies = [workspace.policies.of(path) for path in paths]
+    for policies, found in _findings(workspace):
         # A hook that runs during our own commit may see a skill with the user's edit stashed away.
         if inside_own_commit() or all(it.level == "observe" and not it.is_strict for it in policies):
             yield found.replace(severity="warning")
@@ -31,29 +32,79 @@ def findings(workspace: Workspace) -> Iterator[Finding]:
             yield found
 
 
-def _findings(workspace: Workspace) -> Iterator[tuple[list[str | None], Finding]]:
-    """Each with the subjects whose policy grades it."""
+def _findings(workspace: Workspace) -> Iterator[tuple[list[Policy], Finding]]:
+    """Each with the policies that grade it."""
+    own = workspace.policies.own
     if not workspace.changes_are_readable:
         path = min(item.path for item in workspace.records.items["change"] if item.state != "sound")
         message = "drift cannot be checked while this change record is unreadable"
-        yield [None], rules.DRIFT_PARENT.at(path, message, remedy=rules.REGISTRY_BLOCKED.remedy)
+        yield [own(None)], rules.DRIFT_PARENT.at(path, message, remedy=rules.REGISTRY_BLOCKED.remedy)
         return
     for drift in workspace.drifts:
-        yield [drift.path, drift.moved_from or drift.path], _finding(workspace, drift)
+        yield _policies(workspace, drift), _finding(workspace, drift)
     for kind in KINDS.values():
         paths = (it.path for it in workspace.inventory.subjects.values() if it.row == kind.name)
         for path, found in kind.drift(workspace.as_written, workspace.repository, paths):
-            yield [path], found
+            yield [own(path)], found
     for entry in workspace.inventory.unfollowed_links:
         target = os.path.realpath(workspace.repository.root / entry)
         where = "outside the repository" if os.path.exists(target) else "nowhere"
         if os.path.exists(target) and Path(target).is_relative_to(workspace.repository.root):
             where = f"to a file that git does not list, or through more than {limits.SYMLINK_HOPS} links"
         message = f"this link leads {where}, so the skill's text is not governed"
-        yield [None], rules.DRIFT_OUTSIDE.at(entry, message)
+        yield [own(None)], rules.DRIFT_OUTSIDE.at(entry, message)
+
+
+def _policies(workspace: Workspace, drift: Drift) -> list[Policy]:
+    """What loads a skill tightens its policy only for a branch's own edit, so older drift fails nobody."""
+    policies, paths = workspace.policies, (drift.path, drift.moved_from or drift.path)
+    if not (drift.is_attached or (workspace.base and _is_of_this_branch(workspace, drift))):
+        return list(map(policies.own, paths))
+    is_elsewhere = drift.moved_from or not drift.subject
+    heads = workspace.accepted[paths[1]].heads.values() if is_elsewhere and not drift.is_attached else ()
+    lost = [*drift.lost_links, *(link for head in heads for link in head.links)]
+    return [policies.of(path, lost=lost) for path in paths]
+
+
+def _is_of_this_branch(workspace: Workspace, drift: Drift) -> bool:
+    earlier, subject = workspace.attachments.earlier, drift.subject
+    assert earlier
+    if subject is None:
+        return earlier.lists(drift.path) or earlier.lists(f"{drift.path}/SKILL.md")
+    before, aliases = earlier.same_subject(subject), workspace.inventory.aliases(subject.entry)
+    return before is None or before.digest != subject.digest or earlier.aliases(subject.entry) != aliases
+
+
+def _of_attached(workspace: Workspace, drift: Drift) -> Finding:
+    """For one that has no record yet, or that is gone."""
+    attachments = workspace.attachments
+    if drift.subject is None:
+        rule, what = rules.DRIFT_DELETED, "deleted"
+    else:
+        is_new = drift.path in workspace.accepted or attachments.before(drift.path) is None
+        rule, what = (rules.DRIFT_ADDED, "added") if is_new else (rules.DRIFT_EDITED, "edited")
+    return rule.at(drift.path, f"{drift.name} was {what} with no change record")
+
+
+def _loaded_with(workspace: Workspace, path: str) -> str:
+    subjects = workspace.inventory.subjects
+    loaders = sorted(workspace.attachments.graph.loaders(path) & subjects.keys())
+    if not loaders:
+        return ""
+    others = f" and {count(len(loaders) - 1, 'other skill')}" if loaders[1:] else ""
+    return f"; an agent loads it with {workspace.inventory.name(subjects[loaders[0]])}{others}"
 
 
 def _finding(workspace: Workspace, drift: Drift) -> Finding:
+    if not drift.is_attached:
+        return _of_subject(workspace, drift)
+    accepted = workspace.accepted.get(drift.path)
+    has_record = accepted and accepted.digests != {None} and drift.subject
+    found = (_of_subject if has_record else _of_attached)(workspace, drift)
+    return found.replace(message=found.message + _loaded_with(workspace, drift.path))
+
+
+def _of_subject(workspace: Workspace, drift: Drift) -> Finding:
     subject, accepted = drift.subject, workspace.accepted.get(drift.path)
     path = subject.entry if subject else drift.path
     if subject and (unreadable := [name for name, hash in subject.hashes.items() if hash == UNREADABLE]):
@@ -71,6 +122,9 @@ def _finding(workspace: Workspace, drift: Drift) -> Finding:
         return rules.DRIFT_ADDED.at(path, f"{drift.name} was added with no change record")
     if drift.lost_links:
         return rules.DRIFT_LINK.at(drift.lost_links[0], f"this link no longer leads to {drift.path}")
+    if drift.gained_links:
+        message = f"this new link loads {drift.path} from a place with a stricter policy"
+        return rules.DRIFT_LINK.at(drift.gained_links[0], message)
     if len(accepted.digests) > 1 and not _was_edited_on_this_branch(workspace, subject, accepted):
         return rules.DRIFT_MERGED.at(path, f"{drift.name} merges the edits of {' and '.join(accepted.heads)}")
     return rules.DRIFT_EDITED.at(path, f"{drift.name} was edited since {max(accepted.heads)} accepted it")

@@ -1,18 +1,11 @@
 """Whether a policy accepts the person behind an approval."""
 
-import re
 from collections.abc import Iterable, Iterator
 
 from apex_refinery.repository.policy import signatures
-from apex_refinery.repository.policy.policies import Policy
+from apex_refinery.repository.policy.policies import NOBODY, Policy, address_of
 from apex_refinery.repository.record_types import Approval
 from apex_refinery.repository.repository import Repository
-
-
-def address_of(identity: str | None) -> str:
-    """Of `Name <address>`. People are told apart by address, as allowed-signers files do."""
-    bracketed = re.search(r"<([^<>]*)>\s*\Z", identity or "")
-    return bracketed[1] if bracketed else identity or ""
 
 
 def objections_to_person(
@@ -21,6 +14,8 @@ def objections_to_person(
     address = address_of(approver).casefold()
     if not address:
         yield "the approver is not known: git has no `user.email`"
+    elif NOBODY in policy.approvers:
+        yield "the skills that load it have no approver in common, so apex.yaml must list one for all of them"
     elif policy.approvers and address not in (address_of(it).casefold() for it in policy.approvers):
         yield f"{address} is not among the policy's approvers"
     elif policy.distinct_approver:
@@ -41,9 +36,10 @@ def objections_to_approver(
     yield from objections_to_person(policy, approval.approver, proposers)
     if policy.allowed_signers and not approval.signature:
         yield "it is not signed, and the policy wants a signature"
-    elif policy.allowed_signers and not is_listed_signer(repository, policy, approval):
-        address = address_of(approval.approver)
-        yield f"its signature is not from a key that {policy.allowed_signers} allows for {address}"
+        return
+    for file in filter(None, (policy.allowed_signers, *policy.further_signers)):
+        if not is_listed_signer(repository, policy.replace(allowed_signers=file), approval):
+            yield f"its signature is not from a key that {file} allows for {address_of(approval.approver)}"
 
 
 def is_listed_signer(repository: Repository, policy: Policy, approval: Approval) -> bool:

@@ -11,6 +11,8 @@ from apex_refinery.repository.settings import Settings
 from apex_refinery.repository.subjects.kinds import KINDS
 
 _LEVELS = ("observe", "record", "approval", "evidence")
+NOBODY = "(nobody)"
+"""The approvers of a file whose loaders have no approver in common."""
 _WILDCARD = re.compile(r"[*?\[]")
 
 
@@ -24,6 +26,8 @@ class Policy(Struct):
     allowed_signers: str | None = None
     tests: Sequence[str | list[str]] | None = None
     """None stands for the skill's own test files."""
+    further_signers: Sequence[str] = ()
+    """The `allowed_signers` of the other places that the subject is loaded from. Each must list the key."""
 
     @property
     def needs_approval(self) -> bool:
@@ -82,6 +86,32 @@ class Policies:
     def stated(self) -> list[Policy]:
         """The default, and each entry over it."""
         return [self.default, *(self.default.replace(**changes) for changes in self._entries.values())]
+
+
+def strictest(policies: Sequence[Policy]) -> Policy:
+    """A policy that demands all that each of these does. The tests are the first one's."""
+    if all(it == policies[0] for it in policies):
+        return policies[0]
+    deciding = [it for it in policies if it.is_strict] or policies
+    lists = [[address_of(each).casefold() for each in it.approvers] for it in policies if it.approvers]
+    signers = list(dict.fromkeys(it.allowed_signers for it in policies if it.allowed_signers))
+    common = [it for it in lists[0] if all(it in others for others in lists)] if lists else []
+    return policies[0].replace(
+        level=max((it.level for it in policies), key=_LEVELS.index),
+        frozen=any(it.frozen for it in policies),
+        locked_sections=list(dict.fromkeys(section for it in policies for section in it.locked_sections)),
+        approved_by="host" if all(it.approved_by == "host" for it in deciding) else "person",
+        approvers=common or ([NOBODY] if lists else []),
+        distinct_approver=any(it.distinct_approver for it in policies),
+        allowed_signers=next(iter(signers), None),
+        further_signers=signers[1:],
+    )
+
+
+def address_of(identity: str | None) -> str:
+    """Of `Name <address>`. People are told apart by address, as allowed-signers files do."""
+    bracketed = re.search(r"<([^<>]*)>\s*\Z", identity or "")
+    return bracketed[1] if bracketed else identity or ""
 
 
 def _may_overlap(key: str, glob: str) -> bool:

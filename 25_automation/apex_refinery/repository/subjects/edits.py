@@ -54,8 +54,26 @@ def describe_edit(source: str, subject: Subject, read: Reader, proposed: Mapping
     return Edit(source=source, digest=digest_of(hashes), diff="".join(diffs), files=files)
 
 
-def was_redacted(edit: Edit) -> bool:
-    return any("[REDACTED:" in hunk.inserts for file in edit.files for hunk in file.hunks or ())
+class SecretInEdit(ApexError):
+    """Storing the secret would leak it, and redacting it would ship text that nobody wrote."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(
+            f"The edit adds something to {name} that looks like a secret, or that was redacted as one.",
+            "Name a variable such as $DB_PASSWORD in its place. "
+            "If it is no secret, edit the skill itself and use `apex record`.",
+        )
+
+
+def require_no_secret(name: str, added: str) -> None:
+    if redact(added) != added:
+        raise SecretInEdit(name)
+
+
+def adds_a_placeholder(before: bytes | None, after: bytes | None) -> bool:
+    """Whether the file gains the text that stands for a redacted secret."""
+    old, new = ((as_text(data or b"")[0] or "").count("[REDACTED:") for data in (before, after))
+    return new > old
 
 
 def apply_file_edit(file: FileEdit, before: bytes | None) -> bytes | None:
@@ -106,10 +124,14 @@ def _file_edit(name: str, before: bytes | None, after: bytes | None) -> FileEdit
         return file.replace(base64=base64.b64encode(after).decode())
     old, new = lines_of(as_text(before or b"")[0] or ""), lines_of(text)
     hunks = [
-        Hunk(line=start + 1, removes=end - start, inserts=redact("".join(new[new_start:new_end])))
+        Hunk(line=start + 1, removes=end - start, inserts="".join(new[new_start:new_end]))
         for tag, start, end, new_start, new_end in LineMatcher(old, new).get_opcodes()
         if tag != "equal"
     ]
+    for hunk in hunks:
+        require_no_secret(name, hunk.inserts)
+    if adds_a_placeholder(before, after):
+        raise SecretInEdit(name)
     return file.replace(hunks=hunks, encoding=None if encoding == "utf-8" else encoding)
 
 

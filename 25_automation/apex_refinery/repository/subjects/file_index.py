@@ -3,7 +3,7 @@
 import os
 import posixpath
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import cached_property
 
 from apex_refinery.common import layout, limits
@@ -51,7 +51,7 @@ class FileIndex:
                 links.setdefault(target, []).append(identity(link))
         return links
 
-    def aliases(self, path: str) -> dict[str, str]:
+    def aliases(self, path: str, without: Collection[str] = ()) -> dict[str, str]:
         """Its other paths, by the tracked symbolic link that leads to it or to a folder above it."""
         found: dict[str, str] = {}
         pending = [path] if self._links_by_target else []
@@ -60,7 +60,7 @@ class FileIndex:
             while head != ".":
                 rest = place[len(head) :]
                 for link in self._links_by_target.get(head, ()):
-                    if link not in found:
+                    if link not in found and link not in without:
                         found[link] = link + rest
                         pending.append(link + rest)
                 head = posixpath.dirname(head) or "."

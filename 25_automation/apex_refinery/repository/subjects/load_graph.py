@@ -44,6 +44,8 @@ class LoadGraph:
         """The files that are loaded and belong to no other subject: each as git lists it, by identity."""
         self.sharing: dict[str, set[str]] = defaultdict(set)
         """By file, the subjects whose digests cover it through a symbolic link."""
+        self.listed_as: dict[str, set[str]] = defaultdict(set)
+        """For a skill that a manifest names, the place that it would have among the plugin's own."""
         for subject in inventory.subjects.values():
             self._add_subject(subject)
         for plugin in self.plugins.values():
@@ -125,7 +127,7 @@ class LoadGraph:
                 return path
         return None
 
-    def _parts(self, plugin: plugins.Plugin) -> Iterator[str]:
+    def _parts(self, plugin: plugins.PluginFolder) -> Iterator[str]:
         def at(*places: str) -> list[str]:
             return [it for place in places for it in self._references.at(posixpath.join(plugin.root, place))]
 
@@ -146,6 +148,8 @@ class LoadGraph:
             for folder in skills:
                 if identity(folder) in self._inventory.subjects:
                     self._join(identity(folder), f"{plugin.root}/")
+                    if not folder.startswith(usual := posixpath.join(plugin.root, "skills/")):
+                        self.listed_as[identity(folder)].add(usual + posixpath.basename(folder))
                 else:  # In a folder where Apex looks for no skills.
                     yield from (it for it in self._references.below(folder) if _counts(it, folder))
 

@@ -48,7 +48,7 @@ class PastVersions:
         return present if present and present.subject.digest == digest else self.kept(digest)
 
     def present(self) -> SubjectVersion | None:
-        return _version(self._inventory, self._inventory.same_subject(self._place))
+        return version_of(self._inventory, self._inventory.same_subject(self._place))
 
     def kept(self, digest: str | None, _rebuilding: frozenset[str] = frozenset()) -> SubjectVersion | None:
         """From a commit. A version between two squashed promotions is rebuilt from their edits."""
@@ -59,12 +59,12 @@ class PastVersions:
             if subject := inventory.same_subject(self._place):
                 self._seen.setdefault(subject.digest, (inventory, subject))
         if digest in self._seen:
-            return _version(*self._seen[digest])
+            return version_of(*self._seen[digest])
         return next(self._rebuilt(digest, _rebuilding | {digest}), None)
 
     def at(self, commit: str) -> SubjectVersion | None:
         inventory = self._inventory_at(commit)
-        return _version(inventory, inventory.same_subject(self._place))
+        return version_of(inventory, inventory.same_subject(self._place))
 
     def _rebuilt(self, digest: str, rebuilding: frozenset[str]) -> Iterator[SubjectVersion]:
         records = self._repository.records
@@ -85,7 +85,7 @@ class PastVersions:
         return Inventory(self._repository, CommittedFiles(worktree, commit))
 
 
-def _version(inventory: Inventory, subject: Subject | None) -> SubjectVersion | None:
+def version_of(inventory: Inventory, subject: Subject | None) -> SubjectVersion | None:
     return SubjectVersion(subject, as_it_stands(inventory, subject), inventory) if subject else None
 
 

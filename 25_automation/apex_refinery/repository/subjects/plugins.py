@@ -23,7 +23,7 @@ _LABELS = frozenset(
 ) | {"keywords", "category", "tags"}
 
 
-class Plugin(Struct):
+class PluginFolder(Struct):
     root: str
     manifests: list[str]
     """Those in its own folder. A marketplace can define a plugin that has none."""
@@ -42,12 +42,12 @@ def manifest_hash(data: bytes) -> str:
     return content_hash(json.dumps(_unlabelled(document), sort_keys=True).encode() if document else data)
 
 
-def find_plugins(paths: Iterable[str], read: Callable[[str], bytes]) -> dict[str, Plugin]:
+def find_plugins(paths: Iterable[str], read: Callable[[str], bytes]) -> dict[str, PluginFolder]:
     """By folder. The git root is the empty string."""
-    plugins: dict[str, Plugin] = {}
+    plugins: dict[str, PluginFolder] = {}
 
-    def at(root: str) -> Plugin:
-        return plugins.setdefault(root, Plugin(root, [], []))
+    def at(root: str) -> PluginFolder:
+        return plugins.setdefault(root, PluginFolder(root, [], []))
 
     for path in sorted(it for it in paths if it.endswith(".json") and is_manifest(it)):
         folder, document = posixpath.dirname(posixpath.dirname(path)), _unlabelled(_parsed(read(path)))
@@ -65,7 +65,7 @@ def find_plugins(paths: Iterable[str], read: Callable[[str], bytes]) -> dict[str
 
 def _parsed(data: bytes) -> dict[str, Any]:
     try:
-        document = json.loads(decode(data))
+        document = json.loads(decode(data), parse_constant=int)  # `int` refuses NaN, as agents do.
     except (ValueError, RecursionError, Unreadable):
         return {}
     return document if isinstance(document, dict) else {}

@@ -82,8 +82,9 @@ class References:
 
     def of_file(self, path: str, skill: str | None, plugin: str | None) -> Iterator[str]:
         """`skill` and `plugin` are the folders that hold the file."""
-        # A plugin in a folder of its own is installed without the rest of the repository.
-        bases = [it for it in (posixpath.dirname(path), skill, plugin or "") if it is not None]
+        # A plugin's skill is installed without the rest of the repository.
+        root = None if plugin and skill else ""
+        bases = [it for it in (posixpath.dirname(path), skill, plugin, root) if it is not None]
         return self.of_mentions(self._mentions(path), path, list(dict.fromkeys(bases)), plugin or "")
 
     def of_mentions(
@@ -93,7 +94,8 @@ class References:
         for written, how in found:
             if identity(written.rstrip("/").rpartition("/")[2]).casefold() not in self._names:
                 continue
-            for base in bases:
+            is_generic = how != "anchored" and is_project_page(written.removeprefix("./"))
+            for base in bases[:1] if is_generic else bases:
                 real, links = self.resolved(posixpath.join(base, written))
                 files = self._files_named(real, written, how, origin)
                 if loaded := [it for it in files if _is_loaded(it, written, how, origin, home)]:

@@ -6,6 +6,7 @@ from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import count, one_line
 from apex_refinery.repository.record_types import Acceptance, Approval, ChangeRecord, SubjectRef
 from apex_refinery.repository.records import Records
+from apex_refinery.repository.subjects.subject import ATTACHED
 from apex_refinery.repository.views.ledger import Ledger, row_of
 from apex_refinery.repository.views.rows import Row
 
@@ -35,7 +36,9 @@ def entries_of(
         if found := _of_record(id, records):
             yield found[0], entry(id, *found[1:])
     for accepted in change.accepts if change.action != "init" else ():
-        yield accepted, entry(change.id, *_of_acceptance(change, accepted))
+        # A plugin can have hundreds of attached files, and their edits teach an agent nothing.
+        if accepted.kind != ATTACHED:
+            yield accepted, entry(change.id, *_of_acceptance(change, accepted))
 
 
 def entry_of_reverted(row: Row, records: Records, ledger: Ledger) -> MemoryEntry:
