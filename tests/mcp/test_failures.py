@@ -1,4 +1,4 @@
-from failures.capture.talk import RECORDED
+from failures.capture.talk import RECORDED, Talk
 from support import posix_only
 
 
@@ -12,6 +12,13 @@ def test_an_agent_fills_the_inbox_and_files_nothing(repo, agent):
         "interruption",
     ]
     assert repo.head == head and agent("get_status")["inbox"] == 3
+
+
+def test_an_agent_sorts_the_doubtful_turns(repo, agent):
+    Talk(repo.root / "runs/talk.jsonl").corrected("Ada has a name, you know.")
+    (turn,) = agent("capture_failures", path="runs")["doubtful"]
+    assert agent("sort_turns", corrections=[turn["id"]], others=["all"])["kept"] == [turn["id"]]
+    assert [it["text"] for it in agent("list_captures")["mistakes"]] == [turn["text"]]
 
 
 @posix_only

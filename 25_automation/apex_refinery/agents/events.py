@@ -16,6 +16,12 @@ class UserPrompt(Struct):
     id: str = ""
     """Stays the same when a conversation is resumed or forked."""
     is_from_user: bool = True
+    skill: str = ""
+    """The skill that it invokes by name."""
+    is_refusal: bool = False
+    """The reason that the user typed on refusing a tool."""
+    is_queued: bool = False
+    """Typed while the agent worked, and read by it without stopping."""
 
 
 class AgentReply(Struct):
@@ -27,6 +33,13 @@ class SkillLoaded(Struct):
     folder: str = ""
     call: str = ""
     """If this call fails, the skill was not loaded after all."""
+
+
+class InstructionsShown(Struct):
+    """Text that the agent was shown. It is a skill's if it answers `call`, or directly follows a load."""
+
+    text: str
+    call: str = ""
 
 
 class ToolCalled(Struct):
@@ -43,7 +56,20 @@ class Interrupted(Struct):
     """The user stopped the agent."""
 
 
-Event = UserPrompt | AgentReply | SkillLoaded | ToolCalled | ToolReturned | Interrupted
+class ModelFailed(Struct):
+    """The provider gave no reply, which is no skill's fault."""
+
+
+Event = (
+    UserPrompt
+    | AgentReply
+    | SkillLoaded
+    | InstructionsShown
+    | ToolCalled
+    | ToolReturned
+    | Interrupted
+    | ModelFailed
+)
 
 
 def mapping(value: object) -> dict[str, Any]:
@@ -63,9 +89,9 @@ def text_of(content: object) -> str:
 
 
 def action_of(tool: object, arguments: object) -> str:
-    """The shell command, or else the tool's name and its file."""
+    """The shell command, or else the tool's name and its file, sub-agent or skill."""
     given = mapping(arguments)
-    path = string(given.get("file_path") or given.get("path"))
+    path = string(next(filter(None, map(given.get, ("file_path", "path", "subagent_type", "skill"))), ""))
     return string(given.get("command") or given.get("cmd")) or f"{string(tool)} {path}".strip()
 
 

@@ -7,7 +7,7 @@ from apex_refinery.cli import questions
 from apex_refinery.cli.inputs import options
 from apex_refinery.cli.render import output
 from apex_refinery.common.errors import ApexError
-from apex_refinery.common.text import count
+from apex_refinery.common.text import count, one_line
 from apex_refinery.failures.inbox import intake, mistakes
 from apex_refinery.failures.inbox.intake import Captured
 from apex_refinery.failures.inbox.mistakes import MistakePreview
@@ -18,6 +18,9 @@ from apex_refinery.failures.inbox.mistakes import MistakePreview
 @click.option("--inbox", is_flag=True, help="Read nothing new, and go through the inbox.")
 @click.option("--file", metavar="ID", multiple=True, help="File this capture, or `all`. Repeatable.")
 @click.option("--dismiss", metavar="ID", multiple=True, help="Drop this capture, or `all`. Repeatable.")
+@click.option("--doubtful", is_flag=True, help="Also list the turns that may be corrections.")
+@click.option("--keep", metavar="ID", multiple=True, help="Put this doubtful turn in the inbox. Repeatable.")
+@click.option("--skip", metavar="ID", multiple=True, help="Drop this doubtful turn, or `all`. Repeatable.")
 @click.option("--skill", metavar="NAME", help="Blame this skill for failed tests outside any skill's folder.")
 @click.option("--model", metavar="FILE", type=Path, help="Find corrections with this file's `runner:`.")
 @click.option("--yes", is_flag=True, help="File what is found without asking. Its text is printed.")
@@ -31,9 +34,14 @@ def capture_command(paths: tuple[Path, ...], dismiss: tuple[str, ...], **given: 
     With none, this project's own transcripts are read. What is found waits in an untracked inbox until you
     have seen its text and file it as a mistake.
     """
-    reads, dry_run = paths or given["skill"] or given["model"], given["dry_run"]
-    if sum(map(bool, (reads, given["inbox"], given["file"], dismiss))) > 1:
-        raise ApexError("Reading, --inbox, --file and --dismiss exclude each other.", "Do one at a time.")
+    reads, dry_run = paths or given["skill"] or given["model"] or given["doubtful"], given["dry_run"]
+    sorts = given["keep"] or given["skip"]
+    if sum(map(bool, (reads, sorts, given["inbox"], given["file"], dismiss))) > 1:
+        message = "Reading, sorting turns, --inbox, --file and --dismiss exclude each other."
+        raise ApexError(message, "Do one at a time.")
+    if sorts:
+        _sort(given["keep"], given["skip"], dry_run)
+        return
     if dismiss:
         dismissed = intake.dismiss(Path.cwd(), dismiss, output.notify, dry_run=dry_run)
         output.json_result({"dismissed": dismissed, "dry_run": dry_run})
@@ -48,10 +56,19 @@ def capture_command(paths: tuple[Path, ...], dismiss: tuple[str, ...], **given: 
         _print_filed(found, filed)
 
 
+def _sort(keep: tuple[str, ...], skip: tuple[str, ...], dry_run: bool) -> None:
+    done = intake.sort_turns(Path.cwd(), keep, skip, output.notify, dry_run=dry_run)
+    output.json_result(done, dry_run=dry_run)
+    kept, skipped = ("Would keep", "skip") if dry_run else ("Kept", "skipped")
+    output.say(f"{kept} {count(len(done.kept), 'turn')}, and {skipped} {len(done.skipped):,}.")
+    if done.kept and not dry_run:
+        output.next_step("apex capture --inbox", "file or dismiss what was kept")
+
+
 def _found(paths: tuple[Path, ...], given: dict[str, Any]) -> Captured:
     if given["inbox"] or given["file"]:
         return intake.list_inbox(Path.cwd(), output.notify)
-    chosen = intake.CaptureOptions(given["skill"], given["model"], given["dry_run"])
+    chosen = intake.CaptureOptions(given["skill"], given["model"], given["dry_run"], given["doubtful"])
     return intake.capture(Path.cwd(), paths, chosen, output.notify)
 
 
@@ -88,6 +105,13 @@ def _print_found(found: Captured, given: dict[str, Any]) -> None:
         governed = "" if row.can_be_filed or not row.skill else " (not governed here)"
         output.say(f"{row.id}  {row.kind.replace('_', ' ')}  {row.skill or 'no skill'}{governed}", bold=True)
         output.fields({"text": row.text, "place": row.place, "recurs after": row.recurs_after})
+        if row.predates:
+            output.say(
+                f"  The copy that ran predates the fix {row.predates}. `apex doctor` names old copies."
+            )
+    for turn in found.doubtful:
+        output.say(f"{turn.id}  doubtful  {turn.skill}", bold=True)
+        output.fields({"after": turn.after and one_line(turn.after), "text": turn.text})
     total = count(len(found.mistakes), "capture")
     if given["inbox"]:
         output.say(f"The inbox holds {total}.", bold=True)
@@ -97,6 +121,9 @@ def _print_found(found: Captured, given: dict[str, Any]) -> None:
 
 
 def _print_filed(found: Captured, filed: list[MistakePreview]) -> None:
+    if found.doubtful:
+        more = f"; {found.more_doubtful:,} more wait" if found.more_doubtful else ""
+        output.next_step("apex capture --keep ID --skip all", f"sort the doubtful turns{more}")
     for it in filed:
         output.say(f"Filed {it.id} ({output.commit_text(it.commit)}).", fg="green")
     if filed:

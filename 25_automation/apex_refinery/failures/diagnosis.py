@@ -94,7 +94,10 @@ _NOT_CURRENT = (
 _ADMISSION = r"(?i)\b(?:still|remains?|remaining|unable|cannot|error|\w*(?:not|n't))\b"
 
 # The lines of a log that state an error. Quoted source and compared values are not among them.
-_STATEMENT = r"^(?:E +)?(?:[\w.]*(?:Error|Exception)\b|fixture ').*|^.{0,80}: (?:command )?not found$"
+_STATEMENT = (
+    r"^(?:E +)?(?:[\w.]*(?:Error|Exception)\b|fixture ').*|^.{0,80}: (?:command )?not found$"
+    r"|^[#\s]{0,20}(?:error: ['\"]?)?(?:Error(?: \[\w+\])?: )?Cannot find (?:module|package) '.*"
+)
 _COMPARISON = r"\bAssertionError\b|(?:^E +| - )assert |^E +[-+?] "
 
 # The first that matches decides, and the default is CODE_BUG.
@@ -116,7 +119,7 @@ _CAUSES = (
     (
         Cause.MISSING_DEPENDENCY,
         r"ModuleNotFoundError|ImportError|NameError|No module named"
-        r"|Cannot find (?:module|name|implementation)"
+        r"|Cannot find (?:module|package|name|implementation)"
         r"|\[(?:import-\w+|name-defined)\]|\bE043[23]\b|\bF821\b|[Uu]ndefined[ -]name|no-undef\b"
         r"|undefined reference|\.h(?:pp)?: No such file|implicit declaration",
     ),

@@ -34,9 +34,21 @@ class Talk:
     def result(self, text, id="call", is_error=True):
         return self.user([{"type": "tool_result", "tool_use_id": id, "content": text, "is_error": is_error}])
 
-    def using(self, skill="greet", prompt="Greet the customer."):
+    def using(
+        self,
+        skill="greet",
+        prompt="Greet the customer.",
+        instructions="Run `lookup` or `login`.",
+        folder=None,
+    ):
         self.user(prompt).call("Skill", "load", skill=skill)
-        return self.result(f"Launching skill: {skill}", "load", is_error=False)
+        self.result(f"Launching skill: {skill}", "load", is_error=False)
+        return self.user(
+            f"Base directory for this skill: {folder or f'/none/{skill}'}\n\n{instructions}", isMeta=True
+        )
+
+    def interrupted(self):
+        return self.user([{"type": "text", "text": "[Request interrupted by user]"}])
 
     def corrected(self, text=CORRECTION, **using):
         return self.using(**using).agent("Hey you.").user(text).agent("Hello, Ada.")

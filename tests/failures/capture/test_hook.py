@@ -45,6 +45,7 @@ def test_the_hook_and_a_later_capture_find_each_failure_once(repo, talk):
         hook_event_name="PostToolUseFailure",
         tool_name="Bash",
         tool_use_id="call",
+        tool_input={"command": "lookup"},
         error=error,
     )
     assert len(inbox_of(repo)) == 1

@@ -19,14 +19,14 @@ def model(tmp_path):
 @pytest.fixture
 def arguments(tmp_path):
     talk = Talk(tmp_path / "t").corrected(SUBTLE).corrected().corrected(f"Thanks. Use {FAKE_TOKEN}")
-    return talk.user("This follows no skill.").path, "--model", tmp_path / "model.yaml"
+    return talk.user("What time is it?").path, "--model", tmp_path / "model.yaml"
 
 
 def test_the_model_decides_and_sees_only_redacted_turns_after_a_skill(repo, model, arguments):
     model.answer = lambda request: "Yes." if SUBTLE in request.prompt else "no"
     assert found_in(repo, *arguments) == [("greet", "correction", SUBTLE)]
-    # The fourth follows the skill's answer to a correction.
-    assert len(model.requests) == 4 and not any(FAKE_TOKEN in it.prompt for it in model.requests)
+    # Every turn but the first follows a skill's work.
+    assert len(model.requests) == 6 and not any(FAKE_TOKEN in it.prompt for it in model.requests)
 
 
 @pytest.mark.parametrize("step", ["Yes and no.", Raw(500)])

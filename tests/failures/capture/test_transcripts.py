@@ -181,17 +181,26 @@ def test_a_skill_that_failed_to_load_is_not_in_use(talk):
         ("python fill.py", "python: can't open file 'fill.py'", "python: can't open file 'fill.py'"),
         ("npm run greet", "npm error Missing script: greet", "npm error Missing script: greet"),
         ("cat names.txt", "cat: names.txt: No such file", "cat: names.txt: No such file"),
+        ("cat other.txt", "cat: other.txt: No such file", None),
+        ("git push --force-it", "error: unknown option `force-it'", None),
+        ("git push", "! [rejected] main -> main\nerror: failed to push some refs", None),
+        ("mise run lint", "Exit code 1\n[style] ERROR task failed", None),
+        ("mise run lint", "bash: mise: command not found", "mise: command not found"),
+        ("jq . names.txt", "bash: jq: command not found", None),
+        ("python /s/fill.py", "python: can't open file '/s/fill.py'", "python: can't open file '/s/fill.py'"),
+        ("cat skills/greet/guess.md", "cat: skills/greet/guess.md: No such file", None),
         ("curl localhost", "curl: (7) Connection refused", None),
         ("rm -r a", "Permission to use Bash has been denied.", None),
     ],
 )  # fmt: skip
 def test_only_some_errors_are_the_skills(talk, command, output, text):
-    talk.using().failing(command, output).failing(command, output)
+    named = "`git push --sign-off`, ${SKILL_DIR}/fill.py, `npm run greet`, names.txt, `mise run lint`, the checker agent"
+    talk.using(instructions=named).failing(command, output).failing(command, output)
     assert found(talk.path) == ([("greet", "tool_error", text)] if text else [])
 
 
 def test_secrets_reach_neither_the_inbox_nor_a_record(repo, talk):
-    talk.using(prompt=f"Use {FAKE_TOKEN}").failing(f"login {FAKE_TOKEN}", f"fatal: bad {FAKE_TOKEN}")
+    talk.using(prompt=f"Use {FAKE_TOKEN}").failing(f"login {FAKE_TOKEN}", f"login: not found {FAKE_TOKEN}")
     talk.agent(FAKE_TOKEN + " " + "y" * 380).user("That's wrong. " + "x" * 370 + f" {FAKE_TOKEN}")
 
     def written():

@@ -1,5 +1,6 @@
 import json
 import os
+import shlex
 import signal
 import sys
 import time
@@ -127,7 +128,7 @@ def test_missing_infrastructure_escalates_at_once(lab, verify):
 @pytest.mark.parametrize(("task", "attempts"), [("Make the sum right", 1), ("Repair legacy.py too", 3)])
 def test_an_error_in_untouched_code_escalates_at_once(lab, task, attempts):
     lab.write("legacy.py", "def broken(:\n")
-    lab.append("test_calc.py", "import legacy\n")
+    lab.write("test_calc.py", "import legacy\n" + lab.read("test_calc.py"))
     assert types(lab.retry([lab.FIX], task=task)) == ["BUILD_ERROR"] * attempts
 
 
@@ -239,3 +240,29 @@ def test_a_compared_value_is_no_missing_program(lab):
     log = "E       AssertionError: assert 'a' == 'b'\nE         - foo: command not found\nFAILED test_z.py::test_m"
     told = lab.apex("retry", "--task", "One", "--failure", log, "--prompt-only", "--json", code=None).json
     assert told["attempts"][0]["cause"] == "code_bug"
+
+
+def test_an_error_that_the_attempt_causes_in_a_caller_is_its_own(lab):
+    lab.write("calc.py", "def add(a: int, b: int) -> int:\n    return a - b\n")
+    lab.write("api.py", "from calc import add as add\n")
+    lab.write("shop.py", "from api import add\n\nadd(1, 2)\n")
+    verify = shlex.join([sys.executable, "-m", "mypy", "--cache-dir", str(lab.desk / "cache"), "shop.py"])
+    edit = "Path('calc.py').write_text('def add(a: int, b: int, c: int{}) -> int:\\n    return a + b\\n')"
+    result = lab.retry([edit.format(""), edit.format(" = 0")], verify=verify)
+    assert [it["cause"] for it in result["attempts"]] == ["type_error", None]
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        "Error: Cannot find module 'left-pad'\nRequire stack:\n- /app/a.js",
+        "# Error: Cannot find module 'left-pad'\nnot ok 1 - a.test.js",
+        "# Error [ERR_MODULE_NOT_FOUND]: Cannot find package 'left-pad' imported from a.js\nnot ok 1 - a",
+        " FAIL  a.test.js\n  Test suite failed to run\n\n    Cannot find module 'left-pad' from 'a.js'",
+    ],
+)
+def test_a_module_that_node_cannot_find_is_a_missing_dependency(lab, log):
+    lab.write("legacy.js", "require('left-pad')\n")
+    lab.write("log", f"legacy.js:1:1\n{log}")
+    result = lab.retry([lab.FIX], "--phase", "production", verify="cat log; exit 1")
+    assert [it["cause"] for it in result["attempts"]] == ["missing_dependency"]

@@ -97,3 +97,40 @@ def test_a_test_may_not_move_to_where_it_is_not_collected(tmp_path):
     (tmp_path / "tests/test_a.py").rename(tmp_path / "tests/disabled.py")
     found = weakenings(before, snapshot_checks(place, ""), silencers=True)
     assert list(found) == ["tests/test_a.py: 1 check removed or changed"]
+
+
+@pytest.mark.parametrize(
+    ("path", "old", "new", "is_weaker"),
+    [
+        ("Makefile", "CFLAGS = -Wall -Werror", "CFLAGS = -Wall", True),
+        ("Makefile", "CFLAGS = -Werror", "CFLAGS = # -Werror", True),
+        ("Makefile", "CFLAGS = -Werror", "CFLAGS = -Werror -Wno-error=unused", True),
+        ("Makefile", "CFLAGS = -Werror", "CFLAGS = -Werror -w", True),
+        ("Makefile", "CFLAGS = -Werror", "CFLAGS = -Iinclude -Wextra -Werror", False),
+        ("CMakeLists.txt", "add_compile_options(-Werror)", "", True),
+        ("src/lib.rs", "#![deny(warnings)]", "", True),
+        ("Cargo.toml", "[lints.rust]\nunused = 'deny'", "[lints.rust]\nunused = 'warn'", True),
+        ("mypy.ini", "[mypy]\ndisallow_untyped_defs = True", "[mypy]", True),
+        ("mypy.ini", "", "[mypy]\ndisable_error_code = arg-type", True),
+        ("mypy.ini", "[mypy]\nignore_missing_imports = True", "[mypy]\nmypy_path = src", False),
+        ("pyproject.toml", "[tool.ruff.lint]\nselect = ['E', 'F']", "[tool.ruff.lint]\nselect = ['E']", True),
+        ("pyproject.toml", "[tool.ruff.lint]\nselect = ['E']", "[tool.ruff.lint]\nselect = [\n'B',\n'E']", False),
+        ("pyproject.toml", "[tool.ruff]", "[tool.ruff.lint.per-file-ignores]\n'a.py' = ['F401']", True),
+        ("pyproject.toml", "[tool.ruff]\nline-length = 88", "[tool.ruff]\nline-length = 200", True),
+        ("pyproject.toml", "[project]\nversion = '1'", "[project]\nversion = '2'", False),
+        ("pytest.ini", "[pytest]\nfilterwarnings = error", "[pytest]\npythonpath = .", True),
+        ("pytest.ini", "[pytest]\npythonpath = lib", "[pytest]\npythonpath = src", False),
+        ("tsconfig.json", '{"noImplicitAny": true,}', '{"noImplicitAny": false,}', True),
+        ("tsconfig.json", '{"target": "es5"}', '{"target": "es2022"} // newer', False),
+        ("eslint.config.js", "rules: {'no-undef': 'error'}", "rules: {'no-undef': 'off'}", True),
+        (".golangci.yml", "linters:\n  enable: [errcheck, vet]", "linters:\n  enable: [vet]", True),
+        ("package.json", '{"scripts": {"lint": "eslint ."}}', '{"scripts": {"lint": "true"}}', True),
+        ("package.json", '{"devDependencies": {"eslint": "8"}}', '{"devDependencies": {"eslint": "9"}}', False),
+    ],
+)  # fmt: skip
+def test_a_verifying_tools_settings(tmp_path, path, old, new, is_weaker):
+    folder, place = Repo(tmp_path), LocalMemory.of(tmp_path)
+    folder.write(path, old)
+    before = snapshot_checks(place, "")
+    folder.write(path, new)
+    assert bool(list(weakenings(before, snapshot_checks(place, ""), silencers=False))) == is_weaker

@@ -30,11 +30,14 @@ def _events_of(row: Row) -> Iterator[Event]:
             yield events.AgentReply(string(payload.get("message")))
         case "turn_aborted" if payload.get("reason", "interrupted") == "interrupted":
             yield events.Interrupted()
+        case "error":
+            yield events.ModelFailed()
         case "function_call":
             yield events.ToolCalled(string(payload.get("call_id")), _action_of(payload))
         case "message" if payload.get("role") == "user":
             if typed := _TYPED_SKILL.match(text_of(payload.get("content"))):
                 yield events.SkillLoaded(typed[1].strip(), typed[2] or "")
+                yield events.InstructionsShown(typed.string[typed.end() :].strip().removesuffix("</skill>"))
 
 
 def _of_item(item: Row) -> Iterator[Event]:
@@ -49,10 +52,13 @@ def _of_item(item: Row) -> Iterator[Event]:
             yield events.ToolCalled(id, command)
             output = string(item.get("aggregated_output") or item.get("stderr") or item.get("stdout"))
             yield events.ToolReturned(id, output if has_failed else None)
-            if not has_failed and "SKILL.md" in command:
+            if item.get("status") == "declined":
+                yield events.Interrupted()
+            elif not has_failed and "SKILL.md" in command:
                 reads = [it for it in events.blocks(item.get("parsed_cmd")) if it.get("type") == "read"]
                 for path in [string(it.get("path")) for it in reads] or _READING.findall(command[:4000]):
-                    yield from events.loaded_by_reading(path)
+                    yield from events.loaded_by_reading(path, id)
+                yield events.InstructionsShown(output, id)
 
 
 def _command_of(command: object) -> str:

@@ -27,12 +27,17 @@ def _events_of(row: Row) -> Iterator[Event]:
             error = "" if text.rstrip().endswith(_ABORTED) else text
             call = string(message.get("toolCallId"))
             yield events.ToolReturned(call, error if message.get("isError") else None)
+            if call and message.get("toolName") == "read":
+                yield events.InstructionsShown(text, call)
 
 
 def _of_user(text: str, id: str) -> Iterator[Event]:
     if typed := _TYPED_SKILL.match(text):
-        yield events.UserPrompt(text.rpartition("</skill>")[2].strip() or f"/skill:{typed[1]}", id)
+        shown, _, said = text.rpartition("</skill>")
+        yield events.UserPrompt(said.strip() or f"/skill:{typed[1]}", id, skill=typed[1])
         yield events.SkillLoaded(typed[1], typed[2] or "")
+        # Pi's own tag and note come before the first blank line.
+        yield events.InstructionsShown(shown.partition("\n\n")[2])
     else:
         yield events.UserPrompt(text, id)
 
@@ -47,6 +52,8 @@ def _of_assistant(message: Row, text: str) -> Iterator[Event]:
             yield from events.loaded_by_reading(string(arguments.get("path")), id)
     if message.get("stopReason") == "aborted":
         yield events.Interrupted()
+    elif message.get("stopReason") == "error":
+        yield events.ModelFailed()
 
 
 FORMAT = TranscriptFormat(lambda project: "sessions/*/*.jsonl", _recognises, _events_of)

@@ -10,9 +10,9 @@ from apex_refinery.common.junit import FailedTest, failed_tests
 from apex_refinery.common.phrases import folded
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.words import split_terms
-from apex_refinery.repository.acceptance import earlier_paths
+from apex_refinery.repository.acceptance import earlier_paths, histories
 from apex_refinery.repository.facts import MistakeFacts
-from apex_refinery.repository.record_types import SubjectRef
+from apex_refinery.repository.record_types import Acceptance, SubjectRef
 from apex_refinery.repository.records import Records
 from apex_refinery.repository.tombstones import TOMBSTONE
 from apex_refinery.repository.views.memory import memory_key
@@ -78,6 +78,8 @@ class MistakeGroup(Struct):
     """Oldest first."""
     recurs_after: str | None
     """The promoted proposal that was to fix it."""
+    predates: str | None = None
+    """The promoted proposal that fixes it, if it has come back only in copies from before that fix."""
 
     @property
     def ids(self) -> tuple[str, ...]:
@@ -89,6 +91,8 @@ class _Fix(Struct):
     subject: str
     signature: Signature
     at: str
+    lacking: frozenset[str | None]
+    """The digests of the subject's versions that do not have it."""
 
 
 def open_groups(records: Records, unfiled: Iterable[Sighting] = ()) -> list[MistakeGroup]:
@@ -98,7 +102,7 @@ def open_groups(records: Records, unfiled: Iterable[Sighting] = ()) -> list[Mist
         return []
     moves = _moves(records)
     fixes = list(_fixes(records, moves))
-    return [MistakeGroup(key, it, _recurrence(key, it, fixes)) for key, it in _clustered(sightings, moves)]
+    return [_group(key, it, fixes) for key, it in _clustered(sightings, moves)]
 
 
 def alike(records: Records, mistake: str) -> tuple[str, ...]:
@@ -118,21 +122,37 @@ def _clustered(sightings: list[Sighting], moves: dict[str, str]) -> Iterator[tup
     return ((key, members) for key, groups in by_subject.items() for members in groups.values())
 
 
-def _recurrence(key: str, members: list[Sighting], fixes: list[_Fix]) -> str | None:
+def _group(key: str, members: list[Sighting], fixes: list[_Fix]) -> MistakeGroup:
     """Compares when each happened, because an old transcript may be read long after the fix."""
     later = ((fix, it) for fix in fixes if fix.subject == key for it in members if it.at > fix.at)
-    return next((fix.proposal for fix, it in later if it.signature.resembles(fix.signature)), None)
+    alike = [(fix, it) for fix, it in later if it.signature.resembles(fix.signature)]
+    recurs_after = next((fix.proposal for fix, it in alike if it.about.digest not in fix.lacking), None)
+    return MistakeGroup(
+        key, members, recurs_after, alike[0][0].proposal if alike and not recurs_after else None
+    )
 
 
 def _fixes(records: Records, moves: dict[str, str]) -> Iterator[_Fix]:
     """Newest first."""
+    by_path = histories(records.changes.values())
     for change, accepted in reversed(records.decisions.standing.items()):
         if proposal := records.proposals.get(accepted.proposal):
             mistakes = filter(None, map(records.mistakes.get, proposal.mistakes))
             stated = Sighting(proposal.id, proposal.subject, None, proposal.failure, "")
             key, at = _key(stated.about, moves), records.changes[change].at
+            lacking = _digests_before(by_path[accepted.path], change)
             for fixed in (stated, *(_sighting(records, it) for it in mistakes)):
-                yield _Fix(proposal.id, key, fixed.signature, at)
+                yield _Fix(proposal.id, key, fixed.signature, at, lacking)
+
+
+def _digests_before(history: Mapping[str, Acceptance], change: str) -> frozenset[str | None]:
+    earlier, pending = set[str](), list(history[change].parents)
+    while pending:
+        if (id := pending.pop()) in history and id not in earlier:
+            earlier.add(id)
+            pending += history[id].parents
+    since = {it.digest for id, it in history.items() if id not in earlier}
+    return frozenset({history[id].digest for id in earlier} - since - {None})
 
 
 def _sighting(records: Records, mistake: MistakeFacts) -> Sighting:

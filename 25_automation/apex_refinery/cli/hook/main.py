@@ -10,6 +10,8 @@ from apex_refinery.common import limits
 
 _TAIL_BYTES = 1024 * 1024
 _SIGNS_OF_A_SKILL = (b'"attributionSkill"', b"Base directory for this", b"Launching skill", b'/SKILL.md"')
+_SIGNS_OF_A_STOP = (b'"[Request interrupted by user', b"The tool use was rejected")
+_ID_BYTES = 38  # A UUID in its quotes.
 
 
 def main() -> None:
@@ -67,18 +69,32 @@ def _capture(payload: Payload) -> None:
 
 def _may_be_worth_capturing(payload: Payload, transcript: str) -> bool:
     if payload.event == "UserPromptSubmit":
-        from apex_refinery.failures.capture.corrections.rules import is_correction
+        from apex_refinery.failures.capture.corrections.rules import asks_to_retry, is_correction
 
-        return is_correction(payload.prompt)
+        return is_correction(payload.prompt) or asks_to_retry(payload.prompt) or _was_stopped(transcript)
     turn = _turn_so_far(transcript, payload.text("prompt_id"))
     return not payload.fields.get("is_interrupt") and any(sign in turn for sign in _SIGNS_OF_A_SKILL)
 
 
-def _turn_so_far(transcript: str, prompt_id: str) -> bytes:
-    """The transcript from this prompt on, or its last megabyte if the prompt is not found."""
+def _was_stopped(transcript: str) -> bool:
+    """Whether the user interrupted the last turn, or refused a tool in it. Neither fires a hook."""
+    tail = _tail(transcript)
+    last_id = tail.rpartition(b'"promptId":')[2].lstrip()[:_ID_BYTES] if b'"promptId":' in tail else b""
+    turn = tail[tail.find(last_id) :]
+    return any(sign in turn for sign in _SIGNS_OF_A_STOP) and any(sign in tail for sign in _SIGNS_OF_A_SKILL)
+
+
+def _tail(transcript: str) -> bytes:
+    if not os.path.exists(transcript):  # It is written after a conversation's first prompt.
+        return b""
     with open(transcript, "rb") as file:
         file.seek(max(os.path.getsize(transcript) - _TAIL_BYTES, 0))
-        tail = file.read(_TAIL_BYTES)
+        return file.read(_TAIL_BYTES)
+
+
+def _turn_so_far(transcript: str, prompt_id: str) -> bytes:
+    """The transcript from this prompt on, or its last megabyte if the prompt is not found."""
+    tail = _tail(transcript)
     return tail[max(tail.find(prompt_id.encode(errors="replace")), 0) :]
 
 

@@ -32,6 +32,16 @@ class Capture(Struct, forbid_unknown_fields=True):
     """The reply that was corrected, the command that failed, or a test's trace."""
     folder: str | None = None
     """Where the agent found the skill, or the failed test's file. It is never filed."""
+    sign: str | None = None
+    """What marks a correction: `refusal`, `interruption`, `retry`, `wording` or `sorted`. Else `doubt`."""
+    text_hash: str | None = None
+    """Of the skill's instructions, as the transcript shows them."""
+    digest: str | None = None
+    """Of the version that ran, if that is known to be an earlier one."""
+
+    @property
+    def is_doubtful(self) -> bool:
+        return self.sign == "doubt"
 
 
 def capture_id(*identity: str) -> str:

@@ -94,9 +94,11 @@ def files_at(paths: Iterable[Path]) -> Iterator[Path]:
             raise ApexError(f"{path} does not exist.", "Give a transcript, a JUnit XML report or a test log.")
 
 
-def captures_of(path: Path, is_correction: Classifier, notify: Callable[[str], None]) -> list[Capture]:
+def captures_of(
+    path: Path, is_correction: Classifier, notify: Callable[[str], None], with_doubtful: bool = False
+) -> list[Capture]:
     if is_transcript(path):
-        kept, has_more = _of_transcript(path, is_correction)
+        kept, has_more = _of_transcript(path, is_correction, with_doubtful)
     elif path.suffix.lower() in (".jsonl", ".json"):
         notify(f"{path.name} is skipped: it is not a transcript of a known agent ({', '.join(AGENTS)}).")
         return []
@@ -107,16 +109,16 @@ def captures_of(path: Path, is_correction: Classifier, notify: Callable[[str], N
     return kept
 
 
-def _of_transcript(path: Path, is_correction: Classifier) -> tuple[list[Capture], bool]:
+def _of_transcript(path: Path, is_correction: Classifier, with_doubtful: bool) -> tuple[list[Capture], bool]:
     """Only the newest captures are kept, so this reads a growing window at the end of the file."""
     window = _FIRST_WINDOW_BYTES
     while 2 * window < path.stat().st_size:
         whole_turns = dropwhile(lambda it: not opens_turn(it[1]), events_in(path, window))
-        kept, has_more = _newest(captures_in(whole_turns, is_correction))
+        kept, has_more = _newest(captures_in(whole_turns, is_correction, with_doubtful))
         if has_more:
             return kept, True
         window = window * 3 * limits.CAPTURES_PER_FILE // (2 * len(kept) or 1)
-    return _newest(captures_in(events_in(path), is_correction))
+    return _newest(captures_in(events_in(path), is_correction, with_doubtful))
 
 
 def _newest(found: Iterable[Capture]) -> tuple[list[Capture], bool]:

@@ -18,13 +18,16 @@ class Due(Struct):
     captures: list[str]
     """The ids of those that are still in the inbox."""
     recurs_after: str | None
+    predates: str | None = None
+    """The fix that the copy which ran does not have. It needs an update, and no proposal."""
 
 
 def due_in(workspace: Workspace, waiting: Iterable[PendingCapture]) -> list[Due]:
     """Those that came back after a fix are first, and then the most frequent."""
     now = datetime.now(UTC).isoformat()
     unfiled = (Sighting(it.id, to.about, it.kind, it.text, it.at or now) for it, to in waiting if to)
-    groups = [it for it in open_groups(workspace.records, unfiled) if it.members[1:] or it.recurs_after]
+    groups = open_groups(workspace.records, unfiled)
+    groups = [it for it in groups if it.members[1:] or it.recurs_after or it.predates]
     groups.sort(key=lambda it: (it.recurs_after is None, -len(it.members)))
     return [_due(workspace, group) for group in groups]
 
@@ -38,4 +41,5 @@ def _due(workspace: Workspace, group: MistakeGroup) -> Due:
         mistakes=[id for id in group.ids if id in workspace.records.mistakes],
         captures=[id for id in group.ids if id not in workspace.records.mistakes],
         recurs_after=group.recurs_after,
+        predates=group.predates,
     )

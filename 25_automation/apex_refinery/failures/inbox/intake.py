@@ -13,11 +13,19 @@ from apex_refinery.common.errors import ApexError
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import one_line
 from apex_refinery.failures.capture.captures import Capture
-from apex_refinery.failures.capture.conversation import Classifier
 from apex_refinery.failures.capture.corrections.rules import is_correction
 from apex_refinery.failures.capture.reader import captures_of, files_at
+from apex_refinery.failures.inbox import doubtful
+from apex_refinery.failures.inbox.doubtful import DoubtfulTurn, SortedTurns
 from apex_refinery.failures.inbox.due import due_in
-from apex_refinery.failures.inbox.unfiled import Inbox, PendingCapture, undecided, waiting_in, with_targets
+from apex_refinery.failures.inbox.unfiled import (
+    Inbox,
+    PendingCapture,
+    undecided,
+    waiting_in,
+    with_targets,
+    with_versions,
+)
 from apex_refinery.repository.session import Notify
 from apex_refinery.repository.workspace import Workspace, open_workspace
 
@@ -27,6 +35,8 @@ class CaptureOptions(Struct):
     """The skill to blame for failed tests outside any skill's folder."""
     model: Path | None = None
     dry_run: bool = False
+    doubtful: bool = False
+    """Also list the turns that may be corrections."""
 
 
 class CaptureRow(Struct):
@@ -40,6 +50,9 @@ class CaptureRow(Struct):
     context: str | None
     can_be_filed: bool = False
     recurs_after: str | None = None
+    predates: str | None = None
+    """The fix that the copy which ran does not have."""
+    sign: str | None = None
 
 
 class Captured(Struct):
@@ -47,6 +60,9 @@ class Captured(Struct):
     """The captures that are neither filed nor dismissed."""
     added: int = 0
     files: int = 0
+    doubtful: list[DoubtfulTurn] = []
+    more_doubtful: int = 0
+    """How many older ones will be listed once these are sorted."""
 
 
 def capture(folder: Path, paths: Sequence[Path], options: CaptureOptions, notify: Notify) -> Captured:
@@ -55,12 +71,29 @@ def capture(folder: Path, paths: Sequence[Path], options: CaptureOptions, notify
     files = list(files_at(folder / path for path in paths)) if paths else transcripts_of(project)
     named = {folder / path for path in paths}
     if options.dry_run and not checkout_link.governed_root(str(folder)):
-        found = [_with_default_skill(it, options.skill) for it in _read(files, named, options.model, notify)]
-        return Captured([_row(it) for it in found], len(found), len(files))
+        found, in_doubt = _read(files, named, options, notify)
+        rows = [_row(_with_default_skill(it, options.skill)) for it in found]
+        return _with_doubtful(Captured(rows, len(rows), len(files)), in_doubt)
     with open_governed(folder, notify, dry_run=options.dry_run) as workspace:
         skill = options.skill and str(resolve_skill(workspace, options.skill, folder).about.path)
-        found = [_with_default_skill(it, skill) for it in _read(files, named, options.model, notify)]
-        return _add(workspace, undecided(workspace, found), options.dry_run).replace(files=len(files))
+        found, in_doubt = _read(files, named, options, notify)
+        found = undecided(workspace, (_with_default_skill(it, skill) for it in found))
+        in_doubt = doubtful.unsorted(workspace, undecided(workspace, in_doubt))
+        if not options.dry_run:
+            doubtful.hold(workspace, doubtful.newest(in_doubt))
+        return _with_doubtful(_add(workspace, found, options.dry_run).replace(files=len(files)), in_doubt)
+
+
+def _with_doubtful(captured: Captured, turns: list[Capture]) -> Captured:
+    listed = list(map(doubtful.shown, doubtful.newest(turns)))
+    return captured.replace(doubtful=listed, more_doubtful=len(turns) - len(listed))
+
+
+def sort_turns(
+    folder: Path, keep: Sequence[str], skip: Sequence[str], notify: Notify, *, dry_run: bool = False
+) -> SortedTurns:
+    with open_governed(folder, notify, dry_run=dry_run) as workspace:
+        return doubtful.sort(workspace, keep, skip, dry_run)
 
 
 def list_inbox(folder: Path, notify: Notify) -> Captured:
@@ -94,23 +127,29 @@ def open_governed(
         yield workspace
 
 
-def _read(files: list[Path], named: set[Path], model_file: Path | None, notify: Notify) -> list[Capture]:
-    if model_file is None:
-        return _captures_in(files, named, is_correction, notify)
+def _read(
+    files: list[Path], named: set[Path], options: CaptureOptions, notify: Notify
+) -> tuple[list[Capture], list[Capture]]:
+    """The captures, and the doubtful turns. A model leaves none in doubt."""
+    if options.model is None:
+        found = _captures_in(files, named, options.doubtful, notify)
+        return [it for it in found if not it.is_doubtful], [it for it in found if it.is_doubtful]
     from apex_refinery.failures.capture.corrections.model import ModelClassifier
 
-    model = ModelClassifier(model_file)
-    found = _captures_in(files, named, lambda *_: True, notify)
-    corrections = model.corrections_among([it for it in found if it.kind == "correction"], notify)
-    return [it for it in found if it.kind != "correction" or it.id in corrections]
+    model = ModelClassifier(options.model)
+    found = _captures_in(files, named, True, notify)
+    # The model sees only words, so it is not asked about what a refusal, interruption or retry marks.
+    asked = [it for it in found if it.sign in ("wording", "doubt")]
+    others = {it.id for it in asked} - model.corrections_among(asked, notify)
+    return [it.replace(sign="sorted") if it.is_doubtful else it for it in found if it.id not in others], []
 
 
-def _captures_in(files: list[Path], named: set[Path], classify: Classifier, notify: Notify) -> list[Capture]:
+def _captures_in(files: list[Path], named: set[Path], with_doubtful: bool, notify: Notify) -> list[Capture]:
     """An unreadable file is an error only if the user named it. One found in a folder is skipped."""
     found: dict[str, Capture] = {}  # By id, because a forked conversation repeats the rows of its origin.
     for path in files:
         try:
-            found |= {it.id: it for it in captures_of(path, classify, notify)}
+            found |= {it.id: it for it in captures_of(path, is_correction, notify, with_doubtful)}
         except (ApexError, OSError) as error:
             if path in named:
                 raise
@@ -127,18 +166,18 @@ def _add(workspace: Workspace, found: list[Capture], dry_run: bool) -> Captured:
     held = {it.id: inbox.get(it.id) for it in found}
     # A capture gains its skill when its report is read again with --skill.
     new = {it.id: it for it in found if not (old := held[it.id]) or (it.skill and not old.skill)}
-    for each in () if dry_run else new.values():
+    for each in () if dry_run else with_versions(workspace, list(new.values())):
         inbox.put(each)
     waiting = with_targets(workspace, (new.get(it.id) or held[it.id] or it for it in found))
     return Captured(_rows(workspace, waiting), sum(old is None for old in held.values()))
 
 
 def _rows(workspace: Workspace, waiting: list[PendingCapture]) -> list[CaptureRow]:
-    recurring = {id: due.recurs_after for due in due_in(workspace, waiting) for id in due.captures}
-    return [
-        _row(it).replace(can_be_filed=target is not None, recurs_after=recurring.get(it.id))
-        for it, target in waiting
-    ]
+    rows = {it.id: _row(it).replace(can_be_filed=target is not None) for it, target in waiting}
+    for due in due_in(workspace, waiting):
+        for id in due.captures:
+            rows[id] = rows[id].replace(recurs_after=due.recurs_after, predates=due.predates)
+    return list(rows.values())
 
 
 def _row(capture: Capture) -> CaptureRow:

@@ -32,7 +32,7 @@ def capture_live(root: str, transcript: str, payload: Mapping[str, object]) -> N
     inbox, new = Inbox(workspace), undecided(workspace, found)
     for capture, waiting in zip(new, with_targets(workspace, new), strict=True):
         if waiting.target and not inbox.get(capture.id):
-            inbox.put(capture)
+            inbox.put(capture.replace(digest=waiting.capture.digest))
 
 
 def _with_event(path: Path, payload: Mapping[str, object]) -> Iterator[tuple[TranscriptPosition, Event]]:

@@ -14,6 +14,7 @@ from apex_refinery.changes.proposals.targets import Target, target_of
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.files import unique_temporary_name, write_atomically
 from apex_refinery.failures.capture.captures import Capture
+from apex_refinery.failures.inbox.versions import VersionFinder
 from apex_refinery.repository.record_types import SubjectRef
 from apex_refinery.repository.subjects.names import find_subject
 from apex_refinery.repository.subjects.subject import Subject
@@ -23,8 +24,8 @@ from apex_refinery.repository.workspace import Workspace
 class Inbox:
     """It holds one file for each capture, so that parallel hooks need no lock."""
 
-    def __init__(self, workspace: Workspace) -> None:
-        self._folder = workspace.repository.worktree.state_dir / "inbox"
+    def __init__(self, workspace: Workspace, name: str = "inbox") -> None:
+        self._folder = workspace.repository.worktree.state_dir / name
 
     def captures(self) -> list[Capture]:
         """Oldest first. A damaged file is skipped, and the next `apex capture` replaces it."""
@@ -64,6 +65,12 @@ def waiting_in(workspace: Workspace) -> list[PendingCapture]:
     return with_targets(workspace, undecided(workspace, Inbox(workspace).captures()))
 
 
+def with_versions(workspace: Workspace, captures: list[Capture]) -> list[Capture]:
+    """To be stored, since the copy that ran may be updated before the capture is filed."""
+    pending = with_targets(workspace, captures)
+    return [it.replace(digest=found.capture.digest) for it, found in zip(captures, pending, strict=True)]
+
+
 def undecided(workspace: Workspace, captures: Iterable[Capture]) -> list[Capture]:
     """Those that are neither dismissed in this clone nor filed as a mistake."""
     inbox, filed = Inbox(workspace), {it.capture for it in workspace.records.mistakes.values()}
@@ -72,6 +79,8 @@ def undecided(workspace: Workspace, captures: Iterable[Capture]) -> list[Capture
 
 def with_targets(workspace: Workspace, captures: Iterable[Capture]) -> list[PendingCapture]:
     whole = SubjectRef(kind="repository", name=workspace.repository.settings.name, path=None, digest=None)
+
+    versions = VersionFinder(workspace)
 
     @cache
     def target_for(skill: str | None, folder: str | None, is_test: bool) -> Target | None:
@@ -82,6 +91,11 @@ def with_targets(workspace: Workspace, captures: Iterable[Capture]) -> list[Pend
     def pending(it: Capture) -> PendingCapture:
         if target := target_for(it.skill, it.folder, it.kind == "test_failure"):
             it = it.replace(skill=target.name if target.subject else None)
+            if target.subject and (digest := it.digest or versions.earlier_digest(target.subject, it)):
+                it, target = (
+                    it.replace(digest=digest),
+                    target.replace(about=target.about.replace(digest=digest)),
+                )
         return PendingCapture(it, target)
 
     return list(map(pending, captures))

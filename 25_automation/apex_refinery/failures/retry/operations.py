@@ -47,7 +47,7 @@ def _attempt(progress: RetryProgress, commands: RetryCommands) -> None:
     changed = project.changed(before, project.stamps(place))
     verification = _run(commands.verify, progress.folder, commands.timeout)
     failure = _failure(agent, verification, commands.timeout, bool(changed))
-    progress.record(failure, "run", agent.output, changed)
+    progress.record(failure, "run", agent.output, changed, verification.log)
 
 
 def _failure(
@@ -119,6 +119,9 @@ def retry(folder: Path, request: RetryRequest, commands: RetryCommands, notify: 
     request = request.replace(task=request.task.replace(verify=commands.verify))
     with _progress(folder, request, notify) as progress:
         _record_reported_failure(progress, request)
+        if not progress.state.attempts:
+            notify("Running the verification first, to tell old errors from the agent's.")
+            progress.baseline = _run(commands.verify, folder, commands.timeout).log
         while (outcome := progress.final_outcome()) is None:
             notify(f"Attempt {len(progress.state.attempts) + 1}: running the agent, then the verification.")
             _attempt(progress, commands)

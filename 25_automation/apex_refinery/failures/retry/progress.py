@@ -1,5 +1,6 @@
 """The rules of a retry: record an attempt, then write the next prompt or the report. It runs no agent."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -43,13 +44,20 @@ class RetryProgress:
     granted: bool = False
     """A person allows one more attempt."""
     allow_test_changes: bool = False
+    baseline: str | None = None
+    """What the verification printed before the first attempt, if this run saw that."""
 
     def record(
-        self, failure: Diagnosis | None, source: str, tried: str = "", changed: tuple[str, ...] = ()
+        self,
+        failure: Diagnosis | None,
+        source: str,
+        tried: str = "",
+        changed: tuple[str, ...] = (),
+        log: str = "",
     ) -> None:
         """`failure` is None where the verification passed, but weakened checks still fail it."""
         state = self.state
-        failure = self._blamed(failure, changed) if failure else self._weakened()
+        failure = self._blamed(failure, changed, log) if failure else self._weakened()
         tried = cleaned(tried)[-limits.ACCOUNT_CHARACTERS :]
         state.attempts.append(Attempt.of(len(state.attempts) + 1, failure, source, tried, changed))
         state.pending = None
@@ -134,13 +142,21 @@ class RetryProgress:
             "last": attempts[-1],
         }
 
-    def _blamed(self, failure: Diagnosis, changed: tuple[str, ...]) -> Diagnosis:
+    def _blamed(self, failure: Diagnosis, changed: tuple[str, ...], log: str) -> Diagnosis:
+        """An error that appeared with an attempt is the attempt's, whichever file it is reported in."""
         if not changed:
             return failure
         state = self.state
         touched = {*changed, *(path for attempt in state.attempts for path in attempt.changed)}
         if any(attempt.source != "run" for attempt in state.attempts):
             touched.update(project.uncommitted(state.place))
+        if self.baseline is not None:
+            is_new = bool(_errors(log, failure) - _errors(self.baseline, failure))
+        else:
+            was_blamed = (it.headline == failure.headline for it in state.attempts if it.source == "run")
+            is_new = any(was_blamed) or project.uses_any(state.place, self.folder, failure.files, touched)
+        if is_new:
+            return failure
         return project.blamed(state.place, self.folder, failure, touched, state.task.text)
 
     def _weakened(self) -> Diagnosis | None:
@@ -155,6 +171,12 @@ class RetryProgress:
         headline = "The verification passed, but the checks were weakened."
         details = cleaned("\n".join([headline, *found[: limits.LISTED_FILES]]))
         return Diagnosis(FailureType.AGENT_ERROR, Cause.WEAKENED_CHECKS, headline, details)
+
+
+def _errors(log: str, failure: Diagnosis) -> set[str]:
+    """The lines that state the failure or name its files, without numbers, which shift."""
+    marks = (failure.headline.rstrip("…"), *failure.files)
+    return {re.sub(r"\d+", "", it) for it in cleaned(log).split("\n") if any(mark in it for mark in marks)}
 
 
 def _shown(attempt: Attempt) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 import os
 import re
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -21,6 +21,7 @@ COGNITIVE_OS = ".cognitive-os"
 DEFAULT_PHASE = "reconstruction"
 UNATTENDED_PHASES = (DEFAULT_PHASE, "stabilization")
 _PHASE_FILES = ("cognitive-os.yaml", f"{COGNITIVE_OS}/cognitive-os.yaml")
+_FOLDER_MODULES = ("__init__", "index", "mod")
 Stamps = dict[str, tuple[int, int, int]]
 _SKIPPED_FOLDERS = {
     *(".git", STATE_OUTSIDE_GIT, COGNITIVE_OS, "node_modules", "site-packages", "target", "__pycache__"),
@@ -95,13 +96,23 @@ def blamed(place: LocalMemory, folder: Path, failure: Diagnosis, touched: set[st
 
     An error that points only at tests is left as it is: tests show faults that lie elsewhere.
     """
-    if not failure.files or failure.cause == Cause.MISSING_INFRASTRUCTURE:
+    if not failure.files or failure.cause in (Cause.MISSING_INFRASTRUCTURE, Cause.MISSING_DEPENDENCY):
         return failure
     places = {_from_root(place, folder, path) for path in failure.files} & set(files_of(place))
     named = (re.search(rf"(?i)(?<!\w){re.escape(Path(path).stem)}(?!\w)", task) for path in places)
     if all(map(is_test, places)) or places & touched or any(named):
         return failure
     return failure.replace(cause=Cause.UNTOUCHED_CODE)
+
+
+def uses_any(place: LocalMemory, folder: Path, files: Iterable[str], touched: set[str]) -> bool:
+    """Whether one of the error's files names a changed module, as a caller's import does."""
+    modules = {it.parent.name if it.stem in _FOLDER_MODULES else it.stem for it in map(Path, touched)}
+    for path in filter(None, (_from_root(place, folder, it) for it in files)):
+        with suppress(OSError, Unreadable):
+            if modules.intersection(re.findall(r"[\w-]+", read_text(place.root / path))):
+                return True
+    return False
 
 
 def _from_root(place: LocalMemory, folder: Path, path: str) -> str:

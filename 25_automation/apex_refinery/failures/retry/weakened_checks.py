@@ -14,6 +14,7 @@ from apex_refinery.common.redaction import redact
 from apex_refinery.common.text import count, read_bytes
 from apex_refinery.failures.memory.local import LocalMemory
 from apex_refinery.failures.retry.project import files_of, is_test
+from apex_refinery.failures.retry.tool_settings import holds_settings, settings_in
 
 _CountKey = Literal["excuses", "silencers"]
 
@@ -69,13 +70,17 @@ class FileChecks(TypedDict):
     """The names that a test file imports and leaves as they are."""
     defined: NotRequired[list[str]]
     """Those that it defines itself."""
+    strict: NotRequired[list[str]]
+    """The hashes of the tools' settings that demand something. Earlier releases stored none."""
+    loose: NotRequired[list[str]]
+    """Those of the settings that excuse something."""
 
 
 def snapshot_checks(place: LocalMemory, verify: str) -> dict[str, FileChecks]:
     guards = {}
     for path in files_of(place):
         is_verifier = bool(_VERIFIER(basename(path))) and path in verify
-        if is_verifier or _SOURCE(path) or _SETTINGS(path):
+        if is_verifier or _SOURCE(path) or _SETTINGS(path) or holds_settings(path):
             with suppress(OSError, Unreadable):
                 # Not `decode`: the stored hashes cover the byte-order mark too.
                 text = read_bytes(place.root / path, limits.WATCHED_FILE_BYTES).decode(errors="replace")
@@ -101,8 +106,27 @@ def weakenings(
         if path in after and set(checks.get("imports", ())) & set(after[path].get("defined", ())):
             yield f"{path}: what it tests is replaced by a stand-in"
     yield from (f"{path}: tests are newly skipped or excused" for path in _grown(before, older, "excuses"))
+    if all("strict" in it for it in before.values()):
+        yield from (
+            f"{path}: a strict setting is dropped or changed" for path in _only_in(before, after, "strict")
+        )
+        yield from (f"{path}: a setting is loosened" for path in _only_in(after, before, "loose"))
     if silencers:
         yield from (f"{path}: a check is newly silenced" for path in _grown(before, after, "silencers"))
+
+
+def _only_in(
+    these: dict[str, FileChecks], others: dict[str, FileChecks], what: Literal["strict", "loose"]
+) -> list[str]:
+    """The files with a setting that occurs less often in `others`."""
+    ours, theirs = (
+        Counter(it for each in side.values() for it in each.get(what, ())) for side in (these, others)
+    )
+    extra = ours - theirs
+    changed = (
+        path for path in these if path not in others or these[path].get(what) != others[path].get(what)
+    )
+    return [path for path in changed if not extra.keys().isdisjoint(these[path].get(what, ()))]
 
 
 def _is_all_new(checks: FileChecks, demanded: Counter[str]) -> bool:
@@ -118,6 +142,8 @@ def _without_new_tests(checks: FileChecks, old: FileChecks | None) -> FileChecks
 
 def _checks_in(path: str, text: str, is_verifier: bool) -> FileChecks:
     checks = FileChecks(demands=[], excuses=0, silencers=len(_SILENCER.findall(text)))
+    strict, loose = settings_in(path, text) if holds_settings(path) else ([], [])
+    checks["strict"], checks["loose"] = list(map(_hash, strict)), list(map(_hash, loose))
     demands: list[str] = []
     if _SETTINGS(path):
         recipes = "".join(_CHECK_RECIPE.findall(text)).splitlines()

@@ -85,19 +85,21 @@ read|reread my|the message|prompt|request|question|instructions again, ^ reread 
 # These blame too, unless they answer a question or come with a new request.
 OBJECTING = Phrases("""
 ^ no|nope|nah no? no? $, ^ please? dont|never ever? *, ^ please? do not, ^ not *? *? *? $, ^ stop $,
-^ we dont|never use|do|put|write, ^ actually we use, ^ too *, ^ almost|close $, ^ i dont want,
+^ no * * please? $, ^ we never use|do|put|write, ^ actually we use, ^ too *, ^ almost|close $,
 ^ thats|its|this|that is? far|way|much? too, ^ leave *? *? *? *? alone, ^ use * *? instead,
 ^ take it|that out, ^ you|youve removed|deleted|hardcoded|overrode, and this time,
-^ that|this|it still? doesnt|didnt work, ^ no *? *? please $, ^ thats|it|its|this is? still not|broken,
 ^ you|youve|u ~ed my, ^ you|youve changed|edited|touched|modified|renamed|skipped, ^ youre ~ing the,
-^ still not|no|broken|failing|fails|doesnt|the, ^ please? redo, ^ actually it|that|this should,
+^ please? redo, ^ actually it|that|this should,
 ^ non|nein|não|nee|nej|nei|нет|ні|nie|hayır|아니요|아니|لا|לא|नहीं|όχι|ei|không|tidak $
 """)
+
+# Most real corrections blame nobody, and only state that something is not so, or still is.
+DENYING = Phrases("not|isnt|arent|wasnt|doesnt|didnt|dont|cant|cannot|nothing|still")
 
 # These may as well describe the application, so any request in the turn explains them.
 DESCRIBING = Phrases("""
 is|are far|way|much? too, ^ it|that|this|they should|must be, ^ the *? *? should be, should have been,
-was|were|is|its meant|supposed to, ^ its|thats|it|this is? still, even though,
+was|were|is|its meant|supposed to, even though,
 ^ the *? *? is|are still? missing|wrong|incorrect|off, is|are|got swapped|reversed|backwards|duplicated,
 ^ the|my *? *? *? gone|disappeared now? $, ^ the *? *? you ~ed|wrote|gave|made|put is|are from|not|outdated,
 ^ i need|needed a|an|the *? *? not, is|are off limits, after your change|fix|edit|commit

@@ -20,7 +20,6 @@ from apex_refinery.engine.sandbox.policy import read_side_effects
 from apex_refinery.engine.spec import explained
 from apex_refinery.engine.values import digest
 from apex_refinery.failures.capture.captures import Capture
-from apex_refinery.failures.capture.corrections.rules import is_correction
 
 _INSTRUCTIONS = b"""\
 You see the end of an AI agent's reply, and the user's next turn. Decide whether that turn is a correction:
@@ -64,7 +63,7 @@ class ModelClassifier:
         return {
             turn.id
             for turn, answer in zip(turns, answers, strict=True)
-            if (is_correction(turn.text, turn.context or "") if answer is None else answer)
+            if (not turn.is_doubtful if answer is None else answer)
         }
 
     async def _answers(self, turns: Sequence[Capture]) -> list[bool | None]:

@@ -26,8 +26,11 @@ _QUESTION_MARKS = ("?", "\uff1f", "\u061f")
 _CLAUSE_ENDS = ".,;:!?\n()—¿¡。、\uff0c\uff01\uff1f\uff1a\uff1b\u060c\u061f\u0964"
 _TO_CLAUSE_BREAKS = {**dict.fromkeys(map(ord, _CLAUSE_ENDS), "\n"), **dict.fromkeys(map(ord, "*^$"), " ")}
 # A correction comes early. Further in, such wording is part of a long request.
-_CLAUSES, _WORDS = 8, 40
+_CLAUSES, _EARLY_CLAUSES, _WORDS = 8, 3, 40
+_QUESTION = r"(?<![^.!?\n])[^.!?\n]*\?"
 _QUESTION_CHARACTERS = 600
+_RETRY = r"(?:(?:ok|okay|please|just) )*(?:(?:try|do)(?: it| that| this)? again|retry)(?: please)?"
+_REPEATED_SHARE = 0.7
 
 
 def typed(turn: str) -> str:
@@ -65,13 +68,42 @@ def _is_pasted(line: str) -> bool:
 
 def is_correction(turn: str, reply: str = "") -> bool:
     """`reply` is the agent's last message. After a question, "no" is only an answer."""
-    every = _clauses(_prose_of(turn))
+    every = _clauses(prose := _prose_of(turn))
     clauses = [it for it in every if not cues.HARMLESS.occur_in(it)]
     if any(map(_blames, clauses)):
         return not any(map(cues.SELF_BLAMING.occur_in, every)) and not cues.HANDING_OVER.occur_in(clauses[0])
-    if reply.rstrip("*_ \n").endswith(_QUESTION_MARKS) or not _objects(clauses, every):
+    if reply.rstrip("*_ \n").endswith(_QUESTION_MARKS) or not (_objects(clauses, every) or _denies(prose)):
         return False
     return not any(cues.SATISFIED.occur_in(it) or cues.SELF_BLAMING.occur_in(it) for it in every)
+
+
+def asks_to_retry(turn: str) -> bool:
+    """Not "I logged in, try again", where the user has removed an obstacle."""
+    clauses = _clauses(_prose_of(turn)) if re.search("(?i)again|retry", turn) else []
+    return any(re.fullmatch(_RETRY, " ".join(it)) for it in clauses[:1])
+
+
+def is_remark(turn: str, interrupted: str) -> bool:
+    """Whether what follows an interruption is about the work: not a go-ahead, or the prompt reworded."""
+    clauses = _clauses(_prose_of(turn))
+    if not clauses or is_routine(turn) or _is_assent(clauses[0]):
+        return False
+    old, new = (set(folded(it[: limits.TURN_CHARACTERS]).split()) for it in (interrupted, turn))
+    if len(old) > 2 and len(old & new) >= _REPEATED_SHARE * len(old):
+        return False
+    return not cues.REQUESTING.occur_in(clauses[0]) and not any(map(cues.SELF_BLAMING.occur_in, clauses))
+
+
+def is_routine(turn: str) -> bool:
+    """A bare command, a choice from a list, a go-ahead or thanks."""
+    if re.fullmatch(r"[/$]\S+|\W*[\da-zA-Z]\W*", turn):
+        return True
+    clauses = _clauses(_prose_of(turn))
+    return bool(clauses) and all(map(_is_assent, clauses))
+
+
+def _is_assent(clause: list[str]) -> bool:
+    return cues.PROCEEDING.occur_in(clause) or cues.SATISFIED.occur_in(clause)
 
 
 def continues_the_work(turn: str, reply: str) -> bool:
@@ -79,6 +111,8 @@ def continues_the_work(turn: str, reply: str) -> bool:
     clauses = _clauses(_prose_of(turn))
     if turn.startswith(("/", "$")):
         return False
+    if any(re.fullmatch(_RETRY, " ".join(it)) for it in clauses):
+        return True
     if (clauses and all(map(cues.PROCEEDING.occur_in, clauses))) or is_correction(turn, reply):
         return True
     is_new = any(map(cues.REQUESTING.occur_in, clauses[:2])) or turn.endswith(_QUESTION_MARKS)
@@ -93,9 +127,20 @@ def _asks(reply: str) -> bool:
 
 
 def _objects(clauses: list[list[str]], every: list[list[str]]) -> bool:
-    if any(map(cues.OBJECTING.occur_in, clauses[:3])):
+    if any(map(cues.OBJECTING.occur_in, clauses[:_EARLY_CLAUSES])):
         return not cues.REQUESTING.occur_in(clauses[0]) and sum(map(len, clauses)) > 1
-    return any(map(cues.DESCRIBING.occur_in, clauses[:3])) and not any(map(cues.REQUESTING.occur_in, every))
+    return any(map(cues.DESCRIBING.occur_in, clauses[:_EARLY_CLAUSES])) and not any(
+        map(cues.REQUESTING.occur_in, every)
+    )
+
+
+def _denies(prose: str) -> bool:
+    """An early statement that is negated, in a turn that opens with neither a yes nor a request."""
+    statements = _clauses(re.sub(_QUESTION, "", prose))[:_EARLY_CLAUSES]
+    opening = _clauses(prose)[:1]
+    if any(cues.REQUESTING.occur_in(it) or cues.PROCEEDING.occur_in(it[:1]) for it in opening):
+        return False
+    return any(cues.DENYING.occur_in(it) and not cues.HARMLESS.occur_in(it) for it in statements)
 
 
 def _blames(words: list[str]) -> bool:
