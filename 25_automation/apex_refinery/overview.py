@@ -8,11 +8,13 @@ from pathlib import Path
 from apex_refinery.changes.lists import Row, rows_of
 from apex_refinery.changes.suite_coverage import SkillCoverage
 from apex_refinery.checks.check import GATES, report_of, run_gates
+from apex_refinery.common import checkout_link
 from apex_refinery.common.findings import Finding
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import count
 from apex_refinery.failures.inbox.due import Due, due_in
 from apex_refinery.failures.inbox.unfiled import waiting_in
+from apex_refinery.repository.installed import StaleCopy, stale_copies
 from apex_refinery.repository.originals import read_originals
 from apex_refinery.repository.session import Notify
 from apex_refinery.repository.workspace import Workspace, open_workspace
@@ -47,6 +49,7 @@ class Status(Struct):
     recent: list[Row]
     next: list[NextStep]
     tests: SuiteOverview
+    copies: list[StaleCopy]
 
 
 def status(folder: Path, notify: Notify) -> Status:
@@ -75,6 +78,7 @@ def status(folder: Path, notify: Notify) -> Status:
             recent=live[:_RECENT],
             next=steps or [NextStep("apex improve-skill SKILL --failure TEXT", "when a skill lets you down")],
             tests=tests,
+            copies=stale_copies(workspace, Path(checkout_link.project_root(str(folder)) or folder)),
         )
 
 
@@ -124,7 +128,7 @@ def _repairs(workspace: Workspace, findings: list[Finding], drifted: list[str]) 
 def _work(workspace: Workspace, due: list[Due], waiting: int, live: list[Row]) -> Iterator[NextStep]:
     if waiting:
         yield NextStep("apex capture --inbox", f"file or dismiss {count(waiting, 'capture')}")
-    for it in [it for it in due if it.mistakes][:_RECENT]:
+    for it in [it for it in due if it.mistakes and not it.predates][:_RECENT]:
         why = f"it recurred after {it.recurs_after}" if it.recurs_after else f"seen {count(it.seen, 'time')}"
         yield NextStep(f"apex improve-skill {shlex.quote(it.skill)} --group {it.mistakes[0]}", why)
     if mistakes := workspace.records.unaddressed_mistakes:

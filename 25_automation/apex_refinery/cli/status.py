@@ -31,6 +31,7 @@ def status_command() -> None:
             "mistakes": f"{state.unaddressed_mistakes:,} unaddressed" if state.unaddressed_mistakes else None,
             "inbox": f"{count(state.inbox, 'capture')} to file or dismiss" if state.inbox else None,
             "due": "\n".join(map(_due_line, state.due)),
+            "copies": "\n".join(one_line(str(it)) for it in state.copies),
             "check": verdict + (f", {count(state.warnings, 'warning')}" if state.warnings else ""),
         }
     )
@@ -58,4 +59,6 @@ def _names(names: list[str]) -> str:
 
 def _due_line(due: Due) -> str:
     recurred = f", recurred after its fix {due.recurs_after}" if due.recurs_after else ""
+    if due.predates:
+        recurred = f", in a copy that predates its fix {due.predates}"
     return f"{due.skill} ({count(due.seen, 'time')}{recurred}): {one_line(due.text, 80)}"

@@ -27,7 +27,7 @@ class SortedTurns(Struct):
 
 
 def newest(turns: Sequence[Capture]) -> list[Capture]:
-    return sorted(turns, key=lambda it: it.at or "")[-_LISTED_AT_ONCE :]
+    return sorted(turns, key=lambda it: it.at or "")[-_LISTED_AT_ONCE:]
 
 
 def shown(turn: Capture) -> DoubtfulTurn:
