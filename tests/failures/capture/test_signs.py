@@ -143,3 +143,9 @@ def test_real_turns_that_were_never_tuned_on(tmp_path):
     )
     real = [sign for line, sign in turns if line[0] == "+"]
     assert None not in real and real.count("doubt") < 0.65 * len(real)
+
+
+def test_a_skill_that_is_loaded_again_has_its_new_text(talk):
+    talk.using().agent("Hey.").using(prompt="try again", instructions="Run `finder`.")
+    talk.failing("finder", "finder: command not found")
+    assert [sign for _, sign, _ in signs(talk)] == ["retry", "tool_error"]

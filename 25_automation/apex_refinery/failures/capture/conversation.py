@@ -109,6 +109,8 @@ class _Conversation:
         turn = self.turn
         known = next((it for it in turn.skills if it.bare_name == bare(loaded.skill)), None)
         skill = known or SkillInUse(loaded.skill, turn.prompt, call=loaded.call)
+        if skill.is_carried_over and loaded.folder:  # It is read afresh, and may have changed.
+            skill.text, skill.call, skill.is_carried_over = "", loaded.call, False
         skill.name, skill.folder = max(skill.name, loaded.skill, key=len), loaded.folder or skill.folder
         turn.skills = [*(it for it in turn.skills[1 - _SKILLS :] if it is not known), skill]
 
@@ -159,7 +161,7 @@ class _Conversation:
             return None
         sign = self._sign(prompt, text)
         if not prompt.skill and (named or self._goes_on(prompt, text)):
-            self.turn.skills = [replace(it, call="") for it in skills]
+            self.turn.skills = [replace(it, call="", is_carried_over=True) for it in skills]
         if sign and skills:
             return answered.correction(skills[-1], place, text, sign)
         if self.with_doubtful and not rules.is_routine(text):

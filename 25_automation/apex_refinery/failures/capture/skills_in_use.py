@@ -18,6 +18,8 @@ class SkillInUse:
     """Its instructions, if the transcript shows them."""
     call: str = ""
     """The call that loads it."""
+    is_carried_over: bool = False
+    """From an earlier turn."""
 
     @property
     def bare_name(self) -> str:
