@@ -11,6 +11,7 @@ from support import Repo, skill_text
 
 CORRECTION = "No, I told you to use the customer's name."
 MEMORY = "Left out the ticket's number"
+INSTRUCTION = "\nRun `customer-lookup` first.\n"
 TASK = "Make add() return the sum."
 ALLOWED = ("--allowedTools", "Bash,Skill,Agent")
 
@@ -27,7 +28,7 @@ def apex(claude, folder, *arguments):
 @pytest.fixture(params=["governed", "linked"])
 def project(request, repo, claude, tmp_path):
     """Where Claude Code runs, with the skill `welcome`, which `repo` governs."""
-    repo.write(".claude/skills/welcome/SKILL.md", skill_text("welcome"))
+    repo.write(".claude/skills/welcome/SKILL.md", skill_text("welcome") + INSTRUCTION)
     repo.commit()
     repo.apex("record", "welcome", "--reason", "New")
     repo.propose(MEMORY, target="welcome")
@@ -35,9 +36,9 @@ def project(request, repo, claude, tmp_path):
         apex(claude, repo.root, "install", "claude-code")
         return repo
     apex(claude, repo.root, "install", "claude-code", "--user")
-    return Repo.create(
-        tmp_path / "app", {".claude/skills/welcome": "Do one small thing well when asked for it."}
-    )
+    app = Repo.create(tmp_path / "app")
+    app.write(".claude/skills/welcome/SKILL.md", repo.read(".claude/skills/welcome/SKILL.md"))
+    return app
 
 
 def test_memory_reaches_the_model_and_failures_reach_the_inbox(claude, model, project, repo):
@@ -75,3 +76,17 @@ def test_a_failed_sub_agent_is_answered_once_and_to_its_orchestrator(claude, mod
     before, after = model.requests[-1].text.split("ORCHESTRATOR ACTION REQUIRED: the sub-agent failed")
     assert "Delegate the work." in before and TASK in after and "assert -1 == 3" in after
     assert sum(not is_orchestrator(it) for it in model.requests) == 1
+
+
+def test_the_capture_command_hands_the_model_the_doubtful_turns(claude, model, repo):
+    repo.write(".claude/skills/welcome/SKILL.md", skill_text("welcome"))
+    repo.commit()
+    repo.apex("record", "welcome", "--reason", "New")
+    apex(claude, repo.root, "install", "claude-code")
+    model.script(Call("Skill", {"skill": "welcome"}), "Hey you.")
+    claude.ask("Greet the customer.", *ALLOWED)
+    model.script("Hello, Ada.")
+    claude.ask("Ada has a name, you know.", "--continue")
+    model.script(Shell("apex capture --doubtful --json"), "Sorted.")
+    claude.ask("/apex:capture")
+    assert "Ada has a name" not in model.requests[-2].text and "Ada has a name" in model.requests[-1].text

@@ -59,7 +59,10 @@ def test_the_transcript_tells_the_version_after_the_copy_is_updated(repo, copy, 
 
 def test_status_and_doctor_name_copies_that_are_behind_or_edited(repo, copy, fix):
     def states():
+        checks = repo.apex("doctor", "--json", code=None).json["checks"]
         copies = repo.apex("status", "--json").json["copies"]
+        named = [it["detail"] for it in checks if it["name"] == "installed skill"]
+        assert named == [f"greet is {it['state']} in {copy}" for it in copies]
         return [it["state"] for it in copies]
 
     assert states() == ["behind"] and f"greet is behind in {copy}" in repo.apex("status").out

@@ -4,6 +4,7 @@ import os
 import shutil
 import sysconfig
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import filterfalse
 from pathlib import Path
 from typing import Literal
@@ -18,8 +19,10 @@ from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import count, one_line
 from apex_refinery.engine.sandbox.policy import probe
 from apex_refinery.repository.git import Worktree, supported_version
+from apex_refinery.repository.installed import stale_copies
 from apex_refinery.repository.originals import read_originals
 from apex_refinery.repository.repository import Repository
+from apex_refinery.repository.workspace import Workspace
 
 
 class HealthCheck(Struct):
@@ -35,6 +38,7 @@ def examine(folder: Path) -> list[HealthCheck]:
     repository = _repository(folder, root)
     checkout = Path(root) if root and repository.state == "ok" else None
     found = [_git(folder, root), repository, *(_copies(checkout) if checkout else ()), *_link(), _on_path()]
+    found += _skill_copies(checkout, Path(project or folder)) if checkout else ()
     for agent in AGENTS.values():
         found += _agent(agent, Path(project) if project else None, checkout)
     remedy = "Install OpenSSH to sign and verify approvals."
@@ -81,6 +85,17 @@ def _copies(checkout: Path) -> Iterator[HealthCheck]:
         detail = f"schemas and templates are from Apex {one_line(originals.apex, 40)}, and differ from these"
         remedy = "Upgrade apex-refinery." if originals.are_newer else "Run `apex init --upgrade`."
         yield HealthCheck("copies", "missing", detail, remedy)
+
+
+def _skill_copies(checkout: Path, project: Path) -> Iterator[HealthCheck]:
+    with suppress(ApexError):  # `apex check` reports records that cannot be read.
+        for copy in stale_copies(Workspace(Repository(Worktree.containing(checkout))), project):
+            remedy = f"Update its plugin, or replace it with {copy.source}."
+            if copy.state == "edited":
+                remedy = (
+                    f"To keep the edit, make it in {copy.source}. Then install the skill again from there."
+                )
+            yield HealthCheck("installed skill", "missing", one_line(str(copy)), remedy)
 
 
 def _link() -> Iterator[HealthCheck]:
