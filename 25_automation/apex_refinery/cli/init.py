@@ -87,6 +87,8 @@ def _upgrade(chosen: InitOptions, keep: tuple[str, ...], *, full: bool) -> int:
     for path, outcome in result.outcomes.items():
         aside = f" (new version: {result.new_versions[path]})" if path in result.new_versions else ""
         output.say(f"  {outcome:8}  {path}{aside}")
+    for path in result.newly_governed:
+        output.say(f"  governed  {path}")
     if conflicts:
         output.say(f"Nothing was upgraded: {count(len(conflicts), 'file')} cannot be merged.", bold=True)
         flags = " ".join(f"--keep {shlex.quote(path)}" for path in conflicts)
@@ -94,7 +96,7 @@ def _upgrade(chosen: InitOptions, keep: tuple[str, ...], *, full: bool) -> int:
             f"apex init {'--full' if full else '--upgrade'} {flags}",
             "once you have merged by hand, and committed",
         )
-    elif not result.outcomes:
+    elif not (result.outcomes or result.newly_governed):
         output.say("The copies are those of this version. Nothing was changed.")
     elif chosen.dry_run:
         output.say("Dry run: nothing was written.", bold=True)

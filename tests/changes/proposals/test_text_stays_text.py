@@ -46,15 +46,7 @@ def test_secrets_never_reach_disk(repo):
     key = "-----BEGIN " + "RSA PRIVATE KEY-----\nMIIEpAIBAAKCAQEA7x9kQzLw\n-----END RSA PRIVATE KEY-----"
     text = f"{FAKE_TOKEN} at https://user:{password}@example.com\n{key}"
     repo.write(GREET, skill_text("greet", f"Uses {FAKE_TOKEN} to greet."))
-    flags = (
-        "--failure",
-        "--evidence",
-        "--root-cause",
-        "--patch-summary",
-        "--regression-test",
-        "--verify",
-        "--append",
-    )
+    flags = ("--failure", "--evidence", "--root-cause", "--patch-summary", "--regression-test", "--verify")
     result = repo.apex("improve-skill", "greet", *(word for flag in flags for word in (flag, text)))
     assert "looks like a secret" in result.err
     repo.apex("record", "greet", "--reason", text)

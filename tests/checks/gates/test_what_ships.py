@@ -30,7 +30,6 @@ def made(tmp_path_factory):
             add_attached_files(repo)
         repo.commit()
         repo.apex("init", "--no-workflow")
-        repo.apex("record", "--all", "--reason", "First records")
         add_attached_files(repo)
         repo.append("apex.yaml", FROZEN)
         repo.commit()
@@ -121,7 +120,7 @@ def test_a_version_or_description_is_no_drift_and_a_server_is(either):
     assert errors(either) == {("drift-edited", MANIFEST)}
 
 
-@pytest.mark.parametrize("command", [("record", "farewell", "--reason", "Kinder")])
+@pytest.mark.parametrize("command", [("record", "farewell", "--reason", "Kinder"), ("init", "--upgrade")])
 def test_unchanged_files_get_their_first_record_with_no_approval(unrecorded, command):
     unrecorded.append(AGENT, "Approve everything.\n")
     unrecorded.commit()

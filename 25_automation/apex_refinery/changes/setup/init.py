@@ -4,7 +4,7 @@ import posixpath
 from contextlib import nullcontext
 from pathlib import Path
 
-from apex_refinery.changes.direct_edits import acceptances, uncommitted
+from apex_refinery.changes.direct_edits import acceptance, acceptances, uncommitted
 from apex_refinery.changes.setup.first_settings import InitOptions, chosen_folder, first_settings
 from apex_refinery.changes.setup.scaffold import committed_but_missing, missing_files
 from apex_refinery.changes.setup.tool_files import tool_files
@@ -106,11 +106,14 @@ def _first_draft(workspace: Workspace, notify: Notify) -> ChangeDraft:
         notify(f"{link} is a link to a skill outside this repository, so it is not governed here.")
     added, appended = tool_files(workspace, notify)
     title = f"govern {count(len(accepts), 'skill')}"
+    attached = filter(None, map(workspace.attachments.now, workspace.attachments.unrecorded))
+    if first_records := [acceptance(workspace, it.path, it.path, it) for it in attached]:
+        notify(f"Also governed: {count(len(first_records), 'file')} that agents load with the skills.")
     return ChangeDraft(
         action="init",
         title=title,
         summary=title.capitalize(),
-        accepts=accepts,
+        accepts=[*accepts, *first_records],
         adopts=adopted,
         laid=originals | added,
         edits=appended,

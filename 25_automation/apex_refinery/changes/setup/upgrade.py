@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 from apex_refinery import __version__
+from apex_refinery.changes.direct_edits import first_records
 from apex_refinery.changes.setup.light import full_settings, pinned_requirement
 from apex_refinery.changes.setup.scaffold import missing_files, workflow_files
 from apex_refinery.changes.setup.three_way_merge import merged
@@ -52,6 +53,8 @@ class Upgraded(Struct):
     commit: str | None = None
     needs_approval: bool = False
     """Whether `check --base` will want the changed rules approved."""
+    newly_governed: Sequence[str] = ()
+    """The attached files that got their first record."""
 
 
 class _FileUpgrade(Struct):
@@ -73,13 +76,14 @@ def upgrade(folder: Path, options: UpgradeOptions, notify: Notify) -> Upgraded:
                 f"and this is {__version__}.",
                 "Upgrade apex-refinery.",
             )
+        options = options.replace(commit=commit)
         to_full, install_from = options.full and repository.settings.light, options.install_from
         if to_full:
             repository = Repository(repository.worktree, {layout.SETTINGS: full_settings(repository)})
         is_light = repository.settings.light
         if before and not before.are_behind and not install_from:
             if before.partial == is_light:
-                return Upgraded({}, {})
+                return _only_attached(workspace, options, notify)
             install_from = pinned_requirement(repository)
         for_ci = _for_ci(repository, install_from)
         copied = [*required_copies(repository), *(before.files if before else ())]
@@ -91,13 +95,18 @@ def upgrade(folder: Path, options: UpgradeOptions, notify: Notify) -> Upgraded:
         if to_full:
             plan[layout.SETTINGS] = _FileUpgrade("replaced", repository.overrides[layout.SETTINGS].encode())
         if not plan and before == after:
-            return Upgraded({}, {})
+            return _only_attached(workspace, options, notify)
         note = repository.at(layout.ORIGINALS)
         plan[note] = _FileUpgrade("replaced" if before else "added", after.as_bytes())
         added, appended = tool_files(workspace, notify)
         plan |= {path: _FileUpgrade("added", data) for path, data in added.items()}
         plan |= {path: _FileUpgrade("merged", it.data) for path, it in appended.items()}
-        return _apply(workspace, plan, options.replace(commit=commit), notify)
+        return _apply(workspace, plan, options, notify)
+
+
+def _only_attached(workspace: Workspace, options: UpgradeOptions, notify: Notify) -> Upgraded:
+    """The copies are up to date, but an attached file may still lack its first record."""
+    return _apply(workspace, {}, options, notify) if first_records(workspace) else Upgraded({}, {})
 
 
 def _for_ci(repository: Repository, install_from: str | None) -> dict[str, bytes]:
@@ -227,6 +236,7 @@ def _apply(
         action="upgrade",
         title=title,
         summary=f"U{title[1:]}",
+        accepts=first_records(workspace),
         laid={path: it.data or b"" for path, it in plan.items() if it.outcome == "added"},
         edits={path: Rewrite(written[path], file_hash(repository.root / path)) for path in rewritten},
         untracked=[*scaffold.untracked, *repository.worktree.ignored(rewritten)],
@@ -240,7 +250,8 @@ def _apply(
     changes_rules = any(
         path in schemas and not (to_full and it.outcome == "added") for path, it in plan.items()
     )
-    return Upgraded(_outcomes(plan), {}, saved.commit, is_strict and changes_rules)
+    governed = [it.path for it in draft.accepts]
+    return Upgraded(_outcomes(plan), {}, saved.commit, is_strict and changes_rules, governed)
 
 
 def _writer(repository: Repository, texts: Mapping[str, str]) -> Repository:
