@@ -7,7 +7,7 @@ from typing import Any
 
 from apex_refinery.changes.proposals.targets import keys_of, resolve_target
 from apex_refinery.changes.suite_coverage import Coverage, SkillCoverage
-from apex_refinery.common import checkout_link
+from apex_refinery.common import checkout_link, layout
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import one_line
@@ -80,7 +80,8 @@ def _kind(workspace: Workspace, typed: str) -> str:
 
 def _skills(workspace: Workspace) -> list[Row]:
     inventory, coverage = workspace.inventory, Coverage(workspace)
-    drifts = {drift.path: drift for drift in workspace.drifts}
+    is_governed = layout.SETTINGS not in workspace.repository.overrides
+    drifts = {drift.path: drift for drift in workspace.drifts} if is_governed else {}
     proposals = Counter(proposal.subject.path for proposal in workspace.records.open_proposals)
     rows: list[Row] = []
     for path in {*inventory.subjects, *drifts}:
@@ -88,6 +89,7 @@ def _skills(workspace: Workspace) -> list[Row]:
         state = "recorded" if path not in drifts else "changed" if path in workspace.accepted else "new"
         name = inventory.name(subject) if subject else drifts[path].name
         row: Row = {"name": name, "status": state if subject else "deleted", "proposals": proposals[path]}
+        row |= {} if is_governed else {"status": None}
         row |= {"path": path, "digest": subject.digest if subject else None}
         rows.append(row | (coverage.of(subject) if subject else SkillCoverage(0)).as_dict())
     return sorted(rows, key=lambda row: (str(row["name"]).casefold(), row["path"]))

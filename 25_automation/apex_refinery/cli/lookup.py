@@ -113,7 +113,10 @@ def list_command(kind: str, skill: str | None, status: str | None) -> None:
         else:
             print_table(listing.items, _RECORD_COLUMNS)
         output.say(f"\n{count(len(listing.items), noun)}.")
-        output.next_step(f"apex show {'NAME' if listing.kind == 'skill' else 'ID'}", "see one in full")
+        if listing.kind == "skill" and not listing.items[0]["status"]:  # There has been no `init`.
+            output.next_step("apex cases list NAME", "see its cases")
+        else:
+            output.next_step(f"apex show {'NAME' if listing.kind == 'skill' else 'ID'}", "see one in full")
     else:
         output.say(f"No {noun}s{' match' if skill or status else ' yet'}.")
         if listing.kind in ("proposal", "mistake"):

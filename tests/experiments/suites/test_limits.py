@@ -1,10 +1,16 @@
 """`apex test`: one budget and one scheduler over all skills, resuming, and bad input."""
 
+import signal
+import subprocess
+import sys
+import threading
+import time
+
 import pytest
 
 import apex_refinery as apex
 from stand_in import Raw
-from support import GREET
+from support import GREET, posix_only
 
 
 def test_one_budget_covers_all_skills_and_the_same_command_resumes(shop):
@@ -80,3 +86,26 @@ def test_an_experiment_from_python(governed_shop):
     result = apex.run_experiment("e.yaml", repository=repo.root)
     assert (result.winner, result.variants["B"].passed, len(governed_shop.server.requests)) == (None, 3, 6)
     assert repo.load(result.path)["id"] == result.id
+
+
+@posix_only
+def test_ctrl_c_keeps_what_finished(shop):
+    answer, hold = shop.server.answer, threading.Event()
+    shop.server.answer = lambda request: (request.prompt == "rule-c" and hold.wait(30), answer(request))[1]
+    command = [
+        sys.executable,
+        "-m",
+        "apex_refinery",
+        "test",
+        "--runner",
+        "small.yaml",
+        "--yes",
+        "--concurrency=1",
+    ]
+    with subprocess.Popen(command, cwd=shop.repo.root, stderr=subprocess.PIPE, text=True) as process:
+        while len(shop.server.requests) < 5 and process.poll() is None:
+            time.sleep(0.05)
+        process.send_signal(signal.SIGINT)
+        assert "The same command resumes" in process.communicate()[1] and process.returncode == 130
+    hold.set()
+    assert (shop.test()["trials"], len(shop.server.requests)) == (5, 6)

@@ -47,7 +47,7 @@ def print_report(report: SuiteReport, request: SuiteRequest) -> None:
         _print_breaks(result, f"{result.skill} on {result.runner}" if several else result.skill)
     if report.skills:
         output.say()
-        print_table(sentences.table_of(report))
+        print_table([row | {"skill": _inert(row["skill"])} for row in sentences.table_of(report)])
         output.say()
     for text, skills in sentences.notes_of(report).items():
         _say(f"{_some(skills)}: {text}")
@@ -63,11 +63,11 @@ def print_report(report: SuiteReport, request: SuiteRequest) -> None:
 def _print_breaks(result: SkillTestResult, name: str) -> None:
     for detail in (it for it in result.details if it.state in ("broken", "unsettled") and it.is_telling):
         _say(f"\n{detail.state.upper()} {one_line(name)}: {one_line(detail.case)}", fg="red", bold=True)
-        fields = sentences.fields_of(result, detail)
-        output.fields({label: _shortened(text) for label, text in fields.items()} | {"replay": detail.replay})
+        fields = sentences.fields_of(result, detail) | {"replay": detail.replay}
+        output.fields({label: _shortened(text) for label, text in fields.items()})
     if loss := sentences.pooled_loss(result):
         _say(f"\nWORSE {one_line(name)}", fg="red", bold=True)
-        output.fields({"why": loss, "replay": result.replay})
+        output.fields({"why": loss, "replay": _inert(result.replay)})
 
 
 def _next_steps(report: SuiteReport, request: SuiteRequest) -> Iterator[tuple[str, str]]:

@@ -134,12 +134,14 @@ def plan_in(
     workspace.records.require_readable()
     runners = RunnerChoices(workspace, cwd, request.runners, request.judge, request.overrides)
     matches, plans, untested = keyword_matcher(request.keywords or ""), list[SkillPlan](), list[str]()
+    has_cases = False
     finds_names = home_of(cwd)[0] == worktree.root
     for name, subject in _subjects(workspace, cwd, request, edits).items():
         target = target_of(workspace, subject)
         suite = cases_of(workspace, target)
         if not (suite.cases or suite.left_out):
             untested.append(name)
+        has_cases |= bool(suite.cases or suite.left_out)
         suite = _selected(suite, name, request.cases, matches)
         if suite.cases or suite.left_out:
             origins = {it.case.id: it.origin for it in suite.cases}
@@ -148,8 +150,12 @@ def plan_in(
             for runner in runners.of(subject):
                 plan = SkillPlan(name=name, typed=typed, target=target, runner=runner, origins=origins)
                 plans.append(_prepared(workspace, plan, suite, edits))
-    if not plans:
-        _require_a_reason_to_run_nothing(workspace, request, untested)
+    if has_cases and not plans:
+        asked = one_line(request.keywords or ", ".join(request.cases), 80)
+        raise ApexError(f"No case matches '{asked}'.", "`apex cases list SKILL` shows the ids.")
+    if not (plans or untested or edits):
+        remedy = "Run this in or above a folder with a SKILL.md, or give that folder's path."
+        raise ApexError(f"There is no skill in {worktree.root}.", remedy)
     return SuitePlan(request, worktree, edits.merge_base if edits else None, plans, untested)
 
 
@@ -189,18 +195,6 @@ def _selected(
         cases=[it for it in suite.cases if is_wanted(it.case.id, it.case.description)],
         left_out=[it for it in suite.left_out if is_wanted(it.id)],
     )
-
-
-def _require_a_reason_to_run_nothing(
-    workspace: Workspace, request: SuiteRequest, untested: list[str]
-) -> None:
-    """A branch may well change no skill. Otherwise, no cases must never look like success."""
-    if request.is_partial and (request.base is None or request.skills):
-        asked = one_line(request.keywords or ", ".join(request.cases), 80)
-        raise ApexError(f"No case matches '{asked}'.", "`apex cases list SKILL` shows the ids.")
-    if request.base is None and not untested:
-        remedy = "Run this in or above a folder with a SKILL.md, or give that folder's path."
-        raise ApexError(f"There is no skill in {workspace.repository.root}.", remedy)
 
 
 def _prepared(

@@ -56,7 +56,7 @@ class RunnerChoices:
             own = self._stated(judge)[0]
             self._overrides["judge"] = own.get("judge") or own["runner"]
         self._read = {name: self._choice(name) for name in typed}
-        self._typed = list(self._read.values())
+        self._typed = list({it.key: it for it in self._read.values()}.values())
 
     def of(self, subject: Subject) -> list[RunnerChoice]:
         """Those that were typed, or else the subject's default."""
