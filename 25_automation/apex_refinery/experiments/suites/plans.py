@@ -85,10 +85,13 @@ class SkillPlan(Struct, kw_only=True):
 
     @property
     def warnings(self) -> tuple[str, ...]:
-        stated = self.experiment.warnings if self.experiment else ()
+        if self.experiment is None:
+            return ()
         # One judge serves every skill, whether or not this one has a rubric.
-        own = (it for it in stated if not it.startswith("The judge is not used"))
-        return tuple(_SEES_NO_EDIT if it.startswith("This runner cannot tell") else it for it in own)
+        stated = [it for it in self.experiment.warnings if not it.startswith("The judge is not used")]
+        own = [it for it in stated if not it.startswith("This runner cannot tell")]
+        has_other_plugin = any(it.plugin_context for it in self.experiment.variants.values())
+        return (*own, _SEES_NO_EDIT) if own != stated and not has_other_plugin else tuple(own)
 
     @property
     def against(self) -> Reference:
