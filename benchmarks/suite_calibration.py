@@ -23,9 +23,8 @@ SCENARIOS: dict[str, Callable[[random.Random], Rates]] = {
     "harmless edit": steady,
     "one case falls from 100% to 0%": lambda draw: [(1, 0), *steady(draw, 29)],
     "one case falls from 90% to 10%": lambda draw: [(0.9, 0.1), *steady(draw, 29)],
-    "one case falls from 100% to 50%": lambda draw: [(1, 0.5), *steady(draw, 29)],
     "all cases lose 30 points": lambda draw: steady(draw, loss=0.3),
-    "all cases lose 10 points": lambda draw: steady(draw, loss=0.1),
+    "one case falls from 100% to 50%": lambda draw: [(1, 0.5), *steady(draw, 29)],
     "harmless edit, 5 cases": lambda draw: steady(draw, 5),
     "5 cases lose 30 points": lambda draw: steady(draw, 5, loss=0.3),
     "harmless edit, cases pass 0-100%": lambda draw: steady(draw, lowest=0),
@@ -53,6 +52,6 @@ if __name__ == "__main__":
     runs = int(sys.argv[1]) if sys.argv[1:] else 2000
     print("| scenario | against | fails | cannot tell | trials a case |\n|---|---|---|---|---|")
     for has_base, against in ((True, "the base"), (False, "own checks")):
-        for scenario in list(SCENARIOS)[: None if has_base else 5]:
+        for scenario in list(SCENARIOS)[: None if has_base else 4]:
             failed, invalid, trials = measure(scenario, runs, has_base=has_base)
             print(f"| {scenario} | {against} | {failed:.1%} | {invalid:.1%} | {trials:.2f} |", flush=True)

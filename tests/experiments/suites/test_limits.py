@@ -44,6 +44,13 @@ def test_a_refused_key_stops_the_run_and_is_no_failure(shop):
     assert shop.test()["status"] == "passed"
 
 
+def test_a_skill_that_halts_the_run_does_not_block_the_others_twice(shop):
+    answer = shop.server.answer
+    shop.server.answer = lambda request: Raw(401, "no") if "rule-x" in request.system else answer(request)
+    runs = [shop.test("--concurrency", "1", code=2)["skills"] for _ in range(2)]
+    assert [[it["status"] for it in run] for run in runs] == [["invalid", "invalid"], ["invalid", "passed"]]
+
+
 def test_a_server_that_fails_is_no_failure_either(shop):
     shop.server.answer = lambda request: Raw(500, "down")
     assert {it["status"] for it in shop.test(code=2)["skills"]} == {"invalid"}

@@ -141,7 +141,9 @@ class _SuiteRun:
         rounds = edit.graded
         if base is None:
             return "flaky" if edit.passed >= (2 if rounds <= 4 else 3) else None
-        if rounds < 2 or 2 * (base.passed - edit.passed) > rounds - 2:
+        is_plain = rounds >= 2 and (base.passed == 0 or edit.passed == rounds)
+        margin = 2 if rounds == _REPLAY_ROUNDS else 3
+        if not is_plain and (rounds < 3 or 2 * (base.passed - edit.passed) > rounds - margin):
             return None
         return "failing" if 2 * max(base.passed, edit.passed) < rounds else "flaky"
 

@@ -9,15 +9,13 @@ from apex_refinery.common.errors import ApexError
 from apex_refinery.common.paths import relative
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import one_line
-from apex_refinery.experiments.definition import Definition, define, named_runners, read_file
+from apex_refinery.experiments.definition import COMMON_KEYS, Definition, define, named_runners, read_file
 from apex_refinery.repository.subjects.kinds import kind_of
 from apex_refinery.repository.subjects.subject import Subject
 from apex_refinery.repository.suite_history import model_of
 from apex_refinery.repository.workspace import Workspace
 
 _DEFAULT = "default"
-# An experiment file can serve as a runner file. Its other keys are about its own comparison.
-_FILE_KEYS = ("runner", "judge", "player", "selector", "concurrency", "budget", "side_effects")
 _COMPARISON_KEYS = ("objective", "guardrails", "grading", "target_cases", "rounds", "stopping")
 _HOW_TO_NAME_ONE = (
     "Pass --runner KIND:MODEL, such as `--runner claude-code:sonnet`. For a server of your own, write "
@@ -54,7 +52,7 @@ class RunnerChoices:
         self._workspace, self._cwd, self._overrides = workspace, cwd, dict(overrides)
         if judge is not None:
             own = self._stated(judge)[0]
-            self._overrides["judge"] = own.get("judge") or own["runner"]
+            self._overrides["judge"] = own.get("judge") or own.get("runner") or _DEFAULT
         self._read = {name: self._choice(name) for name in typed}
         self._typed = list({it.key: it for it in self._read.values()}.values())
 
@@ -98,10 +96,11 @@ class RunnerChoices:
             return {"runner": name}, ""
         if "\0" not in name and (self._cwd / name).is_file():
             document, text = read_file(self._workspace, name, self._cwd)
-            if not (document.get("runner") or document.get("judge")):
+            if not any(map(document.get, ("runner", "judge", "subject"))):
                 raise ApexError(f"{name} has no `runner`.", _HOW_TO_NAME_ONE)
-            is_experiment = "subject" in document
-            return {key: it for key, it in document.items() if key in _FILE_KEYS or not is_experiment}, text
+            # An experiment file can serve as one, without the keys about its own comparison.
+            ignored = (*COMMON_KEYS, *_COMPARISON_KEYS) if "subject" in document else ()
+            return {key: it for key, it in document.items() if key not in ignored}, text
         kind, _, model = name.partition(":")
         if model and len(kind) > 1:  # One letter is a drive on Windows.
             return {"runner": {"kind": kind, "model": model}}, ""

@@ -57,6 +57,10 @@ class _Entry(Struct):
     """Names the run until the whole command has finished, so that the same command resumes it."""
     earlier: Run | None
 
+    @property
+    def has_halted(self) -> bool:
+        return self.earlier is not None and self.earlier.ending.state == "halted"
+
 
 def run_suites(
     plan: SuitePlan, options: SuiteOptions, notify: Notify, on_progress: OnProgress | None = None
@@ -101,7 +105,8 @@ class _SuiteRunner:
         self._shared = SharedLimits(self._budget, self._plan.concurrency, self._spent)
         # A cluster's workers hold one run's files at a time.
         side_by_side = 1 if self._options.scheduler else self._plan.concurrency
-        queue = iter(self._entries)
+        # A skill that halted the run may be the cause itself, and must not hold up the others again.
+        queue = iter(sorted(self._entries, key=lambda place: self._entries[place].has_halted))
         await asyncio.gather(*(self._work(queue) for _ in range(min(side_by_side, len(self._entries)))))
 
     async def _work(self, queue: Iterator[int]) -> None:
@@ -122,9 +127,13 @@ class _SuiteRunner:
         result, ending = result_of_run(self._plan, entry.skill, entry.id, run), run.ending
         if ending.state == "finished":
             return record_result(self._plan, entry.skill, result, datetime.now(UTC))
-        if ending.state != "waiting":
-            scope = entry.skill.runner.key if ending.state == "halted" else None
-            self._stops.setdefault(scope, (ending.reason, ending.remedy))
+        if ending.state == "waiting":
+            remedy = (
+                "Give each human task the mode `scripted` or `ai`, under `interactions` in a runner file."
+            )
+            return result.replace(problems=("A test cannot wait for people's answers.",), remedy=remedy)
+        scope = entry.skill.runner.key if ending.state == "halted" else None
+        self._stops.setdefault(scope, (ending.reason, ending.remedy))
         return result
 
     async def _play(self, place: int, entry: _Entry) -> Run:
