@@ -85,6 +85,22 @@ def test_a_skill_runs_when_a_file_that_it_loads_changes(shop):
     assert result["skill"] == "greet" and "no edit was tested" in result["warnings"][0]
 
 
+def test_a_plugin_s_parts_count_and_its_version_does_not(shop):
+    manifest = ".claude-plugin/plugin.json"
+    shop.repo.write(manifest, '{"name": "shop", "version": "1.0.0"}')
+    shop.repo.commit()
+    shop.repo.replace(manifest, "1.0.0", "1.0.1")
+    assert shop.test("--base", "HEAD")["skills"] == []
+    shop.repo.write("commands/wave.md", "Wave.\n")
+    assert [it["skill"] for it in shop.test("--base", "HEAD")["skills"]] == ["farewell", "greet"]
+
+
+def test_removing_the_case_that_broke_is_reported(shop):
+    shop.repo.replace(GREET, "rule-b\n", "")
+    shop.set_cases("greet", "a", "c")
+    assert "greet: The branch removes or alters the base's case b." in shop.text(*BASE)
+
+
 def test_a_case_that_cannot_run_is_counted_and_is_never_a_pass(shop):
     shop.repo.write("skills/greet/tests/routing.json", '{"should_trigger": ["hi"], "should_not_trigger": []}')
     shop.repo.write("skills/farewell/evals/cases.yaml", "- {id: [")

@@ -4,10 +4,10 @@ from datetime import datetime
 
 from apex_refinery.engine.verdicts.suite_design import USUAL_PASS_RATE, SuiteOutcome
 from apex_refinery.engine.verdicts.suite_schedule import lowest_rate
-from apex_refinery.experiments.suites.plans import SkillPlan, SuitePlan, content_key
+from apex_refinery.experiments.suites.plans import SkillPlan, SuitePlan
 from apex_refinery.experiments.suites.results import SkillTestResult, save_result
 from apex_refinery.repository.run_folders import folder_of
-from apex_refinery.repository.suite_history import Expectation, PastTest, remember
+from apex_refinery.repository.suite_history import Expectation, PastTest, content_key, remember
 
 
 def record_result(

@@ -11,7 +11,7 @@ from apex_refinery.common.errors import ApexError
 from apex_refinery.common.paths import relative
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import one_line
-from apex_refinery.engine.cases.case import Case, LeftOutCase, case_hash
+from apex_refinery.engine.cases.case import LeftOutCase
 from apex_refinery.engine.preparation import Experiment
 from apex_refinery.engine.scheduler.budget import Budget
 from apex_refinery.engine.scheduler.shared_limits import tightest
@@ -26,7 +26,7 @@ from apex_refinery.repository.session import Notify
 from apex_refinery.repository.subjects.case_files import SubjectCases
 from apex_refinery.repository.subjects.names import require_subject
 from apex_refinery.repository.subjects.subject import Subject
-from apex_refinery.repository.suite_history import Expectation, expectation_for, history_of
+from apex_refinery.repository.suite_history import Expectation, content_key, expectation_for, history_of
 from apex_refinery.repository.ungoverned import PlainFolder, home_of, open_skills
 from apex_refinery.repository.workspace import Workspace
 
@@ -104,6 +104,8 @@ class SuitePlan(Struct):
     merge_base: str | None
     skills: list[SkillPlan]
     untested: list[str]
+    lost_cases: dict[str, list[str]]
+    """By skill, the base's cases that the branch removed or altered."""
 
     @property
     def experiments(self) -> list[Experiment]:
@@ -137,13 +139,15 @@ def plan_in(
     workspace.records.require_readable()
     runners = RunnerChoices(workspace, cwd, request.runners, request.judge, request.overrides)
     matches, plans, untested = keyword_matcher(request.keywords or ""), list[SkillPlan](), list[str]()
-    has_cases = False
+    has_cases, lost = False, dict[str, list[str]]()
     finds_names = home_of(cwd)[0] == worktree.root
     for name, subject in _subjects(workspace, cwd, request, edits).items():
         target = target_of(workspace, subject)
         suite = cases_of(workspace, target)
         if not (suite.cases or suite.left_out):
             untested.append(name)
+        if edits and (ids := edits.lost_cases(subject)):
+            lost[name] = ids
         has_cases |= bool(suite.cases or suite.left_out)
         suite = _selected(suite, name, request.cases, matches)
         if suite.cases or suite.left_out:
@@ -159,7 +163,7 @@ def plan_in(
     if not (plans or untested or edits):
         remedy = "Run this in or above a folder with a SKILL.md, or give that folder's path."
         raise ApexError(f"There is no skill in {worktree.root}.", remedy)
-    return SuitePlan(request, worktree, edits.merge_base if edits else None, plans, untested)
+    return SuitePlan(request, worktree, edits.merge_base if edits else None, plans, untested, lost)
 
 
 def _edits(workspace: Workspace, base: str | None) -> BranchEdits | None:
@@ -227,7 +231,3 @@ def _design(experiment: Experiment, expected: Expectation) -> SuiteDesign:
         return design
     known = (it.id for it in experiment.cases if content_key(it) in expected.known_failures)
     return design.replace(known_failures=tuple(sorted(known)), expected_rate=expected.pass_rate)
-
-
-def content_key(case: Case) -> str:
-    return case_hash(case)[:16]

@@ -98,6 +98,8 @@ class SuiteReport(Struct):
     """The merge base."""
     trials: int
     left_out: int
+    lost_cases: dict[str, list[str]]
+    """By skill, the base's cases that the branch removed or altered."""
     is_resumable: bool
     """It stopped early, and the same command goes on from there."""
 
@@ -110,7 +112,9 @@ def report_of(plan: SuitePlan, skills: list[SkillTestResult], *, is_resumable: b
     elif "invalid" in statuses or not (skills or request.base):
         status = "invalid"
     trials, left_out = sum(it.trials for it in skills), sum(len(it.left_out) for it in skills)
-    return SuiteReport(status, plan.untested, skills, plan.merge_base, trials, left_out, is_resumable)
+    return SuiteReport(
+        status, plan.untested, skills, plan.merge_base, trials, left_out, plan.lost_cases, is_resumable
+    )
 
 
 def result_without_trials(plan: SuitePlan, skill: SkillPlan, problem: tuple[str, str]) -> SkillTestResult:

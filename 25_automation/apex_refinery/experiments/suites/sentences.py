@@ -101,6 +101,8 @@ def notes_of(report: SuiteReport) -> dict[str, list[str]]:
     for result in report.skills:
         for note in _notes(result):
             notes.setdefault(note, []).append(result.skill + f" on {result.runner}" * has_columns)
+    for skill, ids in report.lost_cases.items():
+        notes.setdefault(f"The branch removes or alters the base's {_ids(ids)}.", []).append(skill)
     return notes
 
 
@@ -113,6 +115,8 @@ def _notes(result: SkillTestResult) -> Iterator[str]:
     if failing:
         where = "on the base too" if result.design.has_base else "as expected"
         yield f"{_ids(failing)} {'failed' if not result.is_accepted else 'will now fail'} {where}."
+    if failing and result.status == "passed" and not result.passed:
+        yield "No case passes, so no loss could have shown."
     if flaky:
         yield f"{_ids(flaky)} passed only some of the time."
     causes: dict[tuple[str, str], list[str]] = {}
