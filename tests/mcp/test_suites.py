@@ -19,6 +19,13 @@ def test_it_follows_one_run_and_shows_what_broke(bench, agent):
     assert agent("get_allowance")["allowance"]["left"]["max_trials"] == 100 - len(bench.server.requests) == 88
 
 
+def test_last_results_fit_the_other_tools_schemas(bench, agent):
+    edit(bench)
+    assert agent("test_skills")["status"] == "passed"
+    assert agent("get_status")["tests"]["skills"][0]["stale"] is False
+    assert agent("list_records", kind="skill")["items"][0]["result"] == "passed"
+
+
 def test_the_allowance_bounds_it_and_a_larger_one_resumes_it(bench, agent):
     bench.configure(agents={"allowance": {"max_trials": 7}})
     assert "This needs 8 trials" in agent.refused("test_skills")

@@ -19,7 +19,7 @@ from apex_refinery.repository.views.ledger import row_of
 from apex_refinery.repository.views.memory import memory_key
 from apex_refinery.repository.workspace import Workspace, open_workspace
 
-Row = dict[str, str | int | None]
+Row = dict[str, str | int | bool | None]
 
 _ALIASES = {"evidence": "evidence_packet", "packet": "evidence_packet", "ledger": "change"}
 

@@ -50,12 +50,12 @@ _starting = threading.Lock()
 
 def start_or_follow(folder: Path, request: SuiteRequest, seconds: float, notify: Notify) -> SuiteReport | int:
     """The report, or else how many trials have finished. The same request follows the same run."""
-    key = repr((folder, request))
+    with open_workspace(folder, notify) as workspace:
+        plan = _bounded_plan(workspace, folder, request)
+    # After a further edit, an earlier run's result is no answer.
+    key = repr((folder, request, [it.fingerprint for it in plan.experiments]))
     with _starting:
-        if key not in _jobs:
-            with open_workspace(folder, notify) as workspace:
-                _jobs[key] = SuiteJob(workspace.repository, _bounded_plan(workspace, folder, request))
-        job = _jobs[key]
+        job = _jobs[key] = _jobs.get(key) or SuiteJob(workspace.repository, plan)
     with suppress(TimeoutError):
         job.report.exception(seconds)
     if not job.report.done():
