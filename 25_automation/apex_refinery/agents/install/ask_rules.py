@@ -10,7 +10,7 @@ COMMANDS = (
 # `--override` also starts `--override-reason`.
 FLAGS = ("--override", "--allow-live", "--accept-no-sandbox", "--grant")
 # The commands that take FLAGS, for an agent whose rules match only the start of a command.
-COMMANDS_WITH_FLAGS = ("experiment run", "experiment select", "retry", "refine")
+COMMANDS_WITH_FLAGS = ("experiment run", "experiment select", "retry", "refine", "test")
 REASON = "Apex leaves this decision to a person."
 
 # Each of these would slip a command past its rule.
