@@ -5,9 +5,9 @@ import sys
 import pytest
 
 from apex_refinery.common.errors import ApexError
-from apex_refinery.engine.case_formats.reader import case_file_problem, read_all, read_cases
+from apex_refinery.engine.case_formats.reader import case_file_problem, read_cases
 from apex_refinery.engine.cases.case import Case, Selector, set_hash, split, user_turn
-from apex_refinery.engine.cases.discovery import own_case_files
+from apex_refinery.engine.cases.discovery import case_files
 from apex_refinery.engine.check_types import patterns
 from apex_refinery.engine.check_types.table import should_trigger
 from apex_refinery.engine.values import to_json
@@ -61,7 +61,9 @@ def test_a_skill_finds_its_own_cases_and_its_share_of_the_plugins(tmp_path):
     files["skills/a/tests/routing.json"] = {"should_trigger": ["yes"], "should_not_trigger": ["no"]}
     files["skills/a/evals/one/prompt.md"] = "folder"
     write(tmp_path, files)
-    cases = read_all(own_case_files(tmp_path / "skills/a"), skill="plugin:a")
+    cases = [
+        it for path in case_files(tmp_path, "skills/a/", "a") for it in read_cases(path, skill="plugin:a")
+    ]
     assert [case.prompt for case in cases] == ["yes", "no", "folder", "a"]
 
 
@@ -87,11 +89,11 @@ def test_plugin_eval_folder(tmp_path):
     files["evals/one/case.yaml"] = 'schema_version: "1.1"\nname: first\nexecution: {prompt: Go, max_turns: 3}'
     write(tmp_path, files)
     [case] = read_cases(tmp_path / "evals")
-    assert (case.id, case.prompt, case.agent) == ("first", "Go", {"max_turns": 3})
+    assert (case.id, case.prompt, case.agent["max_turns"]) == ("first", "Go", 3)
     assert checks(case)[:3] == [("not-regex", "^FAIL"), ("llm-rubric", "Is kind."), ("tool-used", "Skill")]
     assert [check.needs_skill for check in case.checks] == [False, False, True, False, False]
     assert case.checks[0].select == Selector("o.txt")
-    grader = write(tmp_path, {"evals/one/graders/f.md": "---\nweight: 1\ntype: baseline\n---\n"})
+    grader = write(tmp_path, {"evals/one/graders/f.md": "---\nweight: 1\ntype: custom\n---\n"})
     problem = case_file_problem(tmp_path / "evals/one/case.yaml")
     assert (problem.path, problem.line, problem.unsupported) == (grader, 3, True)
 
@@ -117,14 +119,14 @@ tests:
     [
         (
             "c.yaml",
-            "- vars: {q: a}\n  assert:\n    - type: javascript\n      value: x",
+            "- vars: {q: a}\n  assert:\n    - type: webhook\n      value: x",
             3,
-            "javascript",
+            "webhook",
             True,
         ),
         ("c.yaml", "- vars: {q: a}\n  options: {transform: x}", 2, "transform", True),
         ("c.yaml", "prompts: ['{{ gone }}']\ntests:\n  - vars: {q: a}", 3, "gone", True),
-        ("c.csv", "q,__expected\na,b\nc,similar(0.8):d", 3, "similar", True),
+        ("c.csv", "q,__expected\na,b\nc,bleu(0.8):d", 3, "bleu", True),
         ("c.csv", "q,__expected\na,b,c", 2, "3 cells", False),
         ("c.yaml", "- prompt: a\n  asert: []", 2, "asert", False),
         ("c.yaml", "- prompt: a\n  assert: [{type: regex, value: '('}]", 2, "regular expression", False),
@@ -141,7 +143,9 @@ tests:
 )
 def test_problems_are_named_with_their_line(tmp_path, name, text, line, says, unsupported):
     (tmp_path / "secret.txt").write_text("x")
-    problem = case_file_problem(write(tmp_path / "cases", {name: text}))
+    with pytest.raises(ApexError) as raised:
+        read_cases(write(tmp_path / "cases", {name: text}))
+    problem = raised.value
     assert (problem.line, problem.unsupported) == (line, unsupported)
     assert says in problem.reason
 

@@ -2,6 +2,10 @@ import json
 
 import pytest
 
+from apex_refinery.repository.subjects.case_files import cases_in_files
+from apex_refinery.repository.subjects.inventory import Inventory
+from apex_refinery.repository.subjects.sources import CommittedFiles
+from apex_refinery.repository.workspace import open_workspace
 from support import FAKE_TOKEN, TRACEABILITY
 
 ADD = ("cases", "add", "greet", "--prompt", "Hello")
@@ -76,16 +80,13 @@ def test_import_is_one_change_and_list_joins_it_with_the_skills_own_files(repo):
     ("arguments", "said"),
     [
         (ADD, "no check"),
-        ((*ADD, "--assert", "similar:x"), "the check type `similar` cannot be honoured"),
+        ((*ADD, "--assert", "bleu:x"), "the check type `bleu` cannot be honoured"),
         ((*ADD, "--assert", "contains:x", "--proposal", "PROP-absent"), "no proposal PROP-absent"),
-        (("cases", "import", "greet", "mixed.yaml"), "`javascript` cannot be honoured"),
+        (("cases", "import", "greet", "mixed.yaml"), "`webhook` cannot be honoured"),
     ],
 )
 def test_a_case_that_cannot_be_honoured_is_refused_whole(repo, arguments, said):
-    repo.write(
-        "mixed.yaml",
-        "- {prompt: a, assert: [{type: contains, value: a}]}\n- {prompt: b, assert: [{type: javascript, value: x}]}\n",
-    )
+    repo.write("mixed.yaml", "- {prompt: b, assert: [{type: webhook, value: x}]}\n")
     assert said in repo.refused(*arguments)
 
 
@@ -97,7 +98,7 @@ def test_a_case_that_cannot_be_honoured_is_refused_whole(repo, arguments, said):
         ("plugins/git/evals/evals.json", '{"evals":\n7}', "bad-case-file"),
         (
             "skills/greet/evals/cases.yaml",
-            "- prompt: a\n  assert: [{type: javascript}]\n",
+            "- prompt: a\n  assert: [{type: webhook}]\n",
             "unsupported-check",
         ),
     ],
@@ -125,3 +126,60 @@ def test_a_secret_that_cannot_be_redacted_is_refused(repo):
     for data in (b"caf\xe9 " + FAKE_TOKEN.encode(), f" {FAKE_TOKEN}".encode("utf-16")):
         repo.write("input.txt", data)
         assert "looks like a secret" in repo.refused(*ADD, "--file", "input.txt", "--assert", "contains:x")
+
+
+MIXED = {
+    "evals": [
+        {"id": 1, "prompt": "a", "must_have": ["grams"], "audience": "cooks"},
+        {"id": 2, "prompt": "b", "graders": [{"type": "x"}]},
+        {"id": 3, "prompt": "c"},
+    ]
+}
+
+
+def test_import_adds_what_it_can_read_and_warns_of_the_rest(repo):
+    repo.write("evals.json", json.dumps(MIXED))
+    added = repo.apex("cases", "import", "greet", "evals.json", "--json")
+    assert (len(added.json["ids"]), added.json["left_out"]) == (2, 1)
+    for said in ("Left out eval-2 (evals.json:1): evals[1].graders", "No test can run eval-3", "`audience`"):
+        assert said in added.err
+    assert {id: row["runnable"] for id, row in listed(repo).items()} == {"eval-1": True, "eval-3": False}
+
+
+def test_list_says_what_cannot_run_and_a_broken_file_blocks_nothing(repo):
+    repo.write("skills/greet/evals/evals.json", json.dumps(MIXED))
+    repo.write("skills/greet/evals/trigger_set.json", "[,")
+    repo.write("skills/greet/evals/sample.json", "[,")
+    reasons = {id: row["why_not"] for id, row in listed(repo).items()}
+    assert reasons.keys() == {"eval-1", "eval-2", "eval-3", "trigger_set.json"}
+    assert reasons["eval-1"] is None
+    assert "`graders` cannot be honoured" in reasons["eval-2"]
+    assert "invalid JSON" in reasons["trigger_set.json"]
+    assert "1 case, and 3 that cannot run" in repo.apex("cases", "list", "greet").out
+
+
+def test_a_commit_has_the_cases_that_its_working_tree_had(repo):
+    scenario = "scenarios:\n- {prompt: %s, rubric: [x], setup: {files: [{path: a.txt, source: %s}]}}\n"
+    repo.write("tests/greet/eval.yaml", scenario % ("parallel", "../../shared/a.txt"))
+    repo.write("shared/a.txt", "then")
+    repo.write("qa/greet/more.yaml", "- {prompt: configured, assert: [{type: is-json}]}\n- {prompt: 1.5}\n")
+    places = {"skills": {"cases": {"*": "qa/{skill}", "greet": "gone.yaml"}}}
+    repo.write("apex.yaml", json.dumps(repo.load("apex.yaml") | places))
+    repo.git("add", "-A")
+    repo.git("commit", "-m", "Add cases")
+
+    def found(commit=None):
+        with open_workspace(repo.root, print) as workspace:
+            repository, inventory = workspace.repository, workspace.inventory
+            if commit:
+                inventory = Inventory(repository, CommittedFiles(repository.worktree, commit))
+            return cases_in_files(inventory, inventory.subjects["skills/greet"])
+
+    then = found()
+    assert [(it.case.prompt, it.origin) for it in then.cases] == [
+        ("parallel", "tests/greet/eval.yaml"),
+        ("configured", "qa/greet/more.yaml"),
+    ]
+    assert [(it.origin, it.line) for it in then.left_out] == [("qa/greet/more.yaml", 2), ("gone.yaml", None)]
+    repo.write("shared/a.txt", "now")
+    assert found("HEAD") == then != found()

@@ -1,11 +1,11 @@
 """`apex cases add`, `import` and `list`."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from apex_refinery.changes.case_sets import LocatedCase, case_from_fields, distinct, on_record, subject_cases
+from apex_refinery.changes.case_sets import LocatedCase, case_from_fields, on_record, subject_cases
 from apex_refinery.changes.proposals.records import id_stem, named_by_content, record_about
 from apex_refinery.changes.proposals.targets import Target, resolve_skill
 from apex_refinery.checks.check import require_sound_repository
@@ -14,16 +14,19 @@ from apex_refinery.common.errors import ApexError, Refusal
 from apex_refinery.common.redaction import find_secrets, redact
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import count, one_line
-from apex_refinery.engine.case_formats.reader import read_cases
 from apex_refinery.engine.cases.case import Case, LeftOutCase, Role, set_hash, split
+from apex_refinery.engine.check_types.table import why_not_gradable
 from apex_refinery.engine.values import digest, text_or_none, to_json
 from apex_refinery.repository.changes import ChangeDraft, NewRecord, save_change, will_commit
 from apex_refinery.repository.record_types import CaseRecord, ProposalRecord
 from apex_refinery.repository.session import Notify
+from apex_refinery.repository.subjects.case_files import SubjectCases, cases_in_named_files
 from apex_refinery.repository.subjects.names import UnknownSubject
 from apex_refinery.repository.sync import require_views_in_sync
 from apex_refinery.repository.ungoverned import open_skills
 from apex_refinery.repository.workspace import Workspace, open_workspace
+
+_ADD_A_CHECK = "Add a check, or have people rate it with `grading: human`."
 
 
 class CaseOptions(Struct):
@@ -40,6 +43,9 @@ class AddedCases(Struct):
     unchanged: int
     replaced: list[str]
     commit: str | None
+    left_out: int = 0
+    """The cases that could not be read, and so were not added."""
+    warnings: list[str] = []
 
 
 class CaseRow(Struct):
@@ -59,6 +65,8 @@ class CaseList(Struct):
     set_hash: str
     """Of the standing cases, without those that belong to a proposal."""
     cases: list[CaseRow]
+    notes: list[str] = []
+    """On what the files hold that was not read."""
 
 
 def add_case(
@@ -92,17 +100,29 @@ def import_cases(
 ) -> AddedCases:
     with open_workspace(folder, notify, to_write=True, dry_run=options.dry_run) as workspace:
         target = resolve_skill(workspace, skill, folder)
-        read = (read_cases(folder / path, skill=target.name, template=template) for path in paths)
-        located = distinct(LocatedCase(case, "") for cases in read for case in cases)
+        named = [folder / path for path in paths]
+        found = cases_in_named_files(named, workspace.repository.root, target.name, template)
         # Files often number their cases alike, so only a case that asks the same thing replaces one.
         recorded = list(on_record(workspace, target))
         asked = {it.case.id: it.case.turns for it in recorded}
-        cases = [redacted_case(each.case, notify) for each in located]
+        cases = [redacted_case(each.case, notify) for each in found.cases]
         cases = [
             it if asked.get(it.id, it.turns) == it.turns else it.replace(id=f"{it.id}-{digest(it.turns)[:6]}")
             for it in cases
         ]
-        return _file(workspace, target, recorded, cases, options, notify)
+        warnings = [redact(warning) for warning in _import_warnings(found)]
+        for warning in warnings:
+            notify(one_line(warning))
+        added = _file(workspace, target, recorded, cases, options, notify)
+        return added.replace(left_out=len(found.left_out), warnings=warnings)
+
+
+def _import_warnings(found: SubjectCases) -> Iterator[str]:
+    yield from (f"Left out {case}. {case.remedy}".strip() for case in found.left_out)
+    for located in found.cases:
+        if reason := why_not_gradable(located.case):
+            yield f"No test can run {located.case.id} ({located.origin}): {reason}. {_ADD_A_CHECK}"
+    yield from (f"{note}." for note in found.notes)
 
 
 def list_cases(folder: Path, skill: str, notify: Notify) -> CaseList:
@@ -119,7 +139,8 @@ def cases_of(workspace: Workspace, target: Target) -> CaseList:
     standing = subject_cases(workspace, target)
     proposed = (it for it in on_record(workspace, target) if it.proposal and not it.is_protected)
     rows = [*map(_row, (*standing.cases, *proposed)), *map(_left_out_row, standing.left_out)]
-    return CaseList(target.name, set_hash(it.case for it in standing.cases), rows)
+    notes = [redact(str(note)) for note in standing.notes]
+    return CaseList(target.name, set_hash(it.case for it in standing.cases), rows, notes)
 
 
 def _left_out_row(case: LeftOutCase) -> CaseRow:
@@ -136,7 +157,9 @@ def _row(located: LocatedCase) -> CaseRow:
     side = "held-out" if split([case]).held_out else "tuning"
     checks = ", ".join(dict.fromkeys(check.name for check in case.checks))
     role, prompt = "protected" if located.is_protected else case.role, one_line(redact(case.prompt), 200)
-    return CaseRow(case.id, role, side, checks, located.origin, located.proposal, prompt)
+    row = CaseRow(case.id, role, side, checks, located.origin, located.proposal, prompt)
+    reason = why_not_gradable(case)
+    return row.replace(runnable=False, why_not=f"{reason}. {_ADD_A_CHECK}") if reason else row
 
 
 def _file(

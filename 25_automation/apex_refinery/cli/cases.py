@@ -58,8 +58,8 @@ def add(skill: str, prompt: tuple[str, ...], checks: tuple[str, ...], **flags: A
 def import_(skill: str, paths: tuple[Path, ...], template: str | None, **flags: Any) -> None:
     """Put the cases of other tools' files on record.
 
-    It reads cases.yaml, skill-creator's evals.json, trigger sets, `claude plugin eval` cases, and
-    promptfoo's YAML and CSV. It refuses, by name, a check that Apex cannot run.
+    It reads every format that `apex test` does, which runs them where they lie with no import. A case that
+    Apex cannot read is left out with a warning, and the rest are added.
     """
     filing = CaseOptions(**flags)
     _print(import_cases(Path.cwd(), skill, paths, template, filing, output.notify), filing)
@@ -80,7 +80,12 @@ def list_(skill: str) -> None:
             print_table(rows, ("id", "role", "split", "checks", "proposal", "prompt"))
         for row in (it for it in listed.cases if not it.runnable):
             output.say(one_line(f"Cannot run {row.id} ({row.origin}): {row.why_not}"), fg="yellow")
-        output.say(f"\n{count(len(rows), 'case')}. To pin them, write `cases_hash: {listed.set_hash}`.")
+        for note in listed.notes:
+            output.say(one_line(f"{note}."), fg="yellow")
+        others = f", and {len(listed.cases) - len(rows):,} that cannot run" * (len(rows) < len(listed.cases))
+        output.say(
+            f"\n{count(len(rows), 'case')}{others}. To pin them, write `cases_hash: {listed.set_hash}`."
+        )
     else:
         output.say(f"{listed.skill} has no cases yet.")
         output.say(f"Write them in evals/cases.yaml in its folder, such as:\n\n  {_EXAMPLE}\n")
@@ -112,5 +117,13 @@ def _print(added: AddedCases, filing: CaseOptions) -> None:
     output.say(f"{verb} {count(len(added.ids), 'case')} for {added.skill}.", fg="green", bold=True)
     committed = None if filing.dry_run else output.commit_text(added.commit)
     unchanged = f"{added.unchanged:,}" if added.unchanged else None
-    output.fields({"replaced": ", ".join(added.replaced), "unchanged": unchanged, "commit": committed})
+    left_out = f"{added.left_out:,}" if added.left_out else None
+    output.fields(
+        {
+            "replaced": ", ".join(added.replaced),
+            "unchanged": unchanged,
+            "left out": left_out,
+            "commit": committed,
+        }
+    )
     output.next_step(f"apex experiment run {filing.proposal or 'PROPOSAL'}", "see whether an edit helps")

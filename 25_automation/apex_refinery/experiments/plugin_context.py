@@ -1,7 +1,9 @@
 """Freezing what an agent finds around a skill: its plugin, and its neighbours if they are asked for."""
 
+import glob
 import json
 import posixpath
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,12 +11,21 @@ from typing import Any
 from apex_refinery.common import limits
 from apex_refinery.common.errors import ApexError, Unreadable
 from apex_refinery.common.files import canonical
+from apex_refinery.common.globs import glob_matcher
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.validation import Text, ValidationError, parse
-from apex_refinery.engine.cases.discovery import is_case_material
+from apex_refinery.engine.cases.discovery import (
+    CASE_FOLDER_FILES,
+    case_material,
+    evals_folder,
+    is_case_material,
+    is_named_for_cases,
+    parallel_folders,
+)
 from apex_refinery.engine.cases.fields import one_or_more
 from apex_refinery.engine.runners.interface import PluginContext
 from apex_refinery.repository.subjects.candidate import as_it_stands
+from apex_refinery.repository.subjects.case_files import configured_places
 from apex_refinery.repository.subjects.inventory import Inventory
 from apex_refinery.repository.subjects.kinds import kind_of
 from apex_refinery.repository.subjects.subject import Subject
@@ -50,6 +61,8 @@ def freeze_plugin_context(
         files += _skill_files(inventory, other)
     root, kept_out = inventory.repository.root, [path.resolve() for path in unseen]
     files = [file for file in files if not any(map((root / file.path).resolve().is_relative_to, kept_out))]
+    suite = _suite_places(inventory, subject, plugin)
+    files = [file for file in files if not suite.match(file.path)]
     _require_room(files)
     return PluginContext(
         subject.prefix[len(top) : -1] if plugin else inventory.own_name(subject),
@@ -57,6 +70,20 @@ def freeze_plugin_context(
         {file.path[len(top) :]: file.content for file in files},
         frozenset(file.path[len(top) :] for file in files if file.is_executable),
     )
+
+
+def _suite_places(inventory: Inventory, subject: Subject, plugin: _Plugin | None) -> re.Pattern[str]:
+    """The subject's cases that lie outside it, and not in its plugin's `evals/`. They hold the answers."""
+    named = [
+        it
+        for it in inventory.source.paths
+        if is_named_for_cases(name := posixpath.basename(it)) or name in CASE_FOLDER_FILES
+    ]
+    parallel = [it for it in parallel_folders(subject.prefix) if any(path.startswith(it) for path in named)]
+    places = [*map(glob.escape, parallel), *configured_places(inventory, subject)]
+    if plugin and (folder := evals_folder(inventory.source.read(plugin.prefix + _MANIFEST))):
+        places.append(glob.escape(plugin.prefix + folder))
+    return glob_matcher(places)
 
 
 def _plugin_of(inventory: Inventory, subject: Subject) -> _Plugin | None:
@@ -113,7 +140,10 @@ def _neighbours(inventory: Inventory, subject: Subject, plugin: _Plugin | None) 
 
 def _skill_files(inventory: Inventory, skill: Subject) -> Iterator[_File]:
     files, executable, _ = as_it_stands(inventory, skill)
-    return (_File(skill.prefix + it, files[it], it in executable) for it in files if not is_case_material(it))
+    return (
+        _File(skill.prefix + it, files[it], it in executable)
+        for it in sorted(files.keys() - case_material(files))
+    )
 
 
 def _content(inventory: Inventory, path: str) -> bytes:

@@ -35,6 +35,8 @@ class CommitSettings(Struct):
 class SkillSettings(Struct):
     include: list[str] = []
     exclude: list[str] = []
+    cases: dict[str, str | list[str]] = {}
+    """Where else the cases lie, by a glob on the skill's name or path."""
     lock_files: list[str] = []
 
 

@@ -1,7 +1,8 @@
 """Reading what a case prepares for an agent: limits, variables, folders, a scaffold script and tool mocks."""
 
+import os
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -17,7 +18,7 @@ from apex_refinery.common.validation import (
     under,
 )
 from apex_refinery.engine.cases.fields import first_of, inner_name
-from apex_refinery.engine.cases.setup import CaseSetup, Scaffold, ToolMock
+from apex_refinery.engine.cases.setup import CaseSetup, ScaffoldScript, ToolMock
 from apex_refinery.engine.cases.source import CaseFile, opened
 from apex_refinery.engine.values import as_text, to_json
 
@@ -61,18 +62,24 @@ def read_setup(
     return agent, folders
 
 
-def inline_scaffold(script: str) -> Scaffold:
-    return Scaffold("scaffold.sh", {"scaffold.sh": script})
+def scaffold_of(commands: Sequence[str]) -> dict[str, Any]:
+    """The values for `Case.agent` that run these commands first. Each starts in the trial's folder."""
+    script = "set -e\n" + "".join(f"(\n{command}\n)\n" for command in commands)
+    return {"scaffold_script": to_json(_inline_scaffold(script))} if commands else {}
 
 
-def _scaffold(written: object, source: CaseFile, beside: Callable[[str], bool] | None) -> Scaffold:
+def _inline_scaffold(script: str) -> ScaffoldScript:
+    return ScaffoldScript("scaffold.sh", {"scaffold.sh": script})
+
+
+def _scaffold(written: object, source: CaseFile, beside: Callable[[str], bool] | None) -> ScaffoldScript:
     text: str = parse(written, Text, "scaffold_script")
-    if "\n" in text or (" " in text and not (source.path.parent / text).is_file()):
-        return inline_scaffold(text)
+    if "\n" in text or (" " in text and not os.path.isfile(source.path.parent / text)):
+        return _inline_scaffold(text)
     files = source.files(text, "scaffold_script")
     if beside:
         files |= source.copied(source.path.parent, "", ("scaffold_script",), beside)
-    return Scaffold(inner_name(text), to_json(files))
+    return ScaffoldScript(inner_name(text), to_json(files))
 
 
 def _variables(written: object) -> dict[str, str]:

@@ -15,7 +15,16 @@ from apex_refinery.common.validation import (
     under,
 )
 from apex_refinery.engine.case_formats.agent_setup import read_setup
-from apex_refinery.engine.cases.case import FIXTURES, PLAYER, Case, Message, Role, trigger_check, user_turn
+from apex_refinery.engine.cases.case import (
+    FIXTURES,
+    PLAYER,
+    Case,
+    Entry,
+    Message,
+    Role,
+    trigger_check,
+    user_turn,
+)
 from apex_refinery.engine.cases.fields import DEFAULT_PLAYER_TURNS, PassMark, PlayerTurns, one_or_more
 from apex_refinery.engine.cases.source import CaseFile
 from apex_refinery.engine.check_types.table import read_check
@@ -62,6 +71,15 @@ class _CaseFields(Fields):
     add_dirs: Any = None
     scaffold_script: Any = None
     mocks: Any = None
+
+
+def knows_all_keys(written: dict[str, Any]) -> bool:
+    return written.keys() <= set(_CaseFields.__struct_encode_fields__)
+
+
+def read_native_cases(items: list[Any], keys: Keys, source: CaseFile) -> list[Entry]:
+    listed = one_or_more(items, *keys)
+    return source.each_case(listed, lambda it, place: [read_native_case(it, source, *place)], "case")
 
 
 def read_native_case(written: object, source: CaseFile, *keys: str | int) -> Case:

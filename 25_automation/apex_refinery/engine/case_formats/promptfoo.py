@@ -2,10 +2,12 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial, reduce
 from itertools import product
 from math import prod
+from operator import getitem
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +23,6 @@ from apex_refinery.common.validation import (
     MaybeBlank,
     Number,
     Scalar,
-    Text,
     ValidationError,
     json_value,
     parse,
@@ -29,30 +30,24 @@ from apex_refinery.common.validation import (
 )
 from apex_refinery.engine.case_formats import promptfoo_csv
 from apex_refinery.engine.case_formats.native import read_turns
-from apex_refinery.engine.cases.case import ROLES, Case, Check, Message, user_turn
+from apex_refinery.engine.case_formats.promptfoo_assertions import read_assertion
+from apex_refinery.engine.case_formats.promptfoo_prompts import read_prompts, read_providers
+from apex_refinery.engine.case_formats.promptfoo_templates import render, resolved
+from apex_refinery.engine.cases.case import ROLES, Case, Entry, Message, user_turn
 from apex_refinery.engine.cases.fields import (
     as_mapping,
-    first_key,
     first_of,
     one_or_more,
     refuse_other_keys,
-    type_name,
 )
 from apex_refinery.engine.cases.source import BadCaseFile, CaseFile, opened
-from apex_refinery.engine.check_types.table import read_check
 from apex_refinery.engine.values import as_text, digest, strict_json
 
-_PLACEHOLDER = re.compile(r"\{\{\s*([^{}]+?)\s*\}\}")
-# Charged for each substitution, so that the size limit also stops empty variables from multiplying.
-_SUBSTITUTION_COST = 100
-_TAG = re.compile(r"\{[{%#]")
-
-
-_PROMPT_NAMES = ("prompt", "input", "query", "question", "message", "request", "task")
+_TEST_FILES = (".csv", ".tsv", ".yaml", ".yml", ".json", ".jsonl")
 # `provider` names promptfoo's judge, which the experiment's own replaces.
 _OPTIONS = ("prefix", "suffix", "provider", "disableVarExpansion", "disableDefaultAsserts", "runSerially")
 _CHAT = re.compile(r'\s*(?:\[\s*\{.*"role"|- role:)', re.DOTALL)
-_REMEDY = "Apex runs no promptfoo code. Remove it, or use a `command` runner or check."
+_REMEDY = "Of promptfoo's code, Apex runs only assertions. Remove it, or use a `command` runner or check."
 
 
 class _TestFields(Fields):
@@ -77,67 +72,101 @@ class _Suite(Struct):
     prompts: list[str]
     variables: dict[str, Any] = {}
     default: dict[str, Any] = {}
+    files: dict[str, bytes] = {}
 
 
-def read_config(document: dict[str, Any], source: CaseFile, template: str | None) -> list[Case]:
-    for key in ("scenarios", "extensions", "nunjucksFilters", "redteam"):
+def read_config(document: dict[str, Any], source: CaseFile, template: str | None) -> list[Entry]:
+    document = _without_references(document, document, ())
+    for key in ("extensions", "nunjucksFilters", "redteam"):
         if document.get(key):
             refuse((key,), f"`{key}`", _REMEDY)
-    for provider, keys in one_or_more(document.get("providers"), "providers"):
-        if isinstance(provider, dict) and provider.get("transform") is not None:
-            refuse((*keys, "transform"), "a provider's `transform`", _REMEDY)
-    prompts = [template] if template else list(_prompts(document.get("prompts"), source))
+    files, notes = read_providers(document.get("providers") or document.get("targets"), source)
+    prompts = [template] if template else list(read_prompts(document.get("prompts"), source))
     default = document.get("defaultTest")
     if isinstance(default, str):
-        with opened(source.locate(default, ("defaultTest",)), source.root) as other:
-            default = other.parsed()
+        default = _document(source.locate(default, ("defaultTest",)), source)
     default = _without_code(default, ("defaultTest",))
-    suite = _Suite(source, prompts, _variables(default.get("vars"), ("defaultTest", "vars"), source), default)
-    return _numbered(_tests(document.get("tests"), ("tests",), source, suite))
+    variables = _variables(default.get("vars"), ("defaultTest", "vars"), source)
+    suite = _Suite(source, prompts, variables, default, files)
+    # With no tests, promptfoo sends each prompt once.
+    tests = document.get("tests") or ([{}] if prompts and not document.get("scenarios") else [])
+    entries = _tests(tests, ("tests",), source, suite)
+    entries += source.each_case(
+        one_or_more(document.get("scenarios"), "scenarios"), partial(_scenario, suite=suite), "scenario"
+    )
+    return [*_numbered(entries), *notes]
 
 
-def read_tests(source: CaseFile, template: str | None) -> list[Case]:
-    return _numbered(_test_file(source, _Suite(source, [template] if template else [])))
+def read_tests(source: CaseFile, template: str | None) -> list[Entry]:
+    return _numbered(_test_file(source, _Suite(source, [template] if template else []), is_alone=True))
 
 
-def _prompts(written: object, source: CaseFile) -> Iterator[str]:
-    for item, place in one_or_more(written, "prompts"):
-        keys = (*place, first_key(item, "raw", "id")) if isinstance(item, dict) else place
-        prompt = parse(item.get(keys[-1]) if isinstance(item, dict) else item, Text, *keys)
-        if re.fullmatch(r"\S+\.(?:[cm]?js|ts|py)(?::\w+)?|exec:.*", prompt):
-            refuse(keys, f"the computed prompt {prompt}", _REMEDY)
-        if not re.fullmatch(r"file://.+|[^\s{]+\.(?:txt|md|json|j2)", prompt):
-            yield prompt
-        elif prompt.endswith(".txt"):
-            parts = re.split(r"(?m)^[ \t]*---[ \t\r]*$", source.text_of(prompt, *keys))
-            yield from filter(None, map(str.strip, parts))
-        else:
-            yield source.text_of(prompt, *keys).strip()
+def _without_references(value: Any, document: dict[str, Any], above: tuple[str, ...]) -> Any:
+    """Fills in each `$ref` to another part of the configuration. A schema's own references stay."""
+    if isinstance(value, list):
+        return [_without_references(item, document, above) for item in value]
+    if not isinstance(value, dict):
+        return value
+    pointer = value.get("$ref")
+    if isinstance(pointer, str) and pointer.startswith("#/") and pointer not in above and len(above) < 3:
+        with suppress(LookupError, TypeError):
+            target = reduce(getitem, pointer[2:].split("/"), document)
+            return _without_references(target, document, (*above, pointer))
+    return {key: _without_references(item, document, above) for key, item in value.items()}
 
 
-def _tests(written: object, keys: Keys, source: CaseFile, suite: _Suite) -> Iterator[Case]:
-    for item, place in one_or_more(written, *keys):
+def _scenario(written: object, keys: Keys, suite: _Suite) -> Iterator[Entry]:
+    """Each of its tests, with each of its sets of variables and assertions."""
+    if isinstance(written, str):
+        for path in suite.config.matching(written, keys):
+            with opened(path, suite.config.root) as other:
+                listed = one_or_more(other.parsed())
+                entries = [it for item, place in listed for it in _scenario(as_mapping(item), place, suite)]
+            yield from entries
+        return
+    scenario = as_mapping(written, *keys)
+    for config, place in one_or_more(scenario.get("config") or {}, *keys, "config"):
+        shared = _without_code(config, place)
+        assertions = [
+            *first_of(suite.default, list[Any], "assert"),
+            *first_of(shared, list[Any], "assert", at=place),
+        ]
+        variables = suite.variables | _variables(shared.get("vars"), (*place, "vars"), suite.config)
+        own = suite.replace(variables=variables, default=suite.default | shared | {"assert": assertions})
+        yield from _tests(scenario.get("tests") or [{}], (*keys, "tests"), suite.config, own)
+
+
+def _tests(written: object, keys: Keys, source: CaseFile, suite: _Suite) -> list[Entry]:
+    def read(item: object, place: Keys) -> Iterator[Entry]:
         if not isinstance(item, str):
             yield from _cases(item, place, suite)
-            continue
-        if source is not suite.config or not item.endswith((".csv", ".yaml", ".yml", ".json", ".jsonl")):
+            return
+        if source is not suite.config or not item.endswith(_TEST_FILES):
             refuse(place, f"taking tests from {item}", "Put them in a YAML, JSON or CSV file.")
-        name = parse(item, Text, *place).removeprefix("file://")
-        found = sorted(source.path.parent.glob(name)) if "*" in name and not Path(name).anchor else []
-        for path in found or [source.locate(name, place)]:
-            with opened(path, source.root) as other:
-                yield from _test_file(other, suite)
+        for path in source.matching(item, place):
+            try:
+                with opened(path, source.root) as other:
+                    entries = _test_file(other, suite)
+            except BadCaseFile as problem:
+                entries = [problem.left_out()]
+            yield from entries
+
+    return source.each_case(one_or_more(written, *keys), read, "test")
 
 
-def _test_file(source: CaseFile, suite: _Suite) -> Iterator[Case]:
+def _test_file(source: CaseFile, suite: _Suite, is_alone: bool = False) -> list[Entry]:
     if not promptfoo_csv.is_csv(source):
-        yield from _tests(source.parsed(), (), source, suite)
-        return
-    for line, test in promptfoo_csv.rows(source.text):
+        return _tests(source.parsed(), (), source, suite)
+    table = promptfoo_csv.CsvTable.of(source, suite.prompts, suite.default, is_alone)
+
+    def read(row: promptfoo_csv.Row, _: Keys) -> list[Case]:
         try:
-            yield from _cases(test, (), suite)
+            return list(_cases(table.test(row), (), suite))
         except ValidationError as error:
-            raise BadCaseFile(source.path, line, error.reason, error.remedy, error.unsupported) from None
+            raise BadCaseFile(source.path, row.line, error.reason, error.remedy, error.unsupported) from None
+
+    entries = source.each_case(((row, ()) for row in table.rows), read, "row")
+    return [*entries, *(source.note(f"the column `{name}` is not read") for name in table.unread)]
 
 
 def _without_code(written: object, keys: Keys) -> dict[str, Any]:
@@ -161,60 +190,76 @@ def _cases(written: object, keys: Keys, suite: _Suite) -> Iterator[Case]:
         threshold = first_of(default, Number, "threshold", at=("defaultTest",), default=None)
     description = str(parse(test.description, Scalar, *keys, "description")) if test.description else ""
     role = next((it for it in ROLES if it == test.metadata.get("role")), ROLES[0])
-    for chosen in [given] if options.disable_var_expansion else _expanded(given, keys):
-        variables = _resolved(chosen, keys)
-        checks = tuple(_check(item, place, variables, suite.config) for item, place in assertions)
-        for prompt in suite.prompts or [_implied_prompt(variables, keys)]:
-            turns = _turns(prompt, variables, options, keys)
+    for chosen in _expanded(given, keys, suite.config, not options.disable_var_expansion):
+        variables = resolved(chosen, keys)
+        asked = [
+            _turns(it, variables, options, keys) for it in suite.prompts or [_implied_prompt(variables, keys)]
+        ]
+        checks = tuple(
+            it for item, place in assertions for it in read_assertion(item, place, variables, suite.config)
+        )
+        for turns in asked:
             name = f"{slug(description or 'test', 32)}-{digest(turns)[:8]}"
-            yield Case(name, turns, checks, role, {}, description, threshold)
+            yield Case(name, turns, checks, role, suite.files, description, threshold)
 
 
 def _variables(written: object, keys: Keys, source: CaseFile) -> dict[str, Any]:
-    if isinstance(written, str):
-        with opened(source.locate(written, keys), source.root) as other:
-            written = as_mapping(other.parsed())
-    named = as_mapping(written, *keys).items()
-    return {str(name): _variable(item, (*keys, str(name)), source) for name, item in named}
+    """Files are read later, when each combination is known."""
+    if isinstance(written, str | list):
+        paths = [path for name, place in one_or_more(written, *keys) for path in source.matching(name, place)]
+        return {
+            name: it
+            for path in paths
+            for name, it in _variables(_document(path, source), keys, source).items()
+        }
+    return dict(json_value(as_mapping(written, *keys), *keys))
 
 
-def _variable(value: object, keys: Keys, source: CaseFile) -> Any:
+def _document(path: Path, source: CaseFile) -> dict[str, Any]:
+    with opened(path, source.root) as other:
+        return as_mapping(other.parsed())
+
+
+def _choices(value: object, keys: Keys, source: CaseFile, expands: bool) -> list[Any]:
+    """A list of texts makes one test for each text, and a glob one for each file."""
+    if isinstance(value, list) and expands and value and isinstance(value[0], str):
+        return [
+            it for item, place in one_or_more(value, *keys) for it in _choices(item, place, source, False)
+        ]
     if isinstance(value, list):
-        return [_variable(item, place, source) for item, place in one_or_more(value, *keys)]
+        return [
+            [it for item, place in one_or_more(value, *keys) for it in _choices(item, place, source, False)]
+        ]
     if not (isinstance(value, str) and value.startswith("file://")):
-        return json_value(value, *keys)
+        return [value]
     if value.endswith((".js", ".cjs", ".mjs", ".ts", ".py")):
         refuse(keys, f"the computed variable {value}", _REMEDY)
-    return source.text_of(value, *keys).strip()
+    return [_file_variable(path, keys, source) for path in source.matching(value, keys)]
 
 
-def _expanded(variables: dict[str, Any], keys: Keys) -> Iterator[dict[str, Any]]:
-    """A variable that is a list of texts makes one test for each text."""
-    choices = [
-        value if isinstance(value, list) and value and isinstance(value[0], str) else [value]
-        for value in variables.values()
-    ]
+def _file_variable(path: Path, keys: Keys, source: CaseFile) -> str:
+    if path.suffix not in (".yaml", ".yml"):
+        return source.text_of(path, *keys).strip()
+    with opened(path, source.root) as other:
+        return as_text([json_value(other.parsed())])[1:-1]
+
+
+def _expanded(
+    variables: dict[str, Any], keys: Keys, source: CaseFile, expands: bool
+) -> Iterator[dict[str, Any]]:
+    choices = [_choices(it, (*keys, "vars", name), source, expands) for name, it in variables.items()]
     if prod(map(len, choices)) > limits.CASES_PER_SET:
         raise ValidationError(keys, f"its variables expand to more than {limits.CASES_PER_SET:,} cases")
     return (dict(zip(variables, values, strict=True)) for values in product(*choices))
 
 
-def _check(written: Any, keys: Keys, variables: dict[str, Any], source: CaseFile) -> Check:
-    name, fields = type_name(written, *keys), dict(written)
-    if name.endswith("llm-rubric"):
-        fields.pop("provider", None)
-    if "value" in fields and not name.endswith(("javascript", "python")):
-        fields["value"] = _render(fields["value"], variables, (*keys, "value"))
-    if isinstance(fields.get("value"), list):
-        fields["value"] = _variable(fields["value"], (*keys, "value"), source)
-    if isinstance(fields.get("value"), float) and "contains" in name:
-        fields["value"] = str(fields["value"]).removesuffix(".0")
-    return read_check(fields, source, *keys)
-
-
 def _implied_prompt(variables: dict[str, Any], keys: Keys) -> str:
     """For tests that come without a prompt template."""
-    names = list(variables) if len(variables) == 1 else [name for name in _PROMPT_NAMES if name in variables]
+    names = (
+        list(variables)
+        if len(variables) == 1
+        else [name for name in variables if name.lower() in promptfoo_csv.PROMPT_NAMES]
+    )
     if len(names) != 1:
         remedy = "Name one variable `prompt`, or read these tests through their promptfooconfig.yaml."
         refuse(keys, f"a test with no prompt and the variables {list(variables)}", remedy)
@@ -228,8 +273,8 @@ def _turns(
     # In YAML, a bare `{{ name }}` would be read as a mapping.
     messages = _messages_in(template) if template.lstrip().startswith("[") else None
     if messages and not is_wrapped:
-        return read_turns(_render(messages, variables, keys), *keys)
-    text = _render(template, variables, keys)
+        return read_turns(render(messages, variables, keys), *keys)
+    text = render(template, variables, keys)
     if not text.strip():
         raise ValidationError(keys, "its prompt is empty")
     # A template with loops or conditions is a list of messages only once it is filled in.
@@ -250,77 +295,12 @@ def _messages_in(text: str) -> Any:
     return None
 
 
-def _numbered(cases: Iterator[Case]) -> list[Case]:
+def _numbered(entries: list[Entry]) -> list[Entry]:
     """promptfoo's tests have no ids, and two may ask the same."""
     seen = Counter[str]()
-    numbered = []
-    for case in cases:
+
+    def numbered(case: Case) -> Case:
         seen[case.id] += 1
-        numbered.append(case if seen[case.id] == 1 else case.replace(id=f"{case.id}-{seen[case.id]}"))
-        if len(numbered) > limits.CASES_PER_SET:
-            break
-    return numbered
+        return case if seen[case.id] == 1 else case.replace(id=f"{case.id}-{seen[case.id]}")
 
-
-def _render(template: Any, variables: Mapping[str, Any], keys: Keys) -> Any:
-    """A text, or each text inside a list or mapping."""
-    if isinstance(template, dict):
-        return {str(key): _render(item, variables, (*keys, str(key))) for key, item in template.items()}
-    if isinstance(template, list):
-        return [_render(item, variables, (*keys, index)) for index, item in enumerate(template)]
-    if not isinstance(template, str):
-        return template
-    is_simple = not _TAG.search(_PLACEHOLDER.sub("", json_value(template, *keys)))
-    if is_simple and all(name in variables for name in _PLACEHOLDER.findall(template)):
-        return _PLACEHOLDER.sub(lambda found: as_text(_as_nunjucks_prints(variables[found[1]])), template)
-    return _render_with_jinja(template, variables, keys)
-
-
-def _resolved(variables: Mapping[str, Any], keys: Keys) -> dict[str, Any]:
-    """Fills in the variables that name others. An unknown name stays as text, and a final line break goes."""
-    trimmed = {name: it.removesuffix("\n") if isinstance(it, str) else it for name, it in variables.items()}
-    room = limits.TEXT_FILE_BYTES
-
-    def filled(name: str, above: tuple[str, ...]) -> Any:
-        def value_of(found: re.Match[str]) -> str:
-            nonlocal room
-            if found[1] not in trimmed or found[1] in (*above, name):
-                return found[0]
-            text = as_text(_as_nunjucks_prints(filled(found[1], (*above, name))))
-            if (room := room - len(text) - _SUBSTITUTION_COST) < 0:
-                raise OverflowError
-            return text
-
-        return _PLACEHOLDER.sub(value_of, it) if isinstance(it := trimmed[name], str) else it
-
-    try:
-        return {name: filled(name, ()) for name in trimmed}
-    except (OverflowError, RecursionError):
-        reason = "its variables name each other too often"
-        raise ValidationError(keys, reason, "Write their texts out.") from None
-
-
-def _render_with_jinja(template: str, variables: Mapping[str, Any], keys: Keys) -> str:
-    """Nunjucks follows Jinja closely. An unknown name or filter is refused, never left blank."""
-    from jinja2 import StrictUndefined
-
-    from apex_refinery.common.template_sandbox import BoundedEnvironment, rendered
-
-    class Undefined(StrictUndefined):
-        def __bool__(self) -> bool:  # type: ignore[override]
-            return False
-
-    environment = BoundedEnvironment(
-        undefined=Undefined, finalize=_as_nunjucks_prints, keep_trailing_newline=True
-    )
-    environment.filters["dump"] = lambda value: as_text([value])[1:-1]
-    try:
-        return rendered(environment.bounded(template), variables)
-    except Exception as error:  # A template is a program, and can fail in any way.
-        refuse(keys, f"a template ({error})", "Give every variable a value, and use plain `{{ name }}`.")
-
-
-def _as_nunjucks_prints(value: Any) -> Any:
-    if value is None:
-        return ""
-    return as_text(value) if isinstance(value, bool | dict | list) else value
+    return [numbered(entry) if isinstance(entry, Case) else entry for entry in entries]

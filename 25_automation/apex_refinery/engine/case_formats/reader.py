@@ -2,151 +2,134 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from apex_refinery.common import limits
-from apex_refinery.common.validation import (
-    Fields,
-    Keys,
-    MaybeBlank,
-    ValidationError,
-    parse,
-    require_known_version,
+from apex_refinery.engine.case_formats import dialects, plugin_eval
+from apex_refinery.engine.cases.case import Case, CaseNote, Entry, LeftOutCase
+from apex_refinery.engine.cases.discovery import (
+    CASE_FOLDER_FILES,
+    is_case_folder,
+    is_named_for_cases,
+    suite_in,
 )
-from apex_refinery.engine.case_formats import native, plugin_eval, promptfoo, promptfoo_csv, skill_creator
-from apex_refinery.engine.cases.case import Case, LeftOutCase
-from apex_refinery.engine.cases.discovery import CASE_FOLDER_FILES
-from apex_refinery.engine.cases.fields import first_of, one_or_more
-from apex_refinery.engine.cases.source import BadCaseFile, CaseFile, opened
+from apex_refinery.engine.cases.source import BadCaseFile, opened
 from apex_refinery.engine.values import digest
 
 
-class _ListedCases(Fields):
-    cases: list[Any] = []
-    schema_version: Any = None
+def read_entries(
+    path: Path,
+    *,
+    skill: str | None = None,
+    template: str | None = None,
+    root: Path | None = None,
+    was_found: bool = False,
+) -> list[Entry]:
+    """Every case of a file or folder, or why it cannot run, and notes on what was not read.
+
+    `skill` picks from a plugin's evals. `template` is the prompt for promptfoo tests that have none.
+    Nothing outside `root` is read. A file that `was_found`, and not named by the user, may be no case file.
+    """
+    root = root or _root_of(path)
+    try:
+        entries = _read(path, skill, template, root, was_found)
+    except BadCaseFile as problem:
+        return [problem.left_out()]
+    if len(entries) > limits.CASES_PER_SET:
+        reason = f"it holds more than {limits.CASES_PER_SET:,} cases"
+        return [BadCaseFile(path, None, reason, "Split the set.").left_out()]
+    return list(_once_each(_with_longer_ids(entries), path))
 
 
 def read_cases(path: Path, *, skill: str | None = None, template: str | None = None) -> list[Case]:
-    """At least one case, or BadCaseFile.
-
-    `skill` picks from a plugin's evals. `template` is the prompt for promptfoo tests that have none.
-    """
-    cases = _read(path, skill, template)
-    if not cases:
-        raise BadCaseFile(path, None, "it holds no cases", "Add a case: nothing can be shown without one.")
-    return cases
-
-
-def read_all(paths: Iterable[Path], *, skill: str | None = None) -> list[Case]:
-    """The cases of several files as one set. An id that two files use gains the later file's name."""
-    found: dict[str, Case] = {}
-    for path in paths:
-        for case in _read(path, skill, None):
-            name = case.id
-            while found.get(name, case) != case:
-                name = f"{path.stem}-{name}"
-            found[name] = case.replace(id=name)
-    return list(found.values())
-
-
-def read_entries(
-    path: Path, *, skill: str | None = None, root: Path | None = None
-) -> list[Case | LeftOutCase]:
-    """Every case of a file or folder, or why it cannot run. Nothing outside `root` is read."""
-    try:
-        return [*_read(path, skill, None, root)]
-    except BadCaseFile as problem:
-        return [problem.left_out()]
+    """All of the cases, and at least one. Raises BadCaseFile for the first that cannot run."""
+    entries = read_entries(path, skill=skill, template=template)
+    for problem in problems_in(entries, path):
+        raise problem
+    return [entry for entry in entries if isinstance(entry, Case)]
 
 
 def case_file_problem(path: Path) -> BadCaseFile | None:
-    """For lint: the first thing wrong with a case or routing file, with its path, line and remedy."""
-    try:
-        read_cases(path)
-    except BadCaseFile as problem:
-        return problem
-    return None
+    """For lint: the first thing wrong with a file that discovery found, with its path, line and remedy."""
+    entries = read_entries(path, was_found=True)
+    return next(iter(problems_in(entries, path)), None) if entries or is_named_for_cases(path.name) else None
 
 
-def _read(path: Path, skill: str | None, template: str | None, root: Path | None = None) -> list[Case]:
-    root = root or _root_of(path)
+def problems_in(entries: Iterable[Entry], path: Path) -> list[BadCaseFile]:
+    cases = [entry for entry in entries if not isinstance(entry, CaseNote)]
+    if not cases:
+        return [BadCaseFile(path, None, "it holds no cases", "Add a case: nothing can be shown without one.")]
+    return [BadCaseFile.of(entry) for entry in cases if isinstance(entry, LeftOutCase)]
+
+
+def _read(path: Path, skill: str | None, template: str | None, root: Path, was_found: bool) -> list[Entry]:
+    if is_case_folder(path) or (path.name in CASE_FOLDER_FILES and os.path.isfile(path)):
+        return plugin_eval.read_case(path if os.path.isdir(path) else path.parent, root)
     if os.path.isdir(path):
-        folders = [path] if plugin_eval.is_case_folder(path) else sorted(path.glob("*"))
-        cases = [plugin_eval.read_case(each, root) for each in folders if plugin_eval.is_case_folder(each)]
-    elif path.name in CASE_FOLDER_FILES and os.path.isfile(path):
-        cases = [plugin_eval.read_case(path.parent, root)]
-    else:
+        return _renamed_apart(
+            (it, read_entries(it, skill=skill, template=template, root=root, was_found=True))
+            for it in suite_in(path)
+        )
+    may_be_other = was_found and not is_named_for_cases(path.name)
+    try:
         with opened(path, root) as source:
-            cases = _from_file(source, skill, template)
-    if len(cases) > limits.CASES_PER_SET:
-        raise BadCaseFile(path, None, f"it holds more than {limits.CASES_PER_SET:,} cases", "Split the set.")
-    cases = _with_longer_ids(cases)
-    for name, uses in Counter(case.id for case in cases).items():
-        if uses > 1:
-            prompt = next(case.prompt for case in cases if case.id == name)
-            reason = f"the case {name} ({prompt[:40]!r}) appears {uses} times"
-            raise BadCaseFile(path, None, reason, "Give each case its own id, and each query one entry.")
-    return cases
+            if reader := dialects.reader_for(source, skill, template, may_be_other):
+                may_be_other = False
+                return reader()
+    except BadCaseFile:
+        if not may_be_other:
+            raise
+    return []
 
 
-def _with_longer_ids(cases: list[Case]) -> list[Case]:
+def _renamed_apart(files: Iterable[tuple[Path, list[Entry]]]) -> list[Entry]:
+    """An id that two files use gains the name of the later one, or of its group."""
+    entries: list[Entry] = []
+    taken: dict[str, Case] = {}
+    for path, entry in ((path, entry) for path, read in files for entry in read):
+        if not isinstance(entry, Case):
+            entries.append(entry)
+            continue
+        case = entry
+        while taken.get(case.id, case) != case:
+            case = case.replace(id=f"{path.parent.name if path.is_dir() else path.stem}-{case.id}")
+        if taken.setdefault(case.id, case) is case:
+            entries.append(case)
+    return entries
+
+
+def _with_longer_ids(entries: list[Entry]) -> list[Entry]:
     """An id made from a prompt has eight digits of its hash. In a large set, two prompts may share those."""
-    uses = Counter(case.id for case in cases)
+    uses = Counter(entry.id for entry in entries if isinstance(entry, Case))
 
     def longer(case: Case) -> Case:
         hash = digest(case.turns)
         return case.replace(id=case.id + hash[8:16]) if case.id.endswith(f"-{hash[:8]}") else case
 
-    return [longer(case) if uses[case.id] > 1 else case for case in cases]
+    return [longer(it) if isinstance(it, Case) and uses[it.id] > 1 else it for it in entries]
+
+
+def _once_each(entries: list[Entry], path: Path) -> Iterator[Entry]:
+    uses = Counter(entry.id for entry in entries if isinstance(entry, Case))
+    seen: set[Any] = set()
+    for entry in entries:
+        key = entry.id if isinstance(entry, Case) else entry
+        if key not in seen or isinstance(entry, LeftOutCase):
+            seen.add(key)
+            yield entry
+        elif isinstance(entry, Case):
+            reason = f"the case {entry.id} ({entry.prompt[:40]!r}) appears {uses[entry.id]} times"
+            problem = BadCaseFile(path, None, reason, "Give each case its own id, and each query one entry.")
+            yield problem.left_out(entry.id, entry.prompt)
 
 
 def _root_of(path: Path) -> Path:
-    """The repository that holds the file; outside one, its skill or plugin; or else its folder."""
+    """The repository that holds the file; outside one, its plugin or skill; or else its folder."""
     folder = (path if os.path.isdir(path) else path.parent).resolve()
     for marker in (".git", ".claude-plugin", "SKILL.md"):
         for candidate in (folder, *folder.parents):
             if os.path.exists(candidate / marker):
                 return candidate
     return folder.parent if folder.name in ("evals", "tests") else folder
-
-
-def _from_file(source: CaseFile, skill: str | None, template: str | None) -> list[Case]:
-    if promptfoo_csv.is_csv(source):
-        return promptfoo.read_tests(source, template)
-    document = source.parsed()
-    if not isinstance(document, dict):
-        return _from_list(parse(document, list[Any]), (), source, skill, template)
-    if "evals" in document:
-        evals = first_of(document, list[Any], "evals")
-        if _has(evals, "query"):
-            return skill_creator.read_queries(evals, ("evals",))
-        owner = first_of(document, MaybeBlank, "skill_name", default="")
-        return skill_creator.read_evals(evals, ("evals",), source, skill, owner)
-    if document.keys() & {"should_trigger", "should_not_trigger"}:
-        return skill_creator.read_routing(document)
-    if document.keys() & {"tests", "prompts", "defaultTest"}:
-        return promptfoo.read_config(document, source, template)
-    require_known_version(document)
-    if "cases" not in document:
-        raise ValidationError(
-            (), "this is no known case format: expected a list, or `cases`, `evals` or `tests`"
-        )
-    return _from_list(parse(document, _ListedCases).cases, ("cases",), source, skill, template)
-
-
-def _from_list(
-    items: list[Any], keys: Keys, source: CaseFile, skill: str | None, template: str | None
-) -> list[Case]:
-    if _has(items, "query"):
-        return skill_creator.read_queries(items, keys)
-    if _has(items, "expectations", "assertions", "expected_output"):
-        return skill_creator.read_evals(items, keys, source, skill)
-    if _has(items, "vars") and not _has(items, "prompt", "conversation"):
-        return promptfoo.read_tests(source, template)
-    return [native.read_native_case(item, source, *place) for item, place in one_or_more(items, *keys)]
-
-
-def _has(items: list[Any], *keys: str) -> bool:
-    return any(isinstance(item, dict) and item.keys() & keys for item in items)

@@ -97,6 +97,20 @@ class LeftOutCase(Struct):
         return f"{self.id} ({self.origin}{f':{self.line}' if self.line else ''}): {self.why_not}"
 
 
+class CaseNote(Struct):
+    """Something in a case file that was not read, and that keeps no case from running."""
+
+    origin: str
+    text: str
+
+    def __str__(self) -> str:
+        return f"{self.origin}: {self.text}"
+
+
+# What reading a case file gives.
+Entry = Case | LeftOutCase | CaseNote
+
+
 def user_turn(prompt: str) -> tuple[Message, ...]:
     return (Message("user", prompt),)
 

@@ -1,7 +1,7 @@
 """Reading the values that the case formats share with each other, and with experiment files."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Annotated, Any
 
 from msgspec import UNSET, Meta
@@ -61,12 +61,17 @@ def one_or_more(value: object, *keys: str | int) -> list[tuple[Any, Keys]]:
 
 
 def refuse_other_keys(
-    written: Collection[object], known: Collection[str], remedy: str, where: str = "", at: Keys = ()
+    written: Iterable[object], known: Collection[str], remedy: str, where: str = "", at: Keys = ()
 ) -> None:
     """For keys that may mean something to another tool. They are unsupported, not malformed."""
     for key in written:
         if key not in known:
             refuse((*at, str(key)), f"`{key}`{where}", remedy)
+
+
+def snake_case(key: object) -> str:
+    """`shouldTrigger`, `Should Trigger` and `should-trigger` are all `should_trigger`."""
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|[\s-]+", "_", str(key).strip()).lower()
 
 
 def is_inner_name(name: str) -> bool:

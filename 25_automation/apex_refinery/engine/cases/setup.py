@@ -13,7 +13,7 @@ from apex_refinery.engine.values import bytes_from_json
 StoredFiles = dict[str, str | dict[str, str]]
 
 
-class Scaffold(Fields):
+class ScaffoldScript(Fields):
     """A Bash script that runs in the trial's folder before the agent starts."""
 
     script: Text
@@ -48,7 +48,7 @@ class CaseSetup(Fields, forbid_unknown_fields=False):
     env: dict[str, Scalar] = {}
     add_dirs: Texts = Texts()
     """Folders among the case's `files` that the agent is meant to read, and not to change."""
-    scaffold_script: Scaffold | None = None
+    scaffold_script: ScaffoldScript | None = None
     mocks: dict[str, dict[str, ToolMock]] = {}
     """By server, then by tool."""
 

@@ -30,15 +30,14 @@ from apex_refinery.engine.errors import InfrastructureError
 from apex_refinery.engine.runners.interface import TrialReply
 from apex_refinery.engine.values import as_text, bytes_from_json, to_json
 
+_ANOTHER_SKILL = "; the case expects another skill"
+
 
 class FileExists(CheckType):
     ability, reads_text = "files", False
 
     async def grade(self, check: Check, given: CheckInput) -> Ruling:
-        # These patterns come from `claude plugin eval`, where `*` stops at a slash.
-        wildcards = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
-        parts = re.split(r"(\*\*/?|[*?])", check.value.removeprefix("./"))
-        pattern = "".join(wildcards.get(part) or re.escape(part) for part in parts)
+        pattern = patterns.of_glob(check.value)
         found = any(re.fullmatch(pattern, name) for name in given.reply.files)
         return Ruling(found, f"it made: {', '.join(given.reply.files) or 'no file'}")
 
@@ -74,24 +73,47 @@ class LatencyLimit(_Limit):
         return Ruling(milliseconds <= check.value, f"it took {milliseconds:.0f} ms")
 
 
+class TokenLimit(_Limit):
+    async def grade(self, check: Check, given: CheckInput) -> Ruling:
+        usage = given.reply.usage
+        if usage.input_tokens is None or usage.output_tokens is None:
+            raise InfrastructureError("the `tokens` check cannot be graded, because no tokens were reported")
+        tokens = usage.input_tokens + usage.output_tokens
+        return Ruling(tokens <= check.value, f"it used {tokens:,} tokens")
+
+
+class _SkillFields(CheckFields):
+    any: bool = False
+
+
 class SkillUsed(CheckType):
     """At any point of the trial, whatever ran first. `not-` asks that none of the skills was used."""
 
-    fields, ability, reads_text = CheckFields, "skills", False
+    fields, ability, reads_text = _SkillFields, "skills", False
 
-    def parse(self, fields: CheckFields, source: CaseFile) -> Check:
+    def parse(self, fields: _SkillFields, source: CaseFile) -> Check:
         if isinstance(fields.value, dict):
             refuse(("value",), "a `skill-used` check with a pattern or counts", "Name the skill.")
         skills = parse(fields.value, Texts | None, "value")
-        return fields.check(list(skills) if skills else None).replace(needs_skill=True)
+        options = {"any": True} if fields.any else {}
+        return fields.check(list(skills) if skills else None, **options).replace(needs_skill=True)
 
     async def grade(self, check: Check, given: CheckInput) -> Ruling:
         used, wanted = given.reply.skills_used, check.value or [given.variant.skill or ""]
-        hits = [any(_is_same_skill(name, it) for name in used) for it in wanted]
-        return Ruling(any(hits) if check.negated else all(hits), f"it used: {', '.join(used) or 'none'}")
+        hits = [any(is_same_skill(name, it) for name in used) for it in wanted]
+        holds = any(hits) if check.negated or check.options.get("any") else all(hits)
+        wants_another = not check.negated and not any(
+            is_same_skill(given.variant.skill or "", it) for it in wanted
+        )
+        return Ruling(holds, f"it used: {', '.join(used) or 'none'}{_ANOTHER_SKILL if wants_another else ''}")
+
+    def advice(self, detail: str) -> str | None:
+        if not detail.endswith(_ANOTHER_SKILL):
+            return None
+        return "A case expects another skill. An agent has that only if the runner sets `neighbours: true`."
 
 
-def _is_same_skill(used: str, wanted: str) -> bool:
+def is_same_skill(used: str, wanted: str) -> bool:
     both_name_a_plugin = ":" in used and ":" in wanted
     return used == wanted if both_name_a_plugin else used.rpartition(":")[2] == wanted.rpartition(":")[2]
 

@@ -68,6 +68,8 @@ class CheckType(Protocol):
     """Whether `select` and `over` apply."""
     runs_code: bool = False
     """Such a check needs the sandbox, and an agent may not add one."""
+    loads_own_files: bool = False
+    """Whether `parse` gets a `file://` value as it is written, and not the file's content."""
     deterministic: bool = True
 
     def parse(self, fields: Any, source: CaseFile) -> Check:

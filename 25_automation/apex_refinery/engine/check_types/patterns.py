@@ -54,6 +54,13 @@ def _translated(token: str, by_line: bool) -> str:
     return token
 
 
+def of_glob(glob: str) -> str:
+    """As the eval tools read a file's pattern, where `*` stops at a slash."""
+    wildcards = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
+    parts = re.split(r"(\*\*/?|[*?])", glob.removeprefix("./"))
+    return "".join(wildcards.get(part) or re.escape(part) for part in parts)
+
+
 def matches(pattern: str, text: str, flags: str = "") -> bool:
     """Raises TimeoutError where a pattern backtracks without end."""
     return compiled(pattern, flags).search(text, timeout=limits.PATTERN_SECONDS) is not None

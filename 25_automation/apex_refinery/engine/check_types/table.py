@@ -37,6 +37,20 @@ CHECK_TYPES: LazyTable[type[CheckType]] = LazyTable(
         "tool-used": f"{_HERE}.behaviour:ToolUsed",
         "tool-order": f"{_HERE}.behaviour:ToolOrder",
         "llm-rubric": f"{_HERE}.text:MeetsRubric",
+        "similar": f"{_HERE}.text:MeansTheSame",
+        "contains-json": f"{_HERE}.text:ContainsJson",
+        "word-count": f"{_HERE}.text:WordCount",
+        "tokens": f"{_HERE}.behaviour:TokenLimit",
+        "javascript": f"{_HERE}.scripts:JavaScriptAssertion",
+        "python": f"{_HERE}.scripts:PythonAssertion",
+        "exits": f"{_HERE}.scripts:CommandExits",
+        "file-matches": f"{_HERE}.activity:FileMatches",
+        "tool-matches": f"{_HERE}.activity:ToolMatches",
+        "tool-sequence": f"{_HERE}.activity:ToolSequence",
+        "skill-sequence": f"{_HERE}.activity:SkillSequence",
+        "trace-regex": f"{_HERE}.activity:TraceRegex",
+        "mock-calls-regex": f"{_HERE}.activity:MockCallsRegex",
+        "file-names-regex": f"{_HERE}.activity:FileNamesRegex",
         "hangman": f"{_HERE}.games.checks:Hangman",
         "anagram": f"{_HERE}.games.checks:Anagram",
         "twenty-questions": f"{_HERE}.games.checks:TwentyQuestions",
@@ -70,7 +84,8 @@ def read_check(written: Any, source: CaseFile, *keys: str | int) -> Check:
         kind = type_named(name)
         remedy = "Remove it, or use a `command` check."
         refuse_other_keys(written, kind.fields.__struct_encode_fields__, remedy, f" on a `{name}` check")
-        if isinstance(value := written.get("value"), str) and value.startswith("file://"):
+        value = written.get("value")
+        if isinstance(value, str) and value.startswith("file://") and not kind.loads_own_files:
             written = {**written, "value": _value_in_file(value, source)}
         check = kind.parse(parse(written, kind.fields), source)
         if written.get("select") is not None:
@@ -86,7 +101,7 @@ def read_check(written: Any, source: CaseFile, *keys: str | int) -> Check:
 
 def _value_in_file(url: str, source: CaseFile) -> Any:
     if url.removeprefix("file://").split(":")[0].endswith(_SCRIPTS):
-        refuse(("value",), f"the computed value {url}", "Use a `command` check.")
+        refuse(("value",), f"the computed value {url}", "Use a `javascript`, `python` or `command` check.")
     text = source.text_of(url, "value")
     try:
         return yaml_io.load_as_spelled(text) if url.endswith((".json", ".yaml", ".yml")) else text.strip()
@@ -102,6 +117,13 @@ def is_trigger(check: Check) -> bool:
 def should_trigger(case: Case) -> bool | None:
     """None if the case does not say."""
     return next((not check.negated for check in case.checks if is_trigger(check)), None)
+
+
+def why_not_gradable(case: Case) -> str | None:
+    """What keeps a case from being graded, whatever the runner."""
+    if not any(check.weight for check in case.checks):
+        return "it has no check that counts, so it could never fail"
+    return None
 
 
 def rubrics_of(case: Case) -> list[str]:

@@ -3,14 +3,26 @@
 import hashlib
 import json
 import re
+from collections.abc import Iterator
+from contextlib import suppress
 from difflib import SequenceMatcher
 from functools import lru_cache
+from itertools import islice
 from typing import Any
 
 from apex_refinery.common import yaml_io
 from apex_refinery.common.errors import Unreadable
 from apex_refinery.common.schemas import Schema
-from apex_refinery.common.validation import Count, MaybeBlank, Text, Texts, ValidationError, json_value, parse
+from apex_refinery.common.validation import (
+    Count,
+    Fields,
+    MaybeBlank,
+    Text,
+    Texts,
+    ValidationError,
+    json_value,
+    parse,
+)
 from apex_refinery.engine.cases.case import Check
 from apex_refinery.engine.cases.fields import SHA256, PassMark
 from apex_refinery.engine.cases.source import CaseFile
@@ -26,6 +38,8 @@ from apex_refinery.engine.check_types.interface import (
 from apex_refinery.engine.values import as_text, strict_json
 
 _LIST_ITEM = re.compile(r'"((?:\\.|""|[^"\\])*+)"\s*+(?:,|\Z)|([^,\s][^,]*)', re.DOTALL)
+# Each try may read the rest of the text.
+_MOST_JSON_STARTS = 2_000
 _schema = lru_cache(maxsize=256)(Schema.parse)
 
 
@@ -131,7 +145,7 @@ class MatchesRegex(CheckType):
             return Ruling(patterns.count_matches(check.value, given.text, flags) == check.options["count"])
         return Ruling(patterns.matches(check.value, given.text, flags))
 
-    def describe(self, check: Check) -> str:
+    def describe(self, check: Check) -> str | None:
         return f"write a reply that matches the regular expression /{check.value}/"
 
     def expected_texts(self, check: Check) -> list[str]:
@@ -155,6 +169,49 @@ class MeetsRubric(CheckType):
 
     async def grade(self, check: Check, given: CheckInput) -> Ruling:
         return await given.ask_judge()
+
+
+class _SimilarFields(CheckFields, kw_only=True):
+    value: Texts
+    threshold: PassMark = 0.75
+
+
+class MeansTheSame(MeetsRubric):
+    """promptfoo measures this with embeddings. Here the judge estimates it."""
+
+    fields = _SimilarFields  # type: ignore[assignment]
+
+    def parse(self, fields: Any, source: CaseFile) -> Check:
+        return CheckFields.check(fields, list(fields.value), threshold=fields.threshold)
+
+    def rubric(self, check: Check) -> str:
+        return (
+            f"The answer is close in meaning to {' or '.join(map(quoted, check.value))}: at least "
+            f"{check.options['threshold']} on a scale from 0, for unrelated, to 1, for the same meaning."
+        )
+
+
+class _WordRange(Fields):
+    min: Count = 0
+    max: Count | None = None
+
+
+class WordCount(CheckType):
+    fields, takes_number = CheckFields, True
+
+    def parse(self, fields: CheckFields, source: CaseFile) -> Check:
+        value = (
+            int(fields.value) if isinstance(fields.value, str) and fields.value.isdecimal() else fields.value
+        )
+        wanted = parse(value, Count | _WordRange, "value")
+        wanted = _WordRange(wanted, wanted) if isinstance(wanted, int) else wanted
+        if wanted == _WordRange() or (wanted.max is not None and wanted.max < wanted.min):
+            raise ValidationError(("value",), "expected a number, or a range of `min` and `max`")
+        return fields.check(wanted.as_dict())
+
+    async def grade(self, check: Check, given: CheckInput) -> Ruling:
+        words, most = len(given.text.split()), check.value["max"]
+        return Ruling(check.value["min"] <= words and (most is None or words <= most), f"words: {words}")
 
 
 class FitsSchema(CheckType):
@@ -183,6 +240,25 @@ class FitsSchema(CheckType):
 class IsJson(FitsSchema):
     def parse(self, fields: CheckFields, source: CaseFile) -> Check:
         return fields.check(None) if fields.value is None else super().parse(fields, source)
+
+
+class ContainsJson(IsJson):
+    async def grade(self, check: Check, given: CheckInput) -> Ruling:
+        schema = None if check.value is None else _schema(json.dumps(check.value))
+        return Ruling(any(not (schema and schema.violations(it)) for it in _json_objects(given.text)))
+
+    def describe(self, check: Check) -> str:
+        return "include a JSON object in your reply"
+
+
+def _json_objects(text: str) -> Iterator[Any]:
+    """The outermost ones."""
+    end = 0
+    for start in islice(re.finditer(r'\{\s*["}]', text), _MOST_JSON_STARTS):
+        with suppress(ValueError, RecursionError):
+            if start.start() >= end:
+                found, end = json.JSONDecoder().raw_decode(text, start.start())
+                yield found
 
 
 class _ArtifactFields(CheckFields, kw_only=True):

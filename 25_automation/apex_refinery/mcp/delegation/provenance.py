@@ -20,16 +20,17 @@ from apex_refinery.common.layout import SETTINGS
 from apex_refinery.common.paths import relative
 from apex_refinery.common.text import one_line
 from apex_refinery.common.validation import Texts, parse
-from apex_refinery.engine.case_formats.reader import read_cases
+from apex_refinery.engine.case_formats.reader import read_entries
 from apex_refinery.engine.cases.case import DEFAULTS, FIXTURES, PLAYER, Case
-from apex_refinery.engine.cases.discovery import is_case_material, own_case_files
+from apex_refinery.engine.cases.discovery import is_case_material
 from apex_refinery.engine.cases.fields import read_command
 from apex_refinery.engine.check_types.table import type_of
 from apex_refinery.engine.preparation import Experiment
 from apex_refinery.engine.values import digest
 from apex_refinery.repository.git import GitFailed, Worktree, nul_split
 from apex_refinery.repository.subjects.candidate import as_it_stands
-from apex_refinery.repository.subjects.kinds import KINDS, kind_of
+from apex_refinery.repository.subjects.case_files import case_paths
+from apex_refinery.repository.subjects.kinds import KINDS
 from apex_refinery.repository.subjects.subject import Subject
 from apex_refinery.repository.workspace import Workspace
 
@@ -98,7 +99,7 @@ def _committed_privileges(workspace: Workspace, target: Target, files: Sequence[
             yield from _privileges(stored.case)
     own = {repository.root / stored.origin for stored in case_sets.in_own_files(workspace, target).cases}
     for path in (*own, *files):
-        cases = read_cases(path, skill=target.name)
+        cases = [it for it in read_entries(path, skill=target.name) if isinstance(it, Case)]
         if _is_committed(repository.worktree, path, cases):
             yield from (it for case in cases for it in _privileges(case))
 
@@ -181,13 +182,12 @@ def require_shared_cases(
 ) -> None:
     """Covers the subject's own cases, those in `files`, and the regression tests of `proposals`."""
     worktree, subject = workspace.repository.worktree, target.subject
-    if subject and kind_of(subject).is_folder:
-        for path in own_case_files(worktree.root / subject.prefix):
-            require_inside(worktree.root, path)
+    for path in case_paths(workspace.inventory, subject, worktree.root) if subject else ():
+        require_inside(worktree.root, path)
     _require_committed_ignore_rules(worktree)
     readings: list[Callable[[], object]] = [
         partial(case_sets.in_own_files, workspace, target),
-        *(partial(read_cases, path, skill=target.name) for path in files),
+        *(partial(read_entries, path, skill=target.name) for path in files),
         *(partial(case_sets.regression_cases, workspace, target, id, []) for id in proposals),
     ]
     require_shared(worktree, {path for read in readings for path in _opened_by(read)})

@@ -2,22 +2,25 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from apex_refinery.common.globs import glob_matcher
 from apex_refinery.common.structs import Struct
-from apex_refinery.engine.case_formats.reader import read_entries
-from apex_refinery.engine.cases.case import Case, LeftOutCase, case_hash
-from apex_refinery.engine.cases.discovery import own_case_files, suite_folders
-from apex_refinery.engine.cases.fields import is_inner_name
+from apex_refinery.engine.case_formats.reader import problems_in, read_entries
+from apex_refinery.engine.cases.case import Case, CaseNote, Entry, LeftOutCase, case_hash
+from apex_refinery.engine.cases.discovery import case_files, configured_files, suite_folders
+from apex_refinery.engine.cases.fields import is_inner_name, one_or_more
 from apex_refinery.repository.subjects.inventory import Inventory
 from apex_refinery.repository.subjects.kinds import kind_of
 from apex_refinery.repository.subjects.sources import FileSource, WorkingFiles
 from apex_refinery.repository.subjects.subject import Subject
 
-_PATH_UPWARDS = re.compile(rb"\.\.[/\\]+[\w*]")
+# A path that leads upwards, or a plugin's manifest that keeps its evals in another folder.
+_LEADS_ELSEWHERE = re.compile(rb'\.\.[/\\]+[\w*]|working_dir|"evals"\s*:\s*"')
 
 
 class LocatedCase(Struct):
@@ -31,40 +34,91 @@ class LocatedCase(Struct):
 class SubjectCases(Struct):
     cases: list[LocatedCase] = []
     left_out: list[LeftOutCase] = []
+    notes: list[CaseNote] = []
+    """On what the files hold that was not read."""
 
 
 def cases_in_files(inventory: Inventory, subject: Subject) -> SubjectCases:
     """The inventory may be of a commit. No case or file, however broken, keeps the rest from being read."""
-    if not kind_of(subject).is_folder:
-        return SubjectCases()
-    source, name = inventory.source, inventory.name(subject)
+    source = inventory.source
+    read = partial(_cases_under, inventory, subject)
     if isinstance(source, WorkingFiles):
-        return cases_in_folder(inventory.repository.root, subject.prefix, name)
+        return read(inventory.repository.root.resolve())
     # The readers take paths, so the commit's files are written out: all of them only if a case needs that.
-    folders = tuple(suite_folders(subject.prefix))
-    near = [path for path in source.paths if path.startswith(folders)]
-    if not _lead_elsewhere(source, near):
-        found = _cases_among(source, near, subject.prefix, name)
+    folders = tuple(suite_folders(subject.prefix)) if kind_of(subject).is_folder else ()
+    # Whose case a plugin's is depends on the names of all its skills.
+    near = [
+        path for path in source.paths if path.startswith(folders) or (folders and path.endswith("/SKILL.md"))
+    ]
+    if not (configured_places(inventory, subject) or _lead_elsewhere(source, near)):
+        found = _among(source, near, read)
         if not found.left_out:
             return found
-    return _cases_among(source, source.paths, subject.prefix, name)
+    return _among(source, source.paths, read)
 
 
-def cases_in_folder(root: Path, prefix: str, skill: str) -> SubjectCases:
-    """Of the skill at `root / prefix`. It needs no repository. Origins are paths from `root`."""
-    cases, left_out, root = [], [], root.resolve()
+def configured_places(inventory: Inventory, subject: Subject) -> list[str]:
+    """The paths and globs that `skills.cases` gives for the subject, with `{skill}` filled in."""
+    return list(_configured(inventory, subject))
+
+
+def _configured(inventory: Inventory, subject: Subject) -> dict[str, bool]:
+    """Each with whether it must exist. One that is written for many skills need not."""
+    places = {}
+    for skills, written in inventory.repository.settings.skills.cases.items():
+        name, matcher = inventory.name(subject), glob_matcher([skills])
+        for place, _ in one_or_more(written) if matcher.match(name) or matcher.match(subject.path) else ():
+            places[place.replace("{skill}", inventory.own_name(subject))] = "{skill}" not in place
+    return places
+
+
+def case_paths(inventory: Inventory, subject: Subject, root: Path) -> list[Path]:
+    """The files and case folders that serve the subject, in a tree at `root`."""
+    found = case_files(root, subject.prefix, inventory.name(subject)) if kind_of(subject).is_folder else []
+    for place, must_exist in _configured(inventory, subject).items():
+        found += configured_files(root, place) or ([root / place] if must_exist else [])
+    return list(dict.fromkeys(found))
+
+
+def _cases_under(inventory: Inventory, subject: Subject, root: Path) -> SubjectCases:
+    named = {root / place for place in configured_places(inventory, subject)}
+    paths = case_paths(inventory, subject, root)
+    read = partial(read_entries, skill=inventory.name(subject), root=root)
+    return _sorted_out(
+        ((path, read(path, was_found=path.exists() and path not in named)) for path in paths), root
+    )
+
+
+def cases_in_named_files(
+    paths: Sequence[Path], root: Path, skill: str, template: str | None = None
+) -> SubjectCases:
+    """For files that a person names. Raises ApexError if one is missing, or if no case at all can be read."""
+    files = [(path, read_entries(path, skill=skill, template=template)) for path in paths]
+    has_cases = any(isinstance(entry, Case) for _, entries in files for entry in entries)
+    for path, entries in files:
+        is_empty = all(isinstance(entry, CaseNote) for entry in entries)
+        if not has_cases or is_empty or not os.path.exists(path):
+            raise problems_in(entries, path)[0]
+    return _sorted_out(files, root.resolve())
+
+
+def _sorted_out(files: Iterable[tuple[Path, list[Entry]]], root: Path) -> SubjectCases:
+    """Origins become paths from `root`, so that they read the same for every checkout and commit."""
+    found = SubjectCases()
 
     def shown(text: str) -> str:
         return text.replace(f"{root}{os.sep}", "").replace(str(root), "the repository")
 
-    for path in own_case_files(root / prefix):
-        for entry in read_entries(path, skill=skill, root=root):
+    for path, entries in files:
+        for entry in entries:
+            origin = Path(shown(str(path) if isinstance(entry, Case) else entry.origin)).as_posix()
             if isinstance(entry, Case):
-                cases.append(LocatedCase(entry, Path(shown(str(path))).as_posix()))
+                found.cases.append(LocatedCase(entry, origin))
+            elif isinstance(entry, CaseNote):
+                found.notes.append(entry.replace(origin=origin))
             else:
-                origin = Path(shown(entry.origin)).as_posix()
-                left_out.append(entry.replace(origin=origin, why_not=shown(entry.why_not)))
-    return SubjectCases(distinct(cases), left_out)
+                found.left_out.append(entry.replace(origin=origin, why_not=shown(entry.why_not)))
+    return found.replace(cases=distinct(found.cases))
 
 
 def distinct(cases: Iterable[LocatedCase]) -> list[LocatedCase]:
@@ -80,10 +134,10 @@ def distinct(cases: Iterable[LocatedCase]) -> list[LocatedCase]:
 
 def _lead_elsewhere(source: FileSource, paths: list[str]) -> bool:
     data = (path for path in paths if path.endswith((".yaml", ".yml", ".json", ".jsonl", ".csv")))
-    return not source.links.isdisjoint(paths) or any(_PATH_UPWARDS.search(source.read(it)) for it in data)
+    return not source.links.isdisjoint(paths) or any(_LEADS_ELSEWHERE.search(source.read(it)) for it in data)
 
 
-def _cases_among(source: FileSource, paths: list[str], prefix: str, skill: str) -> SubjectCases:
+def _among(source: FileSource, paths: list[str], read: Callable[[Path], SubjectCases]) -> SubjectCases:
     with TemporaryDirectory(prefix="apex-cases-") as folder:
         root = Path(folder).resolve()
         # Links come last, so that no file is written through one.
@@ -96,4 +150,4 @@ def _cases_among(source: FileSource, paths: list[str], prefix: str, skill: str) 
                 elif file.parent.resolve().is_relative_to(root):
                     file.parent.mkdir(parents=True, exist_ok=True)
                     file.symlink_to(os.fsdecode(source.read(path)))
-        return cases_in_folder(root, prefix, skill)
+        return read(root)
