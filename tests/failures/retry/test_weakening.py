@@ -111,6 +111,7 @@ def test_a_test_may_not_move_to_where_it_is_not_collected(tmp_path):
         ("src/lib.rs", "#![deny(warnings)]", "", True),
         ("Cargo.toml", "[lints.rust]\nunused = 'deny'", "[lints.rust]\nunused = 'warn'", True),
         ("mypy.ini", "[mypy]\ndisallow_untyped_defs = True", "[mypy]", True),
+        ("mypy.ini", "\ufeff[mypy]\r\nwarn_unreachable = True", "\ufeff[mypy]", True),
         ("mypy.ini", "", "[mypy]\ndisable_error_code = arg-type", True),
         ("mypy.ini", "[mypy]\nignore_missing_imports = True", "[mypy]\nmypy_path = src", False),
         ("pyproject.toml", "[tool.ruff.lint]\nselect = ['E', 'F']", "[tool.ruff.lint]\nselect = ['E']", True),

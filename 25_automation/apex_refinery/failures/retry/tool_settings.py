@@ -51,7 +51,7 @@ def holds_settings(path: str) -> bool:
 def settings_in(path: str, text: str) -> tuple[list[str], list[str]]:
     """Those that must stay, and those of which there must be no more."""
     name = basename(path)
-    text = re.sub(r"(?m)(?:^|\s)(?:#(?!!)|//).*", "", text)
+    text = re.sub(r"(?m)(?:^|\s)(?:#(?!!)|//).*", "", text.removeprefix("\ufeff"))
     strict, loose = _STRICT_FLAG.findall(text), _LOOSE_FLAG.findall(text)
     for keys, value in _pairs(name, text) if _OWN_FILE(name) or _SHARED_FILE(name) else ():
         setting, is_excuse = f"{'.'.join(keys)}={value}", any(map(_EXCUSING_KEY, keys[-2:]))
