@@ -87,6 +87,6 @@ def test_the_capture_command_hands_the_model_the_doubtful_turns(claude, model, r
     claude.ask("Greet the customer.", *ALLOWED, cwd=repo.root)
     model.script("Hello, Ada.")
     claude.ask("Ada has a name, you know.", "--continue", cwd=repo.root)
-    model.script(Shell("apex capture --doubtful --json"), "Sorted.")
+    model.script(Call("mcp__apex__capture_failures", {}), "Sorted.")
     claude.ask("/apex:capture", cwd=repo.root)
     assert "Ada has a name" not in model.requests[-2].text and "Ada has a name" in model.requests[-1].text
