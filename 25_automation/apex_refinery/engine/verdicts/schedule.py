@@ -97,7 +97,7 @@ def _early_batches(
 ) -> Iterator[list[TrialKey]]:
     """The caller resumes this only once a whole batch is in `finished`. It fills in `stops`."""
     baseline, ordinary = design.variants[0], design.ordinary_cases
-    candidates = [_Candidate(design, name, finished) for name in design.variants[1:]]
+    candidates = [_Contender(design, name, finished) for name in design.variants[1:]]
     guarded = sorted(set(design.cases).difference(ordinary))
     # Regression cases come first and in full, because they can rule a candidate out on their own.
     cases, rounds = guarded, range(1, design.rounds + 1)
@@ -125,7 +125,7 @@ def _may_be_broken(case: CaseChange) -> bool:
     return case.change != "broken" and not case.candidate.passed and baseline_failures <= 1
 
 
-class _Candidate:
+class _Contender:
     """One candidate's trials so far, and the baseline's on the same cases and rounds."""
 
     def __init__(self, design: Design, name: str, finished: Mapping[TrialKey, Trial]) -> None:
