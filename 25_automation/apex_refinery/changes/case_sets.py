@@ -1,6 +1,6 @@
 """A subject's cases: those in its own files, those on record, and its proposals' regression tests."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from apex_refinery.changes.proposals.targets import Target, keys_of
@@ -10,25 +10,22 @@ from apex_refinery.engine.case_formats.native import read_native_case
 from apex_refinery.engine.cases.case import Case
 from apex_refinery.engine.cases.source import CaseFile
 from apex_refinery.engine.spec import explained
-from apex_refinery.repository.items import stem_of
+from apex_refinery.repository.coverage import why_unrunnable
+from apex_refinery.repository.named_runners import Options
 from apex_refinery.repository.record_types import CaseRecord, ProposalRecord
 from apex_refinery.repository.subjects.case_files import LocatedCase as LocatedCase
 from apex_refinery.repository.subjects.case_files import SubjectCases, cases_in_files
 from apex_refinery.repository.subjects.case_files import distinct as distinct
-from apex_refinery.repository.views.memory import memory_key
+from apex_refinery.repository.suites import content_of, live_case_records
 from apex_refinery.repository.workspace import Workspace
 
 
 def on_record(workspace: Workspace, target: Target) -> Iterator[LocatedCase]:
     """A protected case stays, whatever supersedes it, until it is retired."""
-    keys, records = keys_of(workspace, target), workspace.records
-    protected = records.decisions.protected_cases
-    superseded = {case.supersedes for case in records.cases.values()} - protected.keys()
-    gone = superseded | records.decisions.retired_cases | set(map(stem_of, records.redacted))
-    for id, facts in records.cases.items():
-        if memory_key(facts.subject) in keys and id not in gone:
-            case = Case.from_json(workspace.repository.read_record(CaseRecord, facts.id).case)
-            yield LocatedCase(case, facts.id, facts.proposal, facts.id in protected)
+    protected = workspace.records.decisions.protected_cases
+    for facts in live_case_records(workspace.records, keys_of(workspace, target)):
+        case = Case.from_json(workspace.repository.read_record(CaseRecord, facts.id).case)
+        yield LocatedCase(case, facts.id, facts.proposal, facts.id in protected)
 
 
 def permanent_cases(workspace: Workspace, target: Target) -> list[LocatedCase]:
@@ -55,6 +52,19 @@ def subject_cases(workspace: Workspace, target: Target) -> SubjectCases:
 
 def standing_cases(workspace: Workspace, target: Target) -> list[LocatedCase]:
     return subject_cases(workspace, target).cases
+
+
+def rest_of_suite(
+    workspace: Workspace, target: Target, chosen: Sequence[Case], runner: Options
+) -> list[Case]:
+    """What must run beside `chosen` for a result to be evidence. Their ids differ from those of `chosen`."""
+    roles = {(content_of(case), role) for case in chosen for role in (case.role, "normal", "boundary")}
+    suite = workspace.suites.of(str(target.about.path)).cases
+    missing = (it for it in suite if (it.content, it.case.role) not in roles)
+    rest = (it.case for it in missing if not why_unrunnable(it.case, runner))
+    taken = {case.id for case in chosen}
+    renamed = (it.replace(id=f"{it.id}-{content_of(it)[:6]}") if it.id in taken else it for it in rest)
+    return [it.case for it in distinct(LocatedCase(case, "") for case in renamed)]
 
 
 def regression_cases(

@@ -61,7 +61,7 @@ def record(
         author = repository.worktree.author() or ""
         changes = (with_locks(SubjectChange(workspace, "record", it, author)) for it in accepts)
         granted = [authorise(it, f"apex approve {it.accepted.path}") for it in changes]
-        accepts = [it.accepted for it in granted]
+        accepts = [_with_verdict(workspace, it.accepted) for it in granted]
         require_views_in_sync(repository, workspace.views, notify, commit=commit, dry_run=dry_run)
         own = [it for it in drifts if not it.is_attached] or drifts
         what = count(len(own or adopted), "skill" if own and not own[0].is_attached else "file")
@@ -97,6 +97,11 @@ def first_records(workspace: Workspace, left_out: Collection[str] = ()) -> list[
     present = (attachments.now(path) for path in attachments.unrecorded if path not in left_out)
     unchanged = (it for it in present if it and attachments.is_as_before(it.path, it.digest))
     return [acceptance(workspace, it.path, it.path, it) for it in unchanged]
+
+
+def _with_verdict(workspace: Workspace, accepted: Acceptance) -> Acceptance:
+    """Evidence belongs to bytes, however they come in."""
+    return accepted.replace(verdict=SubjectChange(workspace, "record", accepted).assessment().verdict or "")
 
 
 def acceptances(workspace: Workspace, drifts: Sequence[Drift]) -> tuple[list[Acceptance], list[Finding]]:

@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Iterator
 
+from apex_refinery.checks.evidence_changes import weaker_evidence
 from apex_refinery.checks.rules import RULES
 from apex_refinery.common import layout
 from apex_refinery.common.globs import glob_matcher
@@ -37,7 +38,9 @@ def rules_digest(repository: Repository) -> str:
 def proposed_rules(workspace: Workspace) -> str:
     """The digest of all that an approval of looser rules agrees to."""
     parts = (rules_digest(workspace.as_written), _submodules(workspace), _changed_catalog(workspace))
-    return _digest(*parts, *_disowned_schemas(workspace))
+    # Where there are none of these, the digest is what it was in the first release.
+    evidence = [(it.path, it.what, it.pinned) for it in weaker_evidence(workspace)]
+    return _digest(*parts, *_disowned_schemas(workspace), *evidence)
 
 
 def _digest(*parts: object) -> str:
@@ -66,6 +69,11 @@ def loosenings(workspace: Workspace) -> list[LooserRule]:
     for path in _disowned_schemas(workspace):
         what = f"it lists the edited {path} as unedited, which switches the edits off"
         found.append(LooserRule(after.at(layout.ORIGINALS), what, policies.stated))
+    for each in weaker_evidence(workspace):
+        affected = [policies.of(each.subject)] if each.subject else policies.stated
+        # Under a policy that asks for no approval, anyone may change a skill, and so its cases too.
+        if guarded := [it for it in affected if it.is_strict]:
+            found.append(LooserRule(each.path, each.what, guarded))
     if rules_digest(before) != rules_digest(after):
         for compare in (_of_policies, _of_subjects, _of_signers):
             found += compare(workspace, before)

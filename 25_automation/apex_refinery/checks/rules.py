@@ -163,7 +163,8 @@ POLICY_REMOVAL = _error(
 )
 POLICY_LOOSENED = _error(
     "policy-loosened",
-    "The branch lowers a policy, adds an approver, changes a schema or stops governing a skill.",
+    "The branch lowers a policy, adds an approver, changes a schema or a named runner, weakens a case, "
+    "or stops governing a skill.",
     "Undo that, or have one of the base's approvers run `apex approve apex.yaml`.",
 )
 POLICY_PLUGIN = _warning(

@@ -9,6 +9,7 @@ from apex_refinery.cli.reports import print_findings
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.text import count
 from apex_refinery.repository.subjects.subject import ATTACHED
+from apex_refinery.repository.views.ledger import status_of_edits
 
 
 @click.command("record")
@@ -21,7 +22,7 @@ from apex_refinery.repository.subjects.subject import ATTACHED
 def record_command(
     skills: tuple[str, ...], everything: bool, reason: str, commit: bool | None, dry_run: bool
 ) -> None:
-    """Accept a direct edit of a skill. The ledger shows it as unevaluated."""
+    """Accept a direct edit of a skill. The ledger shows it as unevaluated, unless an experiment tried it."""
     if bool(skills) == everything:
         raise ApexError(
             "Name the skills to record, or pass --all, but not both.", "`apex status` shows what changed."
@@ -46,7 +47,13 @@ def _print(result: Recorded, dry_run: bool) -> None:
     if dry_run:
         output.say(f"Dry run: would accept {skills}. Nothing was written.", bold=True)
     else:
-        output.say(f"Recorded {skills} as {result.id}, unevaluated.", fg="green", bold=True)
+        status = status_of_edits(result.accepted)
+        found = status if status == "unevaluated" else f"which an experiment found {status}"
+        output.say(
+            f"Recorded {skills} as {result.id}, {found}.",
+            fg="red" if status == "worse" else "green",
+            bold=True,
+        )
     committed = None if dry_run else output.commit_text(result.commit, result.branch)
     first = result.newly_governed and f"{count(len(result.newly_governed), 'unchanged file')}, now governed"
     output.fields({"skills": "\n".join(paths) or None, "also": first or None, "commit": committed})

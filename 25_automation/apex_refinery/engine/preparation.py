@@ -99,11 +99,16 @@ def prepare(
     context: ExperimentContext,
     *,
     alone: bool = False,
+    harm_only: Sequence[Case] = (),
 ) -> Experiment:
     """The first variant is the baseline. Raises ApexError for whatever could not be run or measured.
 
-    `alone` allows a run of the baseline only, which gets no verdict.
+    `alone` allows a run of the baseline only, which gets no verdict. The cases in `harm_only` run too, and
+    can show a loss but no gain.
     """
+    if harm_only and spec.target_cases is None:
+        spec = spec.replace(target_cases=tuple(case.id for case in cases if case.role == "regression"))
+    cases = [*cases, *harm_only]
     variants = {name: _without_case_files(variant) for name, variant in variants.items()}
     grading = _grading(spec, cases)
     graded = grading in ("reference", "judge")
@@ -116,6 +121,7 @@ def prepare(
     _require_measurable(spec, variants, runners, graded)
     controls = (*BUILT_IN_CONTROLS, *spec.controls) if runners.judge else ()
     design = _design(spec, variants, cases, grading, runners).replace(judge_controls=len(controls))
+    design = design.replace(harm_only=tuple(sorted(case.id for case in harm_only)))
     projection = project(runners, list(variants.values()), scored, design, controls)
     require_boundable(spec.budget, projection)
     runs_code = any(kind.runs_code for kind in types_in(scored))
@@ -145,8 +151,9 @@ def prepare(
 
 
 def _as_hashed(settings: Spec | Design) -> dict[str, object]:
-    """A fixed design hashes as it did before there was a choice, so that older runs still resume."""
-    return {name: it for name, it in settings.as_dict().items() if (name, it) != ("stopping", "fixed")}
+    """Newer fields are left out while they have their defaults, so that older runs still resume."""
+    defaults = (("stopping", "fixed"), ("harm_only", ()))
+    return {name: it for name, it in settings.as_dict().items() if (name, it) not in defaults}
 
 
 def make_runners(

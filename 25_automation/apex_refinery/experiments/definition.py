@@ -18,13 +18,14 @@ from apex_refinery.common.validation import (
 )
 from apex_refinery.engine.spec import ENGINE_KEYS, Spec, explained, parse_spec
 from apex_refinery.experiments.hooks import hooks_of
+from apex_refinery.repository.named_runners import NamedRunners
 from apex_refinery.repository.subjects.kinds import KINDS, kind_of
 from apex_refinery.repository.subjects.names import find_subject, near_misses
 from apex_refinery.repository.workspace import Workspace
 
 COMMON_KEYS = (
     *("schema_version", "subject", "hypothesis", "variants", "cases", "cases_hash"),
-    *("split", "trigger_cases", "refine"),
+    *("split", "trigger_cases", "whole_suite", "refine"),
 )
 
 
@@ -100,7 +101,9 @@ def define(
         shared = parse(document, _SharedFields)
     place = {} if overrides else {"path": path, "text": text}  # A flag's value is on no line of the file.
     spec = parse_spec(document, other_keys=own_keys(document), **place)
-    runner_folder = folder if isinstance(own.get("runner"), dict) else root
+    # A copy of a named runner's settings is that runner, and must not find other scripts beside this file.
+    is_named = NamedRunners.of(workspace.repository.settings).names("runner", spec.runner)
+    runner_folder = folder if isinstance(own.get("runner"), dict) and not is_named else root
     return Definition(document, shared, spec, folder, runner_folder, path, text, False, own)
 
 

@@ -28,6 +28,7 @@ from apex_refinery.engine.runners.interface import Variant
 from apex_refinery.engine.spec import ENGINE_KEYS, explained
 from apex_refinery.engine.values import digest
 from apex_refinery.engine.verdicts.design import NO_GUARDRAILS
+from apex_refinery.experiments import evidence_check
 from apex_refinery.experiments.definition import COMMON_KEYS, Definition, read_definition
 from apex_refinery.experiments.hooks import ExperimentHooks, PlanExtras, hooks_of
 from apex_refinery.experiments.variants import FrozenVariant, VariantFields, freeze_variants, read_variants
@@ -35,6 +36,7 @@ from apex_refinery.repository.records import Records
 from apex_refinery.repository.session import Notify
 from apex_refinery.repository.subjects.kinds import KINDS, kind_of
 from apex_refinery.repository.subjects.subject import Subject
+from apex_refinery.repository.variant_runs import RunSetup
 from apex_refinery.repository.workspace import Workspace, open_workspace
 
 _STATES_A_BOUND = r"(?i)\b(?:no more than|at most|within)\b.*\b(?:tokens?|cost|time|slower|longer)\b"
@@ -74,6 +76,8 @@ class _ComparisonFields(Fields, forbid_unknown_fields=False):
     hypothesis: Text
     variants: Any = None
     split: Literal["all", "tuning", "held_out"] = "all"
+    whole_suite: bool | None = None
+    """Whether the rest of the subject's cases run too. By default they do, unless the file chooses."""
 
 
 class ExperimentPlan(Struct):
@@ -87,6 +91,8 @@ class ExperimentPlan(Struct):
     """Including this experiment."""
     warnings: list[str]
     extras: PlanExtras = PlanExtras()
+    setup: RunSetup | None = None
+    """From `with_evidence_check`."""
 
 
 class RunEnvironment(Struct):
@@ -122,15 +128,19 @@ def make_plan(workspace: Workspace, definition: Definition) -> ExperimentPlan:
         variants = freeze_variants(workspace, target, stated, definition.folder)
         cases, targets, notes = _cases(workspace, target, definition, variants, fields.split)
         spec = definition.spec
+        chooses = bool(definition.case_files) or fields.split == "tuning"
+        is_whole = not chooses if fields.whole_suite is None else fields.whole_suite
+        rest = case_sets.rest_of_suite(workspace, target, cases, spec.runner) if is_whole else []
+        rest = [it for it in rest if definition.stated.trigger_cases or should_trigger(it) is None]
         if spec.target_cases is None and targets:
             spec = spec.replace(target_cases=tuple(targets))
         environment = environment_of(workspace, definition, target.subject)
         blind = {name: environment.blinded(it.variant) for name, it in variants.items()}
         hooks = hooks_of(kind_of(target.subject))
         _refuse_keys_of_other_kinds(definition, target.subject, hooks)
-        extras = hooks.plan(workspace, definition.document, definition.spec, blind, cases)
+        extras = hooks.plan(workspace, definition.document, definition.spec, blind, [*cases, *rest])
     context = environment.context.replace(multi_step=extras.multi_step)
-    experiment = prepare(spec, blind | extras.variants, cases, context)
+    experiment = prepare(spec, blind | extras.variants, cases, context, harm_only=rest)
     if (trials := experiment.design.trials) > limits.TRIALS_PER_EXPERIMENT:
         raise ApexError(
             f"That is {trials:,} trials, and the limit is {limits.TRIALS_PER_EXPERIMENT:,}.",
@@ -140,7 +150,16 @@ def make_plan(workspace: Workspace, definition: Definition) -> ExperimentPlan:
     warnings = [*notes, *extras.warnings, *strays, *experiment.warnings]
     warnings += cautions(workspace.records, hypothesis, experiment)
     uses = held_out_uses(workspace, held_out)
-    return ExperimentPlan(target, hypothesis, variants, experiment, held_out, uses, warnings, extras)
+    planned = ExperimentPlan(target, hypothesis, variants, experiment, held_out, uses, warnings, extras)
+    return with_evidence_check(workspace, planned)
+
+
+def with_evidence_check(workspace: Workspace, plan: ExperimentPlan) -> ExperimentPlan:
+    """Adds a warning for each reason why the result would not count, before anything is spent on it."""
+    setup = evidence_check.setup_of(workspace, plan.target, plan.variants, plan.experiment)
+    proposals = {name: it.proposal for name, it in plan.variants.items()}
+    warnings = evidence_check.warnings(workspace, plan.target, setup, proposals)
+    return plan.replace(setup=setup, warnings=[*plan.warnings, *warnings])
 
 
 def _refuse_keys_of_other_kinds(definition: Definition, subject: Subject, own: ExperimentHooks) -> None:

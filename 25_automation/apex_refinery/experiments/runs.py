@@ -24,6 +24,7 @@ from apex_refinery.engine.session import OnProgress
 from apex_refinery.engine.values import to_json
 from apex_refinery.engine.verdicts.design import VERDICT_RULES
 from apex_refinery.engine.verdicts.verdict import Verdict
+from apex_refinery.experiments import evidence_check
 from apex_refinery.experiments.definition import Definition, read_definition
 from apex_refinery.experiments.plans import ExperimentPlan, held_out_uses, make_plan
 from apex_refinery.experiments.reports import ExperimentResult, result_of
@@ -45,10 +46,12 @@ from apex_refinery.repository.experiment_record import (
     RecordedVariant,
 )
 from apex_refinery.repository.git import Worktree
+from apex_refinery.repository.record_types import HashedFile
 from apex_refinery.repository.repository import Repository
 from apex_refinery.repository.run_folders import RunNote, folder_of
 from apex_refinery.repository.session import Notify, locked
 from apex_refinery.repository.sync import require_views_in_sync
+from apex_refinery.repository.variant_runs import RunSetup
 from apex_refinery.repository.workspace import Workspace, open_workspace
 
 _BYTES_FOR_A_WARNING = 200
@@ -73,7 +76,13 @@ def file_result(
     verdict = run.verdict()
     record = _record(workspace, plan, note, run, verdict)
     head = render_record(repository, record)
-    whole = record.replace(cases=_cases(plan), trials=list(run.trials))
+    setup = _setup(plan, note.id)
+    whole = record.replace(
+        scripts=[HashedFile(*it) for it in setup.scripts.items()],
+        earlier_runs=evidence_check.earlier_runs(workspace, setup, verdict),
+        cases=_cases(plan, setup),
+        trials=list(run.trials),
+    )
     whole = plan.extras.added_to(whole, folder_of(repository.worktree, note.id))
     stored = fitted(whole, limits.RECORD_BYTES - len(head.text.encode()) - _BYTES_FOR_A_WARNING)
     if stored.record.warnings != record.warnings:
@@ -93,6 +102,17 @@ def file_result(
     )
     save_change(repository, draft, notify, commit=commit)
     return ExperimentResult(head.path, stored.record, verdict, [])
+
+
+def _setup(plan: ExperimentPlan, id: str) -> RunSetup:
+    assert plan.setup
+    return plan.setup.replace(id=id)
+
+
+def remember(worktree: Worktree, plan: ExperimentPlan, id: str) -> None:
+    """Call it before the first trial. A resumed run keeps its place among the others."""
+    if not run_folders.is_remembered(worktree, id):
+        run_folders.remember(worktree, id, _setup(plan, id))
 
 
 def _record(
@@ -161,13 +181,23 @@ def _variant(plan: ExperimentPlan, name: str, verdict: Verdict) -> RecordedVaria
         model=frozen.variant.model,
         settings=dict(frozen.variant.settings),
         edit=None if frozen.proposal else frozen.edit,
+        selector=str(frozen.variant.selector or ""),
     )
 
 
-def _cases(plan: ExperimentPlan) -> list[RecordedCase]:
+def _cases(plan: ExperimentPlan, setup: RunSetup) -> list[RecordedCase]:
     targets, held_out = set(plan.experiment.design.target_cases), plan.held_out
+    harm_only = set(setup.design.harm_only)
     return [
-        RecordedCase(it.id, it.role, it.id in targets, held_out.get(it.id), one_line(redact(it.prompt), 200))
+        RecordedCase(
+            id=it.id,
+            role=it.role,
+            target=it.id in targets,
+            held_out=held_out.get(it.id),
+            prompt=one_line(redact(it.prompt), 200),
+            content=setup.contents[it.id],
+            harm_only=it.id in harm_only,
+        )
         for it in sorted(plan.experiment.cases, key=lambda case: case.id)
     ]
 
@@ -225,6 +255,8 @@ def prepare_start(
         if named:
             budget = named.overrides.get("budget", {}) | overrides.get("budget", {})
             source, overrides = named.source, {**named.overrides, **overrides, "budget": budget}
+            if not run_folders.is_remembered(worktree, named.id):  # The first release started it.
+                overrides = {"whole_suite": False, **overrides}
         definition = read_definition(workspace, source, folder, overrides)
         plan = planner(workspace, definition)
         require_ready_to_file(workspace, options.commit)
@@ -241,9 +273,10 @@ def require_ready_to_file(workspace: Workspace, commit: bool | None) -> None:
 
 
 def claim(start: RunStart, notify: Notify) -> Path:
-    assert start.note
+    assert start.note and start.plan
     with locked(start.worktree, notify):
         run_folders.write_note(start.worktree, start.note)
+        remember(start.worktree, start.plan, start.id)
     return run_folders.folder_of(start.worktree, start.id)
 
 

@@ -1,5 +1,7 @@
 """The base of `check --base`: a branch is judged by the rules that it did not write."""
 
+from contextlib import suppress
+
 from apex_refinery.common import layout
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.structs import Struct
@@ -40,6 +42,20 @@ def open_base(repository: Repository, reference: str) -> BaseRef:
     started = rules if merge_base == commit else _under_rules_of(repository, history, merge_base, merge_base)
     # If the merge base had no apex.yaml, the branch's rules are compared with those at the tip.
     return BaseRef(history, merge_base, rules, commit, rules if started is repository else started)
+
+
+def default_base(repository: Repository) -> str | None:
+    """The default branch, as the remote has it if it does."""
+    branch, history = repository.settings.default_branch, History(repository.worktree)
+    return next((it for it in (f"origin/{branch}", branch) if history.commit(it)), None)
+
+
+def open_default_base(repository: Repository) -> BaseRef | None:
+    """None where this clone has no default branch that HEAD can be compared with."""
+    with suppress(ApexError):
+        if reference := default_base(repository):
+            return open_base(repository, reference)
+    return None
 
 
 def _under_rules_of(repository: Repository, history: History, commit: str, reference: str) -> Repository:

@@ -39,6 +39,17 @@ class Branch:
         return set(nul_split(self.base.history.git(*diff, "--", *self._folders)))
 
     @cached_property
+    def changed_paths(self) -> set[str]:
+        """Every file outside the record folders that may differ from the merge base, committed or not."""
+        worktree = self._repository.worktree
+        elsewhere = ("--", ".", *(f":(exclude,literal){folder}" for folder in self._folders))
+        commands = (
+            ("diff-index", "--cached", "--name-only", "-z", "--no-renames", self.base.merge_base),
+            ("ls-files", "-z", "--modified", "--others", "--exclude-standard"),
+        )
+        return {path for command in commands for path in nul_split(worktree.git(*command, *elsewhere))}
+
+    @cached_property
     def removed(self) -> set[str]:
         return {path for path in self.before if not os.path.lexists(self._repository.root / path)}
 

@@ -5,10 +5,10 @@ from typing import Any
 from apex_refinery.common.structs import Real, Struct
 from apex_refinery.engine.trial import Control, Trial
 from apex_refinery.engine.verdicts.design import Grading, Objective, Stopping
-from apex_refinery.repository.record_types import Edit, StoredRecord, SubjectRef
+from apex_refinery.repository.record_types import Edit, HashedFile, StoredRecord, SubjectRef
 
 
-class RecordedVariant(Struct):
+class RecordedVariant(Struct, omit_defaults=True):
     summary: str
     passed: int
     failed: int
@@ -18,6 +18,8 @@ class RecordedVariant(Struct):
     model: str | None
     settings: dict[str, Any]
     edit: Edit | None
+    selector: str = ""
+    """Its own, if it has one."""
 
     def overview(self) -> dict[str, str | None]:
         return {"summary": self.summary, "digest": self.digest, "proposal": self.proposal}
@@ -44,12 +46,26 @@ class RecordedSideEffects(Struct):
     sandbox: str | None
 
 
-class RecordedCase(Struct):
+class RecordedCase(Struct, omit_defaults=True):
     id: str
     role: str
     target: bool
     held_out: str | None
     prompt: str
+    content: str = ""
+    """A hash of what it asks and checks. Results of the first release have none."""
+    harm_only: bool = False
+
+
+class EarlierRun(Struct):
+    """A run of the same edit. Listing it orders the two, and outlasts the removal of its record."""
+
+    id: str
+    candidate: str
+    verdict: str
+    counts: str
+    stands: bool
+    """Whether it keeps the later run from counting."""
 
 
 class RecordedInteraction(Struct):
@@ -157,6 +173,9 @@ class ExperimentRecord(StoredRecord):
     player: dict[str, Any] | None = None
     word_list: dict[str, Any] | None = None
     protected_cases: list[str] = []
+    scripts: list[HashedFile] = []
+    """The repository's files that its runners named."""
+    earlier_runs: list[EarlierRun] = []
     cases: list[RecordedCase] = []
     trials: list[Trial] = []
     interactions: list[RecordedInteraction] = []

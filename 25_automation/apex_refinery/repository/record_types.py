@@ -62,6 +62,8 @@ class Acceptance(Struct, omit_defaults=True):
     undoes: list[str] | None = None
     lint_errors: list[str] = []
     approval: str = ""
+    verdict: str = ""
+    """For a direct edit: what experiments had found of these bytes, if any had."""
 
 
 class WidgetPatch(Struct):

@@ -7,7 +7,7 @@ from apex_refinery.repository.experiment_record import ExperimentRecord
 COUNTS = ("passed", "failed", "errors")
 
 
-def _design_of(record: ExperimentRecord) -> Design:
+def design_of(record: ExperimentRecord) -> Design:
     stated = record.design
     return Design(
         variants=tuple(record.variants),
@@ -22,6 +22,7 @@ def _design_of(record: ExperimentRecord) -> Design:
         judge_controls=stated.judge_controls,
         case_set=stated.case_set,
         stopping=stated.stopping,
+        harm_only=tuple(case.id for case in record.cases if case.harm_only),
     )
 
 
@@ -31,7 +32,7 @@ def recomputed(record: ExperimentRecord) -> tuple[Verdict | None, str | None]:
     if rules == 1 and record.design.stopping == "early":
         return None, "it names version 1 of the verdict rules, which cannot stop early"
     try:
-        verdict = decide(_design_of(record), record.trials, record.controls, rules)
+        verdict = decide(design_of(record), record.trials, record.controls, rules)
     except (TypeError, ValueError, ArithmeticError) as error:
         return None, f"no verdict can be computed from it ({error})"
     for key in ("verdict", "winner", "leader"):

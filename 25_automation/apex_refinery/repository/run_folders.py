@@ -1,4 +1,4 @@
-"""Runs in progress. Each has an untracked folder, with the engine's log and a note of what it runs."""
+"""Runs on this machine. Each has an untracked folder, with the engine's log and a note of what it runs."""
 
 import json
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ from apex_refinery.engine.human_queue.queue import Queue
 from apex_refinery.engine.scheduler import journal
 from apex_refinery.repository.git import Worktree
 
-_NOTE, _FILED, _OPTIONS = "run.json", "filed", "options.json"
+_NOTE, _FILED, _OPTIONS, _SETUP = "run.json", "filed", "options.json", "setup.json"
 _Options = TypeVar("_Options", bound=Struct)
 
 
@@ -37,6 +37,25 @@ def folder_of(worktree: Worktree, id: str) -> Path:
 
 def write_note(worktree: Worktree, note: RunNote) -> None:
     write_atomically(folder_of(worktree, note.id) / _NOTE, json.dumps(note.as_dict()).encode(), durable=True)
+
+
+def remember(worktree: Worktree, id: str, setup: Struct) -> None:
+    """With this, the run's log still counts once its result is reverted or reset away."""
+    data = json.dumps(msgspec.to_builtins(setup)).encode()
+    write_atomically(folder_of(worktree, id) / _SETUP, data, durable=True)
+
+
+def is_remembered(worktree: Worktree, id: str) -> bool:
+    return (folder_of(worktree, id) / _SETUP).exists()
+
+
+def remembered(worktree: Worktree, kind: type[_Options]) -> Iterator[tuple[Path, _Options]]:
+    """The runs of every working tree of this clone, each with its folder."""
+    git_dir, own = worktree.git_dir, f"{worktree.state_dir.name}/runs/*/{_SETUP}"
+    common = git_dir.parents[1] if (git_dir / "commondir").exists() else git_dir
+    for path in (*common.glob(own), *common.glob(f"worktrees/*/{own}")):
+        with suppress(OSError, ValueError, msgspec.ValidationError):
+            yield path.parent, msgspec.convert(json.loads(path.read_bytes()), kind)
 
 
 def last_started(folder: Path) -> float:
@@ -78,3 +97,4 @@ def discard_if_unused(folder: Path) -> None:
     """A start that was refused before its first trial leaves no run behind."""
     if not (folder / journal.LOG).exists() and not journal.is_running(folder):
         (folder / _NOTE).unlink(missing_ok=True)
+        (folder / _SETUP).unlink(missing_ok=True)

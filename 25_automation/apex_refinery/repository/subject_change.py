@@ -1,6 +1,8 @@
 """What the policy demands of one change to a subject. Commands and `check` ask the same code."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
+from typing import TYPE_CHECKING
 
 from apex_refinery.common.structs import Struct
 from apex_refinery.repository.acceptance import digest_before, lineage, only_parent
@@ -10,6 +12,10 @@ from apex_refinery.repository.policy.policies import Policy
 from apex_refinery.repository.record_types import Acceptance, Approval
 from apex_refinery.repository.subjects.subject import ATTACHED
 from apex_refinery.repository.workspace import Workspace
+
+if TYPE_CHECKING:
+    from apex_refinery.engine.cases.case import Case
+    from apex_refinery.repository.assessment import Assessment
 
 _COVERS = {"promote": "proposal", "rollback": "rollback"}
 
@@ -24,6 +30,8 @@ class SubjectChange(Struct):
     """None until someone makes the change."""
     locked: Sequence[str] = ()
     """The locked sections that it changes."""
+    new_cases: "Sequence[Case]" = ()
+    """Those of its regression cases that have no record yet."""
 
     @property
     def covers(self) -> str:
@@ -90,6 +98,7 @@ class SubjectChange(Struct):
         return self.policy.level == "evidence" and self.covers != "rollback"
 
     def evidence(self) -> list[Evidence]:
+        """The results that an approval cites. `assessment` says whether they count."""
         records = self.workspace.records
         earlier = (self.history[id] for parent in self.parents for id in lineage(self.history, parent))
         kept = {id for acceptance in earlier for id in acceptance.cases} - records.decisions.retired_cases
@@ -98,6 +107,15 @@ class SubjectChange(Struct):
         # What was promoted stays proven, whatever becomes of the skills that a process binds.
         is_recorded = any(it is self.accepted for it in self.history.values())
         return found if is_recorded else list(map(index.as_of_now, found))
+
+    def assessment(self, *, is_new: bool = True) -> "Assessment":
+        """Today's rules judge a new change. One that has already been merged is only described."""
+        from apex_refinery.repository.assessment import assess
+
+        accepted, records = self.accepted, self.workspace.records
+        recorded = (self.workspace.suites.recorded(id) for id in accepted.cases if id in records.cases)
+        edit = (accepted.path, self.baseline, accepted.digest)
+        return assess(self.workspace, *edit, self.evidence(), chain(recorded, self.new_cases), is_new=is_new)
 
     def rejections(self) -> list[Approval]:
         """Standing rejections of this proposal, or of the same bytes under another."""
@@ -127,8 +145,8 @@ class SubjectChange(Struct):
             needs["locked"] = (
                 f"it takes {section} away from {self.accepted.path}" if is_gone else f"it changes {section}"
             )
-        if self._needs_evidence and not any(it.supports for it in self.evidence()):
-            needs["evidence"] = "no experiment finds exactly these bytes better or fixed"
+        if self._needs_evidence and (objection := self.assessment().objection):
+            needs["evidence"] = objection
             if self.accepted.kind == ATTACHED:
                 needs["evidence"] = f"no experiment on {name} itself finds these bytes better or fixed"
         if rejections := self.rejections():
@@ -158,7 +176,8 @@ class SubjectChange(Struct):
         yield from objections_to_approver(self.workspace.repository, self.policy, approval, self.proposers)
         for id in sorted(set(self.reverted_promotions).difference(approval.after)):
             yield f"it was given before the promotion {id} was reverted"
-        cited = [it.supports for it in self.evidence() if it.cited in approval.evidence]
+        evidence = self.assessment().applied_to(self.evidence()) if self._needs_evidence else self.evidence()
+        cited = [it.supports for it in evidence if it.cited in approval.evidence]
         if len(cited) < len(approval.evidence):
             yield "the evidence that it cites is gone, has changed, or is for other bytes"
         for waiver, reason in self.needs_override().items():

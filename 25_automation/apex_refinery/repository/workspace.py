@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from apex_refinery.repository.acceptance import Accepted, accepted_subjects, histories
 from apex_refinery.repository.attachments import Attachments
-from apex_refinery.repository.base_ref import BaseRef, open_base
+from apex_refinery.repository.base_ref import BaseRef, open_base, open_default_base
 from apex_refinery.repository.decisions import Decisions
 from apex_refinery.repository.drift import Drift, attached_drift, find_drift, with_drift_from_git
 from apex_refinery.repository.facts import ProposalFacts
@@ -30,6 +30,7 @@ from apex_refinery.repository.views.stamp import present_views
 if TYPE_CHECKING:
     from apex_refinery.repository.branch import Branch
     from apex_refinery.repository.evidence import EvidenceIndex
+    from apex_refinery.repository.suites import Suites
 
 
 class Workspace:
@@ -85,6 +86,20 @@ class Workspace:
         from apex_refinery.repository.branch import Branch
 
         return Branch(self.base, self.files) if self.base else None
+
+    @cached_property
+    def presumed_branch(self) -> "Branch | None":
+        """With no base given, against the default branch, so that a command foresees what CI will say."""
+        from apex_refinery.repository.branch import Branch
+
+        base = self.base or open_default_base(self.repository)
+        return self.branch_changes or (Branch(base, self.files) if base else None)
+
+    @cached_property
+    def suites(self) -> "Suites":
+        from apex_refinery.repository.suites import Suites
+
+        return Suites(self.repository, self.inventory, self.presumed_branch)
 
     @cached_property
     def drifts(self) -> list[Drift]:

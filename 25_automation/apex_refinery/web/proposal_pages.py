@@ -6,6 +6,7 @@ from pathlib import Path
 from apex_refinery.changes.approval import decision, dossier
 from apex_refinery.changes.approval.decision import Decided, Decision
 from apex_refinery.changes.lists import list_items
+from apex_refinery.changes.provenance.history import evidence_facts
 from apex_refinery.changes.provenance.why import why
 from apex_refinery.common.errors import ApexError
 from apex_refinery.experiments import reports
@@ -28,7 +29,8 @@ def proposal(request: PageRequest, refusal: ApexError | None = None) -> Page:
     results = {id: reports.report(request.folder, id, request.notify) for id in trusted}
     diffs = [side_by_side(file.before or "", file.after or "") for file in shown.files]
     plots = {id: (list(plots_of(it)), list(it.verdict.variants)) for id, it in results.items()}
-    return request.form("proposal", refusal, shown=shown, diffs=diffs, plots=plots)
+    facts = evidence_facts(shown.summary, shown.evidence, none="")
+    return request.form("proposal", refusal, shown=shown, diffs=diffs, plots=plots, facts=facts)
 
 
 def approve(request: PageRequest) -> Page | Redirect:

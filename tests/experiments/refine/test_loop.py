@@ -19,7 +19,7 @@ def test_the_pinned_form_ends_in_a_proposal_that_the_evidence_policy_accepts(sho
 
     assert (result["status"], shop.outcomes(result)) == ("converged", ["kept", "converged"])
     assert (result["held_out"]["verdict"], result["held_out"]["passed_after"]) == ("better", 30)
-    assert result["spend"]["trials"] == len(shop.server.requests) == 30 + 30 + 60
+    assert result["spend"]["trials"] == len(shop.server.requests) == 30 + 30 + 120
     assert shop.repo.read(shop.skill) == before
     assert shop.record(result["proposal"])["missing"] == []
     shop.repo.apex("approve", result["proposal"], "--yes")

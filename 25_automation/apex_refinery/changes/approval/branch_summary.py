@@ -64,7 +64,16 @@ def _of_subject(workspace: Workspace, change: ChangeRecord, accepted: Acceptance
     yield f"### {inline(accepted.name)}: {inline(kind)}{', by OVERRIDE' * entry.is_override}\n"
     facts = {"policy": workspace.policies.of(accepted.path).describe(), **entry.facts}
     facts["can now do"] = "; ".join(approval.growth) if approval else ""
-    yield "".join(f"- **{label}:** {_text(text)}\n" for label, text in facts.items() if text)
+    # Each broken case and each other run has a line, so that a long list does not lose its end.
+    lists = entry.summary.facts() if entry.summary else {}
+    yield "".join(
+        f"- **{label}:** {_lines(lists.get(label, [text]))}\n" for label, text in facts.items() if text
+    )
+
+
+def _lines(lines: list[str]) -> str:
+    more = [f"and {len(lines) - _MOST_ROWS:,} more"] if len(lines) > _MOST_ROWS else []
+    return "<br>".join(map(_text, [*lines[:_MOST_ROWS], *more]))
 
 
 def _text(text: str) -> str:

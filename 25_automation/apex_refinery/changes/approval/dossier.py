@@ -15,9 +15,11 @@ from apex_refinery.changes.approval.request import (
 )
 from apex_refinery.changes.lists import Row, rows_of
 from apex_refinery.changes.promotion.candidates import find_proposal
+from apex_refinery.changes.provenance.evidence_summary import EvidenceSummary, summarise_evidence
 from apex_refinery.common.errors import ApexError, Refusal
 from apex_refinery.common.redaction import redact
 from apex_refinery.common.structs import Struct
+from apex_refinery.repository.assessment import Assessment, assess
 from apex_refinery.repository.evidence import Evidence
 from apex_refinery.repository.policy.capabilities import growth
 from apex_refinery.repository.record_types import ManifestVersion, ProposalRecord, SubjectRef
@@ -55,6 +57,7 @@ class Dossier(Struct):
     files: tuple[FileChange, ...] = ()
     """Empty where no candidate can be built. The proposal's `edit.diff` still shows its edit."""
     evidence: tuple[Evidence, ...] = ()
+    summary: EvidenceSummary = EvidenceSummary()
     growth: tuple[str, ...] = ()
     manifests: tuple[ManifestVersion, ...] = ()
     cases: tuple[str, ...] = ()
@@ -112,10 +115,14 @@ def _as_it_was_filed(workspace: Workspace, record: ProposalRecord, shown: Dossie
     with suppress(ApexError):
         if base := PastVersions(workspace.inventory, about.kind, about.path).find(about.digest):
             before, after = base.content, with_edit(base.subject, base.content, record.edit)
+            edit = (about.path, about.digest, after.digest)
+            evidence = workspace.proof.evidence(*edit)
+            assessment = assess(workspace, *edit, evidence, is_new=False)
             return shown.replace(
                 candidate=after.digest,
                 files=tuple(_file_changes(before, after)),
-                evidence=tuple(workspace.proof.evidence(about.path, about.digest, after.digest)),
+                evidence=tuple(evidence),
+                summary=summarise_evidence(workspace, assessment, before, after),
                 growth=tuple(growth(base.subject.entry_name, before, after)),
             )
     return shown
@@ -124,13 +131,15 @@ def _as_it_was_filed(workspace: Workspace, record: ProposalRecord, shown: Dossie
 def _of_target(workspace: Workspace, target: ApprovalTarget) -> Dossier:
     approval, changes = target.unsigned[-1], target.changes
     lost_links = (f"The link {it} no longer leads to it." for each in target.unsigned for it in each.unlinks)
+    assessment = changes[-1].assessment() if changes else Assessment()
     shown = Dossier(
         title=target.title,
         subject=approval.subject,
         policy=" and ".join(dict.fromkeys(it.describe() for it in target.policies)),
         candidate=approval.candidate,
         files=tuple(_file_changes(target.before, target.after)),
-        evidence=tuple(it for change in changes for it in change.evidence()),
+        evidence=tuple(assessment.applied_to(it for change in changes for it in change.evidence())),
+        summary=summarise_evidence(workspace, assessment, target.before, target.after),
         growth=tuple(dict.fromkeys(it for each in target.unsigned for it in each.growth)),
         manifests=tuple(approval.manifests),
         cases=tuple(target.cases),

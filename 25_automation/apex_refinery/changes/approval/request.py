@@ -19,6 +19,7 @@ from apex_refinery.common.errors import ApexError, Refusal
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import count, one_line
 from apex_refinery.repository.acceptance import earlier_paths
+from apex_refinery.repository.base_ref import default_base
 from apex_refinery.repository.drift import Drift
 from apex_refinery.repository.policy import capabilities
 from apex_refinery.repository.policy.approvers import objections_to_person
@@ -267,9 +268,4 @@ def _is_about_rules(request: ApprovalRequest) -> bool:
 
 
 def _default_base(folder: Path, notify: Notify) -> str:
-    worktree = settled_worktree(folder, notify)
-    branch = Repository(worktree).settings.default_branch
-    for ref in (f"origin/{branch}", branch):
-        if worktree.ask("rev-parse", "-q", "--verify", "--end-of-options", ref):
-            return ref
-    return "HEAD"
+    return default_base(Repository(settled_worktree(folder, notify))) or "HEAD"

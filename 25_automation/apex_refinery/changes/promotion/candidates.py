@@ -11,6 +11,7 @@ from apex_refinery.changes.proposals.targets import Target
 from apex_refinery.common.errors import ApexError, Refusal
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import one_line
+from apex_refinery.engine.cases.case import Case
 from apex_refinery.repository.changes import NewRecord
 from apex_refinery.repository.policy import capabilities
 from apex_refinery.repository.policy.sections import changed_sections
@@ -74,10 +75,10 @@ def prepare(workspace: Workspace, record: ProposalRecord) -> PreparedPromotion:
     accepted = acceptance(workspace, str(about.path), about.name, successor(before, after).subject)
     old, new = before.content.files, after.files
     lines = {it: replaced_runs(old.get(it), new.get(it)) for it in changed_names(before.content, after)}
-    cases, new_cases = _regression_cases(workspace, Target(about, before.subject), id)
+    cases, new_cases, unrecorded = _regression_cases(workspace, Target(about, before.subject), id)
     accepted = accepted.replace(proposal=id, lines=lines, cases=sorted(cases))
     locked = changed_sections(workspace.policies.of(about.path).locked_sections, old, new)
-    change = SubjectChange(workspace, "promote", accepted, None, locked)
+    change = SubjectChange(workspace, "promote", accepted, None, locked, unrecorded)
     return PreparedPromotion(change, before, after, new_cases, sorted(cases.values()))
 
 
@@ -173,9 +174,9 @@ def _require_own_files(workspace: Workspace, before: SubjectVersion, after: Cand
 
 def _regression_cases(
     workspace: Workspace, target: Target, id: str
-) -> tuple[dict[str, str], list[NewRecord]]:
+) -> tuple[dict[str, str], list[NewRecord], list[Case]]:
     """Each case's name by its record's id. One that is only in a file, or in the proposal, gains a record."""
-    names, new = {}, []
+    names, new, unrecorded = {}, [], []
     for located in case_sets.regression_cases(workspace, target, id):
         origin = located.origin
         if origin not in workspace.records.cases:
@@ -183,5 +184,6 @@ def _regression_cases(
                 case_record(workspace, target, redacted_case(located.case, lambda note: None), id, None)
             )
             origin = new[-1].id
+            unrecorded.append(located.case)
         names[origin] = located.case.id
-    return names, [it for it in new if it.id not in workspace.records.cases]
+    return names, [it for it in new if it.id not in workspace.records.cases], unrecorded

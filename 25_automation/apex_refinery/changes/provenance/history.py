@@ -1,13 +1,22 @@
 """One change in a subject's history, with its proposal, trials and approval."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 
+from apex_refinery.changes.provenance.evidence_summary import (
+    EvidenceSummary,
+    summarise_evidence,
+    verdict_text,
+)
 from apex_refinery.checks.gates import chain
+from apex_refinery.common.errors import ApexError
 from apex_refinery.common.structs import Struct
+from apex_refinery.repository.assessment import Assessment
 from apex_refinery.repository.evidence import Evidence
 from apex_refinery.repository.policy import approvers, signatures
 from apex_refinery.repository.record_types import Acceptance, Approval, ChangeRecord, ProposalRecord
 from apex_refinery.repository.subject_change import SubjectChange
+from apex_refinery.repository.subjects.past import PastVersions
 from apex_refinery.repository.views.entries import entry_of_reverted
 from apex_refinery.repository.workspace import Workspace
 
@@ -26,17 +35,25 @@ class HistoryEntry(Struct):
     approval: str | None = None
     is_override: bool = False
     problems: tuple[str, ...] = ()
+    summary: EvidenceSummary | None = None
+    """`facts` has it in words."""
 
 
-def history_entry(workspace: Workspace, change: ChangeRecord, accepted: Acceptance) -> HistoryEntry:
+def history_entry(
+    workspace: Workspace, change: ChangeRecord, accepted: Acceptance, past: PastVersions | None = None
+) -> HistoryEntry:
+    """Pass the same `past` for several changes of one subject, so that git is read once."""
     records, subject_change = workspace.records, SubjectChange(workspace, change.action, accepted)
     approval, history = records.approvals.get(accepted.approval), subject_change.history
-    evidence = [it for it in subject_change.evidence() if approval and it.cited in approval.evidence]
+    is_new = bool(workspace.branch_changes and workspace.branch_changes.is_new("change", change.id))
+    assessment = subject_change.assessment(is_new=is_new)
+    tried = assessment.applied_to(subject_change.evidence())
+    evidence = [it for it in tried if approval and it.cited in approval.evidence]
+    summary = _summary(subject_change, assessment, past) if change.action in ("promote", "record") else None
     facts = {
         **(_of_proposal(workspace, accepted) if change.action == "promote" else {"reason": change.summary}),
         "undoes": ", ".join(history[id].proposal or id for id in accepted.undoes or () if id in history),
-        "trials": "\n".join(map(trials_text, evidence))
-        or ("" if change.action in ("init", "rollback") else "none"),
+        **(evidence_facts(summary, tried) if summary else {}),
         "guarded by": ", ".join(
             records.cases[id].name + " (retired)" * (id in records.decisions.retired_cases)
             for id in accepted.cases
@@ -53,7 +70,19 @@ def history_entry(workspace: Workspace, change: ChangeRecord, accepted: Acceptan
         approval=accepted.approval or None,
         is_override=change.override,
         problems=tuple(it.message for it in chain.of_step(change, subject_change)),
+        summary=summary,
     )
+
+
+def _summary(change: SubjectChange, assessment: Assessment, past: PastVersions | None) -> EvidenceSummary:
+    workspace, accepted = change.workspace, change.accepted
+    past = past or PastVersions(workspace.inventory, accepted.kind, accepted.path)
+    before = after = None
+    with suppress(ApexError):  # A partial clone may lack the earlier text.
+        before = past.find(change.baseline) if change.baseline and accepted.digest else None
+        after = before and past.find(accepted.digest)
+    old, new = (it.content if it else None for it in (before, after))
+    return summarise_evidence(workspace, assessment, old, new)
 
 
 def reverted_entries(workspace: Workspace, paths: set[str]) -> Iterator[HistoryEntry]:
@@ -66,10 +95,14 @@ def reverted_entries(workspace: Workspace, paths: set[str]) -> Iterator[HistoryE
             yield HistoryEntry(row["id"], "promote", at, author, "reverted", notes)
 
 
-def trials_text(evidence: Evidence) -> str:
-    caveat = f" It does not count: {evidence.caveat}." if evidence.caveat else ""
-    broke = "".join(f"\nINELIGIBLE. {reason}" for reason in evidence.ineligible)
-    return f"{evidence.verdict} in {evidence.id}: {evidence.counts}.{caveat}{broke}"
+def evidence_facts(
+    summary: EvidenceSummary, evidence: Iterable[Evidence], none: str = "none"
+) -> dict[str, str]:
+    """The whole summary as text, by label. `none` stands for the trials where there were none."""
+    run = summary.run
+    reasons = (reason for it in evidence if run and it.id == run.id for reason in it.ineligible)
+    trials = [verdict_text(run), *(f"INELIGIBLE. {it}" for it in reasons)] if run else [none]
+    return {label: "\n".join(lines) for label, lines in {"trials": trials, **summary.facts()}.items()}
 
 
 def _of_proposal(workspace: Workspace, accepted: Acceptance) -> dict[str, str]:

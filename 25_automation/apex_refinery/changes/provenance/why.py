@@ -67,8 +67,9 @@ def _target(workspace: Workspace, typed: str, folder: Path) -> Target:
 
 def _of_subject(workspace: Workspace, target: Target) -> Why:
     keys, subject, path = keys_of(workspace, target), target.subject, str(target.about.path)
+    past = PastVersions(workspace.inventory, target.about.kind, path)
     chain = [
-        history_entry(workspace, change, it)
+        history_entry(workspace, change, it, past if it.path == path else None)
         for change in workspace.records.changes.values()
         for it in change.accepts
         if it.path in keys and (it.digest or it.path == path)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from apex_refinery.changes.approval.dossier import Dossier
-from apex_refinery.changes.provenance.history import trials_text
+from apex_refinery.changes.provenance.history import evidence_facts
 from apex_refinery.cli.render.output import diff_text, field_lines, styled
 from apex_refinery.common.text import one_line
 from apex_refinery.repository.record_types import ProposalRecord
@@ -43,7 +43,7 @@ def _consequences(shown: Dossier) -> Iterator[str]:
     yield ""
     yield from field_lines(
         {
-            "trials": "\n".join(map(trials_text, shown.evidence)) or "none on exactly these bytes" * is_built,
+            **evidence_facts(shown.summary, shown.evidence, "none on exactly these bytes" * is_built),
             "capability": "no growth found" * (is_built and not shown.growth),
             "plugin": "\n".join(f"{it.path}: {it.before} to {it.after}" for it in shown.manifests),
             "protects": ", ".join(shown.cases),

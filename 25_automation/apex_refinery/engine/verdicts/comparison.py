@@ -68,7 +68,9 @@ def compare(
     pairs = {name: _pairs(baseline, candidate, name) for name in OBJECTIVES}
     differences = {name: _difference(paired, name) for name, paired in pairs.items() if paired}
     sign = 1 if design.objective in QUALITY_OBJECTIVES else -1
-    gains = [sign * (after - before) for before, after in pairs[design.objective]]
+    harm_only = set(design.harm_only)
+    judged = {case: trials for case, trials in baseline.items() if case not in harm_only}
+    gains = [sign * (after - before) for before, after in _pairs(judged, candidate, design.objective)]
     changes = case_changes(design, baseline, candidate) if design.claims_quality else ()
     p_better, (p_fixed, do_targets_pass) = sign_flip_p(gains), targets_pass(design, changes)
     harms = list(_harms(design, changes, pairs["score"])) if rules > 1 else []
@@ -146,7 +148,10 @@ def _harms(
     design: Design, changes: Sequence[CaseChange], scores: Sequence[tuple[float, float]]
 ) -> Iterator[str]:
     others = other_cases(design, changes)
-    if found := harm(design, others):
+    harm_only = set(design.harm_only)
+    if found := harm(design, [case for case in others if case.case in harm_only]):
+        yield f"The rest of the suite passes detectably less often: {found}."
+    elif found := harm(design, others):
         which = "The other cases" if len(others) < len(changes) else "The cases"
         yield f"{which} pass detectably less often: {found}."
     elif design.objective not in QUALITY_OBJECTIVES:

@@ -63,6 +63,13 @@ class Design(Struct, forbid_unknown_fields=True):
     judge_controls: int = 0
     case_set: str = ""
     stopping: Stopping = "fixed"
+    # A loss on these counts, and a gain does not: the edit may have been tuned on them.
+    harm_only: tuple[str, ...] = ()
+
+    @property
+    def judged_cases(self) -> int:
+        """How many can show a gain."""
+        return len(self.cases) - len(self.harm_only)
 
     @property
     def trials(self) -> int:
@@ -92,6 +99,8 @@ class Design(Struct, forbid_unknown_fields=True):
             return f"{self.grading} grading gives no verdict to wait for"
         if self.rounds < 2:
             return "there is only one round"
+        if self.harm_only:
+            return "some cases are there only to show harm"
         return None if self.ordinary_cases else "regression cases always play every round"
 
     @property
@@ -102,6 +111,6 @@ class Design(Struct, forbid_unknown_fields=True):
         alone = min(whole, ERROR_RATE / 2)
         if not self.target_cases or (self.rounds < 2 and not self.deterministic):
             return Levels(alone, 0.0, alone)
-        if 0.5 ** len(self.cases) > whole / 2:
+        if 0.5**self.judged_cases > whole / 2:
             return Levels(0.0, whole, alone)
         return Levels(whole / 2, whole / 2, alone)

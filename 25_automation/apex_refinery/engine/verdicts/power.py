@@ -29,7 +29,7 @@ def power_of(design: Design) -> Power:
 def can_show_better(design: Design) -> bool:
     """Whether a candidate that gains on every case would be called better."""
     level = design.levels.better
-    return design.claims_quality and level > 0 and 0.5 ** len(design.cases) <= level
+    return design.claims_quality and level > 0 and 0.5**design.judged_cases <= level
 
 
 def can_show_fixed(design: Design) -> bool:
@@ -50,7 +50,7 @@ def why_out_of_reach(design: Design) -> str | None:
         return None
     needed = math.ceil(-math.log2(design.levels.better or design.levels.fixed / 2))
     other_way = "run 5 rounds or more" if design.target_cases else "name a regression case and run 5 rounds"
-    size = f"{count(len(design.cases), 'case')} and {count(design.rounds, 'round')}"
+    size = f"{count(design.judged_cases, 'case')} and {count(design.rounds, 'round')}"
     return f"No result of {size} can reach `better` or `fixed`. Use at least {needed} cases, or {other_way}."
 
 
@@ -58,7 +58,7 @@ def smallest_gain(design: Design) -> float | None:
     """Assumes the noisiest cases (pass rates around a half), and a gain spread evenly over them."""
     if not can_show_better(design) or design.objective not in QUALITY_OBJECTIVES:
         return None
-    cases, rounds = len(design.cases), 1 if design.deterministic else design.rounds
+    cases, rounds = design.judged_cases, 1 if design.deterministic else design.rounds
     needed = t_quantile(design.levels.better, cases - 1) + t_quantile(1 - POWER, cases - 1)
     for points in range(1, 101):
         gain = points / 100

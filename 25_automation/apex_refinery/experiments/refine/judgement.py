@@ -10,14 +10,19 @@ from apex_refinery.common.errors import Refusal
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import one_line
 from apex_refinery.engine.values import digest
-from apex_refinery.experiments.plans import ExperimentPlan, held_out_hashes, held_out_uses
+from apex_refinery.experiments.plans import (
+    ExperimentPlan,
+    held_out_hashes,
+    held_out_uses,
+    with_evidence_check,
+)
 from apex_refinery.experiments.refine.critique import FailedConversation, critique
 from apex_refinery.experiments.refine.directive import Directive
 from apex_refinery.experiments.refine.setup import CANDIDATE, Setup
 from apex_refinery.experiments.refine.state import RefineState
 from apex_refinery.experiments.refine.trials import RefineTrials
 from apex_refinery.experiments.reports import ExperimentResult, result_of
-from apex_refinery.experiments.runs import file_result
+from apex_refinery.experiments.runs import file_result, remember
 from apex_refinery.experiments.variants import BASELINE
 from apex_refinery.repository.changes import ChangeDraft, save_change, will_commit
 from apex_refinery.repository.run_folders import RunNote
@@ -76,6 +81,7 @@ def plan_judgement(setup: Setup, kept: list[Directive], notify: Notify) -> Plann
 def judge(planned: PlannedJudgement, trials: RefineTrials, commit: bool | None, notify: Notify) -> Judgement:
     id, plan, result = planned
     if result is None:
+        remember(trials.setup.worktree, plan, id)
         experiment, run = plan.experiment, trials.run(plan.experiment, id)
         note = RunNote(
             id, plan.target.name, plan.hypothesis, "", {}, experiment.fingerprint, None, len(run.trials)
@@ -111,9 +117,10 @@ def _plan(workspace: Workspace, setup: Setup, kept: list[Directive]) -> Experime
     variants = {BASELINE: working_copy.frozen(()), CANDIDATE: working_copy.frozen(kept)}
     held_out = held_out_hashes(setup.sides.held_out)
     uses = held_out_uses(workspace, held_out)
-    return ExperimentPlan(
+    plan = ExperimentPlan(
         setup.target, hypothesis, variants, experiment, held_out, uses, list(experiment.warnings)
     )
+    return with_evidence_check(workspace, plan)
 
 
 _UNTOLD_CAUSE = "Likely: the text did not say what the directives add, since adding them helped."

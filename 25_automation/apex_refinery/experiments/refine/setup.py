@@ -130,18 +130,21 @@ class Setup(Struct):
     are_criteria_drafted: bool
     rejected_by_people: list[Rejected]
     tried_on_record: list[RejectedDirective]
+    rest_of_suite: Sequence[Case] = ()
+    """The tuning cases, and any other that the subject has. The judgement looks for harm on them."""
 
     def on_tuning_cases(self, directives: Sequence[Directive]) -> Experiment:
         return self._prepared(self.spec.replace(target_cases=()), directives, self.sides.tuning)
 
     def on_held_out_cases(self, directives: Sequence[Directive]) -> Experiment:
         """They are its targets, so that a few of them can still show `fixed`. Regression cases always run."""
-        guarding = [case for case in self.sides.tuning if case.role == "regression"]
-        cases = [*guarding, *(case.replace(role="regression") for case in self.sides.held_out)]
+        cases = _judged(self.sides)
         spec = self.spec.replace(target_cases=tuple(case.id for case in self.sides.held_out))
-        experiment = self._prepared(spec, directives, cases)
+        experiment = self._prepared(spec, directives, cases, self.rest_of_suite)
         if experiment.power.obstacle:
-            return self._prepared(spec.replace(rounds=_ROUNDS_FOR_FEW_CASES), directives, cases)
+            return self._prepared(
+                spec.replace(rounds=_ROUNDS_FOR_FEW_CASES), directives, cases, self.rest_of_suite
+            )
         return experiment
 
     def key(self) -> str:
@@ -149,12 +152,23 @@ class Setup(Struct):
         parts = (self.on_tuning_cases(()).fingerprint, set_hash(self.sides.held_out), self.working_copy.aim)
         return f"{id_stem(self.target.name)}-{digest([self.target.about, *parts])[:12]}"
 
-    def _prepared(self, spec: Spec, directives: Sequence[Directive], cases: Sequence[Case]) -> Experiment:
+    def _prepared(
+        self,
+        spec: Spec,
+        directives: Sequence[Directive],
+        cases: Sequence[Case],
+        harm_only: Sequence[Case] = (),
+    ) -> Experiment:
         texts = {BASELINE: (), CANDIDATE: directives}
         variants = {
             name: self.environment.blinded(self.working_copy.frozen(it).variant) for name, it in texts.items()
         }
-        return prepare(spec, variants, cases, self.environment.context)
+        return prepare(spec, variants, cases, self.environment.context, harm_only=harm_only)
+
+
+def _judged(sides: Split) -> list[Case]:
+    guarding = [case for case in sides.tuning if case.role == "regression"]
+    return [*guarding, *(case.replace(role="regression") for case in sides.held_out)]
 
 
 def definition_of(workspace: Workspace, request: RefineRequest, cwd: Path) -> Definition:
@@ -178,6 +192,10 @@ def set_up(workspace: Workspace, definition: Definition, request: RefineRequest,
     definition = definition.replace(spec=_spec(definition.spec, aim))
     cases = _playable(cases, working_copy, definition.spec, settings.turns)
     stated = settings.criteria or _drafted(cases, working_copy, definition.spec)
+    sides = divide([held_to(case, stated) for case in cases])
+    # One of the tuning cases becomes the proposal's regression case, so the judgement must run them too.
+    rest = [case for case in sides.tuning if case.role != "regression"]
+    rest += case_sets.rest_of_suite(workspace, target, [*_judged(sides), *rest], definition.spec.runner)
     return Setup(
         workspace.repository.worktree,
         target,
@@ -185,11 +203,12 @@ def set_up(workspace: Workspace, definition: Definition, request: RefineRequest,
         definition.spec,
         environment_of(workspace, definition, target.subject),
         working_copy,
-        divide([held_to(case, stated) for case in cases]),
+        sides,
         stated,
         stated != settings.criteria,
         list(rejected_by_people(workspace, target)),
         tried_on_record(workspace, target),
+        [it for it in rest if definition.stated.trigger_cases or should_trigger(it) is None],
     )
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from apex_refinery.common.structs import Struct
-from apex_refinery.repository.record_types import ChangeRecord
+from apex_refinery.repository.record_types import Acceptance, ChangeRecord
 from apex_refinery.repository.records import Records
 from apex_refinery.repository.repository import Repository
 from apex_refinery.repository.tombstones import TOMBSTONE
@@ -52,10 +52,17 @@ def row_of(change: ChangeRecord) -> Row:
     if change.override:
         row["status"] = "OVERRIDE"
     if change.action == "record":
-        row.setdefault("status", "unevaluated")
+        row.setdefault("status", status_of_edits(change.accepts))
         if errors := sum(len(accepted.lint_errors) for accepted in change.accepts):
             row["lint_errors"] = errors
     return row
+
+
+def status_of_edits(accepts: Iterable[Acceptance]) -> str:
+    """The least favourable verdict among the direct edits of one change."""
+    verdicts = {it.verdict or "unevaluated" for it in accepts}
+    least_first = ("worse", "unevaluated", "inconclusive", "fixed", "better")
+    return next((it for it in least_first if it in verdicts), "unevaluated")
 
 
 def build_ledger(repository: Repository, records: Records, from_history: Iterable[Row] = ()) -> Ledger:

@@ -1,0 +1,65 @@
+"""How much of a subject's suite a run covered."""
+
+from collections.abc import Iterable, Sequence
+
+from apex_refinery.common.agent_table import AGENTS
+from apex_refinery.common.structs import Struct
+from apex_refinery.engine.cases.case import Case, set_hash
+from apex_refinery.engine.check_types.table import should_trigger
+from apex_refinery.repository.named_runners import Options
+from apex_refinery.repository.suites import SuiteCase
+from apex_refinery.repository.variant_runs import RunSetup
+
+
+class CaseCoverage(Struct):
+    ran: int
+    left_out: tuple[str, ...] = ()
+    unrunnable: dict[str, str] = {}
+    """Why the runner could not play each of these. They are not held against the run."""
+
+    @property
+    def total(self) -> int:
+        return self.ran + len(self.left_out) + len(self.unrunnable)
+
+
+def why_unrunnable(case: Case, runner: Options) -> str | None:
+    """From the runner's settings alone: `check` starts no runner, and takes no run's word for it."""
+    sees_skills = str(runner.get("kind")) in AGENTS or "skills" in (runner.get("reports") or ())
+    if should_trigger(case) is not None and not sees_skills:
+        return "this runner cannot see which skill is picked"
+    return None if any(check.weight for check in case.checks) else "it has no check that counts"
+
+
+def played_as(setup: RunSetup, known: Sequence[SuiteCase]) -> dict[str, list[str]]:
+    """By content, the ids under which the run played a case."""
+    by_content: dict[str, list[str]] = {}
+    for id, content in (setup.contents or _proven_contents(setup, known)).items():
+        by_content.setdefault(content, []).append(id)
+    return by_content
+
+
+def _proven_contents(setup: RunSetup, known: Sequence[SuiteCase]) -> dict[str, str]:
+    """A result of the first release has one hash for all its cases, which the known cases may add up to."""
+    design, by_id = setup.design, {it.case.id: it for it in reversed(known)}
+    named = [by_id[id] for id in design.cases if id in by_id]
+    as_run = (
+        it.case.replace(role="regression") if it.case.id in design.regression_cases else it.case
+        for it in named
+    )
+    if set_hash(as_run) != design.case_set:
+        named = [it for it in known if it.origin in setup.protected_cases]
+    return {it.case.id: it.content for it in named}
+
+
+def coverage_of(setup: RunSetup, cases: Iterable[SuiteCase], played: dict[str, list[str]]) -> CaseCoverage:
+    """A regression case counts only if it ran as one, because that is what makes breaking it fatal."""
+    ran, left_out, unrunnable, guarded = 0, [], {}, set(setup.design.regression_cases)
+    for each in cases:
+        ids = played.get(each.content, [])
+        if ids and (each.case.role != "regression" or guarded.intersection(ids)):
+            ran += 1
+        elif reason := why_unrunnable(each.case, setup.runners["runner"]):
+            unrunnable[each.case.id] = reason
+        else:
+            left_out.append(each.case.id)
+    return CaseCoverage(ran, tuple(sorted(left_out)), unrunnable)
