@@ -140,6 +140,33 @@ def test_an_agent_is_the_judge(agent_lab, model, kind):
 
 
 @each_agent
+def test_an_agent_judge_opens_the_trials_files_and_cannot_change_them(agent_lab, model, kind):
+    def rules(request):
+        if "trial/" not in request.text.rpartition("</answer-")[2]:
+            return json.dumps({"rulings": [{"criterion": 1, "pass": "is 42." in request.text}]})
+        if request.step:
+            return json.dumps({"rulings": [{"criterion": 1, "pass": "GIVEN" in request.tool_results[0]}]})
+        if kind == "codex":
+            return Shell("echo CHANGED > trial/given.txt; cat trial/given.txt")
+        assert {name.lower() for name in request.tools} <= {"read", "glob", "grep", "find", "ls"}
+        return (
+            Call("Read", {"file_path": "trial/given.txt"})
+            if "Read" in request.tools
+            else Call("read", {"path": "trial/given.txt"})
+        )
+
+    model.answer = rules
+    subject = {"kind": "command", "command": ["echo"], "protocol": "text"}
+    files = {"given.txt": "GIVEN", "CLAUDE.md": "PLANTED", "AGENTS.md": "PLANTED"}
+    cases = [case("Describe it.", {"type": "llm-rubric", "value": "The file is whole."}, files=files)]
+
+    result = agent_lab.run(subject, cases, judge=agent_lab.runner(kind))
+
+    assert agent_lab.counts(result) == {"A": (1, 0, 0), "B": (1, 0, 0)}
+    assert not any("PLANTED" in it.text for it in model.requests)
+
+
+@each_agent
 def test_max_turns_ends_a_trial(agent_lab, model, kind):
     model.script(Shell("echo again >> log.txt"))
     runner = agent_lab.runner(kind, max_turns=2, on_truncation="grade")

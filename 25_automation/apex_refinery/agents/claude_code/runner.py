@@ -1,8 +1,10 @@
 """Claude Code, as `claude -p` with a stream of JSON events."""
 
+import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from apex_refinery.agents.claude_code.trial_tools import mock_servers, tool_flags
 from apex_refinery.agents.runner.conversation import text_in, usage_of
 from apex_refinery.agents.runner.driver import AgentRunner
 from apex_refinery.agents.runner.interface import AgentAction, AgentReport, AgentTrial, AgentTurn, Invocation
@@ -24,12 +26,10 @@ _CLOUDS = {
     "CLAUDE_CODE_USE_FOUNDRY": "Microsoft Foundry",
 }
 _USE_A_GATEWAY = "name a server that speaks the Messages API in `base_url`, and its token in `auth_token_env`"
-_READING_TOOLS = "Read,Glob,Grep"
 _SERVICE = ModelService(
     _URL, "ANTHROPIC_API_KEY", _URL, ("claudeAiOauth", "accessToken"), _HINT, has_prices=True
 )
 _HEADLESS = ("-p", "--output-format", "stream-json", "--verbose", "--permission-mode", "dontAsk")
-_USUAL_TOOLS = ("Bash", "Edit", "Write", "NotebookEdit", "Glob", "Grep", "Task", "WebFetch", "WebSearch")
 # With a fallback, another model's answer would be credited to this one.
 _SWITCHES = (
     "CLAUDE_CODE_NO_MODEL_FALLBACK",
@@ -80,7 +80,9 @@ class ClaudeCodeRunner(AgentRunner[_ClaudeCodeOptions]):
         if trial.is_judge:  # A trial may have written a CLAUDE.md.
             environment["CLAUDE_CODE_DISABLE_CLAUDE_MDS"] = "1"
         files = {"instructions.md": trial.instructions} if trial.instructions else {}
-        flags = _flags(trial, trial.allowed_tools or self.options.allowed_tools or _USUAL_TOOLS)
+        servers = mock_servers(trial)
+        files |= {"mocks.json": json.dumps({"mcpServers": servers})} if servers else {}
+        flags = [*_flags(trial), *tool_flags(trial, self.options.allowed_tools, list(servers))]
         return Invocation([*_HEADLESS, *flags], ["--continue"], environment, files)
 
     @staticmethod
@@ -105,9 +107,7 @@ class ClaudeCodeRunner(AgentRunner[_ClaudeCodeOptions]):
         )
 
 
-def _flags(trial: AgentTrial, tools: Sequence[str]) -> Iterator[str]:
-    # Without Read, a skill could not open its own files, which lie outside the working folder.
-    allowed = ",".join(["Skill", "Read", *tools])
+def _flags(trial: AgentTrial) -> Iterator[str]:
     values = {
         "model": trial.options.model,
         "effort": trial.options.settings.effort,
@@ -115,12 +115,9 @@ def _flags(trial: AgentTrial, tools: Sequence[str]) -> Iterator[str]:
         "max-budget-usd": trial.options.max_cost_per_trial,
         "plugin-dir": trial.plugin,
         "append-system-prompt-file": trial.instructions and trial.home / "instructions.md",
-        "disallowedTools": None if trial.may_search else "WebSearch",
+        "mcp-config": trial.mocks and trial.home / "mocks.json",
     }
     yield from (f"--{flag}={value}" for flag, value in values.items() if value)
-    yield from (
-        ("--tools", _READING_TOOLS * trial.opens_files) if trial.is_judge else ("--allowedTools", allowed)
-    )
 
 
 def _blocks(turns: Sequence[AgentTurn], role: str, kind: str) -> list[dict[str, Any]]:

@@ -21,6 +21,11 @@ _SERVICE = ModelService(
     "With a subscription, run `codex login` and set `token_file: ~/.codex/auth.json`.",
 )
 _KEY_VARIABLE = "APEX_GATEWAY_KEY"
+_MOCK_SETTINGS = {
+    "bearer_token_env_var": _KEY_VARIABLE,
+    "default_tools_approval_mode": "approve",
+    "required": True,
+}
 # The first would keep descriptions from the model, which then could not pick a skill. The others go online.
 _FEATURES_OFF = ("omit_skill_descriptions", "plugins", "apps")
 _TOOL_FEATURES = ("shell_tool", "view_image", "goals", "multi_agent")
@@ -76,6 +81,11 @@ def _settings(trial: AgentTrial) -> dict[str, Any]:
         "agents.enabled": False if trial.is_judge else None,
         "analytics.enabled": False,
         **{f"features.{name}": False for name in sorted(off)},
+        **{
+            f"mcp_servers.{_toml(name)}.{key}": value
+            for name, url in trial.mocks.items()
+            for key, value in {"url": url, **_MOCK_SETTINGS}.items()
+        },
         **{f"model_providers.apex.{key}": value for key, value in (provider | provider_retries).items()},
     }
 

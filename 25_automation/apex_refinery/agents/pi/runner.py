@@ -46,9 +46,11 @@ class PiRunner(AgentRunner[_PiOptions]):
         if name == "compatible":
             provider |= {"api": "openai-completions", "models": [{"id": trial.options.model}]}
         settings = {"retry": {"maxRetries": trial.options.retries}, "transport": "sse"}
+        mocks = {name: it | {"exposure": "direct"} for name, it in trial.mock_servers.items()}
         files = {
             ".pi/agent/models.json": json.dumps({"providers": {name: provider}}),
             ".pi/agent/settings.json": json.dumps(settings),
+            **({".pi/agent/mcp.json": json.dumps({"mcpServers": mocks})} if mocks else {}),
             **({".pi/agent/APPEND_SYSTEM.md": trial.instructions} if trial.instructions else {}),
         }
         arguments = ["-p", "--mode", "json", "--approve", "--provider", name, "--model", trial.options.model]

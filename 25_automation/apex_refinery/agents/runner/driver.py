@@ -1,9 +1,8 @@
 """The base of every agent runner. A trial gets a fresh home with the variant installed, and a gateway."""
 
-import os
-import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
@@ -12,23 +11,33 @@ from apex_refinery.agents.runner.conversation import Conversation, converse
 from apex_refinery.agents.runner.gateway import Gateway, GatewayAddress
 from apex_refinery.agents.runner.interface import AgentReport, AgentTrial, AgentTurn, Invocation
 from apex_refinery.agents.runner.meter import TrialMeter
-from apex_refinery.agents.runner.options import AgentOptions, CaseLimits, ModelService, read_login
+from apex_refinery.agents.runner.mocks import MockServers
+from apex_refinery.agents.runner.options import AgentOptions, ModelService, read_login
 from apex_refinery.agents.runner.outcome import explained_by, trial_reply
+from apex_refinery.agents.runner.program import basic_launch
 from apex_refinery.agents.runner.skills import InstalledSkills
-from apex_refinery.common.agent_table import AGENTS
-from apex_refinery.common.validation import ValidationError, parse
+from apex_refinery.common.validation import parse
+from apex_refinery.engine.cases.case import DEFAULTS
 from apex_refinery.engine.errors import InfrastructureError
 from apex_refinery.engine.runners.interface import Estimate, RunnerContext, Task, Traits, TrialReply
-from apex_refinery.engine.runners.options import read_existing_path
 from apex_refinery.engine.runners.prices import PriceList
+from apex_refinery.engine.runners.scaffold import apart_from, run_scaffold, setup_of, stated_setup
 from apex_refinery.engine.sandbox import trial_folder
-from apex_refinery.engine.sandbox.confinement import needed_by
-from apex_refinery.engine.sandbox.launcher import Launch, TrialFolder
+from apex_refinery.engine.sandbox.launcher import TrialFolder
 from apex_refinery.engine.sandbox.policy import probe
 from apex_refinery.engine.trial import Usage
 from apex_refinery.engine.values import digest
 
 Options = TypeVar("Options", bound=AgentOptions)
+_CASE_SETTINGS = (
+    "max_turns",
+    "timeout_seconds",
+    "append_system_prompt",
+    "env",
+    "add_dirs",
+    "scaffold_script",
+    "mocks",
+)
 
 
 class AgentRunner(ABC, Generic[Options]):
@@ -48,7 +57,7 @@ class AgentRunner(ABC, Generic[Options]):
         self.options = parse(options, self.OPTIONS)
         self._login = read_login(self.options, context, service := self.service())
         self._prices = PriceList(self._login.url, self.options.prices)
-        self._launch = self._basic_launch()
+        self._launch = basic_launch(self.PROGRAM, self.PACKAGE, self.options, context, self._login)
         self._takes_skills = any(map(skills.is_skill, context.variants))
         self.traits = Traits(
             abilities=self._abilities(service),
@@ -84,85 +93,62 @@ class AgentRunner(ABC, Generic[Options]):
         installed = skills.installation(task.variant, plugin) if self._takes_skills else InstalledSkills()
         max_turns = None if self.LIMITS_ITS_TURNS else options.max_turns
         meter = TrialMeter(self._prices, options.model, task.meter, self.estimate(task).ceiling)
-        gateway = Gateway(self._login, meter, max_turns, is_live=launcher.mode == "live")
+        setup = setup_of(task)
+        is_live, mocks = launcher.mode == "live", MockServers(setup.mocks)
+        gateway = Gateway(self._login, meter, max_turns, is_live=is_live, mocks=mocks)
         try:
             async with gateway.serving(launcher.has_own_network) as address:
                 launch = self._launch.replace(
-                    timeout=options.timeout,
+                    timeout=options.timeout or self._launch.timeout,
                     files=task.folder_files,
                     model=address.listener,
-                    is_read_only=bool(task.evidence),
+                    read_only=["."] if task.evidence else setup.add_dirs,
                 )
 
                 def script(folder: TrialFolder) -> Conversation:
-                    trial = self._trial(folder.home, task, options, address, gateway.placeholder)
+                    # Before the scaffold, which could leave links in the home.
+                    trial = self._trial(folder.home, task, options, address, gateway)
                     invocation = self._prepare_home(trial, installed)
+                    scaffolded.update(run_scaffold(setup, folder, launch))
                     direct = dict.fromkeys(("NO_PROXY", "no_proxy"), address.host)
-                    ready = launch.replace(environment={**options.env, **invocation.environment, **direct})
-                    return converse(
-                        folder, ready, invocation, task.turns, lambda it: self.report(it, installed)
-                    )
+                    variables = {**options.env, **setup.env, **invocation.environment, **direct}
+                    ready = launch.replace(environment={name: str(it) for name, it in variables.items()})
+                    read = partial(self.report, installed=installed)
+                    return converse(folder, ready, invocation, task.turns, read)
 
+                scaffolded: dict[str, bytes] = {}
                 finished = await launcher.play(launch, script)
-            return trial_reply(finished, installed, options, gateway)
+            return apart_from(scaffolded, trial_reply(finished, installed, options, gateway), launch)
         except InfrastructureError as error:
             raise explained_by(gateway, error) from None
 
     async def close(self) -> None:
         """The launcher belongs to the run, and a gateway to its trial."""
 
-    def _program(self) -> tuple[Path, list[Path]]:
-        """The program's path, and the paths that it must read to start in a sandbox."""
-        options, context = self.options, self._context
-        search = context.environment.get("PATH", os.defpath)
-        wanted = os.path.expanduser(self.PROGRAM if options.program is None else options.program)
-        found = shutil.which(context.base / wanted if os.path.dirname(wanted) else wanted, path=search)
-        if not found:
-            raise ValidationError(
-                ("kind" if options.program is None else "program",),
-                f"`{wanted}` is not installed, or not on PATH",
-                f"Install it with `npm install --global {self.PACKAGE}`, or give its path as `program`.",
-            )
-        link = Path(os.path.abspath(found))
-        # A version manager's shim goes by the name under which it is called.
-        path = link if link.parent.name == "shims" else link.resolve()
-        packages = [folder for folder in path.parents if folder.name == "node_modules"][-1:]
-        node = shutil.which("node", path=search)
-        return path, [*packages, *needed_by([link, *([Path(os.path.abspath(node))] if node else [])])]
-
-    def _basic_launch(self) -> Launch:
-        options, context = self.options, self._context
-        program, needed = self._program()
-        needed += [
-            read_existing_path(it, context.base, "readable", n) for n, it in enumerate(options.readable)
-        ]
-        # The home is always hidden, but these variables can move an agent's settings and logins out of it.
-        moved = (context.environment.get(agent.home_variable) for agent in AGENTS.values())
-        hidden = [Path(folder).resolve() for folder in moved if folder]
-        hidden += [self._login.file] if self._login.file else []
-        return Launch([str(program)], options.timeout, readable=needed, hidden=hidden)
-
     def _abilities(self, service: ModelService) -> frozenset[str]:
         models = {variant.model or self.options.model for variant in self._context.variants}
         is_priced = service.has_prices or all(map(self._prices.knows, models or {self.options.model}))
-        abilities = {"agent", "files", "tools", "max_turns", "timeout_seconds", "metered", *self.ABILITIES}
+        abilities = {"agent", "files", "tools", "metered", *_CASE_SETTINGS, *self.ABILITIES}
         abilities |= {"cost"} if is_priced else set()
         return frozenset(abilities | ({"skills"} if self._takes_skills else set()))
 
     def _trial(
-        self, home: Path, task: Task, options: AgentOptions, address: GatewayAddress, key: str
+        self, home: Path, task: Task, options: AgentOptions, address: GatewayAddress, gateway: Gateway
     ) -> AgentTrial:
         parts = ["" if self._takes_skills else task.variant.instructions]
         parts += [turn.content for turn in task.turns if turn.role == "system"]
+        parts += [setup_of(task).append_system_prompt]
         url = f"http://{address.host}:{address.port}"
         return AgentTrial(
-            *(home, options, url, key, self._login.uses_subscription),
+            *(home, options, url, gateway.placeholder, self._login.uses_subscription),
             instructions="\n\n".join(filter(None, parts)),
             is_judge=self._is_judge,
             opens_files=bool(task.evidence),
             is_live=self._context.launcher.mode == "live",
             is_confined=probe().sandbox != "none",
-            allowed_tools=CaseLimits.of(task).allowed_tools,
+            allowed_tools=stated_setup(task).allowed_tools or (),
+            default_tools=task.agent.get(DEFAULTS, {}).get("allowed_tools"),
+            mocks={name: url + path for path, name in gateway.mocks.names.items()},
         )
 
     def _prepare_home(self, trial: AgentTrial, installed: InstalledSkills) -> Invocation:

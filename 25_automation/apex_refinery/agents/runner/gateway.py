@@ -11,6 +11,7 @@ from aiohttp import web
 
 from apex_refinery.agents.runner.hosted_tools import reaches_the_web, read_call
 from apex_refinery.agents.runner.meter import MeteredCall, TrialMeter
+from apex_refinery.agents.runner.mocks import MockServers
 from apex_refinery.agents.runner.options import Login, new_placeholder
 from apex_refinery.agents.runner.refusals import ServerRefusal, refusal
 from apex_refinery.common import limits
@@ -37,9 +38,15 @@ class GatewayAddress(Struct):
 
 class Gateway:
     def __init__(
-        self, login: Login, meter: TrialMeter, max_turns: int | None = None, *, is_live: bool = False
+        self,
+        login: Login,
+        meter: TrialMeter,
+        max_turns: int | None = None,
+        *,
+        is_live: bool = False,
+        mocks: MockServers | None = None,
     ) -> None:
-        self.meter = meter
+        self.meter, self.mocks = meter, mocks or MockServers({})
         self._login, self._max_turns, self._is_live = login, max_turns, is_live
         self.placeholder = new_placeholder()
         self.turns, self.is_out_of_turns = 0, False
@@ -73,8 +80,12 @@ class Gateway:
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
         if not any(self.placeholder in value for value in request.headers.values()):
             return _error(401, "This gateway serves one trial's agent.")
+        if request.path in self.mocks.names:
+            return await self._mocked(request)
         if request.method != "POST" or request.path not in _PATHS:
             return _error(404, "This gateway passes on calls of the model, and nothing else.")
+        if self.mocks.violation:
+            return _stop()
         self.is_out_of_turns = self._max_turns is not None and self.turns >= self._max_turns
         if self.is_out_of_turns or (self.refused and self.refused.is_final) or not await self.meter.admits():
             return _stop()
@@ -84,6 +95,13 @@ class Gateway:
             self.refused = ServerRefusal(halt_for(error), False) if isinstance(error, Unreachable) else None
         self._note_outcome(request, "the connection failed")
         return _error(502, "The connection to the model's server failed.")
+
+    async def _mocked(self, request: web.BaseRequest) -> web.Response:
+        if request.method != "POST":
+            return web.Response(status=405)
+        body = await request.clone(client_max_size=limits.TRIAL_FILE_BYTES).read()
+        answer = self.mocks.answer(request.path, read_call(body, ""))
+        return web.json_response(answer) if answer else web.Response(status=202)
 
     async def _forward(self, request: web.BaseRequest) -> web.StreamResponse:
         body = await request.clone(client_max_size=limits.TRIAL_FILE_BYTES).read()

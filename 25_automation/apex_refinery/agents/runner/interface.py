@@ -29,6 +29,16 @@ class AgentTrial(Struct):
     opens_files: bool = False
     is_live: bool = False
     allowed_tools: Sequence[str] = ()
+    # What the case's format allows without a grant, if it limits tools at all.
+    default_tools: Sequence[str] | None = None
+    # The address of each mock MCP server, which takes `key` as a Bearer token.
+    mocks: Mapping[str, str] = {}
+
+    @property
+    def mock_servers(self) -> dict[str, dict[str, Any]]:
+        """As entries of `mcpServers`."""
+        headers = {"Authorization": f"Bearer {self.key}"}
+        return {name: {"type": "http", "url": url, "headers": headers} for name, url in self.mocks.items()}
 
     @property
     def may_search(self) -> bool:

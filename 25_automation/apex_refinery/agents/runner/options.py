@@ -26,13 +26,14 @@ from apex_refinery.common.validation import (
     Positive,
     Scalar,
     Text,
-    Texts,
     ValidationError,
     parse,
 )
+from apex_refinery.engine.cases.case import DEFAULTS
 from apex_refinery.engine.runners.interface import RunnerContext, Task
 from apex_refinery.engine.runners.options import BEARER_VARIABLE, Seconds, VariableName, read_base_url
 from apex_refinery.engine.runners.prices import Price
+from apex_refinery.engine.runners.scaffold import setup_of, stated_setup
 from apex_refinery.engine.spec import explained
 
 _LOGIN_OPTIONS = ("api_key_env", "auth_token_env", "token_env", "token_file")
@@ -41,17 +42,6 @@ _OPENAI_CLAIMS = "https://api.openai.com/auth"
 
 class _ModelSettings(Fields):
     effort: MaybeBlank = ""
-
-
-class CaseLimits(Fields, forbid_unknown_fields=False):
-    timeout_seconds: Seconds | None = None
-    max_turns: Positive | None = None
-    allowed_tools: Texts = Texts()
-
-    @classmethod
-    def of(cls, task: Task) -> Self:
-        with explained():
-            return parse(dict(task.agent), cls, "execution")
 
 
 class AgentOptions(Fields):
@@ -67,24 +57,27 @@ class AgentOptions(Fields):
     neighbours: bool = False
     readable: list[Text] = []
     env: dict[str, Scalar] = {}
-    timeout: Seconds = 600
+    timeout: Seconds | None = None
     retries: Annotated[int, Meta(ge=0, le=limits.REQUEST_RETRIES)] = 4
     max_turns: Positive | None = None
-    on_truncation: Literal["error", "grade"] = "error"
+    # None: `error`, but `grade` for a case whose format has a limit on turns, and grades what reached it.
+    on_truncation: Literal["error", "grade"] | None = None
     prices: dict[str, Price] = {}
     max_tokens_per_trial: Count | None = None
     max_cost_per_trial: Number | None = None
 
     def for_trial(self, task: Task) -> Self:
-        """Raises ApexError for a value that cannot be used."""
+        """What the case states comes first, then these options, then its format's defaults."""
         with explained():
             settings = parse(dict(task.variant.settings), _ModelSettings, "variants", "settings")
-        case = CaseLimits.of(task)
+        case, usual = stated_setup(task), setup_of(task)
+        grades_cut_off = "max_turns" in task.agent.get(DEFAULTS, {})
         return self.replace(
             model=task.variant.model or self.model,
             settings=settings if settings.effort else self.settings,
-            timeout=case.timeout_seconds or self.timeout,
-            max_turns=case.max_turns or self.max_turns,
+            timeout=case.timeout_seconds or self.timeout or usual.timeout_seconds,
+            max_turns=case.max_turns or self.max_turns or usual.max_turns,
+            on_truncation=self.on_truncation or ("grade" if grades_cut_off else "error"),
         )
 
 

@@ -2,6 +2,7 @@
 
 from apex_refinery.agents.runner.conversation import Conversation
 from apex_refinery.agents.runner.gateway import Gateway
+from apex_refinery.agents.runner.interface import AgentReport
 from apex_refinery.agents.runner.options import AgentOptions
 from apex_refinery.agents.runner.skills import InstalledSkills
 from apex_refinery.engine.errors import Halt, InfrastructureError
@@ -21,14 +22,8 @@ def trial_reply(
     truncated = report.truncated or gateway.is_out_of_turns
     if gateway.meter.stop or (gateway.refused and gateway.refused.is_final):
         raise InfrastructureError("a call of the model was refused", usage)
-    if option := gateway.meter.limit_reached:
-        raise InfrastructureError(f"it was ended at `{option}`: raise that, or leave it out", usage)
-    if report.error and not gateway.is_out_of_turns:
-        raise InfrastructureError(f"the agent failed: {report.error}", usage)
-    for failure in gateway.failed_threads.values():
-        raise InfrastructureError(f"a subagent's call of the model failed: {failure}", usage)
-    if truncated and options.on_truncation == "error":
-        raise InfrastructureError(_CUT_OFF, usage)
+    if not gateway.mocks.violation and (fault := _fault(report, truncated, options, gateway)):
+        raise InfrastructureError(fault, usage)
     calls = tuple(action.call.replace(result=action.result) for action in report.actions)
     used = installed.used(report.skills, report.actions)
     reply = TrialReply(report.output, conversation.seconds, usage, finished.written, calls, used, truncated)
@@ -37,7 +32,18 @@ def trial_reply(
         log=conversation.log,
         deleted=finished.deleted,
         skill_lay_apart=True,
+        failure=gateway.mocks.violation,
     )
+
+
+def _fault(report: AgentReport, truncated: bool, options: AgentOptions, gateway: Gateway) -> str | None:
+    if option := gateway.meter.limit_reached:
+        return f"it was ended at `{option}`: raise that, or leave it out"
+    if report.error and not gateway.is_out_of_turns:
+        return f"the agent failed: {report.error}"
+    for failure in gateway.failed_threads.values():
+        return f"a subagent's call of the model failed: {failure}"
+    return _CUT_OFF if truncated and options.on_truncation == "error" else None
 
 
 def explained_by(gateway: Gateway, error: InfrastructureError) -> Exception:

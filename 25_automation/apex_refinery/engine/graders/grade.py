@@ -31,7 +31,8 @@ class PlayedTrial(Struct):
 
     @property
     def given_files(self) -> dict[str, bytes]:
-        return {**({} if self.reply.skill_lay_apart else self.variant.files), **self.case.files}
+        own = {} if self.reply.skill_lay_apart else self.variant.files
+        return {**own, **self.case.files, **self.reply.scaffolded}
 
     @property
     def conversation(self) -> tuple[Message, ...]:
@@ -123,12 +124,12 @@ def _question(part: Selector | str, played: PlayedTrial, rubrics: Sequence[str])
             return Question(turns, _file_text(name, files[name]), rubrics, files={name: files[name]})
         return Question(turns, _whole([played.select(part, played.sample()).text]), rubrics)
     own = () if reply.skill_lay_apart else played.variant.files
+    files = {name: it for name, it in files.items() if name not in own and ".git" not in name.split("/")}
     # What it wrote comes first, because a model is shown only the first few images.
-    written = {name: it for name, it in reply.files.items() if name not in own}
-    given = {name: it for name, it in files.items() if name not in own and name not in written}
+    written = {name: it for name, it in reply.files.items() if name in files}
     answer = _whole([played.select(part, played.sample()).text, *map(_file_text, written, written.values())])
     calls = tool_calls_text(reply.tool_calls, played.variant) if reply.tool_calls or played.sees_tools else ""
-    return Question(turns, answer, rubrics, tool_calls=calls, files=written | given)
+    return Question(turns, answer, rubrics, tool_calls=calls, files=written | files)
 
 
 def _file_text(name: str, content: bytes) -> str:

@@ -99,7 +99,9 @@ class ChatRunner(ABC):
         headers = self.headers("") | {"Authorization": f"Bearer {key}"} if is_bearer else self.headers(key)
         self._endpoint = Endpoint(self.url(), headers, options.timeout, options.retries)
         models = {variant.model or self._model for variant in context.variants} or {self._model}
-        abilities = frozenset({"cost"} if all(map(self._prices.knows, models)) else ())
+        abilities = frozenset(
+            {"add_dirs", "append_system_prompt", *["cost"] * all(map(self._prices.knows, models))}
+        )
         self.traits = Traits(abilities, self._model, False, options.include, (key_name,) if key_name else ())
 
     @abstractmethod
@@ -205,6 +207,7 @@ class ChatRunner(ABC):
     def _prompt(self, task: Task) -> tuple[str, list[Message]]:
         parts = [task.variant.instructions, *_attached(task.variant.other_files(self.traits.reads))]
         parts += [turn.content for turn in task.turns if turn.role == "system"]
+        parts += [str(task.agent.get("append_system_prompt") or "")]
         script = [turn for turn in task.turns if turn.role != "system"]
         if task.files:
             first = next(index for index, turn in enumerate(script) if turn.role == "user")

@@ -25,7 +25,8 @@ from apex_refinery.engine.cases.fields import read_command
 from apex_refinery.engine.errors import InfrastructureError
 from apex_refinery.engine.runners.interface import Estimate, RunnerContext, Task, ToolCall, Traits, TrialReply
 from apex_refinery.engine.runners.options import Seconds, VariableName, read_existing_path
-from apex_refinery.engine.sandbox.launcher import Launch
+from apex_refinery.engine.runners.scaffold import apart_from, run_scaffold, setup_of
+from apex_refinery.engine.sandbox.launcher import Launch, TrialFolder
 from apex_refinery.engine.trial import NOT_REPORTED, Usage
 from apex_refinery.engine.values import as_text, digest, strict_json, to_json
 
@@ -85,7 +86,7 @@ class CommandRunner:
         environment |= {name: context.environment.get(name, "") for name in key_names}
         self._launch = Launch(argv, parsed.timeout, environment=environment, readable=scripts + readable)
         self.traits = Traits(
-            abilities=frozenset({"files", *parsed.reports}),
+            abilities=frozenset({"files", "scaffold_script", "add_dirs", "env", *parsed.reports}),
             model=parsed.model or None,
             deterministic=parsed.deterministic,
             reads=("*",),
@@ -104,11 +105,19 @@ class CommandRunner:
         stdin = self._request(task) if speaks_json else task.turns[-1].content
         files = {**task.variant.files, **task.folder_files}
         launch = self._launch.replace(stdin=stdin.encode(), files=files, executable=task.variant.executable)
-        outcome, written, deleted = await self._launcher.run(launch)
+        setup = setup_of(task)
+        variables = {name: str(value) for name, value in setup.env.items()}
+        launch = launch.replace(environment={**launch.environment, **variables}, read_only=setup.add_dirs)
+
+        def script(folder: TrialFolder) -> tuple[dict[str, bytes], CommandResult]:
+            return run_scaffold(setup, folder, launch), folder.run(launch)
+
+        (scaffolded, outcome), written, deleted = await self._launcher.play(launch, script)
         output, log = decode_output(outcome.stdout), decode_output(outcome.stderr)
         reply = TrialReply(
             output.replace("\r\n", "\n"), outcome.seconds, files=written, log=log, deleted=deleted
         )
+        reply = apart_from(scaffolded, reply, launch)
         if speaks_json:
             return self._parsed(reply, outcome)
         # The command is the skill's own script, so its crash is the subject's failure.

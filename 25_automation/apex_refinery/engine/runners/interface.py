@@ -122,6 +122,8 @@ class TrialReply(Struct):
     deleted: tuple[str, ...] = ()
     # The variant's files were installed elsewhere, and not in the trial's folder.
     skill_lay_apart: bool = False
+    # What the case's scaffold script left in the folder before the trial began.
+    scaffolded: Mapping[str, bytes] = {}
 
     @staticmethod
     def joined(replies: Sequence["TrialReply"], said: Sequence[Message]) -> "TrialReply":

@@ -40,8 +40,8 @@ class Launch(Struct):
     hidden: Sequence[Path] = ()
     # Where an agent's model is served: a socket file if the launcher `has_own_network`, and else a port.
     model: Path | int | None = None
-    # Whether the sandbox keeps the command from changing its working folder.
-    is_read_only: bool = False
+    # The parts of the working folder that the sandbox keeps from being changed. "." is all of it.
+    read_only: Sequence[str] = ()
 
 
 class TrialFolder(Struct):
@@ -171,7 +171,9 @@ class Launcher:
             *([confinement.RELAY] if proxy or launch.model else []),
         ]
         hidden = [*self._hidden, *launch.hidden]
-        frozen = [root / "work"] if launch.is_read_only else []
+        # An earlier command may have put a link in a folder's place, which would expose its target.
+        wanted = (root / "work" / name for name in launch.read_only)
+        frozen = [path for path in wanted if os.path.exists(path) and os.path.realpath(path) == str(path)]
         limits = confinement.Confinement(self.mode, root, hidden, readable, proxy, launch.model, frozen)
         wrap = confinement.bubblewrap if sandbox.sandbox == "bubblewrap" else confinement.sandbox_exec
         return wrap(sandbox.program, argv, root / "work", limits)
