@@ -10,6 +10,7 @@ from apex_refinery.engine.runners.interface import Variant
 from apex_refinery.engine.sandbox import launcher
 from apex_refinery.engine.sandbox.policy import Probe, SideEffects, accept_no_sandbox, probe
 from stand_in import StandIn
+from support import posix_only
 
 sandboxed = pytest.mark.skipif(probe().sandbox == "none", reason=probe().why_not)
 ATTEMPT = """
@@ -192,3 +193,31 @@ def test_a_command_gets_the_text_of_a_utf_16_skill(lab):
         "",
         "fix: 世界",
     ]
+
+
+def scaffolded(lab, script, *checks):
+    runner = lab.script(
+        "open('made.txt', 'w').write(open('seed.txt').read() + os.environ['EVAL_X']); os.remove('old.txt')",
+        protocol="text",
+    )
+    case = {"prompt": "p", "scaffold_script": script, "env": {"EVAL_X": "x"}, "assert": list(checks)}
+    return lab.run([case], runner=runner).trials[0]
+
+
+@posix_only
+def test_a_scaffolds_files_are_given_and_not_written(lab):
+    trial = scaffolded(
+        lab,
+        "set -e\r\nprintf seed$EVAL_X > seed.txt; touch old.txt\r\ngit init -q; git add .; git commit -qm One\r\n",
+        {"type": "equals", "value": "seedx", "select": {"file": "made.txt"}},
+        {"type": "equals", "value": "seed", "select": {"file": "seed.txt"}},
+        {"type": "file-exists", "value": "seed.txt"},
+        {"type": "equals", "value": "", "select": {"file": "old.txt"}},
+    )
+    assert [check.passed for check in trial.checks] == [True, True, False, False]
+
+
+@posix_only
+def test_a_scaffold_that_fails_is_no_failure_of_the_skill(lab):
+    trial = scaffolded(lab, "echo no disk >&2; exit 3", {"type": "contains", "value": "x"})
+    assert (trial.status, trial.error) == ("error", "the scaffold script exited with 3: no disk")

@@ -6,7 +6,7 @@ from typing import Any
 
 from apex_refinery.common.text import count, one_line
 from apex_refinery.engine.graders.human import Preferences, judge_agreement, preferences
-from apex_refinery.engine.trial import OWN_ROLES, Trial, Usage, reported_usage
+from apex_refinery.engine.trial import OWN_ROLES, Control, Trial, Usage, reported_usage
 from apex_refinery.engine.verdicts.comparison import Comparison
 from apex_refinery.engine.verdicts.design import Objective
 from apex_refinery.engine.verdicts.measures import Summary
@@ -76,13 +76,6 @@ def usage_text(usage: Usage) -> str:
     return tokens + ("" if usage.cost is None else f", cost {usage.cost:.4g}")
 
 
-def spent_text(usages: Sequence[Usage], *, is_partial: bool = False) -> str:
-    """The total of several trials, some of which may not have reported theirs."""
-    tokens, cost = _spent(usages, is_partial)
-    said = f"{tokens} token{'s' * (tokens != '1')}" if tokens else "tokens not reported"
-    return said + (f", cost {cost}" if cost else "")
-
-
 def _spent(usages: Sequence[Usage], is_partial: bool) -> tuple[str, str]:
     """Tokens and cost. Each is empty if nothing was reported, and says "at least" if only a part was."""
     known = reported_usage(usages)
@@ -98,10 +91,11 @@ def _usages(trials: Sequence[Trial], *roles: str) -> tuple[list[Usage], bool]:
     return usages, any(trial.usage_is_partial for trial in trials)
 
 
-def _spent_by(role: str, result: ExperimentResult) -> str:
-    usages, is_partial = _usages(result.record.trials, role)
-    controls = [control.usage for control in result.record.controls if role == "judge"]
-    return f"{role}: {spent_text([*usages, *controls], is_partial=is_partial)}"
+def spent_by(role: str, trials: Sequence[Trial], controls: Sequence[Control] = ()) -> str:
+    usages, is_partial = _usages(trials, role)
+    tokens, cost = _spent([*usages, *(it.usage for it in controls if role == "judge")], is_partial)
+    said = f"{tokens} token{'s' * (tokens != '1')}" if tokens else "tokens not reported"
+    return said + (f", cost {cost}" if cost else "")
 
 
 def _variant_row(
@@ -165,7 +159,9 @@ def facts(result: ExperimentResult) -> dict[str, str]:
         "errors": "\n".join(
             f"{count(n, 'time')}: {one_line(text, 200)}" for text, n in errors.most_common(3)
         ),
-        "spent": "\n".join(_spent_by(role, result) for role in verdict.usage),
+        "spent": "\n".join(
+            f"{role}: {spent_by(role, record.trials, record.controls)}" for role in verdict.usage
+        ),
         "held out": held_out_text(sum(bool(case.held_out) for case in record.cases), record.held_out_uses),
         "side effects": effects.sandbox and side_effects_text(effects.mode, effects.allow, effects.sandbox),
         "refused": ", ".join(effects.refused),

@@ -12,7 +12,7 @@ from apex_refinery.common.redaction import redact
 from apex_refinery.common.structs import Struct
 from apex_refinery.engine.cases.case import Case, LeftOutCase, conversation_text
 from apex_refinery.engine.scheduler.history import Run, replay
-from apex_refinery.engine.trial import Trial
+from apex_refinery.engine.trial import Trial, reported_usage
 from apex_refinery.engine.verdicts.suite_design import (
     BASE,
     EDIT,
@@ -68,6 +68,8 @@ class SkillTestResult(Struct, kw_only=True):
     against: Reference
     tokens: int = 0
     cost: float = 0.0
+    usage_is_partial: bool = False
+    """A call did not report its use, so `tokens` and `cost` are lower bounds."""
     seconds: float = 0.0
     design: SuiteDesign
     outcome: SuiteOutcome | None = None
@@ -146,13 +148,18 @@ def result_of_run(plan: SuitePlan, skill: SkillPlan, id: str, run: Run) -> Skill
     doubtful = (it for it in outcome.cases if it.state != "passed" and it.case in by_case)
     errors = [it.error for it in run.trials if it.error] if outcome.status == "invalid" else []
     stated = (*outcome.problems, run.ending.reason, *(f"The last error: {it}" for it in errors[-1:]))
+    usages = [*(used for it in run.trials for used in it.usage.values()), *(it.usage for it in run.controls)]
+    is_partial = any(it.tokens is None for it in usages) or any(it.usage_is_partial for it in run.trials)
+    # The budget counts such a call at its ceiling, which is not what it used.
+    spent = reported_usage(usages) if is_partial else run.spend.total
     return result_without_trials(plan, skill, ("", run.ending.remedy)).replace(
         id=id,
         status=outcome.status,
         trials=len(run.trials),
         broken=tuple(outcome.ids("broken")),
-        tokens=run.spend.total.tokens,
-        cost=run.spend.total.cost,
+        tokens=spent.tokens or 0,
+        cost=spent.cost or 0.0,
+        usage_is_partial=is_partial,
         seconds=run.spend.seconds,
         outcome=outcome,
         details=tuple(_detail(plan, skill, cases[it.case], it.state, by_case[it.case]) for it in doubtful),

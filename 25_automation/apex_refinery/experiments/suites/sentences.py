@@ -33,7 +33,8 @@ def headline(report: SuiteReport) -> str:
     parts += [f"{count(len(report.untested), 'skill')} untested"] if report.untested else []
     opening = {"passed": "Nothing broke", "failed": "Failed", "invalid": "Could not tell"}[report.status]
     tokens = sum(it.tokens for it in report.skills)
-    spent = count(report.trials, "trial") + f", {tokens:,} tokens" * bool(tokens)
+    at_least = "at least " * any(it.usage_is_partial for it in report.skills)
+    spent = count(report.trials, "trial") + f", {at_least}{tokens:,} tokens" * bool(tokens)
     return f"{opening}: {', '.join(parts)} ({spent})."
 
 

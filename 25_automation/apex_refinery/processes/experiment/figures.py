@@ -7,7 +7,7 @@ from statistics import fmean
 from apex_refinery.common.structs import Struct
 from apex_refinery.engine.trial import Usage
 from apex_refinery.engine.verdicts.verdict import Verdict
-from apex_refinery.experiments.figures import usage_text
+from apex_refinery.experiments.figures import spent_by
 from apex_refinery.experiments.hooks import Table
 from apex_refinery.processes.experiment.differences import GraphDifference, differences
 from apex_refinery.repository.experiment_record import ExperimentRecord, RecordedGraph, RecordedTrace
@@ -47,11 +47,12 @@ def figures_by_variant(record: ExperimentRecord, verdict: Verdict) -> dict[str, 
 
 def tables(record: ExperimentRecord, verdict: Verdict) -> dict[str, Table]:
     figures = figures_by_variant(record, verdict).items()
+    trials = {name: [it for it in record.trials if it.variant == name] for name, _ in figures}
     return {
         "Completion and human effort": [{"variant": name, **_completion_row(it)} for name, it in figures],
         "Spent, by role": [
             {"variant": name}
-            | {role: usage_text(it.usage[role]) if role in it.usage else "" for role in _ROLES}
+            | {role: spent_by(role, trials[name]) if role in it.usage else "" for role in _ROLES}
             for name, it in figures
         ],
         "Refinement chains": [
