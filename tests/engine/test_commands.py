@@ -7,7 +7,7 @@ from apex_refinery.common.errors import ApexError, Refusal
 from apex_refinery.engine import preparation
 from apex_refinery.engine import run as engine
 from apex_refinery.engine.runners.interface import Variant
-from apex_refinery.engine.sandbox import launcher
+from apex_refinery.engine.sandbox import launcher, policy
 from apex_refinery.engine.sandbox.policy import Probe, SideEffects, accept_no_sandbox, probe
 from stand_in import StandIn
 from support import posix_only
@@ -221,3 +221,17 @@ def test_a_scaffolds_files_are_given_and_not_written(lab):
 def test_a_scaffold_that_fails_is_no_failure_of_the_skill(lab):
     trial = scaffolded(lab, "echo no disk >&2; exit 3", {"type": "contains", "value": "x"})
     assert (trial.status, trial.error) == ("error", "the scaffold script exited with 3: no disk")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="AppArmor is Linux's")
+@pytest.mark.parametrize(("switch", "remedy"), [("1\n", "sysctl -w kernel.apparmor"), ("0\n", "container")])
+def test_a_bubblewrap_that_may_not_start_gets_the_remedy_that_fits(tmp_path, monkeypatch, switch, remedy):
+    (tmp_path / "bwrap").write_text(
+        "#!/bin/sh\necho 'bwrap: setting up uid map: Permission denied' >&2; exit 1"
+    )
+    (tmp_path / "bwrap").chmod(0o755)
+    (tmp_path / "switch").write_text(switch)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setattr(policy, "_APPARMOR_SWITCH", tmp_path / "switch")
+    found = policy.probe.__wrapped__()
+    assert found.sandbox == "none" and remedy in found.remedy

@@ -45,6 +45,7 @@ def test_a_missing_agent_says_how_to_install_it(lab, kind, package):
         (agent("pi", provider="compatible"), "base_url: it is missing"),
         (agent("codex", allowed_tools=["Bash"]), "allowed_tools: this key is unknown"),
         (agent(settings={"temperature": 0}), "temperature: this key is unknown"),
+        (agent(env={"CLAUDE_CODE_USE_VERTEX": 1}), "cannot log in through Google Vertex AI"),
         (agent(neighbours="all"), "expected true or false"),
     ],
 )
@@ -52,6 +53,31 @@ def test_a_bad_set_up_is_refused(lab, runner, said):
     (lab.project / "login.json").write_text('{"OPENAI_API_KEY": "not-to-be-shown"}')
     message = refusal(lab.run, runner=runner)
     assert said in message and "not-to-be-shown" not in message
+
+
+@pytest.mark.parametrize(
+    "variable, said",
+    [
+        ("CLAUDE_CODE_USE_BEDROCK", "Amazon Bedrock"),
+        ("CLAUDE_CODE_USE_FOUNDRY", "Microsoft Foundry"),
+        ("ANTHROPIC_AUTH_TOKEN", "`auth_token_env: ANTHROPIC_AUTH_TOKEN`"),
+    ],
+)
+def test_another_login_in_the_environment_is_named(lab, variable, said):
+    lab.environment[variable] = "1"
+    assert said in refusal(lab.run, runner=agent())
+
+
+def test_max_cost_needs_a_price_and_warns_where_a_ceiling_stands_in(lab):
+    budget = {"max_cost": 1}
+    assert (
+        not lab.prepare(runner=agent("codex", model="gpt-5"), budget=budget)
+        .projection["subject"]
+        .ceiling.cost
+    )
+    assert "Give `prices`" in refusal(lab.prepare, runner=agent("codex"), budget=budget)
+    plan = lab.prepare(runner=agent("codex", max_cost_per_trial=0.1), budget=budget)
+    assert any("whatever it really costs" in warning for warning in plan.warnings)
 
 
 def test_an_agent_that_cannot_start_halts_the_run(lab):
