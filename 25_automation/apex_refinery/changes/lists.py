@@ -1,7 +1,7 @@
 """`apex list`: one row per item of a kind."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ from apex_refinery.common.errors import ApexError
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import one_line
 from apex_refinery.repository.facts import MistakeFacts, ProposalFacts
-from apex_refinery.repository.items import CatalogItem
+from apex_refinery.repository.items import stem_of
 from apex_refinery.repository.session import Notify
 from apex_refinery.repository.ungoverned import open_skills
 from apex_refinery.repository.views.ledger import row_of
@@ -55,7 +55,7 @@ def rows_of(workspace: Workspace, kind: str) -> list[Row]:
     """Records come newest first."""
     if kind in _ROWS:
         rows = _ROWS[kind](workspace)
-        return rows if kind == "skill" else [*rows, *map(_hand_kept_row, workspace.records.hand_kept(kind))]
+        return rows if kind == "skill" else [*rows, *_hand_kept_rows(workspace, kind)]
     return [
         {"id": it.id, "status": it.status, "summary": it.title, "path": path}
         for path, it in workspace.records.documents(kind)
@@ -150,9 +150,11 @@ def _changes(workspace: Workspace) -> list[Row]:
     ]
 
 
-def _hand_kept_row(item: CatalogItem) -> Row:
-    it = item.document
-    return {"id": item.id, "status": it.status, "summary": it.title, "skill": it.skill, "path": item.path}
+def _hand_kept_rows(workspace: Workspace, kind: str) -> Iterator[Row]:
+    for item in workspace.records.hand_kept(kind):
+        it = item.document
+        status = "superseded" if stem_of(item.path) in workspace.records.superseded_by else it.status
+        yield {"id": item.id, "status": status, "summary": it.title, "skill": it.skill, "path": item.path}
 
 
 _ROWS: dict[str, Callable[[Workspace], list[Row]]] = {

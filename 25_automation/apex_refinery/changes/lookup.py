@@ -13,6 +13,7 @@ from apex_refinery.common.redaction import redact
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import one_line
 from apex_refinery.repository.catalog import RECORD_KINDS
+from apex_refinery.repository.hand_ledgers import read_ledgers
 from apex_refinery.repository.items import CatalogItem, stem_of
 from apex_refinery.repository.record_types import SubjectRef
 from apex_refinery.repository.records import unreadable_record
@@ -61,6 +62,11 @@ def show(folder: Path, typed: str, notify: Notify) -> ShownItem:
                 about = {"filed": str(row.get("date"))[:10], "change": change}
                 kind = "change" if wanted == change else "record"
                 return ShownItem(wanted, kind, None, "reverted", about, None, row["summary"])
+        for entry in (it for it in read_ledgers(workspace.inventory).entries if it.id == wanted):
+            text = "\n\nFix: ".join(filter(None, (entry.text, entry.fix)))
+            return ShownItem(
+                wanted, f"hand-kept {entry.kind}", entry.path, None, {"date": entry.date}, None, text
+            )
         raise _not_found(typed, [item.id for _, item in matches], [item.id for _, item in items])
 
 

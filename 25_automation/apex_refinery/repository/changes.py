@@ -173,7 +173,7 @@ def save_change(
 
 
 def _rewritten_items(draft: ChangeDraft) -> dict[str, bytes]:
-    if draft.action == "upgrade":
+    if draft.action in ("init", "restore", "upgrade"):
         return {path: it.data for path, it in draft.edits.items() if it.data is not None}
     return {file.path: draft.edits[file.path].data or b"" for file in draft.redacts}
 

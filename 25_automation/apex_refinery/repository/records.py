@@ -1,5 +1,6 @@
 """Everything that the catalog lists, as the working tree holds it."""
 
+import shlex
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import chain
@@ -17,7 +18,7 @@ from apex_refinery.repository.facts import (
     ProposalFacts,
     ReviewFacts,
 )
-from apex_refinery.repository.items import CatalogItem
+from apex_refinery.repository.items import CatalogItem, stem_of
 from apex_refinery.repository.record_types import Approval, ChangeRecord, LessonRecord, SelectionRecord
 
 _Facts = TypeVar("_Facts")
@@ -101,6 +102,10 @@ class Records:
     def hand_kept(self, kind: str) -> list[CatalogItem]:
         return [item for item in self.items[kind] if item.state != "sound" and item.path in self.adopted]
 
+    def hand_written(self, kind: str) -> list[CatalogItem]:
+        """Those that no command wrote, adopted or not. A record that lost its version is not among them."""
+        return [it for it in self.items[kind] if it.state == "unversioned" and it.path not in self.added_by]
+
     @cached_property
     def added_by(self) -> dict[str, list[ChangeRecord]]:
         """The changes that name a record: more than one where two branches filed the same thing."""
@@ -141,9 +146,13 @@ class Records:
         return [mistake for id, mistake in self.mistakes.items() if id not in addressed]
 
     def drafts_of(self, proposal: str) -> list[str]:
-        """The proposal, and then each one that it supersedes."""
+        """The proposal, and then each one that it supersedes, except one that was kept by hand."""
         ids = [proposal]
         while (found := self.proposals.get(ids[-1])) and (older := found.supersedes) and older not in ids:
+            if older not in self.proposals and any(
+                stem_of(it.path) == older for it in self.hand_kept("proposal")
+            ):
+                break
             ids.append(older)
         return ids
 
@@ -159,6 +168,9 @@ class Records:
         return (item for item in unsound if item.path not in self.adopted)
 
     def require_readable(self) -> None:
+        for item in self.hand_written("proposal"):
+            if item.path not in self.adopted:
+                raise ApexError(f"{item.path} was written by hand.", conversion_remedy(item))
         for item in self.unreadable():
             raise unreadable_record(item)
 
@@ -166,6 +178,11 @@ class Records:
 def _approval_links(approval: Approval) -> list[str | None]:
     proposal = approval.target if approval.covers == "proposal" else None
     return [proposal, *(cited.id for cited in approval.evidence)]
+
+
+def conversion_remedy(proposal: CatalogItem) -> str:
+    skill = shlex.quote(proposal.document.skill or "SKILL")
+    return f"Convert it: `apex improve-skill {skill} --supersedes {shlex.quote(stem_of(proposal.path))}`."
 
 
 def unreadable_record(item: CatalogItem) -> ApexError:

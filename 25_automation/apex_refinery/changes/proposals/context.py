@@ -117,7 +117,8 @@ def _proposal_lines(workspace: Workspace, target: Target | None) -> Iterator[str
             yield f"- {proposal.id} ({records.status_of(proposal)}): {proposal.failure}{patch}"
     for item in records.hand_kept("proposal"):
         is_about = target is None or item.document.skill == target.name
-        if is_about and item.document.status in (None, "open", "draft", "proposed", "rejected"):
+        is_live = item.document.status in (None, "open", "draft", "proposed", "rejected")
+        if is_about and is_live and stem_of(item.path) not in records.superseded_by:
             yield f"- {item.id} ({item.document.status or 'open'}): {item.document.title}"
 
 

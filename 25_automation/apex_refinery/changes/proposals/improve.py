@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from apex_refinery.changes.proposals.context import ContextPacket, compile_context
-from apex_refinery.changes.proposals.records import Authored, author_mistake, author_proposal
+from apex_refinery.changes.proposals.conversion import Conversion, start_conversion
+from apex_refinery.changes.proposals.records import Authored, author_content, author_mistake, author_proposal
 from apex_refinery.changes.proposals.request import ProposalRequest, parse_request
 from apex_refinery.changes.proposals.targets import Target, home_of, resolve_target, scope_of, to_type
 from apex_refinery.checks import check
@@ -57,6 +58,7 @@ class _ProposalJob(Struct):
     target: Target
     authored: Authored
     context: ContextPacket
+    conversion: Conversion | None = None
 
 
 def improve_skill(
@@ -66,13 +68,16 @@ def improve_skill(
     with open_workspace(home, notify, to_write=True, dry_run=options.dry_run) as workspace:
         repository = workspace.repository
         commit = will_commit(repository, options.commit, dry_run=options.dry_run)
+        conversion = None if options.mistake_only else start_conversion(workspace, given.get("supersedes"))
         check.require_sound_repository(workspace, "proposal")
+        given = conversion.filled(workspace, given) if conversion else given
         request = parse_request(given, repository.schema(repository.at(layout.REQUEST_SCHEMA)))
         if request.had_secrets:
             notify("The input held something that looks like a secret. It is redacted.")
         target = resolve_target(workspace, request.target, folder)
         # Everything is authored before anything is written, so bad input leaves no trace.
         jobs = [_job(workspace, *it, options, notify) for it in _requests(workspace, target, request)]
+        jobs = [_converting(workspace, it, conversion, request) for it in jobs] if conversion else jobs
         if require_views_in_sync(repository, workspace.views, notify, commit=commit, dry_run=options.dry_run):
             workspace.forget_views()
         results = check.run_gates(workspace, [gate for gate in check.GATES if gate not in check.NEED_A_BASE])
@@ -90,6 +95,7 @@ def _requests(
     if (request.failure or request.supersedes or request.mistakes) and not request.group:
         return [(target, request)]
     from apex_refinery.changes.proposals.groups import alike, open_groups
+    from apex_refinery.changes.proposals.ledger_drafts import ledger_drafts
 
     if request.group:
         mistakes = dict.fromkeys([*alike(workspace.records, request.group), *request.mistakes])
@@ -97,6 +103,7 @@ def _requests(
     scope = scope_of(workspace, target)
     about = ((scope.get(group.subject), group.ids) for group in open_groups(workspace.records))
     drafts = [(each, ProposalRequest(request.target, mistakes=ids)) for each, ids in about if each]
+    drafts += ledger_drafts(workspace, scope)
     if request.given() or (target.subject and not drafts):
         raise ApexError(
             f"No failure is given for {target.name}.",
@@ -114,6 +121,16 @@ def _job(
         authored = author_proposal(workspace, target, request, notify)
     context = compile_context(workspace, target, persona=options.persona, task=authored.content.failure)
     return _ProposalJob(target, authored, context)
+
+
+def _converting(
+    workspace: Workspace, job: _ProposalJob, conversion: Conversion, request: ProposalRequest
+) -> _ProposalJob:
+    conversion.require_about(workspace, job.target)
+    content = job.authored.content.replace(supersedes=conversion.id)
+    return job.replace(
+        authored=author_content(workspace, job.target, content, request.id), conversion=conversion
+    )
 
 
 def _file(
@@ -140,6 +157,8 @@ def _file(
         context=ContextRef(job.context.id, job.context.target_agent),
         verify=lambda: _require_unchanged(workspace, subject),
     )
+    if job.conversion:
+        draft.adopts, draft.edits = list(job.conversion.adopts), job.conversion.adopts
     saved = save_change(repository, draft, notify, commit=bool(options.commit), dry_run=options.dry_run)
     files = {path: data.decode() for path, data in saved.files.items()}
     described = (typed, missing, content.supersedes, saved.branch, files, tuple(saved.views))

@@ -11,6 +11,7 @@ from apex_refinery.common.globs import glob_matcher
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import one_line
 from apex_refinery.repository.acceptance import earlier_paths
+from apex_refinery.repository.hand_ledgers import read_ledgers
 from apex_refinery.repository.record_types import SubjectRef
 from apex_refinery.repository.session import Notify
 from apex_refinery.repository.subjects import names
@@ -98,13 +99,17 @@ def keys_of(workspace: Workspace, target: Target) -> set[str]:
 def memory_of(workspace: Workspace, target: Target) -> list[MemoryEntry]:
     """Newest first."""
     records, ledger = workspace.records, workspace.views.ledger
-    found = memories(records, ledger, only=keys_of(workspace, target)).values()
+    keys = keys_of(workspace, target)
+    found = memories(records, ledger, only=keys).values()
+    by_hand = [it.remembered() for it in read_ledgers(workspace.inventory).entries if it.subject in keys]
 
     def time_of(entry: MemoryEntry) -> str:
         change = records.changes.get(entry.change)
         return change.at if change else str(ledger.reverted[entry.change].get("date"))
 
-    return sorted((entry for memory in found for entry in memory.entries), key=time_of, reverse=True)
+    timed = [(time_of(it), it) for memory in found for it in memory.entries]
+    timed += [(it.date, it) for it in by_hand]
+    return [entry for _, entry in sorted(timed, key=lambda pair: pair[0], reverse=True)]
 
 
 def scope_of(workspace: Workspace, target: Target) -> dict[str, Target]:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from apex_refinery.changes.direct_edits import acceptance, acceptances, uncommitted
 from apex_refinery.changes.setup.first_settings import InitOptions, chosen_folder, first_settings
+from apex_refinery.changes.setup.own_command import replace_own_command
 from apex_refinery.changes.setup.scaffold import committed_but_missing, missing_files
 from apex_refinery.changes.setup.tool_files import tool_files
 from apex_refinery.checks.check import outcomes
@@ -54,12 +55,16 @@ def init(folder: Path, options: InitOptions, notify: Notify) -> Initialised:
         is_first = not restores_changes and all(state == "unversioned" for state in states)
         if not is_first:
             workspace.records.require_readable()
-        missing = missing_files(
-            workspace.repository, restored, options.install_from, notify, is_first=is_first
-        )
+        kept, commands = replace_own_command(workspace.repository, notify, is_first=is_first)
+        coming = restored | {path: it.data or b"" for path, it in commands.items()}
+        missing = missing_files(workspace.repository, coming, options.install_from, notify, is_first=is_first)
         restore = ChangeDraft("restore", "restore missing files", "")
         draft = _first_draft(workspace, notify) if is_first else restore
-        draft.laid, draft.untracked = {**draft.laid, **new_settings, **missing.files}, missing.untracked
+        draft.laid, draft.untracked = (
+            {**draft.laid, **new_settings, **missing.files, **kept},
+            missing.untracked,
+        )
+        draft.edits = {**draft.edits, **commands}
         written, records_commit = _write(workspace, draft, notify, commit=commit, dry_run=options.dry_run)
         settings, skills = repository.settings, len(workspace.inventory.subjects)
         workspace.save_caches()
@@ -125,7 +130,7 @@ def _write(
     workspace: Workspace, draft: ChangeDraft, notify: Notify, *, commit: bool, dry_run: bool
 ) -> tuple[list[str], str | None]:
     repository = workspace.repository
-    if draft.action == "init" or draft.laid.keys() - draft.untracked:
+    if draft.action == "init" or draft.edits or draft.laid.keys() - draft.untracked:
         draft.summary = draft.summary or f"Restore {count(len(draft.laid), 'missing file')}"
         saved = save_change(repository, draft, notify, commit=commit, dry_run=dry_run)
         return [*saved.files, *draft.edits, *saved.views], saved.commit

@@ -11,6 +11,7 @@ from typing import Literal
 from apex_refinery import __version__
 from apex_refinery.changes.direct_edits import first_records
 from apex_refinery.changes.setup.light import full_settings, pinned_requirement
+from apex_refinery.changes.setup.own_command import replace_own_command
 from apex_refinery.changes.setup.scaffold import missing_files, workflow_files
 from apex_refinery.changes.setup.three_way_merge import merged
 from apex_refinery.changes.setup.tool_files import tool_files
@@ -89,6 +90,9 @@ def upgrade(folder: Path, options: UpgradeOptions, notify: Notify) -> Upgraded:
         copied = [*required_copies(repository), *(before.files if before else ())]
         after = shipped_originals(for_ci.get(layout.WORKFLOW), only=copied if is_light else None)
         plan = _plan(workspace, before, after, _kept(repository, folder, options.keep, after))
+        originals, commands = replace_own_command(repository, notify, is_first=False)
+        plan |= {path: _FileUpgrade("added", data) for path, data in originals.items()}
+        plan |= {path: _FileUpgrade("replaced", it.data) for path, it in commands.items()}
         if conflicts := {path: it.data for path, it in plan.items() if it.outcome == "conflict"}:
             return Upgraded(_outcomes(plan), _set_aside(repository, conflicts, dry_run=options.dry_run))
         plan |= _command_copies(repository, plan) | _wheels(repository, plan, for_ci)

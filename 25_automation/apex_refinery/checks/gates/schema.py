@@ -10,6 +10,9 @@ from apex_refinery.common.schemas import Schema, shipped_schema
 from apex_refinery.common.text import read_text
 from apex_refinery.repository import debris
 from apex_refinery.repository.catalog import RECORD_KINDS, files_under
+from apex_refinery.repository.hand_ledgers import read_ledgers
+from apex_refinery.repository.items import stem_of
+from apex_refinery.repository.records import conversion_remedy
 from apex_refinery.repository.repository import Repository
 from apex_refinery.repository.workspace import Workspace
 
@@ -18,10 +21,18 @@ Validator = Callable[[str, str, str | None], object]
 
 
 def findings(workspace: Workspace) -> Iterator[Finding]:
+    for path, error in read_ledgers(workspace.inventory).unreadable.items():
+        message = f"memory leaves this ledger out: {error.reason}"
+        yield rules.SCHEMA_HAND_KEPT.at(path, message, error.line, remedy="Correct the file.")
     adopted = workspace.records.adopted
+    by_hand = {it.path: it for it in workspace.records.hand_written("proposal")}
     for found in (*_of_items(workspace), *_of_definitions(workspace.as_written)):
         is_hand_kept = found.path in adopted and found.rule != rules.SCHEMA_NEWER.name
-        yield rules.SCHEMA_HAND_KEPT.at(found.path, found.message, found.line) if is_hand_kept else found
+        graded = rules.SCHEMA_HAND_KEPT.at(found.path, found.message, found.line) if is_hand_kept else found
+        if found.path not in by_hand:
+            yield graded
+        elif not (is_hand_kept and stem_of(found.path) in workspace.records.superseded_by):
+            yield graded.replace(remedy=conversion_remedy(by_hand[found.path]))
 
 
 def schema_and_template_paths(repository: Repository) -> tuple[set[str], set[str]]:

@@ -44,6 +44,7 @@ def _between_records(workspace: Workspace) -> Iterator[Finding]:
     records = workspace.records
     sound = {*records.proposals, *records.mistakes, *records.cases, *records.experiments}
     present = sound.union(map(stem_of, workspace.unreadable_paths))
+    present.update(stem_of(it.path) for it in records.hand_kept("proposal"))
     for kind, id, other in records.links():
         if other not in present:
             message = f"it rests on {other}, which was reverted or is on another branch"

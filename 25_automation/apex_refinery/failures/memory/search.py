@@ -11,10 +11,11 @@ from apex_refinery.common.structs import Struct
 from apex_refinery.failures.memory.bm25 import has_words, rank
 from apex_refinery.failures.memory.local import LocalMemory, notes_of
 from apex_refinery.failures.memory.plans import plan_notes
+from apex_refinery.repository.hand_ledgers import read_ledgers
 from apex_refinery.repository.session import Notify
 from apex_refinery.repository.subjects.names import UnknownSubject
 from apex_refinery.repository.views.memory import memories
-from apex_refinery.repository.workspace import open_workspace
+from apex_refinery.repository.workspace import Workspace, open_workspace
 
 DEFAULT_LIMIT = 10
 
@@ -79,7 +80,16 @@ def _entries(folder: Path, skill: str | None, notify: Notify) -> Iterator[Hit]:
                     names |= {target.name, *keys}
                     plans = list(plan_notes(target.name, notify))
                 recorded = memories(workspace.records, workspace.views.ledger, only=keys)
+                yield from _of_hand_ledgers(workspace, keys)
     for note in [*(it for it in notes_of(place) if skill is None or it.skill in names), *plans]:
         yield Hit(note.id, note.kind, note.at[:10], note.skill, note.notes, local=True)
     for memory in recorded.values():
         yield from (Hit(it.id, it.kind, it.date, memory.name, it.notes, local=False) for it in memory.entries)
+
+
+def _of_hand_ledgers(workspace: Workspace, keys: set[str] | None) -> Iterator[Hit]:
+    inventory = workspace.inventory
+    for entry in (it for it in read_ledgers(inventory).entries if keys is None or it.subject in keys):
+        subject, it = inventory.subjects.get(entry.subject), entry.remembered()
+        name = inventory.name(subject) if subject else workspace.repository.settings.name
+        yield Hit(it.id, it.kind, it.date, name, it.notes, local=False)

@@ -111,6 +111,7 @@ KINDS = LazyTable[SubjectKind](
         "apex-skill": "apex_refinery.repository.subjects.skill_kinds:APEX_SKILL",
         "process": "apex_refinery.processes.kind:PROCESS",
         "file": "apex_refinery.repository.subjects.skill_kinds:INSTRUCTION_FILE",
+        "playbook": "apex_refinery.repository.subjects.skill_kinds:LONE_PLAYBOOK",
         "attached": "apex_refinery.repository.subjects.attached:ATTACHED_FILE",
         "widget": "apex_refinery.widgets.kind:WIDGET",
     }

@@ -1,4 +1,4 @@
-"""The three forms of a skill: a SKILL.md folder, an Apex YAML file, and a single instruction file."""
+"""The forms of a skill: a SKILL.md folder, an Apex YAML file, an instruction file, and a lone playbook."""
 
 from __future__ import annotations
 
@@ -104,4 +104,26 @@ class InstructionFile(SubjectKind):
         return self.subject(index, path, path, folder_prefix(path), [path]) if is_there else None
 
 
+class LonePlaybook(InstructionFile):
+    """A playbook among the Apex skills that no YAML file names."""
+
+    name = "playbook"
+    extension = PLAYBOOK_SUFFIX
+
+    def claims(self, repository: Repository, path: str) -> bool:
+        return (
+            path.endswith(PLAYBOOK_SUFFIX) and posixpath.dirname(path) == repository.catalog["skill"].folder
+        )
+
+    def find(self, index: FileIndex) -> Iterable[Subject]:
+        playbooks = {path for path in index.source.paths if self.claims(index.repository, path)}
+        playbooks -= set(map(APEX_SKILL.instructions, APEX_SKILL.find(index) if playbooks else ()))
+        lone = (it for it in sorted(playbooks) if not index.skill_folder_of(it) and index.has(it))
+        return (self.subject(index, path, path, folder_prefix(path), [path]) for path in lone)
+
+    def own_name(self, repository: Repository, subject: Subject) -> str:
+        return posixpath.basename(subject.path).removesuffix(PLAYBOOK_SUFFIX)
+
+
+LONE_PLAYBOOK = LonePlaybook()
 SKILL_FOLDER, APEX_SKILL, INSTRUCTION_FILE = SkillFolder(), ApexSkill(), InstructionFile()
