@@ -3,12 +3,12 @@
 import json
 
 import pytest
-from tests.support import GREET, Repo, posix_only, skill_text, unpack_public
 
 from apex_refinery.repository.repository import Repository
 from apex_refinery.repository.session import settled_worktree
 from apex_refinery.repository.subjects.load_graph import LoadGraph, files_loaded_by, subjects_loading
 from apex_refinery.repository.workspace import Workspace
+from support import GREET, Repo, posix_only, skill_text, unpack_public
 
 PLUGIN = "plugins/git"
 COMMIT = f"{PLUGIN}/skills/commit-message"
@@ -54,6 +54,10 @@ SENTENCES = {
     'Call "${CLAUDE_SKILL_DIR}"/../../shared/run.sh': ["shared/run.sh"],
     "See [the guide](evals/guide.md).": ["skills/greet/evals/guide.md"],
     "See [goodbyes](../farewell/SKILL.md).": ["skills/farewell/SKILL.md"],
+    "Write messages as described in shared/rules.md.": ["shared/rules.md"],
+    'hooks:\n  - command: "$CLAUDE_PROJECT_DIR"/shared/run.sh': ["shared/run.sh"],
+    "```\nscripts/check.py --all\n```": ["scripts/check.py"],
+    "Update `docs/plans/today.md`. Record the outcome in docs/plans/today.md.": [],
     "The handler is in `src/app.py`. Read src/app.py, or [this](../../src/app.py).": [],
     "Save the plan to docs/plans/today.md.": [],
     "Read README.md and package.json.": [],
@@ -105,7 +109,7 @@ def test_a_plugin_s_parts_are_loaded_with_its_skills(plain):
         "src/tools.js": "",
         "tools/guard.sh": "",
     }
-    for name, text in {**parts, "README.md": "", "src/unused.js": ""}.items():
+    for name, text in {**parts, "README.md": "", "src/unused.js": "", "hooks/tests/a.py": ""}.items():
         plain.write(f"{PLUGIN}/{name}", text)
     assert loaded(plain, COMMIT) == [f"{PLUGIN}/{name}" for name in parts]
     assert loaded(plain) == []
@@ -159,3 +163,23 @@ def test_public_skills_attach_nothing_by_accident(tmp_path):
     for path in ("README.md", "CLAUDE.md", "package.json", "src/index.ts", "src/app.py", "tsconfig.json"):
         repo.write(path, "")
     assert LoadGraph(inventory_of(repo)).attached == {}
+
+
+@posix_only
+def test_files_beside_a_linked_skill_file_and_behind_a_plugin_s_link_are_loaded(plain):
+    plain.write(".claude/skills/greet/run.py", "")
+    (plain.root / ".claude/skills/greet/SKILL.md").symlink_to(f"../../../{GREET}")
+    plain.write(f"{PLUGIN}/.claude-plugin/plugin.json", "{}")
+    (plain.root / PLUGIN / "commands").mkdir()
+    (plain.root / PLUGIN / "commands/more").symlink_to("../../../docs/plans")
+    plain.commit()
+    assert loaded(plain) == [".claude/skills/greet/run.py"]
+    assert {"docs/plans/today.md", f"{PLUGIN}/commands/more"} < set(loaded(plain, COMMIT))
+
+
+def test_a_manifest_brings_back_a_skill_from_an_excluded_folder(plain):
+    plain.write(".claude-plugin/plugin.json", '{"skills": "./vendor"}')
+    for folder in ("vendor/other", "skills/private"):
+        plain.write(f"{folder}/SKILL.md", skill_text("other"))
+    found = loaded(plain, settings="skills: {exclude: [vendor, skills/private]}")
+    assert found == [".claude-plugin/plugin.json", "vendor/other/SKILL.md"]

@@ -3,7 +3,8 @@
 import json
 
 import pytest
-from tests.support import CHANGES, GREET, Repo, posix_only, skill_text
+
+from support import CHANGES, GREET, Repo, posix_only, skill_text
 
 RULES, PLUGIN = "shared/rules.md", "plugins/git"
 MANIFEST, AGENT = f"{PLUGIN}/.claude-plugin/plugin.json", f"{PLUGIN}/agents/reviewer.md"

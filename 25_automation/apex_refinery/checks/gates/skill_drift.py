@@ -90,7 +90,7 @@ def _loaded_with(workspace: Workspace, path: str) -> str:
     subjects = workspace.inventory.subjects
     loaders = sorted(workspace.attachments.graph.loaders(path) & subjects.keys())
     if not loaders:
-        return ""
+        return "; agents load it, and its path serves as SKILL"
     others = f" and {count(len(loaders) - 1, 'other skill')}" if loaders[1:] else ""
     return f"; an agent loads it with {workspace.inventory.name(subjects[loaders[0]])}{others}"
 
@@ -101,7 +101,8 @@ def _finding(workspace: Workspace, drift: Drift) -> Finding:
     accepted = workspace.accepted.get(drift.path)
     has_record = accepted and accepted.digests != {None} and drift.subject
     found = (_of_subject if has_record else _of_attached)(workspace, drift)
-    return found.replace(message=found.message + _loaded_with(workspace, drift.path))
+    message = found.message.replace(drift.name, "this file", 1)
+    return found.replace(message=message + _loaded_with(workspace, drift.path))
 
 
 def _of_subject(workspace: Workspace, drift: Drift) -> Finding:

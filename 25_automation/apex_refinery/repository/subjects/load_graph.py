@@ -4,6 +4,7 @@ A node is a subject's path, an attached file, or a plugin's folder with a slash 
 """
 
 import posixpath
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
@@ -13,6 +14,9 @@ from apex_refinery.repository.subjects.inventory import Inventory
 from apex_refinery.repository.subjects.kinds import kind_of
 from apex_refinery.repository.subjects.references import References, is_project_page
 from apex_refinery.repository.subjects.subject import Subject, counts_in_digest, identity
+
+# No hook runs these, unless it names them.
+_BESIDE_HOOKS = re.compile(r"/tests?/|/README\.md\Z")
 
 
 def subjects_loading(inventory: Inventory, changed: Iterable[str]) -> list[Subject]:
@@ -83,15 +87,19 @@ class LoadGraph:
     def _add_subject(self, subject: Subject) -> None:
         covered = set(filter(self._inventory.lists, _own_files(subject)))
         for link in list(covered):
-            target, links = self._references.resolved(link)
-            if links and target != "." and not link.startswith(f"{target}/"):
-                reached, name = set(self._references.at(link)), link[len(subject.prefix) :]
-                shared = {it for it in reached if f"{name}/{it[len(target) + 1 :]}" in subject.hashes}
+            if reached := set(self._behind(link)):
+                name, start = link[len(subject.prefix) :], len(self._references.resolved(link)[0]) + 1
+                shared = {it for it in reached if f"{name}/{it[start:]}" in subject.hashes}
                 for path in shared:
                     self.sharing[path].add(subject.path)
                 covered |= shared
                 self._connect(subject.path, (it for it in reached if it in self._owners))
                 self._connect(subject.path, filter(self._inventory.has, reached - covered))
+        # Where only SKILL.md is linked, an agent finds the skill's other files beside the link.
+        for link in self._inventory.aliases(subject.entry):
+            if link.endswith("/SKILL.md"):
+                beside = self._references.below(folder := posixpath.dirname(link))
+                self._connect(subject.path, (it for it in beside if it != link and _counts(it, folder)))
         # A skill's README is for people, unless the skill sends the agent there.
         unread = {it for it in covered - {subject.entry} if is_project_page(posixpath.basename(it))}
         pending = list(covered - unread)
@@ -129,12 +137,15 @@ class LoadGraph:
 
     def _parts(self, plugin: plugins.PluginFolder) -> Iterator[str]:
         def at(*places: str) -> list[str]:
-            return [it for place in places for it in self._references.at(posixpath.join(plugin.root, place))]
+            files = [it for place in places for it in self._references.at(posixpath.join(plugin.root, place))]
+            return [*files, *(it for file in files for it in self._behind(file))]
 
         yield from plugin.manifests
-        yield from (it for it in at(*plugins.PAGE_FOLDERS) if it.lower().endswith(".md") or "." not in it)
+        yield from (it for it in at(*plugins.PAGE_FOLDERS) if it.lower().endswith(".md") or self._behind(it))
         # A hook's command can be a launcher that is given only the name of a script beside it.
-        yield from at(*plugins.OTHER_PARTS, *(["hooks"] if at("hooks/hooks.json") else []))
+        beside_hooks = at("hooks") if at("hooks/hooks.json") else []
+        yield from (it for it in beside_hooks if not _BESIDE_HOOKS.search(it[len(plugin.root) :]))
+        yield from at(*plugins.OTHER_PARTS)
         places = {it for it in plugin.named if it.startswith("./") and posixpath.normpath(it) != "."}
         commands = mentions.in_code("\n".join(set(plugin.named) - places))
         yield from self._references.of_mentions(commands, f"{plugin.root}/.", [plugin.root], plugin.root)
@@ -146,12 +157,25 @@ class LoadGraph:
                     it for it in files if it in self._owners or not is_project_page(it.split("/")[-1])
                 )
             for folder in skills:
-                if identity(folder) in self._inventory.subjects:
-                    self._join(identity(folder), f"{plugin.root}/")
-                    if not folder.startswith(usual := posixpath.join(plugin.root, "skills/")):
-                        self.listed_as[identity(folder)].add(usual + posixpath.basename(folder))
-                else:  # In a folder where Apex looks for no skills.
-                    yield from (it for it in self._references.below(folder) if _counts(it, folder))
+                self._add_listed_skill(plugin.root, folder)
+
+    def _behind(self, path: str) -> list[str]:
+        """What a symbolic link leads to, unless that is a folder which holds the link."""
+        target, links = self._references.resolved(path)
+        return (
+            self._references.at(path) if links and target != "." and not path.startswith(f"{target}/") else []
+        )
+
+    def _add_listed_skill(self, plugin: str, folder: str) -> None:
+        """It counts as lying in the plugin's `skills/` too. If it is no subject, its files are attached."""
+        inventory, usual = self._inventory, posixpath.join(plugin, "skills/")
+        place = folder if folder.startswith(usual) else usual + posixpath.basename(folder)
+        if identity(folder) in inventory.subjects:
+            self._join(identity(folder), f"{plugin}/")
+            self.listed_as[identity(folder)].add(place)
+        elif not inventory.excludes.match(f"{place}/SKILL.md"):
+            own = (it for it in self._references.below(folder) if _counts(it, folder))
+            self._connect(f"{plugin}/", own, even_excluded=not inventory.excludes.match(f"{plugin}/."))
 
     def _add_linked_skills(self) -> None:
         """An excluded skill is governed after all where a link that is not excluded leads to it."""

@@ -19,13 +19,16 @@ _ANCHOR = re.compile(r"(?:\{baseDir\}|\$\{?(?:\w+_)?(?:SKILL_DIR|PLUGIN_ROOT)\}?
 _VARIABLE = re.compile(r"(?:\$\{?\w+\}?)?/")
 _QUOTE_AFTER_VARIABLE = re.compile(r"""(?<=[\w}])\\?["'](?=/)""")
 _RUN = re.compile(
-    r"(?i)(?:\b(?:run|runs|execute|exec|source|invoke|(?:ba|z)?sh|python[\d.]*|node|tsx|bun|deno|ruby|perl|pwsh)"
+    r"(?i)(?:\b(?:runs?|execute|exec|source|invoke|call|command|(?:ba|z)?sh|python[\d.]*|node|tsx|bun|deno|ruby|perl|pwsh)"
     r"(?: +(?:-[\w-]+|the|script))*:?\s+[`\"'*\[]*|!`)(?:[^\]\n]*\]\()?\Z"
 )
 _COMMAND_START = re.compile(r"(?:\A|\n|`|\$ |&& |; |\| )\s*\Z")
-_VERB = re.compile(
-    r"(?i)\b(?:(read|follow|see|load|consult|refer|apply|use|obey|cat|include|according)"
-    r"|write|save|update|create|append|add|edit|generate|output|record|log)s?\b"
+_READ = re.compile(r"(?i)\b(?:read|follow|see|load|consult|refer|apply|use|obey|cat|include|according)s?\b")
+# The path is where the agent puts its work: "update X", "save the plan to X", "record it in X".
+_WRITTEN = re.compile(
+    r"(?i)\b(?:(?:write|update|create|edit|generate)s?:?(?: the)?"
+    r"|(?:write|save|append|add|output|log)s?\b[^,;:\n]{0,60}(?<!according)(?<!refer) (?:to|into|at|under)"
+    r"|(?:save|record|log)s?(?: \w+){1,3} in):?\s+[`\"'*]*\Z"
 )
 _SENTENCE_END = re.compile(r"[.!?]\s|\n\s*\n")
 _LOOK_BACK = 120
@@ -35,15 +38,13 @@ def in_prose(text: str) -> list[Mention]:
     links = ((found[1] or found[2]).partition("#")[0].partition("?")[0] for found in _LINK.finditer(text))
     found: list[Mention] = [_anchored(unquote(it), "link") for it in links if it and ":" not in it]
     for path, before in _paths(text):
-        if _RUN.search(before) or (path.startswith("./") and _is_a_command(path, before)):
+        if _RUN.search(before) or _is_a_command(path, before):
             found.append(_anchored(path, "run"))
         elif path.startswith(("@", "../")):
             found.append(_anchored(path.removeprefix("@"), "link"))
-        else:
-            verbs = _VERB.findall(_SENTENCE_END.split(before)[-1])
-            is_written = verbs and not verbs[-1]
-            if not is_written or _ANCHOR.match(path):
-                found.append(_anchored(path, "read" if verbs else "mention"))
+        elif _ANCHOR.match(path) or not _WRITTEN.search(before):
+            is_read = _READ.search(_SENTENCE_END.split(before)[-1])
+            found.append(_anchored(path, "read" if is_read else "mention"))
     return sorted(set(found))
 
 
@@ -68,6 +69,8 @@ def _paths(text: str) -> Iterator[tuple[str, str]]:
 
 
 def _is_a_command(path: str, before: str) -> bool:
+    if not path.startswith("./"):
+        return path.endswith((".sh", ".py")) and path.startswith(("scripts/", "bin/")) and before[-1:] == "\n"
     is_program = path.endswith(SCRIPTS) or "." not in path.rpartition("/")[2]
     return is_program and bool(_COMMAND_START.search(before))
 
