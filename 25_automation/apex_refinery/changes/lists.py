@@ -81,7 +81,7 @@ def _kind(workspace: Workspace, typed: str) -> str:
 def _skills(workspace: Workspace) -> list[Row]:
     inventory, coverage = workspace.inventory, Coverage(workspace)
     is_governed = layout.SETTINGS not in workspace.repository.overrides
-    drifts = {drift.path: drift for drift in workspace.drifts} if is_governed else {}
+    drifts = {drift.path: drift for drift in workspace.drifts if not drift.is_attached} if is_governed else {}
     proposals = Counter(proposal.subject.path for proposal in workspace.records.open_proposals)
     rows: list[Row] = []
     for path in {*inventory.subjects, *drifts}:

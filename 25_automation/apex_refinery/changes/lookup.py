@@ -19,7 +19,7 @@ from apex_refinery.repository.record_types import SubjectRef
 from apex_refinery.repository.records import unreadable_record
 from apex_refinery.repository.session import Notify
 from apex_refinery.repository.subjects.names import find_subject, near_misses
-from apex_refinery.repository.subjects.subject import Subject
+from apex_refinery.repository.subjects.subject import ATTACHED, Subject
 from apex_refinery.repository.views.entries import MemoryEntry
 from apex_refinery.repository.workspace import Workspace, open_workspace
 
@@ -109,7 +109,9 @@ def deleted_target(workspace: Workspace, typed: str) -> Target | None:
     is_shared = any(inventory.name(it) == typed for it in inventory.subjects.values())
     if len(named) != 1 or is_shared:
         return None
-    return Target(SubjectRef(named[0].kind, named[0].name, named[0].path))
+    # An attached file is not among the subjects, and may well be there.
+    subject = workspace.attachments.now(named[0].path) if named[0].kind == ATTACHED else None
+    return Target(SubjectRef(named[0].kind, named[0].name, named[0].path), subject)
 
 
 def _shown_item(workspace: Workspace, kind: str, item: CatalogItem) -> ShownItem:
