@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from apex_refinery.checks import rules
+from apex_refinery.checks.gates.lock_files import lock_file_update
 from apex_refinery.common import limits
 from apex_refinery.common.findings import Finding
 from apex_refinery.common.text import count
@@ -41,7 +42,10 @@ def _findings(workspace: Workspace) -> Iterator[tuple[list[Policy], Finding]]:
         yield [own(None)], rules.DRIFT_PARENT.at(path, message, remedy=rules.REGISTRY_BLOCKED.remedy)
         return
     for drift in workspace.drifts:
-        yield _policies(workspace, drift), _finding(workspace, drift)
+        if update := lock_file_update(workspace, drift):
+            yield [], update  # The settings allow it, so no policy makes it an error.
+        else:
+            yield _policies(workspace, drift), _finding(workspace, drift)
     for kind in KINDS.values():
         paths = (it.path for it in workspace.inventory.subjects.values() if it.row == kind.name)
         for path, found in kind.drift(workspace.as_written, workspace.repository, paths):
