@@ -173,3 +173,11 @@ def test_a_large_gain_on_a_few_cases_is_described_with_what_would_settle_it():
     assert "make them its regression cases" in said and "about 80 cases" in said
     assert verdict(*[(NONE, ALL)] * 3, *[(ALL, ALL)] * 27, regression=3).verdict == "fixed"
     assert verdict(*[(NONE, ALL)] * 8, *[(ALL, ALL)] * 72).verdict == "better"
+
+
+def test_a_harm_only_case_can_show_a_loss_and_no_gain():
+    tuned = tuple(f"c{n}" for n in range(6, 12))
+    assert verdict(*[(ALL, ALL)] * 6, *[(NONE, ALL)] * 6, harm_only=tuned).verdict == "inconclusive"
+    assert verdict(*[(NONE, ALL)] * 6, *[(ALL, ALL)] * 6, harm_only=tuned).verdict == "better"
+    harmed = verdict(*[(NONE, ALL)] * 6, *[(ALL, "+++--")] * 6, harm_only=tuned)
+    assert harmed.winner is None and "rest of the suite" in harmed.comparisons["B"].ineligible[0]

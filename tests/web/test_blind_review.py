@@ -77,6 +77,10 @@ def test_picks_are_filed_as_one_record_and_stay_out_of_the_verdict(study):
         shown = study.report("--format", form).out
         assert all(it in shown for it in ("placebo 2, tie 1", "2/4", "Shorter", "4 ratings by Apex tests"))
     assert study.repo.findings() == [] and study.repo.git("status", "--porcelain") == ""
+    with launched(study.repo.root) as site:
+        above_the_button = site.get(f"proposals/{study.proposal}").main.partition('id="decide"')[0]
+    for fact in ("placebo 2, a tie 1", "<dt>Runner", "<dt>Model", "<dt>Cases", "<dt>Broke", "<dt>Removes"):
+        assert fact in above_the_button
 
 
 def test_only_what_an_agent_passes_on_is_marked_as_relayed(study):

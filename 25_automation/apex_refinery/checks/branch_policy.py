@@ -68,7 +68,9 @@ def _of_plugin(step: SubjectChange, branch: Branch) -> Iterator[Finding]:
 
 
 def _faults(step: SubjectChange) -> Iterator[str]:
-    id = step.accepted.approval
+    id, claimed = step.accepted.approval, step.accepted.verdict
+    if claimed in ("better", "fixed") and all(it.verdict != claimed for it in step.evidence()):
+        yield f"it claims the verdict {claimed}, which no result gives these bytes"
     approval = step.workspace.records.approvals.get(id)
     if approval:
         reasons = (*step.mismatches(approval), *step.objections(approval))

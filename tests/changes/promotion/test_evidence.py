@@ -215,6 +215,13 @@ def test_worse_stands_over_any_suite_and_marks_a_direct_edit(lab):
     assert lab.ledger()[-1]["status"] == "worse" and f"worse in {lost['id']}" in lab.apex("why", "greet").out
 
 
+def test_a_direct_edit_cannot_claim_a_win_for_the_ledger(team):
+    team.branch()
+    team.append(GREET, "More.\n")
+    team.forge(verdict="better")
+    team.fails_with("policy-unapproved", "claims the verdict better")
+
+
 @pytest.mark.parametrize(
     ("apple", "is_looser"),
     [
