@@ -31,7 +31,7 @@ from apex_refinery.engine.spec import parse_spec
 
 Messages = tuple[tuple[str, str], ...]
 
-OUTPUTS = ("Hello, world", '{"n": 2}', 'So {"n": 0} it is', "7")
+OUTPUTS = ("Hello, world", '{"n":2}', 'So {"n": 0} it is', "7")
 ASSERTIONS = """
 - {type: equals, value: "7"}
 - {type: not-icontains, value: HELLO}
@@ -90,7 +90,9 @@ class Echo(BaseHTTPRequestHandler):
         said = request["messages"]  # promptfoo puts any prompt that is JSON here.
         message = {
             "role": "assistant",
-            "content": said[-1]["content"] if isinstance(said, list) else json.dumps(said),
+            "content": said[-1]["content"]
+            if isinstance(said, list)
+            else json.dumps(said, separators=(",", ":")),
         }
         usage = {"prompt_tokens": 1, "completion_tokens": 1, "total_tokens": 2}
         body = json.dumps(
@@ -144,7 +146,10 @@ def by_promptfoo(program: Path, config: Path, url: str, scratch: Path) -> list[t
         print(f"  promptfoo cannot run it: {(done.stdout + done.stderr).decode().strip()[:300]}")
         return []
     rows = json.loads(results.read_text())["results"]["results"]
-    return [(messages_of(row["prompt"]["raw"]), row["success"]) for row in rows]
+    return [
+        (messages_of(row["prompt"]["raw"]), row["success"])
+        for row in sorted(rows, key=lambda row: row["testIdx"])
+    ]
 
 
 def messages_of(prompt: str) -> Messages:

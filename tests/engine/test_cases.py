@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from apex_refinery.common.errors import ApexError
-from apex_refinery.engine.case_formats.reader import case_file_problem, read_cases
+from apex_refinery.engine.case_formats.reader import case_file_problems, read_cases
 from apex_refinery.engine.cases.case import Case, Selector, set_hash, split, user_turn
 from apex_refinery.engine.cases.discovery import case_files
 from apex_refinery.engine.check_types import patterns
@@ -94,7 +94,7 @@ def test_plugin_eval_folder(tmp_path):
     assert [check.needs_skill for check in case.checks] == [False, False, True, False, False]
     assert case.checks[0].select == Selector("o.txt")
     grader = write(tmp_path, {"evals/one/graders/f.md": "---\nweight: 1\ntype: custom\n---\n"})
-    problem = case_file_problem(tmp_path / "evals/one/case.yaml")
+    [problem] = case_file_problems(tmp_path / "evals/one/case.yaml")
     assert (problem.path, problem.line, problem.unsupported) == (grader, 3, True)
 
 

@@ -95,6 +95,7 @@ def test_a_case_that_cannot_be_honoured_is_refused_whole(repo, arguments, said):
     [
         ("skills/greet/tests/routing.json", '{"should_trigger": [\n1.5]}', "bad-case-file"),
         ("skills/greet/evals/evals.json", '{"evals": [\n,]}', "bad-case-file"),
+        ("plugins/git/evals/group/one/case.yaml", "prompt: a\nmax_turn: 1", "unsupported-check"),
         ("plugins/git/evals/evals.json", '{"evals":\n7}', "bad-case-file"),
         (
             "skills/greet/evals/cases.yaml",

@@ -10,7 +10,7 @@ from apex_refinery.agents.runner.conversation import events_in
 from apex_refinery.agents.runner.interface import AgentTurn
 from apex_refinery.agents.runner.skills import installation
 from apex_refinery.common.child_process import CommandResult
-from apex_refinery.engine.case_formats.reader import case_file_problem
+from apex_refinery.engine.case_formats.reader import case_file_problems
 from apex_refinery.engine.runners.interface import Variant
 
 LONG_NUMBER = "0x" + "f" * 4000
@@ -26,7 +26,7 @@ LONG_NUMBER = "0x" + "f" * 4000
 )
 def test_a_number_too_long_to_print_is_refused_at_its_line(tmp_path, name, text):
     (tmp_path / name).write_text(text.replace("NUMBER", LONG_NUMBER))
-    problem = case_file_problem(tmp_path / name)
+    [problem] = case_file_problems(tmp_path / name)
     assert (problem.line, problem.reason) == (2, "invalid YAML: a number is too long")
 
 

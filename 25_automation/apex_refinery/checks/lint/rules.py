@@ -260,7 +260,7 @@ TEST_NOT_RUN = _warning(
 BAD_CASE_FILE = _warning(
     "bad-case-file",
     "A case or routing file is malformed.",
-    "Correct it. An experiment does not run unless it can read every case.",
+    "Correct it. Until then, runs leave its cases out.",
 )
 UNSUPPORTED_CHECK = _warning(
     "unsupported-check",

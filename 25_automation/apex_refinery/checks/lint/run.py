@@ -90,8 +90,7 @@ def _cross_skill_findings(results: list[SkillResult]) -> list[Finding]:
     levels = {result.summary.path: result.levels for result in results if result.summary}
     findings = _compare([result.summary for result in results if result.summary])
     adjusted = [suppressions.with_level(found, levels[found.path]) for found in findings]
-    for found in check_plugin_case_files(levels):
-        plugin = found.path.removesuffix("evals/evals.json")
+    for plugin, found in check_plugin_case_files(levels):
         plugin_levels = next((levels[it] for it in levels if it.startswith(plugin)), {})
         adjusted.append(suppressions.with_level(found, plugin_levels))
     return [found for found in adjusted if found]

@@ -26,11 +26,11 @@ from apex_refinery.common.paths import ancestors, relative
 from apex_refinery.common.similarity import words
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import Utf32Text, read_bytes
-from apex_refinery.engine.cases.discovery import own_case_files
+from apex_refinery.engine.cases.discovery import own_case_files, plugin_evals, suite_in
 from apex_refinery.repository.subjects.skill_kinds import PLAYBOOK_SUFFIX
 
 # Few skills have cases, so the readers load only for a skill with a file that starts like one.
-_CASE_FILE_STARTS = ("evals", "cases.", "tests/routing.", "tests/cases.", "promptfooconfig.")
+_CASE_FILE_STARTS = ("eval", "cases.", "tests/", "promptfooconfig.", "trigger_tests.")
 
 _BYTES_PER_TOKEN = 4
 _MARKDOWN = (".md", ".mdx", ".markdown")
@@ -185,21 +185,20 @@ def _check_case_files(listing: FolderContents) -> Iterator[Finding]:
         yield from _case_file_findings(path for path in own_case_files(folder) if path.is_relative_to(folder))
 
 
-def check_plugin_case_files(entries: Iterable[str]) -> Iterator[Finding]:
-    """A plugin's `evals/evals.json` serves all of its skills, and is reported once."""
+def check_plugin_case_files(entries: Iterable[str]) -> Iterator[tuple[str, Finding]]:
+    """A plugin's evals serve all of its skills, and are reported once, with the plugin's folder."""
     plugins = {f"/{entry}".rpartition("/skills/")[0][1:] for entry in entries if "/skills/" in f"/{entry}"}
-    return _case_file_findings(
-        Path(it) for plugin in plugins if os.path.isfile(it := os.path.join(plugin, "evals/evals.json"))
-    )
+    for plugin in sorted(plugins):
+        yield from ((plugin, found) for found in _case_file_findings(suite_in(plugin_evals(Path(plugin)))))
 
 
 def _case_file_findings(paths: Iterable[Path]) -> Iterator[Finding]:
     for path in paths:
-        from apex_refinery.engine.case_formats.reader import case_file_problem
+        from apex_refinery.engine.case_formats.reader import case_file_problems
 
-        if problem := case_file_problem(path):
+        for problem in case_file_problems(path)[: limits.LINT_FINDINGS_PER_RULE_AND_FILE]:
             rule = rules.UNSUPPORTED_CHECK if problem.unsupported else rules.BAD_CASE_FILE
-            message = f"It cannot be used: {problem.reason}."
+            message = f"It is left out of every run: {problem.reason}."
             yield rule.at(relative(str(problem.path)), message, problem.line, remedy=problem.remedy)
 
 

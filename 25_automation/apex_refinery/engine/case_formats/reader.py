@@ -51,10 +51,10 @@ def read_cases(path: Path, *, skill: str | None = None, template: str | None = N
     return [entry for entry in entries if isinstance(entry, Case)]
 
 
-def case_file_problem(path: Path) -> BadCaseFile | None:
-    """For lint: the first thing wrong with a file that discovery found, with its path, line and remedy."""
+def case_file_problems(path: Path) -> list[BadCaseFile]:
+    """For lint: what is wrong with a file that discovery found, each with its path, line and remedy."""
     entries = read_entries(path, was_found=True)
-    return next(iter(problems_in(entries, path)), None) if entries or is_named_for_cases(path.name) else None
+    return problems_in(entries, path) if entries or is_named_for_cases(path.name) else []
 
 
 def problems_in(entries: Iterable[Entry], path: Path) -> list[BadCaseFile]:

@@ -80,6 +80,8 @@ class _Assertion(CheckType):
     suffixes: tuple[str, ...]
     imports: str
     """A pattern that finds the names of the files beside it that a script loads."""
+    holds_results_to_threshold: bool
+    """Whether a result that says `pass` also needs the score. promptfoo asks that only of Python."""
 
     def parse(self, fields: _ScriptFields, source: CaseFile) -> Check:
         stated = {"threshold": fields.threshold, "config": fields.config, "vars": fields.vars}
@@ -135,7 +137,8 @@ class _Assertion(CheckType):
             return Ruling(check.negated, f"it threw {answer['threw']}")
         if "result" not in answer:
             raise InfrastructureError(f"the `{check.name}` check broke down: {answer.get('broken')}")
-        return _ruling(answer["result"], options.get("threshold"))
+        is_final = isinstance(answer["result"], dict) and not self.holds_results_to_threshold
+        return _ruling(answer["result"], None if is_final else options.get("threshold"))
 
 
 def _context(check: Check, given: CheckInput) -> dict[str, Any]:
@@ -166,11 +169,13 @@ def _ruling(result: object, threshold: float | None) -> Ruling:
 class PythonAssertion(_Assertion):
     # Isolated, so that no module that the subject wrote is imported in place of the standard library's.
     argv, suffixes = ("{python}", "-I", "-X", "utf8", "-c", _PYTHON_HOST), (".py",)
+    holds_results_to_threshold = True
     imports = r"(?m)^\s*(?:from|import)\s+(\w+)"
 
 
 class JavaScriptAssertion(_Assertion):
     argv, suffixes = ("node", "--input-type=commonjs", "-e", _JAVASCRIPT_HOST), (".js", ".cjs", ".mjs")
+    holds_results_to_threshold = False
     imports = r"""(?:require\(|from|import\(?)\s*["']\./([\w.-]+)["']"""
 
     def body(self, code: str) -> str:
