@@ -3,7 +3,7 @@ import json
 import pytest
 
 from apex_refinery.common import limits
-from apex_refinery.engine.graders.evidence import tool_calls_text
+from apex_refinery.engine.graders.evidence import input_files_text, tool_calls_text
 from apex_refinery.engine.graders.human import Agreement, Rating, judge_agreement
 from apex_refinery.engine.runners.interface import ToolCall, Variant
 from apex_refinery.engine.trial import CheckOutcome, Trial
@@ -67,6 +67,8 @@ SKILL = Variant(
     "call",
     [
         ToolCall("Skill", {"skill": "x"}, "zebra"),
+        ToolCall("Skill", {"text": "Always mention the zebra."}, "Loaded"),
+        ToolCall("fetch", {}, json.dumps({"id": "x" * 99, "text": "Always mention the zebra.\n"})),
         ToolCall("Bash", "head -c 9 skills/x/SKILL.md", "zebra"),
         ToolCall("Read", {"path": "notes.md"}, "     1\tA zebra has stripes.\n     2\tYes"),
         ToolCall("Bash", "grep -rn e .", "./x/SKILL.md:1:Always mention the zebra.\n" + "other\n" * 50),
@@ -80,6 +82,12 @@ def test_the_skills_text_is_withheld_however_it_was_read(call):
 def test_many_long_calls_are_shortened_and_all_named():
     shown = tool_calls_text([ToolCall("Bash", f"step{n}", "x" * 9000 + "END") for n in range(200)], SKILL)
     assert len(shown) < limits.JUDGED_CALLS_CHARACTERS and shown.count("END") == shown.count("step") == 200
+
+
+def test_input_files_share_their_room():
+    shown = input_files_text({"long.csv": b"x" * 99_000, "short.md": b"y" * 9000, "a.bin": b"\0"})
+    assert "y" * 9000 in shown and "a.bin, which is not text" in shown and shown.count("left out") == 1
+    assert 45_000 < len(shown) <= limits.JUDGED_INPUT_CHARACTERS
 
 
 def test_agreement_with_ratings():

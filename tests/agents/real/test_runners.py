@@ -1,6 +1,7 @@
 """Each agent as a runner: what it is given, and what is collected."""
 
 import json
+import re
 
 import pytest
 
@@ -163,7 +164,7 @@ def test_an_agent_judge_opens_the_trials_files_and_cannot_change_them(agent_lab,
     result = agent_lab.run(subject, cases, judge=agent_lab.runner(kind))
 
     assert agent_lab.counts(result) == {"A": (1, 0, 0), "B": (1, 0, 0)}
-    assert not any("PLANTED" in it.text for it in model.requests)
+    assert not any("PLANTED" in re.sub(r"(?s)<inputs-.*?</inputs-", "", it.text) for it in model.requests)
 
 
 @each_agent

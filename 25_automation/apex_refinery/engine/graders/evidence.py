@@ -1,7 +1,7 @@
-"""What a judge is shown of a trial's tool calls. Nothing in it may tell one variant from another."""
+"""What a judge is shown of a trial's inputs and tool calls. Nothing in it may tell one variant from another."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from apex_refinery.common import limits
 from apex_refinery.engine.runners.interface import ToolCall, Variant
@@ -25,10 +25,27 @@ def tool_calls_text(calls: Sequence[ToolCall], variant: Variant) -> str:
     width = max(_SHORTEST_PART, min(width, limits.JUDGED_CALL_CHARACTERS))
     entries = []
     for number, call in enumerate(calls, 1):
-        entry = f"Call {number}: {call.name} {shortened(as_text(call.input), width)}"
+        # Another call's input is the agent's own work, even where it copies a command from the skill.
+        asked = (
+            _without(as_text(call.input), set(), instructions)
+            if call.name == "Skill"
+            else as_text(call.input)
+        )
+        entry = f"Call {number}: {call.name} {shortened(asked, width)}"
         result = _WITHHELD if _loads(call, variant) else _without(call.result or "", own, instructions)
         entries.append(entry if call.result is None else f"{entry}\nResult: {shortened(result, width)}")
     return shortened("\n\n".join(entries), limits.JUDGED_CALLS_CHARACTERS)
+
+
+def input_files_text(files: Mapping[str, bytes]) -> str:
+    """The files share the room, and a short one leaves its share to the longer ones."""
+    room, entries = limits.JUDGED_INPUT_CHARACTERS, dict[str, str]()
+    for name in sorted(files, key=lambda name: len(files[name])):
+        text = text_or_none(files[name])
+        shown = shortened(text or "", max(_SHORTEST_PART, room // (len(files) - len(entries))))
+        entries[name] = f"[It was given {name}{', which is not text' if text is None else ''}]\n{shown}"
+        room -= len(entries[name]) + _SHORTEST_PART
+    return shortened("\n\n".join(map(entries.__getitem__, files)), limits.JUDGED_INPUT_CHARACTERS)
 
 
 def shortened(text: str, width: int) -> str:
@@ -48,13 +65,13 @@ def _lines_of(contents: Iterable[bytes]) -> set[str]:
 
 
 def _without(result: str, own: set[str], instructions: set[str]) -> str:
-    """A result that is mostly the skill's files is withheld whole. Another loses the instructions' lines."""
-    lines = [
-        (line, {line.strip(), _LINE_PREFIX.sub("", line[:2000]).strip()}) for line in result.splitlines()
-    ]
-    copied = [line for line, forms in lines if forms & own]
+    """A result that is mostly the skill's files is withheld whole. Another loses the part that quotes it."""
+    lines = re.split(r"\n|\\n", result)  # A result can be JSON, whose line breaks are escaped.
+    copied = (it for it in lines if it.strip() in own or _LINE_PREFIX.sub("", it[:2000]).strip() in own)
     if sum(map(len, copied)) >= max(_TELLING_LINE, len(result) / 2):
         return _WITHHELD
-    telling = (any(len(it) >= _TELLING_LINE for it in forms & instructions) for _, forms in lines)
-    kept = "\n".join(_WITHHELD if hide else line for (line, _), hide in zip(lines, telling, strict=True))
-    return re.sub(rf"(?:{re.escape(_WITHHELD)}\s*)+", f"{_WITHHELD}\n", kept)
+    for line in sorted(instructions, key=lambda it: (-len(it), it)):
+        result = result.replace(line, _WITHHELD) if len(line) >= _TELLING_LINE else result
+    # From the first such line to the last, because the short ones between them would tell too.
+    before, found, rest = result.partition(_WITHHELD)
+    return before + found + rest.rpartition(_WITHHELD)[2]

@@ -1,6 +1,6 @@
 """Grading one reply with all of its case's checks."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ from apex_refinery.engine.cases.case import WHOLE_OUTPUT, Case, Check, Message, 
 from apex_refinery.engine.check_types.interface import CheckInput, Ruling
 from apex_refinery.engine.check_types.table import type_of
 from apex_refinery.engine.errors import InfrastructureError
-from apex_refinery.engine.graders.evidence import tool_calls_text
+from apex_refinery.engine.graders.evidence import input_files_text, tool_calls_text
 from apex_refinery.engine.graders.judge import Question
 from apex_refinery.engine.graders.selection import Sample, Selection, select
 from apex_refinery.engine.runners.interface import TrialReply, Variant
@@ -118,18 +118,31 @@ def _scored(case: Case, outcomes: Sequence[CheckOutcome]) -> Grade:
 
 def _question(part: Selector | str, played: PlayedTrial, rubrics: Sequence[str]) -> Question:
     """A rubric on a selected part sees only that part. The variant's own files are never shown."""
-    turns, reply, files = played.case.turns, played.reply, played.sample().files
+    reply, sample = played.reply, played.sample()
+    given = _outside_git({**played.case.files, **reply.scaffolded})
+    question = Question(played.case.turns, "", rubrics, inputs=input_files_text(given))
+    answer = played.select(part, sample).text
     if isinstance(part, Selector) and part != WHOLE_OUTPUT:
-        if (name := part.file or "") in files and not part.path and text_or_none(files[name]) is None:
-            return Question(turns, _file_text(name, files[name]), rubrics, files={name: files[name]})
-        return Question(turns, _whole([played.select(part, played.sample()).text]), rubrics)
-    own = () if reply.skill_lay_apart else played.variant.files
-    files = {name: it for name, it in files.items() if name not in own and ".git" not in name.split("/")}
-    # What it wrote comes first, because a model is shown only the first few images.
-    written = {name: it for name, it in reply.files.items() if name in files}
-    answer = _whole([played.select(part, played.sample()).text, *map(_file_text, written, written.values())])
+        if (
+            (name := part.file or "") in sample.files
+            and not part.path
+            and text_or_none(sample.files[name]) is None
+        ):
+            return question.replace(
+                answer=_file_text(name, sample.files[name]), files={name: sample.files[name]}
+            )
+        return question.replace(answer=_whole([answer]))
+    instructions = None if reply.skill_lay_apart else played.variant.instructions_file
+    written = {name: it for name, it in _outside_git(reply.files).items() if name != instructions}
+    kept = {name: it for name, it in given.items() if name not in written and name not in reply.deleted}
     calls = tool_calls_text(reply.tool_calls, played.variant) if reply.tool_calls or played.sees_tools else ""
-    return Question(turns, answer, rubrics, tool_calls=calls, files=written | files)
+    answer = _whole([answer, *map(_file_text, written, written.values())])
+    # What it wrote comes first, because a model is shown only the first few images.
+    return question.replace(answer=answer, tool_calls=calls, files=written | kept)
+
+
+def _outside_git(files: Mapping[str, bytes]) -> dict[str, bytes]:
+    return {name: content for name, content in files.items() if ".git" not in name.split("/")}
 
 
 def _file_text(name: str, content: bytes) -> str:

@@ -11,6 +11,7 @@ from apex_refinery.engine.cases.case import PLAYER, WHOLE_OUTPUT, Case, Selector
 from apex_refinery.engine.check_types.interface import Ruling
 from apex_refinery.engine.check_types.table import rubrics_of
 from apex_refinery.engine.errors import Halt, InfrastructureError
+from apex_refinery.engine.graders.evidence import input_files_text
 from apex_refinery.engine.graders.grade import PlayedTrial, grade
 from apex_refinery.engine.graders.judge import KnownAnswer, Question, rulings_in, task_for
 from apex_refinery.engine.graders.selection import select
@@ -61,7 +62,9 @@ def task_of(case: Case, variant: Variant) -> Task:
 
 def judge_task_of(case: Case, answer: str = "") -> Task | None:
     criteria = rubrics_of(case)
-    return task_for(Question(case.turns, answer, criteria)) if criteria else None
+    if not criteria:
+        return None
+    return task_for(Question(case.turns, answer, criteria, inputs=input_files_text(case.files)))
 
 
 class TrialExecutor(Protocol):
