@@ -1,4 +1,4 @@
-"""What a judge is shown of a trial's inputs and tool calls. Nothing in it may tell one variant from another."""
+"""What a judge is shown of a trial's inputs and tool calls, without the text that tells variants apart."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
