@@ -13,10 +13,10 @@ def test_an_agent_proposes_a_round_at_a_time_within_the_allowance(bench, agent):
     assert short["status"] == "out_of_budget" and "allowance" in short["summary"]
     assert len(bench.server.requests) == 8
 
-    bench.configure(agents={"allowance": {"max_trials": 48}})
+    bench.configure(agents={"allowance": {"max_trials": 88}})
     done = agent("refine_subject", skill="commit-message")["result"]
     assert (done["status"], done["directives"]) == ("converged", [bench.directive])
-    assert done["proposal"] and len(bench.server.requests) == 48
+    assert done["proposal"] and len(bench.server.requests) == 88
     assert bench.directive not in bench.repo.read(f"{bench.skill}/SKILL.md")
 
 
@@ -46,4 +46,4 @@ def test_it_goes_on_between_calls_and_can_be_stopped(bench, agent):
     bench.server.delay = 0
     agent("refine_subject", wait_seconds=0, **call)
     assert agent("get_refinement", wait_seconds=45)["result"]["status"] == "converged"
-    assert len(bench.server.requests) == 48
+    assert len(bench.server.requests) == 88

@@ -21,15 +21,15 @@ def test_a_spent_budget_stops_each_stage_and_a_raised_one_goes_on(shop):
         assert len(shop.server.requests) == result["spend"]["trials"] == limit
     assert shop.repo.glob("13_skills/**/EXP-*") == []
 
-    result = shop.refine("--max-trials", 25, refine=proposer)
-    assert result["proposal"] and len(shop.server.requests) == 25
+    result = shop.refine("--max-trials", 37, refine=proposer)
+    assert result["proposal"] and len(shop.server.requests) == 37
     assert {role: it["tokens"] for role, it in result["spend"]["by_role"].items()} == {
         "proposer": 15,
-        "subject": 360,
+        "subject": 540,
     }
 
 
-@pytest.mark.parametrize("bound", [("--max-trials", 30), ("--max-tokens", 8000)], ids=["trials", "tokens"])
+@pytest.mark.parametrize("bound", [("--max-trials", 42), ("--max-tokens", 11000)], ids=["trials", "tokens"])
 def test_what_was_kept_is_judged_within_the_budget(shop, bound):
     hard = {"type": "contains", "value": "[ci]"}
     shop.cases.append({"id": "hard", "role": "regression", "prompt": "Sum it", "assert": [hard]})
