@@ -6,7 +6,7 @@ They are kept in the tree, because a squash or a shallow clone leaves history wi
 import json
 import re
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from apex_refinery import __version__
 from apex_refinery.common import layout
@@ -15,8 +15,13 @@ from apex_refinery.common.formats import SCHEMA_VERSION, refuse_newer
 from apex_refinery.common.schemas import parse_json, unusable_file
 from apex_refinery.common.structs import Struct
 
-if TYPE_CHECKING:
-    from apex_refinery.repository.repository import Repository
+
+class GovernedFiles(Protocol):
+    """What this module needs of a `Repository`, which itself reads the originals."""
+
+    prefix: str
+
+    def text(self, path: str) -> str | None: ...
 
 
 class Originals(Struct):
@@ -54,8 +59,8 @@ def shipped_originals(workflow: bytes | None = None, only: Iterable[str] | None 
     return Originals(__version__, files, partial=only is not None)
 
 
-def read_originals(repository: "Repository") -> Originals | None:
-    path = repository.at(layout.ORIGINALS)
+def read_originals(repository: GovernedFiles) -> Originals | None:
+    path = repository.prefix + layout.ORIGINALS
     text = repository.text(path)
     if text is None:
         return None
@@ -70,7 +75,7 @@ def read_originals(repository: "Repository") -> Originals | None:
         raise unusable_file(path, error) from None
 
 
-def awaits_upgrade(repository: "Repository", path: str) -> bool:
+def awaits_upgrade(repository: GovernedFiles, path: str) -> bool:
     """Whether this version ships a file that did not exist when the repository last took its copies."""
     place = path.removeprefix(repository.prefix)
     originals = read_originals(repository) if place in layout.required_files() else None

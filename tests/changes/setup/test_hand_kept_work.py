@@ -94,6 +94,7 @@ def test_the_remedy_converts_a_new_hand_written_proposal(kept, tmp_path):
 def test_an_existing_proposal_is_completed_and_promoted(kept):
     assert "is about" in kept.refused("improve-skill", "SKILL_LONE_001", "--supersedes", f"PROP-{ID}")
     (remedy,) = (it["remedy"] for it in kept.findings("schema") if PROPOSALS in it["path"])
+    assert remedy in kept.refused("approve", f"PROP-{ID}", "--yes")
     draft = follow(kept, remedy)["id"]
     rest = ("--evidence", "e", "--root-cause", "c", "--no-regression-test", "n", "--verify", "v")
     done = kept.apex("improve-skill", ID, "--supersedes", draft, *rest, "--append", "Split.", "--json").json[

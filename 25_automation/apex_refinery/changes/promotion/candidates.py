@@ -13,9 +13,11 @@ from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import one_line
 from apex_refinery.engine.cases.case import Case
 from apex_refinery.repository.changes import NewRecord
+from apex_refinery.repository.items import stem_of
 from apex_refinery.repository.policy import capabilities
 from apex_refinery.repository.policy.sections import changed_sections
 from apex_refinery.repository.record_types import Edit, ProposalRecord
+from apex_refinery.repository.records import conversion_remedy
 from apex_refinery.repository.subject_change import SubjectChange
 from apex_refinery.repository.subjects.candidate import Candidate, changed_names, with_edit
 from apex_refinery.repository.subjects.edits import adds_a_placeholder
@@ -53,10 +55,11 @@ def find_proposal(workspace: Workspace, typed: str) -> str:
     matches = [typed] if typed in ids else [id for id in ids if len(typed) > 3 and typed in id]
     if len(matches) == 1:
         return matches[0]
-    if not matches and any(item.id == typed for item in workspace.records.hand_kept("proposal")):
+    for item in (it for it in workspace.records.hand_kept("proposal") if it.id == typed):
+        newer = workspace.records.superseded_by.get(stem_of(item.path))
         raise ApexError(
             f"{typed} was kept by hand, and holds no edit or digest that a decision could bind.",
-            "File it afresh with `apex improve-skill`. To close it, set its `status` in its own file.",
+            f"Decide on {newer}, which it became." if newer else conversion_remedy(item),
         )
     if not matches and workspace.was_reverted(typed):
         raise Refusal(f"{typed} was reverted.", "File it again with `apex improve-skill`.")
