@@ -44,6 +44,7 @@ SENTENCES = {
     "[r](/shared/rules.md)": ["shared/rules.md"],
     "[r](../../Shared/Rules.md)": ["shared/rules.md"],
     r"Read ..\..\shared\rules.md": ["shared/rules.md"],
+    '<a href="../../STYLE.md">style</a>': ["STYLE.md"],
     "@shared/rules.md": ["shared/rules.md"],
     "These matter:\n\n- `shared/rules.md`": ["shared/rules.md"],
     "Read STYLE.md.": ["STYLE.md"],

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from apex_refinery.repository.acceptance import Accepted
 from apex_refinery.repository.base_ref import BaseRef
+from apex_refinery.repository.git import nul_split
 from apex_refinery.repository.history import History
 from apex_refinery.repository.subjects.attached import ATTACHED_FILE
 from apex_refinery.repository.subjects.inventory import Inventory
@@ -21,16 +22,34 @@ class Attachments:
         self.inventory, self.accepted, self._base = inventory, accepted, base
 
     @cached_property
-    def earlier(self) -> Inventory | None:
-        """The merge base: with the base if one is given, or else with the default branch."""
-        repository = self.inventory.repository
-        worktree, branch = repository.worktree, repository.settings.default_branch
+    def _merge_base(self) -> str | None:
+        """With the base if one is given, or else with the default branch."""
+        if self._base:
+            return self._base.merge_base
+        worktree, branch = (
+            self.inventory.repository.worktree,
+            self.inventory.repository.settings.default_branch,
+        )
         forks = (
             worktree.ask("merge-base", "--end-of-options", it, "HEAD") for it in (f"origin/{branch}", branch)
         )
-        commit = self._base.merge_base if self._base else next(filter(None, forks), None)
-        commit = commit or History(worktree).commit("HEAD")
-        return Inventory(repository, CommittedFiles(worktree, commit)) if commit else None
+        return next(filter(None, forks), None) or History(worktree).commit("HEAD")
+
+    @cached_property
+    def earlier(self) -> Inventory | None:
+        repository, commit = self.inventory.repository, self._merge_base
+        return Inventory(repository, CommittedFiles(repository.worktree, commit)) if commit else None
+
+    def other_files_changed(self) -> bool:
+        """Whether a file that no record covers may differ from `earlier`. If not, the graph is not needed."""
+        inventory, git = self.inventory, self.inventory.repository.worktree.git
+        if not (self._merge_base and self.earlier):
+            return True
+        options = ("--name-only", "-z", "--no-renames")
+        listed = git("diff-index", "--cached", *options, self._merge_base, "--") + git("diff-files", *options)
+        changed = {*nul_split(listed), *(it for it in inventory.source.paths if not self.earlier.lists(it))}
+        own = {it.prefix + name for it in inventory.subjects.values() for name in it.hashes}
+        return not all(it in self.accepted or inventory.is_written_by_apex(it) for it in changed - own)
 
     @cached_property
     def graph(self) -> "LoadGraph":

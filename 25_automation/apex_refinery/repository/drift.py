@@ -73,7 +73,7 @@ def with_drift_from_git(
     """Adds what only the merge base can show: changed files that have no record yet, and new links."""
     found, inventory = {drift.path: drift for drift in drifts}, attachments.inventory
     absent = {identity(file) for file in files.not_checked_out}
-    for path in set(attachments.unrecorded) - absent:
+    for path in set(attachments.unrecorded) - absent if attachments.other_files_changed() else ():
         if not attachments.is_as_before(path, _digest(subject := attachments.now(path))):
             found[path] = Drift(path, path, subject, is_attached=True)
     for path, subject in inventory.subjects.items() if attachments.new_links else ():

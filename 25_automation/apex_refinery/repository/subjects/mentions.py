@@ -11,9 +11,14 @@ Mention = tuple[str, How]
 PROSE = (".md", ".mdc", ".mdx", ".markdown", ".txt", ".rst")
 SCRIPTS = (".py", ".sh", ".bash", ".zsh", ".js", ".mjs", ".cjs", ".ts", ".mts", ".ps1", ".cmd", ".bat", ".rb")
 DATA = (".json", ".yaml", ".yml", ".toml", ".csv", ".xml", ".j2")
+_ENDINGS = (*PROSE, *SCRIPTS, *DATA)
 
+_KNOWN = "|".join(it[1:] for it in _ENDINGS)
+_HINT = re.compile(rf"[./\\](?:(?<!\.)|(?i:{_KNOWN})\b)")
 _PATH = re.compile(r"(?<![\w./\\${}@-])[\w${}@-]*+(?:/|[.\\][\w./\\])[\w./\\${}@-]*+")
-_LINK = re.compile(r"""(?:\]\(|\]: |\b(?:href|src)=["'])\s*+(?:<([^>\n]{1,300})>|([^\s)"'<>]{1,300}))""")
+_LINK = re.compile(
+    r"""[\]=](?:(?<=\])(?:\(|: )|(?:(?<=href=)|(?<=src=))["'])\s*+(?:<([^>\n]{1,300})>|([^\s)"'<>]{1,300}))"""
+)
 _IMPORT = re.compile(r"(?m)^[ \t]*(?:from +([\w.]+) +import +(\w+)|import +([\w.]+))")
 _ANCHOR = re.compile(r"(?:\{baseDir\}|\$\{?(?:\w+_)?(?:SKILL_DIR|PLUGIN_ROOT)\}?)/")
 _VARIABLE = re.compile(r"(?:\$\{?\w+\}?)?/")
@@ -61,10 +66,15 @@ def in_code(text: str) -> list[Mention]:
 
 def _paths(text: str) -> Iterator[tuple[str, str]]:
     """Each with the text that leads up to it."""
-    text = _QUOTE_AFTER_VARIABLE.sub("", text)
-    for found in _PATH.finditer(text):
-        path = found[0].replace("\\", "/").rstrip(".}")
-        if not path.startswith("//") and ("/" in path or path.lower().endswith((*PROSE, *SCRIPTS, *DATA))):
+    text, end = _QUOTE_AFTER_VARIABLE.sub("", text) if '"/' in text or "'/" in text else text, 0
+    # Few words hold a slash or a known ending, and finding those first is several times quicker.
+    while hint := _HINT.search(text, end):
+        start = max(text.rfind(" ", end, hint.start()), end)
+        found = next((it for it in _PATH.finditer(text, start) if it.end() > hint.start()), None)
+        if found is None:
+            return
+        path, end = found[0].replace("\\", "/").rstrip(".}"), found.end()
+        if not path.startswith("//") and ("/" in path or path.lower().endswith(_ENDINGS)):
             yield path, text[max(found.start() - _LOOK_BACK, 0) : found.start()]
 
 
