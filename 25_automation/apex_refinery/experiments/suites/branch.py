@@ -20,7 +20,7 @@ from apex_refinery.repository.subjects.kinds import kind_of
 from apex_refinery.repository.subjects.load_graph import subjects_loading
 from apex_refinery.repository.subjects.past import SubjectVersion
 from apex_refinery.repository.subjects.plugins import is_manifest, manifest_hash
-from apex_refinery.repository.subjects.subject import Subject, folder_prefix
+from apex_refinery.repository.subjects.subject import Subject, folder_prefix, identity
 from apex_refinery.repository.suite_history import content_key
 from apex_refinery.repository.workspace import Workspace
 
@@ -36,14 +36,18 @@ class BranchEdits:
         self.merge_base = history.merge_base(commit_named(history, reference))
         self._diff = worktree.in_background(*_DIFF, self.merge_base, "--")
         self._untracked = worktree.in_background(*_UNTRACKED)
+        self._added = set[str]()
         self._cases: dict[str, SubjectCases] = {}
 
     @cached_property
     def _differing(self) -> dict[str, str]:
         """Each file that differs, and its path at the merge base."""
         fields, origins = iter(nul_split(self._diff())), {it: it for it in nul_split(self._untracked())}
+        self._added.update(origins)
         for status in fields:
             old = next(fields)
+            if status == "A":
+                self._added.add(old)
             origins.setdefault(old, old)
             if status.startswith("R"):
                 origins[next(fields)] = old
@@ -86,28 +90,36 @@ class BranchEdits:
         inventory, recorded = self._workspace.inventory, self._workspace.records.cases
         about = (recorded[id].subject.path for id in map(stem_of, self._changed) if id in recorded)
         yield from (inventory.subjects[it] for it in about if it in inventory.subjects)
-        folders = {f"{it}/" for path in self._changed for it in PurePosixPath(path).parents}
-        for subject in inventory.subjects.values() if folders else ():
-            if not folders.isdisjoint(suite_folders(subject.prefix)) and self._has_other_cases(subject):
+        shared = set[str]()
+        for path in self._changed:
+            if folder := inventory.skill_folder_of(path):
+                if is_case_material(path[len(folder) + 1 :]) and (
+                    owner := inventory.subjects.get(identity(folder))
+                ):
+                    yield owner
+            elif not inventory.is_written_by_apex(path):
+                shared.update(f"{it}/" for it in PurePosixPath(path).parents)
+        for subject in inventory.subjects.values() if shared else ():
+            if not shared.isdisjoint(suite_folders(subject.prefix)) and self._has_other_cases(subject):
                 yield subject
 
     def _has_other_cases(self, subject: Subject) -> bool:
         """Skills can share a folder of cases, so a change there need not be about this one."""
-        before = self._cases_before(subject)
+        before = self._cases_before(subject, self._changed)
         return before is not None and before != cases_in_files(self._workspace.inventory, subject)
 
     def lost_cases(self, subject: Subject) -> list[str]:
         """The ids of the base's cases that the branch removed or altered."""
-        before = self._cases_before(subject)
+        before = self._cases_before(subject, [it for it in self._changed if it not in self._added])
         now = cases_in_files(self._workspace.inventory, subject).cases if before else []
         kept = {content_key(it.case) for it in now}
         return [it.case.id for it in before.cases if content_key(it.case) not in kept] if before else []
 
-    def _cases_before(self, subject: Subject) -> SubjectCases | None:
-        """None if no file that could hold its cases has changed."""
+    def _cases_before(self, subject: Subject, changed: list[str]) -> SubjectCases | None:
+        """None if none of the `changed` files could hold its cases."""
         shared = tuple(it for it in suite_folders(subject.prefix) if it != subject.prefix)
-        own = (it.removeprefix(subject.prefix) for it in self._changed if it.startswith(subject.prefix))
-        if not (any(map(is_case_material, own)) or any(it.startswith(shared) for it in self._changed)):
+        own = (it.removeprefix(subject.prefix) for it in changed if it.startswith(subject.prefix))
+        if not (any(map(is_case_material, own)) or any(it.startswith(shared) for it in changed)):
             return None
         if subject.path not in self._cases:
             earlier = self.inventory.same_subject(self._as_it_was_placed(subject))
