@@ -55,13 +55,18 @@ def prepare_suite(
     variants, context = variants | extras.variants, environment.context.replace(multi_step=extras.multi_step)
     reasons = why_cases_cannot_run(spec, variants, [it.case for it in cases], context)
     left_out = [
-        LeftOutCase(it.case.id, it.origin, *reasons[it.case.id], prompt=it.case.prompt)
+        LeftOutCase(it.case.id, it.origin, *_for_a_test(*reasons[it.case.id]), prompt=it.case.prompt)
         for it in cases
         if it.case.id in reasons
     ]
     runnable = [it.case for it in cases if it.case.id not in reasons]
     experiment = prepare(spec, variants, runnable, context, alone=True) if runnable else None
     return PreparedSuite(experiment, left_out, before.subject.digest if before else None, extras)
+
+
+def _for_a_test(reason: str, remedy: str) -> tuple[str, str]:
+    """A test has already left such cases out, and has no flag for it."""
+    return reason, remedy.replace(", or leave those cases out with --no-trigger-cases", "")
 
 
 def _variant(target: Target, subject: Subject, content: Candidate) -> Variant:
