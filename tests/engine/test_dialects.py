@@ -244,7 +244,7 @@ def test_plugin_evals_set_up_and_graders(tmp_path):
     case, two = read_entries(tmp_path / "evals")
     setup = CaseSetup.of(case.agent)
     assert ([turn.content for turn in case.turns], two.id) == (["user", "assistant", "Go"], "two")
-    assert (case.files, setup.env, setup.max_turns) == ({"notes/a.txt": b"milk"}, {"EVAL_N": "1"}, None)
+    assert (case.files, setup.env, setup.max_turns) == ({"notes/a.txt": b"milk"}, {"EVAL_N": "1"}, 10)
     assert "case.yaml" not in setup.scaffold_script.files
     mocks = setup.mocks["desk"]
     assert (mocks["add"].reply, mocks["add"].error, mocks["get"].description) == ("Own", True, "Gets")

@@ -154,7 +154,7 @@ def test_a_later_proposal_replaces_its_drafts_case_and_trigger_cases_can_be_left
         proposal = lab.propose("--supersedes", proposal, "--evidence", value)
         case = ("--id", "k", "--prompt", "Bug", "--assert", f"contains:{value}")
         lab.repo.apex("cases", "add", "commit-message", "--proposal", proposal, *case)
-    assert "--no-trigger-cases" in lab.repo.refused("experiment", "run", proposal, "--yes")
+    assert "--no-trigger-cases" in lab.repo.apex("experiment", "plan", proposal, "--json").out
     assert lab.run("--no-trigger-cases", source=proposal)["verdict"] == "fixed"
 
 
@@ -188,3 +188,19 @@ def test_selecting_another_model_says_that_there_is_no_edit(lab):
     result = lab.run(variants={"B": {"model": "large"}}, code=1)
     said = lab.repo.apex("experiment", "select", result["id"], "B", "--reason", "R", "--override-reason", "O")
     assert "there is no edit" in said.err and "cannot be approved without" not in said.out
+
+
+def test_cases_that_cannot_run_are_left_out_and_the_approver_sees_them(lab):
+    lab.set_default_runner()
+    lab.repo.write(f"{SKILL}/evals/evals.json", '{"evals": [{"id": 1, "prompt": "a", "graders": [1]}]}')
+    lab.repo.write(f"{SKILL}/evals/tools/case.yaml", "prompt: b\ngraders: [{type: tool_used, tool: Bash}]")
+    lab.repo.write(f"{SKILL}/evals/text/case.yaml", "prompt: c\ngraders: [{type: regex, pattern: .}]")
+    proposal = lab.propose()
+    case = ("--id", "k", "--prompt", "Bug", "--assert", "contains:fix: ")
+    lab.repo.apex("cases", "add", "commit-message", "--proposal", proposal, *case)
+    result = lab.run(source=proposal)
+    assert result["verdict"] == "fixed"
+    assert "2 cases could not run, and no such case counts as a pass." in result["warnings"]
+    shown = lab.repo.apex("approve", proposal, "--yes", code=None)
+    for said in ("1 of the subject's 3 cases ran", "cannot see tool calls: tools", "cannot read it: eval-1"):
+        assert said in shown.out + shown.err

@@ -4,6 +4,7 @@ What cannot be run or measured is refused here, by name, before anything is spen
 """
 
 import os
+import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -11,8 +12,8 @@ from apex_refinery.common.errors import ApexError
 from apex_refinery.common.redaction import find_secrets
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import decode_output
-from apex_refinery.engine.cases.case import PLAYER, Case, set_hash
-from apex_refinery.engine.cases.discovery import is_case_material
+from apex_refinery.engine.cases.case import DEFAULTS, PLAYER, Case, set_hash
+from apex_refinery.engine.cases.discovery import case_material
 from apex_refinery.engine.cases.fields import is_inner_name
 from apex_refinery.engine.check_types.table import (
     CHECK_TYPES,
@@ -44,7 +45,7 @@ _REMEDIES = {
     "cost": "Give `prices` for every model, or use a `command` with `reports: [cost]`.",
 }
 # Limits on an agent. Other runners cannot exceed them, so they may ignore them.
-_AGENT_LIMITS = ("max_turns", "timeout_seconds", "allowed_tools")
+_AGENT_LIMITS = ("max_turns", "timeout_seconds", "allowed_tools", "add_dirs")
 _MOST_LISTED = 10
 # A shorter skill could appear in a prompt by chance.
 _SHORTEST_COPY = 40
@@ -90,6 +91,14 @@ class Experiment(Struct):
         """`hidden` is kept from child processes too."""
         context = self.context.replace(hidden=[*self.context.hidden, *hidden])
         return make_runners(self.spec, self.variants, context, self.design.grading)
+
+
+class UnrunnableCases(ApexError):
+    """The experiment could run without these cases. `reasons` are by their ids."""
+
+    def __init__(self, message: str, remedy: str, reasons: Mapping[str, str]) -> None:
+        super().__init__(message, remedy)
+        self.reasons = reasons
 
 
 def prepare(
@@ -185,9 +194,8 @@ def _with_needed_player(spec: Spec, cases: Sequence[Case]) -> Spec:
 
 
 def _without_case_files(variant: Variant) -> Variant:
-    return variant.replace(
-        files={name: data for name, data in variant.files.items() if not is_case_material(name)}
-    )
+    hidden = case_material(variant.files)
+    return variant.replace(files={name: data for name, data in variant.files.items() if name not in hidden})
 
 
 def _as_scored(case: Case, variants: Mapping[str, Variant]) -> Case:
@@ -308,7 +316,7 @@ def _require_runnable_cases(
 ) -> None:
     live_text = variants[0].instructions
     problems = [
-        (f"{case.id}: {what}", remedy)
+        (case.id, what, remedy)
         for case in cases
         for what, remedy in (
             *_input_problems(case, variants, traits, live_text),
@@ -316,10 +324,13 @@ def _require_runnable_cases(
         )
     ]
     if problems:
-        lines = [what for what, _ in problems[:_MOST_LISTED]]
+        lines = [f"{id}: {what}" for id, what, _ in problems[:_MOST_LISTED]]
         lines += [f"and {len(problems) - _MOST_LISTED:,} more"] if len(problems) > _MOST_LISTED else []
-        remedies = dict.fromkeys(remedy for _, remedy in problems)
-        raise ApexError("These cases cannot be honoured:\n  " + "\n  ".join(lines), " ".join(remedies))
+        remedies = dict.fromkeys(remedy for _, _, remedy in problems)
+        reasons = {id: f"{what}. {remedy}" for id, what, remedy in reversed(problems)}
+        raise UnrunnableCases(
+            "These cases cannot be honoured:\n  " + "\n  ".join(lines), " ".join(remedies), reasons
+        )
 
 
 def _input_problems(
@@ -334,7 +345,7 @@ def _input_problems(
         )
     is_agent = "agent" in traits.abilities
     for key, value in case.agent.items():
-        is_honoured = key == PLAYER or key in traits.abilities
+        is_honoured = key in (PLAYER, DEFAULTS) or key in traits.abilities
         if value and not is_honoured and (is_agent or key not in _AGENT_LIMITS):
             remedy = "Remove it." if key in _AGENT_LIMITS else "Give the case its input as `files`."
             yield f"this runner does not support `{key}`", remedy
@@ -365,6 +376,8 @@ def _check_problems(case: Case, variants: Sequence[Variant], traits: Traits) -> 
                 f"this runner cannot measure `{check.name}`",
                 _REMEDIES.get(need, f"Use a runner that reports {need}."),
             )
+        elif (program := type_of(check).program) and not shutil.which(program):
+            yield f"a `{check.name}` check needs `{program}`, which is not on the PATH", "Install it."
         else:
             type_of(check).local_data()  # Raises if the data is missing.
     if should_trigger(case) is not None and any(variant.files and not variant.skill for variant in variants):

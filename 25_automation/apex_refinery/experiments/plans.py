@@ -16,14 +16,14 @@ from apex_refinery.common.agent_table import AGENTS
 from apex_refinery.common.errors import ApexError, Unreadable
 from apex_refinery.common.redaction import redact
 from apex_refinery.common.structs import Struct
-from apex_refinery.common.text import count, decode_output, read_bytes
+from apex_refinery.common.text import count, decode_output, listed, one_line, read_bytes
 from apex_refinery.common.validation import Fields, Text, ValidationError, parse
-from apex_refinery.engine.case_formats.reader import read_cases
 from apex_refinery.engine.cases.case import Case, set_hash, split
+from apex_refinery.engine.cases.discovery import configured_files
 from apex_refinery.engine.cases.fields import read_command
 from apex_refinery.engine.check_types.table import should_trigger
 from apex_refinery.engine.graders.selection import Sample, Selection, preview
-from apex_refinery.engine.preparation import Experiment, ExperimentContext, prepare
+from apex_refinery.engine.preparation import Experiment, ExperimentContext, UnrunnableCases, prepare
 from apex_refinery.engine.runners.interface import Variant
 from apex_refinery.engine.spec import ENGINE_KEYS, explained
 from apex_refinery.engine.values import digest
@@ -34,6 +34,7 @@ from apex_refinery.experiments.hooks import ExperimentHooks, PlanExtras, hooks_o
 from apex_refinery.experiments.variants import FrozenVariant, VariantFields, freeze_variants, read_variants
 from apex_refinery.repository.records import Records
 from apex_refinery.repository.session import Notify
+from apex_refinery.repository.subjects.case_files import SubjectCases, cases_in_named_files, configured_places
 from apex_refinery.repository.subjects.kinds import KINDS, kind_of
 from apex_refinery.repository.subjects.subject import Subject
 from apex_refinery.repository.variant_runs import RunSetup
@@ -119,6 +120,23 @@ def plan(folder: Path, source: str, overrides: Mapping[str, Any], notify: Notify
 
 
 def make_plan(workspace: Workspace, definition: Definition) -> ExperimentPlan:
+    """Cases that the runner cannot run are left out, unless one is a regression case or none would remain."""
+    try:
+        return _plan_without(workspace, definition, {})
+    except UnrunnableCases as refusal:
+        try:
+            return _plan_without(workspace, definition, refusal.reasons)
+        except _NoCases:
+            raise refusal from None
+
+
+class _NoCases(ApexError):
+    pass
+
+
+def _plan_without(
+    workspace: Workspace, definition: Definition, unrunnable: Mapping[str, str]
+) -> ExperimentPlan:
     with explained(definition.path, definition.text):
         fields = parse(definition.document, _ComparisonFields)
         hypothesis, stated = redact(clean_text(fields.hypothesis)), read_variants(fields.variants)
@@ -126,12 +144,13 @@ def make_plan(workspace: Workspace, definition: Definition) -> ExperimentPlan:
         target = resolve_skill(workspace, fields.subject, definition.folder)
         assert target.subject
         variants = freeze_variants(workspace, target, stated, definition.folder)
-        cases, targets, notes = _cases(workspace, target, definition, variants, fields.split)
+        cases, targets, notes = _cases(workspace, target, definition, variants, fields.split, unrunnable)
         spec = definition.spec
         chooses = bool(definition.case_files) or fields.split == "tuning"
         is_whole = not chooses if fields.whole_suite is None else fields.whole_suite
         rest = case_sets.rest_of_suite(workspace, target, cases, spec.runner) if is_whole else []
         rest = [it for it in rest if definition.stated.trigger_cases or should_trigger(it) is None]
+        rest = [it for it in rest if not _is_left_out(it, unrunnable)]
         if spec.target_cases is None and targets:
             spec = spec.replace(target_cases=tuple(targets))
         environment = environment_of(workspace, definition, target.subject)
@@ -174,6 +193,9 @@ def environment_of(workspace: Workspace, definition: Definition, subject: Subjec
         definition.runner_folder, [worktree.root, worktree.git_dir, *files], root=worktree.root
     )
     unseen = [*files, *([definition.folder / Path(definition.path).name] if definition.path else [])]
+    # A setting may point at cases inside the skill, under any name.
+    for place in configured_places(workspace.inventory, subject):
+        unseen += configured_files(worktree.root, place)
     if runner["kind"] in AGENTS:
         from apex_refinery.experiments.plugin_context import freeze_plugin_context
 
@@ -186,11 +208,16 @@ def environment_of(workspace: Workspace, definition: Definition, subject: Subjec
 
 def stated_cases(workspace: Workspace, target: Target, definition: Definition) -> list[LocatedCase]:
     """Those of the files that it names, or else the subject's own. Raises ValidationError."""
-    files = definition.case_files
-    read = (LocatedCase(case, str(path)) for path in files for case in read_cases(path, skill=target.name))
-    standing = case_sets.distinct(read) if files else case_sets.standing_cases(workspace, target)
+    return _stated(workspace, target, definition).cases
+
+
+def _stated(workspace: Workspace, target: Target, definition: Definition) -> SubjectCases:
+    if files := definition.case_files:
+        standing = cases_in_named_files(files, workspace.repository.root, target.name)
+    else:
+        standing = case_sets.subject_cases(workspace, target)
     pinned = definition.stated.cases_hash
-    if pinned and pinned != (actual := set_hash(held.case for held in standing)):
+    if pinned and pinned != (actual := set_hash(held.case for held in standing.cases)):
         reason = f"the cases have changed, and now hash to {actual}"
         raise ValidationError(("cases_hash",), reason, "Restore them, or pin the new hash.")
     return standing
@@ -241,28 +268,47 @@ def _cases(
     definition: Definition,
     variants: dict[str, FrozenVariant],
     side: str,
+    unrunnable: Mapping[str, str],
 ) -> tuple[list[Case], list[str], list[str]]:
     """The cases; the ids of those that the proposals set out to fix; and notes on how they were chosen."""
-    standing = stated_cases(workspace, target, definition)
+    stated = _stated(workspace, target, definition)
+    standing, notes = stated.cases, _left_out_notes(stated, unrunnable)
     proposals = [it.proposal for it in variants.values() if it.proposal]
     own = [held for id in proposals for held in case_sets.regression_cases(workspace, target, id, standing)]
     held = case_sets.distinct([*case_sets.permanent_cases(workspace, target), *own, *standing])
     cases = [it.case for it in held if definition.stated.trigger_cases or should_trigger(it.case) is None]
+    cases = [case for case in cases if not _is_left_out(case, unrunnable)]
     if side == "tuning":
         cases = list(split(cases).tuning)
     elif side == "held_out":  # Regression cases always run.
         cases = [*(case for case in cases if case.role == "regression"), *split(cases).held_out]
     if not cases:
-        raise ApexError(
-            f"{target.name} has no cases to run, so nothing could be shown.",
+        raise _NoCases(
+            "\n".join([f"{target.name} has no cases to run, so nothing could be shown.", *notes]),
             f"Add one: `apex cases add {target.about.path} --prompt TEXT --assert 'contains:TEXT'`.",
         )
     protected = {it.case.id for it in held if it.is_protected}
     unprotected = [case for case in cases if case.id not in protected] or cases
     regression = [case.id for case in unprotected if case.role == "regression"]
     if definition.is_from_proposal and not regression:
-        note = f"No regression case is named, so `fixed` needs a pass on all {len(unprotected):,}."
-        return [case.replace(role="regression") for case in cases], [case.id for case in unprotected], [note]
+        notes.append(f"No regression case is named, so `fixed` needs a pass on all {len(unprotected):,}.")
+        return [case.replace(role="regression") for case in cases], [case.id for case in unprotected], notes
     aimed, chosen = [it.case for it in own], {case.id for case in cases}
     targets = [it.case.id for it in held if it.case.id in chosen and (it.proposal or it.case in aimed)]
-    return cases, targets or regression, []
+    return cases, targets or regression, notes
+
+
+def _is_left_out(case: Case, unrunnable: Mapping[str, str]) -> bool:
+    return case.id in unrunnable and case.role != "regression"
+
+
+def _left_out_notes(stated: SubjectCases, unrunnable: Mapping[str, str]) -> list[str]:
+    """They are stored with the result, among its warnings."""
+    ids_by_reason: dict[str, list[str]] = {}
+    unread = ((it.id, f"{it.origin}: {it.why_not}. {it.remedy}".strip()) for it in stated.left_out)
+    for id, reason in (*unread, *sorted(unrunnable.items())):
+        ids_by_reason.setdefault(reason, []).append(id)
+    lines = [f"Left out {listed(ids, 5)}: {reason}" for reason, ids in ids_by_reason.items()]
+    total = count(sum(map(len, ids_by_reason.values())), "case")
+    summary = [f"{total} could not run, and no such case counts as a pass."] if lines else []
+    return [one_line(redact(it), 400) for it in (*summary, *lines[:10], *map(str, stated.notes[:10]))]

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from apex_refinery.common.agent_table import AGENTS
 from apex_refinery.common.structs import Struct
 from apex_refinery.engine.cases.case import Case, set_hash
-from apex_refinery.engine.check_types.table import should_trigger
+from apex_refinery.engine.check_types.table import types_in
 from apex_refinery.repository.named_runners import Options
 from apex_refinery.repository.suites import SuiteCase
 from apex_refinery.repository.variant_runs import RunSetup
@@ -24,9 +24,14 @@ class CaseCoverage(Struct):
 
 def why_unrunnable(case: Case, runner: Options) -> str | None:
     """From the runner's settings alone: `check` starts no runner, and takes no run's word for it."""
-    sees_skills = str(runner.get("kind")) in AGENTS or "skills" in (runner.get("reports") or ())
-    if should_trigger(case) is not None and not sees_skills:
+    is_agent, reported = str(runner.get("kind")) in AGENTS, runner.get("reports") or ()
+    needed = {kind.ability for kind in types_in([case])}
+    if "skills" in needed and not (is_agent or "skills" in reported):
         return "this runner cannot see which skill is picked"
+    if "tools" in needed and not (is_agent or "tools" in reported):
+        return "this runner cannot see tool calls"
+    if case.agent.get("mocks") and not is_agent:
+        return "this runner has no tools to mock"
     return None if any(check.weight for check in case.checks) else "it has no check that counts"
 
 

@@ -45,7 +45,8 @@ class EvidenceRules:
             held = {it.content for it in self.suite.from_base}
             own = (it for it in self._added if it.case.id in ids and it.content not in held)
             played |= {it.content: [it.case.id] for it in own}
-        return coverage_of(setup, self._required, played)
+        coverage = coverage_of(setup, self._required, played)
+        return coverage.replace(unrunnable=coverage.unrunnable | self.suite.unreadable)
 
     def is_named(self, role: str, options: Options) -> bool:
         subject = self._workspace.inventory.subjects.get(self._path)

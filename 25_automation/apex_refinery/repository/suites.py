@@ -16,7 +16,7 @@ from apex_refinery.repository.items import stem_of
 from apex_refinery.repository.record_types import CaseRecord
 from apex_refinery.repository.records import Records
 from apex_refinery.repository.repository import Repository
-from apex_refinery.repository.subjects.case_files import cases_in_files
+from apex_refinery.repository.subjects.case_files import SubjectCases, cases_in_files
 from apex_refinery.repository.subjects.inventory import Inventory
 from apex_refinery.repository.subjects.sources import CommittedFiles
 from apex_refinery.repository.subjects.subject import Subject
@@ -46,6 +46,8 @@ class Suite(Struct):
     """What the base holds, and the working tree keeps or has made stricter. With no base, `present`."""
     lost: list[SuiteCase]
     """What the base holds, and the working tree has removed or weakened. That is a looser rule."""
+    unreadable: dict[str, str] = {}
+    """Why each case that the working tree's files hold, and Apex cannot read, is left out of every run."""
 
     @property
     def cases(self) -> list[SuiteCase]:
@@ -85,15 +87,17 @@ class Suites:
     def _read(self, path: str) -> Suite:
         records, subject = self._repository.records, self._inventory.subjects.get(path)
         keys = earlier_paths(records.changes.values(), path)
-        in_files = _in_files(self._inventory, subject)
+        found = _found(self._inventory, subject)
+        in_files = _as_suite(found)
+        unreadable = {f"{it.id} in {it.origin}": "Apex cannot read it" for it in found.left_out}
         on_record = {id: self._on_record(records, id) for id in _standing_ids(records, keys)}
         present = distinct([*on_record.values(), *in_files])
         if self._branch is None:
-            return Suite(present, present, [])
+            return Suite(present, present, [], unreadable)
         held = [on_record.get(id) or self._on_record(records, id) for id in self._recorded_at_base(keys)]
         for place in [_moved_to(subject, key) for key in sorted(keys)] if subject else []:
-            held += _in_files(self._at_base, self._at_base.same_subject(place))
-        return _compared(present, distinct(held))
+            held += _as_suite(_found(self._at_base, self._at_base.same_subject(place)))
+        return _compared(present, distinct(held)).replace(unreadable=unreadable)
 
     @cached_property
     def _at_base(self) -> Inventory:
@@ -121,9 +125,12 @@ def _standing_ids(records: Records, keys: Set[str]) -> list[str]:
     return [it.id for it in live_case_records(records, keys) if it.proposal is None or it.id in protected]
 
 
-def _in_files(inventory: Inventory, subject: Subject | None) -> list[SuiteCase]:
-    found = cases_in_files(inventory, subject).cases if subject else ()
-    return [SuiteCase.of(it.case, it.origin) for it in found]
+def _found(inventory: Inventory, subject: Subject | None) -> SubjectCases:
+    return cases_in_files(inventory, subject) if subject else SubjectCases()
+
+
+def _as_suite(found: SubjectCases) -> list[SuiteCase]:
+    return [SuiteCase.of(it.case, it.origin) for it in found.cases]
 
 
 def _moved_to(subject: Subject, path: str) -> Subject:

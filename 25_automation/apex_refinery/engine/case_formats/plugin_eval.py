@@ -8,7 +8,7 @@ from apex_refinery.common import frontmatter
 from apex_refinery.common.validation import Scalar, json_value, parse, under
 from apex_refinery.engine.case_formats.agent_setup import read_mock_folders, read_setup
 from apex_refinery.engine.case_formats.plugin_eval_graders import read_grader, read_transcript
-from apex_refinery.engine.cases.case import Case, Check, Entry, Message, user_turn
+from apex_refinery.engine.cases.case import DEFAULTS, Case, Check, Entry, Message, user_turn
 from apex_refinery.engine.cases.discovery import CASE_FOLDER_FILES
 from apex_refinery.engine.cases.fields import first_of, refuse_other_keys
 from apex_refinery.engine.cases.setup import CaseSetup
@@ -61,7 +61,7 @@ def _entries(folder: Path, root: Path) -> list[Entry]:
     turns = (*history, *user_turn(settings.pop("prompt")))
     if mocks := read_mock_folders(_mock_folders(folder, root), root):
         settings["mocks"] = mocks
-    agent = settings
+    agent = settings | {DEFAULTS: _DEFAULT_LIMITS}
     return [Case(name, turns, tuple(checks), files=files, description=description, agent=agent), *notes]
 
 

@@ -14,6 +14,7 @@ from apex_refinery.engine.cases.source import CaseFile
 
 PROMPT_NAMES = ("prompt", "input", "query", "question", "message", "request", "task")
 _LABELS = ("id", "name", "description", "notes", "note", "comment", "category", "tags")
+_HEADER_FIRST = "The first row must name every column, with no title above it."
 _OLD_NAMES = {"grade": "llm-rubric", "fn": "javascript", "eval": "javascript"}
 # To promptfoo these are variables. In a file that stands alone, they can only be what is expected.
 _OUTCOMES = {
@@ -103,14 +104,16 @@ class CsvTable(Struct):
         """Raises ValidationError."""
         header, cells = self.header, row.cells
         if any(cells[len(header) :]) or len(cells) < len(header) - header.count(""):
-            raise ValidationError((), f"this row has {len(cells)} cells, and the header has {len(header)}")
+            raise ValidationError(
+                (), f"this row has {len(cells)} cells, and the header has {len(header)}", _HEADER_FIRST
+            )
         if [cell.strip().lower() for cell in cells] == [name.lower() for name in header]:
             raise ValidationError((), "this row repeats the header")
         test: dict[str, Any] = {"vars": {}, "assert": [], "options": {}, "metadata": {}}
         for name, cell in zip(header, cells, strict=False):
             if not name and cell.strip():
                 raise ValidationError(
-                    (), f"the cell {cell[:40]!r} is in a column with no name", "Name the column."
+                    (), f"the cell {cell[:40]!r} is in a column with no name", _HEADER_FIRST
                 )
             if name in self.outcomes:
                 test["assert"] += [_outcome(self.outcomes[name], cell.strip())] if cell.strip() else []

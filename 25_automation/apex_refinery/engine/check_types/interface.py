@@ -68,6 +68,8 @@ class CheckType(Protocol):
     """Whether `select` and `over` apply."""
     runs_code: bool = False
     """Such a check needs the sandbox, and an agent may not add one."""
+    program: str | None = None
+    """What must be installed for it."""
     loads_own_files: bool = False
     """Whether `parse` gets a `file://` value as it is written, and not the file's content."""
     deterministic: bool = True

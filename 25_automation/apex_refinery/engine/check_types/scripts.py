@@ -2,8 +2,6 @@
 
 import json
 import re
-import shutil
-from collections.abc import Mapping
 from typing import Any
 
 from apex_refinery.common.text import decode_output
@@ -13,7 +11,7 @@ from apex_refinery.engine.cases.fields import read_command
 from apex_refinery.engine.cases.source import CaseFile
 from apex_refinery.engine.check_types import patterns
 from apex_refinery.engine.check_types.interface import CheckFields, CheckInput, CheckType, Ruling
-from apex_refinery.engine.errors import Halt, InfrastructureError
+from apex_refinery.engine.errors import InfrastructureError
 from apex_refinery.engine.values import as_text, bytes_from_json, strict_json, to_json
 
 # Inside the trial's folder, where the subject's own files cannot shadow an assertion's.
@@ -175,7 +173,7 @@ class PythonAssertion(_Assertion):
 
 class JavaScriptAssertion(_Assertion):
     argv, suffixes = ("node", "--input-type=commonjs", "-e", _JAVASCRIPT_HOST), (".js", ".cjs", ".mjs")
-    holds_results_to_threshold = False
+    program, holds_results_to_threshold = "node", False
     imports = r"""(?:require\(|from|import\(?)\s*["']\./([\w.-]+)["']"""
 
     def body(self, code: str) -> str:
@@ -183,11 +181,6 @@ class JavaScriptAssertion(_Assertion):
         if "\n" in code or not re.match(r"\s*(?:const|let|var)\s", code):
             return super().body(code)
         return code if re.search(r";\s*return\b[^;]*;?$", code) else f"return eval({json.dumps(code)})"
-
-    def local_data(self) -> Mapping[str, Mapping[str, str | int]]:
-        if not shutil.which("node"):
-            raise Halt("A `javascript` check needs Node.js, and `node` is not on the PATH.", "Install it.")
-        return {}
 
 
 class _ExitFields(CheckFields):
