@@ -66,7 +66,9 @@ DRIFT_ADDED = _error("drift-added", "A skill has no change record.", _RECORD)
 DRIFT_EDITED = _error("drift-edited", "A skill differs from its accepted digest.", _RECORD)
 DRIFT_MOVED = _error("drift-moved", "A skill moved with no change record.", _RECORD)
 DRIFT_DELETED = _error("drift-deleted", "A skill went with no change record.", _RECORD)
-DRIFT_LINK = _error("drift-link", "A link to a skill was removed, leads elsewhere, or tightens its policy.", _RECORD)
+DRIFT_LINK = _error(
+    "drift-link", "A link to a skill was removed, leads elsewhere, or tightens its policy.", _RECORD
+)
 DRIFT_PARENT = _error(
     "drift-missing-parent",
     "A skill's change record builds on one that is gone.",
