@@ -6,7 +6,7 @@ from apex_refinery.common import limits
 from apex_refinery.common.structs import Struct
 from apex_refinery.repository.acceptance import Accepted
 from apex_refinery.repository.attachments import Attachments
-from apex_refinery.repository.policy.inheritance import InheritedPolicies
+from apex_refinery.repository.inherited_policies import InheritedPolicies
 from apex_refinery.repository.subjects.attached import ATTACHED_FILE
 from apex_refinery.repository.subjects.inventory import Inventory
 from apex_refinery.repository.subjects.sources import WorkingFiles

@@ -13,8 +13,8 @@ from apex_refinery.repository.decisions import Decisions
 from apex_refinery.repository.drift import Drift, attached_drift, find_drift, with_drift_from_git
 from apex_refinery.repository.facts import ProposalFacts
 from apex_refinery.repository.history import History
+from apex_refinery.repository.inherited_policies import InheritedPolicies
 from apex_refinery.repository.journal import inside_own_commit
-from apex_refinery.repository.policy.inheritance import InheritedPolicies
 from apex_refinery.repository.record_types import Acceptance, Approval
 from apex_refinery.repository.records import Records
 from apex_refinery.repository.repository import Repository
