@@ -7,11 +7,10 @@ from apex_refinery.common.errors import Refusal
 from apex_refinery.common.structs import Struct
 from apex_refinery.repository.changes import NewRecord
 from apex_refinery.repository.policy.sections import changed_sections
-from apex_refinery.repository.record_types import Acceptance, Approval, ManifestVersion, SubjectRef
+from apex_refinery.repository.record_types import ATTACHED, Acceptance, Approval, ManifestVersion, SubjectRef
 from apex_refinery.repository.repository import Repository
 from apex_refinery.repository.subject_change import SubjectChange
 from apex_refinery.repository.subjects.past import PastVersions
-from apex_refinery.repository.subjects.subject import ATTACHED
 
 
 class Authority(Struct):

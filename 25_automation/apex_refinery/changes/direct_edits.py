@@ -15,12 +15,12 @@ from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import count
 from apex_refinery.repository.changes import ChangeDraft, save_change, will_commit
 from apex_refinery.repository.drift import Drift
-from apex_refinery.repository.record_types import Acceptance
+from apex_refinery.repository.record_types import ATTACHED, Acceptance
 from apex_refinery.repository.session import Notify
 from apex_refinery.repository.subject_change import SubjectChange
 from apex_refinery.repository.subjects.names import find_subject, no_such_subject
 from apex_refinery.repository.subjects.sources import UNREADABLE
-from apex_refinery.repository.subjects.subject import ATTACHED, Subject, identity
+from apex_refinery.repository.subjects.subject import Subject, identity
 from apex_refinery.repository.sync import require_views_in_sync
 from apex_refinery.repository.workspace import Workspace, open_workspace
 

@@ -15,11 +15,11 @@ from apex_refinery.common.text import one_line
 from apex_refinery.repository.catalog import RECORD_KINDS
 from apex_refinery.repository.hand_ledgers import read_ledgers
 from apex_refinery.repository.items import CatalogItem, stem_of
-from apex_refinery.repository.record_types import SubjectRef
+from apex_refinery.repository.record_types import ATTACHED, SubjectRef
 from apex_refinery.repository.records import unreadable_record
 from apex_refinery.repository.session import Notify
 from apex_refinery.repository.subjects.names import find_subject, near_misses
-from apex_refinery.repository.subjects.subject import ATTACHED, Subject
+from apex_refinery.repository.subjects.subject import Subject
 from apex_refinery.repository.views.entries import MemoryEntry
 from apex_refinery.repository.workspace import Workspace, open_workspace
 

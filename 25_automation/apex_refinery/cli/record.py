@@ -8,7 +8,7 @@ from apex_refinery.cli.render import output
 from apex_refinery.cli.reports import print_findings
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.text import count
-from apex_refinery.repository.subjects.subject import ATTACHED
+from apex_refinery.repository.record_types import ATTACHED
 from apex_refinery.repository.views.ledger import status_of_edits
 
 

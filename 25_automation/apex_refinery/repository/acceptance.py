@@ -7,8 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
 from apex_refinery.common.structs import Struct
-from apex_refinery.repository.record_types import Acceptance, ChangeRecord
-from apex_refinery.repository.subjects.subject import ATTACHED
+from apex_refinery.repository.record_types import ATTACHED, Acceptance, ChangeRecord
 
 
 class Accepted(Struct):

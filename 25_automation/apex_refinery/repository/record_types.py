@@ -45,6 +45,10 @@ class RecordRef(Struct):
     path: str
 
 
+ATTACHED = "attached"
+"""The kind of a file that is governed because an agent loads it with a skill."""
+
+
 class Acceptance(Struct, omit_defaults=True):
     """A subject's digest as a change accepted it. No digest means that the subject is gone."""
 

@@ -9,8 +9,7 @@ from apex_refinery.repository.acceptance import digest_before, lineage, only_par
 from apex_refinery.repository.evidence import Evidence
 from apex_refinery.repository.policy.approvers import objections_to_approver
 from apex_refinery.repository.policy.policies import Policy
-from apex_refinery.repository.record_types import Acceptance, Approval
-from apex_refinery.repository.subjects.subject import ATTACHED
+from apex_refinery.repository.record_types import ATTACHED, Acceptance, Approval
 from apex_refinery.repository.workspace import Workspace
 
 if TYPE_CHECKING:

@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 from apex_refinery.common.findings import Finding
 from apex_refinery.repository.acceptance import Accepted, accepted_subjects
 from apex_refinery.repository.journal import inside_own_commit
+from apex_refinery.repository.record_types import ATTACHED
 from apex_refinery.repository.subjects.kinds import kind_of
-from apex_refinery.repository.subjects.subject import ATTACHED, Subject
+from apex_refinery.repository.subjects.subject import Subject
 from apex_refinery.repository.workspace import Workspace
 
 

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING
 
 from apex_refinery.common.errors import Unreadable
 from apex_refinery.common.files import content_hash
+from apex_refinery.repository.record_types import ATTACHED
 from apex_refinery.repository.subjects.kinds import SubjectKind
 from apex_refinery.repository.subjects.plugins import is_manifest, manifest_hash
 from apex_refinery.repository.subjects.sources import LINK
-from apex_refinery.repository.subjects.subject import ATTACHED, Subject, digest_of, folder_prefix, identity
+from apex_refinery.repository.subjects.subject import Subject, digest_of, folder_prefix, identity
 
 if TYPE_CHECKING:
     from apex_refinery.repository.repository import Repository

@@ -6,9 +6,6 @@ import unicodedata
 from collections.abc import Mapping
 from typing import NamedTuple
 
-ATTACHED = "attached"
-"""The kind of a file that is governed because an agent loads it with a skill."""
-
 _LEFT_OUT = re.compile(
     r"(?s)evals/|tests/routing\.json\Z|(?:.*/)?(?:\.DS_Store|Thumbs\.db|desktop\.ini|(?:\.[0-9a-f]{8})?\.apex\.tmp)\Z"
 ).match

@@ -4,9 +4,8 @@ from collections.abc import Iterator
 
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import count, one_line
-from apex_refinery.repository.record_types import Acceptance, Approval, ChangeRecord, SubjectRef
+from apex_refinery.repository.record_types import ATTACHED, Acceptance, Approval, ChangeRecord, SubjectRef
 from apex_refinery.repository.records import Records
-from apex_refinery.repository.subjects.subject import ATTACHED
 from apex_refinery.repository.views.ledger import Ledger, row_of
 from apex_refinery.repository.views.rows import Row
 
