@@ -45,7 +45,7 @@ def test_a_repository_that_is_a_plugin_keeps_its_records_and_the_experiment_back
     assert plugin_context(lab, "greet") == (
         "desk",
         "skills/greet",
-        [".claude-plugin/plugin.json", "hooks/hooks.json"],
+        [".claude-plugin/plugin.json", ".gitattributes", ".prettierignore", "hooks/hooks.json"],
     )
     assert plugin_context(lab) == (None, "commit-message", [])
     lab.repo.write(

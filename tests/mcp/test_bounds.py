@@ -94,7 +94,7 @@ def test_links_do_not_lead_outside(bench, agent, tmp_path):
         bench, agent, bench.file(variants={"B": {"path": "copy"}})
     )
     (bench.repo.root / "skills/greet/evals").symlink_to(tmp_path / "private")
-    assert "outside the working tree" in never_starts(bench, agent, bench.file(subject="greet"))
+    assert "a link that leads outside" in never_starts(bench, agent, bench.file(subject="greet"))
     bench.repo.write(
         "lab/cases.yaml", "- {prompt: Go, assert: [{type: contains, value: x}], files: [copy/notes.md]}"
     )

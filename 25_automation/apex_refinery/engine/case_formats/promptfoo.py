@@ -65,7 +65,7 @@ class _PromptOptions(Fields, forbid_unknown_fields=False, rename="camel"):
     disable_var_expansion: bool = False
 
 
-class _Suite(Struct):
+class _SharedParts(Struct):
     """What a configuration gives to every test."""
 
     config: CaseFile
@@ -87,7 +87,7 @@ def read_config(document: dict[str, Any], source: CaseFile, template: str | None
         default = _document(source.locate(default, ("defaultTest",)), source)
     default = _without_code(default, ("defaultTest",))
     variables = _variables(default.get("vars"), ("defaultTest", "vars"), source)
-    suite = _Suite(source, prompts, variables, default, files)
+    suite = _SharedParts(source, prompts, variables, default, files)
     # With no tests, promptfoo sends each prompt once.
     tests = document.get("tests") or ([{}] if prompts and not document.get("scenarios") else [])
     entries = _tests(tests, ("tests",), source, suite)
@@ -98,7 +98,7 @@ def read_config(document: dict[str, Any], source: CaseFile, template: str | None
 
 
 def read_tests(source: CaseFile, template: str | None) -> list[Entry]:
-    return _numbered(_test_file(source, _Suite(source, [template] if template else []), is_alone=True))
+    return _numbered(_test_file(source, _SharedParts(source, [template] if template else []), is_alone=True))
 
 
 def _without_references(value: Any, document: dict[str, Any], above: tuple[str, ...]) -> Any:
@@ -115,7 +115,7 @@ def _without_references(value: Any, document: dict[str, Any], above: tuple[str, 
     return {key: _without_references(item, document, above) for key, item in value.items()}
 
 
-def _scenario(written: object, keys: Keys, suite: _Suite) -> Iterator[Entry]:
+def _scenario(written: object, keys: Keys, suite: _SharedParts) -> Iterator[Entry]:
     """Each of its tests, with each of its sets of variables and assertions."""
     if isinstance(written, str):
         for path in suite.config.matching(written, keys):
@@ -136,7 +136,7 @@ def _scenario(written: object, keys: Keys, suite: _Suite) -> Iterator[Entry]:
         yield from _tests(scenario.get("tests") or [{}], (*keys, "tests"), suite.config, own)
 
 
-def _tests(written: object, keys: Keys, source: CaseFile, suite: _Suite) -> list[Entry]:
+def _tests(written: object, keys: Keys, source: CaseFile, suite: _SharedParts) -> list[Entry]:
     def read(item: object, place: Keys) -> Iterator[Entry]:
         if not isinstance(item, str):
             yield from _cases(item, place, suite)
@@ -154,7 +154,7 @@ def _tests(written: object, keys: Keys, source: CaseFile, suite: _Suite) -> list
     return source.each_case(one_or_more(written, *keys), read, "test")
 
 
-def _test_file(source: CaseFile, suite: _Suite, is_alone: bool = False) -> list[Entry]:
+def _test_file(source: CaseFile, suite: _SharedParts, is_alone: bool = False) -> list[Entry]:
     if not promptfoo_csv.is_csv(source):
         return _tests(source.parsed(), (), source, suite)
     table = promptfoo_csv.CsvTable.of(source, suite.prompts, suite.default, is_alone)
@@ -178,7 +178,7 @@ def _without_code(written: object, keys: Keys) -> dict[str, Any]:
     return test
 
 
-def _cases(written: object, keys: Keys, suite: _Suite) -> Iterator[Case]:
+def _cases(written: object, keys: Keys, suite: _SharedParts) -> Iterator[Case]:
     test, default = parse(_without_code(written, keys), _TestFields, *keys), suite.default
     options = parse((default.get("options") or {}) | test.options, _PromptOptions, *keys)
     given = suite.variables | _variables(test.vars, (*keys, "vars"), suite.config)

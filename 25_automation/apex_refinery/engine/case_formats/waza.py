@@ -62,7 +62,7 @@ class _TaskFields(Fields):
     golden: Any = None
 
 
-class _Spec(Fields, forbid_unknown_fields=False):
+class _SuiteFields(Fields, forbid_unknown_fields=False):
     config: dict[str, Any] = {}
     graders: list[Any] = []
 
@@ -70,7 +70,7 @@ class _Spec(Fields, forbid_unknown_fields=False):
 def read_tasks(document: dict[str, Any], source: CaseFile) -> list[Entry]:
     for key in filter(document.get, _NEEDS_WAZA):
         refuse((key,), f"`{key}`", "Remove it, or write these cases in cases.yaml.")
-    spec = parse(document, _Spec)
+    spec = parse(document, _SuiteFields)
     # A task may name one of these, which changes nothing: they apply to every task.
     shared = list(waza_graders.read_graders(spec.graders, "graders", source))
 
@@ -85,7 +85,7 @@ def read_tasks(document: dict[str, Any], source: CaseFile) -> list[Entry]:
     return source.each_case(one_or_more(document["tasks"], "tasks"), read, "task")
 
 
-def _task_file(path: Path, spec: _Spec, shared: list[Check], suite: CaseFile) -> list[Entry]:
+def _task_file(path: Path, spec: _SuiteFields, shared: list[Check], suite: CaseFile) -> list[Entry]:
     try:
         with opened(path, suite.root) as own:
             task = [(own.parsed(), ())]
@@ -95,7 +95,12 @@ def _task_file(path: Path, spec: _Spec, shared: list[Check], suite: CaseFile) ->
 
 
 def _task(
-    written: object, name: str, spec: _Spec, shared: list[Check], suite: CaseFile, own: CaseFile | None = None
+    written: object,
+    name: str,
+    spec: _SuiteFields,
+    shared: list[Check],
+    suite: CaseFile,
+    own: CaseFile | None = None,
 ) -> list[Entry]:
     task = parse(written, _TaskFields)
     if not task.enabled:
