@@ -194,13 +194,14 @@ def test_cases_that_cannot_run_are_left_out_and_the_approver_sees_them(lab):
     lab.set_default_runner()
     lab.repo.write(f"{SKILL}/evals/evals.json", '{"evals": [{"id": 1, "prompt": "a", "graders": [1]}]}')
     lab.repo.write(f"{SKILL}/evals/tools/case.yaml", "prompt: b\ngraders: [{type: tool_used, tool: Bash}]")
+    lab.repo.write(f"{SKILL}/evals/judged/case.yaml", "prompt: d\ngraders: [{type: llm, criteria: Kind}]")
     lab.repo.write(f"{SKILL}/evals/text/case.yaml", "prompt: c\ngraders: [{type: regex, pattern: .}]")
     proposal = lab.propose()
     case = ("--id", "k", "--prompt", "Bug", "--assert", "contains:fix: ")
     lab.repo.apex("cases", "add", "commit-message", "--proposal", proposal, *case)
     result = lab.run(source=proposal)
     assert result["verdict"] == "fixed"
-    assert "2 cases could not run, and no such case counts as a pass." in result["warnings"]
+    assert "3 cases could not run, and no such case counts as a pass." in result["warnings"]
     shown = lab.repo.apex("approve", proposal, "--yes", code=None)
-    for said in ("1 of the subject's 3 cases ran", "cannot see tool calls: tools", "cannot read it: eval-1"):
+    for said in ("1 of the subject's 4 cases ran", "cannot see tool calls: tools", "cannot read it: eval-1"):
         assert said in shown.out + shown.err

@@ -217,7 +217,9 @@ def _grading(spec: Spec, cases: Sequence[Case]) -> Grading:
     judged = next((case.id for case in cases if rubrics_of(case)), None)
     if judged and (spec.judge is None or spec.grading == "reference"):
         remedy = "Add a `judge`, such as {kind: anthropic, model: NAME}, and leave `grading` out."
-        raise ApexError(f"The `llm-rubric` check of {judged} cannot be honoured without a judge.", remedy)
+        reasons = {case.id: f"a rubric needs a judge. {remedy}" for case in cases if rubrics_of(case)}
+        message = f"The `llm-rubric` check of {judged} cannot be honoured without a judge."
+        raise UnrunnableCases(message, remedy, reasons)
     if spec.grading == "judge" and not judged:
         raise ApexError("`grading` is `judge`, and no case has a rubric.", "Add `llm-rubric` checks.")
     return "judge" if judged else "reference"

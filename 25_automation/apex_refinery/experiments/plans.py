@@ -121,13 +121,17 @@ def plan(folder: Path, source: str, overrides: Mapping[str, Any], notify: Notify
 
 def make_plan(workspace: Workspace, definition: Definition) -> ExperimentPlan:
     """Cases that the runner cannot run are left out, unless one is a regression case or none would remain."""
-    try:
-        return _plan_without(workspace, definition, {})
-    except UnrunnableCases as refusal:
+    unrunnable: dict[str, str] = {}
+    refusal: ApexError | None = None
+    while True:
         try:
-            return _plan_without(workspace, definition, refusal.reasons)
-        except _NoCases:
-            raise refusal from None
+            return _plan_without(workspace, definition, unrunnable)
+        except UnrunnableCases as error:
+            if error.reasons.keys() <= unrunnable.keys():
+                raise
+            refusal, unrunnable = error, {**error.reasons, **unrunnable}
+        except _NoCases as error:
+            raise refusal or error from None
 
 
 class _NoCases(ApexError):
