@@ -13,6 +13,7 @@ from apex_refinery.common.errors import ApexError
 from apex_refinery.experiments.refine import operations
 from apex_refinery.experiments.refine.directive import Directive
 from apex_refinery.experiments.refine.operations import RefineStart
+from apex_refinery.experiments.refine.screening import SCREEN_CASES
 from apex_refinery.experiments.refine.setup import RefineRequest
 from apex_refinery.experiments.refine.trials import plain_engine
 
@@ -25,6 +26,7 @@ from apex_refinery.experiments.refine.trials import plain_engine
 @click.option("--model", metavar="NAME", help="Play on this model. [default: the widget's or runner's own]")
 @options.text_option("--directive", help="Your own next directive. `-` reads standard input.")
 @options.text_option("--clarifies", help="The passage that your directive goes right after.")
+@options.text_option("--replaces", help="The passage that your directive replaces. With none, it is deleted.")
 @options.text_option("--why", help="Why you think that the failure happens.")
 @click.option("--finish", is_flag=True, help="Try no more directives, and judge those that were kept.")
 @click.option("--restart", is_flag=True, help="Start afresh instead of resuming.")
@@ -41,7 +43,7 @@ def refine_command(subject: str, experiment: str | None, yes: bool, **flags: Any
     The same command resumes. The exit code is 0 where it converged, and any change is proven on the
     held-out cases.
     """
-    directive = _directive(*(flags.pop(name) for name in ("directive", "clarifies", "why")))
+    directive = _directive(*(flags.pop(name) for name in ("directive", "clarifies", "why", "replaces")))
     flags["directive"] = directive
     chosen = options.take(operations.RefineOptions, flags)
     aim, proposer = flags.pop("aim"), flags.pop("proposer") or ("caller" if directive else None)
@@ -60,11 +62,13 @@ def refine_command(subject: str, experiment: str | None, yes: bool, **flags: Any
     return int(not refined.is_success)
 
 
-def _directive(text: str | None, clarifies: str | None, why: str | None) -> Directive | None:
-    if text is None and (clarifies or why):
-        raise ApexError("--clarifies and --why belong to a directive.", "Add --directive TEXT.")
-    text = options.InputReader().literal(text)
-    return None if text is None else Directive(text, clarifies or "", why or "")
+def _directive(*parts: str | None) -> Directive | None:
+    text, clarifies, why, replaces = parts
+    if text is None and not replaces:
+        if clarifies or why:
+            raise ApexError("--clarifies and --why belong to a directive.", "Add --directive TEXT.")
+        return None
+    return Directive(options.InputReader().literal(text) or "", clarifies or "", why or "", replaces or "")
 
 
 def _consent(start: RefineStart, yes: bool, allow_live: bool, unconfined: bool) -> bool:
@@ -75,5 +79,6 @@ def _consent(start: RefineStart, yes: bool, allow_live: bool, unconfined: bool) 
     if any(it.sandbox == "none" for it in start.experiments):
         run_consent.agree_to_no_sandbox(by_flag=unconfined)
     if not yes:
-        run_consent.agree_to_start(f"Each round runs up to {2 * start.trials_per_play:,} trials.", "--yes")
+        trials = start.trials_per_play + 3 * SCREEN_CASES
+        run_consent.agree_to_start(f"A directive that is kept takes {trials:,} trials or more.", "--yes")
     return is_live

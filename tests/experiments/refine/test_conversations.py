@@ -41,7 +41,7 @@ def test_a_player_draws_out_a_slip_that_a_deterministic_criterion_catches(chat):
 
     assert result["directives"] == ["Never include 'oops' in your reply."]
     assert (result["held_out"]["verdict"], result["remarks"]) == ("better", ["Keep state outside."])
-    assert result["spend"]["by_role"]["player"]["tokens"] == 24 * 4 * 15
+    assert result["spend"]["by_role"]["player"]["tokens"] == 36 * 4 * 15
     longest = max((it.body["messages"] for it in chat.asked("small")), key=len)
     assert [it["content"] for it in longest if it["role"] == "user"][1:] == [f"Turn {n}" for n in range(2, 6)]
     assert all(

@@ -48,5 +48,5 @@ def test_a_task_beyond_the_model_stalls(example):
     result = refined(example, "count", 1)
 
     assert (result["status"], result["proposal"]) == ("stalled", None)
-    assert [it["outcome"] for it in result["rounds"]][-3:] == ["rejected"] * 3
+    assert [it["outcome"] for it in result["rounds"]][-4:] == [*["rejected"] * 3, "no_directive"]
     assert "Leave counting them to a script" in result["remarks"][0]

@@ -99,22 +99,22 @@ def test_a_refused_directive_can_be_shortened_or_moved(shop):
     assert shop.outcomes(result) == ["refused", "refused", "kept", "converged"]
 
 
-def test_one_lucky_play_does_not_clear_a_text_that_failed(shop):
-    shop.models["small"] = lambda it: "fix: it" if 12 < len(shop.asked("small")) <= 18 else "Fixed it"
+def test_a_directive_that_luck_kept_is_not_proposed(shop):
+    shop.models["small"] = lambda it: "fix: it" if 6 < len(shop.asked("small")) <= 12 else "Fixed it"
     result = shop.refine(code=1)
-    assert (result["status"], shop.outcomes(result)) == ("stalled", ["rejected"] * 3)
+    assert (result["status"], result["proposal"], len(result["directives"])) == ("stalled", None, 1)
 
 
-@pytest.mark.parametrize("failing", [range(7, 13), range(13, 25)], ids=["directive", "judgement"])
-def test_an_outage_costs_no_round_and_no_verdict(shop, failing):
+@pytest.mark.parametrize("after", [6, 12], ids=["directive", "judgement"])
+def test_an_outage_costs_no_round_and_no_verdict(shop, after):
     shop.models["small"] = lambda it: (
-        Raw(400, "overloaded") if len(shop.asked("small")) in failing else follows_the_directive(it)
+        Raw(400, "overloaded") if len(shop.asked("small")) > after else follows_the_directive(it)
     )
-    assert "gave no usable results" in shop.refine(code=2)["error"]
+    assert "HTTP 400: overloaded" in shop.refine(code=2)["error"]
 
+    shop.models["small"] = follows_the_directive
     result = shop.refine()
     assert shop.outcomes(result) == ["kept", "converged"] and result["proposal"]
-    assert result["spend"]["trials"] == len(shop.server.requests)
 
 
 def test_a_directive_that_itself_causes_errors_is_given_up(shop):
@@ -222,7 +222,7 @@ def test_errors_are_not_taken_for_failures_or_for_stalling(shop):
         shop.proposing(Raw(400, "no"), Raw(200, {"choices": [{"message": {"content": "{oops"}}]}), GOOD),
     )
     shop.models["small"] = lambda request: Raw(400, "overloaded")
-    assert "6 of 6 trials ended in an infrastructure error" in shop.refused(refine=proposer)
+    assert "trials in a row ended in the same error" in shop.refused(refine=proposer)
     shop.models["small"] = healthy
     assert "The proposer could not be asked" in shop.refused(refine=proposer)
     assert shop.outcomes(shop.refine(refine=proposer)) == ["refused", "kept", "converged"]

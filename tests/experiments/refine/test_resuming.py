@@ -70,7 +70,7 @@ def test_an_interrupted_run_repeats_only_the_call_in_flight(shop, name, at):
     result = shop.refine(**changes)
 
     assert shop.outcomes(result) == ["kept", "converged"] and result["proposal"]
-    assert (len(shop.asked("small")), len(shop.asked("proposer"))) == (24 + 1, 1)
+    assert (len(shop.asked("small")), len(shop.asked("proposer"))) == (36 + 1, 1)
     assert shop.repo.findings() == []
 
 
@@ -83,4 +83,4 @@ def test_a_subject_that_changes_meanwhile_gets_no_proposal(shop):
     shop.models["small"] = edit_meanwhile
     assert "has changed since this refinement began" in shop.refine(code=1, concurrency=1)["error"]
     shop.repo.git("restore", shop.skill)
-    assert shop.refine(concurrency=1)["spend"]["trials"] == len(shop.server.requests) == 24
+    assert shop.refine(concurrency=1)["spend"]["trials"] == len(shop.server.requests) == 36

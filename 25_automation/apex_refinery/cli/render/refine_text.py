@@ -18,9 +18,10 @@ _COLOURS = {"converged": "green", "kept": "green", "needs_directive": "cyan"}
 def plan_text(start: RefineStart) -> str:
     setup, proposer = start.setup, start.setup.settings.proposer
     bounds = [f"{name} {limit:,}" for name, limit in setup.spec.budget.as_dict().items() if limit is not None]
+    judged = start.final.design.trials
     values = {
-        "tuning": f"{count(len(setup.sides.tuning), 'case')}, {start.trials_per_play:,} trials for each play",
-        "held out": f"{count(len(setup.sides.held_out), 'case')}, {start.final.design.trials:,} trials once",
+        "tuning": f"{count(len(setup.sides.tuning), 'case')}, {start.trials_per_play:,} trials for them all",
+        "held out": f"{count(len(setup.sides.held_out), 'case')}, up to {judged:,} trials, once",
         "criteria": "\n".join(map(str, setup.criteria)) or "each case's own checks",
         "proposer": proposer if isinstance(proposer, str) else str(proposer.get("model", proposer["kind"])),
         "budget": ", ".join(bounds) or "none",
@@ -41,7 +42,7 @@ def show_round(done: Round) -> None:
     values = {
         "played": f"{count(done.played, 'conversation')}, of which {done.passed:,} passed",
         "worst": done.failure,
-        "change": done.directive.text if done.directive else None,
+        "change": str(done.directive) if done.directive else None,
         "result": f"{done.reason} {'Going on.' if done.goes_on else 'Stopping.'}",
     }
     title = f"Round {done.number}: {_coloured(done.outcome)}"

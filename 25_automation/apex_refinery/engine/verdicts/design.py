@@ -99,8 +99,6 @@ class Design(Struct, forbid_unknown_fields=True):
             return f"{self.grading} grading gives no verdict to wait for"
         if self.rounds < 2:
             return "there is only one round"
-        if self.harm_only:
-            return "some cases are there only to show harm"
         return None if self.ordinary_cases else "regression cases always play every round"
 
     @property

@@ -172,8 +172,13 @@ class _Contender:
             return "ineligible"
         if self._test.shows_gain:
             # Fewer trials find less harm. Where the gain could hide some, the other cases must be ahead too.
-            could_hide_harm = bool(others) and (design.target_cases or design.objective != "pass_rate")
-            return None if could_hide_harm and _z_score([it.gain for it in others]) < 1.5 else "won"
+            exposed = [[it for it in others if it.case in design.harm_only]]
+            exposed += [others] if design.target_cases or design.objective != "pass_rate" else []
+            return (
+                "won"
+                if all(_z_score([it.gain for it in cases]) >= 1.5 for cases in exposed if cases)
+                else None
+            )
         is_futile = not self._may_be_fixed and _z_score(gains) < _futility_bound(progress)
         return "futile" if is_futile else None
 
@@ -181,10 +186,8 @@ class _Contender:
         objective = self._design.objective
         before, after = case_means(self._baseline, objective), case_means(self._own, objective)
         sign = 1 if objective in QUALITY_OBJECTIVES else -1
-        return [
-            sign * (after[case] - before[case]) if case in before and case in after else 0.0
-            for case in self._design.cases
-        ]
+        judged = (before.keys() & after.keys()).difference(self._design.harm_only)
+        return [sign * (after[case] - before[case]) if case in judged else 0.0 for case in self._design.cases]
 
 
 def _z_score(gains: Sequence[float]) -> float:

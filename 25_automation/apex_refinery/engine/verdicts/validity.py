@@ -26,7 +26,7 @@ def reasons_invalid(
         *_unplanned(design, planned, trials),
         *_errors(trials, variants),
     ]
-    reasons += [*_incomparable(variants), *_not_deterministic(design, variants)]
+    reasons += [*incomparable(variants), *_not_deterministic(design, variants)]
     return reasons or ([] if trials else ["No trial finished."])
 
 
@@ -68,7 +68,7 @@ def _errors(trials: Sequence[Trial], variants: ByVariant) -> Iterator[str]:
             yield f"Infrastructure errors are imbalanced: {counts}."
 
 
-def _incomparable(variants: ByVariant) -> Iterator[str]:
+def incomparable(variants: ByVariant) -> Iterator[str]:
     found = {name: {trial.selected for trial in own if trial.selected} for name, own in variants.items()}
     for name, kinds in found.items():
         if kinds == {"nothing"}:

@@ -1,4 +1,4 @@
-"""One small addition to a subject's text."""
+"""One small edit of a subject's text: it adds a sentence or two, or replaces or deletes a passage."""
 
 from apex_refinery.changes.proposals.request import clean_text
 from apex_refinery.common.redaction import redact
@@ -12,11 +12,20 @@ class Directive(Struct):
     """A passage of the instructions that it goes right after. Without one it is appended."""
     why: str = ""
     """Why its author thinks that the failure happens."""
+    replaces: str = ""
+    """A passage that it takes the place of. With no text of its own, it deletes that."""
 
     def cleaned(self) -> "Directive":
         """On one line, and fit to be stored."""
-        text, clarifies, why = (redact(clean_text(part)) for part in self.as_tuple())
-        return Directive(" ".join(text.split()), clarifies, " ".join(why.split()))
+        text, clarifies, why, replaces = (redact(clean_text(part)) for part in self.as_tuple())
+        return Directive(" ".join(text.split()), clarifies, " ".join(why.split()), replaces)
+
+    def __str__(self) -> str:
+        """How reports and the memory of rejections name it."""
+        if not self.replaces:
+            return self.text
+        passage = " ".join(self.replaces.split())
+        return f'Replace "{passage}" with: {self.text}' if self.text else f'Delete "{passage}"'
 
 
 def says(text: str, passage: str) -> bool:

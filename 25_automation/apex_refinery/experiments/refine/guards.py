@@ -78,11 +78,12 @@ class Guards:
         size = len(working_copy.part(()))
         self._cap = max_growth or max(limits.REFINE_GROWTH_CHARACTERS, size // 4)
 
-    def room(self, kept: Sequence[Directive]) -> int:
-        """How long the next directive may be."""
-        left = [limits.DIRECTIVE_CHARACTERS, self._cap - sum(len(it.text) for it in kept)]
+    def room(self, kept: Sequence[Directive], freed: int = 0) -> int:
+        """How long the next directive may be, if it takes the place of `freed` characters."""
+        grown = sum(len(it.text) - len(it.replaces) for it in kept)
+        left = [limits.DIRECTIVE_CHARACTERS, self._cap - grown + freed]
         if self._working_copy.aim == "description":
-            left.append(_DESCRIPTION_CHARACTERS - len(self._working_copy.part(kept)) - len(". "))
+            left.append(_DESCRIPTION_CHARACTERS - len(self._working_copy.part(kept)) - len(". ") + freed)
         return max(0, min(left))
 
     def objection(self, directive: Directive, kept: Sequence[Directive], rejected: Sequence[Rejected]) -> str:
@@ -97,24 +98,33 @@ class Guards:
         self, directive: Directive, kept: Sequence[Directive], rejected: Sequence[Rejected]
     ) -> Iterator[str]:
         text = directive.text
-        if not text or visible(text) != text:
+        if not (text or directive.replaces) or visible(text) != text:
             yield "It is empty, or holds control characters."
         if "[REDACTED:" in text:
             yield "It holds something that looks like a secret."
-        if len(text) > (room := self.room(kept)):
+        if len(text) > (room := self.room(kept, len(directive.replaces))):
             yield f"It passes the cap on growth: it has {len(text):,} characters, and {room:,} are allowed."
         if copied := self._copying.found_in(text):
             yield f"It copies a case's {copied}, which would pass that case and teach nothing."
-        if says(self._working_copy.part(kept), text):
+        if text == directive.replaces or (
+            not directive.replaces and says(self._working_copy.part(kept), text)
+        ):
             yield "The text already says this."
-        if was_tried(text, rejected):
+        if was_tried(str(directive), rejected):
             yield "It was already tried on this very text, and rejected."
 
     def _objections_to_place(self, directive: Directive, kept: Sequence[Directive]) -> Iterator[str]:
-        if directive.clarifies and self._working_copy.aim == "description":
+        aim, text = self._working_copy.aim, self._working_copy.part(kept)
+        passage = directive.clarifies or directive.replaces
+        if directive.clarifies and directive.replaces:
+            yield "It cannot both follow a passage and replace one."
+        elif directive.clarifies and aim == "description":
             yield "A description can only be added to at its end."
-        elif directive.clarifies and self._working_copy.part(kept).count(directive.clarifies) != 1:
-            yield "The passage that it clarifies must occur exactly once in the instructions."
+        elif passage and text.count(passage) != 1:
+            verb = "clarifies" if directive.clarifies else "replaces"
+            yield f"The passage that it {verb} must occur exactly once in the {aim}."
+        elif not directive.text and directive.replaces.strip() == text:
+            yield f"It would leave no {aim}."
 
     def _objections_to_effect(self, directives: Sequence[Directive]) -> Iterator[str]:
         working_copy = self._working_copy

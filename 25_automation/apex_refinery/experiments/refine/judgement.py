@@ -1,5 +1,7 @@
 """How a refinement ends: one experiment on the held-out cases, and a proposal if it shows a gain."""
 
+import re
+from collections.abc import Iterator
 from itertools import count
 from typing import NamedTuple
 
@@ -16,11 +18,12 @@ from apex_refinery.experiments.plans import (
     held_out_uses,
     with_evidence_check,
 )
-from apex_refinery.experiments.refine.critique import FailedConversation, critique
+from apex_refinery.experiments.refine.critique import FailedConversation, critique, failing_cases
 from apex_refinery.experiments.refine.directive import Directive
 from apex_refinery.experiments.refine.setup import CANDIDATE, Setup
 from apex_refinery.experiments.refine.state import RefineState
 from apex_refinery.experiments.refine.trials import RefineTrials
+from apex_refinery.experiments.refine.working_copy import WorkingCopy
 from apex_refinery.experiments.reports import ExperimentResult, result_of
 from apex_refinery.experiments.runs import file_result, remember
 from apex_refinery.experiments.variants import BASELINE
@@ -67,11 +70,13 @@ class PlannedJudgement(NamedTuple):
     earlier: ExperimentResult | None
 
 
-def plan_judgement(setup: Setup, kept: list[Directive], notify: Notify) -> PlannedJudgement:
+def plan_judgement(
+    setup: Setup, kept: list[Directive], rounds: int | None, notify: Notify
+) -> PlannedJudgement:
     """Its id comes from its design, so that the same bytes are never judged twice on the same cases."""
     with open_workspace(setup.worktree.root, notify) as workspace:
         require_unchanged(workspace, setup)
-        plan, filed = _plan(workspace, setup, kept), workspace.records.experiments
+        plan, filed = _plan(workspace, setup, kept, rounds), workspace.records.experiments
         hashes = (digest([setup.target.about, plan.experiment.fingerprint, again])[:8] for again in count())
         ids = (f"EXP-{id_stem(setup.target.name)}-{it}" for it in hashes)
         id = next(it for it in ids if it not in filed or filed[it].verdict != "invalid")
@@ -94,7 +99,7 @@ def judge(planned: PlannedJudgement, trials: RefineTrials, commit: bool | None, 
         experiment=result.record.id,
         verdict=verdict.verdict,
         reasons=verdict.reasons,
-        trials=len(plan.held_out) * plan.experiment.design.rounds,
+        trials=sum(it.variant == CANDIDATE and it.case in plan.held_out for it in result.record.trials),
         passed_before=sum(case.baseline.passed for case in unseen),
         passed_after=sum(case.candidate.passed for case in unseen),
         is_eligible=comparison.eligible,
@@ -110,10 +115,9 @@ def require_unchanged(workspace: Workspace, setup: Setup) -> None:
         )
 
 
-def _plan(workspace: Workspace, setup: Setup, kept: list[Directive]) -> ExperimentPlan:
-    working_copy, experiment = setup.working_copy, setup.on_held_out_cases(kept)
-    added = one_line(" ".join(it.text for it in kept), 400)
-    hypothesis = f'If "{added}" is added to the {working_copy.aim}, then more held-out cases pass.'
+def _plan(workspace: Workspace, setup: Setup, kept: list[Directive], rounds: int | None) -> ExperimentPlan:
+    working_copy, experiment = setup.working_copy, setup.on_held_out_cases(kept, rounds)
+    hypothesis = f"More held-out cases pass after this. {one_line(working_copy.summary(kept), 400)}"
     variants = {BASELINE: working_copy.frozen(()), CANDIDATE: working_copy.frozen(kept)}
     held_out = held_out_hashes(setup.sides.held_out)
     uses = held_out_uses(workspace, held_out)
@@ -123,7 +127,7 @@ def _plan(workspace: Workspace, setup: Setup, kept: list[Directive]) -> Experime
     return with_evidence_check(workspace, plan)
 
 
-_UNTOLD_CAUSE = "Likely: the text did not say what the directives add, since adding them helped."
+_UNTOLD_CAUSE = "Likely: the text was silent or wrong where the directives change it, since they helped."
 
 
 def file_proposal(trials: RefineTrials, judgement: Judgement, commit: bool | None, notify: Notify) -> str:
@@ -149,9 +153,7 @@ def file_proposal(trials: RefineTrials, judgement: Judgement, commit: bool | Non
 def _fixed_failure(trials: RefineTrials) -> FailedConversation | None:
     """A conversation that failed at first, of a case that now always passes."""
     state = trials.state
-    first = trials.play(state.first_play or 1, ())
-    last = trials.play(state.standing_play or state.play, state.kept)
-    failing = {trial.case for trial in last.trials if trial.status != "passed"}
+    first, failing = trials.played(state.first_play or 1, CANDIDATE), failing_cases(trials.known().trials)
     examples = (it for failure in critique(first, trials.setup.sides.tuning) for it in failure.examples)
     return next((it for it in examples if it.case.id not in failing), None)
 
@@ -168,7 +170,7 @@ def _content(
 ) -> ProposalContent:
     kept = state.kept
     rounds = [
-        f'Round {it.number} {it.outcome} "{it.directive.text}" {it.reason}'
+        f'Round {it.number} {it.outcome} "{it.directive}" {it.reason}'
         for it in state.rounds
         if it.directive and it.outcome in ("kept", "rejected")
     ]
@@ -176,7 +178,13 @@ def _content(
         subject=setup.target.about,
         source="experiment",
         failure=str(state.rounds[0].failure),
-        evidence=[*([_quoted(fixed)] if fixed else []), *rounds, str(judgement), *state.notes],
+        evidence=[
+            *([_quoted(fixed)] if fixed else []),
+            *rounds,
+            str(judgement),
+            *state.notes,
+            *removals(setup.working_copy, state),
+        ],
         root_cause=" ".join(dict.fromkeys(it.why for it in kept if it.why)) or _UNTOLD_CAUSE,
         patch_summary=setup.working_copy.summary(kept),
         regression_test=fixed.case.id if fixed else None,
@@ -184,6 +192,22 @@ def _content(
         verification=[f"apex experiment report {judgement.experiment}"],
         edit=setup.working_copy.frozen(kept).edit,
     )
+
+
+def removals(working_copy: WorkingCopy, state: RefineState) -> Iterator[str]:
+    """For the approver: each passage of the original that is gone, and whether a case speaks for that."""
+    original = working_copy.part(())
+    for done in (it for it in state.rounds if it.outcome == "kept"):
+        assert done.directive
+        if not (passage := done.directive.replaces) or passage not in original:
+            continue
+        gone = f'"{one_line(passage, 400)}"'
+        if done.directive.text:
+            yield f"No case covers the removal of {gone}: the gain may come from its replacement alone."
+        elif re.search(r"[.!?]\s|\n", passage.strip()):
+            yield f"No case covers each part of {gone}: {', '.join(done.cases)} gain from losing it all."
+        else:
+            yield f"{gone} is deleted, and these cases do better without it: {', '.join(done.cases)}."
 
 
 def _quoted(example: FailedConversation) -> str:

@@ -1,19 +1,16 @@
 """`apex refine`: plan a refinement, then run or resume it. It never promotes."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 from apex_refinery.changes.proposals.records import id_stem
-from apex_refinery.common.errors import ApexError, Refusal
+from apex_refinery.common.errors import ApexError
 from apex_refinery.common.structs import Struct
-from apex_refinery.engine.check_types.table import advice_on
 from apex_refinery.engine.preparation import Experiment
 from apex_refinery.engine.scheduler import journal
 from apex_refinery.engine.scheduler.budget import OutOfBudget
-from apex_refinery.engine.trial import CheckOutcome
 from apex_refinery.experiments.refine import state as states
-from apex_refinery.experiments.refine.brief import AwaitsDirective, BriefWriter, NoUsableAnswer, Proposer
-from apex_refinery.experiments.refine.critique import Failure, Playthrough, critique, weigh, why_unusable
+from apex_refinery.experiments.refine.brief import AwaitsDirective
 from apex_refinery.experiments.refine.directive import Directive
 from apex_refinery.experiments.refine.judgement import (
     Judgement,
@@ -21,136 +18,18 @@ from apex_refinery.experiments.refine.judgement import (
     file_proposal,
     judge,
     plan_judgement,
+    removals,
 )
+from apex_refinery.experiments.refine.loop import Loop, OnRound
 from apex_refinery.experiments.refine.proposers import give_up, proposer_of, question_for
 from apex_refinery.experiments.refine.rejections import file_rejections
 from apex_refinery.experiments.refine.report import Refined, Status, ending_of
 from apex_refinery.experiments.refine.setup import RefineRequest, Setup, definition_of, set_up
-from apex_refinery.experiments.refine.state import FINISHED, PATIENCE, Outcome, RefineState, Round
+from apex_refinery.experiments.refine.state import RefineState
 from apex_refinery.experiments.refine.trials import Engine, RefineTrials, plain_engine
 from apex_refinery.experiments.runs import require_ready_to_file
 from apex_refinery.repository.session import Notify
 from apex_refinery.repository.workspace import Workspace, open_workspace
-
-OnRound = Callable[[Round], None]
-
-
-class Loop:
-    """The rounds: run the tuning cases (a play), try one directive on the worst failure, keep it or not.
-
-    `save` stores the state. Any step before it can be repeated at no cost, so a kill loses nothing.
-    """
-
-    def __init__(self, trials: RefineTrials, proposer: Proposer, save: Callable[[], None]) -> None:
-        self._setup, self._state = trials.setup, trials.state
-        self._trials, self._proposer, self._save = trials, proposer, save
-        self._briefing, self._design = BriefWriter(self._setup), self._setup.on_tuning_cases(()).design
-
-    def run(self, given: Directive | None, on_round: OnRound) -> None:
-        """`given` is the caller's own next directive."""
-        state = self._state
-        while not state.has_ended:
-            if given and not state.pending:
-                self._take(given)
-            given = None if given == state.pending else given
-            on_round(self._round())
-
-    def _take(self, given: Directive) -> None:
-        """A caller can correct a refused directive, so it costs no round."""
-        if objection := self._briefing.objection(given, self._state.kept):
-            raise Refusal(f"The directive is refused. {objection}", "Nothing is lost. Give another.")
-        self._state.pending = given
-        self._save()
-
-    def _round(self) -> Round:
-        play = self._opening_play()
-        failures = critique(play, self._setup.sides.tuning)
-        self._take_notes(failures)
-        if not failures:
-            self._state.pending = None
-            return self._close(play, failures, "converged", "All criteria hold.")
-        return self._close(play, failures, *self._improve(play, failures))
-
-    def _opening_play(self) -> Playthrough:
-        state = self._state
-        play = self._trials.play(state.play, state.kept)
-        if problem := why_unusable(self._design, play):
-            raise self._interrupted(problem)
-        state.first_play = state.first_play or state.play
-        if state.standing_play and not any(trial.status == "failed" for trial in play.trials):
-            # One lucky play does not clear a text that has been seen to fail.
-            return self._trials.play(state.standing_play, state.kept)
-        state.standing_play = state.play
-        return play
-
-    def _interrupted(self, problem: str) -> ApexError:
-        self._state.play += 2  # A log keeps its errors, so the round needs a new one.
-        self._save()
-        return ApexError(
-            f"This round gave no usable results. {problem}", "Fix the cause, then run again to resume."
-        )
-
-    def _improve(self, play: Playthrough, failures: Sequence[Failure]) -> tuple[Outcome, str]:
-        state = self._state
-        try:
-            directive = state.pending or self._proposer(self._briefing.brief(state.kept, failures))
-        except NoUsableAnswer as problem:
-            return "refused", str(problem)
-        if directive is None:
-            reason = FINISHED if self._proposer is give_up else "The proposer has nothing more to try."
-            return "no_directive", reason
-        state.pending = directive = directive.cleaned()
-        self._save()
-        if objection := self._briefing.objection(directive, state.kept):
-            self._briefing.remember(directive, state.kept, objection, was_played=False)
-            return "refused", objection
-        return self._try(directive, play)
-
-    def _try(self, directive: Directive, before: Playthrough) -> tuple[Outcome, str]:
-        state = self._state
-        after = self._trials.play(state.play + 1, [*state.kept, directive])
-        if problem := why_unusable(self._design, after):
-            if not state.was_unmeasured:
-                state.was_unmeasured = True
-                raise self._interrupted(problem)
-            # The text without it has played well in between, so this was no outage.
-            reason = f"It could not be measured, twice. {problem}"
-            self._briefing.remember(directive, state.kept, reason, was_played=False)
-            return "rejected", reason
-        original = self._trials.play(state.first_play or state.play, ())
-        helps, reason = weigh(self._design, original, before, after)
-        if not helps:
-            self._briefing.remember(directive, state.kept, reason, was_played=True)
-        return "kept" if helps else "rejected", reason
-
-    def _close(self, play: Playthrough, failures: Sequence[Failure], outcome: Outcome, reason: str) -> Round:
-        state = self._state
-        is_patient = outcome in ("rejected", "refused") and state.rounds_without_progress + 1 < PATIENCE
-        seen = (len(play.trials), play.passed, str(failures[0]) if failures else None)
-        done = Round(
-            len(state.rounds) + 1, *seen, outcome, reason, state.pending, outcome == "kept" or is_patient
-        )
-        state.rounds.append(done)
-        if outcome == "kept":
-            self._drop_advice()
-        state.pending, state.was_unmeasured = None, False
-        # The play that kept a directive opens the next round. Otherwise that round plays afresh.
-        state.play += 1 if outcome == "kept" else 2 if done.goes_on else 0
-        state.standing_play = state.play if outcome == "kept" else state.standing_play
-        self._save()
-        return done
-
-    def _take_notes(self, failures: Sequence[Failure]) -> None:
-        failed = [failure.check for failure in failures]
-        outcomes = (CheckOutcome(it.label, False, each.detail) for it in failures for each in it.examples)
-        notes = (it.note for it in self._setup.criteria if it.note and it.check in failed)
-        self._drop_advice()
-        self._state.notes = list(dict.fromkeys([*self._state.notes, *notes, *advice_on(outcomes)]))
-
-    def _drop_advice(self) -> None:
-        """A check type's advice is about the text as it last played, so it ends with the failure."""
-        own = {it.note for it in self._setup.criteria}
-        self._state.notes = [it for it in self._state.notes if it in own]
 
 
 class RefineOptions(Struct):
@@ -176,7 +55,7 @@ class RefineStart(Struct):
 
     @property
     def trials_per_play(self) -> int:
-        return len(self.tuning.cases) * self.tuning.design.rounds
+        return self.setup.search_design.trials
 
     @property
     def experiments(self) -> list[Experiment]:
@@ -190,6 +69,8 @@ class RefineStart(Struct):
         least, limit = 2 * self.trials_per_play + self.final.design.trials, self.setup.spec.budget.max_trials
         if limit is not None and limit < least:
             yield f"`max_trials` is {limit:,}. One directive and its judgement need {least:,}."
+        if limit is not None and self.setup.search_design.rounds > 1:
+            yield "Every kept directive plays all the `rounds`. Leave them out to try more within the budget."
         yield from (it for it in self.tuning.warnings if it.startswith(("The judge", "Each variant is")))
 
 
@@ -278,14 +159,15 @@ class _RefineSession(Struct):
 
     def report(self, status: Status, summary: str) -> Refined:
         state, name = self.state, self.start.setup.target.name
-        kept = [it.text for it in state.kept]
+        kept = list(map(str, state.kept))
+        remarks = [*state.notes, *removals(self.start.setup.working_copy, state)]
         return Refined(
-            status, None, state.id, name, summary, state.rounds, kept, None, self.trials.spend, state.notes
+            status, None, state.id, name, summary, state.rounds, kept, None, self.trials.spend, remarks
         )
 
     def _planned_judgement(self) -> PlannedJudgement | None:
-        kept = self.state.kept
-        return plan_judgement(self.start.setup, kept, self.notify) if kept else None
+        kept, rounds = self.state.kept, self.state.judgement_rounds
+        return plan_judgement(self.start.setup, kept, rounds, self.notify) if kept else None
 
     def _concluded(self, planned: PlannedJudgement | None, bound: str | None) -> Refined:
         """`bound` says why the budget cut the rounds short."""
@@ -304,6 +186,7 @@ class _RefineSession(Struct):
             )
         elif planned.id not in self.state.experiments:
             self.state.experiments.append(planned.id)
+            self.state.judgement_rounds = planned.plan.experiment.spec.rounds
             self._save()
         judgement = judge(planned, self.trials, self.options.commit, self.notify)
         if judgement.verdict == "invalid":

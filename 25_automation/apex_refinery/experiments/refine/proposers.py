@@ -6,8 +6,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
-from apex_refinery.common.errors import ApexError
-from apex_refinery.common.validation import Fields, MaybeBlank, Text, ValidationError, parse
+from apex_refinery.common.validation import Fields, MaybeBlank, ValidationError, parse
 from apex_refinery.common.words import split_words
 from apex_refinery.engine.cases.case import Case, Check, user_turn
 from apex_refinery.engine.check_types.table import is_trigger, should_trigger, type_of
@@ -76,15 +75,19 @@ _INSTRUCTIONS = b"""\
 You improve the instructions of an AI assistant, by one small directive at a time.
 
 Reply with one JSON object and nothing else:
-{"why": "the likely cause, in one sentence", "directive": "one or two sentences to add", "clarifies": null}
+{"why": "the likely cause, in one sentence", "directive": "one or two sentences to add", "clarifies": null,
+ "replaces": null}
 
 To put the directive right after a sentence of the instructions, quote that sentence exactly in "clarifies".
+If a passage of the instructions causes the failure, quote it exactly in "replaces", and the directive takes
+its place. To delete that passage, leave "directive" empty.
 """
 _PROPOSER = Variant({"proposer.md": _INSTRUCTIONS}, "proposer.md")
 
 
 class _Reply(Fields, forbid_unknown_fields=False):
-    directive: Text
+    directive: MaybeBlank = ""
+    replaces: MaybeBlank = ""
     clarifies: MaybeBlank = ""
     why: MaybeBlank = ""
 
@@ -98,23 +101,22 @@ def question_for(setup: Setup, runner: dict[str, Any], prompt: str) -> Experimen
 
 def ask_a_model(runner: dict[str, Any], trials: RefineTrials, brief: Brief) -> Directive | None:
     """The call is a trial, so it is budgeted, confined and resumable."""
-    play = trials.ask(question_for(trials.setup, runner, str(brief)))
-    if error := play.trials[0].error:
-        raise ApexError(f"The proposer could not be asked: {error}.", "Fix that, then run again to resume.")
-    return _directive_in(play.transcripts["brief", 1]["output"].strip())
+    return _directive_in(trials.ask(question_for(trials.setup, runner, str(brief))).strip())
 
 
 def _directive_in(reply: str) -> Directive:
     """A bare sentence is taken too."""
     fenced = re.search(r"(?s)```(?:json)?(.*)```", reply)
     text = (fenced[1] if fenced else reply).strip()
-    if '"directive"' not in text and not text.startswith("{"):
+    if not re.search('"(?:directive|replaces)"', text) and not text.startswith("{"):
         return Directive(text)
     try:
         fields = parse(strict_json(text[text.find("{") : text.rfind("}") + 1]), _Reply)
-        return Directive(fields.directive, fields.clarifies, fields.why)
     except (ValueError, ValidationError) as error:
         raise NoUsableAnswer(f"The proposer's reply cannot be read: {error}.") from None
+    if not (fields.directive or fields.replaces):
+        raise NoUsableAnswer("The proposer's reply holds no directive.")
+    return Directive(fields.directive, fields.clarifies, fields.why, fields.replaces)
 
 
 def ask_the_caller(brief: Brief) -> Directive | None:

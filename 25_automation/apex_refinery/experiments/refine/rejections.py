@@ -68,7 +68,7 @@ def file_rejections(
 ) -> None:
     """Only what this run played. A refusal may quote a case, and an older note may have been redacted."""
     own = {
-        one_line(it.directive.text, 600) for it in state.rounds if it.directive and it.outcome == "rejected"
+        one_line(str(it.directive), 600) for it in state.rounds if it.directive and it.outcome == "rejected"
     }
     if not (played := [it for it in tried_here(worktree, target, [_DIRECTIVE]) if it.text in own]):
         return

@@ -7,7 +7,7 @@ from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import count
 from apex_refinery.engine.scheduler.budget import Spend
 from apex_refinery.experiments.refine.judgement import Judgement
-from apex_refinery.experiments.refine.state import FINISHED, PATIENCE, RefineState, Round
+from apex_refinery.experiments.refine.state import FINISHED, RefineState, Round
 
 Status = Literal["converged", "stalled", "out_of_budget", "needs_directive"]
 _BEYOND_INSTRUCTIONS = (
@@ -27,7 +27,7 @@ class Refined(Struct):
     held_out: Judgement | None
     spend: Spend
     remarks: list[str]
-    """The notes of the criteria that failed."""
+    """The notes of the criteria that failed, and what was removed from the text."""
     brief: str | None = None
     """What to fix, where the status is `needs_directive`."""
 
@@ -54,7 +54,8 @@ def _of_the_rounds(state: RefineState) -> Iterator[str]:
         change = f"with {count(len(state.kept), 'directive')}" if state.kept else "so nothing was changed"
         yield f"All criteria hold on the tuning cases, {change}."
     else:
-        yield last.reason if last.outcome == "no_directive" else f"{PATIENCE} rounds made no progress."
+        misses = f"{state.rounds_without_progress} rounds made no progress."
+        yield last.reason if last.outcome == "no_directive" else misses
         yield str(last.failure) if last.reason == FINISHED else f"{last.failure} {_BEYOND_INSTRUCTIONS}"
 
 

@@ -24,9 +24,10 @@ from apex_refinery.engine.cases.fields import DEFAULT_PLAYER_TURNS, PlayerTurns
 from apex_refinery.engine.cases.source import CaseFile
 from apex_refinery.engine.check_types.table import should_trigger
 from apex_refinery.engine.preparation import Experiment, prepare
+from apex_refinery.engine.runners.interface import Variant
 from apex_refinery.engine.spec import Spec, explained, refuse_credentials
 from apex_refinery.engine.values import digest
-from apex_refinery.engine.verdicts.design import QUALITY_OBJECTIVES
+from apex_refinery.engine.verdicts.design import QUALITY_OBJECTIVES, Design
 from apex_refinery.experiments.definition import Definition, define, named_runners, read_file
 from apex_refinery.experiments.hooks import hooks_of
 from apex_refinery.experiments.plans import RunEnvironment, environment_of, stated_cases
@@ -105,6 +106,9 @@ def _proposer(workspace: Workspace, chosen: object, keys: Keys) -> str | dict[st
 
 CANDIDATE = "B"
 _ROUNDS_FOR_FEW_CASES = 5
+# With fewer held-out cases, even a gain on every one is no proof after a single round.
+_ENOUGH_TO_STOP_EARLY = 8
+_JUDGEMENT_SHARE = 0.2
 
 
 class RefineRequest(Struct):
@@ -133,18 +137,35 @@ class Setup(Struct):
     rest_of_suite: Sequence[Case] = ()
     """The tuning cases, and any other that the subject has. The judgement looks for harm on them."""
 
-    def on_tuning_cases(self, directives: Sequence[Directive]) -> Experiment:
-        return self._prepared(self.spec.replace(target_cases=()), directives, self.sides.tuning)
+    stated: frozenset[str] = frozenset()
+    """The keys that the user gave, in the file, the settings or flags."""
 
-    def on_held_out_cases(self, directives: Sequence[Directive]) -> Experiment:
-        """They are its targets, so that a few of them can still show `fixed`. Regression cases always run."""
-        cases = _judged(self.sides)
-        spec = self.spec.replace(target_cases=tuple(case.id for case in self.sides.held_out))
-        experiment = self._prepared(spec, directives, cases, self.rest_of_suite)
+    @property
+    def search_design(self) -> Design:
+        """A case plays once, and again only where there is doubt, unless the user asked for more rounds."""
+        design = self.on_tuning_cases(()).design.replace(stopping="fixed")
+        return design.replace(variants=(CANDIDATE,), rounds=design.rounds if "rounds" in self.stated else 1)
+
+    def on_tuning_cases(
+        self, directives: Sequence[Directive], baseline: Sequence[Directive] = ()
+    ) -> Experiment:
+        variants = self._variants(baseline, directives)
+        return prepare(
+            self.spec.replace(target_cases=()), variants, self.sides.tuning, self.environment.context
+        )
+
+    def on_held_out_cases(self, directives: Sequence[Directive], rounds: int | None = None) -> Experiment:
+        """A few held-out cases become its targets, so that they can still show `fixed`."""
+        are_few = len(self.sides.held_out) < _ENOUGH_TO_STOP_EARLY
+        cases = [it.replace(role="regression") if are_few else it for it in _judged(self.sides)]
+        targets = tuple(case.id for case in self.sides.held_out if are_few)
+        spec = self.spec.replace(target_cases=targets, rounds=rounds or self._affordable_rounds())
+        if not are_few and "stopping" not in self.stated:
+            spec = spec.replace(stopping="early")
+        given = (self._variants((), directives), cases, self.environment.context)
+        experiment = prepare(spec, *given, harm_only=self.rest_of_suite)
         if experiment.power.obstacle:
-            return self._prepared(
-                spec.replace(rounds=_ROUNDS_FOR_FEW_CASES), directives, cases, self.rest_of_suite
-            )
+            return prepare(spec.replace(rounds=_ROUNDS_FOR_FEW_CASES), *given, harm_only=self.rest_of_suite)
         return experiment
 
     def key(self) -> str:
@@ -152,23 +173,20 @@ class Setup(Struct):
         parts = (self.on_tuning_cases(()).fingerprint, set_hash(self.sides.held_out), self.working_copy.aim)
         return f"{id_stem(self.target.name)}-{digest([self.target.about, *parts])[:12]}"
 
-    def _prepared(
-        self,
-        spec: Spec,
-        directives: Sequence[Directive],
-        cases: Sequence[Case],
-        harm_only: Sequence[Case] = (),
-    ) -> Experiment:
-        texts = {BASELINE: (), CANDIDATE: directives}
-        variants = {
-            name: self.environment.blinded(self.working_copy.frozen(it).variant) for name, it in texts.items()
-        }
-        return prepare(spec, variants, cases, self.environment.context, harm_only=harm_only)
+    def _affordable_rounds(self) -> int:
+        """The search must leave room for the judgement's greatest spend, so that is held to a share."""
+        if "rounds" in self.stated or (limit := self.spec.budget.max_trials) is None:
+            return self.spec.rounds
+        a_round = 2 * (len(_judged(self.sides)) + len(self.rest_of_suite))
+        return max(2, min(self.spec.rounds, int(_JUDGEMENT_SHARE * limit / a_round)))
+
+    def _variants(self, before: Sequence[Directive], after: Sequence[Directive]) -> dict[str, Variant]:
+        frozen = {BASELINE: self.working_copy.frozen(before), CANDIDATE: self.working_copy.frozen(after)}
+        return {name: self.environment.blinded(it.variant) for name, it in frozen.items()}
 
 
 def _judged(sides: Split) -> list[Case]:
-    guarding = [case for case in sides.tuning if case.role == "regression"]
-    return [*guarding, *(case.replace(role="regression") for case in sides.held_out)]
+    return [*(case for case in sides.tuning if case.role == "regression"), *sides.held_out]
 
 
 def definition_of(workspace: Workspace, request: RefineRequest, cwd: Path) -> Definition:
@@ -209,6 +227,7 @@ def set_up(workspace: Workspace, definition: Definition, request: RefineRequest,
         list(rejected_by_people(workspace, target)),
         tried_on_record(workspace, target),
         [it for it in rest if definition.stated.trigger_cases or should_trigger(it) is None],
+        frozenset(key for key, value in definition.document.items() if value is not None),
     )
 
 

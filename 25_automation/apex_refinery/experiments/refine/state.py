@@ -2,6 +2,7 @@
 
 import json
 import secrets
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -9,10 +10,14 @@ from typing import Any, Literal
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.files import write_atomically
 from apex_refinery.common.structs import Struct
+from apex_refinery.experiments.refine.critique import Misses
 from apex_refinery.experiments.refine.directive import Directive
 
 Outcome = Literal["converged", "kept", "rejected", "refused", "no_directive"]
+# Rounds in a row that may keep nothing, where no budget bounds the search.
 PATIENCE = 3
+# With a budget, only a proposer whose edits cannot even be tried ends it early.
+MOST_REFUSALS = 10
 FINISHED = "It was finished on request."
 _FILE = "state.json"
 
@@ -27,6 +32,10 @@ class Round(Struct):
     reason: str
     directive: Directive | None = None
     goes_on: bool = False
+    check: str = ""
+    """The worst failure's."""
+    cases: Sequence[str] = ()
+    """Those that a kept directive mended, or else those that it was meant to."""
 
 
 @dataclass
@@ -34,10 +43,12 @@ class RefineState:
     id: str
     rounds: list[Round] = field(default_factory=list)
     play: int = 1
-    """The play that opens the present round. The next one tries its directive."""
+    """The number of the run that is next, or under way."""
     first_play: int | None = None
-    standing_play: int | None = None
-    """The play that counts for the present text: its latest with a failure, or else its first."""
+    plays: list[tuple[int, str]] = field(default_factory=list)
+    """Each run, and its variant, in which the present text has played."""
+    judgement_rounds: int | None = None
+    """Settled at the first judgement, so that another budget does not buy the same bytes a second one."""
     pending: Directive | None = None
     """Proposed, and not yet weighed."""
     was_unmeasured: bool = False
@@ -56,6 +67,11 @@ class RefineState:
         return len(self.rounds) - max((it.number for it in self.rounds if it.outcome == "kept"), default=0)
 
     @property
+    def misses(self) -> Misses:
+        missed = (it for it in self.rounds if it.outcome in ("rejected", "refused"))
+        return Misses((case, it.check) for it in missed for case in it.cases)
+
+    @property
     def has_ended(self) -> bool:
         return bool(self.rounds) and not self.rounds[-1].goes_on
 
@@ -68,6 +84,8 @@ def load(folder: Path) -> RefineState | None:
     try:
         data = json.loads((folder / _FILE).read_bytes())
         rounds = [Round(*it).replace(directive=_directive(Round(*it).directive)) for it in data["rounds"]]
+        if standing := data.pop("standing_play", None):  # Format version 1 knew one play of each text.
+            data |= {"plays": [(standing, "B")], "play": data["play"] + 2}
         return RefineState(**data | {"rounds": rounds, "pending": _directive(data["pending"])})
     except FileNotFoundError:
         return None

@@ -70,7 +70,8 @@ class WorkingCopy:
         )
 
     def summary(self, directives: Sequence[Directive]) -> str:
-        return f"Add to the {self.aim}: {' '.join(it.text for it in directives)}"
+        verb = "Edit" if any(it.replaces for it in directives) else "Add to"
+        return f"{verb} the {self.aim}: {' '.join(map(str, directives))}"
 
     def _edit(self, directives: Sequence[Directive]) -> Edit:
         proposed = {self.file: ProposedFile(self._encoded(self.text(directives)))}
@@ -81,6 +82,8 @@ class WorkingCopy:
         return text.replace("\n", self._line_end).encode(self._encoding)
 
     def _instructed(self, text: str, directive: Directive) -> str:
+        if directive.replaces:
+            return _replaced(text, directive)
         if directive.clarifies:
             passage_end = text.rindex(directive.clarifies) + len(directive.clarifies.rstrip())
             end = next(_SENTENCE_END.finditer(text, passage_end)).start()
@@ -102,11 +105,26 @@ def _appended(text: str, paragraph: str) -> str:
     return f"{text}{gap}{paragraph}\n"
 
 
+def _replaced(text: str, directive: Directive) -> str:
+    """A deletion leaves no empty list item, and no doubled space or blank line."""
+    before, _, after = text.rpartition(directive.replaces)
+    if directive.text:
+        return before + directive.text + after
+    above, line_start = before[: before.rfind("\n") + 1], before[before.rfind("\n") + 1 :]
+    line_end, _, below = after.partition("\n")
+    if line_end.strip() or not re.fullmatch(r"\s*(?:[-*+>]|\d+[.)])?\s*", line_start):
+        return before + after.lstrip(" ") if line_end.strip() else before.rstrip(" ") + after
+    if not below.strip():
+        return above.rstrip("\n") + "\n"
+    return above + (below.removeprefix("\n") if above.endswith("\n\n") else below)
+
+
 def _described(text: str, directive: Directive) -> str:
     """Every other byte of the front matter stays."""
     block, old = frontmatter.locate(text), description_in(text)
     assert block, "only a subject with a description has it refined"
     entry = next(it for it in frontmatter.entries(block.yaml) if it.key == "description")
-    new = json.dumps(f"{old}{'' if old[-1] in '.!?' else '.'} {directive.text}", ensure_ascii=False)
+    added = f"{old}{'' if old[-1] in '.!?' else '.'} {directive.text}"
+    new = json.dumps(_replaced(old, directive).strip() if directive.replaces else added, ensure_ascii=False)
     start = block.start + entry.start
     return f"{text[:start].rstrip()} {new}{text[start + len(entry.raw) :]}"

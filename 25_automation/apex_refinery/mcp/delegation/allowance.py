@@ -17,6 +17,7 @@ from apex_refinery.engine.preparation import Experiment
 from apex_refinery.engine.projection import require_boundable
 from apex_refinery.engine.run import run
 from apex_refinery.engine.scheduler import journal
+from apex_refinery.engine.scheduler.batches import NextBatch
 from apex_refinery.engine.scheduler.budget import NOTHING_SPENT, Budget, Charge, Spend, SpendInLog
 from apex_refinery.engine.scheduler.history import Run
 from apex_refinery.engine.scheduler.log_entries import LogEntry
@@ -100,11 +101,17 @@ def with_budget(experiment: Experiment, budget: Budget) -> Experiment:
     return experiment.replace(spec=experiment.spec.replace(budget=budget))
 
 
-def run_within(budget: Budget, experiment: Experiment, folder: Path, spent: Spend = NOTHING_SPENT) -> Run:
+def run_within(
+    budget: Budget,
+    experiment: Experiment,
+    folder: Path,
+    spent: Spend = NOTHING_SPENT,
+    batches: NextBatch | None = None,
+) -> Run:
     """Runs it in this process, and counts it against the allowance. The caller holds `start_lock`."""
     require_boundable(budget, experiment.projection)
     enrol(folder)
-    return run(with_budget(experiment, budget), folder, spent_elsewhere=spent)
+    return run(with_budget(experiment, budget), folder, spent_elsewhere=spent, next_batch=batches)
 
 
 @contextmanager

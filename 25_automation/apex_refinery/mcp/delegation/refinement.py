@@ -9,6 +9,7 @@ from apex_refinery.common.layout import SETTINGS
 from apex_refinery.engine.cases.fields import as_mapping
 from apex_refinery.engine.preparation import Experiment
 from apex_refinery.engine.scheduler import journal
+from apex_refinery.engine.scheduler.batches import NextBatch
 from apex_refinery.engine.scheduler.budget import Budget, OutOfBudget, Spend
 from apex_refinery.engine.scheduler.history import Run
 from apex_refinery.engine.scheduler.shared_limits import tightest
@@ -62,7 +63,7 @@ class RefineJob:
             journal.request_stop(self._run_folder)
             self._job.ends_within(allowance.SECONDS_BETWEEN_STOP_REQUESTS)
 
-    def _run(self, experiment: Experiment, folder: Path, spent: Spend) -> Run:
+    def _run(self, experiment: Experiment, folder: Path, spent: Spend, batches: NextBatch | None) -> Run:
         if self._is_stopping:
             raise Refusal("It was asked to stop.", "Run again to resume.")
         self._run_folder = folder
@@ -74,7 +75,7 @@ class RefineJob:
                 it if it is None else it + more for it, more in zip(granted.as_tuple(), used, strict=True)
             ]
             budget = tightest(Budget(*whole), experiment.spec.budget)
-            return allowance.run_within(budget, experiment, folder, spent)
+            return allowance.run_within(budget, experiment, folder, spent, batches)
 
 
 def _bounded(workspace: Workspace, definition: Definition) -> Definition:

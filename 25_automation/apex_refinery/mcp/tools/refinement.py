@@ -20,6 +20,7 @@ _LATEST: dict[Path, RefineJob] = {}
 class _RefinementStep(TypedDict, total=False):
     directive: Annotated[str, "One general rule that answers the last `brief`."]
     clarifies: Annotated[str, "The exact passage that it goes after. Otherwise it is appended."]
+    replaces: Annotated[str, "The exact passage that it replaces. With no directive, that is deleted."]
     why: Annotated[str, "The likely cause of the failure."]
     finish: Annotated[bool, "Try no more, and judge what was kept."]
     accept_criteria: Annotated[bool, "Only once the user has confirmed the drafted criteria."]
@@ -48,7 +49,12 @@ def refine_subject(
     """
     if call.folder in _LATEST and _LATEST[call.folder].is_running:
         raise Refusal("A refinement is still going.", "Follow it with get_refinement, or stop it.")
-    parts = (given.get("directive", ""), given.get("clarifies", ""), given.get("why", ""))
+    parts = (
+        given.get("directive", ""),
+        given.get("clarifies", ""),
+        given.get("why", ""),
+        given.get("replaces", ""),
+    )
     directive, finish = Directive(*parts) if any(parts) else None, given.get("finish", False)
     options = RefineOptions(directive, finish, accept_criteria=given.get("accept_criteria", False))
     request = RefineRequest(skill, source, {}, aim, proposer)
