@@ -77,8 +77,8 @@ class Screening(AdaptiveSchedule[Screened]):
     def steps(self) -> Steps[Screened]:
         mended = yield from self._screen()
         if not mended:
-            cases = count(len(self._trials[AFTER]), "failing case")
-            return Screened(False, f"It did not help: it was tried on {cases}, and mended none.")
+            tried = count(len(self._trials[AFTER]), "failing case")
+            return Screened(False, f"It did not help: it was tried on {tried}, and mended none.")
         holds, counts = yield from self._confirm(mended)
         if not holds:
             return Screened(False, f"It did not help beyond chance: {counts}")
