@@ -10,7 +10,8 @@ from apex_refinery.agents.runner.hosted_tools import reaches_the_web, read_call
 from apex_refinery.agents.runner.meter import TrialMeter
 from apex_refinery.agents.runner.options import Login
 from apex_refinery.engine.runners.prices import Price, PriceList
-from apex_refinery.engine.scheduler.budget import NOTHING_SPENT, Budget, BudgetLedger, ReservationMeter
+from apex_refinery.engine.scheduler.budget import NOTHING_SPENT, Budget, BudgetLedger
+from apex_refinery.engine.scheduler.meter import ReservationMeter
 from apex_refinery.engine.trial import NOT_REPORTED, Usage
 from stand_in import Raw, StandIn
 

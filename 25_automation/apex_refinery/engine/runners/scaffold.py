@@ -1,13 +1,15 @@
 """Running a case's scaffold script in the trial's folder, and keeping its files apart from the trial's."""
 
+from apex_refinery.common.errors import ApexError
+from apex_refinery.common.redaction import redact
 from apex_refinery.common.text import decode_output
+from apex_refinery.common.validation import ValidationError
 from apex_refinery.engine.cases.case import DEFAULTS
 from apex_refinery.engine.cases.setup import CaseSetup
 from apex_refinery.engine.errors import InfrastructureError
 from apex_refinery.engine.runners.interface import Task, TrialReply
 from apex_refinery.engine.sandbox import trial_folder
 from apex_refinery.engine.sandbox.launcher import Launch, TrialFolder
-from apex_refinery.engine.spec import explained
 
 _SECONDS = 120
 # The home is fresh, and a script that builds a repository must be able to commit.
@@ -16,8 +18,10 @@ _GIT_SETTINGS = {".gitconfig": b"[user]\nname = Trial\nemail = trial@example.inv
 
 def setup_of(task: Task) -> CaseSetup:
     """Raises ApexError for a value that cannot be used."""
-    with explained():
+    try:
         return CaseSetup.of(task.agent)
+    except ValidationError as error:
+        raise ApexError(redact(f"{error}."), error.remedy or "Correct it in the case.") from None
 
 
 def stated_setup(task: Task) -> CaseSetup:

@@ -85,22 +85,6 @@ class BudgetAccount(Protocol):
     def settle(self, reservation: Reservation, used: Usage) -> None: ...
 
 
-class ReservationMeter:
-    """The `Meter` that a runner gets with its task."""
-
-    def __init__(self, account: BudgetAccount, reservation: Reservation) -> None:
-        self._account, self._reservation = account, reservation
-        # Whether a call ended without reporting its use.
-        self.has_gaps = False
-
-    async def admit(self) -> None:
-        await self._account.admit(self._reservation)
-
-    def record(self, used: Usage, *, is_estimate: bool = False) -> None:
-        self.has_gaps |= is_estimate
-        self._account.record(self._reservation, used)
-
-
 class BudgetLedger:
     """`own` is this run's earlier spend. `elsewhere` is that of other runs under the same budget."""
 

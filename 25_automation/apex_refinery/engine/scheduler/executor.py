@@ -17,7 +17,8 @@ from apex_refinery.engine.graders.judge import KnownAnswer, Question, rulings_in
 from apex_refinery.engine.graders.selection import select
 from apex_refinery.engine.runners.interface import Task, ToolCall, TrialReply, TrialRunner, Variant
 from apex_refinery.engine.sandbox.launcher import Launcher
-from apex_refinery.engine.scheduler.budget import BudgetAccount, ReservationMeter
+from apex_refinery.engine.scheduler.budget import BudgetAccount
+from apex_refinery.engine.scheduler.meter import ReservationMeter
 from apex_refinery.engine.scheduler.multi_step import MultiStepRunner, MultiStepSession
 from apex_refinery.engine.scheduler.secrets import Scrubber
 from apex_refinery.engine.trial import (
