@@ -21,7 +21,7 @@ _NO_START_REMEDY = (
 )
 
 
-class Conversation(Struct):
+class AgentConversation(Struct):
     report: AgentReport
     messages: tuple[Message, ...] = ()
     seconds: float = 0.0
@@ -30,10 +30,10 @@ class Conversation(Struct):
 
 def converse(
     folder: TrialFolder, launch: Launch, invocation: Invocation, script: Sequence[Message], read: Reader
-) -> Conversation:
+) -> AgentConversation:
     """Stops at the first turn that fails or is cut off."""
     turns: list[AgentTurn] = []
-    so_far = Conversation(AgentReport())
+    so_far = AgentConversation(AgentReport())
     for prompt in prompts_of(script):
         argv = [*launch.argv, *invocation.arguments, *(invocation.resume if turns else ())]
         outcome = folder.run(launch.replace(argv=argv, stdin=prompt.encode()))
@@ -43,7 +43,7 @@ def converse(
             raise Halt(f"{launch.argv[0]} did not start: {_without_answer(outcome)}", _NO_START_REMEDY)
         report = _report(read, turns, outcome)
         said = (*so_far.messages, Message("user", prompt), Message("assistant", report.output))
-        so_far = Conversation(report, said, so_far.seconds + outcome.seconds, so_far.log + log)
+        so_far = AgentConversation(report, said, so_far.seconds + outcome.seconds, so_far.log + log)
         if report.error or report.truncated:
             break
     return so_far

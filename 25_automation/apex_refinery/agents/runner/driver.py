@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
 from apex_refinery.agents.runner import skills
-from apex_refinery.agents.runner.conversation import Conversation, converse
+from apex_refinery.agents.runner.conversation import AgentConversation, converse
 from apex_refinery.agents.runner.gateway import Gateway, GatewayAddress
 from apex_refinery.agents.runner.interface import AgentReport, AgentTrial, AgentTurn, Invocation
 from apex_refinery.agents.runner.meter import TrialMeter
@@ -105,7 +105,7 @@ class AgentRunner(ABC, Generic[Options]):
                     read_only=["."] if task.evidence else setup.add_dirs,
                 )
 
-                def script(folder: TrialFolder) -> Conversation:
+                def script(folder: TrialFolder) -> AgentConversation:
                     # Before the scaffold, which could leave links in the home.
                     trial = self._trial(folder.home, task, options, address, gateway)
                     invocation = self._prepare_home(trial, installed)

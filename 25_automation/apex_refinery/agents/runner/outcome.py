@@ -1,6 +1,6 @@
 """How an agent's trial ended, from what the agent says and what its gateway saw."""
 
-from apex_refinery.agents.runner.conversation import Conversation
+from apex_refinery.agents.runner.conversation import AgentConversation
 from apex_refinery.agents.runner.gateway import Gateway
 from apex_refinery.agents.runner.interface import AgentReport
 from apex_refinery.agents.runner.options import AgentOptions
@@ -14,7 +14,7 @@ _CUT_OFF = "it was cut off at `max_turns` or a token limit: raise that, or set `
 
 
 def trial_reply(
-    finished: Finished[Conversation], installed: InstalledSkills, options: AgentOptions, gateway: Gateway
+    finished: Finished[AgentConversation], installed: InstalledSkills, options: AgentOptions, gateway: Gateway
 ) -> TrialReply:
     """Raises InfrastructureError, which `explained_by` may know better."""
     conversation, report = finished.outcome, finished.outcome.report
