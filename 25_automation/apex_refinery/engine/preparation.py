@@ -42,8 +42,11 @@ _REMEDIES = {
     "with `reports: [skills]`), or leave those cases out with --no-trigger-cases.",
     "tools": "Use a runner that sees tool calls, such as an agent, or a `command` with `reports: [tools]`.",
     "files": "Use a runner with a working folder, such as `command`.",
+    "mocks": "Use an agent as the runner: `claude-code`, `codex` or `pi`.",
+    **dict.fromkeys(("scaffold_script", "env"), "Use an agent or a `command` as the runner."),
     "cost": "Give `prices` for every model, or use a `command` with `reports: [cost]`.",
 }
+_AS_FILES = "Give the case its input as `files`."
 # Limits on an agent. Other runners cannot exceed them, so they may ignore them.
 _AGENT_LIMITS = ("max_turns", "timeout_seconds", "allowed_tools", "add_dirs")
 _MOST_LISTED = 10
@@ -349,7 +352,7 @@ def _input_problems(
     for key, value in case.agent.items():
         is_honoured = key in (PLAYER, DEFAULTS) or key in traits.abilities
         if value and not is_honoured and (is_agent or key not in _AGENT_LIMITS):
-            remedy = "Remove it." if key in _AGENT_LIMITS else "Give the case its input as `files`."
+            remedy = "Remove it." if key in _AGENT_LIMITS else _REMEDIES.get(key, _AS_FILES)
             yield f"this runner does not support `{key}`", remedy
     for name, content in case.files.items():
         if not is_inner_name(name):
