@@ -13,7 +13,7 @@ from apex_refinery.common.errors import ApexError
 from apex_refinery.experiments.refine import operations
 from apex_refinery.experiments.refine.directive import Directive
 from apex_refinery.experiments.refine.operations import RefineStart
-from apex_refinery.experiments.refine.screening import SCREEN_CASES
+from apex_refinery.experiments.refine.screens import SCREEN_CASES
 from apex_refinery.experiments.refine.setup import RefineRequest
 from apex_refinery.experiments.refine.trials import plain_engine
 

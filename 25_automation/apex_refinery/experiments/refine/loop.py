@@ -13,7 +13,7 @@ from apex_refinery.experiments.refine.brief import BriefWriter, NoUsableAnswer, 
 from apex_refinery.experiments.refine.critique import Failure, Playthrough, critique
 from apex_refinery.experiments.refine.directive import Directive
 from apex_refinery.experiments.refine.proposers import give_up
-from apex_refinery.experiments.refine.screening import (
+from apex_refinery.experiments.refine.screens import (
     AFTER,
     BEFORE,
     SCREEN_CASES,

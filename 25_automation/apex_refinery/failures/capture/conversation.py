@@ -69,7 +69,7 @@ class _ConversationTurn:
 
 
 @dataclass
-class _Conversation:
+class _ConversationReader:
     is_correction: Classifier
     with_doubtful: bool
     turn: _ConversationTurn = field(default_factory=_ConversationTurn)
@@ -190,7 +190,7 @@ class _Conversation:
 def captures_in(
     stream: Iterable[tuple[TranscriptPosition, Event]], is_correction: Classifier, with_doubtful: bool = False
 ) -> Iterator[Capture]:
-    conversation = _Conversation(is_correction, with_doubtful)
+    conversation = _ConversationReader(is_correction, with_doubtful)
     for place, event in stream:
         yield from conversation.follow(place, event)
     yield from filter(None, [conversation.interruption])
