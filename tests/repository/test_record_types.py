@@ -88,7 +88,7 @@ def test_the_settings_have_the_fields_of_their_schema():
         ".policy has no default",
         *(f".{section} cannot hold null" for section in sections),
     }
-    assert Policy.__struct_fields__ == StatedPolicy.__struct_fields__
+    assert Policy.__struct_fields__ == (*StatedPolicy.__struct_fields__, "further_signers")
 
 
 def test_a_catalog_row_has_the_fields_of_its_schema():

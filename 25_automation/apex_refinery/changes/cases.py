@@ -15,7 +15,7 @@ from apex_refinery.common.redaction import find_secrets, redact
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import count, one_line
 from apex_refinery.engine.cases.case import Case, LeftOutCase, Role, set_hash, split
-from apex_refinery.engine.check_types.table import why_not_gradable
+from apex_refinery.engine.check_types.table import as_smoke_test, why_not_gradable
 from apex_refinery.engine.values import digest, text_or_none, to_json
 from apex_refinery.repository.changes import ChangeDraft, NewRecord, save_change, will_commit
 from apex_refinery.repository.record_types import CaseRecord, ProposalRecord
@@ -120,7 +120,9 @@ def import_cases(
 def _import_warnings(found: SubjectCases) -> Iterator[str]:
     yield from (f"Left out {case}. {case.remedy}".strip() for case in found.left_out)
     for located in found.cases:
-        if reason := why_not_gradable(located.case):
+        if not located.case.checks:
+            yield f"{located.case.id} ({located.origin}) has no check, so any answer passes. {_ADD_A_CHECK}"
+        elif reason := why_not_gradable(located.case):
             yield f"No test can run {located.case.id} ({located.origin}): {reason}. {_ADD_A_CHECK}"
     yield from (f"{note}." for note in found.notes)
 
@@ -155,10 +157,10 @@ def _left_out_row(case: LeftOutCase) -> CaseRow:
 def _row(located: LocatedCase) -> CaseRow:
     case = located.case
     side = "held-out" if split([case]).held_out else "tuning"
-    checks = ", ".join(dict.fromkeys(check.name for check in case.checks))
+    checks = ", ".join(dict.fromkeys(check.name for check in case.checks)) or "none: any answer passes"
     role, prompt = "protected" if located.is_protected else case.role, one_line(redact(case.prompt), 200)
     row = CaseRow(case.id, role, side, checks, located.origin, located.proposal, prompt)
-    reason = why_not_gradable(case)
+    reason = why_not_gradable(as_smoke_test(case))
     return row.replace(runnable=False, why_not=f"{reason}. {_ADD_A_CHECK}") if reason else row
 
 

@@ -92,11 +92,12 @@ def _chosen(workspace: Workspace, targets: Sequence[str], cwd: Path) -> list[Dri
 
 
 def first_records(workspace: Workspace, left_out: Collection[str] = ()) -> list[Acceptance]:
-    """For the attached files that have no record yet, and are as the merge base has them."""
+    """For the newly governed files that have no record yet, and are as the merge base has them."""
     attachments = workspace.attachments
     present = (attachments.now(path) for path in attachments.unrecorded if path not in left_out)
     unchanged = (it for it in present if it and attachments.is_as_before(it.path, it.digest))
-    return [acceptance(workspace, it.path, it.path, it) for it in unchanged]
+    overlooked = filter(attachments.predates_its_record, workspace.inventory.subjects.values())
+    return [acceptance(workspace, it.path, it.path, it) for it in (*unchanged, *overlooked)]
 
 
 def _with_verdict(workspace: Workspace, accepted: Acceptance) -> Acceptance:

@@ -9,6 +9,7 @@ from apex_refinery.repository.git import nul_split
 from apex_refinery.repository.history import History
 from apex_refinery.repository.subjects.attached import ATTACHED_FILE
 from apex_refinery.repository.subjects.inventory import Inventory
+from apex_refinery.repository.subjects.kinds import kind_of
 from apex_refinery.repository.subjects.sources import CommittedFiles
 from apex_refinery.repository.subjects.subject import Subject, identity
 
@@ -75,6 +76,13 @@ class Attachments:
     def is_as_before(self, path: str, digest: str | None) -> bool:
         before = self.before(path)
         return digest == (before.digest if before else None)
+
+    def predates_its_record(self, subject: Subject | None) -> bool:
+        """Whether it only lacks a record because an earlier Apex overlooked it, and is unchanged."""
+        if not subject or not kind_of(subject).may_predate_its_record or subject.path in self.accepted:
+            return False
+        before = self.earlier and self.earlier.same_subject(subject)
+        return bool(before and before.digest == subject.digest)
 
     @property
     def unrecorded(self) -> list[str]:

@@ -77,7 +77,11 @@ def with_drift_from_git(
         if not attachments.is_as_before(path, _digest(subject := attachments.now(path))):
             found[path] = Drift(path, path, subject, is_attached=True)
     for path, subject in inventory.subjects.items() if attachments.new_links else ():
-        if path not in found and (links := policies.tightening_links(path) & attachments.new_links):
+        if (
+            path not in found
+            and path in attachments.accepted
+            and (links := policies.tightening_links(path) & attachments.new_links)
+        ):
             recorded = {link for head in attachments.accepted[path].heads.values() for link in head.links}
             if gained := sorted(links - recorded):
                 found[path] = Drift(path, inventory.name(subject), subject, gained_links=gained)

@@ -115,7 +115,8 @@ class Workspace:
 
     @cached_property
     def _drifts_from_records(self) -> list[Drift]:
-        own = find_drift(self.inventory, self.accepted, self.files)
+        found = find_drift(self.inventory, self.accepted, self.files)
+        own = (it for it in found if it.moved_from or not self.attachments.predates_its_record(it.subject))
         return sorted([*own, *attached_drift(self.attachments, self.files)], key=lambda drift: drift.path)
 
     @cached_property

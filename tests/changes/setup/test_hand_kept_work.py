@@ -139,3 +139,15 @@ def test_a_playbook_with_no_card_is_governed(kept):
     assert [it["rule"] for it in errors(kept)] == ["drift-edited"]
     kept.apex("record", "SKILL_LONE_001", "--reason", "More")
     assert not errors(kept)
+
+
+def test_a_playbook_that_an_earlier_apex_overlooked_is_no_drift_until_it_changes(repo):
+    playbook = "13_skills/active/SKILL_LONE_001.playbook.md"
+    repo.write(playbook, "# Lone\n")
+    assert repo.findings() != []
+    repo.commit()
+    assert repo.findings() == []
+    repo.append(playbook, "More.\n")
+    assert repo.findings() != []
+    repo.git("restore", playbook)
+    assert playbook in repo.apex("init", "--upgrade", "--json").json["newly_governed"]

@@ -104,3 +104,12 @@ def test_the_example_of_a_first_case_can_be_pasted(shop):
     shop.repo.write("plugins/git/skills/commit-message/evals/cases.yaml", re.search(r"- \{.*", hint)[0])
     shop.server.answer = lambda request: "Hello"
     assert shop.test("commit-message")["trials"] == 1
+
+
+def test_a_case_with_no_check_only_has_to_be_answered(shop):
+    shop.repo.write("skills/greet/evals/cases.yaml", "- {id: open, prompt: Say something}\n")
+    assert shop.repo.apex("cases", "list", "greet", "--json").json["cases"][0]["runnable"]
+    ran = shop.repo.apex("test", "greet", "--runner", "small.yaml", "--yes")
+    assert "Any answer passes 1 case with no check" in ran.out + ran.err
+    shop.server.answer = lambda request: " "
+    assert shop.test("greet", code=1)["skills"][0]["broken"] == ["open"]

@@ -18,6 +18,7 @@ from apex_refinery.common.files import write_atomically
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import count, decode
 from apex_refinery.repository.changes import ChangeDraft, save_change, will_commit
+from apex_refinery.repository.drift import find_drift
 from apex_refinery.repository.git import Worktree
 from apex_refinery.repository.repository import Repository
 from apex_refinery.repository.session import Notify, locked, settled_worktree
@@ -98,7 +99,7 @@ def _open(
 
 
 def _first_draft(workspace: Workspace, notify: Notify) -> ChangeDraft:
-    drifts = workspace.drifts
+    drifts = find_drift(workspace.inventory, workspace.accepted, workspace.files)
     accepts, errors = acceptances(workspace, drifts)
     adopted, originals = _adopt(workspace.repository, notify)
     if errors:

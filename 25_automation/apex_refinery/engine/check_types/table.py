@@ -119,6 +119,14 @@ def should_trigger(case: Case) -> bool | None:
     return next((not check.negated for check in case.checks if is_trigger(check)), None)
 
 
+ANSWERS_AT_ALL = Check("regex", r"\S")
+
+
+def as_smoke_test(case: Case) -> Case:
+    """A case with no check can still show that the subject gives an answer. That is never evidence."""
+    return case if case.checks else case.replace(checks=(ANSWERS_AT_ALL,))
+
+
 def why_not_gradable(case: Case) -> str | None:
     """What keeps a case from being graded, whatever the runner."""
     if not any(check.weight for check in case.checks):

@@ -10,8 +10,9 @@ from apex_refinery.changes.proposals.targets import Target, target_of
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.paths import relative
 from apex_refinery.common.structs import Struct
-from apex_refinery.common.text import one_line
+from apex_refinery.common.text import count, one_line
 from apex_refinery.engine.cases.case import LeftOutCase
+from apex_refinery.engine.check_types.table import ANSWERS_AT_ALL, as_smoke_test
 from apex_refinery.engine.preparation import Experiment
 from apex_refinery.engine.scheduler.budget import Budget
 from apex_refinery.engine.scheduler.shared_limits import tightest
@@ -90,6 +91,9 @@ class SkillPlan(Struct, kw_only=True):
         # One judge serves every skill, whether or not this one has a rubric.
         stated = [it for it in self.experiment.warnings if not it.startswith("The judge is not used")]
         own = [it for it in stated if not it.startswith("This runner cannot tell")]
+        if unchecked := sum(it.checks == (ANSWERS_AT_ALL,) for it in self.experiment.cases):
+            note = f"Any answer passes {count(unchecked, 'case')} with no check. Add checks to learn more."
+            stated, own = [*stated, note], [*own, note]
         has_other_plugin = any(it.plugin_context for it in self.experiment.variants.values())
         return (*own, _SEES_NO_EDIT) if own != stated and not has_other_plugin else tuple(own)
 
@@ -128,7 +132,12 @@ def plan_suites(folder: Path, request: SuiteRequest, notify: Notify) -> SuitePla
     if request.accept and (request.is_partial or request.base):
         raise ApexError("--accept is for whole suites, with no base.", "Leave out -k, --case and --base.")
     with open_skills(folder, notify, request.skills) as workspace:
-        return plan_in(workspace, folder, request)
+        return plan_in(workspace, folder, request, _with_smoke_tests)
+
+
+def _with_smoke_tests(workspace: Workspace, target: Target) -> SubjectCases:
+    suite = subject_cases(workspace, target)
+    return suite.replace(cases=[it.replace(case=as_smoke_test(it.case)) for it in suite.cases])
 
 
 def plan_in(

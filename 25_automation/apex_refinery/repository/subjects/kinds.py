@@ -33,6 +33,8 @@ class SubjectKind(Protocol):
     is_one_file: bool = False
     is_agent_skill: bool = False
     """Whether agents load it by name, from a folder of skills or a plugin."""
+    may_predate_its_record: bool = False
+    """Whether an earlier Apex overlooked such subjects. One that is as the base has it is then no drift."""
     extension: str | None = None
     """The end of a subject's path, which its name in a policy may leave out."""
     entry_suffixes: tuple[str, ...] = ()

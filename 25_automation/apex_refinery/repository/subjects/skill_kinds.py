@@ -108,6 +108,7 @@ class LonePlaybook(InstructionFile):
     """A playbook among the Apex skills that no YAML file names."""
 
     name = "playbook"
+    may_predate_its_record = True
     extension = PLAYBOOK_SUFFIX
 
     def claims(self, repository: Repository, path: str) -> bool:
