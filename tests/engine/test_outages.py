@@ -2,6 +2,7 @@ import uuid
 
 import pytest
 
+from apex_refinery.engine import run as engine
 from apex_refinery.engine.runners.api_errors import retry_after
 from stand_in import Raw, completion
 
@@ -96,3 +97,31 @@ def test_a_bearer_token_is_sent_as_one(lab, option):
     lab.run(runner=lab.model(kind="anthropic", **option))
     headers = lab.server.requests[0].headers
     assert headers["authorization"] == "Bearer plainwordsonly" and "x-api-key" not in headers
+
+
+def test_a_run_whose_last_trials_always_err_can_end_but_not_in_an_outage(lab):
+    lab.server.answer = lambda request: "fix: it" if len(lab.server.requests) <= 4 else refusal(request)
+    assert [lab.run(5, concurrency=1).ending.state for _ in range(2)] == ["halted"] * 2
+    working = {it.prompt for it in lab.server.requests[:4]}
+    lab.server.answer = lambda request: "fix: it" if request.prompt in working else refusal(request)
+    run = lab.run(5, concurrency=1)
+    assert (run.ending.state, sum(trial.status == "error" for trial in run.trials)) == ("finished", 6)
+
+
+@pytest.mark.parametrize("successes", [0, 2])
+def test_fewer_than_five_errors_do_not_spoil_a_result_that_will_be_filed(lab, successes):
+    experiment = lab.prepare(2, concurrency=1).replace(will_be_filed=True)
+    lab.server.answer = lambda request: (
+        "fix: it" if len(lab.server.requests) <= successes else refusal(request)
+    )
+    run = engine.run(experiment, lab.folder)
+    assert (run.ending.state, len(run.trials)) == ("halted", successes) and "Kontingent" in run.ending.reason
+    lab.server.answer = lambda request: "fix: it"
+    assert [trial.status for trial in engine.run(experiment, lab.folder).trials] == ["passed"] * 4
+
+
+def test_a_last_case_that_always_errs_is_stored_without_a_halt(lab):
+    asked = lab.server.requests
+    lab.server.answer = lambda request: "fix: it" if request.prompt == asked[0].prompt else refusal(request)
+    run = engine.run(lab.prepare(2, concurrency=1).replace(will_be_filed=True), lab.folder)
+    assert (run.ending.state, len(run.trials), len(lab.server.requests)) == ("finished", 4, 5)

@@ -142,7 +142,11 @@ def test_import_adds_what_it_can_read_and_warns_of_the_rest(repo):
     repo.write("evals.json", json.dumps(MIXED))
     added = repo.apex("cases", "import", "greet", "evals.json", "--json")
     assert (len(added.json["ids"]), added.json["left_out"]) == (2, 1)
-    for said in ("Left out eval-2 (evals.json:1): evals[1].graders", "eval-3 (evals.json) has no check", "`audience`"):
+    for said in (
+        "Left out eval-2 (evals.json:1): evals[1].graders",
+        "eval-3 (evals.json) has no check",
+        "`audience`",
+    ):
         assert said in added.err
     assert {id: row["runnable"] for id, row in listed(repo).items()} == {"eval-1": True, "eval-3": True}
 

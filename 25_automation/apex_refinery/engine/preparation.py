@@ -89,6 +89,8 @@ class Experiment(Struct):
     warnings: tuple[str, ...]
     # Identifies what the checks read from this machine, such as a word list.
     local_data: Mapping[str, Mapping[str, str | int]]
+    # Whether its result becomes a record. Such a run halts rather than end as invalid in an outage.
+    will_be_filed: bool = False
 
     def make_runners(self, *hidden: Path) -> TrialRunners:
         """`hidden` is kept from child processes too."""

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Generic, TypeVar
 
 from apex_refinery.common.structs import Struct
+from apex_refinery.common.text import count
 from apex_refinery.engine.errors import AwaitsPerson, Halt
 from apex_refinery.engine.graders.judge import KnownAnswer
 from apex_refinery.engine.preparation import Experiment, keys_of
@@ -210,11 +211,49 @@ class RunSession:
             batch.sort(key=lambda slot: slot.case in self._streak.suspects)
             slots = takewhile(lambda _: not self._has_too_many_errors(), batch)
             ending = await Scheduler(self._play, self._ledger, concurrency, self._should_stop).run(slots)
+            if self._streak.repeats_earlier_halt and await self._service_works():
+                self._store(self._streak.end_with_success())
+                ending = FINISHED
+                continue
             if ending.state != "halted":
-                self._store(self._streak.release())
+                ending = await self._settle_last_errors(batch, ending)
             if any(slot not in self._done for slot in batch):
                 return self._why_unfinished(ending)
         return FINISHED
+
+    async def _settle_last_errors(self, batch: list[Slot], ending: StopCause) -> StopCause:
+        """A batch can end on fewer errors than halt a run. An outage must still not spoil the result."""
+        held = [trial for trial, _ in self._streak.held]
+        spoil_it = self._errors + len(held) > MOST_ERRORS * (len(self._done) + len(held))
+        unplayed = sum(slot not in self._done for slot in batch) - len(held)
+        if not (held and spoil_it and self._experiment.will_be_filed):
+            self._store(self._streak.release())
+        elif ending != FINISHED:
+            self._streak.release()  # They are played again when the run resumes.
+        elif unplayed or await self._service_works():
+            self._store(self._streak.release())
+        else:
+            halt = self._streak.halt(
+                f"The last {count(len(held), 'trial')} ended in an error: {held[-1].error}"
+            )
+            return StopCause("halted", halt.message, halt.remedy)
+        return ending
+
+    async def _service_works(self) -> bool:
+        """Tells an outage from cases that always err: a trial that worked is played again, and not kept."""
+        worked = [Slot(*key) for key, trial in self._done.items() if trial.status != "error"]
+        if not worked or self._steps or self._experiment.spec.side_effects.mode == "live":
+            return bool(worked)  # Such a trial asks people or changes things, so it is never repeated.
+        statuses: list[str] = []
+
+        async def play_again(slot: Slot) -> None:
+            async with self._turn:
+                variant = self._experiment.variants[slot.variant]
+                trial, _ = await self._executor.play(slot, self._cases[slot.case], variant)
+            statuses.append(trial.status)
+
+        await Scheduler(play_again, self._ledger, 1, self._should_stop).run(worked[-1:])
+        return any(status != "error" for status in statuses)
 
     def _why_unfinished(self, ending: StopCause) -> StopCause:
         if self._has_too_many_errors():
