@@ -97,6 +97,8 @@ def test_a_case_that_cannot_be_honoured_is_refused_whole(repo, arguments, said):
         ("skills/greet/evals/evals.json", '{"evals": [\n,]}', "bad-case-file"),
         ("plugins/git/evals/group/one/case.yaml", "prompt: a\nmax_turn: 1", "unsupported-check"),
         ("plugins/git/evals/evals.json", '{"evals":\n7}', "bad-case-file"),
+        ("tests/git/commit-message/evals.json", '{"evals":\n7}', "bad-case-file"),
+        ("evals/greet/evals.json", '{"evals":\n7}', "bad-case-file"),
         (
             "skills/greet/evals/cases.yaml",
             "- prompt: a\n  assert: [{type: webhook}]\n",

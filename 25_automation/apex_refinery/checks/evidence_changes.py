@@ -1,5 +1,7 @@
 """How a branch changes what will count as evidence: the named runners, their scripts, and the cases."""
 
+import posixpath
+import re
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 
@@ -12,10 +14,14 @@ from apex_refinery.repository.branch import Branch
 from apex_refinery.repository.git import nul_split
 from apex_refinery.repository.items import stem_of
 from apex_refinery.repository.named_runners import ROLES, NamedRunners, describe, script_hashes, script_paths
+from apex_refinery.repository.subjects.case_files import configured_places
+from apex_refinery.repository.subjects.inventory import Inventory
 from apex_refinery.repository.subjects.sources import CommittedFiles
+from apex_refinery.repository.suites import Suites
 from apex_refinery.repository.workspace import Workspace
 
-_CASE_FILES = ("*evals/*", "*cases.y*ml", "*evals.json", "*promptfooconfig.y*ml")
+_CASE_FILES = ("*evals/*", "*cases.y*ml", "*evals.json", "*promptfooconfig.y*ml", "*plugin.json")
+_LEADS_ELSEWHERE = r'\.\.[/\\]|"evals" *: *"'
 
 
 class WeakerEvidence(Struct):
@@ -53,8 +59,12 @@ def _of_runners(workspace: Workspace, branch: Branch) -> Iterator[WeakerEvidence
 
 
 def _of_cases(workspace: Workspace, branch: Branch) -> Iterator[WeakerEvidence]:
-    for path in sorted(_suspects(workspace, branch)):
-        suite = workspace.suites.of(path)
+    suites, suspects = workspace.suites, set(_suspects(workspace, branch))
+    is_moved = workspace.repository.settings.skills.cases != workspace.as_written.settings.skills.cases
+    if is_moved:  # What counts after the merge is where the branch's own settings point.
+        suites = Suites(workspace.repository, Inventory(workspace.as_written, workspace.files), branch)
+    for path in sorted(suspects.union(_configured_suspects(workspace, branch, is_moved))):
+        suite = suites.of(path)
         for origin in sorted({it.origin for it in suite.lost}):
             lost = [it for it in suite.lost if it.origin == origin]
             ids, is_record = [it.case.id for it in lost], origin in workspace.records.cases
@@ -84,10 +94,29 @@ def _suspects(workspace: Workspace, branch: Branch) -> Iterator[str]:
             yield path
 
 
+def _configured_suspects(workspace: Workspace, branch: Branch, is_moved: bool) -> Iterator[str]:
+    """The subjects for which `skills.cases` points at a changed file, or beside one that a case may read."""
+    inventory = workspace.inventory
+    if not workspace.repository.settings.skills.cases:
+        return
+    places = {
+        path: [posixpath.normpath(place) for place in configured_places(inventory, subject)]
+        for path, subject in inventory.subjects.items()
+    }
+    named = {place for own in places.values() for place in own}
+    others = [f"/{path}" for path in branch.changed_paths - named]
+    for path, own in places.items():
+        # `normpath` has dropped a folder's last slash, so this is the folder above it.
+        folders = tuple(f"/{re.split(r'[*?[]', place)[0]}".rpartition("/")[0] + "/" for place in own)
+        is_touched = not branch.changed_paths.isdisjoint(own) or any(it.startswith(folders) for it in others)
+        if own and (is_moved or is_touched):
+            yield path
+
+
 def _reaching_outside(workspace: Workspace, branch: Branch) -> Iterator[str]:
-    """Case files that may read a file anywhere in the repository."""
+    """Case files that may read a file anywhere, and manifests that keep a plugin's evals elsewhere."""
     commit = branch.base.merge_base
-    found = workspace.repository.worktree.ask("grep", "-lzIE", r"\.\.[/\\]", commit, "--", *_CASE_FILES)
+    found = workspace.repository.worktree.ask("grep", "-lzIE", _LEADS_ELSEWHERE, commit, "--", *_CASE_FILES)
     yield from (it.removeprefix(f"{commit}:") for it in nul_split(found or ""))
     for link in workspace.files.links:
         name = PurePosixPath(link).name

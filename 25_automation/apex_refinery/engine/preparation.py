@@ -12,7 +12,7 @@ from apex_refinery.common.errors import ApexError
 from apex_refinery.common.redaction import find_secrets
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import decode_output
-from apex_refinery.engine.cases.case import DEFAULTS, PLAYER, Case, set_hash
+from apex_refinery.engine.cases.case import PLAYER, Case, set_hash
 from apex_refinery.engine.cases.discovery import case_material
 from apex_refinery.engine.cases.fields import is_inner_name
 from apex_refinery.engine.check_types.table import (
@@ -25,6 +25,7 @@ from apex_refinery.engine.check_types.table import (
 )
 from apex_refinery.engine.graders.judge import BUILT_IN_CONTROLS, KnownAnswer
 from apex_refinery.engine.projection import Projection, budget_warnings, project, require_boundable
+from apex_refinery.engine.runners.abilities import obstacle_to_check, obstacles_to_input
 from apex_refinery.engine.runners.interface import PluginContext, RunnerContext, Traits, Variant
 from apex_refinery.engine.runners.registry import make_runner
 from apex_refinery.engine.sandbox.launcher import Launcher
@@ -33,22 +34,10 @@ from apex_refinery.engine.scheduler.budget import Budget
 from apex_refinery.engine.scheduler.executor import TrialRunners
 from apex_refinery.engine.scheduler.multi_step import MultiStepFactory
 from apex_refinery.engine.spec import Spec, explained, refuse_credentials
-from apex_refinery.engine.values import digest, text_or_none
+from apex_refinery.engine.values import digest
 from apex_refinery.engine.verdicts.design import QUALITY_OBJECTIVES, Design, Grading
 from apex_refinery.engine.verdicts.power import Power, power_of
 
-_REMEDIES = {
-    "skills": "Use a runner that sees which skill is picked (`claude-code`, `codex`, `pi`, or a `command` "
-    "with `reports: [skills]`), or leave those cases out with --no-trigger-cases.",
-    "tools": "Use a runner that sees tool calls, such as an agent, or a `command` with `reports: [tools]`.",
-    "files": "Use a runner with a working folder, such as `command`.",
-    "mocks": "Use an agent as the runner: `claude-code`, `codex` or `pi`.",
-    **dict.fromkeys(("scaffold_script", "env"), "Use an agent or a `command` as the runner."),
-    "cost": "Give `prices` for every model, or use a `command` with `reports: [cost]`.",
-}
-_AS_FILES = "Give the case its input as `files`."
-# Limits on an agent. Other runners cannot exceed them, so they may ignore them.
-_AGENT_LIMITS = ("max_turns", "timeout_seconds", "allowed_tools", "add_dirs")
 _MOST_LISTED = 10
 # A shorter skill could appear in a prompt by chance.
 _SHORTEST_COPY = 40
@@ -194,7 +183,10 @@ def _with_needed_player(spec: Spec, cases: Sequence[Case]) -> Spec:
     played = next((case.id for case in cases if PLAYER in case.agent), None)
     if played and spec.player is None:
         remedy = "Add a `player`, such as {kind: anthropic, model: NAME}, to the experiment."
-        raise ApexError(f"The case {played} needs a model to play the user.", remedy)
+        reasons = {
+            it.id: f"it needs a model to play the user. {remedy}" for it in cases if PLAYER in it.agent
+        }
+        raise UnrunnableCases(f"The case {played} needs a model to play the user.", remedy, reasons)
     return spec if played else spec.replace(player=None)
 
 
@@ -350,18 +342,12 @@ def _input_problems(
             "its prompt holds the live skill, which would shadow every variant",
             "Take it out of the prompt.",
         )
-    is_agent = "agent" in traits.abilities
-    for key, value in case.agent.items():
-        is_honoured = key in (PLAYER, DEFAULTS) or key in traits.abilities
-        if value and not is_honoured and (is_agent or key not in _AGENT_LIMITS):
-            remedy = "Remove it." if key in _AGENT_LIMITS else _REMEDIES.get(key, _AS_FILES)
-            yield f"this runner does not support `{key}`", remedy
-    for name, content in case.files.items():
+    yield from obstacles_to_input(case, traits.abilities)
+    shares_folder = "files" in traits.abilities and "agent" not in traits.abilities
+    for name in case.files:
         if not is_inner_name(name):
             yield f"the input file {name} lies outside the trial's folder", "Use a relative path."
-        elif "files" not in traits.abilities and text_or_none(content) is None:
-            yield f"the input file {name} is not text", _REMEDIES["files"]
-        elif "files" in traits.abilities and not is_agent and any(name in it.files for it in variants):
+        elif shares_folder and any(name in it.files for it in variants):
             yield f"the input file {name} would replace the skill's own", "Rename the input file."
 
 
@@ -375,14 +361,10 @@ def _check_problems(case: Case, variants: Sequence[Variant], traits: Traits) -> 
                 "Add a check, or use `grading: metrics`.",
             )
     for check in case.checks:
-        need = "files" if check.select and check.select.file else type_of(check).ability
         if check.type not in CHECK_TYPES:
             yield f"the check type `{check.name}` is unknown", "docs/reference/cases.md lists the types."
-        elif need and need not in traits.abilities:
-            yield (
-                f"this runner cannot measure `{check.name}`",
-                _REMEDIES.get(need, f"Use a runner that reports {need}."),
-            )
+        elif obstacle := obstacle_to_check(check, traits.abilities):
+            yield obstacle
         elif (program := type_of(check).program) and not shutil.which(program):
             yield f"a `{check.name}` check needs `{program}`, which is not on the PATH", "Install it."
         else:

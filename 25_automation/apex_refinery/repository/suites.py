@@ -3,7 +3,7 @@
 Cases are matched by what they ask and check. An id proves nothing, because any case can take it.
 """
 
-from collections.abc import Iterable, Iterator, Set
+from collections.abc import Callable, Iterable, Iterator, Set
 from functools import cached_property
 
 from apex_refinery.common.structs import Struct
@@ -13,6 +13,7 @@ from apex_refinery.repository.acceptance import earlier_paths
 from apex_refinery.repository.branch import Branch
 from apex_refinery.repository.facts import CaseFacts
 from apex_refinery.repository.items import stem_of
+from apex_refinery.repository.named_runners import NamedRunners
 from apex_refinery.repository.record_types import CaseRecord
 from apex_refinery.repository.records import Records
 from apex_refinery.repository.repository import Repository
@@ -20,6 +21,7 @@ from apex_refinery.repository.subjects.case_files import SubjectCases, cases_in_
 from apex_refinery.repository.subjects.inventory import Inventory
 from apex_refinery.repository.subjects.sources import CommittedFiles
 from apex_refinery.repository.subjects.subject import Subject
+from apex_refinery.repository.unrunnable import why_unrunnable
 from apex_refinery.repository.views.memory import memory_key
 
 
@@ -97,13 +99,15 @@ class Suites:
         held = [on_record.get(id) or self._on_record(records, id) for id in self._recorded_at_base(keys)]
         for place in [_moved_to(subject, key) for key in sorted(keys)] if subject else []:
             held += _as_suite(_found(self._at_base, self._at_base.same_subject(place)))
-        return _compared(present, distinct(held)).replace(unreadable=unreadable)
+        named = NamedRunners.of(self._branch.base.rules.settings)
+        suite = _compared(present, distinct(held), lambda it: not why_unrunnable(it, subject, named, {}))
+        return suite.replace(unreadable=unreadable)
 
     @cached_property
     def _at_base(self) -> Inventory:
         assert self._branch
         files = CommittedFiles(self._repository.worktree, self._branch.base.merge_base)
-        return Inventory(self._repository, files)
+        return Inventory(self._branch.base.rules, files)
 
     def _recorded_at_base(self, keys: Set[str]) -> Iterator[str]:
         """Less those that were retired, reverted or rolled back: each of those has a gate of its own."""
@@ -139,13 +143,17 @@ def _moved_to(subject: Subject, path: str) -> Subject:
     return subject if path == subject.path else moved
 
 
-def _compared(present: list[SuiteCase], held: list[SuiteCase]) -> Suite:
+def _compared(present: list[SuiteCase], held: list[SuiteCase], can_run: Callable[[Case], bool]) -> Suite:
     by_prompt: dict[str, list[Case]] = {}
     for each in present:
         by_prompt.setdefault(digest(each.case.turns), []).append(each.case)
     suite = Suite(present, [], [])
     for each in held:
-        is_kept = any(_is_as_strict(it, each.case) for it in by_prompt.get(digest(each.case.turns), ()))
+        stricter = (it for it in by_prompt.get(digest(each.case.turns), ()) if _is_as_strict(it, each.case))
+        # A check that the named runner cannot grade would excuse the whole case from later runs.
+        is_kept = any(
+            it.checks == each.case.checks or can_run(it) or not can_run(each.case) for it in stricter
+        )
         (suite.from_base if is_kept else suite.lost).append(each)
     return suite
 

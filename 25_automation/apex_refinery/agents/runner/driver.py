@@ -19,6 +19,7 @@ from apex_refinery.agents.runner.skills import InstalledSkills
 from apex_refinery.common.validation import parse
 from apex_refinery.engine.cases.case import DEFAULTS
 from apex_refinery.engine.errors import InfrastructureError
+from apex_refinery.engine.runners.abilities import AGENT_ABILITIES
 from apex_refinery.engine.runners.interface import Estimate, RunnerContext, Task, Traits, TrialReply
 from apex_refinery.engine.runners.prices import PriceList
 from apex_refinery.engine.runners.scaffold import apart_from, run_scaffold, setup_of, stated_setup
@@ -29,15 +30,6 @@ from apex_refinery.engine.trial import Usage
 from apex_refinery.engine.values import digest
 
 Options = TypeVar("Options", bound=AgentOptions)
-_CASE_SETTINGS = (
-    "max_turns",
-    "timeout_seconds",
-    "append_system_prompt",
-    "env",
-    "add_dirs",
-    "scaffold_script",
-    "mocks",
-)
 
 
 class AgentRunner(ABC, Generic[Options]):
@@ -128,7 +120,7 @@ class AgentRunner(ABC, Generic[Options]):
     def _abilities(self, service: ModelService) -> frozenset[str]:
         models = {variant.model or self.options.model for variant in self._context.variants}
         is_priced = service.has_prices or all(map(self._prices.knows, models or {self.options.model}))
-        abilities = {"agent", "files", "tools", "metered", *_CASE_SETTINGS, *self.ABILITIES}
+        abilities = {*AGENT_ABILITIES, *self.ABILITIES}
         abilities |= {"cost"} if is_priced else set()
         return frozenset(abilities | ({"skills"} if self._takes_skills else set()))
 

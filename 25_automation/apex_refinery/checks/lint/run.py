@@ -15,7 +15,7 @@ from apex_refinery.checks.lint.config import parse
 from apex_refinery.checks.lint.discovery import LintTarget, SkillSearch
 from apex_refinery.checks.lint.folders import IgnoredPaths
 from apex_refinery.checks.lint.scanned_file import quoted
-from apex_refinery.checks.lint.skill import SkillResult, SkillSummary, check_plugin_case_files, lint_skill
+from apex_refinery.checks.lint.skill import SkillResult, SkillSummary, check_outside_case_files, lint_skill
 from apex_refinery.checks.lint.workers import parallel_map
 from apex_refinery.common.agent_table import AGENTS
 from apex_refinery.common.errors import ApexError
@@ -90,9 +90,9 @@ def _cross_skill_findings(results: list[SkillResult]) -> list[Finding]:
     levels = {result.summary.path: result.levels for result in results if result.summary}
     findings = _compare([result.summary for result in results if result.summary])
     adjusted = [suppressions.with_level(found, levels[found.path]) for found in findings]
-    for plugin, found in check_plugin_case_files(levels):
-        plugin_levels = next((levels[it] for it in levels if it.startswith(plugin)), {})
-        adjusted.append(suppressions.with_level(found, plugin_levels))
+    for folder, found in check_outside_case_files(levels):
+        own_levels = next((levels[it] for it in levels if it.startswith(folder)), {})
+        adjusted.append(suppressions.with_level(found, own_levels))
     return [found for found in adjusted if found]
 
 

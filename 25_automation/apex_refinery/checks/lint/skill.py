@@ -2,7 +2,7 @@
 
 import os
 import posixpath
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -26,7 +26,13 @@ from apex_refinery.common.paths import ancestors, relative
 from apex_refinery.common.similarity import words
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import Utf32Text, read_bytes
-from apex_refinery.engine.cases.discovery import own_case_files, plugin_evals, suite_in
+from apex_refinery.engine.cases.discovery import (
+    own_case_files,
+    parallel_folders,
+    parallel_suite,
+    plugin_evals,
+    suite_in,
+)
 from apex_refinery.repository.subjects.skill_kinds import PLAYBOOK_SUFFIX
 
 # Few skills have cases, so the readers load only for a skill with a file that starts like one.
@@ -185,11 +191,17 @@ def _check_case_files(listing: FolderContents) -> Iterator[Finding]:
         yield from _case_file_findings(path for path in own_case_files(folder) if path.is_relative_to(folder))
 
 
-def check_plugin_case_files(entries: Iterable[str]) -> Iterator[tuple[str, Finding]]:
-    """A plugin's evals serve all of its skills, and are reported once, with the plugin's folder."""
+def check_outside_case_files(entries: Collection[str]) -> Iterator[tuple[str, Finding]]:
+    """Those in a plugin's evals and in parallel trees. Each comes once, with the folder that it serves."""
+    served: dict[Path, str] = {}
     plugins = {f"/{entry}".rpartition("/skills/")[0][1:] for entry in entries if "/skills/" in f"/{entry}"}
     for plugin in sorted(plugins):
-        yield from ((plugin, found) for found in _case_file_findings(suite_in(plugin_evals(Path(plugin)))))
+        served |= dict.fromkeys(suite_in(plugin_evals(Path(plugin))), plugin)
+    for prefix in (entry.removesuffix(ENTRY) for entry in entries if entry.endswith(f"/{ENTRY}")):
+        for folder in filter(os.path.isdir, parallel_folders(prefix)):
+            served |= dict.fromkeys(parallel_suite(Path(), folder), prefix)
+    for path, folder in served.items():
+        yield from ((folder, found) for found in _case_file_findings([path]))
 
 
 def _case_file_findings(paths: Iterable[Path]) -> Iterator[Finding]:

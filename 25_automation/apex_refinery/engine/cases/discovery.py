@@ -66,13 +66,16 @@ def case_files(root: Path, prefix: str, name: str) -> list[Path]:
     found = own_case_files(root / prefix)
     if plugin := _plugin_of(root, prefix):
         found += _share_of(plugin_evals(plugin), {name.rpartition(":")[2], (root / prefix).name}, plugin)
-    for folder in parallel_folders(prefix):
-        # A folder of tests holds much else, so there a file's name must say that it holds cases.
-        is_tests = "evals" not in folder.split("/")
-        found += [
-            it for it in suite_in(root / folder) if not is_tests or it.is_dir() or is_named_for_cases(it.name)
-        ]
+    found += (it for folder in parallel_folders(prefix) for it in parallel_suite(root, folder))
     return list(dict.fromkeys(found))
+
+
+def parallel_suite(root: Path, folder: str) -> list[Path]:
+    """A folder of tests holds much else, so there a file's name must say that it holds cases."""
+    is_tests = "evals" not in folder.split("/")
+    return [
+        it for it in suite_in(root / folder) if not is_tests or it.is_dir() or is_named_for_cases(it.name)
+    ]
 
 
 def parallel_folders(prefix: str) -> list[str]:

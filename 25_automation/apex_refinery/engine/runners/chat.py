@@ -23,6 +23,7 @@ from apex_refinery.common.validation import (
 )
 from apex_refinery.engine.cases.case import Message
 from apex_refinery.engine.errors import Halt, InfrastructureError
+from apex_refinery.engine.runners.abilities import CHAT_ABILITIES
 from apex_refinery.engine.runners.http import Endpoint
 from apex_refinery.engine.runners.images import Image, images_in
 from apex_refinery.engine.runners.interface import Estimate, RunnerContext, Task, Traits, TrialReply, Variant
@@ -99,9 +100,7 @@ class ChatRunner(ABC):
         headers = self.headers("") | {"Authorization": f"Bearer {key}"} if is_bearer else self.headers(key)
         self._endpoint = Endpoint(self.url(), headers, options.timeout, options.retries)
         models = {variant.model or self._model for variant in context.variants} or {self._model}
-        abilities = frozenset(
-            {"add_dirs", "append_system_prompt", *["cost"] * all(map(self._prices.knows, models))}
-        )
+        abilities = CHAT_ABILITIES | ({"cost"} if all(map(self._prices.knows, models)) else set())
         self.traits = Traits(abilities, self._model, False, options.include, (key_name,) if key_name else ())
 
     @abstractmethod

@@ -23,6 +23,7 @@ from apex_refinery.common.validation import (
 )
 from apex_refinery.engine.cases.fields import read_command
 from apex_refinery.engine.errors import InfrastructureError
+from apex_refinery.engine.runners.abilities import COMMAND_ABILITIES
 from apex_refinery.engine.runners.interface import Estimate, RunnerContext, Task, ToolCall, Traits, TrialReply
 from apex_refinery.engine.runners.options import Seconds, VariableName, read_existing_path
 from apex_refinery.engine.runners.scaffold import apart_from, run_scaffold, setup_of
@@ -86,7 +87,7 @@ class CommandRunner:
         environment |= {name: context.environment.get(name, "") for name in key_names}
         self._launch = Launch(argv, parsed.timeout, environment=environment, readable=scripts + readable)
         self.traits = Traits(
-            abilities=frozenset({"files", "scaffold_script", "add_dirs", "env", *parsed.reports}),
+            abilities=COMMAND_ABILITIES | set(parsed.reports),
             model=parsed.model or None,
             deterministic=parsed.deterministic,
             reads=("*",),

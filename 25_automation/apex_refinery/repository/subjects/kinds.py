@@ -41,6 +41,8 @@ class SubjectKind(Protocol):
     """How its entry files end, in lower case. Lint and `growth` know a kind by this alone."""
     default_runner: str | None = None
     """The one of `runners` that an experiment uses when it names none."""
+    added_abilities: frozenset[str] = frozenset()
+    """What its trials can do, whatever the runner. See `Traits.abilities`."""
 
     linter: str = "apex_refinery.checks.lint.skill:lint_instruction_file"
     """A `checks.lint.skill.Linter`."""
