@@ -22,8 +22,9 @@ from apex_refinery.engine.case_formats.reader import read_cases
 from apex_refinery.failures.memory.local import LocalMemory, MemoryNote, remember
 from apex_refinery.mcp import server
 from apex_refinery.processes.model.faults import ProcessStuck
-from apex_refinery.processes.model.graph import Element, Flow, Graph
-from apex_refinery.processes.play.walk import Walk
+from apex_refinery.processes.model.graph import Element, ExpressionSource, Flow, Graph
+from apex_refinery.processes.play.trial_data import TrialData
+from apex_refinery.processes.play.walk import Walk, WalkSetup
 from apex_refinery.repository import templates
 from apex_refinery.repository.git import Worktree
 from apex_refinery.repository.history import History
@@ -68,12 +69,12 @@ def test_a_long_path_through_a_process_is_not_taken_for_its_end():
     row = [Element("start", "startEvent"), Element("task", "task"), *gateways]
     flows = [Flow(f"f{n}", it.id, row[n + 1].id) for n, it in enumerate(row[:-1])]
     flows += [Flow("out", "g59", "end", condition="done"), Flow("back", "g59", "task")]
-    walk = Walk(
-        Graph({it.id: it for it in (*row, Element("end", "endEvent"))}, tuple(flows)), {"done": False}
-    )
+    elements = {it.id: it for it in (*row, Element("end", "endEvent"))}
+    graph = Graph(elements, tuple(flows), expressions={"out": ExpressionSource("done")})
+    walk = Walk(graph, TrialData(graph, {}, {"done": False}), WalkSetup(frozenset({"task"})))
     with pytest.raises(ProcessStuck, match="a path of 500 elements"):
         for _ in range(limits.PROCESS_VISITS):
-            assert walk.advance() == ["task"]
+            walk.finish(*walk.advance(), {})
 
 
 def test_a_lock_that_stays_held_is_not_blamed_on_the_disk(tmp_path, monkeypatch):

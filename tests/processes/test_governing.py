@@ -161,7 +161,7 @@ def test_a_variant_s_own_settings_are_marked_on_every_task(newsroom, model):
 
 def test_a_graph_alone_is_told_what_it_lacks(newsroom):
     said = newsroom.refused("process", "validate", "flows/variants/tightened.bpmn")
-    assert "Create tightened.bindings.yaml" in said
+    assert "apex process bind flows/variants/tightened.bpmn" in said
 
 
 def select(newsroom, id, *flags):

@@ -71,9 +71,9 @@ def test_the_result_is_something_that_a_task_makes(result, reason):
             ("unreachable", "lost"),
         ),
         (XML.replace("</bpmn:process>", '<bpmn:task id="extra"/></bpmn:process>'), ("unbound", "extra")),
-        (XML.replace("bpmn:exclusiveGateway", "bpmn:inclusiveGateway"), ("unsupported", "decided")),
-        (XML.replace("bpmn:userTask", "bpmn:scriptTask"), ("unsupported", "review")),
-        (inside_draft("<bpmn:multiInstanceLoopCharacteristics/>"), ("unsupported", "draft")),
+        (XML.replace("bpmn:exclusiveGateway", "bpmn:complexGateway"), ("unsupported", "decided")),
+        (XML.replace("bpmn:userTask", "bpmn:scriptTask"), ("unbound", "review")),
+        (inside_draft("<bpmn:multiInstanceLoopCharacteristics/>"), ("unbound", "draft")),
         (extended("<x:preScript>import os</x:preScript>"), ("unsupported", "draft")),
         (XML.replace(APPROVED, "__import__('os').getcwd()"), ("unsupported", "to_publish")),
         (XML.replace('Expression">=', 'Expression" language="groovy">', 1), ("unsupported", "to_publish")),
@@ -203,6 +203,10 @@ def test_a_comparison_that_no_data_could_satisfy_names_its_flow(condition, said)
         ('<x:input source="=&#34;hunter2hunter2&#34;" target="password"/>', True),
         ('<x:input source="=&#34;{{secrets.KEY}}&#34;" target="authentication.token"/>', False),
         ('<x:header key="Authorization" value="Bearer {{secrets.KEY}}"/>', False),
+        ('<x:parameter id="token" value="&#34;secret:xero/OAuth&#34;"/>', False),
+        ('<x:field name="password" stringValue="secret:DB_PASSWORD_2"/>', False),
+        ('<x:parameter id="user" value="\'secret:BAMBOO_API_KEY\'"/>', False),
+        ("<x:note>client_secret:Hunter2hunter2x9 </x:note>", True),
         ('<x:input source="600" target="data.maxTokens"/>', False),
     ],
 )
@@ -217,7 +221,6 @@ def test_a_credential_is_found_in_the_fields_that_modellers_write(xml, is_creden
         (["start>join", "join>a", "a>b", "b>g", "g>join a = 'x'", "g>end default"], None),
         (["start>a", "a>g", "a>end", "g>b a = 'x'", "g>join default", "b>join", "join>end"], "join"),
         (["start>a", "a>b", "a>g", "g>join", "b>join", "join>end"], None),
-        (["start>a", "a>b default", "a>g", "g>join", "b>join", "join>end"], "a"),
     ],
 )
 def test_branches_that_cannot_meet_or_cannot_be_chosen_are_named(flows, found):

@@ -7,15 +7,19 @@ import click
 from apex_refinery.cli.render import output
 from apex_refinery.cli.render.tables import print_table
 from apex_refinery.common.files import replace_file
+from apex_refinery.common.findings import Finding
 from apex_refinery.common.text import count, one_line
 from apex_refinery.experiments.figures import usage_text
+from apex_refinery.processes.drafts.bind import bind as draft_beside
+from apex_refinery.processes.drafts.document import MARK
 from apex_refinery.processes.experiment import artifacts
 from apex_refinery.processes.experiment.overview import Overview, RecentRuns, StepSummary, overview, templates
+from apex_refinery.processes.experiment.validation import validated
 
 
 @click.group("process")
 def process_command() -> None:
-    """Validate a BPMN process, and see its recent runs."""
+    """Bind and validate a BPMN process, and see its recent runs."""
 
 
 @process_command.command("list")
@@ -34,20 +38,37 @@ def list_() -> None:
         output.say("No process is governed here. One is NAME.bpmn, with NAME.bindings.yaml beside it.")
 
 
+@process_command.command("bind")
+@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path), metavar="FILE.bpmn")
+@output.json_option
+def bind(file: Path) -> int:
+    """Draft the bindings beside a BPMN file. It overwrites nothing."""
+    drafted = draft_beside(file)
+    output.json_result(drafted)
+    output.say(f"Wrote {drafted.path}", bold=True)
+    if drafted.fill_in:
+        output.say(f"It marks {count(len(drafted.fill_in), 'place')} with {MARK}, for you to check.")
+    _print_findings(drafted.findings)
+    is_sound = not drafted.findings
+    output.say(
+        "The process is valid with it." if is_sound else f"{count(len(drafted.findings), 'fault')} left."
+    )
+    return int(not is_sound)
+
+
 @process_command.command("validate")
 @click.argument("process", required=False)
 @output.json_option
 def validate(process: str | None) -> int:
     """Report each faulty element. The default is every process.
 
-    Beyond what `apex lint` does, it looks up the bound skills.
+    PROCESS is a name, or the path of a file or a folder. A path needs no repository. In a governed one,
+    the bound skills are looked up too.
     """
-    folder, notify = Path.cwd(), output.notify
-    found = [overview(folder, process, notify, 0).template] if process else templates(folder, notify)
-    findings = [finding for it in found for finding in it.findings]
+    found = validated(Path.cwd(), process, output.notify)
+    findings = [finding for it in found for finding in it]
     output.json_result({"processes": len(found), "findings": findings})
-    for it in findings:
-        output.say(f"{it.path}:{it.line or 1}: {it.message} ({it.rule})\n  {it.remedy}")
+    _print_findings(findings)
     output.say(f"{count(len(found), 'process', 'processes')}, {count(len(findings), 'fault')}.", bold=True)
     return int(bool(findings))
 
@@ -77,6 +98,11 @@ def artifact(digest: str, path: Path | None) -> None:
     output.say(f"Wrote {found.digest} to {path}" if path else found.text.removesuffix("\n"))
 
 
+def _print_findings(findings: list[Finding]) -> None:
+    for it in findings:
+        output.say(f"{it.path}:{it.line or 1}: {it.message} ({it.rule})\n  {it.remedy}")
+
+
 def _print_overview(shown: Overview) -> None:
     template = shown.template
     output.say(template.name + " (inactive)" * (not template.active), bold=True)
@@ -97,7 +123,12 @@ def _step(step: StepSummary) -> dict[str, str]:
     given = ", ".join(it for key in ("options", "skills", "tools") for it in step.binding.get(key, ()))
     by = step.binding.get("key") or step.binding.get("model")
     done_by = step.done_by + (f" ({by})" if by else "")
-    return {"task": step.id, "by": done_by, "with": given, "prompt": one_line(step.binding["prompt"], 60)}
+    return {
+        "task": step.id,
+        "by": done_by,
+        "with": given,
+        "prompt": one_line(step.binding.get("prompt", ""), 60),
+    }
 
 
 def _recent(recent: RecentRuns) -> str:

@@ -88,6 +88,8 @@ _PLACEHOLDER = (
     r"|none|null|nil|true|false|yes|no|undefined|required|optional|missing|str|string|int|bool|read|write"
     r"|await|new|string!"
 )
+# The name is made of words, so a random value does not pass for one.
+_SECRET_REFERENCE = r"(?:secret|SPIFF_SECRET):[A-Za-z]++\d{0,2}+(?:[_./-][A-Za-z]*+\d{0,2}+)*+(?:\Z|[&<])"
 # Code that fetches a secret, and paths to one.
 _EXPRESSION = (
     r"[A-Za-z_][\w.:?#]*+[(\[<].*|\(.*"
@@ -204,12 +206,22 @@ def _bare_value(run: str) -> str:
     return _compiled(r"[&;,][\w ]{1,40}=").split(run, maxsplit=1)[0].rstrip(".,;:)]}")
 
 
+def _is_secret_reference(found: re.Match[str], value: str) -> bool:
+    """An engine looks `secret:NAME` up. After `secret: ` or `client_secret:` comes a value instead."""
+    before = found.string[max(found.start() - 1, 0) : found.start()]
+    is_own_word = found["key"] + found["sign"] == "secret:" and not (
+        found["quote"] or before in ("_", "-") or before.isalnum()
+    )
+    reference = _compiled(_SECRET_REFERENCE)
+    return bool(reference.match(f"secret:{value}" if is_own_word else value))
+
+
 def _is_assigned_secret(found: re.Match[str], value: str) -> bool:
     text, sign = found.string, found["sign"].strip()
     before = text[max(found.start() - 40, 0) : found.start() + 1]
     if not sign and not _compiled(r"(?<![\w-])--[\w-]*\Z").search(before):
         return False
-    if not value.strip() or _compiled(_PLACEHOLDER).fullmatch(value):
+    if not value.strip() or _compiled(_PLACEHOLDER).fullmatch(value) or _is_secret_reference(found, value):
         return False
     if found["quote"]:
         # Not in a parser's complaint: `unexpected token: 'else'`.

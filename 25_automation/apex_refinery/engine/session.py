@@ -179,9 +179,10 @@ class RunSession:
         spec, design = self._experiment.spec, self._experiment.design
         if runners.multi_step:
             self._steps = runners.multi_step.open_session(self._folder, scrubber, self._log.write)
-        return LocalExecutor(
+        executor = LocalExecutor(
             runners, self._ledger, scrubber, spec.selector, design.claims_quality, self._steps
         )
+        return executor.replace(call_slots=asyncio.Semaphore(spec.concurrency)) if self._steps else executor
 
     def _write(self, entry: LogEntry) -> None:
         self._log.write(entry)

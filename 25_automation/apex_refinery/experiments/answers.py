@@ -10,6 +10,7 @@ from apex_refinery.common.errors import ApexError, Refusal
 from apex_refinery.common.redaction import redact
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import one_line
+from apex_refinery.engine.human_queue.forms import read_form
 from apex_refinery.engine.human_queue.prompts import Bundle, BundleResponse, HumanAnswer
 from apex_refinery.engine.human_queue.queue import Queue
 from apex_refinery.engine.scheduler.history import read_run
@@ -123,6 +124,14 @@ def _checked(item: BundleItem, given: HumanAnswer) -> HumanAnswer:
         raise ApexError(f"'{one_line(said, 40)}' is no option of {item.label}.", remedy)
     if not said:
         raise ApexError(f"The answer for {item.label} is empty.", "Write one.")
+    if item.sets:
+        try:
+            read_form(item.sets).values_typed(redact(said))
+        except ValueError as error:
+            remedy = (
+                f"Write a JSON object with: {', '.join(f'{name} ({it})' for name, it in item.sets.items())}."
+            )
+            raise ApexError(f"The answer for {item.label} does not fit its form: {error}.", remedy) from None
     return HumanAnswer(redact(said), redact(comment))
 
 

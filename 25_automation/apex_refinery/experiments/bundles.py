@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.structs import Struct
@@ -22,6 +23,8 @@ class BundleItem(Struct):
     """A variant's name, or in a blind group a number."""
     prompt: str
     options: tuple[str, ...]
+    sets: dict[str, Any] = {}
+    """The fields of a form, with their types. The answer is then a JSON object."""
 
 
 class Respondent(Struct):
@@ -74,7 +77,8 @@ def find_bundle(worktree: Worktree, id: str) -> tuple[str, Bundle]:
 def as_group(run: str, bundle: Bundle) -> BundleView:
     first = bundle.prompts[0]
     items = [
-        BundleItem(name, it.text, it.options) for name, it in zip(bundle.labels, bundle.prompts, strict=True)
+        BundleItem(name, it.text, it.options, it.sets or {})
+        for name, it in zip(bundle.labels, bundle.prompts, strict=True)
     ]
     place = (first.key, first.case, first.round, first.visit, first.blind, first.assignees)
     respondents = [Respondent(it.by, it.relayed_by) for it in bundle.responses]

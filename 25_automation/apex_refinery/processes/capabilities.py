@@ -11,6 +11,10 @@ def growth_of_bindings(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterat
     for id in _part(new, "tasks"):
         before, after = (_part(_part(it, "tasks"), id) for it in (old, new))
         yield from _of_task(id, before, after, is_new=id not in _part(old, "tasks"))
+    for id in _part(new, "commands"):
+        before, after = (_part(_part(it, "commands"), id) for it in (old, new))
+        if before.get("command") != after.get("command"):
+            yield f"commands: {id} runs {flow(after.get('command'))}"
     for id in _part(old, "people"):
         before, after = (_part(_part(it, "people"), id) for it in (old, new))
         if id not in _part(new, "people"):

@@ -3,10 +3,15 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from apex_refinery.common import limits, yaml_io
+from apex_refinery.common.errors import Unreadable
+from apex_refinery.common.text import decode
 from apex_refinery.repository.subjects.kinds import SubjectKind
 from apex_refinery.repository.subjects.subject import Subject, folder_prefix
 
@@ -22,6 +27,27 @@ def graph_beside(bindings: str) -> str:
 
 def bindings_beside(graph: str) -> str:
     return graph.removesuffix(GRAPH) + BINDINGS
+
+
+def is_plain_path(name: str) -> bool:
+    """Whether it names a file in the bindings' folder or below it, in the one way that git would."""
+    return all(part not in ("", ".", "..") for part in name.split("/")) and not re.search(r"[\\:\0]", name)
+
+
+def listed_files(bindings: bytes) -> list[str]:
+    """The called processes and other files that are part of the process. Lint reports what is malformed."""
+    if b"files" not in bindings or len(bindings) > limits.SKILL_YAML_BYTES:
+        return []
+    try:
+        document = yaml_io.load(decode(bindings))
+    except Unreadable:
+        return []
+    listed = document.get("files") if isinstance(document, dict) else None
+    return [
+        it
+        for it in (listed if isinstance(listed, list) else [listed])
+        if isinstance(it, str) and is_plain_path(it)
+    ]
 
 
 class ProcessKind(SubjectKind):
@@ -46,7 +72,12 @@ class ProcessKind(SubjectKind):
         bindings = bindings_beside(graph)
         if not (index.has(bindings) and index.has(graph)):
             return None
-        return self.subject(index, graph, bindings, folder_prefix(graph), [bindings, graph])
+        prefix, listed = folder_prefix(graph), []
+        with suppress(Unreadable, OSError):
+            listed = [
+                prefix + it for it in listed_files(index.source.read(index.follow(bindings) or bindings))
+            ]
+        return self.subject(index, graph, bindings, prefix, [bindings, graph, *filter(index.has, listed)])
 
     def entry_of(self, file: str) -> str | None:
         bindings = bindings_beside(file) if file.endswith(GRAPH) else file

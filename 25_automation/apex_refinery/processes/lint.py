@@ -1,6 +1,7 @@
 """A BPMN process and its bindings. Only their bytes are read, so this needs no workflow engine."""
 
 import posixpath
+from contextlib import suppress
 
 from apex_refinery.checks.lint import rules, suppressions
 from apex_refinery.checks.lint.discovery import LintTarget
@@ -9,7 +10,7 @@ from apex_refinery.checks.lint.skill import SkillResult
 from apex_refinery.common.errors import Unreadable
 from apex_refinery.common.findings import Finding
 from apex_refinery.common.text import read_bytes
-from apex_refinery.processes.kind import BINDINGS, graph_beside
+from apex_refinery.processes.kind import BINDINGS, graph_beside, listed_files
 from apex_refinery.processes.model.faults import Fault
 from apex_refinery.processes.model.process import read_process
 
@@ -17,18 +18,21 @@ from apex_refinery.processes.model.process import read_process
 def lint_process(target: LintTarget, ignored: IgnoredPaths, run_tests: bool) -> SkillResult:
     name = posixpath.basename(target.entry).removesuffix(BINDINGS)
     levels = suppressions.levels_for(target.config.settings_for(target.entry, (name,)), [])
-    return SkillResult(list(suppressions.apply_levels(_findings(target.entry), levels)), levels)
+    return SkillResult(list(suppressions.apply_levels(findings_at(target.entry), levels)), levels)
 
 
-def _findings(bindings: str) -> list[Finding]:
-    contents = []
+def findings_at(bindings: str) -> list[Finding]:
+    contents, listed = [], []
     for path in (graph_beside(bindings), bindings):
         try:
             contents.append(read_bytes(path))
         except (OSError, Unreadable) as error:
             reason = error.strerror if isinstance(error, OSError) else error
             return [rules.UNREADABLE_FILE.at(path, f"It cannot be read: {reason}.")]
-    return [as_finding(fault, bindings) for fault in read_process(*contents)[1]]
+    for name in listed_files(contents[1]):
+        with suppress(OSError, Unreadable):  # Reading the process reports it.
+            listed.append((name, read_bytes(posixpath.join(posixpath.dirname(bindings), name))))
+    return [as_finding(it, bindings) for it in read_process(contents[0], contents[1], tuple(listed))[1]]
 
 
 def as_finding(fault: Fault, bindings: str) -> Finding:

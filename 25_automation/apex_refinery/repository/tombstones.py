@@ -23,6 +23,7 @@ _FREE_TEXT = {
     "case": (
         *("case.description", "case.turns.*.content", "case.files.*", "case.checks.*.value"),
         *("case.checks.*.options.text", "case.agent.fixtures.*.*.*.*"),
+        *("case.agent.process_input.variables.*", "case.agent.process_input.events.*.variables.*"),
     ),
     "experiment": (
         *("hypothesis", "reasons.*", "warnings.*", "design.rounds_reason", "cases.*.prompt"),

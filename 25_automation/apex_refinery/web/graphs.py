@@ -15,18 +15,27 @@ from apex_refinery.repository.experiment_record import (
 )
 
 _MARGIN, _CHARACTER, _ARROW = 30, 7, 9
+_CONTAINERS = {"subProcess": "sub-process", "transaction": "sub-process", "callActivity": "call"}
+_CONTAINERS |= {"receiveTask": "receive"}
+_MARKS = {"parallelGateway": "+", "exclusiveGateway": "\N{MULTIPLICATION SIGN}", "inclusiveGateway": "○"}
+_MARKS |= {"eventBasedGateway": "◎", "message": "✉", "timer": "◷", "error": "↯", "signal": "△", "link": "→"}
+_MARKS |= {"escalation": "↑", "conditional": "≡", "terminate": "●", "cancel": "✕"}
 
 
 class Shape(Struct):
     id: str
     kind: str
-    """`agent`, `person`, `lane`, or the type of an event or gateway."""
+    """Who does a task, or else `lane` or the element's type."""
     x: float
     y: float
     width: float
     height: float
     lines: list[str]
     change: str
+    mark: str = ""
+    """The sign inside an event or a gateway."""
+    is_open: bool = False
+    """It is a sub-process with its elements drawn inside."""
 
 
 class Arrow(Struct):
@@ -59,12 +68,14 @@ def drawings(graphs: Sequence[RecordedGraph]) -> dict[str, Drawing]:
 
 def drawing(graph: Diagram, differing: Sequence[GraphDifference] = ()) -> Drawing:
     elements, flows = graph.elements, graph.flows
-    is_drawn = all(len(it.at) == 4 for it in elements) and all(len(it.at) >= 4 for it in flows)
-    own = {it.id: it.at for it in elements} | {it.id: it.at for it in flows}
-    places, changes = own if is_drawn else _layout(elements, flows), {it.id: it.change for it in differing}
+    is_drawn = any(len(it.at) == 4 for it in elements)
+    places = _own_layout(graph) if is_drawn else _layout(elements, flows)
+    changes = {it.id: it.change for it in differing}
     lanes = [_lane(it) for it in graph.lanes if is_drawn and len(it.at) == 4]
     shapes = [_shape(it, places[it.id], changes.get(it.id, "")) for it in elements]
-    placed = [it for it in flows if it.id in places]
+    # The largest first, so a sub-process lies behind what it holds, and a task behind its boundary events.
+    shapes.sort(key=lambda it: -it.width * it.height)
+    placed = [it for it in flows if it.id in places and ">" not in it.id]  # Link events have no line.
     arrows = [_arrow(it, places[it.id], changes.get(it.id, "")) for it in placed]
     box = _box([*lanes, *shapes], [places[it.id] for it in placed])
     return Drawing(box, lanes, shapes, arrows, [*differing])
@@ -76,11 +87,25 @@ def _lane(lane: DiagramLane) -> Shape:
 
 
 def _shape(element: DiagramElement, place: list[float], change: str) -> Shape:
-    is_task = not element.type.endswith(("Event", "Gateway"))
-    kind = ("person" if element.person else "agent") if is_task else element.type
+    variety, _, kind = element.type.rpartition(" ")
+    is_task, mark = not kind.endswith(("Event", "Gateway")), _MARKS.get(variety or kind, "")
+    if is_task:
+        is_bound = "output" in element.bound or kind not in _CONTAINERS
+        kind = "person" if element.person else variety or ("agent" if is_bound else _CONTAINERS[kind])
     room = max(8, int(place[2] // _CHARACTER)) if is_task else 24
     lines = wrap(element.name or element.id * is_task, room, max_lines=3 if is_task else 1, placeholder="…")
-    return Shape(element.id, kind, place[0], place[1], place[2], place[3], lines, change)
+    return Shape(
+        element.id,
+        kind,
+        place[0],
+        place[1],
+        place[2],
+        place[3],
+        lines,
+        change,
+        mark,
+        kind == "sub-process" and place[3] > 110,
+    )
 
 
 def _arrow(flow: DiagramFlow, place: list[float], change: str) -> Arrow:
@@ -114,6 +139,25 @@ def _box(shapes: list[Shape], lines: list[list[float]]) -> tuple[float, float, f
 
 
 _COLUMN, _ROW, _DETOUR = 170, 130, 25
+
+
+def _own_layout(graph: Diagram) -> dict[str, list[float]]:
+    """The file's diagram. What it leaves out, such as a task that a variant adds, goes in a row below."""
+    places: dict[str, list[float]] = {it.id: [*it.at] for it in graph.elements if len(it.at) == 4}
+    boxes = [*places.values(), *(it.at for it in graph.lanes if len(it.at) == 4)]
+    left, floor = min(it[0] for it in boxes), max(it[1] + it[3] for it in boxes)
+    for column, element in enumerate([it for it in graph.elements if it.id not in places]):
+        places[element.id] = [left + column * _COLUMN, floor + 2 * _DETOUR, *_size(element.type)]
+    for flow in (it for it in graph.flows if {it.source, it.target} <= places.keys()):
+        source, target = places[flow.source], places[flow.target]
+        places[flow.id] = [*flow.at] or [*_edge_toward(source, target), *_edge_toward(target, source)]
+    return places
+
+
+def _edge_toward(box: list[float], other: list[float]) -> tuple[float, float]:
+    (x, y), (to_x, to_y) = ((it[0] + it[2] / 2, it[1] + it[3] / 2) for it in (box, other))
+    share = 1 / max(1, 2 * abs(to_x - x) / (box[2] or 1), 2 * abs(to_y - y) / (box[3] or 1))
+    return x + (to_x - x) * share, y + (to_y - y) * share
 
 
 def _layout(elements: Sequence[DiagramElement], flows: Sequence[DiagramFlow]) -> dict[str, list[float]]:

@@ -11,12 +11,13 @@ from apex_refinery.common.validation import (
     Scalar,
     Text,
     ValidationError,
+    json_value,
     parse,
     under,
 )
 from apex_refinery.engine.case_formats.agent_setup import read_setup
+from apex_refinery.engine.case_formats.process_input import read_process_input
 from apex_refinery.engine.cases.case import (
-    FIXTURES,
     PLAYER,
     Case,
     Entry,
@@ -28,7 +29,7 @@ from apex_refinery.engine.cases.case import (
 from apex_refinery.engine.cases.fields import DEFAULT_PLAYER_TURNS, PassMark, PlayerTurns, one_or_more
 from apex_refinery.engine.cases.source import CaseFile
 from apex_refinery.engine.check_types.table import read_check
-from apex_refinery.engine.values import digest
+from apex_refinery.engine.values import as_text, digest
 
 _SETUP_KEYS = ("max_turns", "timeout_seconds", "allowed_tools", "env", "add_dirs", "scaffold_script", "mocks")
 
@@ -43,15 +44,6 @@ class _PlayerFields(Fields):
     turns: PlayerTurns = DEFAULT_PLAYER_TURNS
 
 
-class _VoteFields(Fields):
-    answer: Scalar
-    comment: MaybeBlank = ""
-
-
-class _BallotFields(Fields):
-    votes: list[Any] = []
-
-
 class _CaseFields(Fields):
     id: Scalar | None = None
     description: MaybeBlank = ""
@@ -64,6 +56,8 @@ class _CaseFields(Fields):
     threshold: PassMark | None = None
     player: Text | _PlayerFields | None = None
     fixtures: dict[str, Any] | None = None
+    variables: dict[str, Any] | None = None
+    events: list[Any] | None = None
     max_turns: Any = None
     timeout_seconds: Any = None
     allowed_tools: Any = None
@@ -84,6 +78,8 @@ def read_native_cases(items: list[Any], keys: Keys, source: CaseFile) -> list[En
 
 def read_native_case(written: object, source: CaseFile, *keys: str | int) -> Case:
     case = parse(written, _CaseFields, *keys)
+    if case.variables and case.prompt is None and case.conversation is None:
+        case = case.replace(prompt=Text(as_text(json_value(case.variables, *keys, "variables"))))
     if (case.prompt is None) == (case.conversation is None):
         raise ValidationError(keys, "a case needs either a `prompt` or a `conversation`")
     turns = user_turn(case.prompt) if case.prompt else read_turns(case.conversation, *keys, "conversation")
@@ -98,11 +94,7 @@ def read_native_case(written: object, source: CaseFile, *keys: str | int) -> Cas
         agent[PLAYER] = (
             _PlayerFields(case.player) if isinstance(case.player, str) else case.player
         ).as_dict()
-    if case.fixtures is not None:
-        agent[FIXTURES] = {
-            task: [_votes(*visit) for visit in one_or_more(visits, *keys, FIXTURES, task)]
-            for task, visits in case.fixtures.items()
-        }
+    agent |= read_process_input(case.variables, case.events, case.fixtures, keys)
     id = f"case-{digest(turns)[:8]}" if case.id is None else str(case.id)
     return Case(id, turns, tuple(checks), case.role, files, case.description, case.threshold, agent)
 
@@ -115,17 +107,3 @@ def read_turns(written: object, *keys: str | int) -> tuple[Message, ...]:
     if not turns or turns[-1].role != "user":
         raise ValidationError(keys, "a conversation must end on a user's turn")
     return turns
-
-
-def _votes(visit: object, keys: Keys) -> list[dict[str, str]]:
-    """The scripted answers for one visit to a human task of a process, one for each voter."""
-    if not (isinstance(visit, dict) and "votes" in visit):
-        return [_vote(visit, keys)]
-    return [_vote(*it) for it in one_or_more(parse(visit, _BallotFields, *keys).votes, *keys, "votes")]
-
-
-def _vote(written: object, keys: Keys) -> dict[str, str]:
-    if not isinstance(written, dict):
-        return {"answer": str(parse(written, Scalar, *keys)), "comment": ""}
-    vote = parse(written, _VoteFields, *keys)
-    return {"answer": str(vote.answer), "comment": vote.comment}

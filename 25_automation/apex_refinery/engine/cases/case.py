@@ -14,6 +14,8 @@ ROLES: tuple[Role, ...] = ("normal", "boundary", "regression")
 PLAYER = "player"
 # The key of `Case.agent` that holds scripted answers to a process's human tasks.
 FIXTURES = "fixtures"
+# The key of `Case.agent` that holds a process's start `variables`, and the `events` that reach it.
+PROCESS_INPUT = "process_input"
 # The key of `Case.agent` that holds the limits which the case's format assumes where the case states none.
 # A runner applies those that it can, and refuses no case for them.
 DEFAULTS = "defaults"

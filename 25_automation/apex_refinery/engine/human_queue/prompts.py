@@ -1,5 +1,9 @@
 """What a person is asked, and what they say."""
 
+from typing import Any
+
+from msgspec import UNSET, UnsetType
+
 from apex_refinery.common.structs import Struct
 from apex_refinery.engine.values import digest
 
@@ -18,6 +22,8 @@ class HumanPrompt(Struct):
     blind: bool = False
     assignees: tuple[str, ...] = ()
     """Only these may answer. Such a prompt is never grouped."""
+    sets: dict[str, Any] | UnsetType = UNSET
+    """The types of the variables that its answer sets. Unset, it is no part of the id."""
 
     @property
     def id(self) -> str:

@@ -1,6 +1,7 @@
 """Playing and grading one trial, with every model call under the budget."""
 
 from collections.abc import Mapping
+from contextlib import AbstractAsyncContextManager, nullcontext
 from functools import partial
 from typing import Any, NamedTuple, Protocol
 
@@ -84,6 +85,8 @@ class LocalExecutor(Struct):
     selector: Selector
     grades: bool
     steps: MultiStepSession | None = None
+    # Held during each call. The branches of one trial may call at once, so limiting trials is not enough.
+    call_slots: AbstractAsyncContextManager[object] = nullcontext()
 
     async def play(self, slot: Slot, case: Case, variant: Variant) -> tuple[Trial, dict[str, Any]]:
         calls = _BudgetedCalls(self, f"{slot.case}/{slot.round}")
@@ -173,6 +176,10 @@ class _BudgetedCalls:
     async def make(
         self, role: str, runner: TrialRunner, task: Task, headroom: Usage = NOTHING_USED
     ) -> TrialReply:
+        async with self._executor.call_slots:
+            return await self._charged(role, runner, task, headroom)
+
+    async def _charged(self, role: str, runner: TrialRunner, task: Task, headroom: Usage) -> TrialReply:
         ledger, used = self._executor.ledger, NOT_REPORTED
         reservation = await ledger.reserve(role, runner.estimate(task).ceiling, headroom)
         meter = ReservationMeter(ledger, reservation)

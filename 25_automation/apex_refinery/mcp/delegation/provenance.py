@@ -21,7 +21,7 @@ from apex_refinery.common.paths import relative
 from apex_refinery.common.text import one_line
 from apex_refinery.common.validation import Texts, parse
 from apex_refinery.engine.case_formats.reader import read_entries
-from apex_refinery.engine.cases.case import DEFAULTS, FIXTURES, PLAYER, Case
+from apex_refinery.engine.cases.case import DEFAULTS, FIXTURES, PLAYER, PROCESS_INPUT, Case
 from apex_refinery.engine.cases.discovery import is_case_material
 from apex_refinery.engine.cases.fields import read_command
 from apex_refinery.engine.check_types.table import type_of
@@ -87,7 +87,9 @@ def require_committed_commands(
 def _privileges(case: Case) -> Iterator[str]:
     """A hash of each command that the case runs, and of its settings for an agent's tools and limits."""
     yield from (digest([it.value, it.options]) for it in case.checks if type_of(it).runs_code)
-    if any(value for key, value in case.agent.items() if key not in (DEFAULTS, FIXTURES, PLAYER)):
+    if any(
+        value for key, value in case.agent.items() if key not in (DEFAULTS, FIXTURES, PLAYER, PROCESS_INPUT)
+    ):
         yield digest(case.agent)
 
 

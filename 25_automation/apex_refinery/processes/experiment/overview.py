@@ -18,10 +18,10 @@ from apex_refinery.engine.verdicts.measures import own_usage
 from apex_refinery.experiments import reports
 from apex_refinery.processes.experiment.plan import require_skill
 from apex_refinery.processes.experiment.record import drawing
-from apex_refinery.processes.kind import GRAPH, bindings_beside, graph_beside
+from apex_refinery.processes.kind import GRAPH, bindings_beside
 from apex_refinery.processes.lint import as_finding
 from apex_refinery.processes.model.faults import Fault
-from apex_refinery.processes.model.process import Process, read_process
+from apex_refinery.processes.model.process import Process, read_files
 from apex_refinery.repository.experiment_record import Diagram, ExperimentRecord
 from apex_refinery.repository.session import Notify
 from apex_refinery.repository.subjects.candidate import as_it_stands
@@ -81,7 +81,7 @@ class Overview(Struct):
 
 def overview(folder: Path, typed: str, notify: Notify, most: int = RECENT) -> Overview:
     with open_workspace(folder, notify) as workspace:
-        _require_bindings(folder / typed, typed)
+        require_bindings(folder / typed, typed)
         target = resolve_skill(workspace, typed, folder)
         if target.subject is None or target.subject.kind != "process":
             raise ApexError(f"{target.name} is no process.", "`apex process list` shows them.")
@@ -97,19 +97,18 @@ def templates(folder: Path, notify: Notify) -> list[Template]:
         return [_template(workspace, it)[0] for it in subjects if it.kind == "process"]
 
 
-def _require_bindings(place: Path, typed: str) -> None:
+def require_bindings(place: Path, typed: str) -> None:
     is_graph = typed.endswith(GRAPH) and os.path.isfile(place)
     if is_graph and not os.path.isfile(bindings := bindings_beside(str(place))):
         raise ApexError(
             f"{typed} has no bindings file, so it is no process yet.",
-            f"Create {Path(bindings).name} beside it, even empty. Validation then names each task to bind.",
+            f"Draft {Path(bindings).name} with `apex process bind {typed}`.",
         )
 
 
 def _template(workspace: Workspace, subject: Subject) -> tuple[Template, Process | None]:
     files = as_it_stands(workspace.inventory, subject).files
-    pair = (files.get(name, b"") for name in (graph_beside(subject.entry_name), subject.entry_name))
-    process, faults = read_process(*pair)
+    process, faults = read_files(files, subject.entry_name)
     skills, missing = _bound_skills(workspace, process)
     findings = [as_finding(fault, subject.entry) for fault in (*faults, *missing)]
     # A credential is quoted nowhere, whatever its shape.
@@ -138,7 +137,9 @@ def _steps(process: Process) -> Iterator[StepSummary]:
     for id, element in process.graph.elements.items():
         if id in bindings.steps:
             stated = {key: it for key, it in bindings.steps[id].as_dict().items() if it}
-            yield StepSummary(id, element.name, "person" if id in bindings.people else "agent", stated)
+            sections = {"person": bindings.people, "command": bindings.commands, "fixture": bindings.fixtures}
+            done_by = next((name for name, it in sections.items() if id in it), "agent")
+            yield StepSummary(id, element.name, done_by, stated)
 
 
 def _runs(workspace: Workspace, target: Target, rows: list[reports.ExperimentRow]) -> Iterator[ProcessRun]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from importlib.util import find_spec
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -14,15 +15,17 @@ from apex_refinery.engine.cases.case import PLAYER, WHOLE_OUTPUT, Case, Selector
 from apex_refinery.engine.cases.discovery import is_case_material
 from apex_refinery.engine.runners.interface import Variant
 from apex_refinery.engine.spec import Spec
-from apex_refinery.engine.values import to_json
+from apex_refinery.engine.values import digest, to_json
 from apex_refinery.experiments.definition import runners_by_name
 from apex_refinery.experiments.hooks import ModelCall, PlanExtras, instructions_name
 from apex_refinery.processes.experiment.record import recorded_graph, recorded_traces
-from apex_refinery.processes.kind import graph_beside
-from apex_refinery.processes.model import soundness
-from apex_refinery.processes.model.bindings import AgentTask, Bindings, Ceiling, with_overrides
-from apex_refinery.processes.model.process import Process, read_process
-from apex_refinery.processes.play.interactions import Interaction, parse_interactions, require_fixtures
+from apex_refinery.processes.kind import GRAPH, graph_beside
+from apex_refinery.processes.model.bindings import AgentTask, Bindings, with_overrides
+from apex_refinery.processes.model.ceilings import Ceiling
+from apex_refinery.processes.model.process import Process, read_files
+from apex_refinery.processes.model.results import is_known
+from apex_refinery.processes.play.case_input import require_playable, unread_names
+from apex_refinery.processes.play.interactions import Interaction, parse_interactions
 from apex_refinery.processes.play.runner import ProcessSetup
 from apex_refinery.repository.experiment_record import ExperimentRecord, RecordedInteraction
 from apex_refinery.repository.subjects.candidate import as_it_stands
@@ -44,6 +47,11 @@ def require_sound(variants: Mapping[str, Variant]) -> dict[str, Process]:
                 _listed(f"Variant {name} is above the capability ceiling:", excess),
                 "Keep within the ceiling of the process as it stands. Raising that is a change of its own.",
             )
+        if set(process.bindings.files) != set(baseline.files):
+            raise Refusal(
+                f"Variant {name} lists other `files` than the process, so it could never be promoted.",
+                "Keep the list. Adding or dropping a file is a change of its own.",
+            )
         if process.bindings.active and not baseline.active:
             raise Refusal(
                 f"Variant {name} would activate the process, so it could never be promoted.",
@@ -56,7 +64,7 @@ def _valid(name: str, variant: Variant) -> Process:
     bindings = variant.instructions_file
     if not bindings or graph_beside(bindings) not in variant.files:
         raise ApexError(f"Variant {name} is no process.", "Give it `proposal`, `path` or `files`.")
-    process, faults = read_process(variant.files[graph_beside(bindings)], variant.files[bindings])
+    process, faults = read_files(variant.files, bindings)
     if unsound := [it for it in faults if it.kind != "above-ceiling"]:
         remedy = " ".join(dict.fromkeys(it.remedy for it in unsound[:_MOST_LISTED] if it.remedy))
         message = _listed(f"Variant {name} cannot be played:", [f"{it.kind}: {it}" for it in unsound])
@@ -123,7 +131,7 @@ def plan_process(
     processes = require_sound(variants)
     with under("interactions"):
         interactions = parse_interactions(_with_runners(workspace, document.get("interactions")), processes)
-    require_fixtures(interactions, processes, cases)
+    require_playable(interactions, processes, cases)
     _require_single_prompts(cases)
     names = sorted({name for it in processes.values() for name in it.bindings.skills})
     skills = {name: require_skill(workspace.inventory, name) for name in names}
@@ -138,10 +146,10 @@ def plan_process(
         skills,
         variants=selected,
         multi_step=ProcessSetup(frozen, interactions).runner,
-        warnings=list(_warnings(spec, interactions)),
+        warnings=[*_warnings(spec, interactions), *islice(unread_names(processes, cases), _MOST_LISTED)],
         people=[f"{key}: {it}" for key, it in interactions.items()],
         assignees=sorted({name for it in interactions.values() for name in it.assignees}),
-        model_calls={name: _model_calls(it) for name, it in processes.items()},
+        model_calls={name: _model_calls(it, variants[name]) for name, it in processes.items()},
         json_keys={"interactions": interactions},
     )
 
@@ -165,9 +173,13 @@ def _with_runners(workspace: Workspace, written: object) -> dict[str, Any]:
     return resolved
 
 
-def _model_calls(process: Process) -> list[ModelCall]:
-    tasks = process.bindings.tasks.values()
-    return [ModelCall(it.model, it.settings, bool(it.ceiling.max_tokens)) for it in tasks]
+def _model_calls(process: Process, variant: Variant) -> list[ModelCall]:
+    """A command counts as a setting, so that an agent's variant can run only the code that was committed."""
+    bindings, elements = process.bindings, process.graph.elements
+    calls = [ModelCall(it.model, it.settings, bool(it.ceiling.max_tokens)) for it in bindings.tasks.values()]
+    code = {name: variant.files[name] for name in bindings.files if not name.endswith(GRAPH)}
+    commands = (digest([it.command, elements[id].script, code]) for id, it in bindings.commands.items())
+    return [*calls, *(ModelCall(None, {"command": it}, False) for it in commands)]
 
 
 def _require_single_prompts(cases: Sequence[Case]) -> None:
@@ -189,8 +201,8 @@ def _selecting(variant: Variant, process: Process, spec: Spec) -> Variant:
 
 
 def _require_selectable(name: str, selector: Selector, process: Process, spec: Spec) -> None:
-    known = [path for path in soundness.known_paths(process.bindings) if path != "input"]
-    if selector.path and not selector.file and not soundness.is_known(selector.path, known):
+    known = [path for path in process.known_paths if path != "input"]
+    if selector.path and not selector.file and not is_known(selector.path, known):
         raise ApexError(
             f"Variant {name} has no data at `{selector.path}`.", f"Select one of: {', '.join(known)}."
         )

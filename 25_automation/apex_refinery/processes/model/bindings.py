@@ -1,8 +1,8 @@
 """The bindings file: who does each task of a process, with what, and within which ceiling."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Annotated, Any, Literal
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, Literal, TypeVar
 
 from msgspec import Meta
 
@@ -12,6 +12,7 @@ from apex_refinery.common.validation import (
     Fields,
     MaybeBlank,
     Positive,
+    Scalar,
     Text,
     Texts,
     ValidationError,
@@ -22,83 +23,47 @@ from apex_refinery.common.validation import (
     under,
 )
 from apex_refinery.engine.cases.case import Selector
-from apex_refinery.engine.cases.fields import read_selector
+from apex_refinery.engine.cases.fields import read_command, read_selector
+from apex_refinery.engine.human_queue.forms import Form, read_form
 from apex_refinery.engine.runners.interface import Variant
+from apex_refinery.processes.kind import is_plain_path
+from apex_refinery.processes.model.ceilings import Ceiling, Grant
 from apex_refinery.processes.model.conditions import BUILT_IN
 
-_LISTS = ("tools", "skills", "models")
-# Some servers let another name override `max_tokens`.
-_TOKEN_LIMITS = (
-    *("max_tokens", "max_completion_tokens", "max_output_tokens", "max_new_tokens"),
-    *("n_predict", "num_predict"),
-)
-
-
-class Grant(Struct):
-    """What one task is given. `model` is None if the task uses the runner's."""
-
-    tools: Sequence[str]
-    skills: Sequence[str]
-    model: str | None
-    settings: Mapping[str, Any]
-
-
-class Ceiling(Fields):
-    """None means no limit, except for tools: a task may use only the tools that a ceiling lists."""
-
-    tools: Texts | None = None
-    skills: Texts | None = None
-    models: Texts | None = None
-    max_tokens: Positive | None = None
-
-    def within(self, outer: "Ceiling") -> "Ceiling":
-        """A task's ceiling can only lower the process's."""
-        lists = {name: _intersection(getattr(self, name), getattr(outer, name)) for name in _LISTS}
-        max_tokens = min(filter(None, (self.max_tokens, outer.max_tokens)), default=None)
-        return self.replace(**lists, max_tokens=max_tokens)
-
-    def exceeded_by(self, grant: Grant) -> Iterator[str]:
-        yield from (f"the tool {it}" for it in grant.tools if it not in (self.tools or ()))
-        if self.skills is not None:
-            yield from (f"the skill {it}" for it in grant.skills if it not in self.skills)
-        if self.models is not None and grant.model and grant.model not in self.models:
-            yield f"the model {grant.model}"
-        for name in (it for it in _TOKEN_LIMITS if it in grant.settings):
-            asked = grant.settings[name]
-            is_limit = isinstance(asked, int | float) and asked > 0
-            if self.max_tokens and not (is_limit and asked <= self.max_tokens):
-                yield f"{asked:,} tokens" if is_limit else f"a `{name}` that is no positive number"
-
-    def raised_by(self, other: "Ceiling") -> Iterator[str]:
-        for name in _LISTS:
-            own, theirs = (getattr(it, name) for it in (self, other))
-            own, theirs = (own or (), theirs or ()) if name == "tools" else (own, theirs)
-            if own is not None and (theirs is None or not set(theirs) <= set(own)):
-                yield f"a higher ceiling on {name}"
-        if self.max_tokens and (other.max_tokens is None or other.max_tokens > self.max_tokens):
-            yield "a higher ceiling on max_tokens"
-
-
-def _intersection(one: Texts | None, other: Texts | None) -> Texts | None:
-    if one is None or other is None:
-        return other if one is None else one
-    return Texts(it for it in one if it in other)
-
-
 _NAME = re.compile(r"[^\W\d][\w-]{0,99}")
+_Visits = Annotated[int, Meta(ge=1, le=limits.PROCESS_VISITS)]
 _Voters = Annotated[int, Meta(ge=2, le=limits.PROCESS_VOTERS)]
 
 
-class _TaskBinding(Fields):
+class TaskBinding(Fields, kw_only=True):
     """Experiment results store a hash of each field of a task, under the field's name."""
 
-    prompt: Text
     output: MaybeBlank
     """The name of its result in the process's data."""
-    max_visits: Annotated[int, Meta(ge=1, le=limits.PROCESS_VISITS)] | None = None
+    max_visits: _Visits | None = None
+    sets: dict[str, Any] = {}
+    """The variables that it sets, each with its type."""
+
+    @property
+    def form(self) -> Form:
+        return read_form(self.sets)
 
 
-class AgentTask(_TaskBinding):
+class _PromptedTask(TaskBinding, kw_only=True):
+    prompt: Text
+
+
+class CommandTask(TaskBinding, kw_only=True):
+    command: Any
+    timeout: Positive = 60
+
+
+class FixtureTask(TaskBinding, kw_only=True):
+    default: dict[str, Any] | None = None
+    """What it sets when the case has no fixture for it."""
+
+
+class AgentTask(_PromptedTask, kw_only=True):
     identity: MaybeBlank = ""
     model: MaybeBlank | None = None
     settings: dict[str, Any] = {}
@@ -109,11 +74,15 @@ class AgentTask(_TaskBinding):
     artifact: MaybeBlank | None = None
 
     @property
+    def is_json(self) -> bool:
+        return self.format == "json" or bool(self.sets)
+
+    @property
     def grant(self) -> Grant:
         return Grant(self.tools, self.skills, self.model, self.settings)
 
 
-class HumanTask(_TaskBinding):
+class HumanTask(_PromptedTask, kw_only=True):
     key: str = ""
     """Its name in every variant."""
     options: tuple[str, ...] = ()
@@ -123,12 +92,16 @@ class HumanTask(_TaskBinding):
     """The decision if the voters do not all agree."""
 
 
-class _HumanTaskFields(_TaskBinding):
-    key: MaybeBlank = ""
+class _HumanTaskFields(_PromptedTask, kw_only=True):
+    key: MaybeBlank | None = None
     options: Texts | None = None
     by: Literal["any", "consensus"] = "any"
     voters: Any = None
     otherwise: Any = None
+
+
+Bound = TypeVar("Bound", bound=TaskBinding)
+Result = TypeVar("Result")
 
 
 class _BindingsFile(Fields):
@@ -141,6 +114,16 @@ class _BindingsFile(Fields):
     ceiling: Ceiling = Ceiling()
     tasks: dict[str, dict[str, Any]] = {}
     people: dict[str, dict[str, Any]] = {}
+    commands: dict[str, dict[str, Any]] = {}
+    fixtures: dict[str, dict[str, Any] | None] = {}
+    process: Texts = Texts()
+    files: Texts = Texts()
+    variables: dict[str, Any] | None = None
+    messages: dict[str, dict[str, Any] | None] = {}
+    expressions: dict[str, Scalar] = {}
+    max_visits: dict[str, _Visits] = {}
+    ignore: Texts = Texts()
+    ends: Texts = Texts()
 
 
 class Bindings(Struct):
@@ -150,10 +133,37 @@ class Bindings(Struct):
     result: Selector | None
     description: str
     active: bool
+    commands: Mapping[str, CommandTask] = {}
+    fixtures: Mapping[str, FixtureTask] = {}
+    process: tuple[str, ...] = ()
+    files: tuple[str, ...] = ()
+    variables: Mapping[str, Any] | None = None
+    """The start variables, with the values that a case may replace."""
+    messages: Mapping[str, Mapping[str, Any]] = {}
+    """Those that arrive when they are awaited, unless the case lists its own events."""
+    expressions: Mapping[str, str] = {}
+    """These replace the file's."""
+    max_visits: Mapping[str, int] = {}
+    """For the loops that have no task of their own."""
+    ignore: tuple[str, ...] = ()
+    ends: tuple[str, ...] = ()
 
     @property
-    def steps(self) -> dict[str, AgentTask | HumanTask]:
-        return {**self.tasks, **self.people}
+    def steps(self) -> dict[str, TaskBinding]:
+        return {**self.tasks, **self.people, **self.commands, **self.fixtures}
+
+    @property
+    def prompts(self) -> dict[str, str]:
+        return {id: it.prompt for section in (self.tasks, self.people) for id, it in section.items()}
+
+    @property
+    def visit_limits(self) -> dict[str, int]:
+        return {**self.max_visits, **{id: it.max_visits for id, it in self.steps.items() if it.max_visits}}
+
+    @property
+    def uses_variables(self) -> bool:
+        declared = (self.commands, self.fixtures, self.messages, self.expressions)
+        return self.variables is not None or any(declared) or any(it.sets for it in self.steps.values())
 
     @property
     def skills(self) -> list[str]:
@@ -174,34 +184,58 @@ def read_bindings(document: object) -> Bindings:
     """Raises ValidationError."""
     require_known_version(document)
     file = parse(document, _BindingsFile)
-    tasks, people = {}, {}
-    for id, fields in file.tasks.items():
-        with under("tasks", id):
-            tasks[id] = _agent_task(parse(_named_by_default(fields, id, "output"), AgentTask), file.ceiling)
-    for id, fields in file.people.items():
-        with under("people", id):
-            people[id] = _human_task(parse(_named_by_default(fields, id, "output", "key"), _HumanTaskFields))
-    with under("result"):
-        result = None if file.result is None else read_selector(file.result)
-        bindings = Bindings(tasks, people, file.ceiling, result, file.description, file.active)
-        if result and (result.file or result.path):
-            _require_produced(result, bindings)
+    agents = _section(file.tasks, AgentTask, "tasks")
+    asked = _section(file.people, _HumanTaskFields, "people")
+    bindings = Bindings(
+        {id: _under(("tasks", id), _agent_task, it, file.ceiling) for id, it in agents.items()},
+        {id: _under(("people", id), _human_task, it, id) for id, it in asked.items()},
+        file.ceiling,
+        None if file.result is None else read_selector(file.result, "result"),
+        file.description,
+        file.active,
+        _section(file.commands, CommandTask, "commands"),
+        _section(file.fixtures, FixtureTask, "fixtures"),
+        tuple(file.process),
+        tuple(_under(("files", place), _own_file, it) for place, it in enumerate(file.files)),
+        json_value(file.variables, "variables"),
+        {name: json_value(it or {}, "messages", name) for name, it in file.messages.items()},
+        {key: str(it) for key, it in file.expressions.items()},
+        file.max_visits,
+        tuple(file.ignore),
+        tuple(file.ends),
+    )
+    for id, task in bindings.commands.items():
+        read_command(task.command, "commands", id, "command")
+    for id, stand_in in bindings.fixtures.items():
+        json_value(stand_in.default, "fixtures", id, "default")
     return bindings
 
 
-def _named_by_default(fields: dict[str, Any], id: str, *keys: str) -> dict[str, Any]:
-    return fields | {key: id for key in keys if fields.get(key) is None}
+def _under(keys: tuple[str | int, ...], read: Callable[..., Result], *given: object) -> Result:
+    with under(*keys):
+        return read(*given)
 
 
-def _require_produced(result: Selector, bindings: Bindings) -> None:
-    if result.file:
-        wanted = result.file.partition("@")[0]
-        made = {it.artifact for it in bindings.tasks.values() if it.artifact}
-    else:
-        wanted, made = str(result.path).partition(".")[0], bindings.data_names
-    if wanted not in made:
-        remedy = f"Name one of: {', '.join(sorted(made))}." if made else "Give a task that `artifact`."
-        raise ValidationError((), f"no task makes `{wanted}`", remedy)
+def _section(written: Mapping[str, dict[str, Any] | None], kind: type[Bound], name: str) -> dict[str, Bound]:
+    found = {}
+    for id, fields in written.items():
+        with under(name, id):
+            stated = {key: it for key, it in (fields or {}).items() if (key, it) != ("output", None)}
+            found[id] = parse({"output": default_name(id), **stated}, kind)
+            _check_names(found[id].output)
+            _under(("sets",), read_form, found[id].sets)
+    return found
+
+
+def default_name(id: str) -> str:
+    """An id may hold dots and slashes, and start with a digit. A result's name or a key cannot."""
+    return id if _NAME.fullmatch(id) else re.sub(r"[^\w-]|\A(?=\d)", "_", id)[-99:]
+
+
+def _own_file(name: str) -> str:
+    if not is_plain_path(name):
+        raise ValidationError((), "it is not in this folder or below it", "Move it there, or copy it.")
+    return name
 
 
 def _agent_task(task: AgentTask, outer: Ceiling) -> AgentTask:
@@ -215,19 +249,25 @@ def _agent_task(task: AgentTask, outer: Ceiling) -> AgentTask:
     return task.replace(model=task.model or None, settings=settings, ceiling=task.ceiling.within(outer))
 
 
-def _human_task(given: _HumanTaskFields) -> HumanTask:
+def _human_task(given: _HumanTaskFields, id: str) -> HumanTask:
     options = tuple(dict.fromkeys(given.options or ()))
     if given.options is not None and len(options) < 2:
         raise ValidationError(("options",), "a decision needs two or more", "Write [approve, deny, refine].")
-    _check_names(given.output, key=given.key)
-    task = HumanTask(given.prompt, given.output, given.max_visits, given.key, options)
+    if options and given.sets:
+        remedy = "Keep one. In `sets`, a list is a variable's options."
+        raise ValidationError(("options",), "it cannot stand beside `sets`", remedy)
+    _check_names(given.output, key=(key := given.key or default_name(id)))
+    options = options or given.form.options
+    shared = {name: getattr(given, name) for name in _PromptedTask.__struct_fields__}
+    task = HumanTask(**shared, key=key, options=options)
     if given.by == "any":
-        for key in (it for it in ("voters", "otherwise") if getattr(given, it) is not None):
-            raise ValidationError((key,), "it is only for consensus", "Add `by: consensus`, or remove it.")
+        for name in (it for it in ("voters", "otherwise") if getattr(given, it) is not None):
+            raise ValidationError((name,), "it is only for consensus", "Add `by: consensus`, or remove it.")
         return task
     if not options:
         raise ValidationError(("by",), "consensus needs a decision", "Add `options`.")
     otherwise = "deny" if given.otherwise is None and "deny" in options else given.otherwise
+    otherwise = str(otherwise).lower() if isinstance(otherwise, bool) else otherwise
     voters = 2 if given.voters is None else parse(given.voters, _Voters, "voters")
     return task.replace(voters=voters, otherwise=one_of(otherwise, options, "otherwise"))
 

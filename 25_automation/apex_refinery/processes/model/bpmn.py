@@ -1,126 +1,182 @@
-"""Reading BPMN 2.0 XML as modellers save it: any prefix, with pools, lanes, extensions and a diagram."""
+"""Reading a file's processes, and those that they call, into one graph."""
 
-import math
 import re
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Collection, Iterator, Sequence
 from xml.etree.ElementTree import Element as Xml
 
-from defusedxml import DefusedXmlException
-from defusedxml.ElementTree import ParseError, fromstring
-
 from apex_refinery.common import limits
+from apex_refinery.processes.model.diagrams import places_in
+from apex_refinery.processes.model.elements import BpmnFile, ElementReader, hooks_in, source_in
 from apex_refinery.processes.model.faults import Fault, UnusableFile
-from apex_refinery.processes.model.graph import AGENT_TASKS, HUMAN_TASKS, Element, Flow, Graph, Lane
+from apex_refinery.processes.model.graph import (
+    AGENT_TASKS,
+    CATCHING,
+    CHOICES,
+    HUMAN_TASKS,
+    MAIN,
+    SUB_PROCESSES,
+    Element,
+    ExpressionSource,
+    Flow,
+    Graph,
+    Lane,
+)
+from apex_refinery.processes.model.xml_file import MODEL, RESAVE, extensions, local_name, name_of, text_of
 
-_MODEL = "{http://www.omg.org/spec/BPMN/20100524/MODEL}"
-_SUPPORTED = {*AGENT_TASKS, *HUMAN_TASKS, "startEvent", "endEvent", "exclusiveGateway", "parallelGateway"}
-# These do not affect what runs next.
-_IGNORED = {
-    *("documentation", "extensionElements", "laneSet", "textAnnotation", "association", "group"),
-    *("dataObject", "dataObjectReference", "dataStoreReference", "property", "ioSpecification"),
-}
-_CHANGES_BEHAVIOUR = re.compile(r"\w+EventDefinition|\w+LoopCharacteristics|\w+Listener|(pre|post)?[sS]cript")
-_COORDINATES = ("x", "y", "width", "height")
-_RESAVE = "Save it again from bpmn.io or Camunda Modeler."
-
-
-def parse(data: bytes) -> Xml:
-    try:
-        root = fromstring(data, forbid_dtd=True)
-    except DefusedXmlException:
-        reason = "It declares a DOCTYPE or XML entities, which are refused"
-        raise UnusableFile(Fault("unsupported", None, reason, "Remove the declaration.")) from None
-    except (ParseError, ValueError, LookupError) as error:
-        line = getattr(error, "position", (None,))[0]
-        raise UnusableFile(Fault("malformed", None, f"It is not XML: {error}", _RESAVE, line=line)) from None
-    if root.tag != f"{_MODEL}definitions":
-        raise UnusableFile(Fault("malformed", None, "It is not a BPMN 2.0 file", _RESAVE))
-    return root
+_THROWING = ("endEvent", "intermediateThrowEvent", "sendTask")
+_SUPPORTED = {*AGENT_TASKS, *HUMAN_TASKS, *SUB_PROCESSES, *CHOICES, *CATCHING, *_THROWING}
+_SUPPORTED |= {"parallelGateway", "eventBasedGateway"}
+_REFUSED = ("adHocSubProcess", "complexGateway", "implicitThrowEvent", "choreographyTask", "subChoreography")
+_THROWN = ("message", "signal", "error", "escalation", "link", "terminate", "cancel")
+_CAUGHT = (*_THROWN, "timer", "conditional", "compensate")
+_NEVER_RUN = (
+    "No code in the file is run. To play on without it, list `{}` under `ignore` in the bindings file."
+)
 
 
-def read_graph(root: Xml) -> tuple[Graph, list[Fault]]:
-    """Unsupported elements stay in the graph, so that what follows them is not called unreachable."""
-    process = _only_process(root)
-    parts = [it for it in process if it.tag.startswith(_MODEL) and local_name(it) not in _IGNORED]
-    _require_ids(parts)
-    flows = tuple(_flow(it) for it in parts if local_name(it) == "sequenceFlow")
-    elements = [_element(it) for it in parts if local_name(it) != "sequenceFlow"]
-    lanes = (it for tag in ("participant", "lane") for it in root.iter(_MODEL + tag))
-    drawn = tuple(Lane(it.get("id", ""), _name(it)) for it in lanes)
-    graph = Graph({it.id: it for it in elements}, flows, drawn, dict(_coordinates(root)))
-    return graph, [fault for part in (*parts, _own_extensions(process)) for fault in _unsupported(part)]
-
-
-def local_name(xml: Xml) -> str:
-    return xml.tag.rpartition("}")[2]
-
-
-def _only_process(root: Xml) -> Xml:
+def processes_in(root: Xml) -> list[Xml]:
     """Ignores a process with no flows: that is an empty pool, drawn for another party."""
-    found = [it for it in root.findall(f"{_MODEL}process") if it.find(f"{_MODEL}sequenceFlow") is not None]
-    if not found:
-        raise UnusableFile(Fault("malformed", None, "It holds no process with a flow", "Draw one."))
-    if len(found) > 1:
-        remedy = "Keep one process to a file. Use lanes for the parties."
-        raise UnusableFile(Fault("unsupported", found[1].get("id"), "it is a second process", remedy))
-    return found[0]
+    return [it for it in root.findall(f"{MODEL}process") if it.find(f"{MODEL}sequenceFlow") is not None]
 
 
-def _require_ids(parts: list[Xml]) -> None:
-    if len(parts) > limits.PROCESS_ELEMENTS:
-        reason = f"It has more than {limits.PROCESS_ELEMENTS} elements and flows"
-        raise UnusableFile(Fault("unsupported", None, reason, "Split the process."))
-    seen = set()
-    for part in parts:
-        if not re.fullmatch(r"[^\W\d][\w.-]{0,99}", id := part.get("id", "")):
-            raise UnusableFile(Fault("malformed", None, f"A {local_name(part)} has no usable id", _RESAVE))
-        if id in seen:
+def called_by(activity: Xml) -> str:
+    stated = [it.get("processId", "") for it in extensions(activity, "calledElement")]
+    return (stated[0] if stated else activity.get("calledElement", "")).strip()
+
+
+class GraphReader:
+    """Unsupported elements stay in the graph, so that what follows them is not called unreachable."""
+
+    def __init__(self, root: Xml, others: Sequence[Xml] = (), stood_in: Collection[str] = ()) -> None:
+        """`others` may hold called processes. The call activities in `stood_in` are read as tasks."""
+        self._file, self._others, self._stood_in = BpmnFile(root), others, stood_in
+        self._files = [self._file]
+        self._elements: dict[str, Element] = {}
+        self._flows: list[Flow] = []
+        self._expressions: dict[str, ExpressionSource] = {}
+        self._pending: list[tuple[Xml, BpmnFile, str]] = []
+        self._bodies: set[str] = set()
+        self.xml: dict[str, Xml] = {}
+        """Of each element and flow."""
+        self.faults: list[Fault] = []
+
+    def graph(self, chosen: Sequence[str] = ()) -> Graph:
+        """`chosen` are the processes that play together, the one that a trial starts first."""
+        main, *pools = self._played(chosen)
+        self._pending.append((main, self._file, MAIN))
+        for pool in pools:
+            id = self._body(pool, self._file)
+            self._elements[id] = Element(id, "pool", name_of(pool), body=id, is_standby=True)
+        while self._pending:
+            self._read(*self._pending.pop(0))
+        self._flows += self._links()
+        tags = (MODEL + "participant", MODEL + "lane")
+        found = ((file, it) for file in self._files for tag in tags for it in file.root.iter(tag))
+        lanes = tuple(Lane(file.prefix + it.get("id", ""), name_of(it)) for file, it in found)
+        drawn = {*self.xml, *(it.id for it in lanes)}
+        places = places_in([(it.prefix, it.root) for it in self._files], drawn)
+        return Graph(self._elements, tuple(self._flows), lanes, places, self._expressions)
+
+    def _played(self, chosen: Sequence[str]) -> list[Xml]:
+        found = {it.get("id", ""): it for it in processes_in(self._file.root)}
+        if not found:
+            raise UnusableFile(Fault("malformed", None, "It holds no process with a flow", "Draw one."))
+        for id in (it for it in chosen if it not in found):
+            reason, remedy = f"The file has no process `{id}`", f"Name one of: {', '.join(found)}."
+            raise UnusableFile(Fault("unbound", None, reason, remedy, in_bindings=True))
+        if chosen:
+            return [found[id] for id in dict.fromkeys(chosen)]
+        called = {called_by(it) for it in self._file.root.iter(f"{MODEL}callActivity")}
+        roots = [it for id, it in found.items() if id not in called] or list(found.values())
+        executable = [it for it in roots if it.get("isExecutable") == "true"] or roots
+        return sorted(
+            executable, key=lambda it: all(map(_awaits_a_message, it.findall(f"{MODEL}startEvent")))
+        )
+
+    def _body(self, xml: Xml, file: BpmnFile) -> str:
+        if (id := file.prefix + xml.get("id", "process")) not in self._bodies:
+            self._bodies.add(id)
+            self._pending.append((xml, file, id))
+        return id
+
+    def _read(self, container: Xml, file: BpmnFile, parent: str) -> None:
+        if local_name(container) == "process":
+            self._refuse_hooks(file.prefix + container.get("id", ""), hooks_in(container))
+        for xml in (it for it in container if it.tag.startswith(MODEL)):
+            if local_name(xml) == "sequenceFlow":
+                self._read_flow(self._new_id(xml, file), xml, file)
+            elif local_name(xml) in (*_SUPPORTED, *_REFUSED):
+                self._read_element(self._new_id(xml, file), xml, file, parent)
+
+    def _new_id(self, xml: Xml, file: BpmnFile) -> str:
+        if len(self.xml) == limits.PROCESS_ELEMENTS:
+            reason = f"It has more than {limits.PROCESS_ELEMENTS} elements and flows"
+            raise UnusableFile(Fault("unsupported", None, reason, "Split the process."))
+        if not re.fullmatch(r"\w[\w.-]{0,99}", xml.get("id", "")):
+            raise UnusableFile(Fault("malformed", None, f"A {local_name(xml)} has no usable id", RESAVE))
+        if (id := file.prefix + xml.attrib["id"]) in self.xml:
             raise UnusableFile(Fault("malformed", id, "two elements have this id", "Give each its own."))
-        seen.add(id)
+        self.xml[id] = xml
+        return id
+
+    def _read_flow(self, id: str, xml: Xml, file: BpmnFile) -> None:
+        condition = xml.find(f"{MODEL}conditionExpression")
+        source, target = (file.prefix + xml.get(end, "") for end in ("sourceRef", "targetRef"))
+        self._flows.append(Flow(id, source, target, name_of(xml), text_of(condition)))
+        if written := source_in(condition):
+            self._expressions[id] = written
+        self._refuse_hooks(id, hooks_in(xml))
+
+    def _read_element(self, id: str, xml: Xml, file: BpmnFile, parent: str) -> None:
+        reader = ElementReader(xml, file)
+        element = reader.element(parent)
+        if xml.get("isForCompensation") == "true" or _is_compensation_start(xml):
+            return  # Only a compensation event leads here, and that is refused.
+        if element.event and element.event.kind == "compensate" and element.attached_to:
+            return
+        if element.type in SUB_PROCESSES:
+            is_standby = xml.get("triggeredByEvent") == "true"
+            element = element.replace(body=self._body(xml, file), is_standby=is_standby)
+        elif element.type == "callActivity" and id not in self._stood_in:
+            element = element.replace(body=self._called(called_by(xml), file))
+        self._elements[id] = element
+        self._expressions |= reader.expressions
+        self._refuse_hooks(id, element.hooks)
+        if element.type in _REFUSED:
+            self.faults.append(Fault("unsupported", id, f"a {element.type} cannot be played"))
+        elif element.event and element.event.kind not in (_THROWN if element.type in _THROWING else _CAUGHT):
+            reason = f"its {element.event.kind}EventDefinition cannot be played"
+            self.faults.append(Fault("unsupported", id, reason))
+
+    def _called(self, id: str, caller: BpmnFile) -> str | None:
+        for root in (caller.root, self._file.root, *self._others):
+            for process in (it for it in processes_in(root) if it.get("id") == id.rpartition(":")[2]):
+                file = next((it for it in self._files if it.root is root), None)
+                if file is None:
+                    self._files.append(file := BpmnFile(root, f"{process.get('id')}/"))
+                return self._body(process, file)
+        return None
+
+    def _refuse_hooks(self, id: str, hooks: Sequence[str]) -> None:
+        remedy = _NEVER_RUN.format(id)
+        self.faults += [
+            Fault("unsupported", id, f"its {it} cannot be played", remedy, ignorable=True) for it in hooks
+        ]
+
+    def _links(self) -> Iterator[Flow]:
+        """A pair of link events is a flow that is not drawn."""
+        links = [
+            (it, it.event.names) for it in self._elements.values() if it.event and it.event.kind == "link"
+        ]
+        for source, names in (pair for pair in links if pair[0].type in _THROWING):
+            for target, others in links:
+                if target.type in CATCHING and (target.parent, others) == (source.parent, names):
+                    yield Flow(f"{source.id}>{target.id}", source.id, target.id)
 
 
-def _name(xml: Xml) -> str:
-    return " ".join(xml.get("name", "").split())
+def _awaits_a_message(start: Xml) -> bool:
+    return start.find(f"{MODEL}messageEventDefinition") is not None
 
 
-def _element(xml: Xml) -> Element:
-    return Element(xml.attrib["id"], local_name(xml), _name(xml), xml.get("default"))
-
-
-def _flow(xml: Xml) -> Flow:
-    condition = xml.findtext(f"{_MODEL}conditionExpression", "").strip()
-    return Flow(xml.attrib["id"], xml.get("sourceRef", ""), xml.get("targetRef", ""), _name(xml), condition)
-
-
-def _own_extensions(process: Xml) -> Xml:
-    """The process without its elements, which are checked separately."""
-    bare = Xml(process.tag, process.attrib)
-    bare.extend(process.findall(f"{_MODEL}extensionElements"))
-    return bare
-
-
-def _unsupported(part: Xml) -> Iterator[Fault]:
-    id, tag = part.get("id"), local_name(part)
-    if tag not in (*_SUPPORTED, "sequenceFlow", "process"):
-        remedy = "No code in the file is run. Use a service task." if tag == "scriptTask" else ""
-        yield Fault("unsupported", id, f"a {tag} cannot be played", remedy)
-        return
-    for inner in part.iter():
-        if _CHANGES_BEHAVIOUR.fullmatch(local_name(inner)):
-            yield Fault("unsupported", id, f"its {local_name(inner)} cannot be played")
-        elif local_name(inner) == "conditionExpression" and not _is_an_expression(inner):
-            yield Fault("unsupported", id, "its condition is a script", "Write it as an expression.")
-
-
-def _is_an_expression(condition: Xml) -> bool:
-    return bool(re.search(r"(?i)\A\Z|feel|juel", condition.get("language", "")))
-
-
-def _coordinates(root: Xml) -> Iterator[tuple[str, list[float]]]:
-    for drawn in (it for it in root.iter() if local_name(it) in ("BPMNShape", "BPMNEdge")):
-        points = [it for it in drawn if local_name(it) in ("Bounds", "waypoint")]
-        with suppress(ValueError):  # A shape with bad coordinates is laid out automatically.
-            numbers = [float(it.attrib[key]) for it in points for key in _COORDINATES if key in it.attrib]
-            if len(numbers) >= 4 and len(numbers) % 2 == 0 and all(map(math.isfinite, numbers)):
-                yield drawn.get("bpmnElement", ""), numbers
+def _is_compensation_start(xml: Xml) -> bool:
+    return xml.find(f"{MODEL}startEvent/{MODEL}compensateEventDefinition") is not None

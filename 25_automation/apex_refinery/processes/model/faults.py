@@ -17,6 +17,8 @@ class Fault(Struct):
     remedy: str = ""
     in_bindings: bool = False
     line: int | None = None
+    ignorable: bool = False
+    """Whether listing its element under `ignore` in the bindings accepts it."""
 
     def __str__(self) -> str:
         return f"`{self.element}`: {self.reason}." if self.element else f"{self.reason}."

@@ -1,116 +1,100 @@
-"""A process as a whole: its two files, read, validated and searched for credentials."""
+"""A process as a whole: its files, read, validated and searched for credentials."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
-from typing import Any
 from xml.etree.ElementTree import Element as Xml
 
 from apex_refinery.common import limits, yaml_io
 from apex_refinery.common.errors import Unreadable
-from apex_refinery.common.redaction import find_secrets, redact
+from apex_refinery.common.redaction import redact
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import decode, decode_output
-from apex_refinery.common.validation import ValidationError, parse
+from apex_refinery.common.validation import ValidationError
 from apex_refinery.engine.runners.interface import Variant
-from apex_refinery.engine.spec import refuse_credentials
-from apex_refinery.processes.kind import graph_beside
-from apex_refinery.processes.model import bpmn, soundness
+from apex_refinery.processes.kind import GRAPH, graph_beside
+from apex_refinery.processes.model import soundness, xml_file
 from apex_refinery.processes.model.bindings import Bindings, read_bindings
+from apex_refinery.processes.model.bpmn import GraphReader
+from apex_refinery.processes.model.credentials import credentials_in_bindings, credentials_in_graph
+from apex_refinery.processes.model.data_flow import data_faults, known_paths
 from apex_refinery.processes.model.faults import Fault, UnusableFile
 from apex_refinery.processes.model.graph import Graph
+from apex_refinery.processes.model.played_graph import as_played
 
-# An expression, or a reference to the engine's own store of secrets.
-_REFERENCE = re.compile(r"\A=|[$#{]\{|\bsecrets\.")
-_FEEL_STRING = re.compile(r'=\s*"([^"]*)"')
-
-
-def credentials_in_graph(root: Xml, text: str) -> Iterator[Fault]:
-    """A fault never quotes the value. The text is read too, because the parser drops comments."""
-    for secret in find_secrets(text):
-        ids = re.findall(r"""\sid=["']([\w.-]+)["']""", text[: secret.start])
-        line = text.count("\n", 0, secret.start) + 1
-        yield Fault("credential", ids[-1] if ids else None, "it holds a credential", line=line)
-    pending = [(root, root.get("id"))]
-    while pending:
-        xml, owner = pending.pop()
-        pending += [(child, child.get("id", owner)) for child in xml]
-        if _is_named_credential(xml):
-            yield Fault("credential", owner, "it holds a credential")
-
-
-def credentials_in_bindings(document: object, text: str) -> Iterator[Fault]:
-    root = parse(document, dict[str, Any])
-    found = [
-        Fault("credential", id, "it holds a credential", in_bindings=True, line=error.line_in(text))
-        for section in ("tasks", "people")
-        for id, task in parse(root.get(section), dict[str, Any], section).items()
-        if (error := _credential_error(task, section, id))
-    ]
-    yield from found
-    for secret in () if found else find_secrets(text):
-        line = text.count("\n", 0, secret.start) + 1
-        yield Fault("credential", None, "It holds a credential", in_bindings=True, line=line)
-
-
-def _is_named_credential(xml: Xml) -> bool:
-    """Extensions hold headers, properties and inputs as a name and a value."""
-    name = xml.get("key") or xml.get("target") or xml.get("name") or ""
-    words = re.sub(r"\.|(?<=[a-z])(?=[A-Z])", "_", name)  # As in `authentication.clientSecret`.
-    value = _literal(xml)
-    return bool(name and value and _credential_error({words: value}))
-
-
-def _literal(xml: Xml) -> str:
-    given = (*map(xml.get, ("value", "source", "stringValue")), xml.findtext("{*}string"), xml.text)
-    value = next(filter(None, given), "").strip()
-    quoted = _FEEL_STRING.fullmatch(value)
-    value = quoted[1] if quoted else value
-    return "" if _REFERENCE.search(value) else value
-
-
-def _credential_error(value: object, *keys: str) -> ValidationError | None:
-    try:
-        refuse_credentials(value, *keys)
-    except ValidationError as error:
-        return error
-    return None
+ListedFiles = tuple[tuple[str, bytes], ...]
+"""The files that the bindings list, by name."""
 
 
 class Process(Struct):
     graph: Graph
     bindings: Bindings
 
+    @property
+    def known_paths(self) -> list[str]:
+        return known_paths(self.graph, self.bindings)
+
 
 @lru_cache(maxsize=16)
-def read_process(graph_file: bytes, bindings_file: bytes) -> tuple[Process | None, tuple[Fault, ...]]:
+def read_process(
+    graph_file: bytes, bindings_file: bytes, listed: ListedFiles = ()
+) -> tuple[Process | None, tuple[Fault, ...]]:
     """The process (None if a file is unreadable) and its faults. It can run only if there are none."""
     texts = (decode_output(graph_file), decode_output(bindings_file))
     faults: list[Fault] = []
-    graph, bindings = _graph(graph_file, texts[0], faults), _bindings(bindings_file, faults)
-    process = Process(graph, bindings) if graph and bindings else None
-    faults += soundness.faults_of(process.graph, process.bindings) if process else ()
-    unique = {(it.kind, it.element, it.reason): _locate(it, texts[it.in_bindings]) for it in reversed(faults)}
+    bindings = _bindings(bindings_file, faults)
+    graph = _graph(graph_file, dict(listed), bindings, faults)
+    process = None
+    if graph and bindings:
+        process = Process(as_played(graph, bindings, faults), bindings)
+        faults += (*soundness.faults_of(process.graph, bindings), *data_faults(process.graph, bindings))
+        faults += _result_faults(process, texts[1])
+    kept = [it for it in faults if not (it.ignorable and (not bindings or it.element in bindings.ignore))]
+    unique = {(it.kind, it.element, it.reason): _locate(it, texts[it.in_bindings]) for it in reversed(kept)}
     return process, tuple(sorted(unique.values(), key=lambda it: (it.in_bindings, it.line or 0, str(it))))
 
 
+def read_files(files: Mapping[str, bytes], bindings: str) -> tuple[Process | None, tuple[Fault, ...]]:
+    """`files` are all of a subject's, and `bindings` is the name of one."""
+    own = (graph_beside(bindings), bindings)
+    listed = tuple(sorted((name, data) for name, data in files.items() if name not in own))
+    return read_process(*(files.get(name, b"") for name in own), listed)
+
+
 def process_of(variant: Variant) -> Process:
-    name = str(variant.instructions_file)
-    process, faults = read_process(variant.files[graph_beside(name)], variant.files[name])
+    process, faults = read_files(variant.files, str(variant.instructions_file))
     assert process and not faults, "planning refuses a variant with a fault"
     return process
 
 
-def _graph(data: bytes, text: str, faults: list[Fault]) -> Graph | None:
+def _graph(
+    data: bytes, listed: Mapping[str, bytes], bindings: Bindings | None, faults: list[Fault]
+) -> Graph | None:
     try:
-        root = bpmn.parse(data)
-        faults += credentials_in_graph(root, text)
-        graph, unsupported = bpmn.read_graph(root)
+        root = xml_file.parse(data)
+        faults += credentials_in_graph(root, decode_output(data))
+        called = list(_called_files(bindings.files if bindings else (), listed, faults))
+        reader = GraphReader(root, called, bindings.steps if bindings else ())
+        graph = reader.graph(bindings.process if bindings else ())
     except UnusableFile as error:
         faults.append(error.fault)
         return None
-    faults += unsupported
+    faults += reader.faults
     return graph
+
+
+def _called_files(names: tuple[str, ...], listed: Mapping[str, bytes], faults: list[Fault]) -> Iterator[Xml]:
+    for name in names:
+        found: list[Fault] = []
+        if name not in listed:
+            found.append(Fault("unbound", None, "It is missing", "Add it, or take it off `files`."))
+        elif name.endswith(GRAPH):
+            try:
+                yield (root := xml_file.parse(listed[name]))
+                found += credentials_in_graph(root, decode_output(listed[name]))
+            except UnusableFile as error:
+                found.append(error.fault)
+        faults += [Fault(it.kind, None, f"In {name}: {str(it)[:-1]}", it.remedy, True) for it in found]
 
 
 def _bindings(data: bytes, faults: list[Fault]) -> Bindings | None:
@@ -123,8 +107,26 @@ def _bindings(data: bytes, faults: list[Fault]) -> Bindings | None:
     except Unreadable as error:
         faults.append(Fault("malformed", None, f"It cannot be read: {error.reason}", "", True, error.line))
     except ValidationError as error:
-        faults.append(Fault("malformed", None, str(error), error.remedy, True, error.line_in(text)))
+        faults.append(_as_fault(error, text))
     return None
+
+
+def _as_fault(error: ValidationError, text: str) -> Fault:
+    return Fault("malformed", None, str(error), error.remedy, True, error.line_in(text))
+
+
+def _result_faults(process: Process, text: str) -> Iterator[Fault]:
+    result = process.bindings.result
+    if result and result.file:
+        wanted = result.file.partition("@")[0]
+        made = {it.artifact for it in process.bindings.tasks.values() if it.artifact}
+    elif result and result.path:
+        wanted, made = result.path.partition(".")[0], {it.partition(".")[0] for it in process.known_paths}
+    else:
+        return
+    if wanted not in made:
+        remedy = f"Name one of: {', '.join(sorted(made))}." if made else "Give a task that `artifact`."
+        yield _as_fault(ValidationError(("result",), f"no task makes `{wanted}`", remedy), text)
 
 
 def _locate(fault: Fault, text: str) -> Fault:

@@ -1,86 +1,103 @@
-"""Checks that a graph and its bindings can run to an end."""
+"""Checks that a graph can run to an end, and that each of its tasks is bound."""
 
-import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import combinations
-from typing import Any
 
 from apex_refinery.common import limits
 from apex_refinery.processes.model.bindings import Bindings
-from apex_refinery.processes.model.conditions import (
-    BUILT_IN,
-    ORDERS,
-    ConditionComparison,
-    placeholder_expressions,
-    placeholder_paths,
-    read_condition,
-)
 from apex_refinery.processes.model.faults import Fault
-from apex_refinery.processes.model.graph import AGENT_TASKS, HUMAN_TASKS, Element, Flow, Graph
+from apex_refinery.processes.model.graph import (
+    AGENT_TASKS,
+    CATCHING,
+    HUMAN_TASKS,
+    MAIN,
+    Element,
+    Flow,
+    Graph,
+    expression_key,
+)
 
-# A type, or the options of a decision. `object` is an agent's JSON, which may be anything.
-_Kind = type | tuple[str, ...]
-_CONDITIONS = "Use paths, constants, comparisons, `and`, `or`, `not`, `in` and `contains(a, b)`."
+_ONE_WAY = ("exclusiveGateway", "eventBasedGateway")
 
 
 def faults_of(graph: Graph, bindings: Bindings) -> Iterator[Fault]:
-    yield from _structure_faults(graph)
+    yield from _structure_faults(graph, bindings)
+    yield from _deadlocked_joins(graph)
     yield from _too_many_branches(graph)
-    yield from _default_flow_faults(graph)
-    yield from _unfillable_placeholders(bindings)
     yield from _binding_faults(graph, bindings)
-    yield from _unbounded_loops(graph, bindings)
+    yield from unbounded_loops(graph, bindings)
+    for element in graph.elements.values():
+        yield from _element_faults(element, graph)
     for flow in graph.flows:
-        yield from _flow_faults(flow, graph, bindings)
-    for id, step in bindings.steps.items():
-        unknown = _unknown_paths(id, placeholder_paths(step.prompt), bindings)
-        yield from (fault.replace(in_bindings=True) for fault in unknown)
+        yield from _flow_faults(flow, graph)
     for id, task in bindings.tasks.items():
         for excess in task.ceiling.exceeded_by(task.grant):
             yield Fault("above-ceiling", id, f"{excess} is above its ceiling", in_bindings=True)
 
 
-def _structure_faults(graph: Graph) -> Iterator[Fault]:
-    starts, ends = graph.of_type("startEvent"), set(graph.of_type("endEvent"))
-    if len(starts) != 1:
-        at, reason = (starts[1], "it is a second start event") if starts else (None, "It has no start event")
-        yield Fault("malformed", at, reason, "Give the process exactly one.")
+def unreached(graph: Graph) -> list[str]:
+    entries = [id for parent in {it.parent for it in graph.elements.values()} for id in graph.entries(parent)]
+    reached = graph.after(entries) | {*entries}
+    return [it.id for it in graph.elements.values() if not (it.id in reached or it.is_standby)]
+
+
+def dead_ends(graph: Graph) -> list[str]:
+    """Where a path stops without an end event. That is usual only in a sub-process with no start event."""
+    found = (it for it in graph.elements.values() if it.type != "endEvent" and not it.is_standby)
+    return [it.id for it in found if not graph.leaving(it.id) and graph.starts(it.parent)]
+
+
+def _structure_faults(graph: Graph, bindings: Bindings) -> Iterator[Fault]:
+    if not graph.starts(MAIN):
+        yield Fault("malformed", None, "It has no start event", "Give the process exactly one.")
         return
-    reached = graph.after([*starts, *graph.of_type("boundaryEvent")]) | {*starts}
-    for id in graph.elements.keys() - graph.of_type("boundaryEvent"):
-        if id not in reached:
-            yield Fault("unreachable", id, "no flow from the start leads to it")
+    lost, stops = unreached(graph), set(dead_ends(graph)) - set(bindings.ends)
+    ends = {id for id in graph.elements if not graph.leaving(id)} - stops
+    for id in graph.elements:
+        if id in lost:
+            remedy = "Connect it, or list it under `ignore` in the bindings file."
+            yield Fault("unreachable", id, "no flow from the start leads to it", remedy, ignorable=True)
         elif id not in ends and ends.isdisjoint(graph.after([id])):
-            yield Fault("unreachable", id, "no end event can be reached from it", "Connect it to one.")
-    yield from _deadlocked_joins(graph)
+            remedy = "Connect it to one, or list its path's last element under `ends` in the bindings file."
+            yield Fault("unreachable", id, "no end event can be reached from it", remedy)
 
 
-def _default_flow_faults(graph: Graph) -> Iterator[Fault]:
-    for it in (it for it in graph.elements.values() if it.default):
-        leaving = [flow.id for flow in graph.leaving(it.id)]
-        if it.default not in leaving:
-            yield Fault("malformed", it.id, "its default flow does not leave it", "Choose one that does.")
-        elif it.type in (*AGENT_TASKS, *HUMAN_TASKS) and len(leaving) > 1:
-            reason = "it has a default flow, but a task takes all of its flows"
-            yield Fault("unsupported", it.id, reason, "Put an exclusive gateway after it.")
+def _element_faults(it: Element, graph: Graph) -> Iterator[Fault]:
+    if it.default and it.default not in (flow.id for flow in graph.leaving(it.id)):
+        yield Fault("malformed", it.id, "its default flow does not leave it", "Choose one that does.")
+    host = graph.elements.get(it.attached_to or "")
+    if it.attached_to is not None and (host is None or host.parent != it.parent or host.attached_to):
+        yield Fault("malformed", it.id, "it is attached to no activity", "Attach it to one.")
+    if it.type == "eventBasedGateway":
+        for id in (id for id in graph.next(it.id) if id in graph.elements):
+            if graph.elements[id].type not in CATCHING:
+                yield Fault("malformed", id, "it follows an event-based gateway, and catches no event")
+    if it.is_standby and not graph.starts(it.id):
+        yield Fault("malformed", it.id, "it has no start event", "Give it one.")
+    for key, what in missing_expressions(it, graph):
+        yield Fault(
+            "unbound", it.id, f"it has no {what}", f"Add `{key}` under `expressions` in the bindings file."
+        )
 
 
-def _unfillable_placeholders(bindings: Bindings) -> Iterator[Fault]:
-    """Only braces around the process's own data count. Others may be meant literally."""
-    roots = bindings.data_names
-    for id, step in bindings.steps.items():
-        for root in (it for it in placeholder_expressions(step.prompt) if it in roots):
-            remedy = f"Write only a path, such as `{{{{ {root} }}}}`. A list's first item is `.0`."
-            yield Fault("unsupported", id, f"its prompt quotes `{root}` in an expression", remedy, True)
-    for id, task in bindings.tasks.items():
-        for path in (it for it in placeholder_paths(task.identity) if it.partition(".")[0] in roots):
-            yield Fault("unsupported", id, f"its identity quotes `{path}`", "Only a `prompt` can.", True)
+def missing_expressions(it: Element, graph: Graph) -> Iterator[tuple[str, str]]:
+    """The key of each, and what it is. A trial starts the main process at once, whatever its start event."""
+    needed: dict[str, str] = {}
+    is_awaited = it.type != "startEvent" or getattr(graph.elements.get(it.parent), "is_standby", False)
+    if it.event and is_awaited and it.event.kind in ("timer", "conditional"):
+        needed |= {"timer": "time"} if it.event.kind == "timer" else {"condition": "condition"}
+    if it.loop and it.loop.kind != "standard":
+        needed["items"] = "collection or count"
+    elif it.loop and it.loop.maximum is None:
+        needed["while"] = "loop condition"
+    keys = ((expression_key(it.id, part), what) for part, what in needed.items())
+    return (pair for pair in keys if pair[0] not in graph.expressions)
 
 
 def _too_many_branches(graph: Graph) -> Iterator[Fault]:
     """SpiffWorkflow expands what follows a join once for each branch, so its work multiplies."""
     ways = 1
-    for id in (it.id for it in graph.elements.values() if it.type != "exclusiveGateway"):
+    for id in (it.id for it in graph.elements.values() if it.type not in _ONE_WAY):
         ways *= max(1, len(graph.leaving(id)))
         if ways > limits.PROCESS_BRANCHINGS:
             reason = f"the parallel splits up to it multiply to more than {limits.PROCESS_BRANCHINGS:,} ways"
@@ -88,76 +105,76 @@ def _too_many_branches(graph: Graph) -> Iterator[Fault]:
             return
 
 
+def unbound_tasks(graph: Graph, bindings: Bindings) -> list[Element]:
+    lost = unreached(graph)
+    tasks = (it for it in graph.elements.values() if it.is_task and not it.data.computes)
+    return [
+        it for it in tasks if it.id not in bindings.steps and not (it.id in lost and it.id in bindings.ignore)
+    ]
+
+
 def _binding_faults(graph: Graph, bindings: Bindings) -> Iterator[Fault]:
-    for id in (id for id in graph.of_type(*AGENT_TASKS, *HUMAN_TASKS) if id not in bindings.steps):
-        section = "tasks" if graph.elements[id].type in AGENT_TASKS else "people"
-        yield Fault("unbound", id, "it has no binding", f"Add `{id}` under `{section}` in the bindings file.")
+    for it in unbound_tasks(graph, bindings):
+        section = "`tasks`, `commands` or `fixtures`" if it.type in AGENT_TASKS else "`people`"
+        remedy = f"Add `{it.id}` under {section} in the bindings file."
+        if it.type == "callActivity":
+            remedy = f"List the called process's file under `files`, or add `{it.id}` under {section}."
+        yield Fault("unbound", it.id, "it has no binding", remedy)
+    automatic = [*bindings.tasks, *bindings.commands, *bindings.fixtures]
     for bound, types, what in (
-        (bindings.tasks, AGENT_TASKS, "agent"),
-        (bindings.people, HUMAN_TASKS, "human"),
+        (automatic, AGENT_TASKS, "agent"),
+        (list(bindings.people), HUMAN_TASKS, "human"),
     ):
         for id in (id for id in bound if id not in graph.of_type(*types)):
             remedy = "Use the task's id. User tasks go under `people`, and service tasks under `tasks`."
             yield Fault("unbound", id, f"the graph has no {what} task of this id", remedy, in_bindings=True)
-    for id in bindings.tasks.keys() & bindings.people.keys():
+    for id in (it for it in automatic if it in bindings.people):
         yield Fault("malformed", id, "it is bound to an agent and to a person", "Keep one.", in_bindings=True)
+    for id in (it for it in automatic if automatic.count(it) > 1):
+        yield Fault("malformed", id, "it is bound twice", "Keep one.", in_bindings=True)
+    for id in (it for it in (*bindings.max_visits, *bindings.ends) if it not in graph.elements):
+        yield Fault("unbound", id, "the graph has no element of this id", "Correct it, or remove it.", True)
 
 
-def _unbounded_loops(graph: Graph, bindings: Bindings) -> Iterator[Fault]:
+def unbounded_loops(graph: Graph, bindings: Bindings) -> Iterator[Fault]:
     """Reports each loop once, at one of its tasks if it has any."""
-    bounded, named = [id for id, step in bindings.steps.items() if step.max_visits], set[str]()
+    bounded, named = list(bindings.visit_limits), set[str]()
     for id in sorted(graph.elements.keys() - bounded, key=lambda id: (id not in bindings.steps, id)):
+        element = graph.elements[id]
+        remedy = "" if element.is_task else f"Add `{id}: 3` under `max_visits` in the bindings file."
         if id not in named and id in (ahead := graph.after([id], avoiding=bounded)):
             named |= {other for other in ahead if id in graph.after([other], avoiding=bounded)}
-            yield Fault("unbounded", id, "it is in a loop with no bound")
+            yield Fault("unbounded", id, "it is in a loop with no bound", remedy)
+        elif element.loop and element.loop.kind == "standard" and element.loop.maximum is None:
+            yield Fault("unbounded", id, "its loop marker has no bound", remedy)
+        elif element.type == "callActivity" and element in graph.within(element):
+            yield Fault("unbounded", id, "the process that it calls leads back to it", remedy)
 
 
-def _flow_faults(flow: Flow, graph: Graph, bindings: Bindings) -> Iterator[Fault]:
+def _flow_faults(flow: Flow, graph: Graph) -> Iterator[Fault]:
     source, target = graph.elements.get(flow.source), graph.elements.get(flow.target)
-    if source is None or target is None or source.type == "endEvent" or target.type == "startEvent":
+    if not (source and target and _may_connect(source, target)):
         yield Fault("malformed", flow.id, "it does not lead from one element on to another", "Reconnect it.")
-    elif flow.condition and source.type != "exclusiveGateway":
-        yield Fault("unsupported", flow.id, "it has a condition, and leaves no exclusive gateway")
-    elif flow.condition:
-        yield from _condition_faults(flow, bindings)
-    elif _must_choose(source, graph) and flow.id != source.default:
-        remedy = "Give it one, or make it the gateway's default flow."
+    elif flow.id in graph.expressions and source.type in ("parallelGateway", "eventBasedGateway"):
+        reason = "it has a condition, and leaves no exclusive gateway"
+        remedy = (
+            "The engines do not evaluate it. To do the same, list the flow under `ignore` in the bindings."
+        )
+        yield Fault("unsupported", flow.id, reason, remedy, ignorable=True)
+    elif lacks_a_condition(flow, graph):
+        remedy = "Give it one, in the file or under `expressions`, or make it the gateway's default flow."
         yield Fault("unbound", flow.id, "it leaves a gateway with no condition", remedy)
 
 
-def _must_choose(element: Element, graph: Graph) -> bool:
-    return element.type == "exclusiveGateway" and len(graph.leaving(element.id)) > 1
+def _may_connect(source: Element, target: Element) -> bool:
+    is_enterable = not (target.type == "startEvent" or target.attached_to or target.is_standby)
+    return is_enterable and source.type != "endEvent" and source.parent == target.parent
 
 
-def _condition_faults(flow: Flow, bindings: Bindings) -> Iterator[Fault]:
-    try:
-        condition = read_condition(flow.condition)
-    except ValueError as error:
-        yield Fault("unsupported", flow.id, f"its condition cannot be evaluated: {error}", _CONDITIONS)
-    else:
-        yield from _unknown_paths(flow.id, condition.paths, bindings)
-        yield from _never_true(flow.id, condition.comparisons, bindings)
-
-
-def _unknown_paths(id: str, paths: Iterable[str], bindings: Bindings) -> Iterator[Fault]:
-    known = known_paths(bindings)
-    for path in dict.fromkeys(paths):
-        if not is_known(path, known):
-            yield Fault("unbound", id, f"no task gives `{path}`", f"Use one of: {', '.join(known)}.")
-
-
-def known_paths(bindings: Bindings) -> list[str]:
-    """A path that ends in `.*` covers an agent's JSON and everything inside it."""
-    paths = [BUILT_IN[0], *(f"visits.{id}" for id in bindings.steps)]
-    paths += [task.output + ".*" * (task.format == "json") for task in bindings.tasks.values()]
-    for task in bindings.people.values():
-        parts = ("", ".decision", ".comment") if task.options else ("",)
-        paths += [task.output + part for part in parts]
-    return list(dict.fromkeys(paths))
-
-
-def is_known(path: str, known: list[str]) -> bool:
-    return path in known or f"{path.partition('.')[0]}.*" in known
+def lacks_a_condition(flow: Flow, graph: Graph) -> bool:
+    source = graph.elements[flow.source]
+    must_choose = source.type == "exclusiveGateway" and len(graph.leaving(source.id)) > 1
+    return must_choose and flow.id not in graph.expressions and flow.id != source.default
 
 
 def _deadlocked_joins(graph: Graph) -> Iterator[Fault]:
@@ -165,8 +182,14 @@ def _deadlocked_joins(graph: Graph) -> Iterator[Fault]:
     entering: dict[str, list[Flow]] = {}
     for flow in graph.flows:
         entering.setdefault(flow.target, []).append(flow)
-    starts, choices = graph.of_type("startEvent"), set(graph.of_type("exclusiveGateway"))
-    splits = {id for id in graph.elements if id not in choices and len(graph.leaving(id)) > 1}
+    starts, choices = graph.of_type("startEvent"), set(graph.of_type(*_ONE_WAY))
+    for it in (it for it in graph.elements.values() if it.attached_to and it.event):
+        entering[it.id] = [Flow(it.id, str(it.attached_to), it.id)]
+    # A boundary event that does not interrupt starts a parallel branch.
+    hosts = {it.attached_to for it in graph.elements.values() if it.event and not it.event.interrupts}
+    splits = {
+        id for id in graph.elements if id in hosts or (id not in choices and len(graph.leaving(id)) > 1)
+    }
     for join in (id for id in graph.of_type("parallelGateway") if len(entering.get(id, ())) > 1):
         # SpiffWorkflow does not wait for a flow that only loops back from the gateway itself.
         before = {*starts, *graph.after(starts, avoiding=[join])}
@@ -194,47 +217,3 @@ def _origins(last: Flow, entering: dict[str, list[Flow]], splits: set[str]) -> d
 
 def _diverge_at_a_split(one: dict[str, set[str]], other: dict[str, set[str]]) -> bool:
     return any(len(one[split] | other[split]) > 1 for split in one.keys() & other.keys())
-
-
-def _never_true(flow: str, comparisons: Iterable[ConditionComparison], bindings: Bindings) -> Iterator[Fault]:
-    """No data could satisfy these, so every trial would silently take the same flow."""
-    for it in comparisons:
-        kinds = list(_kinds(it.path, bindings))
-        if kinds and not any(_fits(it, kind) for kind in kinds):
-            wanted = "a number" if it.sign in ORDERS and kinds[0] is not float else _spelling(it.constant)
-            yield Fault("unbound", flow, f"`{it.path}` is never {wanted}", _remedy_for(it.path, kinds[0]))
-
-
-def _kinds(path: str, bindings: Bindings) -> Iterator[_Kind]:
-    """Several tasks may share an output."""
-    root, _, rest = path.partition(".")
-    if path == "input" or root == "visits":
-        yield str if path == "input" else float
-    for task in (it for it in bindings.tasks.values() if it.output == root):
-        if task.format == "json" or not rest:
-            yield object if task.format == "json" else str
-    for person in (it for it in bindings.people.values() if it.output == root):
-        parts: dict[str, _Kind] = {"": dict, "decision": person.options, "comment": str}
-        if rest in (parts if person.options else ("",)):
-            yield parts[rest] if person.options else str
-
-
-def _fits(comparison: ConditionComparison, kind: _Kind) -> bool:
-    constant = comparison.constant
-    if kind is object:
-        return True
-    if comparison.sign in ORDERS:
-        return kind is float and isinstance(constant, float)
-    return constant is None or (constant in kind if isinstance(kind, tuple) else type(constant) is kind)
-
-
-def _spelling(constant: Any) -> str:
-    return f"{constant:g}" if isinstance(constant, float) else json.dumps(constant, ensure_ascii=False)[:60]
-
-
-def _remedy_for(path: str, kind: _Kind) -> str:
-    if isinstance(kind, tuple):
-        return f"Compare it with one of: {', '.join(map(_spelling, kind))}."
-    if kind is str:
-        return "It is text. Only a task with `format: json` gives numbers, or true and false."
-    return f"Compare `{path}.decision`." if kind is dict else "Compare it with a number."

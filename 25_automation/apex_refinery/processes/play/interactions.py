@@ -2,18 +2,19 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
-from apex_refinery.common.errors import ApexError
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.validation import Fields, Text, ValidationError, json_value, one_of, parse, under
-from apex_refinery.engine.cases.case import FIXTURES, Case, user_turn
+from apex_refinery.engine.cases.case import user_turn
 from apex_refinery.engine.errors import InfrastructureError
+from apex_refinery.engine.human_queue.forms import Form
 from apex_refinery.engine.human_queue.prompts import HumanAnswer
 from apex_refinery.engine.runners.interface import Task, Variant
 from apex_refinery.engine.spec import refuse_credentials
-from apex_refinery.engine.values import digest, strict_json
+from apex_refinery.engine.values import as_text, digest, strict_json
 from apex_refinery.processes.model.bindings import HumanTask
 from apex_refinery.processes.model.process import Process
 
@@ -71,16 +72,6 @@ def parse_interactions(document: object, processes: Mapping[str, Process]) -> di
     return interactions
 
 
-def require_fixtures(
-    interactions: Mapping[str, Interaction], processes: Mapping[str, Process], cases: Sequence[Case]
-) -> None:
-    for _, _, task in _human_tasks(processes):
-        for case in cases if interactions[task.key].mode == "scripted" else ():
-            if problem := _fixture_problem(case.agent.get(FIXTURES, {}).get(task.key), task):
-                remedy = f"Give the case `fixtures: {{{task.key}: [...]}}`, with one entry for each visit."
-                raise ApexError(f"The case {case.id} cannot replay `{task.key}`: {problem}.", remedy)
-
-
 def _human_tasks(processes: Mapping[str, Process]) -> list[tuple[str, str, HumanTask]]:
     return [(name, id, task) for name, it in processes.items() for id, task in it.bindings.people.items()]
 
@@ -108,16 +99,6 @@ def _one_per_voter(value: object, voters: int, key: str) -> tuple[str, ...]:
     return distinct
 
 
-def _fixture_problem(visits: list[list[dict[str, str]]] | None, task: HumanTask) -> str | None:
-    if not visits:
-        return "it has no fixture"
-    if any(len(votes) < task.voters for votes in visits):
-        return f"consensus needs {task.voters} votes at each visit"
-    answers = (vote["answer"] for votes in visits for vote in votes)
-    unknown = next((it for it in answers if task.options and it not in task.options), None)
-    return unknown and f"{unknown[:40]!r} is not one of {', '.join(task.options)}"
-
-
 _INSTRUCTIONS = """\
 You stand in for a person who takes part in a workflow. This is who you are:
 
@@ -139,8 +120,12 @@ def participant_task(persona: str, text: str, options: tuple[str, ...]) -> Task:
     return Task(participant, user_turn(f"<prompt-{label}>\n{text}\n</prompt-{label}>"))
 
 
-def answer_in(reply: str, options: tuple[str, ...]) -> HumanAnswer:
+def answer_in(reply: str, options: tuple[str, ...], form: Form | None = None) -> HumanAnswer:
     """A reply with no decision is an infrastructure error, because the variant is not to blame."""
+    if form and form.fields:
+        with suppress(ValueError):
+            values = form.values_in(json_in(reply))
+            return HumanAnswer(as_text(*values.values()) if options else as_text(values))
     if not options:
         return HumanAnswer(reply.strip())
     known = {option.casefold(): option for option in options}
@@ -148,7 +133,7 @@ def answer_in(reply: str, options: tuple[str, ...]) -> HumanAnswer:
         return HumanAnswer(bare)
     try:
         fields = json_in(reply)
-        chosen = known[fields["answer"].strip().casefold()]
+        chosen = known[as_text(fields["answer"]).strip().casefold()]
         return HumanAnswer(chosen, str(fields.get("comment") or ""))
     except (ValueError, KeyError, TypeError, AttributeError):
         raise InfrastructureError(

@@ -8,7 +8,7 @@ from apex_refinery.common.agent_table import AGENTS
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.validation import Fields, ValidationError, parse, under
-from apex_refinery.engine.cases.case import FIXTURES, Case, user_turn
+from apex_refinery.engine.cases.case import FIXTURES, PROCESS_INPUT, Case, user_turn
 from apex_refinery.engine.runners.interface import (
     Estimate,
     RunnerContext,
@@ -22,10 +22,13 @@ from apex_refinery.engine.runners.registry import make_runner
 from apex_refinery.engine.scheduler.multi_step import MultiStepSession
 from apex_refinery.engine.scheduler.secrets import Scrubber
 from apex_refinery.engine.values import digest
-from apex_refinery.processes.model.bindings import AgentTask, with_overrides
+from apex_refinery.processes.model.bindings import AgentTask, HumanTask, with_overrides
 from apex_refinery.processes.model.conditions import fill_prompt, placeholder_paths
-from apex_refinery.processes.model.process import Process, process_of
+from apex_refinery.processes.model.process import process_of
+from apex_refinery.processes.play.case_input import ProcessCase
+from apex_refinery.processes.play.commands import SCRIPT_FILE, CommandStep
 from apex_refinery.processes.play.interactions import Interaction, participant_task
+from apex_refinery.processes.play.visit_counts import most_visits
 
 _TYPICAL_ANSWER = "word " * 240
 _NOT_ON_CLUSTER = (
@@ -71,7 +74,12 @@ class ProcessRunner:
             for key, it in setup.interactions.items()
             if it.runner
         }
-        self.helpers: Sequence[TrialRunner] = list(self.participants.values())
+        self._commands = {
+            digest(it): CommandStep(it, context)
+            for each in context.variants
+            for it in process_of(each).bindings.commands.values()
+        }
+        self.helpers: Sequence[TrialRunner] = [*self.participants.values(), *self._commands.values()]
         self.traits = self._traits(setup)
         with under("runner"):
             self._require_tools_supported(stated, tasks)
@@ -94,6 +102,15 @@ class ProcessRunner:
         tools = task.tools or ["Read"] * ("allowed_tools" in self._agents.traits.abilities)
         return Task(agent, user_turn(prompt), files, {"allowed_tools": list(tools)} if tools else {})
 
+    def command_for(
+        self, id: str, variant: Variant, data: str, files: Mapping[str, bytes]
+    ) -> tuple[TrialRunner, Task]:
+        process = process_of(variant)
+        own = {name: variant.files[name] for name in process.bindings.files}
+        script = {SCRIPT_FILE: process.graph.elements[id].script.encode()}
+        task = Task(Variant({**script, **own}, executable=variant.executable), user_turn(data), files)
+        return self._commands[digest(process.bindings.commands[id])], task
+
     def calls(self, variants: Sequence[Variant], cases: Sequence[Case]) -> dict[str, list[Estimate]]:
         """The worst case: every task runs, and every loop reaches its `max_visits`."""
         found: dict[str, list[Estimate]] = {}
@@ -111,7 +128,10 @@ class ProcessRunner:
 
     def _calls(self, variant: Variant, case: Case) -> Iterator[tuple[str, Estimate]]:
         process = process_of(variant)
+        visits = most_visits(process, ProcessCase.of(case))
         for id, step in process.bindings.steps.items():
+            if not isinstance(step, AgentTask | HumanTask):
+                continue
             prompt = fill_prompt(step.prompt, {"input": case.prompt})
             prompt += _TYPICAL_ANSWER * sum(path != "input" for path in placeholder_paths(step.prompt))
             if isinstance(step, AgentTask):
@@ -121,7 +141,7 @@ class ProcessRunner:
                 personas = self.interactions[step.key].personas[: step.voters]
                 asked = (participant_task(it, prompt, step.options) for it in personas)
                 made = [("participant", self.participants[step.key].estimate(it)) for it in asked]
-            yield from made * _most_visits(process, id)
+            yield from made * visits[id]
 
     def _agent(self, task: AgentTask) -> Variant:
         """Its instructions are its identity, then each of its skills."""
@@ -148,8 +168,9 @@ class ProcessRunner:
     def _traits(self, setup: ProcessSetup) -> Traits:
         own, modes = self._agents.traits, {it.mode for it in self.interactions.values()}
         return own.replace(
-            abilities=own.abilities & {"cost", "tools"} | {"files", FIXTURES},
-            deterministic=own.deterministic and modes <= {"scripted"},
+            abilities=own.abilities & {"cost", "tools"} | {"files", FIXTURES, PROCESS_INPUT},
+            deterministic=own.deterministic and modes <= {"scripted"} and not self._commands,
+            starts_processes=own.starts_processes or bool(self._commands),
             why_not_on_cluster=_NOT_ON_CLUSTER,
             identity=digest([own.identity, setup]),
         )
@@ -164,9 +185,3 @@ class ProcessRunner:
             able = " or ".join(f"`{name}`" for name, it in AGENTS.items() if it.takes_tool_list)
             remedy = f"Use the {able} or `command` runner, or take `tools` from the task."
             raise ApexError(f"This runner cannot give a task the tool {task.tools[0]}.", remedy)
-
-
-def _most_visits(process: Process, id: str) -> int:
-    steps, ahead = process.bindings.steps, process.graph.after([id])
-    in_its_loop = (it for it in ahead & steps.keys() if id in process.graph.after([it]))
-    return steps[id].max_visits or max((steps[it].max_visits or 1 for it in in_its_loop), default=1)

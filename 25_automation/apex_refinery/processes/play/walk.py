@@ -1,83 +1,187 @@
 """Steps through a graph with SpiffWorkflow, which is given the validated graph and never the file."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from datetime import datetime
 from typing import Any
 
-from SpiffWorkflow.bpmn.specs import defaults
-from SpiffWorkflow.bpmn.specs.bpmn_process_spec import BpmnProcessSpec
-from SpiffWorkflow.bpmn.specs.event_definitions.simple import NoneEventDefinition
 from SpiffWorkflow.bpmn.workflow import BpmnWorkflow
 from SpiffWorkflow.util.task import TaskState
 
 from apex_refinery.common import limits
-from apex_refinery.processes.model.conditions import read_condition
+from apex_refinery.common.structs import Struct
+from apex_refinery.common.text import count
 from apex_refinery.processes.model.faults import ProcessStuck
-from apex_refinery.processes.model.graph import Element, Graph
+from apex_refinery.processes.model.graph import CATCHING, MAIN, Element, EventTrigger, Graph, expression_key
+from apex_refinery.processes.play.events import EventDesk, IncomingEvent
+from apex_refinery.processes.play.specs import process_specs, role_of
+from apex_refinery.processes.play.trial_data import TrialData
 
-_EVENTS = {"startEvent": defaults.StartEvent, "endEvent": defaults.EndEvent}
-_GATEWAYS = {"exclusiveGateway": defaults.ExclusiveGateway, "parallelGateway": defaults.ParallelGateway}
+
+class WalkSetup(Struct):
+    bound: frozenset[str] = frozenset()
+    """The tasks that the caller does."""
+    visit_limits: Mapping[str, int] = {}
+    incoming: Sequence[IncomingEvent] = ()
+    on_demand: Mapping[str, Mapping[str, Any]] = {}
+    """Messages that arrive whenever the process could otherwise only wait for them."""
+
+
+class ReadyTask(Struct):
+    element: str
+    task: Any
 
 
 class Walk:
-    """The caller does the tasks, and keeps `data` up to date for the gateways."""
+    """The caller does the tasks that `advance` gives, and then calls `finish`, `fail` or `delay` for each."""
 
-    def __init__(self, graph: Graph, data: Mapping[str, Any]) -> None:
-        self._graph, self._data = graph, data
-        self._workflow = BpmnWorkflow(_process_spec(graph), script_engine=self)
-        self._ready: list[Any] = []
+    def __init__(self, graph: Graph, data: TrialData, setup: WalkSetup) -> None:
+        self._graph, self._data, self._setup = graph, data, setup
+        start, incoming = self._start(list(setup.incoming))
+        specs = process_specs(graph, start)
+        self._workflow = BpmnWorkflow(specs[MAIN], specs, script_engine=data)
+        self._events = EventDesk(graph, data, self._workflow, incoming)
+        self._delayed: dict[Any, datetime] = {}
+        self._visits, self._moves = Counter[str](), 0
         self.ends: list[str] = []
 
-    def advance(self) -> list[str]:
-        """Marks the last tasks as done, and returns those that may now run in parallel. May get stuck."""
-        for task in self._ready:
-            _run(task)
-        while automatic := self._workflow.get_next_task(state=TaskState.READY, manual=False):
-            _run(automatic)
-            self.ends += [automatic.task_spec.name[1:]] * isinstance(automatic.task_spec, defaults.EndEvent)
-        self._ready = self._workflow.get_tasks(state=TaskState.READY)
-        if not self._ready and not self._workflow.is_completed():
-            raise ProcessStuck(f"`{self._waiting_join()}` waits for a branch that was never taken")
-        return sorted(task.task_spec.name[1:] for task in self._ready)
+    def advance(self) -> list[ReadyTask]:
+        """The tasks that may now run in parallel, or none at the end. Raises ProcessStuck."""
+        while True:
+            self._run_automatic()
+            if self._workflow.is_completed():
+                return []
+            if due := self._events.due():
+                self._fire(*due)
+            elif ready := [
+                it for it in self._ready() if self._delayed.get(it.id, self._data.now) <= self._data.now
+            ]:
+                return sorted((ReadyTask(role_of(it)[1], it) for it in ready), key=lambda it: it.element)
+            elif not (
+                self._send_on_demand() or self._events.dismiss_idle_listeners() or self._let_time_pass()
+            ):
+                raise ProcessStuck(self._why_stuck())
 
-    def evaluate(self, task: Any, flow: str, external_context: object = None) -> bool:
-        """SpiffWorkflow calls this on its script engine, to ask whether a gateway takes a flow."""
-        return flow == self._chosen(self._graph.elements[task.task_spec.name[1:]])
+    def delay(self, ready: ReadyTask, until: datetime) -> None:
+        """`advance` gives it again at that time, unless an event interrupts it."""
+        self._data.scope(ready.task)
+        self._delayed[ready.task.id] = until
 
-    def _chosen(self, gateway: Element) -> str:
-        flows = sorted(self._graph.leaving(gateway.id), key=lambda flow: flow.id == gateway.default)
-        for flow in flows:
-            is_fallback = flow.id == gateway.default or not flow.condition
-            if is_fallback or read_condition(flow.condition).is_true(self._data):
-                return flow.id
-        raise ProcessStuck(f"no condition of `{gateway.id}` holds, and it has no default flow")
+    def finish(self, ready: ReadyTask, variables: Mapping[str, Any]) -> None:
+        if ready.task.state == TaskState.READY:  # Another task's end may have interrupted it.
+            self._run(ready.task, variables)
 
-    def _waiting_join(self) -> str:
-        waiting = (task.task_spec for task in self._workflow.get_tasks(state=TaskState.WAITING))
-        return next(
-            (str(it.name[1:]) for it in waiting if isinstance(it, defaults.ParallelGateway)), "a join"
-        )
+    def fail(self, ready: ReadyTask, code: str, variables: Mapping[str, Any]) -> None:
+        error = EventTrigger("error", (code,))
+        if ready.task.state == TaskState.READY and not self._throw(ready.task, error, variables):
+            raise ProcessStuck(f"nothing catches the error `{code}` of `{ready.element}`")
 
+    def _start(self, incoming: list[IncomingEvent]) -> tuple[str, list[IncomingEvent]]:
+        """The start event that the case sends a message to, or else the plain one."""
+        starts = self._graph.starts(MAIN)
+        for event in incoming:
+            for start in (it for it in starts if it.event and {*it.event.names} & {*event.names}):
+                self._data.root.declare(event.variables)
+                return start.id, [it for it in incoming if it is not event]
+        return starts[0].id, incoming
 
-def _run(task: Any) -> None:
-    if task.depth > limits.PROCESS_PATH_ELEMENTS:
-        raise ProcessStuck(f"it did not end within a path of {limits.PROCESS_PATH_ELEMENTS} elements")
-    task.run()
+    def _ready(self) -> list[Any]:
+        return list(self._workflow.get_tasks(state=TaskState.READY))
 
+    def _run_automatic(self) -> None:
+        while task := next((it for it in self._ready() if not self._is_bound(it)), None):
+            self._run(task, {})
 
-def _process_spec(graph: Graph) -> Any:
-    spec = BpmnProcessSpec("process")
-    parts = {id: _task_spec(spec, element) for id, element in graph.elements.items()}
-    spec.start.connect(parts[graph.of_type("startEvent")[0]])
-    for flow in graph.flows:
-        is_choice = graph.elements[flow.source].type == "exclusiveGateway"
-        parts[flow.source].connect_outgoing_if(flow.id if is_choice else None, parts[flow.target])
-    for id in graph.of_type("endEvent"):
-        parts[id].connect(spec.end)
-    return spec
+    def _is_bound(self, task: Any) -> bool:
+        role, id = role_of(task)
+        return role == "element" and id in self._setup.bound
 
+    def _run(self, task: Any, variables: Mapping[str, Any]) -> None:
+        self._moves += 1
+        if task.depth > limits.PROCESS_PATH_ELEMENTS:
+            raise ProcessStuck(f"it did not end within a path of {limits.PROCESS_PATH_ELEMENTS} elements")
+        if self._moves > limits.PROCESS_MOVES or task.workflow.depth > limits.PROCESS_VISITS:
+            raise ProcessStuck(f"it did not end within {limits.PROCESS_MOVES:,} elements")
+        role, id = role_of(task)
+        if role == "element":
+            self._run_element(task, self._graph.elements[id], variables)
+            return
+        if role == "loop":
+            self._data.leave_loop(task)
+        elif role == "standby":
+            self._data.around(task).assign(variables)
+        task.run()
 
-def _task_spec(spec: Any, element: Element) -> Any:
-    """Names get a `#`, because SpiffWorkflow has its own tasks called Start and End."""
-    if element.type in _EVENTS:
-        return _EVENTS[element.type](spec, f"#{element.id}", event_definition=NoneEventDefinition())
-    return _GATEWAYS.get(element.type, defaults.ManualTask)(spec, f"#{element.id}")
+    def _run_element(self, task: Any, element: Element, variables: Mapping[str, Any]) -> None:
+        self._count_visit(task, element)
+        scope = self._data.scope(task)
+        if (key := expression_key(element.id, "script")) in self._graph.expressions:
+            variables = {element.data.computes: self._data.value(key, scope)}
+        self._data.leave(task, variables)
+        thrown = element.event if element.type not in CATCHING else None
+        if not self._graph.leaving(element.id) and not element.is_standby and self._is_outermost(element):
+            self.ends.append(element.id)
+        task.run()
+        if thrown and thrown.kind in ("message", "signal"):
+            for receiver in self._events.send(thrown, scope.own):
+                self._fire(receiver, scope.own)
+        elif thrown and thrown.kind in ("error", "escalation", "cancel"):
+            is_caught = self._throw(task, thrown, {})
+            if not is_caught and thrown.kind == "error" and not self._is_outermost(element):
+                raise ProcessStuck(f"nothing catches the error that `{element.id}` throws")
+
+    def _count_visit(self, task: Any, element: Element) -> None:
+        """The caller counts those of its own tasks. A sub-process counts from when it begins."""
+        ids = [] if self._is_bound(task) or element.body is not None else [element.id]
+        if (
+            task.parent.task_spec.name == "Start"
+            and task.workflow.parent_task_id
+            and task is task.parent.children[0]
+        ):
+            ids.append(role_of(self._workflow.get_task_from_id(task.workflow.parent_task_id))[1])
+        for id in ids:
+            if self._visits[id] == self._setup.visit_limits.get(id):
+                raise ProcessStuck(f"`{id}` was reached again after its {count(self._visits[id], 'visit')}")
+            self._visits[id] += 1
+
+    def _is_outermost(self, element: Element) -> bool:
+        """In the main process, or in an event sub-process that takes its place."""
+        holder = self._graph.elements.get(element.parent)
+        if holder and holder.is_standby and holder.type != "pool" and holder.parent == MAIN:
+            return all(it.event and it.event.interrupts for it in self._graph.starts(holder.id))
+        return element.parent == MAIN
+
+    def _throw(self, task: Any, trigger: EventTrigger, variables: Mapping[str, Any]) -> bool:
+        if catcher := self._events.catcher(task, trigger):
+            name = self._events.trigger(catcher).code_variable
+            self._fire(catcher, {**variables, **({name: trigger.names[0]} if name and trigger.names else {})})
+        return catcher is not None
+
+    def _fire(self, task: Any, variables: Mapping[str, Any]) -> None:
+        """It runs at once, so that what it interrupts takes no further step."""
+        if task.state == TaskState.WAITING:
+            self._events.fire(task)
+            self._run(task, variables)
+
+    def _send_on_demand(self) -> bool:
+        for task in (
+            it for it in self._events.waiting("message", "signal") if not self._events.is_listener(it)
+        ):
+            for name in (it for it in self._events.trigger(task).names if it in self._setup.on_demand):
+                self._fire(task, self._setup.on_demand[name])
+                return True
+        return False
+
+    def _let_time_pass(self) -> bool:
+        times = [*self._events.next_time(), *(self._delayed[it.id] for it in self._ready())]
+        self._data.now = min(times, default=self._data.now)
+        return bool(times)
+
+    def _why_stuck(self) -> str:
+        for task in (it for it in self._events.waiting() if not self._events.is_listener(it)):
+            trigger = self._events.trigger(task)
+            what = f"the {trigger.kind} `{trigger.names[0]}`" if trigger.names else f"a {trigger.kind} event"
+            return f"`{role_of(task)[1]}` waits for {what}, which never comes"
+        waiting = (role_of(it)[1] for it in self._workflow.get_tasks(state=TaskState.WAITING))
+        joins = (id for id in waiting if id in self._graph.of_type("parallelGateway", "inclusiveGateway"))
+        return f"`{next(joins, 'a join')}` waits for a branch that was never taken"

@@ -1,0 +1,122 @@
+"""Values for a draft's variables that lead by a short way to an end."""
+
+import math
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from itertools import islice, product
+from typing import Any
+
+from apex_refinery.processes.expressions.evaluator import EvaluationError, is_number
+from apex_refinery.processes.expressions.expression import read_expression
+from apex_refinery.processes.expressions.usage import OTHER, VariableUse, uses_of
+from apex_refinery.processes.model.graph import Element, Graph, expression_key
+from apex_refinery.processes.model.timers import is_fixed_time
+from apex_refinery.processes.play.variables import VariableScope
+
+_MOST_TRIES = 500
+_EXPECTED: dict[str, Sequence[Any]] = {"timer": ("PT1H",), "while": (False, True)}
+_EXPECTED |= dict.fromkeys(("", "condition", "until"), (True, False))
+_OF_TYPE = {"string": "text", "number": 1, "integer": 1, "boolean": True, "list": ["item"], "object": {}}
+
+
+def uses_by_key(graph: Graph) -> dict[str, list[VariableUse]]:
+    """What each expression reads. What is expected of a mapping's target is expected of its source."""
+    found = {
+        key: list(_uses(graph, key, _EXPECTED.get([*key.split(":"), ""][1], ()))) for key in graph.expressions
+    }
+    for element in graph.elements.values():
+        if element.loop and (key := expression_key(element.id, "items")) in found:
+            of_item = [
+                it for uses in found.values() for it in uses if it.path.split(".")[0] == element.loop.item
+            ]
+            item = VariableScope()
+            item.declare({it.path: candidates_for([it])[0] for it in reversed(of_item) if it.examples})
+            found[key] = _uses(
+                graph, key, [[item.own.get(element.loop.item, "item")] if element.loop.item else 1]
+            )
+        for part, names in (("in", element.data.inputs), ("out", element.data.outputs)):
+            for name in names:
+                key = expression_key(element.id, part, name)
+                later = [
+                    use for other, uses in found.items() if other != key for use in uses if use.path == name
+                ]
+                found[key] = list(_uses(graph, key, [it for use in later for it in use.examples]))
+    return found
+
+
+def _uses(graph: Graph, key: str, expected: Sequence[Any]) -> list[VariableUse]:
+    source = graph.expressions[key]
+    return (
+        []
+        if key.endswith(":timer") and is_fixed_time(source.text)
+        else uses_of(read_expression(source).tree, expected)
+    )
+
+
+def candidates_for(uses: Sequence[VariableUse]) -> list[Any]:
+    found = list({repr(it): it for use in uses for it in use.examples}.values())
+    return [*found, *[OTHER] * (any(it.is_choice for it in uses) and OTHER not in found)] or ["text"]
+
+
+def example_of(type: str | list[Any]) -> Any:
+    return type[0] if isinstance(type, list) else _OF_TYPE.get(type, "text")
+
+
+def type_of(value: Any) -> str:
+    kinds = {bool: "boolean", str: "string", list: "list", dict: "object"}
+    return "number" if is_number(value) else kinds.get(type(value), "any")
+
+
+def chosen_values(
+    graph: Graph, uses: Mapping[str, list[VariableUse]], candidates: Mapping[str, list[Any]]
+) -> dict[str, Any]:
+    """At each choice in turn, the values that take the flow which is nearest to an end."""
+    chosen: dict[str, Any] = {}
+    distances = _distances(graph)
+    for element in graph.elements.values():
+        read = (it.path for flow in graph.leaving(element.id) for it in uses.get(flow.id, ()))
+        paths = [it for it in dict.fromkeys(read) if it in candidates and it not in chosen]
+        tries = (
+            dict(zip(paths, it, strict=True))
+            for it in islice(product(*map(candidates.__getitem__, paths)), _MOST_TRIES)
+        )
+        chosen |= min(tries, key=lambda it: distances.get(_reached(graph, element, chosen | it), math.inf))
+    return {path: chosen.get(path, values[0]) for path, values in candidates.items()}
+
+
+def _reached(graph: Graph, element: Element, values: Mapping[str, Any]) -> str:
+    """Where the values lead, also through the gateways that follow at once and read the same variables."""
+    scope, reached, passed = VariableScope(), "", set[str]()
+    scope.declare(values)
+    while element.id not in passed and (target := _taken(graph, element, scope.own)):
+        passed.add(element.id)
+        reached, element = target, graph.elements[target]
+        sources = (graph.expressions[it.id] for it in graph.leaving(target) if it.id in graph.expressions)
+        read = [use.path for it in sources for use in uses_of(read_expression(it).tree)]
+        if element.type != "exclusiveGateway" or not values.keys() >= set(read):
+            break
+    return reached
+
+
+def _taken(graph: Graph, element: Element, variables: Mapping[str, Any]) -> str | None:
+    for flow in sorted(graph.leaving(element.id), key=lambda it: it.id == element.default):
+        source = graph.expressions.get(flow.id)
+        with suppress(EvaluationError):
+            if flow.target in graph.elements and (not source or read_expression(source).is_true(variables)):
+                return flow.target
+    return None
+
+
+def _distances(graph: Graph) -> dict[str, int]:
+    """To the nearest end that throws no error."""
+    ends = (it for it in graph.elements.values() if not graph.leaving(it.id))
+    level = [it.id for it in ends if not (it.event and it.event.kind == "error")]
+    found, steps = dict[str, int](), 0
+    while level:
+        found |= dict.fromkeys(level, steps)
+        level, steps = (
+            [it.source for id in level for it in graph.entering(id) if it.source not in found],
+            steps + 1,
+        )
+        level = list(dict.fromkeys(level))
+    return {id: found.get(id, len(graph.elements)) for id in graph.elements}

@@ -1,0 +1,111 @@
+"""Reading an expression in whichever dialect it is written."""
+
+import ast
+import json
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import lru_cache
+from typing import Any
+
+from lark import UnexpectedCharacters, UnexpectedToken
+
+from apex_refinery.common import limits
+from apex_refinery.common.structs import Struct
+from apex_refinery.processes.expressions import feel, feel_functions, juel, python
+from apex_refinery.processes.expressions.evaluator import (
+    CLOCK_FUNCTIONS,
+    EvaluationError,
+    Evaluator,
+    ExpressionDialect,
+    calls_in,
+)
+from apex_refinery.processes.model.graph import ExpressionSource
+
+# Every trial's virtual clock starts here, so that it goes the same way on any day.
+CLOCK_START = datetime(2026, 1, 5, 9, tzinfo=UTC)
+_DATA_OBJECT = re.compile(r"""(?:\w+:)?getDataObject\(\s*["']([^"']+)["']\s*\)""")
+
+
+class Expression(Struct):
+    tree: ast.expr
+    dialect: ExpressionDialect
+
+    def value(self, variables: Mapping[str, Any], now: datetime = CLOCK_START) -> Any:
+        """Raises EvaluationError."""
+        return Evaluator(self.dialect, variables, now).value_of(self.tree)
+
+    def is_true(self, variables: Mapping[str, Any], now: datetime = CLOCK_START) -> bool:
+        try:
+            return self.dialect.truth(self.value(variables, now))
+        except TypeError as error:
+            raise EvaluationError(str(error)) from None
+
+
+@lru_cache(maxsize=512)
+def read_expression(source: ExpressionSource) -> Expression:
+    """Raises ValueError, which says what was not understood."""
+    if len(source.text) > limits.EXPRESSION_CHARACTERS:
+        raise ValueError(f"it has more than {limits.EXPRESSION_CHARACTERS:,} characters")
+    try:
+        found = _parsed(source.text.strip(), source.language)
+    except UnexpectedToken as error:
+        raise ValueError(
+            f"`{error.token[:40]}` is not expected" if error.token else "it ends too soon"
+        ) from None
+    except UnexpectedCharacters as error:
+        raise ValueError(f"`{error.char}` is not expected") from None
+    if _depth(found.tree) > limits.EXPRESSION_DEPTH:
+        raise ValueError("it nests too deeply")
+    for called in calls_in(found.tree):
+        _require_known(called, found.dialect)
+    return found
+
+
+def _parsed(text: str, language: str) -> Expression:
+    if language == "literal":
+        return Expression(ast.Constant(text), python.DIALECT)
+    if language == "structure":
+        return Expression(_structure(json.loads(text)), juel.DIALECT)
+    if language == "juel" or (not language and text.startswith(("${", "#{"))):
+        return Expression(juel.parse(text), juel.DIALECT)
+    if language == "xpath" or _DATA_OBJECT.search(text):
+        text = re.sub(r"\b(true|false)\(\)", r"\1", _DATA_OBJECT.sub(r"`\1`", text))
+        return Expression(feel.parse(text), feel_functions.DIALECT)
+    if language == "feel" or (not language and text.startswith("=")):
+        return Expression(feel.parse(text.removeprefix("=")), feel_functions.DIALECT)
+    if language not in ("", "python"):
+        raise ValueError(f"it is a script in {language}")
+    try:
+        return Expression(python.parse(text), python.DIALECT)
+    except ValueError:
+        # Other modellers write FEEL with no `=` before it.
+        with suppress(UnexpectedToken, UnexpectedCharacters):
+            return Expression(feel.parse(text), feel_functions.DIALECT)
+        raise
+
+
+def _structure(value: Any) -> ast.expr:
+    """Camunda 7's lists and maps, whose texts may hold `${...}`."""
+    if isinstance(value, dict):
+        return ast.Dict([ast.Constant(key) for key in value], [_structure(it) for it in value.values()])
+    return ast.List([_structure(it) for it in value]) if isinstance(value, list) else juel.parse(value)
+
+
+def _depth(tree: ast.AST) -> int:
+    depth, level = 0, [tree]
+    while level:
+        depth, level = depth + 1, [child for it in level for child in ast.iter_child_nodes(it)]
+    return depth
+
+
+def _require_known(called: ast.expr, dialect: ExpressionDialect) -> None:
+    match called:
+        case ast.Name(name) if name not in (*dialect.functions, *CLOCK_FUNCTIONS):
+            raise ValueError(f"the function `{name}` is not known")
+        case ast.Attribute(_, name) if name not in dialect.methods:
+            raise ValueError(f"the method `{name}` is not known")
+        case ast.Name() | ast.Attribute():
+            return
+    raise ValueError("it calls a value")

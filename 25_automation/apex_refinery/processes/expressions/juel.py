@@ -1,0 +1,238 @@
+"""Camunda 7's expressions: `${...}` in the Unified Expression Language, with Spin's accessors."""
+
+import ast
+import json
+import math
+import operator
+import re
+from functools import cache
+from typing import Any
+
+import re2
+from lark import Lark, Token, Transformer, v_args
+
+from apex_refinery.processes.expressions.evaluator import (
+    ExpressionDialect,
+    Function,
+    OptionalName,
+    call,
+    compare,
+    is_number,
+    joined,
+    number,
+    replaced,
+    to_text,
+    unquoted,
+)
+
+_GRAMMAR = r"""
+?start: either | either "?" start ":" start -> choice
+?either: both | either ("||" | "or") both
+?both: equality | both ("&&" | "and") equality
+!?equality: order | equality ("==" | "!=" | "eq" | "ne") order -> comparison
+!?order: sum | order ("<" | "<=" | ">" | ">=" | "lt" | "le" | "gt" | "ge") sum -> comparison
+!?sum: product | sum ("+" | "-") product -> arithmetic
+!?product: unary | product ("*" | "/" | "%" | "div" | "mod") unary -> arithmetic
+?unary: value | "-" unary -> minus | ("!" | "not") unary -> negation | "empty" unary -> empty
+?value: NAME -> name | NUMBER -> number | STRING -> string | "(" start ")"
+    | "true" -> true | "false" -> false | "null" -> null
+    | value "." NAME -> member | value "[" start "]" -> index
+    | value "." NAME arguments -> method | NAME arguments -> function
+arguments: "(" (start ("," start)*)? ")"
+NAME: /[^\W\d]\w*/
+NUMBER: /\d+(\.\d+)?([eE][-+]?\d+)?/
+STRING: /"([^"\\]|\\.)*"|'([^'\\]|\\.)*'/s
+%ignore /\s+/
+"""
+_EMBEDDED = re.compile(r"""[$#]\{((?:"(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|[^{}"'])*+)\}""")
+SIGNS: dict[str, type[ast.cmpop]] = {"==": ast.Eq, "!=": ast.NotEq, "<": ast.Lt, "<=": ast.LtE}
+SIGNS |= {">": ast.Gt, ">=": ast.GtE}
+_WORDS = dict(zip(("eq", "ne", "lt", "le", "gt", "ge"), SIGNS.values(), strict=True))
+ARITHMETIC: dict[str, type[ast.operator]] = {"+": ast.Add, "-": ast.Sub, "*": ast.Mult, "/": ast.Div}
+# These only unwrap a Java or Spin object, and plain data has no wrapper.
+_UNWRAPPING = re.compile(r"(string|number|bool|boolean|int|long|double)Value|value|elements|unwrap")
+
+
+@v_args(inline=True)
+class _JuelTree(Transformer[Token, ast.expr]):
+    def choice(self, test: ast.expr, then: ast.expr, otherwise: ast.expr) -> ast.expr:
+        return ast.IfExp(call("boolean", test), then, otherwise)
+
+    def either(self, *parts: ast.expr) -> ast.expr:
+        return ast.BoolOp(ast.Or(), [call("boolean", it) for it in parts])
+
+    def both(self, *parts: ast.expr) -> ast.expr:
+        return ast.BoolOp(ast.And(), [call("boolean", it) for it in parts])
+
+    def comparison(self, left: ast.expr, sign: str, right: ast.expr) -> ast.expr:
+        return compare(left, (SIGNS | _WORDS)[sign], right)
+
+    def arithmetic(self, left: ast.expr, sign: str, right: ast.expr) -> ast.expr:
+        return ast.BinOp(left, (ARITHMETIC | {"div": ast.Div, "mod": ast.Mod, "%": ast.Mod})[sign](), right)
+
+    def minus(self, value: ast.expr) -> ast.expr:
+        return ast.UnaryOp(ast.USub(), value)
+
+    def negation(self, value: ast.expr) -> ast.expr:
+        return ast.UnaryOp(ast.Not(), call("boolean", value))
+
+    def empty(self, value: ast.expr) -> ast.expr:
+        return call("empty", OptionalName(value.id) if isinstance(value, ast.Name) else value)
+
+    def name(self, name: str) -> ast.expr:
+        return ast.Name(str(name))
+
+    def number(self, literal: str) -> ast.expr:
+        return ast.Constant(number(literal))
+
+    def string(self, literal: str) -> ast.expr:
+        return ast.Constant(unquoted(literal))
+
+    def true(self) -> ast.expr:
+        return ast.Constant(True)
+
+    def false(self) -> ast.expr:
+        return ast.Constant(False)
+
+    def null(self) -> ast.expr:
+        return ast.Constant(None)
+
+    def member(self, value: ast.expr, name: str) -> ast.expr:
+        return ast.Attribute(value, str(name))
+
+    def index(self, value: ast.expr, key: ast.expr) -> ast.expr:
+        match key:
+            case ast.Constant(str(name)):
+                return ast.Attribute(value, name)
+        return call("item", value, key)
+
+    def arguments(self, *given: ast.expr) -> list[ast.expr]:
+        return list(given)
+
+    def function(self, name: str, arguments: list[ast.expr]) -> ast.expr:
+        return call(str(name), *arguments)
+
+    def method(self, value: ast.expr, name: str, arguments: list[ast.expr]) -> ast.expr:
+        match value, name, arguments:
+            case ast.Name("execution" | "task"), "getVariable" | "getVariableLocal", [ast.Constant(str(key))]:
+                return OptionalName(key)
+            case ast.Name("execution" | "task"), "hasVariable", [ast.Constant(str(key))]:
+                return compare(OptionalName(key), ast.NotEq, ast.Constant(None))
+            case _, "prop" | "get", [key]:
+                return self.index(value, key)
+            case _, "equals", [other]:
+                return compare(value, ast.Eq, other)
+            case _, _, [] if _UNWRAPPING.fullmatch(name):
+                return value
+            case _, _, [] if name not in _METHODS and (
+                getter := re.fullmatch(r"(?:get|is)([A-Z])(\w*)", name)
+            ):
+                return ast.Attribute(value, getter[1].lower() + getter[2])
+        return ast.Call(ast.Attribute(value, str(name)), arguments, [])
+
+
+@cache
+def _parser() -> Lark:
+    return Lark(_GRAMMAR, parser="lalr", transformer=_JuelTree())
+
+
+def parse(text: str) -> ast.expr:
+    """Text with any number of `${...}` in it. One that stands alone keeps its type."""
+    parts: list[Any] = _EMBEDDED.split(text.strip())
+    if any("${" in it or "#{" in it for it in parts[::2]):
+        raise ValueError("a `${` is not closed")
+    trees = [_parser().parse(it) if place % 2 else it and ast.Constant(it) for place, it in enumerate(parts)]
+    found: list[Any] = [it for it in trees if it]
+    return found[0] if len(found) == 1 else call("text", *found)
+
+
+def _boolean(value: Any) -> bool:
+    if not isinstance(value, bool | str | None):
+        raise TypeError(f"{to_text(value)[:40]} is not true or false")
+    return value.lower() == "true" if isinstance(value, str) else bool(value)
+
+
+def _truth(value: Any) -> bool:
+    """As in Camunda, a condition that gives anything else is an error."""
+    if not isinstance(value, bool):
+        raise TypeError(f"it gives {json.dumps(value)[:40]}, not true or false")
+    return value
+
+
+def _number(value: Any) -> Any:
+    return value if is_number(value) else float(value or 0)
+
+
+def _coerced(left: Any, right: Any) -> tuple[Any, Any]:
+    if is_number(left) or is_number(right):
+        return _number(left), _number(right)
+    return (_boolean(left), _boolean(right)) if bool in (type(left), type(right)) else (left, right)
+
+
+def _equal(left: Any, right: Any) -> bool:
+    return left is right if None in (left, right) else bool(operator.eq(*_coerced(left, right)))
+
+
+def _ordered(function: Function) -> Function:
+    return lambda left, right: None not in (left, right) and function(*_coerced(left, right))
+
+
+def _numeric(function: Function) -> Function:
+    return lambda *values: function(*map(_number, values))
+
+
+def _item(value: Any, key: Any) -> Any:
+    if isinstance(value, list):
+        return value[int(key)] if 0 <= int(key) < len(value) else None
+    if not isinstance(value, dict | None):
+        raise TypeError(f"{to_text(value)[:40]} has no `{key}`")
+    return (value or {}).get(key)
+
+
+def _json(value: Any) -> Any:
+    return json.loads(value) if isinstance(value, str) else value
+
+
+_METHODS: dict[str, Function] = {
+    **dict.fromkeys(("size", "length"), len),
+    **dict.fromkeys(("contains", "containsKey", "hasProp"), operator.contains),
+    "isEmpty": lambda it: len(it) == 0,
+    "isBlank": lambda it: not str.strip(it),
+    "isNull": lambda it: it is None,
+    "equalsIgnoreCase": lambda one, other: other is not None and str.lower(one) == str.lower(other),
+    "startsWith": str.startswith,
+    "endsWith": str.endswith,
+    "toLowerCase": str.lower,
+    "toUpperCase": str.upper,
+    "trim": str.strip,
+    "indexOf": lambda whole, part: whole.index(part) if part in whole else -1,
+    "substring": lambda text, start, end=None: text[start:end],
+    "concat": lambda one, other: joined([one, other]),
+    "replace": replaced,
+    "split": lambda text, pattern: re2.split(pattern, text),
+    "matches": lambda text, pattern: bool(re2.fullmatch(pattern, text)),
+    "toString": to_text,
+}
+_ORDERS = {ast.Lt: operator.lt, ast.LtE: operator.le, ast.Gt: operator.gt, ast.GtE: operator.ge}
+_SUMS: dict[type, Function] = {ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul}
+_SUMS |= {ast.Div: operator.truediv, ast.Mod: math.fmod, ast.USub: operator.neg}
+DIALECT = ExpressionDialect(
+    {
+        ast.Eq: _equal,
+        ast.NotEq: lambda left, right: not _equal(left, right),
+        ast.Not: operator.not_,
+        **{node: _ordered(it) for node, it in _ORDERS.items()},
+        **{node: _numeric(it) for node, it in _SUMS.items()},
+    },
+    {
+        "boolean": _boolean,
+        "empty": lambda it: it in (None, "", [], {}),
+        "item": _item,
+        "text": lambda *parts: "".join(to_text(it) for it in parts if it is not None),
+        "S": _json,
+        "JSON": _json,
+    },
+    _METHODS,
+    _item,
+    _truth,
+)

@@ -1,0 +1,91 @@
+"""The graph as its bindings have it played."""
+
+from apex_refinery.processes.model.bindings import Bindings
+from apex_refinery.processes.model.conditions import placeholder_paths, read_condition
+from apex_refinery.processes.model.faults import Fault
+from apex_refinery.processes.model.graph import (
+    HUMAN_TASKS,
+    RESULTS_ONLY,
+    Element,
+    ExpressionSource,
+    Graph,
+    expression_key,
+)
+from apex_refinery.processes.model.results import is_known, result_paths
+from apex_refinery.processes.model.soundness import missing_expressions
+
+_SIMPLE_TYPES: tuple[str, ...] = (
+    *HUMAN_TASKS,
+    "serviceTask",
+    "sendTask",
+    "businessRuleTask",
+    "startEvent",
+    "endEvent",
+)
+_SIMPLE_TYPES += ("exclusiveGateway", "parallelGateway")
+
+
+def as_played(graph: Graph, bindings: Bindings, faults: list[Fault]) -> Graph:
+    if _reads_only_results(graph, bindings):
+        return _without_variables(graph)
+    flows = {it.id for it in graph.flows}
+    lacking = {key for it in graph.elements.values() for key, _ in missing_expressions(it, graph)}
+    for key in (it for it in bindings.expressions if it not in {*flows, *graph.expressions, *lacking}):
+        remedy = "Use a flow's id, or the key that validation names."
+        faults.append(Fault("unbound", key, "the graph has no expression of this key", remedy, True))
+    expressions = {
+        **graph.expressions,
+        **{key: ExpressionSource(it) for key, it in bindings.expressions.items()},
+    }
+    for key in _never_evaluated(graph, bindings):
+        expressions.pop(key, None)
+    shown = (it.replace(condition=bindings.expressions.get(it.id, it.condition)) for it in graph.flows)
+    return graph.replace(flows=tuple(shown), expressions=expressions)
+
+
+def _never_evaluated(graph: Graph, bindings: Bindings) -> list[str]:
+    keys = [
+        flow.id for flow in graph.flows if flow.id in bindings.ignore and _always_taken(flow.source, graph)
+    ]
+    for it in graph.elements.values():
+        keys += [it.default or "", *[expression_key(it.id, "script")] * (it.id in bindings.steps)]
+        holder = graph.elements.get(it.parent)
+        if it.type == "startEvent" and not (holder and holder.is_standby):
+            keys += [expression_key(it.id, part) for part in ("timer", "condition")]
+    return keys
+
+
+def _always_taken(source: str, graph: Graph) -> bool:
+    return source in graph.of_type("parallelGateway", "eventBasedGateway")
+
+
+def _reads_only_results(graph: Graph, bindings: Bindings) -> bool:
+    """Such a process could be played before there were variables, so its stored runs rely on this reading."""
+    if bindings.uses_variables or not all(map(_is_simple, graph.elements.values())):
+        return False
+    paths = [path for prompt in bindings.prompts.values() for path in placeholder_paths(prompt)]
+    paths += (
+        [bindings.result.path.partition(".")[0]]
+        if bindings.result and bindings.result.path and not bindings.result.file
+        else []
+    )
+    for flow in (it for it in graph.flows if it.id in graph.expressions):
+        is_plain = graph.expressions[flow.id].language in ("", "feel", "juel")
+        if not is_plain or flow.source not in graph.of_type("exclusiveGateway"):
+            return False
+        try:
+            paths += read_condition(flow.condition).paths
+        except ValueError:
+            return False
+    known = [*result_paths(bindings), "visits"]
+    return all(is_known(path, known) for path in paths)
+
+
+def _is_simple(element: Element) -> bool:
+    return element.type in _SIMPLE_TYPES and not element.loop and (not element.event or element.is_task)
+
+
+def _without_variables(graph: Graph) -> Graph:
+    elements = {id: Element(id, it.type, it.name, it.default) for id, it in graph.elements.items()}
+    conditions = {it.id: ExpressionSource(it.condition, RESULTS_ONLY) for it in graph.flows if it.condition}
+    return graph.replace(elements=elements, expressions=conditions)

@@ -1,0 +1,37 @@
+"""A trial's variables, in nested scopes as Camunda keeps them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from apex_refinery.processes.expressions.usage import nested
+
+
+class VariableScope:
+    def __init__(self, parent: "VariableScope | None" = None, *, keeps: bool = False) -> None:
+        """A scope that `keeps` lets nothing that is set within it reach its parent."""
+        self.parent, self._keeps = parent, keeps
+        self.own: dict[str, Any] = {}
+
+    @property
+    def visible(self) -> dict[str, Any]:
+        return {**(self.parent.visible if self.parent else {}), **self.own}
+
+    def declare(self, values: Mapping[str, Any]) -> None:
+        """Sets them here, whatever the outer scopes hold. A name with dots sets a field."""
+        for path, value in values.items():
+            name, *fields = path.split(".")
+            self.own[name] = _merged(self.own.get(name), fields, value)
+
+    def assign(self, values: Mapping[str, Any]) -> None:
+        """Sets each in the nearest scope that has it, or else in the outermost."""
+        for path, value in values.items():
+            scope = self
+            while scope.parent and not scope._keeps and path.partition(".")[0] not in scope.own:
+                scope = scope.parent
+            scope.declare({path: value})
+
+
+def _merged(before: Any, fields: list[str], value: Any) -> Any:
+    if fields and isinstance(before, dict):
+        return {**before, fields[0]: _merged(before.get(fields[0]), fields[1:], value)}
+    return nested(fields, value)
