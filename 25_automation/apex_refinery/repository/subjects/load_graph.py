@@ -40,6 +40,7 @@ class LoadGraph:
         self._inventory, self._references = inventory, References(inventory, deleted)
         self.plugins = plugins.find_plugins(self._references.paths, self._references.read)
         self._marketplaces = [it for it in self._references.paths if f"/{it}".endswith(plugins.MARKETPLACE)]
+        self._project_skills = tuple(f"{it}/" for agent in AGENTS.values() for it in agent.project_skills)
         self._owners = {file: it.path for it in inventory.subjects.values() for file in _own_files(it)}
         self._edges: dict[str, set[str]] = defaultdict(set)
         self._reverse: dict[str, set[str]] = defaultdict(set)
@@ -116,9 +117,7 @@ class LoadGraph:
 
     def _around(self, skill: str) -> Iterator[str]:
         """Its plugin and marketplaces. They are found by place, so an edit of one cannot disown it."""
-        if f"{skill}/".startswith(
-            tuple(f"{it}/" for agent in AGENTS.values() for it in agent.project_skills)
-        ):
+        if f"{skill}/".startswith(self._project_skills):
             return
         if (root := self._plugin_above(f"{skill}/")) is not None:
             yield f"{root}/"

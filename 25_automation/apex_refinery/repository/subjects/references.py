@@ -39,6 +39,7 @@ class References:
         names = {name for path in self._folded for name in path.split("/")}
         self._names = names | {name.rpartition(".")[0] for name in names}
         self._known: dict[str, list[Mention]] = cache.load(index.repository.worktree, "mentions", None) or {}
+        self._first_links: dict[str, str | None] = {}
         self._used: dict[str, list[Mention]] = {}
 
     def save(self) -> None:
@@ -74,11 +75,16 @@ class References:
         return place, links
 
     def _first_link(self, place: str) -> str | None:
-        head = place
-        while head.strip("/") and head not in self._listed:
-            head = posixpath.dirname(head)
-        is_link = self._index.lists(head) and str(self._index.source.fingerprint(head)).startswith(LINK)
-        return head if is_link else None
+        """Remembered by folder too, since most paths share theirs."""
+        if place not in self._first_links:
+            if place in self._listed:
+                fingerprint = self._index.lists(place) and self._index.source.fingerprint(place)
+                found = place if str(fingerprint).startswith(LINK) else None
+            else:
+                folder = place.rpartition("/")[0]
+                found = self._first_link(folder) if folder else None
+            self._first_links[place] = found
+        return self._first_links[place]
 
     def of_file(self, path: str, skill: str | None, plugin: str | None) -> Iterator[str]:
         """`skill` and `plugin` are the folders that hold the file."""
