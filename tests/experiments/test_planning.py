@@ -77,7 +77,8 @@ def test_a_proposal_must_carry_an_edit_of_the_skill_as_it_stands(lab):
     lab.repo.append(f"{SKILL}/SKILL.md", "Edited.\n")
     assert "has changed since" in lab.repo.refused("experiment", "plan", older)
     applied = lab.repo.propose("Mine", "--from-worktree", target="commit-message")["id"]
-    assert "git stash" in lab.repo.refused("experiment", "plan", applied)
+    lab.repo.apex("record", "commit-message", "--reason", "Mine")
+    assert "already has the edit" in lab.repo.refused("experiment", "plan", applied)
 
 
 def test_a_draft_runs_and_the_same_hypothesis_is_offered_again(lab):

@@ -19,7 +19,7 @@ from apex_refinery.common.text import one_line, read_text, slug
 from apex_refinery.common.words import split_words
 from apex_refinery.engine.spec import explained, parse_spec
 from apex_refinery.experiments.definition import own_keys, read_file, runners_by_name
-from apex_refinery.experiments.variants import freeze_variants, read_variants
+from apex_refinery.experiments.variants import at_baseline, freeze_variants, read_variants
 from apex_refinery.repository import templates
 from apex_refinery.repository.session import Notify
 from apex_refinery.repository.workspace import Workspace, open_workspace
@@ -96,7 +96,8 @@ def _lettered(
     """From B on, known to be usable, with paths that count from the drafts' folder."""
     named = dict(zip(string.ascii_uppercase[1:], map(dict, variants), strict=False))
     with explained():
-        freeze_variants(workspace, target, read_variants(named), folder)
+        stated = read_variants(named)
+        freeze_variants(workspace, at_baseline(workspace, target, stated), stated, folder)
     for fields in (it for it in named.values() if "path" in it):
         fields["path"] = _relative_to(_drafts_folder(workspace), folder / fields["path"])
     return named

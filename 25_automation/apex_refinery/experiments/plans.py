@@ -31,7 +31,13 @@ from apex_refinery.engine.verdicts.design import NO_GUARDRAILS
 from apex_refinery.experiments import evidence_check
 from apex_refinery.experiments.definition import COMMON_KEYS, Definition, read_definition
 from apex_refinery.experiments.hooks import ExperimentHooks, PlanExtras, hooks_of
-from apex_refinery.experiments.variants import FrozenVariant, VariantFields, freeze_variants, read_variants
+from apex_refinery.experiments.variants import (
+    FrozenVariant,
+    VariantFields,
+    at_baseline,
+    freeze_variants,
+    read_variants,
+)
 from apex_refinery.repository.records import Records
 from apex_refinery.repository.session import Notify
 from apex_refinery.repository.subjects.case_files import SubjectCases, cases_in_named_files, configured_places
@@ -145,7 +151,7 @@ def _plan_without(
         fields = parse(definition.document, _ComparisonFields)
         hypothesis, stated = redact(clean_text(fields.hypothesis)), read_variants(fields.variants)
         strays = list(_set_aside_copies(workspace, stated.values(), definition.folder))
-        target = resolve_skill(workspace, fields.subject, definition.folder)
+        target = at_baseline(workspace, resolve_skill(workspace, fields.subject, definition.folder), stated)
         assert target.subject
         variants = freeze_variants(workspace, target, stated, definition.folder)
         cases, targets, notes = _cases(workspace, target, definition, variants, fields.split, unrunnable)

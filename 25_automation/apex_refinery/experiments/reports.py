@@ -1,5 +1,6 @@
 """`apex experiment status`, `stop`, `list` and `report`."""
 
+import shlex
 import time
 from collections.abc import Iterator
 from datetime import datetime
@@ -193,6 +194,9 @@ def status_of(workspace: Workspace, id: str) -> RunStatus:
     state = "unfiled" if run.ending.state == "finished" else run.ending.state
     progress = RunStatus(id, note.skill, note.hypothesis, state, len(run.trials), note.trials, counts)
     progress = progress.replace(stops_early=run.design.stops_early)
+    if state == "unfiled" and note.branch and note.branch != repository.worktree.branch():
+        reason = f"Its result belongs on the branch {note.branch}."
+        return progress.replace(reason=reason, remedy=f"Go back: `git switch {shlex.quote(note.branch)}`.")
     if state == "waiting" and run_folders.has_new_answers(folder):
         return progress.replace(state="answered", reason="It has answers to go on with.")
     return progress.replace(reason=run.ending.reason, remedy=run.ending.remedy)

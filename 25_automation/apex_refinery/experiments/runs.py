@@ -2,6 +2,7 @@
 
 import hashlib
 import secrets
+import shlex
 import threading
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -253,6 +254,7 @@ def prepare_start(
         waiting = [it for it in run_folders.unfiled(worktree) if it.id not in workspace.records.experiments]
         named = next((note for note in waiting if note.id == source), None)
         if named:
+            _require_own_branch(worktree, named)
             budget = named.overrides.get("budget", {}) | overrides.get("budget", {})
             source, overrides = named.source, {**named.overrides, **overrides, "budget": budget}
             if not run_folders.is_remembered(worktree, named.id):  # The first release started it.
@@ -261,7 +263,8 @@ def prepare_start(
         plan = planner(workspace, definition)
         require_ready_to_file(workspace, options.commit)
         where = source if source in workspace.records.proposals else str((folder / source).resolve())
-        start = _start(workspace, plan, _note(plan, where, overrides, options), named, waiting)
+        note = _note(plan, where, overrides, options).replace(branch=worktree.branch())
+        start = _start(workspace, plan, note, named, waiting)
         return _on_cluster(start, options, notify)
 
 
@@ -270,6 +273,16 @@ def require_ready_to_file(workspace: Workspace, commit: bool | None) -> None:
     will_commit(workspace.repository, commit)
     require_sound_repository(workspace, "experiment")
     require_views_in_sync(workspace.repository, workspace.views, lambda _: None, commit=False, dry_run=True)
+
+
+def _require_own_branch(worktree: Worktree, note: RunNote) -> None:
+    """A result belongs on the branch that the run was started on, for as long as that exists."""
+    is_elsewhere = note.branch and note.branch != worktree.branch()
+    if is_elsewhere and worktree.ask("rev-parse", "-q", "--verify", f"refs/heads/{note.branch}"):
+        raise Refusal(
+            f"{note.id} was started on the branch {note.branch}, which is not checked out.",
+            f"Go back with `git switch {shlex.quote(str(note.branch))}`.",
+        )
 
 
 def claim(start: RunStart, notify: Notify) -> Path:
@@ -305,6 +318,7 @@ def run(
         return None
     try:
         with open_workspace(start.worktree.root, notify, to_write=True) as workspace:
+            _require_own_branch(start.worktree, start.note)
             transcripts = folder if options.keep_transcripts else None
             result = file_result(
                 workspace, start.plan, start.note, played, transcripts, options.commit, notify
@@ -376,7 +390,8 @@ def _start(
     _require_same(earlier.id, earlier.fingerprint, note)
     if is_running(run_folders.folder_of(worktree, earlier.id)):
         return RunStart(earlier.id, worktree)
-    return RunStart(earlier.id, worktree, plan, earlier.replace(overrides=note.overrides), resumes=True)
+    resumed = earlier.replace(overrides=note.overrides, branch=note.branch)
+    return RunStart(earlier.id, worktree, plan, resumed, resumes=True)
 
 
 def _require_same(id: str, fingerprint: str, note: RunNote) -> None:

@@ -1,6 +1,7 @@
 """Freezing an experiment's variants in memory. The live subject is only ever read."""
 
 import re
+import shlex
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +29,9 @@ from apex_refinery.experiments.hooks import hooks_of, instructions_name
 from apex_refinery.repository.record_types import Edit, ProposalRecord
 from apex_refinery.repository.subjects.candidate import Candidate, as_it_stands, with_edit
 from apex_refinery.repository.subjects.edits import ProposedFile, SecretInEdit, describe_edit
+from apex_refinery.repository.subjects.inventory import Inventory
 from apex_refinery.repository.subjects.kinds import kind_of
+from apex_refinery.repository.subjects.past import PastVersions
 from apex_refinery.repository.subjects.subject import Subject
 from apex_refinery.repository.workspace import Workspace
 
@@ -84,18 +87,42 @@ def _read_variant(name: str, written: object) -> VariantFields:
     return variant
 
 
+def at_baseline(workspace: Workspace, target: Target, stated: dict[str, VariantFields]) -> Target:
+    """While a proposal's edit is still in the working tree, variant A is the text that it was filed on."""
+    subject, proposals = target.subject, workspace.records.proposals
+    assert subject
+    for facts in (proposals[it.proposal] for it in stated.values() if it.proposal in proposals):
+        is_applied = (facts.subject.path, facts.edited_digest) == (subject.path, subject.digest)
+        accepted = workspace.accepted.get(subject.path)
+        if is_applied and not (accepted and accepted.settles_on(subject.digest)):
+            past = PastVersions(workspace.inventory, subject.kind, subject.path).kept(facts.subject.digest)
+            if past and past.inventory:
+                return Target(target.about.replace(digest=past.subject.digest), past.subject)
+    return target
+
+
+def _inventory_of(workspace: Workspace, subject: Subject) -> Inventory:
+    """The working tree's, or that of the commit which `at_baseline` took the subject from."""
+    present = workspace.inventory.same_subject(subject)
+    if present is None or present.digest == subject.digest:
+        return workspace.inventory
+    past = PastVersions(workspace.inventory, subject.kind, subject.path).kept(subject.digest)
+    return (past and past.inventory) or workspace.inventory
+
+
 def freeze_variants(
     workspace: Workspace, target: Target, stated: dict[str, VariantFields], folder: Path
 ) -> dict[str, FrozenVariant]:
     """Raises ValidationError."""
     subject, frozen = target.subject, {}
     assert subject
-    base = as_it_stands(workspace.inventory, subject)
+    inventory = _inventory_of(workspace, subject)
+    base = as_it_stands(inventory, subject)
     named = Variant(instructions_file=instructions_name(subject), skill=target.name)
     for name, fields in stated.items():
         with under("variants", name):
-            summary, edit = _edit(workspace, target, subject, fields, folder)
-            edit = edit and edit_sources.with_reason(workspace.inventory, subject, edit, summary)
+            summary, edit = _edit(workspace, inventory, target, fields, folder)
+            edit = edit and edit_sources.with_reason(inventory, subject, edit, summary)
             candidate = with_edit(subject, base, edit) if edit else base
             frozen[name] = _frozen(fields, summary, edit, candidate, named)
     hooks_of(kind_of(subject)).check_variants({name: it.variant for name, it in frozen.items()})
@@ -122,27 +149,29 @@ def _frozen(
 
 
 def _edit(
-    workspace: Workspace, target: Target, subject: Subject, fields: VariantFields, folder: Path
+    workspace: Workspace, inventory: Inventory, target: Target, fields: VariantFields, folder: Path
 ) -> tuple[str, Edit | None]:
     """The variant's summary, and its edit."""
+    subject = target.subject
+    assert subject
     if fields.proposal:
         return fields.proposal, _of_proposal(workspace, target, subject, fields.proposal)
     if fields.append:
         addition = fields.append.lstrip("\n").rstrip()
-        return f"append: {addition}", edit_sources.appended(workspace.inventory, subject, addition)
+        return f"append: {addition}", edit_sources.appended(inventory, subject, addition)
     if fields.path:
         with under("path"):
-            return f"from {fields.path}", _of_path(workspace, subject, folder / fields.path)
+            return f"from {fields.path}", _of_path(inventory, subject, folder / fields.path)
     if fields.files is not None:
         texts = {name: ProposedFile(text.encode()) for name, text in fields.files.items()}
-        return f"with its own {', '.join(texts)}", _replacing(workspace, subject, texts, "files")
+        return f"with its own {', '.join(texts)}", _replacing(inventory, subject, texts, "files")
     return "without the skill" if fields.without_skill else "as it stands", None
 
 
 def _of_proposal(workspace: Workspace, target: Target, subject: Subject, id: str) -> Edit:
     record = record_about(workspace, target, ProposalRecord, id)
     edit = record.edit
-    restate = f"apex improve-skill {subject.path} --supersedes {id}"
+    restate = f"apex improve-skill {shlex.quote(subject.path)} --supersedes {id}"
     if edit is None:
         raise ApexError(
             f"{id} carries no edit, so there is nothing to try.", f"Add one: `{restate} --append TEXT`."
@@ -150,14 +179,14 @@ def _of_proposal(workspace: Workspace, target: Target, subject: Subject, id: str
     if subject.digest == edit.digest:
         raise ApexError(
             f"{target.name} already has the edit of {id}, so there is no baseline to compare it with.",
-            f"The proposal keeps the edit. Set yours aside (`git stash -u -- {subject.path}`), then rerun.",
+            "To compare it with an earlier commit, run `apex test --base REF`.",
         )
     if subject.digest != record.subject.digest:
         raise ApexError(f"{target.name} has changed since {id} was filed.", f"Restate its edit: `{restate}`.")
     return edit
 
 
-def _of_path(workspace: Workspace, subject: Subject, place: Path) -> Edit | None:
+def _of_path(inventory: Inventory, subject: Subject, place: Path) -> Edit | None:
     proposed = {}
     for name, file in hooks_of(kind_of(subject)).variant_files(subject, place).items():
         try:
@@ -166,12 +195,12 @@ def _of_path(workspace: Workspace, subject: Subject, place: Path) -> Edit | None
             raise ValidationError((), f"{name} cannot be used: {error}") from None
         if data is None or content_hash(data) != subject.hashes.get(name):
             proposed[name] = ProposedFile(data, bool(file and file.stat().st_mode & 0o100))
-    return _replacing(workspace, subject, proposed) if proposed else None
+    return _replacing(inventory, subject, proposed) if proposed else None
 
 
-def _replacing(workspace: Workspace, subject: Subject, proposed: dict[str, ProposedFile], *keys: str) -> Edit:
+def _replacing(inventory: Inventory, subject: Subject, proposed: dict[str, ProposedFile], *keys: str) -> Edit:
     try:
-        return describe_edit("variant", subject, edit_sources.reader(workspace.inventory, subject), proposed)
+        return describe_edit("variant", subject, edit_sources.reader(inventory, subject), proposed)
     except SecretInEdit:
         reason = "what it adds to the skill holds a credential"
         raise ValidationError(keys, reason, "Take it out. A variant may hold none.") from None

@@ -29,6 +29,8 @@ class RunNote(Struct):
     fingerprint: str
     idempotency_key: str | None
     trials: int
+    branch: str | None = None
+    """The one that it was started on, and is filed on."""
 
 
 def folder_of(worktree: Worktree, id: str) -> Path:
