@@ -203,7 +203,7 @@ def _require_unprotected(protected: Iterable[LocatedCase], case: Case) -> None:
         if located.case.id == case.id and located.case != case.replace(role=located.case.role):
             raise Refusal(
                 f"The case {case.id} is protected: a promotion made it permanent.",
-                f"Use another id, or have this one retired: `apex approve {located.origin} --retire`.",
+                f"Use another id, or retire it: `apex approve {located.origin} --retire --reason TEXT`.",
             )
 
 

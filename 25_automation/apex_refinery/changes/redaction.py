@@ -143,7 +143,7 @@ def _kind_of(workspace: Workspace, id: str) -> str | None:
     if id in records.decisions.protected_cases:
         raise Refusal(
             f"{id} is a protected case, and could not run again.",
-            f"Retire it first: `apex approve {id} --retire`.",
+            f"Retire it first: `apex approve {id} --retire --reason TEXT`.",
         )
     for kind in filter(free_text_of, RECORD_KINDS):
         if any(item.state == "sound" and item.id == id for item in records.items[kind]):

@@ -110,6 +110,12 @@ EVIDENCE_VERDICT = _error(
     "evidence-verdict", "An experiment's verdict does not follow from its trials.", _RESTORE
 )
 EVIDENCE_STALE = _warning("evidence-stale-proposal", "An open proposal's skill has moved on.", _RESTATE)
+EVIDENCE_LOST_FIX = _warning(
+    "evidence-lost-fix",
+    "A skill no longer holds the text of a fix that was promoted or proven.",
+    "Restate it: `apex improve-skill SKILL --supersedes PROPOSAL`. "
+    "If the loss is meant: `apex approve PROPOSAL --retire --reason TEXT`.",
+)
 
 CHAIN_BROKEN = _error(
     "chain-broken",
@@ -161,7 +167,7 @@ POLICY_UNAPPROVED = _error(
 POLICY_REMOVAL = _error(
     "policy-removal",
     "A rejection, a protected case or, under a policy that needs approval, any change is removed.",
-    "Restore it, or have its removal approved: `apex approve CHANGE --removal`.",
+    "Restore it, or have its removal approved: `apex approve CHANGE --removal --reason TEXT`.",
 )
 POLICY_LOOSENED = _error(
     "policy-loosened",

@@ -24,7 +24,7 @@ _COVERS = {"rollback": "rollback", "retire": "retirement", "removal": "removal"}
 @click.option("--override", "override_reason", metavar="REASON", help="Overrule the policy or a rejection.")
 @click.option("--key", metavar="PATH", help="Sign with this SSH key. [default: git's, if the policy signs]")
 @click.option("--rollback", is_flag=True, help="Approve rolling the proposal back.")
-@click.option("--retire", is_flag=True, help="Retire the case with this record id.")
+@click.option("--retire", is_flag=True, help="Retire this case record, or accept the loss of this fix.")
 @click.option("--removal", is_flag=True, help="Approve reverting the change with this id.")
 @click.option("--base", metavar="REF", help="For apex.yaml: compare with REF. [default: the default branch]")
 @options.yes_option

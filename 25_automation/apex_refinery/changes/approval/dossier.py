@@ -16,11 +16,13 @@ from apex_refinery.changes.approval.request import (
 from apex_refinery.changes.lists import Row, rows_of
 from apex_refinery.changes.promotion.candidates import find_proposal
 from apex_refinery.changes.provenance.evidence_summary import EvidenceSummary, summarise_evidence
+from apex_refinery.checks.gates.lost_fixes import remedy_for
 from apex_refinery.common.errors import ApexError, Refusal
 from apex_refinery.common.redaction import redact
 from apex_refinery.common.structs import Struct
 from apex_refinery.repository.assessment import Assessment, assess
 from apex_refinery.repository.evidence import Evidence
+from apex_refinery.repository.fixes import Fixes
 from apex_refinery.repository.policy.capabilities import growth
 from apex_refinery.repository.record_types import ManifestVersion, ProposalRecord, SubjectRef
 from apex_refinery.repository.session import Notify
@@ -143,7 +145,7 @@ def _of_target(workspace: Workspace, target: ApprovalTarget) -> Dossier:
         growth=tuple(dict.fromkeys(it for each in target.unsigned for it in each.growth)),
         manifests=tuple(approval.manifests),
         cases=tuple(target.cases),
-        notes=(*target.notes, *lost_links),
+        notes=(*target.notes, *lost_links, *_lost_fixes(workspace, target)),
         approvals=tuple(
             EarlierApproval(it.id, it.approver, change.lapses(it))
             for change in changes
@@ -159,6 +161,15 @@ def _of_target(workspace: Workspace, target: ApprovalTarget) -> Dossier:
     except Refusal as refusal:
         return shown.replace(blocker=refusal.message, remedy=refusal.remedy)
     return shown
+
+
+def _lost_fixes(workspace: Workspace, target: ApprovalTarget) -> Iterator[str]:
+    """Those that the subject would lack after this change. Not one that the change undoes or replaces."""
+    for accepted in (it.accepted for it in target.changes if it.accepted.digest and it.action != "rollback"):
+        drafts = workspace.records.drafts_of(accepted.proposal)
+        for lost in Fixes(workspace).lost_from(accepted.path, target.after.files):
+            if lost.proposal not in drafts:
+                yield f"{lost.describe()} Afterwards: {remedy_for(workspace, lost)}"
 
 
 def _file_changes(before: Candidate, after: Candidate) -> Iterator[FileChange]:

@@ -21,6 +21,7 @@ from apex_refinery.common.text import count, one_line
 from apex_refinery.repository.acceptance import earlier_paths
 from apex_refinery.repository.base_ref import default_base
 from apex_refinery.repository.drift import Drift
+from apex_refinery.repository.fixes import Fixes
 from apex_refinery.repository.policy import capabilities
 from apex_refinery.repository.policy.approvers import objections_to_person
 from apex_refinery.repository.policy.policies import Policy
@@ -153,6 +154,8 @@ def _protected_cases(workspace: Workspace, path: str) -> list[str]:
 
 def _retirement(workspace: Workspace, id: str) -> ApprovalTarget:
     records = workspace.records
+    if id in records.proposals:
+        return _retirement_of_fix(workspace, id)
     if id not in records.cases:
         raise ApexError(
             f"No case record has the id '{one_line(id, 80)}'.", "`apex list cases` shows the ids."
@@ -164,6 +167,23 @@ def _retirement(workspace: Workspace, id: str) -> ApprovalTarget:
         notes.append(f"It guards the fix of {records.decisions.promotions[promotion].proposal}.")
     approval, policy = Approval(case.subject, "retirement", id), workspace.policies.of(case.subject.path)
     return ApprovalTarget(f"the retirement of {id}", [approval], [policy], notes=notes)
+
+
+def _retirement_of_fix(workspace: Workspace, id: str) -> ApprovalTarget:
+    lost = next((it for it in Fixes(workspace).lost() if it.proposal == id), None)
+    if lost is None:
+        raise Refusal(
+            f"{id} is not a lost fix.", f"To take a promotion out: `apex rollback {id} --reason TEXT`."
+        )
+    protected = workspace.records.decisions.protected_cases
+    cases = (it for it in Fixes(workspace).standing[lost.path][id].cases if it in protected)
+    notes = [
+        f"Its case still runs. To retire that too: `apex approve {it} --retire --reason TEXT`."
+        for it in cases
+    ]
+    about = _about(workspace, lost.path).replace(path=lost.path)
+    approval, policy = Approval(about, "retirement", id), workspace.policies.of(lost.path)
+    return ApprovalTarget(f"the loss of the fix {id}", [approval], [policy], notes=[lost.describe(), *notes])
 
 
 def _removal(workspace: Workspace, id: str) -> ApprovalTarget:

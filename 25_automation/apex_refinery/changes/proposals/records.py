@@ -2,9 +2,7 @@
 
 import hashlib
 import re
-import tempfile
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from apex_refinery.changes.proposals import edit_sources
@@ -16,16 +14,10 @@ from apex_refinery.common.errors import ApexError
 from apex_refinery.common.text import one_line, slug
 from apex_refinery.repository import templates
 from apex_refinery.repository.changes import NewRecord, render_record
-from apex_refinery.repository.git import GitFailed, run_git
 from apex_refinery.repository.items import stem_of
 from apex_refinery.repository.record_types import Edit, MistakeRecord, ProposalRecord, StoredRecord
 from apex_refinery.repository.repository import Repository
 from apex_refinery.repository.session import Notify
-from apex_refinery.repository.subjects.candidate import as_it_stands, changed_names, only_edited
-from apex_refinery.repository.subjects.edits import ProposedFile, describe_edit
-from apex_refinery.repository.subjects.inventory import Inventory
-from apex_refinery.repository.subjects.past import PastVersions
-from apex_refinery.repository.subjects.subject import Subject
 from apex_refinery.repository.tombstones import TOMBSTONE
 from apex_refinery.repository.views.memory import memory_key
 from apex_refinery.repository.workspace import Workspace
@@ -110,9 +102,12 @@ def author_proposal(
     content = ProposalContent.of(request, about, edit)
     if request.supersedes:
         earlier = record_about(workspace, target, ProposalRecord, request.supersedes)
+        if earlier.edit and target.subject and not edit:
+            from apex_refinery.changes.proposals.restatement import carried_over
+
+            start, edit = carried_over(workspace, target.subject, earlier, notify)
+            content = content.replace(subject=about.replace(digest=start), edit=edit)
         content = content.building_on(earlier)
-        if earlier.edit and not content.edit:
-            content = content.replace(edit=restated(workspace.inventory, target.subject, earlier, notify))
     mistakes = [record_about(workspace, target, MistakeRecord, id) for id in request.mistakes]
     for mistake in mistakes:
         content = content.building_on(mistake)
@@ -202,57 +197,3 @@ def _successors(id: str, counts_on: bool) -> Iterator[str]:
     while True:
         number += 1
         yield f"{stem}{number:0{width}}"
-
-
-class _MergeConflict(Exception):
-    pass
-
-
-def restated(
-    inventory: Inventory, subject: Subject | None, earlier: ProposalRecord, notify: Notify
-) -> Edit | None:
-    """None, with a note, where the two changes touch the same lines."""
-    moved = f"The skill has changed since {earlier.id}"
-    try:
-        edit = _merged(inventory, subject, earlier) if subject else None
-    except (_MergeConflict, ApexError):
-        edit = None
-    if edit:
-        notify(f"{moved}. Its edit is restated on the new text, and needs new evidence.")
-    else:
-        notify(f"{moved}, so its edit was not carried over. Give it again with --append or --patch.")
-    return edit
-
-
-def _merged(inventory: Inventory, subject: Subject, earlier: ProposalRecord) -> Edit:
-    about, edit = earlier.subject, earlier.edit
-    base = PastVersions(inventory, about.kind, str(about.path)).kept(about.digest)
-    if base is None or edit is None:
-        raise _MergeConflict
-    proposed, present = only_edited(base.subject, base.content, edit), as_it_stands(inventory, subject)
-    files = {}
-    for name in changed_names(base.content, proposed):
-        versions = (it.files.get(name) for it in (present, base.content, proposed))
-        data = _three_way(*versions, is_append=edit.source == "append")
-        files[name] = ProposedFile(data, name in proposed.executable)
-    return describe_edit(edit.source, subject, edit_sources.reader(inventory, subject), files)
-
-
-def _three_way(
-    present: bytes | None, base: bytes | None, proposed: bytes | None, *, is_append: bool
-) -> bytes | None:
-    if present in (base, proposed):
-        return proposed
-    if present is None or base is None or proposed is None:
-        raise _MergeConflict
-    if is_append and proposed.startswith(base) and b"\0" not in base:
-        addition = proposed[len(base) :].lstrip(b"\n")
-        return present if present.endswith(addition) else present.rstrip(b"\n") + b"\n\n" + addition
-    with tempfile.TemporaryDirectory(prefix="apex-") as scratch:
-        for name, data in (("present", present), ("base", base), ("proposed", proposed)):
-            Path(scratch, name).write_bytes(data)
-        try:
-            run_git(Path(scratch), "merge-file", "--quiet", "present", "base", "proposed")
-        except GitFailed:
-            raise _MergeConflict from None
-        return Path(scratch, "present").read_bytes()

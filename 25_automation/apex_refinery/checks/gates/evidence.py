@@ -1,4 +1,4 @@
-"""Files still match their evidence packets, and open proposals still fit their skills."""
+"""Files still match their evidence packets, open proposals fit their skills, and no fix is lost."""
 
 from collections.abc import Iterator
 
@@ -34,6 +34,10 @@ def findings(workspace: Workspace) -> Iterator[Finding]:
             path = workspace.repository.path_of("proposal", proposal.id)
             remedy = None if workspace.can_be_restated(proposal) else _WITHDRAW
             yield rules.EVIDENCE_STALE.at(path, reason, remedy=remedy)
+    if records.decisions.standing and not workspace.unreadable_paths:
+        from apex_refinery.checks.gates import lost_fixes
+
+        yield from lost_fixes.findings(workspace)
 
 
 def _redacted_to(steps: dict[str, str], hash: str, actual: str) -> bool:
