@@ -56,6 +56,7 @@ class ProcessKind(SubjectKind):
     entry_suffixes = (BINDINGS,)
     linter = "apex_refinery.processes.lint:lint_process"
     experiment_hooks = "apex_refinery.processes.experiment.hooks:HOOKS"
+    added_abilities = frozenset({"files", "fixtures"})
 
     def find(self, index: FileIndex) -> Iterable[Subject]:
         # Copies that are kept beside the experiments are variants.
