@@ -1,17 +1,17 @@
 """A subject's cases: those in its own files, those on record, and its proposals' regression tests."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from apex_refinery.changes.proposals.targets import Target, keys_of
 from apex_refinery.common import yaml_io
 from apex_refinery.common.errors import Unreadable
+from apex_refinery.common.redaction import redact
+from apex_refinery.common.text import count, listed, one_line
 from apex_refinery.engine.case_formats.native import read_native_case
 from apex_refinery.engine.cases.case import Case
 from apex_refinery.engine.cases.source import CaseFile
 from apex_refinery.engine.spec import explained
-from apex_refinery.repository.coverage import why_unrunnable
-from apex_refinery.repository.named_runners import Options
 from apex_refinery.repository.record_types import CaseRecord, ProposalRecord
 from apex_refinery.repository.subjects.case_files import LocatedCase as LocatedCase
 from apex_refinery.repository.subjects.case_files import SubjectCases, cases_in_files
@@ -54,17 +54,26 @@ def standing_cases(workspace: Workspace, target: Target) -> list[LocatedCase]:
     return subject_cases(workspace, target).cases
 
 
-def rest_of_suite(
-    workspace: Workspace, target: Target, chosen: Sequence[Case], runner: Options
-) -> list[Case]:
+def rest_of_suite(workspace: Workspace, target: Target, chosen: Sequence[Case]) -> list[Case]:
     """What must run beside `chosen` for a result to be evidence. Their ids differ from those of `chosen`."""
     roles = {(content_of(case), role) for case in chosen for role in (case.role, "normal", "boundary")}
     suite = workspace.suites.of(str(target.about.path)).cases
-    missing = (it for it in suite if (it.content, it.case.role) not in roles)
-    rest = (it.case for it in missing if not why_unrunnable(it.case, runner))
+    rest = (it.case for it in suite if (it.content, it.case.role) not in roles)
     taken = {case.id for case in chosen}
     renamed = (it.replace(id=f"{it.id}-{content_of(it)[:6]}") if it.id in taken else it for it in rest)
     return [it.case for it in distinct(LocatedCase(case, "") for case in renamed)]
+
+
+def left_out_notes(stated: SubjectCases, unrunnable: Mapping[str, str]) -> list[str]:
+    """`unrunnable` gives reasons by case id. The notes are stored with the result, among its warnings."""
+    ids_by_reason: dict[str, list[str]] = {}
+    unread = ((it.id, f"{it.origin}: {it.why_not}. {it.remedy}".strip()) for it in stated.left_out)
+    for id, reason in (*unread, *sorted(unrunnable.items())):
+        ids_by_reason.setdefault(reason, []).append(id)
+    lines = [f"Left out {listed(ids, 5)}: {reason}" for reason, ids in ids_by_reason.items()]
+    total = count(sum(map(len, ids_by_reason.values())), "case")
+    summary = [f"{total} could not run, and no such case counts as a pass."] if lines else []
+    return [one_line(redact(it), 400) for it in (*summary, *lines[:10], *map(str, stated.notes[:10]))]
 
 
 def regression_cases(

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any, Literal
 
 from apex_refinery.changes import case_sets
-from apex_refinery.changes.case_sets import LocatedCase
 from apex_refinery.changes.proposals.request import clean_text
 from apex_refinery.changes.proposals.targets import Target, resolve_skill
 from apex_refinery.common import limits
@@ -16,7 +15,7 @@ from apex_refinery.common.agent_table import AGENTS
 from apex_refinery.common.errors import ApexError, Unreadable
 from apex_refinery.common.redaction import redact
 from apex_refinery.common.structs import Struct
-from apex_refinery.common.text import count, decode_output, listed, one_line, read_bytes
+from apex_refinery.common.text import count, decode_output, read_bytes
 from apex_refinery.common.validation import Fields, Text, ValidationError, parse
 from apex_refinery.engine.cases.case import Case, set_hash, split
 from apex_refinery.engine.cases.discovery import configured_files
@@ -84,7 +83,7 @@ class _ComparisonFields(Fields, forbid_unknown_fields=False):
     variants: Any = None
     split: Literal["all", "tuning", "held_out"] = "all"
     whole_suite: bool | None = None
-    """Whether the rest of the subject's cases run too. By default they do, unless the file chooses."""
+    """Whether the rest of the subject's cases run too. By default they do, unless the file picks its own."""
 
 
 class ExperimentPlan(Struct):
@@ -156,11 +155,13 @@ def _plan_without(
         variants = freeze_variants(workspace, target, stated, definition.folder)
         cases, targets, notes = _cases(workspace, target, definition, variants, fields.split, unrunnable)
         spec = definition.spec
-        chooses = bool(definition.case_files) or fields.split == "tuning"
+        # Where the policy wants trials, a run of part of the suite would be paid for and not count.
+        needs_all = workspace.policies.of(target.subject.path).level in ("tested", "evidence")
+        chooses = (bool(definition.case_files) and not needs_all) or fields.split == "tuning"
         is_whole = not chooses if fields.whole_suite is None else fields.whole_suite
-        rest = case_sets.rest_of_suite(workspace, target, cases, spec.runner) if is_whole else []
+        rest = case_sets.rest_of_suite(workspace, target, cases) if is_whole else []
         rest = [it for it in rest if definition.stated.trigger_cases or should_trigger(it) is None]
-        rest = [it for it in rest if not _is_left_out(it, unrunnable)]
+        rest = [it for it in rest if it.id not in unrunnable]
         if spec.target_cases is None and targets:
             spec = spec.replace(target_cases=tuple(targets))
         environment = environment_of(workspace, definition, target.subject)
@@ -188,7 +189,8 @@ def with_evidence_check(workspace: Workspace, plan: ExperimentPlan) -> Experimen
     setup = evidence_check.setup_of(workspace, plan.target, plan.variants, plan.experiment)
     proposals = {name: it.proposal for name, it in plan.variants.items()}
     warnings = evidence_check.warnings(workspace, plan.target, setup, proposals)
-    return plan.replace(setup=setup, warnings=[*plan.warnings, *warnings])
+    experiment = plan.experiment.replace(will_be_filed=True)
+    return plan.replace(experiment=experiment, setup=setup, warnings=[*plan.warnings, *warnings])
 
 
 def _refuse_keys_of_other_kinds(definition: Definition, subject: Subject, own: ExperimentHooks) -> None:
@@ -216,12 +218,8 @@ def environment_of(workspace: Workspace, definition: Definition, subject: Subjec
     return RunEnvironment(context, worktree.root / subject.prefix, unseen)
 
 
-def stated_cases(workspace: Workspace, target: Target, definition: Definition) -> list[LocatedCase]:
+def stated_cases(workspace: Workspace, target: Target, definition: Definition) -> SubjectCases:
     """Those of the files that it names, or else the subject's own. Raises ValidationError."""
-    return _stated(workspace, target, definition).cases
-
-
-def _stated(workspace: Workspace, target: Target, definition: Definition) -> SubjectCases:
     if files := definition.case_files:
         standing = cases_in_named_files(files, workspace.repository.root, target.name)
     else:
@@ -281,8 +279,8 @@ def _cases(
     unrunnable: Mapping[str, str],
 ) -> tuple[list[Case], list[str], list[str]]:
     """The cases; the ids of those that the proposals set out to fix; and notes on how they were chosen."""
-    stated = _stated(workspace, target, definition)
-    standing, notes = stated.cases, _left_out_notes(stated, unrunnable)
+    stated = stated_cases(workspace, target, definition)
+    standing, notes = stated.cases, case_sets.left_out_notes(stated, unrunnable)
     proposals = [it.proposal for it in variants.values() if it.proposal]
     own = [held for id in proposals for held in case_sets.regression_cases(workspace, target, id, standing)]
     held = case_sets.distinct([*case_sets.permanent_cases(workspace, target), *own, *standing])
@@ -310,15 +308,3 @@ def _cases(
 
 def _is_left_out(case: Case, unrunnable: Mapping[str, str]) -> bool:
     return case.id in unrunnable and case.role != "regression"
-
-
-def _left_out_notes(stated: SubjectCases, unrunnable: Mapping[str, str]) -> list[str]:
-    """They are stored with the result, among its warnings."""
-    ids_by_reason: dict[str, list[str]] = {}
-    unread = ((it.id, f"{it.origin}: {it.why_not}. {it.remedy}".strip()) for it in stated.left_out)
-    for id, reason in (*unread, *sorted(unrunnable.items())):
-        ids_by_reason.setdefault(reason, []).append(id)
-    lines = [f"Left out {listed(ids, 5)}: {reason}" for reason, ids in ids_by_reason.items()]
-    total = count(sum(map(len, ids_by_reason.values())), "case")
-    summary = [f"{total} could not run, and no such case counts as a pass."] if lines else []
-    return [one_line(redact(it), 400) for it in (*summary, *lines[:10], *map(str, stated.notes[:10]))]

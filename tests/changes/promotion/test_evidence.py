@@ -108,7 +108,7 @@ def test_an_honest_change_takes_no_more_commands_and_is_described_everywhere(lab
 
 def test_cases_that_are_left_out_or_stood_in_for(lab):
     proposal = harmful_edit(lab)
-    file = design(lab, proposal, cases=[case(it, "never") for it in WORDS])
+    file = design(lab, proposal, cases=[case(it, "never") for it in WORDS], whole_suite=False)
     assert "will not count as evidence for B: it leaves out 4 of the subject's 5 cases" in warnings(lab, file)
     assert run(lab, file)["verdict"] == "fixed"
     seen = shown(lab, proposal)
@@ -119,8 +119,8 @@ def test_cases_that_are_left_out_or_stood_in_for(lab):
     lab.fails_with("policy-unapproved", "leaves out 4")
 
 
-def test_whole_suite_runs_the_rest_for_harm_only(lab):
-    file = design(lab, good_edit(lab), cases=[case("lime")], whole_suite=True)
+def test_a_file_with_its_own_cases_runs_the_rest_for_harm_only(lab):
+    file = design(lab, good_edit(lab), cases=[case("lime")])
     assert "will not count" not in warnings(lab, file)
     result = run(lab, file)
     assert [it["id"] for it in lab.load(result["path"])["cases"] if it.get("harm_only")] == WORDS

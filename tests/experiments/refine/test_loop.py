@@ -266,3 +266,16 @@ def test_a_single_instruction_file_is_refined_and_its_experiment_can_be_read(sho
     shop.repo.apex("promote", result["proposal"])
     expected = b"Write commit messages.\r\n\r\nAlways begin your reply with 'fix: '.\r\n"
     assert (shop.repo.root / "agents/committer.md").read_bytes() == expected
+
+
+def test_cases_that_cannot_run_are_left_out_with_a_warning(shop):
+    shop.cases += [
+        {"id": "tools", "prompt": "Run it.", "assert": [{"type": "tool-used", "value": "Bash"}]},
+        {"id": "judged", "prompt": "Be kind.", "assert": [{"type": "llm-rubric", "value": "Kind."}]},
+        {"id": "unread", "prompt": "Call it.", "assert": [{"type": "webhook"}]},
+        {"id": "bare", "prompt": "Say anything."},
+    ]
+    said = shop.repo.apex(*shop.arguments())
+    assert "4 cases could not run" in said.out + said.err
+    (result,) = map(shop.repo.load, shop.repo.glob("13_skills/**/EXP-*.yaml"))
+    assert result["verdict"] == "better" and "4 cases could not run" in result["warnings"][0]

@@ -122,7 +122,7 @@ def _plan(workspace: Workspace, setup: Setup, kept: list[Directive], rounds: int
     held_out = held_out_hashes(setup.sides.held_out)
     uses = held_out_uses(workspace, held_out)
     plan = ExperimentPlan(
-        setup.target, hypothesis, variants, experiment, held_out, uses, list(experiment.warnings)
+        setup.target, hypothesis, variants, experiment, held_out, uses, [*setup.notes, *experiment.warnings]
     )
     return with_evidence_check(workspace, plan)
 

@@ -66,6 +66,7 @@ class RefineStart(Struct):
         return self.setup.are_criteria_drafted and self.earlier is None
 
     def warnings(self) -> Iterator[str]:
+        yield from self.setup.notes
         least, limit = 2 * self.trials_per_play + self.final.design.trials, self.setup.spec.budget.max_trials
         if limit is not None and limit < least:
             yield f"`max_trials` is {limit:,}. One directive and its judgement need {least:,}."

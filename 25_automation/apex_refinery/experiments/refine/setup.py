@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from apex_refinery.changes import case_sets
+from apex_refinery.changes.case_sets import LocatedCase
 from apex_refinery.changes.proposals.records import id_stem
 from apex_refinery.changes.proposals.targets import Target, resolve_skill
 from apex_refinery.common.agent_table import AGENTS
@@ -23,7 +24,7 @@ from apex_refinery.engine.cases.case import Case, Split, set_hash
 from apex_refinery.engine.cases.fields import DEFAULT_PLAYER_TURNS, PlayerTurns
 from apex_refinery.engine.cases.source import CaseFile
 from apex_refinery.engine.check_types.table import should_trigger
-from apex_refinery.engine.preparation import Experiment, prepare
+from apex_refinery.engine.preparation import Experiment, prepare, why_cases_cannot_run
 from apex_refinery.engine.runners.interface import Variant
 from apex_refinery.engine.spec import Spec, explained, refuse_credentials
 from apex_refinery.engine.values import digest
@@ -139,6 +140,8 @@ class Setup(Struct):
 
     stated: frozenset[str] = frozenset()
     """The keys that the user gave, in the file, the settings or flags."""
+    notes: Sequence[str] = ()
+    """On the cases that are left out."""
 
     @property
     def search_design(self) -> Design:
@@ -204,22 +207,28 @@ def set_up(workspace: Workspace, definition: Definition, request: RefineRequest,
     with explained(definition.path, definition.text):
         target = _target(workspace, definition, request.subject, cwd)
         settings = read_settings(workspace, definition, request.aim, request.proposer)
-        aim, cases = _aim_and_cases(workspace, definition, target, settings.aim)
+        found = stated_cases(workspace, target, definition)
+        aim, cases = _aim_and_cases(workspace, definition, target, found.cases, settings.aim)
     assert target.subject
     working_copy = WorkingCopy(workspace, target.subject, aim, request.model or None)
     definition = definition.replace(spec=_spec(definition.spec, aim))
     cases = _playable(cases, working_copy, definition.spec, settings.turns)
     stated = settings.criteria or _drafted(cases, working_copy, definition.spec)
-    sides = divide([held_to(case, stated) for case in cases])
+    cases = [held_to(case, stated) for case in cases]
+    environment = environment_of(workspace, definition, target.subject)
+    others = case_sets.rest_of_suite(workspace, target, cases)
+    others = [it for it in others if definition.stated.trigger_cases or should_trigger(it) is None]
+    unrunnable = _unrunnable(definition.spec, working_copy, environment, cases, others)
+    sides = divide([case for case in cases if case.id not in unrunnable])
     # One of the tuning cases becomes the proposal's regression case, so the judgement must run them too.
     rest = [case for case in sides.tuning if case.role != "regression"]
-    rest += case_sets.rest_of_suite(workspace, target, [*_judged(sides), *rest], definition.spec.runner)
+    rest += (case for case in others if case.id not in unrunnable)
     return Setup(
         workspace.repository.worktree,
         target,
         settings,
         definition.spec,
-        environment_of(workspace, definition, target.subject),
+        environment,
         working_copy,
         sides,
         stated,
@@ -228,7 +237,22 @@ def set_up(workspace: Workspace, definition: Definition, request: RefineRequest,
         tried_on_record(workspace, target),
         [it for it in rest if definition.stated.trigger_cases or should_trigger(it) is None],
         frozenset(key for key, value in definition.document.items() if value is not None),
+        case_sets.left_out_notes(found, unrunnable),
     )
+
+
+def _unrunnable(
+    spec: Spec, working_copy: WorkingCopy, environment: RunEnvironment, own: list[Case], others: list[Case]
+) -> dict[str, str]:
+    """Why each case is left out, by id.
+
+    A regression case is never left out, nor is the last case. `prepare` then refuses, and says why.
+    """
+    variants = {BASELINE: environment.blinded(working_copy.frozen(()).variant)}
+    obstacles = why_cases_cannot_run(spec, variants, [*own, *others], environment.context)
+    optional = {case.id for case in own if case.role != "regression"}
+    left_out = {case.id for case in others} | (set() if optional <= obstacles.keys() else optional)
+    return {id: f"{what}. {remedy}" for id, (what, remedy) in obstacles.items() if id in left_out}
 
 
 def _require_known(workspace: Workspace, typed: str, cwd: Path) -> None:
@@ -250,10 +274,9 @@ def _target(workspace: Workspace, definition: Definition, typed: str, cwd: Path)
 
 
 def _aim_and_cases(
-    workspace: Workspace, definition: Definition, target: Target, aim: Aim | None
+    workspace: Workspace, definition: Definition, target: Target, stated: list[LocatedCase], aim: Aim | None
 ) -> tuple[Aim, list[Case]]:
     """Trigger cases test the description, and the others the instructions. Regression cases guard both."""
-    stated = stated_cases(workspace, target, definition)
     cases = [it.case for it in case_sets.distinct([*case_sets.permanent_cases(workspace, target), *stated])]
     if not definition.stated.trigger_cases:
         cases = [case for case in cases if should_trigger(case) is None]
@@ -290,11 +313,12 @@ def _playable(cases: list[Case], working_copy: WorkingCopy, spec: Spec, turns: i
 
 
 def _drafted(cases: list[Case], working_copy: WorkingCopy, spec: Spec) -> tuple[Criterion, ...]:
-    if all(case.checks for case in cases):
+    # With no judge, the cases that have no checks are left out, if others remain.
+    if (all if spec.judge else any)(case.checks for case in cases):
         return ()
     if spec.judge is None:
         raise ApexError(
-            "Some cases have no checks, and criteria drafted for them would need a judge.",
+            "The cases have no checks, and criteria drafted for them would need a judge.",
             "Add a `judge`, give the cases checks, or state some under `refine.criteria`.",
         )
     text = working_copy.text(())
