@@ -62,7 +62,7 @@ def status(folder: Path, notify: Notify) -> Status:
         due = due_in(workspace, waiting)
         steps = [*_repairs(workspace, report.findings, drifted), *_work(workspace, due, len(waiting), live)]
         tests = _tests(workspace)
-        steps += _tests_due(tests)
+        steps += [*_unfiled_results(workspace), *_tests_due(tests)]
         return Status(
             name=settings.name,
             branch=workspace.repository.worktree.branch(),
@@ -80,6 +80,20 @@ def status(folder: Path, notify: Notify) -> Status:
             tests=tests,
             copies=stale_copies(workspace, Path(checkout_link.project_root(str(folder)) or folder)),
         )
+
+
+def _unfiled_results(workspace: Workspace) -> Iterator[NextStep]:
+    """Of runs that ended while another branch was checked out."""
+    worktree = workspace.repository.worktree
+    if not (worktree.state_dir / "runs").is_dir():
+        return
+    from apex_refinery.repository.run_folders import unfiled
+
+    for note in (it for it in unfiled(worktree) if it.branch == worktree.branch()):
+        from apex_refinery.experiments.reports import status_of
+
+        if status_of(workspace, note.id).state == "unfiled":
+            yield NextStep(f"apex experiment run {note.id} --yes", "file its result: every trial has run")
 
 
 def _tests(workspace: Workspace) -> SuiteOverview:
