@@ -249,8 +249,10 @@ def test_a_fixture_is_never_reused_and_a_secret_never_stored(newsroom, model):
         "flows/some.yaml",
         yaml.safe_dump([newsroom.load("flows/some.yaml")[0] | {"fixtures": {KEY: "refine"}}]),
     )
-    trial = newsroom.record_of(newsroom.run()["id"])["trials"][0]
-    assert trial["error"] == f"the case has no fixture for visit 2 of `{KEY}`"
+    status = newsroom.run()
+    assert (
+        status["state"] == "halted" and f"the case has no fixture for visit 2 of `{KEY}`" in status["reason"]
+    )
     assert "{{ input }}" in model.requests[-1].prompt
     assert not any(it.is_file() and FAKE_TOKEN.encode() in it.read_bytes() for it in newsroom.root.rglob("*"))
 

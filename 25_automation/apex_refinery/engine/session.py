@@ -145,6 +145,7 @@ class RunSession:
         self._last_heartbeat = self._spent.seconds
         self._steps: MultiStepSession | None = None
         self._stops_early = self._experiment.design.stops_early
+        self._is_live = self._experiment.spec.side_effects.mode == "live"
         self._turn = request.shared.turns if request.shared else nullcontext()
 
     async def run(self, runners: TrialRunners) -> None:
@@ -225,25 +226,20 @@ class RunSession:
     async def _settle_last_errors(self, batch: list[Slot], ending: StopCause) -> StopCause:
         """A batch can end on fewer errors than halt a run. An outage must still not spoil the result."""
         held = [trial for trial, _ in self._streak.held]
-        spoil_it = self._errors + len(held) > MOST_ERRORS * (len(self._done) + len(held))
-        unplayed = sum(slot not in self._done for slot in batch) - len(held)
-        if not (held and spoil_it and self._experiment.will_be_filed):
-            self._store(self._streak.release())
-        elif ending != FINISHED:
-            self._streak.release()  # They are played again when the run resumes.
-        elif unplayed or await self._service_works():
-            self._store(self._streak.release())
-        else:
-            halt = self._streak.halt(
-                f"The last {count(len(held), 'trial')} ended in an error: {held[-1].error}"
-            )
+        is_played_out = ending == FINISHED and sum(slot not in self._done for slot in batch) == len(held)
+        would_be_invalid = self._errors + len(held) > MOST_ERRORS * (len(self._done) + len(held))
+        is_in_doubt = held and is_played_out and would_be_invalid and self._experiment.will_be_filed
+        if is_in_doubt and not self._is_live and not await self._service_works():
+            trials = count(len(held), "trial")
+            halt = self._streak.halt(f"The last {trials} ended in an error: {held[-1].error}")
             return StopCause("halted", halt.message, halt.remedy)
+        self._store(self._streak.release())
         return ending
 
     async def _service_works(self) -> bool:
         """Tells an outage from cases that always err: a trial that worked is played again, and not kept."""
         worked = [Slot(*key) for key, trial in self._done.items() if trial.status != "error"]
-        if not worked or self._steps or self._experiment.spec.side_effects.mode == "live":
+        if not worked or self._steps or self._is_live:
             return bool(worked)  # Such a trial asks people or changes things, so it is never repeated.
         statuses: list[str] = []
 

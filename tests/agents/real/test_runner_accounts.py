@@ -10,6 +10,7 @@ from agents.real.scripted_model import ApiError, Call, Shell, UsageLimit
 
 each_agent = pytest.mark.parametrize("kind", KINDS)
 _CLAIMS = json.dumps({"https://api.openai.com/auth": {"chatgpt_account_id": "account-7"}})
+BOTH_ERRED = "The last 2 trials ended in an error"
 TOKEN = f"made.{base64.urlsafe_b64encode(_CLAIMS.encode()).decode().rstrip('=')}.up-for-this-test"
 LOGIN_FILES = {
     "claude-code": {"claudeAiOauth": {"accessToken": TOKEN}},
@@ -47,8 +48,7 @@ def test_an_api_error_is_an_error_and_no_failed_case(agent_lab, model, kind):
 
     result = agent_lab.run(agent_lab.runner(kind), [case("Go.", {"type": "not-contains", "value": "x-ray"})])
 
-    assert agent_lab.counts(result) == {"A": (0, 0, 1), "B": (0, 0, 1)} and result["verdict"] == "invalid"
-    assert all("No good" in trial["error"] for trial in agent_lab.trials)
+    assert result["state"] == "halted" and BOTH_ERRED in result["reason"] and "No good" in result["reason"]
     assert len({it.body["model"] for it in model.requests}) == 1 and agent_lab.files_with(KEY) == []
 
 
@@ -74,8 +74,7 @@ def test_an_api_error_in_a_subagent_is_no_failed_case(agent_lab, model, in_backg
 
     result = agent_lab.run(agent_lab.runner("claude-code"), [case()])
 
-    assert agent_lab.counts(result) == {"A": (0, 0, 1), "B": (0, 0, 1)}
-    assert all("Overloaded" in trial["error"] for trial in agent_lab.trials)
+    assert BOTH_ERRED in result["reason"] and "Overloaded" in result["reason"]
 
 
 def test_an_api_error_in_a_subagent_of_codex_is_no_failed_case(agent_lab, model):
@@ -85,4 +84,4 @@ def test_an_api_error_in_a_subagent_of_codex_is_no_failed_case(agent_lab, model)
 
     result = agent_lab.run(agent_lab.runner("codex"), [case()])
 
-    assert agent_lab.counts(result) == {"A": (0, 0, 1), "B": (0, 0, 1)}
+    assert BOTH_ERRED in result["reason"]
