@@ -4,7 +4,7 @@ import inspect
 import json
 import sys
 import traceback
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import (
@@ -21,6 +21,7 @@ from typing import (
     is_typeddict,
 )
 
+import msgspec
 from jsonschema import Draft202012Validator
 from jsonschema.exceptions import best_match
 from msgspec import to_builtins
@@ -75,10 +76,15 @@ def _schema_of(hint: Any) -> JsonSchema:
         return {"type": "object", "additionalProperties": _schema_of(arguments[1]) or True}
     if is_typeddict(hint) or hasattr(hint, "__struct_fields__"):
         fields = {name: _schema_of(it) for name, it in get_type_hints(hint, include_extras=True).items()}
-        return _object_schema(
-            fields, [name for name in fields if name in getattr(hint, "__required_keys__", fields)]
-        )
+        return _object_schema(fields, [name for name in fields if name in _always_present(hint)])
     return {} if hint in (Any, object) else {"type": _SCALARS[hint]}
+
+
+def _always_present(hint: Any) -> Collection[str]:
+    if is_typeddict(hint):
+        return frozenset(hint.__required_keys__)
+    omits_defaults = hint.__struct_config__.omit_defaults
+    return {it.name for it in msgspec.structs.fields(hint) if it.required or not omits_defaults}
 
 
 def _object_schema(properties: JsonSchema, required: list[str]) -> JsonSchema:

@@ -114,6 +114,22 @@ def test_the_approver_is_told_of_a_removal_that_no_case_covers(stale, flags, sai
     )
 
 
+def test_a_directive_may_undo_an_earlier_one(shop):
+    shop.cases.append(
+        {"id": "hard", "role": "regression", "prompt": "Sum it", "assert": [{"type": "equals", "value": "x"}]}
+    )
+    shop.refine("--directive", GOOD, code=1)
+    shop.models["small"] = lambda it: (
+        "Fixed it" if GOOD in it.system else "x" if "Sum" in it.prompt else "fix: it"
+    )
+    result = shop.refine("--replaces", GOOD)
+    assert (shop.outcomes(result)[:2], result["proposal"], result["held_out"]) == (
+        ["kept", "kept"],
+        None,
+        None,
+    )
+
+
 def test_a_locked_or_unclear_passage_cannot_be_removed(stale):
     assert "must occur exactly once" in stale.refused("--replaces", "e.", code=1)
     stale.set_policy({"locked_sections": ["commit-message"]})

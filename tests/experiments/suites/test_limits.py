@@ -9,7 +9,7 @@ import time
 import pytest
 
 import apex_refinery as apex
-from stand_in import Raw
+from stand_in import Raw, completion
 from support import GREET, posix_only
 
 
@@ -23,10 +23,10 @@ def test_one_budget_covers_all_skills_and_the_same_command_resumes(shop):
 
 def test_a_budget_of_tokens_holds_over_all_skills(shop):
     shop.repo.write("small.yaml", shop.repo.read("small.yaml") + "  max_tokens: 5\n")
-    shop.server.answer = lambda request: Raw(200, {"choices": [{"message": {"content": "did"}}]})
+    shop.server.answer = lambda request: completion(request, "did", tokens=(len(request.system), 5))
     each = shop.test("--case", "a")["skills"][0]["tokens"]
-    report = shop.test("--max-tokens", 3 * each, code=2)
-    assert 0 < sum(it["tokens"] for it in report["skills"]) <= 3 * each
+    report = shop.test("--max-tokens", 4 * each, code=2)
+    assert 0 < sum(it["tokens"] for it in report["skills"]) <= 4 * each
 
 
 @pytest.mark.parametrize(("concurrency", "at_once"), [(2, 2), (16, 5)])

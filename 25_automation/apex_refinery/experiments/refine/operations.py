@@ -167,8 +167,10 @@ class _RefineSession(Struct):
         )
 
     def _planned_judgement(self) -> PlannedJudgement | None:
-        kept, rounds = self.state.kept, self.state.judgement_rounds
-        return plan_judgement(self.start.setup, kept, rounds, self.notify) if kept else None
+        setup, kept = self.start.setup, self.state.kept
+        if not setup.working_copy.is_changed_by(kept):
+            return None
+        return plan_judgement(setup, kept, self.state.judgement_rounds, self.notify)
 
     def _concluded(self, planned: PlannedJudgement | None, bound: str | None) -> Refined:
         """`bound` says why the budget cut the rounds short."""

@@ -56,14 +56,19 @@ class WorkingCopy:
         text = self.text(directives)
         return description_in(text) if self.aim == "description" else frontmatter.body(text).strip()
 
+    def is_changed_by(self, directives: Sequence[Directive]) -> bool:
+        """A later directive can delete an earlier one."""
+        return self.text(directives) != self._original
+
     def candidate(self, directives: Sequence[Directive]) -> Candidate:
-        return with_edit(self.subject, self.base, self._edit(directives)) if directives else self.base
+        is_changed = self.is_changed_by(directives)
+        return with_edit(self.subject, self.base, self._edit(directives)) if is_changed else self.base
 
     def frozen(self, directives: Sequence[Directive]) -> FrozenVariant:
         """Exactly the bytes that a promotion would write."""
         files, executable, digest = self.candidate(directives)
         variant = Variant(files, self.file, executable, self.name, model=self._model)
-        if not directives:
+        if not self.is_changed_by(directives):
             return FrozenVariant(variant, "as it stands", digest)
         return FrozenVariant(
             variant, one_line(self.summary(directives), 200), digest, None, self._edit(directives)
