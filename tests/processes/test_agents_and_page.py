@@ -113,7 +113,7 @@ def answer_in_the_browser(page, site, group):
         card.get_by_label("Comment").fill("Give one example." * is_plain)
     photograph(page, "bundle")
     page.get_by_role("button", name="Send the answers").click(timeout=60_000)
-    assert page.get_by_role("status").inner_text() == "Your answers are kept. The run goes on."
+    assert page.get_by_role("status").inner_text() == "Your answers are kept. The run was resumed."
 
 
 def relay_the_rest(agent, id):

@@ -56,8 +56,8 @@ class _Elements(HTMLParser):
         self.feed(page)
 
     def handle_starttag(self, tag, attributes):
-        # These mark an unseen character, and a case whose prompt puts it among those held out.
-        if dict(attributes).get("class") not in ("unseen", "badge plain"):
+        # These mark an unseen character, a right-to-left line, and a case whose prompt puts it among those held out.
+        if dict(attributes).get("class") not in ("unseen", "rtl", "badge plain"):
             self.found[tag, *(name for name, _ in attributes)] += 1
 
 

@@ -1,3 +1,5 @@
+import shutil
+import subprocess
 from typing import NamedTuple
 
 import pytest
@@ -10,14 +12,31 @@ from web.launching import CHROMIUM, chromium, launched
 HOSTILE = (
     '<img src=x onerror="document.title=1"></pre><script>document.title=1</script>\u202eevil\x1b[2J\u200b'
 )
+HEBREW = "תיקון הבאג של Docker בשרת"
+CONTENT = ["--evidence", "Seen", "--root-cause", "Unsaid", "--patch-summary", "Say it"]
+CONTENT += ["--regression-test", "Ask again", "--verify", "Read it"]
+needs_ssh = pytest.mark.skipif(not shutil.which("ssh-keygen"), reason="no ssh-keygen on PATH")
 DIRECTIVE = "Begin with 'fix: ' always."
 
 
 def answer(request):
     said = "fix: it" if "fix: " in request.system else "Took care" if "care" in request.system else "Fixed it"
     return said + {"Fix bug 1": f" {HOSTILE}", "Fix bug 2": " and more" * 400 + " THE END"}.get(
-        request.prompt, ""
+        request.prompt, f" {HEBREW}" * (request.prompt == "Fix bug 7")
     )
+
+
+def set_policy(repo, **policy):
+    repo.write("apex.yaml", yaml.safe_dump(repo.load("apex.yaml") | {"policy": policy}))
+    repo.commit()
+
+
+def require_signatures(repo, key, level):
+    """Returns a function that tells git about the key."""
+    subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", "", "-f", key], check=True)
+    repo.write("signers", f"tests@example.com {key.with_suffix('.pub').read_text()}")
+    set_policy(repo, level=level, allowed_signers="signers")
+    return lambda: (repo.git("config", "gpg.format", "ssh"), repo.git("config", "user.signingKey", str(key)))
 
 
 class Study(NamedTuple):

@@ -43,7 +43,7 @@ class Site:
         finally:
             connection.close()
 
-    def get(self, path="", status=200, **query):
+    def get(self, path="", status=200, /, **query):
         return self._followed(self.send("GET", f"{self.root}{path}?{urlencode(query)}"), status)
 
     def post(self, path, status=200, **form):
@@ -88,3 +88,13 @@ def chromium():
         browser = playwright.chromium.launch(executable_path=CHROMIUM, args=flags)
         yield browser
         browser.close()
+
+
+# Gives a script the left edge of a word's first letter, to tell in which order a line is drawn.
+LEFT_OF = """(element, word) => {
+  const texts = document.createTreeWalker(element, NodeFilter.SHOW_TEXT), range = new Range();
+  while (texts.nextNode() && !texts.currentNode.data.includes(word));
+  const at = texts.currentNode.data.indexOf(word);
+  range.setStart(texts.currentNode, at), range.setEnd(texts.currentNode, at + 1);
+  return range.getBoundingClientRect().left;
+}"""

@@ -131,3 +131,26 @@ def test_a_round_that_one_variant_did_not_finish_is_not_offered(study, site):
     assert (sheet(study).sheets, sheet(study).case) == (7, "c1")
     assert "identical" in site.get(f"{study.path}/blind").main
     assert "Change in tokens" in site.get(study.path).main
+
+
+def test_saved_picks_are_mentioned_and_belong_to_whoever_made_them(study, site, monkeypatch):
+    pick(study, 1, "Took", "Mine alone")
+    assert "1 pick not filed" in site.get().main and "You have 1 saved pick" in site.get(study.path).main
+    with monkeypatch.context() as other:
+        other.setenv("GIT_AUTHOR_EMAIL", "other@example.com")
+        assert "not filed" not in site.get().main and sheet(study, 1).rating is None
+        site.post(f"{study.path}/reviews", 409)
+        pick(study, 1, "tie")
+        assert file(study).ratings == 1
+    filed = site.post(f"{study.path}/reviews").main
+    row = filed.partition(">c0</a>")[2].partition("</tr>")[0]
+    assert "a tie" in row and "picked" in row.partition('data-name="placebo"')[2]
+    case = site.get(f"{study.path}/case", name="c0").main
+    assert "picked placebo, blind" in case and "Mine alone" in case and "picked a tie" in case
+
+
+def test_picks_that_the_first_release_saved_are_still_there(study):
+    pick(study, 1, "tie")
+    path = f".git/apex/reviews/{study.id}.json"
+    study.repo.write(path, re.sub(r',"reviewer":"[^"]*"', "", study.repo.read(path)))
+    assert "reviewer" not in study.repo.read(path) and file(study).ratings == 1

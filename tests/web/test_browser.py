@@ -3,6 +3,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from playwright.sync_api import expect
 
+from web.conftest import needs_ssh, require_signatures
+from web.launching import LEFT_OF
+
 pytestmark = pytest.mark.xdist_group("browser")
 
 
@@ -78,6 +81,8 @@ def test_from_the_queue_to_an_approval_and_the_history_by_keyboard(page, study, 
     study.repo.apex("promote", study.proposal)
     follow(page, "s")
     follow(page, "/", *"commit", "Enter", "Enter")
+    expect(page.locator(".passage.good")).to_contain_text("Begin with 'fix: ' always.")
+    follow(page, "h")
     expect(page.locator(".timeline h2")).to_have_text(["Promotion", "First record"])
     follow(page, "j", "Tab", "Enter")
     expect(page.locator("h1")).to_have_text("Name the prefix promoted")
@@ -94,9 +99,17 @@ def test_a_large_experiment_is_filtered_and_shown_in_parts(page, study, site):
     rows = page.locator("#grid [data-row]:visible")
     assert (rows.count(), page.locator("#grid .dot").count()) == (100, 1080)
     expect(rows.first).to_contain_text("c170")
-    page.get_by_role("button", name="Show more").click()
+    rows.last.get_by_role("link").click()
+    asked = page.locator("#grid [data-row] .prompt").nth(100).text_content()
+    page.get_by_role("button", name="Next case").click()
+    expect(page.locator("#drawer .asked pre")).to_have_text(asked)
+    keys(page, "Escape")
     expect(rows).to_have_count(180)
     page.get_by_text("Worse 1").click()
+    expect(rows).to_have_count(1)
+    follow(page, "p")
+    page.go_back()
+    expect(page.get_by_label("Worse 1")).to_be_checked()
     expect(rows).to_have_count(1)
     page.get_by_text("All 180").click()
     keys(page, "/", *"c99", "Enter", "Enter")
@@ -105,7 +118,15 @@ def test_a_large_experiment_is_filtered_and_shown_in_parts(page, study, site):
 
 def test_pages_fit_a_phone_in_light_and_dark(page, study, site):
     page.set_viewport_size({"width": 340, "height": 700})
-    paths = ["", f"proposals/{study.proposal}", "skills", "history?skill=greet", "experiments", study.path]
+    paths = [
+        "",
+        f"proposals/{study.proposal}",
+        "proposals",
+        "skill?path=greet",
+        "history?skill=greet",
+        "experiments",
+        study.path,
+    ]
     for path in (*paths, f"{study.path}/case?name=c1", f"{study.path}/blind/3"):
         page.goto(site.url + path)
         assert page.evaluate("document.documentElement.scrollWidth") <= 340, path
@@ -116,3 +137,30 @@ def test_pages_fit_a_phone_in_light_and_dark(page, study, site):
     keys(page, "d")
     page.reload()
     expect(body).to_have_css("background-color", "rgb(246, 246, 248)")
+
+
+def test_hebrew_reads_from_the_right_and_the_pick_on_screen_is_filed(page, study, site):
+    page.goto(f"{site.url}{study.path}/blind/8")
+    output = page.locator(".output pre", has_text="fix:")
+    lefts = [output.evaluate(LEFT_OF, word) for word in ("בשרת", "Docker", "תיקון", "fix")]
+    assert lefts == sorted(lefts)
+    expect(page.get_by_role("button", name="File")).to_be_hidden()
+    output.click()
+    page.get_by_label("Comment").fill("Right\norder")
+    page.get_by_role("button", name="File 1 rating, with this one").click()
+    expect(page.locator("#grid tr", has_text="c7").locator("[data-name=directive]")).to_contain_text("picked")
+    assert [it["comment"] for it in study.report("--json").json["human"]["ratings"]] == ["Right\norder"]
+
+
+@needs_ssh
+def test_a_refused_approval_can_be_sent_again_as_it_was_typed(page, study, site, tmp_path):
+    name_the_key = require_signatures(study.repo, tmp_path / "key", "evidence")
+    page.goto(address := f"{site.url}proposals/{study.proposal}")
+    page.get_by_label("Why you agree").fill(reason := "One\nمی\u200cروم")
+    page.get_by_role("button", name="Approve").click()
+    expect(page.get_by_role("alert")).to_contain_text("no key is named")
+    expect(page).to_have_url(address)
+    name_the_key()
+    page.get_by_role("button", name="Approve").click()
+    expect(page.get_by_role("status")).to_contain_text("Approved, signed")
+    assert [study.repo.load(it)["reason"] for it in study.repo.glob("**/APR-*.yaml")] == [reason]

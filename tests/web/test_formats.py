@@ -2,7 +2,8 @@ import json
 
 import pyromark
 
-from apex_refinery.web.diffs import side_by_side
+from apex_refinery.repository.subjects.edits import unified_diff
+from apex_refinery.web.diffs import from_unified, side_by_side
 
 
 def test_a_transcript_says_where_it_comes_from(study, site):
@@ -64,3 +65,29 @@ def test_a_diff_marks_changed_words_and_folds_what_is_far():
         ["moves"],
     ]
     assert (old.number, diff.removed, diff.added) == (21, 1, 2)
+
+
+def test_a_recorded_diff_is_read_back_with_its_line_numbers():
+    before = "".join(f"Line {n}\n" for n in range(1, 31)).replace("Line 2\n", "-- a/x\n\n")
+    after = before.replace("-- a/x", "++ b/y").replace("Line 25\n", "")
+    files = [("a b.md", before.encode(), after.encode()), ("new", None, b"One\n"), ("bin", b"\0", b"\0\0")]
+    found = from_unified("".join(line for file in files for line in unified_diff(*file)))
+    assert {name: (it.removed, it.added) for name, it in found.items()} == {
+        "a b.md": (2, 1),
+        "new": (0, 1),
+        "bin": (0, 0),
+    }
+    changed = [row for it in found["a b.md"].blocks if it.kind == "changed" for row in it.rows]
+    assert [[it and (it.number, it.text) for it in row] for row in changed] == [
+        [(2, "-- a/x"), (2, "++ b/y")],
+        [(26, "Line 25"), None],
+    ]
+
+
+def test_an_experiment_shows_what_each_variant_changed(study, site):
+    for shown in (site.get(study.path).main, study.report("--format", "html").out):
+        changes = shown.partition('id="changes"')[2].partition("</section>")[0]
+        assert "always." in changes and "Take care." in changes
+    other = study.run_again(cases=1, rounds=1, variants={"B": {"without_skill": True}, "C": {"model": "big"}})
+    shown = site.get(other.path).main
+    assert "no skill at all" in shown and "Its model is &#34;big&#34;" in shown

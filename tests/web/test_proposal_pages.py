@@ -1,24 +1,14 @@
-import shutil
-import subprocess
-
-import pytest
-import yaml
+import html
+import re
 
 from support import GREET
-
-CONTENT = ["--evidence", "Seen", "--root-cause", "Unsaid", "--patch-summary", "Say it"]
-CONTENT += ["--regression-test", "Ask again", "--verify", "Read it"]
+from web.conftest import CONTENT, needs_ssh, require_signatures, set_policy
 
 
 def status(repo, id):
     return next(
         it["status"] for it in repo.apex("list", "proposals", "--json").json["items"] if it["id"] == id
     )
-
-
-def set_policy(repo, **policy):
-    repo.write("apex.yaml", yaml.safe_dump(repo.load("apex.yaml") | {"policy": policy}))
-    repo.commit()
 
 
 def approve(site, id, status=200, **form):
@@ -62,14 +52,12 @@ def test_the_page_follows_the_policy(study, site):
     assert "It is urgent" in history and "Use the name." in study.repo.read(GREET)
 
 
-@pytest.mark.skipif(not shutil.which("ssh-keygen"), reason="no ssh-keygen on PATH")
+@needs_ssh
 def test_a_signed_policy_gets_a_signature_or_nothing(study, site, tmp_path):
-    repo, key = study.repo, tmp_path / "key"
-    subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", "", "-f", key], check=True)
-    repo.write("signers", f"tests@example.com {key.with_suffix('.pub').read_text()}")
-    set_policy(repo, level="approval", allowed_signers="signers")
-    assert "no key is named" in approve(site, study.proposal, 409)
-    repo.git("config", "gpg.format", "ssh"), repo.git("config", "user.signingKey", str(key))
+    name_the_key = require_signatures(study.repo, tmp_path / "key", "approval")
+    refused = approve(site, study.proposal, 409)
+    assert "no key is named. Set git" in refused and "--key" not in refused
+    name_the_key()
     assert "Approved, signed" in approve(site, study.proposal)
 
 
@@ -81,3 +69,86 @@ def test_a_draft_cannot_be_approved_and_a_rejection_needs_its_reason(study, site
     site.post(f"proposals/{id}/reject", seal="", objection="Not a real failure")
     assert status(study.repo, id) == "rejected"
     assert "Not a real failure" in study.repo.apex("memory", "greet").out
+
+
+def test_a_win_that_breaks_a_case_is_not_shown_as_plain_good(study, site):
+    def answer(request):
+        return "fix: it" if ("fix: " in request.system) != request.prompt.endswith(" 3") else "Fixed it"
+
+    edit = "--append", "Start with 'fix: '."
+    id = study.repo.propose("Again", *CONTENT, *edit, target="commit-message")["id"]
+    broken = study.run_again(cases=14, rounds=5, answer=answer, variants={"B": {"proposal": id}})
+    shown = site.get(f"proposals/{id}").main
+    assert "<b>Better</b>" in shown and "verdict stack good" not in shown
+    assert "It broke the case c3" in shown.partition('aria-label="Approve"')[2].partition("<button")[0]
+    assert (
+        'class="verdict warn"' in site.get(broken.path).main
+        and "B broke 1 case" in site.get(broken.path).main
+    )
+
+
+def test_an_experiment_graded_by_people_shows_their_ratings(study, site):
+    graded = study.run_again(grading="human", rounds=1, cases=2)
+    assert "no rating is filed yet" in site.get(f"proposals/{study.proposal}").main
+    assert "graded by people" in site.get().main
+    seal = site.get(f"{graded.path}/blind/1").seal
+    site.post(f"{graded.path}/reviews", number=1, seal=seal, choice="tie")
+    shown = site.get(f"proposals/{study.proposal}").main
+    assert "People gave 1 rating: A 0, directive 0, placebo 0, tie 1" in shown
+    assert "graded by people" not in site.get().main
+
+
+def test_what_was_typed_comes_back_unchanged(study, site):
+    typed = "\nOne <b>\nمی\u200cروم\u200b\ttwo \\r"
+    for form, field in (("approve", "reason"), ("approve", "override")):
+        sent = {"seal": "old", field: typed.replace("\n", "\r\n")}
+        refused = site.post(f"proposals/{study.proposal}/{form}", 409, **sent).main
+        assert html.unescape(re.search(r"(?s)<textarea[^>]*>\n(.*?)</textarea>", refused)[1]) == typed
+    refused = site.post(f"{study.path}/blind/1", 409, seal="old", choice="tie", comment=typed).main
+    assert html.unescape(re.search(r"(?s)<textarea[^>]*>\n(.*?)</textarea>", refused)[1]) == typed
+    assert "checked" not in refused
+
+
+def test_every_decision_stays_on_the_page_with_its_reason(study, site):
+    id, path = study.proposal, f"proposals/{study.proposal}"
+    assert "--reason" not in site.post(f"{path}/reject", 400, seal="", objection="").main
+    site.post(f"{path}/reject", seal="", objection="Too blunt")
+    assert "Too blunt" in site.get(path).main.partition('id="edit"')[0]
+    assert "Why it was rejected: Too blunt" in site.get("proposals").main
+    assert "--override" not in approve(site, id, 409)
+    approve(site, id, override="Blunt is fine")
+    study.repo.apex("promote", id)
+    study.repo.apex("rollback", id, "--reason", "It broke releases")
+    shown = site.get(path).main
+    log = shown.partition("Decisions so far")[2].partition("</ol>")[0]
+    assert re.findall(r'"badge \w+">([^<]+)|"lines">([^<]+)', log) == [
+        *[("rejected", ""), ("overruled", ""), ("", "Too blunt")],
+        *[("approved", ""), ("override", ""), ("", "Blunt is fine")],
+        *[("promoted", ""), ("rolled back", ""), ("", "It broke releases")],
+    ]
+    assert "It broke releases" in shown.partition("Before you approve")[2].partition("<button")[0]
+
+
+def test_the_queue_gives_a_proposal_the_title_and_state_of_its_page(study, site):
+    assert "1 thing needs you" in site.get().main
+    study.repo.append("plugins/git/skills/commit-message/SKILL.md", "More.\n")
+    queue = site.get("proposals").main
+    assert ">Name the prefix</a>" in queue and 'data-row="stale"' in queue
+    assert (
+        '<h1>Name the prefix <span class="badge warn">stale'
+        in site.get(f"proposals/{study.proposal}/approve").main
+    )
+    assert "Nothing needs you" in site.get().main and "1 stale proposal" in site.get().main
+
+
+def test_an_edit_with_no_proposal_is_approved_on_the_page(study, site):
+    study.repo.append(GREET, "Smile.\n")
+    assert "No edit of" in site.get("edit", 400, path="skills/greet").main
+    study.repo.git("stash", "-q"), set_policy(study.repo, level="approval"), study.repo.git("stash", "pop")
+    assert "Direct edit of greet" in site.get().main
+    shown = site.get("edit", path="skills/greet")
+    assert "Smile." in shown.main
+    assert "Kept" in site.post("edit?path=skills/greet", 409, seal="old", reason="Kept").main
+    assert "apex record skills/greet" in site.post("edit?path=skills/greet", seal=shown.seal).main
+    study.repo.apex("record", "greet", "--reason", "Friendlier")
+    assert "Direct edit" not in site.get().main

@@ -208,7 +208,7 @@ def report(id: str | None, case: str | None, form: str | None, path: Path | None
 
 def _print_report(form: str, id: str | None, case: str | None) -> None:
     from apex_refinery.cli.render import experiment_text
-    from apex_refinery.experiments import reports, transcripts
+    from apex_refinery.experiments import reports
 
     output.use_json(form == "json")
     if case is not None and form in ("html", "markdown"):
@@ -216,8 +216,7 @@ def _print_report(form: str, id: str | None, case: str | None) -> None:
     if form == "html":
         from apex_refinery.web.experiment_pages import html_report
 
-        result, found = transcripts.read(Path.cwd(), id, None, output.notify)
-        click.echo(html_report(result, found, output.notify).rstrip("\n"))
+        click.echo(html_report(Path.cwd(), id, output.notify).rstrip("\n"))
         return
     result = reports.report(Path.cwd(), id, output.notify)
     if form == "markdown":

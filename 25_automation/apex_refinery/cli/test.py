@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from apex_refinery.experiments.suites.runs import SuiteOptions
 
 _EXIT_CODES = {"passed": 0, "failed": 1, "invalid": 2}
+_FILE = click.Path(dir_okay=False, path_type=Path)
 _RUNNER = "NAME|FILE"
 
 
@@ -37,7 +38,8 @@ _RUNNER = "NAME|FILE"
 @click.option("--scheduler", metavar="ADDRESS", help="Run the trials on this Dask scheduler's workers.")
 @click.option("--allow-live", is_flag=True, help="Approve `live` side effects. --yes does not.")
 @click.option("--accept-no-sandbox", "unconfined", is_flag=True, help="Allow no sandbox, here or on workers.")
-@click.option("--summary", type=click.Path(dir_okay=False, path_type=Path), help="Write Markdown for CI.")
+@click.option("--summary", type=_FILE, help="Write Markdown for CI.")
+@click.option("--report", "page", type=_FILE, metavar="FILE", help="Write one HTML file, with every output.")
 @click.option(
     "--format",
     "report_format",
@@ -47,7 +49,7 @@ _RUNNER = "NAME|FILE"
     help="How to print the result.",
 )
 @output.json_option
-def test_command(yes: bool, summary: Path | None, report_format: str, **flags: Any) -> int:
+def test_command(yes: bool, summary: Path | None, page: Path | None, report_format: str, **flags: Any) -> int:
     """Run skills' cases, and say whether anything broke.
 
     It needs no `apex init`, and writes nothing into the working tree. Without --base, it compares with the
@@ -60,17 +62,23 @@ def test_command(yes: bool, summary: Path | None, report_format: str, **flags: A
     from apex_refinery.experiments.suites.runs import SuiteOptions
 
     output.use_json(output.wants_json() or report_format == "json")
-    if summary and not summary.absolute().parent.is_dir():
-        raise ApexError(f"--summary: the folder of {summary} does not exist.", "Create it, then rerun.")
+    for flag, path in (("--summary", summary), ("--report", page)):
+        if path and not path.absolute().parent.is_dir():
+            raise ApexError(f"{flag}: the folder of {path} does not exist.", "Create it, then rerun.")
     chosen = SuiteOptions(**{key: flags.pop(key) for key in ("allow_live", "scheduler", "unconfined")})
     asked = {key: flags.pop(key) for key in SuiteRequest.__struct_fields__ if key != "overrides"}
     request = SuiteRequest(**asked, overrides=run_consent.overrides_from(flags))
     try:
-        report = run_with_consent(plan_suites(Path.cwd(), request, output.notify), chosen, yes)
+        plan = plan_suites(Path.cwd(), request, output.notify)
+        report = run_with_consent(plan, chosen, yes)
     except Refusal as refusal:  # Exit code 1 is kept for a break.
         raise ApexError(refusal.message, refusal.remedy) from None
     if summary:
         replace_file(summary, suite_formats.as_markdown(report).encode())
+    if page:
+        from apex_refinery.web.suite_pages import html_report
+
+        replace_file(page, html_report(plan.worktree, report, output.notify).encode())
     if output.wants_json():
         output.json_result(report)
     elif report_format == "junit":

@@ -1,11 +1,8 @@
 """Blind review: show the variants' outputs unnamed, take a person's picks, and file them as one record."""
 
-import secrets
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-
-import msgspec
 
 from apex_refinery.changes.proposals.records import named_by_content
 from apex_refinery.changes.proposals.request import clean_text
@@ -13,15 +10,15 @@ from apex_refinery.changes.proposals.targets import Target
 from apex_refinery.checks.check import require_sound_repository
 from apex_refinery.common import limits
 from apex_refinery.common.errors import ApexError, Refusal
-from apex_refinery.common.files import write_atomically
 from apex_refinery.common.redaction import redact
 from apex_refinery.common.structs import Struct
-from apex_refinery.common.text import count, one_line
+from apex_refinery.common.text import count
 from apex_refinery.engine.cases.case import Message, user_turn
 from apex_refinery.engine.graders.human import Rating, comparison_groups, shuffled
 from apex_refinery.engine.trial import Trial
 from apex_refinery.engine.values import digest
 from apex_refinery.experiments.reports import case_of, find_run, result_of
+from apex_refinery.experiments.saved_picks import SavedPicks, reviewer_of
 from apex_refinery.experiments.transcripts import Transcript, transcripts_of
 from apex_refinery.repository.changes import ChangeDraft, save_change, will_commit
 from apex_refinery.repository.record_types import ReviewRecord
@@ -67,13 +64,6 @@ class Pick(Struct):
     comment: str = ""
 
 
-class _SavedPicks(Struct):
-    """The seed of a review's shuffles and its unfiled picks, kept in an untracked file."""
-
-    seed: str
-    ratings: tuple[Rating, ...] = ()
-
-
 class FiledReview(Struct):
     id: str
     path: str
@@ -97,7 +87,7 @@ def sheets(folder: Path, typed: str, first: int, most: int, notify: Notify) -> l
 def store_pick(folder: Path, typed: str, pick: Pick, notify: Notify) -> Sheet:
     """Returns the sheet with its authors. So a pick is final: a second one would not be blind."""
     with _reviewing(folder, typed, notify) as review:
-        review.keep((*review.unfiled, _first_rating(review, pick)))
+        review.picks.keep((*review.unfiled, _first_rating(review, pick)))
         return review.sheet(pick.number)
 
 
@@ -105,7 +95,7 @@ def file_review(folder: Path, typed: str, notify: Notify, *, commit: bool | None
     """File the picks made so far."""
     with _reviewing(folder, typed, notify) as review:
         filed = _filed(review, review.unfiled, None, commit, notify)
-        review.keep(())
+        review.picks.keep(())
         return filed
 
 
@@ -157,33 +147,22 @@ class _BlindReview:
         self.groups = comparison_groups(self.record.trials, len(self.record.variants))
         if not self.groups:
             raise Refusal(f"No case of {self.id} has an output from every variant.", "Run it again.")
-        author = self.repository.worktree.author()
-        self.reviewer = one_line(redact(author)) if author else None
+        self.reviewer = reviewer_of(self.repository.worktree)
         own = (it.rating for it in self._result.ratings if it.reviewer == self.reviewer)
         self._filed = {(it.case, it.round): it for it in own}
-        self._file = self.repository.worktree.state_dir / "reviews" / f"{self.id}.json"
-        try:
-            self._progress = msgspec.json.decode(self._file.read_bytes(), type=_SavedPicks)
-        except FileNotFoundError:
-            self._progress = _SavedPicks(secrets.token_hex(16))
-            self.keep(())  # This fixes the order of every sheet.
-        except (ValueError, msgspec.DecodeError):
-            remedy = "Delete it. Only picks not yet filed are lost."
-            raise ApexError(f"{self._file} is damaged.", remedy) from None
+        self.picks = SavedPicks(self.repository.worktree, self.id, self.reviewer)
+        if self.picks.is_new:
+            self.picks.keep(())  # This fixes the order of every sheet.
 
     @property
     def unfiled(self) -> tuple[Rating, ...]:
         """A kill just after filing leaves picks behind that are on record."""
-        return tuple(it for it in self._progress.ratings if (it.case, it.round) not in self._filed)
-
-    def keep(self, ratings: tuple[Rating, ...]) -> None:
-        self._progress = self._progress.replace(ratings=ratings)
-        write_atomically(self._file, msgspec.json.encode(self._progress), durable=True)
+        return tuple(it for it in self.picks.ratings if (it.case, it.round) not in self._filed)
 
     def trials_on(self, number: int) -> list[Trial]:
         if not 1 <= number <= len(self.groups):
             raise ApexError(f"{self.id} has no sheet {number}.", f"Use 1 to {len(self.groups)}.")
-        return shuffled(self.groups[number - 1], self._progress.seed)
+        return shuffled(self.groups[number - 1], self.picks.seed)
 
     def next_unrated(self, after: int) -> int | None:
         unrated = [number for number, rating in enumerate(self._ratings(), 1) if not rating]
@@ -206,7 +185,7 @@ class _BlindReview:
         return blind.replace(rating=ratings[number - 1], authors=authors)
 
     def _ratings(self) -> list[Rating | None]:
-        given = {(it.case, it.round): it for it in self._progress.ratings} | self._filed
+        given = {(it.case, it.round): it for it in self.picks.ratings} | self._filed
         return [given.get((trials[0].case, trials[0].round)) for trials in self.groups]
 
 

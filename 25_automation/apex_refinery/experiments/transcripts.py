@@ -1,7 +1,7 @@
 """All that is known of a finished experiment's trials: the full transcript, or else the record's output."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -30,6 +30,10 @@ class Transcript(Struct):
     """Tool calls, written files, the log and the judge's replies, each as text."""
     selected: str = ""
     """The selected part of a multi-step trial's result, in full."""
+
+    @property
+    def size(self) -> int:
+        return sum(map(len, (self.output, *self.extras.values(), *(turn.content for turn in self.turns))))
 
     @property
     def continues_the_record(self) -> bool:
@@ -64,6 +68,13 @@ def transcripts_of(repository: Repository, id: str, trials: list[Trial], notify:
         if len(found) < len(wanted):
             # After a kill a trial can have two. The later one belongs to the stored trial.
             found = {it.trial.key: it for it in _in_file(path, source, wanted, notify)} | found
+    return [found.get(trial.key) or from_record(trial) for trial in trials]
+
+
+def in_run_folder(folder: Path, trials: Sequence[Trial], notify: Notify) -> list[Transcript]:
+    """For a run that has no record, as of `apex test`."""
+    wanted = {trial.key: trial for trial in trials}
+    found = {it.trial.key: it for it in _in_file(folder / journal.TRANSCRIPTS, "run", wanted, notify)}
     return [found.get(trial.key) or from_record(trial) for trial in trials]
 
 

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 from itertools import zip_longest
 
+import regex
+
 from apex_refinery.common.diff import LineMatcher, lines_of
 from apex_refinery.common.structs import Struct
 
@@ -20,10 +22,14 @@ class Line(Struct):
     """Its text, and for each piece whether that is what changed."""
     is_ended: bool
 
+    @property
+    def text(self) -> str:
+        return "".join(text for text, _ in self.pieces)
+
 
 class DiffBlock(Struct):
     kind: str
-    """`changed`, `same`, or `folded` for lines that are far from any change."""
+    """`changed`, `same`, or `folded` for lines far from any change. An empty `gap` parts two hunks."""
     rows: list[tuple[Line | None, Line | None]]
 
 
@@ -48,6 +54,34 @@ def side_by_side(before: str, after: str) -> Diff:
     return Diff(blocks, removed, added)
 
 
+def from_unified(diff: str) -> dict[str, Diff]:
+    """By file. A record keeps only these hunks, and a clone may lack the text around them."""
+    files, name, lines = dict[str, Diff](), "", iter(diff.split("\n"))
+    for line in lines:
+        if line.startswith(("--- a/", "+++ b/")):
+            name = line[6:]
+            files.setdefault(name, Diff([], 0, 0))
+        elif spans := re.fullmatch(r"@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@", line):
+            hunk, known = _hunk(lines, *(int(it or 1) for it in spans.groups())), files[name]
+            blocks = [*known.blocks, *[DiffBlock("gap", [])] * bool(known.blocks), *hunk.blocks]
+            files[name] = Diff(blocks, known.removed + hunk.removed, known.added + hunk.added)
+    return files
+
+
+def _hunk(lines: Iterator[str], old_start: int, old_size: int, new_start: int, new_size: int) -> Diff:
+    old, new = list[str](), list[str]()
+    while (len(old) < old_size or len(new) < new_size) and (line := next(lines, None)) is not None:
+        old += [f"{line[1:]}\n"] * (line[:1] != "+")
+        new += [f"{line[1:]}\n"] * (line[:1] != "-")
+
+    def moved(line: Line | None, start: int) -> Line | None:
+        return line and line.replace(number=line.number + start - 1)
+
+    diff = side_by_side("".join(old), "".join(new))
+    rows = ([(moved(a, old_start), moved(b, new_start)) for a, b in it.rows] for it in diff.blocks)
+    return diff.replace(blocks=[it.replace(rows=own) for it, own in zip(diff.blocks, rows, strict=True)])
+
+
 def _numbered(lines: Sequence[str], start: int, end: int) -> Iterator[Line]:
     for number, line in enumerate(lines[start:end], start + 1):
         yield Line(number, [(line.removesuffix("\n"), False)], line.endswith("\n"))
@@ -64,7 +98,7 @@ def _folded(rows: list[tuple[Line | None, Line | None]], is_first: bool, is_last
 def _with_words_marked(old: Line | None, new: Line | None) -> tuple[Line | None, Line | None]:
     if old is None or new is None:
         return old, new
-    before, after = (re.findall(r"\w+|\s+|.", line.pieces[0][0]) for line in (old, new))
+    before, after = (regex.findall(r"\w+|\s+|\X", line.text) for line in (old, new))
     if max(len(before), len(after)) > _MOST_WORDS:
         return old, new
     matcher = SequenceMatcher(str.isspace, before, after, autojunk=False)

@@ -1,20 +1,24 @@
-"""The pages of experiments, their cases and blind review, and the HTML report."""
+"""The pages of experiments and their cases, and the HTML report."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from pathlib import Path
 
 from apex_refinery.common import limits
 from apex_refinery.common.structs import Struct
-from apex_refinery.common.text import count
-from apex_refinery.experiments import blind_review, bundles, figures, reports, transcripts
+from apex_refinery.engine.graders.human import Rating
+from apex_refinery.experiments import bundles, figures, reports, transcripts
+from apex_refinery.experiments.agenda import own_unfiled_picks
+from apex_refinery.experiments.given_answers import answered_groups
 from apex_refinery.experiments.reports import ExperimentResult
-from apex_refinery.experiments.transcripts import Transcript, from_record
+from apex_refinery.experiments.variant_changes import variant_changes
 from apex_refinery.repository.experiment_record import RecordedCase
 from apex_refinery.repository.session import Notify
+from apex_refinery.repository.workspace import Workspace, open_workspace
+from apex_refinery.web.diffs import from_unified
 from apex_refinery.web.graphs import drawings
-from apex_refinery.web.page_request import Page, PageRequest, Redirect
+from apex_refinery.web.page_request import Page, PageRequest
 from apex_refinery.web.plots import plots_of
-from apex_refinery.web.renderer import render
+from apex_refinery.web.renderer import render_file
 
 _URGENCY = {"broken": 0, "dropped": 1, "unmeasured": 2, "improved": 3}
 
@@ -24,12 +28,15 @@ class Cell(Struct):
     """Each round's number and status."""
     tally: str
     change: str
+    picks: int
+    """How often a person picked this variant in this case."""
 
 
 class GridRow(Struct):
     number: int
     case: RecordedCase
     cells: dict[str, Cell]
+    ratings: list[Rating]
 
     @property
     def groups(self) -> list[str]:
@@ -40,6 +47,7 @@ class GridRow(Struct):
             "worse": any(cell.change in ("broken", "dropped") for cell in cells),
             "failing": any(status in ("failed", "error") for cell in cells for _, status in cell.rounds),
             "regression": self.case.role == "regression",
+            "rated": bool(self.ratings),
         }
         return [name for name, does in belongs.items() if does]
 
@@ -52,18 +60,23 @@ def _grid_rows(result: ExperimentResult) -> list[GridRow]:
     comparisons, variants = result.verdict.comparisons.items(), result.verdict.variants
     changes = {(name, it.case): it.change for name, found in comparisons for it in found.cases}
 
-    def cells(case: str) -> dict[str, Cell]:
-        return {name: _cell(played[name, case], changes.get((name, case), "same")) for name in variants}
+    rated = defaultdict(list)
+    for filed in result.ratings:
+        rated[filed.rating.case].append(filed.rating)
 
-    rows = (GridRow(number, case, cells(case.id)) for number, case in enumerate(result.record.cases))
+    def cells(case: str) -> dict[str, Cell]:
+        picks = Counter(it.variant for it in rated[case])
+        return {it: _cell(played[it, case], changes.get((it, case), "same"), picks[it]) for it in variants}
+
+    rows = (GridRow(n, case, cells(case.id), rated[case.id]) for n, case in enumerate(result.record.cases))
     return sorted(rows, key=_urgency)
 
 
-def _cell(rounds: list[tuple[int, str]], change: str) -> Cell:
+def _cell(rounds: list[tuple[int, str]], change: str, picks: int) -> Cell:
     statuses = [status for _, status in rounds]
     graded = statuses.count("passed") + statuses.count("failed")
     tally = f"{statuses.count('passed')}/{graded}" if graded else ""
-    return Cell(sorted(rounds), tally, "" if change == "same" else change)
+    return Cell(sorted(rounds), tally, "" if change == "same" else change, picks)
 
 
 def _urgency(row: GridRow) -> tuple[int, bool]:
@@ -73,23 +86,31 @@ def _urgency(row: GridRow) -> tuple[int, bool]:
 
 def listing(request: PageRequest) -> Page:
     groups = bundles.open_groups(request.folder, None, request.notify)
-    return request.page("experiments", runs=reports.list_runs(request.folder, request.notify), groups=groups)
+    with request.workspace() as workspace:
+        runs, unfiled = reports.rows_of(workspace, None), own_unfiled_picks(workspace, request.notify)
+    return request.page("experiments", runs=runs, groups=groups, unfiled=unfiled)
 
 
 def experiment(request: PageRequest) -> Page:
-    run = reports.outcome(request.folder, request.field("id"), request.notify)
-    if isinstance(run, reports.RunStatus):
-        groups = bundles.open_groups(request.folder, run.id, request.notify)
-        return request.page("unfinished", run=run, groups=groups)
-    return request.page("experiment", **_template_values(run))
+    with request.workspace() as workspace:
+        id = reports.find_run(workspace, request.field("id"))
+        if id in workspace.records.experiments:
+            unfiled = own_unfiled_picks(workspace, request.notify).get(id, 0)
+            values = _template_values(workspace, reports.result_of(workspace, id))
+            return request.page("experiment", unfiled=unfiled, **values)
+        run, answered = reports.status_of(workspace, id), answered_groups(workspace.repository.worktree, id)
+    groups = bundles.open_groups(request.folder, id, request.notify)
+    return request.page("unfinished", run=run, groups=groups, answered=answered)
 
 
-def _template_values(result: ExperimentResult) -> dict[str, object]:
+def _template_values(workspace: Workspace, result: ExperimentResult) -> dict[str, object]:
     """What the experiment's template shows, on the page and in a report."""
-    rows = _grid_rows(result)
+    rows, changes = _grid_rows(result), variant_changes(workspace, result.record)
     return {
         "result": result,
         "variants": figures.variant_rows(result),
+        "changes": {name: (it.notes, from_unified(it.diff)) for name, it in changes.items()},
+        "people": figures.human_preferences(result),
         "facts": figures.facts(result),
         "plots": list(plots_of(result)),
         "tables": figures.extra_tables(result),
@@ -105,42 +126,19 @@ def case(request: PageRequest) -> Page:
     return request.page("case", result=result, case=reports.case_of(result, name), transcripts=found)
 
 
-def sheet(request: PageRequest) -> Page | Redirect:
-    number = int(request.fields["number"]) if "number" in request.fields else None
-    shown = blind_review.sheet(request.folder, request.field("id"), number, request.notify)
-    if number is None:
-        return request.redirect("experiments", shown.experiment, "blind", shown.number)
-    return request.page("blind", sheet=shown, comment_limit=limits.COMMENT_CHARACTERS)
-
-
-def pick(request: PageRequest) -> Redirect:
-    given = request.field("seal"), request.field("choice"), request.fields.get("comment", "")
-    picked = blind_review.Pick(int(request.field("number")), *given)
-    rated = blind_review.store_pick(request.folder, request.field("id"), picked, request.notify)
-    return request.redirect("experiments", rated.experiment, "blind", rated.number)
-
-
-def file_review(request: PageRequest) -> Redirect:
-    filed = blind_review.file_review(request.folder, request.field("id"), request.notify)
-    request.notify(f"Filed {count(filed.ratings, 'rating')} as {filed.id}.")
-    return request.redirect("experiments", filed.experiment)
-
-
-def html_report(result: ExperimentResult, transcripts: Sequence[Transcript], notify: Notify) -> str:
-    """The experiment's page as one file. ASCII only, so that it survives any console's encoding."""
-    if sum(map(_size, transcripts)) > limits.REPORT_CHARACTERS:
+def html_report(folder: Path, typed: str | None, notify: Notify) -> str:
+    """The experiment's page as one file."""
+    result, found = transcripts.read(folder, typed, None, notify)
+    if sum(it.size for it in found) > limits.REPORT_CHARACTERS:
         notify(
             f"The transcripts are too large for one file (over {limits.REPORT_CHARACTERS:,} characters), "
             "so it holds the record's outputs."
         )
-        transcripts = [from_record(it.trial) for it in transcripts]
+        found = [transcripts.from_record(it.trial) for it in found]
     by_case = defaultdict(list)
-    for transcript in transcripts:
+    for transcript in found:
         by_case[transcript.trial.case].append(transcript)
-    page = render("experiment", None, notes=[], transcripts=by_case, **_template_values(result))
-    return page.encode("ascii", "xmlcharrefreplace").decode()
-
-
-def _size(transcript: Transcript) -> int:
-    texts = transcript.output, *transcript.extras.values(), *(turn.content for turn in transcript.turns)
-    return sum(map(len, texts))
+    with open_workspace(folder, notify) as workspace:
+        return render_file(
+            "experiment", transcripts=by_case, unfiled=0, **_template_values(workspace, result)
+        )

@@ -1,10 +1,12 @@
 """What a page's function is given, and what it gives back."""
 
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from apex_refinery.common.errors import ApexError, Refusal
 from apex_refinery.common.structs import Struct
+from apex_refinery.repository.workspace import Workspace, open_workspace
 from apex_refinery.web.renderer import address, render
 
 
@@ -33,6 +35,9 @@ class PageRequest(Struct):
         if name not in self.fields:
             raise ApexError(f"The request has no {name}.", "Go back, reload the page, and try again.")
         return self.fields[name]
+
+    def workspace(self) -> AbstractContextManager[Workspace]:
+        return open_workspace(self.folder, self.notify)
 
     def page(self, template: str, status: int = 200, /, **values: object) -> Page:
         notes, self.notes[:] = list(self.notes), []

@@ -3,8 +3,9 @@
 from apex_refinery.common import limits
 from apex_refinery.common.errors import ApexError
 from apex_refinery.engine.human_queue.prompts import HumanAnswer
-from apex_refinery.experiments import answers, bundles
+from apex_refinery.experiments import answers, bundles, reports
 from apex_refinery.experiments.figures import usage_text
+from apex_refinery.experiments.given_answers import with_answers
 from apex_refinery.processes.experiment.overview import overview
 from apex_refinery.processes.kind import GRAPH
 from apex_refinery.web.graphs import drawing
@@ -23,8 +24,10 @@ def process(request: PageRequest) -> Page:
 
 
 def bundle(request: PageRequest, refusal: ApexError | None = None) -> Page:
-    group = bundles.group(request.folder, request.field("id"), request.notify)
-    return request.form("bundle", refusal, group=group, limit=limits.ANSWER_CHARACTERS)
+    with request.workspace() as workspace:
+        shown = with_answers(*bundles.find_bundle(workspace.repository.worktree, request.field("id")))
+    run = reports.status(request.folder, shown.group.experiment, request.notify)
+    return request.form("bundle", refusal, run=run, limit=limits.ANSWER_CHARACTERS, **shown.as_dict())
 
 
 def answer(request: PageRequest) -> Page | Redirect:
@@ -34,7 +37,8 @@ def answer(request: PageRequest) -> Page | Redirect:
         answered = answers.answer(request.folder, request.field("id"), submission, request.notify)
     except ApexError as refusal:
         return bundle(request, refusal)
-    request.notify("Your answers are kept." + " The run goes on." * answered.resumed)
+    # It may halt at its very next call, so each page says how the run stands when it is shown.
+    request.notify("Your answers are kept." + " The run was resumed." * answered.resumed)
     for other in bundles.open_groups(request.folder, answered.experiment, request.notify):
         if other.id != answered.id:
             return request.redirect("bundles", other.id)

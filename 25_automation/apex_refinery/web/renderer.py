@@ -10,13 +10,15 @@ from urllib.parse import quote, urlencode
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from apex_refinery.common.text import count, one_line
-from apex_refinery.web.text import marked, spelled_out, with_commands
+from apex_refinery.common.text import count
+from apex_refinery.web import text
+from apex_refinery.web.remedies import for_the_page
 
 _TONES = {
     **dict.fromkeys(("better", "fixed", "passed", "improved", "approved", "promoted", "recorded"), "good"),
     **dict.fromkeys(("worse", "invalid", "failed", "broken", "rejected", "reverted", "rolled back"), "bad"),
     **dict.fromkeys(("inconclusive", "dropped", "error", "draft", "changed", "lapsed", "new"), "warn"),
+    **dict.fromkeys(("stale", "flaky", "unsettled", "halted", "out of budget", "interrupted"), "warn"),
     "open": "info",
 }
 
@@ -25,6 +27,11 @@ def render(template: str, root: str | None, **values: object) -> str:
     """`root` is the path that the server's pages are under. A file has none, and links nowhere."""
     page = _environment().get_template(f"{template}.html")
     return page.render(values, served=root is not None, url=partial(address, root or ""))
+
+
+def render_file(template: str, **values: object) -> str:
+    """A page that needs no server. ASCII only, so that it survives any console's encoding."""
+    return render(template, None, notes=[], **values).encode("ascii", "xmlcharrefreplace").decode()
 
 
 def address(root: str, *parts: object, **query: object) -> str:
@@ -52,10 +59,18 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    filters: dict[str, Callable[..., object]] = {"marked": marked, "count": count, "one_line": one_line}
-    environment.filters.update(
-        filters, with_commands=with_commands, tone=lambda word: _TONES.get(word, "plain")
-    )
+    filters: dict[str, Callable[..., object]] = {
+        "as_typed": text.as_typed,
+        "count": count,
+        "direction": text.direction,
+        "marked": text.marked,
+        "marked_pieces": text.marked_pieces,
+        "remedy": lambda remedy: text.with_commands(for_the_page(remedy or "")),
+        "shortened": text.shortened,
+        "tone": lambda word: _TONES.get(word, "plain"),
+        "with_commands": text.with_commands,
+    }
+    environment.filters.update(filters)
     environment.globals.update(asset=_asset, content_policy=content_policy)
     return environment
 
@@ -64,7 +79,7 @@ def _shown(value: object) -> object:
     """Every value that a template prints passes through here, and is then escaped."""
     if value is None:
         return ""
-    return value if isinstance(value, Markup) else spelled_out(str(value))
+    return value if isinstance(value, Markup) else text.spelled_out(str(value))
 
 
 @cache
@@ -72,5 +87,5 @@ def _asset(name: str) -> Markup:
     return Markup((resources.files(__package__) / "static" / name).read_text("utf-8"))
 
 
-def _hash(text: str) -> str:
-    return "sha256-" + base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()
+def _hash(content: str) -> str:
+    return "sha256-" + base64.b64encode(hashlib.sha256(content.encode()).digest()).decode()

@@ -143,7 +143,9 @@ def _answer(view: View, request: PageRequest, notify: Notify) -> Page | Redirect
 
 async def _fields(request: web.Request) -> dict[str, str]:
     try:
-        given = await request.post() if request.method == "POST" else request.query
+        given = await request.post()
     except (ValueError, LookupError):
         raise web.HTTPBadRequest(text="The form cannot be read. Send it from the page.\n") from None
-    return {name: it for name, it in given.items() if isinstance(it, str)} | dict(request.match_info)
+    # A browser sends every line break in a form as CRLF.
+    typed = {name: it.replace("\r\n", "\n") for name, it in given.items() if isinstance(it, str)}
+    return {**request.query, **typed, **request.match_info}

@@ -20,34 +20,61 @@ function switchTheme() {
 }
 
 // Every row is in the page, and only the first that match are laid out.
-function setUpFilter() {
-  const rows = all("[data-row]").map((row) => ({ row, text: row.textContent.toLowerCase() }));
-  let room = ROWS_AT_ONCE;
-  function apply() {
-    const words = one("#search").value.toLowerCase().split(/\s+/);
-    const group = one("[name=group]:checked")?.value;
-    let matches = 0;
-    for (const { row, text } of rows) {
-      const fits = (!group || row.dataset.row.split(" ").includes(group)) && words.every((it) => text.includes(it));
-      row.hidden = !fits || ++matches > room;
-    }
-    one("#more").hidden = matches <= room;
-    one("#shown").textContent = matches > room ? `${room} of ${matches}` : matches ? "" : "Nothing matches.";
-    if (one("#grid")) enterGridAt(shownStops()[0]);
+const filter = { rows: [], matching: [], room: ROWS_AT_ONCE };
+
+function applyFilter() {
+  const search = one("#search").value;
+  const words = search.toLowerCase().split(/\s+/);
+  const group = one("[name=group]:checked")?.value;
+  filter.matching = [];
+  for (const { row, text } of filter.rows) {
+    const fits = (!group || row.dataset.row.split(" ").includes(group)) && words.every((it) => text.includes(it));
+    row.hidden = !fits || filter.matching.push(row) > filter.room;
   }
-  for (const control of all("#search, [name=group]")) control.addEventListener("input", apply);
+  const matches = filter.matching.length;
+  one("#more").hidden = matches <= filter.room;
+  one("#shown").textContent = matches > filter.room ? `${filter.room} of ${matches}` : matches ? "" : "Nothing matches.";
+  if (one("#grid")) enterGridAt(shownStops()[0]);
+}
+
+// Browsers differ in which controls they restore after Back, and when. So the history holds the filter.
+function changeFilter() {
+  applyFilter();
+  history.replaceState({ search: one("#search").value, group: one("[name=group]:checked")?.value, room: filter.room }, "");
+}
+
+function restoreFilter() {
+  if (history.state?.room) {
+    one("#search").value = history.state.search;
+    for (const radio of all("[name=group]")) if (radio.value === history.state.group) radio.checked = true;
+    filter.room = history.state.room;
+  }
+  applyFilter();
+}
+
+function showMore() {
+  filter.room += 5 * ROWS_AT_ONCE;
+  changeFilter();
+}
+
+function setUpFilter() {
+  filter.rows = all("[data-row]").map((row) => ({ row, text: row.textContent.toLowerCase() }));
+  for (const control of all("#search, [name=group]")) {
+    control.autocomplete = "off";
+    control.addEventListener("input", changeFilter);
+  }
   one("#search").addEventListener("keydown", (event) => {
     if (event.key !== "Enter" && event.key !== "ArrowDown") return;
     event.preventDefault();
-    shownStops()[0]?.focus();
+    if (filter.matching.length) one("[data-stop]", filter.matching[0]).focus();
   });
   one("#more").addEventListener("click", () => {
-    const seen = shownStops().length;
-    room += 5 * ROWS_AT_ONCE;
-    apply();
-    shownStops()[seen]?.focus();
+    const next = filter.matching[filter.room];
+    showMore();
+    one("[data-stop]", next).focus();
   });
-  apply();
+  addEventListener("pageshow", restoreFilter);
+  restoreFilter();
 }
 
 // The grid is one stop for Tab, and the arrows move within it.
@@ -57,8 +84,9 @@ function enterGridAt(target) {
 }
 
 function rowBeside(row, step) {
-  const rows = all("#grid [data-row]:not([hidden])");
-  return rows[rows.indexOf(row) + step];
+  const other = filter.matching[filter.matching.indexOf(row) + step];
+  if (other?.hidden) showMore();
+  return other;
 }
 
 function moveInGrid(event) {
@@ -101,6 +129,8 @@ function setUpGrid() {
     one("#opened").replaceChildren(content);
     if (!drawer.open) drawer.showModal();
     drawer.scrollTop = 0;
+    const at = filter.matching.indexOf(target.closest("tr"));
+    for (const button of all("[data-step]")) button.ariaDisabled = !filter.matching[at + Number(button.dataset.step)];
     const trial = one(`[data-trial="${target.value}"]`, drawer);
     trial?.classList.add("picked");
     (trial || one("button", drawer)).focus();
@@ -129,8 +159,9 @@ function press(target) {
 }
 
 function moveThroughRows(step) {
-  const stops = shownStops();
   const here = document.activeElement.closest("[data-row]");
+  if (here) rowBeside(here, step);
+  const stops = shownStops();
   const at = stops.findIndex((stop) => stop === document.activeElement || here?.contains(stop));
   stops[at < 0 ? 0 : at + step]?.focus();
 }
@@ -170,6 +201,8 @@ addEventListener("DOMContentLoaded", () => {
   one("#show-keys").addEventListener("click", () => one("#keys").showModal());
   one("#back")?.addEventListener("click", () => history.back());
   for (const card of all("form .output")) card.addEventListener("click", () => pickCard(card));
+  // A refused form is shown in answer to a POST. Reloading it must not send the form again.
+  if (one("main").dataset.address) history.replaceState(null, "", one("main").dataset.address);
   if (one("#grid")) setUpGrid();
   if (one("#search")) setUpFilter();
 });

@@ -1,0 +1,91 @@
+"""Debian's Firefox, over WebDriver BiDi. Playwright drives only a build of its own."""
+
+import asyncio
+import base64
+import json
+import os
+import re
+import shutil
+from contextlib import asynccontextmanager
+from itertools import count
+
+import aiohttp
+
+FIREFOX = shutil.which("firefox-esr") or shutil.which("firefox")
+ENTER = "\ue007"
+_SECONDS = 60
+
+
+class Tab:
+    def __init__(self, socket):
+        self._socket, self._ids, self.context, self.errors = socket, count(), None, []
+
+    async def send(self, method, **params):
+        await self._socket.send_json({"id": (id := next(self._ids)), "method": method, "params": params})
+        while (answer := await self._socket.receive_json(timeout=_SECONDS)).get("id") != id:
+            if answer.get("params", {}).get("level") == "error":
+                self.errors.append(answer["params"]["text"])
+        assert answer["type"] == "success", answer
+        return answer["result"]
+
+    async def goto(self, url):
+        await self.send("browsingContext.navigate", context=self.context, url=url, wait="complete")
+
+    async def value(self, expression):
+        code = {"expression": f"JSON.stringify({expression})", "awaitPromise": False}
+        found = await self.send("script.evaluate", target={"context": self.context}, **code)
+        return json.loads(found.get("result", {}).get("value", "null"))
+
+    async def until(self, expression):
+        """It waits for a whole page on which `expression` is true."""
+        async with asyncio.timeout(_SECONDS):
+            while True:
+                try:
+                    if await self.value(f"document.readyState === 'complete' && Boolean({expression})"):
+                        return
+                except AssertionError:  # The page is being replaced.
+                    pass
+                await asyncio.sleep(0.05)
+
+    async def type(self, keys):
+        actions = [{"type": kind, "value": key} for key in keys for kind in ("keyDown", "keyUp")]
+        await self._perform({"type": "key", "id": "keyboard", "actions": actions})
+
+    async def click(self, selector):
+        place = f"""(it => (it.scrollIntoView({{block: "center"}}), it.getBoundingClientRect()))
+            (document.querySelector({json.dumps(selector)}))"""
+        box = await self.value(place)
+        move = {"type": "pointerMove", "x": int(box["x"] + box["width"] / 2), "y": int(box["y"] + 5)}
+        presses = [{"type": kind, "button": 0} for kind in ("pointerDown", "pointerUp")]
+        await self._perform({"type": "pointer", "id": "mouse", "actions": [move, *presses]})
+
+    async def screenshot(self, path):
+        shot = await self.send("browsingContext.captureScreenshot", context=self.context, origin="document")
+        path.write_bytes(base64.b64decode(shot["data"]))
+
+    async def _perform(self, source):
+        await self.send("input.performActions", context=self.context, actions=[source])
+
+
+@asynccontextmanager
+async def firefox(folder):
+    folder.mkdir()
+    (folder / "user.js").write_text('user_pref("network.dns.disabled", true);\n')
+    flags = "--headless", "--no-remote", "--profile", folder, "--remote-debugging-port=0"
+    streams = {"stdout": asyncio.subprocess.DEVNULL, "stderr": asyncio.subprocess.PIPE}
+    environment = os.environ | {"HOME": str(folder)}
+    process = await asyncio.create_subprocess_exec(FIREFOX, *flags, env=environment, **streams)
+    try:
+        async with asyncio.timeout(_SECONDS):
+            while not (address := re.search(rb"ws://\S+", line := await process.stderr.readline())):
+                assert line, "Firefox ended before it listened"
+        async with aiohttp.ClientSession() as client:
+            tab = Tab(await client.ws_connect(f"{address[0].decode()}/session", max_msg_size=0))
+            await tab.send("session.new", capabilities={})
+            await tab.send("session.subscribe", events=["log.entryAdded"])
+            tab.context = (await tab.send("browsingContext.create", type="tab"))["context"]
+            yield tab
+    finally:
+        if process.returncode is None:
+            process.terminate()
+        await process.communicate()
