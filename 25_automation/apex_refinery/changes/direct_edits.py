@@ -61,7 +61,7 @@ def record(
         author = repository.worktree.author() or ""
         changes = (with_locks(SubjectChange(workspace, "record", it, author)) for it in accepts)
         granted = [authorise(it, f"apex approve {it.accepted.path}") for it in changes]
-        accepts = [_with_verdict(workspace, it.accepted) for it in granted]
+        accepts = [with_verdict(workspace, it.accepted) for it in granted]
         require_views_in_sync(repository, workspace.views, notify, commit=commit, dry_run=dry_run)
         own = [it for it in drifts if not it.is_attached] or drifts
         what = count(len(own or adopted), "skill" if own and not own[0].is_attached else "file")
@@ -100,7 +100,7 @@ def first_records(workspace: Workspace, left_out: Collection[str] = ()) -> list[
     return [acceptance(workspace, it.path, it.path, it) for it in (*unchanged, *overlooked)]
 
 
-def _with_verdict(workspace: Workspace, accepted: Acceptance) -> Acceptance:
+def with_verdict(workspace: Workspace, accepted: Acceptance) -> Acceptance:
     """Evidence belongs to bytes, however they come in."""
     return accepted.replace(verdict=SubjectChange(workspace, "record", accepted).assessment().verdict or "")
 
@@ -157,13 +157,13 @@ def acceptance(workspace: Workspace, path: str, name: str, subject: Subject | No
 
 def named_drifts(workspace: Workspace, target: str, cwd: Path) -> list[Drift]:
     """The named subject if it changed, and then the changed attached files that are loaded with it."""
-    path, own = _named(workspace, target, cwd)
+    path, own = named_subject(workspace, target, cwd)
     loaded = workspace.attachments.graph.loaded(path)
     attached = [it for it in workspace.pending if it.is_attached and it.path in loaded - {path}]
     return [own, *attached] if own else attached
 
 
-def _named(workspace: Workspace, target: str, cwd: Path) -> tuple[str, Drift | None]:
+def named_subject(workspace: Workspace, target: str, cwd: Path) -> tuple[str, Drift | None]:
     """A deleted or moved skill is also found by its old name or path, and a plugin by its folder."""
     inventory, root, graph = workspace.inventory, workspace.repository.root, workspace.attachments.graph
     drifts = {drift.path: drift for drift in workspace.pending}

@@ -6,7 +6,7 @@ from functools import partial
 from apex_refinery.checks import rules
 from apex_refinery.checks.rule_changes import earlier_approvals_of_rules, loosenings, proposed_rules
 from apex_refinery.common.findings import Finding
-from apex_refinery.repository.acceptance import accepted_subjects
+from apex_refinery.repository.acceptance import ancestors
 from apex_refinery.repository.branch import Branch
 from apex_refinery.repository.policy.approvers import objections_to_approver
 from apex_refinery.repository.policy.policies import Policy
@@ -15,6 +15,7 @@ from apex_refinery.repository.record_types import Acceptance, Approval, ChangeRe
 from apex_refinery.repository.subject_change import SubjectChange
 from apex_refinery.repository.subjects import manifests
 from apex_refinery.repository.subjects.past import PastVersions
+from apex_refinery.repository.subjects.subject import ATTACHED
 from apex_refinery.repository.workspace import Workspace
 
 
@@ -39,19 +40,36 @@ def _of_steps(workspace: Workspace, branch: Branch) -> Iterator[Finding]:
     for change in branch.new_changes:
         for accepted in change.accepts:
             by_path.setdefault(accepted.path, []).append((change, accepted))
-    for steps in by_path.values():
+    for subject, steps in by_path.items():
+        superseded = _superseded(workspace, branch, subject, [it for _, it in steps])
         for change, accepted in steps:
             step = SubjectChange(workspace, change.action, accepted, change.author or "")
-            step = step.replace(locked=_locked(step, branch, [it for _, it in steps]))
+            locked = _locked(step, branch, [it for _, it in steps])
+            step = step.replace(locked=locked, is_superseded=change.id in superseded)
             path = workspace.repository.path_of("change", change.id)
             if step.action in ("promote", "rollback"):
                 yield from _of_plugin(step, branch)
             if step.policy.is_strict and step.needs_approval() and branch.was_once_in_base(change.id):
                 message = "this change was reverted in the base, and is put back"
                 yield rules.POLICY_UNAPPROVED.at(path, message)
-            for reason in list(_faults(step))[:1]:
+            for reason in [*_faults(step), *_of_its_start(step, branch)][:1]:
                 message = f"{accepted.name} ({step.policy.describe()}): {reason}"
                 yield rules.POLICY_UNAPPROVED.at(path, message)
+
+
+def _superseded(workspace: Workspace, branch: Branch, path: str, steps: list[Acceptance]) -> set[str]:
+    """The changes behind a step that was tried against the base, and so covers the branch's whole edit."""
+    spanning = (it for it in steps if it.kind == ATTACHED or (it.since and it.since in branch.heads_of(path)))
+    # A step that needs no approval, such as one that keeps the bytes, answers for nothing.
+    approved = (it for it in spanning if it.approval and it.undoes is None)
+    return ancestors(workspace.histories[path], (id for it in approved for id in it.parents))
+
+
+def _of_its_start(step: SubjectChange, branch: Branch) -> Iterator[str]:
+    """Against older text, the approver would have seen another diff, and a rollback would go further back."""
+    since, allowed = step.accepted.since, step.parents
+    if since and not step.is_superseded and since not in (*allowed, *branch.heads_of(step.accepted.path)):
+        yield f"it was tried against {since}, which is not the base's version"
 
 
 def _of_plugin(step: SubjectChange, branch: Branch) -> Iterator[Finding]:
@@ -69,7 +87,7 @@ def _of_plugin(step: SubjectChange, branch: Branch) -> Iterator[Finding]:
 
 def _faults(step: SubjectChange) -> Iterator[str]:
     id, claimed = step.accepted.approval, step.accepted.verdict
-    if claimed in ("better", "fixed") and all(it.verdict != claimed for it in step.evidence()):
+    if claimed in ("better", "fixed", "no-harm") and all(it.verdict != claimed for it in step.evidence()):
         yield f"it claims the verdict {claimed}, which no result gives these bytes"
     approval = step.workspace.records.approvals.get(id)
     if approval:
@@ -160,7 +178,7 @@ def _policies_of(workspace: Workspace, change: ChangeRecord) -> list[Policy]:
 def _newest_promotions_undone(workspace: Workspace, branch: Branch) -> dict[str, str]:
     """By change id, the subject of each gone promotion that was the newest of an unfrozen subject."""
     gone = [it for it in branch.gone_changes.values() if it.action == "promote" and len(it.accepts) == 1]
-    accepted = accepted_subjects(branch.records_at_base.changes.values()) if gone else {}
+    accepted = branch.accepted_at_base if gone else {}
     # With one promotion reverted, a rollback of the next would pass for that of the newest.
     rolled = {it.path for new in branch.new_changes for it in new.accepts if _undoes_the_base(branch, it)}
     located = ((it.id, it.accepts[0].path) for it in gone)

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from apex_refinery.changes.approval.decision import Decided, Decision, approve, reject
+from apex_refinery.changes.approval.decision import Decided, Decision, approve_all, reject
 from apex_refinery.changes.approval.dossier import Dossier, dossier, proposal_dossier
 from apex_refinery.changes.approval.request import ApprovalRequest
 from apex_refinery.cli import questions
@@ -19,39 +19,57 @@ _COVERS = {"rollback": "rollback", "retire": "retirement", "removal": "removal"}
 
 
 @click.command("approve")
-@click.argument("what", metavar="PROPOSAL")
+@click.argument("what", metavar="PROPOSAL|SKILL...", nargs=-1, required=True)
 @options.text_option("--reason", help="Why you agree.")
 @click.option("--override", "override_reason", metavar="REASON", help="Overrule the policy or a rejection.")
 @click.option("--key", metavar="PATH", help="Sign with this SSH key. [default: git's, if the policy signs]")
 @click.option("--rollback", is_flag=True, help="Approve rolling the proposal back.")
 @click.option("--retire", is_flag=True, help="Retire this case record, or accept the loss of this fix.")
 @click.option("--removal", is_flag=True, help="Approve reverting the change with this id.")
-@click.option("--base", metavar="REF", help="For apex.yaml: compare with REF. [default: the default branch]")
+@click.option("--base", metavar="REF", help="Compare with REF. [default: the default branch]")
 @options.yes_option
 @options.commit_option
 @click.option("--dry-run", is_flag=True, help="Show what would be approved, and write nothing.")
 @output.json_option
-def approve_command(what: str, base: str | None, yes: bool, dry_run: bool, **flags: Any) -> int:
-    """Show a change, its evidence and any growth in capability, then ask.
+def approve_command(what: tuple[str, ...], base: str | None, yes: bool, dry_run: bool, **flags: Any) -> int:
+    """Show changes, their evidence and any growth in capability, then ask.
 
-    In place of a proposal, name a skill to approve its direct edit, or apex.yaml to approve looser rules.
+    Name proposals; or skills, to approve their edits; or apex.yaml, to approve looser rules. An edit that
+    `apex prove` filed is accepted and committed with its approval.
     """
     covers: list[Any] = [name for flag, name in _COVERS.items() if flags.pop(flag)]
     if covers[1:]:
         raise ApexError("--rollback, --retire and --removal exclude each other.", "Give one of them.")
-    request = ApprovalRequest(what, next(iter(covers), None), base)
-    shown = dossier(Path.cwd(), request, output.notify)
+    requests = (ApprovalRequest(it, next(iter(covers), None), base) for it in what)
+    looked = ((it, dossier(Path.cwd(), it, output.notify)) for it in requests)
+    # Several names can lead to the same change.
+    shown = dict({(it.title, it.seal): (request, it) for request, it in looked}.values())
+    dossiers, is_single = list(shown.values()), len(what) == 1
     if dry_run:
-        output.json_result(shown, files=[it.replace(before=None, after=None) for it in shown.files])
+        return _print_dry_run(dossiers, is_single=is_single)
+    output.preview("\n".join(map(dossier_text, dossiers)))
+    decision = Decision(**flags)
+    unmet = [it for it in dossiers if not is_approvable(it, decision)]
+    if not (unmet or yes):
+        questions.confirm(
+            f"Approve {', '.join(it.title for it in dossiers)}?", "--yes", "Nothing was approved."
+        )
+    decided = approve_all(Path.cwd(), {it: each.seal for it, each in shown.items()}, decision, output.notify)
+    output.json_result(decided[0] if is_single else {"approvals": decided})
+    for each, seen in zip(decided, dossiers, strict=True):
+        _print_approval(each, seen)
+    return 0
+
+
+def _print_dry_run(dossiers: list[Dossier], *, is_single: bool) -> int:
+    brief = [
+        it.replace(files=tuple(file.replace(before=None, after=None) for file in it.files)) for it in dossiers
+    ]
+    output.json_result(brief[0] if is_single else {"dossiers": brief})
+    for shown in dossiers:
         output.say_styled(dossier_text(shown))
         output.say(f"{shown.blocker} {shown.remedy}" if shown.blocker else "Dry run: nothing was approved.")
-        return int(bool(shown.blocker))
-    output.preview(dossier_text(shown))
-    decision = Decision(seal=shown.seal, **flags)
-    if is_approvable(shown, decision) and not yes:
-        questions.confirm(f"Approve {shown.title}?", "--yes", "Nothing was approved.")
-    _print_approval(approve(Path.cwd(), request, decision, output.notify), shown)
-    return 0
+    return int(any(it.blocker for it in dossiers))
 
 
 @click.command("reject")
@@ -69,6 +87,7 @@ def reject_command(proposal: str, reason: str, yes: bool, commit: bool | None) -
         questions.confirm(f"Reject {shown.title}?", "--yes", "Nothing was rejected.")
     decided = reject(Path.cwd(), shown.title, Decision(reason, commit=commit), output.notify)
     output.say(f"{'Rejected' if decided.created else 'Already rejected:'} {decided.target}.", bold=True)
+    output.json_result(decided)
     _print_record(decided)
 
 
@@ -80,7 +99,6 @@ def is_approvable(shown: Dossier, decision: Decision) -> bool:
 
 
 def _print_record(decided: Decided) -> None:
-    output.json_result(decided)
     committed = output.commit_text(decided.commit, decided.branch) if decided.created else None
     output.fields({"path": decided.path, "commit": committed})
 
@@ -90,7 +108,9 @@ def _print_approval(decided: Decided, shown: Dossier) -> None:
     how = ", by OVERRIDE" * decided.override + (", signed" if decided.signed else ", unsigned")
     output.say(f"{verb} {shown.title}{how}.", fg="green", bold=True)
     _print_record(decided)
-    if decided.covers == "proposal":
+    if shown.is_proven:
+        output.fields({"accepted": decided.change})
+    elif decided.covers == "proposal":
         output.next_step(f"apex promote {decided.target}", "apply exactly these bytes")
     elif decided.covers == "edit":
         output.next_step(f"apex record {shlex.quote(str(decided.subject))} --reason TEXT", "accept the edit")

@@ -23,7 +23,9 @@ from apex_refinery.common.text import count
 @click.option("--dir", metavar="FOLDER", help="Keep the protocol, records and views in this folder.")
 @click.option("--name", metavar="NAME", help="The repository's name. [default: its remote's or folder's]")
 @click.option(
-    "--policy", type=click.Choice(["observe", "record", "approval", "evidence"]), help="What a change needs."
+    "--policy",
+    type=click.Choice(["observe", "record", "approval", "tested", "evidence"]),
+    help="What a change needs.",
 )
 @click.option(
     "--views",

@@ -28,7 +28,13 @@ COMMANDS = {
         "review": "servers",
         "process": "process",
     },
-    "Decide": {"approve": "approval", "reject": "approval", "promote": "promotion", "rollback": "promotion"},
+    "Decide": {
+        "prove": "prove",
+        "approve": "approval",
+        "reject": "approval",
+        "promote": "promotion",
+        "rollback": "promotion",
+    },
     "Serve agents": {"mcp": "servers", "hook": "servers"},
 }
 _MODULES = {name: module for group in COMMANDS.values() for name, module in group.items()}

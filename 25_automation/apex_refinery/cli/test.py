@@ -15,6 +15,7 @@ from apex_refinery.common.files import replace_file
 from apex_refinery.common.text import count
 
 if TYPE_CHECKING:
+    from apex_refinery.engine.preparation import Experiment
     from apex_refinery.experiments.suites.plans import SuitePlan
     from apex_refinery.experiments.suites.results import SuiteReport
     from apex_refinery.experiments.suites.runs import SuiteOptions
@@ -90,20 +91,28 @@ def test_command(yes: bool, summary: Path | None, page: Path | None, report_form
     return _EXIT_CODES[report.status]
 
 
+def with_consent(
+    experiments: "list[Experiment]", trials: int, chosen: "SuiteOptions", yes: bool
+) -> "SuiteOptions":
+    if any(it.spec.side_effects.mode == "live" for it in experiments) and not chosen.allow_live:
+        run_consent.agree_to_live_side_effects()
+        chosen = chosen.replace(allow_live=True)
+    if any(it.sandbox == "none" for it in experiments) and not chosen.scheduler:
+        run_consent.agree_to_no_sandbox(by_flag=chosen.unconfined)
+    if not yes:
+        run_consent.agree_to_start(
+            f"This runs {count(trials, 'trial')}, and more where a case fails.", "--yes"
+        )
+    return chosen
+
+
 def run_with_consent(plan: "SuitePlan", chosen: "SuiteOptions", yes: bool) -> "SuiteReport":
     from apex_refinery.cli.render.suite_text import plan_text
     from apex_refinery.experiments.suites.runs import run_suites
 
     if plan.experiments:
         output.note_styled(plan_text(plan))
-        if any(it.spec.side_effects.mode == "live" for it in plan.experiments) and not chosen.allow_live:
-            run_consent.agree_to_live_side_effects()
-            chosen = chosen.replace(allow_live=True)
-        if any(it.sandbox == "none" for it in plan.experiments) and not chosen.scheduler:
-            run_consent.agree_to_no_sandbox(by_flag=chosen.unconfined)
-        if not yes:
-            trials = count(plan.fewest_trials, "trial")
-            run_consent.agree_to_start(f"This runs {trials}, and more where a case fails.", "--yes")
+        chosen = with_consent(plan.experiments, plan.fewest_trials, chosen, yes)
     kept = "Every finished trial is kept. The same command resumes."
     with termination_as_interrupt(kept), progress_meter() as show:
         return run_suites(plan, chosen, output.notify, show)

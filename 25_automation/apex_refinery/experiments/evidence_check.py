@@ -7,7 +7,7 @@ from apex_refinery.changes.proposals.targets import Target
 from apex_refinery.engine.preparation import Experiment
 from apex_refinery.engine.values import to_json
 from apex_refinery.engine.verdicts.verdict import Verdict
-from apex_refinery.experiments.variants import FrozenVariant
+from apex_refinery.experiments.variants import BASELINE, FrozenVariant
 from apex_refinery.repository.assessment import as_earlier
 from apex_refinery.repository.evidence_rules import EvidenceRules
 from apex_refinery.repository.experiment_record import EarlierRun
@@ -51,7 +51,10 @@ def earlier_runs(workspace: Workspace, setup: RunSetup, verdict: Verdict | None 
     path, earlier = str(setup.path), []
     for name, candidate in _candidates(setup).items():
         reached = {verdict.comparisons[name].verdict} if verdict else setup.reachable
-        for run in runs_of(workspace.repository, path, setup.baseline.digests[0], candidate):
+        # By the edit too: its reason goes into an `improvement_history`, and must not buy another try.
+        tried = dict.fromkeys(setup.variants[name].digests)
+        runs = (run for it in tried for run in runs_of(workspace.repository, path, setup.baseline_digest, it))
+        for run in {it.setup.id: it for it in runs}.values():
             if run.setup.id != setup.id:
                 stands = EvidenceRules(workspace, path).stands_against(run, setup, set(reached))
                 earlier.append(as_earlier(run, candidate, stands))
@@ -61,7 +64,12 @@ def earlier_runs(workspace: Workspace, setup: RunSetup, verdict: Verdict | None 
 def _candidates(setup: RunSetup) -> dict[str, str]:
     """The digest of each variant that is an edit, and could be promoted."""
     edits = ((name, it.digests[0]) for name, it in setup.variants.items() if it.digests)
-    return {name: digest for name, digest in edits if digest != setup.baseline.digests[0]}
+    # A test for harm also tries a skill that only moved, or that loads a changed file.
+    return {
+        name: digest
+        for name, digest in edits
+        if digest != setup.baseline_digest or (setup.harm_test and name != BASELINE)
+    }
 
 
 def warnings(
@@ -69,7 +77,7 @@ def warnings(
 ) -> Iterator[str]:
     """`proposals` gives each variant's."""
     names_by_reason: dict[str, list[str]] = {}
-    for name, candidate in _candidates(setup).items() if setup.reachable else ():
+    for name, candidate in _candidates(setup).items() if setup.reachable or setup.harm_test else ():
         proposal = proposals[name]
         own = case_sets.regression_cases(workspace, target, proposal) if proposal else []
         rules = EvidenceRules(workspace, str(setup.path), [SuiteCase.of(it.case, it.origin) for it in own])

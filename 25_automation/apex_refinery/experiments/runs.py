@@ -74,21 +74,8 @@ def file_result(
     commit = will_commit(repository, commit)
     workspace.records.require_readable()
     require_views_in_sync(repository, workspace.views, notify, commit=commit, dry_run=False)
-    verdict = run.verdict()
-    record = _record(workspace, plan, note, run, verdict)
-    head = render_record(repository, record)
-    setup = _setup(plan, note.id)
-    whole = record.replace(
-        scripts=[HashedFile(*it) for it in setup.scripts.items()],
-        earlier_runs=evidence_check.earlier_runs(workspace, setup, verdict),
-        cases=_cases(plan, setup),
-        trials=list(run.trials),
-    )
-    whole = plan.extras.added_to(whole, folder_of(repository.worktree, note.id))
-    stored = fitted(whole, limits.RECORD_BYTES - len(head.text.encode()) - _BYTES_FOR_A_WARNING)
-    if stored.record.warnings != record.warnings:
-        head = render_record(repository, record.replace(warnings=stored.record.warnings))
-    records = [head.replace(text=head.text + stored.text)]
+    result, record = result_record(workspace, plan, note, run)
+    records, verdict = [record], result.verdict
     if transcripts:
         text = "".join(f"{flow.flow(entry)}\n" for entry in read_transcripts(transcripts))
         records.append(
@@ -102,7 +89,29 @@ def file_result(
         records=records,
     )
     save_change(repository, draft, notify, commit=commit)
-    return ExperimentResult(head.path, stored.record, verdict, [])
+    return result
+
+
+def result_record(
+    workspace: Workspace, plan: ExperimentPlan, note: RunNote, run: Run
+) -> tuple[ExperimentResult, NewRecord]:
+    """Nothing is written."""
+    repository, setup = workspace.repository, _setup(plan, note.id)
+    verdict = setup.verdict_of(run)
+    record = _record(workspace, plan, note, run, verdict)
+    head = render_record(repository, record)
+    whole = record.replace(
+        scripts=[HashedFile(*it) for it in setup.scripts.items()],
+        attached=[HashedFile(*it) for it in setup.attached.items()],
+        earlier_runs=evidence_check.earlier_runs(workspace, setup, verdict),
+        cases=_cases(plan, setup),
+        trials=list(run.trials),
+    )
+    whole = plan.extras.added_to(whole, folder_of(repository.worktree, note.id))
+    stored = fitted(whole, limits.RECORD_BYTES - len(head.text.encode()) - _BYTES_FOR_A_WARNING)
+    if stored.record.warnings != record.warnings:
+        head = render_record(repository, record.replace(warnings=stored.record.warnings))
+    return ExperimentResult(head.path, stored.record, verdict, []), head.replace(text=head.text + stored.text)
 
 
 def _setup(plan: ExperimentPlan, id: str) -> RunSetup:
@@ -145,6 +154,7 @@ def _record(
             rounds_reason=redact(spec.rounds_reason),
             guardrails={name: it for name, it in design.guardrails.as_dict().items() if it is not None},
             stopping=design.stopping,
+            harm_test=_setup(plan, note.id).harm_test,
         ),
         runner=to_json(spec.runner),
         judge=to_json(spec.judge) if design.grading == "judge" else None,

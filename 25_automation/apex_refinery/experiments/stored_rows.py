@@ -25,7 +25,8 @@ def fitted(whole: ExperimentRecord, room: int) -> FittedRecord:
     for record in _ever_shorter(whole):
         rows = {"cases": to_builtins(record.cases), "trials": list(map(trial_row, record.trials))}
         rows |= {key: to_builtins(getattr(record, key)) for key in hooks_of_record(record).record_blocks}
-        rows |= {key: to_builtins(it) for key in ("scripts", "earlier_runs") if (it := getattr(record, key))}
+        optional = ("scripts", "attached", "earlier_runs")
+        rows |= {key: to_builtins(it) for key in optional if (it := getattr(record, key))}
         text = "".join(flow.rows(*block) for block in rows.items())
         if len(text.encode()) <= room:
             return FittedRecord(record, text)

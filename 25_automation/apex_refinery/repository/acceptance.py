@@ -84,8 +84,23 @@ def lineage(history: Mapping[str, Acceptance], head: str) -> list[str]:
         if id not in undone and acceptance.undoes is None:
             changes.append(id)
         undone.update(acceptance.undoes or ())
-        id = only_parent(acceptance)
+        id = acceptance.since or only_parent(acceptance)
     return changes
+
+
+def ancestors(history: Mapping[str, Acceptance], starts: Iterable[str]) -> set[str]:
+    """These changes, and all that they build on."""
+    found, pending = set[str](), list(starts)
+    while pending:
+        if (id := pending.pop()) in history and id not in found:
+            found.add(id)
+            pending += history[id].parents
+    return found
+
+
+def starts_of(acceptance: Acceptance) -> list[str]:
+    """The acceptances whose bytes it is compared with, and that a rollback restores."""
+    return [acceptance.since] if acceptance.since else acceptance.parents
 
 
 def only_parent(acceptance: Acceptance) -> str | None:

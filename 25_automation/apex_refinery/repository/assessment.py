@@ -7,7 +7,7 @@ from apex_refinery.engine.cases.case import Case
 from apex_refinery.engine.verdicts.case_changes import movement
 from apex_refinery.repository.coverage import CaseCoverage
 from apex_refinery.repository.evidence import Evidence
-from apex_refinery.repository.evidence_rules import WINS, EvidenceRules
+from apex_refinery.repository.evidence_rules import WINS, EvidenceRules, finds_no_harm
 from apex_refinery.repository.experiment_record import EarlierRun
 from apex_refinery.repository.named_runners import describe
 from apex_refinery.repository.suites import SuiteCase
@@ -15,6 +15,7 @@ from apex_refinery.repository.variant_runs import UNFINISHED, VariantRun, runs_o
 from apex_refinery.repository.workspace import Workspace
 
 NO_EVIDENCE = "no experiment finds exactly these bytes better or fixed"
+NOT_TESTED = "no run of the whole suite finds exactly these bytes free of harm"
 
 
 class UsedRunner(Struct):
@@ -42,10 +43,19 @@ class AssessedRun(Struct):
     """The same for cases that fell by no more than chance could explain."""
     never_passed: int = 0
     """Cases that failed every trial with and without the edit, and so could show no harm."""
+    finds_no_harm: bool = False
+    """It found no gain, and no harm either."""
+    is_harm_test: bool = False
+    attached: tuple[str, ...] = ()
+    """The changed attached files that the runner loaded with the edit."""
 
     @property
     def supports(self) -> bool:
         return self.verdict in WINS and not self.caveat
+
+    def meets(self, level: str) -> bool:
+        """Whether it is enough under the policy level `tested` or `evidence`."""
+        return self.supports or (level == "tested" and self.finds_no_harm and not self.caveat)
 
 
 class Assessment(Struct):
@@ -59,13 +69,13 @@ class Assessment(Struct):
         caveats = {it.id: it.caveat for it in self.runs}
         return [it.replace(caveat=caveats.get(it.id, it.caveat)) for it in evidence]
 
-    @property
-    def objection(self) -> str | None:
-        """Why the edit lacks evidence. None if it has some."""
-        if any(it.supports for it in self.runs):
+    def objection(self, level: str) -> str | None:
+        """Why the edit lacks the evidence that this policy level wants. None if it has it."""
+        if any(it.meets(level) for it in self.runs):
             return None
-        won = next((it for it in self.runs if it.verdict in WINS), None)
-        return f"{NO_EVIDENCE} ({won.id} does not count: {won.caveat})" if won else NO_EVIDENCE
+        lack = NOT_TESTED if level == "tested" else NO_EVIDENCE
+        void = next((it for it in self.runs if it.replace(caveat=None).meets(level)), None)
+        return f"{lack} ({void.id} does not count: {void.caveat})" if void else lack
 
     @property
     def verdict(self) -> str | None:
@@ -74,7 +84,7 @@ class Assessment(Struct):
         is_decided = first and (first.verdict == "worse" or not first.caveat)
         return (
             first.verdict
-            if first and is_decided and first.verdict in (*WINS, "worse", "inconclusive")
+            if first and is_decided and first.verdict in (*WINS, "no-harm", "worse", "inconclusive")
             else None
         )
 
@@ -91,9 +101,9 @@ def assess(
 ) -> Assessment:
     """`evidence` is what `EvidenceIndex` has on these bytes, and `added` the cases that the change brings.
 
-    Today's rules judge only a change that `is_new`.
+    Today's rules judge only a change that `is_new`. With no `baseline`, the edit adds the skill.
     """
-    runs = runs_of(workspace.repository, path, baseline, candidate) if baseline and candidate else []
+    runs = runs_of(workspace.repository, path, baseline, candidate) if candidate else []
     if not runs:
         return Assessment()
     # A case that lost a secret when it was recorded is no longer the case that ran.
@@ -110,7 +120,7 @@ def _assess(
     for run in runs:
         id = run.setup.id
         caveat = caveats.get(id) or (rules.caveat(run) if is_new else None)
-        if run.verdict in WINS and not caveat:
+        if (run.verdict in WINS or finds_no_harm(run)) and not caveat:
             if id not in caveats:
                 caveat = (
                     "it tried this edit with a version bump" if run.is_on_record else "it is not on record"
@@ -123,7 +133,8 @@ def _assess(
 
     def rank(run: AssessedRun) -> tuple[bool, ...]:
         is_void = run.verdict in ("invalid", UNFINISHED)
-        return not run.supports, run.id not in standing, run.verdict != "worse", is_void, bool(run.caveat)
+        counts = not run.supports, not run.meets("tested")
+        return *counts, run.id not in standing, run.verdict != "worse", is_void, bool(run.caveat)
 
     lost = sorted(it.case.id for it in rules.suite.lost) if is_new else []
     return Assessment(tuple(sorted(assessed, key=rank)), tuple(lost))
@@ -171,5 +182,8 @@ def _assessed(rules: EvidenceRules, run: VariantRun, caveat: str | None) -> Asse
         coverage=rules.coverage(setup),
         broken={it.case: movement([it]) for it in run.changes if it.change == "broken"},
         dropped={it.case: movement([it]) for it in run.changes if it.change == "dropped"},
+        finds_no_harm=finds_no_harm(run),
+        is_harm_test=setup.harm_test,
+        attached=tuple(setup.attached),
         never_passed=sum(it.change == "same" and not it.candidate.passed for it in run.changes),
     )

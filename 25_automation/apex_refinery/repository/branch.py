@@ -4,6 +4,7 @@ import os
 from functools import cached_property
 
 from apex_refinery.common.files import content_hash
+from apex_refinery.repository.acceptance import Accepted, accepted_subjects
 from apex_refinery.repository.base_ref import BaseRef
 from apex_refinery.repository.catalog import RECORD_KINDS
 from apex_refinery.repository.git import nul_split, raw_diff_rows
@@ -62,6 +63,14 @@ class Branch:
             for kind in RECORD_KINDS
             for path in filter(repository.catalog[kind].matcher().match, self.before)
         )
+
+    @cached_property
+    def accepted_at_base(self) -> dict[str, Accepted]:
+        return accepted_subjects(self.records_at_base.changes.values())
+
+    def heads_of(self, path: str) -> list[str]:
+        """The subject's latest acceptances at the merge base."""
+        return sorted(self.accepted_at_base[path].heads) if path in self.accepted_at_base else []
 
     @cached_property
     def approvals_ahead(self) -> dict[str, Approval]:

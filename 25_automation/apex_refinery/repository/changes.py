@@ -30,6 +30,7 @@ from apex_refinery.repository.record_types import (
     RedactedFile,
     RejectedDirective,
     StoredRecord,
+    SubjectRef,
     WidgetPatch,
 )
 from apex_refinery.repository.records import Records
@@ -75,6 +76,7 @@ class ChangeDraft:
     """Folders of the untracked state to delete once the change is saved."""
     patches: Sequence[WidgetPatch] = ()
     rejected_directives: Sequence[RejectedDirective] = ()
+    proves: Sequence[SubjectRef] = ()
 
 
 class SavedChange(Struct):

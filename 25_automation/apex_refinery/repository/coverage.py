@@ -35,6 +35,10 @@ def why_unrunnable(case: Case, runner: Options) -> str | None:
     return None if any(check.weight for check in case.checks) else "it has no check that counts"
 
 
+def only_checks_use(case: Case) -> bool:
+    return all(check.needs_skill for check in case.checks if check.weight)
+
+
 def played_as(setup: RunSetup, known: Sequence[SuiteCase]) -> dict[str, list[str]]:
     """By content, the ids under which the run played a case."""
     by_content: dict[str, list[str]] = {}
@@ -63,6 +67,8 @@ def coverage_of(setup: RunSetup, cases: Iterable[SuiteCase], played: dict[str, l
         ids = played.get(each.content, [])
         if ids and (each.case.role != "regression" or guarded.intersection(ids)):
             ran += 1
+        elif setup.baseline_digest is None and only_checks_use(each.case):
+            unrunnable[each.case.id] = "no skill cannot be compared on whether the skill is used"
         elif reason := why_unrunnable(each.case, setup.runners["runner"]):
             unrunnable[each.case.id] = reason
         else:

@@ -53,8 +53,11 @@ class EvidenceIndex:
     def evidence(
         self, path: str, baseline: str | None, candidate: str | None, required: Iterable[str] = ()
     ) -> list[Evidence]:
-        """`required` names the records of the cases that an experiment must have run."""
-        if baseline is None or candidate is None:
+        """`required` names the records of the cases that an experiment must have run.
+
+        With no `baseline`, these are the comparisons with no skill at all.
+        """
+        if candidate is None:
             return []
         ids = [
             id
@@ -101,6 +104,8 @@ def _read_results(repository: Repository, path: str) -> list[_VariantResult]:
     results = []
     for name, variant in others:
         counts = f"{_passed(variant)} trials passed, against {_passed(baseline)}"
+        if record.design.harm_test:
+            counts = f"{_passed(variant)} trials passed"
         is_tuned = (variant.model, variant.settings) != (baseline.model, baseline.settings)
         caveat = "the variant also differs in its model or settings" if is_tuned else None
         evidence = Evidence(record.id, digest, name, "invalid", hypothesis, counts, caveat)

@@ -6,16 +6,19 @@ from functools import cached_property
 from apex_refinery.common import layout
 from apex_refinery.common.text import count, listed
 from apex_refinery.engine.verdicts.case_changes import CaseChange, harm, other_cases
+from apex_refinery.engine.verdicts.suite_verdict import NO_HARM
 from apex_refinery.repository import named_runners
 from apex_refinery.repository.coverage import CaseCoverage, coverage_of, played_as
 from apex_refinery.repository.named_runners import NamedRunners, Options
 from apex_refinery.repository.subjects.kinds import kind_of
 from apex_refinery.repository.subjects.sources import CommittedFiles
 from apex_refinery.repository.suites import SuiteCase, distinct
-from apex_refinery.repository.variant_runs import UNFINISHED, RunSetup, VariantRun
+from apex_refinery.repository.variant_runs import ABSENT, UNFINISHED, RunSetup, VariantRun
 from apex_refinery.repository.workspace import Workspace
 
 WINS = ("better", "fixed")
+# With fewer, a case that goes from always to never passing does not count as broken.
+ROUNDS_TO_SHOW_HARM = 5
 
 
 class EvidenceRules:
@@ -73,6 +76,12 @@ class EvidenceRules:
         for path in self._changed_scripts(setup):
             yield f"it ran with a {path} that is not the base's"
 
+    def objections_to_attached(self, setup: RunSetup) -> Iterator[str]:
+        for path, digest in setup.attached.items():
+            present = self._workspace.attachments.now(path)
+            if digest != (present.digest if present else ABSENT):
+                yield f"it ran with a {path} that has changed since"
+
     def _changed_scripts(self, setup: RunSetup) -> list[str]:
         named = [it for role, it in setup.runners.items() if self.named.names(role, it)]
         paths = [path for options in named for path in named_runners.script_paths(options)]
@@ -88,11 +97,13 @@ class EvidenceRules:
         for objection in (
             *self.objections_to_runners(run.setup, run.variant),
             *self.objections_to_cases(run.setup),
+            *self.objections_to_attached(run.setup),
         ):
             return objection
         if run.verdict in WINS and run.verdict_today not in WINS:
             return f"today's verdict rules find it {run.verdict_today}"
-        return self._never_graded(run) or self.harm_to_suite(run) if run.verdict in WINS else None
+        is_favourable = run.verdict in WINS or finds_no_harm(run)
+        return self._never_graded(run) or self.harm_to_suite(run) if is_favourable else None
 
     def _held(self, setup: RunSetup) -> dict[str, SuiteCase]:
         """The base's cases, by the ids under which the run played them."""
@@ -111,6 +122,8 @@ class EvidenceRules:
 
     def harm_to_suite(self, run: VariantRun) -> str | None:
         """On the base's cases alone, so that neither added cases nor a gain on the targets can hide it."""
+        if run.setup.harm_test:  # It replays only what failed, so only its own tests are fair.
+            return None
         design, held = run.setup.design, self._held(run.setup)
         changes = [it for it in run.changes if it.case in held]
         # The level allows for a run that was looked at early.
@@ -124,8 +137,13 @@ class EvidenceRules:
         """Whether `other` keeps a run with this set-up, and one of these verdicts, from counting."""
         if other.verdict_today == "invalid" or any(self.objections_to_runners(other.setup, other.variant)):
             return False
+        if other.setup.attached != setup.attached and any(self.objections_to_attached(other.setup)):
+            return False  # It tried other bytes.
         if other.verdict_today == "worse" or self.harm_to_suite(other):
             return True
+        if verdicts.isdisjoint(WINS):  # The run claims only that it found no harm.
+            is_in_doubt = other.setup.harm_test and other.verdict_today == "inconclusive"
+            return is_in_doubt or (other.verdict_today != UNFINISHED and _broke_a_case(other))
         return other.verdict_today == "inconclusive" and self._was_the_first_try(other.setup, setup, verdicts)
 
     def _was_the_first_try(self, other: RunSetup, setup: RunSetup, verdicts: set[str]) -> bool:
@@ -135,6 +153,19 @@ class EvidenceRules:
         kept = played_as(setup, self._known).keys() & {it.content for it in self._known}
         is_same_suite = kept <= played_as(other, self._known).keys()
         return is_same_suite and _runner_of(other) == _runner_of(setup) and verdicts <= other.reachable
+
+
+def finds_no_harm(run: VariantRun) -> bool:
+    """An experiment that found no gain does so too, if it was large enough to show a broken case."""
+    design = run.setup.design
+    if run.setup.harm_test or run.verdict_today != "inconclusive":
+        return run.verdict_today == NO_HARM
+    is_large = design.deterministic or (design.rounds >= ROUNDS_TO_SHOW_HARM and not design.stops_early)
+    return is_large and design.claims_quality and run.is_eligible and not _broke_a_case(run)
+
+
+def _broke_a_case(run: VariantRun) -> bool:
+    return any(it.change == "broken" for it in run.changes)
 
 
 def _came_before(first: RunSetup, second: RunSetup) -> bool:

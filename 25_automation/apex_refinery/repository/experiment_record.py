@@ -37,6 +37,8 @@ class RecordedDesign(Struct, omit_defaults=True):
     rounds_reason: str
     guardrails: dict[str, Real]
     stopping: Stopping = "fixed"
+    harm_test: bool = False
+    """Whether it played the trials of `apex test`, and looked only for harm."""
 
 
 class RecordedSideEffects(Struct):
@@ -175,6 +177,8 @@ class ExperimentRecord(StoredRecord):
     protected_cases: list[str] = []
     scripts: list[HashedFile] = []
     """The repository's files that its runners named."""
+    attached: list[HashedFile] = []
+    """The changed attached files that the runner loaded with the edit."""
     earlier_runs: list[EarlierRun] = []
     cases: list[RecordedCase] = []
     trials: list[Trial] = []
@@ -186,4 +190,5 @@ class ExperimentRecord(StoredRecord):
     @property
     def most_trials(self) -> int:
         """A run that stopped early has fewer."""
-        return len(self.variants) * len(self.cases) * self.design.rounds
+        planned = len(self.variants) * len(self.cases) * self.design.rounds
+        return len(self.trials) if self.design.harm_test else planned

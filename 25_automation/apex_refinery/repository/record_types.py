@@ -68,6 +68,8 @@ class Acceptance(Struct, omit_defaults=True):
     approval: str = ""
     verdict: str = ""
     """For a direct edit: what experiments had found of these bytes, if any had."""
+    since: str = ""
+    """The earlier acceptance that it was tried against, where that is not its only parent."""
 
 
 class WidgetPatch(Struct):
@@ -107,6 +109,8 @@ class ChangeRecord(StoredRecord):
     rejected_directives: list[RejectedDirective] = []
     redacts: list[RedactedFile] = []
     redacts_rows: list[str] = []
+    proves: list[SubjectRef] = []
+    """The moves, deletions and attached files that `apex prove` filed a reason for."""
 
 
 class HashedFile(Struct):

@@ -145,6 +145,10 @@ class Records:
         addressed = {id for proposal in self.proposals.values() for id in proposal.mistakes}
         return [mistake for id, mistake in self.mistakes.items() if id not in addressed]
 
+    def is_proven(self, proposal: str) -> bool:
+        """Whether `apex prove` filed it, for an edit that is already in the working tree."""
+        return any(it.action == "prove" for it in self.naming.get(proposal, {}).values())
+
     def drafts_of(self, proposal: str) -> list[str]:
         """The proposal, and then each one that it supersedes, except one that was kept by hand."""
         ids = [proposal]

@@ -1,6 +1,7 @@
 """An experiment's verdict, recomputed from its record."""
 
 from apex_refinery.engine.verdicts.design import Design, Guardrails
+from apex_refinery.engine.verdicts.suite_verdict import decide_harm
 from apex_refinery.engine.verdicts.verdict import Verdict, decide
 from apex_refinery.repository.experiment_record import ExperimentRecord
 
@@ -31,8 +32,11 @@ def recomputed(record: ExperimentRecord) -> tuple[Verdict | None, str | None]:
     rules = record.design.method
     if rules == 1 and record.design.stopping == "early":
         return None, "it names version 1 of the verdict rules, which cannot stop early"
+    if rules == 1 and record.design.harm_test:
+        return None, "it names version 1 of the verdict rules, which has no test for harm"
     try:
-        verdict = decide(design_of(record), record.trials, record.controls, rules)
+        played = design_of(record), record.trials, record.controls
+        verdict = decide_harm(*played) if record.design.harm_test else decide(*played, rules)
     except (TypeError, ValueError, ArithmeticError) as error:
         return None, f"no verdict can be computed from it ({error})"
     for key in ("verdict", "winner", "leader"):

@@ -5,7 +5,8 @@ from itertools import chain
 from typing import TYPE_CHECKING
 
 from apex_refinery.common.structs import Struct
-from apex_refinery.repository.acceptance import digest_before, lineage, only_parent
+from apex_refinery.common.text import listed
+from apex_refinery.repository.acceptance import ancestors, digest_before, lineage, only_parent, starts_of
 from apex_refinery.repository.evidence import Evidence
 from apex_refinery.repository.policy.approvers import objections_to_approver
 from apex_refinery.repository.policy.policies import Policy
@@ -31,6 +32,8 @@ class SubjectChange(Struct):
     """The locked sections that it changes."""
     new_cases: "Sequence[Case]" = ()
     """Those of its regression cases that have no record yet."""
+    is_superseded: bool = False
+    """A later change of the same branch was tried against the base, and answers for the evidence of both."""
 
     @property
     def covers(self) -> str:
@@ -53,7 +56,44 @@ class SubjectChange(Struct):
 
     @property
     def baseline(self) -> str | None:
-        return digest_before(self.history, self.parents)
+        return digest_before(self.history, starts_of(self.accepted))
+
+    @property
+    def _tried_edit(self) -> tuple[str, str | None, str | None]:
+        """The path, baseline and candidate of a run that tried it. No candidate where none could have."""
+        accepted, history, starts = self.accepted, self.history, starts_of(self.accepted)
+        if accepted.moved_from:
+            history, starts = self.workspace.histories.get(accepted.moved_from, {}), self._parents_of_move()
+        is_unclear = len({history[id].digest if id in history else id for id in starts}) > 1
+        is_lost = not history.keys() >= set(starts)
+        return (
+            accepted.path,
+            digest_before(history, starts),
+            None if is_unclear or is_lost else accepted.digest,
+        )
+
+    @property
+    def _change_id(self) -> str | None:
+        """None until it is on record."""
+        return next((id for id, it in self.history.items() if it is self.accepted), None)
+
+    def _parents_of_move(self) -> list[str]:
+        origin, workspace = self.accepted.moved_from, self.workspace
+        if departure := workspace.histories.get(origin, {}).get(self._change_id or ""):
+            return departure.parents
+        return list(workspace.accepted[origin].heads) if origin in workspace.accepted else []
+
+    def _arrival(self) -> "SubjectChange | None":
+        """Where the subject went, if this is the first half of a move."""
+        workspace, own = self.workspace, self.accepted
+        if own.digest is not None:
+            return None
+        if id := self._change_id:
+            arrivals = [it for it in workspace.records.changes[id].accepts if it.moved_from == own.path]
+        else:
+            moved = (it.subject for it in workspace.pending if it.moved_from == own.path and it.subject)
+            arrivals = [own.replace(path=it.path, digest=it.digest, moved_from=own.path) for it in moved]
+        return self.replace(accepted=arrivals[0]) if arrivals else None
 
     @property
     def proposers(self) -> list[str | None]:
@@ -94,7 +134,7 @@ class SubjectChange(Struct):
 
     @property
     def _needs_evidence(self) -> bool:
-        return self.policy.level == "evidence" and self.covers != "rollback"
+        return self.policy.needs_trials and self.covers != "rollback" and not self.is_superseded
 
     def evidence(self) -> list[Evidence]:
         """The results that an approval cites. `assessment` says whether they count."""
@@ -102,10 +142,9 @@ class SubjectChange(Struct):
         earlier = (self.history[id] for parent in self.parents for id in lineage(self.history, parent))
         kept = {id for acceptance in earlier for id in acceptance.cases} - records.decisions.retired_cases
         index = self.workspace.proof
-        found = index.evidence(self.accepted.path, self.baseline, self.accepted.digest, kept)
+        found = index.evidence(*self._tried_edit, kept)
         # What was promoted stays proven, whatever becomes of the skills that a process binds.
-        is_recorded = any(it is self.accepted for it in self.history.values())
-        return found if is_recorded else list(map(index.as_of_now, found))
+        return found if self._change_id else list(map(index.as_of_now, found))
 
     def assessment(self, *, is_new: bool = True) -> "Assessment":
         """Today's rules judge a new change. One that has already been merged is only described."""
@@ -113,8 +152,28 @@ class SubjectChange(Struct):
 
         accepted, records = self.accepted, self.workspace.records
         recorded = (self.workspace.suites.recorded(id) for id in accepted.cases if id in records.cases)
-        edit = (accepted.path, self.baseline, accepted.digest)
-        return assess(self.workspace, *edit, self.evidence(), chain(recorded, self.new_cases), is_new=is_new)
+        added = chain(recorded, self.new_cases)
+        return assess(self.workspace, *self._tried_edit, self.evidence(), added, is_new=is_new)
+
+    def lack_of_evidence(self, level: str) -> str | None:
+        """What the policy level `tested` or `evidence` misses."""
+        accepted = self.accepted
+        if accepted.kind != ATTACHED:
+            return (self._arrival() or self).assessment().objection(level)
+        if level == "evidence":
+            is_proven = not self.assessment().objection(level)
+            return (
+                None
+                if is_proven
+                else f"no experiment on {accepted.name} itself finds these bytes better or fixed"
+            )
+        from apex_refinery.repository.attached_evidence import runs_with
+
+        runs = runs_with(self.workspace, accepted.path, accepted.digest)
+        lacking = [path for path, run in runs.items() if not (run and run.meets(level))]
+        if runs and not lacking:
+            return None
+        return f"no run of {listed(lacking, 3) or 'a skill'} with this {accepted.name} finds it free of harm"
 
     def rejections(self) -> list[Approval]:
         """Standing rejections of this proposal, or of the same bytes under another."""
@@ -144,10 +203,8 @@ class SubjectChange(Struct):
             needs["locked"] = (
                 f"it takes {section} away from {self.accepted.path}" if is_gone else f"it changes {section}"
             )
-        if self._needs_evidence and (objection := self.assessment().objection):
-            needs["evidence"] = objection
-            if self.accepted.kind == ATTACHED:
-                needs["evidence"] = f"no experiment on {name} itself finds these bytes better or fixed"
+        if self._needs_evidence and (lack := self.lack_of_evidence(policy.level)):
+            needs["evidence"] = lack
         if rejections := self.rejections():
             needs["rejection"] = f"it was rejected in {rejections[0].id}"
         return needs
@@ -163,6 +220,8 @@ class SubjectChange(Struct):
             yield f"it covers the {approval.covers} {approval.target or 'of other bytes'}"
         if (approval.subject.digest, approval.parents) != (self.baseline, self.parents):
             yield "it was given on another baseline"
+        if accepted.since and accepted.since not in ancestors(self.history, self.parents):
+            yield f"it was tried against {accepted.since}, which it does not build on"
         if approval.candidate != accepted.digest:
             yield "it was given for other bytes"
         if approval.cases != accepted.cases:
@@ -175,16 +234,18 @@ class SubjectChange(Struct):
         yield from objections_to_approver(self.workspace.repository, self.policy, approval, self.proposers)
         for id in sorted(set(self.reverted_promotions).difference(approval.after)):
             yield f"it was given before the promotion {id} was reverted"
-        evidence = self.assessment().applied_to(self.evidence()) if self._needs_evidence else self.evidence()
-        cited = [it.supports for it in evidence if it.cited in approval.evidence]
+        cited = [it.id for it in self.evidence() if it.cited in approval.evidence]
         if len(cited) < len(approval.evidence):
             yield "the evidence that it cites is gone, has changed, or is for other bytes"
         for waiver, reason in self.needs_override().items():
             # A rejection that an approval overrules no longer stands, so one that stands came later.
             if waiver == "rejection" or waiver not in approval.waives:
                 yield reason + ("" if waiver == "rejection" else ", and it holds no override")
-        if self._needs_evidence and not any(cited) and "evidence" not in approval.waives:
-            yield "it cites no supporting evidence"
+        # An attached file and the first half of a move rest on the results of other subjects.
+        has_own_runs = self.accepted.digest and (self.accepted.kind != ATTACHED or self.evidence())
+        if self._needs_evidence and has_own_runs and "evidence" not in approval.waives:
+            if not any(it.id in cited and it.meets(self.policy.level) for it in self.assessment().runs):
+                yield "it cites no supporting evidence"
 
     def lapses(self, approval: Approval) -> list[str]:
         """Why the approval cannot be used now. Evidence that came after it counts as a change."""
@@ -217,6 +278,6 @@ class SubjectChange(Struct):
         undone, parent = self.accepted.undoes or [], only_parent(self.accepted)
         if not (undone and parent and lineage(self.history, parent)[: len(undone)] == undone):
             return False
-        earlier = digest_before(self.history, self.history[undone[-1]].parents)
+        earlier = digest_before(self.history, starts_of(self.history[undone[-1]]))
         is_same_kind = self.accepted.kind == self.history[parent].kind
         return self.action == "rollback" and is_same_kind and earlier == self.accepted.digest

@@ -6,10 +6,11 @@ from typing import Any
 
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.structs import Struct
-from apex_refinery.engine.scheduler.history import read_run
+from apex_refinery.engine.scheduler.history import Run, read_run
 from apex_refinery.engine.verdicts.case_changes import CaseChange
 from apex_refinery.engine.verdicts.design import VERDICT_RULES, Design
 from apex_refinery.engine.verdicts.power import can_show_better, can_show_fixed
+from apex_refinery.engine.verdicts.suite_verdict import decide_harm
 from apex_refinery.engine.verdicts.verdict import Verdict, decide
 from apex_refinery.repository import run_folders
 from apex_refinery.repository.experiment_record import EarlierRun, ExperimentRecord, RecordedVariant
@@ -17,6 +18,8 @@ from apex_refinery.repository.repository import Repository
 from apex_refinery.repository.results import design_of, recomputed
 
 UNFINISHED = "unfinished"
+ABSENT = "absent"
+"""In place of the digest of an attached file that was deleted."""
 
 
 class TriedVariant(Struct):
@@ -43,6 +46,17 @@ class RunSetup(Struct):
     """Each case's `content_of`, by id. Empty in results of the first release."""
     protected_cases: list[str] = []
     earlier: list[EarlierRun] = []
+    harm_test: bool = False
+    attached: dict[str, str] = {}
+    """The digest of each changed attached file that the runner loaded with the edit."""
+
+    @property
+    def baseline_digest(self) -> str | None:
+        """None where the baseline is no skill at all."""
+        return next(iter(self.baseline.digests), None)
+
+    def verdict_of(self, run: Run) -> Verdict:
+        return decide_harm(run.design, run.trials, run.controls) if self.harm_test else run.verdict()
 
     @property
     def baseline(self) -> TriedVariant:
@@ -51,15 +65,17 @@ class RunSetup(Struct):
     @property
     def reachable(self) -> set[str]:
         """The winning verdicts that its design allows."""
+        if self.harm_test:
+            return set()
         tests = {"better": can_show_better, "fixed": can_show_fixed}
         return {verdict for verdict, can_show in tests.items() if can_show(self.design)}
 
     def is_tuned(self, variant: str) -> bool:
         return self.variants[variant].replace(digests=self.baseline.digests) != self.baseline
 
-    def variant_with(self, path: str, baseline: str, candidate: str) -> str | None:
+    def variant_with(self, path: str, baseline: str | None, candidate: str) -> str | None:
         """The one that tried this edit, if any did. One that differs in nothing else is preferred."""
-        if self.path != path or self.baseline.digests[:1] != [baseline]:
+        if self.path != path or self.baseline_digest != baseline:
             return None
         names = (it for it in self.design.variants[1:] if candidate in self.variants[it].digests)
         return min(names, key=lambda it: (self.is_tuned(it), it), default=None)
@@ -74,9 +90,10 @@ class VariantRun(Struct):
     counts: str = "no trial has run"
     changes: tuple[CaseChange, ...] = ()
     is_on_record: bool = False
+    is_eligible: bool = True
 
 
-def runs_of(repository: Repository, path: str, baseline: str, candidate: str) -> list[VariantRun]:
+def runs_of(repository: Repository, path: str, baseline: str | None, candidate: str) -> list[VariantRun]:
     """By id, which says nothing about their order."""
     runs = (
         *_on_record(repository, path, baseline, candidate),
@@ -85,7 +102,9 @@ def runs_of(repository: Repository, path: str, baseline: str, candidate: str) ->
     return sorted(runs, key=lambda it: it.setup.id)
 
 
-def _on_record(repository: Repository, path: str, baseline: str, candidate: str) -> Iterator[VariantRun]:
+def _on_record(
+    repository: Repository, path: str, baseline: str | None, candidate: str
+) -> Iterator[VariantRun]:
     for id, facts in repository.records.experiments.items():
         if (facts.subject.path, facts.digests[0]) == (path, baseline):
             record = repository.read_record(ExperimentRecord, id)
@@ -105,17 +124,19 @@ def _with_recorded_verdict(run: VariantRun, record: ExperimentRecord) -> Variant
     return _with_verdict(run, today).replace(verdict=run.verdict)
 
 
-def _remembered(repository: Repository, path: str, baseline: str, candidate: str) -> Iterator[VariantRun]:
+def _remembered(
+    repository: Repository, path: str, baseline: str | None, candidate: str
+) -> Iterator[VariantRun]:
     for folder, setup in run_folders.remembered(repository.worktree, RunSetup):
         variant = setup.variant_with(path, baseline, candidate)
         if variant and setup.id not in repository.records.experiments:
             with suppress(ApexError):  # A damaged log says nothing.
                 if (played := read_run(folder)) and played.trials:
-                    verdict = played.verdict()
+                    verdict = setup.verdict_of(played)
                     run = _with_verdict(VariantRun(setup, variant), verdict)
-                    yield (
-                        run if verdict.complete else run.replace(verdict=UNFINISHED, verdict_today=UNFINISHED)
-                    )
+                    # A break that a test for harm has settled stands, even if the run was then cut off.
+                    is_decided = verdict.complete or (setup.harm_test and verdict.verdict == "worse")
+                    yield run if is_decided else run.replace(verdict=UNFINISHED, verdict_today=UNFINISHED)
 
 
 def _with_verdict(run: VariantRun, verdict: Verdict) -> VariantRun:
@@ -123,7 +144,10 @@ def _with_verdict(run: VariantRun, verdict: Verdict) -> VariantRun:
     sides = (verdict.variants[it] for it in (run.variant, run.setup.design.variants[0]))
     own, baseline = (f"{it.passed:,} of {it.passed + it.failed:,}" for it in sides)
     counts = f"{own} trials passed, against {baseline}"
-    return run.replace(verdict=found.verdict, verdict_today=found.verdict, counts=counts, changes=found.cases)
+    if run.setup.harm_test:  # Only doubtful cases are played on the baseline, so the totals do not compare.
+        counts = f"{own} trials passed. {' '.join(verdict.reasons[:3]).removesuffix('.')}"
+    run = run.replace(counts=counts, changes=found.cases, is_eligible=found.eligible)
+    return run.replace(verdict=found.verdict, verdict_today=found.verdict)
 
 
 def _setup_of(repository: Repository, record: ExperimentRecord) -> RunSetup:
@@ -139,6 +163,8 @@ def _setup_of(repository: Repository, record: ExperimentRecord) -> RunSetup:
         contents={it.id: it.content for it in record.cases if it.content},
         protected_cases=record.protected_cases,
         earlier=record.earlier_runs,
+        harm_test=record.design.harm_test,
+        attached={it.path: it.sha256 for it in record.attached},
     )
 
 

@@ -95,6 +95,15 @@ class Workspace:
         base = self.base or open_default_base(self.repository)
         return self.branch_changes or (Branch(base, self.files) if base else None)
 
+    def presume_base(self, reference: str | None) -> None:
+        """Compare with `reference` in place of the default branch. Call it before anything else."""
+        from apex_refinery.repository.branch import Branch
+
+        if reference is not None:
+            base = open_base(self.repository, reference)
+            self.presumed_branch = Branch(base, self.files)
+            self.attachments = Attachments(self.inventory, self.accepted, base)
+
     @cached_property
     def suites(self) -> "Suites":
         from apex_refinery.repository.suites import Suites

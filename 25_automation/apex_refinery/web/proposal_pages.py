@@ -52,7 +52,8 @@ def _values(workspace: Workspace, shown: Dossier) -> dict[str, object]:
     summary = shown.summary
     trusted = [it.id for it in shown.evidence if it.verdict != "invalid"]
     results = {id: reports.result_of(workspace, id) for id in trusted}
-    plotted = list(results.items())[:_MOST_PLOTTED]
+    # A test for harm plays the baseline only where the edit failed, so its rates do not compare.
+    plotted = [it for it in results.items() if not it[1].record.design.harm_test][:_MOST_PLOTTED]
     by_people = {id: it for id, it in results.items() if it.record.design.grading == "human"}
     facts = evidence_facts(summary, shown.evidence, none="")
     if summary.run and any(it.id == summary.run.id for it in shown.evidence):
@@ -107,6 +108,6 @@ def _receipt(decided: Decided) -> str:
     where = f" on the new branch {decided.branch}" if decided.branch else ""
     kept = f"Committed{where} as {decided.commit[:10]}." if decided.commit else "Not committed."
     said = f"{decided.decision.capitalize()}{how}: {decided.id}."
-    is_applied_next = (decided.decision, decided.covers) == ("approved", "proposal")
+    is_applied_next = (decided.decision, decided.covers) == ("approved", "proposal") and not decided.change
     then = f" To apply it: `apex promote {decided.target}`" * is_applied_next
     return f"{said} {kept if decided.created else 'It was on record already.'}{then}"

@@ -1,10 +1,17 @@
-"""`apex approve` and `apex reject`. Neither touches a subject."""
+"""`apex approve` and `apex reject`. Approving an edit that `apex prove` filed also accepts it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from apex_refinery.changes.approval.request import ApprovalRequest, ApprovalTarget, approval_target, open_for
+from apex_refinery.changes.approval.proven_edits import ProvenEdits
+from apex_refinery.changes.approval.request import (
+    ApprovalRequest,
+    ApprovalTarget,
+    approval_target,
+    is_about_rules,
+    open_for,
+)
 from apex_refinery.changes.authority import approval_record
 from apex_refinery.changes.promotion import candidates
 from apex_refinery.changes.proposals.request import clean_text, require_reason
@@ -13,7 +20,7 @@ from apex_refinery.common.errors import ApexError, Refusal
 from apex_refinery.common.redaction import redact
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import one_line
-from apex_refinery.repository.changes import ChangeDraft, save_change, will_commit
+from apex_refinery.repository.changes import ChangeDraft, NewRecord, save_change, will_commit
 from apex_refinery.repository.policy import signatures
 from apex_refinery.repository.policy.approvers import objections_to_approver
 from apex_refinery.repository.record_types import Approval, ProposalRecord
@@ -47,21 +54,70 @@ class Decided(Struct):
     created: bool
     commit: str | None = None
     branch: str | None = None
+    change: str | None = None
+    """The change that accepted a proven edit."""
 
 
 def approve(folder: Path, wanted: ApprovalRequest | str, decision: Decision, notify: Notify) -> Decided:
     request = ApprovalRequest(wanted) if isinstance(wanted, str) else wanted
-    with open_for(folder, request, notify, to_write=True) as workspace:
-        target = approval_target(workspace, request, folder)
-        if decision.seal not in (None, target.seal()):
-            raise Refusal(
-                f"Something about {target.title} changed while you were looking.", "Look again, then decide."
-            )
-        target.require_eligible(workspace.repository.worktree.author())
-        reason, override = _reasons(target, decision, notify)
-        stated = {"approver": _approver(workspace), "reason": reason, "override_reason": override}
-        approvals = [_signed(workspace, target, it.replace(**stated), decision.key) for it in target.unsigned]
-        return _file(workspace, approvals, decision.commit, notify)
+    return approve_all(folder, {request: decision.seal}, decision, notify)[0]
+
+
+def approve_all(
+    folder: Path, seals: Mapping[ApprovalRequest, str | None], decision: Decision, notify: Notify
+) -> list[Decided]:
+    """Nothing is written unless the policy accepts every approval. The requests share one base."""
+    first = next(iter(seals))
+    if len(seals) > 1 and any(map(is_about_rules, seals)):
+        raise ApexError("Looser rules are approved on their own.", "Run `apex approve apex.yaml` first.")
+    with open_for(folder, first, notify, to_write=True) as workspace:
+        targets = [_as_shown(workspace, it, seal, folder) for it, seal in seals.items()]
+        is_any_override = any(it.overrides_needed() for it in targets)
+        # An override is recorded only for those that need one.
+        plain = decision.replace(override_reason=None) if is_any_override else decision
+        signed = [
+            _approvals(workspace, it, decision if it.overrides_needed() else plain, notify) for it in targets
+        ]
+        commit = will_commit(workspace.as_written, decision.commit)
+        require_sound_repository(workspace, "approval")
+        proven, decided = (
+            ProvenEdits(workspace.as_written, first.base, notify, commit=commit),
+            list[Decided](),
+        )
+        for target, approvals in zip(targets, signed, strict=True):
+            if target.proven_reason:
+                landing = proven.accept(target, approvals)
+                done = _decided(
+                    approval_record(workspace.as_written, approvals[-1]),
+                    approvals[-1],
+                    is_new=bool(landing.change),
+                )
+                decided.append(done.replace(**landing.as_dict()))
+            else:
+                decided.append(
+                    _file(proven.fresh_workspace() if decided else workspace, approvals, commit, notify)
+                )
+        return decided
+
+
+def _as_shown(
+    workspace: Workspace, request: ApprovalRequest, seal: str | None, folder: Path
+) -> ApprovalTarget:
+    target = approval_target(workspace, request, folder)
+    if seal not in (None, target.seal()):
+        raise Refusal(
+            f"Something about {target.title} changed while you were looking.", "Look again, then decide."
+        )
+    target.require_eligible(workspace.repository.worktree.author())
+    return target
+
+
+def _approvals(
+    workspace: Workspace, target: ApprovalTarget, decision: Decision, notify: Notify
+) -> list[Approval]:
+    reason, override = _reasons(target, decision, notify)
+    stated = {"approver": _approver(workspace), "reason": reason, "override_reason": override}
+    return [_signed(workspace, target, it.replace(**stated), decision.key) for it in target.unsigned]
 
 
 def reject(folder: Path, typed: str, decision: Decision, notify: Notify) -> Decided:
@@ -138,19 +194,7 @@ def _file(
     records = [approval_record(repository, it) for it in approvals]
     new = [it for it in records if it.id not in repository.records.approvals]
     about, override = last.subject, last.override_reason
-    decided = Decided(
-        id=records[-1].id,
-        path=records[-1].path,
-        decision=last.decision,
-        covers=last.covers,
-        target=last.target,
-        subject=about.path,
-        baseline=about.digest,
-        candidate=last.candidate,
-        signed=bool(last.signature),
-        override=bool(override),
-        created=bool(new),
-    )
+    decided = _decided(records[-1], last, is_new=bool(new))
     if not new:
         return decided
     require_views_in_sync(repository, present_views(repository), notify, commit=commit, dry_run=False)
@@ -161,3 +205,19 @@ def _file(
     draft = ChangeDraft(action, f"{action} {what}", summary, about.path, new, override=bool(override))
     saved = save_change(repository, draft, notify, commit=commit)
     return decided.replace(commit=saved.commit, branch=saved.branch)
+
+
+def _decided(record: NewRecord, approval: Approval, *, is_new: bool) -> Decided:
+    return Decided(
+        id=record.id,
+        path=record.path,
+        decision=approval.decision,
+        covers=approval.covers,
+        target=approval.target,
+        subject=approval.subject.path,
+        baseline=approval.subject.digest,
+        candidate=approval.candidate,
+        signed=bool(approval.signature),
+        override=bool(approval.override_reason),
+        created=is_new,
+    )

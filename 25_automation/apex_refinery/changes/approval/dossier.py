@@ -72,6 +72,8 @@ class Dossier(Struct):
     remedy: str | None = None
     seal: str = ""
     """A hash of what is shown. Pass it back with the decision, to approve only that."""
+    is_proven: bool = False
+    """`apex prove` filed it, so approving also accepts it."""
 
 
 def queue(folder: Path, notify: Notify) -> list[Row]:
@@ -83,7 +85,7 @@ def queue(folder: Path, notify: Notify) -> list[Row]:
 def dossier(folder: Path, wanted: ApprovalRequest | str, notify: Notify) -> Dossier:
     request = ApprovalRequest(wanted) if isinstance(wanted, str) else wanted
     with open_for(folder, request, notify) as workspace:
-        if id := proposal_in(workspace, request):
+        if id := proposal_in(workspace, request, folder):
             return _of_proposal(workspace, id)
         return _of_target(workspace, approval_target(workspace, request, folder))
 
@@ -106,13 +108,15 @@ def _of_proposal(workspace: Workspace, id: str) -> Dossier:
     rejections = (it for it in workspace.records.decisions.rejections if it.target == id)
     notes = (*shown.notes, *(f"Rejected by {it.approver}: {it.reason}" for it in rejections))
     status = workspace.status_of(workspace.records.proposals[id])
-    return shown.replace(notes=notes, proposal=document, status=status)
+    return shown.replace(
+        notes=notes, proposal=document, status=status, is_proven=workspace.records.is_proven(id)
+    )
 
 
 def _as_it_was_filed(workspace: Workspace, record: ProposalRecord, shown: Dossier) -> Dossier:
     """A proposal that cannot be approved is still shown, against the text that it was filed on."""
     about = record.subject
-    if not (record.edit and about.path):
+    if not (record.edit and about.path and about.digest):
         return shown
     with suppress(ApexError):
         if base := PastVersions(workspace.inventory, about.kind, about.path).find(about.digest):
@@ -155,6 +159,7 @@ def _of_target(workspace: Workspace, target: ApprovalTarget) -> Dossier:
         needs_override=tuple(target.overrides_needed()),
         needs_signature=any(it.allowed_signers for it in target.policies),
         seal=target.seal(),
+        is_proven=bool(target.proven_reason),
     )
     try:
         target.require_eligible(workspace.repository.worktree.author())

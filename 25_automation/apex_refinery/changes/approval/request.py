@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import Literal
 
 from apex_refinery.changes.authority import approval_of, with_locks
-from apex_refinery.changes.direct_edits import acceptances, named_drifts
-from apex_refinery.changes.promotion import candidates, rewrites
+from apex_refinery.changes.direct_edits import acceptances, named_drifts, named_subject
+from apex_refinery.changes.promotion import candidates, proven, rewrites
 from apex_refinery.changes.promotion.candidates import find_proposal
 from apex_refinery.changes.promotion.rollback import plan_rollback
+from apex_refinery.changes.provenance.evidence_summary import loader_notes
 from apex_refinery.checks import rule_changes
 from apex_refinery.common import layout
 from apex_refinery.common.errors import ApexError, Refusal
@@ -30,6 +31,7 @@ from apex_refinery.repository.repository import Repository
 from apex_refinery.repository.session import Notify, settled_worktree
 from apex_refinery.repository.subject_change import SubjectChange
 from apex_refinery.repository.subjects.candidate import Candidate
+from apex_refinery.repository.subjects.manifests import VersionBump
 from apex_refinery.repository.subjects.names import exactly_named
 from apex_refinery.repository.subjects.past import PastVersions, SubjectVersion
 from apex_refinery.repository.views.ledger import row_of
@@ -49,6 +51,8 @@ class ApprovalTarget(Struct):
     after: Candidate = _NO_FILES
     cases: Sequence[str] = ()
     notes: Sequence[str] = ()
+    proven_reason: str | None = None
+    """Set if `apex prove` filed it. Approving then accepts it too, as its bytes are already in place."""
 
     def seal(self) -> str:
         documents = (it.as_document().items() for it in self.unsigned)
@@ -72,7 +76,13 @@ def proposal_target(workspace: Workspace, id: str) -> ApprovalTarget:
     candidates.require_approvable(workspace, record)
     prepared = candidates.prepare(workspace, record)
     candidates.require_no_activation(prepared)
-    target = _of_rewrite(id, prepared.change, prepared.before, prepared.after)
+    target = _of_rewrite(id, prepared.change, prepared.before, prepared.after, prepared.version_bumps())
+    if prepared.is_proven:
+        subject = prepared.source.subject
+        loaded = workspace.attachments.graph.loaded(subject.path)
+        attached = [it for it in workspace.pending if it.is_attached and it.path in loaded]
+        target = target.replace(cases=prepared.case_names, proven_reason=record.failure)
+        return _with_attached(workspace, target, subject.prefix, attached)
     is_prose = record.regression_test and not prepared.case_names
     note = f"No case will guard this fix. To add one: `apex cases add SKILL --proposal {id} ...`."
     return target.replace(cases=prepared.case_names, notes=[note] if is_prose else [])
@@ -80,7 +90,8 @@ def proposal_target(workspace: Workspace, id: str) -> ApprovalTarget:
 
 def _rollback(workspace: Workspace, id: str) -> ApprovalTarget:
     change, present, earlier, later = plan_rollback(workspace, id, None)
-    target = _of_rewrite(f"the rollback of {id}", change, present, earlier.content)
+    bumps = rewrites.plugin_version_bumps(workspace, present.subject)
+    target = _of_rewrite(f"the rollback of {id}", change, present, earlier.content, bumps)
     return target.replace(notes=[f"It also undoes {it}." for it in later])
 
 
@@ -92,11 +103,17 @@ def _direct_edit(workspace: Workspace, typed: str, folder: Path) -> ApprovalTarg
             "To approve a proposal, give its id: `apex list proposals` shows them.",
         )
     named, *attached = drifts
-    target = _of_drift(workspace, named)
+    target = _of_drift(workspace, named).replace(proven_reason=proven.filed_reason(workspace, named))
     # Beside a skill's own files, an attached one goes by the path that leads to it from the skill.
     start = named.subject.prefix if named.subject and not named.is_attached else ""
     if named.is_attached and attached:
         target = _with_names_from(start, named, target)
+    return _with_attached(workspace, target, start, attached)
+
+
+def _with_attached(
+    workspace: Workspace, target: ApprovalTarget, start: str, attached: list[Drift]
+) -> ApprovalTarget:
     for drift in attached:
         other = _with_names_from(start, drift, _of_drift(workspace, drift))
         target = target.replace(
@@ -135,6 +152,7 @@ def _of_drift(workspace: Workspace, drift: Drift) -> ApprovalTarget:
     entry = drift.subject.entry_name if drift.subject else ""
     notes = [f"It moves from {drift.moved_from}."] if drift.moved_from else []
     notes += [f"The new link {it} loads it." for it in changes[-1].gained_links]
+    notes += loader_notes(workspace, drift.path, last.digest) if drift.is_attached else []
     if not drift.subject and (dropped := _protected_cases(workspace, drift.path)):
         notes.append(f"Its protected cases go with it: {', '.join(dropped)}.")
     if len(first.parents) > 1:
@@ -227,11 +245,11 @@ def _about(workspace: Workspace, path: str | None) -> SubjectRef:
 
 
 def _of_rewrite(
-    title: str, change: SubjectChange, before: SubjectVersion, after: Candidate
+    title: str, change: SubjectChange, before: SubjectVersion, after: Candidate, bumps: list[VersionBump]
 ) -> ApprovalTarget:
     """A promotion or a rollback, which also raises the version of a plugin around the subject."""
     target = _of_changes(title, [change], before.subject.entry_name, before.content, after)
-    manifests = rewrites.manifest_versions(rewrites.plugin_version_bumps(change.workspace, before.subject))
+    manifests = rewrites.manifest_versions(bumps)
     return target.replace(unsigned=[target.unsigned[0].replace(manifests=manifests)])
 
 
@@ -248,33 +266,37 @@ class ApprovalRequest(Struct):
     """A proposal; a skill, for its direct edit; `apex.yaml`; or with `covers`, a case or a change."""
     covers: Literal["rollback", "retirement", "removal"] | None = None
     base: str | None = None
-    """For `apex.yaml`: the rules that it is compared with."""
+    """What the rules, or a proven edit, are compared with."""
 
 
 @contextmanager
 def open_for(
     folder: Path, request: ApprovalRequest, notify: Notify, *, to_write: bool = False
 ) -> Iterator[Workspace]:
-    base = (request.base or _default_base(folder, notify)) if _is_about_rules(request) else None
+    base = (request.base or _default_base(folder, notify)) if is_about_rules(request) else None
     with open_workspace(folder, notify, base=base, to_write=to_write) as workspace:
+        workspace.presume_base(None if base else request.base)
         workspace.records.require_readable()
         yield workspace
 
 
-def proposal_in(workspace: Workspace, request: ApprovalRequest) -> str | None:
+def proposal_in(workspace: Workspace, request: ApprovalRequest, folder: Path) -> str | None:
     """The id of the proposal to promote, or None if the request is about something else."""
-    if request.covers or _is_about_rules(request):
+    if request.covers or is_about_rules(request):
         return None
     what = request.what
     if what in workspace.records.proposals or what.startswith("PROP-"):
         return find_proposal(workspace, what)
     is_part = sum(what in id for id in workspace.records.proposals) == 1 and len(what) > 3
     is_skill = exactly_named(workspace.inventory, what) or any(it.name == what for it in workspace.drifts)
-    return find_proposal(workspace, what) if is_part and not is_skill else None
+    if is_part and not is_skill:
+        return find_proposal(workspace, what)
+    subject = workspace.inventory.subjects.get(named_subject(workspace, what, folder)[0])
+    return proven.filed_proposal(workspace, subject) if subject else None
 
 
 def approval_target(workspace: Workspace, request: ApprovalRequest, folder: Path) -> ApprovalTarget:
-    if id := proposal_in(workspace, request):
+    if id := proposal_in(workspace, request, folder):
         return proposal_target(workspace, id)
     if request.covers == "rollback":
         return _rollback(workspace, find_proposal(workspace, request.what))
@@ -283,7 +305,7 @@ def approval_target(workspace: Workspace, request: ApprovalRequest, folder: Path
     return _looser_rules(workspace) if workspace.base else _direct_edit(workspace, request.what, folder)
 
 
-def _is_about_rules(request: ApprovalRequest) -> bool:
+def is_about_rules(request: ApprovalRequest) -> bool:
     return not request.covers and Path(request.what).name == layout.SETTINGS
 
 

@@ -6,6 +6,8 @@ from pathlib import Path
 from apex_refinery.changes import case_sets
 from apex_refinery.changes.cases import case_record, redacted_case
 from apex_refinery.changes.direct_edits import acceptance
+from apex_refinery.changes.promotion import proven
+from apex_refinery.changes.promotion.rewrites import plugin_version_bumps
 from apex_refinery.changes.proposals.drafts import flags_for, missing_from
 from apex_refinery.changes.proposals.targets import Target
 from apex_refinery.common.errors import ApexError, Refusal
@@ -22,6 +24,7 @@ from apex_refinery.repository.subject_change import SubjectChange
 from apex_refinery.repository.subjects.candidate import Candidate, changed_names, with_edit
 from apex_refinery.repository.subjects.edits import adds_a_placeholder
 from apex_refinery.repository.subjects.lines import replaced_runs
+from apex_refinery.repository.subjects.manifests import VersionBump
 from apex_refinery.repository.subjects.names import near_misses
 from apex_refinery.repository.subjects.past import PastVersions, SubjectVersion, successor
 from apex_refinery.repository.workspace import Workspace
@@ -46,6 +49,16 @@ class PreparedPromotion(Struct):
     after: Candidate
     new_cases: list[NewRecord]
     case_names: list[str]
+    source: SubjectVersion
+    """What `after` was built from: `before`, or for a proven edit the working tree."""
+
+    @property
+    def is_proven(self) -> bool:
+        return self.source is not self.before
+
+    def version_bumps(self) -> list[VersionBump]:
+        find = proven.owed_version_bumps if self.is_proven else plugin_version_bumps
+        return find(self.change.workspace, self.source.subject)
 
 
 def find_proposal(workspace: Workspace, typed: str) -> str:
@@ -71,18 +84,24 @@ def find_proposal(workspace: Workspace, typed: str) -> str:
 def prepare(workspace: Workspace, record: ProposalRecord) -> PreparedPromotion:
     about, id = record.subject, record.id
     assert record.edit
-    before = _baseline(workspace, record, record.edit)
-    after = with_edit(before.subject, before.content, record.edit)
-    _require_own_files(workspace, before, after)
-    _require_nothing_redacted(record, before.content, after)
-    accepted = acceptance(workspace, str(about.path), about.name, successor(before, after).subject)
+    if workspace.records.is_proven(id):
+        start, before, source = _proven_sides(workspace, record, record.edit)
+        after = proven.with_version_raised(before, source, record.edit.reason)
+    else:
+        start, before = None, _baseline(workspace, record, record.edit)
+        source, after = before, with_edit(before.subject, before.content, record.edit)
+        _require_own_files(workspace, before, after)
+        _require_nothing_redacted(record, before.content, after)
+    accepted = acceptance(workspace, str(about.path), about.name, successor(source, after).subject)
+    if start and accepted.parents != [start]:
+        accepted = accepted.replace(since=start)
     old, new = before.content.files, after.files
     lines = {it: replaced_runs(old.get(it), new.get(it)) for it in changed_names(before.content, after)}
     cases, new_cases, unrecorded = _regression_cases(workspace, Target(about, before.subject), id)
     accepted = accepted.replace(proposal=id, lines=lines, cases=sorted(cases))
-    locked = changed_sections(workspace.policies.of(about.path).locked_sections, old, new)
+    locked = changed_sections(workspace.policies.of(about.path).locked_sections, old, new) if old else []
     change = SubjectChange(workspace, "promote", accepted, None, locked, unrecorded)
-    return PreparedPromotion(change, before, after, new_cases, sorted(cases.values()))
+    return PreparedPromotion(change, before, after, new_cases, sorted(cases.values()), source)
 
 
 def require_approvable(workspace: Workspace, record: ProposalRecord) -> None:
@@ -93,7 +112,7 @@ def require_approvable(workspace: Workspace, record: ProposalRecord) -> None:
     if newer := records.superseded_by.get(id):
         raise Refusal(f"{id} is superseded by {newer}.", f"Decide on {newer}.")
     # Worked out again, because a hand-made record could say that it misses nothing.
-    if missing := missing_from(record):
+    if not records.is_proven(id) and (missing := missing_from(record)):
         names = ", ".join(missing).replace("_", " ")
         raise Refusal(f"{id} lacks required content: {names}.", f"Add it: `{again} {flags_for(missing)}`.")
     if record.edit is None:
@@ -108,6 +127,8 @@ def require_approvable(workspace: Workspace, record: ProposalRecord) -> None:
 
 def require_no_activation(prepared: PreparedPromotion) -> None:
     subject = prepared.before.subject
+    if prepared.is_proven:  # Its author made the edit, and no promotion does it for them.
+        return
     if state := capabilities.activation(subject.entry_name, prepared.before.content, prepared.after):
         raise Refusal(
             f"{subject.path} is inactive ({one_line(state, 80)}), and the edit would activate it.",
@@ -124,6 +145,29 @@ def _reverted_dependencies(workspace: Workspace, id: str) -> list[str]:
     gone = [it for it in (*drafts, *mistakes, *selected) if it not in present]
     is_filed = workspace.repository.path_of("proposal", id) in records.added_by
     return gone if is_filed else [*gone, "the change that filed it"]
+
+
+def _proven_sides(
+    workspace: Workspace, record: ProposalRecord, edit: Edit
+) -> tuple[str | None, SubjectVersion, SubjectVersion]:
+    """The acceptance that the edit was tried against, its bytes, and the edited subject."""
+    about, path = record.subject, str(record.subject.path)
+    past, history = PastVersions(workspace.inventory, about.kind, path), workspace.histories.get(path, {})
+    remedy = f"Prove it as it stands: `apex prove {shlex.quote(path)} --reason TEXT`."
+    present = past.present()
+    if present is None or present.subject.digest != edit.digest:
+        raise Refusal(f"{about.name} is no longer as {record.id} tried it.", remedy)
+    start = next(
+        (it for it in proven.possible_starts(workspace, path) if history[it].digest == about.digest), None
+    )
+    if about.digest is None and (start or not history):
+        return start, proven.no_skill(present.subject), present
+    before = past.kept(about.digest) if start else None
+    if before is None:
+        raise Refusal(
+            f"{record.id} was tried against a version of {about.name} that is not the base's.", remedy
+        )
+    return start, before, present
 
 
 def _baseline(workspace: Workspace, record: ProposalRecord, edit: Edit) -> SubjectVersion:

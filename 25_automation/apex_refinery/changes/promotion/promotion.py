@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from apex_refinery.changes.authority import Authority, authorise
-from apex_refinery.changes.promotion import candidates, rewrites, skill_tests
+from apex_refinery.changes.promotion import candidates, proven, rewrites, skill_tests
 from apex_refinery.changes.promotion.candidates import PreparedPromotion
 from apex_refinery.checks.check import outcomes, require_sound_repository
 from apex_refinery.checks.gates.lint import lint_errors
@@ -17,6 +17,7 @@ from apex_refinery.repository.deployment import Rollout
 from apex_refinery.repository.policy import capabilities
 from apex_refinery.repository.record_types import Acceptance, ManifestVersion, ProposalRecord
 from apex_refinery.repository.session import Notify
+from apex_refinery.repository.subjects.candidate import changed_names
 from apex_refinery.repository.subjects.manifests import VersionBump
 from apex_refinery.repository.subjects.past import PastVersions, successor
 from apex_refinery.repository.workspace import Workspace, open_workspace
@@ -63,21 +64,28 @@ def promote(folder: Path, typed: str, options: PromoteOptions, notify: Notify) -
         candidates.require_no_activation(prepared)
         evidence = [it.digest for it in prepared.change.evidence()]
         _require_expected(options, prepared.change.baseline, prepared.after.digest, evidence)
-        bumps = rewrites.plugin_version_bumps(workspace, prepared.before.subject)
-        authority = _authority(prepared, bumps, notify, needs_person=options.needs_person)
-        draft = _draft(prepared, authority, bumps, options, commit=commit)
-        tests = 0 if options.dry_run else _require_passing_tests(prepared, notify)
-        draft.checks = outcomes({"lint": [], **({"tests": []} if tests else {})})
-        rollout = Rollout(workspace, draft, prepared.before, prepared.after, notify, commit, options.dry_run)
-        saved = rewrites.save_and_deploy(rollout)
-        return _result(saved.change, authority.accepted).replace(
-            created=not options.dry_run,
-            commit=saved.commit,
-            branch=saved.branch,
-            files=tuple(draft.edits),
-            manifests=tuple(rewrites.manifest_versions(bumps)),
-            tests=tests,
-        )
+        authority = _authority(prepared, prepared.version_bumps(), notify, needs_person=options.needs_person)
+        return apply_promotion(prepared, authority, options.replace(commit=commit), notify)
+
+
+def apply_promotion(
+    prepared: PreparedPromotion, authority: Authority, options: PromoteOptions, notify: Notify
+) -> Promoted:
+    """The caller holds the lock, and has settled `options.commit`."""
+    workspace, bumps, commit = prepared.change.workspace, prepared.version_bumps(), bool(options.commit)
+    draft = _draft(prepared, authority, bumps, options, commit=commit)
+    tests = 0 if options.dry_run else _require_passing_tests(prepared, notify)
+    draft.checks = outcomes({"lint": [], **({"tests": []} if tests else {})})
+    rollout = Rollout(workspace, draft, prepared.before, prepared.after, notify, commit, options.dry_run)
+    saved = rewrites.save_and_deploy(rollout)
+    return _result(saved.change, authority.accepted).replace(
+        created=not options.dry_run,
+        commit=saved.commit,
+        branch=saved.branch,
+        files=tuple(draft.edits),
+        manifests=tuple(rewrites.manifest_versions(bumps)),
+        tests=tests,
+    )
 
 
 def _result(id: str, accepted: Acceptance) -> Promoted:
@@ -152,12 +160,23 @@ def _draft(
     change, before, workspace = prepared.change, prepared.before, prepared.change.workspace
     proposal, path = change.accepted.proposal, change.accepted.path
     past = PastVersions(workspace.inventory, before.subject.kind, path)
-    if past.kept(before.subject.digest) is None:
+    if not prepared.is_proven and past.kept(before.subject.digest) is None:
         raise Refusal(
             f"{path} is not committed as it stands, so this could not be rolled back.",
             "Commit it, then rerun.",
         )
-    edits = rewrites.over_the_working_tree(past, before, successor(before, prepared.after))
+    wanted = successor(prepared.source, prepared.after)
+    if prepared.is_proven:
+        # A skill at the root shares its folder with the whole repository.
+        places = [path] if path != "." else changed_names(before.content, prepared.after)
+        raised_by_hand = (
+            it for it in rewrites.plugin_version_bumps(workspace, before.subject) if it not in bumps
+        )
+        places += [it.path for it in raised_by_hand]
+        own = proven.uncommitted_files(workspace, places) if commit else {}
+        edits = own | rewrites.file_rewrites(prepared.source, wanted)
+    else:
+        edits = rewrites.over_the_working_tree(past, before, wanted)
     edits = rewrites.with_version_bumps(workspace, edits, bumps, commit=commit)
     known_errors = _known_lint_errors(prepared)
     return ChangeDraft(
@@ -185,18 +204,20 @@ def _known_lint_errors(prepared: PreparedPromotion) -> set[str]:
 
 def _require_no_new_lint_errors(prepared: PreparedPromotion, known: set[str]) -> None:
     """Runs once the candidate is written, so that lint sees its links and its neighbours."""
-    change, subject = prepared.change, prepared.before.subject
+    change, subject = prepared.change, prepared.source.subject
     fresh = rewrites.require_digest(change.workspace, subject, prepared.after.digest)
     found = lint_errors(fresh, [subject]).get(subject.entry, [])
     if new := [f"{it.path}: {it.message} ({it.rule})" for key, it in found if key not in known]:
         raise Refusal(
             "\n  ".join(["The candidate has new lint errors, so nothing was changed:", *new]),
-            f"Correct the edit: `apex improve-skill SKILL --supersedes {change.accepted.proposal} ...`.",
+            "Correct the edit, and run `apex prove` again."
+            if prepared.is_proven
+            else f"Correct the edit: `apex improve-skill SKILL --supersedes {change.accepted.proposal} ...`.",
         )
 
 
 def _require_passing_tests(prepared: PreparedPromotion, notify: Notify) -> int:
-    given = (prepared.change.workspace, prepared.before.subject, prepared.after)
+    given = (prepared.change.workspace, prepared.source.subject, prepared.after)
     commands = skill_tests.test_commands(*given)
     if commands:
         notify("Running the skill's tests on a copy of the candidate.")

@@ -10,7 +10,7 @@ from apex_refinery.changes.promotion.candidates import find_proposal
 from apex_refinery.changes.proposals.request import require_reason
 from apex_refinery.common.errors import ApexError, Refusal
 from apex_refinery.common.structs import Struct
-from apex_refinery.repository.acceptance import digest_before, lineage
+from apex_refinery.repository.acceptance import digest_before, lineage, starts_of
 from apex_refinery.repository.changes import ChangeDraft, will_commit
 from apex_refinery.repository.deployment import Rollout
 from apex_refinery.repository.policy.sections import changed_sections
@@ -88,7 +88,12 @@ def plan_rollback(workspace: Workspace, proposal: str, author: str | None) -> Ro
     path, history = standing[promotion].path, workspace.histories[standing[promotion].path]
     past = PastVersions(workspace.inventory, standing[promotion].kind, path)
     present, undone = _present(workspace, past, path), _changes_back_to(workspace, path, promotion)
-    parents = history[promotion].parents
+    parents = starts_of(history[promotion])
+    if not any(history[id].digest for id in parents if id in history):
+        raise Refusal(
+            f"{proposal} added {path}, so there is no earlier text to restore.",
+            "Delete the skill, then run `apex prove --reason TEXT` and have that approved.",
+        )
     earlier = past.kept(digest_before(history, parents))
     if earlier is None:
         raise ApexError(

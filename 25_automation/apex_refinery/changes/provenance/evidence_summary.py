@@ -8,6 +8,7 @@ from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import count, listed
 from apex_refinery.engine.cases.case import WHOLE_OUTPUT
 from apex_refinery.repository.assessment import AssessedRun, Assessment, UsedRunner
+from apex_refinery.repository.attached_evidence import runs_with
 from apex_refinery.repository.record_types import ReviewRecord
 from apex_refinery.repository.subjects.candidate import Candidate
 from apex_refinery.repository.subjects.edits import as_text
@@ -79,6 +80,18 @@ def verdict_text(run: AssessedRun) -> str:
     return f"{run.verdict} in {run.id}{'' if run.is_on_record else ' (not on record)'}: {run.counts}.{caveat}"
 
 
+def loader_notes(workspace: Workspace, path: str, digest: str | None) -> list[str]:
+    """How the skills that load an attached file fared with these bytes of it."""
+    by_verdict: dict[str, list[str]] = {}
+    for skill, run in runs_with(workspace, path, digest).items():
+        verdict = (
+            run.verdict + f" (which does not count: {run.caveat})" * bool(run.caveat) if run else "untested"
+        )
+        broke = f", broke {listed(list(run.broken), 5)}" if run and run.broken else ""
+        by_verdict.setdefault(verdict, []).append(skill + (f" ({run.id}{broke})" if run else ""))
+    return [f"With this {path}, {verdict}: {listed(skills, 10)}." for verdict, skills in by_verdict.items()]
+
+
 def _ratings(review: ReviewRecord) -> HumanRatings:
     picks = dict(Counter(it.pick for it in review.ratings).most_common())
     return HumanRatings(review.experiment, review.reviewer, review.blind, review.relayed_by, picks)
@@ -95,6 +108,7 @@ def _of_run(run: AssessedRun) -> dict[str, list[str]]:
         "judge": [_runner_text(judge) if judge else "none"],
         "player": [_runner_text(player)] if player else [],
         "graded": [run.selector] if run.selector and run.selector != str(WHOLE_OUTPUT) else [],
+        "loaded": [f"the edited {listed(run.attached, 10)}"] if run.attached else [],
         "cases": list(_coverage_lines(run)),
         "broke": [f"{case}, {movement}" for case, movement in run.broken.items()] or ["no case"],
         "dropped": [f"{listed(list(run.dropped), 10)}, perhaps by chance"] if run.dropped else [],
@@ -109,7 +123,8 @@ def _runner_text(used: UsedRunner) -> str:
 def _coverage_lines(run: AssessedRun) -> Iterator[str]:
     coverage, rounds = run.coverage, count(run.rounds or 0, "round")
     assert coverage
-    yield f"{coverage.ran:,} of the subject's {count(coverage.total, 'case')} ran, for up to {rounds}"
+    how = "with replays where one failed" if run.is_harm_test else f"for up to {rounds}"
+    yield f"{coverage.ran:,} of the subject's {count(coverage.total, 'case')} ran, {how}"
     if coverage.left_out:
         yield f"left out: {listed(coverage.left_out, 10)}"
     for reason in dict.fromkeys(coverage.unrunnable.values()):

@@ -20,6 +20,8 @@ from apex_refinery.repository.subjects.past import PastVersions
 from apex_refinery.repository.views.entries import entry_of_reverted
 from apex_refinery.repository.workspace import Workspace
 
+NOT_STATED = "not stated"
+
 
 class HistoryEntry(Struct):
     change: str
@@ -111,11 +113,12 @@ def _of_proposal(workspace: Workspace, accepted: Acceptance) -> dict[str, str]:
         return {"proposal": f"{id}, which is gone"}
     record = workspace.repository.read_record(ProposalRecord, id)
     filed = records.added_by.get(workspace.repository.path_of("proposal", id), [])
+    is_proven = records.is_proven(id)
     return {
-        "failure": record.failure,
-        "seen as": "\n".join(record.evidence),
+        "reason" if is_proven else "failure": record.failure,
+        "seen as": "" if is_proven else "\n".join(record.evidence),
         "mistakes": ", ".join(record.mistakes),
-        "cause": record.root_cause or "",
+        "cause": record.root_cause or NOT_STATED * is_proven,
         "proposal": id + "".join(f", by {it.author}" for it in filed[:1] if it.author),
         "patch": record.patch_summary or "",
     }

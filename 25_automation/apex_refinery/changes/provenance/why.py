@@ -12,7 +12,7 @@ from apex_refinery.common.errors import ApexError
 from apex_refinery.common.redaction import redact
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import count, one_line
-from apex_refinery.repository.acceptance import lineage
+from apex_refinery.repository.acceptance import lineage, starts_of
 from apex_refinery.repository.record_types import Acceptance
 from apex_refinery.repository.session import Notify
 from apex_refinery.repository.subjects.candidate import Candidate, as_it_stands
@@ -183,7 +183,7 @@ class _Tracer:
     def _parents(self, id: str, accepted: Acceptance) -> list[tuple[str, str]]:
         path = accepted.moved_from or accepted.path
         history = self._workspace.histories.get(path, {})
-        ids = history[id].parents if id in history else []
+        ids = starts_of(history[id]) if id in history else []
         return [(path, it) for it in ids if it in history and history[it].digest]
 
     def _text(self, path: str, digest: str | None) -> bytes | None:

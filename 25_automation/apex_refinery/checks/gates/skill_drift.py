@@ -19,7 +19,10 @@ from apex_refinery.repository.subjects.sources import UNREADABLE, CommittedFiles
 from apex_refinery.repository.subjects.subject import Subject
 from apex_refinery.repository.workspace import Workspace
 
-_APPROVE = "Have it approved with `apex approve SKILL --reason TEXT`, then `apex record` it. Or restore it."
+_APPROVE = (
+    "Run `apex prove SKILL --reason TEXT`, then have it approved with `apex approve SKILL`. Or restore it."
+)
+_OF_THE_BASE = "This branch did not cause it. On a branch of its own, run `apex prove`, then `apex approve`."
 
 
 def findings(workspace: Workspace) -> Iterator[Finding]:
@@ -44,6 +47,9 @@ def _findings(workspace: Workspace) -> Iterator[tuple[list[Policy], Finding]]:
     for drift in workspace.drifts:
         if update := lock_file_update(workspace, drift):
             yield [], update  # The settings allow it, so no policy makes it an error.
+        elif workspace.repository is not workspace.as_written and is_inherited(workspace, drift):
+            found = _finding(workspace, drift)
+            yield [], found.replace(message=f"in the base already, {found.message}", remedy=_OF_THE_BASE)
         else:
             yield _policies(workspace, drift), _finding(workspace, drift)
     for kind in KINDS.values():
@@ -68,6 +74,21 @@ def _policies(workspace: Workspace, drift: Drift) -> list[Policy]:
     heads = workspace.accepted[paths[1]].heads.values() if is_elsewhere and not drift.is_attached else ()
     lost = [*drift.lost_links, *(link for head in heads for link in head.links)]
     return [policies.of(path, lost=lost) for path in paths]
+
+
+def is_inherited(workspace: Workspace, drift: Drift) -> bool:
+    """The base has the same bytes and the same records. With no branch on it, the base itself is checked."""
+    branch, attachments = workspace.presumed_branch, workspace.attachments
+    if branch is None or drift.gained_links:
+        return False
+    paths = filter(None, (drift.path, drift.moved_from))
+    if any(workspace.accepted.get(it) != branch.accepted_at_base.get(it) for it in paths):
+        return False
+    if drift.is_attached:
+        is_same = attachments.is_as_before(drift.path, drift.subject.digest if drift.subject else None)
+    else:
+        is_same = not _is_of_this_branch(workspace, drift)
+    return is_same and bool(branch.new_changes or branch.changed_paths)
 
 
 def _is_of_this_branch(workspace: Workspace, drift: Drift) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from apex_refinery.changes.approval.dossier import Dossier
-from apex_refinery.changes.provenance.history import evidence_facts
+from apex_refinery.changes.provenance.history import NOT_STATED, evidence_facts
 from apex_refinery.cli.render.output import diff_text, field_lines, styled
 from apex_refinery.common.text import one_line
 from apex_refinery.repository.record_types import ProposalRecord
@@ -24,9 +24,9 @@ def _heading(shown: Dossier, record: ProposalRecord) -> Iterator[str]:
         {
             "subject": shown.subject.path or shown.subject.name,
             "policy": shown.policy,
-            "failure": record.failure,
-            "seen as": "\n".join(record.evidence),
-            "cause": record.root_cause,
+            "reason" if shown.is_proven else "failure": record.failure,
+            "seen as": "" if shown.is_proven else "\n".join(record.evidence),
+            "cause": record.root_cause or NOT_STATED * shown.is_proven,
             "patch": record.patch_summary,
             "baseline": shown.subject.digest,
             "candidate": shown.candidate,

@@ -119,7 +119,14 @@ def _possible_verdicts(plan: ExperimentPlan) -> str:
     return power.obstacle or "\n".join([better] * power.better + [fixed] * power.fixed)
 
 
-_COLOURS = {"better": "green", "fixed": "green", "worse": "red", "invalid": "red", "inconclusive": "yellow"}
+_COLOURS = {
+    "better": "green",
+    "fixed": "green",
+    "no-harm": "green",
+    "worse": "red",
+    "invalid": "red",
+    "inconclusive": "yellow",
+}
 _RECORD_KEYS = ("id", "subject", "hypothesis", "design", "side_effects", "held_out_uses", "seconds")
 
 

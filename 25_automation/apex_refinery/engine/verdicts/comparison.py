@@ -25,7 +25,7 @@ from apex_refinery.engine.verdicts.measures import ByCase, case_means, tidy, tid
 from apex_refinery.engine.verdicts.schedule import Stop
 from apex_refinery.engine.verdicts.statistics import Interval, mean, sign_flip_p
 
-Label = Literal["better", "fixed", "worse", "inconclusive", "invalid"]
+Label = Literal["better", "fixed", "no-harm", "worse", "inconclusive", "invalid"]
 
 
 class Difference(Struct):

@@ -40,13 +40,26 @@ def prepare_suite(
     subject = target.subject
     assert subject
     before = edits.before(subject) if edits else None
-    variants = {BASE: _variant(target, before.subject, before.content)} if before else {}
-    variants[EDIT] = _variant(target, subject, as_it_stands(workspace.inventory, subject))
+    variants = {BASE: variant_of(target, before.subject, before.content)} if before else {}
+    variants[EDIT] = variant_of(target, subject, as_it_stands(workspace.inventory, subject))
+    return prepare_variants(workspace, variants, cases, definition, edits, subject, before and before.subject)
+
+
+def prepare_variants(
+    workspace: Workspace,
+    variants: dict[str, Variant],
+    cases: Sequence[LocatedCase],
+    definition: Definition,
+    edits: BranchEdits | None,
+    subject: Subject,
+    before: Subject | None,
+) -> PreparedSuite:
+    """`before` is the subject as the base variant has it."""
     spec, hooks = definition.spec.replace(budget=Budget()), hooks_of(kind_of(subject))
     environment = environment_of(workspace, definition, subject)
     variants = {name: environment.blinded(it) for name, it in variants.items()}
     if edits and before and environment.context.plugin_context:
-        variants[BASE] = _in_earlier_plugin(variants[BASE], edits, before.subject, environment, spec)
+        variants[BASE] = _in_earlier_plugin(variants[BASE], edits, before, environment, spec)
     with explained(definition.path, definition.text):
         hooks.check_variants(variants)
         extras = hooks.plan(workspace, definition.document, spec, variants, [it.case for it in cases])
@@ -60,8 +73,10 @@ def prepare_suite(
         if it.case.id in reasons
     ]
     runnable = [it.case for it in cases if it.case.id not in reasons]
+    if spec.target_cases:
+        spec = spec.replace(target_cases=tuple(it for it in spec.target_cases if it not in reasons))
     experiment = prepare(spec, variants, runnable, context, alone=True) if runnable else None
-    return PreparedSuite(experiment, left_out, before.subject.digest if before else None, extras)
+    return PreparedSuite(experiment, left_out, before.digest if before else None, extras)
 
 
 def _for_a_test(reason: str, remedy: str) -> tuple[str, str]:
@@ -69,7 +84,7 @@ def _for_a_test(reason: str, remedy: str) -> tuple[str, str]:
     return reason, remedy.replace(", or leave those cases out with --no-trigger-cases", "")
 
 
-def _variant(target: Target, subject: Subject, content: Candidate) -> Variant:
+def variant_of(target: Target, subject: Subject, content: Candidate) -> Variant:
     return Variant(content.files, instructions_name(subject), content.executable, target.name)
 
 

@@ -10,7 +10,7 @@ from apex_refinery.common.structs import Struct
 from apex_refinery.repository.settings import Settings
 from apex_refinery.repository.subjects.kinds import KINDS
 
-_LEVELS = ("observe", "record", "approval", "evidence")
+_LEVELS = ("observe", "record", "approval", "tested", "evidence")
 NOBODY = "(nobody)"
 """The approvers of a file whose loaders have no approver in common."""
 _WILDCARD = re.compile(r"[*?\[]")
@@ -31,7 +31,11 @@ class Policy(Struct):
 
     @property
     def needs_approval(self) -> bool:
-        return self.level in ("approval", "evidence")
+        return self.level == "approval" or self.needs_trials
+
+    @property
+    def needs_trials(self) -> bool:
+        return self.level in ("tested", "evidence")
 
     @property
     def is_strict(self) -> bool:

@@ -61,7 +61,7 @@ def row_of(change: ChangeRecord) -> Row:
 def status_of_edits(accepts: Iterable[Acceptance]) -> str:
     """The least favourable verdict among the direct edits of one change."""
     verdicts = {it.verdict or "unevaluated" for it in accepts}
-    least_first = ("worse", "unevaluated", "inconclusive", "fixed", "better")
+    least_first = ("worse", "unevaluated", "inconclusive", "no-harm", "fixed", "better")
     return next((it for it in least_first if it in verdicts), "unevaluated")
 
 
