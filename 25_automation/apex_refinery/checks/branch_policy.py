@@ -11,11 +11,10 @@ from apex_refinery.repository.branch import Branch
 from apex_refinery.repository.policy.approvers import objections_to_approver
 from apex_refinery.repository.policy.policies import Policy
 from apex_refinery.repository.policy.sections import changed_sections
-from apex_refinery.repository.record_types import Acceptance, Approval, ChangeRecord
+from apex_refinery.repository.record_types import ATTACHED, Acceptance, Approval, ChangeRecord
 from apex_refinery.repository.subject_change import SubjectChange
 from apex_refinery.repository.subjects import manifests
 from apex_refinery.repository.subjects.past import PastVersions
-from apex_refinery.repository.subjects.subject import ATTACHED
 from apex_refinery.repository.workspace import Workspace
 
 

@@ -7,7 +7,7 @@ from apex_refinery.repository.workspace import Workspace
 
 
 def runs_with(workspace: Workspace, path: str, digest: str | None) -> dict[str, AssessedRun | None]:
-    """For each skill that loads the file, by path: the run that stands for it with these bytes of the file."""
+    """For each skill that loads the file, by path: the run that stands with these bytes of it."""
     loaders = workspace.attachments.graph.loaders(path) & workspace.inventory.subjects.keys()
     return {it: _standing_run(workspace, it, path, digest or ABSENT) for it in sorted(loaders)}
 

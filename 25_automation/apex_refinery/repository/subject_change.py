@@ -244,7 +244,8 @@ class SubjectChange(Struct):
         # An attached file and the first half of a move rest on the results of other subjects.
         has_own_runs = self.accepted.digest and (self.accepted.kind != ATTACHED or self.evidence())
         if self._needs_evidence and has_own_runs and "evidence" not in approval.waives:
-            if not any(it.id in cited and it.meets(self.policy.level) for it in self.assessment().runs):
+            supporting = {it.id for it in self.assessment().runs if it.meets(self.policy.level)}
+            if supporting.isdisjoint(cited):
                 yield "it cites no supporting evidence"
 
     def lapses(self, approval: Approval) -> list[str]:

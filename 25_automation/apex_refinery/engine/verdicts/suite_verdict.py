@@ -49,7 +49,7 @@ def _schedule(design: Design, trials: Iterable[Trial], controls: Sequence[Contro
 
 
 def _label(schedule: SuiteSchedule, trials: Sequence[Trial]) -> Label:
-    """Doubt that the replays left is a valid verdict. Were it not, a run could be repeated until it passed."""
+    """Doubt that the replays left is a valid verdict. Otherwise it would buy another try."""
     outcome = schedule.outcome
     if outcome.status != "invalid":
         return NO_HARM if outcome.status == "passed" else "worse"

@@ -24,11 +24,10 @@ from apex_refinery.experiments.suites.runners import RunnerChoices
 from apex_refinery.repository.drift import Drift
 from apex_refinery.repository.git import Worktree
 from apex_refinery.repository.named_runners import NamedRunners
-from apex_refinery.repository.record_types import Edit
+from apex_refinery.repository.record_types import ATTACHED, Edit
 from apex_refinery.repository.session import Notify
 from apex_refinery.repository.subjects.candidate import Candidate, changed_names
 from apex_refinery.repository.subjects.edits import ProposedFile, SecretInEdit, describe_edit
-from apex_refinery.repository.subjects.subject import ATTACHED
 from apex_refinery.repository.variant_runs import ABSENT
 from apex_refinery.repository.workspace import Workspace, open_workspace
 

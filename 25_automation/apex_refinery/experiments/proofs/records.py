@@ -27,11 +27,10 @@ from apex_refinery.repository.assessment import assess
 from apex_refinery.repository.changes import ChangeDraft, NewRecord, save_change, will_commit
 from apex_refinery.repository.drift import Drift
 from apex_refinery.repository.evidence import Evidence
-from apex_refinery.repository.record_types import ProposalRecord, SubjectRef
+from apex_refinery.repository.record_types import ATTACHED, ProposalRecord, SubjectRef
 from apex_refinery.repository.repository import Repository
 from apex_refinery.repository.run_folders import RunNote
 from apex_refinery.repository.session import Notify
-from apex_refinery.repository.subjects.subject import ATTACHED
 from apex_refinery.repository.sync import require_views_in_sync
 from apex_refinery.repository.workspace import Workspace, open_workspace
 

@@ -1,0 +1,212 @@
+import json
+
+import pytest
+import yaml
+
+from stand_in import StandIn
+from support import GREET, Repo, skill_text
+
+FAREWELL, PLUGIN = "skills/farewell/SKILL.md", "plugins/git"
+MESSAGE, MANIFEST = f"{PLUGIN}/skills/commit-message/SKILL.md", f"{PLUGIN}/.claude-plugin/plugin.json"
+
+
+class Team:
+    """A model that follows the rule named in the prompt if the skill holds it, or if it is in luck."""
+
+    def __init__(self):
+        self.is_lucky, self.calls = False, 0
+
+    def answer(self, request):
+        self.calls += 1
+        return "did it" if self.is_lucky or request.prompt in (request.system or "") else "no idea"
+
+    def set_up(self, root, server, *init):
+        self.repo = repo = Repo.create(root)
+        self.runner = {"kind": "openai", "base_url": server.url, "model": "small", "retries": 0}
+        repo.append(GREET, "rule-a\nrule-b\n")
+        repo.append(FAREWELL, "rule-x\n")
+        repo.write(MANIFEST, json.dumps({"name": "git", "version": "1.0.0"}))
+        self.cases("skills/greet", "a", "b")
+        self.cases("skills/farewell", "x")
+        repo.commit()
+        repo.apex("init", "--no-workflow", *init)
+        repo.append("apex.yaml", yaml.safe_dump({"experiments": {"runner": self.runner}}))
+        repo.commit()
+        repo.git("switch", "-qc", "edit")
+        return repo
+
+    def cases(self, folder, *names):
+        check = [{"type": "contains", "value": "did"}]
+        rows = [{"id": it, "prompt": f"rule-{it}", "assert": list(map(dict, check))} for it in names]
+        self.repo.write(f"{folder}/evals/cases.yaml", yaml.safe_dump(rows))
+
+    def prove(self, *arguments, code=0, reason="Reword"):
+        found = self.repo.apex("prove", *arguments, "--reason", reason, "--yes", "--json", code=code).json
+        return {it["skill"]: it["verdict"] for it in found["changes"]}
+
+    def ship(self, *skills):
+        verdicts = self.prove()
+        self.repo.apex("approve", *skills, "--yes")
+        return verdicts
+
+    def errors(self):
+        return [it for it in self.repo.findings("--base", "main") if it["severity"] == "error"]
+
+
+@pytest.fixture
+def team(tmp_path):
+    team = Team()
+    with StandIn(team.answer) as server:
+        team.under = lambda level, *init: team.set_up(
+            tmp_path / "r", server, "--policy", level, *(init or ["--light"])
+        )
+        yield team
+
+
+@pytest.mark.parametrize("init", [["--light"], ["--views", "default-branch"]])
+def test_a_rewording_takes_two_commands_and_leaves_one_page(team, init):
+    repo = team.under("tested", *init)
+    repo.replace(GREET, "One.", "First.")
+    if "--light" in init:
+        repo.commit()
+    assert team.prove() == {"greet": "no-harm"}
+    assert team.calls == 2
+    assert team.errors()
+    assert "No harm was found on 2 cases" in repo.apex("approve", "greet", "--yes").out
+    assert not team.errors()
+    assert not repo.git("status", "--porcelain")
+    added = set(repo.git("diff", "--name-only", "main").split()) - {GREET}
+    (page,) = (it for it in added if "linguist-generated: set" not in repo.git("check-attr", "-a", it))
+    assert len(added) == 8
+    assert repo.read(page).startswith("# greet: no harm found")
+    assert "**Cause:** not stated" in repo.read(page)
+    assert "Reword" in repo.apex("why", "greet:8").out
+    for form in ("text", "markdown", "html"):
+        assert "No harm was found" in repo.apex("experiment", "report", "--format", form).out
+    repo.apex("rollback", "PROP-greet", "--reason", "Undo")
+    assert "One." in repo.read(GREET)
+    assert not team.errors()
+
+
+def test_an_added_case_is_fixed_and_protected_and_versions_are_raised_once(team):
+    repo = team.under("approval")
+    repo.append(GREET, "rule-c\n")
+    team.cases("skills/greet", "a", "b", "c")
+    repo.append(MESSAGE, "Be brief.\n")
+    repo.write(f"{PLUGIN}/skills/tag/SKILL.md", skill_text("tag") + "rule-t\n")
+    team.cases(f"{PLUGIN}/skills/tag", "t")
+    repo.write(f"{PLUGIN}/agents/helper.md", "---\nname: helper\ndescription: Helps.\n---\nHelp.\n")
+    said = repo.apex("prove", "--reason", "More rules", "--yes").out
+    assert "tag (new): better than no skill" in said
+    assert "greet (edited): fixed" in said
+    assert "commit-message (edited): untested" in said
+    repo.apex("approve", "greet", "commit-message", "tag", "--yes")
+    assert not team.errors()
+    assert not repo.git("status", "--porcelain")
+    assert json.loads(repo.read(MANIFEST))["version"] == "1.0.1"
+    assert "guarded by  c" in repo.apex("why", "greet").out
+
+
+def test_what_was_not_tested_needs_an_override_under_tested(team):
+    repo = team.under("tested")
+    repo.append(MESSAGE, "Be brief.\n")
+    repo.remove("skills/farewell")
+    repo.write(f"{PLUGIN}/commands/go.md", "Go.\n")
+    assert set(team.prove(code=1).values()) == {"untested"}
+    assert "free of harm" in repo.refused("approve", "commit-message", "farewell", "--yes", code=1)
+    repo.apex("approve", "commit-message", "farewell", "--yes", "--override", "No cases yet")
+    assert not team.errors()
+
+
+def test_a_moved_skill_is_tried_against_its_old_place(team):
+    repo = team.under("tested")
+    (repo.root / "other").mkdir()
+    repo.git("mv", "skills/greet", "other/greet")
+    assert team.ship("other/greet") == {"greet": "no-harm"}
+    assert not team.errors()
+
+
+def test_no_harm_is_not_enough_under_evidence(team):
+    repo = team.under("evidence")
+    repo.replace(GREET, "One.", "First.")
+    assert team.prove(code=1) == {"greet": "no-harm"}
+    assert "better or fixed" in repo.refused("approve", "greet", "--yes", code=1)
+
+
+def test_proving_again_until_it_is_lucky_gains_nothing(team):
+    repo = team.under("tested")
+    repo.replace(GREET, "rule-b\n", "")
+    repo.commit()
+    edit = repo.head
+    assert team.prove(code=1) == {"greet": "worse"}
+    team.is_lucky, calls = True, team.calls
+    assert team.prove(code=1, reason="Once more") == {"greet": "worse"}
+    repo.git("reset", "-q", "--hard", edit)
+    assert team.prove(code=1) == {"greet": "worse"}
+    assert team.calls == calls
+    repo.git("reset", "-q", "--hard", edit)
+    team.cases("skills/greet", "a", "b", "a ")  # Another suite makes another run.
+    assert team.prove(code=1) == {"greet": "worse"}
+    assert team.calls > calls
+    assert "stands" in repo.refused("approve", "greet", "--yes", code=1)
+
+
+def test_an_own_runner_or_a_dropped_case_does_not_pass_the_gate(team):
+    repo = team.under("tested")
+    repo.replace(GREET, "rule-b\n", "")
+    repo.write(".git/own.yaml", yaml.safe_dump({"runner": team.runner | {"model": "mine"}}))
+    team.is_lucky = True
+    team.prove("--runner", ".git/own.yaml", code=1)
+    assert "is not one that the base's apex.yaml names" in repo.refused("approve", "greet", "--yes", code=1)
+    team.is_lucky = False
+    team.cases("skills/greet", "a")
+    team.ship("greet")
+    assert any("weaken" in it["message"] for it in team.errors())
+
+
+def test_an_edit_after_the_proof_or_a_trimmed_result_does_not_count(team):
+    repo = team.under("tested")
+    repo.replace(GREET, "One.", "First.")
+    team.prove()
+    repo.append(GREET, "More.\n")
+    assert "free of harm" in repo.refused("approve", "greet", "--yes", code=1)
+    (result,) = repo.glob("**/EXP-*.yaml")
+    repo.write(result, "".join(repo.read(result).splitlines(keepends=True)[:-1]))
+    assert any("its trials give invalid" in it["message"] for it in team.errors())
+
+
+def two_fixes(team):
+    repo = team.under("evidence")
+    for branch, word, line in (("first", "c", "One."), ("second", "d", "Three.")):
+        repo.git("switch", "-qc", branch, "main")
+        repo.replace(GREET, line, f"{line} rule-{word}")
+        repo.apex("cases", "add", "greet", "--prompt", f"rule-{word}", "--assert", "contains:did")
+        assert team.ship("greet") == {"greet": "fixed"}
+    repo.git("branch", "-f", "main", "first")
+    repo.git("merge", "-q", "--no-edit", "main")
+    return repo
+
+
+def test_the_second_pull_request_on_a_skill_is_settled(team):
+    repo = two_fixes(team)
+    assert team.errors()
+    assert team.ship("greet") == {"greet": "fixed"}
+    assert not team.errors()
+    newest = repo.apex("why", "greet", "--json").json["chain"][0]["proposal"]
+    repo.apex("rollback", newest, "--reason", "Undo")
+    assert not repo.git("diff", "main", "--", GREET)
+
+
+def test_a_red_main_fails_no_other_branch_and_is_settled(team):
+    repo = two_fixes(team)
+    repo.git("branch", "-f", "main")
+    assert team.errors()
+    repo.git("switch", "-qc", "unrelated")
+    repo.write("notes.txt", "Hello\n")
+    assert not team.errors()
+    assert "in the base already" in repo.apex("check", "--base", "main").out
+    repo.append(GREET, "Slipped in.\n")
+    assert team.errors()
+    repo.git("restore", GREET)
+    assert team.ship("greet") == {"greet": "fixed"}
+    assert not repo.findings("--base", "main")
