@@ -47,3 +47,13 @@ def test_it_uses_only_what_a_person_committed(bench, agent):
     bench.repo.append("apex.yaml", "phase: other\n")
     assert "uncommitted" in agent.refused("test_skills")
     assert bench.server.requests == []
+
+
+def test_prove_files_evidence_within_the_allowance_and_approves_nothing(bench, agent):
+    edit(bench)
+    result = agent("prove_edits", reason="Name the prefix")
+    assert [it["verdict"] for it in result["changes"]] == ["no-harm"]
+    assert agent("get_allowance")["allowance"]["left"]["max_trials"] == 100 - len(bench.server.requests) < 100
+    assert bench.repo.glob("**/EXP-*.yaml")
+    assert not bench.repo.glob("**/APR-*.yaml")
+    assert "no other" in agent.refused("prove_edits", reason="Mine", runner="openai:mine")

@@ -78,7 +78,7 @@ def _recorded_without_proof(workspace: Workspace) -> list[Drift]:
 
 
 def _named(workspace: Workspace, drifts: dict[str, Drift], names: Sequence[str], cwd: Path) -> list[Drift]:
-    chosen = {}
+    chosen: dict[str, Drift] = {}
     for name in names:
         path, own = named_subject(workspace, name.strip(), cwd)
         loaded = workspace.attachments.graph.loaded(path)

@@ -53,7 +53,7 @@ class TrialPlanner(Struct):
     attached: Mapping[str, str]
     """The digest of each attached file that the branch changes."""
 
-    def cases(self, edit: SkillEdit, target: Target, runner: RunnerChoice) -> list[Case]:
+    def cases(self, edit: SkillEdit, target: Target) -> list[Case]:
         """The skill's own, and those of the base that the branch has made stricter."""
         workspace, own = self.workspace, [it.case for it in case_sets.standing_cases(self.workspace, target)]
         places = [
@@ -61,14 +61,14 @@ class TrialPlanner(Struct):
             *([target.replace(about=target.about.replace(path=edit.moved_from))] * bool(edit.moved_from)),
         ]
         for place in places:
-            own += case_sets.rest_of_suite(workspace, place, own, runner.definition.spec.runner)
+            own += case_sets.rest_of_suite(workspace, place, own)
         return own if edit.before else [it for it in own if not only_checks_use(it)]
 
     def plan(
         self, edit: SkillEdit, target: Target, after: Candidate, change: Edit | None, runner: RunnerChoice
     ) -> tuple[EditTrials | None, list[LeftOutCase]]:
         """No trials where no case can run. Also returns the cases that this runner cannot play."""
-        cases = self.cases(edit, target, runner)
+        cases = self.cases(edit, target)
         added, aimed = self._targets(edit, cases)
         cases = [it.replace(role="regression") if it.id in aimed else it for it in cases]
         edited = variant_of(target, edit.subject, after)

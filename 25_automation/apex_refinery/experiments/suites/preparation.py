@@ -42,7 +42,9 @@ def prepare_suite(
     before = edits.before(subject) if edits else None
     variants = {BASE: variant_of(target, before.subject, before.content)} if before else {}
     variants[EDIT] = variant_of(target, subject, as_it_stands(workspace.inventory, subject))
-    return prepare_variants(workspace, variants, cases, definition, edits, subject, before and before.subject)
+    return prepare_variants(
+        workspace, variants, cases, definition, edits, subject, before.subject if before else None
+    )
 
 
 def prepare_variants(

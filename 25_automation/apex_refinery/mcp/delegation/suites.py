@@ -1,18 +1,26 @@
-"""`apex test` for an agent: on named runners, within the allowance, and in the background."""
+"""`apex test` and `prove` for an agent: on named runners, within the allowance, and in the background."""
 
 import threading
+from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import Any, TypeVar
 
+from apex_refinery.changes.proposals.targets import Target
 from apex_refinery.common.errors import Refusal
 from apex_refinery.common.layout import SETTINGS
 from apex_refinery.common.text import one_line
+from apex_refinery.engine.preparation import Experiment
 from apex_refinery.engine.scheduler.budget import Budget, Spend
 from apex_refinery.engine.scheduler.shared_limits import tightest
-from apex_refinery.engine.session import Progress
+from apex_refinery.engine.session import OnProgress, Progress
 from apex_refinery.experiments.definition import named_runners
+from apex_refinery.experiments.hooks import PlanExtras
+from apex_refinery.experiments.proofs.plans import ProofPlan, ProofRequest, plan_proofs_in
+from apex_refinery.experiments.proofs.results import ProofReport
+from apex_refinery.experiments.proofs.runs import run_proofs
 from apex_refinery.experiments.suites.plans import SuitePlan, SuiteRequest, plan_in
 from apex_refinery.experiments.suites.results import SuiteReport
 from apex_refinery.experiments.suites.runs import SuiteOptions, run_suites
@@ -24,19 +32,23 @@ from apex_refinery.repository.workspace import Workspace, open_workspace
 _BY_A_PERSON = "A person can run it with `apex test`"
 
 
+_Report = TypeVar("_Report")
+Play = Callable[[SuiteOptions, Notify, OnProgress], _Report]
+
+
 class SuiteJob:
     """It lives as long as the server. If that ends first, the same request resumes it."""
 
-    def __init__(self, repository: Repository, plan: SuitePlan) -> None:
-        self.trials, self.report = 0, Future[SuiteReport]()
-        threading.Thread(target=self._run, args=(repository, plan), daemon=True).start()
+    def __init__(self, repository: Repository, plan: SuitePlan | ProofPlan, play: Play[Any]) -> None:
+        self.trials, self.report = 0, Future[Any]()
+        threading.Thread(target=self._run, args=(repository, plan, play), daemon=True).start()
 
-    def _run(self, repository: Repository, plan: SuitePlan) -> None:
+    def _run(self, repository: Repository, plan: SuitePlan | ProofPlan, play: Play[Any]) -> None:
         budget = partial(_granted, repository, plan) if plan.experiments else None
         options = SuiteOptions(owner="agent", budget=budget, on_start=allowance.enrol)
         try:
             with allowance.start_lock(repository.worktree):
-                self.report.set_result(run_suites(plan, options, lambda note: None, self._count))
+                self.report.set_result(play(options, lambda note: None, self._count))
         except Exception as error:
             self.report.set_exception(error)
 
@@ -54,39 +66,72 @@ def start_or_follow(folder: Path, request: SuiteRequest, seconds: float, notify:
         plan = _bounded_plan(workspace, folder, request)
     # After a further edit, an earlier run's result is no answer.
     key = repr((folder, request, [it.fingerprint for it in plan.experiments]))
+    return _followed(key, workspace.repository, plan, partial(run_suites, plan), seconds)
+
+
+def prove_or_follow(folder: Path, request: ProofRequest, seconds: float, notify: Notify) -> ProofReport | int:
+    """Like `start_or_follow`. The results are filed, and nothing is approved."""
+    with open_workspace(folder, notify) as workspace:
+        _require_named(workspace, [request.runner, request.judge])
+        plan = plan_proofs_in(workspace, folder, request, notify)
+        for proof in plan.skills:
+            own = proof.trials.plan if proof.trials else None
+            _require_bounded(
+                workspace, proof.target, own.experiment if own else None, own.extras if own else PlanExtras()
+            )
+    tried = [(it.after.digest, it.trials and it.trials.plan.experiment.fingerprint) for it in plan.skills]
+    return _followed(
+        repr((folder, request, tried)), workspace.repository, plan, partial(run_proofs, plan), seconds
+    )
+
+
+def _followed(
+    key: str, repository: Repository, plan: SuitePlan | ProofPlan, play: Play[_Report], seconds: float
+) -> _Report | int:
     with _starting:
-        job = _jobs[key] = _jobs.get(key) or SuiteJob(workspace.repository, plan)
+        job = _jobs[key] = _jobs.get(key) or SuiteJob(repository, plan, play)
     with suppress(TimeoutError):
         job.report.exception(seconds)
     if not job.report.done():
         return job.trials
     _jobs.pop(key, None)
-    return job.report.result()
+    report: _Report = job.report.result()
+    return report
 
 
 def _bounded_plan(workspace: Workspace, folder: Path, request: SuiteRequest) -> SuitePlan:
+    _require_named(workspace, [*request.runners, request.judge])
+    plan = plan_in(workspace, folder, request)
+    for skill in plan.skills:
+        _require_bounded(workspace, skill.target, skill.experiment, skill.extras)
+    return plan
+
+
+def _require_named(workspace: Workspace, runners: list[str | None]) -> None:
     provenance.require_committed_settings(workspace)
     named = named_runners(workspace)
-    for name in (it for it in (*request.runners, request.judge) if it is not None and it not in named):
+    for name in (it for it in runners if it is not None and it not in named):
         raise Refusal(
             f"{SETTINGS} names no runner '{one_line(name, 80)}', and an agent may use no other.",
             f"Use one of: {', '.join(named)}." if named else f"{_BY_A_PERSON} --runner.",
         )
     if not named:
         raise Refusal(f"{SETTINGS} names no runner.", f"Ask the user to name one. {_BY_A_PERSON} --runner.")
-    plan = plan_in(workspace, folder, request)
-    for skill in plan.skills:
-        provenance.require_shared_cases(workspace, skill.target)
-        if skill.experiment and skill.target.subject:
-            provenance.require_committed_for_keys(workspace, skill.target.subject, skill.experiment)
-            provenance.require_committed_commands(workspace, skill.target, skill.experiment.cases)
-            bounds.require_confined(skill.experiment)
-            if skill.extras.model_calls:
-                bounds.require_bounded_calls(workspace, skill.target.subject, skill.extras)
-    return plan
 
 
-def _granted(repository: Repository, plan: SuitePlan, resumed: Spend) -> Budget:
+def _require_bounded(
+    workspace: Workspace, target: Target, experiment: Experiment | None, extras: PlanExtras
+) -> None:
+    provenance.require_shared_cases(workspace, target)
+    if experiment and target.subject:
+        provenance.require_committed_for_keys(workspace, target.subject, experiment)
+        provenance.require_committed_commands(workspace, target, experiment.cases)
+        bounds.require_confined(experiment)
+        if extras.model_calls:
+            bounds.require_bounded_calls(workspace, target.subject, extras)
+
+
+def _granted(repository: Repository, plan: SuitePlan | ProofPlan, resumed: Spend) -> Budget:
     """What is left of the allowance already lacks what the resumed runs spent, and a budget includes it."""
     try:
         left = allowance.grant(repository, None, max(1, plan.fewest_trials - resumed.trials), Budget())

@@ -1,5 +1,6 @@
 """Testing skills: did an edit break anything?"""
 
+import shlex
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
@@ -7,10 +8,11 @@ from msgspec import to_builtins
 
 from apex_refinery.common import limits
 from apex_refinery.common.structs import Struct
+from apex_refinery.experiments.proofs.plans import ProofRequest
 from apex_refinery.experiments.suites import sentences
 from apex_refinery.experiments.suites.plans import SuiteRequest
 from apex_refinery.experiments.suites.results import SkillTestResult
-from apex_refinery.mcp.delegation.suites import start_or_follow
+from apex_refinery.mcp.delegation.suites import prove_or_follow, start_or_follow
 from apex_refinery.mcp.tool import SPENDS, Tool, ToolContext, Wait
 
 _SHOWN = ("skill", "runner", "model", "status", "trials", "broken")
@@ -54,4 +56,35 @@ def _row(result: SkillTestResult) -> dict[str, Any]:
     return {key: getattr(result, key) for key in _SHOWN} | {key: it for key, it in more.items() if it}
 
 
-TOOLS = (Tool(test_skills, SPENDS),)
+class EditsProven(Struct):
+    status: Literal["passed", "failed", "invalid", "running"]
+    summary: str
+    changes: list[dict[str, Any]] = []
+
+
+def prove_edits(
+    call: ToolContext,
+    reason: Annotated[str, "Why the skills changed."],
+    skills: Annotated[Sequence[str], "The default is all that the branch changed."] = (),
+    runner: Annotated[str | None, "A name from get_allowance."] = None,
+    wait_seconds: Wait = limits.TOOL_WAIT_SECONDS,
+) -> EditsProven:
+    """Test the branch's edits within the allowance, and commit the evidence. Only a person approves.
+
+    While it is `running`, call it again with the same arguments. The first verdict on an edit stands.
+    """
+    request = ProofRequest(reason=reason, skills=list(skills), runner=runner)
+    report = prove_or_follow(call.folder, request, wait_seconds, call.notify)
+    if isinstance(report, int):
+        return EditsProven("running", f"{report:,} trials have finished.")
+    ready = [it.path for it in report.changes if it.is_ready and it.kind != "loads"]
+    summary = (
+        f"A person can now run `apex approve {shlex.join(ready)}`."
+        if ready
+        else "Nothing is ready to approve."
+    )
+    rows = [{key: it for key, it in to_builtins(change).items() if it} for change in report.changes]
+    return EditsProven(report.status, summary, rows)
+
+
+TOOLS = (Tool(test_skills, SPENDS), Tool(prove_edits, SPENDS))
