@@ -83,7 +83,8 @@ def approve_edit(request: PageRequest) -> Page | Redirect:
     except ApexError as refusal:
         return edit(request, refusal)
     request.notify(_receipt(decided))
-    return request.redirect("edit", path=path)
+    # A proven edit is accepted with its approval, and has no page any more.
+    return request.redirect("skills") if decided.change else request.redirect("edit", path=path)
 
 
 def _decide(

@@ -15,7 +15,9 @@ from apex_refinery.web import text
 from apex_refinery.web.remedies import for_the_page
 
 _TONES = {
-    **dict.fromkeys(("better", "fixed", "passed", "improved", "approved", "promoted", "recorded"), "good"),
+    **dict.fromkeys(
+        ("better", "fixed", "no-harm", "passed", "improved", "approved", "promoted", "recorded"), "good"
+    ),
     **dict.fromkeys(("worse", "invalid", "failed", "broken", "rejected", "reverted", "rolled back"), "bad"),
     **dict.fromkeys(("inconclusive", "dropped", "error", "draft", "changed", "lapsed", "new"), "warn"),
     **dict.fromkeys(("stale", "flaky", "unsettled", "halted", "out of budget", "interrupted"), "warn"),
