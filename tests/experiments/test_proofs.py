@@ -5,6 +5,7 @@ import yaml
 
 from stand_in import StandIn
 from support import GREET, Repo, skill_text
+from web.launching import launched
 
 FAREWELL, PLUGIN = "skills/farewell/SKILL.md", "plugins/git"
 MESSAGE, MANIFEST = f"{PLUGIN}/skills/commit-message/SKILL.md", f"{PLUGIN}/.claude-plugin/plugin.json"
@@ -210,3 +211,15 @@ def test_a_red_main_fails_no_other_branch_and_is_settled(team):
     repo.git("restore", GREET)
     assert team.ship("greet") == {"greet": "fixed"}
     assert not repo.findings("--base", "main")
+
+
+def test_the_review_page_shows_the_evidence_and_accepts_the_edit(team):
+    repo = team.under("tested")
+    repo.replace(GREET, "One.", "First.")
+    (change,) = repo.apex("prove", "--reason", "Reword", "--yes", "--json").json["changes"]
+    with launched(repo.root) as site:
+        page = site.get(f"proposals/{change['proposal']}")
+        assert "No harm was found on 2 cases" in page.main and "not stated" in page.main
+        assert "No harm was found" in site.get(f"experiments/{change['experiment']}").main
+        site.post(f"proposals/{change['proposal']}/approve", 200, seal=page.seal)
+    assert not team.errors()
