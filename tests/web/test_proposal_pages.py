@@ -118,13 +118,13 @@ def test_every_decision_stays_on_the_page_with_its_reason(study, site):
     assert "--override" not in approve(site, id, 409)
     approve(site, id, override="Blunt is fine")
     study.repo.apex("promote", id)
-    study.repo.apex("rollback", id, "--reason", "It broke releases")
+    study.repo.apex("rollback", id, "--reason", why := "It broke releases.\n" + "Long. " * 200 + "End")
     shown = site.get(path).main
     log = shown.partition("Decisions so far")[2].partition("</ol>")[0]
     assert re.findall(r'"badge \w+">([^<]+)|"lines">([^<]+)', log) == [
         *[("rejected", ""), ("overruled", ""), ("", "Too blunt")],
         *[("approved", ""), ("override", ""), ("", "Blunt is fine")],
-        *[("promoted", ""), ("rolled back", ""), ("", "It broke releases")],
+        *[("promoted", ""), ("rolled back", ""), ("", why)],
     ]
     assert "It broke releases" in shown.partition("Before you approve")[2].partition("<button")[0]
 
@@ -143,7 +143,8 @@ def test_the_queue_gives_a_proposal_the_title_and_state_of_its_page(study, site)
 
 def test_an_edit_with_no_proposal_is_approved_on_the_page(study, site):
     study.repo.append(GREET, "Smile.\n")
-    assert "No edit of" in site.get("edit", 400, path="skills/greet").main
+    refused = site.post("edit?path=skills/greet", 400, seal="", reason="My words").main
+    assert "No edit of" in refused and "My words" in refused
     study.repo.git("stash", "-q"), set_policy(study.repo, level="approval"), study.repo.git("stash", "pop")
     assert "Direct edit of greet" in site.get().main
     shown = site.get("edit", path="skills/greet")

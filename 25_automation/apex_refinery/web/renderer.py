@@ -20,7 +20,8 @@ _TONES = {
     ),
     **dict.fromkeys(("worse", "invalid", "failed", "broken", "rejected", "reverted", "rolled back"), "bad"),
     **dict.fromkeys(("inconclusive", "dropped", "error", "draft", "changed", "lapsed", "new"), "warn"),
-    **dict.fromkeys(("stale", "flaky", "unsettled", "halted", "out of budget", "interrupted"), "warn"),
+    **dict.fromkeys(("stale", "flaky", "unsettled", "out of budget", "interrupted"), "warn"),
+    "halted": "bad",
     "open": "info",
 }
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from apex_refinery.common.structs import Struct
-from apex_refinery.repository.record_types import Approval
+from apex_refinery.repository.record_types import Approval, ChangeRecord
 from apex_refinery.repository.workspace import Workspace
 
 
@@ -46,7 +46,8 @@ def _approvals(workspace: Workspace, proposal: str, candidate: str | None) -> It
             it.target == proposal or (is_same_edit and it.decision == "rejected")
         )
 
-    for it in filter(is_about, records.approvals.values()):
+    for facts in filter(is_about, records.approvals.values()):
+        it = workspace.repository.read_record(Approval, facts.id)  # The facts cut long reasons short.
         yield LoggedDecision(
             *(it.decision, records.filed_at.get(it.id, ""), it.approver, it.reason, it.override_reason),
             waives=tuple(it.waives),
@@ -64,7 +65,7 @@ def _changes(workspace: Workspace, proposal: str, candidate: str | None) -> Iter
         if not other:
             yield LoggedDecision("promoted", changes[id].at, changes[id].author)
         if id in decisions.undone_by and (not other or (it.path, it.digest) == (path, candidate)):
-            undo = changes[decisions.undone_by[id]]
+            undo = workspace.repository.read_record(ChangeRecord, decisions.undone_by[id])
             yield LoggedDecision("rolled back", undo.at, undo.author, undo.summary, other_proposal=other)
     for id in workspace.reverted_promotions(proposal):
         at = str(workspace.reverted_rows[id].get("date"))
