@@ -7,6 +7,7 @@ from mcp import types
 
 from apex_refinery.mcp.tools import all_tools
 from processes.newsroom import BINDINGS, KEY, bpmn
+from support import FAKE_TOKEN
 from web.conftest import HOSTILE
 from web.launching import launched
 
@@ -20,7 +21,7 @@ SHARED = {
     "stop_process_experiment": "stop_experiment",
 }
 DESIGN = {
-    "skill": "briefing",
+    "process": "briefing",
     "cases": "flows/cases.yaml",
     "rounds": 1,
     "interactions": {KEY: {"mode": "grouped", "blind": True}},
@@ -69,10 +70,57 @@ def test_the_example_goes_from_draft_to_promotion(newsroom, model, connect, page
         assert [it["id"] for it in agent("list_process_experiments", skill="briefing")["experiments"]] == [id]
         look_at_the_graphs(page, site, id)
         relay_a_review(agent, id)
+        past = agent("list_process_experiment_interactions", id=id)["history"]
+        assert len(past) == 25 and [
+            (it["label"], it["comment"]) for it in past if it["answer"] == "refine"
+        ] == [("A", "Give one example.")]
         promote(agent, newsroom, id, result)
+        now, promoted = (
+            agent("get_process_template", process="briefing"),
+            agent("get_process_experiment", source=id)["promoted"],
+        )
+        assert promoted == {"origin": now["origin"], "is_current": True, "version": now["version"]}
+        assert [now["origin"][it] for it in ("experiment", "variant", "previous_hash", "process_hash")] == [
+            id,
+            "B",
+            result["process_hash"],
+            now["process_hash"],
+        ]
+        assert now["version"] != template["version"] and template["origin"]["action"] == "record"
     bindings = newsroom.load(BINDINGS)
     assert "Sources:" in bindings["tasks"]["draft"]["prompt"] and bindings["active"] is False
     assert newsroom.findings() == [] and id in newsroom.apex("why", "briefing").out
+
+
+def test_a_draft_takes_cases_with_fixtures_and_a_budget_and_its_history_stays_blind(newsroom, model, connect):
+    configure(newsroom, model, agents={"allowance": {"max_trials": 10}})
+    case = {"prompt": "Tides", "checks": [{"type": "contains", "value": "example"}]}
+    case["fixtures"] = {KEY: [{"answer": "refine", "comment": f"An example, not {FAKE_TOKEN}"}, "approve"]}
+    design = {"hypothesis": "If warmer, better.", "variants": [{"settings": {"temperature": 1}}], "rounds": 1}
+    design |= {"cases": [case], "concurrency": 1, "interactions": {KEY: {"mode": "scripted"}}}
+    with connect(newsroom.root) as agent:
+        assert "`process` is required" in agent.refused("create_process_experiment", **design)
+        design["process"] = "briefing"
+        assert "allowance of 10" in agent.refused(
+            "create_process_experiment", **design, budget={"max_trials": 11}
+        )
+        draft = agent("create_process_experiment", **design, budget={"max_trials": 4})["path"]
+        assert agent("plan_experiment", source=draft)["budget"]["max_trials"] == 4
+        id = agent("start_process_experiment_run", source=draft)["id"]
+        assert agent("get_process_experiment_run", id=id, wait_seconds=45)["variants"]["A"]["passed"] == 1
+        past = agent("list_process_experiment_interactions", id=id)["history"]
+        assert [(it["visit"], it["answer"]) for it in past if it["label"] == "B"] == [
+            (1, "refine"),
+            (2, "approve"),
+        ]
+        agent("update_process_experiment", path=draft, interactions=DESIGN["interactions"])
+        id = agent("start_process_experiment_run", source=draft)["id"]
+        agent("get_process_experiment_run", id=id, wait_seconds=45)
+        newsroom.answer(newsroom.bundles()[0], "refine")
+        past = agent("list_process_experiment_interactions", id=id)["history"]
+        assert [(it["label"], it["answer"]) for it in past] == [("1", "refine"), ("2", "refine")]
+    assert model.most_at_once == 1 and newsroom.findings() == []
+    assert not any(it.is_file() and FAKE_TOKEN.encode() in it.read_bytes() for it in newsroom.root.rglob("*"))
 
 
 def start_the_example(agent, model, template):

@@ -108,6 +108,9 @@ def _print_overview(shown: Overview) -> None:
     output.say(template.name + " (inactive)" * (not template.active), bold=True)
     faults = "\n".join(it.message for it in template.findings)
     about = {"about": template.description, "path": template.path, "hash": template.hash, "faults": faults}
+    if origin := template.origin:
+        source = filter(None, (origin.action, origin.proposal, origin.experiment))
+        about |= {"version": template.version or "", "came from": ", ".join(source)}
     output.fields({**about, "recent runs": _recent(shown.recent)})
     runs = shown.recent.runs
     failures = [{"run": it.experiment, "case": it.case, "failure": it.failure} for it in runs if it.failure]

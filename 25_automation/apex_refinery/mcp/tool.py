@@ -129,6 +129,8 @@ class Tool(Struct):
     effects: Effects
     alias: str | None = None
     """To offer the same function under another name."""
+    synonyms: Mapping[str, str] = {}
+    """A better name for an argument, and the function's own, which is still accepted."""
 
     @property
     def name(self) -> str:
@@ -140,7 +142,16 @@ class Tool(Struct):
 
     @property
     def input_schema(self) -> JsonSchema:
-        return _parameters_schema(self.function)
+        schema = _parameters_schema(self.function)
+        for name, older in self.synonyms.items():
+            own = schema["properties"].pop(older)
+            schema["properties"] = {
+                name: own,
+                **schema["properties"],
+                older: own | {"description": f"Use `{name}`."},
+            }
+            schema["required"] = [it for it in schema["required"] if it != older]
+        return schema
 
     @property
     def output_schema(self) -> JsonSchema:
@@ -186,6 +197,7 @@ def _checked(tool: Tool, arguments: Mapping[str, Any]) -> dict[str, Any]:
             f"Unusable arguments, at {error.json_path}: {one_line(redact(error.message), 500)}",
             f"{tool.name} takes: {', '.join(schema['properties']) or 'nothing'}.",
         )
+    given = _by_own_names(tool, given)
     for name, value in given.items():
         if name.lower().endswith(_PATH_OR_ID_NAMES) and "\0" in str(value):
             raise ApexError(f"`{name}` holds a NUL character.", "Remove it.")
@@ -194,6 +206,17 @@ def _checked(tool: Tool, arguments: Mapping[str, Any]) -> dict[str, Any]:
         name: int(it) if schema["properties"][name].get("type") == "integer" else it
         for name, it in given.items()
     }
+
+
+def _by_own_names(tool: Tool, given: dict[str, Any]) -> dict[str, Any]:
+    for name, older in tool.synonyms.items():
+        if name in given and given.setdefault(older, given[name]) != given.pop(name):
+            raise ApexError(
+                f"`{name}` and `{older}` are one argument, and they differ.", f"Give only `{name}`."
+            )
+        if older not in given and older in _parameters_schema(tool.function)["required"]:
+            raise ApexError(f"Unusable arguments: `{name}` is required.", f"Give {tool.name} `{name}`.")
+    return given
 
 
 def _failure(message: str, remedy: str) -> ToolResult:

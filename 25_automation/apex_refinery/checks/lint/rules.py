@@ -280,12 +280,12 @@ _error(
 _error(
     "process-unbound",
     "A task has no binding, a binding has no task, or a prompt or condition uses data that no task produces.",
-    "Bind each task by its id in the bindings file.",
+    "Bind each task by its id in the bindings file. `apex process bind` drafts one.",
 )
 _error(
     "process-unsupported",
     "A process holds an element, a condition or an XML entity that Apex cannot run.",
-    "Use tasks, exclusive and parallel gateways, and plain start and end events.",
+    "docs/reference/processes.md lists what plays, and what the bindings can stand in for.",
 )
 _error(
     "process-unbounded",

@@ -35,7 +35,12 @@ _INSTRUCTION_FOLDERS = re.compile(r"\..*|\d\d_.*|(?:slash_)?commands|agents|skil
 def add_case(
     folder: Path, skill: str, fields: dict[str, Any], options: cases.CaseOptions, notify: Notify
 ) -> cases.AddedCases:
-    """A case record is committed, so it must hold nothing that the agent did not write itself."""
+    require_own_words(fields)
+    return cases.add_case(folder, skill, fields, options, notify)
+
+
+def require_own_words(fields: dict[str, Any]) -> None:
+    """A case gets committed, so it must hold nothing that the agent did not write itself."""
     for check in fields.get("assert", ()):
         if type_named(check["type"]).runs_code or str(check.get("value")).startswith("file://"):
             raise Refusal(
@@ -44,7 +49,6 @@ def add_case(
             )
     if not isinstance(fields.get("files", {}), dict):
         raise Refusal("An agent's case may not read files.", "Give each input file's name and its text.")
-    return cases.add_case(folder, skill, fields, options, notify)
 
 
 def list_cases(folder: Path, skill: str, notify: Notify) -> cases.CaseList:

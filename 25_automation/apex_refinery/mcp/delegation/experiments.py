@@ -14,6 +14,7 @@ from apex_refinery.experiments import answers, detached_run, drafts, reports, ru
 from apex_refinery.experiments.definition import Definition, named_runners, read_definition
 from apex_refinery.experiments.plans import ExperimentPlan, make_plan
 from apex_refinery.mcp.delegation import allowance, bounds, provenance
+from apex_refinery.mcp.delegation.draft_cases import write_cases
 from apex_refinery.repository import run_folders
 from apex_refinery.repository.git import Worktree
 from apex_refinery.repository.repository import Repository
@@ -41,14 +42,15 @@ def offer(folder: Path, notify: Notify) -> Offer:
 
 def create(folder: Path, skill: str, fields: Mapping[str, Any], notify: Notify) -> drafts.Drafted:
     """`fields` are keys of an experiment file, with the variants as a list. Paths count from the git root."""
-    root = _root_if_bounded(folder, fields, notify)
+    root, fields = _bounded_draft(folder, fields, notify)
     design = {key: it for key, it in fields.items() if key not in ("hypothesis", "variants", "cases")}
     cases = Path(fields["cases"]) if "cases" in fields else None
     return drafts.new_draft(root, skill, fields["hypothesis"], fields["variants"], cases, notify, design)
 
 
 def update(folder: Path, path: str, fields: Mapping[str, Any], notify: Notify) -> drafts.Drafted:
-    return drafts.update_draft(_root_if_bounded(folder, fields, notify), path, fields, notify)
+    root, fields = _bounded_draft(folder, fields, notify)
+    return drafts.update_draft(root, path, fields, notify)
 
 
 def plan(folder: Path, source: str, overrides: Mapping[str, Any], notify: Notify) -> ExperimentPlan:
@@ -96,11 +98,26 @@ def stop(folder: Path, typed: str, notify: Notify) -> reports.RunStatus:
     return reports.stop(folder, id, notify)
 
 
-def _root_if_bounded(folder: Path, fields: Mapping[str, Any], notify: Notify) -> Path:
+def _bounded_draft(folder: Path, fields: Mapping[str, Any], notify: Notify) -> tuple[Path, dict[str, Any]]:
+    """The git root, and the fields. Cases that are written out go into a file of their own."""
+    written = fields["cases"] if isinstance(fields.get("cases"), list) else None
+    own = {key: it for key, it in fields.items() if key != "cases" or written is None}
     with open_workspace(folder, notify) as workspace, explained():
         root, variants = workspace.repository.root, dict(enumerate(fields.get("variants", ())))
-        bounds.require_bounded_fields(workspace, {**fields, "variants": variants}, root)
-        return root
+        bounds.require_bounded_fields(workspace, {**own, "variants": variants}, root)
+        _require_within_allowance(workspace.repository, fields.get("budget", {}))
+        if written is not None:
+            own["cases"] = write_cases(workspace.repository, written, notify)
+        return root, own
+
+
+def _require_within_allowance(repository: Repository, budget: Mapping[str, float]) -> None:
+    for name, most in allowance.allowance_of(repository).limits.as_dict().items():
+        if most is not None and budget.get(name, 0) > most:
+            raise Refusal(
+                f"The budget's `{name}` is above the agents' allowance of {most:,}.",
+                "Lower it. Only a person raises the allowance.",
+            )
 
 
 def _root_if_shared(folder: Path, source: str, notify: Notify) -> Path:

@@ -36,7 +36,22 @@ class _CheckArgument(TypedDict, total=False):
     weight: float
 
 
-class _CaseInput(TypedDict, total=False):
+class _ProcessInput(TypedDict, total=False):
+    variables: Annotated[dict[str, Any], "For a process: its start variables."]
+    fixtures: Annotated[
+        dict[str, list[Any]], "By task, for each visit: an answer, {error: CODE} or {after: P2D}."
+    ]
+    events: Annotated[list[dict[str, Any]], "Each {message: NAME}, with any `after` and `variables`."]
+
+
+class _DraftCaseInput(_ProcessInput, total=False):
+    id: str
+    prompt: str
+    checks: list[_CheckArgument]
+    role: Role
+
+
+class _CaseInput(_ProcessInput, total=False):
     id: Annotated[str, "Using one again replaces that case."]
     should_trigger: Annotated[bool, "Whether an agent should load the skill for this prompt."]
     files: Annotated[dict[str, str], "Input files: each name, and its text."]
@@ -100,8 +115,20 @@ class _GuardrailsInput(TypedDict, total=False):
 _Stopping = Annotated[Stopping, "early ends the run once the answer is known. fixed plays every round."]
 
 
+class _BudgetInput(TypedDict, total=False):
+    max_trials: int
+    max_tokens: int
+    max_cost: float
+    max_seconds: float
+
+
 class _DesignInput(TypedDict, total=False):
-    cases: Annotated[str, "A case file, from the git root. The default is the skill's own cases."]
+    cases: Annotated[
+        str | list[_DraftCaseInput],
+        "A case file from the git root, or the cases. The default is the skill's own.",
+    ]
+    concurrency: Annotated[int, "Model calls at once."]
+    budget: Annotated[_BudgetInput, "Within the allowance."]
     runner: Annotated[str, "A name from get_allowance."]
     judge: Annotated[str, "A name from get_allowance, for llm-rubric checks."]
     rounds: Annotated[int, "1, 5, 10 or 20, or another number with rounds_reason."]

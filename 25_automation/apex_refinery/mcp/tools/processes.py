@@ -12,6 +12,7 @@ from apex_refinery.mcp.delegation import changes, experiments, provenance
 from apex_refinery.mcp.tool import READS, RECORDS, Effects, Tool, ToolContext
 from apex_refinery.mcp.tools.experiments import TOOLS as GENERAL_TOOLS
 from apex_refinery.processes.experiment import description, overview
+from apex_refinery.processes.experiment.history import PastAnswer, history
 from apex_refinery.repository.session import governed_checkout
 
 _Process = Annotated[str, "A process's name, or the path of its .bpmn file."]
@@ -27,7 +28,7 @@ _ALIASES = {
 
 
 def get_process_template(call: ToolContext, process: _Process) -> overview.Template:
-    """A process as it stands: its hash, tasks, bound skills, faults, and the text of its two files."""
+    """A process as it stands: its hash, version and origin, tasks, bound skills, faults, and files."""
     return overview.overview(call.folder, process, call.notify, 0).template
 
 
@@ -41,30 +42,38 @@ def list_process_runs(
 def get_process_experiment(
     call: ToolContext, source: Annotated[str, "A draft's path, or a run's id."]
 ) -> description.Described:
-    """A draft's text, or a run's state. A result adds its hashes, completion, chains, effort and cost."""
+    """A draft's text, or a run's state. A result adds its hashes, figures, and any promoted version."""
     root = governed_checkout(call.folder, call.notify)
     provenance.require_inside(root, root / source)
     return description.describe(root, source, call.notify)
+
+
+class PromotedProcess(Promoted, kw_only=True):
+    process: str
+    process_hash: str | None
 
 
 def promote_process_experiment_winner(
     call: ToolContext,
     id: str,
     expected_experiment_hash: Annotated[str, "From get_process_experiment."],
-    expected_process_hash: Annotated[str, "The `hash` from get_process_template."],
+    expected_process_hash: Annotated[str, "From get_process_template."],
     idempotency_key: str,
-) -> Promoted:
+) -> PromotedProcess:
     """Apply the selected variant, and commit. Refused unless a person approved it and nothing has changed.
 
     An inactive process stays inactive.
     """
     options = PromoteOptions(expected_process_hash, None, (expected_experiment_hash,), idempotency_key)
-    return changes.promote_winner(call.folder, id, options, call.notify)
+    promoted = changes.promote_winner(call.folder, id, options, call.notify)
+    return PromotedProcess(**promoted.as_dict(), process=promoted.skill, process_hash=promoted.digest)
 
 
 class _AnswerInput(TypedDict, total=False):
     label: Required[Annotated[str, "An item's label."]]
-    answer: Required[Annotated[str, "One of its options, or the person's words where it has none."]]
+    answer: Required[
+        Annotated[str, "One of its options, a JSON object if it has `sets`, or else the person's words."]
+    ]
     comment: str
 
 
@@ -77,7 +86,8 @@ class _PickInput(TypedDict, total=False):
 
 class OpenBundles(Struct):
     groups: list[bundles.BundleView]
-    """Without their items."""
+    """Those that wait, without their items."""
+    history: list[PastAnswer]
 
 
 class Comparisons(Struct):
@@ -88,8 +98,9 @@ class Comparisons(Struct):
 def list_process_experiment_interactions(
     call: ToolContext, id: Annotated[str, "The run's id."]
 ) -> OpenBundles:
-    """List the groups of prompts on which a run waits for a person."""
-    return OpenBundles([it.replace(items=[]) for it in bundles.open_groups(call.folder, id, call.notify)])
+    """List the groups of prompts that wait for a person, and the run's decisions and refinements so far."""
+    waiting = [it.replace(items=[]) for it in bundles.open_groups(call.folder, id, call.notify)]
+    return OpenBundles(waiting, history(call.folder, id, call.notify))
 
 
 def get_process_experiment_interaction_group(call: ToolContext, group_id: str) -> bundles.BundleView:
@@ -134,12 +145,21 @@ def submit_process_experiment_review(
     return blind_review.relay_review(call.folder, id, given, call.agent, call.notify)
 
 
+def _for_a_process(tool: Tool) -> Tool:
+    synonyms = {"process": "skill"} if "skill" in tool.input_schema["properties"] else {}
+    return tool.replace(alias=_ALIASES[tool.name], synonyms=synonyms)
+
+
 TOOLS = (
     Tool(get_process_template, READS),
     Tool(list_process_runs, READS),
     Tool(get_process_experiment, READS),
-    Tool(promote_process_experiment_winner, Effects(destructive=True, idempotent=True, open_world=True)),
-    *(it.replace(alias=_ALIASES[it.name]) for it in GENERAL_TOOLS if it.name in _ALIASES),
+    Tool(
+        promote_process_experiment_winner,
+        Effects(destructive=True, idempotent=True, open_world=True),
+        synonyms={"process_hash": "expected_process_hash", "experiment_hash": "expected_experiment_hash"},
+    ),
+    *(_for_a_process(it) for it in GENERAL_TOOLS if it.name in _ALIASES),
     Tool(list_process_experiment_interactions, READS),
     Tool(get_process_experiment_interaction_group, READS),
     Tool(submit_process_experiment_interaction, Effects(idempotent=True, open_world=True)),

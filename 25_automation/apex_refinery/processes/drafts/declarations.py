@@ -13,7 +13,9 @@ from apex_refinery.common.errors import Unreadable
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import read_text
 from apex_refinery.common.validation import ValidationError, json_value
+from apex_refinery.processes.expressions.expression import read_expression
 from apex_refinery.processes.expressions.python import parse_code
+from apex_refinery.processes.model.graph import ExpressionSource
 from apex_refinery.processes.model.xml_file import MODEL, attribute, extensions, text_of
 
 _TYPES = {"boolean": "boolean", "checkbox": "boolean", "long": "integer", "integer": "integer"}
@@ -88,7 +90,8 @@ def assigned_by(xml: Xml) -> dict[str, Any]:
     holders = [xml, *xml.findall(f"{MODEL}extensionElements/*")]
     names = (attribute(it, key) for it in holders for key in ("resultVariable", "resultVariableName"))
     found: dict[str, Any] = dict.fromkeys(filter(None, names))
-    found |= {text_of(it): None for it in extensions(xml, "messageVariable") if text_of(it)}
+    headers = {it.get("key"): it.get("value", "") for it in extensions(xml, "header")}
+    found |= dict.fromkeys(_connector_results(headers))
     scripts = [
         xml.find(f"{MODEL}script"),
         *(it for tag in ("preScript", "postScript", "script") for it in extensions(xml, tag)),
@@ -101,6 +104,14 @@ def assigned_by(xml: Xml) -> dict[str, Any]:
     for expression in (attribute(it, "expression") for it in (xml, *listeners)):
         found |= dict.fromkeys(_SET_VARIABLE.findall(expression))
     return found
+
+
+def _connector_results(headers: dict[str | None, str]) -> Iterator[str]:
+    """A Camunda 8 connector names them in its task's headers."""
+    yield from filter(None, [headers.get("resultVariable")])
+    with suppress(ValueError):
+        tree = read_expression(ExpressionSource(headers.get("resultExpression") or "null", "feel")).tree
+        yield from (str(it.value) for it in getattr(tree, "keys", ()))
 
 
 def _python_assignments(script: ast.Module) -> Iterator[tuple[str, Any]]:

@@ -38,7 +38,7 @@ class DraftDocument:
 
     def _begin(self, section: str, key: str, mark: str) -> list[str]:
         lines = self._sections.setdefault(section, [f"{section}:"])
-        if mark:
+        if mark := mark[:1].upper() + mark[1:]:
             self.marks.append(f"{section}: {_comment(key)}: {_comment(mark)}")
             lines.append(f"  # {MARK}: {_comment(mark)}")
         return lines

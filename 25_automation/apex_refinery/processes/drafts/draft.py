@@ -16,7 +16,7 @@ from apex_refinery.processes.drafts.variables import START, DraftedVariable, Var
 from apex_refinery.processes.model import soundness
 from apex_refinery.processes.model.bindings import default_name, read_bindings
 from apex_refinery.processes.model.bpmn import GraphReader, called_by, processes_in
-from apex_refinery.processes.model.graph import Element, ExpressionSource
+from apex_refinery.processes.model.graph import CATCHING, Element
 from apex_refinery.processes.model.xml_file import MODEL, extensions, name_of, text_of
 
 _LOOP_VISITS = 3
@@ -31,8 +31,7 @@ class BindingsDraft:
         self._reader = GraphReader(root, list(called.values()))
         as_written = self._reader.graph()
         self._stand_ins = list(stand_ins(as_written))
-        given = {it.key: ExpressionSource(it.text) for it in self._stand_ins}
-        self._graph = as_written.replace(expressions={**as_written.expressions, **given})
+        self._graph = as_written.with_expressions({it.key: it.text for it in self._stand_ins})
         self._lost, self._bounds = soundness.unreached(self._graph), self._loop_bounds()
         self.document, self._messages = DraftDocument(), set[str]()
 
@@ -70,7 +69,8 @@ class BindingsDraft:
     def _write_message(self, element: Element, variables: _Variables) -> None:
         assert element.event
         name = element.event.names[0]
-        if name not in self._messages:
+        thrown = (it.event for it in self._graph.elements.values() if it.event and it.type not in CATCHING)
+        if name not in self._messages and not any({*it.names} & {*element.event.names} for it in thrown):
             self._messages.add(name)
             values = {name: it.example for name, it in variables.items()}
             self.document.add("messages", name, values, "what it carries. These are examples." * bool(values))
@@ -97,11 +97,11 @@ class BindingsDraft:
             yield f"`{called}` is in no file here or below. Copy it here, list it in `files`, drop this."
         elif section == "fixtures":
             what = "script" if element.type == "scriptTask" else "decision table"
-            yield f"its {what} is not run. Give what it sets, or move it to `commands` or `tasks`."
+            yield f"Its {what} is not run. Give what it sets, or move it to `commands` or `tasks`."
         elif section == "tasks":
-            yield "say what the agent must do, or move it to `commands` or `fixtures`."
+            yield "Say what the agent must do, or move it to `commands` or `fixtures`."
         if guessed := [f"`{name}`" for name, it in variables.items() if it.is_guessed]:
-            yield f"That it sets {', '.join(guessed)} is a guess."
+            yield f"Check that this is the task that sets {', '.join(guessed)}."
 
     def _prompt(self, element: Element) -> str:
         xml = self._reader.xml[element.id]
@@ -137,7 +137,7 @@ class BindingsDraft:
 
     def _write_accepted_faults(self) -> None:
         graph, ignored = self._graph, dict[str, str]()
-        for fault in (it for it in self._reader.faults if it.ignorable):
+        for fault in (it for it in self._reader.faults if it.ignorable and "compensate" not in it.reason):
             ignored[str(fault.element)] = (
                 "its scripts and listeners are not run. Add what they set to a task."
             )

@@ -73,7 +73,7 @@ def chosen_values(
     """At each choice in turn, the values that take the flow which is nearest to an end."""
     chosen: dict[str, Any] = {}
     distances = _distances(graph)
-    for element in graph.elements.values():
+    for element in _in_flow_order(graph):
         read = (it.path for flow in graph.leaving(element.id) for it in uses.get(flow.id, ()))
         paths = [it for it in dict.fromkeys(read) if it in candidates and it not in chosen]
         tries = (
@@ -82,6 +82,17 @@ def chosen_values(
         )
         chosen |= min(tries, key=lambda it: distances.get(_reached(graph, element, chosen | it), math.inf))
     return {path: chosen.get(path, values[0]) for path, values in candidates.items()}
+
+
+def _in_flow_order(graph: Graph) -> list[Element]:
+    order = [
+        id
+        for parent in dict.fromkeys(it.parent for it in graph.elements.values())
+        for id in graph.entries(parent)
+    ]
+    for id in order:  # It grows as it is read.
+        order += [it for it in dict.fromkeys(graph.next(id)) if it not in order and it in graph.elements]
+    return [graph.elements[id] for id in order]
 
 
 def _reached(graph: Graph, element: Element, values: Mapping[str, Any]) -> str:

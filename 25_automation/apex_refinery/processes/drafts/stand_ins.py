@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import one_line
 from apex_refinery.processes.expressions.expression import read_expression
-from apex_refinery.processes.model.graph import ExpressionSource, Flow, Graph, owner_of
+from apex_refinery.processes.model.graph import OTHERWISE, ExpressionSource, Flow, Graph, owner_of
 from apex_refinery.processes.model.soundness import lacks_a_condition, missing_expressions
 from apex_refinery.processes.model.timers import is_fixed_time, read_schedule
 
 _BY_PART = {"timer": "PT1H", "items": "=1", "while": "=false", "until": "=false", "condition": "=true"}
-_BY_PART |= {"in": "=null", "result": "=null"}
+_BY_PART |= {"in": "=null", "result": "=null", "payload": "={}"}
 
 
 class DraftedExpression(Struct):
@@ -24,7 +24,12 @@ class DraftedExpression(Struct):
 def stand_ins(graph: Graph) -> Iterator[DraftedExpression]:
     flows = {it.id: it for it in graph.flows if it.source in graph.elements}
     for flow in (it for it in flows.values() if lacks_a_condition(it, graph)):
-        yield DraftedExpression(flow.id, _by_name(flow, graph), "the file gives this flow no condition")
+        others = (it for it in graph.leaving(flow.source) if it is not flow)
+        is_last_resort = not graph.elements[flow.source].default and all(
+            it.id in graph.expressions for it in others
+        )
+        text = OTHERWISE if is_last_resort else _by_name(flow, graph)
+        yield DraftedExpression(flow.id, text, "the file gives this flow no condition")
     for element in graph.elements.values():
         for key, what in missing_expressions(element, graph):
             yield DraftedExpression(key, _BY_PART[key.split(":")[1]], f"the file gives it no {what}")

@@ -100,6 +100,14 @@ class VariableOrigins:
             return []
         element, is_own_result = graph.elements[at], part in ("out", "result", "while", "until")
         mapped = [it.id for it in graph.elements.values() if _root(path) in map(_root, given_by(it))]
+        # What an outside party's message carries is for the bindings to give.
+        if receivers := [
+            id
+            for id in mapped
+            if takes_a_message(graph.elements[id])
+            and _root(path) == getattr(graph.elements[id].event, "payload_variable", "")
+        ]:
+            return receivers
         if key.endswith(f":{path}") or (part == "in" and _root(path) in element.data.inputs):
             mapped = [id for id in mapped if id != at and _root(path) not in graph.elements[id].data.inputs]
         if mapped:
@@ -107,7 +115,8 @@ class VariableOrigins:
         declaring = [id for id in graph.elements if self._declares(id, path) and self._sets_anything(id)]
         if is_own_result and self._sets_anything(at) and (part == "out" or not declaring):
             return [at]
-        known = declaring or [id for id, it in found.items() if path in it]
+        at_start = [START for id in graph.of_type("startEvent") if self._declares(id, path)]
+        known = [*declaring, *at_start[:1]] or [id for id, it in found.items() if path in it]
         if not known and (not part or is_own_result):
             known = self._nearest(at, set())
         is_too_late = known and START not in known and self._may_come_first(element, known, part)

@@ -16,6 +16,7 @@ from apex_refinery.common.text import one_line
 from apex_refinery.engine.trial import Trial, Usage, total_usage
 from apex_refinery.engine.verdicts.measures import own_usage
 from apex_refinery.experiments import reports
+from apex_refinery.processes.experiment.origin import VersionOrigin, origins
 from apex_refinery.processes.experiment.plan import require_skill
 from apex_refinery.processes.experiment.record import drawing
 from apex_refinery.processes.kind import GRAPH, bindings_beside
@@ -50,6 +51,13 @@ class Template(Struct):
     """The digest of each bound skill."""
     findings: list[Finding]
     files: dict[str, str]
+    process: str
+    process_hash: str
+    """These two are `name` and `hash`, as every tool calls them."""
+    version: str | None
+    """As its bindings state it."""
+    origin: VersionOrigin | None
+    """None while these bytes are on no record."""
 
 
 class ProcessRun(Struct):
@@ -85,7 +93,7 @@ def overview(folder: Path, typed: str, notify: Notify, most: int = RECENT) -> Ov
         target = resolve_skill(workspace, typed, folder)
         if target.subject is None or target.subject.kind != "process":
             raise ApexError(f"{target.name} is no process.", "`apex process list` shows them.")
-        template, process = _template(workspace, target.subject)
+        template, process = template_of(workspace, target.subject)
         rows = reports.rows_of(workspace, target)
         runs = list(islice(_runs(workspace, target, rows), most))
         return Overview(template, _summed(runs), rows, drawing(process) if process else None)
@@ -94,7 +102,7 @@ def overview(folder: Path, typed: str, notify: Notify, most: int = RECENT) -> Ov
 def templates(folder: Path, notify: Notify) -> list[Template]:
     with open_workspace(folder, notify) as workspace:
         subjects = workspace.inventory.subjects.values()
-        return [_template(workspace, it)[0] for it in subjects if it.kind == "process"]
+        return [template_of(workspace, it)[0] for it in subjects if it.kind == "process"]
 
 
 def require_bindings(place: Path, typed: str) -> None:
@@ -106,7 +114,7 @@ def require_bindings(place: Path, typed: str) -> None:
         )
 
 
-def _template(workspace: Workspace, subject: Subject) -> tuple[Template, Process | None]:
+def template_of(workspace: Workspace, subject: Subject) -> tuple[Template, Process | None]:
     files = as_it_stands(workspace.inventory, subject).files
     process, faults = read_files(files, subject.entry_name)
     skills, missing = _bound_skills(workspace, process)
@@ -117,7 +125,12 @@ def _template(workspace: Workspace, subject: Subject) -> tuple[Template, Process
     about = (process.bindings.active, redact(process.bindings.description)) if process else (True, "")
     steps = list(_steps(process)) if process and is_shown else []
     named = (workspace.inventory.name(subject), subject.path, subject.digest)
-    return Template(*named, *about, steps, skills, findings, texts), process if is_shown else None
+    origin = next((it for it in origins(workspace, subject.path) if it.process_hash == subject.digest), None)
+    version = process.bindings.version if process else None
+    template = Template(
+        *named, *about, steps, skills, findings, texts, named[0], subject.digest, version, origin
+    )
+    return template, process if is_shown else None
 
 
 def _bound_skills(workspace: Workspace, process: Process | None) -> tuple[dict[str, str], list[Fault]]:

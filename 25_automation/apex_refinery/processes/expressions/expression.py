@@ -80,9 +80,11 @@ def _parsed(text: str, language: str) -> Expression:
     try:
         return Expression(python.parse(text), python.DIALECT)
     except ValueError:
-        # Other modellers write FEEL with no `=` before it.
+        # Other modellers write FEEL with no `=` before it, or JUEL with no braces around it.
         with suppress(UnexpectedToken, UnexpectedCharacters):
             return Expression(feel.parse(text), feel_functions.DIALECT)
+        with suppress(UnexpectedToken, UnexpectedCharacters, ValueError):
+            return Expression(juel.parse(f"${{{text}}}"), juel.DIALECT)
         raise
 
 

@@ -1,6 +1,7 @@
 """FEEL's operators and common functions. Whatever does not fit its operands is null."""
 
 import ast
+import json
 import math
 import operator
 import statistics
@@ -18,6 +19,7 @@ from apex_refinery.processes.expressions.evaluator import (
     Function,
     is_number,
     joined,
+    plain,
     require_short,
     to_text,
 )
@@ -195,6 +197,11 @@ _OTHERS: dict[str, Function] = {
     "time": time.fromisoformat,
     "date and time": moment,
     "duration": isodate.parse_duration,
+    "cycle": lambda *given: f"R{''.join(map(to_text, given[:-1]))}/{to_text(given[-1])}",
+    "before": operator.lt,
+    "after": operator.gt,
+    "to json": lambda it: json.dumps(plain(it), ensure_ascii=False, separators=(",", ":")),
+    "from json": json.loads,
     "day of week": lambda it: f"{it:%A}",
 }
 _SUMS = {ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.Div: operator.truediv}

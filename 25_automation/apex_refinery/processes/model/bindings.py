@@ -147,6 +147,7 @@ class Bindings(Struct):
     """For the loops that have no task of their own."""
     ignore: tuple[str, ...] = ()
     ends: tuple[str, ...] = ()
+    version: str | None = None
 
     @property
     def steps(self) -> dict[str, TaskBinding]:
@@ -203,6 +204,7 @@ def read_bindings(document: object) -> Bindings:
         file.max_visits,
         tuple(file.ignore),
         tuple(file.ends),
+        None if file.version is None else str(file.version),
     )
     for id, task in bindings.commands.items():
         read_command(task.command, "commands", id, "command")

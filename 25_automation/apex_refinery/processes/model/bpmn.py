@@ -20,6 +20,8 @@ from apex_refinery.processes.model.graph import (
     Flow,
     Graph,
     Lane,
+    VariableFlow,
+    expression_key,
 )
 from apex_refinery.processes.model.xml_file import MODEL, RESAVE, extensions, local_name, name_of, text_of
 
@@ -55,7 +57,7 @@ class GraphReader:
         self._flows: list[Flow] = []
         self._expressions: dict[str, ExpressionSource] = {}
         self._pending: list[tuple[Xml, BpmnFile, str]] = []
-        self._bodies: set[str] = set()
+        self._bodies: dict[Xml, str] = {}
         self.xml: dict[str, Xml] = {}
         """Of each element and flow."""
         self.faults: list[Fault] = []
@@ -63,6 +65,7 @@ class GraphReader:
     def graph(self, chosen: Sequence[str] = ()) -> Graph:
         """`chosen` are the processes that play together, the one that a trial starts first."""
         main, *pools = self._played(chosen)
+        self._bodies[main] = MAIN
         self._pending.append((main, self._file, MAIN))
         for pool in pools:
             id = self._body(pool, self._file)
@@ -94,10 +97,10 @@ class GraphReader:
         )
 
     def _body(self, xml: Xml, file: BpmnFile) -> str:
-        if (id := file.prefix + xml.get("id", "process")) not in self._bodies:
-            self._bodies.add(id)
-            self._pending.append((xml, file, id))
-        return id
+        if xml not in self._bodies:
+            self._bodies[xml] = file.prefix + (xml.get("id") or "process")
+            self._pending.append((xml, file, self._bodies[xml]))
+        return self._bodies[xml]
 
     def _read(self, container: Xml, file: BpmnFile, parent: str) -> None:
         if local_name(container) == "process":
@@ -138,7 +141,7 @@ class GraphReader:
             is_standby = xml.get("triggeredByEvent") == "true"
             element = element.replace(body=self._body(xml, file), is_standby=is_standby)
         elif element.type == "callActivity" and id not in self._stood_in:
-            element = element.replace(body=self._called(called_by(xml), file))
+            element = self._with_declared_data(element.replace(body=self._called(called_by(xml), file)))
         self._elements[id] = element
         self._expressions |= reader.expressions
         self._refuse_hooks(id, element.hooks)
@@ -146,7 +149,9 @@ class GraphReader:
             self.faults.append(Fault("unsupported", id, f"a {element.type} cannot be played"))
         elif element.event and element.event.kind not in (_THROWN if element.type in _THROWING else _CAUGHT):
             reason = f"its {element.event.kind}EventDefinition cannot be played"
-            self.faults.append(Fault("unsupported", id, reason))
+            is_undoing = element.event.kind == "compensate"
+            remedy = f"To play on with nothing undone, list `{id}` under `ignore` in the bindings file."
+            self.faults.append(Fault("unsupported", id, reason, remedy * is_undoing, ignorable=is_undoing))
 
     def _called(self, id: str, caller: BpmnFile) -> str | None:
         for root in (caller.root, self._file.root, *self._others):
@@ -156,6 +161,23 @@ class GraphReader:
                     self._files.append(file := BpmnFile(root, f"{process.get('id')}/"))
                 return self._body(process, file)
         return None
+
+    def _with_declared_data(self, call: Element) -> Element:
+        """SpiffWorkflow passes only the inputs and outputs that a called process declares, if any."""
+        process = next((xml for xml, id in self._bodies.items() if id == call.body), None)
+        if process is None or call.data != VariableFlow():
+            return call
+        names = {}
+        for part, tag in (("in", "dataInput"), ("out", "dataOutput")):
+            ids = (it.get("id", "") for it in process.findall(f"{MODEL}ioSpecification/{MODEL}{tag}"))
+            # There the id is the variable. Other modellers generate ids.
+            names[part] = tuple(it for it in ids if it.isidentifier() and not re.search(r"\A_|\d{6}", it))
+            self._expressions |= {
+                expression_key(call.id, part, it): ExpressionSource(f"`{it}`", "feel") for it in names[part]
+            }
+        return call.replace(
+            data=VariableFlow(names["in"], names["out"], bool(names["out"]), bool(names["in"]))
+        )
 
     def _refuse_hooks(self, id: str, hooks: Sequence[str]) -> None:
         remedy = _NEVER_RUN.format(id)

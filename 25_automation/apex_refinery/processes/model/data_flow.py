@@ -22,7 +22,7 @@ _OF_SELF = ("name", "documentation", "script", "inputs", "variables")
 _OF_INSTANCES = ("loopCounter", "nrOfInstances", "nrOfActiveInstances", "nrOfCompletedInstances")
 _OF_ZEEBE_INSTANCES = ("numberOfInstances", "numberOfActiveInstances", "numberOfCompletedInstances")
 _PARTS = {"timer": "time", "items": "collection", "in": "input mapping", "out": "output mapping"}
-_PARTS |= {"script": "expression", "result": "output element"}
+_PARTS |= {"script": "expression", "result": "output element", "payload": "payload"}
 
 
 def data_faults(graph: Graph, bindings: Bindings) -> Iterator[Fault]:
@@ -39,7 +39,7 @@ def data_faults(graph: Graph, bindings: Bindings) -> Iterator[Fault]:
 def given_by(element: Element) -> Iterator[str]:
     """The variables that the file itself sets there."""
     yield from (*element.data.inputs, *element.data.outputs, element.data.computes)
-    yield from (element.event.code_variable,) if element.event else ()
+    yield from (element.event.code_variable, element.event.payload_variable) if element.event else ()
     if element.loop:
         yield from (element.loop.item, element.loop.results, *_OF_INSTANCES, *_OF_ZEEBE_INSTANCES)
 
@@ -70,7 +70,7 @@ def _expression_faults(
         )
         return
     # A mapping may name what only some cases or replies give.
-    yield from _unknown_paths(id, paths, known) if part not in ("in", "out", "result") else ()
+    yield from _unknown_paths(id, paths, known) if part not in ("in", "out", "result", "payload") else ()
     with suppress(ValueError):
         compared = read_condition(source.text).comparisons if not part else ()
         results = (it for it in compared if f"{it.path.partition('.')[0]}.*" not in known)

@@ -7,6 +7,7 @@ from typing import Any
 from xml.etree.ElementTree import Element as Xml
 
 from apex_refinery.processes.model.graph import (
+    CATCHING,
     Element,
     EventTrigger,
     ExpressionSource,
@@ -33,6 +34,8 @@ class BpmnFile:
         self.root, self.prefix = root, prefix
         """`prefix` sets a called file's ids apart from its caller's."""
         self.by_id = {it.get("id", ""): it for it in root.iter()}
+        catching = (it for it in root.iter() if local_name(it) in CATCHING)
+        self.received = {reference(part, "messageRef") for it in catching for part in it.iter()}
         used = " ".join({name for it in root.iter() for name in (it.tag, *it.attrib)})
         self.is_camunda_7 = bool(_CAMUNDA_7.search(used)) and not re.search("spiffworkflow|zeebe", used)
 
@@ -116,7 +119,20 @@ class ElementReader:
             names += [self._id, *(self._file.prefix + it.get("id", "") for it in own)]
         interrupts = "false" not in (xml.get("cancelActivity"), xml.get("isInterrupting"))
         variable = attribute(definition, f"{kind}CodeVariable")
-        return EventTrigger(kind, tuple(dict.fromkeys(filter(None, names))), interrupts, variable)
+        trigger = EventTrigger(kind, tuple(dict.fromkeys(filter(None, names))), interrupts, variable)
+        return self._with_payload(trigger, [xml, definition, shared])
+
+    def _with_payload(self, trigger: EventTrigger, holders: list[Xml]) -> EventTrigger:
+        """A payload matters only where a process in this file receives it."""
+        variables, payloads = (
+            [it for holder in holders for it in extensions(holder, tag)]
+            for tag in ("messageVariable", "messagePayload")
+        )
+        if local_name(self._xml) in CATCHING:
+            return trigger.replace(payload_variable=text_of(variables[0]) if variables else "")
+        if payloads and self._file.received.intersection(trigger.names):
+            self._note("payload", source_in(payloads[0]))
+        return trigger
 
     def _loop(self) -> LoopMarker | None:
         if (marker := self._xml.find(f"{MODEL}standardLoopCharacteristics")) is not None:

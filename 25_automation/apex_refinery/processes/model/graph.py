@@ -13,6 +13,7 @@ CHOICES = ("exclusiveGateway", "inclusiveGateway")
 CATCHING = ("startEvent", "intermediateCatchEvent", "boundaryEvent", "receiveTask")
 RESULTS_ONLY = "results"
 """The language of the conditions in a process that has no variables, and reads only its tasks' results."""
+OTHERWISE = "otherwise"
 MAIN = ""
 """The `parent` of the elements of the process that a trial starts."""
 
@@ -30,6 +31,8 @@ class EventTrigger(Struct):
     """Whatever the file calls it, the best name first. An error with none is any error."""
     interrupts: bool = True
     code_variable: str = ""
+    payload_variable: str = ""
+    """SpiffWorkflow puts all that a message carries into one variable."""
 
 
 class LoopMarker(Struct):
@@ -137,6 +140,14 @@ class Graph(Struct):
             it.id for it in self.inside(parent) if not (it.id in entered or it.attached_to or it.is_standby)
         ]
 
+    def with_expressions(self, given: Mapping[str, str]) -> "Graph":
+        """These replace the file's. A flow whose condition is `OTHERWISE` becomes the default."""
+        defaults = {it.source: it.id for it in self.flows if given.get(it.id) == OTHERWISE}
+        elements = {id: it.replace(default=defaults.get(id, it.default)) for id, it in self.elements.items()}
+        stated = {key: ExpressionSource(it) for key, it in given.items() if key not in defaults.values()}
+        flows = tuple(it.replace(condition=given.get(it.id, it.condition)) for it in self.flows)
+        return self.replace(elements=elements, flows=flows, expressions={**self.expressions, **stated})
+
     def leaving(self, id: str) -> list[Flow]:
         return [flow for flow in self.flows if flow.source == id]
 
@@ -160,7 +171,7 @@ class Graph(Struct):
 
 
 def expression_key(id: str, part: str, variable: str = "") -> str:
-    """`part` is `timer`, `condition`, `script`, `items`, `result`, `until`, `while`, `in` or `out`."""
+    """`part` is one such as `timer`, `items` or `in`. docs/reference/bpmn.md lists them."""
     return ":".join(filter(None, (id, part, variable)))
 
 

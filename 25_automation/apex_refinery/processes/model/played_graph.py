@@ -33,14 +33,9 @@ def as_played(graph: Graph, bindings: Bindings, faults: list[Fault]) -> Graph:
     for key in (it for it in bindings.expressions if it not in {*flows, *graph.expressions, *lacking}):
         remedy = "Use a flow's id, or the key that validation names."
         faults.append(Fault("unbound", key, "the graph has no expression of this key", remedy, True))
-    expressions = {
-        **graph.expressions,
-        **{key: ExpressionSource(it) for key, it in bindings.expressions.items()},
-    }
-    for key in _never_evaluated(graph, bindings):
-        expressions.pop(key, None)
-    shown = (it.replace(condition=bindings.expressions.get(it.id, it.condition)) for it in graph.flows)
-    return graph.replace(flows=tuple(shown), expressions=expressions)
+    graph = graph.with_expressions(bindings.expressions)
+    unused = _never_evaluated(graph, bindings)
+    return graph.replace(expressions={key: it for key, it in graph.expressions.items() if key not in unused})
 
 
 def _never_evaluated(graph: Graph, bindings: Bindings) -> list[str]:

@@ -98,6 +98,8 @@ class EventDesk:
         elif self.is_listener(task) and (role == "standby" or not trigger.interrupts):
             self._listen_again(task)
         self._workflow.catch(BpmnEvent(AddressedEvent(), payload=task))
+        # What follows a boundary event was only a possibility until now.
+        task.task_spec._predict(task, mask=TaskState.NOT_FINISHED_MASK)
 
     def dismiss_idle_listeners(self) -> bool:
         """A process with nothing else to do no longer waits for its event sub-processes."""

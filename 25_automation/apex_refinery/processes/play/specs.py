@@ -39,17 +39,22 @@ class _FlowChoice(MultiChoice, control.SimpleBpmnTask):  # type: ignore[misc]
 class _InclusiveGateway(defaults.InclusiveGateway):  # type: ignore[misc]
     def _check_threshold_unstructured(self, my_task: Any) -> bool:
         """SpiffWorkflow's check follows only one way back, and overlooks a sub-process that is running."""
-        upstream, pending = {self.name}, [self]
-        while pending:
-            found = [it for it in pending.pop().inputs if it.name not in upstream]
-            upstream |= {it.name for it in found}
-            pending += found
+        # As the standard says, it does not wait for what could only follow the token that has come.
+        awaited = self._upstream(self) - self._upstream(my_task.parent.task_spec) | {self.name}
         for task in my_task.workflow.tasks.values():
             is_arriving = task.state == TaskState.FUTURE and task.parent.state == TaskState.COMPLETED
             is_elsewhere = task.has_state(LIVE) and task.task_spec is not self
-            if task is not my_task and (is_arriving or is_elsewhere) and task.task_spec.name in upstream:
+            if task is not my_task and (is_arriving or is_elsewhere) and task.task_spec.name in awaited:
                 return False
         return True
+
+    def _upstream(self, last: Any) -> set[str]:
+        names, pending = {last.name, self.name}, [last]
+        while pending:
+            found = [it for it in pending.pop().inputs if it.name not in names]
+            names |= {it.name for it in found}
+            pending += found
+        return names
 
 
 def process_specs(graph: Graph, start: str) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from apex_refinery.common.text import count
 from apex_refinery.processes.model.faults import ProcessStuck
 from apex_refinery.processes.model.graph import CATCHING, MAIN, Element, EventTrigger, Graph, expression_key
 from apex_refinery.processes.play.events import EventDesk, IncomingEvent
-from apex_refinery.processes.play.specs import process_specs, role_of
+from apex_refinery.processes.play.specs import LIVE, process_specs, role_of
 from apex_refinery.processes.play.trial_data import TrialData
 
 
@@ -40,6 +40,7 @@ class Walk:
         start, incoming = self._start(list(setup.incoming))
         specs = process_specs(graph, start)
         self._workflow = BpmnWorkflow(specs[MAIN], specs, script_engine=data)
+        self._workflow.task_removed_event.connect(self._cancel_removed)
         self._events = EventDesk(graph, data, self._workflow, incoming)
         self._delayed: dict[Any, datetime] = {}
         self._visits, self._moves = Counter[str](), 0
@@ -85,6 +86,11 @@ class Walk:
                 return start.id, [it for it in incoming if it is not event]
         return starts[0].id, incoming
 
+    def _cancel_removed(self, workflow: Any, task: Any) -> None:
+        """SpiffWorkflow drops the instances of an interrupted activity, and would leave them running."""
+        if task.has_state(LIVE):
+            task.cancel()
+
     def _ready(self) -> list[Any]:
         return list(self._workflow.get_tasks(state=TaskState.READY))
 
@@ -118,14 +124,22 @@ class Walk:
         if (key := expression_key(element.id, "script")) in self._graph.expressions:
             variables = {element.data.computes: self._data.value(key, scope)}
         self._data.leave(task, variables)
-        thrown = element.event if element.type not in CATCHING else None
         if not self._graph.leaving(element.id) and not element.is_standby and self._is_outermost(element):
             self.ends.append(element.id)
         task.run()
-        if thrown and thrown.kind in ("message", "signal"):
-            for receiver in self._events.send(thrown, scope.own):
-                self._fire(receiver, scope.own)
-        elif thrown and thrown.kind in ("error", "escalation", "cancel"):
+        if element.event and element.type not in CATCHING:
+            self._pass_on(task, element, element.event)
+
+    def _pass_on(self, task: Any, element: Element, thrown: EventTrigger) -> None:
+        scope = self._data.scope(task)
+        if thrown.kind in ("message", "signal"):
+            carried = scope.own
+            if (key := expression_key(element.id, "payload")) in self._graph.expressions:
+                payload = self._data.value(key, scope)
+                carried = payload if isinstance(payload, dict) else {"value": payload}
+            for receiver in self._events.send(thrown, carried):
+                self._fire(receiver, carried)
+        elif thrown.kind in ("error", "escalation", "cancel"):
             is_caught = self._throw(task, thrown, {})
             if not is_caught and thrown.kind == "error" and not self._is_outermost(element):
                 raise ProcessStuck(f"nothing catches the error that `{element.id}` throws")
@@ -160,8 +174,10 @@ class Walk:
     def _fire(self, task: Any, variables: Mapping[str, Any]) -> None:
         """It runs at once, so that what it interrupts takes no further step."""
         if task.state == TaskState.WAITING:
+            name = self._events.trigger(task).payload_variable
+            is_whole = name and all(it.partition(".")[0] != name for it in variables)
             self._events.fire(task)
-            self._run(task, variables)
+            self._run(task, {name: dict(variables)} if is_whole else variables)
 
     def _send_on_demand(self) -> bool:
         for task in (
