@@ -34,3 +34,10 @@ def test_an_early_stop_a_variants_own_selector_and_partial_usage(tmp_path):
     report = repo.apex("experiment", "report", record["id"], "--json").json
     assert (report["verdict"], report["winner"], report["stopping"]) == ("better", "B", "early")
     assert report["trials"] < report["most_trials"] == 165
+
+
+def test_a_test_for_harm_a_join_and_a_proven_deletion(tmp_path):
+    repo = restored("proven", tmp_path)
+    assert [it for it in repo.findings("--base", "main") if it["severity"] == "error"] == []
+    newest = (repo.apex("why", it, "--json").json["chain"][0] for it in ("alpha", "beta"))
+    assert [it["summary"]["run"]["verdict"] for it in newest] == ["fixed", "no-harm"]

@@ -94,6 +94,7 @@ def experiment_digest(repository: Repository, id: str) -> str:
 
 def _read_results(repository: Repository, path: str) -> list[_VariantResult]:
     """The verdicts are recomputed from the trials. What the record states is not trusted."""
+    from apex_refinery.engine.verdicts.suite_verdict import counts_text
     from apex_refinery.repository.results import recomputed
 
     document = repository.read_document("experiment", stem_of(path))
@@ -104,8 +105,8 @@ def _read_results(repository: Repository, path: str) -> list[_VariantResult]:
     results = []
     for name, variant in others:
         counts = f"{_passed(variant)} trials passed, against {_passed(baseline)}"
-        if record.design.harm_test:
-            counts = f"{_passed(variant)} trials passed"
+        if record.design.harm_test and verdict:
+            counts = counts_text(verdict)
         is_tuned = (variant.model, variant.settings) != (baseline.model, baseline.settings)
         caveat = "the variant also differs in its model or settings" if is_tuned else None
         evidence = Evidence(record.id, digest, name, "invalid", hypothesis, counts, caveat)

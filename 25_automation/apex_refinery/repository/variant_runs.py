@@ -10,7 +10,7 @@ from apex_refinery.engine.scheduler.history import Run, read_run
 from apex_refinery.engine.verdicts.case_changes import CaseChange
 from apex_refinery.engine.verdicts.design import VERDICT_RULES, Design
 from apex_refinery.engine.verdicts.power import can_show_better, can_show_fixed
-from apex_refinery.engine.verdicts.suite_verdict import decide_harm
+from apex_refinery.engine.verdicts.suite_verdict import counts_text, decide_harm
 from apex_refinery.engine.verdicts.verdict import Verdict, decide
 from apex_refinery.repository import run_folders
 from apex_refinery.repository.experiment_record import EarlierRun, ExperimentRecord, RecordedVariant
@@ -144,8 +144,8 @@ def _with_verdict(run: VariantRun, verdict: Verdict) -> VariantRun:
     sides = (verdict.variants[it] for it in (run.variant, run.setup.design.variants[0]))
     own, baseline = (f"{it.passed:,} of {it.passed + it.failed:,}" for it in sides)
     counts = f"{own} trials passed, against {baseline}"
-    if run.setup.harm_test:  # Only doubtful cases are played on the baseline, so the totals do not compare.
-        counts = f"{own} trials passed. {' '.join(verdict.reasons[:3]).removesuffix('.')}"
+    if run.setup.harm_test:
+        counts = counts_text(verdict)
     run = run.replace(counts=counts, changes=found.cases, is_eligible=found.eligible)
     return run.replace(verdict=found.verdict, verdict_today=found.verdict)
 

@@ -41,6 +41,12 @@ def decide_harm(design: Design, trials: Sequence[Trial], controls: Sequence[Cont
     )
 
 
+def counts_text(verdict: Verdict) -> str:
+    """Only doubtful cases are played on the baseline, so its total is left out."""
+    own, found = verdict.variants[EDIT], " ".join(verdict.reasons[:3]).removesuffix(".")
+    return f"{own.passed:,} of {own.passed + own.failed:,} trials passed. {found}"
+
+
 def _schedule(design: Design, trials: Iterable[Trial], controls: Sequence[Control]) -> SuiteSchedule:
     if design.variants != (BASE, EDIT) or not design.claims_quality:
         raise ValueError("a test for harm grades two variants, A and B")
