@@ -204,5 +204,5 @@ def test_cases_that_cannot_run_are_left_out_and_the_approver_sees_them(lab):
     assert result["verdict"] == "fixed"
     assert "3 cases could not run, and no such case counts as a pass." in result["warnings"]
     shown = lab.repo.apex("approve", proposal, "--yes", code=None)
-    for said in ("1 of the subject's 4 cases ran", "cannot see tool calls: tools", "cannot read it: eval-1"):
+    for said in ("1 of the subject's 4 cases ran", "`tool-used`: tools", "cannot read it: eval-1"):
         assert said in shown.out + shown.err

@@ -24,8 +24,8 @@ from apex_refinery.engine.check_types.table import (
     types_in,
 )
 from apex_refinery.engine.graders.judge import BUILT_IN_CONTROLS, KnownAnswer
+from apex_refinery.engine.obstacles import obstacle_to_check, obstacles_to_input
 from apex_refinery.engine.projection import Projection, budget_warnings, project, require_boundable
-from apex_refinery.engine.runners.abilities import obstacle_to_check, obstacles_to_input
 from apex_refinery.engine.runners.interface import PluginContext, RunnerContext, Traits, Variant
 from apex_refinery.engine.runners.registry import make_runner
 from apex_refinery.engine.sandbox.launcher import Launcher

@@ -156,7 +156,7 @@ def _plan_without(
         cases, targets, notes = _cases(workspace, target, definition, variants, fields.split, unrunnable)
         spec = definition.spec
         # Where the policy wants trials, a run of part of the suite would be paid for and not count.
-        needs_all = workspace.policies.of(target.subject.path).level in ("tested", "evidence")
+        needs_all = workspace.policies.of(target.subject.path).needs_trials
         chooses = (bool(definition.case_files) and not needs_all) or fields.split == "tuning"
         is_whole = not chooses if fields.whole_suite is None else fields.whole_suite
         rest = case_sets.rest_of_suite(workspace, target, cases) if is_whole else []

@@ -1,12 +1,9 @@
 """How much of a subject's suite a run covered."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
-from apex_refinery.common.agent_table import AGENTS
 from apex_refinery.common.structs import Struct
 from apex_refinery.engine.cases.case import Case, set_hash
-from apex_refinery.engine.check_types.table import types_in
-from apex_refinery.repository.named_runners import Options
 from apex_refinery.repository.suites import SuiteCase
 from apex_refinery.repository.variant_runs import RunSetup
 
@@ -20,19 +17,6 @@ class CaseCoverage(Struct):
     @property
     def total(self) -> int:
         return self.ran + len(self.left_out) + len(self.unrunnable)
-
-
-def why_unrunnable(case: Case, runner: Options) -> str | None:
-    """From the runner's settings alone: `check` starts no runner, and takes no run's word for it."""
-    is_agent, reported = str(runner.get("kind")) in AGENTS, runner.get("reports") or ()
-    needed = {kind.ability for kind in types_in([case])}
-    if "skills" in needed and not (is_agent or "skills" in reported):
-        return "this runner cannot see which skill is picked"
-    if "tools" in needed and not (is_agent or "tools" in reported):
-        return "this runner cannot see tool calls"
-    if case.agent.get("mocks") and not is_agent:
-        return "this runner has no tools to mock"
-    return None if any(check.weight for check in case.checks) else "it has no check that counts"
 
 
 def only_checks_use(case: Case) -> bool:
@@ -60,7 +44,12 @@ def _proven_contents(setup: RunSetup, known: Sequence[SuiteCase]) -> dict[str, s
     return {it.case.id: it.content for it in named}
 
 
-def coverage_of(setup: RunSetup, cases: Iterable[SuiteCase], played: dict[str, list[str]]) -> CaseCoverage:
+def coverage_of(
+    setup: RunSetup,
+    cases: Iterable[SuiteCase],
+    played: dict[str, list[str]],
+    why_unrunnable: Callable[[Case], str | None],
+) -> CaseCoverage:
     """A regression case counts only if it ran as one, because that is what makes breaking it fatal."""
     ran, left_out, unrunnable, guarded = 0, [], {}, set(setup.design.regression_cases)
     for each in cases:
@@ -69,7 +58,7 @@ def coverage_of(setup: RunSetup, cases: Iterable[SuiteCase], played: dict[str, l
             ran += 1
         elif setup.baseline_digest is None and only_checks_use(each.case):
             unrunnable[each.case.id] = "no skill cannot be compared on whether the skill is used"
-        elif reason := why_unrunnable(each.case, setup.runners["runner"]):
+        elif reason := why_unrunnable(each.case):
             unrunnable[each.case.id] = reason
         else:
             left_out.append(each.case.id)

@@ -1,7 +1,7 @@
 """Whether a run counts as evidence. The repository decides that, and not whoever ran the experiment."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 from apex_refinery.common import layout
 from apex_refinery.common.text import count, listed
@@ -13,6 +13,7 @@ from apex_refinery.repository.named_runners import NamedRunners, Options
 from apex_refinery.repository.subjects.kinds import kind_of
 from apex_refinery.repository.subjects.sources import CommittedFiles
 from apex_refinery.repository.suites import SuiteCase, distinct
+from apex_refinery.repository.unrunnable import why_unrunnable
 from apex_refinery.repository.variant_runs import ABSENT, UNFINISHED, RunSetup, VariantRun
 from apex_refinery.repository.workspace import Workspace
 
@@ -43,12 +44,14 @@ class EvidenceRules:
 
     def coverage(self, setup: RunSetup) -> CaseCoverage:
         played = played_as(setup, self._known)
-        if not setup.contents:  # Its author chose these anyway, so an id will do for them.
+        if not setup.contents:  # A first-release result: the change's own cases are matched by id.
             ids = set(setup.design.cases)
             held = {it.content for it in self.suite.from_base}
             own = (it for it in self._added if it.case.id in ids and it.content not in held)
             played |= {it.content: [it.case.id] for it in own}
-        coverage = coverage_of(setup, self._required, played)
+        subject = self._workspace.inventory.subjects.get(self._path)
+        excuse = partial(why_unrunnable, subject=subject, named=self.named, used=setup.runners)
+        coverage = coverage_of(setup, self._required, played, excuse)
         return coverage.replace(unrunnable=coverage.unrunnable | self.suite.unreadable)
 
     def is_named(self, role: str, options: Options) -> bool:
@@ -64,7 +67,7 @@ class EvidenceRules:
 
     def objections_to_runners(self, setup: RunSetup, variant: str) -> Iterator[str]:
         if setup.is_tuned(variant):
-            yield "the variant also differs in its model or settings"
+            yield "the variant also differs in its model, settings or selector"
         whose = f"the base's {layout.SETTINGS}" if self._branch else layout.SETTINGS
         for role, options in setup.runners.items():
             if self.named.by_role[role] and not self.is_named(role, options):
@@ -82,21 +85,32 @@ class EvidenceRules:
             if digest != (present.digest if present else ABSENT):
                 yield f"it ran with a {path} that has changed since"
 
-    def _changed_scripts(self, setup: RunSetup) -> list[str]:
+    def _base_scripts(self, setup: RunSetup) -> dict[str, str | None]:
+        """For each path that the run's named runners mention, its hash in the base. None if it is no file."""
         named = [it for role, it in setup.runners.items() if self.named.names(role, it)]
         paths = [path for options in named for path in named_runners.script_paths(options)]
-        # Results of the first release do not say which scripts they ran.
-        if not (self._branch and paths and setup.contents):
-            return []
+        if not (self._branch and paths):
+            return {}
         files = CommittedFiles(self._workspace.repository.worktree, self._branch.base.merge_base, *paths)
-        at_base = named_runners.script_hashes(named, files.fingerprint)
-        return [path for path, hash in setup.scripts.items() if path in paths and at_base.get(path) != hash]
+        return {path: files.fingerprint(path) for path in paths}
+
+    def _changed_scripts(self, setup: RunSetup) -> list[str]:
+        at_base = self._base_scripts(setup)
+        return [path for path, hash in setup.scripts.items() if at_base.get(path, hash) != hash]
+
+    def _unstated_scripts(self, setup: RunSetup) -> Iterator[str]:
+        """The first release recorded no scripts. Such a result counts only if the base already holds it."""
+        if self._branch and self._branch.is_new("experiment", setup.id):
+            for path, hash in self._base_scripts(setup).items():
+                if hash and path not in setup.scripts:
+                    yield f"it does not record which {path} it ran with, so it must be run again"
 
     def caveat(self, run: VariantRun) -> str | None:
         """Why this run, taken alone, does not count."""
         for objection in (
             *self.objections_to_runners(run.setup, run.variant),
             *self.objections_to_cases(run.setup),
+            *self._unstated_scripts(run.setup),
             *self.objections_to_attached(run.setup),
         ):
             return objection

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from apex_refinery.engine.cases.case import PLAYER, Case
 from apex_refinery.engine.check_types.table import rubrics_of, why_not_gradable
-from apex_refinery.engine.runners.abilities import obstacle_to_check, obstacles_to_input, stated_abilities
+from apex_refinery.engine.obstacles import obstacle_to_check, obstacles_to_input, stated_abilities
 from apex_refinery.repository.named_runners import NamedRunners, Options
 from apex_refinery.repository.subjects.kinds import kind_of
 from apex_refinery.repository.subjects.subject import Subject

@@ -7,7 +7,7 @@ import yaml
 
 from apex_refinery.engine.scheduler.history import Run
 from apex_refinery.engine.verdicts.verdict import decide
-from apex_refinery.experiments import runs
+from apex_refinery.experiments import evidence_check, runs
 from support import GREET
 
 HARNESS = """import os, sys
@@ -287,3 +287,12 @@ def test_naming_the_first_rules_gains_nothing(lab, monkeypatch):
     monkeypatch.setattr(runs, "_run_trials", with_statuses(statuses))
     assert run(lab, proposal)["verdict"] == "fixed"
     assert "today's verdict rules find it inconclusive" in objection(lab, proposal)
+
+
+def test_a_result_that_names_no_scripts_counts_only_once_the_base_holds_it(lab, monkeypatch):
+    monkeypatch.setattr(evidence_check, "script_hashes", lambda *_: {})
+    proposal = good_edit(lab)
+    run(lab, proposal)
+    assert "does not record which harness.py it ran with" in objection(lab, proposal)
+    lab.git("branch", "-f", "main")
+    assert objection(lab, proposal) == ""

@@ -53,3 +53,41 @@ def test_cases_that_a_plugin_keeps_elsewhere_are_guarded(lab):
     lab.branch()
     lab.remove("plugins/git/qa")
     lab.fails_with("policy-loosened", "one")
+
+
+def with_ungradable_cases(lab):
+    others = [{"id": name, "prompt": name, "assert": [check]} for name, check in UNGRADABLE.items()]
+    lab.write(CASES, yaml.safe_dump([PLAIN, *others]))
+    lab.write(
+        "skills/greet/evals/env/case.yaml",
+        "prompt: c\nenv: {EVAL_A: b}\ngraders: [{type: regex, pattern: .}]",
+    )
+
+
+def objection(lab, proposal):
+    return " ".join(lab.apex("approve", proposal, "--dry-run", "--json").json["needs_override"])
+
+
+def test_an_honest_change_needs_no_override_and_the_approver_sees_what_did_not_run(lab):
+    with_ungradable_cases(lab)
+    lab.commit()
+    lab.branch()
+    proposal = lab.file()
+    result = lab.apex("experiment", "run", proposal, "--yes", "--json").json
+    assert "5 cases could not run" in result["warnings"][0] and "will not count" not in str(
+        result["warnings"]
+    )
+    shown = lab.apex("approve", proposal, "--yes").out
+    assert "2 of the subject's 7 cases ran" in shown and "no judge is named: judge" in shown
+    lab.promote(proposal)
+    assert lab.errors() == []
+
+
+def test_a_weaker_runner_or_no_judge_excuses_nothing(lab):
+    with_ungradable_cases(lab)
+    able = {"kind": "command", "command": ["harness"], "reports": ["tools"]}
+    lab.rule(experiments={"runner": able, "judge": lab.runner}, agents={"runners": {"weak": lab.runner}})
+    lab.branch()
+    proposal = lab.file()
+    assert lab.trial(proposal, runner="weak", rounds=5, grading="reference")["verdict"] == "fixed"
+    assert "leaves out 4 of the subject's 7 cases (env, files, judge, tools)" in objection(lab, proposal)
