@@ -3,7 +3,7 @@
 import re
 import shlex
 
-_AGREES = ("approve", "reject")
+_AGREES = ("approve", "reject", "prove")
 
 
 def commands_in(text):

@@ -9,6 +9,7 @@ from apex_refinery.changes.proposals.records import id_stem
 from apex_refinery.changes.proposals.request import require_reason
 from apex_refinery.checks.check import outcomes
 from apex_refinery.checks.gates.lint import lint_errors
+from apex_refinery.checks.gates.lost_fixes import findings_in
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.findings import Finding
 from apex_refinery.common.structs import Struct
@@ -36,6 +37,7 @@ class Recorded(Struct):
     uncommitted: list[str]
     newly_governed: Sequence[Acceptance] = ()
     """Unchanged attached files that got their first record."""
+    lost_fixes: Sequence[Finding] = ()
 
 
 def record(
@@ -76,9 +78,11 @@ def record(
             override=any(it.is_override for it in granted),
             checks=outcomes({"lint": errors}),
         )
+        lost = findings_in(workspace, [it.subject for it in drifts if it.subject])
         saved = save_change(repository, draft, notify, commit=commit, dry_run=dry_run)
         path, pending = repository.path_of("change", saved.change), uncommitted(workspace, drifts)
-        return Recorded(saved.change, path, saved.commit, saved.branch, accepts, errors, pending, adopted)
+        details = (accepts, errors, pending, adopted, lost)
+        return Recorded(saved.change, path, saved.commit, saved.branch, *details)
 
 
 def _chosen(workspace: Workspace, targets: Sequence[str], cwd: Path) -> list[Drift]:

@@ -149,7 +149,7 @@ def _of_removals(workspace: Workspace, branch: Branch) -> Iterator[Finding]:
             reason = _protected_loss(workspace, branch, change, undone)
             reason = reason or _policy_objection(workspace, change, policy, undone)
             if reason and not _removal_is_approved(workspace, change, policy):
-                remedy = f"Restore it, or have its removal approved: `apex approve {change.id} --removal`."
+                remedy = rules.POLICY_REMOVAL.remedy.replace("CHANGE", change.id)
                 found = rules.POLICY_REMOVAL.at(path, reason, remedy=remedy)
                 is_advice = policy.level == "observe" or policy.approved_by == "host"
                 yield found.replace(severity="warning") if is_advice else found
@@ -231,7 +231,7 @@ def _of_redacted_cases(workspace: Workspace, branch: Branch) -> Iterator[Finding
         path = workspace.repository.path_of("case", case)
         if path in records.redacted:
             message = "a protected case cannot run once it is redacted"
-            remedy = f"Have it retired first: `apex approve {case} --retire`."
+            remedy = f"Have it retired first: `apex approve {case} --retire --reason TEXT`."
             yield rules.POLICY_REMOVAL.at(path, message, remedy=remedy)
         elif case not in records.cases and case not in branch.records_at_base.decisions.protected_cases:
             yield rules.POLICY_REMOVAL.at(path, "a promotion protects this case, and it is not there")

@@ -60,5 +60,6 @@ def _print(result: Recorded, dry_run: bool) -> None:
     if errors := result.lint_errors:
         output.say(f"This accepts {count(len(errors), 'lint error')} too:", fg="yellow", bold=True)
         print_findings(errors)
+    print_findings(result.lost_fixes)
     if result.uncommitted and not dry_run:
         output.next_step("git add and git commit", "your edit itself is not committed yet")

@@ -111,3 +111,11 @@ def digest_before(history: Mapping[str, Acceptance], parents: Iterable[str]) -> 
     """None where the subject was not there, or these acceptances disagree."""
     digests = {history[id].digest for id in parents if id in history}
     return digests.pop() if len(digests) == 1 else None
+
+
+def digests_beside(history: Mapping[str, Acceptance], change: str) -> set[str | None]:
+    """What would be accepted without this change, and without all that builds on it."""
+    left_out = {change}
+    while later := {id for id, it in history.items() if left_out.intersection(it.parents)} - left_out:
+        left_out |= later
+    return _latest({id: it for id, it in history.items() if id not in left_out}).digests

@@ -115,7 +115,7 @@ class Fixes:
 
     def _fixed_something(self, fix: Acceptance) -> bool:
         """`apex prove` also files harmless rewordings and new skills, and those are no fixes."""
-        if all(it.action != "prove" for it in self._records.naming.get(fix.proposal, {}).values()):
+        if not self._records.is_proven(fix.proposal):
             return True
         change = SubjectChange(self._workspace, "promote", fix)
         return bool(change.baseline and (fix.cases or any(it.supports for it in change.evidence())))

@@ -6,7 +6,14 @@ from typing import TYPE_CHECKING
 
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import listed
-from apex_refinery.repository.acceptance import ancestors, digest_before, lineage, only_parent, starts_of
+from apex_refinery.repository.acceptance import (
+    ancestors,
+    digest_before,
+    digests_beside,
+    lineage,
+    only_parent,
+    starts_of,
+)
 from apex_refinery.repository.evidence import Evidence
 from apex_refinery.repository.policy.approvers import objections_to_approver
 from apex_refinery.repository.policy.policies import Policy
@@ -56,12 +63,22 @@ class SubjectChange(Struct):
 
     @property
     def baseline(self) -> str | None:
-        return digest_before(self.history, starts_of(self.accepted))
+        return digest_before(self.history, starts_of(self.accepted)) or self._baseline_of_backport()
+
+    def _baseline_of_backport(self) -> str | None:
+        """A cherry-pick leaves its parents behind. Its approval holds on the same bytes here."""
+        if not (starts := starts_of(self.accepted)) or not self.history.keys().isdisjoint(starts):
+            return None
+        approval, id = self.workspace.records.approvals.get(self.accepted.approval), self._change_id
+        approved_on = approval.subject.digest if approval else None
+        return approved_on if id and approved_on in digests_beside(self.history, id) else None
 
     @property
     def _tried_edit(self) -> tuple[str, str | None, str | None]:
         """The path, baseline and candidate of a run that tried it. No candidate where none could have."""
         accepted, history, starts = self.accepted, self.history, starts_of(self.accepted)
+        if baseline := self._baseline_of_backport():
+            return accepted.path, baseline, accepted.digest
         if accepted.moved_from:
             history, starts = self.workspace.histories.get(accepted.moved_from, {}), self._parents_of_move()
         is_unclear = len({history[id].digest if id in history else id for id in starts}) > 1

@@ -51,8 +51,8 @@ def test_a_deleted_line_is_named_to_everyone_and_can_be_restated(team):
     (finding,) = lost(team)
     assert (finding["severity"], finding["path"]) == ("warning", GREET)
     shown = team.apex("approve", "greet", "--dry-run", "--json").json["notes"]
-    take(team, team.read(GREET))
-    for said in (finding["message"], *shown):
+    recorded = take(team, team.read(GREET)).out
+    for said in (finding["message"], *shown, recorded):
         assert all(it in said for it in named), said
     assert shown
     restate(team)
@@ -123,3 +123,27 @@ def test_a_rewording_that_was_tried_is_no_loss(team):
     team.approve(proposal)
     team.promote(proposal)
     assert lost(team) == []
+
+
+def test_a_proven_edit_is_a_fix_only_if_it_fixed_something(team):
+    team.rule(experiments={"runner": {"kind": "openai", "base_url": team.server.url, "model": "small"}})
+    team.branch()
+    team.append(GREET, f"\n{LINE}\n")
+    team.write(
+        "skills/greet/evals/cases.yaml",
+        "- {id: prefix, prompt: Hi, assert: [{type: contains, value: 'fix: '}]}",
+    )
+    team.apex("prove", "--reason", "Left out the prefix", "--yes")
+    team.approve("greet")
+    team.commit()
+    team.git("branch", "-f", "main")
+    team.replace(GREET, "One.", "First.")
+    team.apex("prove", "--reason", "Plainer", "--yes")
+    team.approve("greet")
+    team.replace(GREET, "First.", "To begin.")
+    assert lost(team) == []
+    take(team, team.read(GREET).replace(LINE, "Be brief."))
+    (finding,) = lost(team)
+    assert all(it in finding["message"] for it in (LINE, "Left out the prefix", "Its case: prefix"))
+    restate(team)
+    assert LINE in team.read(GREET)
