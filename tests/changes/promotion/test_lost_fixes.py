@@ -22,7 +22,8 @@ def restate(team):
     (finding,) = lost(team)
     follow(team, commands_in(finding["remedy"])[0])
     (finding,) = lost(team)
-    follow(team, *commands_in(finding["remedy"])[:2])
+    approve, promote, _ = commands_in(finding["remedy"])
+    follow(team, approve, promote)
     assert team.findings() == []
 
 

@@ -9,6 +9,7 @@ from apex_refinery.common.structs import Struct
 from apex_refinery.repository.record_types import Edit, MistakeRecord, ProposalRecord, SubjectRef
 
 _SINGLE = ("failure", "root_cause", "patch_summary", "regression_test", "no_regression_test", "edit")
+_NOT_STATED = "not stated"
 _LISTS = ("evidence", "verification", "mistakes")
 
 
@@ -70,6 +71,13 @@ class ProposalContent(Struct):
         for name in ("evidence", "mistakes"):
             taken[name] = list(dict.fromkeys([*getattr(earlier, name, ()), *getattr(self, name)]))
         return self.replace(**taken)
+
+    def with_gaps_marked(self) -> "ProposalContent":
+        """`apex prove` asks only for a reason, so what it left out must not block a restatement."""
+        gaps = {name: [_NOT_STATED] if name in _LISTS else _NOT_STATED for name in self.missing}
+        if "regression_test" in gaps:
+            gaps["no_regression_test"] = gaps.pop("regression_test")
+        return self.replace(**gaps)
 
     def completes(self, draft: ProposalRecord) -> bool:
         """Whether this says all that `draft` does, and fills one of its gaps."""

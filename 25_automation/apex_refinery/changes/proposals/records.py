@@ -108,6 +108,8 @@ def author_proposal(
             start, edit = carried_over(workspace, target.subject, earlier, notify)
             content = content.replace(subject=about.replace(digest=start), edit=edit)
         content = content.building_on(earlier)
+        if workspace.records.is_proven(earlier.id):
+            content = content.with_gaps_marked()
     mistakes = [record_about(workspace, target, MistakeRecord, id) for id in request.mistakes]
     for mistake in mistakes:
         content = content.building_on(mistake)
