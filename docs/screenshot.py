@@ -36,9 +36,8 @@ def run_examples(folder: Path) -> Repo:
     repo = Repo.create(folder, {})
     cases = next(folder.rglob("commit-message/SKILL.md")).with_name("evals")
     design = repo.load("experiments/prefix.yaml")
-    if not cases.exists():
-        cases.mkdir()
-        shutil.copy(folder / "experiments" / design["cases"], cases / "cases.yaml")
+    cases.mkdir(exist_ok=True)
+    shutil.copy(folder / "experiments" / design["cases"], cases / "cases.yaml")
     repo.commit()
     repo.apex("init", "--no-workflow")
     edit = "--append", design["variants"]["B"]["append"], "--patch-summary", "Name the prefix in the skill."
@@ -76,7 +75,7 @@ def main() -> None:
         os.environ.update(GIT_CONFIG_GLOBAL=f"{scratch}/gitconfig", XDG_STATE_HOME=scratch)
         repo = run_examples(Path(scratch, "skills"))
         with launched(repo.root) as site, chromium() as browser:
-            page = browser.new_page(viewport={"width": 1240, "height": 680})
+            page = browser.new_page(viewport={"width": 1240, "height": 710})
             page.goto(site.url)
             page.screenshot(path=Path(__file__).with_name("review.png"))
 

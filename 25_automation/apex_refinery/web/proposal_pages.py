@@ -84,7 +84,7 @@ def approve_edit(request: PageRequest) -> Page | Redirect:
         return edit(request, refusal)
     request.notify(_receipt(decided))
     # A proven edit is accepted with its approval, and has no page any more.
-    return request.redirect("history", skill=path) if decided.change else request.redirect("edit", path=path)
+    return request.redirect() if decided.change else request.redirect("edit", path=path)
 
 
 def _decide(

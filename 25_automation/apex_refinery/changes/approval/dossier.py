@@ -13,8 +13,8 @@ from apex_refinery.changes.approval.request import (
     proposal_in,
     proposal_target,
 )
-from apex_refinery.changes.lists import Row, rows_of
 from apex_refinery.changes.promotion.candidates import find_proposal
+from apex_refinery.changes.provenance.decision_log import decisions_on
 from apex_refinery.changes.provenance.evidence_summary import EvidenceSummary, summarise_evidence
 from apex_refinery.checks.gates.lost_fixes import remedy_for
 from apex_refinery.common.errors import ApexError, Refusal
@@ -76,12 +76,6 @@ class Dossier(Struct):
     """`apex prove` filed it, so approving also accepts it."""
 
 
-def queue(folder: Path, notify: Notify) -> list[Row]:
-    """Every proposal that Apex filed, with its status, newest first."""
-    with open_workspace(folder, notify) as workspace:
-        return [row for row in rows_of(workspace, "proposal") if row["id"] in workspace.records.proposals]
-
-
 def dossier(folder: Path, wanted: ApprovalRequest | str, notify: Notify) -> Dossier:
     request = ApprovalRequest(wanted) if isinstance(wanted, str) else wanted
     with open_for(folder, request, notify) as workspace:
@@ -105,8 +99,8 @@ def _of_proposal(workspace: Workspace, id: str) -> Dossier:
         policy = workspace.policies.of(record.subject.path).describe()
         shown = Dossier(id, record.subject, policy, blocker=error.message, remedy=error.remedy)
         shown = _as_it_was_filed(workspace, record, shown)
-    rejections = (it for it in workspace.records.decisions.rejections if it.target == id)
-    notes = (*shown.notes, *(f"Rejected by {it.approver}: {it.reason}" for it in rejections))
+    warnings = (it.warning for it in decisions_on(workspace, id, shown.candidate))
+    notes = (*shown.notes, *filter(None, warnings))
     status = workspace.status_of(workspace.records.proposals[id])
     return shown.replace(
         notes=notes, proposal=document, status=status, is_proven=workspace.records.is_proven(id)

@@ -4,7 +4,9 @@ from collections.abc import Iterator
 
 from apex_refinery.changes.authority import with_locks
 from apex_refinery.changes.direct_edits import acceptances
+from apex_refinery.changes.promotion.proven import filed_reason
 from apex_refinery.common.structs import Struct
+from apex_refinery.repository.drift import Drift
 from apex_refinery.repository.facts import ProposalFacts
 from apex_refinery.repository.subject_change import SubjectChange
 from apex_refinery.repository.workspace import Workspace
@@ -22,6 +24,7 @@ class QueuedProposal(Struct):
     at: str
     objection: str | None
     """Why it was rejected or rolled back."""
+    is_proven: bool
 
     @property
     def is_waiting(self) -> bool:
@@ -29,12 +32,13 @@ class QueuedProposal(Struct):
 
 
 class QueuedEdit(Struct):
-    """An edit in the working tree that has no proposal, and that the policy wants approved."""
+    """An edit in the working tree that has no proposal, and waits for approval."""
 
     path: str
     name: str
     title: str
     status: str
+    is_proven: bool
 
 
 def queued_proposals(workspace: Workspace) -> list[QueuedProposal]:
@@ -49,25 +53,45 @@ def queued_proposal(workspace: Workspace, id: str) -> QueuedProposal:
     status = workspace.status_of(facts)
     if status in _WAITING and _is_stale(workspace, facts):
         status = "stale"
-    title, at = facts.patch_summary or facts.failure, records.filed_at.get(id, "")
-    objection = next(_objections(workspace, id, status), None)
-    return QueuedProposal(id, facts.subject.name, facts.subject.path, title, status, at, objection)
+    # A proven edit's summary only counts lines, and its `failure` holds the reason for it.
+    is_proven, about = records.is_proven(id), facts.subject
+    title = facts.failure if is_proven else facts.patch_summary or facts.failure
+    at, objection = records.filed_at.get(id, ""), next(_objections(workspace, id, status), None)
+    return QueuedProposal(id, about.name, about.path, title, status, at, objection, is_proven)
 
 
 def queued_edits(workspace: Workspace) -> Iterator[QueuedEdit]:
-    proposed = {(it.subject.path, it.edited_digest) for it in workspace.records.open_proposals}
-    for drift in workspace.pending:
-        if drift.subject and (drift.path, drift.subject.digest) in proposed:
-            continue
-        policy = workspace.policies.of(drift.path)
-        if not (policy.needs_approval or policy.frozen or policy.locked_sections):
-            continue
-        accepts, _ = acceptances(workspace, [drift])
-        changes = [with_locks(SubjectChange(workspace, "record", it)) for it in accepts]
-        if needy := [it for it in changes if it.needs_approval()]:
+    for drift in _without_proposal(workspace):
+        if reason := filed_reason(workspace, drift):
+            yield QueuedEdit(drift.path, drift.name, reason, "open", is_proven=True)
+        elif needy := _needing_approval(workspace, drift):
             what = "Deletion" if not drift.subject else "Move" if drift.moved_from else "Direct edit"
             status = "approved" if all(it.approval() for it in needy) else "open"
-            yield QueuedEdit(drift.path, drift.name, f"{what} of {drift.name}", status)
+            yield QueuedEdit(drift.path, drift.name, f"{what} of {drift.name}", status, is_proven=False)
+
+
+def _without_proposal(workspace: Workspace) -> list[Drift]:
+    """The approval of a proven proposal also covers the changed files that its skill loads."""
+    records = workspace.records
+    proposed = {(it.subject.path, it.edited_digest): it.id for it in records.open_proposals}
+    covered = set[str]()
+    for drift in workspace.pending:
+        if id := drift.subject and proposed.get((drift.path, drift.subject.digest)):
+            loaded = workspace.attachments.graph.loaded(drift.path) if records.is_proven(id) else ()
+            covered |= {
+                drift.path,
+                *(it.path for it in workspace.pending if it.is_attached and it.path in loaded),
+            }
+    return [it for it in workspace.pending if it.path not in covered]
+
+
+def _needing_approval(workspace: Workspace, drift: Drift) -> list[SubjectChange]:
+    policy = workspace.policies.of(drift.path)
+    if not (policy.needs_approval or policy.frozen or policy.locked_sections):
+        return []
+    accepts, _ = acceptances(workspace, [drift])
+    changes = (with_locks(SubjectChange(workspace, "record", it)) for it in accepts)
+    return [it for it in changes if it.needs_approval()]
 
 
 def _is_stale(workspace: Workspace, proposal: ProposalFacts) -> bool:
@@ -75,7 +99,9 @@ def _is_stale(workspace: Workspace, proposal: ProposalFacts) -> bool:
     if not (about.path and proposal.edited_digest):
         return False
     present = workspace.inventory.present(about.path, as_file=True)
-    return present is None or present.digest not in (about.digest, proposal.edited_digest)
+    # A proven edit is accepted from the working tree, so it must still be there.
+    fitting = {proposal.edited_digest, *([] if workspace.records.is_proven(proposal.id) else [about.digest])}
+    return present is None or present.digest not in fitting
 
 
 def _objections(workspace: Workspace, id: str, status: str) -> Iterator[str | None]:
