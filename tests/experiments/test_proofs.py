@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from stand_in import StandIn
-from support import GREET, Repo, skill_text
+from support import GREET, Repo, posix_only, skill_text
 from web.launching import launched
 
 FAREWELL, PLUGIN = "skills/farewell/SKILL.md", "plugins/git"
@@ -222,4 +222,33 @@ def test_the_review_page_shows_the_evidence_and_accepts_the_edit(team):
         assert "No harm was found on 2 cases" in page.main and "not stated" in page.main
         assert "No harm was found" in site.get(f"experiments/{change['experiment']}").main
         site.post(f"proposals/{change['proposal']}/approve", 200, seal=page.seal)
+    assert not team.errors()
+
+
+@posix_only
+def test_a_plugins_part_is_tested_through_the_skill_that_loads_it(team, tmp_path, monkeypatch):
+    """The agent is a script that fails if any file that it was given says so."""
+    repo, program = team.under("tested"), tmp_path / "bin" / "codex"
+    program.parent.mkdir()
+    program.write_text(
+        """#!/bin/sh
+case "$1" in --version) echo "codex-cli 0.177.3"; exit;; esac
+grep -rqs "Sabo[t]age" . "$HOME" && text="no idea" || text="did it"
+echo '{"type": "item.completed", "item": {"id": "1", "type": "agent_message", "text": "'$text'"}}'
+echo '{"type": "turn.completed", "usage": {"input_tokens": 1, "output_tokens": 1}}'
+"""
+    )
+    program.chmod(0o755)
+    monkeypatch.setenv("OPENAI_API_KEY", "dummy")
+    runner = {"kind": "codex", "model": "small", "program": str(program), "base_url": team.runner["base_url"]}
+    repo.write("apex.yaml", yaml.safe_dump(repo.load("apex.yaml") | {"experiments": {"runner": runner}}))
+    team.cases(f"{PLUGIN}/skills/commit-message", "m")
+    repo.commit()
+    repo.git("branch", "-f", "main")
+    part = f"{PLUGIN}/commands/go.md"
+    repo.write(part, "Sabotage.\n")
+    assert team.prove("--accept-no-sandbox", code=1) == {"commit-message": "worse", part: "worse"}
+    repo.write(part, "Go.\n")
+    assert team.prove() == {"commit-message": "no-harm", part: "no-harm"}
+    assert "no-harm" in repo.apex("approve", part, "--yes").out
     assert not team.errors()
