@@ -94,7 +94,7 @@ def test_an_experiment_graded_by_people_shows_their_ratings(study, site):
     seal = site.get(f"{graded.path}/blind/1").seal
     site.post(f"{graded.path}/reviews", number=1, seal=seal, choice="tie")
     shown = site.get(f"proposals/{study.proposal}").main
-    assert "People gave 1 rating: A 0, directive 0, placebo 0, tie 1" in shown
+    assert "People gave 1 rating: A 0, directive 0, placebo 0, tie 1" in shown and "0 of 0" not in shown
     assert "graded by people" not in site.get().main
 
 

@@ -16,11 +16,11 @@ def test_a_proven_edit_and_deletion_wait_on_the_first_page_and_are_signed_there(
     [path] = [f"proposals/{it['proposal']}" for it in proved if it.get("proposal")]
     with launched(repo.root) as site:
         shown = site.get().main
-        assert (shown.count(">Tidy up</a>"), shown.count("proven edit")) == (2, 2)
+        assert (shown.count(">Tidy up</a>"), shown.count("from apex prove")) == (2, 2)
         repo.append(GREET, "More.\n")
         assert "1 stale proposal" in site.get().main and "cannot approve" in site.get(path).main
         repo.replace(GREET, "More.\n", "")
-        assert "also accepts" in site.get(path).main
+        assert all(it in site.get(path).main for it in ("also accepts", "could have been missed"))
         assert "Approved, signed" in site.post(f"{path}/approve", seal=site.get(path).seal).main
         seal = site.get("edit", path="skills/farewell").seal
         done = site.post("edit?path=skills/farewell", seal=seal, override="Unused").main

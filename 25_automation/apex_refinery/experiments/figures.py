@@ -138,6 +138,8 @@ def _change(comparison: Comparison, objective: Objective) -> str:
 def facts(result: ExperimentResult) -> dict[str, str]:
     record, verdict, effects = result.record, result.verdict, result.record.side_effects
     completion = mean([summary.completion for summary in verdict.variants.values()])
+    # A test for harm plays the baseline only where it must.
+    complete = "" if record.design.harm_test else f", {completion:.0%} complete"
     tallies = {name: Counter(case.change for case in it.cases) for name, it in verdict.comparisons.items()}
     errors = Counter(
         trial.error for trial in record.trials if trial.status == "error" and trial.error is not None
@@ -154,7 +156,7 @@ def facts(result: ExperimentResult) -> dict[str, str]:
         "people": _people(result),
         "judge": _agreement(result),
         **hooks_of_record(record).facts(record),
-        "trials": f"{len(record.trials):,} in {record.seconds:.1f} s, {completion:.0%} complete",
+        "trials": f"{len(record.trials):,} in {record.seconds:.1f} s{complete}",
         "stopping": _stopping(result),
         "errors": "\n".join(
             f"{count(n, 'time')}: {one_line(text, 200)}" for text, n in errors.most_common(3)

@@ -5,7 +5,7 @@ from functools import partial
 
 from apex_refinery.common.structs import Struct
 from apex_refinery.repository.cache import StructCache
-from apex_refinery.repository.experiment_record import BoundSkill, ExperimentRecord, RecordedVariant
+from apex_refinery.repository.experiment_record import BoundSkill, ExperimentRecord
 from apex_refinery.repository.facts import short
 from apex_refinery.repository.items import stem_of
 from apex_refinery.repository.record_types import Citation
@@ -104,7 +104,7 @@ def _read_results(repository: Repository, path: str) -> list[_VariantResult]:
     digest, hypothesis = substance("experiment", document), short(record.hypothesis) or ""
     results = []
     for name, variant in others:
-        counts = f"{_passed(variant)} trials passed, against {_passed(baseline)}"
+        counts = trial_counts((variant.passed, variant.failed), (baseline.passed, baseline.failed))
         if record.design.harm_test and verdict:
             counts = counts_text(verdict)
         is_tuned = (variant.model, variant.settings) != (baseline.model, baseline.settings)
@@ -118,5 +118,8 @@ def _read_results(repository: Repository, path: str) -> list[_VariantResult]:
     return results
 
 
-def _passed(variant: RecordedVariant) -> str:
-    return f"{variant.passed:,} of {variant.passed + variant.failed:,}"
+def trial_counts(own: tuple[int, int], baseline: tuple[int, int]) -> str:
+    """Each pair is the number of trials that passed, and that failed."""
+    if not any((*own, *baseline)):  # As where only people grade.
+        return "no trial has an automatic grade"
+    return f"{own[0]:,} of {sum(own):,} trials passed, against {baseline[0]:,} of {sum(baseline):,}"

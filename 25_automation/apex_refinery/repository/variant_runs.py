@@ -13,6 +13,7 @@ from apex_refinery.engine.verdicts.power import can_show_better, can_show_fixed
 from apex_refinery.engine.verdicts.suite_verdict import counts_text, decide_harm
 from apex_refinery.engine.verdicts.verdict import Verdict, decide
 from apex_refinery.repository import run_folders
+from apex_refinery.repository.evidence import trial_counts
 from apex_refinery.repository.experiment_record import EarlierRun, ExperimentRecord, RecordedVariant
 from apex_refinery.repository.repository import Repository
 from apex_refinery.repository.results import design_of, recomputed
@@ -142,8 +143,7 @@ def _remembered(
 def _with_verdict(run: VariantRun, verdict: Verdict) -> VariantRun:
     found = verdict.comparisons[run.variant]
     sides = (verdict.variants[it] for it in (run.variant, run.setup.design.variants[0]))
-    own, baseline = (f"{it.passed:,} of {it.passed + it.failed:,}" for it in sides)
-    counts = f"{own} trials passed, against {baseline}"
+    counts = trial_counts(*((it.passed, it.failed) for it in sides))
     if run.setup.harm_test:
         counts = counts_text(verdict)
     run = run.replace(counts=counts, changes=found.cases, is_eligible=found.eligible)

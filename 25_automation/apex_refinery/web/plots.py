@@ -29,6 +29,8 @@ class Plot(Struct):
 
 
 def plots_of(result: ExperimentResult) -> Iterator[Plot]:
+    if result.record.design.harm_test:
+        return  # It plays the baseline only where the edit failed, so its rates do not compare.
     summaries, comparisons = result.verdict.variants, result.verdict.comparisons.values()
     rates: _Estimates = {
         name: (it.pass_rate, it.pass_rate_interval)

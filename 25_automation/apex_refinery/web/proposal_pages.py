@@ -52,8 +52,7 @@ def _values(workspace: Workspace, shown: Dossier) -> dict[str, object]:
     summary = shown.summary
     trusted = [it.id for it in shown.evidence if it.verdict != "invalid"]
     results = {id: reports.result_of(workspace, id) for id in trusted}
-    # A test for harm plays the baseline only where the edit failed, so its rates do not compare.
-    plotted = [it for it in results.items() if not it[1].record.design.harm_test][:_MOST_PLOTTED]
+    plotted = list(results.items())[:_MOST_PLOTTED]
     by_people = {id: it for id, it in results.items() if it.record.design.grading == "human"}
     facts = evidence_facts(summary, shown.evidence, none="")
     if summary.run and any(it.id == summary.run.id for it in shown.evidence):
