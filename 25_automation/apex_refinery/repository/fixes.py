@@ -17,7 +17,7 @@ from apex_refinery.repository.subjects.candidate import as_it_stands
 from apex_refinery.repository.subjects.edits import as_text
 from apex_refinery.repository.subjects.past import PastVersions
 from apex_refinery.repository.subjects.subject import Subject
-from apex_refinery.repository.subjects.wording import Wording
+from apex_refinery.repository.subjects.words import Wording
 from apex_refinery.repository.tombstones import TOMBSTONE
 from apex_refinery.repository.workspace import Workspace
 

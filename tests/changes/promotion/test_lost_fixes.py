@@ -1,6 +1,6 @@
 import pytest
 
-from apex_refinery.repository.subjects.wording import Wording
+from apex_refinery.repository.subjects.words import Wording
 from remedies import commands_in, follow
 from support import GREET, skill_text
 
