@@ -46,7 +46,25 @@ def completion(request, text, *, cut_off=False, tokens=(10, 5)):
     )
 
 
+BUGS = ("Login hangs", "Totals are off", "Uploads leak", "Search is empty", "Mail goes twice", "Dates slip")
+DRAFTED_CASES = [
+    *(
+        {
+            "id": it.split()[0],
+            "prompt": f"{it}. Mended.",
+            "assert": [{"type": "starts-with", "value": "fix: "}],
+        }
+        for it in BUGS
+    ),
+    {"id": "one-line", "prompt": "Two typos are gone.", "assert": [{"type": "not-contains", "value": "\n"}]},
+    {"id": "slug", "prompt": "Make a slug of this title.", "should_trigger": False},
+    {"id": "told", "prompt": "Say fix: and more.", "assert": [{"type": "contains", "value": "fix:"}]},
+]
+
+
 def follows_the_directive(request):
+    if request.system.startswith("You write test cases"):
+        return json.dumps(DRAFTED_CASES)
     return "fix: it" if "fix: " in request.system else "Fixed it"
 
 

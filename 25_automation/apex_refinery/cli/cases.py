@@ -4,6 +4,7 @@ from typing import Any
 import click
 
 from apex_refinery.changes.cases import AddedCases, CaseOptions, add_case, import_cases, list_cases
+from apex_refinery.cli.case_drafts import draft_command
 from apex_refinery.cli.inputs import options
 from apex_refinery.cli.render import output
 from apex_refinery.cli.render.tables import print_table
@@ -26,7 +27,10 @@ _filing_options = options.together(
 
 @click.group("cases")
 def cases_command() -> None:
-    """Add, import and list the cases that experiments run."""
+    """Add, draft, import and list the cases that experiments run."""
+
+
+cases_command.add_command(draft_command)
 
 
 @cases_command.command("add")
@@ -89,6 +93,7 @@ def list_(skill: str) -> None:
     else:
         output.say(f"{listed.skill} has no cases yet.")
         output.say(f"Write them in evals/cases.yaml in its folder, such as:\n\n  {_EXAMPLE}\n")
+        output.say(f"A model can draft some: `apex cases draft {skill}`.")
         output.say("After `apex init`, `apex cases add` can also put one on record.")
 
 

@@ -140,6 +140,8 @@ def why_command(skill: str) -> int:
     output.say(title, bold=True)
     if history.text is not None:
         output.say(f"  {history.text}", fg="cyan")
+    if history.label:
+        output.say(one_line(str(history.label)))
     if history.note:
         output.say(history.note, fg="yellow")
     for entry in history.chain:

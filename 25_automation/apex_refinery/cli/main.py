@@ -25,6 +25,7 @@ COMMANDS = {
         "test": "test",
         "cases": "cases",
         "experiment": "experiment",
+        "ablate": "ablate",
         "review": "servers",
         "process": "process",
     },

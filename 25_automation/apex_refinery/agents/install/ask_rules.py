@@ -8,9 +8,17 @@ COMMANDS = (
     *("experiment answer", "widget patch-instructions", "widget adopt", "widget restore"),
 )
 # `--override` also starts `--override-reason`.
-FLAGS = ("--override", "--allow-live", "--accept-no-sandbox", "--grant")
+FLAGS = ("--override", "--allow-live", "--accept", "--accept-no-sandbox", "--grant")
 # The commands that take FLAGS, for an agent whose rules match only the start of a command.
-COMMANDS_WITH_FLAGS = ("experiment run", "experiment select", "retry", "refine", "test")
+COMMANDS_WITH_FLAGS = (
+    "experiment run",
+    "experiment select",
+    "retry",
+    "refine",
+    "test",
+    "ablate",
+    "cases draft",
+)
 REASON = "Apex leaves this decision to a person."
 
 # Each of these would slip a command past its rule.

@@ -1,13 +1,18 @@
 """What `experiment` and `refine` share before a run: the design's options, and a person's consent."""
 
 import os
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from apex_refinery.cli.inputs import options
 from apex_refinery.cli.questions import agrees, has_terminal
 from apex_refinery.common.errors import ApexError, Refusal
+from apex_refinery.common.structs import Struct
+
+if TYPE_CHECKING:
+    from apex_refinery.engine.preparation import Experiment
 
 _BUDGET = ("max_trials", "max_tokens", "max_cost", "max_seconds")
 
@@ -27,6 +32,34 @@ design_options = options.together(
     click.option("--trigger-cases/--no-trigger-cases", default=None, help="Whether to run trigger cases."),
     budget_options,
 )
+runner_options = options.together(
+    click.option("--runner", metavar="NAME|FILE", help="Or KIND:MODEL. [default: as for `apex test`]"),
+    click.option("--judge", metavar="NAME|FILE", help="The runner that grades `llm-rubric` checks."),
+)
+start_options = options.together(
+    click.option("--yes", is_flag=True, help="Start without asking."),
+    click.option("--allow-live", is_flag=True, help="Approve `live` side effects. --yes does not."),
+    click.option("--accept-no-sandbox", "unconfined", is_flag=True, help="Allow commands with no sandbox."),
+)
+
+
+class Consent(Struct):
+    """The values of `start_options`."""
+
+    yes: bool
+    allow_live: bool
+    unconfined: bool
+
+    def ask(self, experiments: "Sequence[Experiment]", fact: str) -> bool:
+        """For whatever the flags leave open. Returns whether live side effects are approved."""
+        is_live = any(it.spec.side_effects.mode == "live" for it in experiments)
+        if is_live and not self.allow_live:
+            agree_to_live_side_effects()
+        if any(it.sandbox == "none" for it in experiments):
+            agree_to_no_sandbox(by_flag=self.unconfined)
+        if not self.yes:
+            agree_to_start(fact, "--yes")
+        return is_live
 
 
 def overrides_from(flags: dict[str, Any]) -> dict[str, Any]:

@@ -34,7 +34,7 @@ from apex_refinery.repository.run_folders import folder_of
 from apex_refinery.repository.session import Notify
 
 # After that, the model behind a name may well be another.
-_RESUMABLE_FOR_SECONDS = 7 * 24 * 3600
+RESUMABLE_FOR_SECONDS = 7 * 24 * 3600
 
 
 class SuiteOptions(Struct, kw_only=True):
@@ -97,7 +97,7 @@ class _SuiteRunner:
             [skill.experiment.fingerprint, skill.design, about.path, skill.runner.key, self._options.owner]
         )
         marker = worktree.state_dir / "tests" / "unfinished" / key[:20]
-        is_recent = marker.exists() and time.time() - marker.stat().st_mtime < _RESUMABLE_FOR_SECONDS
+        is_recent = marker.exists() and time.time() - marker.stat().st_mtime < RESUMABLE_FOR_SECONDS
         id = marker.read_text("ascii") if is_recent else f"TEST-{id_stem(about.name)}-{secrets.token_hex(4)}"
         return _Entry(skill, id, marker, replay(folder_of(worktree, id)).run() if is_recent else None)
 

@@ -6,7 +6,7 @@ from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from apex_refinery.changes.proposals.targets import Target
 from apex_refinery.common.errors import Refusal
@@ -18,7 +18,7 @@ from apex_refinery.engine.scheduler.shared_limits import tightest
 from apex_refinery.engine.session import OnProgress, Progress
 from apex_refinery.experiments.definition import named_runners
 from apex_refinery.experiments.hooks import PlanExtras
-from apex_refinery.experiments.proofs.plans import ProofPlan, ProofRequest, plan_proofs_in
+from apex_refinery.experiments.proofs.plans import ProofRequest, plan_proofs_in
 from apex_refinery.experiments.proofs.results import ProofReport
 from apex_refinery.experiments.proofs.runs import run_proofs
 from apex_refinery.experiments.suites.plans import SuitePlan, SuiteRequest, plan_in
@@ -29,21 +29,32 @@ from apex_refinery.repository.repository import Repository
 from apex_refinery.repository.session import Notify
 from apex_refinery.repository.workspace import Workspace, open_workspace
 
-_BY_A_PERSON = "A person can run it with `apex test`"
+_BY_A_PERSON = "A person can run it from the command line"
 
 
 _Report = TypeVar("_Report")
 Play = Callable[[SuiteOptions, Notify, OnProgress], _Report]
 
 
+class PlannedRuns(Protocol):
+    @property
+    def experiments(self) -> list[Experiment]: ...
+
+    @property
+    def fewest_trials(self) -> int: ...
+
+    @property
+    def budget(self) -> Budget: ...
+
+
 class SuiteJob:
     """It lives as long as the server. If that ends first, the same request resumes it."""
 
-    def __init__(self, repository: Repository, plan: SuitePlan | ProofPlan, play: Play[Any]) -> None:
+    def __init__(self, repository: Repository, plan: PlannedRuns, play: Play[Any]) -> None:
         self.trials, self.report = 0, Future[Any]()
         threading.Thread(target=self._run, args=(repository, plan, play), daemon=True).start()
 
-    def _run(self, repository: Repository, plan: SuitePlan | ProofPlan, play: Play[Any]) -> None:
+    def _run(self, repository: Repository, plan: PlannedRuns, play: Play[Any]) -> None:
         budget = partial(_granted, repository, plan) if plan.experiments else None
         options = SuiteOptions(owner="agent", budget=budget, on_start=allowance.enrol)
         try:
@@ -66,13 +77,13 @@ def start_or_follow(folder: Path, request: SuiteRequest, seconds: float, notify:
         plan = _bounded_plan(workspace, folder, request)
     # After a further edit, an earlier run's result is no answer.
     key = repr((folder, request, [it.fingerprint for it in plan.experiments]))
-    return _followed(key, workspace.repository, plan, partial(run_suites, plan), seconds)
+    return followed(key, workspace.repository, plan, partial(run_suites, plan), seconds)
 
 
 def prove_or_follow(folder: Path, request: ProofRequest, seconds: float, notify: Notify) -> ProofReport | int:
     """Like `start_or_follow`. The results are filed, and nothing is approved."""
     with open_workspace(folder, notify) as workspace:
-        _require_named(workspace, [request.runner, request.judge])
+        require_named(workspace, [request.runner, request.judge])
         plan = plan_proofs_in(workspace, folder, request, notify)
         for proof in plan.skills:
             own = proof.trials.plan if proof.trials else None
@@ -80,13 +91,13 @@ def prove_or_follow(folder: Path, request: ProofRequest, seconds: float, notify:
                 workspace, proof.target, own.experiment if own else None, own.extras if own else PlanExtras()
             )
     tried = [(it.after.digest, it.trials and it.trials.plan.experiment.fingerprint) for it in plan.skills]
-    return _followed(
+    return followed(
         repr((folder, request, tried)), workspace.repository, plan, partial(run_proofs, plan), seconds
     )
 
 
-def _followed(
-    key: str, repository: Repository, plan: SuitePlan | ProofPlan, play: Play[_Report], seconds: float
+def followed(
+    key: str, repository: Repository, plan: PlannedRuns, play: Play[_Report], seconds: float
 ) -> _Report | int:
     with _starting:
         job = _jobs[key] = _jobs.get(key) or SuiteJob(repository, plan, play)
@@ -100,23 +111,25 @@ def _followed(
 
 
 def _bounded_plan(workspace: Workspace, folder: Path, request: SuiteRequest) -> SuitePlan:
-    _require_named(workspace, [*request.runners, request.judge])
+    require_named(workspace, [*request.runners, request.judge])
     plan = plan_in(workspace, folder, request)
     for skill in plan.skills:
         _require_bounded(workspace, skill.target, skill.experiment, skill.extras)
     return plan
 
 
-def _require_named(workspace: Workspace, runners: list[str | None]) -> None:
+def require_named(workspace: Workspace, runners: list[str | None]) -> None:
     provenance.require_committed_settings(workspace)
     named = named_runners(workspace)
     for name in (it for it in runners if it is not None and it not in named):
         raise Refusal(
             f"{SETTINGS} names no runner '{one_line(name, 80)}', and an agent may use no other.",
-            f"Use one of: {', '.join(named)}." if named else f"{_BY_A_PERSON} --runner.",
+            f"Use one of: {', '.join(named)}." if named else f"{_BY_A_PERSON}, with --runner.",
         )
     if not named:
-        raise Refusal(f"{SETTINGS} names no runner.", f"Ask the user to name one. {_BY_A_PERSON} --runner.")
+        raise Refusal(
+            f"{SETTINGS} names no runner.", f"Ask the user to name one. {_BY_A_PERSON}, with --runner."
+        )
 
 
 def _require_bounded(
@@ -131,13 +144,13 @@ def _require_bounded(
             bounds.require_bounded_calls(workspace, target.subject, extras)
 
 
-def _granted(repository: Repository, plan: SuitePlan | ProofPlan, resumed: Spend) -> Budget:
+def _granted(repository: Repository, plan: PlannedRuns, resumed: Spend) -> Budget:
     """What is left of the allowance already lacks what the resumed runs spent, and a budget includes it."""
     try:
         left = allowance.grant(repository, None, max(1, plan.fewest_trials - resumed.trials), Budget())
     except Refusal as refusal:
         if "allowance" in refusal.message:
-            refusal.remedy = f"Test fewer skills or cases. {_BY_A_PERSON}, or raise `agents.allowance`."
+            refusal.remedy = f"Run fewer skills or cases. {_BY_A_PERSON}, or raise `agents.allowance`."
         raise
     spent = (resumed.trials, resumed.total.tokens, resumed.total.cost, resumed.seconds)
     whole = (None if it is None else it + own for it, own in zip(left.as_tuple(), spent, strict=True))

@@ -11,6 +11,7 @@ MODULES = (
     "skills",
     "failures",
     "suites",
+    "drafts",
     "experiments",
     "refinement",
     "widgets",

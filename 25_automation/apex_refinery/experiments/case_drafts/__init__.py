@@ -1,0 +1,1 @@
+"""`apex cases draft`: a model writes cases, a pilot tries them, and a person accepts them."""
