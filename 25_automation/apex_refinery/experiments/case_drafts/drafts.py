@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
@@ -55,24 +55,27 @@ class DroppedDraft(Struct):
 def rows_in(reply: str) -> list[Any]:
     """A list of cases, as JSON or YAML. Prose or a code fence may stand around it. Raises ApexError."""
     fenced = re.search(r"(?ms)^```\w*\s*$(.*)^```", reply)
-    for document in _readings(fenced[1] if fenced else reply):
-        rows = document.get("cases") if isinstance(document, dict) else document
-        if isinstance(rows, list) and any(isinstance(it, dict) for it in rows):
-            return rows
+    fault = ""
+    try:
+        document = _document_in(fenced[1] if fenced else reply)
+    except Unreadable as error:
+        document, fault = None, f" ({one_line(redact(str(error)), 200)})"
+    rows = document.get("cases") if isinstance(document, dict) else document
+    if isinstance(rows, list) and any(isinstance(it, dict) for it in rows):
+        return rows
     raise ApexError(
-        f'No list of cases can be read in the draft, which starts "{one_line(redact(reply), 120)}".',
+        f'No list of cases can be read in the draft{fault}. It starts "{one_line(redact(reply), 120)}".',
         "Give a JSON or YAML list. If a model wrote it, raise its `max_tokens` or pass another --drafter.",
     )
 
 
-def _readings(text: str) -> Iterator[object]:
+def _document_in(text: str) -> object:
     if start := re.search(r'(?m)^\s*\[\s*\{|(?<=: )\[\s*\{\s*"(?:id|prompt)"|\A\s*\{', text):
         with suppress(ValueError, RecursionError):
             document = json.JSONDecoder().raw_decode(text[start.start() :].lstrip())[0]
             if "prompt" in str(document):  # Or it is only the checks of a case in YAML.
-                yield document
-    with suppress(Unreadable):
-        yield yaml_io.load_as_spelled(text)
+                return document
+    return yaml_io.load_as_spelled(text)
 
 
 def screen(
