@@ -31,8 +31,8 @@ def ablate_command(
     """Take a skill's parts out, and say which its cases need.
 
     Each part is labelled needed, harmful, obsolete or untested. Only --propose needs `apex init`, and with
-    it the exit code is 1 if the deletion does harm, or lacks evidence that the policy wants. After an interruption, or with a
-    larger budget, the same command resumes.
+    it the exit code is 1 if the deletion does harm, or lacks evidence that the policy wants. After an
+    interruption, or with a larger budget, the same command resumes.
     """
     from apex_refinery.experiments.ablation.operations import ablate
     from apex_refinery.experiments.ablation.plans import plan_ablation

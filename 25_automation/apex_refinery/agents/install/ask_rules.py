@@ -11,13 +11,8 @@ COMMANDS = (
 FLAGS = ("--override", "--allow-live", "--accept", "--accept-no-sandbox", "--grant")
 # The commands that take FLAGS, for an agent whose rules match only the start of a command.
 COMMANDS_WITH_FLAGS = (
-    "experiment run",
-    "experiment select",
-    "retry",
-    "refine",
-    "test",
-    "ablate",
-    "cases draft",
+    *("experiment run", "experiment select", "retry", "refine", "test"),
+    *("ablate", "cases draft"),
 )
 REASON = "Apex leaves this decision to a person."
 
