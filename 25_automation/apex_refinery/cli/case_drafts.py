@@ -42,7 +42,7 @@ def draft_command(skill: str, brief: bool, source: str | None, accept: str | Non
     from apex_refinery.experiments.case_drafts.brief import INSTRUCTIONS
     from apex_refinery.experiments.case_drafts.drafts import rows_in
     from apex_refinery.experiments.case_drafts.operations import CaseDraftPlan, CaseDraftRequest
-    from apex_refinery.experiments.case_drafts.pending import accept_draft
+    from apex_refinery.experiments.case_drafts.store import accept_draft
     from apex_refinery.repository.ungoverned import open_skills
 
     if sum(map(bool, (brief, source, flags["drafter"], accept is not None))) > 1:

@@ -12,7 +12,7 @@ FLAGS = ("--override", "--allow-live", "--accept", "--accept-no-sandbox", "--gra
 # The commands that take FLAGS, for an agent whose rules match only the start of a command.
 COMMANDS_WITH_FLAGS = (
     *("experiment run", "experiment select", "retry", "refine", "test"),
-    *("ablate", "cases draft"),
+    *("prove", "ablate", "cases draft"),
 )
 REASON = "Apex leaves this decision to a person."
 

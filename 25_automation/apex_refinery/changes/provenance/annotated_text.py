@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from itertools import groupby
 
-from apex_refinery.changes.provenance.why import _LineOrigin as LineOrigin
-from apex_refinery.changes.provenance.why import _origin_of as origin_of
+from apex_refinery.changes.provenance.line_origins import LineOrigin, origins_of
 from apex_refinery.common.diff import lines_of
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.redaction import redact
@@ -48,7 +47,8 @@ def annotated_text(workspace: Workspace, subject: Subject, name: str | None = No
         )
     name = name or main
     lines = _redacted_lines(texts.get(name, ""))
-    origins = [origin_of(workspace, subject, content, name, it + 1) for it in range(len(lines))]
+    found = origins_of(workspace, subject, content, name, range(1, len(lines) + 1))
+    origins = [it.replace(replaced_text=False) for it in found.values()]  # One change is one passage.
     names = sorted(texts, key=lambda it: (it != main, it))
     return AnnotatedText(name, names, list(_passages(workspace, lines, origins)))
 

@@ -16,7 +16,7 @@ from apex_refinery.repository.subjects.edits import as_text
 _ENDS_A_SENTENCE = re.compile(r"[.!?。][\"')*_`]*\s*$")
 
 
-class Passage(Struct):
+class MarkdownPassage(Struct):
     file: str
     first: int
     last: int
@@ -33,7 +33,7 @@ class MarkdownFile:
         self._mark = "\ufeff" if text != self._text and text else ""
         self.lines = lines_of(self._text)
 
-    def passages(self, added_by: Mapping[int, str]) -> Iterator[Passage]:
+    def passages(self, added_by: Mapping[int, str]) -> Iterator[MarkdownPassage]:
         """`added_by` gives the promotion that added a line. The front matter is no passage."""
         done = 0
         for tag, first, last in self._blocks():
@@ -46,12 +46,12 @@ class MarkdownFile:
                 own = [it for it in filled if start <= it < end]
                 origins = {added_by.get(it) for it in own}
                 origin = origins.pop() if len(origins) == 1 else None
-                yield Passage(self.name, start, own[-1], tag == "Heading", origin)
+                yield MarkdownPassage(self.name, start, own[-1], tag == "Heading", origin)
 
     def text_of(self, first: int, last: int) -> str:
         return "".join(self.lines[first - 1 : last])
 
-    def without(self, passages: Iterable[Passage]) -> bytes:
+    def without(self, passages: Iterable[MarkdownPassage]) -> bytes:
         """Every other byte stays, but for the blank lines that would then be doubled or come last."""
         gone = {line for it in passages for line in range(it.first, it.last + 1)}
         kept, is_after_gap = list[str](), False
@@ -99,7 +99,7 @@ def _indent_before(offset: int, starts: list[int], lines: list[str]) -> int:
     return column if index < len(lines) and not lines[index][:column].strip() else 0
 
 
-def section_numbers(passages: Iterable[Passage]) -> tuple[int, ...]:
+def section_numbers(passages: Iterable[MarkdownPassage]) -> tuple[int, ...]:
     """A section starts at each heading, and with each file."""
     listed = list(passages)
     starts = (it.is_heading or it.file != above.file for above, it in pairwise(listed))

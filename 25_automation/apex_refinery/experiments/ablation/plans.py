@@ -11,7 +11,7 @@ from apex_refinery.engine.check_types.table import is_trigger
 from apex_refinery.engine.preparation import Experiment
 from apex_refinery.engine.runners.interface import Variant
 from apex_refinery.engine.verdicts.suite_design import EDIT
-from apex_refinery.experiments.ablation.passages import MarkdownFile, Passage, section_numbers
+from apex_refinery.experiments.ablation.passages import MarkdownFile, MarkdownPassage, section_numbers
 from apex_refinery.experiments.ablation.schedule import WHOLE, AblationDesign, Addition, missing_from
 from apex_refinery.experiments.runs import require_ready_to_file
 from apex_refinery.experiments.suites.plans import SkillPlan, SuitePlan, SuiteRequest, plan_in
@@ -32,7 +32,7 @@ class AblationPlan(Struct):
     experiment: Experiment
     """The whole suite, on the skill as it stands."""
     files: dict[str, MarkdownFile]
-    passages: list[Passage]
+    passages: list[MarkdownPassage]
     design: AblationDesign
 
     @property

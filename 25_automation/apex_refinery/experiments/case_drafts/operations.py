@@ -20,7 +20,6 @@ from apex_refinery.engine.session import OnProgress
 from apex_refinery.engine.spec import parse_spec
 from apex_refinery.experiments.case_drafts.brief import INSTRUCTIONS, brief_for
 from apex_refinery.experiments.case_drafts.drafts import CaseDraft, DroppedDraft, rows_in, screen
-from apex_refinery.experiments.case_drafts.pending import keep_draft
 from apex_refinery.experiments.case_drafts.pilot import (
     ROUNDS,
     PilotResult,
@@ -28,6 +27,7 @@ from apex_refinery.experiments.case_drafts.pilot import (
     pilot_experiments,
     run_pilot,
 )
+from apex_refinery.experiments.case_drafts.store import keep_draft
 from apex_refinery.experiments.plans import environment_of
 from apex_refinery.experiments.run_series import RunSeries, series_stem
 from apex_refinery.experiments.suites.preparation import prepare_suite
