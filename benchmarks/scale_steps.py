@@ -135,7 +135,8 @@ STEPS = [
         needs="memory --save",
         talk=_mcp("tools/call", name="search_memory", arguments={"query": "Zed"}),
     ),
-    _review("queue", "", r"$proposal", "improve-skill"),
+    _review("overview", "", r"$proposal", "improve-skill"),
+    _review("queue", "proposals", r"$proposal", "improve-skill"),
     _review("proposal", "proposals/$proposal", r"Be kind\.", "improve-skill"),
     _review("skills", "skills", SKILL, None),
     Step(

@@ -27,6 +27,7 @@ def test_the_overview_shows_each_skill_by_model_and_leads_to_the_run(governed_sh
             assert re.findall(r'<details data-row="(\w+)', page.main) == ["broken", "passed", "passed"]
             assert all(it in page.main for it in ("no idea", "did rule-a", "--case b"))
         assert site.root not in page.text
+        assert "apex test skills/greet --runner forgetful.yaml" in site.get("skill", path="greet").main
         assert "No test run" in site.get("tests/..%2F..%2Fruns", 400).main
         repo.append(GREET, "More.\n")
         assert site.get().main.count("edited since") == 2
@@ -41,6 +42,20 @@ def test_a_report_needs_no_init_and_holds_every_skill(shop, tmp_path):  # noqa: 
     report = (tmp_path / "report.html").read_text(encoding="ascii")
     assert "Test of 2 skills" in report and "On the base" in report and "did rule-b" in report
     assert "&lt;img src=x" in report and "<img" not in report and str(shop.repo.root) not in report
+
+
+def test_a_skill_shows_which_lines_are_needed(governed_shop):  # noqa: F811
+    repo = governed_shop.repo
+    repo.replace(GREET, "rule-a", "\n## Rules\n\nrule-a")
+    repo.apex("ablate", "greet", "--runner", "small.yaml", "--yes")
+    repo.append(GREET, "\nLater.\n")
+    with launched(repo.root) as site:
+        passages = [words(it) for it in site.get("skill", path="greet").main.split('class="passage')]
+    rules, filler, later = (
+        next(it for it in passages if line in it) for line in ("rule-a", "One.", "Later.")
+    )
+    assert "needed on small" in rules and "before later edits" in rules
+    assert "untested on small" in filler and "on small" not in later
 
 
 def test_a_skill_shows_where_each_line_came_from(repo):

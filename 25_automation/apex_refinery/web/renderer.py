@@ -21,7 +21,9 @@ _TONES = {
     **dict.fromkeys(("worse", "invalid", "failed", "broken", "rejected", "reverted", "rolled back"), "bad"),
     **dict.fromkeys(("inconclusive", "dropped", "error", "draft", "changed", "lapsed", "new"), "warn"),
     **dict.fromkeys(("stale", "flaky", "unsettled", "out of budget", "interrupted"), "warn"),
-    "halted": "bad",
+    **dict.fromkeys(("halted", "harmful"), "bad"),
+    "needed": "good",
+    "obsolete": "warn",
     "open": "info",
 }
 

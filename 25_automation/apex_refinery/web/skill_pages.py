@@ -6,6 +6,7 @@ from collections import Counter
 from apex_refinery.changes.approval.queue import queued_proposals
 from apex_refinery.changes.proposals.targets import keys_of, resolve_skill
 from apex_refinery.changes.provenance.annotated_text import annotated_text
+from apex_refinery.changes.provenance.line_labels import meaning_of
 from apex_refinery.changes.provenance.why import why
 from apex_refinery.changes.skill_health import CONDITIONS, health_of, health_of_all
 from apex_refinery.changes.suite_coverage import Coverage
@@ -41,12 +42,15 @@ def skill(request: PageRequest) -> Page:
         workspace.records.require_readable()
         subject = resolve_skill(workspace, request.field("path"), request.folder).subject
         assert subject
+        runs = history_of(workspace.repository.worktree, subject.path)
+        runner = [word for it in runs[:1] if it.runner != "default" for word in ("--runner", it.runner)]
         return request.page(
             "skill",
             skill=health_of(workspace, subject, Coverage(workspace)),
             text=annotated_text(workspace, subject, request.fields.get("file")),
-            runs=history_of(workspace.repository.worktree, subject.path),
-            command=f"apex test {shlex.quote(subject.path)}",
+            runs=runs,
+            arguments=shlex.join([subject.path, *runner]),
+            meaning_of=meaning_of,
             links=links_from_history(subject.path),
         )
 

@@ -1,8 +1,9 @@
-"""One file of a skill, with the origin of every line."""
+"""One file of a skill, with the origin and the ablation label of every line."""
 
 from collections.abc import Iterator
 from itertools import groupby
 
+from apex_refinery.changes.provenance.line_labels import LineLabel, line_labels
 from apex_refinery.changes.provenance.line_origins import LineOrigin, origins_of
 from apex_refinery.common.diff import lines_of
 from apex_refinery.common.errors import ApexError
@@ -14,14 +15,17 @@ from apex_refinery.repository.subjects.edits import as_text
 from apex_refinery.repository.subjects.subject import Subject
 from apex_refinery.repository.workspace import Workspace
 
+_Notes = tuple[LineOrigin, LineLabel | None]
+
 
 class Passage(Struct, kw_only=True):
-    """Lines in a row that have the same origin."""
+    """Lines in a row that have the same origin and label."""
 
     first: int
     lines: list[str]
     gap: str | None
     """Why they have no chain of proof. None where a promotion added them."""
+    label: LineLabel | None
     proposal: str | None = None
     reason: str | None = None
     """The proposal's failure, or the reason for the direct edit."""
@@ -48,9 +52,14 @@ def annotated_text(workspace: Workspace, subject: Subject, name: str | None = No
     name = name or main
     lines = _redacted_lines(texts.get(name, ""))
     found = origins_of(workspace, subject, content, name, range(1, len(lines) + 1))
-    origins = [it.replace(replaced_text=False) for it in found.values()]  # One change is one passage.
+    origins = {number: it.replace(replaced_text=False) for number, it in found.items()}  # One per change.
+    labels = line_labels(workspace, subject, name)
+    notes: list[_Notes] = []
+    for number, line in enumerate(lines, 1):
+        # A blank line between two paragraphs would otherwise be a passage of its own.
+        notes.append((origins[number], labels.get(number)) if line.strip() or not notes else notes[-1])
     names = sorted(texts, key=lambda it: (it != main, it))
-    return AnnotatedText(name, names, list(_passages(workspace, lines, origins)))
+    return AnnotatedText(name, names, list(_passages(workspace, lines, notes)))
 
 
 def _redacted_lines(text: str) -> list[str]:
@@ -62,11 +71,11 @@ def _redacted_lines(text: str) -> list[str]:
     return [it if it in kept else "[REDACTED]" for it in lines]
 
 
-def _passages(workspace: Workspace, lines: list[str], origins: list[LineOrigin]) -> Iterator[Passage]:
+def _passages(workspace: Workspace, lines: list[str], notes: list[_Notes]) -> Iterator[Passage]:
     first, records = 1, workspace.records
-    for origin, same in groupby(origins):
+    for (origin, label), same in groupby(notes):
         size = len(list(same))
-        passage = Passage(first=first, lines=lines[first - 1 : first - 1 + size], gap=origin.gap)
+        passage = Passage(first=first, lines=lines[first - 1 : first - 1 + size], gap=origin.gap, label=label)
         if origin.accepted:
             change, proposal = records.changes[origin.change], records.proposals.get(origin.accepted.proposal)
             reason = proposal.failure if proposal else None if change.action == "init" else change.summary
