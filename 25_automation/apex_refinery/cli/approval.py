@@ -109,7 +109,7 @@ def _print_approval(decided: Decided, shown: Dossier) -> None:
     output.say(f"{verb} {shown.title}{how}.", fg="green", bold=True)
     _print_record(decided)
     if shown.is_proven:
-        output.fields({"accepted": decided.change})
+        output.fields({"change": decided.change})
     elif decided.covers == "proposal":
         output.next_step(f"apex promote {decided.target}", "apply exactly these bytes")
     elif decided.covers == "edit":

@@ -128,6 +128,7 @@ def _init(chosen: InitOptions) -> None:
         where = f"{files} under {result.dir}/" if result.dir else files
         where = "\n".join(result.files) if result.light else where
         output.fields({"wrote": where, "commit": output.commit_text(result.commit), "views": result.views})
+        output.next_step("apex prove --reason TEXT", "after you edit a skill on a branch")
         output.next_step("apex improve-skill SKILL --failure TEXT", "when a skill lets you down")
         if result.light:
             output.next_step("apex install claude-code", "or codex, or pi: gives the agent Apex's commands")
