@@ -64,6 +64,9 @@ def test_the_ordinary_approval_is_bound_and_both_ways_are_played(newsroom, model
     ]
     design(newsroom, model, cases, interactions={"review": "scripted"})
     assert [it["ends"] for it in traces(newsroom)] == [["end"], ["end_no"]]
+    assert "with FILL IN, so trials may rest on guesses" in str(
+        newsroom.apex("experiment", "plan", FILE, "--json").json["warnings"]
+    )
     assert '"points": {"type": "number"}' in model.requests[0].prompt
     design(
         newsroom,

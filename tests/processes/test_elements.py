@@ -444,3 +444,11 @@ def test_an_interruption_ends_every_instance():
         )
     )
     assert played(xml, {"fixtures": {"a": [{"error": "x"}, {}]}}).route == "a a end_error"
+
+
+def test_an_output_that_is_named_like_a_variable_sets_it():
+    xml = definitions(
+        body(["start>a>g", "g>end ${order.big}", "g>end_small"], gateway("g", default="g_end_small"))
+    )
+    task = {"output": "order", "default": {"big": True}}
+    assert played(xml, variables={"order": {"big": False}}, fixtures={"a": task}).route == "a end"

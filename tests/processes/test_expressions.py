@@ -98,6 +98,8 @@ def test_each_dialect_gives_what_its_engine_documents(text, expected):
         ("'{0.real}'.format(1)", "the method `format` is not known"),
         ("(lambda: 1)()", "Lambda is not evaluated"),
         ("a = 1; b", "not one expression"),
+        ("a == b'x'", "no plain value"),
+        ("1" + "+1" * 900, "nests too deeply"),
         ("${a ==}", "ends too soon"),
         ("${a", "is not closed"),
         ("=a ? b", "`?` is not expected"),

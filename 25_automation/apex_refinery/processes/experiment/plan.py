@@ -10,6 +10,7 @@ from msgspec import convert
 
 from apex_refinery.common.agent_table import AGENTS
 from apex_refinery.common.errors import ApexError, Refusal
+from apex_refinery.common.text import count
 from apex_refinery.common.validation import parse, under
 from apex_refinery.engine.cases.case import PLAYER, WHOLE_OUTPUT, Case, Selector
 from apex_refinery.engine.cases.discovery import is_case_material
@@ -18,6 +19,7 @@ from apex_refinery.engine.spec import Spec
 from apex_refinery.engine.values import digest, to_json
 from apex_refinery.experiments.definition import runners_by_name
 from apex_refinery.experiments.hooks import ModelCall, PlanExtras, instructions_name
+from apex_refinery.processes.drafts.document import MARK
 from apex_refinery.processes.experiment.record import recorded_graph, recorded_traces
 from apex_refinery.processes.kind import GRAPH, graph_beside
 from apex_refinery.processes.model.bindings import AgentTask, Bindings, with_overrides
@@ -146,7 +148,11 @@ def plan_process(
         skills,
         variants=selected,
         multi_step=ProcessSetup(frozen, interactions).runner,
-        warnings=[*_warnings(spec, interactions), *islice(unread_names(processes, cases), _MOST_LISTED)],
+        warnings=[
+            *_unfinished(variants),
+            *_warnings(spec, interactions),
+            *islice(unread_names(processes, cases), _MOST_LISTED),
+        ],
         people=[f"{key}: {it}" for key, it in interactions.items()],
         assignees=sorted({name for it in interactions.values() for name in it.assignees}),
         model_calls={name: _model_calls(it, variants[name]) for name, it in processes.items()},
@@ -221,6 +227,12 @@ def _require_default_model_allowed(name: str, process: Process, variant: Variant
                 f"`{id}` of variant {name} would run on the runner's model, which is above its ceiling.",
                 f"Use one of: {', '.join(task.ceiling.models)}.",
             )
+
+
+def _unfinished(variants: Mapping[str, Variant]) -> Iterator[str]:
+    baseline = next(iter(variants.values()))
+    if marks := baseline.files[str(baseline.instructions_file)].count(f"# {MARK}:".encode()):
+        yield f"The bindings still mark {count(marks, 'place')} with {MARK}, so trials may rest on guesses."
 
 
 def _warnings(spec: Spec, interactions: Mapping[str, Interaction]) -> Iterator[str]:

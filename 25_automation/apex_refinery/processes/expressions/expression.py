@@ -54,6 +54,8 @@ def read_expression(source: ExpressionSource) -> Expression:
         raise ValueError(
             f"`{error.token[:40]}` is not expected" if error.token else "it ends too soon"
         ) from None
+    except RecursionError:
+        raise ValueError("it nests too deeply") from None
     except UnexpectedCharacters as error:
         raise ValueError(f"`{error.char}` is not expected") from None
     if _depth(found.tree) > limits.EXPRESSION_DEPTH:

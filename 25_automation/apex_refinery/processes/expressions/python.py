@@ -47,6 +47,8 @@ def parse(text: str) -> ast.expr:
             for node in ast.walk(tree):
                 if not isinstance(node, (*_NODES, *_OPERATORS)) or getattr(node, "format_spec", None):
                     raise ValueError(f"Python's {type(node).__name__} is not evaluated")
+                if isinstance(node, ast.Constant) and not isinstance(node.value, str | int | float | None):
+                    raise ValueError(f"a {type(node.value).__name__} is no plain value")
             result: ast.expr = _JsonWords().visit(tree)
             return result
     raise ValueError("it is a script, not one expression")

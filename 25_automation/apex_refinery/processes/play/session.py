@@ -99,7 +99,7 @@ class ProcessSession:
     def _write_trace(self, slot: _Slot, trial: ProcessTrial, failure: str | None) -> None:
         trace = {
             "ends": trial.ends,
-            "failure": failure,
+            "failure": failure and self.scrubber.text(failure),
             "steps": trial.done,
             "artifacts": list(map(self._store_artifact, trial.versions)),
             "answers": [self._answer(*it) for it in trial.votes],

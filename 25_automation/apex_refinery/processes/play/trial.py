@@ -15,7 +15,14 @@ from apex_refinery.engine.human_queue.prompts import Vote
 from apex_refinery.engine.runners.interface import TrialReply
 from apex_refinery.engine.trial import total_usage
 from apex_refinery.engine.values import as_text
-from apex_refinery.processes.model.bindings import AgentTask, CommandTask, FixtureTask, HumanTask, TaskBinding
+from apex_refinery.processes.model.bindings import (
+    AgentTask,
+    CommandTask,
+    FixtureTask,
+    HumanTask,
+    TaskBinding,
+    default_name,
+)
 from apex_refinery.processes.model.conditions import fill_prompt
 from apex_refinery.processes.model.data_flow import SELF
 from apex_refinery.processes.model.faults import ProcessStuck
@@ -142,12 +149,18 @@ class ProcessTrial:
             return False
         for _, step, (result, _) in results:
             self._data.results[self._steps[step.element].output] = result
-        for ready, step, (_, variables) in results:
+        for ready, step, (result, variables) in results:
             if step.fixture and step.fixture.error:
                 walk.fail(ready, step.fixture.error, variables)
             else:
-                walk.finish(ready, variables)
+                walk.finish(ready, self._as_variable(ready, result) | variables)
         return True
+
+    def _as_variable(self, ready: ReadyTask, result: Any) -> dict[str, Any]:
+        """An `output` that is given a variable's name sets that variable, which would otherwise hide it."""
+        name = self._steps[ready.element].output
+        is_variable = name != default_name(ready.element) and name in self._data.scope(ready.task).visible
+        return {name: result} if is_variable else {}
 
     async def _ask(self, step: ProcessStep, files: dict[str, bytes]) -> TrialReply | list[Vote] | None:
         task = self._steps[step.element]
