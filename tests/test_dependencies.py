@@ -21,8 +21,9 @@ from apex_refinery.common.errors import ApexError
 from apex_refinery.engine.case_formats.reader import read_cases
 from apex_refinery.failures.memory.local import LocalMemory, MemoryNote, remember
 from apex_refinery.mcp import server
+from apex_refinery.processes.expressions.source import ExpressionSource
 from apex_refinery.processes.model.faults import ProcessStuck
-from apex_refinery.processes.model.graph import Element, ExpressionSource, Flow, Graph
+from apex_refinery.processes.model.graph import Element, Flow, Graph
 from apex_refinery.processes.play.trial_data import TrialData
 from apex_refinery.processes.play.walk import Walk, WalkSetup
 from apex_refinery.repository import templates

@@ -2,8 +2,8 @@ import pytest
 
 from apex_refinery.processes.expressions.evaluator import EvaluationError
 from apex_refinery.processes.expressions.expression import read_expression
+from apex_refinery.processes.expressions.source import ExpressionSource
 from apex_refinery.processes.expressions.usage import uses_of
-from apex_refinery.processes.model.graph import ExpressionSource
 
 DATA = {
     "approved": True,

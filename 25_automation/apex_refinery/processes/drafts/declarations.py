@@ -15,7 +15,7 @@ from apex_refinery.common.text import read_text
 from apex_refinery.common.validation import ValidationError, json_value
 from apex_refinery.processes.expressions.expression import read_expression
 from apex_refinery.processes.expressions.python import parse_code
-from apex_refinery.processes.model.graph import ExpressionSource
+from apex_refinery.processes.expressions.source import ExpressionSource
 from apex_refinery.processes.model.xml_file import MODEL, attribute, extensions, text_of
 
 _TYPES = {"boolean": "boolean", "checkbox": "boolean", "long": "integer", "integer": "integer"}

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import one_line
 from apex_refinery.processes.expressions.expression import read_expression
-from apex_refinery.processes.model.graph import OTHERWISE, ExpressionSource, Flow, Graph, owner_of
+from apex_refinery.processes.expressions.source import ExpressionSource
+from apex_refinery.processes.model.graph import OTHERWISE, Flow, Graph, owner_of
 from apex_refinery.processes.model.soundness import lacks_a_condition, missing_expressions
 from apex_refinery.processes.model.timers import is_fixed_time, read_schedule
 

@@ -21,7 +21,7 @@ from apex_refinery.processes.expressions.evaluator import (
     ExpressionDialect,
     calls_in,
 )
-from apex_refinery.processes.model.graph import ExpressionSource
+from apex_refinery.processes.expressions.source import ExpressionSource
 
 # Every trial's virtual clock starts here, so that it goes the same way on any day.
 CLOCK_START = datetime(2026, 1, 5, 9, tzinfo=UTC)

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from xml.etree.ElementTree import Element as Xml
 
 from apex_refinery.common import limits
+from apex_refinery.processes.expressions.source import ExpressionSource
 from apex_refinery.processes.model.diagrams import places_in
 from apex_refinery.processes.model.elements import BpmnFile, ElementReader, hooks_in, source_in
 from apex_refinery.processes.model.faults import Fault, UnusableFile
@@ -16,7 +17,6 @@ from apex_refinery.processes.model.graph import (
     MAIN,
     SUB_PROCESSES,
     Element,
-    ExpressionSource,
     Flow,
     Graph,
     Lane,

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from apex_refinery.processes.expressions.expression import read_expression
+from apex_refinery.processes.expressions.source import ExpressionSource
 from apex_refinery.processes.expressions.usage import uses_of
 from apex_refinery.processes.model.bindings import Bindings
 from apex_refinery.processes.model.conditions import (
@@ -12,7 +13,7 @@ from apex_refinery.processes.model.conditions import (
     read_condition,
 )
 from apex_refinery.processes.model.faults import Fault
-from apex_refinery.processes.model.graph import RESULTS_ONLY, Element, ExpressionSource, Graph, owner_of
+from apex_refinery.processes.model.graph import RESULTS_ONLY, Element, Graph, owner_of
 from apex_refinery.processes.model.results import is_known, never_true, result_paths
 from apex_refinery.processes.model.timers import is_fixed_time, read_schedule
 

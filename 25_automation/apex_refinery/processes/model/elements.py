@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from typing import Any
 from xml.etree.ElementTree import Element as Xml
 
+from apex_refinery.processes.expressions.source import ExpressionSource
 from apex_refinery.processes.model.graph import (
     CATCHING,
     Element,
     EventTrigger,
-    ExpressionSource,
     LoopMarker,
     VariableFlow,
     expression_key,

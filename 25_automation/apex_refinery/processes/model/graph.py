@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Literal
 
 from apex_refinery.common.structs import Struct
+from apex_refinery.processes.expressions.source import ExpressionSource
 
 # A call activity is a task where the bindings stand in for the process that it calls.
 AGENT_TASKS = ("task", "serviceTask", "sendTask", "businessRuleTask", "scriptTask", "callActivity")
@@ -16,12 +17,6 @@ RESULTS_ONLY = "results"
 OTHERWISE = "otherwise"
 MAIN = ""
 """The `parent` of the elements of the process that a trial starts."""
-
-
-class ExpressionSource(Struct):
-    text: str
-    language: str = ""
-    """With none, the text's own form tells."""
 
 
 class EventTrigger(Struct):

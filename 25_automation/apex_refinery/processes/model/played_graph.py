@@ -1,16 +1,10 @@
 """The graph as its bindings have it played."""
 
+from apex_refinery.processes.expressions.source import ExpressionSource
 from apex_refinery.processes.model.bindings import Bindings
 from apex_refinery.processes.model.conditions import placeholder_paths, read_condition
 from apex_refinery.processes.model.faults import Fault
-from apex_refinery.processes.model.graph import (
-    HUMAN_TASKS,
-    RESULTS_ONLY,
-    Element,
-    ExpressionSource,
-    Graph,
-    expression_key,
-)
+from apex_refinery.processes.model.graph import HUMAN_TASKS, RESULTS_ONLY, Element, Graph, expression_key
 from apex_refinery.processes.model.results import is_known, result_paths
 from apex_refinery.processes.model.soundness import missing_expressions
 
