@@ -140,6 +140,7 @@ class _DesignInput(TypedDict, total=False):
     selector: _SelectorInput
     interactions: Annotated[dict[str, _InteractionInput], "For a process: a mode for each human task's key."]
     split: Literal["all", "tuning", "held_out"]
+    whole_suite: Annotated[bool, "Also run the rest of its cases. Evidence needs them."]
     trigger_cases: Annotated[bool, "False leaves them out, for a runner that is no agent."]
 
 
