@@ -3,7 +3,7 @@
 The names in `__all__` and `apex_refinery.runners` are public. Every other module is internal.
 """
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "ApexError",
     "ExperimentResult",

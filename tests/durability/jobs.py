@@ -11,7 +11,7 @@ from apex_refinery.experiments import blind_review
 from durability import faults
 from durability.promises import Job, with_users_work
 from failures.capture.talk import CORRECTION, Talk, inbox_of
-from support import GREET, LEDGER, TRACEABILITY, Repo, Result
+from support import GREET, LEDGER, PROJECT, TRACEABILITY, Repo, Result
 from widget_service import HELP
 
 JOBS = {}
@@ -239,6 +239,61 @@ def _runs(repo):
     return [[it.get("state") for it in rows] for rows in listed.values()]
 
 
+def _with_a_suite(team):
+    runner = {"kind": "openai", "base_url": team.server.url, "model": "small", "retries": 0}
+    cases = [{"id": it, "prompt": it, "assert": [{"type": "contains", "value": "it"}]} for it in "ab"]
+    team.write("skills/greet/evals/cases.yaml", yaml.safe_dump(cases))
+    team.rule(experiments={"runner": runner, "concurrency": 1})
+    return team
+
+
+def _edited_on_a_branch(team):
+    _with_a_suite(team).branch()
+    team.append(GREET, "Five.\n")
+    team.commit()
+    return team
+
+
+@job("test")
+def _(team):
+    def has_a_result():
+        return "passed" in team.apex("list", "skills").out
+
+    return stepwise(_with_a_suite(team), "test", "greet", "--yes", result=has_a_result)
+
+
+@job("prove")
+def _(team):
+    return command(_edited_on_a_branch(team), "prove", "--reason", "Style", "--yes")
+
+
+@job("approve, a proven edit")
+def _(team):
+    _edited_on_a_branch(team).apex("prove", "--reason", "Style", "--yes")
+    return command(team, "approve", "greet", "--yes")
+
+
+@job("ablate")
+def _(team):
+    def is_labelled():
+        return "untested" in team.apex("why", "greet:8").out
+
+    return stepwise(_with_a_suite(team), "ablate", "greet", "--yes", result=is_labelled)
+
+
+@job("cases draft --accept")
+def _(team):
+    drafted = _with_a_suite(team).apex("cases", "draft", "farewell", "--no-pilot", "--yes", "--json").json
+    return stepwise(team, "cases", "draft", "farewell", "--accept", drafted["draft"])
+
+
+@job("process bind")
+def _(repo):
+    repo.write("flows/refund.bpmn", (PROJECT / "examples/processes/refund.bpmn").read_bytes())
+    repo.commit()
+    return stepwise(repo, "process", "bind", "flows/refund.bpmn")
+
+
 @job("experiment select")
 def _(team):
     return command(team, "experiment", "select", team.trial(team.file())["id"], "B", "--reason", "It won")
@@ -442,6 +497,17 @@ def _(adopted):
 @job("init")
 def _(plain):
     return command(plain, "init", "--no-workflow")
+
+
+@job("init --light")
+def _(plain):
+    return command(plain, "init", "--light", "--no-workflow")
+
+
+@job("init --full")
+def _(plain):
+    plain.apex("init", "--light", "--no-workflow")
+    return command(plain, "init", "--full")
 
 
 @job("init, adopting a tree")

@@ -162,7 +162,7 @@ def test_list_says_what_cannot_run_and_a_broken_file_blocks_nothing(repo):
     assert reasons["eval-1"] is None
     assert "`graders` cannot be honoured" in reasons["eval-2"]
     assert "invalid JSON" in reasons["trigger_set.json"]
-    assert "1 case, and 3 that cannot run" in repo.apex("cases", "list", "greet").out
+    assert "2 cases, and 2 that cannot run" in repo.apex("cases", "list", "greet").out
 
 
 def test_a_commit_has_the_cases_that_its_working_tree_had(repo):

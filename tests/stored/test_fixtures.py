@@ -1,6 +1,7 @@
 """Every kept repository opens whole in this version, and work goes on in it."""
 
 import ast
+import lzma
 import re
 import shutil
 
@@ -77,7 +78,9 @@ def actions_in_the_source():
 
 
 def test_every_kind_action_and_format_is_in_some_fixture():
-    history = b"".join(archive.members_of(it)["history.fast-import"] for it in KEPT).decode(errors="replace")
+    streams = [archive.members_of(it)["history.fast-import"] for it in KEPT]
+    streams += [lzma.decompress(it.read_bytes()) for it in archive.FIXTURES.glob("*.fast-import.xz")]
+    history = b"".join(streams).decode(errors="replace")
     actions = set(actions_in_the_source())
     assert {"init", "approve", "reject", "mistake", "propose"} < actions
     assert actions - set(re.findall(r"(?m)^action: (\w+)$", history)) == set(), "add to story.py"
