@@ -8,6 +8,7 @@ from pathlib import Path
 from xml.etree.ElementTree import Element as Xml
 
 from apex_refinery.common.errors import ApexError, Unreadable
+from apex_refinery.common.files import temporary_name, write_atomically
 from apex_refinery.common.findings import Finding
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import read_bytes
@@ -44,8 +45,8 @@ def bind(graph: Path) -> DraftedBindings:
         raise ApexError(f"{graph} cannot be read: {error.reason}.", xml_file.RESAVE) from None
     except UnusableFile as error:
         raise ApexError(f"{graph} cannot be bound. {error.fault}", error.fault.remedy) from None
-    with path.open("x", encoding="utf-8", newline="\n") as file:
-        file.write(document.text(f"Drafted from {graph.name}. Each {MARK} marks a guess or a gap."))
+    text = document.text(f"Drafted from {graph.name}. Each {MARK} marks a guess or a gap.")
+    write_atomically(path, text.encode(), name=temporary_name(path))
     return DraftedBindings(path.as_posix(), document.marks, findings_at(path.as_posix()))
 
 
