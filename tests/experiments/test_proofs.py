@@ -1,8 +1,10 @@
 import json
+import re
 
 import pytest
 import yaml
 
+from remedies import commands_in, follow
 from stand_in import StandIn
 from support import GREET, Repo, posix_only, skill_text
 from web.launching import launched
@@ -117,6 +119,48 @@ def test_what_was_not_tested_needs_an_override_under_tested(team):
     assert "free of harm" in repo.refused("approve", "commit-message", "farewell", "--yes", code=1)
     repo.apex("approve", "commit-message", "farewell", "--yes", "--override", "No cases yet")
     assert not team.errors()
+
+
+def test_the_printed_commands_settle_a_skill_with_a_plugin_part_that_needs_an_override(team):
+    repo = team.under("tested")
+    team.cases(f"{PLUGIN}/skills/commit-message", "m")
+    repo.append(MESSAGE, "rule-m\n")
+    repo.write(f"{PLUGIN}/commands/go.md", "Go.\n")
+    prove, _ = commands_in(team.errors()[0]["remedy"])
+    assert "SKILL" not in prove
+    (said,) = follow(repo, prove, code=1)
+    rows = re.findall(r"(?m)^  (?:found|protects|policy|page|commit) +", said)
+    assert len(rows) > 4 and len(set(map(len, rows))) == 1
+    follow(repo, *commands_in(said))
+    assert not team.errors()
+
+
+def test_a_new_skill_must_pass_its_cases_and_can_be_rolled_back(team):
+    repo, tag = team.under("tested"), f"{PLUGIN}/skills/tag"
+    repo.write(f"{tag}/SKILL.md", skill_text("tag"))
+    team.cases(tag, "t")
+    assert team.prove(code=1) == {"tag": "inconclusive"}
+    repo.append(f"{tag}/SKILL.md", "rule-t\n")
+    assert team.ship("tag") == {"tag": "fixed"}
+    repo.git("branch", "-f", "main")
+    (id,) = (it["proposal"] for it in repo.apex("why", "tag", "--json").json["chain"])
+    repo.apex("rollback", id, "--reason", "Undo")
+    assert repo.git("ls-files", tag) == f"{tag}/evals/cases.yaml"
+    assert json.loads(repo.read(MANIFEST))["version"] == "1.0.2"
+    assert not repo.git("status", "--porcelain") and not repo.findings("--base", "main")
+    assert not repo.apex("rollback", id, "--reason", "Undo", "--json").json["created"]
+
+
+def test_a_skill_that_moves_within_its_plugin_leaves_no_attached_file_behind(team):
+    repo = team.under("approval")
+    repo.git("switch", "-qc", "release")
+    repo.git("switch", "-qc", "move")
+    (repo.root / PLUGIN / "skills/group").mkdir()
+    repo.git("mv", f"{PLUGIN}/skills/commit-message", f"{PLUGIN}/skills/group")
+    (moved,) = repo.findings("--base", "release")
+    assert moved["remedy"].count("--base release") == 2
+    follow(repo, *commands_in(moved["remedy"]))
+    assert not repo.findings("--base", "release")
 
 
 def test_a_moved_skill_is_tried_against_its_old_place(team):

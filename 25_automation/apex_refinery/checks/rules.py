@@ -1,5 +1,6 @@
 """The rules of `apex check`, by gate. docs/reference/check-rules.md is generated from this table."""
 
+import shlex
 from functools import partial
 
 from apex_refinery.common.findings import Rule, Severity
@@ -13,6 +14,10 @@ _RECORD = (
 )
 _RESTATE = "File it afresh: `apex improve-skill SKILL --supersedes PROPOSAL`."
 _RESTORE = "Records are never edited. Restore the file from git, or undo its whole change with `git revert`."
+
+
+def restatement(path: str, proposal: str) -> str:
+    return f"File it afresh: `apex improve-skill {shlex.quote(path)} --supersedes {proposal}`."
 
 
 def _rule(severity: Severity, name: str, summary: str, remedy: str) -> Rule:

@@ -109,7 +109,7 @@ def _print_report(report: "ProofReport", base: str | None) -> None:
         colour = "red" if not change.is_ready else "yellow" if change.verdict == "untested" else "green"
         kind = "loads a changed file" if change.kind == "loads" else change.kind
         output.say(f"{change.skill} ({kind}): {headline(change)}", fg=colour, bold=True)
-        output.fields(
+        _print_fields(
             {
                 "found": "\n".join(change.notes),
                 "broke": ", ".join(change.broken),
@@ -119,8 +119,13 @@ def _print_report(report: "ProofReport", base: str | None) -> None:
                 "page": change.page,
             }
         )
-    output.fields({"commit": output.commit_text(report.commit, report.branch) if report.id else None})
+    _print_fields({"commit": output.commit_text(report.commit, report.branch) if report.id else None})
     _print_next_steps(report, f" --base {shlex.quote(base)}" if base else "")
+
+
+def _print_fields(values: dict[str, str | None]) -> None:
+    """One column serves the whole report."""
+    output.fields({label.ljust(len("still fails")): text for label, text in values.items()})
 
 
 def _print_next_steps(report: "ProofReport", base: str) -> None:
@@ -130,9 +135,13 @@ def _print_next_steps(report: "ProofReport", base: str) -> None:
                 f"apex experiment report {change.experiment} --case {shlex.quote(case)}", "see its outputs"
             )
     waiting = [it for it in report.changes if it.kind != "loads" and it.verdict not in ("worse", "invalid")]
-    if ready := [it.path for it in waiting if it.is_ready]:
+    ready, held = [it.path for it in waiting if it.is_ready], [it.path for it in waiting if it.needs_override]
+    if any(it.kind == "attached" and it.needs_override for it in waiting):
+        # Approving a skill covers its attached files, so it would be refused without their override.
+        ready, held = [], ready + held
+    if ready:
         output.next_step(f"apex approve {shlex.join(ready)}{base}", "a person reads the edit and agrees")
-    if held := [it.path for it in waiting if it.needs_override]:
+    if held:
         output.next_step(
             f"apex approve {shlex.join(held)}{base} --override REASON", "if a person accepts that"
         )

@@ -22,6 +22,8 @@ class BaseRef(Struct):
     tip: str
     rules_at_merge_base: Repository
     """The rules that the branch started from. They tell which ones it changed."""
+    name: str
+    """As it was given."""
 
 
 def commit_named(history: History, reference: str) -> str:
@@ -41,7 +43,8 @@ def open_base(repository: Repository, reference: str) -> BaseRef:
     rules = _under_rules_of(repository, history, commit, reference)
     started = rules if merge_base == commit else _under_rules_of(repository, history, merge_base, merge_base)
     # If the merge base had no apex.yaml, the branch's rules are compared with those at the tip.
-    return BaseRef(history, merge_base, rules, commit, rules if started is repository else started)
+    started = rules if started is repository else started
+    return BaseRef(history, merge_base, rules, commit, started, reference)
 
 
 def default_base(repository: Repository) -> str | None:

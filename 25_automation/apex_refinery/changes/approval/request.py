@@ -3,6 +3,7 @@
 import hashlib
 import json
 import posixpath
+import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -84,7 +85,8 @@ def proposal_target(workspace: Workspace, id: str) -> ApprovalTarget:
         target = target.replace(cases=prepared.case_names, proven_reason=record.failure)
         return _with_attached(workspace, target, subject.prefix, attached)
     is_prose = record.regression_test and not prepared.case_names
-    note = f"No case will guard this fix. To add one: `apex cases add SKILL --proposal {id} ...`."
+    command = f"apex cases add {shlex.quote(prepared.before.subject.path)} --proposal {id} ..."
+    note = f"No case will guard this fix. To add one: `{command}`."
     return target.replace(cases=prepared.case_names, notes=[note] if is_prose else [])
 
 

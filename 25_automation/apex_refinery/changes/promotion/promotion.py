@@ -1,6 +1,7 @@
 """`apex promote`: apply exactly the approved bytes."""
 
 import hashlib
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -208,11 +209,14 @@ def _require_no_new_lint_errors(prepared: PreparedPromotion, known: set[str]) ->
     fresh = rewrites.require_digest(change.workspace, subject, prepared.after.digest)
     found = lint_errors(fresh, [subject]).get(subject.entry, [])
     if new := [f"{it.path}: {it.message} ({it.rule})" for key, it in found if key not in known]:
+        restate = (
+            f"apex improve-skill {shlex.quote(subject.path)} --supersedes {change.accepted.proposal} ..."
+        )
         raise Refusal(
             "\n  ".join(["The candidate has new lint errors, so nothing was changed:", *new]),
             "Correct the edit, and run `apex prove` again."
             if prepared.is_proven
-            else f"Correct the edit: `apex improve-skill SKILL --supersedes {change.accepted.proposal} ...`.",
+            else f"Correct the edit: `{restate}`.",
         )
 
 

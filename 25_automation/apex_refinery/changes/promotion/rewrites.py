@@ -90,10 +90,13 @@ def save_and_deploy(rollout: Rollout) -> SavedChange:
 
 
 def require_digest(workspace: Workspace, subject: Subject, digest: str | None) -> Workspace:
-    """Checks the written subject before it is committed. Returns the workspace that read it afresh."""
+    """Checks the written subject before it is committed, or with no digest that it is gone.
+
+    Returns the workspace that read it afresh.
+    """
     fresh = Workspace(workspace.repository)
     now = fresh.inventory.same_subject(subject)
-    if now is None or now.digest != digest:
+    if (now.digest if now else None) != digest:
         raise ApexError(
             f"{subject.path} does not have the expected digest once it is written. Nothing was kept.",
             "Something else may have edited it meanwhile, or a symbolic link differs. Look, then rerun.",

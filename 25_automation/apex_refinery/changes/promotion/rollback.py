@@ -7,6 +7,7 @@ from apex_refinery.changes.authority import authorise
 from apex_refinery.changes.direct_edits import acceptance
 from apex_refinery.changes.promotion import rewrites
 from apex_refinery.changes.promotion.candidates import find_proposal
+from apex_refinery.changes.promotion.proven import no_skill
 from apex_refinery.changes.proposals.request import require_reason
 from apex_refinery.common.errors import ApexError, Refusal
 from apex_refinery.common.structs import Struct
@@ -17,8 +18,10 @@ from apex_refinery.repository.policy.sections import changed_sections
 from apex_refinery.repository.record_types import ManifestVersion
 from apex_refinery.repository.session import Notify
 from apex_refinery.repository.subject_change import SubjectChange
+from apex_refinery.repository.subjects.kinds import kind_of
 from apex_refinery.repository.subjects.manifests import VersionBump
 from apex_refinery.repository.subjects.past import PastVersions, SubjectVersion
+from apex_refinery.repository.subjects.subject import Subject
 from apex_refinery.repository.workspace import Workspace, open_workspace
 
 
@@ -89,26 +92,42 @@ def plan_rollback(workspace: Workspace, proposal: str, author: str | None) -> Ro
     past = PastVersions(workspace.inventory, standing[promotion].kind, path)
     present, undone = _present(workspace, past, path), _changes_back_to(workspace, path, promotion)
     parents = starts_of(history[promotion])
-    if not any(history[id].digest for id in parents if id in history):
-        raise Refusal(
-            f"{proposal} added {path}, so there is no earlier text to restore.",
-            "Delete the skill, then run `apex prove --reason TEXT` and have that approved.",
+    if any(history[id].digest for id in parents if id in history):
+        earlier, restored = (
+            _earlier(past, path, digest_before(history, parents), proposal),
+            history[parents[0]],
         )
-    earlier = past.kept(digest_before(history, parents))
-    if earlier is None:
-        raise ApexError(
-            f"This clone's history does not hold {path} as it was before {proposal}.",
-            "Fetch the history with `git fetch --unshallow`, then rerun.",
-        )
-    restored = history[parents[0]]
-    accepted = acceptance(workspace, path, restored.name, earlier.subject)
-    accepted = accepted.replace(proposal=proposal, undoes=undone, lint_errors=restored.lint_errors)
+        accepted = acceptance(workspace, path, restored.name, earlier.subject)
+        accepted = accepted.replace(lint_errors=restored.lint_errors)
+    else:
+        earlier = _without(present.subject, proposal)
+        accepted = acceptance(workspace, path, history[promotion].name, None)
+    accepted = accepted.replace(proposal=proposal, undoes=undone)
     later = [history[id].proposal or f"{id} (a direct edit)" for id in undone[:-1]]
     change = SubjectChange(workspace, "rollback", accepted, author)
     if not change.undoes_the_newest_promotion():
         locked = changed_sections(change.policy.locked_sections, present.content.files, earlier.content.files)
         change = change.replace(locked=locked)
     return RollbackPlan(change, present, earlier, later)
+
+
+def _earlier(past: PastVersions, path: str, digest: str | None, proposal: str) -> SubjectVersion:
+    if earlier := past.kept(digest):
+        return earlier
+    raise ApexError(
+        f"This clone's history does not hold {path} as it was before {proposal}.",
+        "Fetch the history with `git fetch --unshallow`, then rerun.",
+    )
+
+
+def _without(subject: Subject, proposal: str) -> SubjectVersion:
+    """Undoing a new skill deletes its files, unless they are the whole repository or are deployed."""
+    if subject.path == "." or kind_of(subject).deployer:
+        raise Refusal(
+            f"{proposal} added {subject.path}, so there is no earlier text to restore.",
+            "Delete it, then run `apex prove --reason TEXT` and have that approved.",
+        )
+    return no_skill(subject)
 
 
 def _present(workspace: Workspace, past: PastVersions, path: str) -> SubjectVersion:

@@ -32,7 +32,8 @@ def findings(workspace: Workspace) -> Iterator[Finding]:
     for proposal in records.open_proposals:
         if reason := why_stale(workspace, proposal):
             path = workspace.repository.path_of("proposal", proposal.id)
-            remedy = None if workspace.can_be_restated(proposal) else _WITHDRAW
+            restate = rules.restatement(str(proposal.subject.path), proposal.id)
+            remedy = restate if workspace.can_be_restated(proposal) else _WITHDRAW
             yield rules.EVIDENCE_STALE.at(path, reason, remedy=remedy)
     if records.decisions.standing and not workspace.unreadable_paths:
         from apex_refinery.checks.gates import lost_fixes

@@ -1,6 +1,8 @@
 """No skill was added, edited, moved or deleted without a change record."""
 
 import os
+import re
+import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -19,50 +21,82 @@ from apex_refinery.repository.subjects.sources import UNREADABLE, CommittedFiles
 from apex_refinery.repository.subjects.subject import Subject
 from apex_refinery.repository.workspace import Workspace
 
-_APPROVE = (
-    "Run `apex prove SKILL --reason TEXT`, then have it approved with `apex approve SKILL`. Or restore it."
+_MOST_NAMED = 5
+_OF_THE_BASE = (
+    "This branch did not cause it. On a branch of its own, run `apex prove SKILL --reason TEXT`, "
+    "then `apex approve SKILL`."
 )
-_OF_THE_BASE = "This branch did not cause it. On a branch of its own, run `apex prove`, then `apex approve`."
 
 
 def findings(workspace: Workspace) -> Iterator[Finding]:
-    for policies, found in _findings(workspace):
-        # A hook that runs during our own commit may see a skill with the user's edit stashed away.
-        if inside_own_commit() or all(it.level == "observe" and not it.is_strict for it in policies):
-            yield found.replace(severity="warning")
-        elif any(it.is_strict for it in policies) and "apex record" in found.remedy:
-            yield found.replace(severity="error", remedy=_APPROVE)
-        else:
-            yield found
+    graded = [(_graded(workspace, policies, found), path) for policies, found, path in _findings(workspace)]
+    paths: dict[str, list[str]] = {}
+    for found, path in graded:
+        paths.setdefault(found.remedy, []).extend([path] if path else [])
+    for found, _ in graded:
+        yield found.replace(remedy=_naming(found.remedy, paths[found.remedy]))
 
 
-def _findings(workspace: Workspace) -> Iterator[tuple[list[Policy], Finding]]:
-    """Each with the policies that grade it."""
+def _graded(workspace: Workspace, policies: list[Policy], found: Finding) -> Finding:
+    # A hook that runs during our own commit may see a skill with the user's edit stashed away.
+    if inside_own_commit() or all(it.level == "observe" and not it.is_strict for it in policies):
+        return found.replace(severity="warning")
+    if any(it.is_strict for it in policies) and "apex record" in found.remedy:
+        return found.replace(severity="error", remedy=_proof_remedy(workspace))
+    return found
+
+
+def _proof_remedy(workspace: Workspace) -> str:
+    """It repeats a base that is another branch. One such as CI's `HEAD^1` means nothing in another clone."""
+    default = workspace.repository.settings.default_branch
+    name = workspace.base.name if workspace.base else default
+    is_implied = name in (default, f"origin/{default}") or re.search(r"[~^@]|HEAD$|^[0-9a-f]{7,}$", name)
+    base = "" if is_implied else f" --base {shlex.quote(name)}"
+    return (
+        f"Run `apex prove SKILL --reason TEXT{base}`, then have it approved with `apex approve SKILL{base}`. "
+        "Or restore it."
+    )
+
+
+def _naming(remedy: str, paths: list[str]) -> str:
+    """One command settles all the findings that share a remedy, so it names them all if they are few."""
+    if not 0 < len(paths) <= _MOST_NAMED:
+        return remedy.replace("apex prove SKILL ", "apex prove ")
+    names = shlex.join(f"./{it}" if it.startswith("-") else it for it in paths)
+    return re.sub(r"(?<=apex )(record|prove|approve) SKILL", lambda it: f"{it[1]} {names}", remedy)
+
+
+def _findings(workspace: Workspace) -> Iterator[tuple[list[Policy], Finding, str | None]]:
+    """Each with the policies that grade it, and the path that its remedy takes as SKILL."""
     own = workspace.policies.own
     if not workspace.changes_are_readable:
         path = min(item.path for item in workspace.records.items["change"] if item.state != "sound")
         message = "drift cannot be checked while this change record is unreadable"
-        yield [own(None)], rules.DRIFT_PARENT.at(path, message, remedy=rules.REGISTRY_BLOCKED.remedy)
+        yield [own(None)], rules.DRIFT_PARENT.at(path, message, remedy=rules.REGISTRY_BLOCKED.remedy), None
         return
     for drift in workspace.drifts:
         if update := lock_file_update(workspace, drift):
-            yield [], update  # The settings allow it, so no policy makes it an error.
+            yield [], update, drift.path  # The settings allow it, so no policy makes it an error.
         elif workspace.repository is not workspace.as_written and is_inherited(workspace, drift):
             found = _finding(workspace, drift)
-            yield [], found.replace(message=f"in the base already, {found.message}", remedy=_OF_THE_BASE)
+            yield (
+                [],
+                found.replace(message=f"in the base already, {found.message}", remedy=_OF_THE_BASE),
+                drift.path,
+            )
         else:
-            yield _policies(workspace, drift), _finding(workspace, drift)
+            yield _policies(workspace, drift), _finding(workspace, drift), drift.path
     for kind in KINDS.values():
         paths = (it.path for it in workspace.inventory.subjects.values() if it.row == kind.name)
         for path, found in kind.drift(workspace.as_written, workspace.repository, paths):
-            yield [own(path)], found
+            yield [own(path)], found, path
     for entry in workspace.inventory.unfollowed_links:
         target = os.path.realpath(workspace.repository.root / entry)
         where = "outside the repository" if os.path.exists(target) else "nowhere"
         if os.path.exists(target) and Path(target).is_relative_to(workspace.repository.root):
             where = f"to a file that git does not list, or through more than {limits.SYMLINK_HOPS} links"
         message = f"this link leads {where}, so the skill's text is not governed"
-        yield [own(None)], rules.DRIFT_OUTSIDE.at(entry, message)
+        yield [own(None)], rules.DRIFT_OUTSIDE.at(entry, message), None
 
 
 def _policies(workspace: Workspace, drift: Drift) -> list[Policy]:

@@ -67,4 +67,6 @@ def _adrs(workspace: Workspace) -> Iterator[Finding]:
             if id in retired and id not in active:
                 path = workspace.repository.path_of("proposal", proposal.id)
                 message = f"it cites {id}, which is now {retired[id] or 'of no stated status'}"
-                yield rules.TRUTH_ADR.at(path, message)
+                yield rules.TRUTH_ADR.at(
+                    path, message, remedy=rules.restatement(str(proposal.subject.path), proposal.id)
+                )

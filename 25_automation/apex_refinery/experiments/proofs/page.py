@@ -16,6 +16,8 @@ _HEADLINES = {"no-harm": "no harm found", "inconclusive": "no gain shown"}
 def headline(change: ProvenChange) -> str:
     if change.kind == "new" and change.verdict in ("better", "fixed", "worse"):
         return f"{'worse' if change.verdict == 'worse' else 'better'} than no skill"
+    if change.broken and change.verdict == "inconclusive":
+        return f"broke {count(len(change.broken), 'case')}"
     return _HEADLINES.get(change.verdict, change.verdict)
 
 

@@ -192,6 +192,8 @@ def _untested(proof: SkillProof) -> ProvenChange:
 
 def _with_added_cases(change: ProvenChange, trials: EditTrials, verdict: Verdict) -> ProvenChange:
     added = [it.id for it in trials.added]
-    played = (it for it in verdict.comparisons[EDIT].cases if it.case in added)
+    # A new skill that does not beat having none must at least pass its own cases.
+    is_unproven = change.kind == "new" and change.verdict == "inconclusive"
+    played = (it for it in verdict.comparisons[EDIT].cases if is_unproven or it.case in added)
     failing = tuple(it.case for it in played if 2 * it.candidate.passed <= it.candidate.graded)
     return change.replace(protects=tuple(added), still_failing=failing)

@@ -34,7 +34,7 @@ class ProvenChange(Struct, kw_only=True):
     protects: tuple[str, ...] = ()
     """The cases that came with the edit."""
     still_failing: tuple[str, ...] = ()
-    """Those of them that the edit does not mostly pass."""
+    """Those of them that the edit does not mostly pass. For a new skill with no gain, any of its cases."""
     needs_override: tuple[str, ...] = ()
 
     @property

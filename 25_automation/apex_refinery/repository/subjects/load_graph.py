@@ -172,9 +172,14 @@ class LoadGraph:
         if identity(folder) in inventory.subjects:
             self._join(identity(folder), f"{plugin}/")
             self.listed_as[identity(folder)].add(place)
+        elif place == folder and not any(map(inventory.has, self._entries(folder))):
+            return  # It was deleted or moved, and that is a change of the skill itself.
         elif not inventory.excludes.match(f"{place}/SKILL.md"):
             own = (it for it in self._references.below(folder) if _counts(it, folder))
             self._connect(f"{plugin}/", own, even_excluded=not inventory.excludes.match(f"{plugin}/."))
+
+    def _entries(self, folder: str) -> Iterator[str]:
+        return (it for it in self._references.below(folder) if it.lower() == f"{folder}/skill.md".lower())
 
     def _add_linked_skills(self) -> None:
         """An excluded skill is governed after all where a link that is not excluded leads to it."""
