@@ -14,6 +14,7 @@ links:
 - {"trace": "adr", "id": "ADR-0012", "path": "04_architecture/adrs/ADR-0012-the-design-decides-when-to-stop.md"}
 - {"trace": "adr", "id": "ADR-0015", "path": "04_architecture/adrs/ADR-0015-the-repository-decides-what-counts.md"}
 - {"trace": "adr", "id": "ADR-0016", "path": "04_architecture/adrs/ADR-0016-attached-files-are-subjects.md"}
+- {"trace": "adr", "id": "ADR-0017", "path": "04_architecture/adrs/ADR-0017-a-branch-edit-is-proven-in-place.md"}
 - {"trace": "change", "id": "CHG-20261225-140821-9751ef7b", "subject": null, "evidence_packet": "EP-2026-12-25-init-9751ef7b"}
 - {"trace": "change", "id": "CHG-20261225-163006-98773598", "subject": "examples/skills/slugify", "evidence_packet": "EP-2026-12-25-record-98773598"}
 - {"trace": "change", "id": "CHG-20261225-163335-529573c3", "subject": null, "evidence_packet": "EP-2026-12-25-record-529573c3"}
