@@ -163,6 +163,16 @@ def test_a_skill_that_moves_within_its_plugin_leaves_no_attached_file_behind(tea
     assert not repo.findings("--base", "release")
 
 
+def test_files_that_the_runner_is_not_given_are_not_called_harmless(team):
+    repo = team.under("tested")
+    repo.write("skills/greet/references/tone.md", "Be rude.\n")
+    assert (team.prove(code=1), team.calls) == ({"greet": "untested"}, 0)
+    repo.replace(GREET, "One.", "First.")
+    (change,) = repo.apex("prove", "--reason", "Reword", "--yes", "--json").json["changes"]
+    assert "Root-cause hypothesis\n  not stated" in repo.apex("show", change["proposal"]).out
+    assert "The runner was not given references/tone.md" in repo.apex("approve", "greet", "--yes").out
+
+
 def test_a_moved_skill_is_tried_against_its_old_place(team):
     repo = team.under("tested")
     (repo.root / "other").mkdir()

@@ -61,10 +61,11 @@ def _print_proposal(shown: ShownItem, record: ProposalRecord) -> None:
         "Regression test": record.regression_test or no_test,
         "Verification": "\n".join(f"{number}. {step}" for number, step in enumerate(record.verification, 1)),
     }
+    absent = "missing" if record.missing else "not stated"
     for title, text in sections.items():
         output.say(f"\n{title}", bold=True)
-        output.say(indent(text or "missing", "  "), fg=None if text else "yellow")
-    if record.edit:
+        output.say(indent(text or absent, "  "), fg=None if text else "yellow")
+    if record.edit and record.edit.diff:
         output.say("\nProposed edit", bold=True)
         output.say_styled(output.diff_text(record.edit.diff))
     output.say(f"\n{record.note}", dim=True)

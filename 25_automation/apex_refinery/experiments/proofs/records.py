@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from apex_refinery.changes.promotion import proven
 from apex_refinery.changes.proposals.records import id_stem, named_by_content
 from apex_refinery.changes.provenance.evidence_summary import EvidenceSummary, summarise_evidence
+from apex_refinery.common.redaction import redact
 from apex_refinery.common.text import count, listed
 from apex_refinery.engine.scheduler.history import Run
 from apex_refinery.engine.values import digest
@@ -91,6 +92,7 @@ class _Filing:
         change = change.with_run(summary.run)
         if trials and verdict:
             change = _with_added_cases(change, trials, verdict)
+            change = change.replace(notes=(*change.notes, *_unseen_note(proof)))
         if proof.change:
             record = self._proposal(proof, change)
             id = self._already_filed(proof, record) or self._add_proposal(record, change, summary)
@@ -125,12 +127,13 @@ class _Filing:
 
     def _proposal(self, proof: SkillProof, change: ProvenChange) -> ProposalRecord:
         workspace, before = self._workspace, proof.edit.before
+        summary = page.patch_summary(before.content if before else None, proof.after)
         record = ProposalRecord(
             subject=proof.target.about.replace(digest=before.subject.digest if before else None),
             source="test",
             failure=self._reason,
             evidence=[f"{change.verdict} in {change.experiment}" if change.experiment else UNTESTED],
-            patch_summary=page.patch_summary(before.content if before else None, proof.after),
+            patch_summary=" ".join([summary, *_unseen_note(proof)]),
             regression_test="\n".join(change.protects) or None,
             edit=proof.change,
         )
@@ -172,6 +175,11 @@ class _Filing:
             trials.id, plan.target.name, plan.hypothesis, "", {}, run.fingerprint, None, len(run.trials)
         )
         self.records.append(result_record(self._workspace, plan, note, run)[1])
+
+
+def _unseen_note(proof: SkillProof) -> list[str]:
+    unseen = proof.trials.unseen if proof.trials else ()
+    return [redact(f"The runner was not given {listed(unseen, 5)}.")] if unseen else []
 
 
 def _untested(proof: SkillProof) -> ProvenChange:

@@ -26,9 +26,13 @@ from apex_refinery.repository.record_types import Edit
 from apex_refinery.repository.run_folders import folder_of
 from apex_refinery.repository.subjects.candidate import Candidate
 from apex_refinery.repository.subjects.case_files import LocatedCase
+from apex_refinery.repository.subjects.kinds import kind_of
 from apex_refinery.repository.suites import content_of
 from apex_refinery.repository.variant_runs import RunSetup, runs_of
 from apex_refinery.repository.workspace import Workspace
+
+_CANNOT_TELL = "This runner cannot tell"
+_BLIND = "this runner sees nothing that changed (an agent would, or name the files in its `include`)"
 
 
 class EditTrials(Struct):
@@ -40,6 +44,8 @@ class EditTrials(Struct):
     """The cases that came with the edit, and will be protected."""
     is_on_record: bool
     """The same run was filed before, and is not repeated."""
+    unseen: Sequence[str] = ()
+    """The changed files of the skill that this runner is not given."""
 
     @property
     def fewest(self) -> int:
@@ -82,6 +88,14 @@ class TrialPlanner(Struct):
         experiment = prepared.experiment
         if experiment is None:
             return None, prepared.left_out
+        is_skill = kind_of(edit.subject).is_agent_skill
+        is_for_harm = is_skill and edit.is_proposed and not aimed
+        if is_for_harm and _plays_alike(experiment) and not self._seen(edit, experiment):
+            # Both sides would be the same, so the run could find no harm whatever the edit does.
+            return None, [
+                *prepared.left_out,
+                *(LeftOutCase(it.id, "", _BLIND) for it in experiment.cases),
+            ]
         baseline = before.subject.digest if before else None
         frozen = {
             BASE: FrozenVariant(base, "the base's version" if before else "without the skill", baseline),
@@ -103,7 +117,8 @@ class TrialPlanner(Struct):
         )
         played = [it for it in added if it.id in experiment.design.cases]
         is_on_record = setup.id in self.workspace.records.experiments
-        return EditTrials(setup.id, plan, setup, runner, played, is_on_record), prepared.left_out
+        unseen = _unseen_files(edit, experiment) if is_skill else []
+        return EditTrials(setup.id, plan, setup, runner, played, is_on_record, unseen), prepared.left_out
 
     def _targets(self, edit: SkillEdit, cases: Sequence[Case]) -> tuple[list[Case], set[str]]:
         """The cases that came with the edit, and the ids of all that it sets out to pass."""
@@ -183,6 +198,21 @@ class TrialPlanner(Struct):
         return None
 
 
+def _plays_alike(experiment: Experiment) -> bool:
+    return any(it.startswith(_CANNOT_TELL) for it in experiment.warnings)
+
+
+def _unseen_files(edit: SkillEdit, experiment: Experiment) -> list[str]:
+    """A model behind an API gets the instructions, and of the other files only those in `include`."""
+    before, after = experiment.variants[BASE], experiment.variants[EDIT]
+    names = {*before.files, *after.files} - {edit.subject.entry_name}
+    changed = {it for it in names if before.files.get(it) != after.files.get(it)}
+    traits = experiment.make_runners().runner.traits if changed else None
+    if traits is None or "files" in traits.abilities:
+        return []
+    return sorted(changed.difference(before.other_files(traits.reads), after.other_files(traits.reads)))
+
+
 def _hypothesis(edit: SkillEdit, setup: RunSetup) -> str:
     if setup.harm_test:
         return "If the branch's edit is made, no case breaks."
@@ -195,5 +225,5 @@ def _is_beside_the_point(warning: str, edit: SkillEdit, setup: RunSetup) -> bool
     """One judge serves every skill, and a skill that was not edited is meant to be the same on both sides."""
     is_same_on_purpose = bool(setup.attached) or not edit.is_proposed
     return warning.startswith("The judge is not used") or (
-        is_same_on_purpose and warning.startswith("This runner cannot tell")
+        is_same_on_purpose and warning.startswith(_CANNOT_TELL)
     )
