@@ -4,43 +4,39 @@ What cannot be run or measured is refused here, by name, before anything is spen
 """
 
 import os
-import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from apex_refinery.common.errors import ApexError
-from apex_refinery.common.redaction import find_secrets
 from apex_refinery.common.structs import Struct
-from apex_refinery.common.text import decode_output
 from apex_refinery.engine.cases.case import PLAYER, Case, set_hash
 from apex_refinery.engine.cases.discovery import case_material
-from apex_refinery.engine.cases.fields import is_inner_name
 from apex_refinery.engine.check_types.table import (
-    CHECK_TYPES,
     local_data,
     rubrics_of,
-    should_trigger,
-    type_of,
     types_in,
 )
 from apex_refinery.engine.graders.judge import BUILT_IN_CONTROLS, KnownAnswer
-from apex_refinery.engine.obstacles import obstacle_to_check, obstacles_to_input
+from apex_refinery.engine.preconditions import (
+    UnrunnableCases,
+    check_problems,
+    indistinct_variants,
+    input_problems,
+    require_runnable_cases,
+    require_valid_variants,
+)
 from apex_refinery.engine.projection import Projection, budget_warnings, project, require_boundable
-from apex_refinery.engine.runners.interface import PluginContext, RunnerContext, Traits, Variant
+from apex_refinery.engine.runners.interface import PluginContext, RunnerContext, Variant
 from apex_refinery.engine.runners.registry import make_runner
 from apex_refinery.engine.sandbox.launcher import Launcher
 from apex_refinery.engine.sandbox.policy import SandboxName, probe
 from apex_refinery.engine.scheduler.budget import Budget
 from apex_refinery.engine.scheduler.executor import TrialRunners
 from apex_refinery.engine.scheduler.multi_step import MultiStepFactory
-from apex_refinery.engine.spec import Spec, explained, refuse_credentials
+from apex_refinery.engine.spec import Spec, explained
 from apex_refinery.engine.values import digest
 from apex_refinery.engine.verdicts.design import QUALITY_OBJECTIVES, Design, Grading
 from apex_refinery.engine.verdicts.power import Power, power_of
-
-_MOST_LISTED = 10
-# A shorter skill could appear in a prompt by chance.
-_SHORTEST_COPY = 40
 
 
 class ExperimentContext(Struct):
@@ -87,14 +83,6 @@ class Experiment(Struct):
         return make_runners(self.spec, self.variants, context, self.design.grading)
 
 
-class UnrunnableCases(ApexError):
-    """The experiment could run without these cases. `reasons` are by their ids."""
-
-    def __init__(self, message: str, remedy: str, reasons: Mapping[str, str]) -> None:
-        super().__init__(message, remedy)
-        self.reasons = reasons
-
-
 def prepare(
     spec: Spec,
     variants: Mapping[str, Variant],
@@ -119,8 +107,8 @@ def prepare(
     spec = _with_needed_player(spec, cases)
     runners = make_runners(spec, variants, context, grading)
     with explained():
-        _require_valid_variants(variants, keys_of(runners, context), 1 if alone else 2)
-    _require_runnable_cases(scored, list(variants.values()), runners.runner.traits, graded)
+        require_valid_variants(variants, keys_of(runners, context), 1 if alone else 2)
+    require_runnable_cases(scored, list(variants.values()), runners.runner.traits, graded)
     _require_measurable(spec, variants, runners, graded)
     controls = (*BUILT_IN_CONTROLS, *spec.controls) if runners.judge else ()
     design = _design(spec, variants, cases, grading, runners).replace(judge_controls=len(controls))
@@ -275,7 +263,7 @@ def _warnings(
     # Reading each variant's instructions here also refuses those that are not text, before any spend.
     for name in (name for name, variant in variants.items() if "\ufffd" in variant.instructions):
         yield f"The instructions of {name} hold characters that cannot be decoded. Save them as UTF-8."
-    for name in _indistinct_variants(variants, traits):
+    for name in indistinct_variants(variants, traits):
         yield f"This runner cannot tell {name} from the baseline. A model sees other files only by `include`."
     judge_model = runners.judge and runners.judge.traits.model
     if judge_model and judge_model in {variant.model or traits.model for variant in variants.values()}:
@@ -300,112 +288,11 @@ def why_cases_cannot_run(
     traits = make_runners(spec.replace(player=None), variants, context, "reference").runner.traits
 
     def problems(case: Case) -> Iterator[tuple[str, str]]:
-        yield from _input_problems(case, given, traits, given[0].instructions)
-        yield from _check_problems(case, given, traits)
+        yield from input_problems(case, given, traits, given[0].instructions)
+        yield from check_problems(case, given, traits)
         if spec.judge is None and rubrics_of(case):
             yield "a rubric needs a judge", "Pass --judge, or add a `judge` beside the runner."
         if spec.player is None and PLAYER in case.agent:
             yield "it needs a model to play the user", "Add a `player` beside the runner."
 
     return {case.id: problem for case in cases if (problem := next(problems(case), None))}
-
-
-def _require_runnable_cases(
-    cases: Sequence[Case], variants: Sequence[Variant], traits: Traits, graded: bool
-) -> None:
-    live_text = variants[0].instructions
-    problems = [
-        (case.id, what, remedy)
-        for case in cases
-        for what, remedy in (
-            *_input_problems(case, variants, traits, live_text),
-            *(_check_problems(case, variants, traits) if graded else ()),
-        )
-    ]
-    if problems:
-        lines = [f"{id}: {what}" for id, what, _ in problems[:_MOST_LISTED]]
-        lines += [f"and {len(problems) - _MOST_LISTED:,} more"] if len(problems) > _MOST_LISTED else []
-        remedies = dict.fromkeys(remedy for _, _, remedy in problems)
-        reasons = {id: f"{what}. {remedy}" for id, what, remedy in reversed(problems)}
-        raise UnrunnableCases(
-            "These cases cannot be honoured:\n  " + "\n  ".join(lines), " ".join(remedies), reasons
-        )
-
-
-def _input_problems(
-    case: Case, variants: Sequence[Variant], traits: Traits, live_text: str
-) -> Iterator[tuple[str, str]]:
-    if not case.turns or case.turns[-1].role != "user":
-        yield "it does not end on a user's turn", "Give the case a prompt."
-    if len(live_text) >= _SHORTEST_COPY and any(live_text in turn.content for turn in case.turns):
-        yield (
-            "its prompt holds the live skill, which would shadow every variant",
-            "Take it out of the prompt.",
-        )
-    yield from obstacles_to_input(case, traits.abilities)
-    shares_folder = "files" in traits.abilities and "agent" not in traits.abilities
-    for name in case.files:
-        if not is_inner_name(name):
-            yield f"the input file {name} lies outside the trial's folder", "Use a relative path."
-        elif shares_folder and any(name in it.files for it in variants):
-            yield f"the input file {name} would replace the skill's own", "Rename the input file."
-
-
-def _check_problems(case: Case, variants: Sequence[Variant], traits: Traits) -> Iterator[tuple[str, str]]:
-    if not any(check.weight for check in case.checks):
-        if any(check.needs_skill for check in case.checks):
-            yield "it only checks the skill's use, which `without_skill` cannot show", "Leave the case out."
-        else:
-            yield (
-                "it has no check that counts, so it could never fail",
-                "Add a check, or use `grading: metrics`.",
-            )
-    for check in case.checks:
-        if check.type not in CHECK_TYPES:
-            yield f"the check type `{check.name}` is unknown", "docs/reference/cases.md lists the types."
-        elif obstacle := obstacle_to_check(check, traits.abilities):
-            yield obstacle
-        elif (program := type_of(check).program) and not shutil.which(program):
-            yield f"a `{check.name}` check needs `{program}`, which is not on the PATH", "Install it."
-        else:
-            type_of(check).local_data()  # Raises if the data is missing.
-    if should_trigger(case) is not None and any(variant.files and not variant.skill for variant in variants):
-        yield "`skill-used` needs the skill's name", "Name the skill in every variant."
-
-
-def _require_valid_variants(variants: Mapping[str, Variant], keys: Sequence[str], fewest: int = 2) -> None:
-    """Raises ApexError or ValidationError."""
-    if not fewest <= len(variants) <= 5:
-        raise ApexError(f"There are {len(variants)} variants.", "Compare two to five, the baseline first.")
-    baseline = next(iter(variants.values()))
-    for label, variant in variants.items():
-        refuse_credentials({"model": variant.model, "settings": dict(variant.settings)}, "variants", label)
-        if variant.instructions_file and variant.instructions_file not in variant.files:
-            raise ApexError(f"Variant {label} has no {variant.instructions_file}.", "Check its folder.")
-        for name, content in variant.files.items():
-            if not is_inner_name(name):
-                raise ApexError(f"Variant {label}'s file {name} lies outside it.", "Use relative paths.")
-            if _adds_a_secret(content, baseline.files.get(name, b""), keys):
-                raise ApexError(f"Variant {label} holds a credential in {name}.", "Remove it from the skill.")
-
-
-def _adds_a_secret(content: bytes, before: bytes, keys: Sequence[str]) -> bool:
-    """Skills are full of example passwords, so only the run's own keys count in text that A has too."""
-    text = decode_output(content)
-    if any(key in text or key.encode(errors="replace") in content for key in keys if len(key) >= 16):
-        return True
-    if content == before or "\0" in text:
-        return False
-    text_before = decode_output(before)
-    return any(text[secret.start : secret.end] not in text_before for secret in find_secrets(text))
-
-
-def _indistinct_variants(variants: Mapping[str, Variant], traits: Traits) -> list[str]:
-    """The candidates that this runner would play exactly as it plays the baseline."""
-
-    def as_played(variant: Variant) -> object:
-        text = variant.files if "files" in traits.abilities else variant.instructions
-        return text, variant.other_files(traits.reads), variant.model or traits.model, variant.settings
-
-    baseline, *candidates = variants
-    return [name for name in candidates if as_played(variants[name]) == as_played(variants[baseline])]

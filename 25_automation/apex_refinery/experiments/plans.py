@@ -22,7 +22,8 @@ from apex_refinery.engine.cases.discovery import configured_files
 from apex_refinery.engine.cases.fields import read_command
 from apex_refinery.engine.check_types.table import should_trigger
 from apex_refinery.engine.graders.selection import Sample, Selection, preview
-from apex_refinery.engine.preparation import Experiment, ExperimentContext, UnrunnableCases, prepare
+from apex_refinery.engine.preconditions import UnrunnableCases
+from apex_refinery.engine.preparation import Experiment, ExperimentContext, prepare
 from apex_refinery.engine.runners.interface import Variant
 from apex_refinery.engine.spec import ENGINE_KEYS, explained
 from apex_refinery.engine.values import digest

@@ -21,8 +21,8 @@ from apex_refinery.experiments.ablation.results import AblatedPart, Deletion
 from apex_refinery.experiments.ablation.schedule import Group
 from apex_refinery.experiments.plans import ExperimentPlan, with_evidence_check
 from apex_refinery.experiments.reports import ExperimentResult, result_of
+from apex_refinery.experiments.results import file_result, remember
 from apex_refinery.experiments.run_series import RunSeries
-from apex_refinery.experiments.runs import file_result, remember
 from apex_refinery.experiments.variants import FrozenVariant
 from apex_refinery.repository.assessment import assess
 from apex_refinery.repository.changes import ChangeDraft, save_change, will_commit

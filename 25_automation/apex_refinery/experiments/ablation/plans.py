@@ -13,7 +13,7 @@ from apex_refinery.engine.runners.interface import Variant
 from apex_refinery.engine.verdicts.suite_design import EDIT
 from apex_refinery.experiments.ablation.passages import MarkdownFile, MarkdownPassage, section_numbers
 from apex_refinery.experiments.ablation.schedule import WHOLE, AblationDesign, Addition, missing_from
-from apex_refinery.experiments.runs import require_ready_to_file
+from apex_refinery.experiments.results import require_ready_to_file
 from apex_refinery.experiments.suites.plans import SkillPlan, SuitePlan, SuiteRequest, plan_in
 from apex_refinery.repository.session import Notify
 from apex_refinery.repository.subjects.candidate import as_it_stands

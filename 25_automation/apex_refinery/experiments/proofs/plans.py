@@ -18,7 +18,7 @@ from apex_refinery.engine.scheduler.budget import Budget
 from apex_refinery.engine.scheduler.shared_limits import tightest
 from apex_refinery.experiments.proofs.edits import SkillEdit, as_loader, changes_of
 from apex_refinery.experiments.proofs.trials import EditTrials, TrialPlanner
-from apex_refinery.experiments.runs import require_ready_to_file
+from apex_refinery.experiments.results import require_ready_to_file
 from apex_refinery.experiments.suites.branch import BranchEdits
 from apex_refinery.experiments.suites.runners import RunnerChoices
 from apex_refinery.repository.drift import Drift

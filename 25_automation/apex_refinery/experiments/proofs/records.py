@@ -23,7 +23,7 @@ from apex_refinery.experiments.proofs.results import (
 )
 from apex_refinery.experiments.proofs.trials import EditTrials
 from apex_refinery.experiments.reports import result_of
-from apex_refinery.experiments.runs import result_record
+from apex_refinery.experiments.results import result_record
 from apex_refinery.repository.assessment import assess
 from apex_refinery.repository.changes import ChangeDraft, NewRecord, save_change, will_commit
 from apex_refinery.repository.drift import Drift

@@ -13,7 +13,7 @@ from apex_refinery.experiments.proofs.plans import ProofPlan
 from apex_refinery.experiments.proofs.records import file_proofs
 from apex_refinery.experiments.proofs.results import ProofReport
 from apex_refinery.experiments.proofs.trials import EditTrials
-from apex_refinery.experiments.runs import remember
+from apex_refinery.experiments.results import remember
 from apex_refinery.experiments.suites.runs import SuiteOptions
 from apex_refinery.repository.run_folders import discard_if_unused, folder_of
 from apex_refinery.repository.session import Notify

@@ -25,7 +25,7 @@ from apex_refinery.experiments.refine.state import RefineState
 from apex_refinery.experiments.refine.trials import RefineTrials
 from apex_refinery.experiments.refine.working_copy import WorkingCopy
 from apex_refinery.experiments.reports import ExperimentResult, result_of
-from apex_refinery.experiments.runs import file_result, remember
+from apex_refinery.experiments.results import file_result, remember
 from apex_refinery.experiments.variants import BASELINE
 from apex_refinery.repository.changes import ChangeDraft, save_change, will_commit
 from apex_refinery.repository.run_folders import RunNote

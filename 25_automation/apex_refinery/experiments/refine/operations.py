@@ -27,7 +27,7 @@ from apex_refinery.experiments.refine.report import Refined, Status, ending_of
 from apex_refinery.experiments.refine.setup import RefineRequest, Setup, definition_of, set_up
 from apex_refinery.experiments.refine.state import RefineState
 from apex_refinery.experiments.refine.trials import Engine, RefineTrials, plain_engine
-from apex_refinery.experiments.runs import require_ready_to_file
+from apex_refinery.experiments.results import require_ready_to_file
 from apex_refinery.repository.session import Notify
 from apex_refinery.repository.workspace import Workspace, open_workspace
 
