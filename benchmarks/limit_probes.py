@@ -244,8 +244,8 @@ def _branchings(site: Site, ways: int) -> Command:
     return _played(site, flows)
 
 
-def _condition(site: Site, tokens: int) -> Command:
-    condition = "not " * (tokens - 3) + "t0 == 'a'"
+def _condition(site: Site, characters: int) -> Command:
+    condition = "len(t0) != len('".ljust(characters - 2, "a") + "')"
     more = '<exclusiveGateway id="x" default="f2"/><sequenceFlow id="c" sourceRef="x" targetRef="e">'
     more += f"<conditionExpression>{condition}</conditionExpression></sequenceFlow>"
     return _process(site, [("s", "t0"), ("t0", "x"), ("x", "e")], more)
@@ -324,5 +324,5 @@ PROBES = {
         limits.PROCESS_VISITS, lambda site, n: _process(site, _row(1), task=f", max_visits: {n}"), "above {}"
     ),
     "process-voters": Probe(limits.PROCESS_VOTERS, _voters, "above {}"),
-    "condition": Probe(limits.CONDITION_TOKENS, _condition, "{} words"),
+    "condition": Probe(limits.EXPRESSION_CHARACTERS, _condition, "{:,} characters"),
 }

@@ -36,7 +36,13 @@ def test_no_tool_or_parameter_decides_consents_or_spends_more():
     names = [
         name for tool in all_tools().values() for name in (tool.name, *parameter_names(tool.input_schema))
     ]
-    assert "rounds" in names and not list(filter(forbidden.search, names))
+    # A draft may state a budget. Its run still gets no more than the allowance.
+    of_a_draft = {"budget", "max_trials", "max_tokens", "max_cost", "max_seconds"}
+    assert "rounds" in names and set(filter(forbidden.search, names)) <= of_a_draft
+    budgeted = [
+        name for name, tool in all_tools().items() if of_a_draft & set(parameter_names(tool.input_schema))
+    ]
+    assert all(re.match("draft|create|new|update", name) for name in budgeted), budgeted
 
 
 @pytest.mark.parametrize(

@@ -183,7 +183,9 @@ def test_claude_code_honours_a_plugin_eval_case(agent_lab, model):
     )
     agent_lab.repo.write("lab/evals/one/graders/a.md", "---\ntype: file_exists\npath: SKILL.md\n---\n")
     model.script(
-        Shell("touch denied.txt"), Call("Write", {"file_path": "SKILL.md", "content": "New"}), "Done."
+        Call("Bash", {"command": "touch denied.txt"}),
+        Call("Write", {"file_path": "SKILL.md", "content": "New"}),
+        "Done.",
     )
 
     result = agent_lab.run(agent_lab.runner("claude-code", model="unlisted"), "evals")

@@ -82,4 +82,5 @@ def test_a_command_criterion_reads_scripted_turns(chat):
 
 def test_a_case_that_needs_a_player_says_so(chat):
     chat.cases[0]["player"] = "Trip it up."
-    assert "needs a model to play the user" in chat.refused()
+    said = chat.repo.apex(*chat.arguments(), code=None).err
+    assert "Left out pager: it needs a model to play the user" in said
