@@ -12,7 +12,7 @@ from apex_refinery.common.findings import Finding
 # A call with ten arguments is rare, so `$25` is left alone.
 _DOLLAR_DIGIT = re.compile(rb"\$(?<!\\\$)\d(?!\w)")
 _PRICE = (
-    r"\$\d(?:(?<=[01])\.\d+|/\w+(?![\w/]|\.\w)| ?[-\u2013] ?\$?\d+| (?:per|each|a month|million|billion)\b)"
+    r"\$\d(?:(?<=[01])\.\d+\b|/\w+(?![\w/]|\.\w)| ?[-\u2013] ?\$?\d+| (?:per|each|a month|million|billion)\b)"
 )
 # Programs to which `$1` means something of their own.
 _OWN_DOLLAR = r"\b(?:awk|sed|perl|local|dirname|basename|WHERE|VALUES)\b|\.replace\(|\w\(\) ?\{"
