@@ -276,7 +276,7 @@ def test_changing_the_named_runners_is_a_looser_rule(lab, change):
 
 
 def test_naming_the_first_rules_gains_nothing(lab, monkeypatch):
-    monkeypatch.setattr(runs, "VERDICT_RULES", 1)
+    monkeypatch.setattr(results, "VERDICT_RULES", 1)
     monkeypatch.setattr(Run, "verdict", lambda it: decide(it.design, it.trials, it.controls, 1))
     lab.git("switch", "-q", "main")
     lab.rule(experiments={"runner": lab.runner | {"deterministic": False}, "rounds": 5, "concurrency": 8})
