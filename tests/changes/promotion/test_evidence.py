@@ -7,7 +7,7 @@ import yaml
 
 from apex_refinery.engine.scheduler.history import Run
 from apex_refinery.engine.verdicts.verdict import decide
-from apex_refinery.experiments import evidence_check, runs
+from apex_refinery.experiments import evidence_check, results, runs
 from support import GREET
 
 HARNESS = """import os, sys
