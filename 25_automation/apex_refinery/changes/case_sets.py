@@ -9,14 +9,14 @@ from apex_refinery.common.errors import Unreadable
 from apex_refinery.common.redaction import redact
 from apex_refinery.common.text import count, listed, one_line
 from apex_refinery.engine.case_formats.native import read_native_case
-from apex_refinery.engine.cases.case import Case
+from apex_refinery.engine.cases.case import Case, content_of
 from apex_refinery.engine.cases.source import CaseFile
 from apex_refinery.engine.spec import explained
 from apex_refinery.repository.record_types import CaseRecord, ProposalRecord
 from apex_refinery.repository.subjects.case_files import LocatedCase as LocatedCase
 from apex_refinery.repository.subjects.case_files import SubjectCases, cases_in_files
 from apex_refinery.repository.subjects.case_files import distinct as distinct
-from apex_refinery.repository.suites import content_of, live_case_records
+from apex_refinery.repository.suites import live_case_records
 from apex_refinery.repository.workspace import Workspace
 
 

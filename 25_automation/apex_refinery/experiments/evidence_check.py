@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from apex_refinery.changes import case_sets
 from apex_refinery.changes.proposals.targets import Target
+from apex_refinery.engine.cases.case import content_of
 from apex_refinery.engine.preparation import Experiment
 from apex_refinery.engine.values import to_json
 from apex_refinery.engine.verdicts.verdict import Verdict
@@ -12,7 +13,7 @@ from apex_refinery.repository.assessment import as_earlier
 from apex_refinery.repository.evidence_rules import EvidenceRules
 from apex_refinery.repository.experiment_record import EarlierRun
 from apex_refinery.repository.named_runners import script_hashes
-from apex_refinery.repository.suites import SuiteCase, content_of
+from apex_refinery.repository.suites import SuiteCase
 from apex_refinery.repository.variant_runs import RunSetup, TriedVariant, runs_of
 from apex_refinery.repository.workspace import Workspace
 

@@ -11,7 +11,6 @@ import msgspec
 
 from apex_refinery.common.files import file_lock, write_atomically
 from apex_refinery.common.structs import Struct
-from apex_refinery.engine.cases.case import Case, case_hash
 from apex_refinery.engine.verdicts.suite_design import USUAL_PASS_RATE, SuiteStatus
 from apex_refinery.repository.git import Worktree
 from apex_refinery.repository.run_folders import folder_of
@@ -51,11 +50,6 @@ class PastTest(Struct, kw_only=True):
     tokens: int
     cost: float
     expectation: Expectation
-
-
-def content_key(case: Case) -> str:
-    """Renaming a case keeps it, and editing what it asks or checks does not."""
-    return case_hash(case.replace(id="", role="normal", description=""))[:16]
 
 
 def model_of(runner: Mapping[str, object]) -> str | None:

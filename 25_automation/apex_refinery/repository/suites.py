@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Set
 from functools import cached_property
 
 from apex_refinery.common.structs import Struct
-from apex_refinery.engine.cases.case import Case, case_hash
+from apex_refinery.engine.cases.case import Case, content_of
 from apex_refinery.engine.values import digest
 from apex_refinery.repository.acceptance import earlier_paths
 from apex_refinery.repository.branch import Branch
@@ -23,11 +23,6 @@ from apex_refinery.repository.subjects.sources import CommittedFiles
 from apex_refinery.repository.subjects.subject import Subject
 from apex_refinery.repository.unrunnable import why_unrunnable
 from apex_refinery.repository.views.memory import memory_key
-
-
-def content_of(case: Case) -> str:
-    """A hash of what a case asks and checks. Results store it, so it must never change."""
-    return case_hash(case.replace(id="", role="normal", description=""))[:16]
 
 
 class SuiteCase(Struct):

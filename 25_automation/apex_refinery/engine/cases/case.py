@@ -137,6 +137,11 @@ def case_hash(case: Case) -> str:
     return digest(case)
 
 
+def content_of(case: Case) -> str:
+    """A hash of what a case asks and checks. Results store it, so it must never change."""
+    return case_hash(case.replace(id="", role="normal", description=""))[:16]
+
+
 class Split(NamedTuple):
     tuning: tuple[Case, ...]
     held_out: tuple[Case, ...]

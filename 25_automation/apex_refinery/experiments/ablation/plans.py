@@ -7,6 +7,7 @@ from apex_refinery.changes.case_sets import on_record
 from apex_refinery.changes.provenance.line_origins import origins_of
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.structs import Struct
+from apex_refinery.engine.cases.case import content_of
 from apex_refinery.engine.check_types.table import is_trigger
 from apex_refinery.engine.preparation import Experiment
 from apex_refinery.engine.runners.interface import Variant
@@ -18,7 +19,6 @@ from apex_refinery.experiments.suites.plans import SkillPlan, SuitePlan, SuiteRe
 from apex_refinery.repository.session import Notify
 from apex_refinery.repository.subjects.candidate import as_it_stands
 from apex_refinery.repository.subjects.subject import Subject
-from apex_refinery.repository.suites import content_of
 from apex_refinery.repository.ungoverned import open_skills
 from apex_refinery.repository.workspace import Workspace, open_workspace
 

@@ -7,7 +7,7 @@ from apex_refinery.changes import case_sets
 from apex_refinery.changes.proposals.records import id_stem
 from apex_refinery.changes.proposals.targets import Target
 from apex_refinery.common.structs import Struct
-from apex_refinery.engine.cases.case import Case, LeftOutCase
+from apex_refinery.engine.cases.case import Case, LeftOutCase, content_of
 from apex_refinery.engine.preparation import Experiment
 from apex_refinery.engine.runners.interface import Variant
 from apex_refinery.engine.scheduler.history import read_run
@@ -27,7 +27,6 @@ from apex_refinery.repository.run_folders import folder_of
 from apex_refinery.repository.subjects.candidate import Candidate
 from apex_refinery.repository.subjects.case_files import LocatedCase
 from apex_refinery.repository.subjects.kinds import kind_of
-from apex_refinery.repository.suites import content_of
 from apex_refinery.repository.variant_runs import RunSetup, runs_of
 from apex_refinery.repository.workspace import Workspace
 

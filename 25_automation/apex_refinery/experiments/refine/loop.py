@@ -7,7 +7,7 @@ from apex_refinery.engine.check_types.table import advice_on
 from apex_refinery.engine.scheduler.budget import Budget
 from apex_refinery.engine.trial import CheckOutcome
 from apex_refinery.engine.verdicts.comparison import compare
-from apex_refinery.engine.verdicts.design import NO_GUARDRAILS
+from apex_refinery.engine.verdicts.design import NO_GUARDRAILS, Design
 from apex_refinery.engine.verdicts.measures import by_case
 from apex_refinery.experiments.refine.brief import BriefWriter, NoUsableAnswer, Proposer
 from apex_refinery.experiments.refine.critique import Failure, Playthrough, critique
@@ -30,10 +30,12 @@ OnRound = Callable[[Round], None]
 class Loop:
     """`save` stores the state. Any step before it can be repeated at no cost, so a kill loses nothing."""
 
-    def __init__(self, trials: RefineTrials, proposer: Proposer, save: Callable[[], None]) -> None:
+    def __init__(
+        self, trials: RefineTrials, design: Design, proposer: Proposer, save: Callable[[], None]
+    ) -> None:
         self._setup, self._state = trials.setup, trials.state
         self._trials, self._proposer, self._save = trials, proposer, save
-        self._briefing, self._design = BriefWriter(self._setup), self._setup.search_design
+        self._briefing, self._design = BriefWriter(self._setup), design
         self._has_budget = self._setup.spec.budget != Budget()
 
     def run(self, given: Directive | None, on_round: OnRound) -> None:

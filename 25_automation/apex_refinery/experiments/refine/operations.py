@@ -9,6 +9,7 @@ from apex_refinery.common.structs import Struct
 from apex_refinery.engine.preparation import Experiment
 from apex_refinery.engine.scheduler import journal
 from apex_refinery.engine.scheduler.budget import OutOfBudget
+from apex_refinery.engine.verdicts.design import Design
 from apex_refinery.experiments.refine import state as states
 from apex_refinery.experiments.refine.brief import AwaitsDirective
 from apex_refinery.experiments.refine.directive import Directive
@@ -54,8 +55,12 @@ class RefineStart(Struct):
     """The unfinished run that would be resumed."""
 
     @property
+    def search_design(self) -> Design:
+        return self.setup.search_design(self.tuning)
+
+    @property
     def trials_per_play(self) -> int:
-        return self.setup.search_design.trials
+        return self.search_design.trials
 
     @property
     def experiments(self) -> list[Experiment]:
@@ -70,7 +75,7 @@ class RefineStart(Struct):
         least, limit = 2 * self.trials_per_play + self.final.design.trials, self.setup.spec.budget.max_trials
         if limit is not None and limit < least:
             yield f"`max_trials` is {limit:,}. One directive and its judgement need {least:,}."
-        if limit is not None and self.setup.search_design.rounds > 1:
+        if limit is not None and self.search_design.rounds > 1:
             yield "Every kept directive plays all the `rounds`. Leave them out to try more within the budget."
         yield from (it for it in self.tuning.warnings if it.startswith(("The judge", "Each variant is")))
 
@@ -145,7 +150,9 @@ class _RefineSession(Struct):
         self._save()
         proposer = give_up if self.options.finish else proposer_of(self.trials)
         try:
-            Loop(self.trials, proposer, self._save).run(given and given.cleaned(), on_round)
+            Loop(self.trials, self.start.search_design, proposer, self._save).run(
+                given and given.cleaned(), on_round
+            )
         except OutOfBudget as bound:
             if (planned := self._planned_judgement()) is None:
                 raise

@@ -143,10 +143,9 @@ class Setup(Struct):
     notes: Sequence[str] = ()
     """On the cases that are left out."""
 
-    @property
-    def search_design(self) -> Design:
+    def search_design(self, tuning: Experiment) -> Design:
         """A case plays once, and again only where there is doubt, unless the user asked for more rounds."""
-        design = self.on_tuning_cases(()).design.replace(stopping="fixed")
+        design = tuning.design.replace(stopping="fixed")
         return design.replace(variants=(CANDIDATE,), rounds=design.rounds if "rounds" in self.stated else 1)
 
     def on_tuning_cases(

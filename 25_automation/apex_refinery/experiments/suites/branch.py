@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import PurePosixPath
 
 from apex_refinery.common.errors import Unreadable
+from apex_refinery.engine.cases.case import content_of
 from apex_refinery.engine.cases.discovery import is_case_material, suite_folders
 from apex_refinery.experiments.suites.base_files import MergeBaseFiles
 from apex_refinery.repository import cache
@@ -21,7 +22,6 @@ from apex_refinery.repository.subjects.load_graph import subjects_loading
 from apex_refinery.repository.subjects.past import SubjectVersion
 from apex_refinery.repository.subjects.plugins import is_manifest, manifest_hash
 from apex_refinery.repository.subjects.subject import Subject, folder_prefix, identity
-from apex_refinery.repository.suite_history import content_key
 from apex_refinery.repository.workspace import Workspace
 
 # The setting keeps a file that was only touched from counting as changed.
@@ -112,8 +112,8 @@ class BranchEdits:
         """The ids of the base's cases that the branch removed or altered."""
         before = self._cases_before(subject, [it for it in self._changed if it not in self._added])
         now = cases_in_files(self._workspace.inventory, subject).cases if before else []
-        kept = {content_key(it.case) for it in now}
-        return [it.case.id for it in before.cases if content_key(it.case) not in kept] if before else []
+        kept = {content_of(it.case) for it in now}
+        return [it.case.id for it in before.cases if content_of(it.case) not in kept] if before else []
 
     def _cases_before(self, subject: Subject, changed: list[str]) -> SubjectCases | None:
         """None if none of the `changed` files could hold its cases."""

@@ -2,12 +2,13 @@
 
 from datetime import datetime
 
+from apex_refinery.engine.cases.case import content_of
 from apex_refinery.engine.verdicts.suite_design import USUAL_PASS_RATE, SuiteOutcome
 from apex_refinery.engine.verdicts.suite_schedule import lowest_rate
 from apex_refinery.experiments.suites.plans import SkillPlan, SuitePlan
 from apex_refinery.experiments.suites.results import SkillTestResult, save_result
 from apex_refinery.repository.run_folders import folder_of
-from apex_refinery.repository.suite_history import Expectation, PastTest, content_key, remember
+from apex_refinery.repository.suite_history import Expectation, PastTest, remember
 
 
 def record_result(
@@ -55,7 +56,7 @@ def _expectation(skill: SkillPlan, outcome: SuiteOutcome, is_accepted: bool) -> 
     """Only a failure that the base shares, or that a person accepts, is expected from then on."""
     assert skill.experiment
     earlier, states = skill.expectation or Expectation(), {it.case: it.state for it in outcome.cases}
-    keys = {content_key(case): states[case.id] for case in skill.experiment.cases}
+    keys = {content_of(case): states[case.id] for case in skill.experiment.cases}
     still_open = (key for key in earlier.known_failures if keys.get(key) == "unsettled")
     known = sorted({*still_open, *(key for key, state in keys.items() if state == "failing")})
     rate, pooled = earlier.pass_rate, outcome.pooled

@@ -11,7 +11,7 @@ from apex_refinery.common.errors import ApexError
 from apex_refinery.common.paths import relative
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import count, one_line
-from apex_refinery.engine.cases.case import LeftOutCase
+from apex_refinery.engine.cases.case import LeftOutCase, content_of
 from apex_refinery.engine.check_types.table import ANSWERS_AT_ALL, as_smoke_test
 from apex_refinery.engine.preparation import Experiment
 from apex_refinery.engine.scheduler.budget import Budget
@@ -27,7 +27,7 @@ from apex_refinery.repository.session import Notify
 from apex_refinery.repository.subjects.case_files import SubjectCases
 from apex_refinery.repository.subjects.names import require_subject
 from apex_refinery.repository.subjects.subject import Subject
-from apex_refinery.repository.suite_history import Expectation, content_key, expectation_for, history_of
+from apex_refinery.repository.suite_history import Expectation, expectation_for, history_of
 from apex_refinery.repository.ungoverned import PlainFolder, home_of, open_skills
 from apex_refinery.repository.workspace import Workspace
 
@@ -91,11 +91,13 @@ class SkillPlan(Struct, kw_only=True):
         # One judge serves every skill, whether or not this one has a rubric.
         stated = [it for it in self.experiment.warnings if not it.startswith("The judge is not used")]
         own = [it for it in stated if not it.startswith("This runner cannot tell")]
-        if unchecked := sum(it.checks == (ANSWERS_AT_ALL,) for it in self.experiment.cases):
-            note = f"Any answer passes {count(unchecked, 'case')} with no check. Add checks to learn more."
-            stated, own = [*stated, note], [*own, note]
         has_other_plugin = any(it.plugin_context for it in self.experiment.variants.values())
-        return (*own, _SEES_NO_EDIT) if own != stated and not has_other_plugin else tuple(own)
+        sees_no_edit = own != stated and not has_other_plugin
+        if unchecked := sum(it.checks == (ANSWERS_AT_ALL,) for it in self.experiment.cases):
+            own.append(
+                f"Any answer passes {count(unchecked, 'case')} with no check. Add checks to learn more."
+            )
+        return (*own, _SEES_NO_EDIT) if sees_no_edit else tuple(own)
 
     @property
     def against(self) -> Reference:
@@ -238,5 +240,5 @@ def _design(experiment: Experiment, expected: Expectation) -> SuiteDesign:
     design = SuiteDesign(own.cases, BASE in own.variants, own.deterministic, own.judge_controls)
     if design.has_base:
         return design
-    known = (it.id for it in experiment.cases if content_key(it) in expected.known_failures)
+    known = (it.id for it in experiment.cases if content_of(it) in expected.known_failures)
     return design.replace(known_failures=tuple(sorted(known)), expected_rate=expected.pass_rate)

@@ -4,17 +4,16 @@ import ast
 from functools import cache
 from typing import Any
 
-from lark import Lark, Token, Transformer, v_args
+from lark import Lark, Token, v_args
 
 from apex_refinery.processes.expressions.evaluator import (
     ContextLiteral,
     Filter,
     call,
     compare,
-    number,
     unquoted,
 )
-from apex_refinery.processes.expressions.juel import ARITHMETIC, SIGNS
+from apex_refinery.processes.expressions.juel import ARITHMETIC, SIGNS, CommonTree
 
 _KEYWORDS = "if|then|else|for|in|return|some|every|satisfies|and|or|not|between|instance|true|false|null"
 _WORD = rf"(?!(?:{_KEYWORDS})\b)[^\W\d]\w*"
@@ -60,7 +59,7 @@ def _name(token: str) -> str:
 
 
 @v_args(inline=True)
-class _FeelTree(Transformer[Token, ast.expr]):
+class _FeelTree(CommonTree):
     def either(self, *parts: ast.expr) -> ast.expr:
         return call("any", *parts)
 
@@ -94,34 +93,16 @@ class _FeelTree(Transformer[Token, ast.expr]):
     def arithmetic(self, left: ast.expr, sign: str, right: ast.expr) -> ast.expr:
         return ast.BinOp(left, ARITHMETIC.get(sign, ast.Pow)(), right)
 
-    def minus(self, value: ast.expr) -> ast.expr:
-        return ast.UnaryOp(ast.USub(), value)
-
     def negation(self, value: ast.expr) -> ast.expr:
         return ast.UnaryOp(ast.Not(), value)
 
     def name(self, token: str) -> ast.expr:
         return ast.Name(_name(token))
 
-    def number(self, literal: str) -> ast.expr:
-        return ast.Constant(number(literal))
-
-    def string(self, literal: str) -> ast.expr:
-        return ast.Constant(unquoted(literal))
-
     def temporal(self, literal: str) -> ast.expr:
         text = unquoted(literal)
         kind = "date and time" if "T" in text else "time" if ":" in text else "date"
         return call("duration" if text.lstrip("-").startswith("P") else kind, ast.Constant(text))
-
-    def true(self) -> ast.expr:
-        return ast.Constant(True)
-
-    def false(self) -> ast.expr:
-        return ast.Constant(False)
-
-    def null(self) -> ast.expr:
-        return ast.Constant(None)
 
     def member(self, value: ast.expr, token: str) -> ast.expr:
         return ast.Attribute(value, _name(token))

@@ -54,33 +54,11 @@ _UNWRAPPING = re.compile(r"(string|number|bool|boolean|int|long|double)Value|val
 
 
 @v_args(inline=True)
-class _JuelTree(Transformer[Token, ast.expr]):
-    def choice(self, test: ast.expr, then: ast.expr, otherwise: ast.expr) -> ast.expr:
-        return ast.IfExp(call("boolean", test), then, otherwise)
-
-    def either(self, *parts: ast.expr) -> ast.expr:
-        return ast.BoolOp(ast.Or(), [call("boolean", it) for it in parts])
-
-    def both(self, *parts: ast.expr) -> ast.expr:
-        return ast.BoolOp(ast.And(), [call("boolean", it) for it in parts])
-
-    def comparison(self, left: ast.expr, sign: str, right: ast.expr) -> ast.expr:
-        return compare(left, (SIGNS | _WORDS)[sign], right)
-
-    def arithmetic(self, left: ast.expr, sign: str, right: ast.expr) -> ast.expr:
-        return ast.BinOp(left, (ARITHMETIC | {"div": ast.Div, "mod": ast.Mod, "%": ast.Mod})[sign](), right)
+class CommonTree(Transformer[Token, ast.expr]):
+    """The rules that mean the same in JUEL and FEEL."""
 
     def minus(self, value: ast.expr) -> ast.expr:
         return ast.UnaryOp(ast.USub(), value)
-
-    def negation(self, value: ast.expr) -> ast.expr:
-        return ast.UnaryOp(ast.Not(), call("boolean", value))
-
-    def empty(self, value: ast.expr) -> ast.expr:
-        return call("empty", OptionalName(value.id) if isinstance(value, ast.Name) else value)
-
-    def name(self, name: str) -> ast.expr:
-        return ast.Name(str(name))
 
     def number(self, literal: str) -> ast.expr:
         return ast.Constant(number(literal))
@@ -96,6 +74,33 @@ class _JuelTree(Transformer[Token, ast.expr]):
 
     def null(self) -> ast.expr:
         return ast.Constant(None)
+
+
+@v_args(inline=True)
+class _JuelTree(CommonTree):
+    def choice(self, test: ast.expr, then: ast.expr, otherwise: ast.expr) -> ast.expr:
+        return ast.IfExp(call("boolean", test), then, otherwise)
+
+    def either(self, *parts: ast.expr) -> ast.expr:
+        return ast.BoolOp(ast.Or(), [call("boolean", it) for it in parts])
+
+    def both(self, *parts: ast.expr) -> ast.expr:
+        return ast.BoolOp(ast.And(), [call("boolean", it) for it in parts])
+
+    def comparison(self, left: ast.expr, sign: str, right: ast.expr) -> ast.expr:
+        return compare(left, (SIGNS | _WORDS)[sign], right)
+
+    def arithmetic(self, left: ast.expr, sign: str, right: ast.expr) -> ast.expr:
+        return ast.BinOp(left, (ARITHMETIC | {"div": ast.Div, "mod": ast.Mod, "%": ast.Mod})[sign](), right)
+
+    def negation(self, value: ast.expr) -> ast.expr:
+        return ast.UnaryOp(ast.Not(), call("boolean", value))
+
+    def empty(self, value: ast.expr) -> ast.expr:
+        return call("empty", OptionalName(value.id) if isinstance(value, ast.Name) else value)
+
+    def name(self, name: str) -> ast.expr:
+        return ast.Name(str(name))
 
     def member(self, value: ast.expr, name: str) -> ast.expr:
         return ast.Attribute(value, str(name))

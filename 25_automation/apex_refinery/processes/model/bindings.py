@@ -170,11 +170,6 @@ class Bindings(Struct):
     def skills(self) -> list[str]:
         return sorted({name for task in self.tasks.values() for name in task.skills})
 
-    @property
-    def data_names(self) -> set[str]:
-        """The top-level names in the process's data."""
-        return {*BUILT_IN, *(it.output for it in self.steps.values())}
-
 
 def with_overrides(task: AgentTask, variant: Variant) -> AgentTask:
     """A variant's own `model` and `settings` override every task's."""
