@@ -101,3 +101,11 @@ def test_forked_workers_are_other_processes():
         return os.getpid()
 
     assert len(set(workers.forked_map(slow_pid, range(60), 3))) > 1
+
+
+def test_a_sample_may_share_the_name_of_a_skill(tree):
+    for folder in ("skills/demo", "examples/demo", "skills/demo/evals/files/demo"):
+        tree.skill(f"tests/repo/{folder}")
+    assert tree.rules() == []
+    tree.skill("tests/repo/vendor/demo")
+    assert tree.found(show=("rule", "path")) == [("repeated-name", "tests/repo/vendor/demo/SKILL.md")]

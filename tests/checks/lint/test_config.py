@@ -90,3 +90,19 @@ def test_comments_can_silence_one_line_or_one_supporting_file(tree):
 def test_a_comment_that_names_no_rule_is_reported(tree):
     tree.skill(body="<!-- apex-lint: disable=secrets -->\n")
     assert tree.found() == [("unknown-rule", 5)]
+
+
+def test_the_case_files_that_the_settings_name_are_read(tree):
+    for name in ("greet", "part", "quiet"):
+        tree.skill(f"skills/{name}")
+    for path in ("qa/greet/evals.json", "qa/quiet/evals.json", "skills/part/evals/evals.json"):
+        tree.write(path, '{"evals": [\n,]}')
+    tree.write("qa/good.yaml", "- {prompt: hi, assert: [{type: contains, value: hi}]}\n")
+    tree.write(
+        "apex.yaml",
+        "skills: {cases: {'*': ['qa/{skill}', qa/good.yaml], skills/part: [gone.yaml, skills/part/evals]}}\n"
+        "lint: {skills: {quiet: {rules: {bad-case-file: off}}}}\n",
+    )
+    paths = ["gone.yaml", "qa/greet/evals.json", "skills/part/evals/evals.json"]
+    assert tree.found(show=("rule", "path")) == [("bad-case-file", it) for it in paths]
+    assert tree.found("skills/greet", show=("path",)) == ["qa/greet/evals.json"]

@@ -1,4 +1,4 @@
-"""The `lint:` section of apex.yaml."""
+"""What lint reads of apex.yaml: the `lint:` section, and `skills.cases`."""
 
 import os
 from collections.abc import Collection, Mapping
@@ -11,7 +11,7 @@ from apex_refinery.agents.interface import Level
 from apex_refinery.checks.lint import profiles
 from apex_refinery.checks.lint.profiles import PROFILES
 from apex_refinery.checks.lint.rules import RULES
-from apex_refinery.common import limits, validation, yaml_io
+from apex_refinery.common import layout, limits, validation, yaml_io
 from apex_refinery.common.errors import ApexError, Unreadable
 from apex_refinery.common.formats import refuse_newer
 from apex_refinery.common.globs import glob_matcher
@@ -19,7 +19,6 @@ from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import read_text
 from apex_refinery.common.validation import Fields, ValidationError
 
-FILE_NAME = "apex.yaml"
 _Limit = Annotated[int, Meta(ge=1, le=1_000_000)]
 _Written = TypeVar("_Written", bound="LintOverrides")
 _matcher = cache(glob_matcher)
@@ -60,12 +59,13 @@ class _LintSection(LintOverrides):
 
 
 class LintConfig(Struct):
-    """Patterns in `skills` and `exclude` are relative to `folder`, which is absolute."""
+    """Patterns in `skills`, `exclude` and `cases` are relative to `folder`, which is absolute."""
 
     folder: str
     defaults: LintSettings = LintSettings()
     skills: Mapping[str, LintOverrides] = {}
     exclude: tuple[str, ...] = ()
+    cases: Mapping[str, str | list[str]] = {}
 
     def settings_for(self, entry: str, names: Collection[str]) -> LintSettings:
         settings = self.defaults
@@ -97,18 +97,21 @@ def load(path: str) -> LintConfig:
     refuse_newer(document, path)
     if not isinstance(document, dict | None):
         raise ApexError(f"{path} is not a mapping.", "Write its settings as `key: value` lines.")
-    return parse((document or {}).get("lint"), os.path.abspath(os.path.dirname(path)), path)
+    section, skills = map((document or {}).get, ("lint", "skills"))
+    cases = skills.get("cases") if isinstance(skills, dict) else None
+    return parse(section, os.path.abspath(os.path.dirname(path)), path, cases)
 
 
-def parse(section: object, folder: str, source: str = FILE_NAME) -> LintConfig:
+def parse(section: object, folder: str, source: str = layout.SETTINGS, cases: object = None) -> LintConfig:
     try:
         with validation.under("lint"):
             written = _overrides(section, _LintSection)
             exclude = validation.parse(written.exclude or [], tuple[str, ...], "exclude")
             skills = {key: _overrides(it, LintOverrides, "skills", key) for key, it in written.skills.items()}
+        places = validation.parse(cases, dict[str, str | list[str]], "skills", "cases")
     except ValidationError as error:
         raise ApexError(f"{source}: {error}.", error.remedy or "Correct the file, then rerun.") from None
-    return LintConfig(folder, written.applied_to(LintSettings()), skills, exclude)
+    return LintConfig(folder, written.applied_to(LintSettings()), skills, exclude, places)
 
 
 def _overrides(section: object, kind: type[_Written], *keys: str) -> _Written:

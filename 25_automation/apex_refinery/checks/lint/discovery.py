@@ -10,7 +10,7 @@ from apex_refinery.agents.interface import AGENTS
 from apex_refinery.checks.lint import config, folders, rules, suppressions
 from apex_refinery.checks.lint.config import LintConfig
 from apex_refinery.checks.lint.folders import ENTRY, NEVER_ENTERED, IgnoredPaths
-from apex_refinery.common import frontmatter
+from apex_refinery.common import frontmatter, layout
 from apex_refinery.common.errors import Unreadable
 from apex_refinery.common.findings import Finding
 from apex_refinery.common.paths import ancestors, prefix_of, real_path, relative
@@ -88,7 +88,7 @@ class SkillSearch:
 
     def _nearest_config(self, folder: str) -> LintConfig:
         for above in ancestors(folder or "."):
-            if os.path.isfile(path := os.path.join(above, config.FILE_NAME)):
+            if os.path.isfile(path := os.path.join(above, layout.SETTINGS)):
                 return self._load(relative(path))
         return LintConfig(os.getcwd()).with_profile(self._profile)
 
@@ -142,8 +142,8 @@ class SkillSearch:
             self.problems.append(folders.unchecked(place.path, error))
             return
         prefix, real_prefix = prefix_of(place.path), prefix_of(place.real)
-        if config.FILE_NAME in entries:
-            place = place.replace(config=self._load(prefix + config.FILE_NAME))
+        if layout.SETTINGS in entries:
+            place = place.replace(config=self._load(prefix + layout.SETTINGS))
         entry = folders.entry_among(entries)
         if entry and _is_a_skill(prefix + entry):
             self._take_file(entries[entry], place)
@@ -176,7 +176,7 @@ def _is_certainly_a_skill(folder: str) -> bool:
     """A quick test without a listing. It says no on a case-insensitive file system, such as macOS's."""
     return (
         _is_regular(f"{folder}/{ENTRY}")
-        and not os.access(f"{folder}/{config.FILE_NAME}", os.F_OK)
+        and not os.access(f"{folder}/{layout.SETTINGS}", os.F_OK)
         and not os.access(f"{folder}/skill.md", os.F_OK)
     )
 

@@ -2,14 +2,14 @@
 
 import os
 import posixpath
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
-from pathlib import Path
 from pkgutil import resolve_name
 
 from apex_refinery.agents.interface import Level
 from apex_refinery.checks.lint import rules, suppressions
+from apex_refinery.checks.lint.case_files import check_own_case_files
 from apex_refinery.checks.lint.config import LintSettings
 from apex_refinery.checks.lint.discovery import LintTarget, linked_skill_file
 from apex_refinery.checks.lint.folders import ENTRY, FolderContents, IgnoredPaths, unchecked
@@ -22,21 +22,11 @@ from apex_refinery.checks.lint.substitutions import check_substitutions
 from apex_refinery.common import limits, yaml_io
 from apex_refinery.common.errors import OverLimit, Unreadable
 from apex_refinery.common.findings import Finding
-from apex_refinery.common.paths import ancestors, relative
+from apex_refinery.common.paths import ancestors
 from apex_refinery.common.similarity import words
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import Utf32Text, read_bytes
-from apex_refinery.engine.cases.discovery import (
-    own_case_files,
-    parallel_folders,
-    parallel_suite,
-    plugin_evals,
-    suite_in,
-)
 from apex_refinery.repository.subjects.skill_kinds import PLAYBOOK_SUFFIX
-
-# Few skills have cases, so the readers load only for a skill with a file that starts like one.
-_CASE_FILE_STARTS = ("eval", "cases.", "tests/", "promptfooconfig.", "trigger_tests.")
 
 _BYTES_PER_TOKEN = 4
 _MARKDOWN = (".md", ".mdx", ".markdown")
@@ -80,7 +70,7 @@ def lint_skill_folder(target: LintTarget, ignored: IgnoredPaths, run_tests: bool
     name = _stated_name(header) or folder_name
     settings = target.config.settings_for(target.entry, (name, folder_name))
     findings += _skill_file(source, header, listing, folder_name, settings)
-    others = [*_check_other_files(listing, source.page.path), *_check_case_files(listing)]
+    others = [*_check_other_files(listing, source.page.path), *check_own_case_files(listing)]
     if run_tests:
         from apex_refinery.checks.lint.skill_tests import run_skill_tests
 
@@ -183,35 +173,6 @@ def _summary(header: FrontMatter, name: str) -> SkillSummary:
     description = header.values.get("description")
     content = " ".join(sorted(words(description))) if isinstance(description, str) else ""
     return SkillSummary(header.path, name, header.line_of("name"), content, header.line_of("description"))
-
-
-def _check_case_files(listing: FolderContents) -> Iterator[Finding]:
-    if any(name.startswith(_CASE_FILE_STARTS) for name in listing.files):
-        folder = Path(listing.prefix or ".")
-        yield from _case_file_findings(path for path in own_case_files(folder) if path.is_relative_to(folder))
-
-
-def check_outside_case_files(entries: Collection[str]) -> Iterator[tuple[str, Finding]]:
-    """Those in a plugin's evals and in parallel trees. Each comes once, with the folder that it serves."""
-    served: dict[Path, str] = {}
-    plugins = {f"/{entry}".rpartition("/skills/")[0][1:] for entry in entries if "/skills/" in f"/{entry}"}
-    for plugin in sorted(plugins):
-        served |= dict.fromkeys(suite_in(plugin_evals(Path(plugin))), plugin)
-    for prefix in (entry.removesuffix(ENTRY) for entry in entries if entry.endswith(f"/{ENTRY}")):
-        for folder in filter(os.path.isdir, parallel_folders(prefix)):
-            served |= dict.fromkeys(parallel_suite(Path(), folder), prefix)
-    for path, folder in served.items():
-        yield from ((folder, found) for found in _case_file_findings([path]))
-
-
-def _case_file_findings(paths: Iterable[Path]) -> Iterator[Finding]:
-    for path in paths:
-        from apex_refinery.engine.case_formats.reader import case_file_problems
-
-        for problem in case_file_problems(path)[: limits.LINT_FINDINGS_PER_RULE_AND_FILE]:
-            rule = rules.UNSUPPORTED_CHECK if problem.unsupported else rules.BAD_CASE_FILE
-            message = f"It is left out of every run: {problem.reason}."
-            yield rule.at(relative(str(problem.path)), message, problem.line, remedy=problem.remedy)
 
 
 def _find_playbook(entry: str, text: str) -> tuple[str | None, list[Finding]]:

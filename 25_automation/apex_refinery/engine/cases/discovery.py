@@ -4,13 +4,14 @@ import glob
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from apex_refinery.common import limits
 from apex_refinery.common.errors import Unreadable
+from apex_refinery.common.globs import glob_matcher
 from apex_refinery.common.text import read_bytes, read_text
 
 CASE_FOLDER_FILES = ("case.yaml", "prompt.md")
@@ -78,13 +79,17 @@ def parallel_suite(root: Path, folder: str) -> list[Path]:
     ]
 
 
-def parallel_folders(prefix: str) -> list[str]:
-    """Such as `tests/PLUGIN/SKILL/` and `evals/SKILL/`, in any folder above the skill."""
+def parallel_folders(prefix: str, has_tree: Callable[[str], bool] | None = None) -> list[str]:
+    """Such as `tests/PLUGIN/SKILL/` and `evals/SKILL/`, in any folder above the skill.
+
+    `has_tree` says whether a `tests/` or `evals/` exists. Without it, all are taken to.
+    """
     *above, skill = prefix.rstrip("/").split("/")
     plugin = [above[-2]] if len(above) > 1 and above[-1] == "skills" else above[-1:]
     tails = dict.fromkeys("/".join((*middle, skill)) for middle in (plugin, [], ["skills"]))
     tops = ["".join(f"{part}/" for part in above[:end]) for end in range(len(above) + 1)]
-    folders = (f"{top}{tree}/{tail}/" for top in tops for tree in ("tests", "evals") for tail in tails)
+    trees = filter(has_tree, (top + tree for top in tops for tree in ("tests/", "evals/")))
+    folders = (f"{tree}{tail}/" for tree in trees for tail in tails)
     return [folder for folder in folders if skill and folder != prefix]
 
 
@@ -96,6 +101,30 @@ def suite_folders(prefix: str) -> list[str]:
         prefix,
         *(top + name for top in tops for name in ("evals/", ".claude-plugin/")),
         *parallel_folders(prefix),
+    ]
+
+
+def places_for(
+    setting: Mapping[str, str | list[str]], name: str, path: str, own_name: str
+) -> dict[str, bool]:
+    """The paths and globs that `skills.cases` gives one skill, each with whether it must exist.
+
+    `own_name` is that of the skill's folder or file. It fills in `{skill}`, and such a place need not exist.
+    """
+    places = {}
+    for skills, written in setting.items():
+        if any(map(glob_matcher([skills]).match, (name, path))):
+            for place in [written] if isinstance(written, str) else written:
+                places[place.replace("{skill}", own_name)] = "{skill}" not in place
+    return places
+
+
+def files_in_places(root: Path, places: Mapping[str, bool]) -> list[Path]:
+    """What the places name. One that must exist is listed even if it does not, so that it gets reported."""
+    return [
+        path
+        for place, must_exist in places.items()
+        for path in configured_files(root, place) or ([root / place] if must_exist else [])
     ]
 
 

@@ -8,12 +8,11 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from apex_refinery.common.globs import glob_matcher
 from apex_refinery.common.structs import Struct
 from apex_refinery.engine.case_formats.reader import problems_in, read_entries
 from apex_refinery.engine.cases.case import Case, CaseNote, Entry, LeftOutCase, case_hash
-from apex_refinery.engine.cases.discovery import case_files, configured_files, suite_folders
-from apex_refinery.engine.cases.fields import is_inner_name, one_or_more
+from apex_refinery.engine.cases.discovery import case_files, files_in_places, places_for, suite_folders
+from apex_refinery.engine.cases.fields import is_inner_name
 from apex_refinery.repository.subjects.inventory import Inventory
 from apex_refinery.repository.subjects.kinds import kind_of
 from apex_refinery.repository.subjects.sources import FileSource, WorkingFiles
@@ -63,21 +62,15 @@ def configured_places(inventory: Inventory, subject: Subject) -> list[str]:
 
 
 def _configured(inventory: Inventory, subject: Subject) -> dict[str, bool]:
-    """Each with whether it must exist. One that is written for many skills need not."""
-    places = {}
-    for skills, written in inventory.repository.settings.skills.cases.items():
-        name, matcher = inventory.name(subject), glob_matcher([skills])
-        for place, _ in one_or_more(written) if matcher.match(name) or matcher.match(subject.path) else ():
-            places[place.replace("{skill}", inventory.own_name(subject))] = "{skill}" not in place
-    return places
+    if not (setting := inventory.repository.settings.skills.cases):
+        return {}
+    return places_for(setting, inventory.name(subject), subject.path, inventory.own_name(subject))
 
 
 def case_paths(inventory: Inventory, subject: Subject, root: Path) -> list[Path]:
     """The files and case folders that serve the subject, in a tree at `root`."""
     found = case_files(root, subject.prefix, inventory.name(subject)) if kind_of(subject).is_folder else []
-    for place, must_exist in _configured(inventory, subject).items():
-        found += configured_files(root, place) or ([root / place] if must_exist else [])
-    return list(dict.fromkeys(found))
+    return list(dict.fromkeys([*found, *files_in_places(root, _configured(inventory, subject))]))
 
 
 def _cases_under(inventory: Inventory, subject: Subject, root: Path) -> SubjectCases:
