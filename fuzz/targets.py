@@ -36,7 +36,8 @@ from apex_refinery.common.files import canonical
 from apex_refinery.common.redaction import redact
 from apex_refinery.common.schemas import shipped_schema
 from apex_refinery.common.text import decode
-from apex_refinery.engine.case_formats.reader import read_cases
+from apex_refinery.engine.case_formats.reader import read_entries
+from apex_refinery.engine.cases.case import Case
 from apex_refinery.engine.runners.interface import Variant
 from apex_refinery.failures.capture.corrections.rules import is_correction
 from apex_refinery.failures.capture.reader import captures_of
@@ -111,7 +112,7 @@ def _captured(name: str, bench: Bench, data: bytes) -> None:
 
 def _cases(name: str, bench: Bench, data: bytes) -> None:
     with bench.holding(name, data) as path:
-        for case in read_cases(path):
+        for case in (it for it in read_entries(path) if isinstance(it, Case)):
             (case.id + case.prompt).encode()
 
 

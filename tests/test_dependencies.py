@@ -18,7 +18,6 @@ from apex_refinery.cli import questions
 from apex_refinery.cli.render import tables
 from apex_refinery.common import limits
 from apex_refinery.common.errors import ApexError
-from apex_refinery.engine.case_formats.reader import read_cases
 from apex_refinery.failures.memory.local import LocalMemory, MemoryNote, remember
 from apex_refinery.mcp import server
 from apex_refinery.processes.expressions.source import ExpressionSource
@@ -31,6 +30,7 @@ from apex_refinery.repository.git import Worktree
 from apex_refinery.repository.history import History
 from apex_refinery.repository.policy import signatures
 from apex_refinery.repository.record_types import Approval, SubjectRef
+from case_files import read_cases
 from support import PROJECT
 
 APPROVAL = Approval(SubjectRef("skill", "x"), "edit", None, signature="x")

@@ -167,6 +167,7 @@ def test(
 ) -> SuiteResult:
     """`apex test`: run the skills' cases, and say whether anything broke. It starts without asking."""
     from apex_refinery.experiments.suites import plans, runs, sentences
+    from apex_refinery.experiments.trial_options import TrialOptions
 
     request = plans.SuiteRequest(
         skills=[os.fspath(it) for it in skills],
@@ -177,9 +178,8 @@ def test(
         strict=strict,
         overrides=_overrides(budget, concurrency=concurrency),
     )
-    report = runs.run_suites(
-        plans.plan_suites(_folder(repository), request, _notify), runs.SuiteOptions(), _notify
-    )
+    plan = plans.plan_suites(_folder(repository), request, _notify)
+    report = runs.run_suites(plan, TrialOptions(), _notify)
     names = [field.name for field in fields(SkillOutcome) if field.name != "left_out"]
     outcomes = (
         SkillOutcome(

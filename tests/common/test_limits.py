@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from apex_refinery.common import limits
-from apex_refinery.engine.case_formats.reader import read_cases
+from case_files import read_cases
 from support import PROJECT
 
 CONSTANTS = {name: value for name, value in vars(limits).items() if name.isupper() and name != "MEGABYTE"}

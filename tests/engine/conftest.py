@@ -4,11 +4,11 @@ import pytest
 
 from apex_refinery.common import yaml_io
 from apex_refinery.engine import run as engine
-from apex_refinery.engine.case_formats.reader import read_cases
 from apex_refinery.engine.preparation import ExperimentContext, prepare
 from apex_refinery.engine.runners.interface import Variant
 from apex_refinery.engine.sandbox.policy import accept_no_sandbox
 from apex_refinery.engine.spec import parse_spec
+from case_files import read_cases
 from stand_in import StandIn
 
 

@@ -5,12 +5,13 @@ import sys
 import pytest
 
 from apex_refinery.common.errors import ApexError
-from apex_refinery.engine.case_formats.reader import case_file_problems, read_cases
+from apex_refinery.engine.case_formats.reader import case_file_problems
 from apex_refinery.engine.cases.case import Case, Selector, set_hash, split, user_turn
 from apex_refinery.engine.cases.discovery import case_files
 from apex_refinery.engine.check_types import patterns
 from apex_refinery.engine.check_types.table import should_trigger
 from apex_refinery.engine.values import to_json
+from case_files import read_cases
 
 
 def write(folder, files):

@@ -7,7 +7,7 @@ import shutil
 
 import pytest
 
-from apex_refinery.engine.case_formats.reader import read_cases, read_entries
+from apex_refinery.engine.case_formats.reader import read_entries
 from apex_refinery.engine.cases.case import WHOLE_OUTPUT, Case, CaseNote, LeftOutCase, set_hash
 from apex_refinery.engine.cases.discovery import case_files, case_material
 from apex_refinery.engine.cases.setup import CaseSetup
@@ -18,6 +18,7 @@ from apex_refinery.engine.runners.interface import ToolCall, TrialReply, Variant
 from apex_refinery.engine.sandbox.launcher import Launcher
 from apex_refinery.engine.sandbox.policy import SideEffects
 from apex_refinery.engine.trial import Usage
+from case_files import read_cases
 
 from .test_cases import checks, promptfoo_case, write
 

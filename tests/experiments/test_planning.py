@@ -155,7 +155,10 @@ def test_a_later_proposal_replaces_its_drafts_case_and_trigger_cases_can_be_left
         proposal = lab.propose("--supersedes", proposal, "--evidence", value)
         case = ("--id", "k", "--prompt", "Bug", "--assert", f"contains:{value}")
         lab.repo.apex("cases", "add", "commit-message", "--proposal", proposal, *case)
-    assert "--no-trigger-cases" in lab.repo.apex("experiment", "plan", proposal, "--json").out
+    assert (
+        "Use a runner that sees which skill is picked"
+        in lab.repo.apex("experiment", "plan", proposal, "--json").out
+    )
     assert lab.run("--no-trigger-cases", source=proposal)["verdict"] == "fixed"
 
 

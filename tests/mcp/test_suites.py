@@ -26,6 +26,13 @@ def test_last_results_fit_the_other_tools_schemas(bench, agent):
     assert agent("list_records", kind="skill")["items"][0]["result"] == "passed"
 
 
+def test_a_case_with_no_check_runs_as_it_does_on_the_command_line(bench, agent):
+    bench.repo.write(f"{bench.skill}/evals/cases.yaml", yaml.safe_dump([{"id": "bare", "prompt": "Hi"}]))
+    result = agent("test_skills", skills=["commit-message"])
+    assert (result["status"], len(bench.server.requests)) == ("passed", 1)
+    assert "Any answer passes 1 case" in result["notes"][0]
+
+
 def test_the_allowance_bounds_it_and_a_larger_one_resumes_it(bench, agent):
     bench.configure(agents={"allowance": {"max_trials": 7}})
     assert "This needs 8 trials" in agent.refused("test_skills")

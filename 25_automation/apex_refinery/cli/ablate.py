@@ -37,7 +37,6 @@ def ablate_command(
     from apex_refinery.experiments.ablation.operations import ablate
     from apex_refinery.experiments.ablation.plans import plan_ablation
     from apex_refinery.experiments.suites.plans import SuiteRequest
-    from apex_refinery.experiments.suites.runs import SuiteOptions
 
     consent = options.take(run_consent.Consent, flags)
     runners, overrides = [runner] if runner else [], run_consent.overrides_from(flags)
@@ -48,10 +47,9 @@ def ablate_command(
     for warning in plan.skill.warnings:
         output.notify(warning)
     fact = f"This runs about {plan.design.usual_trials:,} trials if each case needs one part."
-    allow_live = consent.ask([plan.experiment], fact + " Trying a deletion takes more." * propose)
+    chosen = consent.trial_options([plan.experiment], fact + " Trying a deletion takes more." * propose)
     kept = "Every finished trial is kept. The same command resumes."
     with termination_as_interrupt(kept), progress_meter() as show:
-        chosen = SuiteOptions(allow_live=allow_live)
         result = ablate(plan, chosen, output.notify, show, propose=propose, commit=commit)
     output.json_result(result)
     _print_parts(result)

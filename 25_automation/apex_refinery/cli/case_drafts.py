@@ -78,12 +78,11 @@ def draft_command(skill: str, brief: bool, source: str | None, accept: str | Non
 
 def _run_with_consent(plan: "CaseDraftPlan", consent: run_consent.Consent) -> "DraftReport":
     from apex_refinery.experiments.case_drafts.operations import draft_cases
-    from apex_refinery.experiments.suites.runs import SuiteOptions
 
-    allow_live = consent.ask(plan.samples(), plan.summary()) if plan.runner or plan.drafter else False
+    chosen = consent.trial_options(plan.samples(), plan.summary())
     kept = "Every finished trial is kept. The same command resumes."
     with termination_as_interrupt(kept), progress_meter() as show:
-        return draft_cases(plan, SuiteOptions(allow_live=allow_live), show)
+        return draft_cases(plan, chosen, output.notify, show)
 
 
 def _print_report(report: "DraftReport") -> None:

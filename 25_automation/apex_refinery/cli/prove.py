@@ -10,7 +10,6 @@ from apex_refinery.cli.inputs import options, run_consent
 from apex_refinery.cli.inputs.termination import termination_as_interrupt
 from apex_refinery.cli.render import output
 from apex_refinery.cli.render.progress import progress_meter
-from apex_refinery.cli.test import with_consent
 from apex_refinery.cli.warm_up import start_loading_certificates
 from apex_refinery.common.text import count, listed
 
@@ -30,14 +29,11 @@ _EXIT_CODES = {"passed": 0, "failed": 1, "invalid": 2}
 @click.option("--runner", metavar="NAME|FILE", help="Or KIND:MODEL. [default: the one in apex.yaml]")
 @click.option("--judge", metavar="NAME|FILE", help="The runner that grades `llm-rubric` checks.")
 @run_consent.budget_options
-@click.option("--yes", is_flag=True, help="Start without asking.")
-@click.option("--scheduler", metavar="ADDRESS", help="Run the trials on this Dask scheduler's workers.")
-@click.option("--allow-live", is_flag=True, help="Approve `live` side effects. --yes does not.")
-@click.option("--accept-no-sandbox", "unconfined", is_flag=True, help="Allow no sandbox, here or on workers.")
+@run_consent.cluster_start_options
 @options.commit_option
 @click.option("--dry-run", is_flag=True, help="Show what would run. Spend and write nothing.")
 @output.json_option
-def prove_command(reason: str, yes: bool, dry_run: bool, **flags: Any) -> int:
+def prove_command(reason: str, dry_run: bool, **flags: Any) -> int:
     """Test a branch's edits, and file the evidence for their approval.
 
     A case that was added with an edit is its regression case. A new skill is compared with no skill. Any
@@ -47,9 +43,8 @@ def prove_command(reason: str, yes: bool, dry_run: bool, **flags: Any) -> int:
     start_loading_certificates()
     from apex_refinery.experiments.proofs.plans import ProofRequest, plan_proofs
     from apex_refinery.experiments.proofs.runs import run_proofs
-    from apex_refinery.experiments.suites.runs import SuiteOptions
 
-    chosen = SuiteOptions(**{key: flags.pop(key) for key in ("allow_live", "scheduler", "unconfined")})
+    consent = options.take(run_consent.Consent, flags)
     asked = {key: flags.pop(key) for key in ("skills", "base", "runner", "judge", "commit")}
     reason = options.InputReader().literal(reason)
     request = ProofRequest(reason=reason, overrides=run_consent.overrides_from(flags), **asked)
@@ -60,8 +55,7 @@ def prove_command(reason: str, yes: bool, dry_run: bool, **flags: Any) -> int:
         output.json_result({"changes": [], "trials": plan.fewest_trials, "dry_run": True})
         output.say(f"Dry run: it would start {count(plan.fewest_trials, 'trial')}. Nothing was written.")
         return 0
-    if plan.experiments:
-        chosen = with_consent(plan.experiments, plan.fewest_trials, chosen, yes)
+    chosen = consent.trial_options(plan.experiments, run_consent.at_least(plan.fewest_trials))
     kept = "Every finished trial is kept. The same command resumes."
     with termination_as_interrupt(kept), progress_meter() as show:
         report = run_proofs(plan, chosen, output.notify, show)

@@ -12,7 +12,6 @@ from apex_refinery.cli.render import output, refine_text
 from apex_refinery.common.errors import ApexError
 from apex_refinery.experiments.refine import operations
 from apex_refinery.experiments.refine.directive import Directive
-from apex_refinery.experiments.refine.operations import RefineStart
 from apex_refinery.experiments.refine.screens import SCREEN_CASES
 from apex_refinery.experiments.refine.setup import RefineRequest
 from apex_refinery.experiments.refine.trials import plain_engine
@@ -37,7 +36,7 @@ from apex_refinery.experiments.refine.trials import plain_engine
 @click.option("--accept-no-sandbox", "unconfined", is_flag=True, help="Allow running with no sandbox here.")
 @options.commit_option
 @output.json_option
-def refine_command(subject: str, experiment: str | None, yes: bool, **flags: Any) -> int:
+def refine_command(subject: str, experiment: str | None, **flags: Any) -> int:
     """Improve a subject on a private copy, one directive at a time, and propose the result.
 
     The same command resumes. The exit code is 0 where it converged, and any change is proven on the
@@ -47,7 +46,7 @@ def refine_command(subject: str, experiment: str | None, yes: bool, **flags: Any
     flags["directive"] = directive
     chosen = options.take(operations.RefineOptions, flags)
     aim, proposer = flags.pop("aim"), flags.pop("proposer") or ("caller" if directive else None)
-    allow_live, unconfined = flags.pop("allow_live"), flags.pop("unconfined")
+    consent = options.take(run_consent.Consent, flags)
     model = flags.pop("model")
     request = RefineRequest(subject, experiment, run_consent.overrides_from(flags), aim, proposer, model)
     start = operations.plan(Path.cwd(), request, chosen, output.notify)
@@ -55,7 +54,8 @@ def refine_command(subject: str, experiment: str | None, yes: bool, **flags: Any
     if start.needs_criteria_confirmed and not chosen.accept_criteria and has_terminal():
         run_consent.agree_to_start("These criteria were drafted from its text.", "--accept-criteria")
         chosen = chosen.replace(accept_criteria=True)
-    engine = plain_engine(_consent(start, yes, allow_live, unconfined), refine_text.show_progress)
+    fact = f"A directive that is kept takes {start.trials_per_play + 3 * SCREEN_CASES:,} trials or more."
+    engine = plain_engine(consent.ask(start.experiments, fact), refine_text.show_progress)
     with termination_as_interrupt("Every finished trial is kept. The same command resumes."):
         refined = operations.refine(start, chosen, output.notify, refine_text.show_round, engine)
     refine_text.print_report(refined)
@@ -69,16 +69,3 @@ def _directive(*parts: str | None) -> Directive | None:
             raise ApexError("--clarifies and --why belong to a directive.", "Add --directive TEXT.")
         return None
     return Directive(options.InputReader().literal(text) or "", clarifies or "", why or "", replaces or "")
-
-
-def _consent(start: RefineStart, yes: bool, allow_live: bool, unconfined: bool) -> bool:
-    """Returns whether live side effects are approved."""
-    is_live = start.setup.spec.side_effects.mode == "live"
-    if is_live and not allow_live:
-        run_consent.agree_to_live_side_effects()
-    if any(it.sandbox == "none" for it in start.experiments):
-        run_consent.agree_to_no_sandbox(by_flag=unconfined)
-    if not yes:
-        trials = start.trials_per_play + 3 * SCREEN_CASES
-        run_consent.agree_to_start(f"A directive that is kept takes {trials:,} trials or more.", "--yes")
-    return is_live

@@ -5,20 +5,17 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from apex_refinery.cli.inputs import run_consent
+from apex_refinery.cli.inputs import options, run_consent
 from apex_refinery.cli.inputs.termination import termination_as_interrupt
 from apex_refinery.cli.render import output
 from apex_refinery.cli.render.progress import progress_meter
 from apex_refinery.cli.warm_up import start_loading_certificates
 from apex_refinery.common.errors import ApexError, Refusal
 from apex_refinery.common.files import replace_file
-from apex_refinery.common.text import count
 
 if TYPE_CHECKING:
-    from apex_refinery.engine.preparation import Experiment
     from apex_refinery.experiments.suites.plans import SuitePlan
     from apex_refinery.experiments.suites.results import SuiteReport
-    from apex_refinery.experiments.suites.runs import SuiteOptions
 
 _EXIT_CODES = {"passed": 0, "failed": 1, "invalid": 2}
 _FILE = click.Path(dir_okay=False, path_type=Path)
@@ -35,10 +32,7 @@ _RUNNER = "NAME|FILE"
 @click.option("--strict", is_flag=True, help="Fail on a skill that has no cases.")
 @click.option("--accept", is_flag=True, help="Expect what fails now to fail in later runs with no base.")
 @run_consent.budget_options
-@click.option("--yes", is_flag=True, help="Start without asking.")
-@click.option("--scheduler", metavar="ADDRESS", help="Run the trials on this Dask scheduler's workers.")
-@click.option("--allow-live", is_flag=True, help="Approve `live` side effects. --yes does not.")
-@click.option("--accept-no-sandbox", "unconfined", is_flag=True, help="Allow no sandbox, here or on workers.")
+@run_consent.cluster_start_options
 @click.option("--summary", type=_FILE, help="Write Markdown for CI.")
 @click.option("--report", "page", type=_FILE, metavar="FILE", help="Write one HTML file, with every output.")
 @click.option(
@@ -50,7 +44,7 @@ _RUNNER = "NAME|FILE"
     help="How to print the result.",
 )
 @output.json_option
-def test_command(yes: bool, summary: Path | None, page: Path | None, report_format: str, **flags: Any) -> int:
+def test_command(summary: Path | None, page: Path | None, report_format: str, **flags: Any) -> int:
     """Run skills' cases, and say whether anything broke.
 
     It needs no `apex init`, and writes nothing into the working tree. Without --base, it compares with the
@@ -60,18 +54,17 @@ def test_command(yes: bool, summary: Path | None, page: Path | None, report_form
     start_loading_certificates()
     from apex_refinery.cli.render import suite_formats, suite_text
     from apex_refinery.experiments.suites.plans import SuiteRequest, plan_suites
-    from apex_refinery.experiments.suites.runs import SuiteOptions
 
     output.use_json(output.wants_json() or report_format == "json")
     for flag, path in (("--summary", summary), ("--report", page)):
         if path and not path.absolute().parent.is_dir():
             raise ApexError(f"{flag}: the folder of {path} does not exist.", "Create it, then rerun.")
-    chosen = SuiteOptions(**{key: flags.pop(key) for key in ("allow_live", "scheduler", "unconfined")})
+    consent = options.take(run_consent.Consent, flags)
     asked = {key: flags.pop(key) for key in SuiteRequest.__struct_fields__ if key != "overrides"}
     request = SuiteRequest(**asked, overrides=run_consent.overrides_from(flags))
     try:
         plan = plan_suites(Path.cwd(), request, output.notify)
-        report = run_with_consent(plan, chosen, yes)
+        report = _run(plan, consent)
     except Refusal as refusal:  # Exit code 1 is kept for a break.
         raise ApexError(refusal.message, refusal.remedy) from None
     if summary:
@@ -91,28 +84,13 @@ def test_command(yes: bool, summary: Path | None, page: Path | None, report_form
     return _EXIT_CODES[report.status]
 
 
-def with_consent(
-    experiments: "list[Experiment]", trials: int, chosen: "SuiteOptions", yes: bool
-) -> "SuiteOptions":
-    if any(it.spec.side_effects.mode == "live" for it in experiments) and not chosen.allow_live:
-        run_consent.agree_to_live_side_effects()
-        chosen = chosen.replace(allow_live=True)
-    if any(it.sandbox == "none" for it in experiments) and not chosen.scheduler:
-        run_consent.agree_to_no_sandbox(by_flag=chosen.unconfined)
-    if not yes:
-        run_consent.agree_to_start(
-            f"This runs {count(trials, 'trial')}, and more where a case fails.", "--yes"
-        )
-    return chosen
-
-
-def run_with_consent(plan: "SuitePlan", chosen: "SuiteOptions", yes: bool) -> "SuiteReport":
+def _run(plan: "SuitePlan", consent: run_consent.Consent) -> "SuiteReport":
     from apex_refinery.cli.render.suite_text import plan_text
     from apex_refinery.experiments.suites.runs import run_suites
 
     if plan.experiments:
         output.note_styled(plan_text(plan))
-        chosen = with_consent(plan.experiments, plan.fewest_trials, chosen, yes)
+    chosen = consent.trial_options(plan.experiments, run_consent.at_least(plan.fewest_trials))
     kept = "Every finished trial is kept. The same command resumes."
     with termination_as_interrupt(kept), progress_meter() as show:
         return run_suites(plan, chosen, output.notify, show)

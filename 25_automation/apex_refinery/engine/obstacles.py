@@ -14,7 +14,7 @@ _CHAT_KINDS = ("openai", "anthropic")
 _AGENT_LIMITS = ("max_turns", "timeout_seconds", "allowed_tools", "add_dirs")
 _REMEDIES = {
     "skills": "Use a runner that sees which skill is picked (`claude-code`, `codex`, `pi`, or a `command` "
-    "with `reports: [skills]`), or leave those cases out with --no-trigger-cases.",
+    "with `reports: [skills]`).",
     "tools": "Use a runner that sees tool calls, such as an agent, or a `command` with `reports: [tools]`.",
     "files": "Use a runner with a working folder, such as `command`.",
     "mocks": "Use an agent as the runner: `claude-code`, `codex` or `pi`.",

@@ -6,6 +6,7 @@ What cannot be run or measured is refused here, by name, before anything is spen
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Literal
 
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.structs import Struct
@@ -56,6 +57,15 @@ class ExperimentContext(Struct):
         return os.environ if self.environment is None else self.environment
 
 
+class Caution(Struct):
+    """A warning, with a topic by which a caller can leave out those that do not concern it."""
+
+    topic: Literal[
+        "runner", "encoding", "same variants", "judge", "unused judge", "objective", "sandbox", "budget"
+    ]
+    text: str
+
+
 class Experiment(Struct):
     """Validated and planned. Nothing has been started or spent."""
 
@@ -71,11 +81,23 @@ class Experiment(Struct):
     projection: Mapping[str, Projection]
     # None if the run starts no child process.
     sandbox: SandboxName | None
-    warnings: tuple[str, ...]
+    cautions: tuple[Caution, ...]
     # Identifies what the checks read from this machine, such as a word list.
     local_data: Mapping[str, Mapping[str, str | int]]
     # Whether its result becomes a record. Such a run halts rather than end as invalid in an outage.
     will_be_filed: bool = False
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return tuple(it.text for it in self.cautions)
+
+    @property
+    def has_same_variants(self) -> bool:
+        """Whether the runner would play a candidate exactly as it plays the baseline."""
+        return any(it.topic == "same variants" for it in self.cautions)
+
+    def with_budget(self, budget: Budget) -> "Experiment":
+        return self.replace(spec=self.spec.replace(budget=budget))
 
     def make_runners(self, *hidden: Path) -> TrialRunners:
         """`hidden` is kept from child processes too."""
@@ -119,9 +141,9 @@ def prepare(
     sandbox = probe().sandbox if runs_code or any(it.traits.starts_processes for it in runners.all) else None
     pinned = spec.replace(budget=Budget(), concurrency=0, rounds_reason="")
     identities = [runner.traits.identity for runner in runners.all]
-    warnings = (
-        *_warnings(spec, variants, runners, sandbox),
-        *budget_warnings(spec.budget, design, projection),
+    cautions = (
+        *_cautions(spec, variants, runners, sandbox),
+        *(Caution("budget", it) for it in budget_warnings(spec.budget, design, projection)),
     )
     data = local_data(scored)
     fingerprint = digest([_as_hashed(pinned), variants, _as_hashed(design), identities, *data.values()])
@@ -136,7 +158,7 @@ def prepare(
         Power(False, False, None, None) if alone else power_of(design),
         projection,
         sandbox,
-        warnings,
+        cautions,
         data,
     )
 
@@ -255,25 +277,33 @@ def _design(
     )
 
 
-def _warnings(
+def _cautions(
     spec: Spec, variants: Mapping[str, Variant], runners: TrialRunners, sandbox: SandboxName | None
-) -> Iterator[str]:
+) -> Iterator[Caution]:
     traits = runners.runner.traits
-    yield from traits.cautions
+    yield from (Caution("runner", it) for it in traits.cautions)
     # Reading each variant's instructions here also refuses those that are not text, before any spend.
     for name in (name for name, variant in variants.items() if "\ufffd" in variant.instructions):
-        yield f"The instructions of {name} hold characters that cannot be decoded. Save them as UTF-8."
+        text = f"The instructions of {name} hold characters that cannot be decoded. Save them as UTF-8."
+        yield Caution("encoding", text)
     for name in indistinct_variants(variants, traits):
-        yield f"This runner cannot tell {name} from the baseline. A model sees other files only by `include`."
+        text = (
+            f"This runner cannot tell {name} from the baseline. A model sees other files only by `include`."
+        )
+        yield Caution("same variants", text)
     judge_model = runners.judge and runners.judge.traits.model
     if judge_model and judge_model in {variant.model or traits.model for variant in variants.values()}:
-        yield f"The judge and a variant are the same model ({judge_model}): models favour their own text."
+        text = f"The judge and a variant are the same model ({judge_model}): models favour their own text."
+        yield Caution("judge", text)
     if spec.judge and not runners.judge:
-        yield "The judge is not used: no `llm-rubric` check is graded."
+        yield Caution("unused judge", "The judge is not used: no `llm-rubric` check is graded.")
     if spec.objective not in QUALITY_OBJECTIVES and spec.guardrails.min_pass_rate is None:
-        yield f"The objective is {spec.objective}, so a small loss of quality could win. Set `min_pass_rate`."
+        text = (
+            f"The objective is {spec.objective}, so a small loss of quality could win. Set `min_pass_rate`."
+        )
+        yield Caution("objective", text)
     if sandbox == "none":
-        yield no_sandbox_warning()
+        yield Caution("sandbox", no_sandbox_warning())
 
 
 def no_sandbox_warning() -> str:

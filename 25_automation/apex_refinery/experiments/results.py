@@ -197,7 +197,6 @@ def _cases(plan: ExperimentPlan, setup: RunSetup) -> list[RecordedCase]:
     ]
 
 
-# A resumed run may change these, because they decide how far it gets and not what it finds.
 def require_ready_to_file(workspace: Workspace, commit: bool | None) -> None:
     """Whatever would stop the filing at the end stops the run before anything is spent."""
     will_commit(workspace.repository, commit)

@@ -17,33 +17,71 @@ from apex_refinery.engine.scheduler.history import Run, replay
 from apex_refinery.engine.session import OnProgress, Progress
 from apex_refinery.engine.trial import Trial, TrialKey
 from apex_refinery.engine.values import digest
-from apex_refinery.experiments.suites.runs import RESUMABLE_FOR_SECONDS, SuiteOptions
+from apex_refinery.experiments.trial_options import RESUMABLE_FOR_SECONDS, TrialOptions
 from apex_refinery.repository.git import Worktree
 from apex_refinery.repository.run_folders import folder_of
+from apex_refinery.repository.session import Notify
 
 _ENDED, _RESULT = "ended", "has-result"
 
 
 class RunSeries:
+    """Each run has a folder, so whatever was finished before is not paid for again."""
+
+    def __init__(
+        self, folders: Iterable[Path], budget: Budget, options: TrialOptions, notify: Notify
+    ) -> None:
+        """`folders` may hold runs to resume. What those have spent counts against the budget."""
+        self._options, self._notify = options, notify
+        earlier = ((it, replay(it).run()) for it in folders)
+        self._spent = {folder: run.spend for folder, run in earlier if run}
+        self.budget = options.budget_for(budget, self.spend)
+
+    @property
+    def spend(self) -> Spend:
+        return self.spend_apart_from(None)
+
+    def spend_apart_from(self, folder: Path | None) -> Spend:
+        return reduce(Spend.plus, (it for place, it in self._spent.items() if place != folder), NOTHING_SPENT)
+
+    def run(
+        self, experiment: Experiment, folder: Path, on_progress: OnProgress, next_batch: NextBatch | None
+    ) -> Run:
+        """It may end early, as when the budget runs out."""
+        require_boundable(self.budget, experiment.projection)
+        experiment, options = experiment.with_budget(self.budget), self._options
+        cluster = options.workers_for(experiment, self._notify)
+        if options.on_start:
+            options.on_start(folder)
+        run = engine.run(
+            experiment,
+            folder,
+            on_progress=on_progress,
+            live_approved=options.allow_live,
+            spent_elsewhere=self.spend_apart_from(folder),
+            cluster=cluster,
+            next_batch=next_batch,
+        )
+        self._spent[folder] = run.spend
+        return run
+
+
+class NamedSeries(RunSeries):
+    """For runs that are not known beforehand. The same `stem` finds them again, until the series ends."""
+
     def __init__(
         self,
         worktree: Worktree,
         stem: str,
         budget: Budget,
-        options: SuiteOptions,
+        options: TrialOptions,
+        notify: Notify,
         on_progress: OnProgress | None,
     ) -> None:
-        """`stem` comes from `series_stem`. A series always runs on this machine."""
-        self._options, self._on_progress = options, on_progress
-        folders = (folder_of(worktree, f"{stem}-{it}") for it in count(1))
-        self._home = next(it for it in folders if not _is_over(it))
-        earlier = ((it, replay(it).run()) for it in self._home.parent.glob(f"{self._home.name}.*"))
-        self._spent = {folder: run.spend for folder, run in earlier if run}
-        self._budget = options.budget(self.spend) if options.budget else budget
-
-    @property
-    def spend(self) -> Spend:
-        return reduce(Spend.plus, self._spent.values(), NOTHING_SPENT)
+        """`stem` comes from `series_stem`."""
+        homes = (folder_of(worktree, f"{stem}-{it}") for it in count(1))
+        self._home, self._on_progress = next(it for it in homes if not _is_over(it)), on_progress
+        super().__init__(self._home.parent.glob(f"{self._home.name}.*"), budget, options, notify)
 
     def folder_for(self, experiment: Experiment) -> Path:
         return self._home.with_name(f"{self._home.name}.{experiment.fingerprint[:8]}")
@@ -52,11 +90,7 @@ class RunSeries:
         self, experiment: Experiment, batches: NextBatch | None = None, folder: Path | None = None
     ) -> Run:
         """To its end, or else it raises ApexError."""
-        require_boundable(self._budget, experiment.projection)
-        folder, options, planned = folder or self.folder_for(experiment), self._options, 0
-        self._home.mkdir(parents=True, exist_ok=True)
-        if options.on_start:
-            options.on_start(folder)
+        planned = 0
 
         def next_batch(done: Mapping[TrialKey, Trial]) -> Iterable[TrialKey]:
             nonlocal planned
@@ -68,16 +102,10 @@ class RunSeries:
             if self._on_progress:
                 self._on_progress(progress.replace(planned=planned or progress.planned))
 
-        self._spent.pop(folder, None)
-        run = engine.run(
-            experiment.replace(spec=experiment.spec.replace(budget=self._budget)),
-            folder,
-            on_progress=show,
-            live_approved=options.allow_live,
-            spent_elsewhere=self.spend,
-            next_batch=next_batch if batches else None,
+        self._home.mkdir(parents=True, exist_ok=True)
+        run = self.run(
+            experiment, folder or self.folder_for(experiment), show, next_batch if batches else None
         )
-        self._spent[folder] = run.spend
         if run.ending.state != "finished":
             raise ApexError(f"{run.ending.reason} {self.spend.trials:,} trials are kept.", run.ending.remedy)
         return run

@@ -31,6 +31,7 @@ from apex_refinery.repository.workspace import Workspace, open_workspace
 if TYPE_CHECKING:
     from apex_refinery.engine.cluster.session import Cluster
 
+# A resumed run may change these, because they decide how far it gets and not what it finds.
 _FREE_TO_CHANGE = {"budget", "concurrency"}
 _SECONDS_TO_GET_GOING = 0.5
 

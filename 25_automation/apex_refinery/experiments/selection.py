@@ -21,6 +21,10 @@ from apex_refinery.repository.sync import require_views_in_sync
 from apex_refinery.repository.workspace import Workspace, open_workspace
 
 
+class AgainstEvidence(Refusal):
+    """Only a person's override chooses this variant."""
+
+
 class Choice(Struct):
     variant: str
     reason: str
@@ -100,7 +104,7 @@ def _require_justified(result: ExperimentResult, name: str, override: str) -> No
             f"The leader is {verdict.leader}." if verdict.leader else "The experiment has no leader."
         )
     if objections and not override:
-        raise Refusal(
+        raise AgainstEvidence(
             f"The evidence does not favour {name}. {' '.join(objections)}",
             "To choose it all the same, say why with --override-reason TEXT.",
         )

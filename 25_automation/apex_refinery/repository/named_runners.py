@@ -36,9 +36,6 @@ class NamedRunners(Struct):
         """With the same settings, and not only the same kind or model."""
         return _settings_of(options) in map(_settings_of, self.by_role[role])
 
-    def allows(self, role: str, options: Options) -> bool:
-        return not self.by_role[role] or self.names(role, options)
-
     @property
     def all(self) -> list[Options]:
         return [options for named in self.by_role.values() for options in named]

@@ -106,7 +106,7 @@ def test_a_case_that_cannot_run_is_counted_and_is_never_a_pass(shop):
     shop.repo.write("skills/farewell/evals/cases.yaml", "- {id: [")
     report = shop.test(*BASE, code=2)
     assert rows(report) == [("farewell", "invalid", 0, []), ("greet", "passed", 3, [])]
-    assert "--no-trigger-cases" not in report["skills"][1]["left_out"][0]["remedy"]
+    assert "sees which skill is picked" in report["skills"][1]["left_out"][0]["remedy"]
     assert report["left_out"] == 2 and "3/4" in shop.text(*BASE, code=2)
 
 

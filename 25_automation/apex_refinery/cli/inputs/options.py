@@ -24,7 +24,7 @@ dry_run_option = click.option("--dry-run", is_flag=True, help="Show what would b
 
 def take(options: type[_Options], flags: dict[str, Any]) -> _Options:
     """Build `options` from the flags of the same names, and remove those from `flags`."""
-    return options(**{name: flags.pop(name) for name in options.__struct_fields__})
+    return options(**{name: flags.pop(name) for name in options.__struct_fields__ if name in flags})
 
 
 def together(*options: Decorator) -> Decorator:

@@ -1,4 +1,4 @@
-"""What `experiment` and `refine` share before a run: the design's options, and a person's consent."""
+"""What the commands that run trials share: the design's options, and a person's consent."""
 
 import os
 from collections.abc import Sequence
@@ -10,9 +10,11 @@ from apex_refinery.cli.inputs import options
 from apex_refinery.cli.questions import agrees, has_terminal
 from apex_refinery.common.errors import ApexError, Refusal
 from apex_refinery.common.structs import Struct
+from apex_refinery.common.text import count
 
 if TYPE_CHECKING:
     from apex_refinery.engine.preparation import Experiment
+    from apex_refinery.experiments.trial_options import TrialOptions
 
 _BUDGET = ("max_trials", "max_tokens", "max_cost", "max_seconds")
 
@@ -42,24 +44,45 @@ start_options = options.together(
     click.option("--accept-no-sandbox", "unconfined", is_flag=True, help="Allow commands with no sandbox."),
 )
 
+cluster_start_options = options.together(
+    click.option("--yes", is_flag=True, help="Start without asking."),
+    click.option("--scheduler", metavar="ADDRESS", help="Run the trials on this Dask scheduler's workers."),
+    click.option("--allow-live", is_flag=True, help="Approve `live` side effects. --yes does not."),
+    click.option(
+        "--accept-no-sandbox", "unconfined", is_flag=True, help="Allow no sandbox, here or on workers."
+    ),
+)
+
 
 class Consent(Struct):
-    """The values of `start_options`."""
+    """The values of `start_options`, or of `cluster_start_options`."""
 
     yes: bool
     allow_live: bool
     unconfined: bool
+    scheduler: str | None = None
 
     def ask(self, experiments: "Sequence[Experiment]", fact: str) -> bool:
         """For whatever the flags leave open. Returns whether live side effects are approved."""
         is_live = any(it.spec.side_effects.mode == "live" for it in experiments)
         if is_live and not self.allow_live:
             agree_to_live_side_effects()
-        if any(it.sandbox == "none" for it in experiments):
+        if any(it.sandbox == "none" for it in experiments) and not self.scheduler:
             agree_to_no_sandbox(by_flag=self.unconfined)
         if not self.yes:
             agree_to_start(fact, "--yes")
         return is_live
+
+    def trial_options(self, experiments: "Sequence[Experiment]", fact: str) -> "TrialOptions":
+        """Asks first, unless there is nothing to run."""
+        from apex_refinery.experiments.trial_options import TrialOptions
+
+        is_live = bool(experiments) and self.ask(experiments, fact)
+        return TrialOptions(allow_live=is_live, scheduler=self.scheduler, unconfined=self.unconfined)
+
+
+def at_least(trials: int) -> str:
+    return f"This runs {count(trials, 'trial')}, and more where a case fails."
 
 
 def overrides_from(flags: dict[str, Any]) -> dict[str, Any]:

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from apex_refinery.common import limits
 from apex_refinery.engine.case_formats import dialects, plugin_eval
 from apex_refinery.engine.cases.case import Case, CaseNote, Entry, LeftOutCase
 from apex_refinery.engine.cases.discovery import (
@@ -15,6 +14,7 @@ from apex_refinery.engine.cases.discovery import (
     is_named_for_cases,
     suite_in,
 )
+from apex_refinery.engine.cases.size import SetTooLarge, within_limits
 from apex_refinery.engine.cases.source import BadCaseFile, opened
 from apex_refinery.engine.values import digest
 
@@ -34,21 +34,12 @@ def read_entries(
     """
     root = root or _root_of(path)
     try:
-        entries = _read(path, skill, template, root, was_found)
+        entries = within_limits(_read(path, skill, template, root, was_found))
     except BadCaseFile as problem:
         return [problem.left_out()]
-    if len(entries) > limits.CASES_PER_SET:
-        reason = f"it holds more than {limits.CASES_PER_SET:,} cases"
-        return [BadCaseFile(path, None, reason, "Split the set.").left_out()]
+    except SetTooLarge as error:
+        return [BadCaseFile(path, None, error.message, error.remedy).left_out()]
     return list(_once_each(_with_longer_ids(entries), path))
-
-
-def read_cases(path: Path, *, skill: str | None = None, template: str | None = None) -> list[Case]:
-    """All of the cases, and at least one. Raises BadCaseFile for the first that cannot run."""
-    entries = read_entries(path, skill=skill, template=template)
-    for problem in problems_in(entries, path):
-        raise problem
-    return [entry for entry in entries if isinstance(entry, Case)]
 
 
 def case_file_problems(path: Path) -> list[BadCaseFile]:
@@ -64,7 +55,9 @@ def problems_in(entries: Iterable[Entry], path: Path) -> list[BadCaseFile]:
     return [BadCaseFile.of(entry) for entry in cases if isinstance(entry, LeftOutCase)]
 
 
-def _read(path: Path, skill: str | None, template: str | None, root: Path, was_found: bool) -> list[Entry]:
+def _read(
+    path: Path, skill: str | None, template: str | None, root: Path, was_found: bool
+) -> Iterable[Entry]:
     if is_case_folder(path) or (path.name in CASE_FOLDER_FILES and os.path.isfile(path)):
         return plugin_eval.read_case(path if os.path.isdir(path) else path.parent, root)
     if os.path.isdir(path):
@@ -84,20 +77,18 @@ def _read(path: Path, skill: str | None, template: str | None, root: Path, was_f
     return []
 
 
-def _renamed_apart(files: Iterable[tuple[Path, list[Entry]]]) -> list[Entry]:
+def _renamed_apart(files: Iterable[tuple[Path, list[Entry]]]) -> Iterator[Entry]:
     """An id that two files use gains the name of the later one, or of its group."""
-    entries: list[Entry] = []
     taken: dict[str, Case] = {}
     for path, entry in ((path, entry) for path, read in files for entry in read):
         if not isinstance(entry, Case):
-            entries.append(entry)
+            yield entry
             continue
         case = entry
         while taken.get(case.id, case) != case:
             case = case.replace(id=f"{path.parent.name if path.is_dir() else path.stem}-{case.id}")
         if taken.setdefault(case.id, case) is case:
-            entries.append(case)
-    return entries
+            yield case
 
 
 def _with_longer_ids(entries: list[Entry]) -> list[Entry]:

@@ -18,6 +18,11 @@ class Budget(Struct):
     max_cost: float | None = None
     max_seconds: float | None = None
 
+    def raised_by(self, spend: "Spend") -> "Budget":
+        spent = spend.trials, spend.total.tokens, spend.total.cost, spend.seconds
+        pairs = zip(self.as_tuple(), spent, strict=True)
+        return Budget(*(None if limit is None else limit + more for limit, more in pairs))
+
 
 class Charge(Struct):
     """What counts against the budget. A call that never reported its use counts at its ceiling."""

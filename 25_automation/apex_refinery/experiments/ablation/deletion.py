@@ -22,7 +22,7 @@ from apex_refinery.experiments.ablation.schedule import Group
 from apex_refinery.experiments.plans import ExperimentPlan, with_evidence_check
 from apex_refinery.experiments.reports import ExperimentResult, result_of
 from apex_refinery.experiments.results import file_result, remember
-from apex_refinery.experiments.run_series import RunSeries
+from apex_refinery.experiments.run_series import NamedSeries
 from apex_refinery.experiments.variants import FrozenVariant
 from apex_refinery.repository.assessment import assess
 from apex_refinery.repository.changes import ChangeDraft, save_change, will_commit
@@ -43,7 +43,7 @@ Parts = Mapping[Group, AblatedPart]
 
 
 def propose_deletion(
-    plan: AblationPlan, parts: Parts, series: RunSeries, commit: bool | None, notify: Notify
+    plan: AblationPlan, parts: Parts, series: NamedSeries, commit: bool | None, notify: Notify
 ) -> Deletion:
     root = plan.suite.worktree.root
     with open_workspace(root, notify) as workspace:
@@ -135,7 +135,12 @@ def _experiment_id(workspace: Workspace, trial: ExperimentPlan) -> str:
 
 
 def _judged(
-    plan: AblationPlan, trial: ExperimentPlan, id: str, series: RunSeries, commit: bool | None, notify: Notify
+    plan: AblationPlan,
+    trial: ExperimentPlan,
+    id: str,
+    series: NamedSeries,
+    commit: bool | None,
+    notify: Notify,
 ) -> ExperimentResult:
     worktree, experiment = plan.suite.worktree, trial.experiment
     notify(f"Trying the deletion on the whole suite, in at most {experiment.design.trials:,} trials.")

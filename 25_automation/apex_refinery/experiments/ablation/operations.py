@@ -14,14 +14,14 @@ from apex_refinery.experiments.ablation.deletion import DELETABLE, propose_delet
 from apex_refinery.experiments.ablation.plans import AblatedVariants, AblationPlan
 from apex_refinery.experiments.ablation.results import AblatedPart, AblationResult, parts_of
 from apex_refinery.experiments.ablation.schedule import AblationSchedule
-from apex_refinery.experiments.run_series import RunSeries, series_stem
-from apex_refinery.experiments.suites.runs import SuiteOptions
+from apex_refinery.experiments.run_series import NamedSeries, series_stem
+from apex_refinery.experiments.trial_options import TrialOptions
 from apex_refinery.repository.session import Notify
 
 
 def ablate(
     plan: AblationPlan,
-    options: SuiteOptions,
+    options: TrialOptions,
     notify: Notify,
     on_progress: OnProgress | None = None,
     *,
@@ -31,10 +31,10 @@ def ablate(
     """Raises ApexError if the budget or errors end it early. No part is then labelled."""
     skill, schedule = plan.skill, AblationSchedule(plan.design)
     stem = series_stem("ABL", skill.target.name, plan.subject.path, plan.experiment.fingerprint, plan.design)
-    series = RunSeries(plan.suite.worktree, stem, plan.suite.budget, options, on_progress)
+    series = NamedSeries(plan.suite.worktree, stem, plan.suite.budget, options, notify, on_progress)
     if series.has_result and not propose:
         series.end()
-        series = RunSeries(plan.suite.worktree, stem, plan.suite.budget, options, on_progress)
+        series = NamedSeries(plan.suite.worktree, stem, plan.suite.budget, options, notify, on_progress)
     if series.spend.trials:
         notify(f"Resuming: {series.spend.trials:,} trials were finished before.")
     is_new = not series.has_result

@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
-from apex_refinery.changes.case_sets import on_record
+from apex_refinery.changes.case_sets import on_record, subject_cases
 from apex_refinery.changes.provenance.line_origins import origins_of
+from apex_refinery.common import limits
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.structs import Struct
 from apex_refinery.engine.cases.case import content_of
@@ -23,6 +24,7 @@ from apex_refinery.repository.ungoverned import open_skills
 from apex_refinery.repository.workspace import Workspace, open_workspace
 
 _NOT_PROSE = (".yaml", ".yml", ".bpmn")
+_COMPARE = "To compare two versions of it, use `apex experiment`."
 
 
 class AblationPlan(Struct):
@@ -74,7 +76,8 @@ def plan_ablation(
     ):
         if propose:
             require_ready_to_file(workspace, commit)
-        return _plan(workspace, plan_in(workspace, folder, request), request.skills[0])
+        # A case with no check notices no missing part, so it is left out.
+        return _plan(workspace, plan_in(workspace, folder, request, subject_cases), request.skills[0])
 
 
 def _plan(workspace: Workspace, suite: SuitePlan, typed: str) -> AblationPlan:
@@ -93,14 +96,13 @@ def _plan(workspace: Workspace, suite: SuitePlan, typed: str) -> AblationPlan:
         raise ApexError(f"{skill.name} has only trigger cases, which never read its instructions.", draft)
     files = {it.name: it for it in _visible_files(experiment)}
     own_cases = _cases_of_promotions(workspace, skill, experiment)
-    passages = [
-        passage
-        for file in files.values()
-        for passage in file.passages(_added_lines(workspace, subject, file) if own_cases else {})
-    ]
+    passages = list[MarkdownPassage]()
+    for file in files.values():
+        passages += file.passages(_added_lines(workspace, subject, file) if own_cases else {})
+        if len(passages) > limits.ABLATED_PASSAGES:
+            raise ApexError(f"{skill.name} has more than {limits.ABLATED_PASSAGES:,} passages.", _COMPARE)
     if not passages:
-        message = f"{skill.name} has no Markdown instructions to take out."
-        raise ApexError(message, "To compare two versions of it, use `apex experiment`.")
+        raise ApexError(f"{skill.name} has no Markdown instructions to take out.", _COMPARE)
     added = {id: tuple(n for n, it in enumerate(passages) if it.added_by == id) for id in own_cases}
     additions = tuple(Addition(added[id], own) for id, own in sorted(own_cases.items()) if added[id])
     design = AblationDesign(section_numbers(passages), cases, additions, experiment.design.deterministic)
@@ -114,7 +116,11 @@ def _visible_files(experiment: Experiment) -> Iterator[MarkdownFile]:
     if main and not main.endswith(_NOT_PROSE):
         others = variant.other_files(["**"] if "files" in traits.abilities else traits.reads)
         names = [main, *(it for it in others if it.lower().endswith(".md"))]
-        yield from (MarkdownFile(it, variant.files[it]) for it in names)
+        for name in names:
+            if len(variant.files[name]) > limits.ABLATED_FILE_BYTES:
+                message = f"{name} is too large to ablate: the limit is {limits.ABLATED_FILE_BYTES:,} bytes."
+                raise ApexError(message, f"Split it into several files. {_COMPARE}")
+            yield MarkdownFile(name, variant.files[name])
 
 
 def _cases_of_promotions(

@@ -29,10 +29,11 @@ from apex_refinery.experiments.case_drafts.pilot import (
 )
 from apex_refinery.experiments.case_drafts.store import keep_draft
 from apex_refinery.experiments.plans import environment_of
-from apex_refinery.experiments.run_series import RunSeries, series_stem
+from apex_refinery.experiments.run_series import NamedSeries, series_stem
 from apex_refinery.experiments.suites.preparation import prepare_suite
 from apex_refinery.experiments.suites.runners import RunnerChoice, RunnerChoices
-from apex_refinery.experiments.suites.runs import SuiteOptions
+from apex_refinery.experiments.trial_options import TrialOptions
+from apex_refinery.repository.session import Notify
 from apex_refinery.repository.subjects.case_files import LocatedCase
 from apex_refinery.repository.subjects.kinds import kind_of
 from apex_refinery.repository.workspace import Workspace
@@ -152,13 +153,13 @@ def _require_a_folder(target: Target) -> None:
 
 
 def draft_cases(
-    plan: CaseDraftPlan, options: SuiteOptions, on_progress: OnProgress | None = None
+    plan: CaseDraftPlan, options: TrialOptions, notify: Notify, on_progress: OnProgress | None = None
 ) -> DraftReport:
     """Nothing is written into the skill. Raises ApexError if the budget ends it, and then it can resume."""
     request, worktree = plan.request, plan.workspace.repository.worktree
     source = plan.question.fingerprint if plan.question else repr(request.rows)
     stem = series_stem("PILOT", plan.target.name, plan.target.about, source, options.owner)
-    series = RunSeries(worktree, stem, plan.budget, options, on_progress)
+    series = NamedSeries(worktree, stem, plan.budget, options, notify, on_progress)
     reply = _ask(plan.question, series) if plan.question else ""
     try:
         drafts, dropped = plan.screened(rows_in(reply) if request.rows is None else request.rows)
@@ -181,7 +182,7 @@ def draft_cases(
     )
 
 
-def _ask(question: Experiment, series: RunSeries) -> str:
+def _ask(question: Experiment, series: NamedSeries) -> str:
     run = series.play(question)
     if not run.trials or run.trials[0].error:
         raise series.failure(run, "The drafter could not be asked.")

@@ -13,7 +13,7 @@ from apex_refinery.engine.verdicts.measures import tally
 from apex_refinery.engine.verdicts.power import can_show_better
 from apex_refinery.engine.verdicts.statistics import Tally
 from apex_refinery.engine.verdicts.suite_design import BASE, EDIT
-from apex_refinery.experiments.run_series import RunSeries
+from apex_refinery.experiments.run_series import NamedSeries
 
 ROUNDS = 3
 Mark = Literal["useful", "passes_without_skill", "never_passes", "not_piloted"]
@@ -45,7 +45,7 @@ def pilot_experiments(suite: Experiment) -> list[Experiment]:
     return [prepare(spec, variants, cases, suite.context, alone=True) for variants, cases in runs if cases]
 
 
-def run_pilot(experiments: Sequence[Experiment], series: RunSeries) -> dict[str, PilotResult]:
+def run_pilot(experiments: Sequence[Experiment], series: NamedSeries) -> dict[str, PilotResult]:
     results = {}
     for experiment in experiments:
         run = series.play(experiment)

@@ -8,7 +8,7 @@ from apex_refinery.changes.proposals.records import id_stem
 from apex_refinery.changes.proposals.targets import Target
 from apex_refinery.common.structs import Struct
 from apex_refinery.engine.cases.case import Case, LeftOutCase, content_of
-from apex_refinery.engine.preparation import Experiment
+from apex_refinery.engine.preparation import Caution, Experiment
 from apex_refinery.engine.runners.interface import Variant
 from apex_refinery.engine.scheduler.history import read_run
 from apex_refinery.engine.verdicts.suite_design import BASE, EDIT
@@ -30,7 +30,6 @@ from apex_refinery.repository.subjects.kinds import kind_of
 from apex_refinery.repository.variant_runs import RunSetup, runs_of
 from apex_refinery.repository.workspace import Workspace
 
-_CANNOT_TELL = "This runner cannot tell"
 _BLIND = "this runner sees nothing that changed (an agent would, or name the files in its `include`)"
 
 
@@ -89,7 +88,7 @@ class TrialPlanner(Struct):
             return None, prepared.left_out
         is_skill = kind_of(edit.subject).is_agent_skill
         is_for_harm = is_skill and edit.is_proposed and not aimed
-        if is_for_harm and _plays_alike(experiment) and not self._seen(edit, experiment):
+        if is_for_harm and experiment.has_same_variants and not self._seen(edit, experiment):
             # Both sides would be the same, so the run could find no harm whatever the edit does.
             return None, [
                 *prepared.left_out,
@@ -109,7 +108,7 @@ class TrialPlanner(Struct):
             id=self._earlier_id(setup, experiment) or f"EXP-{id_stem(target.name)}-{secrets.token_hex(4)}"
         )
         setup = setup.replace(earlier=evidence_check.earlier_runs(self.workspace, setup))
-        warnings = [it for it in experiment.warnings if not _is_beside_the_point(it, edit, setup)]
+        warnings = [it.text for it in experiment.cautions if not _is_beside_the_point(it, edit, setup)]
         warnings += evidence_check.warnings(self.workspace, target, setup, dict.fromkeys(frozen))
         plan = ExperimentPlan(
             target, _hypothesis(edit, setup), frozen, experiment, {}, 0, warnings, prepared.extras, setup
@@ -197,10 +196,6 @@ class TrialPlanner(Struct):
         return None
 
 
-def _plays_alike(experiment: Experiment) -> bool:
-    return any(it.startswith(_CANNOT_TELL) for it in experiment.warnings)
-
-
 def _unseen_files(edit: SkillEdit, experiment: Experiment) -> list[str]:
     """A model behind an API gets the instructions, and of the other files only those in `include`."""
     before, after = experiment.variants[BASE], experiment.variants[EDIT]
@@ -220,9 +215,7 @@ def _hypothesis(edit: SkillEdit, setup: RunSetup) -> str:
     return "If the branch's edit is made, its regression cases pass, and no other case breaks."
 
 
-def _is_beside_the_point(warning: str, edit: SkillEdit, setup: RunSetup) -> bool:
+def _is_beside_the_point(caution: Caution, edit: SkillEdit, setup: RunSetup) -> bool:
     """One judge serves every skill, and a skill that was not edited is meant to be the same on both sides."""
     is_same_on_purpose = bool(setup.attached) or not edit.is_proposed
-    return warning.startswith("The judge is not used") or (
-        is_same_on_purpose and warning.startswith(_CANNOT_TELL)
-    )
+    return caution.topic == "unused judge" or (caution.topic == "same variants" and is_same_on_purpose)

@@ -77,7 +77,7 @@ class RefineStart(Struct):
             yield f"`max_trials` is {limit:,}. One directive and its judgement need {least:,}."
         if limit is not None and self.search_design.rounds > 1:
             yield "Every kept directive plays all the `rounds`. Leave them out to try more within the budget."
-        yield from (it for it in self.tuning.warnings if it.startswith(("The judge", "Each variant is")))
+        yield from (it.text for it in self.tuning.cautions if it.topic in ("runner", "judge", "unused judge"))
 
 
 def plan(folder: Path, request: RefineRequest, options: RefineOptions, notify: Notify) -> RefineStart:

@@ -89,10 +89,11 @@ class SkillPlan(Struct, kw_only=True):
         if self.experiment is None:
             return ()
         # One judge serves every skill, whether or not this one has a rubric.
-        stated = [it for it in self.experiment.warnings if not it.startswith("The judge is not used")]
-        own = [it for it in stated if not it.startswith("This runner cannot tell")]
+        own = [
+            it.text for it in self.experiment.cautions if it.topic not in ("unused judge", "same variants")
+        ]
         has_other_plugin = any(it.plugin_context for it in self.experiment.variants.values())
-        sees_no_edit = own != stated and not has_other_plugin
+        sees_no_edit = self.experiment.has_same_variants and not has_other_plugin
         if unchecked := sum(it.checks == (ANSWERS_AT_ALL,) for it in self.experiment.cases):
             own.append(
                 f"Any answer passes {count(unchecked, 'case')} with no check. Add checks to learn more."
@@ -134,7 +135,7 @@ def plan_suites(folder: Path, request: SuiteRequest, notify: Notify) -> SuitePla
     if request.accept and (request.is_partial or request.base):
         raise ApexError("--accept is for whole suites, with no base.", "Leave out -k, --case and --base.")
     with open_skills(folder, notify, request.skills) as workspace:
-        return plan_in(workspace, folder, request, _with_smoke_tests)
+        return plan_in(workspace, folder, request)
 
 
 def _with_smoke_tests(workspace: Workspace, target: Target) -> SubjectCases:
@@ -143,9 +144,9 @@ def _with_smoke_tests(workspace: Workspace, target: Target) -> SubjectCases:
 
 
 def plan_in(
-    workspace: Workspace, cwd: Path, request: SuiteRequest, cases_of: CasesOf = subject_cases
+    workspace: Workspace, cwd: Path, request: SuiteRequest, cases_of: CasesOf = _with_smoke_tests
 ) -> SuitePlan:
-    """`cases_of` gives a subject's suite."""
+    """`cases_of` gives a subject's suite. By default, any answer passes a case that has no check."""
     worktree, edits = workspace.repository.worktree, _edits(workspace, request.base)
     workspace.records.require_readable()
     runners = RunnerChoices(workspace, cwd, request.runners, request.judge, request.overrides)

@@ -70,7 +70,7 @@ def prepare_variants(
     variants, context = variants | extras.variants, environment.context.replace(multi_step=extras.multi_step)
     reasons = why_cases_cannot_run(spec, variants, [it.case for it in cases], context)
     left_out = [
-        LeftOutCase(it.case.id, it.origin, *_for_a_test(*reasons[it.case.id]), prompt=it.case.prompt)
+        LeftOutCase(it.case.id, it.origin, *reasons[it.case.id], prompt=it.case.prompt)
         for it in cases
         if it.case.id in reasons
     ]
@@ -79,11 +79,6 @@ def prepare_variants(
         spec = spec.replace(target_cases=tuple(it for it in spec.target_cases if it not in reasons))
     experiment = prepare(spec, variants, runnable, context, alone=True) if runnable else None
     return PreparedSuite(experiment, left_out, before.digest if before else None, extras)
-
-
-def _for_a_test(reason: str, remedy: str) -> tuple[str, str]:
-    """A test has already left such cases out, and has no flag for it."""
-    return reason, remedy.replace(", or leave those cases out with --no-trigger-cases", "")
 
 
 def variant_of(target: Target, subject: Subject, content: Candidate) -> Variant:

@@ -3,7 +3,7 @@
 import asyncio
 import secrets
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from functools import partial, reduce
 from pathlib import Path
@@ -13,8 +13,8 @@ from apex_refinery.common.errors import ApexError
 from apex_refinery.common.files import write_atomically
 from apex_refinery.common.structs import Struct
 from apex_refinery.engine.projection import require_boundable
-from apex_refinery.engine.run import RemoteWorkers, run_in_loop
-from apex_refinery.engine.scheduler.budget import NOTHING_SPENT, Budget, Spend
+from apex_refinery.engine.run import run_in_loop
+from apex_refinery.engine.scheduler.budget import NOTHING_SPENT, Spend
 from apex_refinery.engine.scheduler.history import Replay, Run, replay
 from apex_refinery.engine.scheduler.shared_limits import SharedLimits
 from apex_refinery.engine.session import OnProgress, Progress, RunRequest
@@ -30,24 +30,9 @@ from apex_refinery.experiments.suites.results import (
     result_of_run,
     result_without_trials,
 )
+from apex_refinery.experiments.trial_options import RESUMABLE_FOR_SECONDS, TrialOptions
 from apex_refinery.repository.run_folders import folder_of
 from apex_refinery.repository.session import Notify
-
-# After that, the model behind a name may well be another.
-RESUMABLE_FOR_SECONDS = 7 * 24 * 3600
-
-
-class SuiteOptions(Struct, kw_only=True):
-    allow_live: bool = False
-    scheduler: str | None = None
-    unconfined: bool = False
-    """Accepts workers that have no sandbox."""
-    owner: str = ""
-    """Only the same owner resumes a run."""
-    budget: Callable[[Spend], Budget] | None = None
-    """Replaces the plan's. It is given what the runs to resume have spent."""
-    on_start: Callable[[Path], None] | None = None
-    """Called with each run's folder before anything is spent there."""
 
 
 class _Entry(Struct):
@@ -63,7 +48,7 @@ class _Entry(Struct):
 
 
 def run_suites(
-    plan: SuitePlan, options: SuiteOptions, notify: Notify, on_progress: OnProgress | None = None
+    plan: SuitePlan, options: TrialOptions, notify: Notify, on_progress: OnProgress | None = None
 ) -> SuiteReport:
     """After Ctrl-C, every finished trial is kept. From a running event loop, call this in a thread."""
     runner = _SuiteRunner(plan, options, notify, on_progress)
@@ -73,14 +58,14 @@ def run_suites(
 
 class _SuiteRunner:
     def __init__(
-        self, plan: SuitePlan, options: SuiteOptions, notify: Notify, on_progress: OnProgress | None
+        self, plan: SuitePlan, options: TrialOptions, notify: Notify, on_progress: OnProgress | None
     ) -> None:
         self._plan, self._options, self._notify, self._on_progress = plan, options, notify, on_progress
         self._entries = {place: self._entry(it) for place, it in enumerate(plan.skills) if it.experiment}
         self._results: dict[int, SkillTestResult] = {}
         earlier = [it.earlier for it in self._entries.values() if it.earlier]
         self._spent = reduce(Spend.plus, (it.spend for it in earlier), NOTHING_SPENT).replace(seconds=0.0)
-        self._budget = options.budget(self._spent) if options.budget else plan.budget
+        self._budget = options.budget_for(plan.budget, self._spent)
         for experiment in plan.experiments:
             require_boundable(self._budget, experiment.projection)
         self._planned = {place: len(it.skill.design.cases) for place, it in self._entries.items()}
@@ -139,7 +124,8 @@ class _SuiteRunner:
     async def _play(self, place: int, entry: _Entry) -> Run:
         experiment, options = entry.skill.experiment, self._options
         assert experiment
-        folder, cluster = folder_of(self._plan.worktree, entry.id), self._cluster(entry.skill)
+        folder = folder_of(self._plan.worktree, entry.id)
+        cluster = options.workers_for(experiment, self._notify)
         write_atomically(entry.marker, entry.id.encode())
         if options.on_start:
             options.on_start(folder)
@@ -152,13 +138,6 @@ class _SuiteRunner:
         except ApexError as error:  # Such as a missing key, which the next skill would miss too.
             self._stops[entry.skill.runner.key] = error.message, error.remedy
             raise
-
-    def _cluster(self, skill: SkillPlan) -> RemoteWorkers | None:
-        if self._options.scheduler is None or skill.experiment is None:
-            return None
-        from apex_refinery.engine.cluster.session import cluster_for
-
-        return cluster_for(skill.experiment, self._options.scheduler, self._options.unconfined, self._notify)
 
     def _next_batch(self, place: int, done: Mapping[TrialKey, Trial]) -> tuple[TrialKey, ...]:
         pending = schedule_suite(self._entries[place].skill.design, done.values()).pending

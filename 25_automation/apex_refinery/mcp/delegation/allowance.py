@@ -40,6 +40,16 @@ class Allowance(Struct):
     left: Budget
 
 
+class OverAllowance(Refusal):
+    def __init__(self, allowance: Allowance, shortage: str) -> None:
+        self.fact = f"{shortage} in the agents' allowance for {allowance.hours:g} hours."
+        super().__init__(
+            f"{self.fact} Nothing was started.",
+            "Use fewer rounds, cases or variants. A person can run it with `apex experiment run`, "
+            f"or raise `agents.allowance` in {SETTINGS}.",
+        )
+
+
 class _Used(NamedTuple):
     """In the order of Budget's fields."""
 
@@ -72,10 +82,10 @@ def grant(repository: Repository, folder: Path | None, trials: int, asked: Budge
     left = allowance.left.replace(max_trials=(allowance.left.max_trials or 0) - (used.trials - finished))
     if trials > (left.max_trials or 0):
         have = max(0, (left.max_trials or 0) - finished)
-        raise _over_allowance(allowance, f"This needs {trials - finished:,} trials, and {have:,} are left")
+        raise OverAllowance(allowance, f"This needs {trials - finished:,} trials, and {have:,} are left")
     for name, spent, limit in zip(Budget.__struct_fields__, used, left.as_tuple(), strict=True):
         if limit is not None and spent >= limit and finished < trials:
-            raise _over_allowance(allowance, f"Nothing is left of `{name}`")
+            raise OverAllowance(allowance, f"Nothing is left of `{name}`")
     return tightest(left, asked)
 
 
@@ -97,10 +107,6 @@ def stated_budget(repository: Repository, own: object = None) -> Budget:
     return tightest(*(parse_spec({"runner": {"kind": "any"}, "budget": it}).budget for it in stated))
 
 
-def with_budget(experiment: Experiment, budget: Budget) -> Experiment:
-    return experiment.replace(spec=experiment.spec.replace(budget=budget))
-
-
 def run_within(
     budget: Budget,
     experiment: Experiment,
@@ -111,7 +117,7 @@ def run_within(
     """Runs it in this process, and counts it against the allowance. The caller holds `start_lock`."""
     require_boundable(budget, experiment.projection)
     enrol(folder)
-    return run(with_budget(experiment, budget), folder, spent_elsewhere=spent, next_batch=batches)
+    return run(experiment.with_budget(budget), folder, spent_elsewhere=spent, next_batch=batches)
 
 
 @contextmanager
@@ -158,11 +164,3 @@ def _used(log: Path) -> tuple[_Used, int]:
     spend = tally.total()
     kept = max(spend.trials, len(resumable))
     return _Used(max(begun, kept), spend.total.tokens, spend.total.cost, spend.seconds), kept
-
-
-def _over_allowance(allowance: Allowance, fact: str) -> Refusal:
-    return Refusal(
-        f"{fact} in the agents' allowance for {allowance.hours:g} hours. Nothing was started.",
-        "Use fewer rounds, cases or variants. A person can run it with `apex experiment run`, "
-        f"or raise `agents.allowance` in {SETTINGS}.",
-    )

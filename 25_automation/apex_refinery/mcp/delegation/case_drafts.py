@@ -1,18 +1,17 @@
 """`apex cases draft` for an agent: it writes the cases, and the pilot runs within the allowance."""
 
+from functools import partial
 from pathlib import Path
 
 from apex_refinery.common.structs import Struct
 from apex_refinery.engine.preparation import Experiment
 from apex_refinery.engine.scheduler.budget import Budget
-from apex_refinery.engine.session import OnProgress
 from apex_refinery.experiments.case_drafts.operations import (
     CaseDraftPlan,
     CaseDraftRequest,
     DraftReport,
     draft_cases,
 )
-from apex_refinery.experiments.suites.runs import SuiteOptions
 from apex_refinery.mcp.delegation import bounds, provenance
 from apex_refinery.mcp.delegation.suites import followed, require_named
 from apex_refinery.repository.session import Notify
@@ -38,9 +37,6 @@ def pilot_or_follow(
             provenance.require_committed_for_keys(workspace, plan.subject, experiment)
             bounds.require_confined(experiment)
 
-    def play(options: SuiteOptions, _: Notify, on_progress: OnProgress) -> DraftReport:
-        return draft_cases(plan, options, on_progress)
-
     pilot = _PilotPlan(experiments, sum(it.design.trials for it in experiments), plan.budget)
     key = repr((folder, request, [it.fingerprint for it in experiments]))
-    return followed(key, workspace.repository, pilot, play, seconds)
+    return followed(key, workspace.repository, pilot, partial(draft_cases, plan), seconds)

@@ -149,7 +149,7 @@ def _bounded_plan(workspace: Workspace, definition: Definition) -> ExperimentPla
 
 
 def _with_budget(planned: ExperimentPlan, budget: Budget) -> ExperimentPlan:
-    return planned.replace(experiment=allowance.with_budget(planned.experiment, budget))
+    return planned.replace(experiment=planned.experiment.with_budget(budget))
 
 
 def _grant(repository: Repository, run_folder: Path | None, planned: ExperimentPlan) -> Budget:

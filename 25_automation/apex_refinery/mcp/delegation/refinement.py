@@ -1,7 +1,6 @@
 """A refinement for an agent: its runners come from the settings, and its trials from the allowance."""
 
 from pathlib import Path
-from typing import Any
 
 from apex_refinery.common.background import BackgroundJob
 from apex_refinery.common.errors import Refusal
@@ -70,11 +69,7 @@ class RefineJob:
         with allowance.start_lock(self._repository.worktree):
             granted = _granted(self._repository, experiment, folder)
             # The engine subtracts `spent` from the budget. So did the grant, so add it back.
-            used = (spent.trials, spent.total.tokens, spent.total.cost, spent.seconds)
-            whole: list[Any] = [
-                it if it is None else it + more for it, more in zip(granted.as_tuple(), used, strict=True)
-            ]
-            budget = tightest(Budget(*whole), experiment.spec.budget)
+            budget = tightest(granted.raised_by(spent), experiment.spec.budget)
             return allowance.run_within(budget, experiment, folder, spent, batches)
 
 
@@ -102,9 +97,7 @@ def _require_harmless(workspace: Workspace, definition: Definition, start: Refin
 
 
 def _granted(repository: Repository, experiment: Experiment, folder: Path) -> Budget:
-    allowance.grant(repository, None, 0, Budget())  # Refuses only while another run is going.
     try:
         return allowance.grant(repository, folder, experiment.design.trials, Budget())
-    except Refusal as refusal:
-        fact = refusal.message.removesuffix(" Nothing was started.")
-        raise OutOfBudget(f"{fact} A person can raise `agents.allowance` in {SETTINGS}.") from None
+    except allowance.OverAllowance as refusal:
+        raise OutOfBudget(f"{refusal.fact} A person can raise `agents.allowance` in {SETTINGS}.") from None

@@ -2,13 +2,12 @@
 
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 from apex_refinery.changes.proposals.targets import Target
+from apex_refinery.common.background import BackgroundJob
 from apex_refinery.common.errors import Refusal
 from apex_refinery.common.layout import SETTINGS
 from apex_refinery.common.text import one_line
@@ -23,7 +22,8 @@ from apex_refinery.experiments.proofs.results import ProofReport
 from apex_refinery.experiments.proofs.runs import run_proofs
 from apex_refinery.experiments.suites.plans import SuitePlan, SuiteRequest, plan_in
 from apex_refinery.experiments.suites.results import SuiteReport
-from apex_refinery.experiments.suites.runs import SuiteOptions, run_suites
+from apex_refinery.experiments.suites.runs import run_suites
+from apex_refinery.experiments.trial_options import TrialOptions
 from apex_refinery.mcp.delegation import allowance, bounds, provenance
 from apex_refinery.repository.repository import Repository
 from apex_refinery.repository.session import Notify
@@ -33,7 +33,7 @@ _BY_A_PERSON = "A person can run it from the command line"
 
 
 _Report = TypeVar("_Report")
-Play = Callable[[SuiteOptions, Notify, OnProgress], _Report]
+Play = Callable[[TrialOptions, Notify, OnProgress], _Report]
 
 
 class PlannedRuns(Protocol):
@@ -51,17 +51,14 @@ class SuiteJob:
     """It lives as long as the server. If that ends first, the same request resumes it."""
 
     def __init__(self, repository: Repository, plan: PlannedRuns, play: Play[Any]) -> None:
-        self.trials, self.report = 0, Future[Any]()
-        threading.Thread(target=self._run, args=(repository, plan, play), daemon=True).start()
+        self.trials = 0
+        self.report = BackgroundJob(self._run, repository, plan, play)
 
-    def _run(self, repository: Repository, plan: PlannedRuns, play: Play[Any]) -> None:
+    def _run(self, repository: Repository, plan: PlannedRuns, play: Play[Any]) -> Any:
         budget = partial(_granted, repository, plan) if plan.experiments else None
-        options = SuiteOptions(owner="agent", budget=budget, on_start=allowance.enrol)
-        try:
-            with allowance.start_lock(repository.worktree):
-                self.report.set_result(play(options, lambda note: None, self._count))
-        except Exception as error:
-            self.report.set_exception(error)
+        options = TrialOptions(owner="agent", budget=budget, on_start=allowance.enrol)
+        with allowance.start_lock(repository.worktree):
+            return play(options, lambda note: None, self._count)
 
     def _count(self, progress: Progress) -> None:
         self.trials = progress.done
@@ -101,9 +98,7 @@ def followed(
 ) -> _Report | int:
     with _starting:
         job = _jobs[key] = _jobs.get(key) or SuiteJob(repository, plan, play)
-    with suppress(TimeoutError):
-        job.report.exception(seconds)
-    if not job.report.done():
+    if not job.report.ends_within(seconds):
         return job.trials
     _jobs.pop(key, None)
     report: _Report = job.report.result()
@@ -148,10 +143,7 @@ def _granted(repository: Repository, plan: PlannedRuns, resumed: Spend) -> Budge
     """What is left of the allowance already lacks what the resumed runs spent, and a budget includes it."""
     try:
         left = allowance.grant(repository, None, max(1, plan.fewest_trials - resumed.trials), Budget())
-    except Refusal as refusal:
-        if "allowance" in refusal.message:
-            refusal.remedy = f"Run fewer skills or cases. {_BY_A_PERSON}, or raise `agents.allowance`."
+    except allowance.OverAllowance as refusal:
+        refusal.remedy = f"Run fewer skills or cases. {_BY_A_PERSON}, or raise `agents.allowance`."
         raise
-    spent = (resumed.trials, resumed.total.tokens, resumed.total.cost, resumed.seconds)
-    whole = (None if it is None else it + own for it, own in zip(left.as_tuple(), spent, strict=True))
-    return tightest(Budget(*whole), plan.budget)
+    return tightest(left.raised_by(resumed), plan.budget)

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal, Required, TypedDict, Unpack
 
 from apex_refinery.changes import cases
-from apex_refinery.common.errors import Refusal
 from apex_refinery.common.structs import Struct
 from apex_refinery.engine.cases.case import Role
 from apex_refinery.engine.projection import Projection
@@ -311,9 +310,8 @@ def select_experiment_winner(
     choice = selection.Choice(variant, reason, None, failure, root_cause, regression_test, no_regression_test)
     try:
         return selection.select(call.folder, id, choice, call.notify)
-    except Refusal as refusal:
-        if "--override-reason" in refusal.remedy:
-            refusal.remedy = "Only a person chooses against the evidence, with `apex experiment select`."
+    except selection.AgainstEvidence as refusal:
+        refusal.remedy = "Only a person chooses against the evidence, with `apex experiment select`."
         raise
 
 
