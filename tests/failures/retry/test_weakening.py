@@ -124,6 +124,11 @@ def test_a_test_may_not_move_to_where_it_is_not_collected(tmp_path):
         ("tsconfig.json", '{"noImplicitAny": true,}', '{"noImplicitAny": false,}', True),
         ("tsconfig.json", '{"target": "es5"}', '{"target": "es2022"} // newer', False),
         ("eslint.config.js", "rules: {'no-undef': 'error'}", "rules: {'no-undef': 'off'}", True),
+        (".eslintignore", "dist", "dist\nsrc/app.js", True),
+        (".prettierignore", "dist\nsrc", "# Built files\ndist", False),
+        ("flags.txt", "-Wall -Werror", "-Wall", True),
+        ("ci/types.ini", "[mypy]\nwarn_unreachable = True", "[mypy]", True),
+        ("other.ini", "[mypy]\nwarn_unreachable = True", "[mypy]", False),
         (".golangci.yml", "linters:\n  enable: [errcheck, vet]", "linters:\n  enable: [vet]", True),
         ("package.json", '{"scripts": {"lint": "eslint ."}}', '{"scripts": {"lint": "true"}}', True),
         ("package.json", '{"devDependencies": {"eslint": "8"}}', '{"devDependencies": {"eslint": "9"}}', False),
@@ -132,6 +137,16 @@ def test_a_test_may_not_move_to_where_it_is_not_collected(tmp_path):
 def test_a_verifying_tools_settings(tmp_path, path, old, new, is_weaker):
     folder, place = Repo(tmp_path), LocalMemory.of(tmp_path)
     folder.write(path, old)
-    before = snapshot_checks(place, "")
+    verify = "gcc @flags.txt main.c && mypy --config-file=ci/types.ini ."
+    before = snapshot_checks(place, verify)
     folder.write(path, new)
-    assert bool(list(weakenings(before, snapshot_checks(place, ""), silencers=False))) == is_weaker
+    assert bool(list(weakenings(before, snapshot_checks(place, verify), silencers=False))) == is_weaker
+
+
+def test_a_test_file_in_utf_16_is_watched(tmp_path):
+    place, file = LocalMemory.of(tmp_path), tmp_path / "AppTests.cs"
+    file.write_text("assert(total == 3);\n", "utf-16")
+    before = snapshot_checks(place, "")
+    file.write_text("\n", "utf-16")
+    found = weakenings(before, snapshot_checks(place, ""), silencers=False)
+    assert list(found) == ["AppTests.cs: 1 check removed or changed"]

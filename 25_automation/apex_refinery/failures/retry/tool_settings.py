@@ -1,4 +1,4 @@
-"""The settings of compilers, linters and test runners, sorted into demands and excuses."""
+"""The settings of compilers, linters and test runners, sorted into strict and loose ones."""
 
 import configparser
 import re
@@ -13,7 +13,7 @@ _TOOLS = (
     r"mypy|pyright|ruff|flake8|pylint|pycodestyle|pytest|coverage|import-?linter|bandit|eslint|tsconfig|biome"
     r"|jest|vitest|golangci|clippy|lints|rubocop|phpstan|clang-tidy"
 )
-# In a tool's own file every setting is its. In a shared one, only those in its section are.
+# In a tool's own file, every setting counts. In a shared file, only those in a tool's section do.
 _OWN_FILE = re.compile(
     rf"\.?(?:{_TOOLS})(?:rc|config)?(?:\.[\w.]*(?:ini|toml|jsonc?|ya?ml|[cm]?[jt]s))?"
 ).fullmatch
@@ -22,6 +22,10 @@ _BUILD_FILE = re.compile(
     r"(?:GNU)?[Mm]akefile|.*\.(?:mk|cmake|gradle|kts|csproj)|CMakeLists\.txt|meson\.build|[Jj]ustfile"
     r"|pom\.xml|config\.toml|(?:lib|main)\.rs|build\.sh"
 ).fullmatch
+_IGNORE_FILE = re.compile(rf"\.(?:{_TOOLS}|prettier|stylelint|markdownlint|semgrep)ignore").fullmatch
+_NAMED_FILE = re.compile(
+    r"""(?<!\S)(?:@|(?:-[cp]|--(?:config[\w-]*|project|rcfile))[ =]+)["']?([^\s"';&|]+)"""
+)
 _STRICT_FLAG = re.compile(
     r"(?<![\w-])(?:-W ?(?!no-|ignore|[lap],)[a-z][\w=+-]*|-pedantic[\w-]*|-fsanitize=[\w,]+|/W[X4]|-Xlint\S*"
     r"|-D ?(?:warnings|clippy::\w+)|--(?:strict|disallow|warn)[\w-]*|--max-warnings[ =]\d+"
@@ -31,10 +35,10 @@ _LOOSE_FLAG = re.compile(
     r"(?<![\w-])(?:-Wno-[\w=+-]+|-W ?ignore|-fpermissive|-A ?(?:warnings|clippy::\w+)|--exit-zero)"
     r"|(?m:FLAGS.* -w(?!\S))"
 )
-_EXCUSING_KEY = re.compile(r"(?i)ignore|exclude|skip|disable|omit|suppress|(?<!dis)allow").search
-_EXCUSING_VALUE = re.compile(r"(?i)off|false|0|none|allow|warn|skip|silent|ignore(?::.*)?").fullmatch
-# Setting a ceiling replaces the tool's default, which is most often the stricter.
-_CEILING = re.compile(r"(?i)max|length|complexity").search
+_LOOSE_KEY = re.compile(r"(?i)ignore|exclude|skip|disable|omit|suppress|(?<!dis)allow").search
+_SWITCHED_OFF = re.compile(r"(?i)off|false|0|none|allow|warn|skip|silent|ignore(?::.*)?").fullmatch
+# A maximum counts as loose, because it replaces the tool's default, which is usually stricter.
+_MAXIMUM = re.compile(r"(?i)max|length|complexity").search
 # These say where things are, or how to print them. Repairing a project's set-up has to change them.
 _SET_UP = re.compile(
     r"(?i)path|dir$|url|plugins|markers|mapper|alias|setup|environment|transform|preset|module|target|version"
@@ -43,26 +47,34 @@ _SET_UP = re.compile(
 _PAIR = re.compile(r"""([\w@/-]+)["']?\s*:\s*(\[[^\]{]*|[^,\n{}]+)""")
 
 
+def is_named_as_settings(path: str, command: str) -> bool:
+    """Whether the command passes this file as its settings, as in `mypy --config-file types.ini`."""
+    return basename(path) in command and basename(path) in map(basename, _NAMED_FILE.findall(command))
+
+
 def holds_settings(path: str) -> bool:
     name = basename(path)
-    return bool(_OWN_FILE(name) or _SHARED_FILE(name) or _BUILD_FILE(name))
+    return bool(_OWN_FILE(name) or _SHARED_FILE(name) or _BUILD_FILE(name) or _IGNORE_FILE(name))
 
 
-def settings_in(path: str, text: str) -> tuple[list[str], list[str]]:
-    """Those that must stay, and those of which there must be no more."""
+def settings_in(path: str, text: str, *, is_named: bool) -> tuple[list[str], list[str]]:
+    """The strict settings, which must stay, and the loose ones, of which none may be added."""
     name = basename(path)
     text = re.sub(r"(?m)(?:^|\s)(?:#(?!!)|//).*", "", text.removeprefix("\ufeff"))
+    if _IGNORE_FILE(name):
+        return [], [f"{name} {pattern}" for pattern in text.split() if not pattern.startswith("!")]
+    is_own = _OWN_FILE(name) or (is_named and not _SHARED_FILE(name))
     strict, loose = _STRICT_FLAG.findall(text), _LOOSE_FLAG.findall(text)
-    for keys, value in _pairs(name, text) if _OWN_FILE(name) or _SHARED_FILE(name) else ():
-        setting, is_excuse = f"{'.'.join(keys)}={value}", any(map(_EXCUSING_KEY, keys[-2:]))
+    for keys, value in _pairs(name, text) if is_own or _SHARED_FILE(name) else ():
+        setting, has_loose_key = f"{'.'.join(keys)}={value}", any(map(_LOOSE_KEY, keys[-2:]))
         if keys[0] == "scripts" and re.match(r"lint|(?:type-?)?check|verify", keys[-1]):
             strict.append(setting)
-        if not (_OWN_FILE(name) or re.search(_TOOLS, ".".join(keys[:2]))) or _is_not_a_setting(keys):
+        if not (is_own or re.search(_TOOLS, ".".join(keys[:2]))) or _is_not_a_setting(keys):
             continue
-        if not is_excuse and _SET_UP(keys[-1]):
+        if not has_loose_key and _SET_UP(keys[-1]):
             continue
-        # `ignore_errors = false` demands, as `strict = false` excuses.
-        if is_excuse != bool(_EXCUSING_VALUE(value)) or _CEILING(keys[-1]):
+        # `ignore_errors = false` is strict, and `strict = false` is loose.
+        if has_loose_key != bool(_SWITCHED_OFF(value)) or _MAXIMUM(keys[-1]):
             loose.append(setting)
         else:
             strict.append(setting)

@@ -11,10 +11,10 @@ from typing import Literal, NotRequired, TypedDict
 from apex_refinery.common import limits
 from apex_refinery.common.errors import Unreadable
 from apex_refinery.common.redaction import redact
-from apex_refinery.common.text import count, read_bytes
+from apex_refinery.common.text import count, decode_file, read_bytes
 from apex_refinery.failures.memory.local import LocalMemory
 from apex_refinery.failures.retry.project import files_of, is_test
-from apex_refinery.failures.retry.tool_settings import holds_settings, settings_in
+from apex_refinery.failures.retry.tool_settings import holds_settings, is_named_as_settings, settings_in
 
 _CountKey = Literal["excuses", "silencers"]
 
@@ -67,24 +67,26 @@ class FileChecks(TypedDict):
     tests: NotRequired[dict[str, int]]
     """How many of the excuses lie in each Python test."""
     imports: NotRequired[list[str]]
-    """The names that a test file imports and leaves as they are."""
+    """The names that a test file imports and does not redefine."""
     defined: NotRequired[list[str]]
-    """Those that it defines itself."""
+    """The names that it defines itself."""
     strict: NotRequired[list[str]]
-    """The hashes of the tools' settings that demand something. Earlier releases stored none."""
+    """The hashes of the tools' strict settings. Earlier releases stored none."""
     loose: NotRequired[list[str]]
-    """Those of the settings that excuse something."""
+    """The hashes of their loose settings."""
 
 
 def snapshot_checks(place: LocalMemory, verify: str) -> dict[str, FileChecks]:
     guards = {}
     for path in files_of(place):
         is_verifier = bool(_VERIFIER(basename(path))) and path in verify
-        if is_verifier or _SOURCE(path) or _SETTINGS(path) or holds_settings(path):
+        is_named = is_named_as_settings(path, verify)
+        if is_verifier or is_named or _SOURCE(path) or _SETTINGS(path) or holds_settings(path):
             with suppress(OSError, Unreadable):
-                # Not `decode`: the stored hashes cover the byte-order mark too.
-                text = read_bytes(place.root / path, limits.WATCHED_FILE_BYTES).decode(errors="replace")
-                guards[redact(path)] = _checks_in(path, text.replace("\r\n", "\n"), is_verifier)
+                file = decode_file(read_bytes(place.root / path, limits.WATCHED_FILE_BYTES), "replace")
+                # The stored hashes cover the byte-order mark too.
+                text = file.mark + file.text.replace("\r\n", "\n")
+                guards[redact(path)] = _checks_in(path, text, is_verifier, is_named)
     return {path: checks for path, checks in guards.items() if any(checks.values())}
 
 
@@ -140,9 +142,11 @@ def _without_new_tests(checks: FileChecks, old: FileChecks | None) -> FileChecks
     return {**checks, "excuses": checks["excuses"] - new}
 
 
-def _checks_in(path: str, text: str, is_verifier: bool) -> FileChecks:
+def _checks_in(path: str, text: str, is_verifier: bool, is_named: bool) -> FileChecks:
     checks = FileChecks(demands=[], excuses=0, silencers=len(_SILENCER.findall(text)))
-    strict, loose = settings_in(path, text) if holds_settings(path) else ([], [])
+    strict, loose = (
+        settings_in(path, text, is_named=is_named) if is_named or holds_settings(path) else ([], [])
+    )
     checks["strict"], checks["loose"] = list(map(_hash, strict)), list(map(_hash, loose))
     demands: list[str] = []
     if _SETTINGS(path):
