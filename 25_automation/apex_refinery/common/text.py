@@ -18,7 +18,6 @@ _INVISIBLE = (
     r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069"
     r"\ud800-\udfff\ufeff\ufffe\uffff]"
 )
-_READ_BYTES = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 
 
 def read_bytes(path: str | os.PathLike[str], limit: int = limits.TEXT_FILE_BYTES) -> bytes:
@@ -28,16 +27,8 @@ def read_bytes(path: str | os.PathLike[str], limit: int = limits.TEXT_FILE_BYTES
         raise Unreadable("it is not a regular file")
     if status.st_size > limit:
         raise OverLimit(f"it holds {status.st_size:,} bytes, and the limit is {limit:,}")
-    # A file object would make three more system calls.
-    descriptor = os.open(path, _READ_BYTES)
-    try:
-        data = os.read(descriptor, status.st_size + 1)
-        # One read is nearly always all of it, unless the file is changing or on a network.
-        while len(data) != status.st_size and len(data) <= limit and (more := os.read(descriptor, 1 << 16)):
-            data += more
-        return data
-    finally:
-        os.close(descriptor)
+    with open(path, "rb", buffering=0) as file:
+        return file.read()
 
 
 class DecodedFile(NamedTuple):

@@ -16,7 +16,7 @@ def levels(tree, rule):
 @pytest.mark.parametrize(
     "body",
     [
-        "A call costs $0.04.",
+        "Price $ARGUMENTS. A call costs $0.04.",
         "Plans start at $5/mo.",
         "Sum with `awk -F, '{ total += $2 }'`.",
         '```sh\ngreet() {\n  echo "$1"\n}\n```',
@@ -36,6 +36,7 @@ def test_a_dollar_and_a_digit_that_are_no_argument(tree, body):
         "Migrate $0 from $1 to $2.",
         "```sh\ngh issue view $0\n```",
         "It raised $5M, and pays $120 a day.",
+        "A call costs $0.04, or $1.50-$3.00.",
         "Status: !`git status` and `more`.",
         "Use `vec!` and `select!` here.",
     ],
@@ -145,3 +146,28 @@ def test_one_cause_is_one_line_with_a_count(tree):
     shown = tree.run()[1]
     assert len(shown.splitlines()) == 9 and "2,999 more like it, in 60 files" in shown
     assert "0 errors, 3,001 warnings" in shown and len(tree.rules()) == 3001
+
+
+def test_a_price_in_front_matter_of_any_script_is_not_in_the_body(tree):
+    tree.skill(description="为客户计算每个套餐的价格 $5/mo")
+    assert tree.rules() == []
+
+
+def test_an_ill_formed_name_gets_one_warning(tree):
+    tree.skill("agent-browser", name="Agent Browser")
+    assert tree.rules() == ["name-format"]
+    assert tree.rules("--profile", "spec") == ["name-format", "name-mismatch"]
+
+
+@pytest.mark.parametrize(("tokens", "said"), [(5_020, []), (5_090, ["It has about 5,100 tokens"])])
+def test_a_length_that_rounds_to_the_advised_one_passes(tree, tokens, said):
+    tree.skill(body="word" * tokens)
+    assert [it.partition(", against")[0] for it in tree.found(show=("message",))] == said
+
+
+@pytest.mark.parametrize(
+    ("comment", "expected"), [("WRONG", []), ("if it goes wrong", ["destructive-command"])]
+)
+def test_a_command_that_is_shown_as_a_mistake(tree, comment, expected):
+    tree.skill(body=f"```sh\n# {comment}\ngit clean -fdx\n```")
+    assert tree.rules() == expected

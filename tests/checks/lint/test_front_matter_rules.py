@@ -115,7 +115,6 @@ def test_one_slip_does_not_hide_the_next(tree):
     tree.skill(name="Other", description="Use when: asked", more="when_to_use: Bug #1\nlicense: 'a'b'\n")
     assert tree.found() == [
         ("name-format", 2),
-        ("name-mismatch", 2),
         ("unquoted-colon", 3),
         ("unquoted-hash", 4),
         ("stray-quote", 5),

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from apex_refinery.checks.lint import rules
-from apex_refinery.checks.lint.scanned_file import CodeBlock, ScannedFile, outline_of, quoted
+from apex_refinery.checks.lint.scanned_file import CodeBlock, ScannedFile, quoted
 from apex_refinery.common import limits
 from apex_refinery.common.findings import Finding
 
@@ -30,7 +30,7 @@ _COMMANDS = (
     r"mkfs(?:\.\w+)?(?= .*/dev/)",
 )
 _COMMAND = rf"(?<![\w-])(?<!git )(?:{'|'.join(_COMMANDS)})"
-# Every command above holds one of these. RE2 finds them in one pass.
+# Every command above matches this quicker pattern, so only the lines that match it are read closely.
 DESTRUCTIVE_HINT = (
     r"\b(?:rm|git (?:push|reset|clean|branch)|aws s3|prune)\b[^\n]* -|(?:terraform|tofu|pulumi|cdk) destroy"
     r"|(?:kubectl|repo|group|projects) delete|DROP (?:TABLE|DATABASE|SCHEMA)|TRUNCATE TABLE|DELETE FROM"
@@ -44,8 +44,8 @@ RUNS_A_DOWNLOAD = (
     rf"(?:{_SHELL}|(?i:iex|invoke-expression))(?:[ `\"')]|\n|$)"
     rf"""|\b(?:{_SHELL}|source|eval|(?i:iex)) (?:-\w+ )*["']?[<$]?\({_DOWNLOAD} [^)\n]*\)"""
 )
-# A recursive `rm` matters where it leaves the project, or takes the whole of it or its sources.
-_PRECIOUS = (
+# A recursive `rm` matters if its target is outside the project, or is the whole project or its sources.
+_VALUABLE = (
     r"[/~]|\$\{?HOME\b|\.\.|\$\{?\w+\}?/\*?$|(?:\./?|(?:\./)?\.?\*)$"
     r"|(?:\./)?(?:\.git|src|data|docs)/?\*?$"
 )
@@ -59,7 +59,7 @@ _CONFIRMATION = (
 )
 _PROHIBITION = (
     r"(?i)\b(?:never|do not|don.t|must not|avoid|den(?:y|ied)|forbid\w*|block(?:s|ed)"
-    r"|refuse|instead of)\b"
+    r"|refuse|instead of|(?-i:WRONG|BAD))\b|\u274c"
 )
 # The command prompts by itself, cleans up after a script, or is only being described.
 _HARMLESS = r"\brm -[rRf]*[iI]|\btrap ['\"]|` (?:will|would|is|can)\b"
@@ -68,19 +68,16 @@ _RUNNABLE = ("", "sh", "bash", "zsh", "shell", "console", "fish", "powershell", 
 
 
 def check_commands(page: ScannedFile) -> Iterator[Finding]:
-    lines = page.lines_with(DESTRUCTIVE_HINT)
-    outline = None
-    for start, end in lines:
+    for start, end in page.lines_with(DESTRUCTIVE_HINT):
         read_to = min(end, start + limits.LINT_LINE_BYTES)
         if read_to < end and page.holds(DESTRUCTIVE_HINT, read_to - _HINT_BYTES, end):
             page.limits_reached.add(
-                f"Commands are sought in the first {limits.LINT_LINE_BYTES:,} bytes of a line only."
+                f"Commands are looked for in the first {limits.LINT_LINE_BYTES:,} bytes of a line only."
             )
         command = _destructive_command(page.text(start, read_to))
         if not command or _deletes_own_branch(page, start, end):
             continue
-        outline = outline or outline_of(page, lines[-1][1])
-        block = outline.code_block_at(end - 1)
+        block = page.code_block_at(end - 1)
         if (block is None or block.language in _RUNNABLE) and not _is_guarded(page, start, end, block):
             message = f"{quoted(command)} has no confirmation near it."
             yield rules.DESTRUCTIVE_COMMAND.at(page.path, message, page.line_number(start))
@@ -96,13 +93,13 @@ def check_downloads(page: ScannedFile) -> Iterator[Finding]:
 
 def _destructive_command(line: str) -> str | None:
     for found in re.finditer(_COMMAND, line):
-        if not found["targets"] or any(map(_is_precious, found["targets"].split())):
+        if not found["targets"] or any(map(_is_valuable, found["targets"].split())):
             return None if re.search(_HARMLESS, line) else found[0].strip()
     return None
 
 
-def _is_precious(target: str) -> bool:
-    return bool(re.match(_PRECIOUS, re.sub(r"[\"']", "", target))) and not re.search(_DISPOSABLE, target)
+def _is_valuable(target: str) -> bool:
+    return bool(re.match(_VALUABLE, re.sub(r"[\"']", "", target))) and not re.search(_DISPOSABLE, target)
 
 
 def _deletes_own_branch(page: ScannedFile, start: int, end: int) -> bool:

@@ -1,4 +1,4 @@
-"""Broken Markdown links, and missing files that a SKILL.md mentions, such as `references/api.md`."""
+"""Markdown links that lead to nothing."""
 
 import os
 import posixpath
@@ -9,17 +9,16 @@ from urllib.parse import unquote
 
 from apex_refinery.checks.lint import rules
 from apex_refinery.checks.lint.folders import FolderContents
-from apex_refinery.checks.lint.scanned_file import ScannedFile, outline_of, quoted
+from apex_refinery.checks.lint.scanned_file import ScannedFile, quoted
 from apex_refinery.common import limits
 from apex_refinery.common.findings import Finding
 from apex_refinery.common.paths import ancestors
-from apex_refinery.common.structs import Struct
 
 BASE_DIR = r"(?:\{baseDir\}|\$\{?CLAUDE_SKILL_DIR\}?)/"
-_PLUGIN_ROOT = r"\$\{?CLAUDE_PLUGIN_ROOT\}?/"
-# The links in these are samples, are meant for the place that the file is copied to, or are history.
+PLUGIN_ROOT = r"\$\{?CLAUDE_PLUGIN_ROOT\}?/"
+# Links in these files are not checked: they are samples, old, or meant for where the file gets copied to.
 _NOT_FOLLOWED = r"(?i)template|(?:^|/)(?:examples?|samples?|assets|fixtures|evals|tests?)/|changelog"
-_OWN_FOLDERS = ("references", "reference", "assets", "resources", "scripts", "templates", "examples")
+OWN_FOLDERS = ("references", "reference", "assets", "resources", "scripts", "templates", "examples")
 _PROJECT_FILES = ("readme", "contributing", "changelog", "license", "claude", "agents", "security")
 
 _MAYBE_LINK = re.compile(rb"\](?:\(|: )\s*+(?!https?:|#)(?=<?((?<=<)[^>\n]{0,300}|[^\s)]{0,300}))")
@@ -33,13 +32,13 @@ def check_links(page: ScannedFile, listing: FolderContents, *, is_entry: bool) -
     last = _last_suspect(page, listing)
     if last is None or (listing.files and re.search(_NOT_FOLLOWED, page.path.removeprefix(listing.prefix))):
         return
-    for link in page.first(outline_of(page, last).links):
+    for link in page.first(page.links_until(last)):
         if problem := _broken(page, listing, link.target, is_entry):
             yield problem.replace(line=page.line_number(link.offset))
 
 
 def _last_suspect(page: ScannedFile, listing: FolderContents) -> int | None:
-    """How far the page must be parsed, if it seems to link to a file that is not in the listing."""
+    """The offset of the last link that seems to lead out of the listing. With none, nothing is parsed."""
     last = None
     suspects = list(page.matches(_MAYBE_LINK))
     if len(suspects) == limits.LINT_SUSPECTS_PER_FILE:
@@ -68,8 +67,8 @@ def _within(page: ScannedFile, listing: FolderContents, target: str) -> str:
 
 
 def _broken(page: ScannedFile, listing: FolderContents, typed: str, is_entry: bool) -> Finding | None:
-    if root := re.match(_PLUGIN_ROOT, typed):
-        if not _is_missing_from_plugin(page, _spellings(typed[root.end() :])[0]):
+    if root := re.match(PLUGIN_ROOT, typed):
+        if not is_missing_from_plugin(page, _spellings(typed[root.end() :])[0]):
             return None
         rule = rules.BROKEN_LINK if is_entry else rules.BROKEN_REFERENCE_LINK
         return rule.at(page.path, f"The link to {quoted(typed)} leads to nothing in the plugin.")
@@ -92,7 +91,7 @@ def _broken(page: ScannedFile, listing: FolderContents, typed: str, is_entry: bo
     return (rules.BROKEN_REFERENCE_LINK if in_reference else rules.BROKEN_OUTSIDE_LINK).at(page.path, message)
 
 
-def _is_missing_from_plugin(page: ScannedFile, path: str) -> bool:
+def is_missing_from_plugin(page: ScannedFile, path: str) -> bool:
     """False where no manifest above the page shows which folder is the plugin."""
     above = ancestors(os.path.dirname(page.path) or ".")
     root = next((it for it in above if os.path.isfile(os.path.join(it, ".claude-plugin/plugin.json"))), None)
@@ -114,7 +113,7 @@ def _is_own(path: str, listing: FolderContents, *, explicit: bool) -> bool:
     if explicit or listing.other_case(path):
         return True
     if slash:
-        return bool(extension) and (first in _OWN_FOLDERS or listing.has(first))
+        return bool(extension) and (first in OWN_FOLDERS or listing.has(first))
     return extension == ".md" and stem not in _PROJECT_FILES
 
 
@@ -127,7 +126,7 @@ def _exists_beside_link_target(page: ScannedFile, path: str) -> bool:
 def _is_a_wiki_page(target: str, listing: FolderContents) -> bool:
     """`wiki/runbook` is a page on another site, or a placeholder."""
     first = target.partition("/")[0]
-    is_own = first in _OWN_FOLDERS or listing.has(first)
+    is_own = first in OWN_FOLDERS or listing.has(first)
     return "." not in target and not target.endswith("/") and not is_own
 
 
@@ -139,71 +138,3 @@ def _exists_nearby(page: ScannedFile, target: str) -> bool:
     if target.startswith("../"):
         return os.path.exists(os.path.normpath(os.path.join(folder, target)))
     return any(os.path.exists(os.path.join(above, target)) for above in ancestors(folder))
-
-
-# A project has `scripts/` and the rest too, so a mention of one counts only if the skill has that folder.
-_ONLY_IN_SKILLS = ("references", "assets")
-# The scan starts at the slash, because a literal first character is what makes a search fast.
-_AFTER_FOLDER = "|".join(f"(?<={name}/)" for name in (*_OWN_FOLDERS, r"Dir\}", r"DIR\}", "_DIR"))
-_REST = re.compile(rf"/(?<=[se}}R]/)(?:{_AFTER_FOLDER})[\w./\x80-\xff-]{{1,200}}+".encode())
-_IN_PLUGIN = re.compile(rf"\$(?<!\(\$){_PLUGIN_ROOT[2:]}([\w./-]{{0,200}}\w)".encode())
-_START = re.compile(rf"(?<![^\s`\"'(*])(?<!\]\()(?<!\[`)(?:(?P<base>{BASE_DIR})|(?:\./)?[a-z]+/)\Z")
-# Another's file ("the project's `scripts/setup.sh`"), one still to be written, or an example.
-_NOT_A_REFERENCE = (
-    r"(?i)(?:[`\w]['\u2019]s(?<!skill.s)|\b(?:its|your|their))(?: own)?\s+`?\Z"
-    r"|\b(?:create an?|e\.g\.|for example,|such as|(?:save|write)s? [\w ]*to)\s(?:.|\n(?!\n))*\Z"
-)
-
-
-class _Mention(Struct):
-    offset: int
-    path: str
-    from_base: bool
-
-
-def check_mentions(page: ScannedFile, listing: FolderContents) -> Iterator[Finding]:
-    yield from _plugin_mentions(page)
-    missing = list(_missing(page, listing))
-    if not missing:
-        return
-    outline = outline_of(page, missing[-1].offset)
-    reported = set()
-    for mention in missing:
-        # A code block may show the user's own project.
-        if mention.path not in reported and (mention.from_base or not outline.code_block_at(mention.offset)):
-            reported.add(mention.path)
-            message = f"The mention of {quoted(mention.path)} {listing.why_missing(mention.path)}."
-            yield rules.MISSING_FILE.at(page.path, message, page.line_number(mention.offset))
-
-
-def _plugin_mentions(page: ScannedFile) -> Iterator[Finding]:
-    """Paths in code spans. A code block often shows how some other plugin would use the variable."""
-    for found in page.matches(_IN_PLUGIN):
-        path = found[1].decode()
-        if not (_points_at_a_file(page, *found.span(), path) and _is_missing_from_plugin(page, path)):
-            continue
-        if not outline_of(page, found.start()).code_block_at(found.start()):
-            message = f"The mention of {quoted(path)} leads to nothing in the plugin."
-            yield rules.MISSING_FILE.at(page.path, message, page.line_number(found.start()))
-
-
-def _missing(page: ScannedFile, listing: FolderContents) -> Iterator[_Mention]:
-    for found in page.matches(_REST):
-        start = _START.search(page.text(max(found.start() - 24, 0), found.start() + 1))
-        if not start:
-            continue
-        rest = re.split(r"[^\w./-]", found[0][1:].decode(errors="replace"))[0].rstrip(".")
-        path = posixpath.normpath(rest if start["base"] else start[0] + rest)
-        first = path.partition("/")[0]
-        if listing.has(path) or first == "..":
-            continue
-        is_own = start["base"] or first in _ONLY_IN_SKILLS or listing.has(first)
-        if is_own and _points_at_a_file(page, found.start() + 1 - len(start[0]), found.end(), path):
-            yield _Mention(found.start(), path, bool(start["base"]))
-
-
-def _points_at_a_file(page: ScannedFile, start: int, end: int, path: str) -> bool:
-    is_pattern = page.data[end : end + 1] in (b"*", b"{", b"<", b"$", b"[")
-    if is_pattern or not re.search(r"\w\.[A-Za-z][A-Za-z0-9]*\Z", path):
-        return False
-    return not re.search(_NOT_A_REFERENCE, page.text(max(start - 240, 0), start))

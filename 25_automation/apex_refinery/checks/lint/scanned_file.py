@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
-from functools import cache
+from functools import cache, cached_property
 from typing import Any, TypeVar
 
 import re2
@@ -21,6 +21,9 @@ _TOO_MANY = (
     f"A scan stopped at its limit of {limits.LINT_SUSPECTS_PER_FILE:,} suspect lines, links or mentions."
 )
 _SCAN_STOPPED = f"A scan stopped at its limit of {limits.LINT_FINDINGS_PER_SCAN:,} findings."
+_PARSING_STOPPED = (
+    f"Links and code blocks are read only up to the limit of {limits.LINKED_MARKDOWN_BYTES:,} bytes."
+)
 
 
 @cache
@@ -32,9 +35,7 @@ def _compiled(pattern: str) -> Any:
 
 
 class ScannedFile:
-    """UTF-8 with LF line ends. Bytes scan faster than text, and most are never decoded."""
-
-    __slots__ = ("data", "limits_reached", "path")
+    """A file as valid UTF-8 with LF line ends. RE2 scans bytes, so every offset counts bytes."""
 
     def __init__(self, path: str, data: bytes) -> None:
         self.path, self.data = path, data
@@ -82,6 +83,24 @@ class ScannedFile:
     def text(self, start: int, end: int) -> str:
         return self.data[start:end].decode(errors="replace")
 
+    def links_until(self, offset: int) -> list["MarkdownLink"]:
+        return [link for link in self._outline_until(offset).links if link.offset <= offset]
+
+    def code_block_at(self, offset: int) -> "CodeBlock | None":
+        blocks = self._outline_until(offset).code_blocks
+        before = bisect_right(blocks, offset, key=lambda block: block.start)
+        return blocks[before - 1] if before and offset < blocks[before - 1].end else None
+
+    def _outline_until(self, offset: int) -> "_Outline":
+        if offset > limits.LINKED_MARKDOWN_BYTES:
+            self.limits_reached.add(_PARSING_STOPPED)
+        return self._outline
+
+    @cached_property
+    def _outline(self) -> "_Outline":
+        """Parsing is slow, so it waits until a rule has found something to look at."""
+        return _parse_markdown(self.text(0, limits.LINKED_MARKDOWN_BYTES))
+
 
 class MainFile(Struct):
     """`text` is None if the file could not be read as text at all."""
@@ -102,22 +121,14 @@ class CodeBlock(Struct):
     language: str
 
 
-class Outline(Struct):
-    """Offsets count bytes from the start of the page."""
-
+class _Outline(Struct):
     links: list[MarkdownLink]
     code_blocks: list[CodeBlock]
 
-    def code_block_at(self, offset: int) -> CodeBlock | None:
-        before = bisect_right(self.code_blocks, offset, key=lambda block: block.start)
-        return self.code_blocks[before - 1] if before and offset < self.code_blocks[before - 1].end else None
 
-
-def scanned_file(path: str, raw: bytes) -> ScannedFile:
-    """Only a file with a byte-order mark is decoded, and raises Unreadable if that fails."""
-    if not raw[:4].isascii() and decode_file(raw[:4], "replace").mark:
-        return ScannedFile(path, decode(raw).encode())
-    return ScannedFile(path, raw.replace(b"\r\n", b"\n") if b"\r" in raw else raw)
+def read_other_file(path: str) -> ScannedFile:
+    """For any file but the main one, whose encoding matters less. Raises OSError or Unreadable."""
+    return ScannedFile(path, decode(read_bytes(path), "replace").encode())
 
 
 def quoted(text: object) -> str:
@@ -163,26 +174,16 @@ def _mark_finding(path: str, encoding: str) -> Finding:
     return rules.ENCODING.at(path, "The file is UTF-16, and agents read UTF-8.", 1)
 
 
-def outline_of(page: ScannedFile, until: int) -> Outline:
-    """The links and code blocks that start no later than the offset `until`."""
+def _parse_markdown(text: str) -> _Outline:
     import pyromark
 
-    if until > limits.LINKED_MARKDOWN_BYTES:
-        page.limits_reached.add(
-            f"Links and code blocks are read only up to the limit of {limits.LINKED_MARKDOWN_BYTES:,} bytes."
-        )
-    # One `?` for each bad byte keeps the offsets true.
-    data = page.data[: limits.LINKED_MARKDOWN_BYTES]
-    text = data.decode(errors="surrogateescape").encode(errors="replace").decode()
     body = frontmatter.body(text)
     above = len(text[: len(text) - len(body)].encode())
-    outline = Outline([], [])
+    outline = _Outline([], [])
     events: Any = pyromark.events_with_range(body, merge_text=True, options=pyromark.Options.ENABLE_FOOTNOTES)
     for event, span in events:
         if "Start" not in event or isinstance(tag := event["Start"], str):
             continue
-        if above + span["start"] > until:
-            break
         if link := tag.get("Link") or tag.get("Image"):
             if link["link_type"] not in ("Email", "Autolink"):
                 outline.links.append(MarkdownLink(above + span["start"], link["dest_url"]))

@@ -1,4 +1,4 @@
-"""Scripts that SKILL.md tells the agent to run directly, and that may not be run so."""
+"""Scripts that SKILL.md tells the agent to run directly, although they are not executable."""
 
 import os
 import re
@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from apex_refinery.checks.lint import rules
 from apex_refinery.checks.lint.folders import FolderContents
 from apex_refinery.checks.lint.links import BASE_DIR
-from apex_refinery.checks.lint.scanned_file import ScannedFile, outline_of, quoted
+from apex_refinery.checks.lint.scanned_file import ScannedFile, quoted
 from apex_refinery.common.findings import Finding
 
 _SCRIPTS = (".sh", ".bash", ".py", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl", "")
@@ -43,6 +43,6 @@ def _direct_call(page: ScannedFile, name: str) -> int | None:
             return offset
         # In a code block, a path before a comment or a dash is more often a row in a list of files.
         is_command = re.search(_STARTS_A_COMMAND, before) and ("/" in before or re.match(r" --?\w", after))
-        if is_command and outline_of(page, offset).code_block_at(offset):
+        if is_command and page.code_block_at(offset):
             return offset
     return None

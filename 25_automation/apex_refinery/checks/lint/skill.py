@@ -15,8 +15,15 @@ from apex_refinery.checks.lint.discovery import LintTarget, linked_skill_file
 from apex_refinery.checks.lint.folders import ENTRY, FolderContents, IgnoredPaths, unchecked
 from apex_refinery.checks.lint.front_matter import FrontMatter, check_fields, read_front_matter, yaml_finding
 from apex_refinery.checks.lint.hazards import check_hazards
-from apex_refinery.checks.lint.links import check_links, check_mentions
-from apex_refinery.checks.lint.scanned_file import MainFile, ScannedFile, quoted, read_main_file, scanned_file
+from apex_refinery.checks.lint.links import check_links
+from apex_refinery.checks.lint.mentions import check_mentions
+from apex_refinery.checks.lint.scanned_file import (
+    MainFile,
+    ScannedFile,
+    quoted,
+    read_main_file,
+    read_other_file,
+)
 from apex_refinery.checks.lint.script_calls import check_script_calls
 from apex_refinery.checks.lint.substitutions import check_substitutions
 from apex_refinery.common import limits, yaml_io
@@ -25,7 +32,7 @@ from apex_refinery.common.findings import Finding
 from apex_refinery.common.paths import ancestors
 from apex_refinery.common.similarity import words
 from apex_refinery.common.structs import Struct
-from apex_refinery.common.text import Utf32Text, read_bytes
+from apex_refinery.common.text import Utf32Text
 from apex_refinery.repository.subjects.skill_kinds import PLAYBOOK_SUFFIX
 
 _BYTES_PER_TOKEN = 4
@@ -75,7 +82,11 @@ def lint_skill_folder(target: LintTarget, ignored: IgnoredPaths, run_tests: bool
         from apex_refinery.checks.lint.skill_tests import run_skill_tests
 
         others += run_skill_tests(listing, settings.test_timeout)
-    return SkillResult(*_graded(source, settings, findings, others), _summary(header, name), listing.nested)
+    graded, levels = _graded(source, settings, findings, others)
+    if any(it.rule == rules.NAME_FORMAT.name for it in graded):
+        # Its remedy covers the folder's name too, so a second warning would add nothing.
+        graded = [it for it in graded if (it.rule, it.severity) != (rules.NAME_MISMATCH.name, "warning")]
+    return SkillResult(graded, levels, _summary(header, name), listing.nested)
 
 
 def lint_instruction_file(target: LintTarget, ignored: IgnoredPaths, run_tests: bool) -> SkillResult:
@@ -217,11 +228,13 @@ def _check_instructions(
         return
     page = source.page
     lines, tokens = page.data.count(b"\n"), len(page.data) // _BYTES_PER_TOKEN
+    # Rounded before it is compared, or the message could give the same number twice.
+    tokens = round(tokens, -2) if tokens > 1000 else tokens
     if lines > settings.max_lines:
         message = f"It has {lines:,} lines, against {settings.max_lines:,} advised."
         yield rules.LONG_SKILL.at(page.path, message, 1)
     elif tokens > settings.max_tokens:
-        message = f"It has about {round(tokens, -2):,} tokens, against {settings.max_tokens:,} advised."
+        message = f"It has about {tokens:,} tokens, against {settings.max_tokens:,} advised."
         yield rules.LONG_SKILL.at(page.path, message, 1)
     elif (body_start or not is_entry) and not source.text[body_start:].strip():
         yield rules.EMPTY_BODY.at(page.path, "There are no instructions in it.", max(lines, 1))
@@ -244,7 +257,7 @@ def _check_other_files(listing: FolderContents, entry: str) -> list[Finding]:
 def _other_file(path: str, listing: FolderContents) -> list[Finding]:
     is_markdown = path.endswith(_MARKDOWN)
     try:
-        page = scanned_file(path, read_bytes(path))
+        page = read_other_file(path)
     except OSError as error:
         return [unchecked(path, error)]
     except Unreadable as error:

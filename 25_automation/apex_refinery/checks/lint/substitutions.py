@@ -2,11 +2,10 @@
 
 import re
 from collections.abc import Iterator
-from functools import cache
 
 from apex_refinery.checks.lint import rules
 from apex_refinery.checks.lint.front_matter import FrontMatter
-from apex_refinery.checks.lint.scanned_file import CodeBlock, ScannedFile, outline_of, quoted
+from apex_refinery.checks.lint.scanned_file import CodeBlock, ScannedFile, quoted
 from apex_refinery.common.findings import Finding
 
 # A call with ten arguments is rare, so `$25` is left alone.
@@ -14,7 +13,9 @@ _DOLLAR_DIGIT = re.compile(rb"\$(?<!\\\$)\d(?!\w)")
 _PRICE = (
     r"\$\d(?:(?<=[01])\.\d+\b|/\w+(?![\w/]|\.\w)| ?[-\u2013] ?\$?\d+| (?:per|each|a month|million|billion)\b)"
 )
-# Programs to which `$1` means something of their own.
+_DECIMAL = r"\$\d\.\d"
+_ARGUMENT_KEYS = ("argument-hint", "arguments")
+# Programs that give `$1` a meaning of their own.
 _OWN_DOLLAR = r"\b(?:awk|sed|perl|local|dirname|basename|WHERE|VALUES)\b|\.replace\(|\w\(\) ?\{"
 _SCRIPT = r"(?m)^#!|^\s*(?:function \w+|\w+ ?\(\) ?\{)|\bawk\b"
 _SHELLS = ("", "sh", "bash", "zsh", "shell", "console", "text", "markdown", "md")
@@ -24,19 +25,23 @@ _CODE_SPAN = r"(?<!`)(`+)(?!`)(.+?)(?<!`)\1(?!`)"
 
 
 def check_substitutions(page: ScannedFile, header: FrontMatter) -> Iterator[Finding]:
-    yield from _placeholders(page, header.body_start)
-    yield from _bangs(page, header.body_start)
+    body_start = len(page.data.decode()[: header.body_start].encode())
+    takes_arguments = not header.values.keys().isdisjoint(_ARGUMENT_KEYS) or b"$ARGUMENTS" in page.data
+    yield from _placeholders(page, body_start, takes_arguments)
+    yield from _bangs(page, body_start)
 
 
-def _placeholders(page: ScannedFile, body_start: int) -> Iterator[Finding]:
-    """One finding for the file. A `$1` that may be meant as an argument gives none."""
-    offsets = [it.start() for it in page.matches(_DOLLAR_DIGIT) if it.start() >= body_start]
-    outline = cache(lambda: outline_of(page, offsets[-1]))
-    for offset in offsets:
+def _placeholders(page: ScannedFile, body_start: int, takes_arguments: bool) -> Iterator[Finding]:
+    """At most one finding for the file. A `$1` that may be meant as an argument gives none."""
+    for offset in (it.start() for it in page.matches(_DOLLAR_DIGIT) if it.start() >= body_start):
         line_start, line_end = page.line_span(offset)
-        price = re.match(_PRICE, page.text(offset, min(line_end, offset + 20)))
+        ahead = page.text(offset, min(line_end, offset + 20))
+        # Only earlier versions replace these, so they are worth a warning only where arguments are usual.
+        if re.match(_DECIMAL, ahead) and not takes_arguments:
+            continue
+        price = re.match(_PRICE, ahead)
         in_command = re.search(_OWN_DOLLAR, page.text(max(line_start, offset - 200), offset))
-        if price or in_command or _is_in_script(page, offset, outline().code_block_at(offset)):
+        if price or in_command or _is_in_script(page, offset, page.code_block_at(offset)):
             shown = price[0] if price else page.text(offset, offset + 2)
             message = f"Claude Code may put one of the call's arguments into {quoted(shown)}."
             yield rules.ARGUMENT_PLACEHOLDER.at(page.path, message, page.line_number(offset))
