@@ -177,3 +177,22 @@ def test_an_answer_is_read_as_the_types_that_its_task_sets(types, typed, expecte
     else:
         with pytest.raises(ValueError, match=expected):
             read_form(types).values_typed(typed)
+
+
+def test_a_draft_for_variables_named_like_secrets_holds_no_credential(tmp_path):
+    inputs = "".join(f'<zeebe:input source="={it}" target="auth.{it}"/>' for it in ("bearerToken", "apiKey"))
+    fields = '<camunda:formData><camunda:formField id="password" type="string"/></camunda:formData>'
+    xml = definitions(
+        body(
+            ["start>ask>login>call>end"],
+            node("userTask", "ask", extension(fields)),
+            node("scriptTask", "login", "<script>apiKey = fetch()</script>"),
+            node("serviceTask", "call", extension(f"<zeebe:ioMapping>{inputs}</zeebe:ioMapping>")),
+        )
+    )
+    folder = Repo(tmp_path)
+    folder.write("a.bpmn", xml)
+    assert folder.apex("process", "bind", "a.bpmn", "--json", code=None).json["findings"] == []
+    drafted = (tmp_path / "a.bindings.yaml").read_text()
+    folder.write("a.bindings.yaml", drafted.replace('apiKey: "secret:NAME"', "apiKey: hunter2"))
+    assert "it holds a credential" in folder.apex("process", "validate", "a.bpmn", code=1).out

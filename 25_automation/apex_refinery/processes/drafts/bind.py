@@ -27,7 +27,7 @@ class DraftedBindings(Struct):
     path: str
     fill_in: list[str]
     findings: list[Finding]
-    """What keeps the process from playing even so."""
+    """The faults that bindings cannot fix."""
 
 
 def bind(graph: Path) -> DraftedBindings:

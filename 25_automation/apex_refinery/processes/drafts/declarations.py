@@ -33,7 +33,7 @@ class DeclaredField(Struct):
 def form_fields(xml: Xml, roots: list[Xml], folder: Path) -> list[DeclaredField]:
     """A form is read from the file, or from a file in the same folder."""
     found = list(_camunda_7_fields(xml))
-    # A form that is not what it should be gives no fields, and the conditions still tell what is needed.
+    # A malformed form gives no fields. The conditions still show which variables are needed.
     with suppress(ValueError, OSError, Unreadable, AttributeError, TypeError, KeyError, RecursionError):
         for form in _camunda_forms(xml, roots, folder):
             found += _components(form)
@@ -49,7 +49,8 @@ def _camunda_7_fields(xml: Xml) -> Iterator[DeclaredField]:
         options = [value.get("id", "") for value in it.findall("{*}value")]
         if "readonly" not in rules and it.get("writable") != "false":
             type = options or _TYPES.get(it.get("type", ""), "string")
-            yield DeclaredField(it.get("id", ""), type, "required" in rules or it.get("required") == "true")
+            name = it.get("variable") or it.get("id", "")
+            yield DeclaredField(name, type, "required" in rules or it.get("required") == "true")
 
 
 def _camunda_forms(xml: Xml, roots: list[Xml], folder: Path) -> Iterator[Any]:
@@ -86,7 +87,7 @@ def _schema_fields(schema: Any) -> Iterator[DeclaredField]:
 
 
 def assigned_by(xml: Xml) -> dict[str, Any]:
-    """With each one's value where a script states it as a constant, and otherwise None."""
+    """The variables that an element sets, each with its value if a script gives a constant, or None."""
     holders = [xml, *xml.findall(f"{MODEL}extensionElements/*")]
     names = (attribute(it, key) for it in holders for key in ("resultVariable", "resultVariableName"))
     found: dict[str, Any] = dict.fromkeys(filter(None, names))

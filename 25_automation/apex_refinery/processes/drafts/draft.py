@@ -16,7 +16,8 @@ from apex_refinery.processes.drafts.variables import START, DraftedVariable, Var
 from apex_refinery.processes.model import soundness
 from apex_refinery.processes.model.bindings import default_name, read_bindings
 from apex_refinery.processes.model.bpmn import GraphReader, called_by, processes_in
-from apex_refinery.processes.model.graph import CATCHING, Element
+from apex_refinery.processes.model.graph import CATCHING, UNCONDITIONAL_GATEWAYS, Element
+from apex_refinery.processes.model.placeholders import BUILT_IN
 from apex_refinery.processes.model.xml_file import MODEL, extensions, name_of, text_of
 
 _LOOP_VISITS = 3
@@ -33,10 +34,10 @@ class BindingsDraft:
         self._stand_ins = list(stand_ins(as_written))
         self._graph = as_written.with_expressions({it.key: it.text for it in self._stand_ins})
         self._lost, self._bounds = soundness.unreached(self._graph), self._loop_bounds()
-        self.document, self._messages = DraftDocument(), set[str]()
+        self._document, self._messages = DraftDocument(), set[str]()
 
     def write(self) -> DraftDocument:
-        graph, document, xml = self._graph, self.document, self._reader.xml
+        graph, document, xml = self._graph, self._document, self._reader.xml
         ids, roots = [id for id in graph.elements if id in xml], [self._root, *self._called.values()]
         forms = {id: form_fields(xml[id], roots, self._folder) for id in ids}
         variables = VariableOrigins(graph, forms, {id: assigned_by(xml[id]) for id in ids}).by_origin()
@@ -58,13 +59,13 @@ class BindingsDraft:
         process = processes_in(self._root)[0]
         about = text_of(process, f"{MODEL}documentation") or name_of(process)
         if about:
-            self.document.state("description", one_line(redact(about), 300))
+            self._document.state("description", one_line(redact(about), 300))
         for name in self._called:
-            self.document.add_item("files", name)
+            self._document.add_item("files", name)
         if not variables:
-            self.document.state("variables", {})
+            self._document.state("variables", {})
         for name, it in variables.items():
-            self.document.add("variables", name, it.example, "an example. A case's `variables` replace it.")
+            self._document.add("variables", name, it.example, "an example. A case's `variables` replace it.")
 
     def _write_message(self, element: Element, variables: _Variables) -> None:
         assert element.event
@@ -73,7 +74,8 @@ class BindingsDraft:
         if name not in self._messages and not any({*it.names} & {*element.event.names} for it in thrown):
             self._messages.add(name)
             values = {name: it.example for name, it in variables.items()}
-            self.document.add("messages", name, values, "what it carries. These are examples." * bool(values))
+            mark = "what it carries. These are examples." if values else ""
+            self._document.add("messages", name, values, mark)
 
     def _write_task(self, element: Element, variables: _Variables) -> None:
         is_person = element.type in ("userTask", "manualTask")
@@ -83,21 +85,24 @@ class BindingsDraft:
             binding["default"] = {name: it.example for name, it in variables.items()}
         else:
             binding["prompt"] = self._prompt(element)
-            binding |= {"sets": {name: it.type for name, it in variables.items()}} if variables else {}
-        if default_name(element.id) in ("input", "visits"):
+            if variables:
+                binding["sets"] = {name: it.type for name, it in variables.items()}
+        if default_name(element.id) in BUILT_IN:
             binding["output"] = f"{element.id}_task"
         if element.id in self._bounds:
             binding["max_visits"] = self._bounds[element.id]
         marks = " ".join(self._marks(element, section, variables))
-        self.document.add(section, element.id, binding, marks, element.name)
+        self._document.add(section, element.id, binding, marks, element.name)
 
     def _marks(self, element: Element, section: str, variables: _Variables) -> Iterator[str]:
         if element.type == "callActivity":
             called = called_by(self._reader.xml[element.id])
-            yield f"`{called}` is in no file here or below. Copy it here, list it in `files`, drop this."
+            yield f"`{called}` is in no file here or below. Copy it here, add it to `files`, delete this."
         elif section == "fixtures":
             what = "script" if element.type == "scriptTask" else "decision table"
             yield f"Its {what} is not run. Give what it sets, or move it to `commands` or `tasks`."
+        elif element.type == "adHocSubProcess":
+            yield "The tasks inside it are not played. Say what one agent must do in their place."
         elif section == "tasks":
             yield "Say what the agent must do, or move it to `commands` or `fixtures`."
         if guessed := [f"`{name}`" for name, it in variables.items() if it.is_guessed]:
@@ -110,14 +115,15 @@ class BindingsDraft:
         told = re.sub(r"\{\{\s*(.*?)\s*\}\}", r"[\1]", re.sub(r"(?s)\{%.*?%\}", "", told)).strip()
         parts = [
             "{{ self.name }}" if element.name else f"Do the task {element.id}.",
-            "{{ self.documentation }}" * bool(element.documentation),
+            "{{ self.documentation }}" if element.documentation else "",
             redact(told[: limits.QUOTE_CHARACTERS]),
             "The request: {{ input }}\nThe data: {{ self.variables }}",
-            *(f"Before this: {{{{ {default_name(id)} }}}}" for id in self._agents_before(element.id)),
+            *(f"Before this: {{{{ {default_name(id)} }}}}" for id in self._tasks_before(element.id)),
         ]
         return "\n\n".join(filter(None, parts))
 
-    def _agents_before(self, id: str) -> list[str]:
+    def _tasks_before(self, id: str) -> list[str]:
+        """The nearest ones that an agent or a person does."""
         graph = self._graph
         tasks = [it.id for it in graph.elements.values() if it.is_task and not it.data.computes]
         last = (it for it in tasks if id in graph.after([it], avoiding=set(tasks) - {id}))
@@ -137,14 +143,15 @@ class BindingsDraft:
 
     def _write_accepted_faults(self) -> None:
         graph, ignored = self._graph, dict[str, str]()
+        # Passing over compensation changes what the process does, so a person must choose that.
         for fault in (it for it in self._reader.faults if it.ignorable and "compensate" not in it.reason):
             ignored[str(fault.element)] = (
                 "its scripts and listeners are not run. Add what they set to a task."
             )
-        forks = graph.of_type("parallelGateway", "eventBasedGateway")
+        forks = graph.of_type(*UNCONDITIONAL_GATEWAYS)
         for flow in (it for it in graph.flows if it.source in forks and it.id in graph.expressions):
-            ignored[flow.id] = "this gateway takes no notice of the flow's condition."
+            ignored[flow.id] = "this gateway ignores the flow's condition."
         for id, why in (ignored | dict.fromkeys(self._lost, "no flow from the start leads to it.")).items():
-            self.document.add_item("ignore", id, why)
+            self._document.add_item("ignore", id, why)
         for id in (it for it in soundness.dead_ends(graph) if it not in self._lost):
-            self.document.add_item("ends", id, "a path stops here, with no end event.")
+            self._document.add_item("ends", id, "a path stops here, with no end event.")

@@ -9,7 +9,7 @@ from typing import Any
 from apex_refinery.processes.expressions.evaluator import EvaluationError, is_number
 from apex_refinery.processes.expressions.expression import read_expression
 from apex_refinery.processes.expressions.usage import OTHER, VariableUse, uses_of
-from apex_refinery.processes.model.graph import Element, Graph, expression_key
+from apex_refinery.processes.model.graph import Element, Graph, expression_key, part_of
 from apex_refinery.processes.model.timers import is_fixed_time
 from apex_refinery.processes.play.variables import VariableScope
 
@@ -20,42 +20,43 @@ _OF_TYPE = {"string": "text", "number": 1, "integer": 1, "boolean": True, "list"
 
 
 def uses_by_key(graph: Graph) -> dict[str, list[VariableUse]]:
-    """What each expression reads. What is expected of a mapping's target is expected of its source."""
-    found = {
-        key: list(_uses(graph, key, _EXPECTED.get([*key.split(":"), ""][1], ()))) for key in graph.expressions
-    }
+    """What each expression reads. A mapping's source gets examples that suit its target's readers."""
+    found = {key: _uses(graph, key, _EXPECTED.get(part_of(key), ())) for key in graph.expressions}
     for element in graph.elements.values():
         if element.loop and (key := expression_key(element.id, "items")) in found:
-            of_item = [
-                it for uses in found.values() for it in uses if it.path.split(".")[0] == element.loop.item
-            ]
-            item = VariableScope()
-            item.declare({it.path: candidates_for([it])[0] for it in reversed(of_item) if it.examples})
-            found[key] = _uses(
-                graph, key, [[item.own.get(element.loop.item, "item")] if element.loop.item else 1]
-            )
+            found[key] = _uses(graph, key, [_example_items(element.loop.item, found)])
         for part, names in (("in", element.data.inputs), ("out", element.data.outputs)):
             for name in names:
                 key = expression_key(element.id, part, name)
-                later = [
-                    use for other, uses in found.items() if other != key for use in uses if use.path == name
-                ]
-                found[key] = list(_uses(graph, key, [it for use in later for it in use.examples]))
+                others = (use for other, uses in found.items() if other != key for use in uses)
+                found[key] = _uses(
+                    graph, key, [it for use in others if use.path == name for it in use.examples]
+                )
     return found
+
+
+def _example_items(item: str, found: Mapping[str, list[VariableUse]]) -> list[Any] | int:
+    """One item with the fields that the instances read. A marker that names no item takes a count."""
+    if not item:
+        return 1
+    of_item = [it for uses in found.values() for it in uses if it.path.partition(".")[0] == item]
+    scope = VariableScope()
+    scope.declare({it.path: candidates_for([it])[0] for it in reversed(of_item) if it.examples})
+    return [scope.own.get(item, "item")]
 
 
 def _uses(graph: Graph, key: str, expected: Sequence[Any]) -> list[VariableUse]:
     source = graph.expressions[key]
-    return (
-        []
-        if key.endswith(":timer") and is_fixed_time(source.text)
-        else uses_of(read_expression(source).tree, expected)
-    )
+    if part_of(key) == "timer" and is_fixed_time(source.text):
+        return []
+    return uses_of(read_expression(source).tree, expected)
 
 
 def candidates_for(uses: Sequence[VariableUse]) -> list[Any]:
     found = list({repr(it): it for use in uses for it in use.examples}.values())
-    return [*found, *[OTHER] * (any(it.is_choice for it in uses) and OTHER not in found)] or ["text"]
+    if any(it.is_choice for it in uses) and OTHER not in found:
+        found.append(OTHER)
+    return found or ["text"]
 
 
 def example_of(type: str | list[Any]) -> Any:
@@ -76,20 +77,15 @@ def chosen_values(
     for element in _in_flow_order(graph):
         read = (it.path for flow in graph.leaving(element.id) for it in uses.get(flow.id, ()))
         paths = [it for it in dict.fromkeys(read) if it in candidates and it not in chosen]
-        tries = (
-            dict(zip(paths, it, strict=True))
-            for it in islice(product(*map(candidates.__getitem__, paths)), _MOST_TRIES)
-        )
+        combinations = islice(product(*(candidates[it] for it in paths)), _MOST_TRIES)
+        tries = (dict(zip(paths, it, strict=True)) for it in combinations)
         chosen |= min(tries, key=lambda it: distances.get(_reached(graph, element, chosen | it), math.inf))
     return {path: chosen.get(path, values[0]) for path, values in candidates.items()}
 
 
 def _in_flow_order(graph: Graph) -> list[Element]:
-    order = [
-        id
-        for parent in dict.fromkeys(it.parent for it in graph.elements.values())
-        for id in graph.entries(parent)
-    ]
+    parents = dict.fromkeys(it.parent for it in graph.elements.values())
+    order = [id for parent in parents for id in graph.entries(parent)]
     for id in order:  # It grows as it is read.
         order += [it for it in dict.fromkeys(graph.next(id)) if it not in order and it in graph.elements]
     return [graph.elements[id] for id in order]
@@ -125,9 +121,6 @@ def _distances(graph: Graph) -> dict[str, int]:
     found, steps = dict[str, int](), 0
     while level:
         found |= dict.fromkeys(level, steps)
-        level, steps = (
-            [it.source for id in level for it in graph.entering(id) if it.source not in found],
-            steps + 1,
-        )
-        level = list(dict.fromkeys(level))
+        level = list({it.source for id in level for it in graph.entering(id)} - found.keys())
+        steps += 1
     return {id: found.get(id, len(graph.elements)) for id in graph.elements}

@@ -13,9 +13,10 @@ from apex_refinery.processes.drafts.examples import (
     uses_by_key,
 )
 from apex_refinery.processes.expressions.usage import VariableUse
-from apex_refinery.processes.model.conditions import BUILT_IN
+from apex_refinery.processes.model.credentials import is_credential
 from apex_refinery.processes.model.data_flow import given_by
-from apex_refinery.processes.model.graph import CATCHING, Element, Graph, owner_of
+from apex_refinery.processes.model.graph import CATCHING, Element, Graph, owner_of, part_of
+from apex_refinery.processes.model.placeholders import BUILT_IN
 
 START = ""
 
@@ -53,13 +54,13 @@ class VariableOrigins:
             for origin in self._origins(key, path, found) if path in self._values else ():
                 is_guessed = origin != START and not self._declares(origin, path)
                 found.setdefault(origin, {})[path] = DraftedVariable(
-                    self._type(path), self._values[path], is_guessed
+                    self._type(path), _storable(path, self._values[path]), is_guessed
                 )
         for id, fields in self._forms.items():
             own = found.setdefault(id if self._graph.elements[id].is_task else START, {})
             for field in fields:
                 is_needed = field.is_required or field.name in own or isinstance(field.type, list)
-                example = self._values.get(field.name, example_of(field.type))
+                example = _storable(field.name, self._values.get(field.name, example_of(field.type)))
                 own[field.name] = DraftedVariable(field.type if is_needed else f"{field.type}?", example)
         return found
 
@@ -79,7 +80,8 @@ class VariableOrigins:
             named = [it for use in uses for it in use.examples]
             has_other_way = len(set(named)) == 1 or self._has_default(path)
             return list(dict.fromkeys([example, *(self._candidates[path] if has_other_way else named)]))
-        return type_of(example) + "?" * (None in self._candidates[path] and example is not None)
+        is_optional = None in self._candidates[path] and example is not None
+        return f"{type_of(example)}?" if is_optional else type_of(example)
 
     def _has_default(self, path: str) -> bool:
         reading = (
@@ -94,30 +96,27 @@ class VariableOrigins:
         return _root(path) in map(_root, names)
 
     def _origins(self, key: str, path: str, found: Mapping[str, Mapping[str, DraftedVariable]]) -> list[str]:
-        graph, part = self._graph, [*key.split(":"), ""][1]
+        """Where the bindings should set a variable that the expression `key` reads."""
+        graph, part = self._graph, part_of(key)
         at = next((it.source for it in graph.flows if it.id == key), owner_of(key))
         if at not in graph.elements:
             return []
-        element, is_own_result = graph.elements[at], part in ("out", "result", "while", "until")
-        mapped = [it.id for it in graph.elements.values() if _root(path) in map(_root, given_by(it))]
-        # What an outside party's message carries is for the bindings to give.
-        if receivers := [
-            id
-            for id in mapped
-            if takes_a_message(graph.elements[id])
-            and _root(path) == getattr(graph.elements[id].event, "payload_variable", "")
-        ]:
+        element, reads_own_result = graph.elements[at], part in ("out", "result", "while", "until")
+        givers = [it for it in graph.elements.values() if _root(path) in map(_root, given_by(it))]
+        # The file names the variable for a message's payload, but only the bindings can give its content.
+        if receivers := [it.id for it in givers if _receives_payload(it, _root(path))]:
             return receivers
+        # A mapping from `x` to `x` needs an `x` from elsewhere.
         if key.endswith(f":{path}") or (part == "in" and _root(path) in element.data.inputs):
-            mapped = [id for id in mapped if id != at and _root(path) not in graph.elements[id].data.inputs]
-        if mapped:
+            givers = [it for it in givers if it.id != at and _root(path) not in it.data.inputs]
+        if givers:
             return []
         declaring = [id for id in graph.elements if self._declares(id, path) and self._sets_anything(id)]
-        if is_own_result and self._sets_anything(at) and (part == "out" or not declaring):
+        if reads_own_result and self._sets_anything(at) and (part == "out" or not declaring):
             return [at]
-        at_start = [START for id in graph.of_type("startEvent") if self._declares(id, path)]
-        known = [*declaring, *at_start[:1]] or [id for id, it in found.items() if path in it]
-        if not known and (not part or is_own_result):
+        at_start = [START] if any(self._declares(id, path) for id in graph.of_type("startEvent")) else []
+        known = [*declaring, *at_start] or [id for id, it in found.items() if path in it]
+        if not known and (not part or reads_own_result):
             known = self._nearest(at, set())
         is_too_late = known and START not in known and self._may_come_first(element, known, part)
         return [*known, START] if is_too_late else known or [START]
@@ -141,17 +140,17 @@ class VariableOrigins:
         return self._may_come_first(holder, setters, "in")
 
     def _nearest(self, id: str, seen: set[str]) -> list[str]:
-        """The last tasks before an element, but for manual tasks and scripts that assign other names."""
+        """The last tasks before an element that could set a variable which nothing declares."""
         if id in seen or id not in self._graph.elements:
             return []
         seen.add(id)
         graph, element = self._graph, self._graph.elements[id]
-        is_silent = (
+        cannot_set_it = (
             element.type == "manualTask"
             or element.data.keeps_results
             or (element.script and self._assigned.get(id))
         )
-        if self._sets_anything(id) and not is_silent:
+        if self._sets_anything(id) and not cannot_set_it:
             return [id]
         is_open = element.body is not None and not element.data.keeps_results
         ends = (
@@ -160,6 +159,15 @@ class VariableOrigins:
         inner = [it for end in ends for it in self._nearest(end, seen)]
         before = [it.source for it in graph.entering(id)]
         return inner or list(dict.fromkeys(it for source in before for it in self._nearest(source, seen)))
+
+
+def _receives_payload(element: Element, variable: str) -> bool:
+    return bool(takes_a_message(element) and element.event and element.event.payload_variable == variable)
+
+
+def _storable(path: str, example: Any) -> Any:
+    """`password: text` would be refused as a credential, and a reference to a secret is not."""
+    return "secret:NAME" if isinstance(example, str) and is_credential(path, example) else example
 
 
 def _root(path: str) -> str:

@@ -65,6 +65,5 @@ def _promoted(workspace: Workspace, record: ExperimentRecord) -> PromotedVersion
     subject = workspace.inventory.subjects.get(path)
     if subject is None or subject.digest != origin.process_hash:
         return PromotedVersion(origin, False, None)
-    return PromotedVersion(
-        origin, True, template_of(workspace, subject)[0].version if subject.kind == "process" else None
-    )
+    version = template_of(workspace, subject)[0].version if subject.kind == "process" else None
+    return PromotedVersion(origin, True, version)

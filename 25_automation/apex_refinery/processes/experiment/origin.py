@@ -30,8 +30,18 @@ def origins(workspace: Workspace, path: str) -> list[VersionOrigin]:
     for id, it in history.items():
         change, drafts = records.changes[id], records.drafts_of(it.proposal) if it.proposal else ()
         chosen = next((each for each in selections if each.proposal in drafts), None)
-        hashes = it.digest, digest_before(history, it.parents)
-        decided = it.proposal or None, it.approval or None
-        tried = (chosen.experiment, chosen.variant) if chosen else (None, None)
-        found.append(VersionOrigin(*hashes, change.action, id, change.at, change.author, *decided, *tried))
+        found.append(
+            VersionOrigin(
+                process_hash=it.digest,
+                previous_hash=digest_before(history, it.parents),
+                action=change.action,
+                change=id,
+                at=change.at,
+                by=change.author,
+                proposal=it.proposal or None,
+                approval=it.approval or None,
+                experiment=chosen.experiment if chosen else None,
+                variant=chosen.variant if chosen else None,
+            )
+        )
     return sorted(found, key=lambda it: (it.change not in superseded, it.at), reverse=True)

@@ -121,14 +121,23 @@ def template_of(workspace: Workspace, subject: Subject) -> tuple[Template, Proce
     findings = [as_finding(fault, subject.entry) for fault in (*faults, *missing)]
     # A credential is quoted nowhere, whatever its shape.
     is_shown = all(fault.kind != "credential" for fault in faults)
-    texts = {name: redact(as_text(data)[0] or "") for name, data in files.items() if is_shown}
-    about = (process.bindings.active, redact(process.bindings.description)) if process else (True, "")
-    steps = list(_steps(process)) if process and is_shown else []
-    named = (workspace.inventory.name(subject), subject.path, subject.digest)
-    origin = next((it for it in origins(workspace, subject.path) if it.process_hash == subject.digest), None)
-    version = process.bindings.version if process else None
+    name = workspace.inventory.name(subject)
     template = Template(
-        *named, *about, steps, skills, findings, texts, named[0], subject.digest, version, origin
+        name=name,
+        path=subject.path,
+        hash=subject.digest,
+        active=process.bindings.active if process else True,
+        description=redact(process.bindings.description) if process else "",
+        steps=list(_steps(process)) if process and is_shown else [],
+        skills=skills,
+        findings=findings,
+        files={file: redact(as_text(data)[0] or "") for file, data in files.items() if is_shown},
+        process=name,
+        process_hash=subject.digest,
+        version=process.bindings.version if process else None,
+        origin=next(
+            (it for it in origins(workspace, subject.path) if it.process_hash == subject.digest), None
+        ),
     )
     return template, process if is_shown else None
 

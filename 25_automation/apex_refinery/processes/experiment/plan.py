@@ -26,7 +26,7 @@ from apex_refinery.processes.model.bindings import AgentTask, Bindings, with_ove
 from apex_refinery.processes.model.ceilings import Ceiling
 from apex_refinery.processes.model.process import Process, read_files
 from apex_refinery.processes.model.results import is_known
-from apex_refinery.processes.play.case_input import require_playable, unread_names
+from apex_refinery.processes.play.case_input import require_playable, unknown_name_warnings
 from apex_refinery.processes.play.interactions import Interaction, parse_interactions
 from apex_refinery.processes.play.runner import ProcessSetup
 from apex_refinery.repository.experiment_record import ExperimentRecord, RecordedInteraction
@@ -44,7 +44,7 @@ def require_sound(variants: Mapping[str, Variant]) -> dict[str, Process]:
     processes = {name: _valid(name, variant) for name, variant in variants.items()}
     baseline = next(iter(processes.values())).bindings
     for name, process in processes.items():
-        if excess := list(_above(baseline, process.bindings, variants[name])):
+        if excess := list(_above_ceilings(baseline, process.bindings, variants[name])):
             raise Refusal(
                 _listed(f"Variant {name} is above the capability ceiling:", excess),
                 "Keep within the ceiling of the process as it stands. Raising that is a change of its own.",
@@ -76,11 +76,11 @@ def _valid(name: str, variant: Variant) -> Process:
 
 
 def _listed(title: str, lines: list[str]) -> str:
-    more = [f"and {len(lines) - _MOST_LISTED:,} more"] * (len(lines) > _MOST_LISTED)
+    more = [f"and {len(lines) - _MOST_LISTED:,} more"] if len(lines) > _MOST_LISTED else []
     return "\n  ".join([title, *lines[:_MOST_LISTED], *more])
 
 
-def _above(baseline: Bindings, bindings: Bindings, variant: Variant) -> Iterator[str]:
+def _above_ceilings(baseline: Bindings, bindings: Bindings, variant: Variant) -> Iterator[str]:
     yield from (f"the process has {it}" for it in baseline.ceiling.raised_by(bindings.ceiling))
     for id, task in bindings.tasks.items():
         ceilings = _ceilings_for(id, baseline, bindings)
@@ -90,7 +90,7 @@ def _above(baseline: Bindings, bindings: Bindings, variant: Variant) -> Iterator
 
 
 def _ceilings_for(id: str, baseline: Bindings, bindings: Bindings) -> list[Ceiling]:
-    """It must fit under one. A new task may be a dropped one renamed, which must gain nothing."""
+    """The task must fit under one of these. A new task may be a dropped one under a new id."""
     dropped = [task for name, task in baseline.tasks.items() if name not in bindings.tasks]
     peers = [baseline.tasks[id]] if id in baseline.tasks else dropped or baseline.tasks.values()
     return [it.ceiling for it in peers] or [baseline.ceiling]
@@ -137,7 +137,7 @@ def plan_process(
     _require_single_prompts(cases)
     names = sorted({name for it in processes.values() for name in it.bindings.skills})
     skills = {name: require_skill(workspace.inventory, name) for name in names}
-    selected = {name: _selecting(it, processes[name], spec) for name, it in variants.items()}
+    selected = {name: _with_default_selector(it, processes[name], spec) for name, it in variants.items()}
     for name, process in processes.items():
         _require_selectable(name, selected[name].selector or spec.selector, process, spec)
         _require_default_model_allowed(name, process, variants[name], spec)
@@ -149,9 +149,9 @@ def plan_process(
         variants=selected,
         multi_step=ProcessSetup(frozen, interactions).runner,
         warnings=[
-            *_unfinished(variants),
+            *_fill_in_warnings(variants),
             *_warnings(spec, interactions),
-            *islice(unread_names(processes, cases), _MOST_LISTED),
+            *islice(unknown_name_warnings(processes, cases), _MOST_LISTED),
         ],
         people=[f"{key}: {it}" for key, it in interactions.items()],
         assignees=sorted({name for it in interactions.values() for name in it.assignees}),
@@ -201,9 +201,9 @@ def _frozen(inventory: Inventory, skill: Subject) -> Variant:
     return Variant(own, instructions_name(skill), executable, inventory.own_name(skill))
 
 
-def _selecting(variant: Variant, process: Process, spec: Spec) -> Variant:
-    is_unsaid = variant.selector is None and spec.selector == WHOLE_OUTPUT
-    return variant.replace(selector=process.bindings.result) if is_unsaid else variant
+def _with_default_selector(variant: Variant, process: Process, spec: Spec) -> Variant:
+    has_no_selector = variant.selector is None and spec.selector == WHOLE_OUTPUT
+    return variant.replace(selector=process.bindings.result) if has_no_selector else variant
 
 
 def _require_selectable(name: str, selector: Selector, process: Process, spec: Spec) -> None:
@@ -229,7 +229,7 @@ def _require_default_model_allowed(name: str, process: Process, variant: Variant
             )
 
 
-def _unfinished(variants: Mapping[str, Variant]) -> Iterator[str]:
+def _fill_in_warnings(variants: Mapping[str, Variant]) -> Iterator[str]:
     baseline = next(iter(variants.values()))
     if marks := baseline.files[str(baseline.instructions_file)].count(f"# {MARK}:".encode()):
         yield f"The bindings still mark {count(marks, 'place')} with {MARK}, so trials may rest on guesses."

@@ -66,9 +66,10 @@ def _drawn_type(element: Element, process: Process) -> str:
     """Its tag, after whatever the drawing marks it with: `timer boundaryEvent`, `fixture scriptTask`."""
     bindings, id = process.bindings, element.id
     if element.is_task:
-        is_computed = id not in bindings.steps and element.data.computes
+        if id not in bindings.steps and element.data.computes:
+            return f"expression {element.type}"
         mark = "command" if id in bindings.commands else "fixture" if id in bindings.fixtures else ""
-        return f"{mark or 'expression' * bool(is_computed)} {element.type}".strip()
+        return f"{mark} {element.type}".strip()
     return f"{element.event.kind} {element.type}" if element.event else element.type
 
 

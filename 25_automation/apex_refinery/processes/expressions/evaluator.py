@@ -3,7 +3,7 @@
 import ast
 import json
 from collections import ChainMap
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from datetime import date, datetime, time, timedelta
 from typing import Any
 
@@ -23,6 +23,10 @@ class EvaluationError(Exception):
     """An expression has no value for this data."""
 
 
+class MissingValue(EvaluationError):
+    """It reads a variable that is not set, or it is a condition that gives null."""
+
+
 class OptionalName(ast.Name):
     """A variable that is null when it is not set."""
 
@@ -40,8 +44,8 @@ class ExpressionDialect(Struct):
     functions: Mapping[str, Function]
     methods: Mapping[str, Function]
     member: Callable[[Any, Any], Any]
-    truth: Callable[[Any], bool]
-    """Whether a flow is taken when its condition has this value."""
+    needs_boolean: bool = True
+    """A condition that gives anything but true or false is an error, as in Camunda."""
     errors_are_null: bool = False
 
 
@@ -73,14 +77,14 @@ class Evaluator(EvalWithCompoundTypes):  # type: ignore[misc]
         self._work += 1 + (len(item) // 100 if isinstance(item, str) else 0)
         if self._work > limits.EXPRESSION_WORK or (isinstance(item, int) and item.bit_length() > 1024):
             raise EvaluationError("its values grow too large")
-        for part in (
-            item.values() if isinstance(item, dict) else item if isinstance(item, list | tuple) else ()
-        ):
-            self._check_disallowed_items(part)
+        if isinstance(item, dict | list | tuple):
+            for part in item.values() if isinstance(item, dict) else item:
+                self._check_disallowed_items(part)
 
     def _name(self, node: ast.Name) -> Any:
-        if node.id not in self._variables and not isinstance(node, OptionalName):
-            raise ValueError(f"`{node.id}` is not set")
+        is_optional = isinstance(node, OptionalName) or self._dialect.errors_are_null
+        if node.id not in self._variables and not is_optional:
+            raise MissingValue(f"`{node.id}` is not set")
         return self._variables.get(node.id)
 
     def _member(self, node: ast.Attribute) -> Any:
@@ -100,7 +104,7 @@ class Evaluator(EvalWithCompoundTypes):  # type: ignore[misc]
             return None
         items = items if isinstance(items, list) else [items]
         if is_number(index := self._eval(node.slice)):
-            return items[int(index) - (index > 0)] if index else None
+            return items[offset_of(index)] if index else None
         scopes = ({**(it if isinstance(it, dict) else {}), "item": it} for it in items)
         return [scope["item"] for scope in scopes if self._within(scope, node.slice) is True]
 
@@ -133,6 +137,11 @@ def plain(value: Any) -> Any:
     return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**53 else value
 
 
+def offset_of(position: float) -> int:
+    """FEEL counts from 1, or back from -1."""
+    return int(position) - 1 if position > 0 else int(position)
+
+
 def is_number(value: object) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool)
 
@@ -155,26 +164,3 @@ def replaced(text: str, old: str, new: str) -> str:
 def require_short(characters: int) -> None:
     if characters > limits.EXPRESSION_WORK:
         raise EvaluationError("its values grow too large")
-
-
-def call(name: str, *arguments: ast.expr) -> ast.Call:
-    return ast.Call(ast.Name(name), list(arguments), [])
-
-
-def compare(left: ast.expr, operator: type[ast.cmpop], right: ast.expr) -> ast.Compare:
-    return ast.Compare(left, [operator()], [right])
-
-
-def unquoted(literal: str) -> str:
-    def character(found: Any) -> str:
-        return {"n": "\n", "t": "\t", "r": "\r", '"': '"', "'": "'", "\\": "\\"}.get(found[1], found[0])
-
-    return str(re2.sub(r"\\(.)", character, literal[1:-1]))
-
-
-def number(literal: str) -> int | float:
-    return int(literal) if literal.isdecimal() else float(literal)
-
-
-def calls_in(tree: ast.expr) -> Iterator[ast.expr]:
-    return (it.func for it in ast.walk(tree) if isinstance(it, ast.Call))

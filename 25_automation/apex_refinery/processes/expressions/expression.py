@@ -1,6 +1,7 @@
 """Reading an expression in whichever dialect it is written."""
 
 import ast
+import inspect
 import json
 import re
 from collections.abc import Mapping
@@ -13,13 +14,14 @@ from lark import UnexpectedCharacters, UnexpectedToken
 
 from apex_refinery.common import limits
 from apex_refinery.common.structs import Struct
+from apex_refinery.common.text import count
 from apex_refinery.processes.expressions import feel, feel_functions, juel, python
 from apex_refinery.processes.expressions.evaluator import (
     CLOCK_FUNCTIONS,
     EvaluationError,
     Evaluator,
     ExpressionDialect,
-    calls_in,
+    MissingValue,
 )
 from apex_refinery.processes.expressions.source import ExpressionSource
 
@@ -37,10 +39,11 @@ class Expression(Struct):
         return Evaluator(self.dialect, variables, now).value_of(self.tree)
 
     def is_true(self, variables: Mapping[str, Any], now: datetime = CLOCK_START) -> bool:
-        try:
-            return self.dialect.truth(self.value(variables, now))
-        except TypeError as error:
-            raise EvaluationError(str(error)) from None
+        value = self.value(variables, now)
+        if self.dialect.needs_boolean and not isinstance(value, bool):
+            error = MissingValue if value is None else EvaluationError
+            raise error(f"it gives {json.dumps(value)[:40]}, not true or false")
+        return bool(value)
 
 
 @lru_cache(maxsize=512)
@@ -60,8 +63,8 @@ def read_expression(source: ExpressionSource) -> Expression:
         raise ValueError(f"`{error.char}` is not expected") from None
     if _depth(found.tree) > limits.EXPRESSION_DEPTH:
         raise ValueError("it nests too deeply")
-    for called in calls_in(found.tree):
-        _require_known(called, found.dialect)
+    for call in (it for it in ast.walk(found.tree) if isinstance(it, ast.Call)):
+        _require_known(call, found.dialect)
     return found
 
 
@@ -104,12 +107,21 @@ def _depth(tree: ast.AST) -> int:
     return depth
 
 
-def _require_known(called: ast.expr, dialect: ExpressionDialect) -> None:
-    match called:
-        case ast.Name(name) if name not in (*dialect.functions, *CLOCK_FUNCTIONS):
-            raise ValueError(f"the function `{name}` is not known")
-        case ast.Attribute(_, name) if name not in dialect.methods:
-            raise ValueError(f"the method `{name}` is not known")
-        case ast.Name() | ast.Attribute():
+def _require_known(call: ast.Call, dialect: ExpressionDialect) -> None:
+    match call.func:
+        case ast.Name(name) if name in CLOCK_FUNCTIONS:
             return
-    raise ValueError("it calls a value")
+        case ast.Name(name):
+            what, function, arguments = f"the function `{name}`", dialect.functions.get(name), call.args
+        case ast.Attribute(owner, name):
+            what, function, arguments = f"the method `{name}`", dialect.methods.get(name), [owner, *call.args]
+        case _:
+            raise ValueError("it calls a value")
+    if function is None:
+        raise ValueError(f"{what} is not known")
+    # Otherwise a form that only the engine has would silently give null in FEEL.
+    try:
+        with suppress(ValueError):  # Some built-ins state no signature.
+            inspect.signature(function).bind(*arguments, **{str(it.arg): it for it in call.keywords})
+    except TypeError:
+        raise ValueError(f"{what} is not known with {count(len(call.args), 'argument')}") from None

@@ -6,14 +6,8 @@ from typing import Any
 
 from lark import Lark, Token, v_args
 
-from apex_refinery.processes.expressions.evaluator import (
-    ContextLiteral,
-    Filter,
-    call,
-    compare,
-    unquoted,
-)
-from apex_refinery.processes.expressions.juel import ARITHMETIC, SIGNS, CommonTree
+from apex_refinery.processes.expressions.evaluator import ContextLiteral, Filter
+from apex_refinery.processes.expressions.trees import ARITHMETIC, SIGNS, CommonTree, call, compare, unquoted
 
 _KEYWORDS = "if|then|else|for|in|return|some|every|satisfies|and|or|not|between|instance|true|false|null"
 _WORD = rf"(?!(?:{_KEYWORDS})\b)[^\W\d]\w*"
@@ -25,7 +19,8 @@ _GRAMMAR = rf"""
     | sum "in" (sum | bound) -> within | sum _INSTANCE_OF NAME -> instance
 bound: ORDER sum
 !?sum: product | sum ("+" | "-") product -> arithmetic
-!?product: unary | product ("*" | "/" | "**") unary -> arithmetic
+!?product: power | product ("*" | "/") power -> arithmetic
+!?power: unary | power "**" unary -> arithmetic
 ?unary: value | "-" unary -> minus | "not" unary -> negation
 ?value: NAME -> name | NUMBER -> number | STRING -> string | "@" STRING -> temporal
     | "true" -> true | "false" -> false | "null" -> null
@@ -129,9 +124,8 @@ class _FeelTree(CommonTree):
         return ast.IfExp(compare(test, ast.Eq, ast.Constant(True)), then, otherwise)
 
     def loop(self, token: str, first: ast.expr, last: ast.expr | None = None) -> ast.comprehension:
-        return ast.comprehension(
-            ast.Name(_name(token)), call("numbers", first, last) if last else first, [], 0
-        )
+        items = call("numbers", first, last) if last else call("list", first)
+        return ast.comprehension(ast.Name(_name(token)), items, [], 0)
 
     def loops(self, *loops: ast.comprehension) -> list[ast.comprehension]:
         return list(loops)

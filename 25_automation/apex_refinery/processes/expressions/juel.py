@@ -9,21 +9,18 @@ from functools import cache
 from typing import Any
 
 import re2
-from lark import Lark, Token, Transformer, v_args
+from lark import Lark, v_args
 
 from apex_refinery.processes.expressions.evaluator import (
     ExpressionDialect,
     Function,
     OptionalName,
-    call,
-    compare,
     is_number,
     joined,
-    number,
     replaced,
     to_text,
-    unquoted,
 )
+from apex_refinery.processes.expressions.trees import ARITHMETIC, SIGNS, CommonTree, call, compare
 
 _GRAMMAR = r"""
 ?start: either | either "?" start ":" start -> choice
@@ -40,40 +37,14 @@ _GRAMMAR = r"""
     | value "." NAME arguments -> method | NAME arguments -> function
 arguments: "(" (start ("," start)*)? ")"
 NAME: /[^\W\d]\w*/
-NUMBER: /\d+(\.\d+)?([eE][-+]?\d+)?/
+NUMBER: /(\d+(\.\d+)?|\.\d+)([eE][-+]?\d+)?/
 STRING: /"([^"\\]|\\.)*"|'([^'\\]|\\.)*'/s
 %ignore /\s+/
 """
 _EMBEDDED = re.compile(r"""[$#]\{((?:"(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|[^{}"'])*+)\}""")
-SIGNS: dict[str, type[ast.cmpop]] = {"==": ast.Eq, "!=": ast.NotEq, "<": ast.Lt, "<=": ast.LtE}
-SIGNS |= {">": ast.Gt, ">=": ast.GtE}
 _WORDS = dict(zip(("eq", "ne", "lt", "le", "gt", "ge"), SIGNS.values(), strict=True))
-ARITHMETIC: dict[str, type[ast.operator]] = {"+": ast.Add, "-": ast.Sub, "*": ast.Mult, "/": ast.Div}
 # These only unwrap a Java or Spin object, and plain data has no wrapper.
 _UNWRAPPING = re.compile(r"(string|number|bool|boolean|int|long|double)Value|value|elements|unwrap")
-
-
-@v_args(inline=True)
-class CommonTree(Transformer[Token, ast.expr]):
-    """The rules that mean the same in JUEL and FEEL."""
-
-    def minus(self, value: ast.expr) -> ast.expr:
-        return ast.UnaryOp(ast.USub(), value)
-
-    def number(self, literal: str) -> ast.expr:
-        return ast.Constant(number(literal))
-
-    def string(self, literal: str) -> ast.expr:
-        return ast.Constant(unquoted(literal))
-
-    def true(self) -> ast.expr:
-        return ast.Constant(True)
-
-    def false(self) -> ast.expr:
-        return ast.Constant(False)
-
-    def null(self) -> ast.expr:
-        return ast.Constant(None)
 
 
 @v_args(inline=True)
@@ -97,7 +68,7 @@ class _JuelTree(CommonTree):
         return ast.UnaryOp(ast.Not(), call("boolean", value))
 
     def empty(self, value: ast.expr) -> ast.expr:
-        return call("empty", OptionalName(value.id) if isinstance(value, ast.Name) else value)
+        return call("empty", value)
 
     def name(self, name: str) -> ast.expr:
         return ast.Name(str(name))
@@ -126,7 +97,7 @@ class _JuelTree(CommonTree):
             case _, "prop" | "get", [key]:
                 return self.index(value, key)
             case _, "equals", [other]:
-                return compare(value, ast.Eq, other)
+                return compare(value, ast.Is, other)
             case _, _, [] if _UNWRAPPING.fullmatch(name):
                 return value
             case _, _, [] if name not in _METHODS and (
@@ -143,12 +114,16 @@ def _parser() -> Lark:
 
 def parse(text: str) -> ast.expr:
     """Text with any number of `${...}` in it. One that stands alone keeps its type."""
-    parts: list[Any] = _EMBEDDED.split(text.strip())
+    parts = _EMBEDDED.split(text.strip())
     if any("${" in it or "#{" in it for it in parts[::2]):
         raise ValueError("a `${` is not closed")
-    trees = [_parser().parse(it) if place % 2 else it and ast.Constant(it) for place, it in enumerate(parts)]
-    found: list[Any] = [it for it in trees if it]
-    return found[0] if len(found) == 1 else call("text", *found)
+    # Plain text and expressions alternate.
+    trees: list[Any] = [
+        _parser().parse(it) if place % 2 else ast.Constant(it)
+        for place, it in enumerate(parts)
+        if it or place % 2
+    ]
+    return trees[0] if len(trees) == 1 else call("text", *trees)
 
 
 def _boolean(value: Any) -> bool:
@@ -157,14 +132,9 @@ def _boolean(value: Any) -> bool:
     return value.lower() == "true" if isinstance(value, str) else bool(value)
 
 
-def _truth(value: Any) -> bool:
-    """As in Camunda, a condition that gives anything else is an error."""
-    if not isinstance(value, bool):
-        raise TypeError(f"it gives {json.dumps(value)[:40]}, not true or false")
-    return value
-
-
 def _number(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise TypeError(f"{to_text(value)} is not a number")
     return value if is_number(value) else float(value or 0)
 
 
@@ -178,8 +148,20 @@ def _equal(left: Any, right: Any) -> bool:
     return left is right if None in (left, right) else bool(operator.eq(*_coerced(left, right)))
 
 
+def _java_equal(left: Any, right: Any) -> bool:
+    """Unlike `==`, Java's `equals` converts nothing."""
+    return bool(left == right) and isinstance(left, bool) == isinstance(right, bool)
+
+
 def _ordered(function: Function) -> Function:
-    return lambda left, right: None not in (left, right) and function(*_coerced(left, right))
+    """Null has no order, except that it equals itself."""
+
+    def result(left: Any, right: Any) -> bool:
+        if None in (left, right):
+            return left is right and function in (operator.le, operator.ge)
+        return bool(function(*_coerced(left, right)))
+
+    return result
 
 
 def _numeric(function: Function) -> Function:
@@ -225,6 +207,7 @@ DIALECT = ExpressionDialect(
     {
         ast.Eq: _equal,
         ast.NotEq: lambda left, right: not _equal(left, right),
+        ast.Is: _java_equal,
         ast.Not: operator.not_,
         **{node: _ordered(it) for node, it in _ORDERS.items()},
         **{node: _numeric(it) for node, it in _SUMS.items()},
@@ -239,5 +222,4 @@ DIALECT = ExpressionDialect(
     },
     _METHODS,
     _item,
-    _truth,
 )

@@ -55,6 +55,7 @@ def parse(text: str) -> ast.expr:
 
 
 def _rounded(value: float, digits: int | None = None) -> float:
+    """A huge negative `digits` would take unbounded time."""
     return round(value, digits and max(-20, digits))
 
 
@@ -77,5 +78,5 @@ DIALECT = ExpressionDialect(
         "items": lambda it: list(dict.items(it)),
     },
     operator.getitem,
-    bool,
+    needs_boolean=False,
 )

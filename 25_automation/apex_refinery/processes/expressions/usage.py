@@ -25,7 +25,7 @@ _TAKES: dict[str, Sequence[Any]] = {
 }
 _KEEP_THE_VALUE = (
     *("lower", "upper", "strip", "trim", "toLowerCase", "toUpperCase", "toString", "S", "JSON"),
-    *("lower case", "upper case", "string", "str", "get or else"),
+    *("lower case", "upper case", "string", "str", "get or else", "list"),
 )
 
 

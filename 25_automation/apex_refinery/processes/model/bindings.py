@@ -28,7 +28,7 @@ from apex_refinery.engine.human_queue.forms import Form, read_form
 from apex_refinery.engine.runners.interface import Variant
 from apex_refinery.processes.kind import is_plain_path
 from apex_refinery.processes.model.ceilings import Ceiling, Grant
-from apex_refinery.processes.model.conditions import BUILT_IN
+from apex_refinery.processes.model.placeholders import BUILT_IN
 
 _NAME = re.compile(r"[^\W\d][\w-]{0,99}")
 _Visits = Annotated[int, Meta(ge=1, le=limits.PROCESS_VISITS)]

@@ -28,7 +28,7 @@ from apex_refinery.processes.model.xml_file import MODEL, RESAVE, extensions, lo
 _THROWING = ("endEvent", "intermediateThrowEvent", "sendTask")
 _SUPPORTED = {*AGENT_TASKS, *HUMAN_TASKS, *SUB_PROCESSES, *CHOICES, *CATCHING, *_THROWING}
 _SUPPORTED |= {"parallelGateway", "eventBasedGateway"}
-_REFUSED = ("adHocSubProcess", "complexGateway", "implicitThrowEvent", "choreographyTask", "subChoreography")
+_REFUSED = ("complexGateway", "implicitThrowEvent", "choreographyTask", "subChoreography")
 _THROWN = ("message", "signal", "error", "escalation", "link", "terminate", "cancel")
 _CAUGHT = (*_THROWN, "timer", "conditional", "compensate")
 _NEVER_RUN = (
@@ -49,9 +49,9 @@ def called_by(activity: Xml) -> str:
 class GraphReader:
     """Unsupported elements stay in the graph, so that what follows them is not called unreachable."""
 
-    def __init__(self, root: Xml, others: Sequence[Xml] = (), stood_in: Collection[str] = ()) -> None:
-        """`others` may hold called processes. The call activities in `stood_in` are read as tasks."""
-        self._file, self._others, self._stood_in = BpmnFile(root), others, stood_in
+    def __init__(self, root: Xml, others: Sequence[Xml] = (), bound: Collection[str] = ()) -> None:
+        """`others` may hold called processes. A call activity whose id is in `bound` is read as a task."""
+        self._file, self._others, self._bound = BpmnFile(root), others, bound
         self._files = [self._file]
         self._elements: dict[str, Element] = {}
         self._flows: list[Flow] = []
@@ -59,7 +59,7 @@ class GraphReader:
         self._pending: list[tuple[Xml, BpmnFile, str]] = []
         self._bodies: dict[Xml, str] = {}
         self.xml: dict[str, Xml] = {}
-        """Of each element and flow."""
+        """The XML of each element and flow, by its id."""
         self.faults: list[Fault] = []
 
     def graph(self, chosen: Sequence[str] = ()) -> Graph:
@@ -92,6 +92,7 @@ class GraphReader:
         called = {called_by(it) for it in self._file.root.iter(f"{MODEL}callActivity")}
         roots = [it for id, it in found.items() if id not in called] or list(found.values())
         executable = [it for it in roots if it.get("isExecutable") == "true"] or roots
+        # A process that only a message starts is not the main one.
         return sorted(
             executable, key=lambda it: all(map(_awaits_a_message, it.findall(f"{MODEL}startEvent")))
         )
@@ -140,18 +141,23 @@ class GraphReader:
         if element.type in SUB_PROCESSES:
             is_standby = xml.get("triggeredByEvent") == "true"
             element = element.replace(body=self._body(xml, file), is_standby=is_standby)
-        elif element.type == "callActivity" and id not in self._stood_in:
+        elif element.type == "callActivity" and id not in self._bound:
             element = self._with_declared_data(element.replace(body=self._called(called_by(xml), file)))
         self._elements[id] = element
         self._expressions |= reader.expressions
         self._refuse_hooks(id, element.hooks)
         if element.type in _REFUSED:
             self.faults.append(Fault("unsupported", id, f"a {element.type} cannot be played"))
+        elif element.type == "adHocSubProcess" and id not in self._bound:
+            remedy = f"To do all of it as one task, add `{id}` under `tasks`, `commands` or `fixtures`."
+            self.faults.append(Fault("unsupported", id, f"a {element.type} cannot be played", remedy))
         elif element.event and element.event.kind not in (_THROWN if element.type in _THROWING else _CAUGHT):
             reason = f"its {element.event.kind}EventDefinition cannot be played"
-            is_undoing = element.event.kind == "compensate"
-            remedy = f"To play on with nothing undone, list `{id}` under `ignore` in the bindings file."
-            self.faults.append(Fault("unsupported", id, reason, remedy * is_undoing, ignorable=is_undoing))
+            fault = Fault("unsupported", id, reason)
+            if element.event.kind == "compensate":
+                remedy = f"To play on with nothing undone, list `{id}` under `ignore` in the bindings file."
+                fault = fault.replace(remedy=remedy, ignorable=True)
+            self.faults.append(fault)
 
     def _called(self, id: str, caller: BpmnFile) -> str | None:
         for root in (caller.root, self._file.root, *self._others):
@@ -170,7 +176,7 @@ class GraphReader:
         names = {}
         for part, tag in (("in", "dataInput"), ("out", "dataOutput")):
             ids = (it.get("id", "") for it in process.findall(f"{MODEL}ioSpecification/{MODEL}{tag}"))
-            # There the id is the variable. Other modellers generate ids.
+            # Spiff uses the variable's name as the id. Other modellers generate ids, which are left out.
             names[part] = tuple(it for it in ids if it.isidentifier() and not re.search(r"\A_|\d{6}", it))
             self._expressions |= {
                 expression_key(call.id, part, it): ExpressionSource(f"`{it}`", "feel") for it in names[part]

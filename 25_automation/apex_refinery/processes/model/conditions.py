@@ -1,4 +1,7 @@
-"""Paths into a process's data in prompts, and in conditions (FEEL, `${...}`, Python). No code is run."""
+"""The conditions of a process with no variables: comparisons of its tasks' results, in any dialect.
+
+Stored runs rely on this strict reading. Every other process has its conditions read by `expressions`.
+"""
 
 import operator
 import re
@@ -7,43 +10,7 @@ from typing import Any
 
 from apex_refinery.common import limits
 from apex_refinery.common.structs import Struct
-from apex_refinery.engine.values import as_text
-
-PATH = r"[^\W\d][\w-]*(?:\.[\w-]+)*"
-# The case's prompt, and how often each task has been done.
-BUILT_IN = ("input", "visits")
-_PLACEHOLDER = re.compile(rf"\{{\{{\s*({PATH})\s*\}}\}}")
-
-
-def value_at(data: Mapping[str, Any], path: str) -> Any:
-    """None if the path finds nothing."""
-    value: Any = data
-    for step in path.split("."):
-        if isinstance(value, list) and step.isdecimal() and int(step) < len(value):
-            value = value[int(step)]
-        else:
-            value = value.get(step) if isinstance(value, dict) else None
-    return value
-
-
-def placeholder_paths(prompt: str) -> list[str]:
-    return _PLACEHOLDER.findall(prompt)
-
-
-def placeholder_expressions(prompt: str) -> list[str]:
-    """The first word of each `{{ ... }}` that holds more than a path, and so is never filled in."""
-    return re.findall(r"\{\{\s*([^\W\d][\w-]*+)[^{}]*\}\}", _PLACEHOLDER.sub("", prompt))
-
-
-def fill_prompt(prompt: str, data: Mapping[str, Any]) -> str:
-    """One pass, so that placeholders in a model's text stay text. A missing value becomes blank."""
-
-    def value_of(found: re.Match[str]) -> str:
-        value = value_at(data, found[1])
-        return "" if value is None else as_text(value)
-
-    return _PLACEHOLDER.sub(value_of, prompt).strip()
-
+from apex_refinery.processes.model.placeholders import PATH, value_at
 
 _Value = Callable[[Mapping[str, Any]], Any]
 _TOKEN = re.compile(

@@ -7,11 +7,13 @@ from xml.etree.ElementTree import Element as Xml
 
 from apex_refinery.common.redaction import find_secrets
 from apex_refinery.common.validation import ValidationError, parse
+from apex_refinery.engine.human_queue.forms import read_form
 from apex_refinery.engine.spec import refuse_credentials
 from apex_refinery.processes.model.faults import Fault
 
 # An expression, or a reference to the engine's own store of secrets.
 _REFERENCE = re.compile(r"""\A=|[$#{]\{|\bsecrets\.|\A["']?(?:secret|SPIFF_SECRET):""")
+_SECRET_REFERENCE = re.compile(r"secret:[\w.-]+|\{\{\s*secrets\.[\w.-]+\s*\}\}")
 _FEEL_STRING = re.compile(r'=\s*"([^"]*)"')
 
 
@@ -35,12 +37,32 @@ def credentials_in_bindings(document: object, text: str) -> Iterator[Fault]:
         Fault("credential", id, "it holds a credential", in_bindings=True, line=error.line_in(text))
         for section in ("tasks", "people", "commands", "fixtures")
         for id, task in parse(root.get(section), dict[str, Any], section).items()
-        if (error := _credential_error(_without_types(task), section, id))
+        if (error := _credential_error(_without_types(_without_references(task)), section, id))
     ]
     yield from found
-    for secret in () if found else find_secrets(text):
+    secrets = (it for it in find_secrets(text) if not _is_type(text[it.start : it.end].rstrip(",}")))
+    for secret in () if found else secrets:
         line = text.count("\n", 0, secret.start) + 1
         yield Fault("credential", None, "It holds a credential", in_bindings=True, line=line)
+
+
+def is_credential(name: str, value: object) -> bool:
+    """Whether the bindings would be refused for giving this value to a variable of this name."""
+    return bool(_credential_error({name: value}) or find_secrets(f"{name}: {value}"))
+
+
+def _without_references(value: object) -> object:
+    if isinstance(value, dict):
+        return {key: _without_references(it) for key, it in value.items()}
+    return None if isinstance(value, str) and _SECRET_REFERENCE.fullmatch(value) else value
+
+
+def _is_type(word: str) -> bool:
+    """`sets: {password: string?}` looks like a password to the scan of the text."""
+    try:
+        return bool(read_form({"field": word}))
+    except ValidationError:
+        return False
 
 
 def _without_types(task: object) -> object:

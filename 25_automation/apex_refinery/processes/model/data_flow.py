@@ -1,19 +1,15 @@
 """Checks that every expression can be evaluated, and that something gives each variable that is read."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 
 from apex_refinery.processes.expressions.expression import read_expression
 from apex_refinery.processes.expressions.source import ExpressionSource
 from apex_refinery.processes.expressions.usage import uses_of
 from apex_refinery.processes.model.bindings import Bindings
-from apex_refinery.processes.model.conditions import (
-    placeholder_expressions,
-    placeholder_paths,
-    read_condition,
-)
+from apex_refinery.processes.model.conditions import ConditionComparison, read_condition
 from apex_refinery.processes.model.faults import Fault
-from apex_refinery.processes.model.graph import RESULTS_ONLY, Element, Graph, owner_of
+from apex_refinery.processes.model.graph import RESULTS_ONLY, Element, Graph, owner_of, part_of
+from apex_refinery.processes.model.placeholders import placeholder_expressions, placeholder_paths
 from apex_refinery.processes.model.results import is_known, never_true, result_paths
 from apex_refinery.processes.model.timers import is_fixed_time, read_schedule
 
@@ -61,7 +57,7 @@ def known_paths(graph: Graph, bindings: Bindings) -> list[str]:
 def _expression_faults(
     key: str, source: ExpressionSource, known: list[str], bindings: Bindings
 ) -> Iterator[Fault]:
-    id, part = owner_of(key), [*key.split(":"), ""][1]
+    id, part = owner_of(key), part_of(key)
     try:
         paths = _paths_in(source, is_time=part == "timer")
     except ValueError as error:
@@ -71,13 +67,22 @@ def _expression_faults(
         )
         return
     # A mapping may name what only some cases or replies give.
-    yield from _unknown_paths(id, paths, known) if part not in ("in", "out", "result", "payload") else ()
-    with suppress(ValueError):
-        compared = read_condition(source.text).comparisons if not part else ()
-        results = (it for it in compared if f"{it.path.partition('.')[0]}.*" not in known)
-        # Python takes any text as true or false.
-        is_strict = source.language == RESULTS_ONLY or source.text.startswith(("=", "$", "#"))
-        yield from never_true(id, (it for it in results if is_strict or it.constant is not True), bindings)
+    if part not in ("in", "out", "result", "payload"):
+        yield from _unknown_paths(id, paths, known)
+    if not part:
+        yield from never_true(id, _comparisons_of_results(source, known), bindings)
+
+
+def _comparisons_of_results(source: ExpressionSource, known: list[str]) -> list[ConditionComparison]:
+    """Those on a task's own result, if the condition is simple enough to list them."""
+    try:
+        compared = read_condition(source.text).comparisons
+    except ValueError:
+        return []
+    results = (it for it in compared if f"{it.path.partition('.')[0]}.*" not in known)
+    # Python takes any text as true or false.
+    is_strict = source.language == RESULTS_ONLY or source.text.startswith(("=", "$", "#"))
+    return [it for it in results if is_strict or it.constant is not True]
 
 
 def _paths_in(source: ExpressionSource, *, is_time: bool) -> Iterable[str]:

@@ -85,7 +85,7 @@ class ElementReader:
             hooks=hooks_in(xml),
         )
 
-    def _note(self, part: str, source: ExpressionSource | None, variable: str = "") -> None:
+    def _add_expression(self, part: str, source: ExpressionSource | None, variable: str = "") -> None:
         if source:
             self.expressions[expression_key(self._id, part, variable)] = source
 
@@ -99,28 +99,31 @@ class ElementReader:
             return self._named("message", xml) if local_name(xml) in ("receiveTask", "sendTask") else None
         kind = local_name(found[0]).removesuffix("EventDefinition")
         for tag in ("timeDuration", "timeDate", "timeCycle"):
-            self._note("timer", source_in(found[0].find(MODEL + tag)))
-        self._note("condition", source_in(found[0].find(f"{MODEL}condition")))
+            self._add_expression("timer", source_in(found[0].find(MODEL + tag)))
+        self._add_expression("condition", source_in(found[0].find(f"{MODEL}condition")))
         return self._named(kind, found[0])
 
     def _named(self, kind: str, definition: Xml) -> EventTrigger:
         xml, id = self._xml, reference(definition, f"{kind}Ref")
         shared = self._file.by_id.get(id, definition) if id else definition
-        names = [shared.get(f"{kind}Code", ""), name_of(shared) if id or kind == "link" else "", id]
+        code = shared.get(f"{kind}Code", "")
+        names = [code, name_of(shared) if id or kind == "link" else "", id]
         if kind == "link" and not any(names):
             names = [name_of(xml)]
         if kind in ("message", "signal"):
-            flows = self._file.root.iter(f"{MODEL}messageFlow")
-            own = (
-                it
-                for it in flows
-                if xml.get("id") in (reference(it, "sourceRef"), reference(it, "targetRef"))
-            )
-            names += [self._id, *(self._file.prefix + it.get("id", "") for it in own)]
+            names += [self._id, *self._message_flows()]
         interrupts = "false" not in (xml.get("cancelActivity"), xml.get("isInterrupting"))
         variable = attribute(definition, f"{kind}CodeVariable")
-        trigger = EventTrigger(kind, tuple(dict.fromkeys(filter(None, names))), interrupts, variable)
+        trigger = EventTrigger(
+            kind, tuple(dict.fromkeys(filter(None, names))), interrupts, variable, code=code
+        )
         return self._with_payload(trigger, [xml, definition, shared])
+
+    def _message_flows(self) -> Iterator[str]:
+        """The ids of those that start or end at this element."""
+        for flow in self._file.root.iter(f"{MODEL}messageFlow"):
+            if self._xml.get("id") in (reference(flow, "sourceRef"), reference(flow, "targetRef")):
+                yield self._file.prefix + flow.get("id", "")
 
     def _with_payload(self, trigger: EventTrigger, holders: list[Xml]) -> EventTrigger:
         """A payload matters only where a process in this file receives it."""
@@ -131,12 +134,12 @@ class ElementReader:
         if local_name(self._xml) in CATCHING:
             return trigger.replace(payload_variable=text_of(variables[0]) if variables else "")
         if payloads and self._file.received.intersection(trigger.names):
-            self._note("payload", source_in(payloads[0]))
+            self._add_expression("payload", source_in(payloads[0]))
         return trigger
 
     def _loop(self) -> LoopMarker | None:
         if (marker := self._xml.find(f"{MODEL}standardLoopCharacteristics")) is not None:
-            self._note("while", source_in(marker.find(f"{MODEL}loopCondition")))
+            self._add_expression("while", source_in(marker.find(f"{MODEL}loopCondition")))
             stated = marker.get("loopMaximum", "")
             maximum = int(stated[:9]) if stated.isdecimal() else None
             return LoopMarker("standard", maximum=maximum, tests_first=marker.get("testBefore") == "true")
@@ -145,18 +148,20 @@ class ElementReader:
 
     def _instances(self, marker: Xml) -> LoopMarker:
         loop = LoopMarker("sequential" if marker.get("isSequential") == "true" else "parallel")
-        self._note("until", source_in(marker.find(f"{MODEL}completionCondition")))
+        self._add_expression("until", source_in(marker.find(f"{MODEL}completionCondition")))
         for zeebe in extensions(marker, "loopCharacteristics"):
             for part, name in (("items", "inputCollection"), ("result", "outputElement")):
-                self._note(part, ExpressionSource(zeebe.attrib[name], "feel") if zeebe.get(name) else None)
+                self._add_expression(
+                    part, ExpressionSource(zeebe.attrib[name], "feel") if zeebe.get(name) else None
+                )
             return loop.replace(
                 item=zeebe.get("inputElement", ""), results=zeebe.get("outputCollection", ""), first_count=1
             )
         items = attribute(marker, "collection") or self._variable(text_of(marker, f"{MODEL}loopDataInputRef"))
         count = source_in(marker.find(f"{MODEL}loopCardinality"))
-        self._note("items", ExpressionSource(items) if items else count)
+        self._add_expression("items", ExpressionSource(items) if items else count)
         item, result = (_item_name(marker.find(MODEL + it)) for it in ("inputDataItem", "outputDataItem"))
-        self._note("result", ExpressionSource(f"`{result}`", "feel") if result else None)
+        self._add_expression("result", ExpressionSource(f"`{result}`", "feel") if result else None)
         results = self._variable(text_of(marker, f"{MODEL}loopDataOutputRef"))
         return loop.replace(item=attribute(marker, "elementVariable") or item, results=results)
 
@@ -170,7 +175,7 @@ class ElementReader:
         computes = ""
         for script in (it for it in extensions(xml, "script") if it.get("expression")):
             computes = script.get("resultVariable", "")
-            self._note("script", ExpressionSource(script.attrib["expression"], "feel"))
+            self._add_expression("script", ExpressionSource(script.attrib["expression"], "feel"))
         flow = VariableFlow(inputs, outputs, bool(extensions(xml, "output")), computes=computes)
         for called in extensions(xml, "calledElement"):
             keeps = flow.keeps_results or called.get("propagateAllChildVariables") == "false"
@@ -186,9 +191,10 @@ class ElementReader:
         return flow
 
     def _mapped(self, part: str, word: str) -> tuple[str, ...]:
+        """The variables that its mappings set. The arguments are `in` and `input`, or `out` and `output`."""
         found = {name: source for name, source in _mappings(self._xml, part, word) if name}
         for name, source in found.items():
-            self._note(part, source, name)
+            self._add_expression(part, source, name)
         return tuple(found)
 
 
@@ -197,18 +203,19 @@ def _item_name(xml: Xml | None) -> str:
 
 
 def _mappings(xml: Xml, part: str, word: str) -> Iterator[tuple[str, ExpressionSource]]:
-    for it in extensions(xml, word):
-        text = it.get("source", "").strip()
+    for it in extensions(xml, word):  # Camunda 8
+        text = it.get("source", "").strip() or "=null"
         yield it.get("target", ""), ExpressionSource(text, "feel" if text.startswith("=") else "literal")
-    for it in extensions(xml, f"{word}Parameter"):
+    for it in extensions(xml, f"{word}Parameter"):  # Camunda 7
         yield it.get("name", ""), _parameter(it)
-    for it in extensions(xml, part):
+    for it in extensions(xml, part):  # A call activity in Camunda 7, Activiti or Flowable
         copied = ExpressionSource(f"${{execution.getVariable({json.dumps(it.get('source', ''))})}}", "juel")
         stated = it.get("sourceExpression")
         yield it.get("target", ""), ExpressionSource(stated, "juel") if stated else copied
 
 
 def _parameter(xml: Xml) -> ExpressionSource:
+    """A script within a list or map gets a language that `read_expression` refuses."""
     if scripts := xml.findall(".//{*}script"):
         is_whole = scripts[0] in list(xml)
         return (is_whole and source_in(scripts[0])) or ExpressionSource("", "a list or map")

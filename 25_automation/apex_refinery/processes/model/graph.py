@@ -6,11 +6,16 @@ from typing import Literal
 from apex_refinery.common.structs import Struct
 from apex_refinery.processes.expressions.source import ExpressionSource
 
-# A call activity is a task where the bindings stand in for the process that it calls.
-AGENT_TASKS = ("task", "serviceTask", "sendTask", "businessRuleTask", "scriptTask", "callActivity")
+# The last two count as tasks when a binding stands in for all that they would run.
+AGENT_TASKS = (
+    *("task", "serviceTask", "sendTask", "businessRuleTask", "scriptTask"),
+    *("callActivity", "adHocSubProcess"),
+)
 HUMAN_TASKS = ("task", "userTask", "manualTask")
 SUB_PROCESSES = ("subProcess", "transaction")
 CHOICES = ("exclusiveGateway", "inclusiveGateway")
+ONE_WAY_GATEWAYS = ("exclusiveGateway", "eventBasedGateway")
+UNCONDITIONAL_GATEWAYS = ("parallelGateway", "eventBasedGateway")
 CATCHING = ("startEvent", "intermediateCatchEvent", "boundaryEvent", "receiveTask")
 RESULTS_ONLY = "results"
 """The language of the conditions in a process that has no variables, and reads only its tasks' results."""
@@ -23,11 +28,13 @@ class EventTrigger(Struct):
     kind: str
     """`message`, `timer`, `error` and so on."""
     names: tuple[str, ...] = ()
-    """Whatever the file calls it, the best name first. An error with none is any error."""
+    """Whatever the file calls it, the best name first."""
     interrupts: bool = True
     code_variable: str = ""
     payload_variable: str = ""
     """SpiffWorkflow puts all that a message carries into one variable."""
+    code: str = ""
+    """Of an error or an escalation. An event that catches with no code catches any."""
 
 
 class LoopMarker(Struct):
@@ -48,7 +55,7 @@ class VariableFlow(Struct):
     inputs: tuple[str, ...] = ()
     outputs: tuple[str, ...] = ()
     keeps_results: bool = False
-    """Only its output mappings take anything out of it."""
+    """What it sets stays inside it, except what its output mappings pass on."""
     is_isolated: bool = False
     """The process that it calls sees only its input mappings."""
     computes: str = ""
@@ -67,7 +74,7 @@ class Element(Struct):
     body: str | None = None
     """The `parent` of the elements that it plays, if it is a sub-process or calls a process."""
     is_standby: bool = False
-    """No flow leads to it: its own start event starts it, as with an event sub-process or another pool."""
+    """It is an event sub-process or another pool: no flow leads to it, and its own start event starts it."""
     attached_to: str | None = None
     event: EventTrigger | None = None
     loop: LoopMarker | None = None
@@ -126,6 +133,11 @@ class Graph(Struct):
         found = (it for it in self.inside(parent) if it.type == "startEvent")
         return sorted(found, key=lambda it: it.event is not None)
 
+    def starts_at_once(self, element: Element) -> bool:
+        """Only the start event of an event sub-process or another pool waits for its timer or condition."""
+        holder = self.elements.get(element.parent)
+        return element.type == "startEvent" and not (holder and holder.is_standby)
+
     def entries(self, parent: str) -> list[str]:
         """Where it can begin. A sub-process with no start event begins wherever no flow leads."""
         if starts := self.starts(parent):
@@ -173,3 +185,8 @@ def expression_key(id: str, part: str, variable: str = "") -> str:
 def owner_of(key: str) -> str:
     """The element or flow that an expression belongs to."""
     return key.partition(":")[0]
+
+
+def part_of(key: str) -> str:
+    """Empty for a flow's condition."""
+    return key.partition(":")[2].partition(":")[0]

@@ -1,22 +1,27 @@
-"""The graph as its bindings have it played."""
+"""The graph that a trial plays: the file's, with the expressions of its bindings applied."""
+
+from collections.abc import Iterator
 
 from apex_refinery.processes.expressions.source import ExpressionSource
 from apex_refinery.processes.model.bindings import Bindings
-from apex_refinery.processes.model.conditions import placeholder_paths, read_condition
+from apex_refinery.processes.model.conditions import read_condition
 from apex_refinery.processes.model.faults import Fault
-from apex_refinery.processes.model.graph import HUMAN_TASKS, RESULTS_ONLY, Element, Graph, expression_key
+from apex_refinery.processes.model.graph import (
+    HUMAN_TASKS,
+    RESULTS_ONLY,
+    UNCONDITIONAL_GATEWAYS,
+    Element,
+    Graph,
+    expression_key,
+)
+from apex_refinery.processes.model.placeholders import placeholder_paths
 from apex_refinery.processes.model.results import is_known, result_paths
 from apex_refinery.processes.model.soundness import missing_expressions
 
-_SIMPLE_TYPES: tuple[str, ...] = (
-    *HUMAN_TASKS,
-    "serviceTask",
-    "sendTask",
-    "businessRuleTask",
-    "startEvent",
-    "endEvent",
+_SIMPLE_TYPES = (
+    *(*HUMAN_TASKS, "serviceTask", "sendTask", "businessRuleTask"),
+    *("startEvent", "endEvent", "exclusiveGateway", "parallelGateway"),
 )
-_SIMPLE_TYPES += ("exclusiveGateway", "parallelGateway")
 
 
 def as_played(graph: Graph, bindings: Bindings, faults: list[Fault]) -> Graph:
@@ -28,24 +33,20 @@ def as_played(graph: Graph, bindings: Bindings, faults: list[Fault]) -> Graph:
         remedy = "Use a flow's id, or the key that validation names."
         faults.append(Fault("unbound", key, "the graph has no expression of this key", remedy, True))
     graph = graph.with_expressions(bindings.expressions)
-    unused = _never_evaluated(graph, bindings)
+    unused = set(_never_evaluated(graph, bindings))
     return graph.replace(expressions={key: it for key, it in graph.expressions.items() if key not in unused})
 
 
-def _never_evaluated(graph: Graph, bindings: Bindings) -> list[str]:
-    keys = [
-        flow.id for flow in graph.flows if flow.id in bindings.ignore and _always_taken(flow.source, graph)
-    ]
-    for it in graph.elements.values():
-        keys += [it.default or "", *[expression_key(it.id, "script")] * (it.id in bindings.steps)]
-        holder = graph.elements.get(it.parent)
-        if it.type == "startEvent" and not (holder and holder.is_standby):
-            keys += [expression_key(it.id, part) for part in ("timer", "condition")]
-    return keys
-
-
-def _always_taken(source: str, graph: Graph) -> bool:
-    return source in graph.of_type("parallelGateway", "eventBasedGateway")
+def _never_evaluated(graph: Graph, bindings: Bindings) -> Iterator[str]:
+    """The keys of the expressions that no trial needs, so that no fault is reported in them."""
+    unconditional = graph.of_type(*UNCONDITIONAL_GATEWAYS)
+    yield from (it.id for it in graph.flows if it.id in bindings.ignore and it.source in unconditional)
+    yield from (expression_key(id, "script") for id in bindings.steps)
+    for element in graph.elements.values():
+        if element.default:
+            yield element.default
+        if graph.starts_at_once(element):
+            yield from (expression_key(element.id, part) for part in ("timer", "condition"))
 
 
 def _reads_only_results(graph: Graph, bindings: Bindings) -> bool:
@@ -53,11 +54,8 @@ def _reads_only_results(graph: Graph, bindings: Bindings) -> bool:
     if bindings.uses_variables or not all(map(_is_simple, graph.elements.values())):
         return False
     paths = [path for prompt in bindings.prompts.values() for path in placeholder_paths(prompt)]
-    paths += (
-        [bindings.result.path.partition(".")[0]]
-        if bindings.result and bindings.result.path and not bindings.result.file
-        else []
-    )
+    if bindings.result and bindings.result.path and not bindings.result.file:
+        paths.append(bindings.result.path.partition(".")[0])
     for flow in (it for it in graph.flows if it.id in graph.expressions):
         is_plain = graph.expressions[flow.id].language in ("", "feel", "juel")
         if not is_plain or flow.source not in graph.of_type("exclusiveGateway"):

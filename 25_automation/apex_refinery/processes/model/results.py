@@ -1,11 +1,11 @@
-"""Checks on what prompts and conditions read of the tasks' own results, whose shapes the bindings tell."""
+"""Checks that prompts and conditions read only what the tasks' own results can hold."""
 
 import json
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from apex_refinery.processes.model.bindings import Bindings
-from apex_refinery.processes.model.conditions import BUILT_IN, ORDERS, ConditionComparison
+from apex_refinery.processes.model.conditions import ORDERS, ConditionComparison
 from apex_refinery.processes.model.faults import Fault
 
 # A type, or the options of a decision. `object` is an agent's JSON, which may be anything.
@@ -14,12 +14,14 @@ _Kind = type | tuple[str, ...]
 
 def result_paths(bindings: Bindings) -> list[str]:
     """A path that ends in `.*` covers an agent's JSON and everything inside it."""
-    paths = [BUILT_IN[0], *(f"visits.{id}" for id in bindings.steps)]
-    paths += [task.output + ".*" * task.is_json for task in bindings.tasks.values()]
+    paths = ["input", *(f"visits.{id}" for id in bindings.steps)]
+    paths += [f"{task.output}.*" if task.is_json else task.output for task in bindings.tasks.values()]
     paths += [f"{it.output}.*" for it in (*bindings.commands.values(), *bindings.fixtures.values())]
     for task in bindings.people.values():
-        parts = ("", ".decision", ".comment") if task.options else (".*" * bool(task.sets),)
-        paths += [task.output + part for part in parts]
+        if task.options:
+            paths += [task.output, f"{task.output}.decision", f"{task.output}.comment"]
+        else:
+            paths.append(f"{task.output}.*" if task.sets else task.output)
     return list(dict.fromkeys(paths))
 
 

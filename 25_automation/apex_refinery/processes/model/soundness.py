@@ -11,13 +11,13 @@ from apex_refinery.processes.model.graph import (
     CATCHING,
     HUMAN_TASKS,
     MAIN,
+    ONE_WAY_GATEWAYS,
+    UNCONDITIONAL_GATEWAYS,
     Element,
     Flow,
     Graph,
     expression_key,
 )
-
-_ONE_WAY = ("exclusiveGateway", "eventBasedGateway")
 
 
 def faults_of(graph: Graph, bindings: Bindings) -> Iterator[Fault]:
@@ -81,10 +81,9 @@ def _element_faults(it: Element, graph: Graph) -> Iterator[Fault]:
 
 
 def missing_expressions(it: Element, graph: Graph) -> Iterator[tuple[str, str]]:
-    """The key of each, and what it is. A trial starts the main process at once, whatever its start event."""
+    """The key of each expression that the element needs and lacks, and what that expression is."""
     needed: dict[str, str] = {}
-    is_awaited = it.type != "startEvent" or getattr(graph.elements.get(it.parent), "is_standby", False)
-    if it.event and is_awaited and it.event.kind in ("timer", "conditional"):
+    if it.event and not graph.starts_at_once(it) and it.event.kind in ("timer", "conditional"):
         needed |= {"timer": "time"} if it.event.kind == "timer" else {"condition": "condition"}
     if it.loop and it.loop.kind != "standard":
         needed["items"] = "collection or count"
@@ -97,7 +96,7 @@ def missing_expressions(it: Element, graph: Graph) -> Iterator[tuple[str, str]]:
 def _too_many_branches(graph: Graph) -> Iterator[Fault]:
     """SpiffWorkflow expands what follows a join once for each branch, so its work multiplies."""
     ways = 1
-    for id in (it.id for it in graph.elements.values() if it.type not in _ONE_WAY):
+    for id in (it.id for it in graph.elements.values() if it.type not in ONE_WAY_GATEWAYS):
         ways *= max(1, len(graph.leaving(id)))
         if ways > limits.PROCESS_BRANCHINGS:
             reason = f"the parallel splits up to it multiply to more than {limits.PROCESS_BRANCHINGS:,} ways"
@@ -105,7 +104,7 @@ def _too_many_branches(graph: Graph) -> Iterator[Fault]:
             return
 
 
-def unbound_tasks(graph: Graph, bindings: Bindings) -> list[Element]:
+def _unbound_tasks(graph: Graph, bindings: Bindings) -> list[Element]:
     lost = unreached(graph)
     tasks = (it for it in graph.elements.values() if it.is_task and not it.data.computes)
     return [
@@ -114,7 +113,8 @@ def unbound_tasks(graph: Graph, bindings: Bindings) -> list[Element]:
 
 
 def _binding_faults(graph: Graph, bindings: Bindings) -> Iterator[Fault]:
-    for it in unbound_tasks(graph, bindings):
+    # An ad-hoc sub-process with no binding is reported as unsupported.
+    for it in (it for it in _unbound_tasks(graph, bindings) if it.type != "adHocSubProcess"):
         section = "`tasks`, `commands` or `fixtures`" if it.type in AGENT_TASKS else "`people`"
         remedy = f"Add `{it.id}` under {section} in the bindings file."
         if it.type == "callActivity":
@@ -155,7 +155,7 @@ def _flow_faults(flow: Flow, graph: Graph) -> Iterator[Fault]:
     source, target = graph.elements.get(flow.source), graph.elements.get(flow.target)
     if not (source and target and _may_connect(source, target)):
         yield Fault("malformed", flow.id, "it does not lead from one element on to another", "Reconnect it.")
-    elif flow.id in graph.expressions and source.type in ("parallelGateway", "eventBasedGateway"):
+    elif flow.id in graph.expressions and source.type in UNCONDITIONAL_GATEWAYS:
         reason = "it has a condition, and leaves no exclusive gateway"
         remedy = (
             "The engines do not evaluate it. To do the same, list the flow under `ignore` in the bindings."
@@ -182,7 +182,7 @@ def _deadlocked_joins(graph: Graph) -> Iterator[Fault]:
     entering: dict[str, list[Flow]] = {}
     for flow in graph.flows:
         entering.setdefault(flow.target, []).append(flow)
-    starts, choices = graph.of_type("startEvent"), set(graph.of_type(*_ONE_WAY))
+    starts, choices = graph.of_type("startEvent"), set(graph.of_type(*ONE_WAY_GATEWAYS))
     for it in (it for it in graph.elements.values() if it.attached_to and it.event):
         entering[it.id] = [Flow(it.id, str(it.attached_to), it.id)]
     # A boundary event that does not interrupt starts a parallel branch.
@@ -190,12 +190,13 @@ def _deadlocked_joins(graph: Graph) -> Iterator[Fault]:
     splits = {
         id for id in graph.elements if id in hosts or (id not in choices and len(graph.leaving(id)) > 1)
     }
+    defaults = {it.default for it in graph.elements.values() if it.type == "inclusiveGateway"}
     for join in (id for id in graph.of_type("parallelGateway") if len(entering.get(id, ())) > 1):
         # SpiffWorkflow does not wait for a flow that only loops back from the gateway itself.
         before = {*starts, *graph.after(starts, avoiding=[join])}
         origins = {it.id: _origins(it, entering, splits) for it in entering[join] if it.source in before}
         for one, other in combinations(origins, 2):
-            if not _diverge_at_a_split(origins[one], origins[other]):
+            if not _diverge_at_a_split(origins[one], origins[other], defaults):
                 reason = f"it waits for both `{one}` and `{other}`, which are never taken together"
                 yield Fault("unreachable", join, reason, "Merge alternatives at an exclusive gateway.")
                 break
@@ -215,5 +216,8 @@ def _origins(last: Flow, entering: dict[str, list[Flow]], splits: set[str]) -> d
     return found
 
 
-def _diverge_at_a_split(one: dict[str, set[str]], other: dict[str, set[str]]) -> bool:
-    return any(len(one[split] | other[split]) > 1 for split in one.keys() & other.keys())
+def _diverge_at_a_split(
+    one: dict[str, set[str]], other: dict[str, set[str]], defaults: set[str | None]
+) -> bool:
+    """An inclusive gateway takes its default flow only when it takes no other."""
+    return any(len((one[split] | other[split]) - defaults) > 1 for split in one.keys() & other.keys())

@@ -63,7 +63,7 @@ def fixture_values(answer: str, task: FixtureTask | None = None) -> dict[str, An
     """The variables that a fixture sets. Raises ValueError."""
     if task and task.sets and answer:
         return Form(tuple(it.replace(is_optional=True) for it in task.form.fields)).values_typed(answer)
-    if not answer.startswith("{") and answer:
+    if answer and not answer.startswith("{"):
         raise ValueError("it names no variable")
     return dict(strict_json(answer or "{}"))
 
@@ -75,9 +75,8 @@ def require_playable(
     triggers = [it.event for it in caught if it.event and it.event.kind in ("message", "signal")]
     for case in cases:
         given = ProcessCase.of(case)
-        for key, problem in (
-            it for each in processes.values() for it in _problems(given, each, interactions)
-        ):
+        problems = (it for each in processes.values() for it in _problems(given, each, interactions))
+        for key, problem in problems:
             remedy = f"Give the case `fixtures: {{{key}: [...]}}`, with one entry for each visit."
             raise ApexError(f"The case {case.id} cannot replay `{key}`: {problem}.", remedy)
         for event in (it for it in given.events or () if all(it.name not in each.names for each in triggers)):
@@ -92,8 +91,8 @@ def require_playable(
                 raise ApexError(f"In the case {case.id}, {error}.", "Write it like PT30M or P2D.") from None
 
 
-def unread_names(processes: Mapping[str, Process], cases: Sequence[Case]) -> Iterator[str]:
-    """Warnings of what may be misspelt."""
+def unknown_name_warnings(processes: Mapping[str, Process], cases: Sequence[Case]) -> Iterator[str]:
+    """A variable or fixture that no variant knows may be misspelt."""
     variables = {name for it in processes.values() for name in variable_names(it.graph, it.bindings)}
     keys = {key for it in processes.values() for key in _fixture_keys(it)}
     for case, given in ((it, ProcessCase.of(it)) for it in cases):
@@ -117,10 +116,11 @@ def _problems(
                 _require_answers(task, visits, is_listed=key in given.fixtures)
             elif isinstance(task, FixtureTask) and task.default is None and key not in given.fixtures:
                 raise ValueError("it has no fixture")
-            for visit in (it for it in visits if it.error or isinstance(task, FixtureTask)):
-                fixture_values(
-                    visit.answer, task if isinstance(task, FixtureTask) and not visit.error else None
-                )
+            for visit in visits:
+                if visit.error:
+                    fixture_values(visit.answer)
+                elif isinstance(task, FixtureTask):
+                    fixture_values(visit.answer, task)
         except ValueError as error:
             yield key, str(error)
 

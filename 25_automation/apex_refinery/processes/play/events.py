@@ -9,7 +9,7 @@ from SpiffWorkflow.util.task import TaskState
 
 from apex_refinery.common.structs import Struct
 from apex_refinery.processes.model.faults import ProcessStuck
-from apex_refinery.processes.model.graph import EventTrigger, Graph, expression_key
+from apex_refinery.processes.model.graph import Element, EventTrigger, Graph, expression_key
 from apex_refinery.processes.model.timers import is_fixed_time, read_schedule
 from apex_refinery.processes.play.specs import LIVE, AddressedEvent, role_of
 from apex_refinery.processes.play.trial_data import TrialData
@@ -23,39 +23,38 @@ class IncomingEvent(Struct):
     variables: Mapping[str, Any] = {}
 
 
-class EventDesk:
+class EventDispatcher:
     def __init__(
         self, graph: Graph, data: TrialData, workflow: Any, incoming: Sequence[IncomingEvent]
     ) -> None:
         self._graph, self._data, self._workflow = graph, data, workflow
         self._incoming = sorted(incoming, key=lambda it: it.at)
-        # By the task that a listener hangs from and its element, so that they outlast a listener's firing.
+        # Keyed by a listener's parent task and its element, because each firing makes a new listener task.
         self._schedules: dict[tuple[Any, str], list[datetime]] = {}
-        self._held: set[tuple[Any, str]] = set()
+        self._true_conditions: set[tuple[Any, str]] = set()
 
     def waiting(self, *kinds: str) -> list[Any]:
         found = (it for it in self._workflow.event_manager.tasks.values() if it.state == TaskState.WAITING)
         return [it for it in found if not kinds or self.trigger(it).kind in kinds]
 
     def trigger(self, task: Any) -> EventTrigger:
-        return self._graph.elements[role_of(task)[1]].event or EventTrigger("none")
+        return self._element(task).event or EventTrigger("none")
 
     def is_listener(self, task: Any) -> bool:
-        """Nothing waits on a boundary event, or on the start of an event sub-process."""
-        role, id = role_of(task)
-        return role == "standby" or self._graph.elements[id].attached_to is not None
+        """A boundary event, or the start of an event sub-process: the process can end without it."""
+        return role_of(task)[0] == "standby" or self._element(task).attached_to is not None
 
-    def due(self) -> tuple[Any, Mapping[str, Any]] | None:
-        """A task whose event has come, and that event's variables."""
+    def due(self) -> list[tuple[Any, Mapping[str, Any]]]:
+        """The receivers of one event that has come, each with its variables. Only a signal has several."""
         for event in (it for it in self._incoming if it.at <= self._data.now):
-            for task in self._named(event.names, "message", "signal"):
+            if tasks := self._named(event.names, "message")[:1] or self._named(event.names, "signal"):
                 self._incoming.remove(event)
-                return task, event.variables
+                return [(it, event.variables) for it in tasks]
         for task in self.waiting("timer"):
             if (times := self._schedule(task)) and times[0] <= self._data.now:
                 times.pop(0)
-                return task, {}
-        return next(((it, {}) for it in self.waiting("conditional") if self._became_true(it)), None)
+                return [(task, {})]
+        return next(([(it, {})] for it in self.waiting("conditional") if self._became_true(it)), [])
 
     def next_time(self) -> list[datetime]:
         timers = [time for task in self.waiting("timer") for time in self._schedule(task)[:1]]
@@ -69,21 +68,19 @@ class EventDesk:
         return []
 
     def catcher(self, thrower: Any, trigger: EventTrigger) -> Any | None:
-        """The innermost listener for an error, escalation or cancellation. One that names it is first."""
-        waiting = sorted(self.waiting(trigger.kind), key=lambda it: not self.trigger(it).names)
-        fitting = [it for it in waiting if not (own := self.trigger(it).names) or {*own} & {*trigger.names}]
-        holders = list(self._holders(thrower))
-        for place, task in enumerate(holders):
-            host = task.parent if role_of(task.parent)[0] == "loop" and task.triggered else task
-            attached = (it for it in fitting if role_of(it)[0] != "standby" and it.parent is host.parent)
-            hosted = (
-                it for it in attached if self._graph.elements[role_of(it)[1]].attached_to == role_of(host)[1]
-            )
-            # An event sub-process cannot catch what it throws itself.
-            is_own = place and self._graph.elements[role_of(task)[1]].is_standby
-            beside = (it for it in fitting if role_of(it)[0] == "standby" and it.workflow is task.workflow)
-            for found in (*hosted, *(() if is_own else beside)):
-                return found
+        """The innermost listener for an error, escalation or cancellation. A catch-all comes last."""
+        waiting = self.waiting(trigger.kind)
+        fitting = [it for it in waiting if _is_same(self.trigger(it), trigger)]
+        fitting += [it for it in waiting if not self.trigger(it).code]
+        for task in self._holders(thrower):
+            found = [it for it in fitting if self._is_attached(it, task)]
+            # What an event sub-process throws is not caught by it, nor by those beside it.
+            if not self._element(task).is_standby:
+                found += [
+                    it for it in fitting if role_of(it)[0] == "standby" and it.workflow is task.workflow
+                ]
+            if found:
+                return found[0]
         return None
 
     def fire(self, task: Any) -> None:
@@ -98,7 +95,7 @@ class EventDesk:
         elif self.is_listener(task) and (role == "standby" or not trigger.interrupts):
             self._listen_again(task)
         self._workflow.catch(BpmnEvent(AddressedEvent(), payload=task))
-        # What follows a boundary event was only a possibility until now.
+        # SpiffWorkflow has only guessed at what follows a boundary event, and must now plan it.
         task.task_spec._predict(task, mask=TaskState.NOT_FINISHED_MASK)
 
     def dismiss_idle_listeners(self) -> bool:
@@ -113,8 +110,16 @@ class EventDesk:
                 return True
         return False
 
+    def _element(self, task: Any) -> Element:
+        return self._graph.elements[role_of(task)[1]]
+
+    def _is_attached(self, listener: Any, task: Any) -> bool:
+        """The boundary events of a multi-instance activity hang from the whole, not from an instance."""
+        host = task.parent if role_of(task.parent)[0] == "loop" and task.triggered else task
+        return listener.parent is host.parent and self._element(listener).attached_to == role_of(host)[1]
+
     def _starts_a_pool(self, task: Any) -> bool:
-        return self._graph.elements[self._graph.elements[role_of(task)[1]].parent].type == "pool"
+        return self._graph.elements[self._element(task).parent].type == "pool"
 
     def _listen_again(self, task: Any) -> None:
         again = task.parent._add_child(task.task_spec, TaskState.WAITING)
@@ -145,6 +150,16 @@ class EventDesk:
     def _became_true(self, task: Any) -> bool:
         place = (task.parent.id, id := role_of(task)[1])
         holds = self._data.value(expression_key(id, "condition"), self._data.around(task), as_truth=True)
-        was_true = place in self._held
-        (self._held.add if holds else self._held.discard)(place)
+        was_true = place in self._true_conditions
+        if holds:
+            self._true_conditions.add(place)
+        else:
+            self._true_conditions.discard(place)
         return bool(holds) and not was_true
+
+
+def _is_same(caught: EventTrigger, thrown: EventTrigger) -> bool:
+    """Two errors may share a name and differ in their codes. A case may give either."""
+    if caught.code and thrown.code:
+        return caught.code == thrown.code
+    return not set(caught.names).isdisjoint(thrown.names)

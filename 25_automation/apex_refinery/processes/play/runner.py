@@ -23,7 +23,7 @@ from apex_refinery.engine.scheduler.multi_step import MultiStepSession
 from apex_refinery.engine.scheduler.secrets import Scrubber
 from apex_refinery.engine.values import digest
 from apex_refinery.processes.model.bindings import AgentTask, HumanTask, with_overrides
-from apex_refinery.processes.model.conditions import fill_prompt, placeholder_paths
+from apex_refinery.processes.model.placeholders import fill_prompt, placeholder_paths
 from apex_refinery.processes.model.process import process_of
 from apex_refinery.processes.play.case_input import ProcessCase
 from apex_refinery.processes.play.commands import SCRIPT_FILE, CommandStep
@@ -99,7 +99,7 @@ class ProcessRunner:
         if "agent" in self._agents.traits.abilities:  # An agent sees only the files in its working folder.
             files = {**agent.other_files(["*"]), **files}
         # With no list Claude Code would get its usual tools. It may always read.
-        tools = task.tools or ["Read"] * ("allowed_tools" in self._agents.traits.abilities)
+        tools = task.tools or (["Read"] if "allowed_tools" in self._agents.traits.abilities else [])
         return Task(agent, user_turn(prompt), files, {"allowed_tools": list(tools)} if tools else {})
 
     def command_for(

@@ -27,6 +27,8 @@ _Slot = tuple[str, str, int]
 
 
 class TaskRunner(TrialRunner, Protocol):
+    """What a session needs of the process runner, which opens it."""
+
     interactions: Mapping[str, Interaction]
     participants: Mapping[str, TrialRunner]
 
@@ -169,6 +171,7 @@ class _TrialHandlers:
         return Vote(given.answer, given.comment, by=f"persona {number + 1}")
 
     def _ahead_of(self, element: str) -> frozenset[tuple[str, int]]:
+        """The key and visit of each human task that this trial may still reach."""
         people, graph = self._process.bindings.people, self._process.graph
         holders = [id for id, it in graph.elements.items() if graph.elements[element] in graph.within(it)]
         later = [graph.elements[id] for id in graph.after([element, *holders])]

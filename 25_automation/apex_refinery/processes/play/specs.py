@@ -20,7 +20,7 @@ _INSTANCES = {
 
 
 def role_of(task: Any) -> tuple[str, str]:
-    """What a task is for, and its element's id. SpiffWorkflow's own tasks have neither."""
+    """A spec is named `ROLE#ID`, as in `element#review` or `loop#review`. SpiffWorkflow's own give blanks."""
     role, found, id = task.task_spec.name.partition("#")
     return (role, id) if found else ("", "")
 
@@ -39,7 +39,7 @@ class _FlowChoice(MultiChoice, control.SimpleBpmnTask):  # type: ignore[misc]
 class _InclusiveGateway(defaults.InclusiveGateway):  # type: ignore[misc]
     def _check_threshold_unstructured(self, my_task: Any) -> bool:
         """SpiffWorkflow's check follows only one way back, and overlooks a sub-process that is running."""
-        # As the standard says, it does not wait for what could only follow the token that has come.
+        # The standard says not to wait for a token that could also reach the flow which has arrived.
         awaited = self._upstream(self) - self._upstream(my_task.parent.task_spec) | {self.name}
         for task in my_task.workflow.tasks.values():
             is_arriving = task.state == TaskState.FUTURE and task.parent.state == TaskState.COMPLETED
@@ -80,7 +80,8 @@ class _SpecBuilder:
         for element in elements:
             self._add_flows(element)
         entries = graph.entries(self._body)
-        entries = [start] if self._body == MAIN else entries[:1] if graph.starts(self._body) else entries
+        if graph.starts(self._body):
+            entries = [start if self._body == MAIN else entries[0]]
         for first in [self._first[id] for id in entries] or [spec.end]:
             spec.start.connect(first)
         for element in (it for it in elements if it.is_standby):

@@ -23,9 +23,9 @@ from apex_refinery.processes.model.bindings import (
     TaskBinding,
     default_name,
 )
-from apex_refinery.processes.model.conditions import fill_prompt
 from apex_refinery.processes.model.data_flow import SELF
 from apex_refinery.processes.model.faults import ProcessStuck
+from apex_refinery.processes.model.placeholders import fill_prompt
 from apex_refinery.processes.model.process import Process
 from apex_refinery.processes.model.timers import read_schedule
 from apex_refinery.processes.play.case_input import ProcessCase, VisitFixture, fixture_values

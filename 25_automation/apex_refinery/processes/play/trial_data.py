@@ -1,15 +1,22 @@
 """What each of SpiffWorkflow's tasks sees of a trial's data, and the mappings into and out of it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
 from apex_refinery.common import limits
-from apex_refinery.processes.expressions.evaluator import EvaluationError, is_number
+from apex_refinery.processes.expressions.evaluator import EvaluationError, MissingValue, is_number
 from apex_refinery.processes.expressions.expression import CLOCK_START, read_expression
 from apex_refinery.processes.model.conditions import read_condition
 from apex_refinery.processes.model.faults import ProcessStuck
-from apex_refinery.processes.model.graph import RESULTS_ONLY, Element, Graph, expression_key
+from apex_refinery.processes.model.graph import (
+    RESULTS_ONLY,
+    SUB_PROCESSES,
+    Element,
+    Graph,
+    expression_key,
+    part_of,
+)
 from apex_refinery.processes.play.specs import role_of
 from apex_refinery.processes.play.variables import VariableScope
 
@@ -21,6 +28,7 @@ class TrialData:
         self.root.declare(variables)
         self.now: datetime = CLOCK_START
         self._scopes: dict[tuple[str, Any], VariableScope] = {}
+        # By task id: what a called process was given, and a multi-instance task's items and results.
         self._passed: dict[Any, dict[str, Any]] = {}
         self._items: dict[Any, list[Any]] = {}
         self._collected: dict[Any, dict[int, Any]] = {}
@@ -36,6 +44,8 @@ class TrialData:
             expression = read_expression(source)
             return expression.is_true(seen, self.now) if as_truth else expression.value(seen, self.now)
         except EvaluationError as error:
+            if isinstance(error, MissingValue) and part_of(key) == "condition":
+                return False  # A conditional event waits until its variables are set.
             raise ProcessStuck(f"`{key}` cannot be evaluated: {error}") from None
 
     def around(self, task: Any) -> VariableScope:
@@ -49,33 +59,39 @@ class TrialData:
         """A task's own. Its input mappings are evaluated when this is first asked for."""
         if ("own", task.id) not in self._scopes:
             element = self._element(task)
-            scope = VariableScope(
-                self._outer(task), keeps=element.data.keeps_results and self._takes_results(element)
-            )
+            # What the tasks of a sub-process set passes through it, whatever its output mappings.
+            is_sealed = element.data.keeps_results and element.type not in SUB_PROCESSES
+            scope = VariableScope(self._outer(task), is_sealed=is_sealed)
             self._scopes["own", task.id] = scope
-            for name in element.data.inputs:
-                scope.declare({name: self.value(expression_key(element.id, "in", name), scope)})
+            for names in _by_variable(element.data.inputs):
+                scope.declare({it: self.value(expression_key(element.id, "in", it), scope) for it in names})
         return self._scopes["own", task.id]
 
     def leave(self, task: Any, values: Mapping[str, Any]) -> None:
         """A task ends, and has set these variables."""
         element, scope = self._element(task), self.scope(task)
         if element.type == "callActivity" and element.body is not None:
-            # Only what the called process changed, so that a parallel branch's work is not undone.
-            called, passed = self._body(task).own, self._passed[task.id]
-            values = {name: it for name, it in called.items() if name not in passed or passed[name] is not it}
-            values |= {name: called[name] for name in scope.own if not element.data.keeps_results}
-            scope.own = {name: it for name, it in scope.own.items() if element.data.keeps_results}
+            values = self._returned(task, element, scope)
         scope.assign(values)
-        mapped = VariableScope(scope)
-        for name in element.data.outputs:
-            value = self.value(expression_key(element.id, "out", name), mapped)
-            mapped.declare({name: value})
-            self._outer(task).assign({name: value})
+        mapped, outer = VariableScope(scope), self._outer(task)
+        for names in _by_variable(element.data.outputs):
+            outer.assign({it: self.value(expression_key(element.id, "out", it), mapped) for it in names})
+            variable = names[0].partition(".")[0]
+            mapped.declare({variable: outer.visible[variable]})  # Later mappings see it.
         if self._is_instance(task):
             key = expression_key(element.id, "result")
             result = self.value(key, mapped) if key in self._graph.expressions else None
             self._collected[task.parent.id][_index(task)] = result
+
+    def _returned(self, task: Any, call: Element, scope: VariableScope) -> dict[str, Any]:
+        """Only what the called process changed, so that a parallel branch's work is not undone."""
+        called, passed = self._body(task).own, self._passed[task.id]
+        changed = {name: it for name, it in called.items() if name not in passed or passed[name] is not it}
+        if call.data.keeps_results:
+            return changed
+        # Its mapped inputs are variables of the called process, so they come back too.
+        inputs, scope.own = {name: called[name] for name in scope.own}, {}
+        return changed | inputs
 
     def leave_loop(self, task: Any) -> None:
         loop = self._element(task).loop
@@ -85,7 +101,7 @@ class TrialData:
 
     def evaluate(self, task: Any, key: str, external_context: object = None) -> Any:
         """SpiffWorkflow calls this on its script engine, with the key that stands for an expression."""
-        element, part = self._element(task), key.partition(":")[2]
+        element, part = self._element(task), part_of(key)
         if part == "items":
             return self._count(task, key)
         if part == "until":
@@ -111,12 +127,8 @@ class TrialData:
         return self._graph.elements[role_of(task)[1]]
 
     def _is_instance(self, task: Any) -> bool:
-        """What follows a multi-instance activity is its child too, but is not added while it runs."""
+        """The task after a multi-instance activity is its child too, but only instances are `triggered`."""
         return bool(task.triggered) and task.parent.id in self._items
-
-    def _takes_results(self, element: Element) -> bool:
-        """What the tasks of a sub-process set passes through it, whatever its output mappings."""
-        return element.body is None or element.type == "callActivity"
 
     def _body(self, task: Any) -> VariableScope:
         element, scope = self._element(task), self.scope(task)
@@ -167,6 +179,14 @@ class TrialData:
             counts = {"Instances": total, "CompletedInstances": done, "ActiveInstances": active}
             scope.declare({prefix + name: it for name, it in counts.items()})
         return scope
+
+
+def _by_variable(targets: Sequence[str]) -> list[list[str]]:
+    """`order.id` and `order.total` are mapped together, so that both can read the `order` from before."""
+    groups: dict[str, list[str]] = {}
+    for target in targets:
+        groups.setdefault(target.partition(".")[0], []).append(target)
+    return list(groups.values())
 
 
 def _index(instance: Any) -> int:

@@ -7,9 +7,9 @@ from apex_refinery.processes.expressions.usage import nested
 
 
 class VariableScope:
-    def __init__(self, parent: "VariableScope | None" = None, *, keeps: bool = False) -> None:
-        """A scope that `keeps` lets nothing that is set within it reach its parent."""
-        self.parent, self._keeps = parent, keeps
+    def __init__(self, parent: "VariableScope | None" = None, *, is_sealed: bool = False) -> None:
+        """Nothing that is set within a sealed scope reaches its parent."""
+        self.parent, self._is_sealed = parent, is_sealed
         self.own: dict[str, Any] = {}
 
     @property
@@ -26,7 +26,7 @@ class VariableScope:
         """Sets each in the nearest scope that has it, or else in the outermost."""
         for path, value in values.items():
             scope = self
-            while scope.parent and not scope._keeps and path.partition(".")[0] not in scope.own:
+            while scope.parent and not scope._is_sealed and path.partition(".")[0] not in scope.own:
                 scope = scope.parent
             scope.declare({path: value})
 

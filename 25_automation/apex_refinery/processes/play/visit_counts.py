@@ -10,7 +10,7 @@ from apex_refinery.processes.expressions.evaluator import EvaluationError, is_nu
 from apex_refinery.processes.expressions.expression import read_expression
 from apex_refinery.processes.expressions.usage import uses_of
 from apex_refinery.processes.model.data_flow import variable_names
-from apex_refinery.processes.model.graph import MAIN, Element, expression_key
+from apex_refinery.processes.model.graph import MAIN, ONE_WAY_GATEWAYS, Element, expression_key
 from apex_refinery.processes.model.process import Process
 from apex_refinery.processes.model.timers import is_fixed_time, read_schedule
 from apex_refinery.processes.play.case_input import ProcessCase
@@ -26,7 +26,7 @@ def most_visits(process: Process, case: ProcessCase) -> Counter[str]:
 
 
 class _VisitCounter:
-    """Follows one token. A join passes on its share of each, so that branches which meet again count once."""
+    """Follows one token. Each of a join's N branches gets 1/N of what follows it, so that it counts once."""
 
     def __init__(self, process: Process, case: ProcessCase) -> None:
         self._graph, self._bindings, self._case = process.graph, process.bindings, case
@@ -35,15 +35,12 @@ class _VisitCounter:
         """What follows an inclusive join runs in full, even if only some of its branches arrive."""
 
     def of_body(self, body: str) -> _Visits:
-        entries = [self._from(id) for id in self._graph.entries(body)]
-        begun = _most(entries) if self._graph.starts(body) else _total(entries)
-        standby = (it for it in self._graph.inside(body) if it.is_standby)
-        return _total(
-            [
-                begun,
-                *(_times(self._from(it.id), self._firings(self._graph.starts(it.id)[0])) for it in standby),
-            ]
-        )
+        graph = self._graph
+        entries = [self._from(id) for id in graph.entries(body)]
+        parts = [_most(entries) if graph.starts(body) else _total(entries)]
+        for standby in (it for it in graph.inside(body) if it.is_standby):
+            parts.append(_times(self._from(standby.id), self._firings(graph.starts(standby.id)[0])))
+        return _total(parts)
 
     def _from(self, id: str) -> _Visits:
         if id not in self._known:
@@ -52,47 +49,42 @@ class _VisitCounter:
         return self._known[id]
 
     def _counted(self, element: Element) -> _Visits:
-        graph = self._graph
+        graph, rounds = self._graph, self._rounds(element.id)
         onward = [self._from(flow.target) for flow in graph.leaving(element.id)]
-        ways = [
-            _most(onward) if element.type in ("exclusiveGateway", "eventBasedGateway") else _total(onward)
-        ]
-        beside: list[_Visits] = []
-        for it in graph.boundaries(element.id):
-            is_instead = not it.event or it.event.interrupts
-            (ways if is_instead else beside).append(_times(self._from(it.id), self._firings(it)))
+        alternatives = [_most(onward) if element.type in ONE_WAY_GATEWAYS else _total(onward)]
+        additions: list[_Visits] = []
+        for boundary in graph.boundaries(element.id):
+            after = _times(self._from(boundary.id), self._firings(boundary))
+            if boundary.event and not boundary.event.interrupts:
+                additions.append(_times(after, rounds))
+            else:
+                alternatives.append(after)
         own = {element.id: Fraction(1)} if element.body is None else self.of_body(element.body)
-        rounds = self._rounds(element.id)
-        found = _total(
-            [
-                _times(own, self._instances(element) * rounds),
-                _most(ways),
-                *(_times(it, rounds) for it in beside),
-            ]
-        )
-        if element.type == "inclusiveGateway" and len(graph.entering(element.id)) > 1:
-            self.joined |= {id: max(it, self.joined.get(id, it)) for id, it in found.items()}
+        found = _total([_times(own, self._instances(element) * rounds), _most(alternatives), *additions])
+        entering = graph.entering(element.id)
+        if element.type == "inclusiveGateway" and len(entering) > 1:
+            self.joined = _most([self.joined, found])
         if element.type in ("parallelGateway", "inclusiveGateway"):
             ahead = graph.after([element.id])
-            arriving = [it for it in graph.entering(element.id) if it.source not in ahead] or graph.entering(
-                element.id
-            )
+            arriving = [it for it in entering if it.source not in ahead] or entering
             return _times(found, Fraction(1, max(1, len(arriving))))
         return found
 
     def _rounds(self, id: str) -> int:
+        """How often the loops around an element can bring a token to it."""
         bounds, ahead = self._bindings.visit_limits, self._graph.after([id])
+        if id in bounds and id in ahead:
+            return bounds[id]
         in_its_loop = (it for it in ahead & bounds.keys() if id in self._graph.after([it]))
-        return (
-            max((bounds[it] for it in in_its_loop), default=1)
-            if id not in bounds or id not in ahead
-            else bounds[id]
-        )
+        return max((bounds[it] for it in in_its_loop), default=1)
 
     def _instances(self, element: Element) -> int:
+        """The exact number is known only if no task can change the collection."""
+        if not element.loop:
+            return 1
         most = self._bindings.visit_limits.get(element.id, limits.PROCESS_VISITS)
-        if not element.loop or element.loop.kind == "standard":
-            return 1 if not element.loop else element.loop.maximum or most
+        if element.loop.kind == "standard":
+            return element.loop.maximum or most
         expression = read_expression(self._graph.expressions[expression_key(element.id, "items")])
         changing = variable_names(self._graph, self._bindings.replace(variables=None))
         if all(it.path.partition(".")[0] not in changing for it in uses_of(expression.tree)):

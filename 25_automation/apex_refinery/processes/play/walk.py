@@ -13,17 +13,17 @@ from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import count
 from apex_refinery.processes.model.faults import ProcessStuck
 from apex_refinery.processes.model.graph import CATCHING, MAIN, Element, EventTrigger, Graph, expression_key
-from apex_refinery.processes.play.events import EventDesk, IncomingEvent
+from apex_refinery.processes.play.events import EventDispatcher, IncomingEvent
 from apex_refinery.processes.play.specs import LIVE, process_specs, role_of
 from apex_refinery.processes.play.trial_data import TrialData
 
 
 class WalkSetup(Struct):
-    bound: frozenset[str] = frozenset()
+    bound: frozenset[str]
     """The tasks that the caller does."""
-    visit_limits: Mapping[str, int] = {}
-    incoming: Sequence[IncomingEvent] = ()
-    on_demand: Mapping[str, Mapping[str, Any]] = {}
+    visit_limits: Mapping[str, int]
+    incoming: Sequence[IncomingEvent]
+    on_demand: Mapping[str, Mapping[str, Any]]
     """Messages that arrive whenever the process could otherwise only wait for them."""
 
 
@@ -41,7 +41,7 @@ class Walk:
         specs = process_specs(graph, start)
         self._workflow = BpmnWorkflow(specs[MAIN], specs, script_engine=data)
         self._workflow.task_removed_event.connect(self._cancel_removed)
-        self._events = EventDesk(graph, data, self._workflow, incoming)
+        self._events = EventDispatcher(graph, data, self._workflow, incoming)
         self._delayed: dict[Any, datetime] = {}
         self._visits, self._moves = Counter[str](), 0
         self.ends: list[str] = []
@@ -53,10 +53,9 @@ class Walk:
             if self._workflow.is_completed():
                 return []
             if due := self._events.due():
-                self._fire(*due)
-            elif ready := [
-                it for it in self._ready() if self._delayed.get(it.id, self._data.now) <= self._data.now
-            ]:
+                for task, variables in due:
+                    self._fire(task, variables)
+            elif ready := [it for it in self._ready() if not self._is_delayed(it)]:
                 return sorted((ReadyTask(role_of(it)[1], it) for it in ready), key=lambda it: it.element)
             elif not (
                 self._send_on_demand() or self._events.dismiss_idle_listeners() or self._let_time_pass()
@@ -65,7 +64,6 @@ class Walk:
 
     def delay(self, ready: ReadyTask, until: datetime) -> None:
         """`advance` gives it again at that time, unless an event interrupts it."""
-        self._data.scope(ready.task)
         self._delayed[ready.task.id] = until
 
     def finish(self, ready: ReadyTask, variables: Mapping[str, Any]) -> None:
@@ -93,6 +91,9 @@ class Walk:
 
     def _ready(self) -> list[Any]:
         return list(self._workflow.get_tasks(state=TaskState.READY))
+
+    def _is_delayed(self, task: Any) -> bool:
+        return task.id in self._delayed and self._delayed[task.id] > self._data.now
 
     def _run_automatic(self) -> None:
         while task := next((it for it in self._ready() if not self._is_bound(it)), None):
@@ -128,9 +129,9 @@ class Walk:
             self.ends.append(element.id)
         task.run()
         if element.event and element.type not in CATCHING:
-            self._pass_on(task, element, element.event)
+            self._send_event(task, element, element.event)
 
-    def _pass_on(self, task: Any, element: Element, thrown: EventTrigger) -> None:
+    def _send_event(self, task: Any, element: Element, thrown: EventTrigger) -> None:
         scope = self._data.scope(task)
         if thrown.kind in ("message", "signal"):
             carried = scope.own
@@ -145,13 +146,10 @@ class Walk:
                 raise ProcessStuck(f"nothing catches the error that `{element.id}` throws")
 
     def _count_visit(self, task: Any, element: Element) -> None:
-        """The caller counts those of its own tasks. A sub-process counts from when it begins."""
+        """The caller counts the visits of bound tasks. A sub-process is counted at its first element."""
         ids = [] if self._is_bound(task) or element.body is not None else [element.id]
-        if (
-            task.parent.task_spec.name == "Start"
-            and task.workflow.parent_task_id
-            and task is task.parent.children[0]
-        ):
+        is_first = task.parent.task_spec.name == "Start" and task is task.parent.children[0]
+        if is_first and task.workflow.parent_task_id:
             ids.append(role_of(self._workflow.get_task_from_id(task.workflow.parent_task_id))[1])
         for id in ids:
             if self._visits[id] == self._setup.visit_limits.get(id):
@@ -175,14 +173,13 @@ class Walk:
         """It runs at once, so that what it interrupts takes no further step."""
         if task.state == TaskState.WAITING:
             name = self._events.trigger(task).payload_variable
-            is_whole = name and all(it.partition(".")[0] != name for it in variables)
+            needs_wrapping = name and all(it.partition(".")[0] != name for it in variables)
             self._events.fire(task)
-            self._run(task, {name: dict(variables)} if is_whole else variables)
+            self._run(task, {name: dict(variables)} if needs_wrapping else variables)
 
     def _send_on_demand(self) -> bool:
-        for task in (
-            it for it in self._events.waiting("message", "signal") if not self._events.is_listener(it)
-        ):
+        awaited = (it for it in self._events.waiting("message", "signal") if not self._events.is_listener(it))
+        for task in awaited:
             for name in (it for it in self._events.trigger(task).names if it in self._setup.on_demand):
                 self._fire(task, self._setup.on_demand[name])
                 return True
@@ -198,6 +195,7 @@ class Walk:
             trigger = self._events.trigger(task)
             what = f"the {trigger.kind} `{trigger.names[0]}`" if trigger.names else f"a {trigger.kind} event"
             return f"`{role_of(task)[1]}` waits for {what}, which never comes"
-        waiting = (role_of(it)[1] for it in self._workflow.get_tasks(state=TaskState.WAITING))
-        joins = (id for id in waiting if id in self._graph.of_type("parallelGateway", "inclusiveGateway"))
-        return f"`{next(joins, 'a join')}` waits for a branch that was never taken"
+        waiting, graph = self._workflow.get_tasks(state=TaskState.WAITING), self._graph
+        joins = graph.of_type("parallelGateway", "inclusiveGateway")
+        join = next((role_of(it)[1] for it in waiting if role_of(it)[1] in joins), "a join")
+        return f"`{join}` waits for a branch that was never taken"
