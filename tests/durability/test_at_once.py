@@ -3,6 +3,7 @@
 import subprocess
 import sys
 
+from apex_refinery.common import files
 from durability.promises import with_users_work
 from failures.capture.talk import Talk, inbox_of
 from support import GREET, PROPOSALS
@@ -28,6 +29,24 @@ def test_twenty_at_once_give_twenty_proposals(repo):
     assert [row["action"] for row in repo.ledger()] == ["init", *["propose"] * 20]
     assert (repo.findings(), repo.git("status", "--porcelain")) == ([], status)
     assert repo.git("show", ":staged") == "staged"
+
+
+def test_drafts_written_at_once_keep_their_own_text(repo, agent_in, monkeypatch):
+    """No lock covers their case files. The second is written just before the first is moved into place."""
+    agent, move_over, prompts = agent_in(repo.root), files.move_over, ["Second", "First"]
+
+    def draft():
+        cases = [{"prompt": (prompt := prompts.pop()), "checks": [{"type": "contains", "value": "e"}]}]
+        agent("create_experiment", skill="greet", hypothesis=prompt, variants=[{"append": "B."}], cases=cases)
+
+    def overtaken(source, target):
+        if prompts and target.parent.name == "cases":
+            draft()
+        move_over(source, target)
+
+    monkeypatch.setattr(files, "move_over", overtaken)
+    draft()
+    assert sorted(repo.load(it)[0]["prompt"] for it in repo.glob("**/drafts/cases/*")) == ["First", "Second"]
 
 
 def test_different_commands_at_once_all_land(team, out):

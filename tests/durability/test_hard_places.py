@@ -1,6 +1,7 @@
 """The writes at which a fault is hardest to survive. These are tried whatever the stride."""
 
 import os
+import shlex
 import stat
 import threading
 
@@ -45,6 +46,14 @@ def test_a_fault_there(name, request, tmp_path):
     ordeal = Ordeal(prepared(name, request), tmp_path)
     for write, fault, is_done in PLACES[name]:
         assert ordeal.suffer(ordeal.at(write), fault) == is_done, write
+
+
+def test_a_run_that_dies_before_it_begins_is_an_error(request, tmp_path):
+    job = prepared("mcp, start_experiment_run", request)
+    outcome = faults.run(job.action, tmp_path, 1, KILL, in_background=True)
+    assert outcome.code == 2 and "ended without a result" in outcome.said
+    job.repo.apex(*shlex.split(outcome.said.split("`")[1])[1:], code=1)
+    assert job.result() == ["inconclusive"]
 
 
 def test_settings_with_a_second_name_survive_a_full_disk(repo, home):

@@ -4,7 +4,7 @@ import signal
 import subprocess
 import sys
 
-from durability.jobs import PROPOSE
+from durability.jobs.commands import PROPOSE
 from durability.promises import with_users_work
 from support import GREET, PROPOSALS, posix_only
 

@@ -5,7 +5,6 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import suppress
 from pathlib import Path
 
 from apex_refinery.common.errors import ApexError
@@ -17,7 +16,7 @@ _SECONDS_TO_BEGIN = 120
 
 
 def detach(start: RunStart, options: RunOptions, notify: Notify) -> None:
-    """Returns once the run has begun, or has ended. A refusal to begin is raised here."""
+    """Returns once the run has begun, or has ended. A refusal to begin, or a sudden end, is raised here."""
     folder = claim(start, notify)
     logged_before, deadline = _size(folder / journal.LOG), time.monotonic() + _SECONDS_TO_BEGIN
     child = _spawn(start, options, folder)
@@ -26,11 +25,21 @@ def detach(start: RunStart, options: RunOptions, notify: Notify) -> None:
     ):
         time.sleep(0.02)
     if child.poll() is not None:
-        with suppress(ValueError, KeyError):
-            said = json.loads((folder / "result.json").read_bytes())
-            raise ApexError(said["error"], said["remedy"])
+        _require_no_failure(folder)
     # A caller that lives on, such as the MCP server, would otherwise collect zombies.
     threading.Thread(target=child.wait, daemon=True).start()
+
+
+def _require_no_failure(folder: Path) -> None:
+    try:
+        said = json.loads((folder / "result.json").read_bytes())
+    except ValueError:
+        raise ApexError(
+            f"The process for {folder.name} ended without a result. It was killed, or the disk is full.",
+            f"{folder / 'progress.log'} may say more. `apex experiment run {folder.name} --yes` resumes it.",
+        ) from None
+    if "error" in said:
+        raise ApexError(said["error"], said["remedy"])
 
 
 def _spawn(start: RunStart, options: RunOptions, folder: Path) -> "subprocess.Popen[bytes]":

@@ -9,7 +9,7 @@ from typing import Literal
 import msgspec
 
 from apex_refinery.common.diff import LineMatcher, lines_of
-from apex_refinery.common.files import write_atomically
+from apex_refinery.common.files import temporary_name, write_atomically
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import listed
 from apex_refinery.repository.git import Worktree
@@ -93,7 +93,8 @@ def hashes_of_lines(data: bytes) -> list[str]:
 
 
 def keep_ablation(worktree: Worktree, path: str, past: PastAblation) -> None:
-    write_atomically(_file(worktree, path), msgspec.json.encode(past))
+    file = _file(worktree, path)
+    write_atomically(file, msgspec.json.encode(past), name=temporary_name(file))
 
 
 def _file(worktree: Worktree, path: str) -> Path:

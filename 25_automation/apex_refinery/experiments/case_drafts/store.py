@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from apex_refinery.common.errors import ApexError
-from apex_refinery.common.files import write_atomically
+from apex_refinery.common.files import temporary_name, write_atomically
 from apex_refinery.common.text import one_line
 from apex_refinery.repository.git import Worktree
 from apex_refinery.repository.session import Notify
@@ -17,7 +17,8 @@ from apex_refinery.repository.ungoverned import open_skills
 def keep_draft(worktree: Worktree, subject: Subject, text: str) -> str:
     """Returns its id."""
     id = _id_of(subject, text.encode())
-    write_atomically(_file(worktree, id), text.encode())
+    file = _file(worktree, id)
+    write_atomically(file, text.encode(), name=temporary_name(file))
     return id
 
 
@@ -36,7 +37,7 @@ def accept_draft(folder: Path, skill: str, id: str, notify: Notify) -> str:
         raise ApexError(f"{subject.prefix}evals leads outside {worktree.root}.", "Make it a plain folder.")
     if file.exists() and file.read_bytes() != data:
         raise ApexError(f"{path} exists, and has been edited.", "To get the draft back, delete it first.")
-    write_atomically(file, data)
+    write_atomically(file, data, name=temporary_name(file))
     return path
 
 

@@ -1,13 +1,14 @@
 """The cases that an agent writes out in a draft."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from apex_refinery.changes.case_sets import case_from_fields
 from apex_refinery.changes.cases import redacted_case
 from apex_refinery.common import yaml_io
 from apex_refinery.common.errors import ApexError
-from apex_refinery.common.files import write_atomically
+from apex_refinery.common.files import temporary_name, write_atomically
 from apex_refinery.engine.scheduler.secrets import Scrubber
 from apex_refinery.engine.values import digest
 from apex_refinery.mcp.delegation.changes import require_own_words
@@ -25,5 +26,5 @@ def write_cases(repository: Repository, given: Sequence[Mapping[str, Any]], noti
         redacted_case(case_from_fields(case, repository.root, repository.root), notify)
     text = yaml_io.dump(Scrubber([]).document(cases))
     path = f"{repository.catalog['experiment'].folder}/drafts/cases/{digest(text)[:12]}.yaml"
-    write_atomically(repository.root / path, text.encode())
+    write_atomically(repository.root / path, text.encode(), name=temporary_name(Path(path)))
     return path

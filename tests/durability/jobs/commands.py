@@ -1,54 +1,18 @@
-"""Every way in which a command writes. A job's parameters are fixtures."""
+"""Commands that write, and end before they return."""
 
-import inspect
 import json
 
 import yaml
 
 from apex_refinery.common import layout
-from apex_refinery.common.errors import ApexError
-from apex_refinery.experiments import blind_review
 from durability import faults
+from durability.jobs.table import command, job, stepwise
 from durability.promises import Job, with_users_work
 from failures.capture.talk import CORRECTION, Talk, inbox_of
-from support import GREET, LEDGER, PROJECT, TRACEABILITY, Repo, Result
-from widget_service import HELP
+from support import GREET, LEDGER, PROJECT, TRACEABILITY, Repo
 
-JOBS = {}
 PROPOSE = ("improve-skill", "greet", "--failure", "Forgot the name")
 PRIVATE = "Ada lives at 12 Mill Lane"
-
-
-def job(name):
-    """The name is the command, and then what sets this job apart."""
-    return lambda prepare: JOBS.setdefault(name, prepare)
-
-
-def prepared(name, request):
-    return JOBS[name](*map(request.getfixturevalue, inspect.signature(JOBS[name]).parameters))
-
-
-def command(repo, *arguments, stdin="", **promise):
-    with_users_work(repo)
-    return Job(repo, lambda: repo.apex(*arguments, stdin=stdin, code=None), **promise)
-
-
-def stepwise(repo, *arguments, **promise):
-    return command(repo, *arguments, is_atomic=False, **promise)
-
-
-def operation(repo, call, **promise):
-    """What a page or a tool calls, behind the same boundary as the server's."""
-
-    def action():
-        try:
-            call()
-        except (ApexError, OSError) as error:
-            return Result(2, "", str(error))
-        return Result(0, "", "")
-
-    with_users_work(repo)
-    return Job(repo, action, **promise)
 
 
 @job("improve-skill")
@@ -112,7 +76,7 @@ def _(team):
     return command(team, "reject", team.file(), "--reason", "No", "--yes")
 
 
-def _approved(team):
+def approved(team):
     def changes():
         team.remove("skills/greet/old.md")
         team.write("skills/greet/new/a.md", "A\n")
@@ -128,12 +92,12 @@ def _approved(team):
 
 @job("promote")
 def _(team):
-    return command(team, "promote", _approved(team))
+    return command(team, "promote", approved(team))
 
 
 @job("rollback")
 def _(team):
-    team.promote(proposal := _approved(team))
+    team.promote(proposal := approved(team))
     return command(team, "rollback", proposal, "--reason", "No")
 
 
@@ -154,7 +118,7 @@ def _(team):
 
 def _killed_promotion(team, write):
     """The job is the next command's: to undo a promotion, or to finish it."""
-    proposal, root = _approved(team), team.root
+    proposal, root = approved(team), team.root
     with_users_work(team)
     twin = team.copy(root.with_name("twin"))
     writes = faults.run(lambda: twin.apex("promote", proposal), twin.root).writes
@@ -223,32 +187,16 @@ def _(repo):
     )
 
 
-@job("experiment run")
-def _(team, out):
+def with_a_suite(team, cases="ab"):
     runner = {"kind": "openai", "base_url": team.server.url, "model": "small", "retries": 0}
-    design = {"subject": "greet", "hypothesis": "If told, it obeys.", "runner": runner, "rounds": 1}
-    cases = [{"id": it, "prompt": it, "assert": [{"type": "contains", "value": "fix: "}]} for it in "ab"]
-    (out / "cases.yaml").write_text(yaml.safe_dump(cases))
-    design |= {"variants": {"B": {"append": "Begin with 'fix: '."}}, "cases": "cases.yaml", "concurrency": 1}
-    (out / "experiment.yaml").write_text(yaml.safe_dump(design))
-    return command(team, "experiment", "run", out / "experiment.yaml", "--yes", result=lambda: _runs(team))
-
-
-def _runs(repo):
-    listed = repo.apex("experiment", "list", "--json").json
-    return [[it.get("state") for it in rows] for rows in listed.values()]
-
-
-def _with_a_suite(team):
-    runner = {"kind": "openai", "base_url": team.server.url, "model": "small", "retries": 0}
-    cases = [{"id": it, "prompt": it, "assert": [{"type": "contains", "value": "it"}]} for it in "ab"]
-    team.write("skills/greet/evals/cases.yaml", yaml.safe_dump(cases))
+    listed = [{"id": it, "prompt": it, "assert": [{"type": "contains", "value": "it"}]} for it in cases]
+    team.write("skills/greet/evals/cases.yaml", yaml.safe_dump(listed))
     team.rule(experiments={"runner": runner, "concurrency": 1})
     return team
 
 
-def _edited_on_a_branch(team):
-    _with_a_suite(team).branch()
+def edited_on_a_branch(team):
+    with_a_suite(team).branch()
     team.append(GREET, "Five.\n")
     team.commit()
     return team
@@ -259,17 +207,17 @@ def _(team):
     def has_a_result():
         return "passed" in team.apex("list", "skills").out
 
-    return stepwise(_with_a_suite(team), "test", "greet", "--yes", result=has_a_result)
+    return stepwise(with_a_suite(team), "test", "greet", "--yes", result=has_a_result)
 
 
 @job("prove")
 def _(team):
-    return command(_edited_on_a_branch(team), "prove", "--reason", "Style", "--yes")
+    return command(edited_on_a_branch(team), "prove", "--reason", "Style", "--yes")
 
 
 @job("approve, a proven edit")
 def _(team):
-    _edited_on_a_branch(team).apex("prove", "--reason", "Style", "--yes")
+    edited_on_a_branch(team).apex("prove", "--reason", "Style", "--yes")
     return command(team, "approve", "greet", "--yes")
 
 
@@ -278,12 +226,12 @@ def _(team):
     def is_labelled():
         return "untested" in team.apex("why", "greet:8").out
 
-    return stepwise(_with_a_suite(team), "ablate", "greet", "--yes", result=is_labelled)
+    return stepwise(with_a_suite(team), "ablate", "greet", "--yes", result=is_labelled)
 
 
 @job("cases draft --accept")
 def _(team):
-    drafted = _with_a_suite(team).apex("cases", "draft", "farewell", "--no-pilot", "--yes", "--json").json
+    drafted = with_a_suite(team).apex("cases", "draft", "farewell", "--no-pilot", "--yes", "--json").json
     return stepwise(team, "cases", "draft", "farewell", "--accept", drafted["draft"])
 
 
@@ -304,66 +252,6 @@ def _(team, out):
     team.trial(team.file(), rounds=1, code=None)
     (out / "report.md").write_text("An earlier report.\n")
     return stepwise(team, "experiment", "report", "--output", out / "report.md")
-
-
-def _waiting(newsroom, model):
-    twin = {"B": {"settings": {"temperature": 1}}}
-    newsroom.design(model.url, cases=1, variants=twin, interactions={"editorial-review": "grouped"})
-    newsroom.run()
-    return newsroom.bundles()[0]
-
-
-@job("experiment answer")
-def _(newsroom, model):
-    answer = ("experiment", "answer", _waiting(newsroom, model)["id"], "all=approve", "--no-resume")
-    return stepwise(newsroom, *answer, result=lambda: len(newsroom.bundles()))
-
-
-@job("experiment run, a process up to its first question")
-def _(newsroom, model):
-    twin = {"B": {"settings": {"temperature": 1}}}
-    newsroom.design(
-        model.url, cases=1, variants=twin, interactions={"editorial-review": "grouped"}, concurrency=1
-    )
-
-    def asked():
-        return [[item["prompt"] for item in it["items"]] for it in newsroom.bundles()]
-
-    return stepwise(newsroom, "experiment", "run", "flows/sources.yaml", "--yes", result=asked)
-
-
-@job("process artifact --output")
-def _(newsroom, model, out):
-    newsroom.answer(_waiting(newsroom, model), "approve")
-    newsroom.run()
-    digest = newsroom.glob(".git/apex/runs/*/artifacts/*")[0].rpartition("/")[2]
-    (out / "pinned.md").write_text("An earlier version.\n")
-    return stepwise(newsroom, "process", "artifact", digest, "--output", out / "pinned.md")
-
-
-def _picking(team):
-    id = team.trial(team.file(), rounds=1, code=None)["id"]
-    seal = blind_review.sheet(team.root, id, 1, print).seal
-    return id, lambda: blind_review.store_pick(
-        team.root, id, blind_review.Pick(1, seal, "tie", "Alike"), print
-    )
-
-
-@job("review, a pick")
-def _(team):
-    id, pick = _picking(team)
-
-    def picks():
-        return len(team.load(f".git/apex/reviews/{id}.json")["ratings"])
-
-    return operation(team, pick, is_atomic=False, result=picks)
-
-
-@job("review, filing the picks")
-def _(team):
-    id, pick = _picking(team)
-    pick()
-    return operation(team, lambda: blind_review.file_review(team.root, id, print))
 
 
 @job("check --summary")
@@ -389,29 +277,29 @@ def _(repo, out):
     return stepwise(repo, *plan, "--failure", "Forgot the name", may_repeat=("greet.md",))
 
 
-def _inbox(repo):
+def inbox_texts(repo):
     return lambda: sorted(it["text"] for it in inbox_of(repo))
 
 
-def _talk(out):
+def a_talk(out):
     return Talk(out / "talk.jsonl").corrected().corrected("No, I said to be brief.").path
 
 
 @job("capture")
 def _(repo, out):
-    return stepwise(repo, "capture", _talk(out), result=_inbox(repo))
+    return stepwise(repo, "capture", a_talk(out), result=inbox_texts(repo))
 
 
 @job("capture --file")
 def _(repo, out):
-    repo.apex("capture", _talk(out))
-    return command(repo, "capture", "--file", "all", "--yes", result=_inbox(repo))
+    repo.apex("capture", a_talk(out))
+    return command(repo, "capture", "--file", "all", "--yes", result=inbox_texts(repo))
 
 
 @job("capture --dismiss")
 def _(repo, out):
-    repo.apex("capture", _talk(out))
-    return stepwise(repo, "capture", "--dismiss", "all", result=_inbox(repo))
+    repo.apex("capture", a_talk(out))
+    return stepwise(repo, "capture", "--dismiss", "all", result=inbox_texts(repo))
 
 
 @job("hook")
@@ -419,7 +307,7 @@ def _(repo, out):
     talk = Talk(out / "talk.jsonl").using().agent("Hey you.")
     payload = {"hook_event_name": "UserPromptSubmit", "prompt": CORRECTION, "cwd": str(repo.root)}
     payload["transcript_path"] = str(talk.path)
-    return stepwise(repo, "hook", stdin=json.dumps(payload), result=_inbox(repo))
+    return stepwise(repo, "hook", stdin=json.dumps(payload), result=inbox_texts(repo))
 
 
 @job("retry")
@@ -475,23 +363,6 @@ def _(repo, home):
 def _(repo):
     repo.apex("install", "pi", "--user")
     return stepwise(repo, "install", "pi", "--user", "--undo")
-
-
-@job("widget adopt")
-def _(served):
-    return stepwise(served, "widget", "adopt", *HELP)
-
-
-@job("widget restore")
-def _(adopted):
-    adopted.store.change("help", {"instructions": "Changed by hand."})
-    return stepwise(adopted, "widget", "restore", *HELP, "--yes")
-
-
-@job("widget patch-instructions")
-def _(adopted):
-    patch = ("widget", "patch-instructions", *HELP, "--instructions-file", "-", "--yes")
-    return stepwise(adopted, *patch, stdin="Be kind.", makes_several_changes=True)
 
 
 @job("init")
