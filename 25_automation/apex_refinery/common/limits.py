@@ -9,6 +9,8 @@ INPUT_BYTES = 2 * MEGABYTE
 EDIT_BYTES = 8 * MEGABYTE
 YAML_DEPTH = 100
 YAML_ALIASED_NODES = 100_000
+# A repeated text counts as one more value for each this many characters.
+ALIASED_TEXT_CHARACTERS = 1_000
 TEMPLATE_STEPS = 100_000
 # GitHub refuses a whole file that has more.
 SARIF_RESULTS = 25_000
@@ -37,6 +39,12 @@ RETRY_AFTER_SECONDS = 120
 COMMENT_CHARACTERS = 2_000
 REPORT_CHARACTERS = 20_000_000
 CASES_PER_SET = 100_000
+# Prompts, checks and input files, once templates are filled in. A file counts for each case that has it.
+CASE_SET_BYTES = 512 * MEGABYTE
+DRAFTED_CASES = 100
+# Parsed Markdown takes a few hundred times its size in memory.
+ABLATED_FILE_BYTES = 1 * MEGABYTE
+ABLATED_PASSAGES = 10_000
 # With no outputs or checks, this many still fit in a record.
 TRIALS_PER_EXPERIMENT = 200_000
 # A case's input files, or the files that one trial writes.
@@ -102,5 +110,6 @@ REJECTED_DIRECTIVES_SHOWN = 20
 NEIGHBOURS_SHOWN = 40
 # Codex gives up on a call after 60 seconds.
 TOOL_WAIT_SECONDS = 45
+TOOL_CALL_CHARACTERS = 8_000_000
 TOOL_RESULT_CHARACTERS = 24_000
 TOOL_RESULTS_KEPT = 16

@@ -240,6 +240,9 @@ def _refuse_over_limit(text: str) -> None:
         elif isinstance(event, yaml.CollectionEndEvent):
             anchor, nodes_before = open_collections.pop()
             sizes[anchor] = nodes - nodes_before
+        elif isinstance(event, yaml.ScalarEvent):
+            extra = len(event.value) // limits.ALIASED_TEXT_CHARACTERS
+            sizes[event.anchor], nodes = 1 + extra, nodes + extra
         nodes += 1
         line = event.start_mark.line + 1 if event.start_mark else None
         if aliased > limits.YAML_ALIASED_NODES:

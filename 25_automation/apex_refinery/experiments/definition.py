@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from apex_refinery.common import layout, yaml_io
+from apex_refinery.common import layout, limits, yaml_io
 from apex_refinery.common.errors import ApexError, Unreadable
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import one_line, read_text
@@ -160,7 +160,7 @@ def read_file(workspace: Workspace, source: str, cwd: Path) -> tuple[dict[str, A
         message = f"'{one_line(source, 200)}' is no experiment file, proposal or run."
         raise ApexError(message, f"Did you mean {near[0]}?" if near else usual)
     try:
-        text = read_text(cwd / source)
+        text = read_text(cwd / source, limits.INPUT_BYTES)
         document = yaml_io.load_as_spelled(text)
     except Unreadable as error:
         raise ApexError(f"{source}: {error}", "Correct the file.") from None

@@ -5,6 +5,7 @@ import json
 import sys
 import traceback
 from collections.abc import Callable, Collection, Mapping, Sequence
+from itertools import islice
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import (
@@ -39,6 +40,7 @@ WAIT_RANGE = {"minimum": 0, "maximum": limits.TOOL_WAIT_SECONDS}
 Wait = Annotated[float, "Wait this long for it to end.", WAIT_RANGE]
 JsonSchema = dict[str, Any]
 _ERROR_CHARACTERS = 4_000
+_ERRORS_COMPARED = 100
 _PATH_OR_ID_NAMES = ("path", "skill", "source", "cases", "base", "id", "proposal")
 _SCALARS = {str: "string", int: "integer", float: "number", bool: "boolean", NoneType: "null"}
 
@@ -192,7 +194,10 @@ def answer(
 def _checked(tool: Tool, arguments: Mapping[str, Any]) -> dict[str, Any]:
     """An unknown argument is refused, so that no caller thinks that it had an effect."""
     schema, given = tool.input_schema, {name: it for name, it in arguments.items() if it is not None}
-    if error := best_match(Draft202012Validator(schema).iter_errors(given)):
+    if len(as_text(given)) > limits.TOOL_CALL_CHARACTERS:
+        message = f"The arguments pass the limit of {limits.TOOL_CALL_CHARACTERS:,} characters."
+        raise ApexError(message, "Give only the part that matters.")
+    if error := best_match(islice(Draft202012Validator(schema).iter_errors(given), _ERRORS_COMPARED)):
         raise ApexError(
             f"Unusable arguments, at {error.json_path}: {one_line(redact(error.message), 500)}",
             f"{tool.name} takes: {', '.join(schema['properties']) or 'nothing'}.",

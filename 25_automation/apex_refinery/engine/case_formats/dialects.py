@@ -26,6 +26,7 @@ from apex_refinery.engine.case_formats import (
 )
 from apex_refinery.engine.cases.case import Entry
 from apex_refinery.engine.cases.fields import first_of, one_or_more, snake_case
+from apex_refinery.engine.cases.size import within_limits
 from apex_refinery.engine.cases.source import CaseFile
 
 Reader = Callable[[], list[Entry]]
@@ -71,7 +72,7 @@ def reader_for(
             parse(document, _ListedCases).cases, ("cases",), source, skill, template, may_be_other
         )
     if parts := _parts(document, (), source, skill, ""):
-        return lambda: [entry for read in parts for entry in read()]
+        return lambda: within_limits(entry for read in parts for entry in read())
     if may_be_other:
         return None
     require_known_version(document)

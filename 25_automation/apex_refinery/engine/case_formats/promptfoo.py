@@ -40,6 +40,7 @@ from apex_refinery.engine.cases.fields import (
     one_or_more,
     refuse_other_keys,
 )
+from apex_refinery.engine.cases.size import within_limits
 from apex_refinery.engine.cases.source import BadCaseFile, CaseFile, opened
 from apex_refinery.engine.values import as_text, digest, strict_json
 
@@ -76,12 +77,12 @@ class _SharedParts(Struct):
 
 
 def read_config(document: dict[str, Any], source: CaseFile, template: str | None) -> list[Entry]:
-    document = _without_references(document, document, ())
+    document = _without_references(document)
     for key in ("extensions", "nunjucksFilters", "redteam"):
         if document.get(key):
             refuse((key,), f"`{key}`", _REMEDY)
     files, notes = read_providers(document.get("providers") or document.get("targets"), source)
-    prompts = [template] if template else list(read_prompts(document.get("prompts"), source))
+    prompts = [template] if template else within_limits(read_prompts(document.get("prompts"), source))
     default = document.get("defaultTest")
     if isinstance(default, str):
         default = _document(source.locate(default, ("defaultTest",)), source)
@@ -101,18 +102,28 @@ def read_tests(source: CaseFile, template: str | None) -> list[Entry]:
     return _numbered(_test_file(source, _SharedParts(source, [template] if template else []), is_alone=True))
 
 
-def _without_references(value: Any, document: dict[str, Any], above: tuple[str, ...]) -> Any:
+def _without_references(document: dict[str, Any]) -> Any:
     """Fills in each `$ref` to another part of the configuration. A schema's own references stay."""
-    if isinstance(value, list):
-        return [_without_references(item, document, above) for item in value]
-    if not isinstance(value, dict):
-        return value
-    pointer = value.get("$ref")
-    if isinstance(pointer, str) and pointer.startswith("#/") and pointer not in above and len(above) < 3:
-        with suppress(LookupError, TypeError):
-            target = reduce(getitem, pointer[2:].split("/"), document)
-            return _without_references(target, document, (*above, pointer))
-    return {key: _without_references(item, document, above) for key, item in value.items()}
+    repeated = 0
+
+    def filled(value: Any, above: tuple[str, ...]) -> Any:
+        nonlocal repeated
+        if above:
+            repeated += 1 + (len(value) // limits.ALIASED_TEXT_CHARACTERS if isinstance(value, str) else 0)
+        if repeated > limits.YAML_ALIASED_NODES:
+            reason = f"its `$ref` keys expand to more than {limits.YAML_ALIASED_NODES:,} values"
+            raise ValidationError((), reason, "Put what the tests share in `defaultTest`.")
+        if isinstance(value, list):
+            return [filled(item, above) for item in value]
+        if not isinstance(value, dict):
+            return value
+        pointer = value.get("$ref")
+        if isinstance(pointer, str) and pointer.startswith("#/") and pointer not in above and len(above) < 3:
+            with suppress(LookupError, TypeError):
+                return filled(reduce(getitem, pointer[2:].split("/"), document), (*above, pointer))
+        return {key: filled(item, above) for key, item in value.items()}
+
+    return filled(document, ())
 
 
 def _scenario(written: object, keys: Keys, suite: _SharedParts) -> Iterator[Entry]:
@@ -121,7 +132,9 @@ def _scenario(written: object, keys: Keys, suite: _SharedParts) -> Iterator[Entr
         for path in suite.config.matching(written, keys):
             with opened(path, suite.config.root) as other:
                 listed = one_or_more(other.parsed())
-                entries = [it for item, place in listed for it in _scenario(as_mapping(item), place, suite)]
+                entries = within_limits(
+                    it for item, place in listed for it in _scenario(as_mapping(item), place, suite)
+                )
             yield from entries
         return
     scenario = as_mapping(written, *keys)
@@ -161,7 +174,7 @@ def _test_file(source: CaseFile, suite: _SharedParts, is_alone: bool = False) ->
 
     def read(row: promptfoo_csv.Row, _: Keys) -> list[Case]:
         try:
-            return list(_cases(table.test(row), (), suite))
+            return within_limits(_cases(table.test(row), (), suite))
         except ValidationError as error:
             raise BadCaseFile(source.path, row.line, error.reason, error.remedy, error.unsupported) from None
 
@@ -192,15 +205,15 @@ def _cases(written: object, keys: Keys, suite: _SharedParts) -> Iterator[Case]:
     role = next((it for it in ROLES if it == test.metadata.get("role")), ROLES[0])
     for chosen in _expanded(given, keys, suite.config, not options.disable_var_expansion):
         variables = resolved(chosen, keys)
-        asked = [
+        asked = within_limits(
             _turns(it, variables, options, keys) for it in suite.prompts or [_implied_prompt(variables, keys)]
-        ]
-        checks = tuple(
+        )
+        checks = within_limits(
             it for item, place in assertions for it in read_assertion(item, place, variables, suite.config)
         )
         for turns in asked:
             name = f"{slug(description or 'test', 32)}-{digest(turns)[:8]}"
-            yield Case(name, turns, checks, role, suite.files, description, threshold)
+            yield Case(name, turns, tuple(checks), role, suite.files, description, threshold)
 
 
 def _variables(written: object, keys: Keys, source: CaseFile) -> dict[str, Any]:
@@ -222,19 +235,16 @@ def _document(path: Path, source: CaseFile) -> dict[str, Any]:
 
 def _choices(value: object, keys: Keys, source: CaseFile, expands: bool) -> list[Any]:
     """A list of texts makes one test for each text, and a glob one for each file."""
-    if isinstance(value, list) and expands and value and isinstance(value[0], str):
-        return [
-            it for item, place in one_or_more(value, *keys) for it in _choices(item, place, source, False)
-        ]
     if isinstance(value, list):
-        return [
-            [it for item, place in one_or_more(value, *keys) for it in _choices(item, place, source, False)]
-        ]
+        items = within_limits(
+            it for item, place in one_or_more(value, *keys) for it in _choices(item, place, source, False)
+        )
+        return items if expands and value and isinstance(value[0], str) else [items]
     if not (isinstance(value, str) and value.startswith("file://")):
         return [value]
     if value.endswith((".js", ".cjs", ".mjs", ".ts", ".py")):
         refuse(keys, f"the computed variable {value}", _REMEDY)
-    return [_file_variable(path, keys, source) for path in source.matching(value, keys)]
+    return within_limits(_file_variable(path, keys, source) for path in source.matching(value, keys))
 
 
 def _file_variable(path: Path, keys: Keys, source: CaseFile) -> str:
@@ -247,7 +257,9 @@ def _file_variable(path: Path, keys: Keys, source: CaseFile) -> str:
 def _expanded(
     variables: dict[str, Any], keys: Keys, source: CaseFile, expands: bool
 ) -> Iterator[dict[str, Any]]:
-    choices = [_choices(it, (*keys, "vars", name), source, expands) for name, it in variables.items()]
+    choices = within_limits(
+        _choices(it, (*keys, "vars", name), source, expands) for name, it in variables.items()
+    )
     if prod(map(len, choices)) > limits.CASES_PER_SET:
         raise ValidationError(keys, f"its variables expand to more than {limits.CASES_PER_SET:,} cases")
     return (dict(zip(variables, values, strict=True)) for values in product(*choices))

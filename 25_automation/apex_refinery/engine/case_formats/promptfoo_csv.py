@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -73,6 +74,7 @@ class CsvTable(Struct):
     outcomes: dict[str, str]
     """The plain columns that hold checks, each with the start of an assertion."""
     unread: list[str]
+    named_columns: int
 
     @classmethod
     def of(cls, source: CaseFile, prompts: list[str], default: object, is_alone: bool) -> "CsvTable":
@@ -98,12 +100,12 @@ class CsvTable(Struct):
         ]
         # With no template, a lone variable is the prompt.
         is_prompt = len(spare) - len(outcomes) == 1 and not prompts
-        return cls(header, rows, outcomes, [] if is_prompt else unread)
+        return cls(header, rows, outcomes, [] if is_prompt else unread, len(header) - header.count(""))
 
     def test(self, row: Row) -> dict[str, Any]:
         """Raises ValidationError."""
         header, cells = self.header, row.cells
-        if any(cells[len(header) :]) or len(cells) < len(header) - header.count(""):
+        if any(cells[len(header) :]) or len(cells) < self.named_columns:
             raise ValidationError(
                 (), f"this row has {len(cells)} cells, and the header has {len(header)}", _HEADER_FIRST
             )
@@ -144,8 +146,8 @@ def _records(text: str) -> Iterator[tuple[int, list[str]]]:
 def _check_header(header: list[str], line: int, text: str) -> None:
     if "__expected" in text.lower() and not any(map(_EXPECTED.fullmatch, header)):
         raise Unreadable("the first row must be the header, with `__expected` as a column of its own", line)
-    for name in filter(None, header):
-        if header.count(name) > 1:
+    for name, uses in Counter(filter(None, header)).items():
+        if uses > 1:
             raise Unreadable(f"the column {name!r} appears twice", line)
 
 

@@ -9,7 +9,7 @@ from apex_refinery.common import limits
 from apex_refinery.common.validation import Keys, ValidationError, json_value, refuse
 from apex_refinery.engine.values import as_text, strict_json
 
-_PLACEHOLDER = re.compile(r"\{\{\s*([^{}]+?)\s*\}\}")
+_PLACEHOLDER = re.compile(r"\{\{\s*+([^{}\s]++(?:\s++[^{}\s]++)*+)\s*+\}\}")
 # Charged for each substitution, so that the size limit also stops empty variables from multiplying.
 _SUBSTITUTION_COST = 100
 _TAG = re.compile(r"\{[{%#]")
@@ -26,9 +26,14 @@ def render(template: Any, variables: Mapping[str, Any], keys: Keys) -> Any:
     if not isinstance(template, str):
         return template
     is_simple = not _TAG.search(_PLACEHOLDER.sub("", json_value(template, *keys)))
-    if is_simple and all(name in variables for name in _PLACEHOLDER.findall(template)):
-        return _PLACEHOLDER.sub(lambda found: as_text(_as_nunjucks_prints(variables[found[1]])), template)
-    return _render_with_jinja(template, variables, keys)
+    names = _PLACEHOLDER.findall(template)
+    if not is_simple or not all(name in variables for name in names):
+        return _render_with_jinja(template, variables, keys)
+    texts = {name: as_text(_as_nunjucks_prints(variables[name])) for name in set(names)}
+    if sum(len(texts[name]) for name in names) > limits.RECORD_BYTES:
+        reason = f"its variables fill a template with more than {limits.RECORD_BYTES:,} characters"
+        raise ValidationError(keys, reason, "Use shorter values.")
+    return _PLACEHOLDER.sub(lambda found: texts[found[1]], template)
 
 
 def resolved(variables: Mapping[str, Any], keys: Keys) -> dict[str, Any]:

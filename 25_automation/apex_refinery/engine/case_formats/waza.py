@@ -20,6 +20,7 @@ from apex_refinery.engine.case_formats.agent_setup import read_setup
 from apex_refinery.engine.case_formats.common_checks import has_output, make_check, rubric
 from apex_refinery.engine.cases.case import Case, Check, Entry, Message, trigger_check
 from apex_refinery.engine.cases.fields import first_of, one_or_more
+from apex_refinery.engine.cases.size import within_limits
 from apex_refinery.engine.cases.source import BadCaseFile, CaseFile, opened
 
 _NEEDS_WAZA = ("hooks", "mcp_mocks", "command_mocks", "tasks_from", "inputs")
@@ -80,7 +81,7 @@ def read_tasks(document: dict[str, Any], source: CaseFile) -> list[Entry]:
                 return _task(written, f"task-{keys[-1]}", spec, shared, source)
             globs = [written] if isinstance(written, str) else first_of(written, Texts, "task_files")
             paths = [path for glob in globs for path in source.matching(glob, ())]
-        return [entry for path in paths for entry in _task_file(path, spec, shared, source)]
+        return within_limits(entry for path in paths for entry in _task_file(path, spec, shared, source))
 
     return source.each_case(one_or_more(document["tasks"], "tasks"), read, "task")
 

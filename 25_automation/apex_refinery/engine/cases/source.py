@@ -16,9 +16,10 @@ from apex_refinery.common.text import decode, one_line, read_bytes, read_text
 from apex_refinery.common.validation import Fields, Keys, MaybeBlank, Text, ValidationError, parse
 from apex_refinery.engine.cases.case import CaseNote, Entry, LeftOutCase
 from apex_refinery.engine.cases.fields import inner_name, one_or_more
+from apex_refinery.engine.cases.size import within_limits
 
 _REMEDY = "Correct the file. docs/reference/cases.md shows each format."
-# Finding a line parses the whole file again.
+# Finding a line parses the whole file again, so a large file gets fewer.
 _MOST_LINES_SOUGHT = 20
 _TOO_MUCH_INPUT = (
     f"these input files pass the limit of {limits.TRIAL_FILES:,} files or {limits.TRIAL_FILE_BYTES:,} bytes"
@@ -82,20 +83,21 @@ class CaseFile(Struct):
         self, items: Iterable[tuple[Any, Keys]], read: Callable[[Any, Keys], Iterable[Entry]], stem: str
     ) -> list[Entry]:
         """Reads each item. One that cannot be read is left out, under its own id or `stem` and its number."""
-        entries: list[Entry] = []
-        problems = 0
-        for number, (item, keys) in enumerate(items, 1):
-            try:
-                entries += list(read(item, keys))
-            except ValidationError as error:
-                problems += 1
-                problem = self.problem(error, with_line=problems <= _MOST_LINES_SOUGHT)
-                entries.append(problem.left_out(*_label(item, stem, number)))
-            except BadCaseFile as problem:
-                entries.append(problem.left_out(*_label(item, stem, number)))
-            if len(entries) > limits.CASES_PER_SET:
-                break
-        return entries
+        lines_sought = min(_MOST_LINES_SOUGHT, 1 + limits.MEGABYTE // (len(self.text) + 1))
+
+        def entries() -> Iterator[Entry]:
+            problems = 0
+            for number, (item, keys) in enumerate(items, 1):
+                try:
+                    yield from within_limits(read(item, keys))
+                except ValidationError as error:
+                    problems += 1
+                    problem = self.problem(error, with_line=problems <= lines_sought)
+                    yield problem.left_out(*_label(item, stem, number))
+                except BadCaseFile as problem:
+                    yield problem.left_out(*_label(item, stem, number))
+
+        return within_limits(entries())
 
     def problem(self, error: ValidationError, with_line: bool = True) -> BadCaseFile:
         text = header_of(self.text) if self.path.suffix == ".md" else self.text

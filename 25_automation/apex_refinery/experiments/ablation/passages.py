@@ -1,7 +1,7 @@
 """A skill's Markdown as passages that can be taken out: headings, paragraphs, list items and other blocks."""
 
 import re
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import accumulate, pairwise
 from typing import Any
@@ -43,7 +43,7 @@ class MarkdownFile:
             done = filled[-1]
             starts = [filled[0], *self._cuts(tag, filled, added_by), done + 1]
             for start, end in pairwise(starts):
-                own = [it for it in filled if start <= it < end]
+                own = filled[bisect_left(filled, start) : bisect_left(filled, end)]
                 origins = {added_by.get(it) for it in own}
                 origin = origins.pop() if len(origins) == 1 else None
                 yield MarkdownPassage(self.name, start, own[-1], tag == "Heading", origin)

@@ -5,6 +5,7 @@ A label rests on fresh trials, so only the suspects share the error rate, howeve
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 
@@ -38,8 +39,8 @@ def without(group: Iterable[int]) -> str:
 
 
 def missing_from(variant: str) -> Group:
-    bits = int(variant.removeprefix("without-"), 16)
-    return tuple(it for it in range(bits.bit_length()) if bits >> it & 1)
+    bits = f"{int(variant.removeprefix('without-'), 16):b}"
+    return tuple(place for place, bit in enumerate(reversed(bits)) if bit == "1")
 
 
 WHOLE = without(())
@@ -92,7 +93,7 @@ class AblationSchedule(AdaptiveSchedule[AblationOutcome]):
     def steps(self) -> Steps[AblationOutcome]:
         cases = list(self._design.cases)
         passing = (yield from self._mostly({(): cases}, passes=True, lead=_LEAD_WITH_ALL)).get((), [])
-        failing = [it for it in cases if it not in passing]
+        failing = _apart_from(cases, passing)
         labelled = yield from self._confirmed((yield from self._maybe_needed(passing)), "needed")
         rest = tuple(sorted(set(self._all) - _passages_of(labelled)))
         labelled += yield from self._confirmed((yield from self._maybe_harmful(rest, failing)), "harmful")
@@ -121,7 +122,7 @@ class AblationSchedule(AdaptiveSchedule[AblationOutcome]):
             if helped := (yield from self._mostly({group: cases}, passes=True)).get(group):
                 for smaller in self._split(group):
                     first[smaller] = [*first.get(smaller, ()), *helped]
-                cases = [it for it in cases if it not in helped]
+                cases = _apart_from(cases, helped)
         changed = yield from self._narrowed(first, passes=True)
         return {group: its for group, its in changed.items() if len(group) == 1}
 
@@ -161,7 +162,12 @@ class AblationSchedule(AdaptiveSchedule[AblationOutcome]):
             more = max(1, math.ceil(size / len(cases)) - rounds)
             rounds += more
             trials += yield from self.play([(it, case) for case in cases for it in (WHOLE, name)] * more)
-            pairs = {it: (_tally(trials, worse, [it]), _tally(trials, better, [it])) for it in cases}
+            by_case = defaultdict[str, list[Trial]](list)
+            for trial in trials:
+                by_case[trial.case].append(trial)
+            pairs = {
+                it: (_tally(by_case[it], worse, [it]), _tally(by_case[it], better, [it])) for it in cases
+            }
             named = tuple(it for it, (low, high) in pairs.items() if low.passed < high.passed)
             p = exact_gain_p(pairs.values())
             if named and (self._design.deterministic or p <= level):
@@ -207,7 +213,8 @@ class AblationSchedule(AdaptiveSchedule[AblationOutcome]):
         units: list[Group] = sections if len(sections) > 1 else [(it,) for it in group]
         if len(units) <= _FEW:
             return units
-        return [sum(units[: len(units) // 2], ()), sum(units[len(units) // 2 :], ())]
+        middle = sum(map(len, units[: len(units) // 2]))
+        return [group[:middle], group[middle:]]
 
 
 def _crossed_halves(passages: Group) -> Iterator[Group]:
@@ -221,12 +228,18 @@ def _crossed_halves(passages: Group) -> Iterator[Group]:
             yield tuple(it for place, it in enumerate(passages) if place >> bit & 1 == side)
 
 
+def _apart_from(cases: list[str], others: list[str]) -> list[str]:
+    gone = set(others)
+    return [it for it in cases if it not in gone]
+
+
 def _passages_of(labelled: Iterable[LabelledGroup]) -> set[int]:
     return {passage for it in labelled for passage in it.passages}
 
 
 def _tally(trials: Iterable[Trial], variant: str, cases: Sequence[str]) -> Tally:
-    own = [it.status == "passed" for it in trials if it.variant == variant and it.case in cases]
+    wanted = set(cases)
+    own = [it.status == "passed" for it in trials if it.variant == variant and it.case in wanted]
     return Tally(sum(own), len(own))
 
 

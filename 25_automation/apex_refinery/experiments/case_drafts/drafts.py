@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from msgspec import field, to_builtins
 
-from apex_refinery.common import yaml_io
+from apex_refinery.common import limits, yaml_io
 from apex_refinery.common.errors import ApexError, Unreadable
 from apex_refinery.common.redaction import redact
 from apex_refinery.common.similarity import alike_pairs, words
@@ -23,8 +23,6 @@ from apex_refinery.engine.cases.source import CaseFile
 from apex_refinery.engine.check_types.table import should_trigger, type_of
 from apex_refinery.engine.values import as_text
 from apex_refinery.experiments.case_drafts.brief import CHECKS
-
-MOST_DRAFTS = 100
 
 
 class _DraftedCheck(Fields):
@@ -54,7 +52,7 @@ class DroppedDraft(Struct):
 
 def rows_in(reply: str) -> list[Any]:
     """A list of cases, as JSON or YAML. Prose or a code fence may stand around it. Raises ApexError."""
-    fenced = re.search(r"(?ms)^```\w*\s*$(.*)^```", reply)
+    fenced = re.search(r"(?ms)^```\w*[^\S\n]*$(.*)^```", reply)
     fault = ""
     try:
         document = _document_in(fenced[1] if fenced else reply)
@@ -70,7 +68,7 @@ def rows_in(reply: str) -> list[Any]:
 
 
 def _document_in(text: str) -> object:
-    if start := re.search(r'(?m)^\s*\[\s*\{|(?<=: )\[\s*\{\s*"(?:id|prompt)"|\A\s*\{', text):
+    if start := re.search(r'(?m)^[^\S\n]*\[\s*\{|(?<=: )\[\s*\{\s*"(?:id|prompt)"|\A\s*\{', text):
         with suppress(ValueError, RecursionError):
             document = json.JSONDecoder().raw_decode(text[start.start() :].lstrip())[0]
             if "prompt" in str(document):  # Or it is only the checks of a case in YAML.
@@ -82,8 +80,10 @@ def screen(
     rows: Sequence[Any], existing: Sequence[Case], skill: str, root: Path
 ) -> tuple[list[CaseDraft], list[DroppedDraft]]:
     """The drafts that stay get ids that no case of the skill has."""
-    if len(rows) > MOST_DRAFTS:
-        raise ApexError(f"The draft has {len(rows):,} cases.", f"Draft at most {MOST_DRAFTS} at a time.")
+    if len(rows) > limits.DRAFTED_CASES:
+        raise ApexError(
+            f"The draft has {len(rows):,} cases.", f"Draft at most {limits.DRAFTED_CASES} at a time."
+        )
     kept, dropped, known = list[CaseDraft](), list[DroppedDraft](), list(existing)
     for number, row in enumerate(rows, 1):
         named = row.get("id") if isinstance(row, dict) else None

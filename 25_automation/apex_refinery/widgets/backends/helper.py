@@ -1,13 +1,14 @@
 """Widgets behind a helper command, here or over ssh. No text is ever part of a shell line."""
 
 import json
-import re
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+
+import re2
 
 from apex_refinery.common import child_process
 from apex_refinery.common.errors import ApexError, Unreadable
@@ -30,7 +31,7 @@ from apex_refinery.widgets.widget import (
     require_content,
 )
 
-_LISTED = re.compile(r"(.*?)\s*\|\s*id=(.+?)\s*\|\s*storageId=(.*?)\s*\|\s*([^|]+)")
+_LISTED = re2.compile(r"(.*?)\s*\|\s*id=(.+?)\s*\|\s*storageId=(.*?)\s*\|\s*([^|]+)")
 _CONTRACT = "Correct the helper. docs/reference/widgets.md says what it must print."
 _SSH_FAILED = 255
 # It has no quote, backslash, `!` or line break that sh, csh or fish would read in its own way. The size

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
+from apex_refinery.common import limits
 from apex_refinery.common.structs import Struct
 from apex_refinery.widgets.widget import NoReply
 
@@ -73,7 +74,7 @@ def _joined(events: Iterable[_Event]) -> str:
     listed = [(it, _as_json(it.data)) for it in events]
     # In a stream of bare text, a piece that happens to stand in quotes keeps them.
     is_bare = any(value is None and it.name in ("", "message") and it.data != DONE for it, value in listed)
-    parts: list[str] = []
+    parts, length = list[str](), 0
     for event, value in listed:
         if event.data == DONE:
             break
@@ -83,11 +84,13 @@ def _joined(events: Iterable[_Event]) -> str:
             problem = _text_of(fields.get("error") or value) or event.data
             raise NoReply(f"The reply ended in an error: {problem}", "Rerun, or try another --model.")
         # A closing event may repeat the whole reply.
-        if _NOT_THE_REPLY.search(kind) or (_CLOSING.search(kind) and (any(parts) or value is None)):
+        if _NOT_THE_REPLY.search(kind) or (_CLOSING.search(kind) and (length or value is None)):
             continue
         text = event.data if value is None or (is_bare and not fields) else _text_of(value)
-        if not (any(fields.get(it) is True for it in _LAST_FLAGS) and text == "".join(parts)):
+        is_last = any(fields.get(it) is True for it in _LAST_FLAGS)
+        if text and not (is_last and len(text) == length and text == "".join(parts)):
             parts.append(text)
+            length += len(text)
     return "".join(parts)
 
 
@@ -98,11 +101,13 @@ def _as_json(data: str) -> dict[str, Any] | str | None:
     return None
 
 
-def _text_of(value: Any) -> str:
+def _text_of(value: Any, depth: int = 0) -> str:
+    if depth > limits.YAML_DEPTH:
+        raise NoReply(f"The reply is nested more than {limits.YAML_DEPTH} levels deep.", _RERUN)
     if isinstance(value, dict):
         if value.get("role") in ("user", "system", "tool"):
             return ""  # Some services echo the turn that they were sent.
-        return next(filter(None, (_text_of(value.get(key)) for key in _TEXT_KEYS)), "")
+        return next(filter(None, (_text_of(value.get(key), depth + 1) for key in _TEXT_KEYS)), "")
     if isinstance(value, list):
-        return "".join(map(_text_of, value))
+        return "".join(_text_of(it, depth + 1) for it in value)
     return value if isinstance(value, str) else ""
