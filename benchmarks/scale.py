@@ -1,32 +1,39 @@
 """Every command at the usual size and at ten times it: `python benchmarks/scale.py ARCHIVE`.
 
 Times are CPU seconds, children included, of one run. The floor starts Python, imports the command line,
-stats every file once, and parses each recorded trial as JSON. Linux only.
+stats every file once, and parses each recorded trial as JSON. A run that a command leaves in the background
+counts as its child. Each `--axis` needs one core, so two can run at once. Linux only.
 """
 
 import argparse
+import ctypes
 import json
 import os
 import re
 import shlex
 import signal
+import socket
 import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from string import Template
 from typing import Any, NamedTuple
 
 from experiment import stand_in
 from governed import APEX, run
-from scale_repositories import USUAL_SIZES, Shape, prepare, write_inputs
-from scale_steps import STEPS, Step
+from scale_coverage import gaps
+from scale_repositories import USUAL_SIZES, Servers, Shape, prepare, write_inputs
+from scale_step import Step
+from scale_steps import STEPS
 
 GROWTH = 10
 # Single runs on a shared machine differ by this much.
 _NOISE = 1.25
+_PR_SET_CHILD_SUBREAPER = 36
 _FLOOR = """
 import json, os, apex_refinery.cli.main
 folders = ["."]
@@ -57,7 +64,8 @@ def apart(work: Callable[..., Any], *arguments: object) -> Any:
 def cost_of_step(name: str, folder: Path, values: dict[str, str]) -> Cost:
     step = next(it for it in STEPS if it.name == name)
     if step.before:
-        step.before(folder)
+        values |= step.before(folder, values) or {}
+    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     words = [Template(word).safe_substitute(values) for word in shlex.split(step.command)]
     return cost_of([APEX, *words], step, folder, values)
 
@@ -73,6 +81,10 @@ def cost_of(argv: list[str], step: Step, folder: Path, values: dict[str, str]) -
             output += child.stdout.read()
             _, status, usage = os.wait4(child.pid, 0)
             child.returncode = os.waitstatus_to_exitcode(status)
+        usages = [usage]
+        with suppress(ChildProcessError):  # Raised once nothing that it started is left.
+            while True:
+                usages.append(os.wait4(-1, 0)[2])
         proof = re.search(Template(step.proof).safe_substitute(values).encode(), output)
         did_its_job = bool(proof) and child.returncode == step.exit_code
         if not did_its_job:
@@ -80,12 +92,13 @@ def cost_of(argv: list[str], step: Step, folder: Path, values: dict[str, str]) -
             said = (output[-1500:] + errors.read()[-1500:]).decode(errors="replace")
             print(f"`{step.name}` did not do its job (exit {child.returncode}):\n{said}", file=sys.stderr)
     named = {name: text.decode() for name, text in proof.groupdict().items()} if proof else {}
-    return Cost(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, did_its_job, named)
+    cpu = sum(it.ru_utime + it.ru_stime for it in usages)
+    return Cost(cpu, max(it.ru_maxrss for it in usages) / 1024, did_its_job, named)
 
 
-def play(steps: list[Step], folder: Path, shape: Shape, url: str) -> dict[str, Cost]:
+def play(steps: list[Step], folder: Path, shape: Shape, servers: Servers) -> dict[str, Cost]:
     inputs = folder.with_name(f"{folder.name}-inputs")
-    write_inputs(inputs, shape, url)
+    write_inputs(inputs, shape, servers)
     subjects = json.loads(run(folder, APEX, "check", "skill-drift", "--json"))["skills"]
     values = {"inputs": str(inputs), "subjects": subjects, "trials": shape.trials, "half": shape.trials // 2}
     costs = {}
@@ -93,7 +106,8 @@ def play(steps: list[Step], folder: Path, shape: Shape, url: str) -> dict[str, C
         costs[step.name] = cost = apart(cost_of_step, step.name, folder, values)
         values |= cost.named
         print(f"{folder.name}: {step.name}: {cost.cpu:.2f} s, {cost.megabytes:.0f} MB", file=sys.stderr)
-    floors = (cost_of([sys.executable, "-c", _FLOOR], Step("floor", "", ""), folder, {}) for _ in range(3))
+    floor = [sys.executable, "-c", _FLOOR], Step("floor", "", ""), folder, {}
+    floors = (apart(cost_of, *floor) for _ in range(3))
     return {"floor": min(floors), **costs}
 
 
@@ -117,7 +131,7 @@ def print_table(axis: str, size: int, usual: dict[str, Cost], large: dict[str, C
     print(flush=True)
 
 
-def measure_axis(axis: str, arguments: argparse.Namespace, home: Path, url: str) -> list[str]:
+def measure_axis(axis: str, arguments: argparse.Namespace, home: Path, servers: Servers) -> list[str]:
     """Print its table. Returns what is wrong."""
     steps, size = chosen_steps(axis, arguments.command), USUAL_SIZES[axis] // arguments.shrink
     if not steps:
@@ -125,8 +139,8 @@ def measure_axis(axis: str, arguments: argparse.Namespace, home: Path, url: str)
     costs = []
     for each in (size, size * GROWTH):
         folder, shape = home / f"{axis}-{each}", Shape(**{axis: each})
-        apart(prepare, arguments.archive, folder, shape)
-        costs.append(play(steps, folder, shape, url))
+        apart(prepare, arguments.archive, folder, shape, servers)
+        costs.append(play(steps, folder, shape, servers))
     usual, large = costs
     print_table(axis, size, usual, large)
     failed = [name for name in large if not (usual[name].did_its_job and large[name].did_its_job)]
@@ -149,13 +163,18 @@ def main() -> int:
         parser.error(f"no such row. They are: {'; '.join(step.name for step in STEPS)}")
     # A shell's background job ignores Ctrl-C, and so would the review page, which is stopped that way.
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    with tempfile.TemporaryDirectory() as scratch, stand_in(0) as url:
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        stand_in(0) as url,
+        socket.create_server(("127.0.0.1", 0)) as unread,
+    ):
+        servers = Servers(url, f"http://127.0.0.1:{unread.getsockname()[1]}/v1")
         # `install` and `doctor` must not meet this user's agents.
         kept = {name: os.environ[name] for name in ("PATH", "PYTHONPATH") if name in os.environ}
         os.environ.clear()
         os.environ.update(kept, HOME=scratch, LANG="C.UTF-8")
         home, axes = (arguments.keep or Path(scratch)).resolve(), arguments.axis or USUAL_SIZES
-        faults = [it for axis in axes for it in measure_axis(axis, arguments, home, url)]
+        faults = apart(gaps) + [it for axis in axes for it in measure_axis(axis, arguments, home, servers)]
     print("\n".join(faults) or "Every command did its job, and none grew faster than the repository.")
     return 1 if faults else 0
 

@@ -3,102 +3,50 @@
 import json
 import shlex
 import shutil
-import subprocess
-import urllib.request
-from collections.abc import Callable
 from pathlib import Path
-from signal import SIGINT
-from string import Template
-from typing import NamedTuple
 
-from governed import proposal_flags, run
-from scale_repositories import SKILL
-
-Talk = Callable[[subprocess.Popen, dict[str, str]], bytes]
-SKILLS, RECORDS, TRIALS = ("skills",), ("records",), ("trials",)
-FILES, ALL = SKILLS + RECORDS, SKILLS + RECORDS + TRIALS
+from governed import APEX, proposal_flags, run
+from scale_repositories import SKILL, TESTED, edit_on_a_branch
+from scale_step import ALL, RECORDS, SKILLS, TRIALS, Step, Values, hook, review
+from scale_tools import TOOL_STEPS
 
 
-class Step(NamedTuple):
-    """In `command` and `proof`, `$name` is a value of the run, or a named group of an earlier proof."""
-
-    name: str
-    command: str
-    proof: str
-    """A pattern that the output must hold."""
-    axes: tuple[str, ...] = FILES
-    needs: str | None = None
-    before: Callable[[Path], object] | None = None
-    talk: Talk | None = None
-    """Converses with the process, and returns what it answered."""
-    exit_code: int = 0
-
-
-def _drop_cache(folder: Path) -> None:
+def _drop_cache(folder: Path, values: Values) -> None:
     shutil.rmtree(folder / ".git/apex/cache", ignore_errors=True)
 
 
-def _edit_skill(folder: Path) -> None:
+def _edit_skill(folder: Path, values: Values) -> None:
     with (folder / SKILL / "SKILL.md").open("a") as file:
         file.write("\nKeep it short.\n")
 
 
-def _delete_a_view(folder: Path) -> None:
+def _delete_a_view(folder: Path, values: Values) -> None:
     (folder / "23_evidence/evidence.registry.yaml").unlink()
 
 
-def _ungovern(folder: Path) -> None:
+def _ungovern(folder: Path, values: Values) -> None:
     first = run(folder, "git", "rev-list", "--max-parents=0", "HEAD").strip()
     run(folder, "git", "reset", "-q", "--hard", first)
-    _drop_cache(folder)
+    run(folder, "git", "clean", "-qfd")
+    _drop_cache(folder, values)
 
 
-def _page(route: str) -> Talk:
-    def get(server: subprocess.Popen, values: dict[str, str]) -> bytes:
-        announced = b""
-        while not announced.endswith(b"}\n"):
-            announced += server.stdout.readline() or b"}\n"
-        try:
-            address = json.loads(announced)["url"] + Template(route).safe_substitute(values)
-            with urllib.request.urlopen(address) as reply:
-                return reply.read()
-        except (OSError, ValueError, KeyError) as error:
-            return repr(error).encode()
-        finally:
-            server.send_signal(SIGINT)
-
-    return get
+def _start_a_run_that_waits(folder: Path, values: Values) -> Values:
+    file = f"{values['inputs']}/unanswered.yaml"
+    return {
+        "waiting": json.loads(run(folder, APEX, "experiment", "run", file, "--yes", "--detach", "--json"))[
+            "id"
+        ]
+    }
 
 
-def _mcp(method: str, **parameters: object) -> Talk:
-    def converse(server: subprocess.Popen, values: dict[str, str]) -> bytes:
-        def send(**message: object) -> None:
-            server.stdin.write(json.dumps({"jsonrpc": "2.0", **message}).encode() + b"\n")
-            server.stdin.flush()
-
-        client = {"name": "benchmark", "version": "1"}
-        hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client}
-        send(id=1, method="initialize", params=hello)
-        server.stdout.readline()
-        send(method="notifications/initialized")
-        send(id=2, method=method, params=parameters)
-        return server.stdout.readline()
-
-    return converse
+def _make_the_widget_drift(folder: Path, values: Values) -> None:
+    file = folder / "widgets/system-wide/hangman.yaml"
+    file.write_text(file.read_text().replace("Host a game", "Hold a game"))
 
 
-def _hook(skill: str) -> Talk:
-    def load(hook: subprocess.Popen, values: dict[str, str]) -> bytes:
-        payload = {"hook_event_name": "PostToolUse", "tool_name": "Skill", "tool_input": {"skill": skill}}
-        hook.stdin.write(json.dumps(payload).encode())
-        hook.stdin.close()
-        return hook.stdout.read()
-
-    return load
-
-
-def _review(name: str, route: str, proof: str, needs: str | None, axes: tuple[str, ...] = FILES) -> Step:
-    return Step(f"review: {name}", "review --json", proof, axes, needs, talk=_page(route))
+def _find_an_artifact(folder: Path, values: Values) -> Values:
+    return {"artifact": next(it for it in folder.glob(".git/apex/runs/*/artifacts/*") if it.is_file()).name}
 
 
 _CLEAN = r'"skills": $subjects,\s*"findings": \[\]'
@@ -108,13 +56,18 @@ _DIRECTIVE = "--proposer caller --directive 'Begin with the prefix.'"
 _AGENT = "--run 'touch $inputs/done' --verify 'rm $inputs/done'"
 _COMPLETE = "--failure 'No prefix' --root-cause 'It is never named' --no-regression-test 'The cases cover it'"
 
-STEPS = [
+_WIDGET = "--site shop --id hangman"
+
+_PROPOSALS = [
     Step("check, warm", "check --json", _CLEAN),
     Step("status", "status", r"check +passes"),
     Step("list skills", "list skills", SKILL),
     Step("list proposals", "list proposals", r"PROP-", RECORDS),
     Step("lint", "lint . --json", r'"skills": \d+', SKILLS),
     Step("doctor", "doctor", r"git"),
+    Step(
+        "plan", f"plan {SKILL} --failure 'No prefix' --output $inputs/plan.md --overwrite --json", r"plan\.md"
+    ),
     Step("improve-skill", f"{_PROPOSE} --append 'Be kind.' --json", r'"id": "(?P<proposal>PROP-[\w-]+)"'),
     Step("show", "show $proposal", r"Be kind\.", needs="improve-skill"),
     Step("context", f"context {SKILL}", r"$proposal", needs="improve-skill"),
@@ -125,20 +78,12 @@ STEPS = [
         f"memory {SKILL} --save 'Ask Zed' --learned 'Zed knows' --json",
         r'"(?P<lesson>LES-[\w-]+)"',
     ),
-    Step("hook: a skill with memory", "hook", r"six questions", needs="improve-skill", talk=_hook(SKILL)),
-    Step("hook: a skill with none", "hook", r"\A\Z", needs="hook: a skill with memory", talk=_hook("other")),
-    Step("mcp: start", "mcp", r"search_memory", talk=_mcp("tools/list")),
-    Step(
-        "mcp: a search",
-        "mcp",
-        r"$lesson",
-        needs="memory --save",
-        talk=_mcp("tools/call", name="search_memory", arguments={"query": "Zed"}),
-    ),
-    _review("overview", "", r"$proposal", "improve-skill"),
-    _review("queue", "proposals", r"$proposal", "improve-skill"),
-    _review("proposal", "proposals/$proposal", r"Be kind\.", "improve-skill"),
-    _review("skills", "skills", SKILL, None),
+    hook("a skill with memory", SKILL, r"six questions", "improve-skill"),
+    hook("a skill with none", "other", r"\A\Z", "hook: a skill with memory"),
+    review("first page", "", r"$proposal", "improve-skill"),
+    review("queue", "proposals", r"$proposal", "improve-skill"),
+    review("proposal", "proposals/$proposal", r"Be kind\.", "improve-skill"),
+    review("skills", "skills", SKILL, None),
     Step(
         "reject", "reject $proposal --reason 'Too vague' --yes", r"Rejected $proposal", needs="improve-skill"
     ),
@@ -148,12 +93,36 @@ STEPS = [
         f"retry --task 'Commit it' --skill {SKILL} {_AGENT} --json",
         r'"status": "passed"',
     ),
-    Step("widget list", "widget list --site shop", r"hangman"),
-    Step("process list", "process list", r"briefing"),
     Step(
         "refine",
         f"refine {SKILL} --experiment $inputs/refine.yaml {_DIRECTIVE} --yes --json",
         r'"status": "converged"',
+    ),
+]
+
+_EXPERIMENTS = [
+    Step(
+        "experiment new",
+        f"experiment new {TESTED} --hypothesis 'It helps' --append 'Be brief.' --json",
+        r"\.yaml",
+    ),
+    Step(
+        "experiment run --detach",
+        "experiment run $inputs/refine.yaml --yes --detach --json",
+        r'"id": "(?P<detached>EXP-[\w-]+)"',
+    ),
+    Step(
+        "experiment status, after --detach",
+        "experiment status $detached --json",
+        r'"state": "finished"',
+        needs="experiment run --detach",
+    ),
+    Step(
+        "experiment stop",
+        "experiment stop $waiting --json",
+        r'"state": "stopped"',
+        ALL,
+        before=_start_a_run_that_waits,
     ),
     Step("experiment plan", "experiment plan $inputs/experiment.yaml --json", r'"trials": $trials\b', ALL),
     Step(
@@ -178,9 +147,9 @@ STEPS = [
         "experiment run, resumed",
     ),
     Step("show an experiment", "show $run", r"better", TRIALS, "experiment run, resumed"),
-    _review("experiment", "experiments/$run", r"c7", "experiment run, resumed", TRIALS),
-    _review("case", "experiments/$run/case?name=c7", r"fix: it", "experiment run, resumed", TRIALS),
-    _review("blind", "experiments/$run/blind", r"fix: it", "experiment run, resumed", TRIALS),
+    review("experiment", "experiments/$run", r"c7", "experiment run, resumed", TRIALS),
+    review("case", "experiments/$run/case?name=c7", r"fix: it", "experiment run, resumed", TRIALS),
+    review("blind", "experiments/$run/blind", r"fix: it", "experiment run, resumed", TRIALS),
     Step(
         "experiment select",
         f"experiment select $run B --reason 'It wins' {_COMPLETE} --json",
@@ -191,12 +160,96 @@ STEPS = [
     Step("approve", "approve $winner --yes", r"Approved $winner", ALL, "experiment select"),
     Step("promote", "promote $winner", r"Promoted $winner", ALL, "approve"),
     Step("why", f"why {SKILL}", r"$run", ALL, "promote"),
-    _review("history", f"history?skill={SKILL}", r"$winner", "promote", ALL),
-    Step("check --base", "check --base built --json", _CLEAN.replace(r"\[\]", ""), ALL, "promote"),
+    review("history", f"history?skill={SKILL}", r"$winner", "promote", ALL),
+    Step("check --base", "check --base ready --json", _CLEAN.replace(r"\[\]", ""), ALL, "promote"),
     Step("rollback", "rollback $winner --reason 'Too strict'", r"Rolled back $winner", ALL, "promote"),
     Step("cases add", f"cases add {SKILL} --id one --prompt Hi --assert contains:fix", r"Added 1 case"),
     Step("cases import", f"cases import {SKILL} $inputs/cases.yaml", r"Added [\d,]+ cases", ALL),
     Step("cases list", f"cases list {SKILL}", r"c7", ALL, "cases import"),
+]
+
+_SUITES = [
+    Step(
+        "test", f"test {TESTED} --yes --json", r'(?s)"status": "passed".*"id": "(?P<test>TEST-[\w-]+)"', ALL
+    ),
+    review("test run", "tests/$test", r"c7", "test", ALL),
+    Step("ablate", f"ablate {TESTED} --yes --json", r'"status": "needed"', ALL),
+    review("skill", f"skill?path={TESTED}", r"(?is)needed.*Begin with|Begin with.*needed", "ablate", ALL),
+    Step(
+        "cases draft",
+        f"cases draft {TESTED} --from $inputs/drafts.json --yes --json",
+        r'(?s)"(?P<draft>DRAFT-\w+)".*"useful"',
+        ALL,
+    ),
+    Step("cases draft --accept", f"cases draft {TESTED} --accept $draft", r"Wrote ", needs="cases draft"),
+    Step(
+        "test --base",
+        "test --base main --yes --json",
+        rf'(?s)"status": "passed".*"skill": "{TESTED}"',
+        ALL,
+        before=edit_on_a_branch,
+    ),
+    Step(
+        "prove",
+        "prove --reason Shorter --yes --json",
+        r'(?s)"status": "passed".*"(?P<proven>PROP-[\w-]+)"',
+        ALL,
+        "test --base",
+    ),
+    review("proven edit", "proposals/$proven", r"Keep it short", "prove", ALL),
+    Step("approve a proven edit", f"approve {TESTED} --yes", r"Approved", ALL, "prove"),
+]
+
+_WIDGETS = [
+    Step("widget list", "widget list --site shop", r"hangman"),
+    Step("widget adopt", f"widget adopt {_WIDGET}", r"Adopted the deployed"),
+    Step("widget show", f"widget show {_WIDGET} --json", r"13_skills/widgets/", needs="widget adopt"),
+    Step("widget play", f"widget play {_WIDGET} --conversation $inputs/talk.json", r"Fixed it"),
+    Step(
+        "widget patch-instructions",
+        f"widget patch-instructions {_WIDGET} --instructions-file $inputs/new.txt --yes",
+        r"Patched the instructions",
+        needs="widget adopt",
+    ),
+    Step(
+        "widget restore",
+        f"widget restore {_WIDGET} --yes",
+        r"Deployed the accepted",
+        needs="widget patch-instructions",
+        before=_make_the_widget_drift,
+    ),
+]
+
+_PROCESSES = [
+    Step("process list", "process list", r"briefing"),
+    Step("process bind", "process bind processes/refund.bpmn", r"valid with it"),
+    Step("process validate", "process validate briefing", r"1 process, 0 faults"),
+    Step("experiment run, a process", "experiment run $inputs/process.yaml --yes", r"waiting, 0 of 4"),
+    Step(
+        "experiment answer, the list",
+        "experiment answer",
+        r"(?s)(?P<bundle>ASK-\w+).*?\n(?P<other_bundle>ASK-\w+)",
+        needs="experiment run, a process",
+    ),
+    review("bundle", "bundles/$bundle", r"May this briefing", "experiment answer, the list"),
+    Step(
+        "experiment answer",
+        "experiment answer $bundle 1=approve 2=approve --no-resume --json",
+        r"$bundle",
+        needs="experiment answer, the list",
+    ),
+    Step(
+        "process artifact",
+        "process artifact $artifact",
+        r"Fixed it",
+        needs="experiment run, a process",
+        before=_find_an_artifact,
+    ),
+    Step("process show", "process show briefing", r"editorial-review"),
+    review("process", "process?path=processes/briefing.bpmn", r"editorial-review", None),
+]
+
+_UPKEEP = [
     Step("sync", "sync --write", r"evidence\.registry", before=_delete_a_view),
     Step("record", f"record {SKILL} --reason Shorter --json", r"CHG-", before=_edit_skill),
     Step("install", "install claude-code", r"\.mcp\.json"),
@@ -208,5 +261,8 @@ STEPS = [
         needs="memory --save",
     ),
     Step("check, no cache", "check --json", _CLEAN.replace(r"\[\]", ""), ALL, before=_drop_cache),
-    Step("init", "init", r"Now governing [\d,]+ skills", SKILLS, before=_ungovern),
+    Step("init --light", "init --light", r"governing [\d,]+ skills", SKILLS, before=_ungovern),
+    Step("init", "init --full", r"Now governing [\d,]+ skills", SKILLS, before=_ungovern),
 ]
+
+STEPS = [*_PROPOSALS, *_EXPERIMENTS, *_SUITES, *_WIDGETS, *_PROCESSES, *TOOL_STEPS, *_UPKEEP]
