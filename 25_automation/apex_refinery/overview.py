@@ -5,10 +5,12 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from apex_refinery.changes.lists import Row, rows_of
+from apex_refinery.changes.lists import Row, proposal_rows, rows_of
+from apex_refinery.changes.promotion.proven import filed_proposal
+from apex_refinery.changes.proposals.staleness import WAITING
 from apex_refinery.changes.suite_coverage import SkillCoverage
 from apex_refinery.checks.check import GATES, report_of, run_gates
-from apex_refinery.common import checkout_link
+from apex_refinery.common import checkout_link, layout
 from apex_refinery.common.findings import Finding
 from apex_refinery.common.structs import Struct
 from apex_refinery.common.text import count
@@ -17,6 +19,7 @@ from apex_refinery.failures.inbox.unfiled import waiting_in
 from apex_refinery.repository.installed import StaleCopy, stale_copies
 from apex_refinery.repository.originals import read_originals
 from apex_refinery.repository.session import Notify
+from apex_refinery.repository.ungoverned import open_skills
 from apex_refinery.repository.workspace import Workspace, open_workspace
 
 _RECENT = 5
@@ -37,27 +40,32 @@ class SuiteOverview(Struct):
 class Status(Struct):
     name: str
     branch: str | None
-    policy: str
+    policy: str | None
+    """None before `apex init`, when only the skills and their tests are known."""
     skills: int
-    drifted: list[str]
-    proposals: dict[str, int]
-    unaddressed_mistakes: int
-    inbox: int
-    due: list[Due]
-    errors: int
-    warnings: int
-    recent: list[Row]
     next: list[NextStep]
     tests: SuiteOverview
-    copies: list[StaleCopy]
+    drifted: list[str] = []
+    proposals: dict[str, int] = {}
+    stale_proposals: int = 0
+    """Of those that are open, drafts or approved."""
+    unaddressed_mistakes: int = 0
+    inbox: int = 0
+    due: list[Due] = []
+    errors: int = 0
+    warnings: int = 0
+    recent: list[Row] = []
+    copies: list[StaleCopy] = []
 
 
 def status(folder: Path, notify: Notify) -> Status:
+    if before_init := _before_init(folder, notify):
+        return before_init
     with open_workspace(folder, notify) as workspace:
         report = report_of(workspace, run_gates(workspace, GATES))
-        proposals, settings = rows_of(workspace, "proposal"), workspace.repository.settings
+        proposals, settings = proposal_rows(workspace), workspace.repository.settings
         drifted = [drift.path for drift in workspace.drifts] if workspace.changes_are_readable else []
-        live = [row for row in proposals if row["status"] in ("open", "draft", "approved")]
+        live = [row for row in proposals if row["status"] in WAITING]
         waiting = waiting_in(workspace)
         due = due_in(workspace, waiting)
         steps = [*_repairs(workspace, report.findings, drifted), *_work(workspace, due, len(waiting), live)]
@@ -70,6 +78,7 @@ def status(folder: Path, notify: Notify) -> Status:
             skills=report.skills,
             drifted=drifted,
             proposals=dict(Counter(str(row["status"]) for row in proposals)),
+            stale_proposals=sum(bool(row["stale"]) for row in proposals),
             unaddressed_mistakes=len(workspace.records.unaddressed_mistakes),
             inbox=len(waiting),
             due=due,
@@ -80,6 +89,24 @@ def status(folder: Path, notify: Notify) -> Status:
             tests=tests,
             copies=stale_copies(workspace, Path(checkout_link.project_root(str(folder)) or folder)),
         )
+
+
+def _before_init(folder: Path, notify: Notify) -> Status | None:
+    """For a git repository that has skills but no settings, unless a governed checkout is linked."""
+    root = checkout_link.project_root(str(folder))
+    if root is None or Path(root, layout.SETTINGS).exists() or checkout_link.linked_root():
+        return None
+    with open_skills(folder, notify) as workspace:
+        if not (skills := len(workspace.inventory.subjects)):
+            return None
+        repository, tests = workspace.repository, _tests(workspace)
+        steps = [NextStep("apex lint .", "see whether an agent will load them"), *_tests_due(tests)]
+        if not tests.cases:
+            steps.append(NextStep("apex cases draft SKILL --runner KIND:MODEL", "have a model write cases"))
+        elif not any(it["result"] for it in tests.skills):
+            steps.append(NextStep("apex test --runner KIND:MODEL", "run their cases"))
+        steps.append(NextStep("apex init --light", "keep proof of each change in git"))
+        return Status(repository.settings.name, repository.worktree.branch(), None, skills, steps, tests)
 
 
 def _unfiled_results(workspace: Workspace) -> Iterator[NextStep]:
@@ -131,12 +158,23 @@ def _repairs(workspace: Workspace, findings: list[Finding], drifted: list[str]) 
     if "registry" in families:
         yield NextStep("apex sync --write", "bring the views up to date")
     if drifted:
-        which = "--all" if drifted[1:] else shlex.quote(drifted[0])
-        for path in [it for it in drifted if workspace.policies.of(it).needs_approval][:1]:
-            yield NextStep(f"apex approve {shlex.quote(path)}", "its policy wants a direct edit approved")
-        yield NextStep(f"apex record {which} --reason TEXT", f"accept {count(len(drifted), 'changed skill')}")
+        yield from _acceptance(workspace, drifted)
     if families - {"structure", "registry", "drift"}:
         yield NextStep("apex check", "see the findings")
+
+
+def _acceptance(workspace: Workspace, drifted: list[str]) -> Iterator[NextStep]:
+    subjects = workspace.inventory.subjects
+    proven = [it for it in drifted if it in subjects and filed_proposal(workspace, subjects[it])]
+    if proven:
+        yield NextStep(f"apex approve {shlex.join(proven)}", "accept what `apex prove` filed")
+    elif any(it in subjects and workspace.policies.of(it).needs_trials for it in drifted):
+        yield NextStep("apex prove --reason TEXT", "test the edits, as the policy requires")
+    else:
+        which = "--all" if drifted[1:] else shlex.quote(drifted[0])
+        for path in [it for it in drifted if workspace.policies.of(it).needs_approval][:1]:
+            yield NextStep(f"apex approve {shlex.quote(path)}", "its policy requires an approval")
+        yield NextStep(f"apex record {which} --reason TEXT", f"accept {count(len(drifted), 'changed skill')}")
 
 
 def _work(workspace: Workspace, due: list[Due], waiting: int, live: list[Row]) -> Iterator[NextStep]:
@@ -148,7 +186,7 @@ def _work(workspace: Workspace, due: list[Due], waiting: int, live: list[Row]) -
     if mistakes := workspace.records.unaddressed_mistakes:
         name = shlex.quote(workspace.repository.settings.name)
         yield NextStep(f"apex improve-skill {name}", f"draft proposals for {count(len(mistakes), 'mistake')}")
-    for approved in [row for row in live if row["status"] == "approved"][:1]:
+    for approved in [row for row in live if row["status"] == "approved" and not row["stale"]][:1]:
         yield NextStep(f"apex promote {approved['id']}", "apply what was approved")
     if live:
         yield NextStep(f"apex show {live[0]['id']}", "review the newest proposal")

@@ -114,3 +114,15 @@ def test_the_next_step_names_a_target_that_resolves(repo, target):
     repo.write("agents/reviewer.md", "Review.\n")
     repo.write("other/greet/SKILL.md", repo.read(GREET))
     assert "Filed" in repo.apex(*next_command(repo.apex("improve-skill", target, "--failure", "x").out)).out
+
+
+def test_status_needs_no_init_and_says_what_to_do_next(plain):
+    def steps():
+        return [it["command"] for it in plain.apex("status", "--json").json["next"]]
+
+    assert steps() == ["apex lint .", "apex cases draft SKILL --runner KIND:MODEL", "apex init --light"]
+    plain.write("skills/greet/evals/cases.yaml", "- {prompt: Hi, assert: [{type: contains, value: Hi}]}")
+    assert steps()[1] == "apex test --runner KIND:MODEL"
+    before, said = plain.snapshot(), plain.apex("status").out
+    assert "3, not governed yet" in said and "1 case in 1 skill" in said and "passes" not in said
+    assert plain.snapshot() == before

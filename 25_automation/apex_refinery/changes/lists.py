@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+from apex_refinery.changes.proposals.staleness import stale_reason
 from apex_refinery.changes.proposals.targets import keys_of, resolve_target
 from apex_refinery.changes.suite_coverage import Coverage, SkillCoverage
 from apex_refinery.common import checkout_link, layout
@@ -38,13 +39,15 @@ def list_items(
         kind = _kind(workspace, kind)
         for item in workspace.records.unreadable():
             notify(f"{item.path} cannot be read: {item.problems[0][0]}. `apex check` says what to do.")
-        rows = rows_of(workspace, kind)
+        rows = proposal_rows(workspace) if kind == "proposal" else rows_of(workspace, kind)
         if skill is not None:
             target = resolve_target(workspace, skill, folder)
             keys = keys_of(workspace, target)
             rows = [
                 it for it in rows if (it.get("subject") or it["path"]) in keys or _is_about(it, target.name)
             ]
+        if (kind, status) == ("proposal", "stale"):
+            return ItemList(kind, [row for row in rows if row["stale"]])
         states = sorted({str(row["status"]) for row in rows if row.get("status")})
         if status is not None and states and status not in states:
             notify(f"The states here are: {', '.join(states)}.")
@@ -60,6 +63,12 @@ def rows_of(workspace: Workspace, kind: str) -> list[Row]:
         {"id": it.id, "status": it.status, "summary": it.title, "path": path}
         for path, it in workspace.records.documents(kind)
     ]
+
+
+def proposal_rows(workspace: Workspace) -> list[Row]:
+    """Each also says whether it is `stale`, which takes a look at its skill's files."""
+    stale = {it.id for it in workspace.records.open_proposals if stale_reason(workspace, it)}
+    return [row | {"stale": row["id"] in stale} for row in rows_of(workspace, "proposal")]
 
 
 def _is_about(row: Row, name: str) -> bool:

@@ -13,7 +13,8 @@ _RECORD = (
     "If the change is meant, accept it: `apex record SKILL --reason TEXT`, or `--all`. If not, restore it."
 )
 _RESTATE = "File it afresh: `apex improve-skill SKILL --supersedes PROPOSAL`."
-_RESTORE = "Records are never edited. Restore the file from git, or undo its whole change with `git revert`."
+_FROM_GIT = "`git restore --source COMMIT FILE`"
+_RESTORE = f"Records must not be edited. Restore it with {_FROM_GIT}, or revert its whole change."
 
 
 def restatement(path: str, proposal: str) -> str:
@@ -54,7 +55,7 @@ REGISTRY_BEHIND = _error(
     "registry-behind", "A view lags the records. Allowed under `views: default-branch`.", _SYNC
 )
 REGISTRY_MISSING = _error("registry-missing", "A registry or the ledger is missing.", _SYNC)
-REGISTRY_EDITED = _error("registry-edited", "A view says what no record does.", _SYNC)
+REGISTRY_EDITED = _error("registry-edited", "A view was edited, and no longer matches the records.", _SYNC)
 REGISTRY_CONFLICTED = _error("registry-conflicted", "A view holds conflict markers.", _SYNC)
 REGISTRY_UNREADABLE = _error(
     "registry-unreadable",
@@ -70,7 +71,7 @@ REGISTRY_BLOCKED = _error(
 DRIFT_ADDED = _error("drift-added", "A skill has no change record.", _RECORD)
 DRIFT_EDITED = _error("drift-edited", "A skill differs from its accepted digest.", _RECORD)
 DRIFT_MOVED = _error("drift-moved", "A skill moved with no change record.", _RECORD)
-DRIFT_DELETED = _error("drift-deleted", "A skill went with no change record.", _RECORD)
+DRIFT_DELETED = _error("drift-deleted", "A skill was deleted with no change record.", _RECORD)
 DRIFT_LINK = _error(
     "drift-link", "A link to a skill was removed, leads elsewhere, or tightens its policy.", _RECORD
 )
@@ -97,24 +98,29 @@ DRIFT_OUTSIDE = _warning(
 
 TRACE_DANGLING = _error(
     "trace-dangling",
-    "A link leads to nothing.",
-    "Restore what it names from git. If that was reverted, run `apex sync --write` in a full clone.",
+    "A record or row refers to something that is missing.",
+    f"Restore the missing file with {_FROM_GIT}. "
+    "If it was reverted, run `apex sync --write` in a full clone.",
 )
 TRACE_UNLINKED = _error(
     "trace-unlinked",
     "No change record names a record.",
-    "Restore its change record from git, or remove the file and file it with `apex improve-skill`.",
+    f"Restore its change record with {_FROM_GIT}. If you wrote it by hand, use `apex improve-skill` instead.",
 )
 TRACE_ROW = _error("trace-row-missing", "A listed item has no traceability row.", _SYNC)
 TRACE_REVERTED = _warning(
-    "trace-reverted", "A link leads to a reverted record.", "Revert what rests on it too, or file it again."
+    "trace-reverted",
+    "A record refers to one that was reverted.",
+    "Undo this record too with `git revert COMMIT`, or file the other again.",
 )
 
 EVIDENCE_MISMATCH = _error("evidence-mismatch", "A file no longer matches its evidence packet.", _RESTORE)
 EVIDENCE_VERDICT = _error(
     "evidence-verdict", "An experiment's verdict does not follow from its trials.", _RESTORE
 )
-EVIDENCE_STALE = _warning("evidence-stale-proposal", "An open proposal's skill has moved on.", _RESTATE)
+EVIDENCE_STALE = _warning(
+    "evidence-stale-proposal", "A skill has changed since its open proposal was filed.", _RESTATE
+)
 EVIDENCE_LOST_FIX = _warning(
     "evidence-lost-fix",
     "A skill no longer holds the text of a fix that was promoted or proven.",
@@ -125,7 +131,8 @@ EVIDENCE_LOST_FIX = _warning(
 CHAIN_BROKEN = _error(
     "chain-broken",
     "A promotion or rollback does not fit its approval, its evidence or what came before it.",
-    "Undo that change with `git revert`, then make it with `apex approve` and `apex promote`.",
+    "Undo that change with `git revert COMMIT` and `apex sync --write`. Then make it again with "
+    "`apex approve PROPOSAL` and `apex promote PROPOSAL`.",
 )
 CHAIN_SIGNATURE = _error("chain-signature", "An approval was altered after it was signed.", _RESTORE)
 
@@ -151,7 +158,7 @@ HISTORY_REMOVED = _error("history-partial-removal", "Part of a change is gone, a
 HISTORY_LEDGER = _error(
     "history-ledger-row",
     "The ledger has lost the row of a change that is gone.",
-    "Run `apex sync --write`, or restore the ledger from the base first.",
+    f"Restore the base's ledger with {_FROM_GIT}, then run `apex sync --write`.",
 )
 HISTORY_DROPPED = _warning(
     "history-dropped",

@@ -72,14 +72,17 @@ def _print_promoted(promoted: Promoted, dry_run: bool) -> None:
 
 
 @click.command("rollback")
-@click.argument("proposal")
+@click.argument("proposal", metavar="SKILL|PROPOSAL")
 @click.option("--reason", metavar="TEXT", required=True, help="Why. It goes into the skill's memory.")
 @click.option("--with-later", is_flag=True, help="Also undo the later changes that depend on it.")
 @options.commit_option
 @options.dry_run_option
 @output.json_option
 def rollback_command(proposal: str, reason: str, **flags: Any) -> None:
-    """Restore the bytes from before a promotion."""
+    """Undo a promotion, and give the skill its earlier text again.
+
+    A skill's name means its latest promotion. To go further back, give a proposal's id from `apex why SKILL`.
+    """
     reason, dry_run = options.InputReader().literal(reason), flags["dry_run"]
     done = rollback(Path.cwd(), proposal, reason, RollbackOptions(**flags), output.notify)
     output.json_result(done, dry_run=dry_run)

@@ -4,7 +4,7 @@ from pathlib import Path
 import click
 
 from apex_refinery.cli.render import output
-from apex_refinery.cli.render.tables import print_table, tested_row
+from apex_refinery.cli.render.tables import print_table, record_row, tested_row
 from apex_refinery.common.text import count, one_line
 from apex_refinery.failures.inbox.due import Due
 from apex_refinery.overview import SuiteOverview, status
@@ -21,18 +21,21 @@ def status_command() -> None:
     output.say(f"{state.name} on {state.branch or 'a detached HEAD'}", bold=True)
     changed = f", {len(state.drifted):,} changed with no record" if state.drifted else ""
     proposals = ", ".join(f"{number:,} {name}" for name, number in state.proposals.items())
+    proposals += f" ({state.stale_proposals:,} stale)" if state.stale_proposals else ""
     verdict = f"fails with {count(state.errors, 'error')}" if state.errors else "passes"
+    warnings = f", {count(state.warnings, 'warning')}" if state.warnings else ""
+    rules = f" under the {state.policy} policy" if state.policy else ", not governed yet"
     output.fields(
         {
-            "skills": f"{state.skills:,} under the {state.policy} policy{changed}",
+            "skills": f"{state.skills:,}{rules}{changed}",
             "tests": _tests_text(state.tests),
             "no cases": _names(state.tests.without_cases),
-            "proposals": proposals or "none",
+            "proposals": state.policy and (proposals or "none"),
             "mistakes": f"{state.unaddressed_mistakes:,} unaddressed" if state.unaddressed_mistakes else None,
             "inbox": f"{count(state.inbox, 'capture')} to file or dismiss" if state.inbox else None,
             "due": "\n".join(map(_due_line, state.due)),
             "copies": "\n".join(one_line(str(it)) for it in state.copies),
-            "check": verdict + (f", {count(state.warnings, 'warning')}" if state.warnings else ""),
+            "check": state.policy and verdict + warnings,
         }
     )
     output.say()
@@ -40,7 +43,7 @@ def status_command() -> None:
         print_table(tested, ("name", "cases", "result", "model", "age"))
         output.say()
     if state.recent:
-        print_table(state.recent, ("id", "status", "summary"))
+        print_table([record_row(it) for it in state.recent], ("id", "status", "summary"))
         output.say()
     for step in state.next:
         output.next_step(step.command, step.why)

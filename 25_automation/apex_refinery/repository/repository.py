@@ -40,7 +40,7 @@ class Repository:
                 f"This repository is not governed yet: {self.root} has no {layout.SETTINGS}.",
                 f"Run this in the linked checkout {linked}, or run `apex init` to govern this one too."
                 if linked
-                else "Run `apex init`.",
+                else "Run `apex init --light`. For the full layout, with schemas to edit, leave out --light.",
             )
         self.settings: Settings = parse_settings(text)
         self.prefix = f"{self.settings.folder}/" if self.settings.folder else ""

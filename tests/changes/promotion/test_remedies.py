@@ -244,3 +244,15 @@ def test_a_backport(team, policy, has_same_bytes):
         return
     settle(team, "drift-missing-parent", "--base", "release")
     assert team.errors("release") == []
+
+
+def test_status_leads_an_edit_through_prove_and_approve(team):
+    name_a_runner(team)
+    team.write("skills/greet/evals/cases.yaml", "- {prompt: Hi, assert: [{type: contains, value: it}]}")
+    team.rule(policy="tested")
+    team.branch()
+    team.append(GREET, "More.\n")
+    for command in ("apex prove --reason TEXT", "apex approve skills/greet"):
+        assert team.apex("status", "--json").json["next"][0]["command"] == command
+        follow(team, command)
+    assert team.errors() == []

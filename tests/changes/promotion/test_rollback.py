@@ -105,3 +105,14 @@ def test_reverting_a_squashed_chain_still_tells_what_was_tried(team, tmp_path, v
         )
     team.revert("HEAD~")
     assert (team.status_of(proposal), team.errors()) == ("promoted", [])
+
+
+def test_a_skill_means_its_latest_promotion_and_a_repeat_undoes_nothing_more(team):
+    assert "no promotion to roll back" in team.refused("rollback", "greet", "--reason", "Bad", code=1)
+    team.ship("Be brief.", failure="Ran long")
+    earlier = team.read(GREET)
+    latest = team.ship()["proposal"]
+    assert latest in team.apex("approve", "greet", "--rollback", "--dry-run").out
+    for name, is_first in (("greet", True), ("skills/greet", False)):
+        done = team.apex("rollback", name, "--reason", "Bad", "--json").json
+        assert (done["proposal"], done["created"], team.read(GREET)) == (latest, is_first, earlier)

@@ -105,3 +105,14 @@ def test_another_skill_in_its_place_is_no_rename(team):
     assert "protected cases go with it: prefix" in team.apex("approve", "skills/greet", "--dry-run").out
     accepted = team.apex("record", "--all", "--reason", "Replace", "--json").json["accepted"]
     assert [it.get("moved_from") for it in accepted] == [None, None]
+
+
+def test_the_trials_of_a_deleted_skill_are_not_counted_against_no_cases(team):
+    proposal = team.file()
+    team.trial(proposal)
+    team.approve(proposal)
+    team.promote(proposal)
+    team.remove("skills/greet")
+    team.apex("record", "--all", "--reason", "Unused")
+    said = team.apex("why", "greet").out
+    assert "the subject now has none of its own" in said and "0 cases" not in said

@@ -13,7 +13,7 @@ from apex_refinery.changes.authority import approval_of, with_locks
 from apex_refinery.changes.direct_edits import acceptances, named_drifts, named_subject
 from apex_refinery.changes.promotion import candidates, proven, rewrites
 from apex_refinery.changes.promotion.candidates import find_proposal
-from apex_refinery.changes.promotion.rollback import plan_rollback
+from apex_refinery.changes.promotion.rollback import plan_rollback, proposal_to_undo
 from apex_refinery.changes.provenance.evidence_summary import loader_notes
 from apex_refinery.checks import rule_changes
 from apex_refinery.common import layout
@@ -301,7 +301,7 @@ def approval_target(workspace: Workspace, request: ApprovalRequest, folder: Path
     if id := proposal_in(workspace, request, folder):
         return proposal_target(workspace, id)
     if request.covers == "rollback":
-        return _rollback(workspace, find_proposal(workspace, request.what))
+        return _rollback(workspace, proposal_to_undo(workspace, request.what, folder))
     if request.covers:
         return (_removal if request.covers == "removal" else _retirement)(workspace, request.what)
     return _looser_rules(workspace) if workspace.base else _direct_edit(workspace, request.what, folder)

@@ -1,5 +1,6 @@
 """`apex rollback`: restore the bytes from before a promotion."""
 
+import shlex
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,6 +21,7 @@ from apex_refinery.repository.session import Notify
 from apex_refinery.repository.subject_change import SubjectChange
 from apex_refinery.repository.subjects.kinds import kind_of
 from apex_refinery.repository.subjects.manifests import VersionBump
+from apex_refinery.repository.subjects.names import exactly_named, find_subject
 from apex_refinery.repository.subjects.past import PastVersions, SubjectVersion
 from apex_refinery.repository.subjects.subject import Subject
 from apex_refinery.repository.workspace import Workspace, open_workspace
@@ -55,7 +57,7 @@ class RollbackPlan(NamedTuple):
 def rollback(folder: Path, typed: str, reason: str, options: RollbackOptions, notify: Notify) -> RolledBack:
     reason = require_reason(reason, "Say why it is rolled back")
     with open_workspace(folder, notify, to_write=True, dry_run=options.dry_run) as workspace:
-        repository, proposal = workspace.repository, find_proposal(workspace, typed)
+        repository, proposal = workspace.repository, proposal_to_undo(workspace, typed, folder)
         if done := _done_before(workspace, proposal):
             return done
         commit = will_commit(repository, options.commit, dry_run=options.dry_run)
@@ -79,6 +81,25 @@ def rollback(folder: Path, typed: str, reason: str, options: RollbackOptions, no
             files=tuple(draft.edits),
             manifests=tuple(rewrites.manifest_versions(bumps)),
         )
+
+
+def proposal_to_undo(workspace: Workspace, typed: str, folder: Path) -> str:
+    """A skill means its latest promotion, even if that is undone, so that a repeat undoes nothing more."""
+    records, inventory = workspace.records, workspace.inventory
+    records.require_readable()
+    is_id = any(typed in id for id in records.proposals)
+    subject = exactly_named(inventory, typed) if is_id else find_subject(inventory, typed, folder)
+    if subject is None or typed in records.proposals:
+        return find_proposal(workspace, typed)
+    history = workspace.histories.get(subject.path, {})
+    own = [id for id in history if id in records.decisions.promotions]
+    if not own:
+        raise Refusal(
+            f"{subject.path} has no promotion to roll back.",
+            f"`apex why {shlex.quote(subject.path)}` lists its changes. Undo a direct edit with git.",
+        )
+    latest = max(own, key=lambda id: (records.changes[id].at, len(lineage(history, id))))
+    return find_proposal(workspace, history[latest].proposal or typed)
 
 
 def plan_rollback(workspace: Workspace, proposal: str, author: str | None) -> RollbackPlan:

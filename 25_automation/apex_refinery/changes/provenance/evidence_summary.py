@@ -102,6 +102,7 @@ def _of_run(run: AssessedRun) -> dict[str, list[str]]:
         return {}
     runner, judge, player = map(run.runners.get, ("runner", "judge", "player"))
     assert runner
+    unbroken = "not known, as no check ran" if run.unchecked else "no case"
     return {
         "runner": [_runner_text(runner.replace(model=None))],
         "model": [runner.model or "not stated"],
@@ -110,7 +111,7 @@ def _of_run(run: AssessedRun) -> dict[str, list[str]]:
         "graded": [run.selector] if run.selector and run.selector != str(WHOLE_OUTPUT) else [],
         "loaded": [f"the edited {listed(run.attached, 10)}"] if run.attached else [],
         "cases": list(_coverage_lines(run)),
-        "broke": [f"{case}, {movement}" for case, movement in run.broken.items()] or ["no case"],
+        "broke": [f"{case}, {movement}" for case, movement in run.broken.items()] or [unbroken],
         "dropped": [f"{listed(list(run.dropped), 10)}, perhaps by chance"] if run.dropped else [],
     }
 
@@ -123,8 +124,14 @@ def _runner_text(used: UsedRunner) -> str:
 def _coverage_lines(run: AssessedRun) -> Iterator[str]:
     coverage, rounds = run.coverage, count(run.rounds or 0, "round")
     assert coverage
+    if run.unchecked:
+        yield f"{count(run.unchecked, 'case')} ran for up to {rounds}, with no checks"
+        return
     how = "with replays where one failed" if run.is_harm_test else f"for up to {rounds}"
-    yield f"{coverage.ran:,} of the subject's {count(coverage.total, 'case')} ran, {how}"
+    if coverage.total:
+        yield f"{coverage.ran:,} of the subject's {count(coverage.total, 'case')} ran, {how}"
+    else:
+        yield f"the experiment's cases ran, {how}; the subject now has none of its own"
     if coverage.left_out:
         yield f"left out: {listed(coverage.left_out, 10)}"
     for reason in dict.fromkeys(coverage.unrunnable.values()):
