@@ -5,8 +5,9 @@ from typing import NamedTuple
 import pytest
 import yaml
 
+from experiments.test_proofs import Team
 from stand_in import StandIn
-from support import Repo
+from support import GREET, Repo
 from web.launching import CHROMIUM, chromium, launched
 
 HOSTILE = (
@@ -100,6 +101,35 @@ def study(_study, tmp_path):
 def site(study):
     with launched(study.repo.root) as running:
         yield running
+
+
+@pytest.fixture(scope="session")
+def _proven(tmp_path_factory):
+    folder, team = tmp_path_factory.mktemp("proven"), Team()
+    with StandIn(team.answer) as model:
+        repo = team.set_up(folder / "r", model, "--light")
+        repo.git("switch", "-q", "main")
+        require_signatures(repo, folder / "key", "evidence")()
+        repo.git("switch", "-qC", "edit")
+        repo.append(GREET, "rule-c\n")
+        repo.apex("cases", "add", "greet", "--prompt", "rule-c", "--assert", "contains:did")
+        repo.remove("skills/farewell")
+        assert team.prove(code=1, reason="Tidy up")["greet"] == "fixed"
+    return repo
+
+
+@pytest.fixture
+def proven(_proven, tmp_path):
+    """A fix and a deletion that `apex prove` filed, under the evidence policy with signed approvals."""
+    return _proven.copy(tmp_path / "proven")
+
+
+def approvals(repo):
+    return [repo.load(it) for it in repo.glob("**/APR-*.yaml")]
+
+
+def branch_errors(repo):
+    return [it for it in repo.findings("--base", "main") if it["severity"] == "error"]
 
 
 # Playwright keeps an event loop running in this thread, which would stop other modules' `asyncio.run`.

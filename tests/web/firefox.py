@@ -1,7 +1,6 @@
 """Debian's Firefox, over WebDriver BiDi. Playwright drives only a build of its own."""
 
 import asyncio
-import base64
 import json
 import os
 import re
@@ -14,6 +13,22 @@ import aiohttp
 FIREFOX = shutil.which("firefox-esr") or shutil.which("firefox")
 ENTER = "\ue007"
 _SECONDS = 60
+# No network, and none of the processes and start-up pages that a test does not need.
+_PREFERENCES = {
+    "network.dns.disabled": True,
+    "fission.autostart": False,
+    "dom.ipc.processCount": 1,
+    "dom.ipc.processPrelaunch.enabled": False,
+    "browser.tabs.remote.separatePrivilegedContentProcess": False,
+    "browser.newtab.preload": False,
+    "browser.newtabpage.enabled": False,
+    "browser.startup.page": 0,
+    "browser.translations.enable": False,
+    "extensions.webextensions.remote": False,
+    "layout.frame_rate": 10,
+    "network.process.enabled": False,
+    "ui.prefersReducedMotion": 1,
+}
 
 
 class Tab:
@@ -45,7 +60,7 @@ class Tab:
                         return
                 except AssertionError:  # The page is being replaced.
                     pass
-                await asyncio.sleep(0.05)
+                await asyncio.sleep(0.2)
 
     async def type(self, keys):
         actions = [{"type": kind, "value": key} for key in keys for kind in ("keyDown", "keyUp")]
@@ -59,10 +74,6 @@ class Tab:
         presses = [{"type": kind, "button": 0} for kind in ("pointerDown", "pointerUp")]
         await self._perform({"type": "pointer", "id": "mouse", "actions": [move, *presses]})
 
-    async def screenshot(self, path):
-        shot = await self.send("browsingContext.captureScreenshot", context=self.context, origin="document")
-        path.write_bytes(base64.b64decode(shot["data"]))
-
     async def _perform(self, source):
         await self.send("input.performActions", context=self.context, actions=[source])
 
@@ -70,7 +81,8 @@ class Tab:
 @asynccontextmanager
 async def firefox(folder):
     folder.mkdir()
-    (folder / "user.js").write_text('user_pref("network.dns.disabled", true);\n')
+    lines = (f'user_pref("{name}", {json.dumps(it)});\n' for name, it in _PREFERENCES.items())
+    (folder / "user.js").write_text("".join(lines))
     flags = "--headless", "--no-remote", "--profile", folder, "--remote-debugging-port=0"
     streams = {"stdout": asyncio.subprocess.DEVNULL, "stderr": asyncio.subprocess.PIPE}
     environment = os.environ | {"HOME": str(folder)}

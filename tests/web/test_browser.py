@@ -3,8 +3,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from playwright.sync_api import expect
 
-from web.conftest import needs_ssh, require_signatures
-from web.launching import LEFT_OF
+from web.conftest import approvals, branch_errors, needs_ssh, require_signatures
+from web.launching import LEFT_OF, launched
 
 pytestmark = pytest.mark.xdist_group("browser")
 
@@ -90,28 +90,29 @@ def test_from_the_queue_to_an_approval_and_the_history_by_keyboard(page, study, 
 
 def test_a_large_experiment_is_filtered_and_shown_in_parts(page, study, site):
     def answer(request):
-        return "fix: it" if ("fix: " in request.system) != request.prompt.endswith(" 170") else "Fixed it"
+        return "fix: it" if ("fix: " in request.system) != request.prompt.endswith(" 102") else "Fixed it"
 
+    variants = {"B": {"proposal": study.proposal}}
     # Playwright's event loop has this thread.
     with ThreadPoolExecutor() as other:
-        large = other.submit(study.run_again, cases=180, answer=answer, concurrency=16).result()
+        large = other.submit(study.run_again, cases=105, answer=answer, variants=variants).result()
     page.goto(site.url + large.path)
     rows = page.locator("#grid [data-row]:visible")
-    assert (rows.count(), page.locator("#grid .dot").count()) == (100, 1080)
-    expect(rows.first).to_contain_text("c170")
+    assert (rows.count(), page.locator("#grid .dot").count()) == (100, 420)
+    expect(rows.first).to_contain_text("c102")
     rows.last.get_by_role("link").click()
     asked = page.locator("#grid [data-row] .prompt").nth(100).text_content()
     page.get_by_role("button", name="Next case").click()
     expect(page.locator("#drawer .asked pre")).to_have_text(asked)
     keys(page, "Escape")
-    expect(rows).to_have_count(180)
+    expect(rows).to_have_count(105)
     page.get_by_text("Worse 1").click()
     expect(rows).to_have_count(1)
     follow(page, "p")
     page.go_back()
     expect(page.get_by_label("Worse 1")).to_be_checked()
     expect(rows).to_have_count(1)
-    page.get_by_text("All 180").click()
+    page.get_by_text("All 105").click()
     keys(page, "/", *"c99", "Enter", "Enter")
     expect(page.locator("#drawer .asked")).to_contain_text("Fix bug 99")
 
@@ -158,9 +159,29 @@ def test_a_refused_approval_can_be_sent_again_as_it_was_typed(page, study, site,
     page.goto(address := f"{site.url}proposals/{study.proposal}")
     page.get_by_label("Why you agree").fill(reason := "One\nمی\u200cروم")
     page.get_by_role("button", name="Approve").click()
-    expect(page.get_by_role("alert")).to_contain_text("no key is named")
+    expect(page.get_by_role("alert")).to_contain_text("no key is named.Set git's")
     expect(page).to_have_url(address)
     name_the_key()
     page.get_by_role("button", name="Approve").click()
     expect(page.get_by_role("status")).to_contain_text("Approved, signed")
-    assert [study.repo.load(it)["reason"] for it in study.repo.glob("**/APR-*.yaml")] == [reason]
+    assert [it["reason"] for it in approvals(study.repo)] == [reason]
+
+
+@needs_ssh
+def test_a_proven_fix_and_deletion_are_signed_under_the_evidence_policy(page, proven):
+    with launched(proven.root) as site:
+        page.goto(site.url)
+        waiting = page.get_by_label("What needs you").get_by_role("listitem")
+        expect(waiting).to_contain_text(["greet", "deletion"])
+        follow(page, "j", "Enter")
+        expect(page.get_by_role("region", name="Evidence")).to_contain_text("Fixed as B")
+        follow(page, "a", "Enter")
+        expect(page.get_by_role("status").first).to_contain_text("Approved, signed")
+        follow(page, "o")
+        follow(page, "j", "Enter")
+        expect(page.locator("h1")).to_have_text("Tidy up deletion open")
+        keys(page, "a", *"Unused")
+        follow(page, "Control+Enter")
+        expect(page.get_by_role("status").first).to_contain_text("Approved, by override, signed")
+        expect(page.locator("h1")).to_have_text("Nothing needs you")
+    assert branch_errors(proven) == []

@@ -2,9 +2,9 @@ import asyncio
 
 import pytest
 
-from web.conftest import needs_ssh, require_signatures
+from web.conftest import approvals, branch_errors, needs_ssh
 from web.firefox import ENTER, FIREFOX, firefox
-from web.launching import LEFT_OF
+from web.launching import LEFT_OF, launched
 
 pytestmark = [
     pytest.mark.skipif(FIREFOX is None, reason="no firefox-esr or firefox on PATH"),
@@ -13,10 +13,13 @@ pytestmark = [
 
 
 @needs_ssh
-def test_from_a_blind_pick_to_a_signed_approval_under_the_evidence_policy(study, site, tmp_path):
-    name_the_key = require_signatures(study.repo, tmp_path / "key", "evidence")
+def test_a_blind_pick_and_a_proven_fix_that_is_signed_under_the_evidence_policy(
+    study, site, proven, tmp_path
+):
+    """One journey, because starting Firefox costs more than all its steps."""
+    proven.git("config", "gpg.format", "openpgp")
 
-    async def journey():
+    async def journey(other):
         async with firefox(tmp_path / "profile") as tab:
             await tab.goto(f"{site.url}{study.path}/blind/8")
             left_of = f"word => ({LEFT_OF})(document.querySelector('.output pre'), word)"
@@ -34,21 +37,21 @@ def test_from_a_blind_pick_to_a_signed_approval_under_the_evidence_policy(study,
             rows = "document.querySelectorAll('[data-row]:not([hidden])').length"
             assert await tab.value(f"[document.querySelector('#search').value, {rows}]") == ["c7", 1]
 
-            await tab.goto(site.url)
+            await tab.goto(other.url)
             await tab.type(f"j{ENTER}")
             await tab.until("document.querySelector('[name=reason]')")
+            address = await tab.value("location.href")
             await tab.click("[name=reason]")
             await tab.type(f"One{ENTER}two")
             await tab.click("[aria-label=Approve] button")
             await tab.until("document.querySelector('[role=alert]')")
-            assert await tab.value("location.href") == f"{site.url}proposals/{study.proposal}"
-            name_the_key()
+            assert await tab.value("location.href") == address
+            proven.git("config", "gpg.format", "ssh")
             await tab.click("[aria-label=Approve] button")
             await tab.until("document.body.innerText.includes('Approved, signed')")
             assert tab.errors == []
 
-    asyncio.run(journey())
-    [approval] = study.repo.glob("**/APR-*.yaml")
-    assert study.repo.load(approval)["reason"] == "One\ntwo"
-    study.repo.apex("promote", study.proposal)
-    assert study.repo.findings() == []
+    with launched(proven.root) as other:
+        asyncio.run(journey(other))
+    assert [(it["reason"], bool(it["signature"])) for it in approvals(proven)] == [("One\ntwo", True)]
+    assert not any("greet" in it["path"] for it in branch_errors(proven))

@@ -2,7 +2,8 @@ import html
 import re
 
 from support import GREET
-from web.conftest import CONTENT, needs_ssh, require_signatures, set_policy
+from web.conftest import CONTENT, needs_ssh, set_policy
+from web.launching import launched
 
 
 def status(repo, id):
@@ -52,15 +53,6 @@ def test_the_page_follows_the_policy(study, site):
     assert "It is urgent" in history and "Use the name." in study.repo.read(GREET)
 
 
-@needs_ssh
-def test_a_signed_policy_gets_a_signature_or_nothing(study, site, tmp_path):
-    name_the_key = require_signatures(study.repo, tmp_path / "key", "approval")
-    refused = approve(site, study.proposal, 409)
-    assert "no key is named. Set git" in refused and "--key" not in refused
-    name_the_key()
-    assert "Approved, signed" in approve(site, study.proposal)
-
-
 def test_a_draft_cannot_be_approved_and_a_rejection_needs_its_reason(study, site):
     id = study.repo.propose("Only a hunch")["id"]
     shown = site.get(f"proposals/{id}").main
@@ -80,11 +72,12 @@ def test_a_win_that_breaks_a_case_is_not_shown_as_plain_good(study, site):
     broken = study.run_again(cases=14, rounds=5, answer=answer, variants={"B": {"proposal": id}})
     shown = site.get(f"proposals/{id}").main
     assert "<b>Better</b>" in shown and "verdict stack good" not in shown
-    assert "It broke the case c3" in shown.partition('aria-label="Approve"')[2].partition("<button")[0]
     assert (
-        'class="verdict warn"' in site.get(broken.path).main
-        and "B broke 1 case" in site.get(broken.path).main
+        "It broke <b>c3</b>, from 5 of 5 to 0 of 5"
+        in shown.partition('aria-label="Approve"')[2].partition("<button")[0]
     )
+    shown = site.get(broken.path).main
+    assert 'class="verdict warn"' in shown and "B broke 1 case" in shown
 
 
 def test_an_experiment_graded_by_people_shows_their_ratings(study, site):
@@ -96,6 +89,13 @@ def test_an_experiment_graded_by_people_shows_their_ratings(study, site):
     shown = site.get(f"proposals/{study.proposal}").main
     assert "People gave 1 rating: A 0, directive 0, placebo 0, tie 1" in shown and "0 of 0" not in shown
     assert "graded by people" not in site.get().main
+
+
+def test_a_run_with_no_checks_does_not_claim_that_nothing_broke(study, site):
+    id = study.repo.propose("Again", *CONTENT, "--append", "Be brief.", target="commit-message")["id"]
+    study.run_again(grading="human", rounds=1, cases=2, variants={"B": {"proposal": id}})
+    shown = site.get(f"proposals/{id}").main
+    assert "2 cases ran for up to 1 round, with no checks" in shown and "not known, as no check ran" in shown
 
 
 def test_what_was_typed_comes_back_unchanged(study, site):
@@ -139,6 +139,23 @@ def test_the_queue_gives_a_proposal_the_title_and_state_of_its_page(study, site)
         in site.get(f"proposals/{study.proposal}/approve").main
     )
     assert "Nothing needs you" in site.get().main and "1 stale proposal" in site.get().main
+    assert 'value="stale" checked' in site.get("proposals", show="stale").main
+    [row] = study.repo.apex("list", "--status", "stale", "--json").json["items"]
+    assert (row["id"], row["status"], row["stale"]) == (study.proposal, "open", True)
+    assert (
+        "open (stale)" in study.repo.apex("list").out and "1 open (1 stale)" in study.repo.apex("status").out
+    )
+
+
+@needs_ssh
+def test_a_proven_proposal_is_stale_everywhere_once_its_edit_is_gone(proven):
+    assert proven.apex("list", "--status", "stale", "--json").json["items"] == []
+    proven.replace(GREET, "rule-c\n", "")
+    [row] = proven.apex("list", "--status", "stale", "--json").json["items"]
+    assert "no longer holds" in proven.apex("show", row["id"], "--json").json["about"]["stale"]
+    with launched(proven.root) as site:
+        assert "1 stale proposal" in site.get().main
+        assert "cannot approve" in site.get(f"proposals/{row['id']}").main
 
 
 def test_an_edit_with_no_proposal_is_approved_on_the_page(study, site):

@@ -1,4 +1,5 @@
 import re
+from collections import Counter
 
 from experiments.suites.conftest import governed_shop, model, shop  # noqa: F401
 from support import GREET
@@ -18,7 +19,7 @@ def test_the_overview_shows_each_skill_by_model_and_leads_to_the_run(governed_sh
     with launched(repo.root) as site:
         shown = site.get().main
         assert re.findall(r'<tr data-row="([^"]+)', shown) == ["failing", "untested", "no-cases"]
-        assert "failed 2/3 forgetful" in words(shown) and "passed 3/3 small" in words(shown)
+        assert "failed 2/3 on forgetful" in words(shown) and "passed 3/3 on small" in words(shown)
         assert "oldest first: 3 of 3, 3 of 3" in shown
         assert f'"tokens">{len(repo.read(GREET)) // 4}<' in shown
         path = f"tests/{failed['skills'][0]['id']}"
@@ -31,6 +32,23 @@ def test_the_overview_shows_each_skill_by_model_and_leads_to_the_run(governed_sh
         assert "No test run" in site.get("tests/..%2F..%2Fruns", 400).main
         repo.append(GREET, "More.\n")
         assert site.get().main.count("edited since") == 2
+
+
+def test_a_case_that_fails_some_trials_is_not_counted_as_passed(governed_shop):  # noqa: F811
+    asked = Counter()
+
+    def answer(request):
+        """a and b fail their first try. c passes it, and fails in the further round that they bring."""
+        asked[rule := re.search(r"rule-(.)", request.prompt)[1]] += 1
+        return "no idea" if asked[rule] == (2 if rule == "c" else 1) else f"did rule-{rule}"
+
+    governed_shop.server.answer = answer
+    assert "Nothing broke: 3 flaky" in governed_shop.text("greet")
+    with launched(governed_shop.repo.root) as site:
+        shown = site.get().main
+        assert "passed 0/3 3 flaky on small" in words(shown)
+        run = site.get(re.search(r"tests/TEST-[\w-]+", shown)[0]).main
+    assert "0/3 (3 flaky)" in run and re.findall(r'<details data-row="(\w+)', run) == ["flaky"] * 3
 
 
 def test_a_report_needs_no_init_and_holds_every_skill(shop, tmp_path):  # noqa: F811

@@ -3,7 +3,6 @@
 import pytest
 
 from apex_refinery.web.diffs import side_by_side
-from apex_refinery.web.remedies import for_the_page
 from apex_refinery.web.text import direction, marked, marked_pieces, spelled_out
 
 SCOTLAND = "\U0001f3f4" + "".join(chr(0xE0000 + ord(it)) for it in "gbsct\x7f")
@@ -57,8 +56,3 @@ def test_a_diff_does_not_cut_a_word_at_its_joiner():
     [block] = side_by_side("من هم می\u200cروم 👩\u200d💻\n", "من هم می\u200cآیم 👩\u200d🔬\n").blocks
     shown = marked_pieces(block.rows[0][1].pieces)
     assert shown == "من هم <mark>می\u200cآیم 👩\u200d🔬</mark>"
-
-
-def test_a_remedy_keeps_its_commands_and_loses_loose_flags():
-    command = "Run `apex record a.b --reason TEXT. x` first."
-    assert for_the_page(f"{command} --base names another.") == command

@@ -5,8 +5,8 @@ from typing import Any
 
 from apex_refinery.changes.lists import rows_of
 from apex_refinery.changes.proposals.context import ContextPacket, compile_context
+from apex_refinery.changes.proposals.staleness import stale_reason
 from apex_refinery.changes.proposals.targets import Target, home_of, memory_of, resolve_target
-from apex_refinery.checks.gates.evidence import why_stale
 from apex_refinery.common.errors import ApexError
 from apex_refinery.common.flow import load_with_rows
 from apex_refinery.common.redaction import redact
@@ -125,10 +125,9 @@ def _shown_item(workspace: Workspace, kind: str, item: CatalogItem) -> ShownItem
     for change in records.added_by.get(item.path, [])[:1]:
         about["filed"] = f"{change.at[:10]} by {change.author or 'an unknown author'}"
         about["change"] = change.id
-    is_open = kind == "proposal" and item.facts in records.open_proposals
     if newer := records.superseded_by.get(item.id):
         about["superseded by"] = newer
-    elif is_open and (reason := why_stale(workspace, item.facts)):
+    elif kind == "proposal" and (reason := stale_reason(workspace, item.facts)):
         about["stale"] = reason
     row = next(row for row in rows_of(workspace, kind) if row["id"] == item.id)
     status = str(row["status"]) if row.get("status") else None

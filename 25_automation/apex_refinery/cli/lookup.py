@@ -10,7 +10,7 @@ from msgspec import to_builtins
 from apex_refinery.changes.lookup import ShownItem, context, show
 from apex_refinery.changes.proposals.drafts import flags_for
 from apex_refinery.cli.render import output
-from apex_refinery.cli.render.tables import print_table, tested_row
+from apex_refinery.cli.render.tables import print_table, record_row, tested_row
 from apex_refinery.common import yaml_io
 from apex_refinery.common.text import count, one_line
 from apex_refinery.repository.record_types import ProposalRecord
@@ -96,7 +96,7 @@ def _print_next(shown: ShownItem, record: ProposalRecord) -> None:
 @click.command("list")
 @click.argument("kind", default="proposals")
 @click.option("--skill", metavar="SKILL", help="Only those about this skill.")
-@click.option("--status", metavar="STATUS", help="Only those in this state, such as open or draft.")
+@click.option("--status", metavar="STATUS", help="Only those in this state, such as open, draft or stale.")
 @output.json_option
 def list_command(kind: str, skill: str | None, status: str | None) -> None:
     """List skills, proposals, mistakes, changes or another kind.
@@ -112,7 +112,7 @@ def list_command(kind: str, skill: str | None, status: str | None) -> None:
         if listing.kind == "skill":
             print_table([tested_row(it) for it in listing.items], _SKILL_COLUMNS)
         else:
-            print_table(listing.items, _RECORD_COLUMNS)
+            print_table([record_row(it) for it in listing.items], _RECORD_COLUMNS)
         output.say(f"\n{count(len(listing.items), noun)}.")
         if listing.kind == "skill" and not listing.items[0]["status"]:  # There has been no `init`.
             output.next_step("apex cases list NAME", "see its cases")

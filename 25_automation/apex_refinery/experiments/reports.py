@@ -1,5 +1,6 @@
 """`apex experiment status`, `stop`, `list` and `report`."""
 
+import re
 import shlex
 import time
 from collections.abc import Iterator
@@ -47,6 +48,12 @@ class RunStatus(Struct):
     @property
     def progress(self) -> str:
         return f"{self.done:,} of {'at most ' * self.stops_early}{count(self.planned, 'trial')}"
+
+    @property
+    def resume_command(self) -> str:
+        """A run that used up its budget goes on only with more."""
+        bound = re.search(r"max_\w+", self.reason) if self.state == "out_of_budget" else None
+        return f"apex experiment run {self.id}" + (f" --{bound[0].replace('_', '-')} N" if bound else "")
 
 
 class FiledRating(Struct):

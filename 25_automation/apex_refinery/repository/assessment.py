@@ -43,6 +43,8 @@ class AssessedRun(Struct):
     """The same for cases that fell by no more than chance could explain."""
     never_passed: int = 0
     """Cases that failed every trial with and without the edit, and so could show no harm."""
+    unchecked: int = 0
+    """Cases that ran without their checks, because people or metrics grade the run."""
     finds_no_harm: bool = False
     """It found no gain, and no harm either."""
     is_harm_test: bool = False
@@ -183,6 +185,7 @@ def _assessed(rules: EvidenceRules, run: VariantRun, caveat: str | None) -> Asse
         broken={it.case: movement([it]) for it in run.changes if it.change == "broken"},
         dropped={it.case: movement([it]) for it in run.changes if it.change == "dropped"},
         finds_no_harm=finds_no_harm(run),
+        unchecked=0 if setup.runs_checks else len(setup.design.cases),
         is_harm_test=setup.harm_test,
         attached=tuple(setup.attached),
         never_passed=sum(it.change == "same" and not it.candidate.passed for it in run.changes),

@@ -61,7 +61,9 @@ class EvidenceRules:
 
     def objections_to_cases(self, setup: RunSetup) -> Iterator[str]:
         coverage = self.coverage(setup)
-        if coverage.left_out:
+        if coverage.left_out and not setup.runs_checks:
+            yield f"with {setup.design.grading} grading, the checks of the subject's cases do not run"
+        elif coverage.left_out:
             share = f"{len(coverage.left_out):,} of the subject's {count(coverage.total, 'case')}"
             yield f"it leaves out {share} ({listed(coverage.left_out, 5)})"
 

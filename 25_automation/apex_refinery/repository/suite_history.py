@@ -44,6 +44,8 @@ class PastTest(Struct, kw_only=True):
     status: SuiteStatus
     cases: int
     passed: int
+    flaky: int = 0
+    """Cases that passed only some of their trials. They are not among `passed`."""
     broken: tuple[str, ...]
     left_out: int
     trials: int

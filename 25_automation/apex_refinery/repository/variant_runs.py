@@ -71,6 +71,10 @@ class RunSetup(Struct):
         tests = {"better": can_show_better, "fixed": can_show_fixed}
         return {verdict for verdict, can_show in tests.items() if can_show(self.design)}
 
+    @property
+    def runs_checks(self) -> bool:
+        return self.design.grading in ("reference", "judge")
+
     def is_tuned(self, variant: str) -> bool:
         return self.variants[variant].replace(digests=self.baseline.digests) != self.baseline
 

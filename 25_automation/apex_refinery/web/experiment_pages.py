@@ -21,6 +21,7 @@ from apex_refinery.web.plots import plots_of
 from apex_refinery.web.renderer import render_file
 
 _URGENCY = {"broken": 0, "dropped": 1, "unmeasured": 2, "improved": 3}
+_FILTERS = ("changed", "worse", "failing", "regression", "rated")
 
 
 class Cell(Struct):
@@ -106,6 +107,7 @@ def experiment(request: PageRequest) -> Page:
 def _template_values(workspace: Workspace, result: ExperimentResult) -> dict[str, object]:
     """What the experiment's template shows, on the page and in a report."""
     rows, changes = _grid_rows(result), variant_changes(workspace, result.record)
+    numbers = Counter(group for row in rows for group in row.groups)
     return {
         "result": result,
         "variants": figures.variant_rows(result),
@@ -116,7 +118,7 @@ def _template_values(workspace: Workspace, result: ExperimentResult) -> dict[str
         "tables": figures.extra_tables(result),
         "graphs": drawings(result.record.graphs),
         "rows": rows,
-        "groups": Counter(group for row in rows for group in row.groups),
+        "groups": {it: numbers[it] for it in _FILTERS if numbers[it]},
     }
 
 

@@ -8,6 +8,7 @@ from apex_refinery.experiments.figures import usage_text
 from apex_refinery.experiments.given_answers import with_answers
 from apex_refinery.processes.experiment.overview import overview
 from apex_refinery.processes.kind import GRAPH
+from apex_refinery.web.bundle_forms import BundleForm
 from apex_refinery.web.graphs import drawing
 from apex_refinery.web.page_request import Page, PageRequest, Redirect
 
@@ -27,13 +28,14 @@ def bundle(request: PageRequest, refusal: ApexError | None = None) -> Page:
     with request.workspace() as workspace:
         shown = with_answers(*bundles.find_bundle(workspace.repository.worktree, request.field("id")))
     run = reports.status(request.folder, shown.group.experiment, request.notify)
-    return request.form("bundle", refusal, run=run, limit=limits.ANSWER_CHARACTERS, **shown.as_dict())
+    values = {"run": run, "forms": _forms(shown.group), "limit": limits.ANSWER_CHARACTERS}
+    return request.form("bundle", refusal, **values, **shown.as_dict())
 
 
 def answer(request: PageRequest) -> Page | Redirect:
     """A form that is sent twice counts once, because each person answers a bundle only once."""
-    submission = answers.Submission(_answers(request), request.fields.get("by"))
     try:
+        submission = answers.Submission(_answers(request), request.fields.get("by"))
         answered = answers.answer(request.folder, request.field("id"), submission, request.notify)
     except ApexError as refusal:
         return bundle(request, refusal)
@@ -45,7 +47,15 @@ def answer(request: PageRequest) -> Page | Redirect:
     return request.redirect("experiments", answered.experiment)
 
 
+def _forms(group: bundles.BundleView) -> dict[str, BundleForm]:
+    return {it.label: BundleForm(it) for it in group.items if it.sets}
+
+
 def _answers(request: PageRequest) -> dict[str, HumanAnswer]:
     fields = request.fields
     labels = (name.removeprefix("answer-") for name in fields if name.startswith("answer-"))
-    return {it: HumanAnswer(fields[f"answer-{it}"], fields.get(f"comment-{it}", "")) for it in labels}
+    given = {it: HumanAnswer(fields[f"answer-{it}"], fields.get(f"comment-{it}", "")) for it in labels}
+    forms = _forms(bundles.group(request.folder, request.field("id"), request.notify))
+    return given | {
+        label: HumanAnswer(it.answer_in(fields)) for label, it in forms.items() if label not in given
+    }

@@ -1,6 +1,7 @@
 """The queue of proposals, and the decision on a proposal or on an edit that has none."""
 
 import shlex
+from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 
@@ -23,7 +24,12 @@ _MOST_PLOTTED = 3
 
 def queue(request: PageRequest) -> Page:
     with request.workspace() as workspace:
-        return request.page("queue", proposals=queued_proposals(workspace))
+        proposals = queued_proposals(workspace)
+    numbers = Counter(it.group for it in proposals)
+    groups = {it: numbers[it] for it in ("waiting", "stale", "settled") if numbers[it]}
+    return request.page(
+        "queue", proposals=proposals, groups=groups, chosen=request.fields.get("show", "waiting")
+    )
 
 
 def proposal(request: PageRequest, refusal: ApexError | None = None) -> Page:
@@ -33,7 +39,8 @@ def proposal(request: PageRequest, refusal: ApexError | None = None) -> Page:
         queued = queued_proposal(workspace, shown.proposal["id"])
         log = decisions_on(workspace, queued.id, shown.candidate)
         # The page gives these a place of their own.
-        shown = shown.replace(notes=tuple(it for it in shown.notes if it not in {it.warning for it in log}))
+        warnings = {it.warning for it in log}
+        shown = shown.replace(notes=tuple(it for it in shown.notes if it not in warnings))
         return request.form("proposal", refusal, queued=queued, log=log, **_values(workspace, shown))
 
 

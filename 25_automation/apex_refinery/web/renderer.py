@@ -12,20 +12,38 @@ from markupsafe import Markup
 
 from apex_refinery.common.text import count
 from apex_refinery.web import text
-from apex_refinery.web.remedies import for_the_page
+from apex_refinery.web.messages import message
 
-_TONES = {
-    **dict.fromkeys(
-        ("better", "fixed", "no-harm", "passed", "improved", "approved", "promoted", "recorded"), "good"
+_WORDS_BY_TONE = {
+    "good": (
+        "better",
+        "fixed",
+        "no-harm",
+        "passed",
+        "improved",
+        "approved",
+        "promoted",
+        "recorded",
+        "needed",
     ),
-    **dict.fromkeys(("worse", "invalid", "failed", "broken", "rejected", "reverted", "rolled back"), "bad"),
-    **dict.fromkeys(("inconclusive", "dropped", "error", "draft", "changed", "lapsed", "new"), "warn"),
-    **dict.fromkeys(("stale", "flaky", "unsettled", "out of budget", "interrupted"), "warn"),
-    **dict.fromkeys(("halted", "harmful"), "bad"),
-    "needed": "good",
-    "obsolete": "warn",
-    "open": "info",
+    "bad": (
+        "worse",
+        "invalid",
+        "failed",
+        "broken",
+        "rejected",
+        "reverted",
+        "rolled back",
+        "halted",
+        "harmful",
+    ),
+    "warn": (
+        *("inconclusive", "dropped", "error", "draft", "changed", "lapsed", "new", "obsolete"),
+        *("stale", "flaky", "unsettled", "out of budget", "interrupted"),
+    ),
+    "info": ("open",),
 }
+_TONES = {word: tone for tone, words in _WORDS_BY_TONE.items() for word in words}
 
 
 def render(template: str, root: str | None, **values: object) -> str:
@@ -70,10 +88,9 @@ def _environment() -> Environment:
         "direction": text.direction,
         "marked": text.marked,
         "marked_pieces": text.marked_pieces,
-        "remedy": lambda remedy: text.with_commands(for_the_page(remedy or "")),
+        "message": message,
         "shortened": text.shortened,
         "tone": lambda word: _TONES.get(word, "plain"),
-        "with_commands": text.with_commands,
     }
     environment.filters.update(filters)
     environment.globals.update(asset=_asset, content_policy=content_policy)

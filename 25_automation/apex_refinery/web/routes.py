@@ -12,7 +12,7 @@ from apex_refinery.web.page_request import Page, PageRequest, View
 
 
 def _not_found(request: PageRequest) -> Page:
-    return request.page("problem", 404, message="There is no such page.", remedy="Start from the overview.")
+    return request.page("problem", 404, what="There is no such page.", remedy="Start from the overview.")
 
 
 _SHEET = "/experiments/{id}/blind/{number:[0-9]{1,9}}"

@@ -23,7 +23,7 @@ from apex_refinery.web.routes import ROUTES
 
 _HOST = "127.0.0.1"
 # The forms' fields that hold a person's own words, which an error must not lose.
-_WRITTEN_FIELDS = ("reason", "override", "objection", "comment", "answer-")
+_WRITTEN_FIELDS = ("reason", "override", "objection", "comment", "answer-", "field-")
 
 
 class AccessGuard:
@@ -141,7 +141,7 @@ def _answer(view: View, request: PageRequest, notify: Notify) -> Page | Redirect
         notify(redact(traceback.format_exc()))
         status, said = 500, (f"Apex has a bug: {error!r}", "Please report it, with the terminal's trace.")
     written = [it for name, it in request.fields.items() if name.startswith(_WRITTEN_FIELDS)]
-    return request.page("problem", status, message=redact(said[0]), remedy=redact(said[1]), written=written)
+    return request.page("problem", status, what=redact(said[0]), remedy=redact(said[1]), written=written)
 
 
 async def _fields(request: web.Request) -> dict[str, str]:

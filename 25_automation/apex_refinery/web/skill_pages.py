@@ -49,6 +49,7 @@ def skill(request: PageRequest) -> Page:
             skill=health_of(workspace, subject, Coverage(workspace)),
             text=annotated_text(workspace, subject, request.fields.get("file")),
             runs=runs,
+            waiting=[it for it in queued_proposals(workspace) if it.is_waiting and it.path == subject.path],
             arguments=shlex.join([subject.path, *runner]),
             meaning_of=meaning_of,
             links=links_from_history(subject.path),

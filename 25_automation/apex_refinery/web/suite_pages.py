@@ -11,7 +11,13 @@ from apex_refinery.engine.scheduler.history import replay
 from apex_refinery.engine.verdicts.suite_design import BASE, EDIT, CaseOutcome, CaseState
 from apex_refinery.experiments import transcripts
 from apex_refinery.experiments.suites import sentences
-from apex_refinery.experiments.suites.results import CaseDetail, SkillTestResult, SuiteReport, stored_result
+from apex_refinery.experiments.suites.results import (
+    CaseDetail,
+    SkillTestResult,
+    SuiteReport,
+    shown_state,
+    stored_result,
+)
 from apex_refinery.experiments.transcripts import Transcript
 from apex_refinery.repository.git import Worktree
 from apex_refinery.repository.run_folders import folder_of
@@ -29,6 +35,10 @@ class TestedCase(Struct):
     outcome: CaseOutcome
     detail: CaseDetail | None
     transcripts: list[Transcript]
+
+    @property
+    def state(self) -> CaseState:
+        return shown_state(self.outcome)
 
     @property
     def prompt(self) -> str:
@@ -71,7 +81,7 @@ def _template_values(worktree: Worktree, report: SuiteReport, notify: Notify) ->
         cases = [
             it.replace(transcripts=[transcripts.from_record(t.trial) for t in it.transcripts]) for it in cases
         ]
-    numbers = Counter(it.outcome.state for it in cases)
+    numbers = Counter(it.state for it in cases)
     past = {it.id: it.at for result in report.skills for it in history_of(worktree, result.path)}
     return {
         "report": report,
@@ -79,9 +89,10 @@ def _template_values(worktree: Worktree, report: SuiteReport, notify: Notify) ->
         "missable": sentences.missable(report),
         "losses": [(it.skill, loss) for it in report.skills if (loss := sentences.pooled_loss(it))],
         "remarks": sentences.notes_of(report),
+        "passed_share": sentences.passed_share,
         "runner_label": sentences.runner_label,
         "times": past,
-        "cases": sorted(cases, key=lambda it: _STATES.index(it.outcome.state)),
+        "cases": sorted(cases, key=lambda it: _STATES.index(it.state)),
         "states": {it: numbers[it] for it in _STATES if numbers[it]},
         "sides": list(_SIDES.values()),
     }

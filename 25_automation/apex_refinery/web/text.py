@@ -96,12 +96,6 @@ def as_typed(text: str | None) -> Markup:
     return Markup("\n") + (text or "")
 
 
-def with_commands(text: str) -> Markup:
-    """For Apex's own messages, which put a command in backticks."""
-    html = str(Markup("\n").join(marked_pieces([(line, False)]) for line in text.split("\n")))
-    return Markup(regex.sub(r"`([^`]+)`", r'<code class="command">\1</code>', html))
-
-
 def _hidden_spans(line: str) -> Iterator[tuple[int, int]]:
     pattern = _HIDDEN_IN_RIGHT_TO_LEFT if _RIGHT_TO_LEFT.search(line) else _HIDDEN
     start = end = 0

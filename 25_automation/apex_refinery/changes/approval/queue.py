@@ -5,13 +5,11 @@ from collections.abc import Iterator
 from apex_refinery.changes.authority import with_locks
 from apex_refinery.changes.direct_edits import acceptances
 from apex_refinery.changes.promotion.proven import filed_reason
+from apex_refinery.changes.proposals.staleness import WAITING, stale_reason
 from apex_refinery.common.structs import Struct
 from apex_refinery.repository.drift import Drift
-from apex_refinery.repository.facts import ProposalFacts
 from apex_refinery.repository.subject_change import SubjectChange
 from apex_refinery.repository.workspace import Workspace
-
-_WAITING = ("open", "approved", "draft")
 
 
 class QueuedProposal(Struct):
@@ -20,7 +18,7 @@ class QueuedProposal(Struct):
     path: str | None
     title: str
     status: str
-    """As `apex list` has it, or `stale` where the skill has changed under a waiting proposal."""
+    """Its state, or `stale` where the skill has changed under a waiting proposal."""
     at: str
     objection: str | None
     """Why it was rejected or rolled back."""
@@ -28,7 +26,11 @@ class QueuedProposal(Struct):
 
     @property
     def is_waiting(self) -> bool:
-        return self.status in _WAITING
+        return self.status in WAITING
+
+    @property
+    def group(self) -> str:
+        return "waiting" if self.is_waiting else "stale" if self.status == "stale" else "settled"
 
 
 class QueuedEdit(Struct):
@@ -36,9 +38,16 @@ class QueuedEdit(Struct):
 
     path: str
     name: str
-    title: str
+    kind: str
+    """`edit`, `move` or `deletion`."""
+    reason: str | None
+    """What `apex prove` filed it with."""
     status: str
-    is_proven: bool
+
+    @property
+    def title(self) -> str:
+        what = "Direct edit" if self.kind == "edit" else self.kind.capitalize()
+        return self.reason or f"{what} of {self.name}"
 
 
 def queued_proposals(workspace: Workspace) -> list[QueuedProposal]:
@@ -50,9 +59,7 @@ def queued_proposals(workspace: Workspace) -> list[QueuedProposal]:
 def queued_proposal(workspace: Workspace, id: str) -> QueuedProposal:
     records = workspace.records
     facts = records.proposals[id]
-    status = workspace.status_of(facts)
-    if status in _WAITING and _is_stale(workspace, facts):
-        status = "stale"
+    status = "stale" if stale_reason(workspace, facts) else workspace.status_of(facts)
     # A proven edit's summary only counts lines, and its `failure` holds the reason for it.
     is_proven, about = records.is_proven(id), facts.subject
     title = facts.failure if is_proven else facts.patch_summary or facts.failure
@@ -62,12 +69,12 @@ def queued_proposal(workspace: Workspace, id: str) -> QueuedProposal:
 
 def queued_edits(workspace: Workspace) -> Iterator[QueuedEdit]:
     for drift in _without_proposal(workspace):
+        kind = "deletion" if not drift.subject else "move" if drift.moved_from else "edit"
         if reason := filed_reason(workspace, drift):
-            yield QueuedEdit(drift.path, drift.name, reason, "open", is_proven=True)
+            yield QueuedEdit(drift.path, drift.name, kind, reason, "open")
         elif needy := _needing_approval(workspace, drift):
-            what = "Deletion" if not drift.subject else "Move" if drift.moved_from else "Direct edit"
             status = "approved" if all(it.approval() for it in needy) else "open"
-            yield QueuedEdit(drift.path, drift.name, f"{what} of {drift.name}", status, is_proven=False)
+            yield QueuedEdit(drift.path, drift.name, kind, None, status)
 
 
 def _without_proposal(workspace: Workspace) -> list[Drift]:
@@ -92,16 +99,6 @@ def _needing_approval(workspace: Workspace, drift: Drift) -> list[SubjectChange]
     accepts, _ = acceptances(workspace, [drift])
     changes = (with_locks(SubjectChange(workspace, "record", it)) for it in accepts)
     return [it for it in changes if it.needs_approval()]
-
-
-def _is_stale(workspace: Workspace, proposal: ProposalFacts) -> bool:
-    about = proposal.subject
-    if not (about.path and proposal.edited_digest):
-        return False
-    present = workspace.inventory.present(about.path, as_file=True)
-    # A proven edit is accepted from the working tree, so it must still be there.
-    fitting = {proposal.edited_digest, *([] if workspace.records.is_proven(proposal.id) else [about.digest])}
-    return present is None or present.digest not in fitting
 
 
 def _objections(workspace: Workspace, id: str, status: str) -> Iterator[str | None]:

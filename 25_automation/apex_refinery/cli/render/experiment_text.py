@@ -1,6 +1,5 @@
 """An experiment's plan, progress and result, as text and as JSON."""
 
-import re
 from textwrap import indent
 from typing import Any
 
@@ -81,11 +80,10 @@ def print_status(status: RunStatus) -> None:
         output.next_step("apex experiment answer", "see what it asks")
     elif status.state == "running":
         output.next_step(f"apex experiment status {status.id}", "look again, or `stop` it")
-    elif bound := status.state == "out_of_budget" and re.search(r"max_\w+", status.reason):
-        flag = bound[0].replace("_", "-")
-        output.next_step(f"apex experiment run {status.id} --{flag} N", "resume it with more")
+    elif status.state == "out_of_budget":
+        output.next_step(status.resume_command, "resume it with more")
     else:
-        output.next_step(f"apex experiment run {status.id}", "resume it; only a whole run has a verdict")
+        output.next_step(status.resume_command, "resume it; only a whole run has a verdict")
 
 
 def _limits(limits: Struct) -> str:

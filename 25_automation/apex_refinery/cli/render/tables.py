@@ -36,6 +36,10 @@ def print_table(rows: Sequence[Mapping[str, object]], columns: Sequence[str] = (
     output.say_styled("\n".join(line.rstrip() for line in lines))
 
 
+def record_row(row: Mapping[str, object]) -> Mapping[str, object]:
+    return {**row, "status": f"{row['status']} (stale)"} if row.get("stale") else row
+
+
 def tested_row(row: Mapping[str, object]) -> dict[str, object]:
     """A skill's row, with its cases and its last result in words."""
     remarks = [word for key, word in (("stale", "stale"), ("edited", "edited since")) if row[key]]

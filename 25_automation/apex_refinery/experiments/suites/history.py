@@ -34,6 +34,7 @@ def record_result(
             status=result.status,
             cases=len(result.cases),
             passed=result.passed,
+            flaky=len(result.flaky),
             broken=result.broken,
             left_out=len(result.left_out),
             trials=result.trials,

@@ -89,7 +89,11 @@ class SkillTestResult(Struct, kw_only=True):
 
     @property
     def passed(self) -> int:
-        return sum(it.state in ("passed", "flaky") for it in self.cases)
+        return sum(shown_state(it) == "passed" for it in self.cases)
+
+    @property
+    def flaky(self) -> list[str]:
+        return [it.case for it in self.cases if shown_state(it) == "flaky"]
 
 
 class SuiteReport(Struct):
@@ -104,6 +108,11 @@ class SuiteReport(Struct):
     """By skill, the base's cases that the branch removed or altered."""
     is_resumable: bool
     """It stopped early, and the same command goes on from there."""
+
+
+def shown_state(case: CaseOutcome) -> CaseState:
+    """A case that passed its first try is flaky too, if it failed in a later round."""
+    return "flaky" if case.state == "passed" and case.edit.passed < case.edit.graded else case.state
 
 
 def report_of(plan: SuitePlan, skills: list[SkillTestResult], *, is_resumable: bool) -> SuiteReport:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from apex_refinery.common.text import count, one_line
 from apex_refinery.engine.verdicts.statistics import Tally
-from apex_refinery.experiments.suites.results import CaseDetail, SkillTestResult, SuiteReport
+from apex_refinery.experiments.suites.results import CaseDetail, SkillTestResult, SuiteReport, shown_state
 
 _MOST_IDS = 5
 
@@ -18,11 +18,12 @@ def runner_label(name: str, model: str | None) -> str:
 def headline(report: SuiteReport) -> str:
     if not report.skills:
         return "No skill with cases changed." if report.base else "There are no cases, so nothing was tested."
-    states = Counter(case.state for it in report.skills for case in it.cases)
+    states = Counter(shown_state(case) for it in report.skills for case in it.cases)
     worse = sum(bool(pooled_loss(it)) for it in report.skills)
     counts = {
         "broken": states["broken"],
-        "passed": states["passed"] + states["flaky"],
+        "passed": states["passed"],
+        "flaky": states["flaky"],
         "already failing": states["failing"],
         "unsettled": states["unsettled"],
         "not run": sum(len(it.design.cases) for it in report.skills if not it.outcome),
@@ -41,7 +42,7 @@ def headline(report: SuiteReport) -> str:
 def missable(report: SuiteReport) -> str:
     """What a pass does not rule out."""
     passing = (it for it in report.skills if it.status == "passed" and not it.design.deterministic)
-    losses = {it.skill: it.outcome.missable_loss for it in passing if it.outcome and it.passed}
+    losses = {it.skill: it.outcome.missable_loss for it in passing if it.outcome and (it.passed or it.flaky)}
     if not losses:
         return ""
     skill = max(losses, key=losses.__getitem__)
@@ -56,19 +57,20 @@ def table_of(report: SuiteReport) -> list[dict[str, str]]:
     """A row for each skill. With several runners, a column for each."""
     if len({it.skill for it in report.skills}) == len(report.skills):
         return [
-            {"skill": it.skill, "status": it.status, "passed": _share(it), "trials": f"{it.trials:,}"}
+            {"skill": it.skill, "status": it.status, "passed": passed_share(it), "trials": f"{it.trials:,}"}
             | {"against": it.against, "left out": f"{len(it.left_out):,}" if it.left_out else ""}
             for it in report.skills
         ]
     rows: dict[str, dict[str, str]] = {}
     for it in report.skills:
-        cell = f"{_share(it)} {it.status}" + f", {len(it.left_out):,} left out" * bool(it.left_out)
+        cell = f"{passed_share(it)} {it.status}" + f", {len(it.left_out):,} left out" * bool(it.left_out)
         rows.setdefault(it.skill, {"skill": it.skill})[runner_label(it.runner, it.model)] = cell
     return list(rows.values())
 
 
-def _share(result: SkillTestResult) -> str:
-    return f"{result.passed}/{len(result.design.cases) + len(result.left_out)}"
+def passed_share(result: SkillTestResult) -> str:
+    flaky = f" ({len(result.flaky):,} flaky)" if result.flaky else ""
+    return f"{result.passed}/{len(result.design.cases) + len(result.left_out)}{flaky}"
 
 
 def fields_of(result: SkillTestResult, detail: CaseDetail) -> dict[str, str]:
@@ -112,11 +114,11 @@ def problem_of(result: SkillTestResult) -> str:
 
 
 def _notes(result: SkillTestResult) -> Iterator[str]:
-    failing, flaky = ([it.case for it in result.cases if it.state == state] for state in ("failing", "flaky"))
+    failing, flaky = [it.case for it in result.cases if it.state == "failing"], result.flaky
     if failing:
         where = "on the base too" if result.design.has_base else "as expected"
         yield f"{_ids(failing)} {'failed' if not result.is_accepted else 'will now fail'} {where}."
-    if failing and result.status == "passed" and not result.passed:
+    if failing and result.status == "passed" and not (result.passed or flaky):
         yield "No case passes, so no loss could have shown."
     if flaky:
         yield f"{_ids(flaky)} passed only some of the time."

@@ -35,7 +35,7 @@ def list_records(
         str, "proposals, skills, mistakes, changes, or another kind in the catalog."
     ] = "proposals",
     skill: Skill | None = None,
-    status: Annotated[str | None, "Such as draft, open or approved."] = None,
+    status: Annotated[str | None, "Such as draft, open or stale."] = None,
 ) -> lists.ItemList:
     """List proposals, skills or other records, newest first."""
     return lists.list_items(call.folder, kind, call.notify, skill=skill, status=status)
