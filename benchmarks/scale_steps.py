@@ -33,11 +33,8 @@ def _ungovern(folder: Path, values: Values) -> None:
 
 def _start_a_run_that_waits(folder: Path, values: Values) -> Values:
     file = f"{values['inputs']}/unanswered.yaml"
-    return {
-        "waiting": json.loads(run(folder, APEX, "experiment", "run", file, "--yes", "--detach", "--json"))[
-            "id"
-        ]
-    }
+    started = run(folder, APEX, "experiment", "run", file, "--yes", "--detach", "--json")
+    return {"waiting": json.loads(started)["id"]}
 
 
 def _make_the_widget_drift(folder: Path, values: Values) -> None:

@@ -115,5 +115,5 @@ def _print_approval(decided: Decided, shown: Dossier) -> None:
     elif decided.covers == "edit":
         output.next_step(f"apex record {shlex.quote(str(decided.subject))} --reason TEXT", "accept the edit")
     elif decided.covers == "rollback":
-        later = " --with-later" * any(it.startswith("It also undoes") for it in shown.notes)
+        later = " --with-later" if shown.undoes_later else ""
         output.next_step(f"apex rollback {decided.target} --reason TEXT{later}", "restore the earlier bytes")

@@ -15,35 +15,13 @@ from apex_refinery.web import text
 from apex_refinery.web.messages import message
 
 _WORDS_BY_TONE = {
-    "good": (
-        "better",
-        "fixed",
-        "no-harm",
-        "passed",
-        "improved",
-        "approved",
-        "promoted",
-        "recorded",
-        "needed",
-    ),
-    "bad": (
-        "worse",
-        "invalid",
-        "failed",
-        "broken",
-        "rejected",
-        "reverted",
-        "rolled back",
-        "halted",
-        "harmful",
-    ),
-    "warn": (
-        *("inconclusive", "dropped", "error", "draft", "changed", "lapsed", "new", "obsolete"),
-        *("stale", "flaky", "unsettled", "out of budget", "interrupted"),
-    ),
-    "info": ("open",),
+    "good": "better, fixed, no-harm, passed, improved, approved, promoted, recorded, needed",
+    "bad": "worse, invalid, failed, broken, rejected, reverted, rolled back, halted, harmful",
+    "warn": "inconclusive, dropped, error, draft, changed, lapsed, new, obsolete, stale, flaky, unsettled, "
+    "out of budget, interrupted",
+    "info": "open",
 }
-_TONES = {word: tone for tone, words in _WORDS_BY_TONE.items() for word in words}
+_TONES = {word: tone for tone, words in _WORDS_BY_TONE.items() for word in words.split(", ")}
 
 
 def render(template: str, root: str | None, **values: object) -> str:

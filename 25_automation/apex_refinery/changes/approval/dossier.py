@@ -74,6 +74,8 @@ class Dossier(Struct):
     """A hash of what is shown. Pass it back with the decision, to approve only that."""
     is_proven: bool = False
     """`apex prove` filed it, so approving also accepts it."""
+    undoes_later: bool = False
+    """It is a rollback that takes later changes with it."""
 
 
 def dossier(folder: Path, wanted: ApprovalRequest | str, notify: Notify) -> Dossier:
@@ -144,6 +146,7 @@ def _of_target(workspace: Workspace, target: ApprovalTarget) -> Dossier:
         manifests=tuple(approval.manifests),
         cases=tuple(target.cases),
         notes=(*target.notes, *lost_links, *_lost_fixes(workspace, target)),
+        undoes_later=bool(target.also_undoes),
         approvals=tuple(
             EarlierApproval(it.id, it.approver, change.lapses(it))
             for change in changes

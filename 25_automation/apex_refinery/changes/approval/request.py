@@ -52,6 +52,8 @@ class ApprovalTarget(Struct):
     after: Candidate = _NO_FILES
     cases: Sequence[str] = ()
     notes: Sequence[str] = ()
+    also_undoes: Sequence[str] = ()
+    """For a rollback: the later changes that build on the promotion."""
     proven_reason: str | None = None
     """Set if `apex prove` filed it. Approving then accepts it too, as its bytes are already in place."""
 
@@ -94,7 +96,7 @@ def _rollback(workspace: Workspace, id: str) -> ApprovalTarget:
     change, present, earlier, later = plan_rollback(workspace, id, None)
     bumps = rewrites.plugin_version_bumps(workspace, present.subject)
     target = _of_rewrite(f"the rollback of {id}", change, present, earlier.content, bumps)
-    return target.replace(notes=[f"It also undoes {it}." for it in later])
+    return target.replace(notes=[f"It also undoes {it}." for it in later], also_undoes=later)
 
 
 def _direct_edit(workspace: Workspace, typed: str, folder: Path) -> ApprovalTarget:

@@ -49,7 +49,8 @@ class Interaction(Struct):
     assignees: tuple[str, ...] = ()
 
     def __str__(self) -> str:
-        details = ["blind"] if self.blind else [self.runner["model"]] if self.runner else self.assignees
+        details = ["blind"] if self.blind else []
+        details += [self.runner["model"]] if self.runner else self.assignees
         return self.mode + (f" ({', '.join(details)})" if details else "")
 
 
