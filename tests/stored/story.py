@@ -7,6 +7,7 @@ import subprocess
 import yaml
 
 from apex_refinery.experiments import blind_review
+from failures.capture.talk import Talk
 from stand_in import StandIn
 from support import PROJECT, Repo
 
@@ -30,6 +31,7 @@ print(json.dumps({"output": "fix: it" if "fix: " in json.load(sys.stdin)["instru
 JUNIT = '<testsuite><testcase classname="greet" name="{}"><failure message="{}"/></testcase></testsuite>'
 WIDGET, WIDGET_FILE = ("--site", "shop", "--id", "help"), "widgets/shop/help.yaml"
 RUN = ("--yes", "--accept-no-sandbox")
+SUITE = ("release-note", "--runner", "lab/runner.yaml", *RUN)
 RETRY = ("retry", "--task", "Make add() return the sum", "--prompt-only", "--failure")
 # Only their keys are promised.
 NOT_STORED = (
@@ -83,6 +85,7 @@ class Story(Repo):
             self.model = {"kind": "openai", "base_url": server.url, "model": "small", "retries": 0}
             for chapter in (self.govern, self.learn, self.measure, self.decide, self.take_back, self.deploy):
                 chapter()
+            self.work_on_a_branch()
             self.leave_unfinished()
         return self
 
@@ -217,6 +220,35 @@ class Story(Repo):
             self.do("experiment", "answer", bundle["id"], *pairs, "--no-resume")
         self.do("experiment", "run", id, "--yes", code=None)
 
+    def work_on_a_branch(self):
+        skill, evals = "skills/release-note/SKILL.md", "skills/release-note/evals/cases.yaml"
+        body = f"Read [the style](../../shared/style.md).\n\n{DIRECTIVE}\n"
+        self.write(skill, f"---\nname: release-note\ndescription: Writes a release note.\n---\n{body}")
+        self.write("shared/style.md", "Use plain words.\n")
+        cases = [{"id": "prefix", "prompt": "A crash is gone.", "assert": [PREFIX]}]
+        cases += [{"id": "known", "prompt": "Sign it.", "assert": [{"type": "contains", "value": "Signed"}]}]
+        self.write(evals, yaml.safe_dump(cases))
+        self.write("lab/runner.yaml", yaml.safe_dump({"runner": SCRIPTED}))
+        self.commit("Add a skill with cases and a shared file")
+        self.do("record", "--all", "--reason", "A new skill")
+        self.git("switch", "-qc", "shorter")
+        self.append(skill, "\nKeep it short.\n")
+        self.do("test", *SUITE, "--base", "main")
+        self.do("prove", *SUITE, "--reason", "Notes ran long")
+        self.do("approve", "release-note", "--yes")
+        self.git("switch", "-q", "main")
+        self.git("merge", "-q", "shorter")
+        self.do("test", *SUITE, "--accept", code=None)
+        self.do("ablate", *SUITE)
+        self.unfinished["suite"] = SUITE
+        drafted = json.dumps([{"prompt": "Totals were off.", "assert": [PREFIX]}])
+        self.unfinished["draft"] = self.do("cases", "draft", *SUITE, "--from", "-", stdin=drafted)["draft"]
+        Talk(self.root / "talk.jsonl").corrected("Ada has a name, you know.", folder="skills/greet")
+        self.unfinished["doubtful"] = self.do("capture", "talk.jsonl", "--doubtful")["doubtful"][0]["id"]
+        self.remove("talk.jsonl")
+        self.do("process", "bind", "flows/refund.bpmn")
+        self.remove("flows/refund.bindings.yaml")
+
     def leave_unfinished(self):
         self.do("install", "claude-code")
         self.commit("Wire an agent")
@@ -253,12 +285,13 @@ class Story(Repo):
                     self.do("show", item["id"] if kind != "skill" else item["path"])
                 if kind == "experiment":
                     self.do("experiment", "report", item["id"])
-        for skill in ("greet", "farewell", "commit-message", "help", "briefing"):
+        for skill in ("greet", "farewell", "commit-message", "help", "briefing", "release-note"):
             for command in (("why",), ("memory",), ("cases", "list")):
                 self.do(*command, skill)
         self.do(
             "why", f"commit-message:{self.read('plugins/git/skills/commit-message/SKILL.md').count(chr(10))}"
         )
+        self.do("why", "release-note:7")
         self.do("memory", "--search", "port")
         self.do("capture", "--inbox")
         for command in (("list",), ("answer",), ("status", self.unfinished["run"])):

@@ -21,8 +21,8 @@ from stored import archive
 from support import CHANGES, GREET, PROJECT
 
 KEPT = sorted(archive.FIXTURES.glob("*.tar.xz"))
-# Sentences of Apex's own, which a later version may reword.
-WORDING = {"about", "reasons", "remedy", "warnings", "note"}
+# Sentences of Apex's own, which a later version may reword. An age also changes by itself.
+WORDING = {"about", "reasons", "remedy", "warnings", "note", "age"}
 
 pytestmark = pytest.mark.xdist_group("stored")
 verifies_signatures = pytest.mark.skipif(not shutil.which("ssh-keygen"), reason="needs ssh-keygen")
@@ -178,6 +178,9 @@ def test_runs_go_on(kept):
 
 
 def test_other_untracked_work_goes_on(kept):
+    # Picks belong to whoever made them.
+    kept.git("config", "user.name", "Maintainer")
+    kept.git("config", "user.email", "maintainer@example.com")
     assert blind_review.file_review(kept.root, kept.unfinished["review"], print).ratings == 1
     (capture,) = kept.apex("capture", "--inbox", "--json").json["mistakes"]
     assert kept.apex("capture", "--file", capture["id"], "--yes", "--json").json["filed"]
@@ -188,3 +191,16 @@ def test_other_untracked_work_goes_on(kept):
     assert "apex" in kept.read(".mcp.json")
     kept.apex("install", "claude-code", "--undo")
     assert kept.glob(".mcp.json") + kept.glob(".claude/*.json") == []
+
+
+@pytest.mark.parametrize("kept", KEPT[1:], ids=lambda it: it.name, indirect=True)
+def test_known_failures_drafts_and_doubtful_turns_go_on(kept):
+    """The first release had none of these."""
+    (tested,) = kept.apex("test", *kept.unfinished["suite"], "--json").json["skills"]
+    assert {it["case"]: it["state"] for it in tested["cases"]} == {"prefix": "passed", "known": "failing"}
+
+    kept.apex("cases", "draft", "release-note", "--accept", kept.unfinished["draft"])
+    assert "Totals were off." in kept.read(*kept.glob("skills/release-note/evals/drafted-*"))
+
+    kept.apex("capture", "--keep", kept.unfinished["doubtful"])
+    assert "Ada has a name" in kept.apex("capture", "--inbox", "--json").out
