@@ -1,5 +1,6 @@
 import shutil
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import pytest
@@ -114,7 +115,8 @@ def _proven(tmp_path_factory):
         repo.append(GREET, "rule-c\n")
         repo.apex("cases", "add", "greet", "--prompt", "rule-c", "--assert", "contains:did")
         repo.remove("skills/farewell")
-        assert team.prove(code=1, reason="Tidy up")["greet"] == "fixed"
+        with ThreadPoolExecutor() as elsewhere:  # Playwright's event loop may hold this thread.
+            assert elsewhere.submit(team.prove, code=1, reason="Tidy up").result()["greet"] == "fixed"
     return repo
 
 

@@ -51,7 +51,7 @@ def test_rows_that_are_missing(team):
             # A shallow clone has no history to rebuild the row from.
             team.root = team.clone(team.root.parent / "shallow", "--depth=2").root
             team.git("branch", "main", "HEAD~")
-        follow_remedy(team, rule, "--base", "main")
+        follow_remedy(team, rule, "--base", "main", COMMIT="main")
         assert team.findings("--base", "main") == []
 
 
@@ -75,13 +75,14 @@ def test_a_record_that_rests_on_a_reverted_one(team):
     assert team.findings() == []
 
 
-def test_a_promotion_whose_approval_was_reverted(team):
-    proposal = team.file()
-    approval = team.approve(proposal)
-    promotion = team.promote(proposal)
-    team.revert(approval["commit"])
+def test_a_promotion_with_no_approval(team):
+    proposal, before = team.file(), team.head
+    team.append(GREET, "Mine.\n")
+    team.forge("promote")
+    team.git("reset", "-q", "--soft", before)
+    team.commit("The edit and its record, in one commit")
     commands = commands_in(finding(team, "chain-broken")["remedy"])
-    follow(team, *commands[:2], COMMIT=promotion["commit"])
+    follow(team, *commands[:2], COMMIT="HEAD")
     team.commit()
     follow(team, *commands[2:], PROPOSAL=proposal)
     assert team.findings() == [] and team.status_of(proposal) == "promoted"
