@@ -72,7 +72,7 @@ def test_a_long_path_through_a_process_is_not_taken_for_its_end():
     flows += [Flow("out", "g59", "end", condition="done"), Flow("back", "g59", "task")]
     elements = {it.id: it for it in (*row, Element("end", "endEvent"))}
     graph = Graph(elements, tuple(flows), expressions={"out": ExpressionSource("done")})
-    walk = Walk(graph, TrialData(graph, {}, {"done": False}), WalkSetup(frozenset({"task"})))
+    walk = Walk(graph, TrialData(graph, {}, {"done": False}), WalkSetup(frozenset({"task"}), {}, (), {}))
     with pytest.raises(ProcessStuck, match="a path of 500 elements"):
         for _ in range(limits.PROCESS_VISITS):
             walk.finish(*walk.advance(), {})

@@ -173,7 +173,7 @@ def test_another_project_works_on_the_linked_checkout(bench, agent_in, tmp_path,
     monkeypatch.setenv("PI_CODING_AGENT_DIR", str(tmp_path / "home/.pi"))
     project = Repo.create(tmp_path / "app", {"docs/other": "Something else."})
     agent, head = agent_in(project.root), project.head
-    assert "not governed" in agent.refused("get_status")
+    assert agent("get_status")["policy"] is None and "not governed" in agent.refused("run_checks")
     bench.repo.apex("install", "pi", "--user")
     filed = agent("file_proposal", skill="commit-message", failure="No prefix", append=bench.directive)[
         "filed"

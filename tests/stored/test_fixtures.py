@@ -197,7 +197,10 @@ def test_other_untracked_work_goes_on(kept):
 def test_known_failures_drafts_and_doubtful_turns_go_on(kept):
     """The first release had none of these."""
     (tested,) = kept.apex("test", *kept.unfinished["suite"], "--json").json["skills"]
-    assert {it["case"]: it["state"] for it in tested["outcome"]["cases"]} == {"prefix": "passed", "known": "failing"}
+    assert {it["case"]: it["state"] for it in tested["outcome"]["cases"]} == {
+        "prefix": "passed",
+        "known": "failing",
+    }
 
     kept.apex("cases", "draft", "release-note", "--accept", kept.unfinished["draft"])
     assert "Totals were off." in kept.read(*kept.glob("skills/release-note/evals/drafted-*"))

@@ -1,5 +1,6 @@
 """What the page says when an operation refuses, or a run cannot go on."""
 
+import ast
 import html
 import re
 
@@ -14,7 +15,8 @@ def alert(page):
 
 def test_every_reworded_phrase_is_still_in_some_message():
     paths = (it for it in (PROJECT / "25_automation/apex_refinery").rglob("*.py") if it.parent.name != "web")
-    source = "".join(it.read_text("utf-8") for it in paths)
+    nodes = (node for it in paths for node in ast.walk(ast.parse(it.read_bytes())))
+    source = "".join(str(it.value) for it in nodes if isinstance(it, ast.Constant))
     assert [it for it in REWORDINGS if it not in source] == []
 
 

@@ -87,7 +87,9 @@ def sheets(folder: Path, typed: str, first: int, most: int, notify: Notify) -> l
 def store_pick(folder: Path, typed: str, pick: Pick, notify: Notify) -> Sheet:
     """Returns the sheet with its authors. So a pick is final: a second one would not be blind."""
     with _reviewing(folder, typed, notify) as review:
-        review.picks.keep((*review.unfiled, _first_rating(review, pick)))
+        # The same pick may come twice, by a double click or after filing it failed.
+        if review.sheet(pick.number).rating != _rating(review.trials_on(pick.number), pick):
+            review.picks.keep((*review.unfiled, _first_rating(review, pick)))
         return review.sheet(pick.number)
 
 

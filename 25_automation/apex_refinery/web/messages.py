@@ -9,13 +9,12 @@ from apex_refinery.web.text import marked_pieces
 # Every mention of a flag that can reach a page. A whole command in backticks stays, since it can be run.
 REWORDINGS = {
     "approve it all the same with --override REASON": "say below why you override it",
-    "Say why: --reason TEXT": "Say why",
+    ": --reason TEXT": "",
     "Pass --key PATH, or set": "Set",
     "Name your SSH key with --key PATH": "Check the key that git's `user.signingKey` names",
     ", or pass --no-commit and commit by hand": "",
     " or `--abort`, or pass --no-commit": ", or abort it",
     ", or pass --no-commit": "",
-    ", or leave those cases out with --no-trigger-cases": "",
     "Pass --judge, or add": "Add",
     "Pass --runner KIND:MODEL, such as `--runner": "Name a runner, as in `apex test --runner",
     "and pass --runner FILE": "and run `apex test --runner FILE`",

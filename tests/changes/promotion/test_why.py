@@ -108,7 +108,9 @@ def test_another_skill_in_its_place_is_no_rename(team):
 
 
 def test_the_trials_of_a_deleted_skill_are_not_counted_against_no_cases(team):
-    team.write("skills/greet/evals/cases.yaml", "- {prompt: Fix it, assert: [{type: contains, value: 'fix: '}]}")
+    team.write(
+        "skills/greet/evals/cases.yaml", "- {prompt: Fix it, assert: [{type: contains, value: 'fix: '}]}"
+    )
     team.commit()
     proposal = team.file(test="Ask again")
     team.trial(proposal, code=1)

@@ -40,9 +40,8 @@ def test_each_hostile_skill_is_refused_and_hides_no_other(tree):
     tree.skill("plain", description="")
     errors = [found for found in lint_under_a_memory_cap() if found["severity"] == "error"]
     assert {found["path"].split("/")[0]: found["rule"] for found in errors[::-1]} == {
-        **dict.fromkeys(["bomb", "deep", "wide", "huge"], "over-limit"),
+        **dict.fromkeys(["bomb", "echo", "deep", "wide", "huge"], "over-limit"),
         **dict.fromkeys(["pipe", "device", "loop"], "unreadable-file"),
-        "echo": "field-type",
         "binary": "encoding",
         "plain": "missing-description",
     }

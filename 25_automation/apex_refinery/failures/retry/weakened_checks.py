@@ -155,7 +155,7 @@ def _checks_in(path: str, text: str, is_verifier: bool, is_named: bool) -> FileC
         checks["excuses"] = len(_LOOSER_SETTING.findall(text))
     elif is_verifier:
         demands = [text]
-    elif tests := text if is_test(path) else "".join(text.partition("#[test]")[1:]):
+    elif tests := text.removeprefix("\ufeff") if is_test(path) else "".join(text.partition("#[test]")[1:]):
         demands, checks["excuses"] = list(_assertions(path, tests)), len(_SKIP.findall(tests))
         if path.endswith(".py"):
             _add_python(checks, tests)
