@@ -207,7 +207,7 @@ PROBES = {
     ),
     "cases-small-values": Flood(
         lambda site: _listed(site, "cases.yaml", filled(limits.TEXT_FILE_BYTES, "[],", "[", "]")),
-        "values",
+        f"more than {limits.CASE_YAML_NODES:,} values",
         _LISTS,
     ),
     "cases-repeated-text": Flood(_repeated_text, "aliases expand", _LISTS),
@@ -258,11 +258,11 @@ PROBES = {
     ),
     "promptfoo-references": Flood(partial(_promptfoo, _references), "`$ref` keys expand", _LISTS),
     "template-steps": Probe(limits.TEMPLATE_STEPS, _template_steps, proof="Go"),
-    "runner-file": Probe(limits.INPUT_BYTES, _runner_file, proof="passed"),
+    "runner-file": Probe(limits.INPUT_BYTES, _runner_file, codes=(2,), proof="cases[0]"),
     "ablated-passages": Probe(
         limits.ABLATED_PASSAGES,
         lambda site, n: _ablated(site, _HEAD + "Do it.\n" * (n - 1)),
-        "{:,} passages",
+        "more than {:,} passages",
         proof="needed",
     ),
     "ablated-file": Probe(

@@ -40,10 +40,10 @@ def _played(site: Site, flows: list[tuple[str, str]]) -> Command:
     return _play(site)
 
 
-def _play(site: Site) -> Command:
+def _play(site: Site, **design: object) -> Command:
     site.repo.commit()
     site.repo.write("lab/b.yaml", site.repo.read("flow.bindings.yaml").replace("Go", "Do"))
-    return experiment(site, "run", subject="flow", variants={"B": {"path": "b.yaml"}})
+    return experiment(site, "run", subject="flow", variants={"B": {"path": "b.yaml"}}, **design)
 
 
 def _branchings(site: Site, ways: int) -> Command:
@@ -118,16 +118,16 @@ def _endless_loop(site: Site) -> Command:
 def _answer(site: Site, characters: int) -> Command:
     people = "people:\n  u: {prompt: Well, options: [approve, deny]}\n"
     _process(site, [("s", "t"), ("t", "u"), ("u", "e")], people=people)
-    site.repo.apex(*_play(site))
+    site.repo.apex(*_play(site, interactions={"u": {"mode": "grouped"}}), code=None)
     bundle = re.findall(r"ASK-\w+", site.repo.apex("experiment", "answer").out)[0]
     return (
         "experiment",
         "answer",
         bundle,
-        "1=approve",
-        "2=deny",
+        "A=approve",
+        "B=deny",
         "--no-resume",
-        f"--comment=2={'a' * characters}",
+        f"--comment=B={'a' * characters}",
     )
 
 
@@ -162,7 +162,7 @@ PROBES = {
     ),
     "bpmn-sub-processes": Flood(partial(_bound, partial(_nested, "subProcess")), "300 elements", _REFUSED),
     "bpmn-variables": Flood(_many_variables, "Wrote flow.bindings.yaml", (0, 1)),
-    "process-loop": Flood(_endless_loop, "did not end within", (0, 1)),
+    "process-loop": Flood(_endless_loop, "a loop with no bound", _REFUSED),
     "feel-deep": Flood(
         lambda site: _with_condition(site, f"={'[' * 4000}t0{']' * 4000}"), "nests too deeply", _REFUSED
     ),

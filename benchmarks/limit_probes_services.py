@@ -126,7 +126,9 @@ PROBES = {
         lambda site: _streamed(site, f"data: {json.dumps(_nested(700))}\n\n"), "nested more than", (1, 2)
     ),
     "widget-conversation": Probe(limits.INPUT_BYTES, _conversation, proof="Hello"),
-    "widget-instructions": Probe(limits.INPUT_BYTES, _instructions, proof="Patched"),
+    "widget-instructions": Flood(partial(_instructions, size=limits.MEGABYTE), "Patched"),
+    # Their diff is longer than they are.
+    "widget-patch": Flood(partial(_instructions, size=limits.INPUT_BYTES), "the limit is", (2,)),
     "helper-output": Flood(
         partial(_helper, "for _ in range(2000): print('a' * 2**20)"), "printed too much", (1, 2)
     ),

@@ -43,3 +43,19 @@ def test_a_long_text_counts_for_more_among_aliases():
     assert len(repeated(1000)["b"]) == 1000
     with pytest.raises(Unreadable, match="aliases expand"):
         repeated(1001)
+
+
+def test_a_file_of_too_many_values_or_too_deep_is_left_out(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "CASE_YAML_NODES", 50)
+    (tmp_path / "cases.yaml").write_text("- prompt: Go\n" * 20)
+    (tmp_path / "deep.json").write_text(f'{{"providers": ["a"], "tests": {"[" * 700}{"]" * 700}}}')
+    assert "more than 50 values" in read_entries(tmp_path / "cases.yaml")[0].why_not
+    assert "nested too deeply" in read_entries(tmp_path / "deep.json")[0].why_not
+
+
+def test_the_limits_hold_over_all_of_a_skills_case_folders(repo, monkeypatch):
+    monkeypatch.setattr(limits, "CASES_PER_SET", 2)
+    for number in range(3):
+        repo.write(f"skills/greet/evals/c{number}/prompt.md", "Go\n")
+    said = repo.apex("cases", "list", "greet", code=None)
+    assert "before it, it holds more than 2 cases" in said.out + said.err

@@ -63,16 +63,24 @@ class Tab:
                 await asyncio.sleep(0.2)
 
     async def type(self, keys):
+        await self._settle()
         actions = [{"type": kind, "value": key} for key in keys for kind in ("keyDown", "keyUp")]
         await self._perform({"type": "key", "id": "keyboard", "actions": actions})
 
     async def click(self, selector):
+        await self._settle()
         place = f"""(it => (it.scrollIntoView({{block: "center"}}), it.getBoundingClientRect()))
             (document.querySelector({json.dumps(selector)}))"""
         box = await self.value(place)
         move = {"type": "pointerMove", "x": int(box["x"] + box["width"] / 2), "y": int(box["y"] + 5)}
         presses = [{"type": kind, "button": 0} for kind in ("pointerDown", "pointerUp")]
         await self._perform({"type": "pointer", "id": "mouse", "actions": [move, *presses]})
+
+    async def _settle(self):
+        """`autofocus` moves the focus, and scrolls, only when the next frame is drawn."""
+        frames = "new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))"
+        target = {"context": self.context}
+        await self.send("script.evaluate", target=target, expression=frames, awaitPromise=True)
 
     async def _perform(self, source):
         await self.send("input.performActions", context=self.context, actions=[source])

@@ -9,6 +9,8 @@ INPUT_BYTES = 2 * MEGABYTE
 EDIT_BYTES = 8 * MEGABYTE
 YAML_DEPTH = 100
 YAML_ALIASED_NODES = 100_000
+# PyYAML takes about 500 bytes for each.
+CASE_YAML_NODES = 1_500_000
 # A repeated text counts as one more value for each this many characters.
 ALIASED_TEXT_CHARACTERS = 1_000
 TEMPLATE_STEPS = 100_000

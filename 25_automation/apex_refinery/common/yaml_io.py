@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
+from math import inf
 from typing import TYPE_CHECKING, Any
 
 import yaml
@@ -86,12 +87,12 @@ def load(text: str) -> Any:
 
 def load_as_spelled(text: str) -> Any:
     """For cases, where 12:30, 02134 and +44 mean those characters, and not 750, 1116 and 44."""
-    return _load_with_pyyaml(text, _SpellingLoader)
+    return _load_with_pyyaml(text, _SpellingLoader, limits.CASE_YAML_NODES)
 
 
-def _load_with_pyyaml(text: str, loader: type[_Loader] = _Loader) -> Any:
+def _load_with_pyyaml(text: str, loader: type[_Loader] = _Loader, most_nodes: float = inf) -> Any:
     with _as_unreadable(text):
-        _refuse_over_limit(text)
+        _refuse_over_limit(text, most_nodes)
         return yaml.load(text, loader)
 
 
@@ -222,14 +223,14 @@ def _unseen_cause(text: str, line_index: int) -> str:
     return " (a tab is used to indent)" if any(re.match(r" *\t", line) for line in near) else ""
 
 
-def _refuse_over_limit(text: str) -> None:
+def _refuse_over_limit(text: str, most_nodes: float = inf) -> None:
     """Deep nesting overflows the C loader's stack, and aliases can stand for billions of nodes."""
     could_be_deep = text.count("[") + text.count("{") > 15 or _LONG_INDENT.search("\n" + text)
-    if not could_be_deep and not ("&" in text and "*" in text):
+    if not could_be_deep and not ("&" in text and "*" in text) and len(text) < most_nodes:
         return
     sizes: dict[str | None, int] = {}
     open_collections: list[tuple[str | None, int]] = []
-    nodes = aliased = 0
+    nodes = aliased = written = 0
     for event in yaml.parse(text, _Loader):
         if isinstance(event, yaml.AliasEvent):
             inside_itself = any(anchor == event.anchor for anchor, _ in open_collections)
@@ -244,10 +245,13 @@ def _refuse_over_limit(text: str) -> None:
             extra = len(event.value) // limits.ALIASED_TEXT_CHARACTERS
             sizes[event.anchor], nodes = 1 + extra, nodes + extra
         nodes += 1
+        written += isinstance(event, yaml.NodeEvent)
         line = event.start_mark.line + 1 if event.start_mark else None
         if aliased > limits.YAML_ALIASED_NODES:
             reason = f"its YAML aliases expand to more than {limits.YAML_ALIASED_NODES:,} values"
             raise OverLimit(reason, line)
+        if written > most_nodes:
+            raise OverLimit(f"its YAML holds more than {most_nodes:,} values", line)
         if len(open_collections) > limits.YAML_DEPTH:
             raise OverLimit(_TOO_DEEP, line)
 

@@ -17,20 +17,28 @@ class SetTooLarge(ApexError):
     """It ends the reading of the whole set, and not only of one case."""
 
 
-def within_limits(parts: Iterable[_Part]) -> list[_Part]:
-    """Cases, or parts of them. Raises SetTooLarge as soon as they pass a limit."""
-    kept, cases, size = list[_Part](), 0, 0
-    for part in parts:
-        kept.append(part)
-        cases += isinstance(part, Case | LeftOutCase)
-        if cases > limits.CASES_PER_SET:
+class SetSize:
+    """A running total over the parts of one set."""
+
+    def __init__(self) -> None:
+        self._cases = self._bytes = 0
+
+    def add(self, part: _Part) -> _Part:
+        """A case, or a part of one. Raises SetTooLarge if the set then passes a limit."""
+        self._cases += isinstance(part, Case | LeftOutCase)
+        self._bytes += _size_of(part)
+        if self._cases > limits.CASES_PER_SET:
             raise SetTooLarge(f"it holds more than {limits.CASES_PER_SET:,} cases", "Split the set.")
-        if (size := size + _size_of(part)) > limits.CASE_SET_BYTES:
+        if self._bytes > limits.CASE_SET_BYTES:
             raise SetTooLarge(
                 f"its cases' prompts, checks and input files pass {limits.CASE_SET_BYTES:,} bytes together",
                 "Use fewer cases, or smaller files. A file counts once for each case that has it.",
             )
-    return kept
+        return part
+
+
+def within_limits(parts: Iterable[_Part]) -> list[_Part]:
+    return list(map(SetSize().add, parts))
 
 
 def _size_of(value: object) -> int:

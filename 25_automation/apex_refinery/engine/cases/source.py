@@ -227,6 +227,8 @@ def opened(path: Path, root: Path) -> Iterator[CaseFile]:
         raise BadCaseFile(path, error.line, error.reason) from None
     except ValidationError as error:
         raise CaseFile(path, text, root).problem(error) from None
+    except RecursionError:
+        raise BadCaseFile(path, None, "it is nested too deeply") from None
 
 
 def header_of(markdown: str) -> str:

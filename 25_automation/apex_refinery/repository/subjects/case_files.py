@@ -13,6 +13,8 @@ from apex_refinery.engine.case_formats.reader import problems_in, read_entries
 from apex_refinery.engine.cases.case import Case, CaseNote, Entry, LeftOutCase, case_hash
 from apex_refinery.engine.cases.discovery import case_files, files_in_places, places_for, suite_folders
 from apex_refinery.engine.cases.fields import is_inner_name
+from apex_refinery.engine.cases.size import SetSize, SetTooLarge
+from apex_refinery.engine.cases.source import BadCaseFile
 from apex_refinery.repository.subjects.inventory import Inventory
 from apex_refinery.repository.subjects.kinds import kind_of
 from apex_refinery.repository.subjects.sources import FileSource, WorkingFiles
@@ -77,22 +79,33 @@ def _cases_under(inventory: Inventory, subject: Subject, root: Path) -> SubjectC
     named = {root / place for place in configured_places(inventory, subject)}
     paths = case_paths(inventory, subject, root)
     read = partial(read_entries, skill=inventory.name(subject), root=root)
-    return _sorted_out(
-        ((path, read(path, was_found=path.exists() and path not in named)) for path in paths), root
-    )
+    files = ((path, read(path, was_found=path.exists() and path not in named)) for path in paths)
+    return _sorted_out(_one_set(files), root)
 
 
 def cases_in_named_files(
     paths: Sequence[Path], root: Path, skill: str, template: str | None = None
 ) -> SubjectCases:
     """For files that a person names. Raises ApexError if one is missing, or if no case at all can be read."""
-    files = [(path, read_entries(path, skill=skill, template=template)) for path in paths]
+    files = _one_set((path, read_entries(path, skill=skill, template=template)) for path in paths)
     has_cases = any(isinstance(entry, Case) for _, entries in files for entry in entries)
     for path, entries in files:
         is_empty = all(isinstance(entry, CaseNote) for entry in entries)
         if not has_cases or is_empty or not os.path.exists(path):
             raise problems_in(entries, path)[0]
     return _sorted_out(files, root.resolve())
+
+
+def _one_set(files: Iterable[tuple[Path, list[Entry]]]) -> list[tuple[Path, list[Entry]]]:
+    """The limits hold for all the files together. A set that passes them is left out whole."""
+    size, kept = SetSize(), []
+    for path, entries in files:
+        try:
+            kept.append((path, list(map(size.add, entries))))
+        except SetTooLarge as error:
+            reason = f"with the case files before it, {error.message}"
+            return [(path, [BadCaseFile(path, None, reason, error.remedy).left_out()])]
+    return kept
 
 
 def _sorted_out(files: Iterable[tuple[Path, list[Entry]]], root: Path) -> SubjectCases:
