@@ -189,7 +189,7 @@ _SUITES = [
     Step(
         "prove",
         "prove --reason Shorter --yes --json",
-        r'(?s)"status": "passed".*"(?P<proven>PROP-[\w-]+)"',
+        r'(?s)"(?P<proven>PROP-[\w-]+)".*"status": "passed"',
         ALL,
         "test --base",
     ),
@@ -231,7 +231,7 @@ _PROCESSES = [
     review("bundle", "bundles/$bundle", r"May this briefing", "experiment answer, the list"),
     Step(
         "experiment answer",
-        "experiment answer $bundle 1=approve 2=approve --no-resume --json",
+        "experiment answer $bundle 1=approve 2=approve --json",
         r"$bundle",
         needs="experiment answer, the list",
     ),
@@ -239,7 +239,7 @@ _PROCESSES = [
         "process artifact",
         "process artifact $artifact",
         r"Fixed it",
-        needs="experiment run, a process",
+        needs="experiment answer",
         before=_find_an_artifact,
     ),
     Step("process show", "process show briefing", r"editorial-review"),
@@ -248,7 +248,7 @@ _PROCESSES = [
 
 _UPKEEP = [
     Step("sync", "sync --write", r"evidence\.registry", before=_delete_a_view),
-    Step("record", f"record {SKILL} --reason Shorter --json", r"CHG-", before=_edit_skill),
+    Step("record", "record --all --reason Shorter --json", r"CHG-", before=_edit_skill),
     Step("install", "install claude-code", r"\.mcp\.json"),
     # It deletes the caches, which hold the text too, so the next command pays for them.
     Step(
@@ -259,7 +259,7 @@ _UPKEEP = [
     ),
     Step("check, no cache", "check --json", _CLEAN.replace(r"\[\]", ""), ALL, before=_drop_cache),
     Step("init --light", "init --light", r"governing [\d,]+ skills", SKILLS, before=_ungovern),
-    Step("init", "init --full", r"Now governing [\d,]+ skills", SKILLS, before=_ungovern),
+    Step("init", "init", r"Now governing [\d,]+ skills", SKILLS, before=_ungovern),
 ]
 
 STEPS = [*_PROPOSALS, *_EXPERIMENTS, *_SUITES, *_WIDGETS, *_PROCESSES, *TOOL_STEPS, *_UPKEEP]
