@@ -153,7 +153,8 @@ class Ordeal:
             assert self._findings() in (self._before_findings, self._findings_after)
         if seen != self._after or result != self._result or self._job.keeps_no_result:
             again = self._run(waits=True) if self._job.needs_a_process else self._job.action()
-            assert again.code in (0, self._code), f"run again: {again}"
+            # A detached run with no trial left ends at once, and so gives its verdict's exit code.
+            assert again.code in (0, 1 if self._job.in_background else self._code), f"run again: {again}"
             seen, wanted = self._without_repeats(self.world.look()), self._without_repeats(self._after)
             assert seen == wanted or self._job.records_each_try, f"run again: {_difference(seen, wanted)}"
             assert self._job.result() == self._result, f"run again: {self._job.result()} != {self._result}"
