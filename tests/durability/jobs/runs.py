@@ -96,9 +96,16 @@ def _(newsroom, model):
 
 
 def _resuming(newsroom, model, **promise):
-    answer = ("experiment", "answer", waiting(newsroom, model)["id"], "all=approve")
-    promise |= {"result": states(newsroom), "spending": calls_to(model)}
-    return command(newsroom, *answer, needs_a_process=True, **promise)
+    bundle = waiting(newsroom, model)
+
+    def answer():
+        answered = newsroom.apex("experiment", "answer", bundle["id"], "all=approve", "--json", code=None)
+        if answered.code or answered.json["resumed"]:
+            return answered
+        # The run ended after it took the answers in, so it goes on as any other would.
+        return newsroom.apex("experiment", "run", answered.json["experiment"], "--yes", code=None)
+
+    return own_process(newsroom, answer, result=states(newsroom), spending=calls_to(model), **promise)
 
 
 @job("experiment answer, resuming the run", points=0)
@@ -113,7 +120,8 @@ def _(newsroom, model):
 
 def waiting(newsroom, model):
     twin = {"B": {"settings": {"temperature": 1}}}
-    newsroom.design(model.url, cases=1, variants=twin, interactions={"editorial-review": "grouped"})
+    grouped = {"editorial-review": "grouped"}
+    newsroom.design(model.url, cases=1, variants=twin, interactions=grouped, concurrency=1)
     newsroom.run()
     return newsroom.bundles()[0]
 
