@@ -169,11 +169,13 @@ def draft_cases(
     experiments, left_out = plan.pilot_of([it.case for it in drafts])
     results = run_pilot(experiments, series)
     results |= {id: PilotResult("not_piloted", why_not=why) for id, why in left_out.items()}
+    # Kept before the series ends, so that a full disk does not cost the pilot again.
+    draft = keep_draft(worktree, plan.subject, _file_text(plan, drafts, results)) if drafts else None
     series.end()
     can_reach, words = outlook(list(results.values()), len(plan.existing))
     return DraftReport(
         skill=plan.target.name,
-        draft=keep_draft(worktree, plan.subject, _file_text(plan, drafts, results)) if drafts else None,
+        draft=draft,
         cases=[_shown(it.case, results[it.case.id]) for it in drafts],
         dropped=dropped,
         can_reach_verdict=can_reach,
