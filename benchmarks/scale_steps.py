@@ -257,7 +257,7 @@ _UPKEEP = [
         r'"record": "$lesson"',
         needs="memory --save",
     ),
-    Step("check, no cache", "check --json", _CLEAN.replace(r"\[\]", ""), ALL, before=_drop_cache),
+    Step("check, no cache", "check --json", r'"skills": \d+,\s*"findings"', ALL, before=_drop_cache),
     Step("init --light", "init --light", r"governing [\d,]+ skills", SKILLS, before=_ungovern),
     Step("init", "init", r"Now governing [\d,]+ skills", SKILLS, before=_ungovern),
 ]

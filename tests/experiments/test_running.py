@@ -9,6 +9,8 @@ import time
 
 import pytest
 
+from apex_refinery.experiments import reports
+from apex_refinery.repository.workspace import open_workspace
 from stand_in import Raw, follows_the_directive
 from support import FAKE_TOKEN, MEMORY, PACKETS, posix_only, skill_text
 
@@ -196,10 +198,19 @@ def test_an_interrupted_run_keeps_its_trials_and_resumes(lab, how):
     lab.ask("stop") if how == "stop" else process.send_signal(getattr(signal, how))
     process.communicate()
     status = lab.ask("status")
+    assert status["state"] == ("stopped" if how == "stop" else "interrupted")
     assert (status["done"], status["verdict"], lab.repo.glob(f"{EXPERIMENTS}/EXP*")) == (5, None, [])
     assert "not finished" in lab.repo.refused("experiment", "report", code=1)
     result = lab.run(source=status["id"] if how == "stop" else None, concurrency=4)
     assert (result["id"], result["verdict"], len(lab.server.requests)) == (status["id"], "better", 17)
+
+
+def test_a_run_that_is_filed_while_the_records_are_read_still_has_a_status(lab):
+    with open_workspace(lab.repo.root, print) as workspace:
+        assert not workspace.records.experiments
+        id = lab.run()["id"]
+        assert reports.status_of(workspace, reports.find_run(workspace, id)).state == "unfiled"
+    assert lab.ask("status")["state"] == "finished"
 
 
 def test_a_detached_run_goes_on_and_a_second_start_returns_it(lab):

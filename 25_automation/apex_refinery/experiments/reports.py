@@ -217,7 +217,7 @@ def _ratings(workspace: Workspace, experiment: str) -> Iterator[FiledRating]:
 
 
 def _unfinished(workspace: Workspace) -> list[RunNote]:
-    notes = run_folders.unfiled(workspace.repository.worktree)
+    notes = run_folders.unfiled(workspace.repository.worktree, as_of=workspace.opened_at)
     return [note for note in notes if note.id not in workspace.records.experiments]
 
 

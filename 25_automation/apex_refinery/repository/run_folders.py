@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from contextlib import suppress
+from math import inf
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -87,12 +88,16 @@ def mark_filed(worktree: Worktree, id: str) -> None:
     (folder_of(worktree, id) / _FILED).touch()
 
 
-def unfiled(worktree: Worktree) -> Iterator[RunNote]:
-    """Newest first."""
-    paths = [it for it in worktree.state_dir.glob(f"runs/*/{_NOTE}") if not it.with_name(_FILED).exists()]
+def unfiled(worktree: Worktree, as_of: float = inf) -> Iterator[RunNote]:
+    """Newest first. A run that was filed after `as_of` still counts."""
+    paths = [it for it in worktree.state_dir.glob(f"runs/*/{_NOTE}") if not _was_filed(it.parent, as_of)]
     for path in sorted(paths, key=lambda it: it.stat().st_mtime, reverse=True):
         with suppress(ValueError, msgspec.ValidationError):
             yield msgspec.convert(json.loads(path.read_bytes()), RunNote)
+
+
+def _was_filed(folder: Path, before: float) -> bool:
+    return (folder / _FILED).exists() and (folder / _FILED).stat().st_mtime < before
 
 
 def discard_if_unused(folder: Path) -> None:

@@ -1,5 +1,6 @@
 """An opened repository, with its subjects and records. Each part is worked out once, on first use."""
 
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property, partial
@@ -42,6 +43,8 @@ class Workspace:
         self.repository = base.rules if base else repository
         """The repository under the rules that judge it: the base's, where there is one."""
         self.base = base
+        self.opened_at = time.time()
+        """Its records may lack whatever another process has filed since."""
         self._listing = listing
 
     @property
