@@ -1,4 +1,4 @@
-"""`apex check` with no cache, with and without YAML's fast path: `python benchmarks/read_yaml.py ARCHIVE`.
+"""`apex check` with no cache, with and without the fast paths: `python benchmarks/read_yaml.py ARCHIVE`.
 
 The records are generated: many proposals in one repository, and one large result in another.
 """
@@ -17,10 +17,12 @@ from measure import side_by_side
 _CHECK = """
 import sys
 from apex_refinery.cli.main import main
-from apex_refinery.common import yaml_io
+from apex_refinery.common import flow, yaml_io
+def no_rows(text, start):
+    raise ValueError
 if sys.argv.pop() == "slow":
-    yaml_io._load_simple  # Fails if the fast path is renamed.
-    yaml_io._load_simple = yaml_io._load_with_pyyaml
+    yaml_io._load_simple, flow._row_lists  # Fails if a fast path is renamed.
+    yaml_io._load_simple, flow._row_lists = yaml_io._load_with_pyyaml, no_rows
 main()
 """
 
@@ -42,7 +44,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=10, help=f"each has {CASES * len(PROMPTS):,} trials")
     parser.add_argument("--repeats", type=int, default=3)
     given = parser.parse_args()
-    print("| repository, CPU s | fast path | PyYAML's C loader alone | ratio |\n|---|---|---|---|")
+    print("| repository, CPU s | fast paths | PyYAML's C loader alone | ratio |\n|---|---|---|---|")
     with tempfile.TemporaryDirectory() as scratch, stand_in(0) as url:
         govern(given.archive, records := Path(scratch, "records"), 100, given.proposals)
         print_row(f"{given.proposals:,} proposals", records, given.repeats)

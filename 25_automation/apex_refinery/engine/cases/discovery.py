@@ -67,7 +67,8 @@ def case_files(root: Path, prefix: str, name: str) -> list[Path]:
     found = own_case_files(root / prefix)
     if plugin := _plugin_of(root, prefix):
         found += _share_of(plugin_evals(plugin), {name.rpartition(":")[2], (root / prefix).name}, plugin)
-    found += (it for folder in parallel_folders(prefix) for it in parallel_suite(root, folder))
+    folders = parallel_folders(prefix, lambda tree: os.path.isdir(os.path.join(root, tree)))
+    found += (it for folder in folders for it in parallel_suite(root, folder))
     return list(dict.fromkeys(found))
 
 
@@ -192,6 +193,8 @@ def _plugin_of(root: Path, prefix: str) -> Path | None:
 
 def _share_of(evals: Path, own: set[str], plugin: Path) -> Iterator[Path]:
     """A plugin's case serves the skills that it names, and every skill if it names none."""
+    if not os.path.isdir(evals):
+        return
     skills = own | {it.name for it in _named(plugin / "skills", ("*",)) if os.path.isfile(it / "SKILL.md")}
     for path in suite_in(evals):
         parts = [part.partition(".")[0] for part in path.relative_to(evals).parts]

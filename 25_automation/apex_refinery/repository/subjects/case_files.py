@@ -47,10 +47,10 @@ def cases_in_files(inventory: Inventory, subject: Subject) -> SubjectCases:
         return read(inventory.repository.root.resolve())
     # The readers take paths, so the commit's files are written out: all of them only if a case needs that.
     folders = tuple(suite_folders(subject.prefix)) if kind_of(subject).is_folder else ()
-    # Whose case a plugin's is depends on the names of all its skills.
-    near = [
-        path for path in source.paths if path.startswith(folders) or (folders and path.endswith("/SKILL.md"))
-    ]
+    near = [path for path in source.paths if path.startswith(folders)]
+    if any(not path.startswith(subject.prefix) and "/evals/" in f"/{path}" for path in near):
+        # Whose case a plugin's is depends on the names of all its skills.
+        near += (it for it in source.paths if it.endswith("/SKILL.md") and not it.startswith(folders))
     if not (configured_places(inventory, subject) or _lead_elsewhere(source, near)):
         found = _among(source, near, read)
         if not found.left_out:
