@@ -1,8 +1,8 @@
 """This installation beside another version of Apex: `python benchmarks/compare.py ARCHIVE OTHER_APEX`.
 
-OTHER_APEX is the `apex` command of an installation in another virtual environment. The two take turns on
-the workloads of the other benchmarks, each in its own copy of the repository. Exits 1 if this one is more
-than 15% slower on any.
+OTHER_APEX is the `apex` command of an earlier version, in another virtual environment. It sets up the
+repositories, so that both can read them. The two take turns on the workloads of the other benchmarks, each in
+its own copy. Exits 1 if this one is more than 15% slower on any.
 """
 
 import argparse
@@ -56,7 +56,9 @@ def main() -> int:
     given, numbers = parser.parse_args(), itertools.count(10**6)
     print("| command | other, seconds | this, seconds | ratio |\n|---|---|---|---|")
     with tempfile.TemporaryDirectory() as scratch, stand_in(0) as url:
-        skill = govern(given.archive, Path(scratch, "skills"), given.skills, given.proposals)[0]
+        skill = govern(
+            given.archive, Path(scratch, "skills"), given.skills, given.proposals, given.other_apex
+        )[0]
         large = Pair(Path(scratch, "skills"), given.other_apex, given.repeats)
         large.compare("lint", lambda: ["lint", ".", "--json"])
         large.compare("lint, one skill", lambda: ["lint", str(skill), "--json"])
@@ -65,7 +67,7 @@ def main() -> int:
         large.compare("status", lambda: ["status", "--json"])
         large.compare("improve-skill", lambda: ["improve-skill", skill.name, *proposal_flags(next(numbers))])
         Path(scratch, "trials").mkdir()
-        write_workload(Path(scratch, "trials"), url)
+        write_workload(Path(scratch, "trials"), url, given.other_apex)
         small = Pair(Path(scratch, "trials"), given.other_apex, given.repeats)
         small.compare("experiment run", lambda: ["experiment", "run", "experiment.yaml", "--yes", "--json"])
     return int(max(*large.ratios, *small.ratios) > MOST_SLOWER)

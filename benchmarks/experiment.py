@@ -78,7 +78,7 @@ def stand_in(latency: float) -> Iterator[str]:
             server.terminate()
 
 
-def write_workload(folder: Path, url: str) -> None:
+def write_workload(folder: Path, url: str, apex: str = APEX) -> None:
     check = [{"type": "contains", "value": "fix: "}]
     files = {
         "cases.yaml": [{"id": f"c{n}", "prompt": f"Bug {n}", "assert": check} for n in range(CASES)],
@@ -104,7 +104,7 @@ def write_workload(folder: Path, url: str) -> None:
     header = "---\nname: commit-message\ndescription: Write a commit message.\n---\n"
     (folder / "commit-message/SKILL.md").write_text(header + PROMPTS[0] + "\n")
     new_repository(folder)
-    run(folder, APEX, "init", "--no-workflow")
+    run(folder, apex, "init", "--no-workflow")
 
 
 def compare(cache: Path, latency: float, repeats: int) -> dict[str, Summary]:

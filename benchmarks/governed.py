@@ -31,19 +31,19 @@ def new_repository(folder: Path) -> None:
     _commit(folder)
 
 
-def govern(archive: Path, folder: Path, skills: int, proposals: int = 0) -> list[Path]:
+def govern(archive: Path, folder: Path, skills: int, proposals: int = 0, apex: str = APEX) -> list[Path]:
     """A committed, packed repository that passes `apex check`, with a warm cache. Returns its skills."""
     copies = replicate(archive, folder, skills)
     new_repository(folder)
-    run(folder, APEX, "init")
+    run(folder, apex, "init")
     if proposals:
-        _file_many(folder, copies, proposals)
-        run(folder, APEX, "sync")
+        _file_many(folder, copies, proposals, apex)
+        run(folder, apex, "sync")
         _commit(folder)
     run(folder, "git", "gc", "-q")
     time.sleep(SECONDS_TO_SETTLE)
     run(folder, "git", "status")
-    checked = json.loads(run(folder, APEX, "check", "--json"))
+    checked = json.loads(run(folder, apex, "check", "--json"))
     assert checked["skills"] >= skills and not checked["findings"]
     return copies
 
@@ -64,11 +64,11 @@ def _commit(folder: Path) -> None:
     run(folder, "git", "commit", "-qm", "Add files")
 
 
-def _file_many(folder: Path, skills: list[Path], count: int) -> None:
+def _file_many(folder: Path, skills: list[Path], count: int, apex: str) -> None:
     """File one proposal for real, and copy its four files over the skills, with new ids and true hashes."""
-    filed = json.loads(run(folder, APEX, "improve-skill", skills[0].name, *proposal_flags(0), "--json"))
+    filed = json.loads(run(folder, apex, "improve-skill", skills[0].name, *proposal_flags(0), "--json"))
     model = {path: (folder / path).read_text() for path in filed["files"]}
-    rows = {row["name"]: row for row in json.loads(run(folder, APEX, "list", "skills", "--json"))["items"]}
+    rows = {row["name"]: row for row in json.loads(run(folder, apex, "list", "skills", "--json"))["items"]}
     first, unique = rows[skills[0].name], re.findall(r"-(\w{8})\.yaml", " ".join(model))[-1]
     for number in range(1, count):
         row = rows[skills[number % len(skills)].name]
