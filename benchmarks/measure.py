@@ -51,13 +51,16 @@ def measure(argv: Sequence[str], cwd: Path, *, watch_memory: bool = False) -> Ru
         return Run(wall, usage.ru_utime + usage.ru_stime, peak, child.returncode, output.read())
 
 
-def _resident_kilobytes(pid: int) -> int:
+def _resident_kilobytes(pid: int, parents_memory: str = "") -> int:
     """Summed over a process and its descendants. Pages that they share count once for each."""
     total = 0
     with suppress(OSError):
-        total += int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") // 1024
+        memory = Path(f"/proc/{pid}/statm").read_text()
+        # Until a new child has loaded its program, it shows its parent's memory as its own.
+        if memory != parents_memory:
+            total += int(memory.split()[1]) * os.sysconf("SC_PAGE_SIZE") // 1024
         for children in Path(f"/proc/{pid}/task").glob("*/children"):
-            total += sum(_resident_kilobytes(int(child)) for child in children.read_text().split())
+            total += sum(_resident_kilobytes(int(child), memory) for child in children.read_text().split())
     return total
 
 
