@@ -88,7 +88,7 @@ def store_pick(folder: Path, typed: str, pick: Pick, notify: Notify) -> Sheet:
     """Returns the sheet with its authors. So a pick is final: a second one would not be blind."""
     with _reviewing(folder, typed, notify) as review:
         # The same pick may come twice, by a double click or after filing it failed.
-        if review.sheet(pick.number).rating != _rating(review.trials_on(pick.number), pick):
+        if _rating(review.trials_on(pick.number), pick) != review.ratings()[pick.number - 1]:
             review.picks.keep((*review.unfiled, _first_rating(review, pick)))
         return review.sheet(pick.number)
 
@@ -167,11 +167,11 @@ class _BlindReview:
         return shuffled(self.groups[number - 1], self.picks.seed)
 
     def next_unrated(self, after: int) -> int | None:
-        unrated = [number for number, rating in enumerate(self._ratings(), 1) if not rating]
+        unrated = [number for number, rating in enumerate(self.ratings(), 1) if not rating]
         return min((it for it in unrated if it != after), key=lambda it: (it < after, it), default=None)
 
     def sheet(self, number: int) -> Sheet:
-        trials, ratings = self.trials_on(number), self._ratings()
+        trials, ratings = self.trials_on(number), self.ratings()
         transcripts = transcripts_of(self.repository, self.id, trials, self._notify)
         is_abridged = any(it.source == "record" for it in transcripts)
         case = trials[0].case
@@ -186,7 +186,8 @@ class _BlindReview:
         authors = tuple(Author(it.variant, variants[it.variant].summary, it.status) for it in trials)
         return blind.replace(rating=ratings[number - 1], authors=authors)
 
-    def _ratings(self) -> list[Rating | None]:
+    def ratings(self) -> list[Rating | None]:
+        """One for each sheet, filed or not."""
         given = {(it.case, it.round): it for it in self.picks.ratings} | self._filed
         return [given.get((trials[0].case, trials[0].round)) for trials in self.groups]
 
